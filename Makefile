@@ -1,0 +1,102 @@
+# `make help` lists the targets. CC, CFLAGS, CPPFLAGS and LDFLAGS are honoured.
+BUILD ?= build
+CFLAGS ?= -O2 -g
+# Debian's Python, which sees Debian's kazoo.
+PYTHON ?= /usr/bin/python3
+
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
+	-Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wcast-qual -Wwrite-strings
+LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -Iinclude -I.
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+CHECK_LIBS = $(shell pkg-config --libs check)
+
+find = $(sort $(shell find $(wildcard $(1)) /dev/null -name '$(2)'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+LIBRARY_SOURCES := $(call find,zab tree log net,*.c)
+EXAMPLE_SOURCES := $(wildcard examples/*.c)
+ZABD_SOURCES := $(wildcard examples/zabd/*.c)
+PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(ZABD_SOURCES)
+TEST_SOURCES := $(wildcard test/unit/*_test.c test/sim/*_test.c)
+# What tests share. zabd's parts are here so that they can be tested.
+SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(wildcard test/unit/*.c test/sim/*.c) $(ZABD_SOURCES))
+C_FILES := $(call find,include zab tree log net examples test,*.[ch])
+
+EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
+TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
+
+.PHONY: all help demo deps test test-c test-sanitized test-interop lint format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/libzab.a $(BUILD)/libzab.so $(BUILD)/zabd $(EXAMPLES) ## Build the libraries, zabd and the examples
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-16s %s\n", $$1, $$2 }'
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/libzab.a: $(call objects,$(LIBRARY_SOURCES))
+$(BUILD)/test/support.a: $(call objects,$(SUPPORT_SOURCES))
+$(BUILD)/libzab.a $(BUILD)/test/support.a:
+	@mkdir -p $(@D)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/libzab.so: $(call objects,$(LIBRARY_SOURCES))
+	$(CC) -shared -pthread -Wl,-z,defs $(CFLAGS) $(LDFLAGS) $^ -o $@
+
+$(BUILD)/zabd: $(call objects,$(ZABD_SOURCES)) $(BUILD)/libzab.a
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@
+
+$(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(BUILD)/libzab.a
+	@mkdir -p $(@D)
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@
+
+$(BUILD)/test/%_test: $(BUILD)/obj/test/%_test.o $(BUILD)/test/support.a $(BUILD)/libzab.a
+	@mkdir -p $(@D)
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) -o $@
+
+demo: all ## Start three members, kill the leader and show the take-over
+	@sh examples/demo.sh $(BUILD)
+
+deps: ## Install the packages that the tests and linters need
+	@sh .ci/install-packages
+
+# In a recipe, so that `make -j deps test` installs before it builds.
+test: $(filter deps,$(MAKECMDGOALS)) ## Run every test
+	$(MAKE) test-c test-sanitized
+	$(MAKE) test-interop
+
+test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
+	@for program in $^; do $$program || exit 1; done
+
+test-sanitized: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
+	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZERS)' test-c
+
+test-interop: all ## Run real processes against ZooKeeper's clients
+	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop
+
+TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))
+	@mkdir -p $(@D)
+	clang-tidy --quiet $< -- $(LANGUAGE)
+	@touch $@
+
+lint: $(TIDIED) ## Check format, warnings, scripts and layout
+	clang-format --dry-run --Werror $(C_FILES)
+	gcc $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only $(PRODUCT_SOURCES)
+	clang $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only $(PRODUCT_SOURCES)
+	shellcheck .ci/* $(call find,examples test,*.sh)
+	$(PYTHON) -m flake8 --max-line-length 100 test
+	sh .ci/check-layout
+
+format: ## Format all C
+	clang-format -i $(C_FILES)
+
+clean: ## Remove all that was built
+	rm -rf $(BUILD)
+
+-include $(call find,$(BUILD)/obj,*.d)

@@ -1,0 +1,113 @@
+/* What every part of libzab shares: errors, zxids, members and the host's environment.
+ *
+ * Rules that hold for the whole API:
+ * - A function that can fail returns ZAB_OK or a negative zab_error. If it returns an error, it
+ *   never calls back. An accepted request completes exactly once, at shutdown too.
+ * - Input is copied before a call returns. Output is lent for the length of a callback.
+ * - Option structs and vtables begin with `size`: set it to their sizeof. In every other field,
+ *   zero means the default.
+ * - The "driving thread" is the one that runs a replica: the library's own, or the one that calls
+ *   `process`. Every callback runs there, with no lock held, and may read and submit. */
+#ifndef ZAB_COMMON_H
+#define ZAB_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ZAB_API __attribute__((visibility("default")))
+
+#define ZAB_VERSION "0.1.0"
+
+/* Codes above -200 have ZooKeeper's numbers and meanings. Every error but ZAB_EUNKNOWN means that
+ * the request changed nothing and never will. */
+typedef enum zab_error {
+    ZAB_OK = 0,
+    ZAB_ESKIPPED = -2,       /* an earlier operation of the multi failed */
+    ZAB_EUNSUPPORTED = -6,   /* no such operation here, or a format from a later release */
+    ZAB_EINVAL = -8,         /* bad argument or option */
+    ZAB_ENONODE = -101,      /* the znode, or its parent, does not exist */
+    ZAB_ENOAUTH = -102,      /* the ACL forbids it */
+    ZAB_EBADVERSION = -103,  /* a version or czxid condition failed */
+    ZAB_EEPHEMERAL = -108,   /* an ephemeral znode cannot have children */
+    ZAB_EEXISTS = -110,      /* the znode exists already */
+    ZAB_ENOTEMPTY = -111,    /* the znode has children */
+    ZAB_EEXPIRED = -112,     /* the session has ended */
+    ZAB_EBADACL = -114,      /* empty or malformed ACL */
+    ZAB_EAUTHFAILED = -115,  /* unknown authentication scheme */
+    ZAB_EMOVED = -118,       /* the session now belongs to another connection */
+    ZAB_ENOWATCH = -121,     /* no such watch */
+    ZAB_EUNKNOWN = -200,     /* the write may or may not have been applied, or may yet be */
+    ZAB_EUNAVAILABLE = -201, /* no quorum is in reach */
+    ZAB_EBUSY = -202,        /* a queue is full: retry after a completion */
+    ZAB_ETOOBIG = -203,      /* over a stated limit */
+    ZAB_ENOMEM = -204,       /* an allocation failed */
+    ZAB_EIO = -205,          /* a file or socket operation failed */
+    ZAB_ECORRUPT = -206,     /* stored data is damaged */
+    ZAB_EINUSE = -207,       /* another process has the folder or the port */
+    ZAB_ECLOSED = -208,      /* the replica or handle is closed or halted */
+    ZAB_EDEADLOCK = -209,    /* the call would wait for the thread that made it */
+    ZAB_ESTALEEPOCH = -210   /* the epoch to which the proposal was bound is over */
+} zab_error;
+
+/* An error's name ("ZAB_ENONODE") and its sentence. Static strings; any thread; never fail. */
+ZAB_API const char *zab_error_name(int error);
+ZAB_API const char *zab_error_text(int error);
+
+/* The cause of a failure, in one line for people. Every `why` argument may be NULL. */
+typedef struct zab_reason {
+    char text[512];
+} zab_reason;
+
+typedef struct zab_bytes {
+    const void *data;
+    size_t size;
+} zab_bytes;
+
+/* A place in the history: the leader's epoch in the high 32 bits, a counter in the low 32. */
+typedef uint64_t zab_zxid;
+
+/* A deadline that never comes. */
+#define ZAB_NEVER UINT64_MAX
+
+enum {
+    ZAB_VOTERS_MAX = 9,
+    ZAB_MEMBERS_MAX = 32, /* voters and observers together */
+    ZAB_ADDRESS_MAX = 272 /* bytes, with the final NUL */
+};
+
+typedef struct zab_member {
+    uint32_t id;   /* not zero */
+    bool observer; /* replicates without voting */
+    /* The transport's to read. For TCP, "host:port" or "[IPv6]:port". */
+    char address[ZAB_ADDRESS_MAX];
+} zab_member;
+
+typedef enum zab_log_level { ZAB_LOG_INFO, ZAB_LOG_WARNING, ZAB_LOG_ERROR } zab_log_level;
+
+/* All that an instance takes from its surroundings. Each function may be called from any thread
+ * that uses the instance, and from its workers, and must not call the library. */
+typedef struct zab_env {
+    size_t size;
+    void *arg;
+    /* As realloc, except that a size of zero frees. Default: libc's. */
+    void *(*reallocate)(void *arg, void *memory, size_t size);
+    /* One line with no control characters and no newline. Default: nothing is logged. */
+    void (*log)(void *arg, zab_log_level level, const char *line);
+    /* Never steps back, and counts suspension. Default: CLOCK_BOOTTIME. */
+    uint64_t (*now_us)(void *arg);
+    /* Unix time, only for the times in a Stat. Default: CLOCK_REALTIME. */
+    int64_t (*wall_ms)(void *arg);
+    /* Fills at most 256 bytes, fit for passwords. Returns ZAB_OK or an error. Default: getrandom.
+     */
+    int (*random)(void *arg, void *out, size_t size);
+} zab_env;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,186 @@
+/* The one writer and reader under every format. Integers are big-endian.
+ *
+ * Both fail softly: after a failed allocation or a read past the end, `failed` stays set, writes do
+ * nothing and reads give zeros. Check it once, at the end. */
+#ifndef ZAB_BASE_CODEC_H
+#define ZAB_BASE_CODEC_H
+
+#include "zab/base/env.h"
+
+#include <string.h>
+
+static inline void zab_store_u32(uint8_t *at, uint32_t value)
+{
+    at[0] = (uint8_t)(value >> 24);
+    at[1] = (uint8_t)(value >> 16);
+    at[2] = (uint8_t)(value >> 8);
+    at[3] = (uint8_t)value;
+}
+
+static inline void zab_store_u64(uint8_t *at, uint64_t value)
+{
+    zab_store_u32(at, (uint32_t)(value >> 32));
+    zab_store_u32(at + 4, (uint32_t)value);
+}
+
+static inline uint32_t zab_load_u32(const uint8_t *at)
+{
+    return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
+}
+
+static inline uint64_t zab_load_u64(const uint8_t *at)
+{
+    return (uint64_t)zab_load_u32(at) << 32 | zab_load_u32(at + 4);
+}
+
+/* A growing buffer: `zab_buf buf = {.env = env}`. */
+typedef struct zab_buf {
+    const zab_env *env; /* NULL if the memory is the caller's and cannot grow */
+    uint8_t *data;
+    size_t size;
+    size_t capacity;
+    bool failed;
+} zab_buf;
+
+static inline zab_buf zab_buf_over(void *memory, size_t capacity)
+{
+    return (zab_buf){.data = memory, .capacity = capacity};
+}
+
+/* Makes room for `extra` more bytes without using it. */
+bool zab_buf_reserve(zab_buf *buf, size_t extra);
+/* Leaves the buffer empty and usable. */
+void zab_buf_free(zab_buf *buf);
+/* Removes the first `count` bytes, moving the rest. */
+void zab_buf_consume(zab_buf *buf, size_t count);
+
+/* Goes back to an earlier size and forgets a failure since. */
+static inline void zab_buf_rewind(zab_buf *buf, size_t size)
+{
+    buf->size = size;
+    buf->failed = false;
+}
+
+static inline zab_bytes zab_buf_bytes(const zab_buf *buf)
+{
+    return (zab_bytes){buf->data, buf->size};
+}
+
+/* Adds `count` bytes, above zero, for the caller to fill. NULL on failure. */
+static inline uint8_t *zab_buf_extend(zab_buf *buf, size_t count)
+{
+    if ((buf->failed || count > buf->capacity - buf->size) && !zab_buf_reserve(buf, count)) {
+        return NULL;
+    }
+    buf->size += count;
+    return buf->data + buf->size - count;
+}
+
+static inline void zab_put_raw(zab_buf *buf, const void *data, size_t size)
+{
+    uint8_t *at = size > 0 ? zab_buf_extend(buf, size) : NULL;
+    if (at != NULL) {
+        memcpy(at, data, size);
+    }
+}
+
+static inline void zab_put_u8(zab_buf *buf, uint8_t value)
+{
+    zab_put_raw(buf, &value, 1);
+}
+
+static inline void zab_put_u32(zab_buf *buf, uint32_t value)
+{
+    uint8_t *at = zab_buf_extend(buf, 4);
+    if (at != NULL) {
+        zab_store_u32(at, value);
+    }
+}
+
+static inline void zab_put_u64(zab_buf *buf, uint64_t value)
+{
+    uint8_t *at = zab_buf_extend(buf, 8);
+    if (at != NULL) {
+        zab_store_u64(at, value);
+    }
+}
+
+/* A 32-bit length, then the bytes. */
+static inline void zab_put_bytes(zab_buf *buf, const void *data, size_t size)
+{
+    zab_put_u32(buf, (uint32_t)size);
+    zab_put_raw(buf, data, size);
+}
+
+/* As zab_put_bytes, but NULL is written as the length -1. */
+static inline void zab_put_nullable(zab_buf *buf, const void *data, size_t size)
+{
+    if (data == NULL) {
+        zab_put_u32(buf, UINT32_MAX);
+    } else {
+        zab_put_bytes(buf, data, size);
+    }
+}
+
+typedef struct zab_reader {
+    const uint8_t *at;
+    size_t left;
+    bool failed;
+} zab_reader;
+
+static inline zab_reader zab_reader_of(zab_bytes bytes)
+{
+    return (zab_reader){.at = bytes.data, .left = bytes.size};
+}
+
+/* Whether all was read, and no more. */
+static inline bool zab_reader_done(const zab_reader *reader)
+{
+    return !reader->failed && reader->left == 0;
+}
+
+/* Lends the next `size` bytes; on failure, none. */
+static inline zab_bytes zab_get_raw(zab_reader *reader, size_t size)
+{
+    if (size > reader->left) {
+        *reader = (zab_reader){.failed = true};
+        return (zab_bytes){NULL, 0};
+    }
+    zab_bytes bytes = {reader->at, size};
+    if (size > 0) {
+        reader->at += size;
+        reader->left -= size;
+    }
+    return bytes;
+}
+
+static inline uint8_t zab_get_u8(zab_reader *reader)
+{
+    const uint8_t *at = zab_get_raw(reader, 1).data;
+    return at != NULL ? *at : 0;
+}
+
+static inline uint32_t zab_get_u32(zab_reader *reader)
+{
+    const uint8_t *at = zab_get_raw(reader, 4).data;
+    return at != NULL ? zab_load_u32(at) : 0;
+}
+
+static inline uint64_t zab_get_u64(zab_reader *reader)
+{
+    const uint8_t *at = zab_get_raw(reader, 8).data;
+    return at != NULL ? zab_load_u64(at) : 0;
+}
+
+static inline zab_bytes zab_get_bytes(zab_reader *reader)
+{
+    return zab_get_raw(reader, zab_get_u32(reader));
+}
+
+static inline zab_bytes zab_get_nullable(zab_reader *reader)
+{
+    uint32_t size = zab_get_u32(reader);
+    return size == UINT32_MAX ? (zab_bytes){NULL, 0} : zab_get_raw(reader, size);
+}
+
+#endif

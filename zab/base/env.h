@@ -1,0 +1,48 @@
+/* Memory, logging and options, all through an instance's environment. */
+#ifndef ZAB_BASE_ENV_H
+#define ZAB_BASE_ENV_H
+
+#include <zab/common.h>
+
+#define ZAB_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
+#define ZAB_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+static inline uint64_t zab_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t zab_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Copies a struct that begins with its size. Fields that the caller's version lacks become zero, as
+ * do all if `given` is NULL. ZAB_EINVAL if the size is unset, or a field unknown here is set. */
+int zab_options_copy(void *copy, size_t size, const void *given, const char *name, zab_reason *why);
+
+/* Copies `given`, which may be NULL, and fills in every default but `log`. */
+int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why);
+
+/* Sizes are above zero. zab_alloc leaves the memory as it is; zab_zalloc clears it. */
+void *zab_alloc(const zab_env *env, size_t size);
+void *zab_zalloc(const zab_env *env, size_t size);
+void *zab_realloc(const zab_env *env, void *memory, size_t size);
+char *zab_strdup(const zab_env *env, const char *text);
+void zab_free(const zab_env *env, void *memory);
+
+static inline uint64_t zab_now_us(const zab_env *env)
+{
+    return env->now_us(env->arg);
+}
+
+/* These three replace control characters, so a line may quote anything. */
+ZAB_PRINTF(3, 4) void zab_log(const zab_env *env, zab_log_level level, const char *format, ...);
+ZAB_PRINTF(2, 3) void zab_explain(zab_reason *why, const char *format, ...);
+/* Adds ": " and the text of the errno value `number`. */
+ZAB_PRINTF(3, 4) void zab_explain_errno(zab_reason *why, int number, const char *format, ...);
+
+/* Explains and yields `error`. A macro, so that analysers see which value a failure returns. */
+#define ZAB_FAIL(why, error, ...) (zab_explain(why, __VA_ARGS__), (error))
+
+#endif

@@ -1,0 +1,56 @@
+#include "zab/base/env.h"
+
+typedef struct error_words {
+    int error;
+    const char *name;
+    const char *text;
+} error_words;
+
+static error_words find(int error)
+{
+    static const error_words table[] = {
+        {ZAB_OK, "ZAB_OK", "success"},
+        {ZAB_ESKIPPED, "ZAB_ESKIPPED", "an earlier operation of the multi failed"},
+        {ZAB_EUNSUPPORTED, "ZAB_EUNSUPPORTED",
+         "no such operation here, or a format from a later release"},
+        {ZAB_EINVAL, "ZAB_EINVAL", "bad argument or option"},
+        {ZAB_ENONODE, "ZAB_ENONODE", "the znode, or its parent, does not exist"},
+        {ZAB_ENOAUTH, "ZAB_ENOAUTH", "the ACL forbids it"},
+        {ZAB_EBADVERSION, "ZAB_EBADVERSION", "a version or czxid condition failed"},
+        {ZAB_EEPHEMERAL, "ZAB_EEPHEMERAL", "an ephemeral znode cannot have children"},
+        {ZAB_EEXISTS, "ZAB_EEXISTS", "the znode exists already"},
+        {ZAB_ENOTEMPTY, "ZAB_ENOTEMPTY", "the znode has children"},
+        {ZAB_EEXPIRED, "ZAB_EEXPIRED", "the session has ended"},
+        {ZAB_EBADACL, "ZAB_EBADACL", "empty or malformed ACL"},
+        {ZAB_EAUTHFAILED, "ZAB_EAUTHFAILED", "unknown authentication scheme"},
+        {ZAB_EMOVED, "ZAB_EMOVED", "the session now belongs to another connection"},
+        {ZAB_ENOWATCH, "ZAB_ENOWATCH", "no such watch"},
+        {ZAB_EUNKNOWN, "ZAB_EUNKNOWN", "the write may or may not have been applied, or may yet be"},
+        {ZAB_EUNAVAILABLE, "ZAB_EUNAVAILABLE", "no quorum is in reach"},
+        {ZAB_EBUSY, "ZAB_EBUSY", "a queue is full: retry after a completion"},
+        {ZAB_ETOOBIG, "ZAB_ETOOBIG", "over a stated limit"},
+        {ZAB_ENOMEM, "ZAB_ENOMEM", "an allocation failed"},
+        {ZAB_EIO, "ZAB_EIO", "a file or socket operation failed"},
+        {ZAB_ECORRUPT, "ZAB_ECORRUPT", "stored data is damaged"},
+        {ZAB_EINUSE, "ZAB_EINUSE", "another process has the folder or the port"},
+        {ZAB_ECLOSED, "ZAB_ECLOSED", "the replica or handle is closed or halted"},
+        {ZAB_EDEADLOCK, "ZAB_EDEADLOCK", "the call would wait for the thread that made it"},
+        {ZAB_ESTALEEPOCH, "ZAB_ESTALEEPOCH", "the epoch to which the proposal was bound is over"},
+    };
+    for (size_t i = 0; i < ZAB_COUNT_OF(table); i++) {
+        if (table[i].error == error) {
+            return table[i];
+        }
+    }
+    return (error_words){error, "ZAB_E?", "not an error code of libzab"};
+}
+
+const char *zab_error_name(int error)
+{
+    return find(error).name;
+}
+
+const char *zab_error_text(int error)
+{
+    return find(error).text;
+}
