@@ -1,0 +1,88 @@
+/* A whole member in one call: a replica with TCP, a data folder and an event loop. */
+#ifndef ZAB_NODE_H
+#define ZAB_NODE_H
+
+#include <zab/broadcast.h>
+#include <zab/tree.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct zab_node zab_node;
+
+typedef struct zab_options {
+    size_t size;
+    uint32_t id; /* default 1 if `members` is NULL */
+    /* The same on every member: "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer".
+     * NULL runs alone. A member that is alone opens no port. */
+    const char *members;
+    const char *folder; /* required unless `storage` is given; created if missing */
+    /* What peers prove to each other; at least 16 bytes. Required unless every member is on
+     * loopback. While it is being changed, `other_secret` is accepted too. */
+    const char *secret;
+    const char *other_secret;
+    const char *bind_host; /* where to listen for peers; default: this member's host */
+
+    zab_status_fn *on_status;
+    void *arg; /* for on_status */
+    const zab_env *env;
+    /* Start no thread: the host drives the node with zab_descriptor and zab_process. */
+    bool host_loop;
+
+    /* Replacements for the tree, TCP and the data folder. A transport or storage is taken over, and
+     * closed even if zab_open fails. */
+    const zab_machine *machine;
+    const zab_transport *transport;
+    const zab_storage *storage;
+
+    /* As in zab_broadcast_options. */
+    uint32_t timeout_ms;
+    uint64_t snapshot_bytes;
+    bool found_with_majority;
+} zab_options;
+
+/* Loads the folder, opens the peer port and starts the node; it does not wait for a leader. The
+ * caller closes it. `*node` is set before any callback runs. The library's threads block all
+ * signals. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
+ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
+
+/* Stops the node, completes what is open on the calling thread, and frees the node with its
+ * sessions and listeners. Calls that are waiting on other threads return; no new one may start.
+ * NULL is ignored. Errors: ZAB_EDEADLOCK from a callback. */
+ZAB_API int zab_close(zab_node *node);
+
+/* The node's tree (NULL with a host's own machine) and its broadcast, lent for as long as the node.
+ * Do not close or drive them. Any thread; never fail. */
+ZAB_API zab_tree *zab_node_tree(zab_node *node);
+ZAB_API zab_broadcast *zab_node_broadcast(zab_node *node);
+
+/* With `host_loop`: the descriptor to watch for reading, level-triggered. The node owns it. Any
+ * thread; never fails. */
+ZAB_API int zab_descriptor(zab_node *node);
+
+/* With `host_loop`: does a bounded amount of work without blocking, and runs the callbacks. Call it
+ * again when the descriptor is readable, or after the milliseconds that it returns. One thread at a
+ * time. Errors: ZAB_EINVAL without `host_loop`, ZAB_EDEADLOCK from a callback. */
+ZAB_API int zab_process(zab_node *node);
+
+typedef struct zab_listener_options {
+    size_t size;
+    const char *host;                 /* default "127.0.0.1" */
+    uint16_t port;                    /* default 2181 */
+    uint32_t session_timeout_min_ms;  /* default 4,000 */
+    uint32_t session_timeout_max_ms;  /* default 40,000 */
+    uint32_t connections_max;         /* default 16,384 */
+    uint32_t address_connections_max; /* from one address; default: no separate limit */
+} zab_listener_options;
+
+/* Serves the node's tree to ZooKeeper clients until the node closes. `options` may be NULL. Blocks
+ * while it looks up the host. Any thread.
+ * Errors: ZAB_EINVAL (also with no tree), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
+ZAB_API int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

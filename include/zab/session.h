@@ -1,0 +1,202 @@
+/* Sessions: how a host reads, writes and watches the znode tree.
+ *
+ * A session's requests take effect and complete in the order submitted, with many in flight. Reads
+ * are local and may trail the leader; after ZAB_SYNC they are linearizable. A watch event comes
+ * before any result that shows its change. Callbacks run on the driving thread. */
+#ifndef ZAB_SESSION_H
+#define ZAB_SESSION_H
+
+#include <zab/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    ZAB_DATA_MAX = 1 << 20,    /* bytes in a znode's value */
+    ZAB_PATH_MAX = 65535,      /* bytes in a path */
+    ZAB_DEPTH_MAX = 1024,      /* names in a path */
+    ZAB_ACL_MAX = 1024,        /* entries in an ACL */
+    ZAB_MULTI_MAX = 65536,     /* operations in a multi */
+    ZAB_REQUEST_MAX = 3 << 20, /* bytes in a request, a whole multi included */
+    ZAB_IDENTITIES_MAX = 64,   /* credentials on one session */
+    /* One session's requests that have not completed, by count and bytes, and its watches. */
+    ZAB_PENDING_COUNT_MAX = 16384,
+    ZAB_PENDING_BYTES_MAX = 8 << 20,
+    ZAB_WATCHES_MAX = 2 << 20,
+    ZAB_PASSWORD_SIZE = 16
+};
+
+typedef struct zab_session zab_session;
+
+typedef struct zab_stat {
+    zab_zxid czxid;   /* created the znode */
+    zab_zxid mzxid;   /* last set its value */
+    zab_zxid pzxid;   /* last created or deleted a child */
+    int64_t ctime_ms; /* Unix time */
+    int64_t mtime_ms;
+    int32_t version; /* changes of the value, the children and the ACL */
+    int32_t cversion;
+    int32_t aversion;
+    uint32_t data_size;
+    uint32_t child_count;
+    uint64_t owner; /* the session of an ephemeral znode, else 0 */
+} zab_stat;
+
+enum {
+    ZAB_MAY_READ = 1,
+    ZAB_MAY_WRITE = 2,
+    ZAB_MAY_CREATE = 4,
+    ZAB_MAY_DELETE = 8,
+    ZAB_MAY_ADMIN = 16,
+    ZAB_MAY_ALL = 31
+};
+
+/* Schemes and their ids: "world" ("anyone"), "digest" ("user:base64 of SHA-1 of user:password"),
+ * "ip" ("address" or "address/bits"), and "auth", which stands for the session's digest ids. */
+typedef struct zab_acl {
+    uint32_t permissions;
+    const char *scheme;
+    const char *id;
+} zab_acl;
+
+typedef enum zab_event_type {
+    /* Of a znode, with ZooKeeper's numbers. */
+    ZAB_EVENT_CREATED = 1,
+    ZAB_EVENT_DELETED = 2,
+    ZAB_EVENT_CHANGED = 3,
+    ZAB_EVENT_CHILDREN = 4,
+    /* The replica jumped ahead by a snapshot, so changes went unseen: read again. Sent for every
+     * watch on a znode, with its path; it uses up a one-shot watch. */
+    ZAB_EVENT_GAP = 16,
+
+    /* Of the session. */
+    ZAB_EVENT_CONNECTED, /* it is live, and every earlier write has been applied or never will */
+    ZAB_EVENT_RENEWED,   /* "held until" moved on; several times in each time-out */
+    /* No quorum has confirmed it for 2/3 of its time-out: stop acting on what it holds. Open
+     * requests fail, and new ones are refused, until CONNECTED. Watches stay. */
+    ZAB_EVENT_IN_DOUBT,
+    /* Its ephemerals and its watches on znodes are gone. The handle starts a new session, with the
+     * same credentials, and reports CONNECTED again. */
+    ZAB_EVENT_EXPIRED,
+    ZAB_EVENT_CLOSED /* the last event: the session was ended, or the replica closed */
+} zab_event_type;
+
+typedef struct zab_event {
+    zab_event_type type;
+    const char *path; /* NULL for an event of the session */
+    zab_zxid zxid;    /* of the change */
+} zab_event;
+
+/* A watcher is such a function with its argument. It gets each event once, however many of its
+ * watches match. */
+typedef void zab_watch_fn(void *arg, const zab_event *event);
+
+typedef enum zab_op_type {
+    /*                   Takes                          Gives */
+    ZAB_CREATE = 1,   /* path, data, acl, flags         path, stat */
+    ZAB_DELETE,       /* path, conditions */
+    ZAB_SET_DATA,     /* path, data, conditions         stat */
+    ZAB_SET_ACL,      /* path, acl, conditions          stat; `version` is compared to aversion */
+    ZAB_CHECK,        /* path, conditions; only in a multi */
+    ZAB_MULTI,        /* ops: CREATE, DELETE, SET_DATA and CHECK, all or none; gives results */
+    ZAB_EXISTS,       /* path, watch                    stat; watches a missing znode too */
+    ZAB_GET_DATA,     /* path, watch                    data, stat */
+    ZAB_GET_CHILDREN, /* path, watch                    children in byte order, stat */
+    ZAB_GET_ACL,      /* path                           acl, stat */
+    ZAB_SYNC,         /* waits until this replica has every write completed anywhere before it */
+    /* path, watch: a watch that stays, on the znode and its list of children, or with ZAB_RECURSIVE
+     * on every znode from there down. With no path it watches the session's own events. */
+    ZAB_ADD_WATCH,
+    /* path, watch: removes that watcher's watches on the path, or with no path all that it has. */
+    ZAB_REMOVE_WATCH,
+    ZAB_AUTH, /* scheme in `path` ("digest"), credential in `data` ("user:password") */
+    ZAB_PING, /* does nothing; keeps a client's session alive (<zab/tree.h>) */
+    /* Ends the session after the requests before it, deleting its ephemerals. Its completion is the
+     * last callback, whatever the error, and frees the handle. Never refused the first time. */
+    ZAB_END,
+    /* As ZAB_END, but at once, failing open requests, and the session lives on until it expires. */
+    ZAB_DETACH
+} zab_op_type;
+
+enum {
+    ZAB_EPHEMERAL = 1,  /* the znode is deleted when the session ends */
+    ZAB_SEQUENTIAL = 2, /* the name gets a rising ten-digit suffix */
+    ZAB_IF_VERSION = 4, /* condition: the znode has `version` */
+    ZAB_IF_CZXID = 8,   /* condition: the znode has `czxid`, such as a fencing token */
+    ZAB_RECURSIVE = 16
+};
+
+/* A request. Leave what it does not take as zero. */
+typedef struct zab_op {
+    zab_op_type type;
+    uint32_t flags;
+    const char *path;
+    const void *data; /* NULL is stored, and given back, as distinct from empty */
+    size_t size;
+    const zab_acl *acl; /* for CREATE, NULL gives everyone every permission */
+    size_t acl_count;
+    int32_t version;
+    zab_zxid czxid;
+    const struct zab_op *ops;
+    size_t op_count;
+    zab_watch_fn *watch; /* on a read, sets a watch that fires once */
+    void *watch_arg;
+} zab_op;
+
+typedef struct zab_result {
+    zab_op_type type;
+    int error;     /* for a multi, that of the operation that failed */
+    zab_zxid zxid; /* the last applied here; for a write, its own */
+    const char *path;
+    const void *data;
+    size_t size;
+    zab_stat stat;
+    const char *const *children;
+    size_t child_count;
+    const zab_acl *acl;
+    size_t acl_count;
+    /* One for each operation of a multi that was evaluated, else none. If one failed, those before
+     * it have ZAB_OK, those after it ZAB_ESKIPPED, and none has any other field set but `type`. */
+    const struct zab_result *results;
+    size_t result_count;
+} zab_result;
+
+typedef void zab_done_fn(void *arg, const zab_result *result);
+
+/* Queues a copy of `op`. `done` may be NULL, and never runs inside this call. Writes wait through
+ * an election. If the session falls in doubt, a write that was sent fails with ZAB_EUNKNOWN and
+ * other requests with ZAB_EUNAVAILABLE. Requests with no path that add or remove watches, and
+ * ZAB_AUTH, work in doubt too. Any thread. Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_EBUSY, ZAB_ENOMEM,
+ * ZAB_EUNAVAILABLE, ZAB_ECLOSED. */
+ZAB_API int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg);
+
+/* Submits `op`, waits, and returns its error. If `result` is not NULL, it is set to a copy for the
+ * caller to free, or to NULL if the request was refused or memory for the copy ran out (the return
+ * value still tells what became of a write). Any thread but the driving one.
+ * Errors: those of zab_submit and of the operation, and ZAB_EDEADLOCK. */
+ZAB_API int zab_call(zab_session *session, const zab_op *op, zab_result **result);
+
+/* Frees a result of zab_call, even after its session. NULL is ignored. Any thread; never fails. */
+ZAB_API void zab_result_free(zab_result *result);
+
+typedef struct zab_session_info {
+    uint64_t id; /* 0 until connected */
+    uint8_t password[ZAB_PASSWORD_SIZE];
+    uint32_t timeout_ms;
+    /* The session cannot expire before `held_until_us`, which is 0 unless it is connected. */
+    uint64_t held_until_us;
+    uint64_t now_us; /* the same clock, read by this call */
+} zab_session_info;
+
+/* Copies the session's present state. Any thread; never fails. */
+ZAB_API void zab_session_get_info(zab_session *session, zab_session_info *info);
+
+/* The session's environment, with every default filled in, lent for as long as the session. Any
+ * thread; never fails. */
+ZAB_API const zab_env *zab_session_env(zab_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,146 @@
+/* The storage vtable, and the two storages that come with the library: files and memory.
+ *
+ * A storage holds a small state, a log of records, and snapshots. It interprets none of their
+ * bytes. Its duties:
+ * - A request completes only once its effect would survive a power loss.
+ * - Requests take effect and complete in the order submitted. As the one freedom, snapshot reads,
+ *   writes, saves and purges may lag behind or run ahead of the other requests, so that they do
+ *   not delay the log. Nothing passes an INSTALL or a CLEAR, and they pass nothing.
+ * - It never returns bytes other than those it was given, and never hides a loss.
+ * - After one request fails, all later ones fail without effect. The replica halts.
+ * - Only `load` and `close` block. When a completion is waiting, the storage has `process` called,
+ *   if need be through zab_broadcast_wake.
+ *
+ * The library calls these functions from one thread at a time. */
+#ifndef ZAB_STORAGE_H
+#define ZAB_STORAGE_H
+
+#include <zab/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    ZAB_RECORD_MAX = (4 << 20) + 16384, /* bytes in one record or snapshot piece */
+    ZAB_STATE_MAX = 256                 /* bytes in the state */
+};
+
+/* Zxids rise along the log, with gaps. Each record names the one before it; the first ever, 0. */
+typedef struct zab_record {
+    zab_zxid zxid;
+    zab_zxid previous;
+    zab_bytes bytes;
+} zab_record;
+
+/* Where a storage delivers what it reads, from any one thread. `take` copies what it needs, and
+ * returns ZAB_OK for more, ZAB_EBUSY for "taken, and that is enough", or an error to fail with. */
+typedef struct zab_sink {
+    int (*take)(void *arg, const zab_record *record);
+    void *arg;
+} zab_sink;
+
+typedef enum zab_storage_op {
+    /* Replaces the state with `bytes`, atomically. */
+    ZAB_STORE_STATE = 1,
+    /* Appends `records` and notes `zxid` as committed; it is at most the end of the log before
+     * this request. With no records it seals an idle log, so that later damage to the last
+     * records is not taken for a torn write. Sets `stored_bytes`. */
+    ZAB_STORE_APPEND,
+    /* Removes the records after `zxid`, which is a record or the first record's `previous`. */
+    ZAB_STORE_TRUNCATE,
+    /* Gives `sink` the records after `zxid`, in order, until it has enough or the log ends. */
+    ZAB_STORE_READ,
+    /* Adds `bytes`, which may be empty, as the next piece of the snapshot at `zxid`. With `first`
+     * it drops any unfinished snapshot and begins a new one. Need not be durable yet. */
+    ZAB_STORE_SNAPSHOT_WRITE,
+    /* Makes the snapshot just written the newest, atomically. The log holds its zxid. */
+    ZAB_STORE_SNAPSHOT_SAVE,
+    /* Replaces the log and all snapshots with the snapshot just written, atomically. The next
+     * record's `previous` is its zxid. */
+    ZAB_STORE_SNAPSHOT_INSTALL,
+    /* Gives `sink` one piece of the snapshot at `zxid`, as a record with only `bytes` set. `cursor`
+     * is 0 for the first piece; the storage sets it for the next, and sets `last`. */
+    ZAB_STORE_SNAPSHOT_READ,
+    /* May drop the snapshots before `zxid` and the records up to it. It is at most the newest
+     * snapshot's zxid. */
+    ZAB_STORE_PURGE,
+    /* Removes the log and all snapshots, atomically, and keeps the state. */
+    ZAB_STORE_CLEAR
+} zab_storage_op;
+
+/* The library owns a request, and keeps it and all that it points to valid until it completes or
+ * `close` returns. */
+typedef struct zab_storage_request {
+    zab_storage_op op;
+    zab_zxid zxid;
+    zab_bytes bytes;
+    const zab_record *records;
+    size_t record_count;
+    zab_sink sink;
+    bool first;
+    uint64_t cursor;
+
+    /* Set by the storage. */
+    int error;
+    zab_reason why; /* with an error */
+    bool last;
+    uint64_t stored_bytes;            /* room that the append took, padding included */
+    struct zab_storage_request *next; /* free for the storage's queues */
+} zab_storage_request;
+
+/* What `load` found. It starts as zeros. */
+typedef struct zab_stored {
+    uint8_t state[ZAB_STATE_MAX];
+    size_t state_size;       /* 0 if none was ever stored, or it is lost */
+    zab_zxid snapshot;       /* the newest snapshot, or 0 */
+    uint64_t snapshot_bytes; /* its size */
+    uint64_t log_bytes;      /* about the room that the records after it take */
+    zab_zxid committed;      /* the highest commit point that an append noted */
+    /* Part of the log or snapshot that had been durable is lost, and `why` says where. The library
+     * then ignores both, and sends CLEAR or INSTALL before any other request for the log. Until
+     * then the storage should leave them as they are, for a person to rescue. */
+    bool damaged;
+} zab_stored;
+
+typedef struct zab_storage {
+    size_t size;
+    void *self;
+    /* Called once, first. Gives `head` the first piece of the newest snapshot, if there is one.
+     * Then gives `log` every record, in order; they start at or before the snapshot and reach it,
+     * or there are none. These two sinks never have enough. All that `load` reports is durable. */
+    int (*load)(void *self, zab_sink head, zab_sink log, zab_stored *stored, zab_reason *why);
+    /* Starts a request. It cannot be refused; a failure is reported on completion. */
+    void (*submit)(void *self, zab_storage_request *request);
+    /* Takes the next completed request, or returns NULL if none is waiting. */
+    zab_storage_request *(*next)(void *self);
+    /* Optional. Stops all work, finished or not, and frees the storage. */
+    void (*close)(void *self);
+} zab_storage;
+
+typedef struct zab_file_storage_options {
+    size_t size;
+    const zab_env *env;
+    const char *folder;   /* created, with its parents, if missing */
+    uint32_t id;          /* the member to which the folder is bound */
+    size_t segment_bytes; /* size of one log file; default 16 MiB */
+    /* Called from a worker thread when a completion is waiting. */
+    void (*wake)(void *arg);
+    void *wake_arg;
+} zab_file_storage_options;
+
+/* Locks a data folder and fills in `storage`, which does its disk work on two threads of its own.
+ * The caller owns it until it gives it to a replica or calls its `close`. Any thread.
+ * Errors: ZAB_EINUSE, ZAB_EINVAL (also for another member's folder), ZAB_EIO, ZAB_ENOMEM. */
+ZAB_API int zab_file_storage_open(const zab_file_storage_options *options, zab_storage *storage,
+                                  zab_reason *why);
+
+/* Fills in a storage that forgets everything when it is closed, for tests and throw-away use. It
+ * starts no thread. `env` may be NULL. Ownership and threads as above.
+ * Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+ZAB_API int zab_memory_storage_open(const zab_env *env, zab_storage *storage);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,58 @@
+/* The transport vtable: how members reach each other. zab_open supplies TCP; fill this in to use
+ * another network or to add encryption.
+ *
+ * A transport keeps one two-way link to each peer and dials again by itself when one ends. Its
+ * duties:
+ * - Events for one peer come as UP, any number of MESSAGEs, DOWN, and again.
+ * - Within one link, messages arrive whole, once and in order. Losing one ends the link.
+ * - A message belongs to one link. It is never delivered on a later one, and one sent before the
+ *   library has taken a link's UP event, or after the link ended, is dropped.
+ * - A peer is who it claims to be.
+ * - No function blocks. When an event is waiting, the transport has `process` called, if need be
+ *   through zab_broadcast_wake.
+ *
+ * The library calls these functions from one thread at a time. It notices a silent link itself. */
+#ifndef ZAB_TRANSPORT_H
+#define ZAB_TRANSPORT_H
+
+#include <zab/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    ZAB_MESSAGE_MAX = (4 << 20) + 65536, /* bytes in one message */
+    ZAB_BACKLOG_MAX = 64 << 20           /* unsent bytes above which a transport may end a link */
+};
+
+typedef enum zab_link_change { ZAB_LINK_UP = 1, ZAB_LINK_MESSAGE, ZAB_LINK_DOWN } zab_link_change;
+
+typedef struct zab_link_event {
+    zab_link_change type;
+    uint32_t peer;
+    zab_bytes message; /* must stay valid until the next call of `next` or `close` */
+} zab_link_event;
+
+typedef struct zab_transport {
+    size_t size;
+    void *self;
+    /* Names the peers to keep links with, without this member; ends the links to all others.
+     * Copies `peers`. An error halts the replica. */
+    int (*set_peers)(void *self, const zab_member *peers, size_t count);
+    /* Copies the parts, joined, as one message. If it cannot, it ends the link. */
+    void (*send)(void *self, uint32_t peer, const zab_bytes *parts, size_t count);
+    /* Optional. Ends a run of sends: now is the time to write them out. */
+    void (*flush)(void *self);
+    /* Ends the link whose UP the library took last, if it still stands. Its DOWN follows. */
+    void (*reset)(void *self, uint32_t peer);
+    /* Takes the next event, or returns false if none is waiting. */
+    bool (*next)(void *self, zab_link_event *event);
+    /* Optional. Ends all links and frees the transport. */
+    void (*close)(void *self);
+} zab_transport;
+
+#ifdef __cplusplus
+}
+#endif
+#endif
