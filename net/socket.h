@@ -1,0 +1,42 @@
+/* Listening, accepting and dialling. Every socket is non-blocking and close-on-exec, and every
+ * connection has TCP_NODELAY. */
+#ifndef NET_SOCKET_H
+#define NET_SOCKET_H
+
+#include "net/loop.h"
+
+#include <netdb.h>
+
+/* getaddrinfo for TCP, with its result. Blocks unless `flags` has AI_NUMERICHOST. */
+int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses);
+
+/* Listens on the first address of `host` that this machine has; "::" takes IPv4 too. Blocks while
+ * it looks up the host. Any thread.
+ * Errors: ZAB_EINVAL (no such host, or not this machine), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
+int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why);
+
+/* Starts to connect. Returns the socket, or -1 with errno set. */
+int zab_socket_dial(const struct addrinfo *address);
+
+/* Takes over `fd`. `address` is numeric, and plain IPv4 even on a dual-stack socket. */
+typedef void zab_accept_fn(void *arg, int fd, const char *address);
+
+/* Accepts a bounded number of connections in each turn. When descriptors or memory run out, it logs
+ * that once and tries again at intervals. */
+typedef struct zab_acceptor {
+    zab_loop *loop;
+    zab_handler handler;
+    zab_hook retry;
+    uint64_t retry_us;
+    bool starved;
+    zab_accept_fn *accepted;
+    void *arg;
+} zab_acceptor;
+
+/* Takes over the listening socket `fd`. Never fails. */
+void zab_acceptor_start(zab_acceptor *acceptor, zab_loop *loop, int fd, zab_accept_fn *accepted,
+                        void *arg);
+/* Not from `accepted`. */
+void zab_acceptor_close(zab_acceptor *acceptor);
+
+#endif
