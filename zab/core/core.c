@@ -1,0 +1,280 @@
+/* Dispatches inputs, and keeps links, adverts and the account of pending writes. */
+#include "zab/core/steps.h"
+
+enum { STALL_TIMEOUTS = 2 };
+
+void zab_core_fail(zab_core *core, int error, const char *cause)
+{
+    core->error = error;
+    core->cause = cause;
+}
+
+void zab_core_act(zab_core *core, zab_action action)
+{
+    zab_put_raw(&core->actions, &action, sizeof action);
+}
+
+void zab_core_send(zab_core *core, zab_peer *peer, zab_message message)
+{
+    message.epoch = core->state.promised;
+    zab_core_act(core, (zab_action){.type = ZAB_DO_SEND, .peer = peer, .message = message});
+}
+
+void zab_core_write(zab_core *core, zab_action action)
+{
+    if (core->writes_pending++ == 0) {
+        core->write_progress_us = core->now_us;
+    }
+    action.receipt.zxid = core->history.last;
+    action.receipt.generation = core->generation;
+    zab_core_act(core, action);
+}
+
+void zab_core_save_state(zab_core *core)
+{
+    zab_core_write(core, (zab_action){.type = ZAB_DO_SAVE_STATE, .state = core->state});
+}
+
+void zab_core_commit(zab_core *core, zab_zxid commit)
+{
+    core->commit = zab_max(core->commit, commit);
+    if (core->commit != 0 && core->state.ensemble == 0) {
+        core->state.ensemble = core->ensemble;
+        zab_core_save_state(core);
+    }
+}
+
+void zab_core_look(zab_core *core)
+{
+    for (size_t i = 0; i < core->peer_count; i++) {
+        zab_leader_detach(core, &core->peers[i]);
+    }
+    core->phase = ZAB_PHASE_LOOKING;
+    core->leader = NULL;
+}
+
+zab_peer *zab_core_peer(zab_core *core, uint32_t id)
+{
+    for (size_t i = 0; i < core->peer_count; i++) {
+        if (core->peers[i].id == id) {
+            return &core->peers[i];
+        }
+    }
+    return NULL;
+}
+
+/* A sole voter has nobody to make way for, so it waits for its disk however long that takes. */
+static uint64_t stall_due_us(const zab_core *core)
+{
+    bool can_stall = core->writes_pending > 0 && core->voters > 1;
+    return can_stall ? core->write_progress_us + STALL_TIMEOUTS * core->timeout_us : ZAB_NEVER;
+}
+
+static void describe_self(zab_core *core)
+{
+    core->self->advert = (zab_advert){
+        .phase = core->phase,
+        .leader = core->leader != NULL ? core->leader->id : 0,
+        .promised = core->state.promised,
+        .roster = core->roster,
+        .last = core->history.last,
+        .ensemble = core->state.ensemble != 0 ? core->state.ensemble : core->ensemble,
+        .lost = core->state.lost,
+        .bound = core->state.ensemble != 0,
+        .stalled = core->now_us >= stall_due_us(core),
+        .viable = core->viable_since_us != ZAB_NEVER,
+    };
+}
+
+/* The log's end is left out: it moves only under a leader, and matters only without one. */
+static bool advert_changed(const zab_advert *a, const zab_advert *b)
+{
+    return a->phase != b->phase || a->leader != b->leader || a->promised != b->promised ||
+           a->ensemble != b->ensemble || a->lost != b->lost || a->bound != b->bound ||
+           a->stalled != b->stalled || a->viable != b->viable;
+}
+
+static void advertise(zab_core *core, zab_peer *peer)
+{
+    zab_core_send(core, peer, (zab_message){.type = ZAB_MSG_ADVERT, .advert = core->self->advert});
+}
+
+/* Whatever passed between the two starts over on their next link. */
+static void forget_link(zab_core *core, zab_peer *peer)
+{
+    peer->linked = peer->known = peer->foreign = false;
+    zab_leader_detach(core, peer);
+    if (core->leader == peer) {
+        zab_core_look(core);
+    }
+}
+
+static void end_link(zab_core *core, zab_peer *peer)
+{
+    if (peer->linked) {
+        forget_link(core, peer);
+        zab_core_act(core, (zab_action){.type = ZAB_DO_RESET, .peer = peer});
+    }
+}
+
+static void take_advert(zab_core *core, zab_peer *peer, const zab_advert *advert)
+{
+    bool other_ensemble =
+        advert->bound && core->state.ensemble != 0 && advert->ensemble != core->state.ensemble;
+    peer->advert = *advert;
+    peer->foreign = other_ensemble || advert->roster != core->roster;
+    peer->known = !peer->foreign;
+    if (peer->known && peer->voter && !peer->heard_once) {
+        peer->heard_once = true;
+        core->highest_heard = (uint32_t)zab_max(core->highest_heard, advert->promised);
+    }
+    if (advert->leader != core->self->id || advert->promised != core->state.promised) {
+        zab_leader_detach(core, peer);
+    }
+}
+
+static void take_message(zab_core *core, const zab_input *input)
+{
+    zab_peer *peer = input->peer;
+    const zab_message *message = input->message;
+    if (peer == core->self) {
+        if (core->phase == ZAB_PHASE_LEADER) {
+            zab_leader_receive(core, input);
+        } else if (core->phase == ZAB_PHASE_FOLLOWER) {
+            zab_core_send(core, core->leader, *message);
+        }
+        return;
+    }
+    if (!peer->linked) {
+        return;
+    }
+    peer->heard_us = core->now_us;
+    bool legal = true;
+    if (message->type == ZAB_MSG_ADVERT) {
+        take_advert(core, peer, &message->advert);
+    } else if (!peer->known || message->epoch != core->state.promised) {
+        /* Meant for a role that this member has left. */
+    } else if (core->leader == core->self) {
+        legal = zab_leader_receive(core, input);
+    } else if (core->leader == peer) {
+        legal = zab_follower_receive(core, message);
+    }
+    if (!legal) {
+        end_link(core, peer);
+    }
+}
+
+static void take_stored(zab_core *core, const zab_input *input)
+{
+    core->writes_pending -= input->count;
+    core->write_progress_us = core->now_us;
+    core->stored_bytes += input->receipt.bytes;
+    if (input->receipt.generation == core->generation) {
+        core->durable = input->receipt.zxid;
+    }
+    if (core->phase == ZAB_PHASE_LEADER) {
+        zab_leader_advance(core);
+    } else if (core->phase == ZAB_PHASE_RECEIVING || core->phase == ZAB_PHASE_FOLLOWER) {
+        zab_follower_acknowledge(core);
+    }
+}
+
+static void end_silent_links(zab_core *core)
+{
+    for (size_t i = 0; i < core->peer_count; i++) {
+        if (core->now_us >= core->peers[i].heard_us + core->timeout_us) {
+            end_link(core, &core->peers[i]);
+        }
+    }
+}
+
+/* Draws the conclusions from whatever changed, and tells the peers. `told` is what they know. */
+static void settle(zab_core *core, const zab_advert *told)
+{
+    describe_self(core);
+    zab_recovery_decide(core);
+    describe_self(core);
+    zab_election_decide(core);
+    describe_self(core);
+    if (advert_changed(told, &core->self->advert) || core->now_us >= core->heartbeat_due_us) {
+        core->heartbeat_due_us = core->now_us + zab_core_heartbeat_us(core);
+        for (size_t i = 0; i < core->peer_count; i++) {
+            if (core->peers[i].linked) {
+                advertise(core, &core->peers[i]);
+            }
+        }
+    }
+    if (core->actions.failed || core->history.ends.failed) {
+        zab_core_fail(core, ZAB_ENOMEM, "out of memory");
+    }
+}
+
+void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)
+{
+    zab_advert told = core->self->advert;
+    core->now_us = now_us;
+    core->actions.size = 0;
+    switch (input->type) {
+    case ZAB_IN_TICK:
+        end_silent_links(core);
+        break;
+    case ZAB_IN_LINK_UP:
+        forget_link(core, input->peer);
+        input->peer->linked = true;
+        input->peer->heard_us = now_us;
+        advertise(core, input->peer);
+        break;
+    case ZAB_IN_LINK_DOWN:
+        forget_link(core, input->peer);
+        break;
+    case ZAB_IN_DROP:
+        end_link(core, input->peer);
+        break;
+    case ZAB_IN_MESSAGE:
+        take_message(core, input);
+        break;
+    case ZAB_IN_STORED:
+        take_stored(core, input);
+        break;
+    case ZAB_IN_PURGED:
+        zab_history_purge(&core->history, input->receipt.zxid);
+        break;
+    }
+    settle(core, &told);
+}
+
+void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
+{
+    core->now_us = now_us;
+    core->durable = core->history.last;
+    core->viable_since_us = core->campaign_due_us = ZAB_NEVER;
+    core->self->known = core->self->heard_once = true;
+
+    uint8_t lost = core->state.lost;
+    if (!has_state) {
+        core->state.promised = zab_zxid_epoch(core->history.last);
+        lost |= ZAB_LOST_PROMISE;
+    }
+    if (core->log_damaged) {
+        lost |= ZAB_LOST_LOG;
+    }
+    if (lost != core->state.lost) {
+        core->state.lost = lost;
+        zab_core_save_state(core);
+    }
+    zab_core_commit(core, core->commit);
+    settle(core, &(zab_advert){0});
+}
+
+uint64_t zab_core_deadline(const zab_core *core)
+{
+    uint64_t deadline = core->self->advert.stalled ? ZAB_NEVER : stall_due_us(core);
+    deadline = zab_min(deadline, core->campaign_due_us);
+    for (size_t i = 0; i < core->peer_count; i++) {
+        if (core->peers[i].linked) {
+            deadline = zab_min(deadline, core->heartbeat_due_us);
+            deadline = zab_min(deadline, core->peers[i].heard_us + core->timeout_us);
+        }
+    }
+    return deadline;
+}

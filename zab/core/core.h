@@ -1,0 +1,173 @@
+/* The ZAB protocol as a step function: an input and the time go in, actions come out. It does no
+ * I/O and never looks inside a record. The driver may read these structs, and changes them only
+ * through zab_core_step. */
+#ifndef ZAB_CORE_CORE_H
+#define ZAB_CORE_CORE_H
+
+#include "zab/base/prng.h"
+#include "zab/core/history.h"
+#include "zab/core/message.h"
+
+/* What a member stores besides its log. */
+typedef struct zab_state {
+    uint32_t promised;
+    uint8_t lost;
+    uint64_t ensemble; /* 0 until its id is committed */
+} zab_state;
+
+/* A member as this one sees it. This member has an entry too, which is never linked. */
+typedef struct zab_peer {
+    uint32_t id;
+    bool voter;
+    bool heard_once; /* since this member started */
+
+    bool linked;
+    bool known;   /* `advert` came on this link, from this ensemble */
+    bool foreign; /* the last one came from another */
+    uint64_t heard_us;
+    zab_advert advert;
+
+    /* Kept by a candidate or leader, from the peer's FOLLOW on. */
+    struct zab_progress {
+        bool attached;
+        zab_zxid shared;
+        zab_zxid durable;
+        uint64_t stored_bytes;
+        uint64_t round;
+        struct {
+            uint64_t number; /* 0 if none is open */
+            uint64_t round;
+            zab_zxid zxid;
+        } barrier;
+    } progress;
+} zab_peer;
+
+typedef enum zab_input_type {
+    ZAB_IN_TICK,
+    ZAB_IN_LINK_UP,   /* peer */
+    ZAB_IN_LINK_DOWN, /* peer */
+    ZAB_IN_DROP,      /* peer: the driver wants this link ended */
+    ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. FORWARD, BARRIER and NOTE may be this
+                         member's own, for whoever leads. */
+    ZAB_IN_STORED, /* count writes are durable; the last one's receipt, with their bytes summed */
+    ZAB_IN_PURGED  /* receipt.zxid: the records up to it can no longer be read */
+} zab_input_type;
+
+/* Goes out with a write and comes back when that is durable. */
+typedef struct zab_receipt {
+    zab_zxid zxid;       /* the log's end after the write */
+    uint32_t generation; /* so that it cannot vouch for records that were cut since */
+    uint64_t bytes;      /* of the leader's window */
+} zab_receipt;
+
+typedef struct zab_input {
+    zab_input_type type;
+    zab_peer *peer;
+    const zab_message *message;
+    uint32_t count;
+    zab_receipt receipt;
+} zab_input;
+
+typedef enum zab_action_type {
+    ZAB_DO_SEND,      /* peer, message */
+    ZAB_DO_RESET,     /* peer: end the link */
+    ZAB_DO_FEED,      /* peer: send the records after message.zxid, or with message.snapshot the
+                         newest snapshot and the records after that */
+    ZAB_DO_STOP_FEED, /* peer */
+    ZAB_DO_DELIVER,   /* peer, message: a note for the machine */
+    ZAB_DO_CONFIRM,   /* message: this member's barrier passed */
+
+    /* Writes, each with a receipt. They must become durable in order. */
+    ZAB_DO_SAVE_STATE,
+    ZAB_DO_APPEND,   /* message as in PROPOSE; with no payload, the record that opens an epoch */
+    ZAB_DO_TRUNCATE, /* after receipt.zxid */
+    ZAB_DO_CLEAR,
+    ZAB_DO_WRITE_PIECE, /* message as in PIECE */
+    ZAB_DO_INSTALL      /* the snapshot at receipt.zxid */
+} zab_action_type;
+
+typedef struct zab_action {
+    zab_action_type type;
+    zab_peer *peer;
+    zab_message message;
+    zab_state state;
+    zab_receipt receipt;
+} zab_action;
+
+typedef struct zab_core {
+    /* Set before zab_core_start. */
+    zab_peer peers[ZAB_MEMBERS_MAX];
+    size_t peer_count;
+    zab_peer *self;
+    uint32_t voters;
+    uint32_t roster;
+    uint64_t timeout_us;
+    uint32_t counter_max;
+    bool found_with_majority;
+    zab_prng prng;
+    zab_state state; /* as it will be once storage drains */
+    zab_history history;
+    uint64_t ensemble; /* that the log belongs to */
+    zab_zxid commit;
+    bool log_damaged; /* storage holds a log that must be replaced before use */
+
+    uint64_t now_us;
+    zab_phase phase;
+    zab_peer *leader; /* or candidate; NULL while looking. Its epoch is state.promised. */
+    zab_zxid ready;   /* the role is established once this is applied */
+
+    zab_zxid durable;
+    uint32_t generation;
+    uint32_t writes_pending;
+    uint64_t write_progress_us;
+
+    uint64_t heartbeat_due_us;
+    uint64_t viable_since_us; /* ZAB_NEVER while it could not win */
+    uint64_t campaign_due_us; /* ZAB_NEVER unless only time holds it back */
+    uint64_t rest_until_us;   /* after a failed campaign */
+    uint32_t highest_heard;   /* of each voter's first promise heard */
+
+    uint64_t round; /* the leader's latest quorum round; a follower's latest seen */
+
+    /* As a follower. */
+    uint64_t leader_ensemble;
+    zab_zxid leader_commit;
+    zab_zxid repair_end; /* the leader's log end at SYNC */
+    zab_zxid receiving;  /* the snapshot whose pieces are coming */
+    uint64_t stored_bytes;
+
+    zab_buf actions; /* of the last step, as zab_action */
+    int error;       /* once set, the replica must halt without acting on the step */
+    const char *cause;
+} zab_core;
+
+/* Whether the peer is a voter with an intact memory and a working disk. */
+static inline bool zab_peer_counts(const zab_peer *peer)
+{
+    return peer->known && peer->voter && peer->advert.lost == 0 && !peer->advert.stalled;
+}
+
+/* What a record or piece takes of the leader's window. */
+static inline uint64_t zab_window_cost(zab_bytes payload)
+{
+    return payload.size + 128;
+}
+
+static inline uint64_t zab_core_heartbeat_us(const zab_core *core)
+{
+    return core->timeout_us / 5;
+}
+
+/* `has_state` is false if storage had none. Like a step, it leaves actions. */
+void zab_core_start(zab_core *core, bool has_state, uint64_t now_us);
+
+/* The actions may point into the input, and last until the next step. */
+void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us);
+
+/* When the next ZAB_IN_TICK is due. */
+uint64_t zab_core_deadline(const zab_core *core);
+
+/* NULL if `id` is no member. */
+zab_peer *zab_core_peer(zab_core *core, uint32_t id);
+
+#endif

@@ -1,0 +1,115 @@
+#include "zab/core/message.h"
+
+/* The 64-bit fields, in wire order, then the other parts that a type may have. */
+enum {
+    ZXID = 1 << 0,
+    PREVIOUS = 1 << 1,
+    END = 1 << 2,
+    COMMIT = 1 << 3,
+    ENSEMBLE = 1 << 4,
+    NUMBER = 1 << 5,
+    BYTES = 1 << 6,
+    ADVERT = 1 << 7,
+    PAYLOAD = 1 << 8
+};
+
+static const size_t field_offsets[] = {
+    offsetof(zab_message, zxid),   offsetof(zab_message, previous), offsetof(zab_message, end),
+    offsetof(zab_message, commit), offsetof(zab_message, ensemble), offsetof(zab_message, number),
+    offsetof(zab_message, bytes),
+};
+
+static const unsigned parts_of[] = {
+    [ZAB_MSG_ADVERT] = ADVERT,
+    [ZAB_MSG_FOLLOW] = ENSEMBLE | PAYLOAD,
+    [ZAB_MSG_SYNC] = ZXID | END | COMMIT | ENSEMBLE,
+    [ZAB_MSG_PIECE] = ZXID | PAYLOAD,
+    [ZAB_MSG_PROPOSE] = ZXID | PREVIOUS | PAYLOAD,
+    [ZAB_MSG_ACK] = ZXID | NUMBER | BYTES,
+    [ZAB_MSG_COMMIT] = COMMIT | NUMBER,
+    [ZAB_MSG_FORWARD] = PAYLOAD,
+    [ZAB_MSG_BARRIER] = NUMBER,
+    [ZAB_MSG_CONFIRMED] = ZXID | NUMBER,
+    [ZAB_MSG_NOTE] = PAYLOAD,
+};
+
+static void put_flags(zab_buf *buf, bool a, bool b, bool c)
+{
+    zab_put_u8(buf, (uint8_t)((a ? 1 : 0) | (b ? 2 : 0) | (c ? 4 : 0)));
+}
+
+static void get_flags(zab_reader *reader, bool *a, bool *b, bool *c)
+{
+    uint8_t flags = zab_get_u8(reader);
+    *a = (flags & 1) != 0;
+    *b = (flags & 2) != 0;
+    *c = (flags & 4) != 0;
+}
+
+static void put_advert(zab_buf *buf, const zab_advert *advert)
+{
+    zab_put_u8(buf, (uint8_t)advert->phase);
+    zab_put_u8(buf, advert->lost);
+    put_flags(buf, advert->bound, advert->stalled, advert->viable);
+    zab_put_u32(buf, advert->leader);
+    zab_put_u32(buf, advert->promised);
+    zab_put_u32(buf, advert->roster);
+    zab_put_u64(buf, advert->last);
+    zab_put_u64(buf, advert->ensemble);
+}
+
+static void get_advert(zab_reader *reader, zab_advert *advert)
+{
+    advert->phase = (zab_phase)zab_get_u8(reader);
+    advert->lost = zab_get_u8(reader);
+    get_flags(reader, &advert->bound, &advert->stalled, &advert->viable);
+    advert->leader = zab_get_u32(reader);
+    advert->promised = zab_get_u32(reader);
+    advert->roster = zab_get_u32(reader);
+    advert->last = zab_get_u64(reader);
+    advert->ensemble = zab_get_u64(reader);
+}
+
+void zab_message_put_head(zab_buf *buf, const zab_message *message)
+{
+    unsigned parts = parts_of[message->type];
+    zab_put_u8(buf, (uint8_t)message->type);
+    put_flags(buf, message->snapshot, message->first, message->last);
+    zab_put_u32(buf, message->epoch);
+    for (size_t i = 0; i < ZAB_COUNT_OF(field_offsets); i++) {
+        if ((parts >> i & 1) != 0) {
+            uint64_t value;
+            memcpy(&value, (const char *)message + field_offsets[i], sizeof value);
+            zab_put_u64(buf, value);
+        }
+    }
+    if ((parts & ADVERT) != 0) {
+        put_advert(buf, &message->advert);
+    }
+}
+
+bool zab_message_parse(zab_bytes bytes, zab_message *message)
+{
+    zab_reader reader = zab_reader_of(bytes);
+    uint8_t type = zab_get_u8(&reader);
+    if (type == 0 || type >= ZAB_COUNT_OF(parts_of)) {
+        return false;
+    }
+    unsigned parts = parts_of[type];
+    *message = (zab_message){.type = (zab_message_type)type};
+    get_flags(&reader, &message->snapshot, &message->first, &message->last);
+    message->epoch = zab_get_u32(&reader);
+    for (size_t i = 0; i < ZAB_COUNT_OF(field_offsets); i++) {
+        if ((parts >> i & 1) != 0) {
+            uint64_t value = zab_get_u64(&reader);
+            memcpy((char *)message + field_offsets[i], &value, sizeof value);
+        }
+    }
+    if ((parts & ADVERT) != 0) {
+        get_advert(&reader, &message->advert);
+    }
+    if ((parts & PAYLOAD) != 0) {
+        message->payload = zab_get_raw(&reader, reader.left);
+    }
+    return zab_reader_done(&reader) && message->advert.phase <= ZAB_PHASE_FOLLOWER;
+}
