@@ -1,0 +1,143 @@
+/* Gives the machine the snapshot, and then each record once it is committed and durable here. */
+#include "zab/driver.h"
+
+#include <inttypes.h>
+
+/* A turn ends after about this much, so that heartbeats go out on time. */
+enum { TURN_ENTRIES = 2048, TURN_BYTES = 1 << 20 };
+
+static zab_origin *find_origin(zab_origins *origins, uint32_t id)
+{
+    for (size_t i = 0; i < origins->count; i++) {
+        if (origins->of[i].id == id) {
+            return &origins->of[i];
+        }
+    }
+    return NULL;
+}
+
+/* An origin sends again whatever is open, so the log may hold a batch twice. Only the next counts.
+ */
+static bool accept_once(zab_origins *origins, const zab_origin *origin)
+{
+    zab_origin *known = find_origin(origins, origin->id);
+    bool same_run = known != NULL && known->incarnation == origin->incarnation;
+    if (origin->sequence != (same_run ? known->sequence + 1 : 1)) {
+        return false;
+    }
+    if (known == NULL) {
+        if (origins->count == ZAB_MEMBERS_MAX) {
+            return false;
+        }
+        known = &origins->of[origins->count++];
+    }
+    *known = *origin;
+    return true;
+}
+
+static void apply_batch(zab_broadcast *broadcast, const zab_record *record, zab_batch *batch)
+{
+    zab_open_batch *own = zab_outbox_take(broadcast, &batch->origin);
+    if (batch->epoch != 0 && batch->epoch != zab_zxid_epoch(record->zxid)) {
+        zab_outbox_finish(broadcast, own, 0, ZAB_ESTALEEPOCH);
+        return;
+    }
+    uint32_t done = 0;
+    for (; done < batch->count; done++) {
+        zab_waiter waiter = zab_outbox_waiter(own, done);
+        zab_bytes payload = zab_get_bytes(&batch->payloads);
+        zab_entry entry = {record->previous + 1 + done, payload.data, payload.size, waiter.arg};
+        int error = broadcast->machine.apply(broadcast->machine.arg, &entry);
+        if (error != ZAB_OK) {
+            zab_driver_halt(broadcast, error, "the state machine failed at zxid 0x%" PRIx64 ": %s",
+                            entry.zxid, zab_error_text(error));
+            break;
+        }
+        if (waiter.done != NULL) {
+            waiter.done(waiter.arg, ZAB_OK, entry.zxid);
+        }
+    }
+    zab_outbox_finish(broadcast, own, done, ZAB_EUNKNOWN);
+}
+
+/* Returns the number of entries in the record. */
+static uint32_t apply_record(zab_broadcast *broadcast, const zab_record *record)
+{
+    zab_batch batch;
+    zab_membership membership;
+    int error =
+        zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &membership);
+    if (error != ZAB_OK) {
+        zab_driver_halt(broadcast, error, "cannot read the record at zxid 0x%" PRIx64,
+                        record->zxid);
+        return 0;
+    }
+    if (batch.count > 0 && accept_once(&broadcast->origins, &batch.origin)) {
+        apply_batch(broadcast, record, &batch);
+    }
+    if (broadcast->error == ZAB_OK) {
+        broadcast->applied = record->zxid;
+    }
+    return batch.count;
+}
+
+/* The snapshot tells that these proposals were settled, but not how. */
+static void fail_covered_proposals(zab_broadcast *broadcast)
+{
+    const zab_origin *own = find_origin(&broadcast->origins, broadcast->options.id);
+    zab_open_batch *batch;
+    while (own != NULL && (batch = zab_outbox_take(broadcast, own)) != NULL) {
+        zab_outbox_finish(broadcast, batch, 0, ZAB_EUNKNOWN);
+    }
+}
+
+static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
+{
+    const zab_cursor *cursor = &broadcast->applier;
+    int error;
+    if (piece.first) { /* the driver's own */
+        zab_membership membership;
+        error = piece.last ? ZAB_ECORRUPT
+                           : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size},
+                                                     &membership, &broadcast->origins);
+    } else {
+        piece.first = cursor->pieces == 2;
+        error = broadcast->machine.restore(broadcast->machine.arg, &piece);
+    }
+    if (error != ZAB_OK) {
+        zab_driver_halt(broadcast, error, "cannot restore the snapshot at zxid 0x%" PRIx64 ": %s",
+                        cursor->position, zab_error_text(error));
+    } else if (piece.last) {
+        broadcast->applied = cursor->position;
+        fail_covered_proposals(broadcast);
+    }
+}
+
+void zab_apply_pump(zab_broadcast *broadcast)
+{
+    zab_cursor *cursor = &broadcast->applier;
+    zab_zxid limit = zab_min(broadcast->core.commit, broadcast->core.durable);
+    size_t entries = 0;
+    size_t bytes = 0;
+    while (broadcast->error == ZAB_OK) {
+        zab_piece piece;
+        zab_record record;
+        if (entries >= TURN_ENTRIES || bytes >= TURN_BYTES) {
+            broadcast->again = true;
+            return;
+        }
+        if (cursor->in_snapshot) {
+            if (cursor->position > limit || broadcast->saver.stage == ZAB_SAVER_PIECES ||
+                !zab_cursor_piece(broadcast, cursor, &piece)) {
+                return;
+            }
+            restore_piece(broadcast, piece);
+        } else if (zab_cursor_record(broadcast, cursor, limit, &record)) {
+            entries += apply_record(broadcast, &record);
+            bytes += record.bytes.size;
+        } else {
+            return;
+        }
+        zab_status_update(broadcast);
+    }
+}

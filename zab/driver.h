@@ -1,0 +1,255 @@
+/* The driver: carries out the core's actions on the vtables, and runs the host's machine.
+ *
+ *   open.c     options, loading and closing       writer.c   ordered writes, group commit
+ *   process.c  one turn; the core's actions       tail.c     the newest records, in memory
+ *   outbox.c   proposals, notes and barriers      cursor.c   reading history from tail or storage
+ *   status.c   roles, reasons and halting         feed.c     history to followers
+ *   saver.c    snapshots and purging              apply.c    history to the machine
+ *
+ * Only `shared` is touched by other threads. */
+#ifndef ZAB_DRIVER_H
+#define ZAB_DRIVER_H
+
+#include "zab/base/list.h"
+#include "zab/format.h"
+
+#include <pthread.h>
+#include <zab/broadcast.h>
+
+/* A storage request, and what to do when it succeeds. */
+typedef struct zab_job {
+    zab_storage_request request;
+    bool busy;
+    void (*done)(zab_broadcast *broadcast, struct zab_job *job);
+} zab_job;
+
+/* One of the core's writes. A record's is also in the tail, which owns it. */
+typedef struct zab_write {
+    zab_link link;
+    zab_storage_op op;
+    zab_receipt receipt;
+    zab_record record; /* its bytes are `data` */
+    bool first;
+    uint8_t data[];
+} zab_write;
+
+typedef struct zab_writer {
+    zab_job job;
+    zab_list queue;
+    uint32_t submitted; /* writes at the front of the queue that the job holds */
+    uint32_t pieces;    /* of a snapshot from the leader, in the queue */
+    zab_buf records;
+    zab_zxid noted_commit;
+    bool unsealed;
+    uint64_t idle_since_us;
+} zab_writer;
+
+typedef struct zab_tail {
+    zab_buf writes; /* pointers, in zxid order, from index `first` on */
+    size_t first;
+    uint64_t bytes;
+} zab_tail;
+
+/* A place in the history: inside the snapshot at `position`, or after the record at `position`. */
+typedef struct zab_cursor {
+    zab_job job;
+    zab_zxid position;
+    bool in_snapshot;
+    uint64_t pieces; /* taken so far */
+    bool stale;      /* the cursor moved while the job was out */
+    zab_buf fetched;
+    size_t taken;
+} zab_cursor;
+
+typedef struct zab_feed {
+    zab_cursor cursor;
+    bool active;
+    uint64_t sent_bytes;
+} zab_feed;
+
+enum { ZAB_SNAPSHOTS_PINNED = 4 };
+
+typedef struct zab_saver {
+    zab_job head_job; /* for the driver's own piece, which comes first */
+    zab_buf head;
+    zab_job job;
+    zab_buf piece;
+    enum { ZAB_SAVER_IDLE, ZAB_SAVER_PIECES, ZAB_SAVER_COMMIT, ZAB_SAVER_PURGE } stage;
+    zab_zxid zxid;
+    uint64_t bytes;
+    bool abandoned; /* a snapshot from the leader took its place in storage */
+    uint64_t log_bytes;
+    uint64_t received_bytes;
+    uint64_t newest_bytes;
+    zab_zxid saved[ZAB_SNAPSHOTS_PINNED]; /* newest first */
+} zab_saver;
+
+/* The driving thread's half of what the host submitted. */
+typedef struct zab_outbox {
+    zab_origin origin; /* with the sequence of the last batch sealed */
+    zab_list batches;  /* sealed and not yet applied */
+    zab_link *unsent;
+    zab_list barriers;
+    zab_link *unconfirmed;
+    bool asking;
+} zab_outbox;
+
+/* Enough to put the reason for looking into words later, on any thread. */
+typedef struct zab_wait {
+    enum {
+        ZAB_WAIT_NOTHING,
+        ZAB_WAIT_QUORUM,
+        ZAB_WAIT_FOUNDERS,
+        ZAB_WAIT_REPAIR,
+        ZAB_WAIT_DISK,
+        ZAB_WAIT_SYNC
+    } kind;
+    uint32_t missing; /* voters, as bits by their index in `members` */
+} zab_wait;
+
+typedef struct zab_summary {
+    zab_role role;
+    uint32_t leader;
+    uint32_t epoch;
+    bool recovering;
+    zab_zxid applied;
+    zab_zxid committed;
+    zab_zxid logged;
+    zab_wait wait;
+} zab_summary;
+
+struct zab_broadcast {
+    zab_env env;
+    zab_broadcast_options options; /* its pointers to the host's structs are not kept */
+    zab_transport transport;
+    zab_storage storage;
+    zab_machine machine;
+    zab_member *members; /* in the order of core.peers */
+    zab_reason damage;
+
+    zab_core core;
+    uint64_t now_us;
+    bool again; /* work is left for the next turn */
+    bool unflushed;
+    bool wound_down;
+    int error;
+    zab_reason why;
+
+    zab_writer writer;
+    zab_tail tail;
+    zab_feed *feeds; /* in the order of core.peers */
+    zab_saver saver;
+    zab_outbox outbox;
+
+    zab_cursor applier;
+    zab_zxid applied;
+    zab_origins origins;
+
+    bool announced;
+    zab_summary summary;
+    zab_wait logged_wait;
+    uint64_t wait_log_due_us;
+
+    struct {
+        pthread_mutex_t lock;
+        pthread_t driver;
+        bool processing;
+        bool woken;
+        bool submitted;
+        bool closed;
+        zab_list batches;
+        size_t open_bytes;
+        size_t open_count;
+        zab_list barriers;
+        size_t barrier_count;
+        uint64_t barrier_number;
+        zab_buf notes;
+        zab_summary summary;
+    } shared;
+};
+
+/* process.c */
+/* Makes the caller the driving thread. False from a callback. */
+bool zab_driver_enter(zab_broadcast *broadcast);
+void zab_driver_step(zab_broadcast *broadcast, const zab_input *input);
+void zab_driver_act(zab_broadcast *broadcast);
+void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message);
+void zab_driver_submit(zab_broadcast *broadcast, zab_job *job);
+
+/* status.c. Halting only notes the cause; the turn then winds down. */
+ZAB_PRINTF(3, 4) void zab_driver_halt(zab_broadcast *broadcast, int error, const char *format, ...);
+void zab_driver_out_of_memory(zab_broadcast *broadcast);
+/* Tells the host if the role changed. */
+void zab_status_update(zab_broadcast *broadcast);
+/* At the end of a turn. Returns when it next has something to log. */
+uint64_t zab_status_publish(zab_broadcast *broadcast);
+
+static inline bool zab_driver_has_leader(const zab_broadcast *broadcast)
+{
+    return broadcast->summary.leader != 0 && broadcast->error == ZAB_OK;
+}
+
+/* writer.c */
+void zab_writer_add(zab_broadcast *broadcast, const zab_action *action);
+void zab_writer_pump(zab_broadcast *broadcast);
+uint64_t zab_writer_deadline(const zab_broadcast *broadcast);
+void zab_writer_free(zab_broadcast *broadcast);
+
+/* tail.c */
+bool zab_tail_add(zab_tail *tail, zab_write *write);
+const zab_record *zab_tail_after(const zab_tail *tail, zab_zxid zxid);
+void zab_tail_truncate(zab_tail *tail, zab_zxid last);
+/* Drops durable records that are at or before `needed_after`, or that do not fit. */
+void zab_tail_trim(zab_tail *tail, zab_zxid durable, zab_zxid needed_after);
+
+/* cursor.c. What they give is lent until the next call. False means "not yet". */
+void zab_cursor_seek(zab_cursor *cursor, zab_zxid position, bool in_snapshot);
+bool zab_cursor_piece(zab_broadcast *broadcast, zab_cursor *cursor, zab_piece *piece);
+bool zab_cursor_record(zab_broadcast *broadcast, zab_cursor *cursor, zab_zxid limit,
+                       zab_record *record);
+
+/* feed.c */
+void zab_feed_start(zab_broadcast *broadcast, const zab_action *action);
+void zab_feed_stop(zab_broadcast *broadcast, const zab_peer *peer);
+void zab_feed_pump(zab_broadcast *broadcast);
+/* The lowest position from which a feed still reads, or UINT64_MAX. */
+zab_zxid zab_feed_floor(const zab_broadcast *broadcast);
+
+/* apply.c */
+void zab_apply_pump(zab_broadcast *broadcast);
+
+/* saver.c */
+void zab_saver_pump(zab_broadcast *broadcast);
+/* A snapshot is coming from the leader, and takes the place of all others once it is whole. */
+void zab_saver_note_piece(zab_saver *saver, const zab_message *piece);
+
+/* outbox.c */
+typedef struct zab_waiter {
+    zab_broadcast_done_fn *done;
+    void *arg;
+} zab_waiter;
+
+typedef struct zab_open_batch {
+    zab_link link;
+    zab_batch head;
+    zab_buf bytes;
+    zab_buf waiters;
+    size_t payload_bytes;
+    bool sent;
+} zab_open_batch;
+
+void zab_outbox_pump(zab_broadcast *broadcast);
+/* After a change of leader or link: what is open must be sent again. */
+void zab_outbox_rewind(zab_outbox *outbox);
+/* Removes the oldest open batch if it is at or before `origin`; else NULL. */
+zab_open_batch *zab_outbox_take(zab_broadcast *broadcast, const zab_origin *origin);
+/* These two take NULL for a batch from elsewhere. */
+zab_waiter zab_outbox_waiter(const zab_open_batch *batch, uint32_t index);
+/* Completes the batch's proposals from index `first` on with `error`, and frees it. */
+void zab_outbox_finish(zab_broadcast *broadcast, zab_open_batch *batch, uint32_t first, int error);
+void zab_outbox_confirm(zab_broadcast *broadcast, uint64_t number, zab_zxid zxid);
+void zab_outbox_pass_barriers(zab_broadcast *broadcast);
+/* Completes everything and refuses more. */
+void zab_outbox_close(zab_broadcast *broadcast);
+
+#endif

@@ -1,0 +1,82 @@
+/* Sends each follower the history from where it stands. Catching up and keeping up are the same
+ * loop, so nothing can fall between them. */
+#include "zab/driver.h"
+
+/* What a follower may have received and not yet stored. */
+enum { WINDOW_BYTES = 8 << 20 };
+
+static zab_feed *feed_of(const zab_broadcast *broadcast, const zab_peer *peer)
+{
+    return &broadcast->feeds[peer - broadcast->core.peers];
+}
+
+void zab_feed_start(zab_broadcast *broadcast, const zab_action *action)
+{
+    zab_feed *feed = feed_of(broadcast, action->peer);
+    bool snapshot = action->message.snapshot;
+    feed->active = true;
+    feed->sent_bytes = 0;
+    zab_cursor_seek(&feed->cursor, snapshot ? broadcast->saver.saved[0] : action->message.zxid,
+                    snapshot);
+}
+
+void zab_feed_stop(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    zab_feed *feed = feed_of(broadcast, peer);
+    feed->active = false;
+    zab_cursor_seek(&feed->cursor, 0, false);
+}
+
+static bool next_message(zab_broadcast *broadcast, zab_cursor *cursor, zab_message *message)
+{
+    *message = (zab_message){.epoch = broadcast->core.state.promised, .zxid = cursor->position};
+    zab_piece piece;
+    zab_record record;
+    if (cursor->in_snapshot) {
+        if (!zab_cursor_piece(broadcast, cursor, &piece)) {
+            return false;
+        }
+        message->type = ZAB_MSG_PIECE;
+        message->first = piece.first;
+        message->last = piece.last;
+        message->payload = (zab_bytes){piece.data, piece.size};
+        return true;
+    }
+    if (!zab_cursor_record(broadcast, cursor, broadcast->core.history.last, &record)) {
+        return false;
+    }
+    message->type = ZAB_MSG_PROPOSE;
+    message->zxid = record.zxid;
+    message->previous = record.previous;
+    message->payload = record.bytes;
+    return true;
+}
+
+void zab_feed_pump(zab_broadcast *broadcast)
+{
+    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
+        zab_feed *feed = &broadcast->feeds[i];
+        const zab_peer *peer = &broadcast->core.peers[i];
+        zab_message message;
+        while (feed->active && feed->sent_bytes < peer->progress.stored_bytes + WINDOW_BYTES &&
+               next_message(broadcast, &feed->cursor, &message)) {
+            feed->sent_bytes += zab_window_cost(message.payload);
+            zab_driver_send(broadcast, peer, &message);
+        }
+    }
+}
+
+zab_zxid zab_feed_floor(const zab_broadcast *broadcast)
+{
+    zab_zxid floor = UINT64_MAX;
+    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
+        const zab_feed *feed = &broadcast->feeds[i];
+        if (feed->active) {
+            floor = zab_min(floor, feed->cursor.position);
+        }
+        if (feed->cursor.job.busy) {
+            floor = zab_min(floor, feed->cursor.job.request.zxid);
+        }
+    }
+    return floor;
+}

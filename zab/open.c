@@ -1,0 +1,323 @@
+/* Checks the options, loads what storage holds, and takes a replica apart again. */
+#include "zab/driver.h"
+
+#include <inttypes.h>
+
+enum {
+    TIMEOUT_DEFAULT_MS = 1000,
+    TIMEOUT_MIN_MS = 50,
+    TIMEOUT_MAX_MS = 600000,
+    SNAPSHOT_DEFAULT_BYTES = 64 << 20
+};
+
+static int check_members(const zab_broadcast_options *options, zab_reason *why)
+{
+    if (options->members == NULL || options->member_count > ZAB_MEMBERS_MAX) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "an ensemble has from 1 to %d members", ZAB_MEMBERS_MAX);
+    }
+    size_t voters = 0;
+    bool listed = false;
+    for (size_t i = 0; i < options->member_count; i++) {
+        const zab_member *member = &options->members[i];
+        if (member->id == 0 || memchr(member->address, '\0', sizeof member->address) == NULL) {
+            return ZAB_FAIL(why, ZAB_EINVAL, "a member has id 0 or an unterminated address");
+        }
+        for (size_t j = 0; j < i; j++) {
+            if (options->members[j].id == member->id) {
+                return ZAB_FAIL(why, ZAB_EINVAL, "member %" PRIu32 " is listed twice", member->id);
+            }
+        }
+        voters += !member->observer;
+        listed |= member->id == options->id;
+    }
+    if (voters == 0 || voters > ZAB_VOTERS_MAX) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "an ensemble has from 1 to %d voters, not %zu",
+                        ZAB_VOTERS_MAX, voters);
+    }
+    if (!listed) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "id %" PRIu32 " is not among the members", options->id);
+    }
+    return ZAB_OK;
+}
+
+static int check_options(const zab_broadcast *broadcast, zab_reason *why)
+{
+    const zab_transport *transport = &broadcast->transport;
+    const zab_storage *storage = &broadcast->storage;
+    const zab_machine *machine = &broadcast->machine;
+    bool needs_transport =
+        broadcast->options.member_count > 1 || broadcast->options.transport != NULL;
+    if (needs_transport && (transport->set_peers == NULL || transport->send == NULL ||
+                            transport->reset == NULL || transport->next == NULL)) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "a transport needs set_peers, send, reset and next");
+    }
+    if (storage->load == NULL || storage->submit == NULL || storage->next == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "a storage needs load, submit and next");
+    }
+    if (machine->apply == NULL || machine->save == NULL || machine->restore == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "a machine needs apply, save and restore");
+    }
+    uint32_t timeout_ms = broadcast->options.timeout_ms;
+    if (timeout_ms < TIMEOUT_MIN_MS || timeout_ms > TIMEOUT_MAX_MS) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "the peer time-out must be from %d to %d ms, not %" PRIu32,
+                        TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, timeout_ms);
+    }
+    return check_members(&broadcast->options, why);
+}
+
+/* The vtables come first, so that they can be closed whatever else is wrong. */
+static int copy_options(zab_broadcast *broadcast, const zab_broadcast_options *given,
+                        zab_reason *why)
+{
+    zab_broadcast_options *options = &broadcast->options;
+    int errors[5];
+    errors[0] = zab_options_copy(options, sizeof *options, given, "zab_broadcast_options", why);
+    errors[1] = zab_options_copy(&broadcast->transport, sizeof broadcast->transport,
+                                 options->transport, "zab_transport", why);
+    errors[2] = zab_options_copy(&broadcast->storage, sizeof broadcast->storage, options->storage,
+                                 "zab_storage", why);
+    errors[3] = zab_options_copy(&broadcast->machine, sizeof broadcast->machine, options->machine,
+                                 "zab_machine", why);
+    errors[4] = zab_env_init(&broadcast->env, options->env, why);
+    for (size_t i = 0; i < ZAB_COUNT_OF(errors); i++) {
+        if (errors[i] != ZAB_OK) {
+            return errors[i];
+        }
+    }
+    options->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : TIMEOUT_DEFAULT_MS;
+    options->snapshot_bytes =
+        options->snapshot_bytes != 0 ? options->snapshot_bytes : SNAPSHOT_DEFAULT_BYTES;
+    return check_options(broadcast, why);
+}
+
+static void close_vtables(const zab_broadcast *broadcast)
+{
+    if (broadcast->transport.close != NULL) {
+        broadcast->transport.close(broadcast->transport.self);
+    }
+    if (broadcast->storage.close != NULL) {
+        broadcast->storage.close(broadcast->storage.self);
+    }
+}
+
+static int set_up(zab_broadcast *broadcast, zab_reason *why)
+{
+    const zab_broadcast_options *options = &broadcast->options;
+    const zab_env *env = &broadcast->env;
+    zab_core *core = &broadcast->core;
+    core->actions.env = core->history.ends.env = broadcast->writer.records.env = env;
+    broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
+    broadcast->shared.notes.env = env;
+    pthread_mutex_init(&broadcast->shared.lock, NULL);
+    broadcast->shared.driver = pthread_self();
+
+    broadcast->members = zab_alloc(env, options->member_count * sizeof *broadcast->members);
+    broadcast->feeds = zab_zalloc(env, options->member_count * sizeof *broadcast->feeds);
+    if (broadcast->members == NULL || broadcast->feeds == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    /* This member goes last, so that the ones before it are its peers. */
+    size_t others = 0;
+    for (size_t i = 0; i < options->member_count; i++) {
+        const zab_member *member = &options->members[i];
+        size_t at = member->id == options->id ? options->member_count - 1 : others++;
+        broadcast->members[at] = *member;
+        core->peers[at] = (zab_peer){.id = member->id, .voter = !member->observer};
+        core->voters += !member->observer;
+    }
+    core->peer_count = options->member_count;
+    core->self = &core->peers[others];
+    core->roster = zab_roster_of(broadcast->members, core->peer_count);
+    core->timeout_us = (uint64_t)options->timeout_ms * 1000;
+    core->counter_max = UINT32_MAX;
+    core->found_with_majority = options->found_with_majority;
+
+    uint64_t random[2];
+    if (env->random(env->arg, random, sizeof random) != ZAB_OK) {
+        return ZAB_FAIL(why, ZAB_EIO, "the random source failed");
+    }
+    core->prng.state = random[0];
+    broadcast->outbox.origin = (zab_origin){.id = options->id, .incarnation = random[1]};
+    return ZAB_OK;
+}
+
+typedef struct loader {
+    zab_history *history;
+    zab_membership membership; /* the latest seen */
+    int error;
+} loader;
+
+static int load_head(void *arg, const zab_record *piece)
+{
+    loader *load = arg;
+    zab_origins origins;
+    load->error = zab_parse_snapshot_head(piece->bytes, &load->membership, &origins);
+    return load->error;
+}
+
+static int load_record(void *arg, const zab_record *record)
+{
+    loader *load = arg;
+    zab_batch batch;
+    zab_membership membership;
+    if (load->history->last == 0) {
+        zab_history_reset(load->history, record->previous);
+    }
+    load->error =
+        zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &membership);
+    if (load->error == ZAB_OK && record->previous != load->history->last) {
+        load->error = ZAB_ECORRUPT;
+    }
+    if (membership.ensemble != 0) {
+        load->membership = membership;
+    }
+    zab_history_end_at(load->history, record->zxid);
+    return load->error;
+}
+
+/* Storage vouches for each part; this checks that the parts fit together. */
+static bool has_hole(const zab_core *core, const zab_stored *stored)
+{
+    bool emptied = core->state.ensemble != 0 && core->state.lost == 0 && core->history.last == 0;
+    return emptied || core->history.base > stored->snapshot ||
+           core->history.last < zab_max(stored->snapshot, stored->committed);
+}
+
+static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored,
+                        const zab_membership *membership, zab_reason *why)
+{
+    zab_core *core = &broadcast->core;
+    if (membership->ensemble != 0 && membership->roster != core->roster) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "the stored data belongs to an ensemble with other member ids or roles; "
+                        "restore the earlier list of members, or start in an empty folder");
+    }
+    if (core->history.last == 0) {
+        zab_history_reset(&core->history, stored->snapshot);
+    }
+    if (!stored->damaged && has_hole(core, stored)) {
+        zab_explain(&broadcast->damage, "part of the log is missing");
+    } else if (!stored->damaged) {
+        broadcast->damage.text[0] = '\0';
+        core->ensemble = membership->ensemble;
+        core->commit = zab_max(stored->snapshot, stored->committed);
+        broadcast->saver.saved[0] = stored->snapshot;
+        broadcast->saver.newest_bytes = stored->snapshot_bytes;
+        broadcast->saver.log_bytes = stored->log_bytes;
+        broadcast->writer.noted_commit = core->commit;
+        broadcast->writer.unsealed = core->history.last > core->commit;
+        zab_cursor_seek(&broadcast->applier, stored->snapshot, stored->snapshot != 0);
+        return ZAB_OK;
+    }
+    if (core->voters == 1 && core->self->voter) {
+        return ZAB_FAIL(why, ZAB_ECORRUPT, "%s, and no other voter has a copy",
+                        broadcast->damage.text);
+    }
+    zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; this member will repair itself from a leader",
+            broadcast->damage.text);
+    zab_history_reset(&core->history, 0);
+    core->log_damaged = true;
+    return ZAB_OK;
+}
+
+static int load(zab_broadcast *broadcast, zab_reason *why)
+{
+    zab_core *core = &broadcast->core;
+    zab_stored stored = {0};
+    loader seen = {.history = &core->history};
+    int error =
+        broadcast->storage.load(broadcast->storage.self, (zab_sink){load_head, &seen},
+                                (zab_sink){load_record, &seen}, &stored, &broadcast->damage);
+    if (error != ZAB_OK && seen.error == ZAB_OK) {
+        const char *cause = broadcast->damage.text;
+        return ZAB_FAIL(why, error, "%s", cause[0] != '\0' ? cause : zab_error_text(error));
+    }
+    error = seen.error;
+    if (error == ZAB_OK && stored.state_size > 0) {
+        error = zab_parse_state((zab_bytes){stored.state, stored.state_size}, &core->state);
+    }
+    if (error != ZAB_OK) {
+        return ZAB_FAIL(why, error, "the stored data %s",
+                        error == ZAB_EUNSUPPORTED ? "was written by a later release of libzab"
+                                                  : "is not in libzab's format");
+    }
+    error = adopt_stored(broadcast, &stored, &seen.membership, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    broadcast->now_us = zab_now_us(&broadcast->env);
+    zab_core_start(core, stored.state_size > 0, broadcast->now_us);
+    zab_driver_act(broadcast);
+    return broadcast->error == ZAB_OK ? ZAB_OK
+                                      : ZAB_FAIL(why, broadcast->error, "%s", broadcast->why.text);
+}
+
+static int link_peers(zab_broadcast *broadcast, zab_reason *why)
+{
+    const zab_transport *transport = &broadcast->transport;
+    if (transport->set_peers == NULL) {
+        return ZAB_OK;
+    }
+    int error =
+        transport->set_peers(transport->self, broadcast->members, broadcast->core.peer_count - 1);
+    return error == ZAB_OK ? ZAB_OK
+                           : ZAB_FAIL(why, error, "the transport refused the members: %s",
+                                      zab_error_text(error));
+}
+
+static void destroy(zab_broadcast *broadcast)
+{
+    zab_env env = broadcast->env;
+    close_vtables(broadcast); /* first: storage may still be using the buffers below */
+    zab_writer_free(broadcast);
+    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
+        zab_buf_free(&broadcast->feeds[i].cursor.fetched);
+    }
+    zab_buf_free(&broadcast->applier.fetched);
+    zab_buf_free(&broadcast->saver.head);
+    zab_buf_free(&broadcast->saver.piece);
+    zab_buf_free(&broadcast->core.actions);
+    zab_buf_free(&broadcast->core.history.ends);
+    pthread_mutex_destroy(&broadcast->shared.lock);
+    zab_free(&env, broadcast->feeds);
+    zab_free(&env, broadcast->members);
+    zab_free(&env, broadcast);
+}
+
+int zab_broadcast_open(const zab_broadcast_options *options, zab_broadcast **broadcast,
+                       zab_reason *why)
+{
+    zab_broadcast draft = {0};
+    *broadcast = NULL;
+    int error = copy_options(&draft, options, why);
+    zab_broadcast *opened = error == ZAB_OK ? zab_alloc(&draft.env, sizeof draft) : NULL;
+    if (opened == NULL) {
+        close_vtables(&draft);
+        return error != ZAB_OK ? error : ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    *opened = draft;
+    error = set_up(opened, why);
+    error = error == ZAB_OK ? load(opened, why) : error;
+    error = error == ZAB_OK ? link_peers(opened, why) : error;
+    if (error != ZAB_OK) {
+        destroy(opened);
+        return error;
+    }
+    opened->wait_log_due_us = ZAB_NEVER;
+    zab_status_publish(opened);
+    *broadcast = opened;
+    return ZAB_OK;
+}
+
+int zab_broadcast_close(zab_broadcast *broadcast)
+{
+    if (broadcast == NULL) {
+        return ZAB_OK;
+    }
+    if (!zab_driver_enter(broadcast)) {
+        return ZAB_EDEADLOCK;
+    }
+    zab_outbox_close(broadcast);
+    destroy(broadcast);
+    return ZAB_OK;
+}

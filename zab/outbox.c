@@ -1,0 +1,343 @@
+/* What the host submits: proposals, notes and barriers. Any thread adds to `shared`; the driving
+ * thread moves that to the outbox, sends it to the leader, and sends it again to the next. */
+#include "zab/driver.h"
+
+enum { BATCH_BYTES = 64 << 10, BATCH_COUNT_MAX = 1024 };
+
+typedef struct barrier {
+    zab_link link;
+    zab_waiter waiter;
+    uint64_t number;
+    zab_zxid zxid; /* to apply first, once confirmed */
+} barrier;
+
+/* Ends a submission that began by taking the lock. */
+static int unlock_and_wake(zab_broadcast *broadcast, int error)
+{
+    bool wake = error == ZAB_OK && !broadcast->shared.submitted && !broadcast->shared.processing;
+    broadcast->shared.submitted |= error == ZAB_OK;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    if (wake && broadcast->options.wake != NULL) {
+        broadcast->options.wake(broadcast->options.arg);
+    }
+    return error;
+}
+
+static int check_payload(const void *data, size_t size)
+{
+    if (data == NULL && size > 0) {
+        return ZAB_EINVAL;
+    }
+    return size > ZAB_PAYLOAD_MAX ? ZAB_ETOOBIG : ZAB_OK;
+}
+
+static void free_batch(zab_broadcast *broadcast, zab_open_batch *batch)
+{
+    zab_buf_free(&batch->bytes);
+    zab_buf_free(&batch->waiters);
+    zab_free(&broadcast->env, batch);
+}
+
+static bool add_to_batch(zab_open_batch *batch, zab_bytes payload, zab_waiter waiter)
+{
+    size_t head_bytes = batch->head.count == 0 ? ZAB_BATCH_HEAD_BYTES : 0;
+    if (!zab_buf_reserve(&batch->bytes, head_bytes + sizeof(uint32_t) + payload.size) ||
+        !zab_buf_reserve(&batch->waiters, sizeof waiter)) {
+        batch->bytes.failed = batch->waiters.failed = false;
+        return false;
+    }
+    batch->bytes.size += head_bytes; /* written when the batch is sealed */
+    zab_put_bytes(&batch->bytes, payload.data, payload.size);
+    zab_put_raw(&batch->waiters, &waiter, sizeof waiter);
+    batch->head.count++;
+    batch->payload_bytes += payload.size;
+    return true;
+}
+
+static int add_proposal(zab_broadcast *broadcast, zab_bytes payload, uint32_t epoch,
+                        zab_waiter waiter)
+{
+    if (broadcast->shared.closed) {
+        return ZAB_ECLOSED;
+    }
+    if (broadcast->shared.open_count >= ZAB_OPEN_COUNT_MAX ||
+        broadcast->shared.open_bytes + payload.size > ZAB_OPEN_BYTES_MAX) {
+        return ZAB_EBUSY;
+    }
+    zab_open_batch *batch = ZAB_ITEM(broadcast->shared.batches.last, zab_open_batch, link);
+    bool fresh = batch == NULL || batch->head.epoch != epoch ||
+                 batch->head.count == BATCH_COUNT_MAX ||
+                 batch->bytes.size + payload.size > BATCH_BYTES;
+    if (fresh) {
+        batch = zab_alloc(&broadcast->env, sizeof *batch);
+        if (batch == NULL) {
+            return ZAB_ENOMEM;
+        }
+        *batch = (zab_open_batch){
+            .head.epoch = epoch, .bytes.env = &broadcast->env, .waiters.env = &broadcast->env};
+    }
+    if (!add_to_batch(batch, payload, waiter)) {
+        if (fresh) {
+            free_batch(broadcast, batch);
+        }
+        return ZAB_ENOMEM;
+    }
+    if (fresh) {
+        zab_list_append(&broadcast->shared.batches, &batch->link);
+    }
+    broadcast->shared.open_count++;
+    broadcast->shared.open_bytes += payload.size;
+    return ZAB_OK;
+}
+
+int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t size, uint32_t epoch,
+                          zab_broadcast_done_fn *done, void *arg)
+{
+    int error = check_payload(data, size);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    pthread_mutex_lock(&broadcast->shared.lock);
+    error = add_proposal(broadcast, (zab_bytes){data, size}, epoch, (zab_waiter){done, arg});
+    return unlock_and_wake(broadcast, error);
+}
+
+static int add_barrier(zab_broadcast *broadcast, zab_waiter waiter)
+{
+    if (broadcast->shared.closed) {
+        return ZAB_ECLOSED;
+    }
+    if (broadcast->shared.barrier_count >= ZAB_OPEN_COUNT_MAX) {
+        return ZAB_EBUSY;
+    }
+    barrier *added = zab_alloc(&broadcast->env, sizeof *added);
+    if (added == NULL) {
+        return ZAB_ENOMEM;
+    }
+    *added = (barrier){.waiter = waiter, .number = ++broadcast->shared.barrier_number};
+    zab_list_append(&broadcast->shared.barriers, &added->link);
+    broadcast->shared.barrier_count++;
+    return ZAB_OK;
+}
+
+int zab_broadcast_barrier(zab_broadcast *broadcast, zab_broadcast_done_fn *done, void *arg)
+{
+    if (done == NULL) {
+        return ZAB_EINVAL;
+    }
+    pthread_mutex_lock(&broadcast->shared.lock);
+    return unlock_and_wake(broadcast, add_barrier(broadcast, (zab_waiter){done, arg}));
+}
+
+static int add_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
+{
+    zab_buf *notes = &broadcast->shared.notes;
+    const zab_summary *summary = &broadcast->shared.summary;
+    if (broadcast->shared.closed) {
+        return ZAB_ECLOSED;
+    }
+    if (summary->leader == 0) {
+        return ZAB_EUNAVAILABLE;
+    }
+    if (to != 0 && (summary->role != ZAB_LEADING || zab_core_peer(&broadcast->core, to) == NULL)) {
+        return ZAB_EINVAL;
+    }
+    size_t size = notes->size;
+    if (size + payload.size > ZAB_OPEN_BYTES_MAX) {
+        return ZAB_EBUSY;
+    }
+    zab_put_u32(notes, to);
+    zab_put_bytes(notes, payload.data, payload.size);
+    if (notes->failed) {
+        zab_buf_rewind(notes, size);
+        return ZAB_ENOMEM;
+    }
+    return ZAB_OK;
+}
+
+int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data, size_t size)
+{
+    int error = check_payload(data, size);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    pthread_mutex_lock(&broadcast->shared.lock);
+    return unlock_and_wake(broadcast, add_note(broadcast, to, (zab_bytes){data, size}));
+}
+
+/* Takes everything at one instant, so that a barrier never overtakes what came before it. */
+static zab_buf collect(zab_broadcast *broadcast)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    pthread_mutex_lock(&broadcast->shared.lock);
+    zab_list batches = broadcast->shared.batches;
+    zab_list barriers = broadcast->shared.barriers;
+    zab_buf notes = broadcast->shared.notes;
+    broadcast->shared.batches = broadcast->shared.barriers = (zab_list){0};
+    broadcast->shared.notes = (zab_buf){.env = &broadcast->env};
+    broadcast->shared.submitted = false;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+
+    zab_link *link;
+    while ((link = zab_list_shift(&batches)) != NULL) {
+        zab_open_batch *batch = ZAB_ITEM(link, zab_open_batch, link);
+        zab_buf head = zab_buf_over(batch->bytes.data, ZAB_BATCH_HEAD_BYTES);
+        outbox->origin.sequence++;
+        batch->head.origin = outbox->origin;
+        zab_put_batch_head(&head, &batch->head);
+        zab_list_append(&outbox->batches, link);
+        outbox->unsent = outbox->unsent != NULL ? outbox->unsent : link;
+    }
+    while ((link = zab_list_shift(&barriers)) != NULL) {
+        zab_list_append(&outbox->barriers, link);
+        outbox->unconfirmed = outbox->unconfirmed != NULL ? outbox->unconfirmed : link;
+    }
+    return notes;
+}
+
+static void tell_leader(zab_broadcast *broadcast, const zab_message *message, uint32_t count)
+{
+    zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_MESSAGE,
+                                            .peer = broadcast->core.self,
+                                            .message = message,
+                                            .count = count});
+}
+
+static void send_notes(zab_broadcast *broadcast, zab_bytes notes)
+{
+    zab_core *core = &broadcast->core;
+    zab_reader reader = zab_reader_of(notes);
+    while (reader.left > 0 && zab_driver_has_leader(broadcast)) {
+        const zab_peer *peer = zab_core_peer(core, zab_get_u32(&reader));
+        zab_message note = {
+            .type = ZAB_MSG_NOTE, .epoch = core->state.promised, .payload = zab_get_bytes(&reader)};
+        if (peer == NULL || (peer == core->self && core->leader == core->self)) {
+            tell_leader(broadcast, &note, 0);
+        } else if (peer->progress.attached) {
+            zab_driver_send(broadcast, peer, &note);
+        }
+    }
+}
+
+void zab_outbox_pump(zab_broadcast *broadcast)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    zab_buf notes = collect(broadcast);
+    while (outbox->unsent != NULL && zab_driver_has_leader(broadcast)) {
+        zab_open_batch *batch = ZAB_ITEM(outbox->unsent, zab_open_batch, link);
+        zab_message forward = {.type = ZAB_MSG_FORWARD, .payload = zab_buf_bytes(&batch->bytes)};
+        outbox->unsent = outbox->unsent->next;
+        batch->sent = true;
+        tell_leader(broadcast, &forward, batch->head.count);
+    }
+    send_notes(broadcast, zab_buf_bytes(&notes));
+    zab_buf_free(&notes);
+
+    /* One request stands for all the barriers so far; later ones share the next. */
+    if (outbox->unconfirmed != NULL && !outbox->asking && zab_driver_has_leader(broadcast)) {
+        uint64_t number = ZAB_ITEM(outbox->barriers.last, barrier, link)->number;
+        outbox->asking = true;
+        tell_leader(broadcast, &(zab_message){.type = ZAB_MSG_BARRIER, .number = number}, 0);
+    }
+}
+
+void zab_outbox_rewind(zab_outbox *outbox)
+{
+    outbox->unsent = outbox->batches.first;
+    outbox->asking = false;
+}
+
+zab_open_batch *zab_outbox_take(zab_broadcast *broadcast, const zab_origin *origin)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    zab_open_batch *batch = ZAB_ITEM(outbox->batches.first, zab_open_batch, link);
+    if (batch == NULL || origin->id != outbox->origin.id ||
+        origin->incarnation != outbox->origin.incarnation ||
+        origin->sequence < batch->head.origin.sequence) {
+        return NULL;
+    }
+    if (outbox->unsent == &batch->link) {
+        outbox->unsent = batch->link.next;
+    }
+    zab_list_remove(&outbox->batches, &batch->link);
+    /* Before the callbacks, so that they find room to propose again. */
+    pthread_mutex_lock(&broadcast->shared.lock);
+    broadcast->shared.open_count -= batch->head.count;
+    broadcast->shared.open_bytes -= batch->payload_bytes;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    return batch;
+}
+
+zab_waiter zab_outbox_waiter(const zab_open_batch *batch, uint32_t index)
+{
+    zab_waiter waiter = {NULL, NULL};
+    if (batch != NULL && index < batch->head.count) {
+        memcpy(&waiter, batch->waiters.data + index * sizeof waiter, sizeof waiter);
+    }
+    return waiter;
+}
+
+void zab_outbox_finish(zab_broadcast *broadcast, zab_open_batch *batch, uint32_t first, int error)
+{
+    if (batch == NULL) {
+        return;
+    }
+    for (uint32_t i = first; i < batch->head.count; i++) {
+        zab_waiter waiter = zab_outbox_waiter(batch, i);
+        if (waiter.done != NULL) {
+            waiter.done(waiter.arg, error, 0);
+        }
+    }
+    free_batch(broadcast, batch);
+}
+
+void zab_outbox_confirm(zab_broadcast *broadcast, uint64_t number, zab_zxid zxid)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    barrier *next;
+    while ((next = ZAB_ITEM(outbox->unconfirmed, barrier, link)) != NULL &&
+           next->number <= number) {
+        next->zxid = zxid;
+        outbox->unconfirmed = next->link.next;
+    }
+    outbox->asking = false;
+    broadcast->again = true;
+}
+
+static void finish_first_barrier(zab_broadcast *broadcast, int error, zab_zxid zxid)
+{
+    barrier *first = ZAB_ITEM(zab_list_shift(&broadcast->outbox.barriers), barrier, link);
+    zab_waiter waiter = first->waiter;
+    zab_free(&broadcast->env, first);
+    pthread_mutex_lock(&broadcast->shared.lock);
+    broadcast->shared.barrier_count--;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    waiter.done(waiter.arg, error, zxid);
+}
+
+void zab_outbox_pass_barriers(zab_broadcast *broadcast)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    while (outbox->barriers.first != outbox->unconfirmed && !broadcast->applier.in_snapshot &&
+           ZAB_ITEM(outbox->barriers.first, barrier, link)->zxid <= broadcast->applied) {
+        finish_first_barrier(broadcast, ZAB_OK, broadcast->applied);
+    }
+}
+
+void zab_outbox_close(zab_broadcast *broadcast)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    pthread_mutex_lock(&broadcast->shared.lock);
+    broadcast->shared.closed = true;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    zab_buf notes = collect(broadcast);
+    zab_buf_free(&notes);
+    zab_open_batch *batch;
+    while ((batch = zab_outbox_take(broadcast, &outbox->origin)) != NULL) {
+        zab_outbox_finish(broadcast, batch, 0, batch->sent ? ZAB_EUNKNOWN : ZAB_ECLOSED);
+    }
+    outbox->unconfirmed = NULL;
+    while (outbox->barriers.first != NULL) {
+        finish_first_barrier(broadcast, ZAB_ECLOSED, 0);
+    }
+}

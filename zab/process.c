@@ -1,0 +1,279 @@
+/* One turn of a replica: inputs to the core, its actions to the vtables, commits to the machine. */
+#include "zab/driver.h"
+
+#include <inttypes.h>
+
+enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20 };
+
+void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
+{
+    if (broadcast->error != ZAB_OK) {
+        return;
+    }
+    uint8_t memory[ZAB_MESSAGE_HEAD_MAX];
+    zab_buf head = zab_buf_over(memory, sizeof memory);
+    zab_message_put_head(&head, message);
+    zab_bytes parts[] = {zab_buf_bytes(&head), message->payload};
+    broadcast->transport.send(broadcast->transport.self, peer->id, parts,
+                              message->payload.size > 0 ? 2 : 1);
+    broadcast->unflushed = true;
+}
+
+void zab_driver_submit(zab_broadcast *broadcast, zab_job *job)
+{
+    job->busy = true; /* for good, if the replica has halted */
+    if (broadcast->error == ZAB_OK) {
+        broadcast->storage.submit(broadcast->storage.self, &job->request);
+    }
+}
+
+static void perform(zab_broadcast *broadcast, const zab_action *action)
+{
+    const zab_message *message = &action->message;
+    switch (action->type) {
+    case ZAB_DO_SEND:
+        zab_driver_send(broadcast, action->peer, message);
+        break;
+    case ZAB_DO_RESET:
+        broadcast->transport.reset(broadcast->transport.self, action->peer->id);
+        break;
+    case ZAB_DO_FEED:
+        zab_feed_start(broadcast, action);
+        break;
+    case ZAB_DO_STOP_FEED:
+        zab_feed_stop(broadcast, action->peer);
+        break;
+    case ZAB_DO_DELIVER:
+        if (broadcast->machine.message != NULL) {
+            broadcast->machine.message(broadcast->machine.arg, action->peer->id,
+                                       message->payload.data, message->payload.size);
+            broadcast->again = true;
+        }
+        break;
+    case ZAB_DO_CONFIRM:
+        zab_outbox_confirm(broadcast, message->number, message->zxid);
+        break;
+    default:
+        zab_writer_add(broadcast, action);
+        break;
+    }
+}
+
+void zab_driver_act(zab_broadcast *broadcast)
+{
+    const zab_core *core = &broadcast->core;
+    if (core->error != ZAB_OK) {
+        zab_driver_halt(broadcast, core->error, "%s", core->cause);
+    }
+    const zab_action *actions = (const void *)core->actions.data;
+    for (size_t i = 0; i < core->actions.size / sizeof *actions && broadcast->error == ZAB_OK;
+         i++) {
+        perform(broadcast, &actions[i]);
+    }
+}
+
+void zab_driver_step(zab_broadcast *broadcast, const zab_input *input)
+{
+    if (broadcast->error == ZAB_OK) {
+        zab_core_step(&broadcast->core, input, broadcast->now_us);
+        zab_driver_act(broadcast);
+        zab_status_update(broadcast);
+    }
+}
+
+static bool take_completions(zab_broadcast *broadcast)
+{
+    bool any = false;
+    zab_storage_request *request;
+    while (broadcast->error == ZAB_OK &&
+           (request = broadcast->storage.next(broadcast->storage.self)) != NULL) {
+        zab_job *job = (zab_job *)request;
+        any = true;
+        if (request->error == ZAB_OK) {
+            job->busy = false;
+            job->done(broadcast, job);
+        } else {
+            const char *why = request->why.text;
+            zab_driver_halt(broadcast, request->error, "storage failed: %s",
+                            why[0] != '\0' ? why : zab_error_text(request->error));
+        }
+    }
+    return any;
+}
+
+/* Checks what the core does not look into, so that nothing unreadable enters the log. */
+static bool payload_is_sound(const zab_peer *peer, const zab_message *message, uint32_t *count)
+{
+    zab_batch batch;
+    zab_membership membership;
+    switch (message->type) {
+    case ZAB_MSG_FORWARD:
+        if (zab_parse_batch(message->payload, &batch) != ZAB_OK) {
+            return false;
+        }
+        *count = batch.count;
+        return batch.origin.id == peer->id;
+    case ZAB_MSG_PROPOSE:
+        return zab_parse_record(message->zxid, message->previous, message->payload, &batch,
+                                &membership) == ZAB_OK;
+    default:
+        return message->payload.size <= ZAB_PAYLOAD_MAX;
+    }
+}
+
+static void take_message(zab_broadcast *broadcast, zab_peer *peer, zab_bytes bytes)
+{
+    zab_message message;
+    zab_input input = {.type = ZAB_IN_MESSAGE, .peer = peer, .message = &message};
+    if (!zab_message_parse(bytes, &message) || !payload_is_sound(peer, &message, &input.count)) {
+        input.type = ZAB_IN_DROP;
+    }
+    bool was_foreign = peer->foreign;
+    zab_driver_step(broadcast, &input);
+    if (peer->foreign && !was_foreign) {
+        bool same_roster = peer->advert.roster == broadcast->core.roster;
+        zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s", peer->id,
+                same_roster ? "its data belongs to another ensemble"
+                            : "its list of members differs from this one's");
+    }
+}
+
+/* Returns whether it stopped with events possibly left. */
+static bool take_link_events(zab_broadcast *broadcast)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < TURN_EVENTS && bytes < TURN_EVENT_BYTES; i++) {
+        zab_link_event event = {0};
+        if (broadcast->transport.next == NULL ||
+            !broadcast->transport.next(broadcast->transport.self, &event)) {
+            return false;
+        }
+        zab_peer *peer = zab_core_peer(&broadcast->core, event.peer);
+        if (peer == NULL || peer == broadcast->core.self) {
+            continue;
+        }
+        if (event.type == ZAB_LINK_MESSAGE) {
+            bytes += event.message.size;
+            take_message(broadcast, peer, event.message);
+        } else {
+            zab_input_type type = event.type == ZAB_LINK_UP ? ZAB_IN_LINK_UP : ZAB_IN_LINK_DOWN;
+            zab_driver_step(broadcast, &(zab_input){.type = type, .peer = peer});
+        }
+    }
+    return true;
+}
+
+/* The leader's own write starts before it sends, so that the two overlap. */
+static void push_output(zab_broadcast *broadcast)
+{
+    zab_outbox_pump(broadcast);
+    zab_writer_pump(broadcast);
+    zab_feed_pump(broadcast);
+    if (broadcast->unflushed && broadcast->transport.flush != NULL) {
+        broadcast->transport.flush(broadcast->transport.self);
+    }
+    broadcast->unflushed = false;
+}
+
+static uint64_t tick_machine(zab_broadcast *broadcast)
+{
+    const zab_machine *machine = &broadcast->machine;
+    return machine->tick != NULL ? machine->tick(machine->arg, zab_now_us(&broadcast->env))
+                                 : ZAB_NEVER;
+}
+
+static uint64_t run_turn(zab_broadcast *broadcast)
+{
+    zab_status_update(broadcast);
+    /* Input comes before the timers, so that a pause here is not blamed on a peer or the disk. */
+    bool more = take_link_events(broadcast);
+    take_completions(broadcast);
+    if (broadcast->now_us >= zab_core_deadline(&broadcast->core)) {
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_TICK});
+    }
+    push_output(broadcast);
+
+    broadcast->again = more;
+    zab_apply_pump(broadcast);
+    if (broadcast->error != ZAB_OK) {
+        return 0;
+    }
+    zab_outbox_pass_barriers(broadcast);
+    zab_saver_pump(broadcast);
+    uint64_t deadline = tick_machine(broadcast);
+    push_output(broadcast);
+
+    /* A storage may complete a request as it is submitted, and wake nobody. */
+    broadcast->again |= take_completions(broadcast);
+    zab_tail_trim(&broadcast->tail, broadcast->core.durable,
+                  zab_min(broadcast->applier.position, zab_feed_floor(broadcast)));
+    deadline = zab_min(deadline, zab_core_deadline(&broadcast->core));
+    deadline = zab_min(deadline, zab_writer_deadline(broadcast));
+    deadline = zab_min(deadline, zab_status_publish(broadcast));
+    return broadcast->again ? 0 : deadline;
+}
+
+/* The links close, so that the others elect a leader at once. */
+static uint64_t run_halted_turn(zab_broadcast *broadcast)
+{
+    if (!broadcast->wound_down) {
+        broadcast->wound_down = true;
+        if (broadcast->transport.set_peers != NULL) {
+            (void)broadcast->transport.set_peers(broadcast->transport.self, NULL, 0);
+        }
+        zab_status_update(broadcast);
+        zab_outbox_close(broadcast);
+    }
+    bool more = take_link_events(broadcast);
+    uint64_t deadline = tick_machine(broadcast);
+    return more ? 0 : deadline;
+}
+
+uint64_t zab_broadcast_process(zab_broadcast *broadcast)
+{
+    if (!zab_driver_enter(broadcast)) {
+        return 0;
+    }
+    broadcast->now_us = zab_now_us(&broadcast->env);
+    uint64_t deadline = broadcast->error == ZAB_OK ? run_turn(broadcast) : 0;
+    if (broadcast->error != ZAB_OK) {
+        deadline = run_halted_turn(broadcast);
+    }
+    pthread_mutex_lock(&broadcast->shared.lock);
+    broadcast->shared.processing = false;
+    bool wanted = broadcast->shared.woken || broadcast->shared.submitted;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    return wanted ? 0 : deadline;
+}
+
+bool zab_driver_enter(zab_broadcast *broadcast)
+{
+    pthread_mutex_lock(&broadcast->shared.lock);
+    bool entered = !broadcast->shared.processing;
+    if (entered) {
+        broadcast->shared.processing = true;
+        broadcast->shared.woken = false;
+        broadcast->shared.driver = pthread_self();
+    }
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    return entered;
+}
+
+void zab_broadcast_wake(zab_broadcast *broadcast)
+{
+    pthread_mutex_lock(&broadcast->shared.lock);
+    bool wake = !broadcast->shared.woken && !broadcast->shared.processing;
+    broadcast->shared.woken = true;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    if (wake && broadcast->options.wake != NULL) {
+        broadcast->options.wake(broadcast->options.arg);
+    }
+}
+
+bool zab_broadcast_is_driver(zab_broadcast *broadcast)
+{
+    pthread_mutex_lock(&broadcast->shared.lock);
+    bool is_driver = pthread_equal(broadcast->shared.driver, pthread_self()) != 0;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    return is_driver;
+}

@@ -1,0 +1,174 @@
+/* What the host is told: the role, the reason for having none, and a halt. */
+#include "zab/driver.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *zab_role_name(zab_role role)
+{
+    static const char *const names[] = {"looking", "following", "observing", "leading", "halted"};
+    return (size_t)role < ZAB_COUNT_OF(names) ? names[role] : "unknown";
+}
+
+void zab_driver_halt(zab_broadcast *broadcast, int error, const char *format, ...)
+{
+    if (broadcast->error != ZAB_OK) {
+        return;
+    }
+    zab_reason cause;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(cause.text, sizeof cause.text, format, arguments);
+    va_end(arguments);
+    zab_explain(&broadcast->why, "%s", cause.text);
+    broadcast->error = error;
+}
+
+void zab_driver_out_of_memory(zab_broadcast *broadcast)
+{
+    zab_driver_halt(broadcast, ZAB_ENOMEM, "out of memory");
+}
+
+static zab_wait find_wait(const zab_core *core)
+{
+    zab_wait wait = {ZAB_WAIT_QUORUM, 0};
+    if (core->self->advert.stalled) {
+        wait.kind = ZAB_WAIT_DISK;
+    } else if (core->leader != NULL) {
+        wait.kind = ZAB_WAIT_SYNC;
+    } else if ((core->state.lost & ZAB_LOST_LOG) != 0) {
+        wait.kind = ZAB_WAIT_REPAIR;
+    } else if (core->state.lost != 0 && core->self->voter) {
+        wait.kind = ZAB_WAIT_FOUNDERS;
+    }
+    for (size_t i = 0; i < core->peer_count && wait.kind != ZAB_WAIT_SYNC; i++) {
+        const zab_peer *peer = &core->peers[i];
+        bool helps = wait.kind == ZAB_WAIT_FOUNDERS ? peer->known : zab_peer_counts(peer);
+        if (peer->voter && peer != core->self && !helps) {
+            wait.missing |= 1U << i;
+        }
+    }
+    return wait;
+}
+
+static void explain_wait(const zab_broadcast *broadcast, zab_wait wait, zab_reason *why)
+{
+    static const char *const words[] = {
+        [ZAB_WAIT_NOTHING] = "",
+        [ZAB_WAIT_QUORUM] = "waiting for a quorum",
+        [ZAB_WAIT_FOUNDERS] = "no data yet: waiting for a leader, or for every voter to found the "
+                              "ensemble",
+        [ZAB_WAIT_REPAIR] = "waiting for a leader to repair from",
+        [ZAB_WAIT_DISK] = "waiting for the disk, which has stalled",
+        [ZAB_WAIT_SYNC] = "synchronising with a leader",
+    };
+    zab_explain(why, "%s", words[wait.kind]);
+    const char *separator = "; voters absent or recovering: ";
+    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
+        if ((wait.missing >> i & 1) != 0) {
+            zab_explain(why, "%s%s%" PRIu32, why->text, separator, broadcast->members[i].id);
+            separator = ", ";
+        }
+    }
+    if (wait.kind == ZAB_WAIT_REPAIR && broadcast->damage.text[0] != '\0') {
+        zab_explain(why, "%s; %s", why->text, broadcast->damage.text);
+    }
+}
+
+static zab_role find_role(const zab_broadcast *broadcast)
+{
+    const zab_core *core = &broadcast->core;
+    if (broadcast->error != ZAB_OK) {
+        return ZAB_HALTED;
+    }
+    if (broadcast->applied < core->ready || broadcast->applier.in_snapshot) {
+        return ZAB_LOOKING;
+    }
+    if (core->phase == ZAB_PHASE_FOLLOWER) {
+        return core->self->voter ? ZAB_FOLLOWING : ZAB_OBSERVING;
+    }
+    return core->phase == ZAB_PHASE_LEADER ? ZAB_LEADING : ZAB_LOOKING;
+}
+
+static void share_summary(zab_broadcast *broadcast, zab_role role)
+{
+    const zab_core *core = &broadcast->core;
+    bool led = role != ZAB_LOOKING && role != ZAB_HALTED;
+    broadcast->summary = (zab_summary){
+        .role = role,
+        .leader = led ? core->leader->id : 0,
+        .epoch = led ? core->state.promised : 0,
+        .recovering = core->state.lost != 0,
+        .applied = broadcast->applied,
+        .committed = core->commit,
+        .logged = core->history.last,
+        .wait = role == ZAB_LOOKING ? find_wait(core) : (zab_wait){ZAB_WAIT_NOTHING, 0},
+    };
+    pthread_mutex_lock(&broadcast->shared.lock);
+    broadcast->shared.summary = broadcast->summary;
+    broadcast->shared.closed |= role == ZAB_HALTED;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+}
+
+/* A step never leads from one established role straight to another, so the role tells it all. */
+void zab_status_update(zab_broadcast *broadcast)
+{
+    zab_role role = find_role(broadcast);
+    if (broadcast->announced && role == broadcast->summary.role) {
+        return;
+    }
+    broadcast->announced = broadcast->again = true;
+    broadcast->logged_wait = (zab_wait){ZAB_WAIT_NOTHING, 0};
+    broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.timeout_us;
+    share_summary(broadcast, role);
+    zab_outbox_rewind(&broadcast->outbox);
+    if (broadcast->options.on_status != NULL) {
+        zab_status status;
+        zab_broadcast_status(broadcast, &status);
+        broadcast->options.on_status(broadcast->options.arg, &status);
+    }
+}
+
+uint64_t zab_status_publish(zab_broadcast *broadcast)
+{
+    share_summary(broadcast, broadcast->summary.role);
+    zab_wait wait = broadcast->summary.wait;
+    if (wait.kind == broadcast->logged_wait.kind &&
+        wait.missing == broadcast->logged_wait.missing) {
+        return ZAB_NEVER;
+    }
+    if (broadcast->now_us < broadcast->wait_log_due_us) {
+        return broadcast->wait_log_due_us; /* an ordinary election is not worth a line */
+    }
+    zab_reason why;
+    explain_wait(broadcast, wait, &why);
+    zab_log(&broadcast->env, ZAB_LOG_WARNING, "%s", why.text);
+    broadcast->logged_wait = wait;
+    broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.timeout_us;
+    return ZAB_NEVER;
+}
+
+void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
+{
+    pthread_mutex_lock(&broadcast->shared.lock);
+    zab_summary summary = broadcast->shared.summary;
+    pthread_mutex_unlock(&broadcast->shared.lock);
+    *status = (zab_status){
+        .id = broadcast->options.id,
+        .role = summary.role,
+        .leader = summary.leader,
+        .epoch = summary.epoch,
+        .voters = broadcast->core.voters,
+        .recovering = summary.recovering,
+        .applied = summary.applied,
+        .committed = summary.committed,
+        .logged = summary.logged,
+    };
+    if (summary.role == ZAB_HALTED) { /* these two never change again */
+        status->error = broadcast->error;
+        status->why = broadcast->why;
+    } else if (summary.role == ZAB_LOOKING) {
+        explain_wait(broadcast, summary.wait, &status->why);
+    }
+}
