@@ -57,8 +57,7 @@ static void explain_wait(const zab_broadcast *broadcast, zab_wait wait, zab_reas
     static const char *const words[] = {
         [ZAB_WAIT_NOTHING] = "",
         [ZAB_WAIT_QUORUM] = "waiting for a quorum",
-        [ZAB_WAIT_FOUNDERS] = "no data yet: waiting for a leader, or for every voter to found the "
-                              "ensemble",
+        [ZAB_WAIT_FOUNDERS] = "no data yet: waiting for a leader, or for all voters to meet",
         [ZAB_WAIT_REPAIR] = "waiting for a leader to repair from",
         [ZAB_WAIT_DISK] = "waiting for the disk, which has stalled",
         [ZAB_WAIT_SYNC] = "synchronising with a leader",
