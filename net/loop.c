@@ -100,7 +100,7 @@ int zab_loop_watch(zab_loop *loop, zab_handler *handler, uint32_t events)
     return ZAB_OK;
 }
 
-void zab_loop_drop(zab_loop *loop, zab_handler *handler)
+int zab_loop_release(zab_loop *loop, zab_handler *handler)
 {
     if (handler->added) {
         /* Closing alone would not remove it while a forked child holds a copy. */
@@ -112,9 +112,15 @@ void zab_loop_drop(zab_loop *loop, zab_handler *handler)
             }
         }
     }
+    int fd = handler->fd;
+    handler->fd = -1;
+    return fd;
+}
+
+void zab_loop_drop(zab_loop *loop, zab_handler *handler)
+{
     if (handler->fd >= 0) {
-        close(handler->fd);
-        handler->fd = -1;
+        close(zab_loop_release(loop, handler));
     }
 }
 

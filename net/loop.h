@@ -47,6 +47,8 @@ int zab_loop_watch(zab_loop *loop, zab_handler *handler, uint32_t events);
 /* Removes the handler, if added, and closes its descriptor, leaving -1. The handler may be freed at
  * once, even while events are being dispatched. */
 void zab_loop_drop(zab_loop *loop, zab_handler *handler);
+/* The same, but returns the descriptor instead of closing it. */
+int zab_loop_release(zab_loop *loop, zab_handler *handler);
 
 /* `work` returns its next deadline. */
 void zab_loop_set_work(zab_loop *loop, uint64_t (*work)(void *arg), void *arg);

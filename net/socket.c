@@ -4,15 +4,17 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { ACCEPTS_PER_TURN = 16, ACCEPT_RETRY_US = 100000 };
 
-typedef union any_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} any_address;
+zab_socket_address zab_socket_address_of(const struct addrinfo *found)
+{
+    zab_socket_address address = {.v6 = {0}};
+    memcpy(&address, found->ai_addr, zab_min(found->ai_addrlen, sizeof address));
+    return address;
+}
 
 int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses)
 {
@@ -30,13 +32,13 @@ static void set_option(int fd, int level, int name, int value)
 
 /* Accepted sockets inherit the options. A dialling one has SO_REUSEADDR so that the port it happens
  * to get cannot keep a member on the same machine from starting. */
-static int open_socket(const struct addrinfo *address)
+static int open_socket(int family)
 {
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd >= 0) {
         set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-        if (address->ai_family == AF_INET6) {
+        if (family == AF_INET6) {
             set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
         }
     }
@@ -53,7 +55,7 @@ static int give_up(int fd)
 
 static int listen_at(const struct addrinfo *address)
 {
-    int fd = open_socket(address);
+    int fd = open_socket(address->ai_family);
     if (fd >= 0 &&
         (bind(fd, address->ai_addr, address->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0)) {
         return give_up(fd);
@@ -90,17 +92,16 @@ int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why)
     return number == EADDRINUSE ? ZAB_EINUSE : ZAB_EIO;
 }
 
-int zab_socket_dial(const struct addrinfo *address)
+int zab_socket_dial(const zab_socket_address *address)
 {
-    int fd = open_socket(address);
-    if (fd >= 0 && connect(fd, address->ai_addr, address->ai_addrlen) != 0 &&
-        errno != EINPROGRESS) {
+    int fd = open_socket(address->any.sa_family);
+    if (fd >= 0 && connect(fd, &address->any, sizeof *address) != 0 && errno != EINPROGRESS) {
         return give_up(fd);
     }
     return fd;
 }
 
-static void format_address(const any_address *address, char text[INET6_ADDRSTRLEN])
+static void format_address(const zab_socket_address *address, char text[INET6_ADDRSTRLEN])
 {
     if (address->any.sa_family == AF_INET) {
         inet_ntop(AF_INET, &address->v4.sin_addr, text, INET6_ADDRSTRLEN);
@@ -145,7 +146,7 @@ static void accept_some(void *arg, uint32_t events)
     (void)events;
     zab_acceptor *acceptor = arg;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        any_address address = {.v6 = {0}};
+        zab_socket_address address = {.v6 = {0}};
         socklen_t size = sizeof address;
         int fd = accept4(acceptor->handler.fd, &address.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {

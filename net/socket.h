@@ -7,6 +7,14 @@
 
 #include <netdb.h>
 
+typedef union zab_socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} zab_socket_address;
+
+zab_socket_address zab_socket_address_of(const struct addrinfo *found);
+
 /* getaddrinfo for TCP, with its result. Blocks unless `flags` has AI_NUMERICHOST. */
 int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses);
 
@@ -16,7 +24,7 @@ int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrin
 int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why);
 
 /* Starts to connect. Returns the socket, or -1 with errno set. */
-int zab_socket_dial(const struct addrinfo *address);
+int zab_socket_dial(const zab_socket_address *address);
 
 /* Takes over `fd`. `address` is numeric, and plain IPv4 even on a dual-stack socket. */
 typedef void zab_accept_fn(void *arg, int fd, const char *address);

@@ -1,0 +1,50 @@
+/* Calls one peer again and again, with jittered back-off, until it is stopped. Each round looks the
+ * name up anew and tries its addresses in turn. */
+#ifndef NET_DIALER_H
+#define NET_DIALER_H
+
+#include "net/handshake.h"
+#include "net/lookup.h"
+#include "zab/base/prng.h"
+
+typedef enum zab_dial_stage {
+    ZAB_DIAL_STOPPED,
+    ZAB_DIAL_WAITING,
+    ZAB_DIAL_RESOLVING,
+    ZAB_DIAL_CONNECTING,
+    ZAB_DIAL_GREETING
+} zab_dial_stage;
+
+typedef struct zab_dialer {
+    const zab_identity *self;
+    uint32_t peer;
+    zab_endpoint endpoint; /* the owner sets it */
+    zab_dial_stage stage;
+    uint64_t deadline_us; /* of the stage */
+    uint64_t backoff_us;
+    uint64_t stopped_us;
+    unsigned short_links; /* in a row */
+    zab_prng jitter;
+    zab_lookup lookup;
+    zab_addresses addresses;
+    size_t tried;
+    zab_handler handler;
+    zab_handshake handshake;
+    bool outage_logged;
+    uint64_t quiet_until_us;
+} zab_dialer;
+
+/* The dialer starts stopped, and must not move. */
+void zab_dialer_init(zab_dialer *dialer, const zab_identity *self, uint32_t peer,
+                     zab_resolve_fn *resolve, uint64_t seed);
+/* Starts a stopped dialer, after a pause that grows if links keep ending soon. */
+void zab_dialer_start(zab_dialer *dialer);
+/* The peer is known to be there: a started dialer calls at once. */
+void zab_dialer_hurry(zab_dialer *dialer);
+/* May be called from `met`. */
+void zab_dialer_stop(zab_dialer *dialer);
+/* Returns the next deadline. */
+uint64_t zab_dialer_tick(zab_dialer *dialer, uint64_t now_us);
+void zab_dialer_close(zab_dialer *dialer);
+
+#endif

@@ -1,0 +1,369 @@
+/* Assembles a member from the loop, TCP, the file storage and the tree. */
+#include "net/node.h"
+
+#include "net/members.h"
+#include "net/tcp.h"
+#include "net/thread.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
+
+enum { SECRET_BYTES_MIN = 16, START_POLL_NS = 50000 };
+
+struct zab_node {
+    zab_env env;
+    zab_loop *loop;
+    zab_tree *tree;
+    zab_broadcast *broadcast;
+    zab_status_fn *on_status;
+    void *arg;
+    bool has_thread;
+    pthread_t thread;
+    atomic_bool stopping;
+    atomic_bool entered;           /* zab_process or zab_close is running */
+    zab_service *_Atomic arrivals; /* added from any thread, and not yet started */
+    zab_service *services;
+    zab_hook starter;
+};
+
+/* The options, checked, and the parts that the broadcast has not yet taken over. */
+typedef struct node_plan {
+    zab_options options;
+    zab_members members;
+    bool needs_tcp;
+    zab_endpoint own;
+    zab_transport transport;
+    zab_storage storage;
+} node_plan;
+
+static int check_secrets(const zab_options *options, zab_reason *why)
+{
+    if (options->other_secret != NULL && options->secret == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`other_secret` is set without `secret`");
+    }
+    const char *secrets[] = {options->secret, options->other_secret};
+    for (size_t i = 0; i < ZAB_COUNT_OF(secrets); i++) {
+        if (secrets[i] != NULL && strlen(secrets[i]) < SECRET_BYTES_MIN) {
+            return ZAB_FAIL(why, ZAB_EINVAL, "a secret must have at least %d bytes",
+                            SECRET_BYTES_MIN);
+        }
+    }
+    return ZAB_OK;
+}
+
+static int plan_tcp(node_plan *plan, zab_reason *why)
+{
+    const zab_options *options = &plan->options;
+    zab_endpoint endpoints[ZAB_MEMBERS_MAX];
+    int error = zab_members_endpoints(&plan->members, endpoints, why);
+    plan->needs_tcp = plan->members.count > 1;
+    if (error != ZAB_OK || !plan->needs_tcp) {
+        return error;
+    }
+    plan->own = endpoints[zab_members_find(&plan->members, options->id)];
+    for (size_t i = 0; i <= plan->members.count && options->secret == NULL; i++) {
+        const char *host = i < plan->members.count ? endpoints[i].host : options->bind_host;
+        if (host != NULL && !zab_host_is_loopback(host)) {
+            return ZAB_FAIL(why, ZAB_EINVAL,
+                            "%s is not a loopback address, so the members need a shared secret of "
+                            "at least %d bytes",
+                            host, SECRET_BYTES_MIN);
+        }
+    }
+    return ZAB_OK;
+}
+
+static int plan_members(node_plan *plan, zab_reason *why)
+{
+    zab_options *options = &plan->options;
+    if (options->members == NULL) {
+        options->id = options->id != 0 ? options->id : 1;
+        plan->members.list[plan->members.count++].id = options->id;
+        return ZAB_OK;
+    }
+    int error = zab_members_parse(options->members, &plan->members, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (zab_members_find(&plan->members, options->id) == plan->members.count) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "this member's id, %u, is not in the member list",
+                        options->id);
+    }
+    return options->transport == NULL ? plan_tcp(plan, why) : ZAB_OK;
+}
+
+static int first_error(int a, int b)
+{
+    return a != ZAB_OK ? a : b;
+}
+
+static int make_plan(node_plan *plan, const zab_options *given, zab_reason *why)
+{
+    zab_options *options = &plan->options;
+    int error = zab_options_copy(options, sizeof *options, given, "zab_options", why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    /* Both are copied whatever else is wrong, so that they can be closed. */
+    error = zab_options_copy(&plan->transport, sizeof plan->transport, options->transport,
+                             "zab_transport", why);
+    error = first_error(error, zab_options_copy(&plan->storage, sizeof plan->storage,
+                                                options->storage, "zab_storage", why));
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (options->storage == NULL && (options->folder == NULL || options->folder[0] == '\0')) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "set `folder` to where this member keeps its data");
+    }
+    error = check_secrets(options, why);
+    return error != ZAB_OK ? error : plan_members(plan, why);
+}
+
+static void wake(void *arg)
+{
+    const zab_node *node = arg;
+    zab_loop_wake(node->loop);
+}
+
+static void forward_status(void *arg, const zab_status *status)
+{
+    const zab_node *node = arg;
+    node->on_status(node->arg, status);
+}
+
+static uint64_t process(void *broadcast)
+{
+    return zab_broadcast_process(broadcast);
+}
+
+static uint64_t start_services(void *arg, uint64_t now_us)
+{
+    (void)now_us;
+    zab_node *node = arg;
+    zab_service *next = node->arrivals != NULL ? atomic_exchange(&node->arrivals, NULL) : NULL;
+    while (next != NULL) {
+        zab_service *service = next;
+        next = service->next;
+        service->next = node->services;
+        node->services = service;
+        service->start(service->self, node->loop);
+        service->hook = (zab_hook){.run = service->after_turn, .arg = service->self};
+        zab_loop_add_hook(node->loop, &service->hook);
+    }
+    return ZAB_NEVER;
+}
+
+/* The folder comes before the port: a second copy of a member is told of the first by its lock. */
+static int open_backends(zab_node *node, node_plan *plan, zab_reason *why)
+{
+    const zab_options *options = &plan->options;
+    int error = zab_loop_open(&node->env, &node->loop, why);
+    if (error == ZAB_OK && options->storage == NULL) {
+        zab_file_storage_options files = {.size = sizeof files,
+                                          .env = &node->env,
+                                          .folder = options->folder,
+                                          .id = options->id,
+                                          .wake = wake,
+                                          .wake_arg = node};
+        error = zab_file_storage_open(&files, &plan->storage, why);
+    }
+    if (error == ZAB_OK && plan->needs_tcp) {
+        zab_tcp_options tcp = {.loop = node->loop,
+                               .id = options->id,
+                               .host =
+                                   options->bind_host != NULL ? options->bind_host : plan->own.host,
+                               .port = plan->own.port,
+                               .secret = options->secret,
+                               .other_secret = options->other_secret};
+        error = zab_tcp_open(&tcp, &plan->transport, why);
+    }
+    return error;
+}
+
+static int open_replica(zab_node *node, node_plan *plan, zab_reason *why)
+{
+    const zab_options *options = &plan->options;
+    zab_broadcast_options replica = {
+        .size = sizeof replica,
+        .env = &node->env,
+        .id = options->id,
+        .members = plan->members.list,
+        .member_count = plan->members.count,
+        .transport = plan->needs_tcp || options->transport != NULL ? &plan->transport : NULL,
+        .storage = &plan->storage,
+        .machine = options->machine,
+        .on_status = options->on_status != NULL ? forward_status : NULL,
+        .wake = wake,
+        .arg = node,
+        .timeout_ms = options->timeout_ms,
+        .snapshot_bytes = options->snapshot_bytes,
+        .found_with_majority = options->found_with_majority};
+    int error = options->machine != NULL ? zab_broadcast_open(&replica, &node->broadcast, why)
+                                         : zab_tree_open(&replica, &node->tree, why);
+    plan->transport.close = NULL;
+    plan->storage.close = NULL;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (node->tree != NULL) {
+        node->broadcast = zab_tree_broadcast(node->tree);
+    }
+    zab_loop_set_work(node->loop, process, node->broadcast);
+    zab_loop_add_hook(node->loop, &node->starter);
+    zab_loop_wake(node->loop);
+    return ZAB_OK;
+}
+
+static void *drive(void *arg)
+{
+    zab_node *node = arg;
+    for (int wait_ms = 0; !node->stopping;) {
+        wait_ms = zab_loop_turn(node->loop, wait_ms);
+    }
+    return NULL;
+}
+
+static int start_thread(zab_node *node, zab_reason *why)
+{
+    node->has_thread = true;
+    int number = zab_thread_start(&node->thread, drive, node);
+    if (number != 0) {
+        zab_explain_errno(why, number, "cannot start the node's thread");
+        return ZAB_EIO;
+    }
+    /* Until the new thread enters `process`, a blocking call here would be refused. Waiting for the
+     * end of its turn instead could deadlock with a callback that wants a lock held here. */
+    while (zab_broadcast_is_driver(node->broadcast)) {
+        nanosleep(&(struct timespec){.tv_nsec = START_POLL_NS}, NULL);
+    }
+    return ZAB_OK;
+}
+
+/* Services outlive the tree, whose last callbacks they receive. */
+static void free_node(zab_node *node)
+{
+    node->entered = true;
+    (void)start_services(node, 0);
+    (void)(node->tree != NULL ? zab_tree_close(node->tree) : zab_broadcast_close(node->broadcast));
+    (void)start_services(node, 0);
+    while (node->services != NULL) {
+        zab_service *service = node->services;
+        node->services = service->next;
+        zab_loop_remove_hook(node->loop, &service->hook);
+        service->close(service->self);
+    }
+    zab_loop_close(node->loop);
+    zab_env env = node->env;
+    zab_free(&env, node);
+}
+
+static int new_node(const zab_options *options, zab_node **node, zab_reason *why)
+{
+    zab_env env;
+    int error = zab_env_init(&env, options->env, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    zab_node *fresh = zab_alloc(&env, sizeof *fresh);
+    if (fresh == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the node");
+    }
+    *fresh = (zab_node){.env = env,
+                        .on_status = options->on_status,
+                        .arg = options->arg,
+                        .starter = {.run = start_services, .arg = fresh}};
+    *node = fresh;
+    return ZAB_OK;
+}
+
+int zab_open(const zab_options *options, zab_node **node, zab_reason *why)
+{
+    node_plan plan = {0};
+    zab_node *fresh = NULL;
+    int error = make_plan(&plan, options, why);
+    if (node == NULL) {
+        node = &fresh;
+        error = ZAB_FAIL(why, ZAB_EINVAL, "`node` is NULL");
+    }
+    error = error != ZAB_OK ? error : new_node(&plan.options, &fresh, why);
+    error = error != ZAB_OK ? error : open_backends(fresh, &plan, why);
+    error = error != ZAB_OK ? error : open_replica(fresh, &plan, why);
+    *node = fresh;
+    if (error == ZAB_OK && !plan.options.host_loop) {
+        error = start_thread(fresh, why);
+    }
+    if (error == ZAB_OK) {
+        return ZAB_OK;
+    }
+    if (plan.transport.close != NULL) {
+        plan.transport.close(plan.transport.self);
+    }
+    if (plan.storage.close != NULL) {
+        plan.storage.close(plan.storage.self);
+    }
+    if (fresh != NULL) {
+        free_node(fresh);
+    }
+    *node = NULL;
+    return error;
+}
+
+int zab_close(zab_node *node)
+{
+    if (node == NULL) {
+        return ZAB_OK;
+    }
+    if (node->entered || (node->has_thread && zab_broadcast_is_driver(node->broadcast))) {
+        return ZAB_EDEADLOCK;
+    }
+    if (node->has_thread) {
+        node->stopping = true;
+        zab_loop_wake(node->loop);
+        pthread_join(node->thread, NULL);
+    }
+    free_node(node);
+    return ZAB_OK;
+}
+
+zab_tree *zab_node_tree(zab_node *node)
+{
+    return node->tree;
+}
+
+zab_broadcast *zab_node_broadcast(zab_node *node)
+{
+    return node->broadcast;
+}
+
+int zab_descriptor(zab_node *node)
+{
+    return zab_loop_descriptor(node->loop);
+}
+
+int zab_process(zab_node *node)
+{
+    if (node == NULL || node->has_thread) {
+        return ZAB_EINVAL;
+    }
+    if (atomic_exchange(&node->entered, true)) {
+        return ZAB_EDEADLOCK;
+    }
+    int wait_ms = zab_loop_turn(node->loop, 0);
+    node->entered = false;
+    return wait_ms;
+}
+
+void zab_node_add_service(zab_node *node, zab_service *service)
+{
+    zab_service *first = node->arrivals;
+    do {
+        service->next = first;
+    } while (!atomic_compare_exchange_weak(&node->arrivals, &first, service));
+    zab_loop_wake(node->loop);
+}
+
+const zab_env *zab_node_env(zab_node *node)
+{
+    return &node->env;
+}

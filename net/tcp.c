@@ -1,0 +1,389 @@
+#include "net/tcp.h"
+
+#include "net/dialer.h"
+#include "net/gate.h"
+#include "net/stream.h"
+
+#include <unistd.h>
+
+enum {
+    LENGTH_SIZE = 4,
+    UNDELIVERED_MAX = 1 << 20 /* bytes above which reading waits, if a whole message is there */
+};
+
+typedef struct tcp_transport tcp_transport;
+
+typedef struct tcp_peer {
+    zab_link link;
+    tcp_transport *tcp;
+    uint32_t id;
+    bool named;     /* by the last set_peers; if not, it stays only to report its DOWN */
+    bool announced; /* the library has taken an UP, and not yet its DOWN */
+    bool abandoned; /* the rest of the input is not to be delivered */
+    /* The announced link. Once it has ended it is shut, and holds what is left to deliver. */
+    zab_stream stream;
+    int next_fd; /* a proven connection whose UP has not been taken, or -1 */
+    zab_dialer dialer;
+} tcp_peer;
+
+struct tcp_transport {
+    const zab_env *env;
+    zab_identity self;
+    zab_resolve_fn *resolve;
+    zab_prng seeds;
+    zab_gate gate;
+    zab_hook hook;
+    zab_list peers; /* the one served longest ago first */
+    /* The message that the library holds stays unconsumed and unmoved until the next `next`. */
+    tcp_peer *lender;
+    size_t lent_bytes;
+};
+
+static tcp_peer *peer_at(zab_link *link)
+{
+    return ZAB_ITEM(link, tcp_peer, link);
+}
+
+static tcp_peer *find_peer(const tcp_transport *tcp, uint32_t id)
+{
+    tcp_peer *peer = peer_at(tcp->peers.first);
+    while (peer != NULL && peer->id != id) {
+        peer = peer_at(peer->link.next);
+    }
+    return peer;
+}
+
+static bool stands(const tcp_peer *peer)
+{
+    return peer != NULL && peer->announced && peer->stream.handler.fd >= 0;
+}
+
+static void set_next_fd(tcp_peer *peer, int fd)
+{
+    if (peer->next_fd >= 0) {
+        close(peer->next_fd);
+    }
+    peer->next_fd = fd;
+}
+
+static void dial_if_unlinked(tcp_peer *peer)
+{
+    if (peer->named && !stands(peer) && peer->next_fd < 0) {
+        zab_dialer_start(&peer->dialer);
+    }
+}
+
+static void end_link(tcp_peer *peer)
+{
+    if (stands(peer)) {
+        zab_stream_shut(&peer->stream);
+        dial_if_unlinked(peer);
+        zab_loop_wake(peer->tcp->self.loop);
+    }
+}
+
+static void end_link_because(tcp_peer *peer, const char *cause)
+{
+    zab_log(peer->tcp->env, ZAB_LOG_WARNING, "ending the link to member %u: %s", peer->id, cause);
+    end_link(peer);
+}
+
+static void write_out(tcp_peer *peer)
+{
+    if (zab_stream_flush(&peer->stream) != ZAB_OK) {
+        /* What the peer sent before it closed is still to be read; that then ends the link. */
+        (void)shutdown(peer->stream.handler.fd, SHUT_RDWR);
+        zab_buf_rewind(&peer->stream.out, peer->stream.sent);
+    }
+}
+
+/* Whether a whole message starts the input. A length over the limit ends the link. */
+static bool peek_message(tcp_peer *peer, zab_bytes *message)
+{
+    zab_reader input = zab_reader_of(zab_stream_input(&peer->stream));
+    uint32_t size = zab_get_u32(&input);
+    if (size > ZAB_MESSAGE_MAX && !peer->abandoned) {
+        peer->abandoned = true;
+        end_link_because(peer, "it sent a message over the size limit");
+    }
+    *message = zab_get_raw(&input, size);
+    return !input.failed && !peer->abandoned;
+}
+
+static void link_ready(void *arg, uint32_t events)
+{
+    tcp_peer *peer = arg;
+    if ((events & EPOLLOUT) != 0) {
+        write_out(peer);
+    }
+    if ((events & ~(uint32_t)EPOLLOUT) == 0) {
+        return;
+    }
+    bool lent = peer->tcp->lender == peer;
+    zab_bytes message;
+    bool full =
+        zab_stream_input(&peer->stream).size >= UNDELIVERED_MAX && peek_message(peer, &message);
+    if (!stands(peer)) {
+        return;
+    }
+    int error;
+    if ((events & (EPOLLERR | EPOLLHUP)) != 0) {
+        /* These cannot be paused, but no more will come than the kernel holds now. */
+        error = lent ? ZAB_ECLOSED : zab_stream_read(&peer->stream);
+    } else {
+        error =
+            lent || full ? zab_stream_pause(&peer->stream, true) : zab_stream_read(&peer->stream);
+    }
+    if (error != ZAB_OK) {
+        end_link(peer);
+    }
+}
+
+static bool knows(void *arg, uint32_t id)
+{
+    const tcp_peer *peer = find_peer(arg, id);
+    return peer != NULL && peer->named;
+}
+
+static void met(void *arg, uint32_t id, int fd, bool called)
+{
+    tcp_transport *tcp = arg;
+    tcp_peer *peer = knows(tcp, id) ? find_peer(tcp, id) : NULL;
+    bool is_knock = called == (tcp->self.id < id);
+    if (peer == NULL || is_knock) {
+        close(fd);
+        if (peer != NULL && !called) {
+            zab_dialer_hurry(&peer->dialer);
+        }
+        return;
+    }
+    /* The peer dials only when it has no link, so one that stands here is half-open. */
+    set_next_fd(peer, fd);
+    end_link(peer);
+    zab_dialer_stop(&peer->dialer);
+}
+
+static void free_peer(tcp_transport *tcp, tcp_peer *peer)
+{
+    zab_list_remove(&tcp->peers, &peer->link);
+    if (peer->announced) {
+        zab_stream_close(&peer->stream);
+    }
+    set_next_fd(peer, -1);
+    zab_dialer_close(&peer->dialer);
+    zab_free(tcp->env, peer);
+}
+
+static void tcp_reset(void *self, uint32_t id)
+{
+    tcp_peer *peer = find_peer(self, id);
+    if (stands(peer)) {
+        write_out(peer);
+        peer->abandoned = true;
+        end_link(peer);
+    }
+}
+
+static int name_peer(tcp_transport *tcp, const zab_member *member)
+{
+    zab_endpoint endpoint;
+    zab_reason why;
+    if (zab_endpoint_parse(member->address, &endpoint, &why) != ZAB_OK) {
+        zab_log(tcp->env, ZAB_LOG_ERROR, "member %u: %s", member->id, why.text);
+        return ZAB_EINVAL;
+    }
+    tcp_peer *peer = find_peer(tcp, member->id);
+    if (peer == NULL) {
+        peer = zab_alloc(tcp->env, sizeof *peer);
+        if (peer == NULL) {
+            return ZAB_ENOMEM;
+        }
+        *peer = (tcp_peer){.tcp = tcp, .id = member->id, .next_fd = -1};
+        zab_dialer_init(&peer->dialer, &tcp->self, peer->id, tcp->resolve,
+                        zab_prng_next(&tcp->seeds));
+        zab_list_append(&tcp->peers, &peer->link);
+    }
+    peer->named = true;
+    peer->dialer.endpoint = endpoint;
+    dial_if_unlinked(peer);
+    return ZAB_OK;
+}
+
+static int tcp_set_peers(void *self, const zab_member *peers, size_t count)
+{
+    tcp_transport *tcp = self;
+    for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
+         peer = peer_at(peer->link.next)) {
+        peer->named = false;
+    }
+    int error = ZAB_OK;
+    for (size_t i = 0; i < count && error == ZAB_OK; i++) {
+        error = name_peer(tcp, &peers[i]);
+    }
+    for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
+         peer = peer_at(peer->link.next)) {
+        if (!peer->named) {
+            tcp_reset(tcp, peer->id);
+            set_next_fd(peer, -1);
+            zab_dialer_stop(&peer->dialer);
+        }
+    }
+    zab_loop_wake(tcp->self.loop);
+    return error;
+}
+
+static void tcp_send(void *self, uint32_t id, const zab_bytes *parts, size_t count)
+{
+    tcp_peer *peer = find_peer(self, id);
+    if (!stands(peer)) {
+        return;
+    }
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += parts[i].size;
+    }
+    zab_buf *out = &peer->stream.out;
+    if (size > ZAB_MESSAGE_MAX) {
+        end_link_because(peer, "a message is over the size limit");
+    } else if (zab_stream_unsent(&peer->stream) > ZAB_BACKLOG_MAX) {
+        end_link_because(peer, "it does not read what is sent");
+    } else if (!zab_buf_reserve(out, LENGTH_SIZE + size)) {
+        end_link_because(peer, "no memory for a message");
+    } else {
+        zab_put_u32(out, (uint32_t)size);
+        for (size_t i = 0; i < count; i++) {
+            zab_put_raw(out, parts[i].data, parts[i].size);
+        }
+    }
+}
+
+static void tcp_flush(void *self)
+{
+    tcp_transport *tcp = self;
+    for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
+         peer = peer_at(peer->link.next)) {
+        if (stands(peer) && !peer->stream.blocked) {
+            write_out(peer);
+        }
+    }
+}
+
+static bool take_up(tcp_peer *peer)
+{
+    int fd = peer->next_fd;
+    if (fd < 0) {
+        return false;
+    }
+    peer->next_fd = -1;
+    peer->abandoned = false;
+    peer->announced =
+        zab_stream_open(&peer->stream, peer->tcp->self.loop, fd, link_ready, peer) == ZAB_OK;
+    dial_if_unlinked(peer);
+    return peer->announced;
+}
+
+static bool take_event(tcp_peer *peer, zab_link_event *event)
+{
+    *event = (zab_link_event){.type = ZAB_LINK_UP, .peer = peer->id};
+    if (!peer->announced) {
+        return take_up(peer);
+    }
+    zab_bytes message;
+    if (peek_message(peer, &message)) {
+        *event = (zab_link_event){ZAB_LINK_MESSAGE, peer->id, message};
+        peer->tcp->lender = peer;
+        peer->tcp->lent_bytes = LENGTH_SIZE + message.size;
+        return true;
+    }
+    if (stands(peer) && zab_stream_pause(&peer->stream, false) == ZAB_OK) {
+        return false;
+    }
+    zab_stream_close(&peer->stream);
+    peer->announced = false;
+    dial_if_unlinked(peer);
+    event->type = ZAB_LINK_DOWN;
+    return true;
+}
+
+static bool tcp_next(void *self, zab_link_event *event)
+{
+    tcp_transport *tcp = self;
+    if (tcp->lender != NULL) {
+        zab_stream_consume(&tcp->lender->stream, tcp->lent_bytes);
+        tcp->lender = NULL;
+    }
+    for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
+         peer = peer_at(peer->link.next)) {
+        if (take_event(peer, event)) {
+            zab_list_remove(&tcp->peers, &peer->link);
+            zab_list_append(&tcp->peers, &peer->link);
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint64_t after_turn(void *arg, uint64_t now_us)
+{
+    tcp_transport *tcp = arg;
+    tcp_flush(tcp);
+    uint64_t deadline_us = zab_gate_tick(&tcp->gate, now_us);
+    for (tcp_peer *peer = peer_at(tcp->peers.first), *next; peer != NULL; peer = next) {
+        next = peer_at(peer->link.next);
+        if (!peer->named && !peer->announced && !peer->dialer.lookup.running) {
+            free_peer(tcp, peer);
+        } else {
+            deadline_us = zab_min(deadline_us, zab_dialer_tick(&peer->dialer, now_us));
+        }
+    }
+    return deadline_us;
+}
+
+static void tcp_close(void *self)
+{
+    tcp_transport *tcp = self;
+    tcp_flush(tcp);
+    zab_gate_close(&tcp->gate);
+    while (tcp->peers.first != NULL) {
+        free_peer(tcp, peer_at(tcp->peers.first));
+    }
+    zab_loop_remove_hook(tcp->self.loop, &tcp->hook);
+    zab_free(tcp->env, tcp);
+}
+
+int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_reason *why)
+{
+    const zab_env *env = zab_loop_env(options->loop);
+    zab_prng seeds;
+    if (env->random(env->arg, &seeds, sizeof seeds) != ZAB_OK) {
+        return ZAB_FAIL(why, ZAB_EIO, "the random source failed");
+    }
+    int fd;
+    int error = zab_socket_listen(options->host, options->port, &fd, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    tcp_transport *tcp = zab_alloc(env, sizeof *tcp);
+    if (tcp == NULL) {
+        close(fd);
+        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the transport");
+    }
+    *tcp = (tcp_transport){
+        .env = env,
+        .self = {.loop = options->loop, .id = options->id, .knows = knows, .met = met, .arg = tcp},
+        .resolve = options->resolve != NULL ? options->resolve : zab_socket_resolve,
+        .seeds = seeds,
+        .hook = {.run = after_turn, .arg = tcp}};
+    zab_identity_set_secrets(&tcp->self, options->secret, options->other_secret);
+    zab_gate_start(&tcp->gate, &tcp->self, fd);
+    zab_loop_add_hook(options->loop, &tcp->hook);
+    *transport = (zab_transport){.size = sizeof *transport,
+                                 .self = tcp,
+                                 .set_peers = tcp_set_peers,
+                                 .send = tcp_send,
+                                 .flush = tcp_flush,
+                                 .reset = tcp_reset,
+                                 .next = tcp_next,
+                                 .close = tcp_close};
+    return ZAB_OK;
+}

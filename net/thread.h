@@ -1,0 +1,20 @@
+/* Threads that leave every signal to the host's own. */
+#ifndef NET_THREAD_H
+#define NET_THREAD_H
+
+#include <pthread.h>
+#include <signal.h>
+
+/* As pthread_create, with its result. */
+static inline int zab_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int number = pthread_create(thread, NULL, run, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return number;
+}
+
+#endif
