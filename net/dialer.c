@@ -23,6 +23,7 @@ static void enter(zab_dialer *dialer, zab_dial_stage stage, uint64_t limit_us)
 
 static void back_off(zab_dialer *dialer)
 {
+    dialer->restarted = false;
     uint64_t half_us = dialer->backoff_us / 2;
     enter(dialer, ZAB_DIAL_WAITING, half_us + zab_prng_below(&dialer->jitter, half_us));
     dialer->backoff_us = zab_min(2 * dialer->backoff_us, BACKOFF_MAX_US);
@@ -135,8 +136,11 @@ void zab_dialer_start(zab_dialer *dialer)
 void zab_dialer_hurry(zab_dialer *dialer)
 {
     dialer->backoff_us = BACKOFF_MIN_US;
-    /* A connect that is under way may be waiting on a SYN that was lost while the peer was gone. */
-    if (dialer->stage == ZAB_DIAL_WAITING || dialer->stage == ZAB_DIAL_CONNECTING) {
+    /* A connect may be waiting on a SYN that was lost while the peer was gone. It is given up only
+     * once in a round, or a dead first address would keep the others from being tried. */
+    bool restart = dialer->stage == ZAB_DIAL_CONNECTING && !dialer->restarted;
+    if (dialer->stage == ZAB_DIAL_WAITING || restart) {
+        dialer->restarted |= restart;
         zab_loop_drop(dialer->self->loop, &dialer->handler);
         enter(dialer, ZAB_DIAL_WAITING, 0);
     }

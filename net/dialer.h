@@ -28,6 +28,7 @@ typedef struct zab_dialer {
     zab_lookup lookup;
     zab_addresses addresses;
     size_t tried;
+    bool restarted; /* this round was begun again by a hurry */
     zab_handler handler;
     zab_handshake handshake;
     bool outage_logged;
