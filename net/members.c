@@ -141,8 +141,8 @@ int zab_members_parse(const char *text, zab_members *members, zab_reason *why)
 {
     members->count = 0;
     size_t voters = 0;
-    for (const char *at = text, *end = NULL; end == NULL || *end != '\0'; at = end + 1) {
-        end = strchrnul(at, ',');
+    for (const char *at = text; at != NULL;) {
+        const char *end = strchrnul(at, ',');
         if (members->count == ZAB_MEMBERS_MAX) {
             return ZAB_FAIL(why, ZAB_EINVAL, "members: more than %d", ZAB_MEMBERS_MAX);
         }
@@ -156,6 +156,7 @@ int zab_members_parse(const char *text, zab_members *members, zab_reason *why)
         }
         voters += !member->observer;
         members->count++;
+        at = *end == ',' ? end + 1 : NULL;
     }
     if (voters == 0 || voters > ZAB_VOTERS_MAX) {
         return ZAB_FAIL(why, ZAB_EINVAL, "members: %zu voters, but there must be 1 to %d", voters,
