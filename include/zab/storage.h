@@ -131,7 +131,8 @@ typedef struct zab_file_storage_options {
 
 /* Locks a data folder and fills in `storage`, which does its disk work on two threads of its own.
  * The caller owns it until it gives it to a replica or calls its `close`. Any thread.
- * Errors: ZAB_EINUSE, ZAB_EINVAL (also for another member's folder), ZAB_EIO, ZAB_ENOMEM. */
+ * Errors: ZAB_EINUSE, ZAB_EINVAL (also for another member's folder, or ZooKeeper's), ZAB_EIO,
+ * ZAB_ENOMEM, ZAB_EUNSUPPORTED (a later release's folder). */
 ZAB_API int zab_file_storage_open(const zab_file_storage_options *options, zab_storage *storage,
                                   zab_reason *why);
 

@@ -1,0 +1,79 @@
+#include "log/manifest.h"
+
+enum { MAGIC = 0x5a414253 /* ZABS */, FILE_BYTES = 64 + ZAB_STATE_MAX };
+
+static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind kind,
+                     zab_reason *why)
+{
+    zab_file file;
+    zab_header header;
+    zab_reader fields;
+    int error = zab_file_open(&file, folder, (zab_name){.kind = kind}, why);
+    if (error == ZAB_OK) {
+        error = zab_header_read(&header, MAGIC, &file, &fields, why);
+    }
+    if (error == ZAB_OK) {
+        uint32_t id = zab_get_u32(&fields);
+        copy->sequence = zab_get_u64(&fields);
+        copy->first_segment = zab_get_u64(&fields);
+        copy->last_segment = zab_get_u64(&fields);
+        zab_bytes state = zab_get_bytes(&fields);
+        if (fields.failed || state.size > ZAB_STATE_MAX) {
+            error = zab_file_damaged(&file, 0, "the header is malformed", why);
+        } else {
+            memcpy(copy->state, state.data, state.size);
+            copy->state_size = state.size;
+            error = zab_folder_check_id(folder, id, why);
+        }
+    }
+    zab_file_close(&file);
+    return error;
+}
+
+int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reason *why)
+{
+    *manifest = (zab_manifest){0};
+    zab_reason reason = {""};
+    for (zab_file_kind kind = ZAB_FILE_STATE_A; kind <= ZAB_FILE_STATE_B; kind++) {
+        zab_manifest copy = {0};
+        int error = read_copy(&copy, folder, kind, &reason);
+        if (error != ZAB_OK && error != ZAB_ECORRUPT) {
+            return ZAB_FAIL(why, error, "%s", reason.text);
+        }
+        if (error == ZAB_OK && copy.sequence > manifest->sequence) {
+            *manifest = copy;
+        }
+    }
+    if (manifest->sequence > 0 && reason.text[0] != '\0') {
+        zab_log(&folder->env, ZAB_LOG_WARNING, "%s; repairing it from its twin", reason.text);
+    }
+    return ZAB_OK;
+}
+
+/* A copy is never written in place, so a power loss cannot tear it. */
+static int write_copy(zab_buf *fields, const zab_folder *folder, zab_file_kind kind,
+                      zab_reason *why)
+{
+    zab_name temporary = {.kind = ZAB_FILE_STATE_TEMPORARY};
+    zab_file file;
+    int error = zab_file_create(&file, folder, temporary, why);
+    error = error != ZAB_OK ? error : zab_header_write(fields, &file, why);
+    error = error != ZAB_OK ? error : zab_file_flush(&file, why);
+    zab_file_close(&file);
+    return error != ZAB_OK ? error
+                           : zab_folder_rename(folder, temporary, (zab_name){.kind = kind}, why);
+}
+
+int zab_manifest_write(zab_manifest *manifest, const zab_folder *folder, zab_reason *why)
+{
+    zab_header header;
+    zab_buf fields = zab_header_begin(&header, MAGIC, FILE_BYTES);
+    zab_put_u32(&fields, folder->id);
+    zab_put_u64(&fields, ++manifest->sequence);
+    zab_put_u64(&fields, manifest->first_segment);
+    zab_put_u64(&fields, manifest->last_segment);
+    zab_put_bytes(&fields, manifest->state, manifest->state_size);
+    int error = write_copy(&fields, folder, ZAB_FILE_STATE_A, why);
+    error = error != ZAB_OK ? error : write_copy(&fields, folder, ZAB_FILE_STATE_B, why);
+    return error != ZAB_OK ? error : zab_folder_flush(folder, why);
+}

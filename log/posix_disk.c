@@ -1,0 +1,245 @@
+/* The disk seam on a real folder. */
+#include "log/disk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
+
+typedef struct posix_disk {
+    zab_env env;
+    int folder;
+    char path[];
+} posix_disk;
+
+static int folder_of(void *self)
+{
+    return ((posix_disk *)self)->folder;
+}
+
+static int errno_of(long result)
+{
+    return result < 0 ? errno : 0;
+}
+
+static int posix_lock(void *self)
+{
+    return errno_of(flock(folder_of(self), LOCK_EX | LOCK_NB));
+}
+
+/* Closing would not do: a forked child may still share the descriptor. */
+static void posix_unlock(void *self)
+{
+    flock(folder_of(self), LOCK_UN);
+}
+
+static void posix_release(void *self)
+{
+    posix_disk *disk = self;
+    zab_env env = disk->env;
+    close(disk->folder);
+    zab_free(&env, disk);
+}
+
+/* Not readdir, which would allocate outside the environment. */
+static int posix_list(void *self, const char *subfolder, zab_disk_visit *visit, void *arg)
+{
+    int listed = openat(folder_of(self), subfolder, FOLDER_FLAGS);
+    if (listed < 0) {
+        return errno == ENOENT || errno == ENOTDIR ? 0 : errno;
+    }
+    _Alignas(struct dirent64) char entries[4096];
+    ssize_t size;
+    while ((size = getdents64(listed, entries, sizeof entries)) > 0) {
+        unsigned short length = 0;
+        for (const char *at = entries; at < entries + size; at += length) {
+            memcpy(&length, at + offsetof(struct dirent64, d_reclen), sizeof length);
+            visit(arg, at + offsetof(struct dirent64, d_name));
+        }
+    }
+    int number = errno_of(size);
+    close(listed);
+    return number;
+}
+
+static int posix_rename(void *self, const char *from, const char *to)
+{
+    return errno_of(renameat(folder_of(self), from, folder_of(self), to));
+}
+
+static int posix_remove(void *self, const char *name)
+{
+    return errno_of(unlinkat(folder_of(self), name, 0));
+}
+
+static int posix_flush_folder(void *self)
+{
+    return errno_of(fsync(folder_of(self)));
+}
+
+static int posix_create(void *self, const char *name, int *file)
+{
+    *file = openat(folder_of(self), name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return errno_of(*file);
+}
+
+static int posix_open(void *self, const char *name, int *file, uint64_t *size)
+{
+    *file = openat(folder_of(self), name, O_RDWR | O_CLOEXEC);
+    if (*file < 0) {
+        return errno;
+    }
+    off_t end = lseek(*file, 0, SEEK_END);
+    int number = errno_of(end);
+    if (number != 0) {
+        close(*file);
+    }
+    *size = (uint64_t)end;
+    return number;
+}
+
+static void posix_close(void *self, int file)
+{
+    (void)self;
+    close(file);
+}
+
+static int posix_read(void *self, int file, uint64_t offset, void *out, size_t size)
+{
+    (void)self;
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(file, (char *)out + done, size - done, (off_t)(offset + done));
+        if (count > 0) {
+            done += (size_t)count;
+        } else if (count == 0 || errno != EINTR) {
+            return count == 0 ? ENODATA : errno;
+        }
+    }
+    return 0;
+}
+
+static int posix_write(void *self, int file, uint64_t offset, const void *data, size_t size)
+{
+    (void)self;
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            pwrite(file, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (count > 0) {
+            done += (size_t)count;
+        } else if (count == 0 || errno != EINTR) {
+            return count == 0 ? EIO : errno;
+        }
+    }
+    return 0;
+}
+
+static int posix_flush(void *self, int file)
+{
+    (void)self;
+    return errno_of(fdatasync(file));
+}
+
+static int posix_allocate(void *self, int file, uint64_t size)
+{
+    (void)self;
+    int number;
+    do {
+        number = posix_fallocate(file, 0, (off_t)size);
+    } while (number == EINTR);
+    return number;
+}
+
+static int posix_truncate(void *self, int file, uint64_t size)
+{
+    (void)self;
+    return errno_of(ftruncate(file, (off_t)size));
+}
+
+/* Flushes the folder that holds the folder `path`. */
+static int flush_parent(const char *path)
+{
+    int child = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (child < 0) {
+        return errno;
+    }
+    int parent = openat(child, "..", FOLDER_FLAGS);
+    int number = parent < 0 ? errno : errno_of(fsync(parent));
+    close(child);
+    if (parent >= 0) {
+        close(parent);
+    }
+    return number;
+}
+
+static int make_folder(const char *path)
+{
+    if (mkdir(path, 0700) == 0) {
+        return flush_parent(path);
+    }
+    if (errno != EEXIST) {
+        return errno;
+    }
+    /* A process may have died between making the folder and flushing its parent. But the parent
+     * may as well be one that cannot be read or flushed, and then it was not us who made it. */
+    int number = flush_parent(path);
+    return number == EACCES || number == EINVAL || number == EROFS ? 0 : number;
+}
+
+static int make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        int number = make_folder(path);
+        *slash = '/';
+        if (number != 0) {
+            return number;
+        }
+    }
+    return make_folder(path);
+}
+
+int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, zab_reason *why)
+{
+    static const zab_disk_ops ops = {
+        .lock = posix_lock,
+        .unlock = posix_unlock,
+        .release = posix_release,
+        .list = posix_list,
+        .rename = posix_rename,
+        .remove = posix_remove,
+        .flush_folder = posix_flush_folder,
+        .create = posix_create,
+        .open = posix_open,
+        .close = posix_close,
+        .read = posix_read,
+        .write = posix_write,
+        .flush = posix_flush,
+        .allocate = posix_allocate,
+        .truncate = posix_truncate,
+    };
+    size_t path_size = strlen(path) + 1;
+    posix_disk *self = zab_zalloc(env, sizeof *self + path_size);
+    if (self == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory to open the data folder %s", path);
+    }
+    self->env = *env;
+    memcpy(self->path, path, path_size);
+    int number = make_folders(self->path);
+    if (number == 0) {
+        self->folder = open(path, FOLDER_FLAGS);
+        number = errno_of(self->folder);
+    }
+    if (number != 0) {
+        zab_explain_errno(why, number, "cannot open the data folder %s", path);
+        zab_free(env, self);
+        return ZAB_EIO;
+    }
+    *disk = (zab_disk){&ops, self, self->path, ZAB_BLOCK_BYTES_MAX};
+    return ZAB_OK;
+}

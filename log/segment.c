@@ -1,0 +1,307 @@
+#include "log/segment.h"
+
+#include "zab/base/crc32c.h"
+
+enum {
+    MAGIC = 0x5a41424c, /* ZABL */
+    RECORD_HEADER_BYTES = 12,
+    READ_AHEAD_BLOCKS = 32
+};
+
+/* Offsets in a block. The checksum comes first and covers all the rest. */
+enum {
+    AT_DURABLE = 4,
+    AT_COMMITTED = 8,
+    AT_PREVIOUS = 16,
+    AT_USED = 24,
+    AT_CARRIED = 26,
+    AT_PAYLOAD = 28
+};
+
+static void store_u16(uint8_t *at, size_t value)
+{
+    at[0] = (uint8_t)(value >> 8);
+    at[1] = (uint8_t)value;
+}
+
+static size_t load_u16(const uint8_t *at)
+{
+    return (size_t)at[0] << 8 | at[1];
+}
+
+/* Starts from the file's salt and the block's index, so that the block is valid nowhere else. */
+static uint32_t checksum(const uint8_t *block, size_t block_bytes, uint32_t salt, uint32_t index)
+{
+    return zab_crc32c(salt ^ index, block + AT_DURABLE, block_bytes - AT_DURABLE);
+}
+
+int zab_segment_write_header(const zab_segment *segment, const zab_file *file, zab_reason *why)
+{
+    size_t block_bytes = file->folder->disk.block_bytes;
+    zab_header header;
+    zab_buf fields = zab_header_begin(&header, MAGIC, block_bytes);
+    zab_put_u32(&fields, file->folder->id);
+    zab_put_u64(&fields, segment->number);
+    zab_put_u64(&fields, segment->previous);
+    zab_put_u64(&fields, segment->committed);
+    zab_put_u32(&fields, segment->salt);
+    zab_put_u32(&fields, segment->block_count);
+    zab_put_u32(&fields, segment->durable_blocks);
+    return zab_header_write(&fields, file, why);
+}
+
+int zab_segment_read_header(zab_segment *segment, const zab_folder *folder, uint64_t number,
+                            uint32_t *id, zab_reason *why)
+{
+    zab_file file;
+    zab_header header;
+    zab_reader fields;
+    int error = zab_file_open(&file, folder, zab_segment_name(number), why);
+    if (error == ZAB_OK) {
+        error = zab_header_read(&header, MAGIC, &file, &fields, why);
+    }
+    if (error == ZAB_OK) {
+        *id = zab_get_u32(&fields);
+        segment->number = zab_get_u64(&fields);
+        segment->previous = zab_get_u64(&fields);
+        segment->committed = zab_get_u64(&fields);
+        segment->salt = zab_get_u32(&fields);
+        segment->block_count = zab_get_u32(&fields);
+        segment->durable_blocks = zab_get_u32(&fields);
+        segment->first_block = 1;
+        segment->end_block =
+            (uint32_t)zab_min(segment->block_count, file.size / folder->disk.block_bytes);
+        if (fields.failed || segment->number != number) {
+            error = zab_file_damaged(&file, 0, "the header is that of another file", why);
+        }
+    }
+    zab_file_close(&file);
+    return error;
+}
+
+void zab_batch_begin(zab_batch *batch, zab_zxid previous)
+{
+    zab_buf_rewind(&batch->blocks, 0);
+    batch->room_bytes = 0;
+    batch->previous = batch->last = previous;
+}
+
+static bool add_block(zab_batch *batch, size_t carried_bytes)
+{
+    uint8_t *block = zab_buf_extend(&batch->blocks, batch->block_bytes);
+    if (block == NULL) {
+        return false;
+    }
+    batch->room_bytes = batch->block_bytes - AT_PAYLOAD;
+    memset(block, 0, batch->block_bytes);
+    zab_store_u64(block + AT_PREVIOUS, batch->last);
+    store_u16(block + AT_CARRIED, zab_min(carried_bytes, batch->room_bytes));
+    return true;
+}
+
+void zab_batch_add_block(zab_batch *batch)
+{
+    add_block(batch, 0);
+}
+
+/* Adds part of a record, of which `following_bytes` are still to come after it. */
+static void add_part(zab_batch *batch, const uint8_t *data, size_t size, size_t following_bytes)
+{
+    while (size > 0 && (batch->room_bytes > 0 || add_block(batch, size + following_bytes))) {
+        uint8_t *end = batch->blocks.data + batch->blocks.size;
+        size_t count = zab_min(size, batch->room_bytes);
+        memcpy(end - batch->room_bytes, data, count);
+        batch->room_bytes -= count;
+        store_u16(end - batch->block_bytes + AT_USED,
+                  batch->block_bytes - AT_PAYLOAD - batch->room_bytes);
+        data += count;
+        size -= count;
+    }
+}
+
+void zab_batch_add(zab_batch *batch, const zab_record *record)
+{
+    if (batch->room_bytes == 0) {
+        add_block(batch, 0);
+    }
+    batch->last = record->zxid;
+    uint8_t header[RECORD_HEADER_BYTES];
+    zab_store_u64(header, record->zxid);
+    zab_store_u32(header + 8, (uint32_t)record->bytes.size);
+    add_part(batch, header, sizeof header, record->bytes.size);
+    add_part(batch, record->bytes.data, record->bytes.size, 0);
+}
+
+int zab_batch_write(zab_batch *batch, const zab_segment *segment, zab_zxid committed,
+                    const zab_file *file, zab_reason *why)
+{
+    for (uint32_t i = 0; i < zab_batch_block_count(batch); i++) {
+        uint8_t *block = batch->blocks.data + i * batch->block_bytes;
+        zab_store_u32(block + AT_DURABLE, segment->end_block);
+        zab_store_u64(block + AT_COMMITTED, committed);
+        zab_store_u32(block,
+                      checksum(block, batch->block_bytes, segment->salt, segment->end_block + i));
+    }
+    return zab_file_write(file, (uint64_t)segment->end_block * batch->block_bytes,
+                          zab_buf_bytes(&batch->blocks), why);
+}
+
+int zab_cursor_open(zab_cursor *cursor, const zab_folder *folder, const zab_segment *segment,
+                    zab_reason *why)
+{
+    *cursor =
+        (zab_cursor){.segment = *segment, .window.env = &folder->env, .joined.env = &folder->env};
+    zab_cursor_move(cursor, segment->first_block, segment->previous);
+    return zab_file_open(&cursor->file, folder, zab_segment_name(segment->number), why);
+}
+
+void zab_cursor_close(zab_cursor *cursor)
+{
+    zab_file_close(&cursor->file);
+    zab_buf_free(&cursor->window);
+    zab_buf_free(&cursor->joined);
+}
+
+static int damaged(const zab_cursor *cursor, uint32_t index, const char *what, zab_reason *why)
+{
+    return zab_file_damaged(&cursor->file, (uint64_t)index * cursor->file.folder->disk.block_bytes,
+                            what, why);
+}
+
+/* Reads ahead only when the blocks are asked for in order, so that a search stays cheap. */
+static int fetch(zab_cursor *cursor, uint32_t index, const uint8_t **block, zab_reason *why)
+{
+    size_t block_bytes = cursor->file.folder->disk.block_bytes;
+    size_t window_end = cursor->window_block + cursor->window.size / block_bytes;
+    if (index < cursor->window_block || index >= window_end) {
+        size_t count =
+            index == window_end ? zab_min(READ_AHEAD_BLOCKS, cursor->segment.end_block - index) : 1;
+        zab_buf_rewind(&cursor->window, 0);
+        if (!zab_buf_reserve(&cursor->window, count * block_bytes)) {
+            return zab_out_of_memory(why);
+        }
+        int error = zab_file_read(&cursor->file, (uint64_t)index * block_bytes, cursor->window.data,
+                                  count * block_bytes, why);
+        if (error != ZAB_OK) {
+            return error;
+        }
+        cursor->window.size = count * block_bytes;
+        cursor->window_block = index;
+    }
+    *block = cursor->window.data + (index - cursor->window_block) * block_bytes;
+    return ZAB_OK;
+}
+
+int zab_cursor_block(zab_cursor *cursor, uint32_t index, zab_block *block, zab_reason *why)
+{
+    if (index >= cursor->segment.end_block) {
+        return damaged(cursor, index, "the file ends too soon", why);
+    }
+    const uint8_t *bytes = NULL;
+    int error = fetch(cursor, index, &bytes, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    size_t block_bytes = cursor->file.folder->disk.block_bytes;
+    *block = (zab_block){
+        .durable_blocks = zab_load_u32(bytes + AT_DURABLE),
+        .committed = zab_load_u64(bytes + AT_COMMITTED),
+        .previous = zab_load_u64(bytes + AT_PREVIOUS),
+        .payload = {bytes + AT_PAYLOAD, load_u16(bytes + AT_USED)},
+        .carried_bytes = load_u16(bytes + AT_CARRIED),
+    };
+    /* The header's block is always durable, so zeros are never valid, whatever the salt. */
+    if (block->durable_blocks == 0 || block->durable_blocks > index ||
+        block->payload.size > block_bytes - AT_PAYLOAD ||
+        block->carried_bytes > block->payload.size ||
+        zab_load_u32(bytes) != checksum(bytes, block_bytes, cursor->segment.salt, index)) {
+        return damaged(cursor, index, "the block fails its checksum", why);
+    }
+    return ZAB_OK;
+}
+
+void zab_cursor_move(zab_cursor *cursor, uint32_t index, zab_zxid previous)
+{
+    cursor->rest = (zab_reader){0};
+    cursor->next_block = index;
+    cursor->last = previous;
+}
+
+int zab_cursor_seek(zab_cursor *cursor, zab_zxid zxid, zab_reason *why)
+{
+    zab_cursor_move(cursor, cursor->segment.first_block, cursor->segment.previous);
+    uint32_t end = cursor->segment.end_block;
+    while (cursor->next_block + 1 < end) {
+        uint32_t middle = cursor->next_block + (end - cursor->next_block) / 2;
+        zab_block block;
+        int error = zab_cursor_block(cursor, middle, &block, why);
+        if (error != ZAB_OK) {
+            return error;
+        }
+        if (block.previous <= zxid) {
+            zab_cursor_move(cursor, middle, block.previous);
+        } else {
+            end = middle;
+        }
+    }
+    return ZAB_OK;
+}
+
+/* Between records, this skips what is left of one that began before the cursor's first block. */
+static int enter_block(zab_cursor *cursor, bool between_records, zab_reason *why)
+{
+    zab_block block;
+    int error = zab_cursor_block(cursor, cursor->next_block, &block, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (between_records && block.previous != cursor->last) {
+        return damaged(cursor, cursor->next_block, "the block does not follow the one before", why);
+    }
+    cursor->next_block++;
+    cursor->rest = zab_reader_of(block.payload);
+    zab_get_raw(&cursor->rest, between_records ? block.carried_bytes : 0);
+    return ZAB_OK;
+}
+
+static int take(zab_cursor *cursor, size_t size, zab_bytes *bytes, zab_reason *why)
+{
+    if (size <= cursor->rest.left) {
+        *bytes = zab_get_raw(&cursor->rest, size);
+        return ZAB_OK;
+    }
+    zab_buf *joined = &cursor->joined;
+    zab_buf_rewind(joined, 0);
+    int error = zab_buf_reserve(joined, size) ? ZAB_OK : zab_out_of_memory(why);
+    while (error == ZAB_OK && joined->size < size) {
+        zab_bytes part =
+            zab_get_raw(&cursor->rest, zab_min(size - joined->size, cursor->rest.left));
+        zab_put_raw(joined, part.data, part.size);
+        if (joined->size < size) {
+            error = enter_block(cursor, false, why);
+        }
+    }
+    *bytes = zab_buf_bytes(joined);
+    return error;
+}
+
+int zab_cursor_next(zab_cursor *cursor, zab_record *record, zab_reason *why)
+{
+    int error = ZAB_OK;
+    while (error == ZAB_OK && cursor->rest.left == 0) {
+        error = enter_block(cursor, true, why);
+    }
+    zab_bytes header;
+    error = error != ZAB_OK ? error : take(cursor, RECORD_HEADER_BYTES, &header, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    zab_reader fields = zab_reader_of(header);
+    *record = (zab_record){.zxid = zab_get_u64(&fields), .previous = cursor->last};
+    size_t size = zab_get_u32(&fields);
+    if (record->zxid <= cursor->last || size > ZAB_RECORD_MAX) {
+        return damaged(cursor, --cursor->next_block, "a record is malformed", why);
+    }
+    cursor->last = record->zxid;
+    return take(cursor, size, &record->bytes, why);
+}

@@ -1,0 +1,168 @@
+#include "log/snapshot_file.h"
+
+#include "log/request.h"
+#include "zab/base/crc32c.h"
+
+#include <inttypes.h>
+
+enum {
+    MAGIC = 0x5a414250, /* ZABP */
+    HEADER_BYTES = 64,
+    PIECE_HEADER_BYTES = 8,
+    /* The log's flushes may have to wait behind this much. */
+    UNFLUSHED_BYTES_MAX = 4 << 20
+};
+
+static uint32_t checksum(uint32_t salt, uint64_t offset, zab_bytes piece)
+{
+    uint8_t place[12];
+    zab_store_u64(place, offset);
+    zab_store_u32(place + 8, (uint32_t)piece.size);
+    return zab_crc32c(zab_crc32c(salt, place, sizeof place), piece.data, piece.size);
+}
+
+static int begin(zab_snapshot_writer *writer, const zab_folder *folder, zab_zxid zxid,
+                 zab_reason *why)
+{
+    zab_name temporary = {.kind = ZAB_FILE_SNAPSHOT_TEMPORARY};
+    zab_file_close(&writer->file);
+    *writer = (zab_snapshot_writer){.header = {.zxid = zxid, .file_bytes = HEADER_BYTES}};
+    int error = zab_folder_draw_salt(folder, &writer->header.salt, why);
+    error = error != ZAB_OK ? error : zab_folder_remove(folder, temporary, why);
+    return error != ZAB_OK ? error : zab_file_create(&writer->file, folder, temporary, why);
+}
+
+int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder,
+                       zab_storage_request *request)
+{
+    zab_reason *why = &request->why;
+    int error = request->first ? begin(writer, folder, request->zxid, why) : ZAB_OK;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (writer->file.folder == NULL || writer->header.zxid != request->zxid) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "no snapshot at 0x%" PRIx64 " was begun", request->zxid);
+    }
+    uint64_t offset = writer->header.file_bytes;
+    uint8_t header[PIECE_HEADER_BYTES];
+    zab_store_u32(header, checksum(writer->header.salt, offset, request->bytes));
+    zab_store_u32(header + 4, (uint32_t)request->bytes.size);
+    writer->header.file_bytes += sizeof header + request->bytes.size;
+    error = zab_file_write(&writer->file, offset, (zab_bytes){header, sizeof header}, why);
+    error = error != ZAB_OK
+                ? error
+                : zab_file_write(&writer->file, offset + sizeof header, request->bytes, why);
+    if (error == ZAB_OK &&
+        writer->header.file_bytes - writer->flushed_bytes >= UNFLUSHED_BYTES_MAX) {
+        writer->flushed_bytes = writer->header.file_bytes;
+        error = zab_file_flush(&writer->file, why);
+    }
+    return error;
+}
+
+int zab_snapshot_finish(zab_snapshot_writer *writer, uint64_t first_segment, zab_reason *why)
+{
+    const zab_folder *folder = writer->file.folder;
+    if (folder == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "no snapshot was begun");
+    }
+    zab_header header;
+    zab_buf fields = zab_header_begin(&header, MAGIC, HEADER_BYTES);
+    zab_put_u64(&fields, writer->header.zxid);
+    zab_put_u32(&fields, writer->header.salt);
+    zab_put_u64(&fields, writer->header.file_bytes);
+    int error = zab_header_write(&fields, &writer->file, why);
+    error = error != ZAB_OK ? error : zab_file_flush(&writer->file, why);
+    zab_file_close(&writer->file);
+    zab_name name = zab_snapshot_name(first_segment, writer->header.zxid);
+    return error != ZAB_OK ? error : zab_folder_rename(folder, writer->file.name, name, why);
+}
+
+typedef struct reader {
+    zab_file file;
+    zab_snapshot_header header;
+    zab_buf piece;
+} reader;
+
+/* Close the reader even if this fails. */
+static int reader_open(reader *self, const zab_folder *folder, zab_name name, zab_reason *why)
+{
+    *self = (reader){.piece.env = &folder->env};
+    zab_header header;
+    zab_reader fields;
+    int error = zab_file_open(&self->file, folder, name, why);
+    error = error != ZAB_OK ? error : zab_header_read(&header, MAGIC, &self->file, &fields, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    self->header.zxid = zab_get_u64(&fields);
+    self->header.salt = zab_get_u32(&fields);
+    self->header.file_bytes = zab_get_u64(&fields);
+    if (self->header.zxid != name.zxid || self->header.file_bytes <= HEADER_BYTES) {
+        return zab_file_damaged(&self->file, 0, "the header is that of another file", why);
+    }
+    return ZAB_OK;
+}
+
+static void reader_close(reader *self)
+{
+    zab_file_close(&self->file);
+    zab_buf_free(&self->piece);
+}
+
+/* Reads the piece at `*offset`, and moves that past it. */
+static int read_piece(reader *self, uint64_t *offset, zab_reason *why)
+{
+    uint8_t header[PIECE_HEADER_BYTES];
+    int error = zab_file_read(&self->file, *offset, header, sizeof header, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    size_t size = zab_load_u32(header + 4);
+    if (size > ZAB_RECORD_MAX) {
+        return zab_file_damaged(&self->file, *offset, "a piece is malformed", why);
+    }
+    zab_buf_rewind(&self->piece, 0);
+    if (size > 0) {
+        uint8_t *data = zab_buf_extend(&self->piece, size);
+        error = data == NULL ? zab_out_of_memory(why)
+                             : zab_file_read(&self->file, *offset + sizeof header, data, size, why);
+    }
+    if (error == ZAB_OK &&
+        zab_load_u32(header) != checksum(self->header.salt, *offset, zab_buf_bytes(&self->piece))) {
+        return zab_file_damaged(&self->file, *offset, "the piece fails its checksum", why);
+    }
+    *offset += sizeof header + size;
+    return error;
+}
+
+int zab_snapshot_read(const zab_folder *folder, uint64_t first_segment,
+                      zab_storage_request *request)
+{
+    reader self;
+    uint64_t offset = request->cursor > 0 ? request->cursor : HEADER_BYTES;
+    int error =
+        reader_open(&self, folder, zab_snapshot_name(first_segment, request->zxid), &request->why);
+    error = error != ZAB_OK ? error : read_piece(&self, &offset, &request->why);
+    if (error == ZAB_OK) {
+        request->cursor = offset;
+        request->last = offset >= self.header.file_bytes;
+        zab_record piece = {.bytes = zab_buf_bytes(&self.piece)};
+        error = zab_sink_result(zab_sink_give(request->sink, &piece, &request->why));
+    }
+    reader_close(&self);
+    return error;
+}
+
+int zab_snapshot_verify(const zab_folder *folder, zab_name name, uint64_t *bytes, zab_reason *why)
+{
+    reader self;
+    int error = reader_open(&self, folder, name, why);
+    *bytes = 0;
+    for (uint64_t offset = HEADER_BYTES; error == ZAB_OK && offset < self.header.file_bytes;) {
+        error = read_piece(&self, &offset, why);
+        *bytes += self.piece.size;
+    }
+    reader_close(&self);
+    return error;
+}
