@@ -93,7 +93,7 @@ static void fail_covered_proposals(zab_broadcast *broadcast)
 
 static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
 {
-    const zab_cursor *cursor = &broadcast->applier;
+    const zab_replay *replay = &broadcast->applier;
     int error;
     if (piece.first) { /* the driver's own */
         zab_membership membership;
@@ -101,21 +101,21 @@ static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
                            : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size},
                                                      &membership, &broadcast->origins);
     } else {
-        piece.first = cursor->pieces == 2;
+        piece.first = replay->pieces == 2;
         error = broadcast->machine.restore(broadcast->machine.arg, &piece);
     }
     if (error != ZAB_OK) {
         zab_driver_halt(broadcast, error, "cannot restore the snapshot at zxid 0x%" PRIx64 ": %s",
-                        cursor->position, zab_error_text(error));
+                        replay->position, zab_error_text(error));
     } else if (piece.last) {
-        broadcast->applied = cursor->position;
+        broadcast->applied = replay->position;
         fail_covered_proposals(broadcast);
     }
 }
 
 void zab_apply_pump(zab_broadcast *broadcast)
 {
-    zab_cursor *cursor = &broadcast->applier;
+    zab_replay *replay = &broadcast->applier;
     zab_zxid limit = zab_min(broadcast->core.commit, broadcast->core.durable);
     size_t entries = 0;
     size_t bytes = 0;
@@ -126,13 +126,13 @@ void zab_apply_pump(zab_broadcast *broadcast)
             broadcast->again = true;
             return;
         }
-        if (cursor->in_snapshot) {
-            if (cursor->position > limit || broadcast->saver.stage == ZAB_SAVER_PIECES ||
-                !zab_cursor_piece(broadcast, cursor, &piece)) {
+        if (replay->in_snapshot) {
+            if (replay->position > limit || broadcast->saver.stage == ZAB_SAVER_PIECES ||
+                !zab_replay_piece(broadcast, replay, &piece)) {
                 return;
             }
             restore_piece(broadcast, piece);
-        } else if (zab_cursor_record(broadcast, cursor, limit, &record)) {
+        } else if (zab_replay_record(broadcast, replay, limit, &record)) {
             entries += apply_record(broadcast, &record);
             bytes += record.bytes.size;
         } else {

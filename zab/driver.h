@@ -2,7 +2,7 @@
  *
  *   open.c     options, loading and closing       writer.c   ordered writes, group commit
  *   process.c  one turn; the core's actions       tail.c     the newest records, in memory
- *   outbox.c   proposals, notes and barriers      cursor.c   reading history from tail or storage
+ *   outbox.c   proposals, notes and barriers      replay.c   reading history from tail or storage
  *   status.c   roles, reasons and halting         feed.c     history to followers
  *   saver.c    snapshots and purging              apply.c    history to the machine
  *
@@ -51,18 +51,18 @@ typedef struct zab_tail {
 } zab_tail;
 
 /* A place in the history: inside the snapshot at `position`, or after the record at `position`. */
-typedef struct zab_cursor {
+typedef struct zab_replay {
     zab_job job;
     zab_zxid position;
     bool in_snapshot;
     uint64_t pieces; /* taken so far */
-    bool stale;      /* the cursor moved while the job was out */
+    bool stale;      /* it was moved while the job was out */
     zab_buf fetched;
     size_t taken;
-} zab_cursor;
+} zab_replay;
 
 typedef struct zab_feed {
-    zab_cursor cursor;
+    zab_replay replay;
     bool active;
     uint64_t sent_bytes;
 } zab_feed;
@@ -141,7 +141,7 @@ struct zab_broadcast {
     zab_saver saver;
     zab_outbox outbox;
 
-    zab_cursor applier;
+    zab_replay applier;
     zab_zxid applied;
     zab_origins origins;
 
@@ -202,10 +202,10 @@ void zab_tail_truncate(zab_tail *tail, zab_zxid last);
 /* Drops durable records that are at or before `needed_after`, or that do not fit. */
 void zab_tail_trim(zab_tail *tail, zab_zxid durable, zab_zxid needed_after);
 
-/* cursor.c. What they give is lent until the next call. False means "not yet". */
-void zab_cursor_seek(zab_cursor *cursor, zab_zxid position, bool in_snapshot);
-bool zab_cursor_piece(zab_broadcast *broadcast, zab_cursor *cursor, zab_piece *piece);
-bool zab_cursor_record(zab_broadcast *broadcast, zab_cursor *cursor, zab_zxid limit,
+/* replay.c. What they give is lent until the next call. False means "not yet". */
+void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot);
+bool zab_replay_piece(zab_broadcast *broadcast, zab_replay *replay, zab_piece *piece);
+bool zab_replay_record(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit,
                        zab_record *record);
 
 /* feed.c */

@@ -16,7 +16,7 @@ void zab_feed_start(zab_broadcast *broadcast, const zab_action *action)
     bool snapshot = action->message.snapshot;
     feed->active = true;
     feed->sent_bytes = 0;
-    zab_cursor_seek(&feed->cursor, snapshot ? broadcast->saver.saved[0] : action->message.zxid,
+    zab_replay_seek(&feed->replay, snapshot ? broadcast->saver.saved[0] : action->message.zxid,
                     snapshot);
 }
 
@@ -24,16 +24,16 @@ void zab_feed_stop(zab_broadcast *broadcast, const zab_peer *peer)
 {
     zab_feed *feed = feed_of(broadcast, peer);
     feed->active = false;
-    zab_cursor_seek(&feed->cursor, 0, false);
+    zab_replay_seek(&feed->replay, 0, false);
 }
 
-static bool next_message(zab_broadcast *broadcast, zab_cursor *cursor, zab_message *message)
+static bool next_message(zab_broadcast *broadcast, zab_replay *replay, zab_message *message)
 {
-    *message = (zab_message){.epoch = broadcast->core.state.promised, .zxid = cursor->position};
+    *message = (zab_message){.epoch = broadcast->core.state.promised, .zxid = replay->position};
     zab_piece piece;
     zab_record record;
-    if (cursor->in_snapshot) {
-        if (!zab_cursor_piece(broadcast, cursor, &piece)) {
+    if (replay->in_snapshot) {
+        if (!zab_replay_piece(broadcast, replay, &piece)) {
             return false;
         }
         message->type = ZAB_MSG_PIECE;
@@ -42,7 +42,7 @@ static bool next_message(zab_broadcast *broadcast, zab_cursor *cursor, zab_messa
         message->payload = (zab_bytes){piece.data, piece.size};
         return true;
     }
-    if (!zab_cursor_record(broadcast, cursor, broadcast->core.history.last, &record)) {
+    if (!zab_replay_record(broadcast, replay, broadcast->core.history.last, &record)) {
         return false;
     }
     message->type = ZAB_MSG_PROPOSE;
@@ -59,7 +59,7 @@ void zab_feed_pump(zab_broadcast *broadcast)
         const zab_peer *peer = &broadcast->core.peers[i];
         zab_message message;
         while (feed->active && feed->sent_bytes < peer->progress.stored_bytes + WINDOW_BYTES &&
-               next_message(broadcast, &feed->cursor, &message)) {
+               next_message(broadcast, &feed->replay, &message)) {
             feed->sent_bytes += zab_window_cost(message.payload);
             zab_driver_send(broadcast, peer, &message);
         }
@@ -72,10 +72,10 @@ zab_zxid zab_feed_floor(const zab_broadcast *broadcast)
     for (size_t i = 0; i < broadcast->core.peer_count; i++) {
         const zab_feed *feed = &broadcast->feeds[i];
         if (feed->active) {
-            floor = zab_min(floor, feed->cursor.position);
+            floor = zab_min(floor, feed->replay.position);
         }
-        if (feed->cursor.job.busy) {
-            floor = zab_min(floor, feed->cursor.job.request.zxid);
+        if (feed->replay.job.busy) {
+            floor = zab_min(floor, feed->replay.job.request.zxid);
         }
     }
     return floor;

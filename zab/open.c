@@ -206,7 +206,7 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored,
         broadcast->saver.log_bytes = stored->log_bytes;
         broadcast->writer.noted_commit = core->commit;
         broadcast->writer.unsealed = core->history.last > core->commit;
-        zab_cursor_seek(&broadcast->applier, stored->snapshot, stored->snapshot != 0);
+        zab_replay_seek(&broadcast->applier, stored->snapshot, stored->snapshot != 0);
         return ZAB_OK;
     }
     if (core->voters == 1 && core->self->voter) {
@@ -271,7 +271,7 @@ static void destroy(zab_broadcast *broadcast)
     close_vtables(broadcast); /* first: storage may still be using the buffers below */
     zab_writer_free(broadcast);
     for (size_t i = 0; i < broadcast->core.peer_count; i++) {
-        zab_buf_free(&broadcast->feeds[i].cursor.fetched);
+        zab_buf_free(&broadcast->feeds[i].replay.fetched);
     }
     zab_buf_free(&broadcast->applier.fetched);
     zab_buf_free(&broadcast->saver.head);

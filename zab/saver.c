@@ -86,7 +86,7 @@ static void purge(zab_broadcast *broadcast)
     zab_saver *saver = &broadcast->saver;
     for (size_t i = 0; i < broadcast->core.peer_count; i++) {
         const zab_feed *feed = &broadcast->feeds[i];
-        if (feed->active && feed->cursor.position < saver->saved[ZAB_SNAPSHOTS_PINNED - 1]) {
+        if (feed->active && feed->replay.position < saver->saved[ZAB_SNAPSHOTS_PINNED - 1]) {
             zab_driver_step(broadcast,
                             &(zab_input){.type = ZAB_IN_DROP, .peer = &broadcast->core.peers[i]});
         }

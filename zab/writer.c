@@ -33,10 +33,10 @@ static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_actio
 /* Nothing may be read any more from what comes after `last`. */
 static void cut_history(zab_broadcast *broadcast, zab_zxid last)
 {
-    zab_cursor *applier = &broadcast->applier;
+    zab_replay *applier = &broadcast->applier;
     zab_tail_truncate(&broadcast->tail, last);
     if (!applier->in_snapshot) {
-        zab_cursor_seek(applier, applier->position, false);
+        zab_replay_seek(applier, applier->position, false);
     }
 }
 
@@ -68,7 +68,7 @@ void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
     default:
         op = ZAB_STORE_SNAPSHOT_INSTALL;
         zab_tail_truncate(&broadcast->tail, 0);
-        zab_cursor_seek(&broadcast->applier, action->receipt.zxid, true);
+        zab_replay_seek(&broadcast->applier, action->receipt.zxid, true);
         break;
     }
     if (made.failed) {
