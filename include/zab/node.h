@@ -75,10 +75,14 @@ typedef struct zab_listener_options {
     uint32_t session_timeout_max_ms;  /* default 40,000 */
     uint32_t connections_max;         /* default 16,384 */
     uint32_t address_connections_max; /* from one address; default: no separate limit */
+    /* For the buffers of all connections together. Above it, the connections with the largest are
+     * dropped. Default 512 MiB; at least 8 MiB. */
+    size_t buffer_bytes_max;
 } zab_listener_options;
 
 /* Serves the node's tree to ZooKeeper clients until the node closes. `options` may be NULL. Blocks
- * while it looks up the host. Any thread.
+ * while it looks up the host. Clients wait through an election, and are turned away after 3 s with
+ * no leader. docs/zabd.md lists what is served, and the limits. Any thread.
  * Errors: ZAB_EINVAL (also with no tree), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why);
 

@@ -1,0 +1,336 @@
+/* Reads what ZooKeeper clients send. */
+#include "net/zookeeper/wire.h"
+
+enum {
+    ACL_ENTRY_BYTES_MIN = 12,
+    ANY_VERSION = -1,
+    CREATE_EPHEMERAL = 1,
+    CREATE_SEQUENTIAL = 2,
+    CREATE_CONTAINER = 4,
+    CREATE_SEQUENTIAL_TTL = 6,
+    WATCHER_CHILDREN = 1,
+    WATCHER_ANY = 3,
+    WATCHER_RECURSIVE = 5,
+    MODE_RECURSIVE = 1
+};
+
+typedef struct decoder {
+    zab_reader in;
+    zab_wire_scratch *scratch;
+    int refusal;
+} decoder;
+
+zab_wire_scratch zab_wire_scratch_of(const zab_env *env)
+{
+    const zab_buf empty = {.env = env};
+    return (zab_wire_scratch){empty, empty, empty, empty};
+}
+
+void zab_wire_scratch_free(zab_wire_scratch *scratch)
+{
+    zab_buf_free(&scratch->text);
+    zab_buf_free(&scratch->acls);
+    zab_buf_free(&scratch->ops);
+    zab_buf_free(&scratch->opcodes);
+}
+
+/* Operations point into `text` and `acls`, so those get all the room that a frame can need. */
+static bool prepare(zab_wire_scratch *scratch, size_t frame_size)
+{
+    zab_buf_rewind(&scratch->text, 0);
+    zab_buf_rewind(&scratch->acls, 0);
+    zab_buf_rewind(&scratch->ops, 0);
+    zab_buf_rewind(&scratch->opcodes, 0);
+    return zab_buf_reserve(&scratch->text, frame_size) &&
+           zab_buf_reserve(&scratch->acls,
+                           (frame_size / ACL_ENTRY_BYTES_MIN + 1) * sizeof(zab_acl));
+}
+
+bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake)
+{
+    zab_reader in = zab_reader_of(frame);
+    *handshake = (zab_wire_handshake){0};
+    (void)zab_get_u32(&in); /* the protocol version, which ZooKeeper does not check either */
+    handshake->client.last_zxid = zab_get_u64(&in);
+    handshake->timeout_ms = (int32_t)zab_get_u32(&in);
+    handshake->client.id = zab_get_u64(&in);
+    zab_bytes password = zab_get_nullable(&in);
+    if (password.size == ZAB_PASSWORD_SIZE) {
+        memcpy(handshake->client.password, password.data, password.size);
+    }
+    handshake->has_read_only = in.left > 0;
+    return !in.failed;
+}
+
+static void refuse(decoder *from, int error)
+{
+    from->refusal = from->refusal != ZAB_OK ? from->refusal : error;
+}
+
+/* A null list is an empty one. */
+static uint32_t get_count(zab_reader *in)
+{
+    uint32_t count = zab_get_u32(in);
+    return count == UINT32_MAX ? 0 : count;
+}
+
+/* A null string is an empty one. A NUL would cut it short, and is refused with `error`. */
+static const char *to_string(decoder *from, zab_bytes bytes, int error)
+{
+    if (bytes.size == 0) {
+        return "";
+    }
+    if (memchr(bytes.data, '\0', bytes.size) != NULL) {
+        refuse(from, error);
+    }
+    zab_buf *text = &from->scratch->text;
+    const char *string = (const char *)text->data + text->size;
+    zab_put_raw(text, bytes.data, bytes.size);
+    zab_put_u8(text, '\0');
+    return string;
+}
+
+static zab_bytes get_path_bytes(decoder *from)
+{
+    return zab_get_bytes(&from->in); /* a null path fails the reader */
+}
+
+static void get_path(decoder *from, zab_op *op, zab_op_type type)
+{
+    op->type = type;
+    op->path = to_string(from, get_path_bytes(from), ZAB_EINVAL);
+}
+
+static void get_data(decoder *from, zab_op *op)
+{
+    zab_bytes data = zab_get_nullable(&from->in);
+    op->data = data.data;
+    op->size = data.size;
+}
+
+static void get_version(decoder *from, zab_op *op)
+{
+    int32_t version = (int32_t)zab_get_u32(&from->in);
+    if (version != ANY_VERSION) {
+        op->flags |= ZAB_IF_VERSION;
+        op->version = version;
+    }
+}
+
+static void get_acl(decoder *from, zab_op *op)
+{
+    zab_buf *acls = &from->scratch->acls;
+    op->acl = (const void *)(acls->data + acls->size);
+    for (uint32_t count = get_count(&from->in); op->acl_count < count; op->acl_count++) {
+        zab_acl entry = {.permissions = zab_get_u32(&from->in)};
+        entry.scheme = to_string(from, zab_get_nullable(&from->in), ZAB_EBADACL);
+        entry.id = to_string(from, zab_get_nullable(&from->in), ZAB_EBADACL);
+        if (from->in.failed) {
+            return;
+        }
+        zab_put_raw(acls, &entry, sizeof entry);
+    }
+}
+
+static void get_create(decoder *from, zab_op *op)
+{
+    get_path(from, op, ZAB_CREATE);
+    get_data(from, op);
+    get_acl(from, op);
+    uint32_t mode = zab_get_u32(&from->in);
+    if (mode >= CREATE_CONTAINER) {
+        refuse(from, mode <= CREATE_SEQUENTIAL_TTL ? ZAB_EUNSUPPORTED : ZAB_EINVAL);
+    }
+    op->flags = (mode & CREATE_EPHEMERAL ? ZAB_EPHEMERAL : 0) |
+                (mode & CREATE_SEQUENTIAL ? ZAB_SEQUENTIAL : 0);
+}
+
+/* The operations that a multi may hold. False for any other. */
+static bool get_write(decoder *from, int32_t opcode, zab_op *op)
+{
+    switch (opcode) {
+    case ZAB_WIRE_CREATE:
+    case ZAB_WIRE_CREATE2:
+        get_create(from, op);
+        return true;
+    case ZAB_WIRE_CREATE_CONTAINER:
+    case ZAB_WIRE_CREATE_TTL:
+        refuse(from, ZAB_EUNSUPPORTED);
+        get_create(from, op);
+        (void)zab_get_raw(&from->in, opcode == ZAB_WIRE_CREATE_TTL ? sizeof(uint64_t) : 0);
+        return true;
+    case ZAB_WIRE_DELETE:
+    case ZAB_WIRE_CHECK:
+        get_path(from, op, opcode == ZAB_WIRE_DELETE ? ZAB_DELETE : ZAB_CHECK);
+        get_version(from, op);
+        return true;
+    case ZAB_WIRE_SET_DATA:
+        get_path(from, op, ZAB_SET_DATA);
+        get_data(from, op);
+        get_version(from, op);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void get_multi(decoder *from, zab_wire_request *request)
+{
+    zab_wire_scratch *scratch = from->scratch;
+    for (;;) {
+        int32_t opcode = (int32_t)zab_get_u32(&from->in);
+        bool done = zab_get_u8(&from->in) != 0;
+        (void)zab_get_u32(&from->in);
+        if (done || from->in.failed) {
+            break;
+        }
+        zab_op op = {0};
+        from->in.failed |= !get_write(from, opcode, &op);
+        zab_put_raw(&scratch->ops, &op, sizeof op);
+        zab_put_u8(&scratch->opcodes, (uint8_t)opcode);
+    }
+    if (scratch->opcodes.size > 0) {
+        request->op = (zab_op){.type = ZAB_MULTI,
+                               .ops = (const void *)scratch->ops.data,
+                               .op_count = scratch->opcodes.size};
+        request->header.echo = zab_buf_bytes(&scratch->opcodes);
+    }
+}
+
+static void get_read(decoder *from, zab_wire_request *request, zab_op_type type)
+{
+    get_path(from, &request->op, type);
+    request->watched = zab_get_u8(&from->in) != 0;
+}
+
+static void get_add_watch(decoder *from, zab_wire_request *request)
+{
+    get_path(from, &request->op, ZAB_ADD_WATCH);
+    uint32_t mode = zab_get_u32(&from->in);
+    from->in.failed |= mode > MODE_RECURSIVE;
+    request->op.flags = mode == MODE_RECURSIVE ? ZAB_RECURSIVE : 0;
+    request->watched = true;
+}
+
+/* A session removes all of a watcher's watches on a path, or none. */
+static void get_remove_watches(decoder *from, zab_wire_request *request)
+{
+    get_path(from, &request->op, ZAB_REMOVE_WATCH);
+    uint32_t type = zab_get_u32(&from->in);
+    from->in.failed |= type < WATCHER_CHILDREN || type > WATCHER_RECURSIVE;
+    if (type != WATCHER_ANY || request->header.opcode == ZAB_WIRE_CHECK_WATCHES) {
+        refuse(from, ZAB_EUNSUPPORTED);
+    }
+    request->watched = true;
+}
+
+static void get_auth(decoder *from, zab_op *op)
+{
+    (void)zab_get_u32(&from->in);
+    op->type = ZAB_AUTH;
+    op->path = to_string(from, zab_get_nullable(&from->in), ZAB_EAUTHFAILED);
+    get_data(from, op);
+}
+
+/* False for an unknown opcode. */
+static bool get_body(decoder *from, zab_wire_request *request)
+{
+    zab_op *op = &request->op;
+    switch (request->header.opcode) {
+    case ZAB_WIRE_EXISTS:
+        get_read(from, request, ZAB_EXISTS);
+        return true;
+    case ZAB_WIRE_GET_DATA:
+        get_read(from, request, ZAB_GET_DATA);
+        return true;
+    case ZAB_WIRE_GET_CHILDREN:
+    case ZAB_WIRE_GET_CHILDREN2:
+        get_read(from, request, ZAB_GET_CHILDREN);
+        return true;
+    case ZAB_WIRE_GET_ACL:
+        get_path(from, op, ZAB_GET_ACL);
+        return true;
+    case ZAB_WIRE_SET_ACL:
+        get_path(from, op, ZAB_SET_ACL);
+        get_acl(from, op);
+        get_version(from, op);
+        return true;
+    case ZAB_WIRE_SYNC:
+        op->type = ZAB_SYNC;
+        request->header.echo = get_path_bytes(from);
+        return true;
+    case ZAB_WIRE_MULTI:
+        get_multi(from, request);
+        return true;
+    case ZAB_WIRE_ADD_WATCH:
+        get_add_watch(from, request);
+        return true;
+    case ZAB_WIRE_CHECK_WATCHES:
+    case ZAB_WIRE_REMOVE_WATCHES:
+        get_remove_watches(from, request);
+        return true;
+    case ZAB_WIRE_AUTH:
+        get_auth(from, op);
+        return true;
+    case ZAB_WIRE_CLOSE_SESSION:
+        op->type = ZAB_END;
+        request->header.last = true;
+        return true;
+    case ZAB_WIRE_PING:
+    case ZAB_WIRE_SET_WATCHES:
+    case ZAB_WIRE_SET_WATCHES2:
+        return true;
+    case ZAB_WIRE_CHECK:
+        return false;
+    default:
+        return get_write(from, request->header.opcode, op);
+    }
+}
+
+int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_request *request)
+{
+    decoder from = {.in = zab_reader_of(frame), .scratch = scratch};
+    *request = (zab_wire_request){.op.type = ZAB_PING};
+    zab_wire_header *header = &request->header;
+    header->xid = (int32_t)zab_get_u32(&from.in);
+    header->opcode = (int32_t)zab_get_u32(&from.in);
+    if (from.in.failed) {
+        return ZAB_EINVAL;
+    }
+    if (!prepare(scratch, frame.size)) {
+        return ZAB_ENOMEM;
+    }
+    if (!get_body(&from, request)) {
+        refuse(&from, ZAB_EUNSUPPORTED);
+        header->last = true;
+    }
+    header->refusal = from.in.failed ? ZAB_WIRE_EMARSHALLING : from.refusal;
+    if (header->refusal != ZAB_OK) {
+        request->op = (zab_op){.type = ZAB_PING};
+        request->watched = false;
+    }
+    return scratch->ops.failed || scratch->opcodes.failed ? ZAB_ENOMEM : ZAB_OK;
+}
+
+int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch *watch)
+{
+    zab_reader in = zab_reader_of(frame);
+    (void)zab_get_u32(&in);
+    bool has_persistent = zab_get_u32(&in) == ZAB_WIRE_SET_WATCHES2;
+    watch->seen = zab_get_u64(&in);
+    size_t lists_size = in.left;
+    (void)zab_get_raw(&in, cursor->offset);
+
+    uint32_t last_kind = has_persistent ? ZAB_WIRE_WATCH_RECURSIVE : ZAB_WIRE_WATCH_CHILD;
+    for (; cursor->left == 0; cursor->lists_begun++) {
+        if (cursor->lists_begun > last_kind) {
+            return in.failed ? ZAB_WIRE_EMARSHALLING : ZAB_ENOWATCH;
+        }
+        cursor->left = get_count(&in);
+    }
+    watch->kind = (zab_wire_watch_kind)(cursor->lists_begun - 1);
+    watch->path = zab_get_bytes(&in);
+    cursor->left--;
+    cursor->offset = lists_size - in.left;
+    return in.failed ? ZAB_WIRE_EMARSHALLING : ZAB_OK;
+}

@@ -1,0 +1,174 @@
+/* Writes what ZooKeeper clients expect. */
+#include "net/zookeeper/wire.h"
+
+enum { XID_NOTIFICATION = -1, STATE_CONNECTED = 3, MULTI_ERROR = -1, MULTI_END = -1 };
+
+static void put_i32(zab_buf *out, int32_t value)
+{
+    zab_put_u32(out, (uint32_t)value);
+}
+
+static void put_string(zab_buf *out, const char *text)
+{
+    zab_put_bytes(out, text, strlen(text));
+}
+
+static size_t begin_frame(zab_buf *out)
+{
+    zab_put_u32(out, 0);
+    return out->size;
+}
+
+static void end_frame(zab_buf *out, size_t start)
+{
+    if (!out->failed) {
+        zab_store_u32(out->data + start - ZAB_WIRE_LENGTH_BYTES, (uint32_t)(out->size - start));
+    }
+}
+
+static size_t begin_reply(zab_buf *out, int32_t xid, zab_zxid zxid, int error)
+{
+    size_t start = begin_frame(out);
+    put_i32(out, xid);
+    zab_put_u64(out, zxid);
+    put_i32(out, error);
+    return start;
+}
+
+static void put_stat(zab_buf *out, const zab_stat *stat)
+{
+    zab_put_u64(out, stat->czxid);
+    zab_put_u64(out, stat->mzxid);
+    zab_put_u64(out, (uint64_t)stat->ctime_ms);
+    zab_put_u64(out, (uint64_t)stat->mtime_ms);
+    put_i32(out, stat->version);
+    put_i32(out, stat->cversion);
+    put_i32(out, stat->aversion);
+    zab_put_u64(out, stat->owner);
+    zab_put_u32(out, stat->data_size);
+    zab_put_u32(out, stat->child_count);
+    zab_put_u64(out, stat->pzxid);
+}
+
+static void put_acl(zab_buf *out, const zab_result *result)
+{
+    zab_put_u32(out, (uint32_t)result->acl_count);
+    for (size_t i = 0; i < result->acl_count; i++) {
+        zab_put_u32(out, result->acl[i].permissions);
+        put_string(out, result->acl[i].scheme);
+        put_string(out, result->acl[i].id);
+    }
+}
+
+static void put_children(zab_buf *out, const zab_result *result)
+{
+    zab_put_u32(out, (uint32_t)result->child_count);
+    for (size_t i = 0; i < result->child_count; i++) {
+        put_string(out, result->children[i]);
+    }
+}
+
+static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
+{
+    switch (opcode) {
+    case ZAB_WIRE_CREATE:
+        put_string(out, result->path);
+        return;
+    case ZAB_WIRE_GET_CHILDREN:
+        put_children(out, result);
+        return;
+    case ZAB_WIRE_ADD_WATCH:
+        put_i32(out, ZAB_OK);
+        return;
+    case ZAB_WIRE_CREATE2:
+        put_string(out, result->path);
+        break;
+    case ZAB_WIRE_GET_CHILDREN2:
+        put_children(out, result);
+        break;
+    case ZAB_WIRE_GET_DATA:
+        zab_put_nullable(out, result->data, result->size);
+        break;
+    case ZAB_WIRE_GET_ACL:
+        put_acl(out, result);
+        break;
+    case ZAB_WIRE_EXISTS:
+    case ZAB_WIRE_SET_DATA:
+    case ZAB_WIRE_SET_ACL:
+        break;
+    default:
+        return;
+    }
+    put_stat(out, &result->stat);
+}
+
+/* ZooKeeper has no code for "over a limit". */
+static int wire_error(int error)
+{
+    return error == ZAB_ETOOBIG ? ZAB_EINVAL : error;
+}
+
+static void put_multi_header(zab_buf *out, int32_t type, bool done, int error)
+{
+    put_i32(out, type);
+    zab_put_u8(out, done);
+    put_i32(out, error);
+}
+
+static void put_multi(zab_buf *out, const uint8_t *opcodes, const zab_result *result)
+{
+    for (size_t i = 0; i < result->result_count; i++) {
+        const zab_result *part = &result->results[i];
+        if (result->error == ZAB_OK) {
+            put_multi_header(out, opcodes[i], false, ZAB_OK);
+            put_body(out, opcodes[i], part);
+        } else {
+            put_multi_header(out, MULTI_ERROR, false, wire_error(part->error));
+            put_i32(out, wire_error(part->error));
+        }
+    }
+    put_multi_header(out, MULTI_END, true, MULTI_END);
+}
+
+void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result)
+{
+    /* A multi that was evaluated reports its failure in its entries. */
+    int error = header->refusal != ZAB_OK  ? header->refusal
+                : result->result_count > 0 ? ZAB_OK
+                                           : result->error;
+    bool unknown_opcode = header->last && error == ZAB_EUNSUPPORTED;
+    zab_zxid zxid = unknown_opcode                    ? UINT64_MAX
+                    : header->opcode == ZAB_WIRE_AUTH ? 0
+                                                      : result->zxid;
+    size_t start = begin_reply(out, header->xid, zxid, wire_error(error));
+    if (error == ZAB_OK && header->opcode == ZAB_WIRE_MULTI) {
+        put_multi(out, header->echo.data, result);
+    } else if (error == ZAB_OK && header->opcode == ZAB_WIRE_SYNC) {
+        zab_put_bytes(out, header->echo.data, header->echo.size);
+    } else if (error == ZAB_OK) {
+        put_body(out, header->opcode, result);
+    }
+    end_frame(out, start);
+}
+
+void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid)
+{
+    size_t start = begin_reply(out, XID_NOTIFICATION, zxid, ZAB_OK);
+    zab_put_u32(out, type);
+    put_i32(out, STATE_CONNECTED);
+    zab_put_bytes(out, path.data, path.size);
+    end_frame(out, start);
+}
+
+void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only)
+{
+    size_t start = begin_frame(out);
+    zab_put_u32(out, 0); /* the protocol version */
+    zab_put_u32(out, session->timeout_ms);
+    zab_put_u64(out, session->id);
+    zab_put_bytes(out, session->password, sizeof session->password);
+    if (has_read_only) {
+        zab_put_u8(out, false);
+    }
+    end_frame(out, start);
+}

@@ -1,0 +1,262 @@
+/* The listener as a whole: admission, the memory limit, outages and the after-turn hook. */
+#include "net/zookeeper/listener.h"
+
+#include "zab/base/crc32c.h"
+
+#include <unistd.h>
+
+enum {
+    DEFAULT_PORT = 2181,
+    DEFAULT_TIMEOUT_MIN_MS = 4000,
+    DEFAULT_TIMEOUT_MAX_MS = 40000,
+    DEFAULT_CONNECTIONS = 16384,
+    DEFAULT_BUFFER_BYTES = 512 << 20,
+    BUFFER_BYTES_MIN = 8 << 20,
+    TIMEOUT_MIN_MS = 100,
+    TIMEOUT_MAX_MS = 86400000,
+    OUTAGE_US = 3000000,
+    HELD_PERIOD_US = 5000,
+    TIMED_PERIOD_US = 250000,
+    COMPLAINT_PERIOD_US = 1000000
+};
+
+uint64_t zab_listener_now_us(zab_listener *listener)
+{
+    if (listener->turn_us == 0) {
+        listener->turn_us = zab_now_us(listener->env);
+    }
+    return listener->turn_us;
+}
+
+void zab_listener_complain(zab_listener *listener, const char *address, const char *cause)
+{
+    if (zab_listener_now_us(listener) >= listener->quiet_until_us) {
+        listener->quiet_until_us = listener->turn_us + COMPLAINT_PERIOD_US;
+        zab_log(listener->env, ZAB_LOG_WARNING, "closed a connection from %s: %s", address, cause);
+    }
+}
+
+static void count_buffers(zab_connection *connection)
+{
+    size_t bytes = connection->stream.in.capacity + connection->stream.out.capacity +
+                   connection->tickets.capacity;
+    connection->listener->buffer_bytes += bytes - connection->buffer_bytes;
+    connection->buffer_bytes = bytes;
+}
+
+static void free_if_spent(zab_buf *buf, size_t *used)
+{
+    if (*used == buf->size && !buf->failed) {
+        zab_buf_free(buf);
+        *used = 0;
+    }
+}
+
+/* Frees every buffer that holds nothing, and returns the connection that still has most. */
+static zab_connection *trim_buffers(zab_listener *listener)
+{
+    zab_connection *largest = NULL;
+    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
+        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+        free_if_spent(&connection->stream.in, &connection->stream.consumed);
+        free_if_spent(&connection->stream.out, &connection->stream.sent);
+        free_if_spent(&connection->tickets, &connection->tickets_taken);
+        count_buffers(connection);
+        if (largest == NULL || connection->buffer_bytes > largest->buffer_bytes) {
+            largest = connection;
+        }
+    }
+    return largest;
+}
+
+/* Going well below the limit keeps these passes over all connections rare. */
+static void shed(zab_listener *listener)
+{
+    size_t target_bytes = listener->options.buffer_bytes_max / 4 * 3;
+    while (listener->buffer_bytes > target_bytes) {
+        const zab_connection *largest = trim_buffers(listener);
+        size_t offending_bytes = largest != NULL ? largest->buffer_bytes / 2 : 0;
+        for (zab_link *link = listener->all.first;
+             link != NULL && listener->buffer_bytes > target_bytes; link = link->next) {
+            zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+            if (connection->buffer_bytes > offending_bytes) {
+                zab_connection_drop(connection, "the buffers are full, and its are the largest");
+            }
+        }
+    }
+}
+
+void zab_listener_account(zab_connection *connection)
+{
+    count_buffers(connection);
+    zab_listener *listener = connection->listener;
+    if (listener->buffer_bytes > listener->options.buffer_bytes_max &&
+        connection->phase != ZAB_CONNECTION_DROPPED) {
+        shed(listener);
+    }
+}
+
+zab_list *zab_listener_bucket(zab_listener *listener, const char *address)
+{
+    return &listener->by_address[zab_crc32c(0, address, strlen(address)) % ZAB_ADDRESS_BUCKETS];
+}
+
+static bool address_is_full(zab_listener *listener, const char *address)
+{
+    uint32_t room = listener->options.address_connections_max;
+    if (room == 0) {
+        return false;
+    }
+    for (zab_link *link = zab_listener_bucket(listener, address)->first; link != NULL && room > 0;
+         link = link->next) {
+        room -= strcmp(ZAB_ITEM(link, zab_connection, in_address)->address, address) == 0;
+    }
+    return room == 0;
+}
+
+static void admit(void *arg, int fd, const char *address)
+{
+    zab_listener *listener = arg;
+    bool full = listener->socket_count >= listener->options.connections_max;
+    if (full || address_is_full(listener, address)) {
+        zab_listener_complain(listener, address,
+                              full ? "too many connections" : "too many from that address");
+        close(fd);
+        return;
+    }
+    zab_connection_open(listener, fd, address);
+}
+
+/* Sessions ride out a short election; after a long one their clients had better try elsewhere. */
+static void follow_leader(zab_listener *listener, uint64_t now_us)
+{
+    zab_status status;
+    zab_broadcast_status(zab_tree_broadcast(listener->tree), &status);
+    listener->has_leader = status.leader != 0;
+    listener->outage_us =
+        listener->has_leader ? ZAB_NEVER : zab_min(listener->outage_us, now_us + OUTAGE_US);
+    bool was_refusing = listener->refusing;
+    listener->refusing = status.role == ZAB_HALTED || now_us >= listener->outage_us;
+    if (was_refusing || !listener->refusing) {
+        return;
+    }
+    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
+        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+        if (connection->session != NULL) {
+            zab_connection_drop(connection, NULL);
+        }
+    }
+}
+
+static void activate_due(zab_listener *listener, uint64_t now_us)
+{
+    if (listener->has_leader && now_us >= listener->held_due_us) {
+        listener->held_due_us = now_us + HELD_PERIOD_US;
+        for (zab_link *link = listener->held.first; link != NULL; link = link->next) {
+            zab_connection_activate(ZAB_ITEM(link, zab_connection, in_held));
+        }
+    }
+    if (now_us >= listener->timed_due_us) {
+        listener->timed_due_us = now_us + TIMED_PERIOD_US;
+        for (zab_link *link = listener->timed.first; link != NULL; link = link->next) {
+            zab_connection_activate(ZAB_ITEM(link, zab_connection, in_timed));
+        }
+    }
+}
+
+static uint64_t after_turn(void *self, uint64_t now_us)
+{
+    zab_listener *listener = self;
+    listener->turn_us = now_us;
+    follow_leader(listener, now_us);
+    activate_due(listener, now_us);
+    for (zab_link *link; (link = zab_list_shift(&listener->active)) != NULL;) {
+        zab_connection_serve(ZAB_ITEM(link, zab_connection, in_active), now_us);
+    }
+    listener->turn_us = 0;
+
+    uint64_t due_us = listener->refusing ? ZAB_NEVER : listener->outage_us;
+    if (listener->has_leader && listener->held.first != NULL) {
+        due_us = zab_min(due_us, listener->held_due_us);
+    }
+    return listener->timed.first != NULL ? zab_min(due_us, listener->timed_due_us) : due_us;
+}
+
+static void start(void *self, zab_loop *loop)
+{
+    zab_listener *listener = self;
+    listener->loop = loop;
+    zab_acceptor_start(&listener->acceptor, loop, listener->fd, admit, listener);
+}
+
+static void close_listener(void *self)
+{
+    zab_listener *listener = self;
+    zab_acceptor_close(&listener->acceptor);
+    for (zab_link *link = listener->all.first, *next; link != NULL; link = next) {
+        next = link->next;
+        zab_connection_free(ZAB_ITEM(link, zab_connection, in_all));
+    }
+    zab_wire_scratch_free(&listener->scratch);
+    zab_free(listener->env, listener);
+}
+
+static int settle_options(zab_listener_options *options, const zab_listener_options *given,
+                          zab_reason *why)
+{
+    int error = zab_options_copy(options, sizeof *options, given, "zab_listener_options", why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    options->host = options->host != NULL ? options->host : "127.0.0.1";
+    options->port = options->port != 0 ? options->port : DEFAULT_PORT;
+    if (options->connections_max == 0) {
+        options->connections_max = DEFAULT_CONNECTIONS;
+    }
+    if (options->buffer_bytes_max == 0) {
+        options->buffer_bytes_max = DEFAULT_BUFFER_BYTES;
+    }
+    if (options->buffer_bytes_max < BUFFER_BYTES_MIN) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`buffer_bytes_max` is below %d", BUFFER_BYTES_MIN);
+    }
+    uint32_t *min_ms = &options->session_timeout_min_ms;
+    uint32_t *max_ms = &options->session_timeout_max_ms;
+    *min_ms = *min_ms != 0 ? *min_ms : DEFAULT_TIMEOUT_MIN_MS;
+    *max_ms = *max_ms != 0 ? *max_ms : DEFAULT_TIMEOUT_MAX_MS;
+    if (*min_ms < TIMEOUT_MIN_MS || *min_ms > *max_ms || *max_ms > TIMEOUT_MAX_MS) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "the session time-outs, %u to %u ms, are not a range within %d to %d ms",
+                        *min_ms, *max_ms, TIMEOUT_MIN_MS, TIMEOUT_MAX_MS);
+    }
+    return ZAB_OK;
+}
+
+int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why)
+{
+    if (node == NULL || zab_node_tree(node) == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "a listener needs a node with a tree");
+    }
+    const zab_env *env = zab_node_env(node);
+    zab_listener *listener = zab_zalloc(env, sizeof *listener);
+    if (listener == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
+    }
+    int error = settle_options(&listener->options, options, why);
+    if (error == ZAB_OK) {
+        error =
+            zab_socket_listen(listener->options.host, listener->options.port, &listener->fd, why);
+    }
+    if (error != ZAB_OK) {
+        zab_free(env, listener);
+        return error;
+    }
+    listener->options.host = NULL;
+    listener->env = env;
+    listener->tree = zab_node_tree(node);
+    listener->scratch = zab_wire_scratch_of(env);
+    listener->outage_us = ZAB_NEVER;
+    listener->service = (zab_service){
+        .self = listener, .start = start, .after_turn = after_turn, .close = close_listener};
+    zab_node_add_service(node, &listener->service);
+    return ZAB_OK;
+}

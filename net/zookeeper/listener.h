@@ -1,0 +1,133 @@
+/* What the parts of the ZooKeeper listener share. All of it runs on the driving thread.
+ *
+ * In one turn of the loop, input becomes session requests, the tree completes them into the
+ * connections' output, and the after-turn hook writes it. Only that hook frees a connection. */
+#ifndef NET_ZOOKEEPER_LISTENER_H
+#define NET_ZOOKEEPER_LISTENER_H
+
+#include "net/node.h"
+#include "net/socket.h"
+#include "net/stream.h"
+#include "net/zookeeper/wire.h"
+
+#include <netinet/in.h>
+
+enum { ZAB_ADDRESS_BUCKETS = 1024 };
+
+/* For srvr. */
+typedef struct zab_traffic {
+    uint64_t received;
+    uint64_t sent;
+    uint64_t outstanding;
+    uint64_t answered;
+    uint64_t latency_total_us;
+    uint64_t latency_min_us;
+    uint64_t latency_max_us;
+} zab_traffic;
+
+typedef struct zab_listener {
+    zab_listener_options options; /* with the defaults filled in, and no host */
+    const zab_env *env;
+    zab_tree *tree;
+    zab_service service;
+    zab_loop *loop;
+    int fd;
+    zab_acceptor acceptor;
+    zab_wire_scratch scratch;
+
+    zab_list all;
+    zab_list active; /* have work in this turn */
+    zab_list held;   /* have output that may not be written yet */
+    zab_list timed;  /* have a deadline */
+    zab_list by_address[ZAB_ADDRESS_BUCKETS];
+    uint64_t held_due_us;
+    uint64_t timed_due_us;
+    uint32_t socket_count;
+    size_t buffer_bytes;  /* the sum over `all` */
+    size_t request_bytes; /* of all frames that await a reply */
+
+    bool has_leader;
+    bool refusing;      /* it has had no leader for too long */
+    uint64_t outage_us; /* when it starts to refuse */
+    uint64_t turn_us;   /* the time, read once a turn; 0 until then */
+    uint64_t quiet_until_us;
+    zab_traffic traffic;
+} zab_listener;
+
+typedef enum zab_connection_phase {
+    ZAB_CONNECTION_GREETING,  /* awaits a handshake or a four-letter word */
+    ZAB_CONNECTION_OPENING,   /* awaits its session */
+    ZAB_CONNECTION_SERVING,   /* takes requests */
+    ZAB_CONNECTION_FINISHING, /* has taken its last request */
+    ZAB_CONNECTION_CLOSING,   /* has all its output */
+    ZAB_CONNECTION_LINGERING, /* has written it, and lets the client close first */
+    ZAB_CONNECTION_DROPPED    /* has no socket, and awaits the end of its session's handle */
+} zab_connection_phase;
+
+typedef struct zab_connection {
+    zab_listener *listener;
+    zab_connection_phase phase;
+    zab_stream stream;
+    char address[INET6_ADDRSTRLEN];
+    uint64_t deadline_us; /* while in `timed` */
+    size_t buffer_bytes;  /* as last counted */
+
+    zab_session *session;
+    uint64_t timeout_us;
+    bool has_read_only;
+    bool releasing;   /* ZAB_END or ZAB_DETACH was submitted */
+    bool sessionless; /* the output cannot make the client trust a session */
+    bool owes_reply;  /* the output holds more than events */
+    bool refreshing;  /* a ping of the listener's own is open */
+
+    /* One ticket for each open request, oldest first from `tickets_taken`. */
+    zab_buf tickets;
+    size_t tickets_taken;
+    size_t window_used_bytes;
+    size_t read_estimate_bytes;
+    zab_wire_cursor cursor; /* in the setWatches frame at the head of the input */
+
+    zab_link in_all;
+    zab_link in_active;
+    zab_link in_held;
+    zab_link in_timed;
+    zab_link in_address;
+} zab_connection;
+
+/* listener.c */
+
+uint64_t zab_listener_now_us(zab_listener *listener);
+/* Logs why a client was turned away, at most once a second. */
+void zab_listener_complain(zab_listener *listener, const char *address, const char *cause);
+/* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
+void zab_listener_account(zab_connection *connection);
+zab_list *zab_listener_bucket(zab_listener *listener, const char *address);
+
+/* connection.c */
+
+/* Takes over `fd`. */
+void zab_connection_open(zab_listener *listener, int fd, const char *address);
+/* Has the connection served at the end of this turn. */
+void zab_connection_activate(zab_connection *connection);
+/* To be called after adding a frame to the output. */
+void zab_connection_sent(zab_connection *connection);
+/* Closes the socket at once. `cause` is logged unless it is NULL. May be repeated. */
+void zab_connection_drop(zab_connection *connection, const char *cause);
+/* Writes, takes waiting input and checks the deadline. May free the connection. */
+void zab_connection_serve(zab_connection *connection, uint64_t now_us);
+void zab_connection_free(zab_connection *connection);
+
+/* requests.c */
+
+/* Submits what a frame asks. Errors: ZAB_EBUSY (offer the same frame after a completion or a
+ * write); after any other the connection cannot go on. */
+int zab_requests_take(zab_connection *connection, zab_bytes frame);
+/* Gives up on answering the open requests. */
+void zab_requests_forget(zab_connection *connection);
+
+/* words.c */
+
+/* Appends the answer to the four letters at `word`. False if they are no command. */
+bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out);
+
+#endif

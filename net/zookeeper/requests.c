@@ -1,0 +1,280 @@
+/* Carries a connection's requests to its session, and the results and events back.
+ *
+ * A session completes requests in order, so each result belongs to the oldest ticket. A request
+ * that is refused goes through the session as a ping, which keeps its reply in its place. */
+#include "net/zookeeper/listener.h"
+
+/* Every open request takes room in its connection's window, for itself and for the reply that it
+ * may bring. That allows 4,096 requests, or 64 reads, whose replies may be 1 MiB each; a new
+ * connection, or one that has had large replies, starts with as few as 4 reads. */
+enum {
+    WINDOW_BYTES = 4 << 20,
+    REQUEST_WEIGHT_MIN = 1 << 10,
+    READ_WEIGHT_MIN = 64 << 10,
+    UNSENT_BYTES = 1 << 20,           /* above this, a connection's requests wait */
+    LISTENER_REQUEST_BYTES = 64 << 20 /* above this, each connection gets one at a time */
+};
+
+/* Its `header.echo.size` bytes follow it in the queue. */
+typedef struct ticket {
+    zab_wire_header header;
+    uint64_t received_us;
+    uint32_t frame_bytes;
+    uint32_t weight_bytes;
+    /* One watch of a setWatches, whose path is the echo. It gets no reply. */
+    bool restores;
+    zab_wire_watch_kind kind;
+    zab_zxid seen;
+} ticket;
+
+static bool has_large_reply(zab_op_type type)
+{
+    return type == ZAB_GET_DATA || type == ZAB_GET_CHILDREN || type == ZAB_GET_ACL;
+}
+
+/* The echo is lent until the queue changes. */
+static ticket take_ticket(zab_connection *connection)
+{
+    ticket oldest;
+    const uint8_t *at = connection->tickets.data + connection->tickets_taken;
+    memcpy(&oldest, at, sizeof oldest);
+    oldest.header.echo.data = at + sizeof oldest;
+    connection->tickets_taken += sizeof oldest + oldest.header.echo.size;
+    if (connection->tickets_taken == connection->tickets.size) {
+        connection->tickets_taken = connection->tickets.size = 0;
+    }
+    connection->window_used_bytes -= oldest.weight_bytes;
+    connection->listener->request_bytes -= oldest.frame_bytes;
+    connection->listener->traffic.outstanding--;
+    return oldest;
+}
+
+void zab_requests_forget(zab_connection *connection)
+{
+    while (connection->tickets.size > 0) {
+        (void)take_ticket(connection);
+    }
+    zab_buf_free(&connection->tickets);
+}
+
+static void send_event(zab_connection *connection, zab_event_type type, zab_bytes path,
+                       zab_zxid zxid)
+{
+    zab_wire_put_event(&connection->stream.out, type, path, zxid);
+    zab_connection_sent(connection);
+}
+
+static void on_watch(void *arg, const zab_event *event)
+{
+    zab_connection *connection = arg;
+    if (connection->phase >= ZAB_CONNECTION_CLOSING || event->path == NULL) {
+        return;
+    }
+    if (event->type == ZAB_EVENT_GAP) {
+        /* The protocol has no such event; a client that reconnects finds out what it missed. */
+        zab_connection_drop(connection, NULL);
+        return;
+    }
+    send_event(connection, event->type, (zab_bytes){event->path, strlen(event->path)}, event->zxid);
+}
+
+/* Tells of a change that the client missed while it had no connection. If the ACL now forbids the
+ * read, no watch was set, so the client is made to look again. */
+static void finish_restore(zab_connection *connection, const ticket *watch,
+                           const zab_result *result)
+{
+    bool on_data = watch->kind == ZAB_WIRE_WATCH_DATA;
+    zab_event_type type = on_data ? ZAB_EVENT_CHANGED : ZAB_EVENT_CHILDREN;
+    bool missed = result->error != ZAB_OK ||
+                  (on_data ? result->stat.mzxid : result->stat.pzxid) > watch->seen;
+    if (result->error == ZAB_ETOOBIG) {
+        zab_connection_drop(connection, "it has too many watches");
+        return;
+    }
+    if (watch->kind == ZAB_WIRE_WATCH_EXIST) {
+        type = ZAB_EVENT_CREATED;
+        missed = result->error == ZAB_OK || result->error == ZAB_ENOAUTH;
+    } else if (result->error == ZAB_ENONODE) {
+        type = ZAB_EVENT_DELETED;
+    }
+    if (missed && watch->kind < ZAB_WIRE_WATCH_PERSISTENT) {
+        send_event(connection, type, watch->header.echo, UINT64_MAX);
+    }
+}
+
+static void note_latency(zab_listener *listener, uint64_t received_us)
+{
+    zab_traffic *traffic = &listener->traffic;
+    uint64_t latency_us = zab_listener_now_us(listener) - received_us;
+    traffic->latency_min_us =
+        traffic->answered++ > 0 ? zab_min(traffic->latency_min_us, latency_us) : latency_us;
+    traffic->latency_max_us = zab_max(traffic->latency_max_us, latency_us);
+    traffic->latency_total_us += latency_us;
+}
+
+static void reply(zab_connection *connection, const ticket *request, const zab_result *result)
+{
+    zab_buf *out = &connection->stream.out;
+    size_t start = out->size;
+    zab_wire_put_reply(out, &request->header, result);
+    if (has_large_reply(result->type)) {
+        connection->read_estimate_bytes =
+            zab_max(out->size - start, connection->read_estimate_bytes / 8 * 7);
+    }
+    if (request->header.last || result->error == ZAB_EAUTHFAILED ||
+        request->header.refusal == ZAB_EAUTHFAILED) {
+        connection->phase = ZAB_CONNECTION_CLOSING;
+        connection->sessionless = result->type == ZAB_END;
+    }
+    connection->owes_reply = true;
+    note_latency(connection->listener, request->received_us);
+    zab_connection_sent(connection);
+}
+
+/* The protocol says these only by closing the connection. */
+static bool ends_connection(int error)
+{
+    return error == ZAB_EEXPIRED || error == ZAB_EMOVED ||
+           (error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG);
+}
+
+static void on_done(void *arg, const zab_result *result)
+{
+    zab_connection *connection = arg;
+    zab_connection_activate(connection);
+    if (result->type == ZAB_END) {
+        connection->session = NULL;
+    }
+    if (connection->phase >= ZAB_CONNECTION_CLOSING) {
+        return;
+    }
+    if (ends_connection(result->error)) {
+        zab_connection_drop(connection, NULL);
+        return;
+    }
+    ticket oldest = take_ticket(connection);
+    if (oldest.restores) {
+        finish_restore(connection, &oldest, result);
+    } else {
+        reply(connection, &oldest, result);
+    }
+}
+
+static bool has_room(const zab_connection *connection)
+{
+    return zab_stream_unsent(&connection->stream) < UNSENT_BYTES &&
+           (connection->window_used_bytes == 0 ||
+            (connection->window_used_bytes < WINDOW_BYTES &&
+             connection->listener->request_bytes < LISTENER_REQUEST_BYTES));
+}
+
+static int submit(zab_connection *connection, ticket *request, const zab_op *op)
+{
+    zab_buf *tickets = &connection->tickets;
+    if (connection->tickets_taken > tickets->size / 2) {
+        zab_buf_consume(tickets, connection->tickets_taken);
+        connection->tickets_taken = 0;
+    }
+    if (!zab_buf_reserve(tickets, sizeof *request + request->header.echo.size)) {
+        return ZAB_ENOMEM;
+    }
+    int error = zab_submit(connection->session, op, on_done, connection);
+    if (error != ZAB_OK) {
+        /* With nothing open, no completion would come to try it again. */
+        return error == ZAB_EBUSY && tickets->size == 0 ? ZAB_EUNAVAILABLE : error;
+    }
+    size_t weight = zab_max(request->frame_bytes, REQUEST_WEIGHT_MIN);
+    if (has_large_reply(op->type) && !request->restores) {
+        weight = zab_max(weight, zab_max(connection->read_estimate_bytes, READ_WEIGHT_MIN));
+    }
+    zab_listener *listener = connection->listener;
+    request->weight_bytes = (uint32_t)zab_min(weight, WINDOW_BYTES);
+    request->received_us = zab_listener_now_us(listener);
+    zab_put_raw(tickets, request, sizeof *request);
+    zab_put_raw(tickets, request->header.echo.data, request->header.echo.size);
+    connection->window_used_bytes += request->weight_bytes;
+    listener->request_bytes += request->frame_bytes;
+    listener->traffic.outstanding++;
+    return ZAB_OK;
+}
+
+static int restore_watch(zab_connection *connection, const zab_wire_watch *watch)
+{
+    static const zab_op_type types[] = {[ZAB_WIRE_WATCH_DATA] = ZAB_GET_DATA,
+                                        [ZAB_WIRE_WATCH_EXIST] = ZAB_EXISTS,
+                                        [ZAB_WIRE_WATCH_CHILD] = ZAB_GET_CHILDREN,
+                                        [ZAB_WIRE_WATCH_PERSISTENT] = ZAB_ADD_WATCH,
+                                        [ZAB_WIRE_WATCH_RECURSIVE] = ZAB_ADD_WATCH};
+    zab_buf *path = &connection->listener->scratch.text;
+    zab_buf_rewind(path, 0);
+    zab_put_raw(path, watch->path.data, watch->path.size);
+    zab_put_u8(path, '\0');
+    if (path->failed) {
+        return ZAB_ENOMEM;
+    }
+    zab_op op = {.type = types[watch->kind],
+                 .flags = watch->kind == ZAB_WIRE_WATCH_RECURSIVE ? ZAB_RECURSIVE : 0,
+                 .path = (const char *)path->data,
+                 .watch = on_watch,
+                 .watch_arg = connection};
+    ticket request = {.header.echo = watch->path,
+                      .frame_bytes = (uint32_t)watch->path.size,
+                      .restores = true,
+                      .kind = watch->kind,
+                      .seen = watch->seen};
+    int error =
+        strlen(op.path) == watch->path.size ? submit(connection, &request, &op) : ZAB_EINVAL;
+    /* No znode can have such a path, so there is nothing to watch. */
+    return error == ZAB_EINVAL || error == ZAB_ETOOBIG ? ZAB_OK : error;
+}
+
+/* Sets each watch again by a read. One frame may hold more than a window, so it can resume. */
+static int restore_watches(zab_connection *connection, zab_bytes frame, zab_wire_header *header)
+{
+    for (;;) {
+        zab_wire_cursor next = connection->cursor;
+        zab_wire_watch watch;
+        int error = zab_wire_get_watch(frame, &next, &watch);
+        if (error != ZAB_OK) {
+            header->refusal = error == ZAB_ENOWATCH ? ZAB_OK : error;
+            return ZAB_OK;
+        }
+        error = has_room(connection) ? restore_watch(connection, &watch) : ZAB_EBUSY;
+        if (error != ZAB_OK) {
+            return error;
+        }
+        connection->cursor = next;
+    }
+}
+
+int zab_requests_take(zab_connection *connection, zab_bytes frame)
+{
+    if (!has_room(connection)) {
+        return ZAB_EBUSY;
+    }
+    zab_wire_request decoded;
+    int error = zab_wire_get_request(frame, &connection->listener->scratch, &decoded);
+    if (error == ZAB_OK && (decoded.header.opcode == ZAB_WIRE_SET_WATCHES ||
+                            decoded.header.opcode == ZAB_WIRE_SET_WATCHES2)) {
+        error = restore_watches(connection, frame, &decoded.header);
+    }
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (decoded.watched) {
+        decoded.op.watch = on_watch;
+        decoded.op.watch_arg = connection;
+    }
+    ticket request = {.header = decoded.header, .frame_bytes = (uint32_t)frame.size};
+    error = submit(connection, &request, &decoded.op);
+    if (error != ZAB_OK && !ends_connection(error)) {
+        request.header.refusal = error;
+        error = submit(connection, &request, &(zab_op){.type = ZAB_PING});
+    }
+    if (error == ZAB_OK) {
+        connection->cursor = (zab_wire_cursor){0};
+        connection->releasing = decoded.op.type == ZAB_END;
+        connection->phase = request.header.last ? ZAB_CONNECTION_FINISHING : connection->phase;
+    }
+    return error;
+}

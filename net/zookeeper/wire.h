@@ -1,0 +1,114 @@
+/* ZooKeeper's client protocol as bytes: frames to operations, and results to frames. No I/O. */
+#ifndef NET_ZOOKEEPER_WIRE_H
+#define NET_ZOOKEEPER_WIRE_H
+
+#include "zab/base/codec.h"
+
+#include <zab/tree.h>
+
+enum {
+    ZAB_WIRE_LENGTH_BYTES = 4,
+    ZAB_WIRE_FRAME_MAX = 0xfffff, /* ZooKeeper's jute.maxbuffer; the length is not counted */
+    ZAB_WIRE_EMARSHALLING = -5
+};
+
+typedef enum zab_wire_opcode {
+    ZAB_WIRE_CLOSE_SESSION = -11,
+    ZAB_WIRE_CREATE = 1,
+    ZAB_WIRE_DELETE = 2,
+    ZAB_WIRE_EXISTS = 3,
+    ZAB_WIRE_GET_DATA = 4,
+    ZAB_WIRE_SET_DATA = 5,
+    ZAB_WIRE_GET_ACL = 6,
+    ZAB_WIRE_SET_ACL = 7,
+    ZAB_WIRE_GET_CHILDREN = 8,
+    ZAB_WIRE_SYNC = 9,
+    ZAB_WIRE_PING = 11,
+    ZAB_WIRE_GET_CHILDREN2 = 12,
+    ZAB_WIRE_CHECK = 13,
+    ZAB_WIRE_MULTI = 14,
+    ZAB_WIRE_CREATE2 = 15,
+    ZAB_WIRE_CHECK_WATCHES = 17,
+    ZAB_WIRE_REMOVE_WATCHES = 18,
+    ZAB_WIRE_CREATE_CONTAINER = 19,
+    ZAB_WIRE_CREATE_TTL = 21,
+    ZAB_WIRE_AUTH = 100,
+    ZAB_WIRE_SET_WATCHES = 101,
+    ZAB_WIRE_SET_WATCHES2 = 105,
+    ZAB_WIRE_ADD_WATCH = 106
+} zab_wire_opcode;
+
+typedef struct zab_wire_handshake {
+    zab_client client; /* with no address */
+    int32_t timeout_ms;
+    bool has_read_only; /* older clients neither send nor expect that flag */
+} zab_wire_handshake;
+
+/* What decoded requests point into, apart from their frames; each decoding reuses it. */
+typedef struct zab_wire_scratch {
+    zab_buf text;
+    zab_buf acls;
+    zab_buf ops;
+    zab_buf opcodes;
+} zab_wire_scratch;
+
+/* What the reply to a request depends on, apart from its result. */
+typedef struct zab_wire_header {
+    int32_t xid;
+    int32_t opcode;
+    int32_t refusal; /* if not zero, the reply's error */
+    bool last;       /* the connection closes after the reply */
+    zab_bytes echo;  /* the path of a sync, or a byte for each opcode in a multi */
+} zab_wire_header;
+
+typedef struct zab_wire_request {
+    zab_wire_header header;
+    zab_op op;    /* with no watcher; ZAB_PING if there is only a reply to send in its turn */
+    bool watched; /* `op` needs the client's watcher */
+} zab_wire_request;
+
+/* The lists of setWatches, in their order. */
+typedef enum zab_wire_watch_kind {
+    ZAB_WIRE_WATCH_DATA,
+    ZAB_WIRE_WATCH_EXIST,
+    ZAB_WIRE_WATCH_CHILD,
+    ZAB_WIRE_WATCH_PERSISTENT,
+    ZAB_WIRE_WATCH_RECURSIVE
+} zab_wire_watch_kind;
+
+typedef struct zab_wire_watch {
+    zab_wire_watch_kind kind;
+    zab_zxid seen; /* the client knows of every change up to here */
+    zab_bytes path;
+} zab_wire_watch;
+
+/* A place in a setWatches frame that holds if the frame moves. Zeros are its start. */
+typedef struct zab_wire_cursor {
+    size_t offset;
+    uint32_t lists_begun;
+    uint32_t left; /* paths in the present list */
+} zab_wire_cursor;
+
+/* Decoding. A frame is given without its length. */
+
+zab_wire_scratch zab_wire_scratch_of(const zab_env *env);
+void zab_wire_scratch_free(zab_wire_scratch *scratch);
+
+bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake);
+
+/* A body that is malformed or cannot be served gives a refusal, not an error. Of setWatches, only
+ * the header is read. Errors: ZAB_EINVAL with no whole header, ZAB_ENOMEM. */
+int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_request *request);
+
+/* Reads the next watch of a setWatches frame.
+ * Errors: ZAB_ENOWATCH after the last, ZAB_WIRE_EMARSHALLING. */
+int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch *watch);
+
+/* Encoding. Each appends one frame with its length. */
+
+/* A `session` of zeros tells the client that its session has expired. */
+void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only);
+void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result);
+void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid);
+
+#endif
