@@ -1,0 +1,130 @@
+/* zabd: a ZooKeeper-compatible server made of one node and one listener. See docs/zabd.md. */
+#include "config.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { EXIT_USAGE = 2, LINE_BYTES = 1024, CONNECTIONS = 16384, RESERVED_DESCRIPTORS = 256 };
+
+static const char usage[] =
+    "Usage: zabd [zoo.cfg]\n"
+    "Serves ZooKeeper's client protocol, alone or as a member of an ensemble.\n"
+    "With no file it runs alone on 127.0.0.1:2181, with its data in ./zabd-data.\n"
+    "\n"
+    "  --help     show this text\n"
+    "  --version  show the version\n";
+
+static void log_line(void *arg, zab_log_level level, const char *line)
+{
+    (void)arg;
+    static const char *const levels[] = {"", "warning: ", "error: "};
+    struct timespec now;
+    struct tm utc;
+    char date[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    char text[LINE_BYTES];
+    snprintf(text, sizeof text, "%s", line);
+    for (char *at = text; *at != '\0'; at++) {
+        *at = (char)(iscntrl((unsigned char)*at) ? '?' : *at);
+    }
+    fprintf(stderr, "%s.%03ldZ %s%s\n", date, now.tv_nsec / 1000000, levels[level], text);
+}
+
+static void on_status(void *halted, const zab_status *status)
+{
+    char line[LINE_BYTES];
+    if (status->leader != 0) {
+        snprintf(line, sizeof line, "member %u is %s: leader %u, epoch %u, zxid 0x%" PRIx64,
+                 status->id, zab_role_name(status->role), status->leader, status->epoch,
+                 status->applied);
+    } else {
+        snprintf(line, sizeof line, "member %u is %s%s%s", status->id, zab_role_name(status->role),
+                 status->why.text[0] != '\0' ? ": " : "", status->why.text);
+    }
+    log_line(NULL, status->role == ZAB_HALTED ? ZAB_LOG_ERROR : ZAB_LOG_INFO, line);
+    if (status->role == ZAB_HALTED) {
+        atomic_store((atomic_bool *)halted, true);
+        kill(getpid(), SIGTERM);
+    }
+}
+
+/* Clients must not take the descriptors that the log and the peers need. */
+static uint32_t fit_connections(uint32_t wanted)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    rlim_t room = limit.rlim_cur / 2 > RESERVED_DESCRIPTORS ? limit.rlim_cur - RESERVED_DESCRIPTORS
+                                                            : limit.rlim_cur / 2;
+    wanted = wanted != 0 ? wanted : CONNECTIONS;
+    return wanted < room ? wanted : (uint32_t)room;
+}
+
+static void announce(const config *settings)
+{
+    char *folder = realpath(settings->node.folder, NULL);
+    char line[LINE_BYTES];
+    snprintf(line, sizeof line, "zabd " ZAB_VERSION " listens on %s port %u; data is in %s",
+             settings->listener.host, settings->listener.port,
+             folder != NULL ? folder : settings->node.folder);
+    log_line(NULL, ZAB_LOG_INFO, line);
+    free(folder);
+}
+
+static int serve(const char *path)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    sigaddset(&stop, SIGINT);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    const zab_env env = {.size = sizeof env, .log = log_line};
+    atomic_bool halted = false;
+    config settings;
+    zab_reason why;
+    zab_node *node = NULL;
+    bool ok = config_load(&settings, path, &env, &why);
+    settings.node.on_status = on_status;
+    settings.node.arg = &halted;
+    settings.listener.connections_max = fit_connections(settings.listener.connections_max);
+    ok = ok && zab_open(&settings.node, &node, &why) == ZAB_OK &&
+         zab_listen(node, &settings.listener, &why) == ZAB_OK;
+    if (ok) {
+        announce(&settings);
+        int number;
+        sigwait(&stop, &number);
+    }
+    zab_close(node);
+    log_line(NULL, ok ? ZAB_LOG_INFO : ZAB_LOG_ERROR, ok ? "stopped" : why.text);
+    config_free(&settings);
+    return ok && !halted ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
+    int option = getopt_long(argc, argv, "h", options, NULL);
+    if (option == 'h' || option == 'V') {
+        fputs(option == 'h' ? usage : "zabd " ZAB_VERSION "\n", stdout);
+        return EXIT_SUCCESS;
+    }
+    if (option != -1 || argc - optind > 1) {
+        fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+    return serve(argv[optind]);
+}

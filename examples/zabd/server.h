@@ -1,0 +1,30 @@
+/* The value of a server.N line: host:quorumPort[:electionPort][:role][;[clientHost:]clientPort]. */
+#ifndef ZABD_SERVER_H
+#define ZABD_SERVER_H
+
+#include <zab/common.h>
+
+enum { HOST_BYTES_MAX = 255 };
+
+typedef struct server {
+    uint32_t id;
+    unsigned line;
+    const char *host; /* both hosts are without brackets */
+    uint16_t port;
+    bool observer;
+    const char *client_host; /* NULL if not given */
+    uint16_t client_port;    /* 0 if not given */
+} server;
+
+/* A decimal number from 1 to `max`, or 0 for anything else. */
+uint32_t parse_number(const char *text, uint32_t max);
+
+/* Takes the brackets off an IPv6 address, in place. NULL if `text` cannot be a host. */
+const char *parse_host(char *text);
+
+/* Cuts up `text`, into which `member` then points. Returns what is wrong, or NULL. */
+const char *parse_server(char *text, server *member);
+
+bool is_loopback(const char *host);
+
+#endif

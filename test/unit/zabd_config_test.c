@@ -1,0 +1,250 @@
+/* zoo.cfg and myid. Each test runs in a folder of its own. */
+#include "examples/zabd/config.h"
+#include "test/unit/test.h"
+#include "zab/base/env.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LOCAL "dataDir=.\nserver.1=127.0.0.1:2888:3888\nserver.2=localhost:2889:3889\n"
+#define REMOTE "dataDir=.\nserver.1=a.example:2888:3888\nserver.2=b.example:2888:3888\n"
+
+static char folder[] = "/tmp/zabd_config_XXXXXX";
+static config loaded;
+static zab_reason why;
+static char notices[4096];
+
+static void write_bytes(const char *path, const char *bytes, size_t size)
+{
+    FILE *file = fopen(path, "w");
+    ck_assert_ptr_nonnull(file);
+    ck_assert_uint_eq(fwrite(bytes, 1, size, file), size);
+    fclose(file);
+}
+
+static void write_text(const char *path, const char *text)
+{
+    write_bytes(path, text, strlen(text));
+}
+
+static void set_up(void)
+{
+    memset(strrchr(folder, '_') + 1, 'X', 6);
+    ck_assert_ptr_nonnull(mkdtemp(folder));
+    ck_assert_int_eq(chdir(folder), 0);
+    write_text("myid", "2\n");
+    write_text("secret", "0123456789abcdef\r\n");
+    write_text("other", "fedcba9876543210");
+    write_text("short", "0123456789abcde\n");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static void tear_down(void)
+{
+    config_free(&loaded);
+    loaded = (config){0};
+    ck_assert_int_eq(nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+static void note(void *arg, zab_log_level level, const char *line)
+{
+    (void)arg, (void)level;
+    snprintf(notices + strlen(notices), sizeof notices - strlen(notices), "%s\n", line);
+}
+
+static bool load_file(const char *path)
+{
+    static const zab_env env = {.size = sizeof env, .log = note};
+    config_free(&loaded);
+    notices[0] = why.text[0] = '\0';
+    return config_load(&loaded, path, &env, &why);
+}
+
+static bool load(const char *text)
+{
+    write_text("zoo.cfg", text);
+    return load_file("zoo.cfg");
+}
+
+#define assert_loads(file) ck_assert_msg(load(file), "%s", why.text)
+#define assert_has(text, part) ck_assert_msg(strstr(text, part) != NULL, "got: %s", text)
+
+START_TEST(no_file_means_standalone_on_loopback)
+{
+    ck_assert(load_file(NULL));
+    ck_assert_str_eq(loaded.node.folder, "zabd-data");
+    ck_assert_ptr_null(loaded.node.members);
+    ck_assert_str_eq(loaded.listener.host, "127.0.0.1");
+    ck_assert_uint_eq(loaded.listener.port, 2181);
+}
+END_TEST
+
+START_TEST(a_stock_file_loads_with_notices)
+{
+    assert_loads("tickTime=2000\ninitLimit=10\nsyncLimit=5\ndataDir=/d\ndataLogDir=/l\n"
+                 "clientPort=1\nclientPort=2182\nsslQuorum=false\n");
+    ck_assert_uint_eq(loaded.node.id, 1);
+    ck_assert_str_eq(loaded.listener.host, "127.0.0.1");
+    ck_assert_uint_eq(loaded.listener.port, 2182);
+    ck_assert_uint_eq(loaded.listener.session_timeout_min_ms, 4000);
+    ck_assert_uint_eq(loaded.listener.session_timeout_max_ms, 40000);
+    ck_assert_uint_eq(loaded.listener.address_connections_max, 60);
+    ck_assert_str_eq(notices, "zoo.cfg:5: dataLogDir is not used: all data is in /d\n"
+                              "zoo.cfg:7: clientPort replaces line 6\n"
+                              "zoo.cfg: ignoring keys that have no meaning for zabd: initLimit, "
+                              "syncLimit, sslQuorum\n");
+}
+END_TEST
+
+static const char *const spellings[] = {
+    "dataDir=/a b/é\nclientPort=7",
+    "\xef\xbb\xbf"
+    "dataDir=/a b/é\r\nclientPort=7\r\n",
+    "dataDir=/a b/é\rclientPort=7\r",
+    "\n  # note \\\n! note\n\tdataDir = /a b/é \t\n\n clientPort : 7 \n",
+    "dataDir /a\\ b/\\u00e9\nclientPort\t7\n",
+    "DATADIR=/a \\\r\n    b/\\\n é\nclient\\\n  port=\\u0037\\",
+};
+
+START_TEST(every_spelling_reads_the_same)
+{
+    assert_loads(spellings[_i]);
+    ck_assert_str_eq(loaded.node.folder, "/a b/é");
+    ck_assert_uint_eq(loaded.listener.port, 7);
+    ck_assert_str_eq(notices, "");
+}
+END_TEST
+
+START_TEST(every_key_reaches_its_option)
+{
+    assert_loads("dataDir=.\nserver.1=a.example:1:2:participant;2181\n"
+                 "server.2=[2001:db8::1]:3:4;[::]:2182\nserver.30 = c.example:5:6:Observer\n"
+                 "server.4=d.example:7\nquorumListenOnAllIPs=true\nminSessionTimeout=300\n"
+                 "maxSessionTimeout=-1\nmaxClientCnxns=0\nmaxCnxns=9\nsnapSizeLimitInKb=4194304\n"
+                 "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
+                 "foundWithMajority=yes\n");
+    ck_assert_str_eq(loaded.node.members,
+                     "1=a.example:1,2=[2001:db8::1]:3,30=c.example:5/observer,4=d.example:7");
+    ck_assert_uint_eq(loaded.node.id, 2);
+    ck_assert_str_eq(loaded.node.bind_host, "::");
+    ck_assert_str_eq(loaded.node.secret, "0123456789abcdef");
+    ck_assert_str_eq(loaded.node.other_secret, "fedcba9876543210");
+    ck_assert_uint_eq(loaded.node.timeout_ms, 250);
+    ck_assert_uint_eq(loaded.node.snapshot_bytes, 4ULL << 30);
+    ck_assert(loaded.node.found_with_majority);
+    ck_assert_str_eq(loaded.listener.host, "::");
+    ck_assert_uint_eq(loaded.listener.port, 2182);
+    ck_assert_uint_eq(loaded.listener.session_timeout_min_ms, 300);
+    ck_assert_uint_eq(loaded.listener.session_timeout_max_ms, 60000);
+    ck_assert_uint_eq(loaded.listener.address_connections_max, 0);
+    ck_assert_uint_eq(loaded.listener.connections_max, 9);
+    ck_assert_str_eq(notices, "");
+}
+END_TEST
+
+static const char *const mistakes[][2] = {
+    {"clientPort=2181\n", "zoo.cfg: add a line such as dataDir="},
+    {"dataDir=\n", "zoo.cfg:1: dataDir=: write a plain path"},
+    {"dataDir=\"/d\"\n", "zoo.cfg:1: dataDir=\"/d\": write a plain path"},
+    {"dataDir=/d # data\n", "zoo.cfg:1: dataDir=/d # data: a comment needs"},
+    {"dataDir=c:\\users\n", "zoo.cfg:1: \\u must be followed"},
+    {"dataDir=.\r\n\r\nclientPort=65536\n", "zoo.cfg:3: clientPort=65536: not a whole number"},
+    {"dataDir=.\ntickTime=2,000\n", "zoo.cfg:2: tickTime=2,000: not a whole number"},
+    {"dataDir=.\nmaxCnxns=\n", "zoo.cfg:2: maxCnxns=: not a whole number"},
+    {"dataDir=.\nmaxSessionTimeout=5000\n", "minSessionTimeout (6000) is above"},
+    {"dataDir=.\nfoundWithMajority=1\n", "zoo.cfg:2: foundWithMajority=1: write true or false"},
+    {"dataDir=.\nclientPortAddress=a b\n", "zoo.cfg:2: clientPortAddress=a b: not a name"},
+    {"dataDir=.\nsecureClientPort=2281\n", "zoo.cfg:2: secureClientPort is not supported"},
+    {"dataDir=.\nSSLQuorum=true\n", "zoo.cfg:2: SSLQuorum is not supported"},
+    {"dataDir=.\nquorum.auth.serverRequireSasl=true\n", "is not supported: zabd has no SASL"},
+    {"dataDir=.\nsessionRequireClientSASLAuth=true\n", "cannot require clients"},
+    {"dataDir=.\ndynamicConfigFile=x\n", "zoo.cfg:2: dynamicConfigFile is not supported"},
+    {"dataDir=.\nweight.1=0\n", "zoo.cfg:2: weight.1 is not supported"},
+    {"dataDir=.\nserver1=a:1:2\n", "zoo.cfg:2: server1: the id is not"},
+    {"dataDir=.\nserver.0=a:1:2\n", "zoo.cfg:2: server.0: the id is not"},
+    {"dataDir=.\nserver.1=a\n", "zoo.cfg:2: server.1: the quorum port"},
+    {"dataDir=.\nserver.1=::1:1:2\n", "zoo.cfg:2: server.1: the host is not"},
+    {"dataDir=.\nserver.1=a:1:2:watcher\n", "zoo.cfg:2: server.1: only an election port"},
+    {"dataDir=.\nserver.1=a:1:2|b:1:2\n", "only one address"},
+    {"dataDir=.\nserver.1=a:1:2;b:c\n", "the client port is not"},
+    {"dataDir=.\nserver.1=a:1:2:observer\n", "0 servers vote"},
+    {LOCAL "server.3=127.0.0.1:2888:1\n", "zoo.cfg:4: server.3 has the address of server.1"},
+    {LOCAL "server.2=localhost:1:2;3\nclientPort=4\n", "zoo.cfg:4: server.2 has the client port"},
+    {LOCAL "server.2=localhost:1:2;a:3\nclientPortAddress=b\n", "has the client address a"},
+    {LOCAL "quorumListenOnAllIPs=true\n", "add the line peerSecretFile="},
+    {LOCAL "otherPeerSecretFile=other\n", "add the line peerSecretFile="},
+    {LOCAL "peerSecretFile=short\n", "zoo.cfg:4: peerSecretFile=short: the secret"},
+    {LOCAL "peerSecretFile=absent\n", "zoo.cfg:4: peerSecretFile: absent: No such file"},
+    {REMOTE "peerSecretFile=secret\n", "add the line clientPortAddress="},
+    {REMOTE "clientPortAddress=0.0.0.0\n", "add the line peerSecretFile="},
+};
+
+START_TEST(a_mistake_is_named)
+{
+    ck_assert(!load(mistakes[_i][0]));
+    assert_has(why.text, mistakes[_i][1]);
+}
+END_TEST
+
+START_TEST(myid_is_read_as_people_save_it)
+{
+    write_text("myid", "\xef\xbb\xbf 1 \r\n\r\n");
+    assert_loads(LOCAL);
+    ck_assert_uint_eq(loaded.node.id, 1);
+    const char *const wrong[] = {"", "one\n", "1 2\n", "1\n2\n", "myid=1\n"};
+    for (size_t i = 0; i < ZAB_COUNT_OF(wrong); i++) {
+        write_text("myid", wrong[i]);
+        ck_assert(!load(LOCAL));
+        assert_has(why.text, "must hold only this server's number");
+    }
+    write_text("myid", "3\n");
+    ck_assert(!load(LOCAL));
+    ck_assert_str_eq(why.text, "./myid:1: zoo.cfg has no server.3 line");
+    ck_assert_int_eq(unlink("myid"), 0);
+    ck_assert(!load(LOCAL));
+    assert_has(why.text, "./myid: No such file");
+}
+END_TEST
+
+START_TEST(files_that_cannot_be_read_are_named)
+{
+    write_bytes("zoo.cfg", "\xff\xfex\0=\0y\0", 8);
+    ck_assert(!load_file("zoo.cfg"));
+    assert_has(why.text, "UTF-16");
+    ck_assert_int_eq(truncate("zoo.cfg", TEXT_BYTES_MAX + 1), 0);
+    ck_assert(!load_file("zoo.cfg"));
+    assert_has(why.text, "larger than 1 MiB");
+    ck_assert(!load_file("."));
+    assert_has(why.text, "Is a directory");
+}
+END_TEST
+
+START_TEST(a_folder_of_zookeeper_is_refused)
+{
+    ck_assert_int_eq(mkdir("version-2", 0700), 0);
+    ck_assert(!load("dataDir=.\n"));
+    assert_has(why.text, "holds ZooKeeper's data");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, no_file_means_standalone_on_loopback);
+    tcase_add_test(tests, a_stock_file_loads_with_notices);
+    tcase_add_loop_test(tests, every_spelling_reads_the_same, 0, ZAB_COUNT_OF(spellings));
+    tcase_add_test(tests, every_key_reaches_its_option);
+    tcase_add_loop_test(tests, a_mistake_is_named, 0, ZAB_COUNT_OF(mistakes));
+    tcase_add_test(tests, myid_is_read_as_people_save_it);
+    tcase_add_test(tests, files_that_cannot_be_read_are_named);
+    tcase_add_test(tests, a_folder_of_zookeeper_is_refused);
+}
