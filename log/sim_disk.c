@@ -65,10 +65,13 @@ static bool fails(zab_sim_disk *disk)
 
 static bool append(zab_buf *array, const void *item, size_t size)
 {
-    zab_put_raw(array, item, size);
-    bool added = !array->failed;
-    zab_buf_rewind(array, array->size);
-    return added;
+    uint8_t *added = zab_buf_extend(array, size);
+    if (added == NULL) {
+        zab_buf_rewind(array, array->size);
+        return false;
+    }
+    memcpy(added, item, size);
+    return true;
 }
 
 static int set_name(zab_sim_disk *disk, int file, const char *name)

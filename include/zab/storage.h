@@ -73,12 +73,12 @@ typedef enum zab_storage_op {
  * `close` returns. */
 typedef struct zab_storage_request {
     zab_storage_op op;
+    bool first;
     zab_zxid zxid;
     zab_bytes bytes;
     const zab_record *records;
     size_t record_count;
     zab_sink sink;
-    bool first;
     uint64_t cursor;
 
     /* Set by the storage. */

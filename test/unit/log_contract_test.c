@@ -12,7 +12,7 @@ static void restart_if_durable(log_rig *rig)
 
 START_TEST(reads_start_anywhere_and_stop_when_told)
 {
-    log_rig *rig = rig_start(_i, 1);
+    log_rig *rig = rig_start((rig_kind)_i, 1);
     for (size_t i = 0; i < 40; i++) {
         assert_ok(rig_append(rig, i % 5, i * i * 3, rig_last(&rig->done)));
     }
@@ -28,7 +28,7 @@ END_TEST
 
 START_TEST(records_of_every_size_round_trip)
 {
-    log_rig *rig = rig_start(_i, 2);
+    log_rig *rig = rig_start((rig_kind)_i, 2);
     assert_ok(rig_append(rig, 500, 0, 0));
     assert_ok(rig_append(rig, 3, ZAB_RECORD_MAX, 0));
     assert_ok(rig_append(rig, 1, 1, 0));
@@ -41,7 +41,7 @@ END_TEST
 
 START_TEST(truncation_lands_inside_a_flush)
 {
-    log_rig *rig = rig_start(_i, 3);
+    log_rig *rig = rig_start((rig_kind)_i, 3);
     for (size_t kept = 6; kept > 0; kept--) {
         assert_ok(rig_append(rig, 10, 50, 0));
         assert_ok(rig_truncate(rig, rig->done.records[kept].previous));
@@ -67,7 +67,7 @@ START_TEST(a_snapshot_keeps_its_pieces_apart)
 {
     static uint8_t large[ZAB_RECORD_MAX] = {1, 2, 3};
     const zab_bytes pieces[] = {{"head", 4}, {NULL, 0}, {large, sizeof large}, {"x", 1}, {NULL, 0}};
-    log_rig *rig = rig_start(_i, 4);
+    log_rig *rig = rig_start((rig_kind)_i, 4);
     assert_ok(rig_append(rig, 2, 10, 0));
     zab_zxid zxid = rig->done.records[0].zxid;
     write_piece(rig, zxid, (zab_bytes){"abandoned", 9}, true);
@@ -96,7 +96,7 @@ END_TEST
 
 START_TEST(random_requests_agree_with_the_model)
 {
-    log_rig *rig = rig_start(_i, 5);
+    log_rig *rig = rig_start((rig_kind)_i, 5);
     for (int i = 1; i <= 300; i++) {
         assert_ok(rig_random_request(rig));
         if (i % 50 == 0) {
@@ -109,7 +109,7 @@ END_TEST
 
 START_TEST(requests_in_flight_keep_their_order)
 {
-    log_rig *rig = rig_start(_i, 6);
+    log_rig *rig = rig_start((rig_kind)_i, 6);
     rig_taken taken[2];
     const zab_record early = {1, 0, {"a", 1}};
     const zab_record late = {10, 9, {"b", 1}};
@@ -160,7 +160,7 @@ START_TEST(a_bad_request_fails_and_so_do_all_after_it)
         {.op = ZAB_STORE_SNAPSHOT_SAVE, .zxid = 11, .error = ZAB_EINVAL},
     };
     for (size_t i = 0; i < ZAB_COUNT_OF(bad); i++) {
-        log_rig *rig = rig_start(_i, 7);
+        log_rig *rig = rig_start((rig_kind)_i, 7);
         assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_INSTALL, 10));
         assert_ok(rig_append(rig, 3, 10, 0));
         zab_storage_request request = bad[i];
@@ -175,7 +175,7 @@ END_TEST
 
 START_TEST(closing_abandons_what_is_queued)
 {
-    log_rig *rig = rig_start(_i, 8);
+    log_rig *rig = rig_start((rig_kind)_i, 8);
     zab_storage_request seals[20];
     for (size_t i = 0; i < ZAB_COUNT_OF(seals); i++) {
         seals[i] = (zab_storage_request){.op = ZAB_STORE_APPEND};
@@ -192,7 +192,7 @@ START_TEST(each_allocation_may_fail)
 {
     int error = ZAB_ENOMEM;
     for (long failing = 1; error != ZAB_OK; failing++) {
-        log_rig *rig = rig_new(_i, 9);
+        log_rig *rig = rig_new((rig_kind)_i, 9);
         rig->heap.fail_at = failing;
         error = rig_restart(rig);
         for (int i = 1; error == ZAB_OK && i <= (_i == RIG_REAL ? 4 : 100); i++) {

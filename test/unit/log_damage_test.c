@@ -88,9 +88,10 @@ START_TEST(no_damage_is_silent)
             bool done = true;
             for (uint64_t offset = 0; done; offset += steps[_i]) {
                 rig = random_folder(seed);
-                done = zab_sim_disk_damage_at(rig->disk, _i, files.names[i], offset);
+                done =
+                    zab_sim_disk_damage_at(rig->disk, (zab_sim_damage)_i, files.names[i], offset);
                 if (done) {
-                    outcomes[check_after_damage(rig, files.names[i], _i)]++;
+                    outcomes[check_after_damage(rig, files.names[i], (zab_sim_damage)_i)]++;
                 }
                 rig_free(rig);
             }
@@ -241,8 +242,8 @@ START_TEST(a_bad_copy_of_the_state_is_repaired)
         if (i % 3 == 0) {
             assert_ok(rig_state(rig));
         }
-        ck_assert(
-            zab_sim_disk_damage_at(rig->disk, _i, i % 2 == 0 ? "zab-state.a" : "zab-state.b", 9));
+        ck_assert(zab_sim_disk_damage_at(rig->disk, (zab_sim_damage)_i,
+                                         i % 2 == 0 ? "zab-state.a" : "zab-state.b", 9));
         assert_ok(rig_restart(rig));
         rig_check_load(rig);
     }

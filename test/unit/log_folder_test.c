@@ -16,7 +16,8 @@ typedef struct path {
 static path path_in(const char *folder, const char *name)
 {
     path joined;
-    (void)snprintf(joined.text, sizeof joined.text, "%s/%s", folder, name);
+    ck_assert_int_lt(snprintf(joined.text, sizeof joined.text, "%s/%s", folder, name),
+                     sizeof joined.text);
     return joined;
 }
 
@@ -36,7 +37,7 @@ static unsigned mode_of(const char *folder, const char *name)
 
 START_TEST(a_folder_is_locked_and_bound_to_its_member)
 {
-    log_rig *rig = rig_new(_i, 1);
+    log_rig *rig = rig_new((rig_kind)_i, 1);
     assert_ok(rig_open(rig));
     zab_storage holder = rig->storage;
     assert_error(rig_open(rig), ZAB_EINUSE);
@@ -182,7 +183,8 @@ START_TEST(snapshots_and_purges_run_beside_appends)
         zab_record record = {zxid, zxid - 1, {payload, sizeof payload}};
         zab_storage_request append = {
             .op = ZAB_STORE_APPEND, .records = &record, .record_count = 1};
-        requests[0] = (zab_storage_request){ZAB_STORE_SNAPSHOT_WRITE, zxid - 1, .first = true};
+        requests[0] =
+            (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE, .zxid = zxid - 1, .first = true};
         requests[1] = (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_SAVE, .zxid = zxid - 1};
         requests[2] = (zab_storage_request){.op = ZAB_STORE_PURGE, .zxid = zxid - 1};
         size_t count = zxid > 1 ? ZAB_COUNT_OF(requests) : 0;
