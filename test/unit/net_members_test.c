@@ -62,7 +62,7 @@ START_TEST(limits_are_exact)
     char text[2048] = "1=a:1";
     for (int id = 2; id <= ZAB_MEMBERS_MAX + 1; id++) {
         assert_ok(parse(text));
-        (void)snprintf(strchr(text, '\0'), 32, ",%d=a:%d/observer", id, id);
+        (void)snprintf(strchr(text, '\0'), 40, ",%d=a:%d/observer", id, id);
     }
     assert_error(parse(text), ZAB_EINVAL);
     (void)snprintf(text, sizeof text, "1=%0*d:1", ZAB_ADDRESS_MAX - 3, 0);
