@@ -1,0 +1,211 @@
+#include "zab/base/session.h"
+
+#include "zab/base/codec.h"
+
+#include <pthread.h>
+
+enum { CONDITIONS = ZAB_IF_VERSION | ZAB_IF_CZXID };
+enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8 };
+
+static const struct {
+    uint8_t form;
+    uint8_t flags;
+} rules[] = {
+    [ZAB_CREATE] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_EPHEMERAL | ZAB_SEQUENTIAL},
+    [ZAB_DELETE] = {NEEDS_PATH | ALONE | IN_MULTI, CONDITIONS},
+    [ZAB_SET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI, CONDITIONS},
+    [ZAB_SET_ACL] = {NEEDS_PATH | ALONE, CONDITIONS},
+    [ZAB_CHECK] = {NEEDS_PATH | IN_MULTI, CONDITIONS},
+    [ZAB_MULTI] = {ALONE, 0},
+    [ZAB_EXISTS] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_GET_DATA] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_GET_CHILDREN] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_GET_ACL] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_SYNC] = {ALONE, 0},
+    [ZAB_ADD_WATCH] = {NEEDS_WATCH | ALONE, ZAB_RECURSIVE},
+    [ZAB_REMOVE_WATCH] = {NEEDS_WATCH | ALONE, 0},
+    [ZAB_AUTH] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_PING] = {ALONE, 0},
+    [ZAB_END] = {ALONE, 0},
+    [ZAB_DETACH] = {ALONE, 0},
+};
+
+static size_t text_size(const char *text)
+{
+    return text != NULL ? strnlen(text, ZAB_REQUEST_MAX + 1) : 0;
+}
+
+/* Adds the operation's size to `bytes`. `place` is ALONE or IN_MULTI. */
+static int check_op(const zab_op *op, unsigned place, size_t *bytes)
+{
+    unsigned form = (size_t)op->type < ZAB_COUNT_OF(rules) ? rules[op->type].form : 0;
+    if ((form & place) == 0 || (op->flags & ~(uint32_t)rules[op->type].flags) != 0 ||
+        ((form & NEEDS_PATH) != 0 && op->path == NULL) ||
+        ((form & NEEDS_WATCH) != 0 && op->watch == NULL) || (op->data == NULL && op->size > 0) ||
+        (op->acl == NULL && op->acl_count > 0) || (op->ops == NULL && op->op_count > 0)) {
+        return ZAB_EINVAL;
+    }
+    size_t path_size = text_size(op->path);
+    if (path_size > ZAB_PATH_MAX || op->size > ZAB_DATA_MAX || op->acl_count > ZAB_ACL_MAX ||
+        op->op_count > ZAB_MULTI_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    *bytes += ZAB_OP_OVERHEAD + path_size + op->size;
+    for (size_t i = 0; i < op->acl_count && *bytes <= ZAB_REQUEST_MAX; i++) {
+        *bytes += ZAB_ACL_OVERHEAD + text_size(op->acl[i].id);
+    }
+    return *bytes <= ZAB_REQUEST_MAX ? ZAB_OK : ZAB_ETOOBIG;
+}
+
+static int check_and_submit(zab_session *session, zab_submission *submission)
+{
+    const zab_op *op = submission->op;
+    if (session == NULL || op == NULL) {
+        return ZAB_EINVAL;
+    }
+    int error = check_op(op, ALONE, &submission->bytes);
+    for (size_t i = 0; error == ZAB_OK && op->type == ZAB_MULTI && i < op->op_count; i++) {
+        error = check_op(&op->ops[i], IN_MULTI, &submission->bytes);
+    }
+    return error == ZAB_OK ? session->ops->submit(session, submission) : error;
+}
+
+int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg)
+{
+    return check_and_submit(session, &(zab_submission){.op = op, .done = done, .arg = arg});
+}
+
+void zab_session_get_info(zab_session *session, zab_session_info *info)
+{
+    session->ops->get_info(session, info);
+}
+
+const zab_env *zab_session_env(zab_session *session)
+{
+    return session->env;
+}
+
+/* A result and all that it points to, in one block that can outlive its session. */
+typedef struct result_copy {
+    zab_result result;
+    zab_env env;
+} result_copy;
+
+/* Hands out the parts of a block. With no memory it only measures. */
+typedef struct packer {
+    char *memory;
+    size_t size;
+} packer;
+
+static void *pack(packer *block, const void *data, size_t size)
+{
+    void *at = block->memory != NULL && data != NULL ? block->memory + block->size : NULL;
+    block->size += size;
+    return at != NULL ? memcpy(at, data, size) : NULL;
+}
+
+static const char *pack_text(packer *block, const char *text)
+{
+    return text != NULL ? pack(block, text, strlen(text) + 1) : NULL;
+}
+
+/* The arrays come first, which keeps them aligned. */
+static zab_result pack_result(packer *block, const zab_result *from)
+{
+    zab_result to = *from;
+    zab_result *results = pack(block, from->results, from->result_count * sizeof *results);
+    zab_acl *acl = pack(block, from->acl, from->acl_count * sizeof *acl);
+    const char **children = pack(block, from->children, from->child_count * sizeof *children);
+    to.results = results;
+    to.acl = acl;
+    to.children = children;
+    to.data = pack(block, from->data, from->size);
+    to.path = pack_text(block, from->path);
+    for (size_t i = 0; i < from->result_count; i++) {
+        const char *path = pack_text(block, from->results[i].path);
+        if (results != NULL) {
+            results[i].path = path;
+        }
+    }
+    for (size_t i = 0; i < from->acl_count; i++) {
+        const char *scheme = pack_text(block, from->acl[i].scheme);
+        const char *id = pack_text(block, from->acl[i].id);
+        if (acl != NULL) {
+            acl[i] = (zab_acl){from->acl[i].permissions, scheme, id};
+        }
+    }
+    for (size_t i = 0; i < from->child_count; i++) {
+        const char *name = pack_text(block, from->children[i]);
+        if (children != NULL) {
+            children[i] = name;
+        }
+    }
+    return to;
+}
+
+static zab_result *copy_result(const zab_env *env, const zab_result *result)
+{
+    packer measure = {NULL, sizeof(result_copy)};
+    (void)pack_result(&measure, result);
+    result_copy *copy = zab_alloc(env, measure.size);
+    if (copy == NULL) {
+        return NULL;
+    }
+    copy->env = *env;
+    copy->result = pack_result(&(packer){(char *)copy, sizeof *copy}, result);
+    return &copy->result;
+}
+
+void zab_result_free(zab_result *result)
+{
+    if (result != NULL) {
+        zab_env env = ((result_copy *)result)->env;
+        zab_free(&env, result);
+    }
+}
+
+typedef struct waiter {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    const zab_env *env;
+    zab_result **copy;
+    int error;
+    bool done;
+} waiter;
+
+static void end_wait(void *arg, const zab_result *result)
+{
+    waiter *wait = arg;
+    wait->error = result->error;
+    if (wait->copy != NULL) {
+        *wait->copy = copy_result(wait->env, result);
+        if (*wait->copy == NULL && result->error == ZAB_OK && zab_op_is_read(result->type)) {
+            wait->error = ZAB_ENOMEM;
+        }
+    }
+    pthread_mutex_lock(&wait->lock);
+    wait->done = true;
+    pthread_cond_signal(&wait->changed);
+    pthread_mutex_unlock(&wait->lock);
+}
+
+int zab_call(zab_session *session, const zab_op *op, zab_result **result)
+{
+    waiter wait = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                   .changed = PTHREAD_COND_INITIALIZER,
+                   .env = session != NULL ? session->env : NULL,
+                   .copy = result};
+    if (result != NULL) {
+        *result = NULL;
+    }
+    int error = check_and_submit(
+        session, &(zab_submission){.op = op, .done = end_wait, .arg = &wait, .blocking = true});
+    pthread_mutex_lock(&wait.lock);
+    while (error == ZAB_OK && !wait.done) {
+        pthread_cond_wait(&wait.changed, &wait.lock);
+    }
+    pthread_mutex_unlock(&wait.lock);
+    pthread_cond_destroy(&wait.changed);
+    pthread_mutex_destroy(&wait.lock);
+    return error != ZAB_OK ? error : wait.error;
+}

@@ -1,0 +1,43 @@
+/* What every kind of session begins with. The functions of <zab/session.h> check their arguments,
+ * do the waiting and copying, and leave the rest to this table. */
+#ifndef ZAB_BASE_SESSION_H
+#define ZAB_BASE_SESSION_H
+
+#include "zab/base/env.h"
+
+#include <zab/session.h>
+
+/* What an operation and an ACL entry count towards ZAB_REQUEST_MAX, beside their text and data. */
+enum { ZAB_OP_OVERHEAD = 24, ZAB_ACL_OVERHEAD = 12 };
+
+typedef struct zab_submission {
+    const zab_op *op; /* well formed and within the limits */
+    size_t bytes;     /* what it counts towards the limits */
+    zab_done_fn *done;
+    void *arg;
+    /* The caller will wait, so the driving thread is refused with ZAB_EDEADLOCK. `done` is the
+     * library's own, and may run at once and under a lock. */
+    bool blocking;
+} zab_submission;
+
+typedef struct zab_session_ops {
+    int (*submit)(zab_session *session, const zab_submission *submission);
+    void (*get_info)(zab_session *session, zab_session_info *info);
+} zab_session_ops;
+
+struct zab_session {
+    const zab_session_ops *ops;
+    const zab_env *env;
+};
+
+static inline bool zab_op_is_write(zab_op_type type)
+{
+    return type >= ZAB_CREATE && type <= ZAB_MULTI;
+}
+
+static inline bool zab_op_is_read(zab_op_type type)
+{
+    return type >= ZAB_EXISTS && type <= ZAB_GET_ACL;
+}
+
+#endif
