@@ -1,0 +1,239 @@
+#include "tree/store/acl.h"
+
+#include "tree/store/identity.h"
+#include "tree/store/path.h"
+
+/* These numbers are stored. */
+enum { SCHEME_UNKNOWN, SCHEME_WORLD, SCHEME_DIGEST, SCHEME_IP, SCHEME_AUTH, SCHEME_COUNT };
+static const char *const scheme_names[SCHEME_COUNT] = {"", "world", "digest", "ip", "auth"};
+
+typedef struct entry {
+    uint32_t permissions;
+    uint8_t scheme;
+    zab_bytes id;
+} entry;
+
+static void put_entry(zab_buf *out, entry item)
+{
+    zab_put_u32(out, item.permissions);
+    zab_put_u8(out, item.scheme);
+    zab_put_bytes(out, item.id.data, item.id.size);
+}
+
+static entry get_entry(zab_reader *reader)
+{
+    entry item;
+    item.permissions = zab_get_u32(reader);
+    item.scheme = zab_get_u8(reader);
+    item.id = zab_get_bytes(reader);
+    return item;
+}
+
+void zab_put_acl(zab_buf *out, const zab_acl *acl, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint8_t scheme = acl[i].scheme != NULL ? SCHEME_COUNT - 1 : SCHEME_UNKNOWN;
+        while (scheme != SCHEME_UNKNOWN && strcmp(acl[i].scheme, scheme_names[scheme]) != 0) {
+            scheme--;
+        }
+        put_entry(out, (entry){acl[i].permissions, scheme, zab_text(acl[i].id)});
+    }
+}
+
+typedef struct network {
+    uint8_t ip[ZAB_IP_MAX];
+    size_t size;
+    size_t bits;
+} network;
+
+static bool parse_network(zab_bytes id, network *net)
+{
+    zab_bytes address = id;
+    zab_bytes digits = {NULL, 0};
+    bool masked = zab_path_split(id, &address, &digits);
+    net->size = zab_ip_parse(address, net->ip);
+    net->bits = masked ? 0 : 8 * net->size;
+    if (net->size == 0 || (masked && (digits.size == 0 || digits.size > 3))) {
+        return false;
+    }
+    for (size_t i = 0; i < digits.size; i++) {
+        char digit = ((const char *)digits.data)[i];
+        if (digit < '0' || digit > '9') {
+            return false;
+        }
+        net->bits = 10 * net->bits + (size_t)(digit - '0');
+    }
+    return net->bits <= 8 * net->size;
+}
+
+static bool is_in_network(zab_bytes id, zab_bytes identities)
+{
+    zab_reader reader = zab_reader_of(identities);
+    zab_bytes address = zab_get_bytes(&reader);
+    const uint8_t *ip = address.data;
+    network net;
+    if (address.size == 0 || !parse_network(id, &net) || net.size != address.size) {
+        return false;
+    }
+    size_t whole = net.bits / 8;
+    size_t rest = net.bits % 8;
+    return memcmp(ip, net.ip, whole) == 0 &&
+           (rest == 0 || (ip[whole] ^ net.ip[whole]) >> (8 - rest) == 0);
+}
+
+static bool is_valid(entry item)
+{
+    const char *id = item.id.data;
+    if (item.id.size == 0 || memchr(id, '\0', item.id.size) != NULL) {
+        return false;
+    }
+    const char *colon = memchr(id, ':', item.id.size);
+    switch (item.scheme) {
+    case SCHEME_WORLD:
+        return zab_compare_bytes(item.id, zab_text("anyone")) == 0;
+    case SCHEME_DIGEST:
+        return colon != NULL && colon == memrchr(id, ':', item.id.size) &&
+               colon != id + item.id.size - 1;
+    case SCHEME_IP:
+        return parse_network(item.id, &(network){0});
+    default:
+        return false;
+    }
+}
+
+/* A list being resolved. */
+typedef struct draft {
+    zab_buf *bytes;
+    uint32_t anyone;
+    uint32_t count;
+    uint32_t sorted[ZAB_ACL_MAX]; /* the entries' offsets, for finding duplicates */
+} draft;
+
+static int compare_entry(const draft *list, entry item, uint32_t offset)
+{
+    zab_reader reader = {.at = list->bytes->data + offset, .left = list->bytes->size - offset};
+    entry other = get_entry(&reader);
+    int order = zab_compare_numbers((uint64_t)item.scheme << 32 | item.permissions,
+                                    (uint64_t)other.scheme << 32 | other.permissions);
+    return order != 0 ? order : zab_compare_bytes(item.id, other.id);
+}
+
+static int add_entry(draft *list, entry item)
+{
+    if (!is_valid(item)) {
+        return ZAB_EBADACL;
+    }
+    size_t low = 0;
+    for (size_t high = list->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        int order = compare_entry(list, item, list->sorted[middle]);
+        if (order == 0) {
+            return ZAB_OK;
+        }
+        low = order > 0 ? middle + 1 : low;
+        high = order > 0 ? high : middle;
+    }
+    if (list->count == ZAB_ACL_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    memmove(&list->sorted[low + 1], &list->sorted[low], (list->count++ - low) * sizeof(uint32_t));
+    list->sorted[low] = (uint32_t)list->bytes->size;
+    list->anyone |= item.scheme == SCHEME_WORLD ? item.permissions : 0;
+    put_entry(list->bytes, item);
+    if (list->bytes->failed) {
+        return ZAB_ENOMEM;
+    }
+    return list->bytes->size <= ZAB_ACL_BYTES_MAX ? ZAB_OK : ZAB_ETOOBIG;
+}
+
+static int add_own_ids(draft *list, uint32_t permissions, zab_bytes identities)
+{
+    zab_reader reader = zab_reader_of(identities);
+    zab_get_bytes(&reader);
+    int error = reader.left > 0 ? ZAB_OK : ZAB_EBADACL;
+    while (error == ZAB_OK && reader.left > 0) {
+        error = add_entry(list, (entry){permissions, SCHEME_DIGEST, zab_get_bytes(&reader)});
+    }
+    return error;
+}
+
+static int compare_lists(const void *key, const zab_map_link *link)
+{
+    const zab_shared_acl *acl = (const zab_shared_acl *)link;
+    return zab_compare_bytes(*(const zab_bytes *)key, (zab_bytes){acl->bytes, acl->size});
+}
+
+int zab_acl_acquire(zab_acls *acls, zab_bytes encoded, zab_bytes identities, zab_shared_acl **acl)
+{
+    draft list; /* too large to clear for every create */
+    list.bytes = &acls->resolved;
+    list.anyone = list.count = 0;
+    zab_buf_rewind(list.bytes, 0);
+    int error = encoded.size > 0 ? ZAB_OK : ZAB_EBADACL;
+    for (zab_reader reader = zab_reader_of(encoded); error == ZAB_OK && reader.left > 0;) {
+        entry item = get_entry(&reader);
+        bool own = item.scheme == SCHEME_AUTH && !reader.failed;
+        error = own ? add_own_ids(&list, item.permissions, identities) : add_entry(&list, item);
+    }
+    if (error != ZAB_OK) {
+        return error;
+    }
+    zab_bytes key = zab_buf_bytes(list.bytes);
+    zab_shared_acl *shared = (zab_shared_acl *)zab_map_find(&acls->lists, compare_lists, &key);
+    if (shared == NULL) {
+        shared = zab_alloc(list.bytes->env, sizeof *shared + key.size);
+        if (shared == NULL) {
+            return ZAB_ENOMEM;
+        }
+        *shared = (zab_shared_acl){
+            .anyone = list.anyone, .count = list.count, .size = (uint32_t)key.size};
+        memcpy(shared->bytes, key.data, key.size);
+        zab_map_insert(&acls->lists, compare_lists, &key, &shared->link);
+    }
+    shared->users++;
+    *acl = shared;
+    return ZAB_OK;
+}
+
+void zab_acl_release(zab_acls *acls, zab_shared_acl *acl)
+{
+    if (acl != NULL && --acl->users == 0) {
+        zab_map_remove(&acls->lists, compare_lists, &(zab_bytes){acl->bytes, acl->size});
+        zab_free(acls->resolved.env, acl);
+    }
+}
+
+bool zab_acl_allows(const zab_shared_acl *acl, zab_bytes identities, uint32_t permissions)
+{
+    bool allowed = (acl->anyone & permissions) != 0;
+    for (zab_reader reader = {.at = acl->bytes, .left = acl->size}; !allowed && reader.left > 0;) {
+        entry item = get_entry(&reader);
+        allowed = (item.permissions & permissions) != 0 &&
+                  (item.scheme == SCHEME_IP ? is_in_network(item.id, identities)
+                                            : zab_identities_have(identities, item.id));
+    }
+    return allowed;
+}
+
+const zab_acl *zab_acl_show(const zab_shared_acl *acl, bool hashes, zab_buf *scratch)
+{
+    /* An id with its NUL takes less room than its encoded entry. */
+    zab_acl *shown = (void *)zab_buf_extend(scratch, acl->count * sizeof *shown + acl->size);
+    if (shown == NULL) {
+        return NULL;
+    }
+    char *text = (char *)(shown + acl->count);
+    zab_reader reader = {.at = acl->bytes, .left = acl->size};
+    for (size_t i = 0; i < acl->count; i++) {
+        entry item = get_entry(&reader);
+        shown[i] = (zab_acl){item.permissions, scheme_names[item.scheme], text};
+        zab_buf id = zab_buf_over(text, item.id.size + 1);
+        zab_put_raw(&id, item.id.data, item.id.size);
+        zab_put_u8(&id, '\0');
+        if (item.scheme == SCHEME_DIGEST && !hashes) {
+            memcpy(text + strcspn(text, ":"), ":x", sizeof ":x");
+        }
+        text += id.size;
+    }
+    return shown;
+}

@@ -1,0 +1,70 @@
+/* What the files of the store share. */
+#ifndef TREE_STORE_PARTS_H
+#define TREE_STORE_PARTS_H
+
+#include "tree/store/store.h"
+
+/* znode.c: memory and links, with no rules. */
+
+/* Makes an unlinked znode, which is ephemeral if it has a session. It takes over the share of `acl`
+ * even if it fails, with NULL. */
+zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
+                         zab_session_record *session);
+void zab_znode_free(zab_store *store, zab_znode *node);
+/* Gives a znode that is not ephemeral its folder, unless it has one. */
+bool zab_znode_make_folder(zab_store *store, zab_znode *node);
+/* The parent has a folder, or is NULL for the root. */
+void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node);
+/* The znode has no children. It keeps its `parent`. */
+void zab_znode_unlink(zab_store *store, zab_znode *node);
+/* `memory` has the value's size if that exceeds the znode's room, and is taken over. */
+void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, void *memory);
+
+zab_bytes zab_znode_value(const zab_znode *node);
+zab_stat zab_znode_stat(const zab_znode *node);
+zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name);
+/* The next in a walk that takes parents first and siblings in order. */
+zab_znode *zab_znode_next(const zab_znode *node);
+/* The empty path finds the root, as in ZooKeeper. */
+zab_znode *zab_store_find(const zab_store *store, zab_bytes path);
+
+static inline zab_folder *zab_znode_folder(const zab_znode *node)
+{
+    return node->kind != ZAB_KIND_EPHEMERAL ? node->folder : NULL;
+}
+
+static inline uint64_t zab_znode_children_created(const zab_znode *node)
+{
+    return zab_znode_folder(node) != NULL ? node->folder->created : 0;
+}
+
+/* store.c */
+
+enum { ZAB_BUILT_IN_COUNT = 4 };
+extern const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT];
+
+/* sessions.c */
+
+/* NULL if memory runs out. */
+zab_session_record *zab_store_add_session(zab_store *store, uint64_t id, zab_zxid fence,
+                                          const zab_terms *terms);
+/* It has no ephemerals left, or they are freed. */
+void zab_store_remove_session(zab_store *store, zab_session_record *session);
+/* Returns the verdict, or ZAB_ENOMEM. */
+int zab_store_attach(zab_store *store, const zab_request *request);
+
+/* write.c. Both return the verdict, or ZAB_ENOMEM. */
+
+int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
+                    zab_result *result);
+int zab_store_delete_ephemerals(zab_store *store, zab_session_record *session);
+
+/* save.c and restore.c */
+
+enum { ZAB_TREE_SNAPSHOT_VERSION = 1 };
+
+/* Call before a znode, or its list of children, changes. False if memory runs out. */
+bool zab_store_preserve(zab_store *store, zab_znode *node);
+void zab_store_stop_saving(zab_store *store);
+
+#endif

@@ -1,0 +1,174 @@
+#include "tree/store/request.h"
+
+#include "tree/store/acl.h"
+#include "tree/store/identity.h"
+
+static bool has_data(zab_op_type type)
+{
+    return type == ZAB_CREATE || type == ZAB_SET_DATA;
+}
+
+static bool has_acl(zab_op_type type)
+{
+    return type == ZAB_CREATE || type == ZAB_SET_ACL;
+}
+
+void zab_put_terms(zab_buf *out, const zab_terms *terms)
+{
+    zab_put_u64(out, terms->owner);
+    zab_put_u64(out, terms->ticket);
+    zab_put_u32(out, terms->timeout_ms);
+    zab_put_raw(out, terms->password, sizeof terms->password);
+}
+
+bool zab_get_terms(zab_reader *reader, zab_terms *terms)
+{
+    terms->owner = zab_get_u64(reader);
+    terms->ticket = zab_get_u64(reader);
+    terms->timeout_ms = zab_get_u32(reader);
+    for (size_t i = 0; i < sizeof terms->password; i++) {
+        terms->password[i] = zab_get_u8(reader);
+    }
+    return !reader->failed && terms->timeout_ms >= ZAB_SESSION_TIMEOUT_MIN_MS &&
+           terms->timeout_ms <= ZAB_SESSION_TIMEOUT_MAX_MS;
+}
+
+void zab_put_request(zab_buf *out, const zab_request *request)
+{
+    zab_put_u8(out, ZAB_RULES_VERSION);
+    zab_put_u8(out, (uint8_t)request->kind);
+    zab_put_u64(out, request->session);
+    if (request->kind == ZAB_REQUEST_ATTACH) {
+        zab_put_terms(out, &request->terms);
+        zab_put_u64(out, request->last_zxid);
+        return;
+    }
+    zab_put_u64(out, request->fence);
+    if (request->kind == ZAB_REQUEST_WRITE) {
+        zab_put_u64(out, (uint64_t)request->time_ms);
+        zab_put_bytes(out, request->identities.data, request->identities.size);
+    }
+}
+
+static void put_sized_acl(zab_buf *out, const zab_op *op)
+{
+    static const zab_acl open = {ZAB_MAY_ALL, "world", "anyone"};
+    bool by_default = op->acl == NULL && op->type == ZAB_CREATE;
+    zab_put_u32(out, 0);
+    size_t start = out->size;
+    zab_put_acl(out, by_default ? &open : op->acl, by_default ? 1 : op->acl_count);
+    if (!out->failed) {
+        zab_store_u32(out->data + start - sizeof(uint32_t), (uint32_t)(out->size - start));
+    }
+}
+
+static void put_change(zab_buf *out, const zab_op *op)
+{
+    zab_put_u8(out, (uint8_t)op->type);
+    zab_put_u8(out, (uint8_t)op->flags);
+    zab_put_bytes(out, op->path, strlen(op->path));
+    if (has_data(op->type)) {
+        zab_put_nullable(out, op->data, op->size);
+    }
+    if (has_acl(op->type)) {
+        put_sized_acl(out, op);
+    }
+    if ((op->flags & ZAB_IF_VERSION) != 0) {
+        zab_put_u32(out, (uint32_t)op->version);
+    }
+    if ((op->flags & ZAB_IF_CZXID) != 0) {
+        zab_put_u64(out, op->czxid);
+    }
+}
+
+void zab_put_op(zab_buf *out, const zab_op *op)
+{
+    if (op->type != ZAB_MULTI) {
+        put_change(out, op);
+        return;
+    }
+    zab_put_u8(out, ZAB_MULTI);
+    zab_put_u32(out, (uint32_t)op->op_count);
+    for (size_t i = 0; i < op->op_count; i++) {
+        put_change(out, &op->ops[i]);
+    }
+}
+
+static bool get_change(zab_reader *reader, bool in_multi, zab_change *change)
+{
+    *change = (zab_change){.type = zab_get_u8(reader)};
+    change->flags = zab_get_u8(reader);
+    change->path = zab_get_bytes(reader);
+    if (has_data(change->type)) {
+        change->data = zab_get_nullable(reader);
+    }
+    if (has_acl(change->type)) {
+        change->acl = zab_get_bytes(reader);
+    }
+    if ((change->flags & ZAB_IF_VERSION) != 0) {
+        change->version = (int32_t)zab_get_u32(reader);
+    }
+    if ((change->flags & ZAB_IF_CZXID) != 0) {
+        change->czxid = zab_get_u64(reader);
+    }
+    uint32_t flags =
+        change->type == ZAB_CREATE ? ZAB_EPHEMERAL | ZAB_SEQUENTIAL : ZAB_IF_VERSION | ZAB_IF_CZXID;
+    return !reader->failed && change->type >= ZAB_CREATE && change->type <= ZAB_CHECK &&
+           change->type != (in_multi ? ZAB_SET_ACL : ZAB_CHECK) && (change->flags & ~flags) == 0 &&
+           change->path.size <= ZAB_PATH_MAX && change->data.size <= ZAB_DATA_MAX;
+}
+
+static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
+{
+    request->fence = zab_get_u64(reader);
+    request->time_ms = (int64_t)zab_get_u64(reader);
+    request->identities = zab_get_bytes(reader);
+    request->multi = reader->left > 0 && *reader->at == ZAB_MULTI;
+    request->change_count = 1;
+    if (request->multi) {
+        zab_get_u8(reader);
+        request->change_count = zab_get_u32(reader);
+    }
+    if (request->change_count > ZAB_MULTI_MAX || !zab_identities_are_sound(request->identities)) {
+        return ZAB_ECORRUPT;
+    }
+    zab_buf_rewind(scratch, 0);
+    for (size_t i = 0; i < request->change_count; i++) {
+        zab_change *change = (void *)zab_buf_extend(scratch, sizeof *change);
+        if (change == NULL) {
+            return ZAB_ENOMEM;
+        }
+        if (!get_change(reader, request->multi, change)) {
+            return ZAB_ECORRUPT;
+        }
+    }
+    request->changes = (const void *)scratch->data;
+    return ZAB_OK;
+}
+
+int zab_parse_request(zab_bytes bytes, zab_buf *scratch, zab_request *request)
+{
+    zab_reader reader = zab_reader_of(bytes);
+    uint8_t version = zab_get_u8(&reader);
+    if (version != ZAB_RULES_VERSION) {
+        return version > ZAB_RULES_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
+    }
+    *request = (zab_request){.kind = zab_get_u8(&reader)};
+    request->session = zab_get_u64(&reader);
+    int error = ZAB_OK;
+    switch (request->kind) {
+    case ZAB_REQUEST_ATTACH:
+        error = zab_get_terms(&reader, &request->terms) ? ZAB_OK : ZAB_ECORRUPT;
+        request->last_zxid = zab_get_u64(&reader);
+        break;
+    case ZAB_REQUEST_CLOSE:
+        request->fence = zab_get_u64(&reader);
+        break;
+    case ZAB_REQUEST_WRITE:
+        error = get_write(&reader, scratch, request);
+        break;
+    default:
+        return ZAB_ECORRUPT;
+    }
+    return error == ZAB_OK && !zab_reader_done(&reader) ? ZAB_ECORRUPT : error;
+}

@@ -1,0 +1,69 @@
+/* What the log holds: requests, with every input that evaluating them needs. */
+#ifndef TREE_STORE_REQUEST_H
+#define TREE_STORE_REQUEST_H
+
+#include "zab/base/codec.h"
+
+#include <zab/session.h>
+
+enum {
+    ZAB_RULES_VERSION = 1, /* of the format, and of the rules by which a request is evaluated */
+    ZAB_SESSION_TIMEOUT_MIN_MS = 100,
+    ZAB_SESSION_TIMEOUT_MAX_MS = 86400000
+};
+
+typedef enum zab_request_kind {
+    ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
+    ZAB_REQUEST_CLOSE,
+    ZAB_REQUEST_WRITE
+} zab_request_kind;
+
+/* Who holds a session, and on what terms. */
+typedef struct zab_terms {
+    uint64_t owner;  /* the token of the replica that serves it */
+    uint64_t ticket; /* which of that replica's handles */
+    uint32_t timeout_ms;
+    uint8_t password[ZAB_PASSWORD_SIZE];
+} zab_terms;
+
+/* One operation of a write. */
+typedef struct zab_change {
+    zab_op_type type;
+    uint32_t flags;
+    zab_bytes path;
+    zab_bytes data;
+    zab_bytes acl; /* encoded */
+    int32_t version;
+    zab_zxid czxid;
+} zab_change;
+
+typedef struct zab_request {
+    zab_request_kind kind;
+    uint64_t session; /* 0 to start one */
+
+    zab_terms terms; /* ATTACH */
+    zab_zxid last_zxid;
+
+    zab_zxid fence; /* CLOSE and WRITE: the zxid at which the sender attached */
+
+    int64_t time_ms; /* WRITE */
+    zab_bytes identities;
+    bool multi; /* these three come from what zab_put_op wrote */
+    const zab_change *changes;
+    size_t change_count;
+} zab_request;
+
+/* For a WRITE, follow it with zab_put_op. */
+void zab_put_request(zab_buf *out, const zab_request *request);
+/* `op` is a write that zab_submit accepts. */
+void zab_put_op(zab_buf *out, const zab_op *op);
+
+/* The request points into `bytes` and `scratch`.
+ * Errors: ZAB_EUNSUPPORTED, ZAB_ECORRUPT, ZAB_ENOMEM. */
+int zab_parse_request(zab_bytes bytes, zab_buf *scratch, zab_request *request);
+
+void zab_put_terms(zab_buf *out, const zab_terms *terms);
+/* False if they are cut short or out of range. */
+bool zab_get_terms(zab_reader *reader, zab_terms *terms);
+
+#endif

@@ -1,0 +1,173 @@
+/* Reads what save.c wrote, and trusts none of it. */
+#include "tree/store/parts.h"
+
+static int load_head(zab_store *store, zab_reader *reader)
+{
+    zab_store_free(store);
+    uint8_t version = zab_get_u8(reader);
+    if (version != ZAB_TREE_SNAPSHOT_VERSION) {
+        return version > ZAB_TREE_SNAPSHOT_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
+    }
+    store->zxid = zab_get_u64(reader);
+    store->loader.sessions = zab_get_u64(reader);
+    store->loader.znodes = zab_get_u64(reader);
+    return reader->failed ? ZAB_ECORRUPT : ZAB_OK;
+}
+
+static int load_session(zab_store *store, zab_reader *reader)
+{
+    uint64_t id = zab_get_u64(reader);
+    zab_zxid fence = zab_get_u64(reader);
+    zab_terms terms;
+    if (!zab_get_terms(reader, &terms) || id == 0 || id > fence || fence > store->zxid ||
+        zab_store_session(store, id) != NULL) {
+        return ZAB_ECORRUPT;
+    }
+    return zab_store_add_session(store, id, fence, &terms) != NULL ? ZAB_OK : ZAB_ENOMEM;
+}
+
+typedef struct znode_record {
+    zab_bytes parent;
+    zab_bytes name;
+    zab_bytes value;
+    zab_bytes acl;
+    uint8_t kind;
+    zab_stat stat;
+    uint64_t created;
+} znode_record;
+
+static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
+{
+    zab_stat *stat = &record->stat;
+    record->parent = zab_get_nullable(reader);
+    record->name = zab_get_bytes(reader);
+    record->value = zab_get_nullable(reader);
+    record->acl = zab_get_nullable(reader);
+    record->kind = zab_get_u8(reader);
+    stat->owner = zab_get_u64(reader);
+    stat->czxid = zab_get_u64(reader);
+    stat->mzxid = zab_get_u64(reader);
+    stat->pzxid = zab_get_u64(reader);
+    stat->ctime_ms = (int64_t)zab_get_u64(reader);
+    stat->mtime_ms = (int64_t)zab_get_u64(reader);
+    stat->version = (int32_t)zab_get_u32(reader);
+    stat->aversion = (int32_t)zab_get_u32(reader);
+    record->created = zab_get_u64(reader);
+    return !reader->failed && record->value.size <= ZAB_DATA_MAX &&
+           record->kind == (stat->owner != 0 ? ZAB_KIND_EPHEMERAL : ZAB_KIND_PERSISTENT) &&
+           stat->czxid <= zab_min(stat->mzxid, stat->pzxid) &&
+           zab_max(stat->mzxid, stat->pzxid) <= zxid;
+}
+
+static bool can_have_child(const zab_znode *parent, zab_bytes name)
+{
+    if (parent == NULL || parent->kind == ZAB_KIND_EPHEMERAL || !zab_name_is_valid(name)) {
+        return false;
+    }
+    size_t depth = 1;
+    size_t path_size = 1 + name.size;
+    for (const zab_znode *at = parent; at->parent != NULL; at = at->parent) {
+        depth++;
+        path_size += 1U + at->name_size;
+    }
+    return depth <= ZAB_DEPTH_MAX && path_size <= ZAB_PATH_MAX &&
+           zab_znode_child(parent, name) == NULL;
+}
+
+/* The first record is the root, whose parent is NULL. */
+static int find_parent(zab_store *store, const znode_record *record, zab_znode **parent)
+{
+    const zab_znode *previous = store->loader.previous;
+    *parent = NULL;
+    if (previous == NULL) {
+        return record->parent.data == NULL && record->name.size == 0 ? ZAB_OK : ZAB_ECORRUPT;
+    }
+    *parent =
+        record->parent.data != NULL ? zab_store_find(store, record->parent) : previous->parent;
+    if (!can_have_child(*parent, record->name)) {
+        return ZAB_ECORRUPT;
+    }
+    return zab_znode_make_folder(store, *parent) ? ZAB_OK : ZAB_ENOMEM;
+}
+
+static int load_acl(zab_store *store, zab_bytes encoded, zab_shared_acl **acl)
+{
+    if (encoded.data == NULL && store->loader.previous != NULL) {
+        *acl = store->loader.previous->acl;
+        (*acl)->users++;
+        return ZAB_OK;
+    }
+    int error = zab_acl_acquire(&store->acls, encoded, zab_text(""), acl);
+    return error == ZAB_OK || error == ZAB_ENOMEM ? error : ZAB_ECORRUPT;
+}
+
+static int load_znode(zab_store *store, zab_reader *reader)
+{
+    znode_record record;
+    const zab_stat *stat = &record.stat;
+    if (!get_znode(reader, store->zxid, &record)) {
+        return ZAB_ECORRUPT;
+    }
+    zab_session_record *session = stat->owner != 0 ? zab_store_session(store, stat->owner) : NULL;
+    bool had_children = record.created != 0 || stat->pzxid != stat->czxid;
+    if (stat->owner != 0 && (session == NULL || had_children)) {
+        return ZAB_ECORRUPT;
+    }
+    zab_znode *parent;
+    zab_shared_acl *acl = NULL;
+    int error = find_parent(store, &record, &parent);
+    error = error == ZAB_OK ? load_acl(store, record.acl, &acl) : error;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    zab_znode *node = zab_znode_new(store, record.name, record.value, acl, session);
+    if (node == NULL) {
+        return ZAB_ENOMEM;
+    }
+    node->czxid = stat->czxid;
+    node->mzxid = stat->mzxid;
+    node->ctime_ms = stat->ctime_ms;
+    node->mtime_ms = stat->mtime_ms;
+    node->version = stat->version;
+    node->aversion = stat->aversion;
+    zab_znode_link(store, parent, node);
+    store->loader.previous = node;
+    if (had_children) {
+        if (!zab_znode_make_folder(store, node)) {
+            return ZAB_ENOMEM;
+        }
+        node->folder->pzxid = stat->pzxid;
+        node->folder->created = record.created;
+    }
+    return ZAB_OK;
+}
+
+static int check_whole(zab_store *store)
+{
+    store->loader.previous = NULL;
+    for (size_t i = 0; i < ZAB_BUILT_IN_COUNT; i++) {
+        const zab_znode *node = zab_store_find(store, zab_text(zab_built_in_paths[i]));
+        if (node == NULL || node->kind != ZAB_KIND_PERSISTENT) {
+            return ZAB_ECORRUPT;
+        }
+    }
+    return store->loader.znodes == 0 ? ZAB_OK : ZAB_ECORRUPT;
+}
+
+int zab_store_restore(zab_store *store, const zab_piece *piece)
+{
+    zab_reader reader = zab_reader_of((zab_bytes){piece->data, piece->size});
+    int error = piece->first ? load_head(store, &reader) : ZAB_OK;
+    while (error == ZAB_OK && reader.left > 0) {
+        if (store->loader.sessions > 0) {
+            store->loader.sessions--;
+            error = load_session(store, &reader);
+        } else if (store->loader.znodes > 0) {
+            store->loader.znodes--;
+            error = load_znode(store, &reader);
+        } else {
+            error = ZAB_ECORRUPT;
+        }
+    }
+    return error == ZAB_OK && piece->last ? check_whole(store) : error;
+}

@@ -1,0 +1,225 @@
+/* Writes a snapshot of one point in time while the tree goes on changing. A walk saves the znodes
+ * in order, and one that is about to change is saved ahead of the walk. New ones count as saved.
+ *
+ * A snapshot is a head, then the sessions, then the znodes, each after its parent. No record is cut
+ * between pieces. */
+#include "tree/store/parts.h"
+
+#include "zab/base/prng.h"
+
+enum { PIECE_BYTES = 256 << 10, PIECE_VISITS = 16384, FIXED_BYTES = 96 };
+
+_Static_assert(PIECE_BYTES + FIXED_BYTES + 2 * ZAB_PATH_MAX + ZAB_DATA_MAX + ZAB_ACL_BYTES_MAX <=
+                   ZAB_PAYLOAD_MAX,
+               "the largest record fits in a piece that is nearly full");
+
+typedef struct pending_piece {
+    zab_link link;
+    zab_buf bytes;
+} pending_piece;
+
+static bool is_full(zab_link *link)
+{
+    return link != NULL && ZAB_ITEM(link, pending_piece, link)->bytes.size >= PIECE_BYTES;
+}
+
+/* Where the next record goes, or NULL if memory runs out. */
+static zab_buf *output(zab_store *store)
+{
+    zab_list *pieces = &store->saver.pieces;
+    if (pieces->last == NULL || is_full(pieces->last)) {
+        pending_piece *piece = zab_alloc(store->env, sizeof *piece);
+        if (piece == NULL) {
+            return NULL;
+        }
+        piece->bytes = (zab_buf){.env = store->env};
+        zab_list_append(pieces, &piece->link);
+    }
+    return &ZAB_ITEM(pieces->last, pending_piece, link)->bytes;
+}
+
+static void put_session(zab_buf *out, const zab_session_record *session)
+{
+    zab_put_u64(out, session->id.number);
+    zab_put_u64(out, session->fence);
+    zab_put_terms(out, &session->terms);
+}
+
+static void put_numbers(zab_buf *out, const zab_znode *node)
+{
+    zab_stat stat = zab_znode_stat(node);
+    zab_put_u8(out, node->kind);
+    zab_put_u64(out, stat.owner);
+    zab_put_u64(out, stat.czxid);
+    zab_put_u64(out, stat.mzxid);
+    zab_put_u64(out, stat.pzxid);
+    zab_put_u64(out, (uint64_t)stat.ctime_ms);
+    zab_put_u64(out, (uint64_t)stat.mtime_ms);
+    zab_put_u32(out, (uint32_t)stat.version);
+    zab_put_u32(out, (uint32_t)stat.aversion);
+    zab_put_u64(out, zab_znode_children_created(node));
+}
+
+/* A null parent or ACL is that of the record before, which is `previous` if that is known. */
+static bool save_znode(zab_store *store, zab_znode *node, const zab_znode *previous)
+{
+    zab_buf *out = output(store);
+    if (out == NULL) {
+        return false;
+    }
+    zab_put_nullable(out, NULL, 0);
+    if (node->parent != NULL && (previous == NULL || previous->parent != node->parent)) {
+        size_t start = out->size;
+        zab_put_path(out, node->parent);
+        if (!out->failed) {
+            zab_store_u32(out->data + start - sizeof(uint32_t), (uint32_t)(out->size - start));
+        }
+    }
+    zab_bytes value = zab_znode_value(node);
+    bool same_acl = previous != NULL && previous->acl == node->acl;
+    zab_put_bytes(out, node->name, node->name_size);
+    zab_put_nullable(out, value.data, value.size);
+    zab_put_nullable(out, same_acl ? NULL : node->acl->bytes, node->acl->size);
+    put_numbers(out, node);
+    node->mark = store->saver.mark;
+    store->saver.unsaved--;
+    return !out->failed;
+}
+
+bool zab_store_preserve(zab_store *store, zab_znode *node)
+{
+    while (node->mark != store->saver.mark) {
+        zab_znode *top = node;
+        while (top->parent != NULL && top->parent->mark != store->saver.mark) {
+            top = top->parent;
+        }
+        if (!save_znode(store, top, NULL)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Goes on until a piece is ready, or for a bounded time. */
+static bool walk(zab_store *store)
+{
+    const zab_znode *previous = NULL;
+    for (size_t i = 0;
+         i < PIECE_VISITS && store->saver.unsaved > 0 && !is_full(store->saver.pieces.first); i++) {
+        zab_znode *node = store->saver.next;
+        store->saver.next = zab_znode_next(node);
+        if (node->mark != store->saver.mark) {
+            if (!save_znode(store, node, previous)) {
+                return false;
+            }
+            previous = node;
+        }
+    }
+    return true;
+}
+
+static zab_session_record *next_session(const zab_store *store, const zab_session_record *session)
+{
+    zab_map_link *link = session != NULL ? zab_numbered_after(&store->sessions, &session->id)
+                                         : zab_map_first(&store->sessions);
+    return ZAB_MAP_ITEM(link, zab_session_record, id);
+}
+
+static void lend_piece(zab_store *store)
+{
+    pending_piece *piece = ZAB_ITEM(zab_list_shift(&store->saver.pieces), pending_piece, link);
+    zab_buf_free(&store->saver.lent);
+    if (piece != NULL) {
+        store->saver.lent = piece->bytes;
+        zab_free(store->env, piece);
+    }
+}
+
+void zab_store_stop_saving(zab_store *store)
+{
+    while (store->saver.pieces.first != NULL) {
+        lend_piece(store);
+    }
+    zab_buf_free(&store->saver.lent);
+}
+
+static bool begin(zab_store *store)
+{
+    zab_store_stop_saving(store);
+    /* One bit tells saved from unsaved only if every snapshot marks every znode. */
+    for (zab_znode *node = store->saver.next; node != NULL; node = zab_znode_next(node)) {
+        node->mark = store->saver.mark;
+    }
+    store->saver.mark = !store->saver.mark;
+    store->saver.unsaved = store->znode_count;
+    store->saver.next = store->root;
+    zab_buf *out = output(store);
+    if (out == NULL) {
+        return false;
+    }
+    zab_put_u8(out, ZAB_TREE_SNAPSHOT_VERSION);
+    zab_put_u64(out, store->zxid);
+    zab_put_u64(out, store->session_count);
+    zab_put_u64(out, store->znode_count);
+    const zab_session_record *session = NULL;
+    while (!out->failed && (session = next_session(store, session)) != NULL) {
+        out = output(store);
+        if (out == NULL) {
+            return false;
+        }
+        put_session(out, session);
+    }
+    return !out->failed;
+}
+
+int zab_store_save(zab_store *store, zab_piece *piece)
+{
+    if ((piece->first && !begin(store)) || !walk(store)) {
+        return ZAB_ENOMEM;
+    }
+    if (store->saver.unsaved == 0) {
+        store->saver.next = NULL;
+    }
+    lend_piece(store);
+    piece->data = store->saver.lent.data;
+    piece->size = store->saver.lent.size;
+    piece->last = store->saver.unsaved == 0 && store->saver.pieces.first == NULL;
+    return ZAB_OK;
+}
+
+static uint64_t hash_number(uint64_t hash, uint64_t number)
+{
+    return zab_prng_next(&(zab_prng){hash ^ number});
+}
+
+static uint64_t hash_bytes(uint64_t hash, zab_bytes bytes)
+{
+    zab_reader reader = zab_reader_of(bytes);
+    hash = hash_number(hash, bytes.data != NULL ? bytes.size : UINT64_MAX);
+    while (reader.left > 0) {
+        hash = hash_number(hash, reader.left >= 8 ? zab_get_u64(&reader) : zab_get_u8(&reader));
+    }
+    return hash;
+}
+
+/* With the counts of children, the order of the walk fixes the shape of the tree. */
+uint64_t zab_store_digest(const zab_store *store)
+{
+    uint8_t memory[FIXED_BYTES];
+    uint64_t hash = hash_number(0, store->session_count);
+    for (const zab_session_record *at = NULL; (at = next_session(store, at)) != NULL;) {
+        zab_buf fixed = zab_buf_over(memory, sizeof memory);
+        put_session(&fixed, at);
+        hash = hash_bytes(hash, zab_buf_bytes(&fixed));
+    }
+    for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
+        zab_buf fixed = zab_buf_over(memory, sizeof memory);
+        put_numbers(&fixed, node);
+        zab_put_u32(&fixed, zab_znode_stat(node).child_count);
+        hash = hash_bytes(hash, zab_buf_bytes(&fixed));
+        hash = hash_bytes(hash, (zab_bytes){node->name, node->name_size});
+        hash = hash_bytes(hash, zab_znode_value(node));
+        hash = hash_bytes(hash, (zab_bytes){node->acl->bytes, node->acl->size});
+    }
+    return hash;
+}

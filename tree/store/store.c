@@ -1,0 +1,157 @@
+/* The store as a whole: its start and end, and the way in for requests and reads. */
+#include "tree/store/parts.h"
+
+const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", "/zookeeper/quota",
+                                                            "/zookeeper/config"};
+
+static int add_built_in(zab_store *store, const char *path, bool read_only)
+{
+    uint8_t memory[32];
+    zab_buf encoded = zab_buf_over(memory, sizeof memory);
+    zab_put_acl(&encoded, &(zab_acl){read_only ? ZAB_MAY_READ : ZAB_MAY_ALL, "world", "anyone"}, 1);
+    zab_bytes parent_path;
+    zab_bytes name;
+    zab_path_split(zab_text(path), &parent_path, &name);
+    zab_znode *parent = zab_store_find(store, parent_path);
+    zab_shared_acl *acl;
+    if ((parent != NULL && !zab_znode_make_folder(store, parent)) ||
+        zab_acl_acquire(&store->acls, zab_buf_bytes(&encoded), zab_text(""), &acl) != ZAB_OK) {
+        return ZAB_ENOMEM;
+    }
+    zab_znode *node = zab_znode_new(store, name, zab_text(""), acl, NULL);
+    if (node == NULL) {
+        return ZAB_ENOMEM;
+    }
+    node->aversion = read_only ? -1 : 0;
+    zab_znode_link(store, parent, node);
+    return ZAB_OK;
+}
+
+static zab_store empty_store(const zab_env *env, zab_store_observer observer)
+{
+    return (zab_store){.env = env,
+                       .observer = observer,
+                       .acls.resolved.env = env,
+                       .undo.env = env,
+                       .results.env = env,
+                       .paths.env = env};
+}
+
+int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer observer)
+{
+    *store = empty_store(env, observer);
+    int error = ZAB_OK;
+    for (size_t i = 0; i < ZAB_BUILT_IN_COUNT && error == ZAB_OK; i++) {
+        const char *path = zab_built_in_paths[i];
+        error = add_built_in(store, path, strcmp(path, "/zookeeper/config") == 0);
+    }
+    return error;
+}
+
+void zab_store_free(zab_store *store)
+{
+    zab_store_stop_saving(store);
+    for (zab_znode *node = store->root; node != NULL;) {
+        zab_folder *folder = zab_znode_folder(node);
+        zab_znode *next = folder != NULL ? (zab_znode *)zab_map_shift(&folder->children) : NULL;
+        if (next == NULL) {
+            next = node->parent;
+            zab_znode_free(store, node);
+        }
+        node = next;
+    }
+    while (store->sessions.root != NULL) {
+        zab_store_remove_session(store, ZAB_MAP_ITEM(store->sessions.root, zab_session_record, id));
+    }
+    zab_buf_free(&store->acls.resolved);
+    zab_buf_free(&store->undo);
+    zab_buf_free(&store->results);
+    zab_buf_free(&store->paths);
+    *store = empty_store(store->env, store->observer);
+}
+
+static int close_session(zab_store *store, zab_session_record *session)
+{
+    store->observer.detached(store->observer.arg, session, ZAB_EEXPIRED);
+    int error = zab_store_delete_ephemerals(store, session);
+    if (error == ZAB_OK) {
+        zab_store_remove_session(store, session);
+    }
+    return error;
+}
+
+static int evaluate(zab_store *store, const zab_request *request, zab_result *result)
+{
+    if (request->kind == ZAB_REQUEST_ATTACH) {
+        return zab_store_attach(store, request);
+    }
+    zab_session_record *session = zab_store_session(store, request->session);
+    if (session == NULL) {
+        return ZAB_EEXPIRED;
+    }
+    if (session->fence != request->fence) {
+        return ZAB_EMOVED;
+    }
+    return request->kind == ZAB_REQUEST_CLOSE ? close_session(store, session)
+                                              : zab_store_write(store, session, request, result);
+}
+
+int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request, zab_result *result)
+{
+    if (zxid <= store->zxid) {
+        return ZAB_ECORRUPT;
+    }
+    store->zxid = zxid;
+    *result = (zab_result){.zxid = zxid};
+    if (request->kind == ZAB_REQUEST_WRITE) {
+        result->type = request->multi ? ZAB_MULTI : request->changes[0].type;
+    }
+    result->error = evaluate(store, request, result);
+    /* The other replicas had the memory, so this is no verdict. */
+    return result->error == ZAB_ENOMEM ? ZAB_ENOMEM : ZAB_OK;
+}
+
+static void list_name(void *arg, zab_map_link *link)
+{
+    const char *name = ((zab_znode *)link)->name;
+    zab_put_raw(arg, &name, sizeof name);
+}
+
+static int read_znode(const zab_znode *node, zab_bytes identities, zab_buf *scratch,
+                      zab_result *result)
+{
+    uint32_t needed = result->type == ZAB_GET_ACL ? ZAB_MAY_READ | ZAB_MAY_ADMIN : ZAB_MAY_READ;
+    if (!zab_acl_allows(node->acl, identities, needed)) {
+        return ZAB_ENOAUTH;
+    }
+    zab_buf_rewind(scratch, 0);
+    if (result->type == ZAB_GET_DATA) {
+        zab_bytes value = zab_znode_value(node);
+        result->data = value.data;
+        result->size = value.size;
+    } else if (result->type == ZAB_GET_CHILDREN && zab_znode_folder(node) != NULL) {
+        if (!zab_buf_reserve(scratch, node->folder->count * sizeof(const char *))) {
+            return ZAB_ENOMEM;
+        }
+        zab_map_each(&node->folder->children, list_name, scratch);
+        result->children = (const void *)scratch->data;
+        result->child_count = node->folder->count;
+    } else if (result->type == ZAB_GET_ACL) {
+        bool admin = zab_acl_allows(node->acl, identities, ZAB_MAY_ADMIN);
+        result->acl = zab_acl_show(node->acl, admin, scratch);
+        if (result->acl == NULL) {
+            return ZAB_ENOMEM;
+        }
+        result->acl_count = node->acl->count;
+    }
+    result->stat = zab_znode_stat(node);
+    return ZAB_OK;
+}
+
+void zab_store_read(const zab_store *store, zab_bytes path, zab_bytes identities, zab_buf *scratch,
+                    zab_result *result)
+{
+    const zab_znode *node = zab_store_find(store, path);
+    result->zxid = store->zxid;
+    result->error = node != NULL ? read_znode(node, identities, scratch, result) : ZAB_ENONODE;
+}

@@ -1,0 +1,143 @@
+/* The replicated state: znodes, ACLs and sessions. It is deterministic, and has no I/O, clock or
+ * lock. Functions that take it as const may run on several threads at once. */
+#ifndef TREE_STORE_STORE_H
+#define TREE_STORE_STORE_H
+
+#include "tree/store/acl.h"
+#include "tree/store/path.h"
+#include "tree/store/request.h"
+#include "zab/base/list.h"
+
+#include <zab/broadcast.h>
+
+/* A replica that serves sessions. It is here for as long as it has one. */
+typedef struct zab_owner {
+    zab_numbered token;
+    zab_list sessions;
+    /* Not replicated: */
+    uint32_t timeout_floor_ms; /* none of its sessions has a shorter time-out */
+    uint64_t heard_us;         /* for the leader to use */
+} zab_owner;
+
+typedef struct zab_session_record {
+    zab_numbered id; /* the zxid that started it */
+    zab_terms terms;
+    zab_zxid fence; /* the zxid that last attached it */
+    zab_owner *owner;
+    zab_link of_owner;
+    zab_list ephemerals;
+    uint32_t expiring_epoch; /* not replicated: for the leader to use; 0 after each attach */
+} zab_session_record;
+
+typedef struct zab_znode zab_znode;
+
+/* The part of a znode that only a parent needs. */
+typedef struct zab_folder {
+    zab_map children;
+    zab_zxid pzxid;
+    uint64_t created; /* children ever */
+    uint32_t count;
+} zab_folder;
+
+/* The part that only an ephemeral needs. */
+typedef struct zab_ephemeral {
+    zab_link of_session;
+    zab_session_record *session;
+    zab_znode *node;
+} zab_ephemeral;
+
+/* These numbers are stored. */
+typedef enum zab_znode_kind { ZAB_KIND_PERSISTENT, ZAB_KIND_EPHEMERAL } zab_znode_kind;
+
+struct zab_znode {
+    zab_map_link sibling;
+    zab_znode *parent;
+    zab_shared_acl *acl;
+    union {
+        zab_folder *folder; /* NULL until it has had a child */
+        zab_ephemeral *ephemeral;
+    };
+    zab_zxid czxid;
+    zab_zxid mzxid;
+    int64_t ctime_ms;
+    int64_t mtime_ms;
+    int32_t version;
+    int32_t aversion;
+    uint32_t size;
+    uint16_t name_size;
+    uint8_t room;
+    uint8_t kind : 2;
+    bool null : 1; /* the value is NULL, not just empty */
+    bool mark : 1; /* equal to the saver's unless a snapshot still needs this znode */
+    /* The name and a NUL, then `room` bytes: the value if it fits, else a pointer to it. */
+    char name[];
+};
+
+/* Told of each request's effects, once they are final. Its functions must not change the store. */
+typedef struct zab_store_observer {
+    void *arg;
+    /* CREATED, DELETED or CHANGED. The znode's ancestors are still readable. */
+    void (*changed)(void *arg, zab_event_type type, const zab_znode *node);
+    void (*attached)(void *arg, zab_session_record *session);
+    /* The holder is about to lose the session, with ZAB_EMOVED or ZAB_EEXPIRED. */
+    void (*detached)(void *arg, const zab_session_record *session, int cause);
+} zab_store_observer;
+
+typedef struct zab_store {
+    const zab_env *env;
+    zab_store_observer observer;
+    zab_zxid zxid; /* of the last request */
+    zab_znode *root;
+    uint64_t znode_count;
+    zab_acls acls;
+    zab_map sessions;
+    uint64_t session_count;
+    zab_map owners;
+
+    /* Scratch for one request. */
+    zab_buf undo;
+    zab_buf results;
+    zab_buf paths;
+
+    struct {
+        bool mark;
+        uint64_t unsaved; /* znodes that the snapshot still needs */
+        zab_znode *next;  /* where the walk goes on; it has saved all before */
+        zab_list pieces;
+        zab_buf lent;
+    } saver;
+    struct {
+        uint64_t sessions; /* still to come */
+        uint64_t znodes;
+        zab_znode *previous;
+    } loader;
+} zab_store;
+
+/* Makes a tree of the built-in znodes. Free it whether or not this fails, with ZAB_ENOMEM. */
+int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer observer);
+/* Leaves the store with no znode at all, fit to be restored into. */
+void zab_store_free(zab_store *store);
+
+/* Evaluates a request. Its verdict goes in `result`, which is lent until the next. After an error
+ * of its own (ZAB_ENOMEM, ZAB_ECORRUPT) the store is fit only to be freed. */
+int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
+                    zab_result *result);
+
+/* Evaluates the read that `result->type` names. The result is lent from the store and `scratch`. */
+void zab_store_read(const zab_store *store, zab_bytes path, zab_bytes identities, zab_buf *scratch,
+                    zab_result *result);
+
+/* As in zab_machine. Errors: ZAB_ENOMEM, and from a restore ZAB_ECORRUPT and ZAB_EUNSUPPORTED. */
+int zab_store_save(zab_store *store, zab_piece *piece);
+int zab_store_restore(zab_store *store, const zab_piece *piece);
+
+/* A hash of all that is replicated. It walks the whole tree. */
+uint64_t zab_store_digest(const zab_store *store);
+
+zab_session_record *zab_store_session(const zab_store *store, uint64_t id);
+zab_owner *zab_store_owner(const zab_store *store, uint64_t token);
+
+/* Appends the znode's path, with no NUL. */
+void zab_put_path(zab_buf *out, const zab_znode *node);
+
+#endif

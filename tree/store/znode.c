@@ -1,0 +1,190 @@
+/* How znodes are laid out in memory and linked into a tree. */
+#include "tree/store/parts.h"
+
+static zab_bytes name_of(const zab_znode *node)
+{
+    return (zab_bytes){node->name, node->name_size};
+}
+
+static int compare_names(const void *key, const zab_map_link *link)
+{
+    return zab_compare_bytes(*(const zab_bytes *)key, name_of((const zab_znode *)link));
+}
+
+/* The value's own block, or NULL if it lies in the znode. */
+static void *outside_value(const zab_znode *node)
+{
+    void *memory = NULL;
+    if (node->size > node->room) {
+        memcpy(&memory, node->name + node->name_size + 1, sizeof memory);
+    }
+    return memory;
+}
+
+zab_bytes zab_znode_value(const zab_znode *node)
+{
+    const void *inside = node->null ? NULL : node->name + node->name_size + 1;
+    return (zab_bytes){node->size > node->room ? outside_value(node) : inside, node->size};
+}
+
+void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, void *memory)
+{
+    char *room = node->name + node->name_size + 1;
+    zab_free(store->env, outside_value(node));
+    if (memory != NULL) {
+        memcpy(room, &memory, sizeof memory);
+    }
+    if (value.size > 0) {
+        memcpy(memory != NULL ? memory : room, value.data, value.size);
+    }
+    node->size = (uint32_t)value.size;
+    node->null = value.data == NULL;
+}
+
+zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
+                         zab_session_record *session)
+{
+    size_t room = value.size <= UINT8_MAX ? zab_max(value.size, sizeof(void *)) : sizeof(void *);
+    zab_znode *node = zab_alloc(store->env, sizeof *node + name.size + 1 + room);
+    void *memory = value.size > room ? zab_alloc(store->env, value.size) : NULL;
+    zab_ephemeral *ephemeral = session != NULL ? zab_alloc(store->env, sizeof *ephemeral) : NULL;
+    if (node == NULL || (value.size > room && memory == NULL) ||
+        (session != NULL && ephemeral == NULL)) {
+        zab_free(store->env, node);
+        zab_free(store->env, memory);
+        zab_free(store->env, ephemeral);
+        zab_acl_release(&store->acls, acl);
+        return NULL;
+    }
+    *node = (zab_znode){.acl = acl,
+                        .name_size = (uint16_t)name.size,
+                        .room = (uint8_t)room,
+                        .mark = store->saver.mark};
+    if (ephemeral != NULL) {
+        *ephemeral = (zab_ephemeral){.session = session, .node = node};
+        node->kind = ZAB_KIND_EPHEMERAL;
+        node->ephemeral = ephemeral;
+    }
+    memcpy(node->name, name.data, name.size);
+    node->name[name.size] = '\0';
+    zab_znode_set_value(store, node, value, memory);
+    return node;
+}
+
+void zab_znode_free(zab_store *store, zab_znode *node)
+{
+    zab_acl_release(&store->acls, node->acl);
+    zab_free(store->env, outside_value(node));
+    zab_free(store->env, node->kind == ZAB_KIND_EPHEMERAL ? (void *)node->ephemeral : node->folder);
+    zab_free(store->env, node);
+}
+
+bool zab_znode_make_folder(zab_store *store, zab_znode *node)
+{
+    if (node->folder == NULL) {
+        node->folder = zab_alloc(store->env, sizeof *node->folder);
+        if (node->folder == NULL) {
+            return false;
+        }
+        *node->folder = (zab_folder){.pzxid = node->czxid};
+    }
+    return true;
+}
+
+void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
+{
+    zab_bytes name = name_of(node);
+    node->parent = parent;
+    store->znode_count++;
+    if (parent == NULL) {
+        store->root = node;
+    } else {
+        zab_map_insert(&parent->folder->children, compare_names, &name, &node->sibling);
+        parent->folder->count++;
+    }
+    if (node->kind == ZAB_KIND_EPHEMERAL) {
+        zab_list_append(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
+    }
+}
+
+void zab_znode_unlink(zab_store *store, zab_znode *node)
+{
+    zab_bytes name = name_of(node);
+    if (store->saver.next == node) {
+        store->saver.next = zab_znode_next(node);
+    }
+    store->znode_count--;
+    zab_map_remove(&node->parent->folder->children, compare_names, &name);
+    node->parent->folder->count--;
+    if (node->kind == ZAB_KIND_EPHEMERAL) {
+        zab_list_remove(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
+    }
+}
+
+zab_stat zab_znode_stat(const zab_znode *node)
+{
+    zab_stat stat = {.czxid = node->czxid,
+                     .mzxid = node->mzxid,
+                     .pzxid = node->czxid,
+                     .ctime_ms = node->ctime_ms,
+                     .mtime_ms = node->mtime_ms,
+                     .version = node->version,
+                     .aversion = node->aversion,
+                     .data_size = node->size};
+    if (node->kind == ZAB_KIND_EPHEMERAL) {
+        stat.owner = node->ephemeral->session->id.number;
+    } else if (node->folder != NULL) {
+        stat.pzxid = node->folder->pzxid;
+        stat.child_count = node->folder->count;
+        stat.cversion = (int32_t)(uint32_t)(2 * node->folder->created - node->folder->count);
+    }
+    return stat;
+}
+
+zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name)
+{
+    const zab_folder *folder = zab_znode_folder(parent);
+    return folder != NULL ? (zab_znode *)zab_map_find(&folder->children, compare_names, &name)
+                          : NULL;
+}
+
+zab_znode *zab_znode_next(const zab_znode *node)
+{
+    const zab_folder *folder = zab_znode_folder(node);
+    zab_map_link *next = folder != NULL ? zab_map_first(&folder->children) : NULL;
+    for (; next == NULL && node->parent != NULL; node = node->parent) {
+        zab_bytes name = name_of(node);
+        next = zab_map_after(&node->parent->folder->children, compare_names, &name);
+    }
+    return (zab_znode *)next;
+}
+
+zab_znode *zab_store_find(const zab_store *store, zab_bytes path)
+{
+    if (path.size > 0 && *(const char *)path.data != '/') {
+        return NULL;
+    }
+    zab_znode *node = store->root;
+    for (zab_bytes rest = path; node != NULL && rest.size > 0 && path.size > 1;) {
+        node = zab_znode_child(node, zab_path_shift(&rest));
+    }
+    return node;
+}
+
+void zab_put_path(zab_buf *out, const zab_znode *node)
+{
+    size_t size = 0;
+    for (const zab_znode *at = node; at->parent != NULL; at = at->parent) {
+        size += 1U + at->name_size;
+    }
+    uint8_t *path = zab_buf_extend(out, zab_max(size, 1));
+    if (path == NULL) {
+        return;
+    }
+    path[0] = '/';
+    for (const zab_znode *at = node; at->parent != NULL; at = at->parent) {
+        size -= 1U + at->name_size;
+        path[size] = '/';
+        memcpy(path + size + 1, at->name, at->name_size);
+    }
+}
