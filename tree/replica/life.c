@@ -1,0 +1,283 @@
+/* A handle's life: attaching to a session, doubting it, losing it, and the end. Whatever happens to
+ * a handle schedules it, and its step works out from its state what is due.
+ *
+ * A handle outlives the host's use of it for as long as the store has, or may yet get, a session
+ * under its ticket. So every session of a live replica has a timer. */
+#include "tree/replica/replica.h"
+
+/* In thousandths of the time-out. The gaps between them allow for clocks that drift. */
+enum {
+    DOUBT_AFTER = 666,    /* from the last confirmation */
+    HELD_FOR = 900,       /* likewise; the leader waits for 1,000 */
+    IDLE_HELD_FOR = 1070, /* from a client's last request */
+    IDLE_EXPIRY_AFTER = 1100
+};
+
+enum { STEP_REQUESTS = 1024 };
+
+static uint64_t after(const zab_handle *handle, uint64_t start_us, uint64_t thousandths)
+{
+    return start_us + thousandths * handle->terms.timeout_ms;
+}
+
+/* When the lease stops being good enough for this handle. */
+static uint64_t lapse_us(const zab_handle *handle)
+{
+    const zab_tree *tree = handle->tree;
+    bool leased = tree->lease.confirmed != 0 && !tree->halted;
+    return leased ? after(handle, tree->lease.confirmed_us, DOUBT_AFTER) : 0;
+}
+
+uint64_t zab_handle_held_until(const zab_handle *handle)
+{
+    const zab_tree *tree = handle->tree;
+    if (handle->state != ZAB_HANDLE_CONNECTED || handle->fence == 0 || handle->closing ||
+        tree->halted) {
+        return 0;
+    }
+    uint64_t idle_us = handle->client ? after(handle, handle->active_us, IDLE_HELD_FOR) : ZAB_NEVER;
+    return zab_min(after(handle, tree->lease.confirmed_us, HELD_FOR), idle_us);
+}
+
+void zab_handle_attach(zab_handle *handle, const zab_session_record *session)
+{
+    handle->id = session->id.number;
+    handle->fence = session->fence;
+    handle->loss = ZAB_OK;
+    /* An earlier holder may have been confirmed until just now. */
+    handle->active_us = zab_now_us(&handle->tree->env);
+    zab_handle_schedule(handle);
+}
+
+void zab_handle_lose(zab_handle *handle, int cause)
+{
+    handle->id = handle->fence = 0;
+    handle->loss = cause;
+    handle->loss_unheard = true;
+    zab_watch_drop(handle, false);
+    zab_handle_schedule(handle);
+}
+
+/* The event comes first, as it is urgent. What its callbacks submit is not failed. */
+static void interrupt(zab_handle *handle, zab_event_type event, int error, int write_error)
+{
+    size_t count = handle->queue.count;
+    zab_watch_announce(handle, event);
+    zab_queue_fail(handle, count, error, write_error);
+}
+
+static void doubt(zab_handle *handle, int error, int write_error)
+{
+    handle->state = ZAB_HANDLE_IN_DOUBT;
+    handle->round = handle->tree->lease.begun;
+    interrupt(handle, ZAB_EVENT_IN_DOUBT, error, write_error);
+}
+
+static void start_again(zab_handle *handle)
+{
+    const zab_env *env = &handle->tree->env;
+    uint8_t password[ZAB_PASSWORD_SIZE];
+    if (env->random(env->arg, password, sizeof password) == ZAB_OK) { /* else the old one serves */
+        memcpy(handle->terms.password, password, sizeof password);
+    }
+    handle->state = ZAB_HANDLE_WAITING;
+    handle->waiting_since_us = zab_now_us(env);
+}
+
+/* Writes that are still with the broadcast carry the old fence, so they are sure to fail. */
+void zab_handle_report_loss(zab_handle *handle)
+{
+    int cause = handle->loss;
+    if (!handle->loss_unheard) {
+        return;
+    }
+    handle->loss_unheard = false;
+    if (handle->state == ZAB_HANDLE_RELEASED) {
+        return;
+    }
+    if (handle->closing && handle->end.type == ZAB_END && handle->queue.count == 0) {
+        handle->loss = cause == ZAB_EEXPIRED ? ZAB_OK : cause; /* as the host asked */
+    } else if (!handle->client) {
+        handle->shown_id = 0;
+        start_again(handle);
+        interrupt(handle, ZAB_EVENT_EXPIRED, cause, cause);
+    } else if (cause == ZAB_EEXPIRED) {
+        handle->state = ZAB_HANDLE_IN_DOUBT;
+        interrupt(handle, ZAB_EVENT_EXPIRED, cause, cause);
+    } else if (handle->state != ZAB_HANDLE_IN_DOUBT) {
+        doubt(handle, cause, cause);
+    }
+}
+
+static void announce_end(zab_handle *handle)
+{
+    zab_watch_announce(handle, ZAB_EVENT_CLOSED);
+    zab_watch_drop(handle, true);
+}
+
+void zab_handle_release(zab_handle *handle, int error)
+{
+    zab_queue_fail(handle, handle->queue.count, ZAB_ECLOSED, ZAB_EUNKNOWN);
+    handle->state = ZAB_HANDLE_IN_DOUBT; /* it holds nothing, but may still be ended */
+    announce_end(handle);
+    handle->state = ZAB_HANDLE_RELEASED;
+    if (handle->end.done != NULL) {
+        zab_result result = {.type = handle->end.type,
+                             .error = handle->end.type == ZAB_END ? error : ZAB_OK,
+                             .zxid = handle->tree->store.zxid};
+        zab_callback_begin(handle);
+        handle->end.done(handle->end.arg, &result);
+        zab_callback_end(handle);
+    }
+    zab_buf_free(&handle->queue.records);
+}
+
+static void follow_lease(zab_handle *handle, uint64_t now_us)
+{
+    const zab_tree *tree = handle->tree;
+    bool fresh = now_us < lapse_us(handle);
+    bool connected = handle->state == ZAB_HANDLE_CONNECTED;
+    bool waiting = handle->state == ZAB_HANDLE_WAITING;
+    bool new_round = !handle->client && tree->lease.confirmed > handle->round;
+    if (fresh && handle->fence != 0 && !handle->closing && (waiting || new_round)) {
+        handle->state = ZAB_HANDLE_CONNECTED;
+        handle->shown_id = handle->id;
+        handle->round = tree->lease.confirmed;
+        handle->active_us = zab_max(handle->active_us, now_us);
+        zab_watch_announce(handle, connected ? ZAB_EVENT_RENEWED : ZAB_EVENT_CONNECTED);
+    } else if ((connected && !fresh) ||
+               (waiting &&
+                (tree->halted || now_us >= after(handle, handle->waiting_since_us, DOUBT_AFTER)))) {
+        doubt(handle, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
+    }
+}
+
+static void follow_end(zab_handle *handle, uint64_t now_us)
+{
+    if (handle->end.type == ZAB_DETACH) {
+        handle->active_us = handle->client ? handle->active_us : now_us;
+        zab_handle_release(handle, ZAB_OK);
+    } else if (handle->end.type == ZAB_END && handle->queue.count == 0) {
+        handle->closing = true;
+        if (handle->fence == 0 && !handle->control_open) {
+            zab_handle_release(handle, handle->loss);
+        } else if (handle->state == ZAB_HANDLE_IN_DOUBT) {
+            zab_handle_release(handle, ZAB_EUNKNOWN);
+        } else if (!handle->client) {
+            announce_end(handle); /* before anyone else can have what it holds */
+        }
+    }
+}
+
+/* Decides whether a session that nobody keeps alive has expired. Returns when to look again. */
+static uint64_t follow_idleness(zab_handle *handle, uint64_t now_us)
+{
+    bool kept_alive = !handle->client && handle->state != ZAB_HANDLE_RELEASED;
+    if (kept_alive || handle->fence == 0 || handle->closing) {
+        return ZAB_NEVER;
+    }
+    if (now_us >= lapse_us(handle)) {
+        handle->lapsed = true;
+        return ZAB_NEVER;
+    }
+    if (handle->lapsed) { /* its client could not have reached it, or moved it */
+        handle->lapsed = false;
+        handle->active_us = zab_max(handle->active_us, now_us);
+    }
+    uint64_t expiry_us = after(handle, handle->active_us, IDLE_EXPIRY_AFTER);
+    handle->closing = now_us >= expiry_us && !handle->touched;
+    return handle->closing ? ZAB_NEVER : zab_min(expiry_us, lapse_us(handle));
+}
+
+/* After a snapshot has covered an attach, the restore has found out whether it holds. */
+static void on_control_done(void *arg, int error, zab_zxid zxid)
+{
+    (void)zxid;
+    zab_handle *handle = arg;
+    pthread_mutex_lock(&handle->tree->lock);
+    handle->control_open = false;
+    if (error != ZAB_OK && handle->client && handle->fence == 0 && handle->loss == ZAB_OK) {
+        /* To ask again could take the session from where its client has gone since. */
+        zab_handle_lose(handle, ZAB_EUNAVAILABLE);
+    }
+    zab_handle_schedule(handle);
+    pthread_mutex_unlock(&handle->tree->lock);
+}
+
+static bool wants_session(const zab_handle *handle)
+{
+    bool asking =
+        handle->client ? handle->state == ZAB_HANDLE_WAITING : handle->state != ZAB_HANDLE_RELEASED;
+    return asking && handle->fence == 0 && !handle->loss_unheard;
+}
+
+bool zab_handle_send(zab_handle *handle)
+{
+    if (handle->tree->halted || handle->control_open) {
+        return true;
+    }
+    if (handle->closing ? handle->fence != 0 : wants_session(handle)) {
+        zab_request request = {.kind = handle->closing ? ZAB_REQUEST_CLOSE : ZAB_REQUEST_ATTACH,
+                               .session = handle->id,
+                               .terms = handle->terms,
+                               .last_zxid = handle->last_zxid,
+                               .fence = handle->fence};
+        handle->control_open = zab_tree_propose(handle->tree, &request, (zab_bytes){0}, 0,
+                                                on_control_done, handle) == ZAB_OK;
+        return handle->control_open;
+    }
+    return handle->state != ZAB_HANDLE_CONNECTED || handle->fence == 0 || zab_queue_send(handle);
+}
+
+/* Deadlines mostly move later. That is left until the timer fires, so a request costs nothing. */
+static void set_timer(zab_handle *handle, uint64_t due_us)
+{
+    zab_map *timers = &handle->tree->by_due;
+    if (handle->state == ZAB_HANDLE_WAITING) {
+        due_us = zab_min(due_us, after(handle, handle->waiting_since_us, DOUBT_AFTER));
+    } else if (handle->state == ZAB_HANDLE_CONNECTED) {
+        due_us = zab_min(due_us, lapse_us(handle));
+    }
+    if (due_us < handle->by_due.number) {
+        if (handle->by_due.number != ZAB_NEVER) {
+            zab_numbered_remove(timers, &handle->by_due);
+        }
+        handle->by_due.number = due_us;
+        zab_numbered_insert(timers, &handle->by_due);
+    }
+}
+
+size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
+{
+    zab_tree *tree = handle->tree;
+    size_t served = 0;
+    if (handle->touched) {
+        handle->touched = false;
+        handle->active_us = zab_max(handle->active_us, now_us);
+    }
+    zab_handle_report_loss(handle);
+    if (handle->state != ZAB_HANDLE_RELEASED && handle->end.type != ZAB_DETACH) {
+        follow_lease(handle, now_us);
+        served = zab_queue_serve(handle, zab_min(handle->queue.count, STEP_REQUESTS));
+    }
+    if (served == STEP_REQUESTS) {
+        zab_handle_schedule(handle);
+    }
+    if (handle->state != ZAB_HANDLE_RELEASED) {
+        follow_end(handle, now_us);
+    }
+    uint64_t due_us = follow_idleness(handle, now_us);
+    zab_list_set(&tree->blocked, &handle->blocked, !zab_handle_send(handle));
+
+    bool released = handle->state == ZAB_HANDLE_RELEASED;
+    if (released && handle->fence == 0 && !handle->control_open &&
+        handle->queue.writes.open + handle->queue.syncs.open == 0) {
+        zab_handle_free(handle);
+        return served;
+    }
+    zab_list_set(&tree->lease.handles, &handle->on_lease,
+                 handle->lapsed || handle->state == ZAB_HANDLE_WAITING ||
+                     (!handle->client && !released));
+    set_timer(handle, due_us);
+    return served;
+}

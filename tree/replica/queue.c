@@ -1,0 +1,330 @@
+/* One session's requests, which take effect and complete in order.
+ *
+ * Writes and syncs go to the broadcast without waiting for the reads ahead of them; those run just
+ * before the write is applied. A write does wait for a sync or a ZAB_AUTH ahead of it. */
+#include "tree/replica/replica.h"
+
+#include "tree/store/identity.h"
+
+enum { QUEUE_KEPT_BYTES = 32 << 10, ALIGNMENT = _Alignof(void *) };
+
+/* Followed by its body: an encoded write, a digest id, or a path. */
+typedef struct record {
+    zab_done_fn *done;
+    void *arg;
+    zab_watch_fn *watch;
+    void *watch_arg;
+    uint32_t body_size;
+    uint32_t bytes; /* towards the session's limit */
+    int16_t error;  /* known from the start */
+    uint8_t type;
+    bool has_path;
+    bool recursive;
+    bool local;
+} record;
+
+/* Valid until the lock is released. */
+static const record *record_at(const zab_queue *queue, size_t offset)
+{
+    return (const void *)(queue->records.data + offset);
+}
+
+static size_t span(size_t body_size)
+{
+    return sizeof(record) + (body_size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static zab_bytes body_of(const record *request)
+{
+    return (zab_bytes){request + 1, request->body_size};
+}
+
+/* NULL for a request that never goes to the broadcast. */
+static zab_flight *flight_of(zab_queue *queue, const record *request)
+{
+    if (zab_op_is_write(request->type)) {
+        return &queue->writes;
+    }
+    return request->type == ZAB_SYNC ? &queue->syncs : NULL;
+}
+
+bool zab_op_is_local(const zab_op *op)
+{
+    return op->type == ZAB_AUTH ||
+           (op->path == NULL && (op->type == ZAB_ADD_WATCH || op->type == ZAB_REMOVE_WATCH));
+}
+
+/* Returns an error that is to be the request's result. */
+static int put_body(zab_buf *out, const zab_op *op)
+{
+    if (zab_op_is_write(op->type)) {
+        zab_put_op(out, op);
+    } else if (op->type != ZAB_AUTH) {
+        zab_put_raw(out, op->path, zab_text(op->path).size);
+    } else if (strcmp(op->path, "digest") == 0) {
+        return zab_put_digest_id(out, (zab_bytes){op->data, op->size});
+    } else if (strcmp(op->path, "ip") != 0) { /* which the session has already */
+        return ZAB_EAUTHFAILED;
+    }
+    return ZAB_OK;
+}
+
+int zab_queue_add(zab_handle *handle, const zab_submission *submission)
+{
+    zab_queue *queue = &handle->queue;
+    zab_buf *records = &queue->records;
+    const zab_op *op = submission->op;
+    if (queue->count >= ZAB_PENDING_COUNT_MAX ||
+        queue->bytes + submission->bytes > ZAB_PENDING_BYTES_MAX) {
+        return ZAB_EBUSY;
+    }
+    if (queue->head > records->size / 2) {
+        zab_buf_consume(records, queue->head);
+        queue->unsent -= queue->head;
+        queue->head = 0;
+    }
+    size_t start = records->size;
+    record request = {submission->done,
+                      submission->arg,
+                      op->watch,
+                      op->watch_arg,
+                      .bytes = (uint32_t)submission->bytes,
+                      .type = (uint8_t)op->type,
+                      .has_path = op->path != NULL,
+                      .recursive = (op->flags & ZAB_RECURSIVE) != 0,
+                      .local = zab_op_is_local(op)};
+    zab_buf_extend(records, sizeof request);
+    request.error = (int16_t)put_body(records, op);
+    int error = zab_buf_reserve(records, ALIGNMENT) ? ZAB_OK : ZAB_ENOMEM;
+    if (error == ZAB_OK && request.local && op->type == ZAB_ADD_WATCH) {
+        error = zab_watch_reserve_session(handle, op->watch, op->watch_arg);
+    }
+    if (error != ZAB_OK) {
+        zab_buf_rewind(records, start);
+        return error;
+    }
+    request.body_size = (uint32_t)(records->size - start - sizeof request);
+    memcpy(records->data + start, &request, sizeof request);
+    records->size = start + span(request.body_size);
+    queue->count++;
+    queue->bytes += request.bytes;
+    return ZAB_OK;
+}
+
+/* Removes the oldest request, and runs its callback. */
+static void complete(zab_handle *handle, const zab_result *result)
+{
+    zab_queue *queue = &handle->queue;
+    record request = *record_at(queue, queue->head);
+    queue->head += span(request.body_size);
+    queue->unsent = zab_max(queue->unsent, queue->head);
+    queue->bytes -= request.bytes;
+    if (--queue->count == 0) {
+        queue->head = queue->unsent = queue->records.size = 0;
+        if (queue->records.capacity > QUEUE_KEPT_BYTES) {
+            zab_buf_free(&queue->records);
+        }
+    }
+    if (request.done != NULL) {
+        zab_callback_begin(handle);
+        request.done(request.arg, result);
+        zab_callback_end(handle);
+    }
+}
+
+static void complete_with(zab_handle *handle, int error)
+{
+    zab_op_type type = record_at(&handle->queue, handle->queue.head)->type;
+    complete(handle, &(zab_result){.type = type, .error = error, .zxid = handle->tree->store.zxid});
+}
+
+void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, void *watch_arg,
+                     zab_buf *scratch, zab_result *result)
+{
+    zab_op_type type = result->type;
+    zab_store_read(&handle->tree->store, path, zab_buf_bytes(&handle->identities), scratch, result);
+    if (watch != NULL && type != ZAB_GET_ACL &&
+        (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
+        unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_WATCH_CHILDREN : ZAB_WATCH_DATA;
+        int error = zab_watch_add(handle, watch, watch_arg, path, kind);
+        if (error != ZAB_OK) {
+            *result = (zab_result){.type = type, .error = error, .zxid = result->zxid};
+        }
+    }
+}
+
+static int change_handle(zab_handle *handle, const record *request)
+{
+    zab_bytes body = body_of(request);
+    switch (request->type) {
+    case ZAB_ADD_WATCH:
+        if (!request->has_path) {
+            zab_watch_session(handle, request->watch, request->watch_arg);
+            return ZAB_OK;
+        }
+        return zab_watch_add(handle, request->watch, request->watch_arg, body,
+                             request->recursive ? ZAB_WATCH_RECURSIVE : ZAB_WATCH_PERSISTENT);
+    case ZAB_REMOVE_WATCH:
+        return zab_watch_remove(handle, request->watch, request->watch_arg,
+                                request->has_path ? body : (zab_bytes){NULL, 0});
+    case ZAB_AUTH:
+        return body.size > 0 ? zab_identities_add(&handle->identities, body) : request->error;
+    default:
+        return ZAB_OK;
+    }
+}
+
+/* The oldest request is neither a write nor a sync. */
+static void serve_oldest(zab_handle *handle)
+{
+    const record *request = record_at(&handle->queue, handle->queue.head);
+    if (!zab_op_is_read(request->type)) {
+        complete_with(handle, change_handle(handle, request));
+        return;
+    }
+    zab_result result = {.type = request->type};
+    zab_handle_read(handle, body_of(request), request->watch, request->watch_arg,
+                    &handle->tree->output, &result);
+    complete(handle, &result);
+}
+
+size_t zab_queue_serve(zab_handle *handle, size_t limit)
+{
+    zab_queue *queue = &handle->queue;
+    size_t served = 0;
+    for (; served < limit && queue->count > 0; served++) {
+        const record *request = record_at(queue, queue->head);
+        if (flight_of(queue, request) != NULL || !(request->local || zab_handle_can_read(handle))) {
+            break;
+        }
+        serve_oldest(handle);
+    }
+    return served;
+}
+
+void zab_queue_fail(zab_handle *handle, size_t count, int error, int write_error)
+{
+    zab_queue *queue = &handle->queue;
+    for (size_t i = 0; i < count; i++) {
+        const record *request = record_at(queue, queue->head);
+        zab_flight *flight = queue->head < queue->unsent ? flight_of(queue, request) : NULL;
+        if (flight != NULL) {
+            flight->abandoned++;
+        }
+        if (request->local) {
+            serve_oldest(handle);
+        } else {
+            complete_with(handle, flight == &queue->writes ? write_error : error);
+        }
+    }
+}
+
+/* Completes the requests ahead of the oldest write or sync: by serving them, or with `error`. */
+static void clear_the_way(zab_handle *handle, int error)
+{
+    zab_queue *queue = &handle->queue;
+    while (flight_of(queue, record_at(queue, queue->head)) == NULL) {
+        if (error == ZAB_OK) {
+            serve_oldest(handle);
+        } else {
+            zab_queue_fail(handle, 1, error, error);
+        }
+    }
+}
+
+/* Counts a completion by the broadcast, and returns whether its request is still in the queue. */
+static bool land(zab_handle *handle, zab_flight *flight)
+{
+    zab_handle_schedule(handle);
+    flight->open--;
+    if (flight->abandoned == 0) {
+        return true;
+    }
+    flight->abandoned--;
+    return false;
+}
+
+void zab_queue_before_write(zab_handle *handle)
+{
+    if (handle->queue.writes.abandoned == 0) {
+        clear_the_way(handle, ZAB_OK);
+    }
+}
+
+void zab_queue_after_write(zab_handle *handle, const zab_result *result)
+{
+    if (land(handle, &handle->queue.writes)) {
+        complete(handle, result);
+    }
+}
+
+/* A write that was applied has completed already. */
+static void on_write_done(void *arg, int error, zab_zxid zxid)
+{
+    (void)zxid;
+    zab_handle *handle = arg;
+    if (error == ZAB_OK) {
+        return;
+    }
+    pthread_mutex_lock(&handle->tree->lock);
+    if (land(handle, &handle->queue.writes)) {
+        /* The store may hold this write by now, which the reads ahead of it must not see. */
+        clear_the_way(handle, ZAB_EUNAVAILABLE);
+        complete_with(handle, error);
+    }
+    pthread_mutex_unlock(&handle->tree->lock);
+}
+
+static void on_sync_done(void *arg, int error, zab_zxid zxid)
+{
+    (void)zxid;
+    zab_handle *handle = arg;
+    pthread_mutex_lock(&handle->tree->lock);
+    if (error == ZAB_OK) {
+        zab_handle_report_loss(handle);
+    }
+    if (land(handle, &handle->queue.syncs)) {
+        clear_the_way(handle, error);
+        complete_with(handle, error);
+    }
+    pthread_mutex_unlock(&handle->tree->lock);
+}
+
+static int send_write(zab_handle *handle, const record *request)
+{
+    const zab_env *env = &handle->tree->env;
+    zab_request write = {.kind = ZAB_REQUEST_WRITE,
+                         .session = handle->id,
+                         .fence = handle->fence,
+                         .time_ms = env->wall_ms(env->arg),
+                         .identities = zab_buf_bytes(&handle->identities)};
+    return zab_tree_propose(handle->tree, &write, body_of(request), 0, on_write_done, handle);
+}
+
+bool zab_queue_send(zab_handle *handle)
+{
+    zab_queue *queue = &handle->queue;
+    zab_tree *tree = handle->tree;
+    while (queue->unsent < queue->records.size) {
+        const record *request = record_at(queue, queue->unsent);
+        zab_flight *flight = flight_of(queue, request);
+        if (request->type == ZAB_AUTH ||
+            (flight == &queue->writes && queue->syncs.open > queue->syncs.abandoned)) {
+            break;
+        }
+        if (flight != NULL) {
+            if (tree->blocked.first != NULL && tree->blocked.first != &handle->blocked) {
+                return false; /* or small writes could keep a large one out for ever */
+            }
+            int error = flight == &queue->writes
+                            ? send_write(handle, request)
+                            : zab_broadcast_barrier(tree->broadcast, on_sync_done, handle);
+            if (error != ZAB_OK) {
+                return false;
+            }
+            flight->open++;
+        }
+        queue->unsent += span(request->body_size);
+    }
+    return true;
+}

@@ -1,0 +1,253 @@
+/* What the files of the replica share.
+ *
+ * One lock guards all of it, and every function here runs with it held. It is taken before the
+ * broadcast's, and released around each callback of the host. Other threads, and callbacks, only
+ * open handles, add to their queues, and read (which may add a watch). All else is the driving
+ * thread's, so what it lends to a callback or is in the middle of stays valid. */
+#ifndef TREE_REPLICA_REPLICA_H
+#define TREE_REPLICA_REPLICA_H
+
+#include "tree/store/store.h"
+#include "zab/base/session.h"
+
+#include <pthread.h>
+#include <zab/tree.h>
+
+enum { ZAB_TREE_RETRY_US = 10000 }; /* after the broadcast refuses something */
+
+/* What the host was last told. */
+typedef enum zab_handle_state {
+    ZAB_HANDLE_WAITING, /* for a session: requests are queued */
+    ZAB_HANDLE_CONNECTED,
+    ZAB_HANDLE_IN_DOUBT, /* requests are refused */
+    ZAB_HANDLE_RELEASED  /* the host is done with it; it stays until its session is gone */
+} zab_handle_state;
+
+/* Requests of one kind that the broadcast has yet to complete, which it does in order. */
+typedef struct zab_flight {
+    uint32_t open;
+    uint32_t abandoned; /* the oldest of them, which have been failed already */
+} zab_flight;
+
+/* Requests in the order submitted, back to back in one buffer. */
+typedef struct zab_queue {
+    zab_buf records;
+    size_t head;   /* offset of the oldest */
+    size_t unsent; /* the writes and syncs before this offset are with the broadcast */
+    uint32_t count;
+    size_t bytes;
+    zab_flight writes;
+    zab_flight syncs;
+} zab_queue;
+
+/* A session as this replica serves it. */
+typedef struct zab_handle {
+    zab_session base;
+    zab_tree *tree;
+    zab_handle_state state;
+    bool client;
+    zab_watch_fn *on_event;
+    void *arg;
+    zab_buf identities;
+    zab_queue queue;
+    uint32_t callbacks; /* due or running; no read may overtake them */
+
+    zab_terms terms;
+    uint64_t id;        /* of the session held or asked for */
+    zab_zxid fence;     /* not 0 while the store has the session as this handle's */
+    zab_zxid last_zxid; /* that the client has seen */
+    uint64_t shown_id;  /* `id`, from when it connects */
+    bool control_open;  /* an attach or a close is with the broadcast */
+    bool closing;       /* decided, for good: the session is to be closed */
+    int loss;           /* why the session was last lost or refused */
+    bool loss_unheard;
+    struct {
+        zab_op_type type; /* ZAB_END or ZAB_DETACH once submitted */
+        zab_done_fn *done;
+        void *arg;
+        bool announced; /* ZAB_EVENT_CLOSED has been sent */
+    } end;
+
+    uint64_t waiting_since_us;
+    uint64_t active_us; /* the last request, or when the idle timer restarted */
+    bool touched;       /* a request came since */
+    bool lapsed;        /* the lease has run out since */
+    uint64_t round;     /* of the lease: the last announced, or the last begun before a doubt */
+
+    zab_map watchers;
+    zab_list listeners; /* the watchers of the session's own events */
+    uint32_t watch_count;
+
+    zab_numbered by_ticket;
+    zab_numbered by_timeout;
+    zab_numbered by_due; /* in the map unless ZAB_NEVER */
+    zab_link runnable;
+    zab_link blocked;
+    zab_link on_lease;
+} zab_handle;
+
+/* This replica's proof that the leader has heard from it. */
+typedef struct zab_lease {
+    uint64_t begun; /* rounds so far */
+    uint64_t begun_us;
+    bool open;
+    bool spoiled;       /* the role has changed since the last round began */
+    uint64_t confirmed; /* the last good round, or 0 */
+    uint64_t confirmed_us;
+    zab_list handles; /* to run after each good round */
+} zab_lease;
+
+typedef struct zab_watches {
+    zab_map by_path;
+    uint64_t count;
+    uint64_t recursive_count;
+    uint64_t serial; /* numbers watchers and events */
+    zab_buf notices; /* events that are due */
+    zab_buf paths;   /* theirs */
+} zab_watches;
+
+struct zab_tree {
+    zab_env env;
+    pthread_mutex_t lock;
+    zab_broadcast *broadcast;
+    zab_status_fn *on_status; /* the host's */
+    void (*wake)(void *arg);
+    void *arg;
+
+    zab_store store;
+    uint64_t token; /* names this run of this replica as an owner of sessions */
+    bool restoring;
+    bool halted;
+    bool closing;
+    bool in_callback;
+    bool has_leader;
+    uint32_t leading_epoch; /* 0 unless it leads */
+    uint64_t sweep_due_us;  /* when the leader next looks for silent owners */
+    zab_lease lease;
+    zab_watches watches;
+
+    uint64_t tickets;
+    zab_map by_ticket;
+    zab_map by_timeout;
+    zab_map by_due;
+    zab_list runnable;
+    zab_list blocked; /* waiting, in turn, for the broadcast to have room */
+    bool tick_coming;
+    zab_handle *loser; /* lost its session in the request being applied */
+
+    /* Scratch for the driving thread. */
+    zab_buf changes;
+    zab_buf payload;
+    zab_buf output;
+};
+
+static inline void zab_callback_begin(zab_handle *handle)
+{
+    handle->callbacks++;
+    handle->tree->in_callback = true;
+    pthread_mutex_unlock(&handle->tree->lock);
+}
+
+static inline void zab_callback_end(zab_handle *handle)
+{
+    pthread_mutex_lock(&handle->tree->lock);
+    handle->tree->in_callback = false;
+    handle->callbacks--;
+}
+
+static inline void zab_list_set(zab_list *list, zab_link *link, bool member)
+{
+    if (member && !zab_list_has(list, link)) {
+        zab_list_append(list, link);
+    } else if (!member && zab_list_has(list, link)) {
+        zab_list_remove(list, link);
+    }
+}
+
+/* tree.c */
+
+/* Has zab_handle_step run soon. */
+void zab_handle_schedule(zab_handle *handle);
+/* The first with NULL; NULL after the last. */
+zab_handle *zab_handle_next(const zab_tree *tree, const zab_handle *handle);
+/* Proposes `request`, followed by the encoded `op`. */
+int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
+                     zab_broadcast_done_fn *done, void *arg);
+
+/* handle.c: what a host's threads call. */
+
+void zab_handle_free(zab_handle *handle);
+
+/* life.c: attaching, doubt, loss and the end. */
+
+/* Does all that is due, which may free the handle. Returns the number of requests completed. */
+size_t zab_handle_step(zab_handle *handle, uint64_t now_us);
+/* Gives the broadcast what is ready for it. False if it has no room. */
+bool zab_handle_send(zab_handle *handle);
+void zab_handle_attach(zab_handle *handle, const zab_session_record *session);
+/* Notes the loss; the host hears of it from zab_handle_report_loss. */
+void zab_handle_lose(zab_handle *handle, int cause);
+void zab_handle_report_loss(zab_handle *handle);
+/* Runs the last callbacks. `error` is the result of a ZAB_END. */
+void zab_handle_release(zab_handle *handle, int error);
+uint64_t zab_handle_held_until(const zab_handle *handle);
+
+static inline bool zab_handle_can_read(const zab_handle *handle)
+{
+    return handle->state == ZAB_HANDLE_CONNECTED && handle->fence != 0 && !handle->closing &&
+           !handle->tree->restoring && !handle->tree->halted;
+}
+
+/* queue.c: the order of requests. */
+
+/* Whether it needs no session. */
+bool zab_op_is_local(const zab_op *op);
+int zab_queue_add(zab_handle *handle, const zab_submission *submission);
+bool zab_queue_send(zab_handle *handle);
+/* Completes up to `limit` requests that need nothing from the broadcast, and returns how many. */
+size_t zab_queue_serve(zab_handle *handle, size_t limit);
+/* Completes the oldest `count` requests with `error`; writes that were sent, with `write_error`. */
+void zab_queue_fail(zab_handle *handle, size_t count, int error, int write_error);
+/* Call around applying a write of the handle. */
+void zab_queue_before_write(zab_handle *handle);
+void zab_queue_after_write(zab_handle *handle, const zab_result *result);
+/* Evaluates a read and sets its watch, if `watch` is not NULL. */
+void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, void *watch_arg,
+                     zab_buf *scratch, zab_result *result);
+
+/* watch.c */
+
+enum {
+    ZAB_WATCH_DATA = 1,
+    ZAB_WATCH_CHILDREN = 2,
+    ZAB_WATCH_PERSISTENT = 4,
+    ZAB_WATCH_RECURSIVE = 8
+};
+
+/* Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
+int zab_watch_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kind);
+/* With a null path, all of the watcher's. Errors: ZAB_ENOWATCH. */
+int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path);
+/* A watch on the session's events is reserved first, so that setting it cannot fail. */
+int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg);
+void zab_watch_session(zab_handle *handle, zab_watch_fn *fn, void *arg);
+/* Removes the handle's watches on znodes, and with `all` those on the session too. */
+void zab_watch_drop(zab_handle *handle, bool all);
+/* These two only note the events. */
+void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node);
+void zab_watch_fire_gaps(zab_tree *tree);
+/* Runs the callbacks of the events noted. ZAB_ENOMEM if some could not be. */
+int zab_watch_deliver(zab_tree *tree);
+/* Runs the callbacks of an event of the session. */
+void zab_watch_announce(zab_handle *handle, zab_event_type type);
+
+/* lease.c */
+
+void zab_lease_on_status(zab_tree *tree, const zab_status *status);
+void zab_lease_on_message(zab_tree *tree, zab_bytes message);
+void zab_lease_on_attach(zab_tree *tree, zab_session_record *session);
+/* Both return when they next need to run. */
+uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us);
+uint64_t zab_lease_sweep(zab_tree *tree, uint64_t now_us);
+
+#endif

@@ -1,0 +1,369 @@
+/* The tree as a state machine of the broadcast. */
+#include "tree/replica/digest.h"
+#include "tree/replica/replica.h"
+
+enum { TICK_WORK = 16384 }; /* handles and requests, after which the broadcast has a turn */
+
+void zab_handle_schedule(zab_handle *handle)
+{
+    zab_tree *tree = handle->tree;
+    zab_list_set(&tree->runnable, &handle->runnable, true);
+    if (!tree->tick_coming && !tree->closing) {
+        tree->tick_coming = true;
+        zab_broadcast_wake(tree->broadcast);
+    }
+}
+
+zab_handle *zab_handle_next(const zab_tree *tree, const zab_handle *handle)
+{
+    zab_map_link *link = handle != NULL ? zab_numbered_after(&tree->by_ticket, &handle->by_ticket)
+                                        : zab_map_first(&tree->by_ticket);
+    return ZAB_MAP_ITEM(link, zab_handle, by_ticket);
+}
+
+int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
+                     zab_broadcast_done_fn *done, void *arg)
+{
+    zab_buf *payload = &tree->payload;
+    zab_buf_rewind(payload, 0);
+    zab_put_request(payload, request);
+    zab_put_raw(payload, op.data, op.size);
+    if (payload->failed) {
+        return ZAB_ENOMEM;
+    }
+    return zab_broadcast_propose(tree->broadcast, payload->data, payload->size, epoch, done, arg);
+}
+
+/* NULL if another replica serves the session. */
+static zab_handle *holder_of(const zab_tree *tree, const zab_session_record *session)
+{
+    if (session->terms.owner != tree->token) {
+        return NULL;
+    }
+    return ZAB_MAP_ITEM(zab_numbered_find(&tree->by_ticket, session->terms.ticket, 0), zab_handle,
+                        by_ticket);
+}
+
+static void on_changed(void *arg, zab_event_type type, const zab_znode *node)
+{
+    zab_watch_fire(arg, type, node);
+}
+
+static void on_attached(void *arg, zab_session_record *session)
+{
+    zab_handle *handle = holder_of(arg, session);
+    zab_lease_on_attach(arg, session);
+    if (handle != NULL) {
+        zab_handle_attach(handle, session);
+    }
+}
+
+static void on_detached(void *arg, const zab_session_record *session, int cause)
+{
+    zab_tree *tree = arg;
+    tree->loser = holder_of(tree, session);
+    if (tree->loser != NULL) {
+        zab_handle_lose(tree->loser, cause);
+    }
+}
+
+/* `sender` is the handle that proposed the request, if it is here. */
+static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *request,
+                         zab_handle *sender)
+{
+    bool own_write = sender != NULL && request->kind == ZAB_REQUEST_WRITE;
+    if (own_write) {
+        zab_handle_report_loss(sender); /* in case a restore has just found one */
+        zab_queue_before_write(sender);
+    }
+    zab_result result;
+    tree->loser = NULL;
+    int error = zab_store_apply(&tree->store, zxid, request, &result);
+    tree->halted |= error != ZAB_OK;
+    if (error == ZAB_OK && sender != NULL && request->kind == ZAB_REQUEST_ATTACH &&
+        result.error != ZAB_OK) {
+        zab_handle_lose(sender, result.error);
+    }
+    if (tree->loser != NULL) {
+        zab_handle_report_loss(tree->loser); /* before a successor here learns that it has won */
+    }
+    int undelivered = zab_watch_deliver(tree);
+    error = error == ZAB_OK ? undelivered : error;
+    if (error == ZAB_OK && own_write) {
+        zab_queue_after_write(sender, &result);
+    }
+    return error;
+}
+
+static int apply(void *arg, const zab_entry *entry)
+{
+    zab_tree *tree = arg;
+    zab_request request;
+    int error = zab_parse_request((zab_bytes){entry->data, entry->size}, &tree->changes, &request);
+    if (error == ZAB_OK) {
+        pthread_mutex_lock(&tree->lock);
+        tree->tick_coming = true;
+        error = apply_request(tree, entry->zxid, &request, entry->arg);
+        pthread_mutex_unlock(&tree->lock);
+    }
+    return error;
+}
+
+static int save(void *arg, zab_piece *piece)
+{
+    zab_tree *tree = arg;
+    pthread_mutex_lock(&tree->lock);
+    int error = zab_store_save(&tree->store, piece);
+    pthread_mutex_unlock(&tree->lock);
+    return error;
+}
+
+/* A snapshot may hide any loss of a session, and any attach. */
+static void match_handles(zab_tree *tree)
+{
+    for (zab_handle *handle = NULL; (handle = zab_handle_next(tree, handle)) != NULL;) {
+        const zab_session_record *session = zab_store_session(&tree->store, handle->id);
+        if (handle->fence != 0 && (session == NULL || session->fence != handle->fence)) {
+            zab_handle_lose(handle, session == NULL ? ZAB_EEXPIRED : ZAB_EMOVED);
+        }
+        zab_handle_schedule(handle);
+    }
+    const zab_owner *self = zab_store_owner(&tree->store, tree->token);
+    for (zab_link *link = self != NULL ? self->sessions.first : NULL; link != NULL;
+         link = link->next) {
+        const zab_session_record *session = ZAB_ITEM(link, zab_session_record, of_owner);
+        zab_handle *handle = holder_of(tree, session);
+        if (handle != NULL && handle->fence == 0) {
+            zab_handle_attach(handle, session);
+        }
+    }
+}
+
+static int restore(void *arg, const zab_piece *piece)
+{
+    zab_tree *tree = arg;
+    pthread_mutex_lock(&tree->lock);
+    tree->restoring = true;
+    int error = zab_store_restore(&tree->store, piece);
+    if (error == ZAB_OK && piece->last) {
+        tree->restoring = false;
+        match_handles(tree);
+        zab_watch_fire_gaps(tree);
+        error = zab_watch_deliver(tree);
+    }
+    pthread_mutex_unlock(&tree->lock);
+    return error;
+}
+
+static void message(void *arg, uint32_t from, const void *data, size_t size)
+{
+    (void)from;
+    zab_tree *tree = arg;
+    pthread_mutex_lock(&tree->lock);
+    zab_lease_on_message(tree, (zab_bytes){data, size});
+    pthread_mutex_unlock(&tree->lock);
+}
+
+static zab_handle *next_due(const zab_tree *tree)
+{
+    return ZAB_MAP_ITEM(zab_map_first(&tree->by_due), zab_handle, by_due);
+}
+
+static void run_handles(zab_tree *tree, uint64_t now_us)
+{
+    zab_handle *handle;
+    while ((handle = next_due(tree)) != NULL && handle->by_due.number <= now_us) {
+        zab_map_shift(&tree->by_due);
+        handle->by_due.number = ZAB_NEVER;
+        zab_handle_schedule(handle);
+    }
+    while ((handle = ZAB_ITEM(tree->blocked.first, zab_handle, blocked)) != NULL &&
+           zab_handle_send(handle)) {
+        zab_list_shift(&tree->blocked);
+    }
+    /* One that is scheduled again meanwhile waits for the next tick. */
+    bool more = tree->runnable.first != NULL;
+    const zab_link *last = tree->runnable.last;
+    for (size_t work = 0; more && work < TICK_WORK; work++) {
+        zab_link *link = zab_list_shift(&tree->runnable);
+        more = link != last;
+        work += zab_handle_step(ZAB_ITEM(link, zab_handle, runnable), now_us);
+    }
+}
+
+/* The lease comes first, so that sessions cannot take all the room that the broadcast has. */
+static uint64_t tick(void *arg, uint64_t now_us)
+{
+    zab_tree *tree = arg;
+    pthread_mutex_lock(&tree->lock);
+    tree->tick_coming = true;
+    uint64_t due_us = zab_lease_renew(tree, now_us);
+    due_us = zab_min(due_us, zab_lease_sweep(tree, now_us));
+    run_handles(tree, now_us);
+    const zab_handle *next = next_due(tree);
+    if (next != NULL) {
+        due_us = zab_min(due_us, next->by_due.number);
+    }
+    if (tree->blocked.first != NULL) {
+        due_us = zab_min(due_us, now_us + ZAB_TREE_RETRY_US);
+    }
+    tree->tick_coming = tree->runnable.first != NULL;
+    due_us = tree->tick_coming ? 0 : due_us;
+    pthread_mutex_unlock(&tree->lock);
+    return due_us;
+}
+
+static void on_status(void *arg, const zab_status *status)
+{
+    zab_tree *tree = arg;
+    pthread_mutex_lock(&tree->lock);
+    zab_lease_on_status(tree, status);
+    if (status->role == ZAB_HALTED) {
+        tree->halted = true;
+        for (zab_handle *handle = NULL; (handle = zab_handle_next(tree, handle)) != NULL;) {
+            zab_handle_schedule(handle);
+        }
+    }
+    if (tree->on_status != NULL) {
+        tree->in_callback = true;
+        pthread_mutex_unlock(&tree->lock);
+        tree->on_status(tree->arg, status);
+        pthread_mutex_lock(&tree->lock);
+        tree->in_callback = false;
+    }
+    pthread_mutex_unlock(&tree->lock);
+}
+
+static void wake(void *arg)
+{
+    const zab_tree *tree = arg;
+    if (tree->wake != NULL) {
+        tree->wake(tree->arg);
+    }
+}
+
+static void destroy(zab_tree *tree)
+{
+    zab_env env = tree->env;
+    for (zab_handle *handle; (handle = zab_handle_next(tree, NULL)) != NULL;) {
+        zab_handle_free(handle);
+    }
+    zab_store_free(&tree->store);
+    zab_buf_free(&tree->watches.notices);
+    zab_buf_free(&tree->watches.paths);
+    zab_buf_free(&tree->changes);
+    zab_buf_free(&tree->payload);
+    zab_buf_free(&tree->output);
+    pthread_mutex_destroy(&tree->lock);
+    zab_free(&env, tree);
+}
+
+static int create(const zab_broadcast_options *options, zab_tree **created, zab_reason *why)
+{
+    zab_env env;
+    uint64_t token;
+    if (options->machine != NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "a tree is its own machine: leave `machine` NULL");
+    }
+    int error = zab_env_init(&env, options->env, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (env.random(env.arg, &token, sizeof token) != ZAB_OK) {
+        return ZAB_FAIL(why, ZAB_EIO, "the source of randomness failed");
+    }
+    zab_tree *tree = zab_alloc(&env, sizeof *tree);
+    if (tree == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    const zab_buf scratch = {.env = &tree->env};
+    *tree = (zab_tree){.env = env,
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .on_status = options->on_status,
+                       .wake = options->wake,
+                       .arg = options->arg,
+                       .token = token,
+                       .watches = {.notices = scratch, .paths = scratch},
+                       .changes = scratch,
+                       .payload = scratch,
+                       .output = scratch};
+    zab_store_observer observer = {tree, on_changed, on_attached, on_detached};
+    if (zab_store_init(&tree->store, &tree->env, observer) != ZAB_OK) {
+        destroy(tree);
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    *created = tree;
+    return ZAB_OK;
+}
+
+int zab_tree_open(const zab_broadcast_options *options, zab_tree **tree, zab_reason *why)
+{
+    zab_broadcast_options own;
+    zab_tree *opened = NULL;
+    *tree = NULL;
+    int error = zab_options_copy(&own, sizeof own, options, "zab_broadcast_options", why);
+    error = error == ZAB_OK ? create(&own, &opened, why) : error;
+    own.size = sizeof own;
+    if (error != ZAB_OK) {
+        /* With no machine this fails too, and closes the transport and the storage as promised. */
+        own.machine = NULL;
+        (void)zab_broadcast_open(&own, &(zab_broadcast *){NULL}, NULL);
+        return error;
+    }
+    zab_machine machine = {sizeof machine, opened, apply, save, restore, message, tick};
+    own.machine = &machine;
+    own.on_status = on_status;
+    own.wake = wake;
+    own.arg = opened;
+    error = zab_broadcast_open(&own, &opened->broadcast, why);
+    if (error != ZAB_OK) {
+        destroy(opened);
+        return error;
+    }
+    *tree = opened;
+    return ZAB_OK;
+}
+
+/* The last callbacks run first, while everything that they may touch is still there. */
+int zab_tree_close(zab_tree *tree)
+{
+    if (tree == NULL) {
+        return ZAB_OK;
+    }
+    pthread_mutex_lock(&tree->lock);
+    if (tree->in_callback) {
+        pthread_mutex_unlock(&tree->lock);
+        return ZAB_EDEADLOCK;
+    }
+    tree->closing = true;
+    for (zab_handle *handle = NULL; (handle = zab_handle_next(tree, handle)) != NULL;) {
+        if (handle->state != ZAB_HANDLE_RELEASED) {
+            zab_handle_release(handle, handle->closing ? ZAB_EUNKNOWN : ZAB_ECLOSED);
+        }
+    }
+    pthread_mutex_unlock(&tree->lock);
+    (void)zab_broadcast_close(tree->broadcast);
+    destroy(tree);
+    return ZAB_OK;
+}
+
+zab_broadcast *zab_tree_broadcast(zab_tree *tree)
+{
+    return tree->broadcast;
+}
+
+void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
+{
+    pthread_mutex_lock(&tree->lock);
+    *counts =
+        (zab_tree_counts){tree->store.znode_count, tree->store.session_count, tree->watches.count};
+    pthread_mutex_unlock(&tree->lock);
+}
+
+uint64_t zab_tree_digest(zab_tree *tree)
+{
+    pthread_mutex_lock(&tree->lock);
+    uint64_t digest = zab_store_digest(&tree->store);
+    pthread_mutex_unlock(&tree->lock);
+    return digest;
+}

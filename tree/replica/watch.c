@@ -1,0 +1,362 @@
+/* Watches, and the events that they send. Events are noted while the store changes, and delivered
+ * once it is whole again. */
+#include "tree/replica/replica.h"
+
+enum {
+    ONE_SHOT = ZAB_WATCH_DATA | ZAB_WATCH_CHILDREN,
+    EVERY_KIND = ONE_SHOT | ZAB_WATCH_PERSISTENT | ZAB_WATCH_RECURSIVE,
+    SCRATCH_KEPT_BYTES = 1 << 20
+};
+
+/* A function with its argument, on one handle. It exists while it has or awaits a watch. */
+typedef struct watcher {
+    zab_numbered key;
+    zab_handle *handle;
+    zab_watch_fn *fn;
+    void *arg;
+    uint64_t serial; /* orders the watchers of a path by age, not by address */
+    uint64_t last_event;
+    zab_list watches;
+    zab_link listening;
+    uint32_t reservations;
+} watcher;
+
+/* All that one watcher has on one path. */
+typedef struct watch {
+    zab_map_link link;
+    zab_link of_watcher;
+    watcher *watcher;
+    uint16_t path_size;
+    uint8_t kinds;
+    char path[];
+} watch;
+
+typedef struct watch_key {
+    zab_bytes path;
+    uint64_t serial;
+} watch_key;
+
+typedef struct notice {
+    zab_handle *handle;
+    zab_watch_fn *fn;
+    void *arg;
+    zab_event_type type;
+    size_t path_offset;
+} notice;
+
+static watch_key key_of(const watch *item)
+{
+    return (watch_key){{item->path, item->path_size}, item->watcher->serial};
+}
+
+static int compare_watches(const void *key, const zab_map_link *link)
+{
+    const watch_key *a = key;
+    const watch *b = (const watch *)link;
+    int order = zab_compare_bytes(a->path, (zab_bytes){b->path, b->path_size});
+    return order != 0 ? order : zab_compare_numbers(a->serial, b->watcher->serial);
+}
+
+static watch *watch_after(const zab_watches *watches, watch_key key)
+{
+    return (watch *)zab_map_after(&watches->by_path, compare_watches, &key);
+}
+
+static watcher *find_watcher(const zab_handle *handle, zab_watch_fn *fn, void *arg)
+{
+    return ZAB_MAP_ITEM(zab_numbered_find(&handle->watchers, (uintptr_t)fn, (uintptr_t)arg),
+                        watcher, key);
+}
+
+static watcher *make_watcher(zab_handle *handle, zab_watch_fn *fn, void *arg)
+{
+    watcher *who = find_watcher(handle, fn, arg);
+    if (who == NULL && (who = zab_alloc(&handle->tree->env, sizeof *who)) != NULL) {
+        *who = (watcher){.key = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
+                         .handle = handle,
+                         .fn = fn,
+                         .arg = arg,
+                         .serial = ++handle->tree->watches.serial};
+        zab_numbered_insert(&handle->watchers, &who->key);
+    }
+    return who;
+}
+
+static void free_if_idle(watcher *who)
+{
+    zab_handle *handle = who->handle;
+    if (who->watches.first == NULL && who->reservations == 0 &&
+        !zab_list_has(&handle->listeners, &who->listening)) {
+        zab_numbered_remove(&handle->watchers, &who->key);
+        zab_free(&handle->tree->env, who);
+    }
+}
+
+static watch_key key_for(const watcher *who, zab_bytes path)
+{
+    return (watch_key){path.size > 0 ? path : zab_text("/"), who->serial};
+}
+
+static watch *find_watch(const watcher *who, zab_bytes path)
+{
+    watch_key key = key_for(who, path);
+    return (watch *)zab_map_find(&who->handle->tree->watches.by_path, compare_watches, &key);
+}
+
+static int make_watch(watcher *who, zab_bytes path, watch **made)
+{
+    zab_tree *tree = who->handle->tree;
+    watch_key key = key_for(who, path);
+    if (who->handle->watch_count >= ZAB_WATCHES_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    watch *item = zab_alloc(&tree->env, sizeof *item + key.path.size);
+    if (item == NULL) {
+        return ZAB_ENOMEM;
+    }
+    *item = (watch){.watcher = who, .path_size = (uint16_t)key.path.size};
+    memcpy(item->path, key.path.data, key.path.size);
+    zab_map_insert(&tree->watches.by_path, compare_watches, &key, &item->link);
+    zab_list_append(&who->watches, &item->of_watcher);
+    who->handle->watch_count++;
+    tree->watches.count++;
+    *made = item;
+    return ZAB_OK;
+}
+
+/* Leaves the watcher to the caller. */
+static void free_watch(watcher *who, watch *item)
+{
+    zab_tree *tree = who->handle->tree;
+    watch_key key = key_of(item);
+    zab_map_remove(&tree->watches.by_path, compare_watches, &key);
+    zab_list_remove(&who->watches, &item->of_watcher);
+    who->handle->watch_count--;
+    tree->watches.count--;
+    tree->watches.recursive_count -= (item->kinds & ZAB_WATCH_RECURSIVE) != 0;
+    zab_free(&tree->env, item);
+}
+
+int zab_watch_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kind)
+{
+    watcher *who = make_watcher(handle, fn, arg);
+    if (who == NULL) {
+        return ZAB_ENOMEM;
+    }
+    watch *item = find_watch(who, path);
+    int error = item == NULL ? make_watch(who, path, &item) : ZAB_OK;
+    if (error != ZAB_OK) {
+        free_if_idle(who);
+        return error;
+    }
+    handle->tree->watches.recursive_count += (kind & ~item->kinds & ZAB_WATCH_RECURSIVE) != 0;
+    item->kinds |= (uint8_t)kind;
+    return ZAB_OK;
+}
+
+static void clear_watcher(watcher *who, bool all)
+{
+    zab_handle *handle = who->handle;
+    while (who->watches.first != NULL) {
+        free_watch(who, ZAB_ITEM(who->watches.first, watch, of_watcher));
+    }
+    if (all && zab_list_has(&handle->listeners, &who->listening)) {
+        zab_list_remove(&handle->listeners, &who->listening);
+        handle->watch_count--;
+    }
+    free_if_idle(who);
+}
+
+int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path)
+{
+    watcher *who = find_watcher(handle, fn, arg);
+    if (who != NULL && path.data == NULL) {
+        bool any = who->watches.first != NULL || zab_list_has(&handle->listeners, &who->listening);
+        clear_watcher(who, true);
+        return any ? ZAB_OK : ZAB_ENOWATCH;
+    }
+    watch *item = who != NULL ? find_watch(who, path) : NULL;
+    if (item == NULL) {
+        return ZAB_ENOWATCH;
+    }
+    free_watch(who, item);
+    free_if_idle(who);
+    return ZAB_OK;
+}
+
+int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg)
+{
+    if (handle->watch_count >= ZAB_WATCHES_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    watcher *who = make_watcher(handle, fn, arg);
+    if (who == NULL) {
+        return ZAB_ENOMEM;
+    }
+    who->reservations++;
+    handle->watch_count++;
+    return ZAB_OK;
+}
+
+void zab_watch_session(zab_handle *handle, zab_watch_fn *fn, void *arg)
+{
+    watcher *who = find_watcher(handle, fn, arg);
+    who->reservations--;
+    handle->watch_count -= zab_list_has(&handle->listeners, &who->listening);
+    zab_list_set(&handle->listeners, &who->listening, true);
+}
+
+void zab_watch_drop(zab_handle *handle, bool all)
+{
+    for (zab_map_link *link = zab_map_first(&handle->watchers); link != NULL;) {
+        watcher *who = ZAB_MAP_ITEM(link, watcher, key);
+        link = zab_numbered_after(&handle->watchers, &who->key);
+        clear_watcher(who, all);
+    }
+}
+
+/* An event on its way to the watchers. */
+typedef struct firing {
+    zab_watches *watches;
+    zab_event_type type;
+    const zab_shared_acl *acl; /* NULL if anyone may hear */
+    size_t path_offset;
+    uint64_t serial;
+} firing;
+
+/* Uses up the one-shot kinds among `kinds`, which may free the watch. */
+static void trigger(const firing *event, watch *item, unsigned kinds)
+{
+    watcher *who = item->watcher;
+    zab_handle *handle = who->handle;
+    if ((item->kinds & kinds) == 0) {
+        return;
+    }
+    if (who->last_event != event->serial &&
+        (event->acl == NULL ||
+         zab_acl_allows(event->acl, zab_buf_bytes(&handle->identities), ZAB_MAY_READ))) {
+        notice due = {handle, who->fn, who->arg, event->type, event->path_offset};
+        zab_put_raw(&event->watches->notices, &due, sizeof due);
+        handle->callbacks += !event->watches->notices.failed;
+    }
+    who->last_event = event->serial;
+    item->kinds &= (uint8_t) ~(kinds & ONE_SHOT);
+    if (item->kinds == 0) {
+        free_watch(who, item);
+        free_if_idle(who);
+    }
+}
+
+static void trigger_path(const firing *event, zab_bytes path, unsigned kinds)
+{
+    watch_key key = {path, 0};
+    watch *item;
+    while ((item = watch_after(event->watches, key)) != NULL &&
+           zab_compare_bytes(key_of(item).path, path) == 0) {
+        key.serial = item->watcher->serial;
+        trigger(event, item, kinds);
+    }
+}
+
+static void fire(zab_watches *watches, zab_event_type type, const zab_znode *node, unsigned kinds)
+{
+    firing event = {watches, type, node->acl, watches->paths.size, ++watches->serial};
+    size_t noted = watches->notices.size;
+    zab_put_path(&watches->paths, node);
+    zab_put_u8(&watches->paths, '\0');
+    if (watches->paths.failed) {
+        return;
+    }
+    zab_bytes path = {watches->paths.data + event.path_offset,
+                      watches->paths.size - event.path_offset - 1};
+    trigger_path(&event, path, kinds);
+    bool recursive = (kinds & ZAB_WATCH_RECURSIVE) != 0 && watches->recursive_count > 0;
+    for (; recursive && node->parent != NULL; node = node->parent) {
+        path.size = zab_max(path.size - node->name_size - 1, 1);
+        trigger_path(&event, path, ZAB_WATCH_RECURSIVE);
+    }
+    if (watches->notices.size == noted) {
+        watches->paths.size = event.path_offset;
+    }
+}
+
+void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node)
+{
+    if (tree->watches.count == 0) {
+        return;
+    }
+    fire(&tree->watches, type, node,
+         type == ZAB_EVENT_DELETED ? EVERY_KIND : EVERY_KIND & ~ZAB_WATCH_CHILDREN);
+    if (type != ZAB_EVENT_CHANGED) {
+        fire(&tree->watches, ZAB_EVENT_CHILDREN, node->parent,
+             ZAB_WATCH_CHILDREN | ZAB_WATCH_PERSISTENT);
+    }
+}
+
+void zab_watch_fire_gaps(zab_tree *tree)
+{
+    zab_watches *watches = &tree->watches;
+    for (watch *item = (watch *)zab_map_first(&watches->by_path); item != NULL;) {
+        watch *next = watch_after(watches, key_of(item));
+        firing event = {watches, ZAB_EVENT_GAP, NULL, watches->paths.size, ++watches->serial};
+        zab_put_raw(&watches->paths, item->path, item->path_size);
+        zab_put_u8(&watches->paths, '\0');
+        if (watches->paths.failed) {
+            return;
+        }
+        trigger(&event, item, EVERY_KIND);
+        item = next;
+    }
+}
+
+static void empty_scratch(zab_buf *scratch)
+{
+    zab_buf_rewind(scratch, 0);
+    if (scratch->capacity > SCRATCH_KEPT_BYTES) {
+        zab_buf_free(scratch);
+    }
+}
+
+int zab_watch_deliver(zab_tree *tree)
+{
+    zab_watches *watches = &tree->watches;
+    int error = watches->notices.failed || watches->paths.failed ? ZAB_ENOMEM : ZAB_OK;
+    tree->halted |= error != ZAB_OK; /* no read may show a change whose event is lost */
+    const notice *notices = (const void *)watches->notices.data;
+    for (size_t i = 0; i < watches->notices.size / sizeof *notices; i++) {
+        const char *path = (const char *)watches->paths.data + notices[i].path_offset;
+        zab_event event = {notices[i].type, path, tree->store.zxid};
+        notices[i].handle->callbacks--;
+        zab_callback_begin(notices[i].handle);
+        notices[i].fn(notices[i].arg, &event);
+        zab_callback_end(notices[i].handle);
+    }
+    empty_scratch(&watches->notices);
+    empty_scratch(&watches->paths);
+    return error;
+}
+
+static void announce_to(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_event_type type)
+{
+    zab_event event = {.type = type, .zxid = handle->tree->store.zxid};
+    zab_callback_begin(handle);
+    fn(arg, &event);
+    zab_callback_end(handle);
+}
+
+void zab_watch_announce(zab_handle *handle, zab_event_type type)
+{
+    if (handle->end.announced) {
+        return;
+    }
+    handle->end.announced = type == ZAB_EVENT_CLOSED;
+    if (handle->on_event != NULL) {
+        announce_to(handle, handle->on_event, handle->arg, type);
+    }
+    for (zab_link *link = handle->listeners.first; link != NULL; link = link->next) {
+        const watcher *who = ZAB_ITEM(link, watcher, listening);
+        if (who->fn != handle->on_event || who->arg != handle->arg) {
+            announce_to(handle, who->fn, who->arg, type);
+        }
+    }
+}
