@@ -1,6 +1,6 @@
 /* What is particular to TCP: the handshake, strangers, knocks and names. */
 #include "net/gate.h"
-#include "test/unit/net_rig.h"
+#include "test/unit/net_trio.h"
 #include "zab/base/codec.h"
 
 #include <fcntl.h>
@@ -14,25 +14,25 @@
 
 static void set_up(void)
 {
-    rig_start("127.0.0.1", 0);
+    trio_start("127.0.0.1", 0);
 }
 
 static void open_pair(void)
 {
-    rig_open(1);
-    rig_open(2);
+    trio_open(1);
+    trio_open(2);
 }
 
 static void await_line(const char *part)
 {
-    repeat_until(strstr(rig.log, part) != NULL, rig_step());
+    repeat_until(strstr(trio.log, part) != NULL, trio_step());
 }
 
 static void assert_link_undisturbed(void)
 {
-    rig_send(1, 2, 7);
-    repeat_until(rig_view_of(2, 1)->last_size == 7, rig_step());
-    ck_assert_int_eq(rig_view_of(1, 2)->downs + rig_view_of(2, 1)->downs, 0);
+    trio_send(1, 2, 7);
+    repeat_until(trio_view_of(2, 1)->last_size == 7, trio_step());
+    ck_assert_int_eq(trio_view_of(1, 2)->downs + trio_view_of(2, 1)->downs, 0);
 }
 
 static const char *const stages[][2] = {
@@ -43,28 +43,28 @@ START_TEST(members_link_if_and_only_if_they_share_a_secret)
 {
     int stage[] = {_i / STAGES, _i % STAGES};
     for (size_t i = 0; i < 2; i++) {
-        rig.members[1 + i].tcp.secret = stages[stage[i]][0];
-        rig.members[1 + i].tcp.other_secret = stages[stage[i]][1];
+        trio.members[1 + i].tcp.secret = stages[stage[i]][0];
+        trio.members[1 + i].tcp.other_secret = stages[stage[i]][1];
     }
     open_pair();
     bool one_has_none = (stage[0] == 0) != (stage[1] == 0);
     if (!one_has_none && abs(stage[0] - stage[1]) < 3) {
-        rig_await_link(1, 2);
-        ck_assert_str_eq(rig.log, "");
+        trio_await_link(1, 2);
+        ck_assert_str_eq(trio.log, "");
         return;
     }
     await_line("from 127.0.0.1: it claims id 1 but has a different secret");
     await_line("no link to member 1");
     await_line("no link to member 2");
-    rig_steps(50);
-    ck_assert_int_eq(rig.log_lines, 4);
-    ck_assert_int_eq(rig_view_of(1, 2)->ups + rig_view_of(2, 1)->ups, 0);
+    trio_steps(50);
+    ck_assert_int_eq(trio.log_lines, 4);
+    ck_assert_int_eq(trio_view_of(1, 2)->ups + trio_view_of(2, 1)->ups, 0);
 }
 END_TEST
 
 static int call(uint32_t id)
 {
-    return test_connect("127.0.0.1", rig.members[id].tcp.port);
+    return test_connect("127.0.0.1", trio.members[id].tcp.port);
 }
 
 static void put(int fd, const void *data, size_t size)
@@ -74,7 +74,7 @@ static void put(int fd, const void *data, size_t size)
 
 static void await_close(int fd)
 {
-    repeat_until(test_is_closed(fd), rig_step());
+    repeat_until(test_is_closed(fd), trio_step());
     close(fd);
 }
 
@@ -93,21 +93,21 @@ static const struct {
 START_TEST(a_stranger_is_refused_with_the_reason_and_disturbs_no_link)
 {
     open_pair();
-    rig_await_link(1, 2);
+    trio_await_link(1, 2);
     int fd = call(1);
     put(fd, strangers[_i].hello, 5);
-    rig_steps(3);
+    trio_steps(3);
     put(fd, strangers[_i].hello + 5, ZAB_HELLO_SIZE - 5);
     put(fd, (char[ZAB_PROOF_SIZE]){0}, ZAB_PROOF_SIZE);
     await_close(fd);
-    assert_says(rig.log, strangers[_i].reason);
+    assert_says(trio.log, strangers[_i].reason);
     assert_link_undisturbed();
 }
 END_TEST
 
 START_TEST(swapped_addresses_are_named)
 {
-    memcpy(rig.members[3].address.address, rig.members[1].address.address, ZAB_ADDRESS_MAX);
+    memcpy(trio.members[3].address.address, trio.members[1].address.address, ZAB_ADDRESS_MAX);
     open_pair();
     await_line("it is member 1; the member lists differ");
 }
@@ -117,18 +117,18 @@ START_TEST(silent_callers_are_bounded_and_keep_no_peer_out)
 {
     enum { CALLERS = 2 * ZAB_CALLERS_MAX };
     int fds[CALLERS];
-    rig_open(1);
+    trio_open(1);
     for (size_t i = 0; i < CALLERS; i++) {
         fds[i] = call(1);
-        rig_step();
+        trio_step();
     }
     for (size_t i = 0; i < CALLERS - ZAB_ADDRESS_CALLERS_MAX; i++) {
         await_close(fds[i]);
     }
-    rig_open(2);
-    rig_await_link(1, 2);
+    trio_open(2);
+    trio_await_link(1, 2);
     ck_assert(!test_is_closed(fds[CALLERS - 1]));
-    rig.skipped_us += ZAB_HANDSHAKE_LIMIT_US;
+    trio.skipped_us += ZAB_HANDSHAKE_LIMIT_US;
     for (size_t i = CALLERS - ZAB_ADDRESS_CALLERS_MAX; i < CALLERS; i++) {
         await_close(fds[i]);
     }
@@ -140,39 +140,39 @@ END_TEST
 static int call_as(uint32_t as, uint32_t id, zab_handshake *handshake)
 {
     static zab_identity self;
-    self = (zab_identity){.loop = rig.loop, .id = as};
+    self = (zab_identity){.loop = trio.loop, .id = as};
     zab_identity_set_secrets(&self, NULL, NULL);
     int fd = call(id);
     ck_assert_int_eq(fcntl(fd, F_SETFL, O_NONBLOCK), 0);
     assert_ok(zab_handshake_start(handshake, &self, id, fd, NULL));
-    repeat_until(zab_handshake_step(handshake, fd, NULL) == ZAB_OK, rig_step());
+    repeat_until(zab_handshake_step(handshake, fd, NULL) == ZAB_OK, trio_step());
     return fd;
 }
 
 START_TEST(a_new_connection_replaces_a_half_open_link)
 {
-    rig_open(1);
+    trio_open(1);
     zab_handshake handshake;
     int stale = call_as(2, 1, &handshake);
-    repeat_until(rig_view_of(1, 2)->up, rig_step());
-    rig_open(2);
+    repeat_until(trio_view_of(1, 2)->up, trio_step());
+    trio_open(2);
     await_close(stale);
-    rig_await_link(1, 2);
-    ck_assert_int_eq(rig_view_of(1, 2)->ups, 2);
+    trio_await_link(1, 2);
+    ck_assert_int_eq(trio_view_of(1, 2)->ups, 2);
 }
 END_TEST
 
 START_TEST(a_frame_over_the_limit_ends_the_link_after_those_before_it)
 {
-    rig_open(1);
+    trio_open(1);
     zab_handshake handshake;
     int fd = call_as(2, 1, &handshake);
     uint8_t frames[12] = {0, 0, 0, 4};
     zab_store_u32(frames + 8, ZAB_MESSAGE_MAX + 1);
     put(fd, frames, sizeof frames);
     await_close(fd);
-    ck_assert(rig_view_of(1, 2)->received == 1 && !rig_view_of(1, 2)->up);
-    assert_says(rig.log, "over the size limit");
+    ck_assert(trio_view_of(1, 2)->received == 1 && !trio_view_of(1, 2)->up);
+    assert_says(trio.log, "over the size limit");
 }
 END_TEST
 
@@ -180,7 +180,7 @@ START_TEST(a_proof_cannot_be_reflected)
 {
     int fds[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-    zab_identity self = {.loop = rig.loop, .id = 2};
+    zab_identity self = {.loop = trio.loop, .id = 2};
     zab_identity_set_secrets(&self, OLD, NULL);
     zab_handshake handshake;
     assert_ok(zab_handshake_start(&handshake, &self, 1, fds[0], NULL));
@@ -199,22 +199,22 @@ END_TEST
 static uint64_t held_clock(void *arg)
 {
     (void)arg;
-    return rig.skipped_us;
+    return trio.skipped_us;
 }
 
 START_TEST(a_knock_cuts_the_back_off_short_and_leaves_a_link_alone)
 {
-    rig.env.now_us = held_clock;
-    rig_open(2);
-    repeat_until(strstr(rig.log, "no link to member 1") != NULL,
-                 (rig.skipped_us += 1000000, rig_steps(5)));
+    trio.env.now_us = held_clock;
+    trio_open(2);
+    repeat_until(strstr(trio.log, "no link to member 1") != NULL,
+                 (trio.skipped_us += 1000000, trio_steps(5)));
     /* Member 2 now waits at least 500 ms, and only 100 pass. */
-    rig_open(1);
-    rig.skipped_us += 100000;
-    rig_await_link(1, 2);
+    trio_open(1);
+    trio.skipped_us += 100000;
+    trio_await_link(1, 2);
     zab_handshake handshake;
     await_close(call_as(1, 2, &handshake));
-    rig_steps(10);
+    trio_steps(10);
     assert_link_undisturbed();
 }
 END_TEST
@@ -244,31 +244,31 @@ static int resolve(const char *host, uint16_t port, int flags, struct addrinfo *
 START_TEST(names_are_asked_anew_and_a_slow_one_stalls_nothing)
 {
     sem_init(&slow_name_ends, 0, 0);
-    rig_open(1);
-    (void)snprintf(rig.members[1].address.address, ZAB_ADDRESS_MAX, "late:%u",
-                   rig.members[1].tcp.port);
-    (void)snprintf(rig.members[3].address.address, ZAB_ADDRESS_MAX, "slow:%u",
-                   rig.members[3].tcp.port);
-    rig.members[2].tcp.resolve = resolve;
-    rig_open(2);
-    rig_await_link(1, 2);
+    trio_open(1);
+    (void)snprintf(trio.members[1].address.address, ZAB_ADDRESS_MAX, "late:%u",
+                   trio.members[1].tcp.port);
+    (void)snprintf(trio.members[3].address.address, ZAB_ADDRESS_MAX, "slow:%u",
+                   trio.members[3].tcp.port);
+    trio.members[2].tcp.resolve = resolve;
+    trio_open(2);
+    trio_await_link(1, 2);
     ck_assert_int_ge(late_name_asked, 3);
-    rig_close(2);
+    trio_close(2);
     sem_post(&slow_name_ends);
-    rig_steps(20);
+    trio_steps(20);
 }
 END_TEST
 
 START_TEST(a_port_that_never_answers_is_given_up_and_called_again)
 {
     int fd;
-    assert_ok(zab_socket_listen("127.0.0.1", rig.members[1].tcp.port, &fd, NULL));
-    rig_open(2);
+    assert_ok(zab_socket_listen("127.0.0.1", trio.members[1].tcp.port, &fd, NULL));
+    trio_open(2);
     for (int i = 0; i < 2; i++) {
         int call_fd;
-        repeat_until((call_fd = accept(fd, NULL, NULL)) >= 0, rig_step());
-        rig_steps(3);
-        rig.skipped_us += ZAB_HANDSHAKE_LIMIT_US;
+        repeat_until((call_fd = accept(fd, NULL, NULL)) >= 0, trio_step());
+        trio_steps(3);
+        trio.skipped_us += ZAB_HANDSHAKE_LIMIT_US;
         await_close(call_fd);
     }
     close(fd);
@@ -277,7 +277,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, set_up, rig_stop);
+    tcase_add_checked_fixture(tests, set_up, trio_stop);
     tcase_add_loop_test(tests, members_link_if_and_only_if_they_share_a_secret, 0, STAGES * STAGES);
     tcase_add_loop_test(tests, a_stranger_is_refused_with_the_reason_and_disturbs_no_link, 0,
                         ZAB_COUNT_OF(strangers));

@@ -1,23 +1,23 @@
 /* The duties of <zab/transport.h>, on every transport. */
-#include "test/unit/net_rig.h"
+#include "test/unit/net_trio.h"
 #include "zab/base/prng.h"
 
 static const char *const hosts[] = {NULL, "127.0.0.1", "localhost", "::1"};
 
 static void start_linked(int kind)
 {
-    rig_start(hosts[kind], 1);
+    trio_start(hosts[kind], 1);
     for (uint32_t id = 1; id <= 3; id++) {
-        rig_open(id);
+        trio_open(id);
     }
     for (uint32_t id = 1; id <= 3; id++) {
-        rig_await_link(id, id % 3 + 1);
+        trio_await_link(id, id % 3 + 1);
     }
 }
 
 static void await_second_link(uint32_t a, uint32_t b)
 {
-    repeat_until(rig_view_of(a, b)->ups == 2 && rig_view_of(b, a)->ups == 2, rig_step());
+    repeat_until(trio_view_of(a, b)->ups == 2 && trio_view_of(b, a)->ups == 2, trio_step());
 }
 
 START_TEST(messages_of_every_size_arrive_whole_and_in_order)
@@ -26,60 +26,60 @@ START_TEST(messages_of_every_size_arrive_whole_and_in_order)
     zab_prng prng = {1};
     for (int i = 0; i < 200; i++) {
         size_t size = 4 + zab_prng_below(&prng, 1U << zab_prng_below(&prng, 19));
-        rig_send(1, 2, size);
-        rig_send(2, 1, size);
+        trio_send(1, 2, size);
+        trio_send(2, 1, size);
     }
-    rig_send(1, 2, ZAB_MESSAGE_MAX);
-    repeat_until(rig_view_of(2, 1)->received == 201 && rig_view_of(1, 2)->received == 200,
-                 rig_step());
-    ck_assert_uint_eq(rig_view_of(2, 1)->last_size, ZAB_MESSAGE_MAX);
-    ck_assert_int_eq(rig_view_of(2, 1)->downs, 0);
+    trio_send(1, 2, ZAB_MESSAGE_MAX);
+    repeat_until(trio_view_of(2, 1)->received == 201 && trio_view_of(1, 2)->received == 200,
+                 trio_step());
+    ck_assert_uint_eq(trio_view_of(2, 1)->last_size, ZAB_MESSAGE_MAX);
+    ck_assert_int_eq(trio_view_of(2, 1)->downs, 0);
 }
 END_TEST
 
 START_TEST(a_message_over_the_limit_ends_the_link)
 {
     start_linked(_i);
-    rig_send(1, 2, ZAB_MESSAGE_MAX + 1);
+    trio_send(1, 2, ZAB_MESSAGE_MAX + 1);
     await_second_link(1, 2);
-    ck_assert_int_eq(rig_view_of(1, 3)->downs, 0);
+    ck_assert_int_eq(trio_view_of(1, 3)->downs, 0);
 }
 END_TEST
 
 START_TEST(a_peer_that_never_reads_loses_its_link_and_stalls_nobody)
 {
     start_linked(_i);
-    rig.members[2].deaf = true;
-    for (int i = 0; i < 200 && rig_view_of(1, 2)->downs == 0; i++) {
-        rig_send(1, 2, 1 << 20);
-        rig_send(1, 3, 4);
-        rig_step();
+    trio.members[2].deaf = true;
+    for (int i = 0; i < 200 && trio_view_of(1, 2)->downs == 0; i++) {
+        trio_send(1, 2, 1 << 20);
+        trio_send(1, 3, 4);
+        trio_step();
     }
-    ck_assert_int_eq(rig_view_of(1, 2)->downs, 1);
-    repeat_until(rig_view_of(3, 1)->received == rig_view_of(1, 3)->sent, rig_step());
+    ck_assert_int_eq(trio_view_of(1, 2)->downs, 1);
+    repeat_until(trio_view_of(3, 1)->received == trio_view_of(1, 3)->sent, trio_step());
 }
 END_TEST
 
 START_TEST(nothing_crosses_from_one_link_to_the_next)
 {
     start_linked(_i);
-    rig.members[1].deaf = true;
-    rig_reset(2, 1);
-    rig_send(2, 1, 4);
-    repeat_until(rig_view_of(2, 1)->ups == 2, rig_step());
-    rig_steps(20);
+    trio.members[1].deaf = true;
+    trio_reset(2, 1);
+    trio_send(2, 1, 4);
+    repeat_until(trio_view_of(2, 1)->ups == 2, trio_step());
+    trio_steps(20);
     /* Member 1 has not heard of the new link, so these belong to the old one. */
-    rig_send(1, 2, 4);
-    rig_reset(1, 2);
-    ck_assert_uint_eq(rig_take(1), 2);
-    rig_send(1, 2, 4);
-    rig_reset(1, 2);
-    rig.members[1].deaf = false;
+    trio_send(1, 2, 4);
+    trio_reset(1, 2);
+    ck_assert_uint_eq(trio_take(1), 2);
+    trio_send(1, 2, 4);
+    trio_reset(1, 2);
+    trio.members[1].deaf = false;
     await_second_link(1, 2);
-    rig_send(1, 2, 5);
-    repeat_until(rig_view_of(2, 1)->last_size == 5, rig_step());
-    ck_assert_uint_eq(rig_view_of(2, 1)->received, 1);
-    ck_assert_int_eq(rig_view_of(2, 1)->ups, 2);
+    trio_send(1, 2, 5);
+    repeat_until(trio_view_of(2, 1)->last_size == 5, trio_step());
+    ck_assert_uint_eq(trio_view_of(2, 1)->received, 1);
+    ck_assert_int_eq(trio_view_of(2, 1)->ups, 2);
 }
 END_TEST
 
@@ -88,14 +88,14 @@ START_TEST(what_was_sent_before_a_close_comes_before_the_down)
     start_linked(_i);
     for (uint32_t id = 1; id <= 3; id += 2) {
         for (int i = 0; i < 100; i++) {
-            rig_send(id, 2, 100);
+            trio_send(id, 2, 100);
         }
-        rig_close(id);
-        rig_send(2, id, 4);
-        repeat_until(!rig_view_of(2, id)->up, rig_step());
-        ck_assert_uint_eq(rig_view_of(2, id)->received, 100);
-        rig_open(id);
-        rig_await_link(id, 2);
+        trio_close(id);
+        trio_send(2, id, 4);
+        repeat_until(!trio_view_of(2, id)->up, trio_step());
+        ck_assert_uint_eq(trio_view_of(2, id)->received, 100);
+        trio_open(id);
+        trio_await_link(id, 2);
     }
 }
 END_TEST
@@ -103,15 +103,15 @@ END_TEST
 START_TEST(peers_are_served_in_turn)
 {
     start_linked(_i);
-    rig.members[2].deaf = true;
+    trio.members[2].deaf = true;
     for (int i = 0; i < 10; i++) {
-        rig_send(1, 2, 4);
-        rig_send(3, 2, 4);
+        trio_send(1, 2, 4);
+        trio_send(3, 2, 4);
     }
-    rig_steps(20);
+    trio_steps(20);
     for (int i = 0; i < 10; i++) {
-        uint32_t first = rig_take(2);
-        ck_assert_uint_eq(first + rig_take(2), 1 + 3);
+        uint32_t first = trio_take(2);
+        ck_assert_uint_eq(first + trio_take(2), 1 + 3);
     }
 }
 END_TEST
@@ -119,15 +119,15 @@ END_TEST
 START_TEST(a_message_stays_valid_until_the_next_is_taken)
 {
     start_linked(_i);
-    const zab_transport *transport = &rig.members[2].transport;
-    rig.members[2].deaf = true;
-    rig_send(1, 2, 4);
+    const zab_transport *transport = &trio.members[2].transport;
+    trio.members[2].deaf = true;
+    trio_send(1, 2, 4);
     zab_link_event event;
-    repeat_until(transport->next(transport->self, &event), rig_step());
-    rig_send(1, 2, 1 << 20);
-    rig_steps(20);
+    repeat_until(transport->next(transport->self, &event), trio_step());
+    trio_send(1, 2, 1 << 20);
+    trio_steps(20);
     assert_ok(transport->set_peers(transport->self, NULL, 0));
-    rig_steps(5);
+    trio_steps(5);
     ck_assert_uint_eq(event.message.size, 4);
     ck_assert_mem_eq(event.message.data, "\0\0\0\0", 4);
 }
@@ -136,15 +136,15 @@ END_TEST
 START_TEST(a_peer_that_is_no_longer_named_has_no_link_until_it_is)
 {
     start_linked(_i);
-    const zab_transport *transport = &rig.members[2].transport;
-    assert_ok(transport->set_peers(transport->self, &rig.members[3].address, 1));
-    repeat_until(!rig_view_of(1, 2)->up && !rig_view_of(2, 1)->up, rig_step());
-    rig_steps(100);
-    ck_assert_int_eq(rig_view_of(1, 2)->ups, 1);
-    ck_assert_int_eq(rig_view_of(3, 2)->downs, 0);
-    assert_ok(transport->set_peers(transport->self, &rig.members[1].address, 1));
+    const zab_transport *transport = &trio.members[2].transport;
+    assert_ok(transport->set_peers(transport->self, &trio.members[3].address, 1));
+    repeat_until(!trio_view_of(1, 2)->up && !trio_view_of(2, 1)->up, trio_step());
+    trio_steps(100);
+    ck_assert_int_eq(trio_view_of(1, 2)->ups, 1);
+    ck_assert_int_eq(trio_view_of(3, 2)->downs, 0);
+    assert_ok(transport->set_peers(transport->self, &trio.members[1].address, 1));
     await_second_link(1, 2);
-    ck_assert_int_eq(rig_view_of(2, 3)->downs, 1);
+    ck_assert_int_eq(trio_view_of(2, 3)->downs, 1);
 }
 END_TEST
 
@@ -152,12 +152,12 @@ START_TEST(a_failed_allocation_costs_at_most_a_link)
 {
     start_linked(_i);
     for (long fail = 1; fail <= 12; fail++) {
-        rig.heap.fail_at = rig.heap.made + fail;
-        rig_reset(1, 2);
-        int ups = rig_view_of(2, 1)->ups;
-        repeat_until(rig_view_of(2, 1)->ups > ups && rig_view_of(2, 1)->received > 0,
-                     (rig_send(1, 2, 100), rig_step()));
-        rig.skipped_us += 1000000;
+        trio.heap.fail_at = trio.heap.made + fail;
+        trio_reset(1, 2);
+        int ups = trio_view_of(2, 1)->ups;
+        repeat_until(trio_view_of(2, 1)->ups > ups && trio_view_of(2, 1)->received > 0,
+                     (trio_send(1, 2, 100), trio_step()));
+        trio.skipped_us += 1000000;
     }
 }
 END_TEST
@@ -173,7 +173,7 @@ void add_tests(TCase *tests)
                                    a_message_stays_valid_until_the_next_is_taken,
                                    a_peer_that_is_no_longer_named_has_no_link_until_it_is,
                                    a_failed_allocation_costs_at_most_a_link};
-    tcase_add_checked_fixture(tests, NULL, rig_stop);
+    tcase_add_checked_fixture(tests, NULL, trio_stop);
     for (size_t i = 0; i < ZAB_COUNT_OF(duties); i++) {
         tcase_add_loop_test(tests, duties[i], 0, (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6());
     }
