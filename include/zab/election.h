@@ -30,9 +30,9 @@ typedef void zab_grant_fn(void *arg, const zab_grant *grant);
 
 /* Stands for election under `path`, which is created with its parents if missing, and stands again
  * whenever the session expires. `name` is stored in the host's znode for others to read, and may be
- * NULL. The handle is freed by zab_election_leave, or when the session's handle is. `*election` is
- * set before any callback runs. Any thread.
- * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EBUSY, ZAB_EIO, ZAB_ECLOSED. */
+ * NULL. The handle is freed by zab_election_leave, or by the session's ZAB_EVENT_CLOSED.
+ * `*election` is set before any callback runs. Any thread. Errors: ZAB_EINVAL, ZAB_ETOOBIG,
+ * ZAB_ENOMEM, ZAB_EBUSY, ZAB_EIO, ZAB_ECLOSED. */
 ZAB_API int zab_election_join(zab_session *session, const char *path, const char *name,
                               zab_grant_fn *on_change, void *arg, zab_election **election);
 
