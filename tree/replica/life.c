@@ -7,8 +7,7 @@
 
 /* In thousandths of the time-out. The gaps between them allow for clocks that drift. */
 enum {
-    DOUBT_AFTER = 666,    /* from the last confirmation */
-    HELD_FOR = 900,       /* likewise; the leader waits for 1,000 */
+    HELD_FOR = 900,       /* from the last confirmation; the leader waits for 1,000 */
     IDLE_HELD_FOR = 1070, /* from a client's last request */
     IDLE_EXPIRY_AFTER = 1100
 };
@@ -20,12 +19,17 @@ static uint64_t after(const zab_handle *handle, uint64_t start_us, uint64_t thou
     return start_us + thousandths * handle->terms.timeout_ms;
 }
 
+static uint64_t doubt_due(const zab_handle *handle, uint64_t start_us)
+{
+    return start_us + after(handle, 0, 2000) / 3;
+}
+
 /* When the lease stops being good enough for this handle. */
 static uint64_t lapse_us(const zab_handle *handle)
 {
     const zab_tree *tree = handle->tree;
     bool leased = tree->lease.confirmed != 0 && !tree->halted;
-    return leased ? after(handle, tree->lease.confirmed_us, DOUBT_AFTER) : 0;
+    return leased ? doubt_due(handle, tree->lease.confirmed_us) : 0;
 }
 
 uint64_t zab_handle_held_until(const zab_handle *handle)
@@ -147,7 +151,7 @@ static void follow_lease(zab_handle *handle, uint64_t now_us)
         zab_watch_announce(handle, connected ? ZAB_EVENT_RENEWED : ZAB_EVENT_CONNECTED);
     } else if ((connected && !fresh) ||
                (waiting &&
-                (tree->halted || now_us >= after(handle, handle->waiting_since_us, DOUBT_AFTER)))) {
+                (tree->halted || now_us >= doubt_due(handle, handle->waiting_since_us)))) {
         doubt(handle, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
     }
 }
@@ -234,7 +238,7 @@ static void set_timer(zab_handle *handle, uint64_t due_us)
 {
     zab_map *timers = &handle->tree->by_due;
     if (handle->state == ZAB_HANDLE_WAITING) {
-        due_us = zab_min(due_us, after(handle, handle->waiting_since_us, DOUBT_AFTER));
+        due_us = zab_min(due_us, doubt_due(handle, handle->waiting_since_us));
     } else if (handle->state == ZAB_HANDLE_CONNECTED) {
         due_us = zab_min(due_us, lapse_us(handle));
     }
