@@ -222,8 +222,8 @@ static int restore_watch(zab_connection *connection, const zab_wire_watch *watch
                       .restores = true,
                       .kind = watch->kind,
                       .seen = watch->seen};
-    int error =
-        strlen(op.path) == watch->path.size ? submit(connection, &request, &op) : ZAB_EINVAL;
+    bool has_nul = memchr(watch->path.data, 0, watch->path.size) != NULL;
+    int error = has_nul ? ZAB_EINVAL : submit(connection, &request, &op);
     /* No znode can have such a path, so there is nothing to watch. */
     return error == ZAB_EINVAL || error == ZAB_ETOOBIG ? ZAB_OK : error;
 }

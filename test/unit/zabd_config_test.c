@@ -107,8 +107,7 @@ END_TEST
 
 static const char *const spellings[] = {
     "dataDir=/a b/é\nclientPort=7",
-    "\xef\xbb\xbf"
-    "dataDir=/a b/é\r\nclientPort=7\r\n",
+    "\ufeffdataDir=/a b/é\r\nclientPort=7\r\n",
     "dataDir=/a b/é\rclientPort=7\r",
     "\n  # note \\\n! note\n\tdataDir = /a b/é \t\n\n clientPort : 7 \n",
     "dataDir /a\\ b/\\u00e9\nclientPort\t7\n",

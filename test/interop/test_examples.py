@@ -1,0 +1,95 @@
+"""The example programs and the demo."""
+import os
+import re
+import signal
+import socket
+from collections import namedtuple
+
+from harness import BUILD, HOST, ROOT, VALGRIND, free_port, run, wait_until
+
+Work = namedtuple("Work", "token at until member")
+
+
+def work_of(members):
+    """Every act as leader so far, by token. All members read the same clock."""
+    line = re.compile(r"works token=(\d+) at=(\d+) until=(\d+)")
+    return sorted(Work(*map(int, found), n)
+                  for n, member in enumerate(members) for found in line.findall(member.output()))
+
+
+def next_leader(members, token=0):
+    return wait_until(lambda: [work for work in work_of(members) if work.token > token],
+                      "a new leader works")[-1]
+
+
+def test_elected_leaders_never_overlap(lab):
+    members = lab.members("election")
+    leader = next_leader(members)
+    for number in (signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM, signal.SIGSTOP, signal.SIGKILL):
+        victim = members[leader.member]
+        if number == signal.SIGSTOP:
+            victim.send_signal(number)
+        else:
+            victim.stop(number)
+        leader = next_leader(members, leader.token)
+        if number == signal.SIGSTOP:
+            losses = victim.output().count("lost")
+            victim.send_signal(signal.SIGCONT)
+            wait_until(lambda: victim.output().count("lost") > losses, "it hears of its loss")
+        else:
+            victim.start()
+    for member in members:
+        member.kill()
+    for member in members:
+        member.start()
+    next_leader(members, leader.token)
+
+    history = work_of(members)
+    held_until = 0
+    for earlier, later in zip(history, history[1:]):
+        held_until = max(held_until, earlier.until)
+        assert earlier.at < earlier.until
+        if earlier.token == later.token:
+            assert earlier.member == later.member
+        else:
+            assert held_until <= later.at
+
+
+def test_the_election_example_is_short():
+    assert len((ROOT / "examples/election.c").read_text().splitlines()) <= 50
+
+
+def test_valgrind_finds_no_leak_in_the_election(lab):
+    members = lab.members("election", wrapper=VALGRIND)
+    leader = next_leader(members)
+    while leader.member != 0:
+        assert members[leader.member].stop() == 0
+        members[leader.member].start()
+        leader = next_leader(members, leader.token)
+    assert members[0].stop() == 0
+    assert "All heap blocks were freed" in members[0].output()
+
+
+def test_the_counter_adds_each_number_once(lab):
+    members = lab.members("counter")
+    for member, number in zip(members, (b"1\n", b"1000\n", b"1000000\n")):
+        member.child.stdin.write(number * 100)
+    for member in members:
+        member.wait_for("total 100100100\n")
+    members[0].kill()
+    members[1].child.stdin.write(b"-100\n")
+    members[2].wait_for("total 100100000\n")
+    members[0].log.unlink()
+    members[0].start().wait_for("total 100100000\n")
+    assert [member.wait() for member in members] == [0, 0, 0]
+
+
+def test_the_demo_passes_though_its_first_port_is_busy():
+    port = free_port()
+    before = set(BUILD.glob("demo.*"))
+    with socket.create_server((HOST, port)):
+        done = run("sh", ROOT / "examples/demo.sh", BUILD,
+                   env={**os.environ, "DEMO_PORT": str(port)})
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("-> /greeting = hello") == 2
+    assert set(BUILD.glob("demo.*")) == before

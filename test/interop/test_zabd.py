@@ -1,0 +1,133 @@
+"""How zabd starts, logs, stops and fails."""
+import re
+import resource
+import signal
+import socket
+
+import pytest
+
+import raw
+from harness import BUILD, HOST, VALGRIND, Ensemble, free_port, run, wait_until
+
+ZABD = BUILD / "zabd"
+
+
+def test_arguments():
+    assert re.fullmatch(r"zabd \d+\.\d+\.\d+\n", run(ZABD, "--version").stdout)
+    assert run(ZABD, "--help").stdout.startswith("Usage: zabd [zoo.cfg]")
+    assert run(ZABD, "--nonsense").returncode == run(ZABD, "a", "b").returncode == 2
+
+
+def test_with_no_argument_it_runs_alone_and_names_its_folder(lab):
+    server = lab.process(ZABD).start()
+    wait_until(lambda: not server.running() or "listens" in server.output(), "it starts")
+    if "127.0.0.1 port 2181: Address already in use" in server.output():
+        pytest.skip("another program has port 2181")
+    folder = lab.folder.resolve() / "zabd-data"
+    assert f"listens on 127.0.0.1 port 2181; data is in {folder}\n" in server.output()
+    server.wait_for("member 1 is leading")
+    assert server.stop() == 0
+    assert any(folder.iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_clean_stop_keeps_data_and_sessions(lab, dial, number):
+    server = lab.standalone()
+    link = dial(server)
+    link.ok(*raw.create("/mine", flags=1))
+    assert server.stop(number) == 0
+    assert server.output().endswith(" stopped\n")
+    assert link.frame() is None
+    Ensemble([server]).start()
+    dial(server, session=link.session).ok(raw.EXISTS, "/mine", False)
+
+
+def test_each_change_of_role_is_one_line(lab):
+    ensemble = lab.ensemble().start()
+    ensemble.leader().kill()
+    wait_until(lambda: any("leader" == server.mode() for server in ensemble.servers), "one leads")
+    log = ensemble.leader().output()
+    assert re.fullmatch(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z .+\n)+", log)
+    roles = re.findall(r"Z member \d is (\w+)", log)
+    assert roles[-2:] == ["looking", "leading"] and "following" in roles
+    assert all(a != b for a, b in zip(roles, roles[1:]))
+    assert re.search(r"member (\d) is leading: leader \1, epoch \d+, zxid 0x", log)
+
+
+def assert_fails(server, cause):
+    assert server.wait() == 1
+    assert re.search(f"error: .*{cause}", server.output())
+
+
+def test_a_bad_configuration(lab):
+    assert_fails(lab.server("maxCnxns=many").start(), r"zoo\.cfg:8: maxCnxns=many: not a whole")
+    assert_fails(lab.process(ZABD, "absent\n.cfg").start(), r"absent\?\.cfg: No such file")
+
+
+def test_a_busy_port(lab):
+    server = lab.server()
+    with socket.create_server((HOST, server.port)):
+        assert_fails(server.start(), f"port {server.port}: Address already in use")
+    port = free_port()
+    with socket.create_server((HOST, port)):
+        member = lab.server(f"server.1={HOST}:{port}", f"server.2={HOST}:{free_port()}")
+        assert_fails(member.start(), f"port {port}: Address already in use")
+
+
+def test_a_locked_folder(lab):
+    first = lab.standalone()
+    assert_fails(lab.server(f"dataDir={first.data}").start(), re.escape(str(first.data)))
+    assert first.mode() == "standalone"
+
+
+def test_a_halted_replica(lab, dial):
+    server = lab.standalone()
+    link = dial(server)
+    link.ok(*raw.create("/a", "kept"))
+    resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, (65536, 65536))
+    assert link.call(raw.SET_DATA, "/a", "x" * 500000, -1) is None
+    assert_fails(server, "member 1 is halted: .*File too large")
+    Ensemble([server]).start()
+    assert dial(server).ok(raw.GET_DATA, "/a", False).body.startswith(raw.pack("kept"))
+
+
+def test_members_use_the_secret(lab):
+    (lab.folder / "secret").write_text("sixteen or more bytes\n")
+    (lab.folder / "next").write_text("the secret that comes next\n")
+    ensemble = lab.ensemble(f"peerSecretFile={lab.folder}/secret", "foundWithMajority=true")
+    outsider = ensemble.servers.pop()
+    with open(outsider.config, "a") as config:
+        config.write(f"peerSecretFile={lab.folder}/next\n")
+    outsider.start()
+    ensemble.start()
+    wait_until(lambda: re.search("warning: .*secret", "".join(
+        server.output() for server in (outsider, *ensemble.servers))), "the mismatch is logged")
+    assert outsider.mode() is None
+
+    outsider.stop()
+    with open(outsider.config, "a") as config:
+        config.write(f"peerSecretFile={lab.folder}/secret\notherPeerSecretFile={lab.folder}/next\n")
+    outsider.start()
+    wait_until(lambda: outsider.mode() == "follower", "it joins")
+
+
+def test_valgrind_finds_no_leak(lab, connect, dial):
+    server = lab.standalone("snapSizeLimitInKb=16", wrapper=VALGRIND)
+    client = connect(server)
+    client.add_auth("digest", "user:password")
+    client.ChildrenWatch("/", lambda children: None)
+    for n in range(20):
+        multi = client.transaction()
+        multi.create(f"/n{n}", bytes(10000), ephemeral=n % 2 == 0)
+        multi.set_data("/n0", b"changed")
+        multi.commit()
+    client.stop()
+
+    link = dial(server)
+    link.ok(raw.ADD_WATCH, "/", 1)
+    link.ok(raw.SET_WATCHES, bytes(8), ["/n1"], ["/absent"], ["/"])
+    dial(server).close()
+    dial(server, handshake=False).send(raw.greeting()[:10])
+    link.send(raw.request(1, raw.SET_DATA, "/n1", "open at the stop", -1) * 500)
+    assert server.stop() == 0
+    assert "All heap blocks were freed" in server.output()
