@@ -23,6 +23,7 @@ typedef struct ticket {
     uint32_t weight_bytes;
     /* One watch of a setWatches, whose path is the echo. It gets no reply. */
     bool restores;
+    bool probes; /* it only looks, and sets no watch */
     zab_wire_watch_kind kind;
     zab_zxid seen;
 } ticket;
@@ -78,30 +79,6 @@ static void on_watch(void *arg, const zab_event *event)
     send_event(connection, event->type, (zab_bytes){event->path, strlen(event->path)}, event->zxid);
 }
 
-/* Tells of a change that the client missed while it had no connection. If the ACL now forbids the
- * read, no watch was set, so the client is made to look again. */
-static void finish_restore(zab_connection *connection, const ticket *watch,
-                           const zab_result *result)
-{
-    bool on_data = watch->kind == ZAB_WIRE_WATCH_DATA;
-    zab_event_type type = on_data ? ZAB_EVENT_CHANGED : ZAB_EVENT_CHILDREN;
-    bool missed = result->error != ZAB_OK ||
-                  (on_data ? result->stat.mzxid : result->stat.pzxid) > watch->seen;
-    if (result->error == ZAB_ETOOBIG) {
-        zab_connection_drop(connection, "it has too many watches");
-        return;
-    }
-    if (watch->kind == ZAB_WIRE_WATCH_EXIST) {
-        type = ZAB_EVENT_CREATED;
-        missed = result->error == ZAB_OK || result->error == ZAB_ENOAUTH;
-    } else if (result->error == ZAB_ENONODE) {
-        type = ZAB_EVENT_DELETED;
-    }
-    if (missed && watch->kind < ZAB_WIRE_WATCH_PERSISTENT) {
-        send_event(connection, type, watch->header.echo, UINT64_MAX);
-    }
-}
-
 static void note_latency(zab_listener *listener, uint64_t received_us)
 {
     zab_traffic *traffic = &listener->traffic;
@@ -137,6 +114,9 @@ static bool ends_connection(int error)
     return error == ZAB_EEXPIRED || error == ZAB_EMOVED ||
            (error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG);
 }
+
+static void finish_restore(zab_connection *connection, const ticket *step,
+                           const zab_result *result);
 
 static void on_done(void *arg, const zab_result *result)
 {
@@ -198,7 +178,7 @@ static int submit(zab_connection *connection, ticket *request, const zab_op *op)
     return ZAB_OK;
 }
 
-static int restore_watch(zab_connection *connection, const zab_wire_watch *watch)
+static int restore_watch(zab_connection *connection, const zab_wire_watch *watch, bool probes)
 {
     static const zab_op_type types[] = {[ZAB_WIRE_WATCH_DATA] = ZAB_GET_DATA,
                                         [ZAB_WIRE_WATCH_EXIST] = ZAB_EXISTS,
@@ -212,14 +192,17 @@ static int restore_watch(zab_connection *connection, const zab_wire_watch *watch
     if (path->failed) {
         return ZAB_ENOMEM;
     }
-    zab_op op = {.type = types[watch->kind],
-                 .flags = watch->kind == ZAB_WIRE_WATCH_RECURSIVE ? ZAB_RECURSIVE : 0,
-                 .path = (const char *)path->data,
-                 .watch = on_watch,
-                 .watch_arg = connection};
-    ticket request = {.header.echo = watch->path,
+    zab_op op = {.type = ZAB_EXISTS, .path = (const char *)path->data};
+    if (!probes) {
+        op.type = types[watch->kind];
+        op.flags = watch->kind == ZAB_WIRE_WATCH_RECURSIVE ? ZAB_RECURSIVE : 0;
+        op.watch = on_watch;
+        op.watch_arg = connection;
+    }
+    ticket request = {.header.echo = {path->data, watch->path.size},
                       .frame_bytes = (uint32_t)watch->path.size,
                       .restores = true,
+                      .probes = probes,
                       .kind = watch->kind,
                       .seen = watch->seen};
     bool has_nul = memchr(watch->path.data, 0, watch->path.size) != NULL;
@@ -228,7 +211,43 @@ static int restore_watch(zab_connection *connection, const zab_wire_watch *watch
     return error == ZAB_EINVAL || error == ZAB_ETOOBIG ? ZAB_OK : error;
 }
 
-/* Sets each watch again by a read. One frame may hold more than a window, so it can resume. */
+/* The change that the client missed while it had no connection, or 0. If the ACL now forbids the
+ * read, no watch can be set, so the client is made to look again. */
+static zab_event_type missed_change(const zab_wire_watch *watch, const zab_result *result)
+{
+    if (watch->kind >= ZAB_WIRE_WATCH_PERSISTENT) {
+        return 0;
+    }
+    if (watch->kind == ZAB_WIRE_WATCH_EXIST) {
+        return result->error == ZAB_ENONODE ? 0 : ZAB_EVENT_CREATED;
+    }
+    if (result->error == ZAB_ENONODE) {
+        return ZAB_EVENT_DELETED;
+    }
+    bool on_data = watch->kind == ZAB_WIRE_WATCH_DATA;
+    if (result->error == ZAB_OK &&
+        (on_data ? result->stat.mzxid : result->stat.pzxid) <= watch->seen) {
+        return 0;
+    }
+    return on_data ? ZAB_EVENT_CHANGED : ZAB_EVENT_CHILDREN;
+}
+
+/* A one-shot watch is set only if a probe finds that it need not fire. The read that sets it is
+ * checked as well, since a change may come between the two. */
+static void finish_restore(zab_connection *connection, const ticket *step, const zab_result *result)
+{
+    zab_wire_watch watch = {step->kind, step->seen, step->header.echo};
+    zab_event_type missed = missed_change(&watch, result);
+    if (result->error == ZAB_ETOOBIG) {
+        zab_connection_drop(connection, "it has too many watches");
+    } else if (missed != 0) {
+        send_event(connection, missed, watch.path, UINT64_MAX);
+    } else if (step->probes && restore_watch(connection, &watch, false) != ZAB_OK) {
+        zab_connection_drop(connection, NULL);
+    }
+}
+
+/* Returns ZAB_EBUSY until every watch is set; the cursor keeps its place in the frame. */
 static int restore_watches(zab_connection *connection, zab_bytes frame, zab_wire_header *header)
 {
     for (;;) {
@@ -237,9 +256,10 @@ static int restore_watches(zab_connection *connection, zab_bytes frame, zab_wire
         int error = zab_wire_get_watch(frame, &next, &watch);
         if (error != ZAB_OK) {
             header->refusal = error == ZAB_ENOWATCH ? ZAB_OK : error;
-            return ZAB_OK;
+            return connection->tickets.size > 0 ? ZAB_EBUSY : ZAB_OK;
         }
-        error = has_room(connection) ? restore_watch(connection, &watch) : ZAB_EBUSY;
+        bool probes = watch.kind < ZAB_WIRE_WATCH_PERSISTENT;
+        error = has_room(connection) ? restore_watch(connection, &watch, probes) : ZAB_EBUSY;
         if (error != ZAB_OK) {
             return error;
         }

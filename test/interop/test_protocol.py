@@ -115,9 +115,12 @@ def test_set_watches_tells_what_was_missed_and_watches_the_rest(link, zk, top):
 
 
 def test_set_watches_takes_a_full_frame(link, top):
-    paths = [f"{top}/{n}" for n in range(50000)]
-    link.ok(raw.SET_WATCHES, bytes(8), paths, [], [])
-    assert link.events == [(DELETED, path) for path in paths]
+    paths = [f"{top}/{n}" for n in range(25000)]
+    link.ok(raw.SET_WATCHES, bytes(8), paths, paths, [])
+    assert link.take_events() == [(DELETED, path) for path in paths]
+    for path in (paths[0], paths[-1]):
+        link.ok(*raw.create(path))
+        assert link.take_events() == [(CREATED, path)]
 
 
 def test_refusals_keep_their_place_and_the_connection(link, top):
