@@ -80,7 +80,7 @@ static void shed(zab_listener *listener)
              link != NULL && listener->buffer_bytes > target_bytes; link = link->next) {
             zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
             if (connection->buffer_bytes > offending_bytes) {
-                zab_connection_drop(connection, "the buffers are full, and its are the largest");
+                zab_connection_drop(connection, "the buffers are full, and it holds the most");
             }
         }
     }

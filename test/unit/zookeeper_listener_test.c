@@ -5,6 +5,7 @@
 #include <zab/node.h>
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -120,7 +121,10 @@ static bool greet(int fd)
 
 static int dial(void)
 {
-    return test_connect("127.0.0.1", port);
+    /* The kernel's delays run on the real clock, which this test's outruns. */
+    int fd = test_connect("127.0.0.1", port);
+    ck_assert_int_eq(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), 0);
+    return fd;
 }
 
 static int open_client(void)
@@ -244,7 +248,7 @@ START_TEST(a_client_that_never_reads_is_slowed_then_dropped)
     largest_block = 0;
     int hog = open_hog();
     uint64_t since_us = clock_us;
-    repeat_until(strstr(warnings, "read nothing") != NULL,
+    repeat_until(strstr(warnings, "no reply went out") != NULL,
                  (assert_served(good, ZAB_WIRE_PING, 0), pass_time(SECOND_US / 10)));
     ck_assert_uint_ge(clock_us - since_us, TIMEOUT_MS * 900ULL);
     ck_assert_uint_le(largest_block, 16 << 20);
