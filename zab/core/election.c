@@ -107,7 +107,7 @@ static void promise_epoch(zab_core *core, zab_peer *leader, uint32_t epoch)
     }
 }
 
-/* Whether a quorum is free, in reach, and has no better log than this member's. */
+/* Whether a quorum is free, in reach, and has no later log than this member's. */
 static bool is_viable(const zab_core *core)
 {
     uint32_t free_voters = 0;
@@ -119,7 +119,7 @@ static bool is_viable(const zab_core *core)
             return false;
         }
         bool is_free = peer == core->self || peer->advert.phase == ZAB_PHASE_LOOKING;
-        free_voters += is_free && may_promise(peer, core->self) && !outranks(peer, core->self);
+        free_voters += is_free && may_promise(peer, core->self);
     }
     return zab_peer_counts(core->self) && free_voters >= zab_core_quorum(core);
 }
