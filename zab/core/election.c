@@ -113,11 +113,6 @@ static bool is_viable(const zab_core *core)
     uint32_t free_voters = 0;
     for (size_t i = 0; i < core->peer_count; i++) {
         const zab_peer *peer = &core->peers[i];
-        /* A founder waits for the others to drop their marks, or they would start as recovering. */
-        if (core->history.last == 0 && peer->known && peer->voter && peer->advert.lost != 0 &&
-            zab_advert_blank(&peer->advert)) {
-            return false;
-        }
         bool is_free = peer == core->self || peer->advert.phase == ZAB_PHASE_LOOKING;
         free_voters += is_free && may_promise(peer, core->self);
     }
@@ -130,6 +125,10 @@ static uint64_t campaign_due_us(const zab_core *core)
     uint64_t due_us = core->viable_since_us;
     for (size_t i = 0; i < core->peer_count; i++) {
         const zab_peer *peer = &core->peers[i];
+        /* A founder lets the others drop their marks, or they would start out as recovering. */
+        if (core->history.last == 0 && peer->known && peer->voter && peer->advert.lost != 0) {
+            due_us = zab_max(due_us, core->viable_since_us + 2 * core->timeout_us);
+        }
         if (!zab_peer_counts(peer) || !outranks(peer, core->self) ||
             !may_follow(core->self, peer)) {
             continue;
@@ -137,7 +136,7 @@ static uint64_t campaign_due_us(const zab_core *core)
         if (peer->advert.viable || peer->advert.phase == ZAB_PHASE_CANDIDATE) {
             return ZAB_NEVER;
         }
-        due_us = core->viable_since_us + zab_core_heartbeat_us(core);
+        due_us = zab_max(due_us, core->viable_since_us + zab_core_heartbeat_us(core));
     }
     return zab_max(due_us, core->rest_until_us);
 }

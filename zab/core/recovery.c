@@ -1,7 +1,7 @@
 /* When a member that is new, or that lost data, may count in quorums. */
 #include "zab/core/steps.h"
 
-bool zab_advert_blank(const zab_advert *advert)
+static bool is_blank(const zab_advert *advert)
 {
     return advert->last == 0 && (advert->lost & ZAB_LOST_LOG) == 0;
 }
@@ -15,7 +15,7 @@ static bool may_found(const zab_core *core)
         if (peer == core->self || !peer->known) {
             continue;
         }
-        if (!zab_advert_blank(&peer->advert)) {
+        if (!is_blank(&peer->advert)) {
             return false;
         }
         blank += peer->voter;

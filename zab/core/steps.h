@@ -24,7 +24,6 @@ void zab_election_decide(zab_core *core);
 
 /* recovery.c */
 void zab_recovery_decide(zab_core *core);
-bool zab_advert_blank(const zab_advert *advert);
 
 /* leader.c and follower.c. A `receive` returns false for a message that cannot be legal. */
 void zab_leader_begin(zab_core *core);
