@@ -25,7 +25,7 @@ C_FILES := $(call find,include zab tree log net examples test,*.[ch])
 EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 
-.PHONY: all help demo deps test test-c test-sanitized test-interop lint format clean
+.PHONY: all help demo deps test test-c test-sanitized test-interop sim mutants lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -59,6 +59,10 @@ $(BUILD)/test/%_test: $(BUILD)/obj/test/%_test.o $(BUILD)/test/support.a $(BUILD
 	@mkdir -p $(@D)
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) -o $@
 
+$(BUILD)/test/sim/sim: $(call objects,test/sim/main.c) $(BUILD)/test/support.a $(BUILD)/libzab.a
+	@mkdir -p $(@D)
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@
+
 demo: all ## Start three members, kill the leader and show the take-over
 	@sh examples/demo.sh $(BUILD)
 
@@ -78,6 +82,13 @@ test-sanitized: ## Run them under AddressSanitizer and UndefinedBehaviorSanitize
 
 test-interop: all ## Run real processes against ZooKeeper's clients
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop
+
+SEEDS ?= 100000
+sim: $(BUILD)/test/sim/sim ## Run SEEDS simulations under faults, or replay SEED=n with its trace
+	@$< $(if $(SEED),--seed $(SEED),--count $(SEEDS))
+
+mutants: $(BUILD)/test/sim/sim ## Plant bugs one at a time, and require the simulator to catch each
+	@$(PYTHON) test/sim/mutants.py $(BUILD) 5000 $(CC) $(LANGUAGE) $(CFLAGS)
 
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))

@@ -1,0 +1,426 @@
+/* One seed's run: a storm of faults, then a healed quorum that must make progress, then a healed
+ * ensemble that must converge. Each seed draws its own mix, since faults that all happen at once
+ * hide each other. */
+#include "test/sim/sim.h"
+
+#include <inttypes.h>
+
+enum { PROGRESS_TIMEOUTS = 12, SETTLE_TIMEOUTS = 30, STEPS_MIN = 100, STEPS_MAX = 700 };
+
+static uint64_t timeout_us(const sim *s)
+{
+    return s->config.timeout_ms * MS;
+}
+
+/* As likely to be microseconds as milliseconds or seconds. */
+static uint64_t any_scale(sim *s, uint64_t max)
+{
+    return 1 + sim_below(s, zab_max(max >> sim_below(s, 13), 1));
+}
+
+static uint64_t a_while_us(sim *s)
+{
+    return sim_one_in(s, 3) ? sim_below(s, 5 * timeout_us(s)) : any_scale(s, 4 * timeout_us(s));
+}
+
+static sim_member *any_member(sim *s)
+{
+    return &s->members[1 + sim_below(s, s->count)];
+}
+
+static void mark_hurt(sim_member *m)
+{
+    m->hurt = m->damaged = true;
+    m->hurt_in_run = m->run;
+}
+
+void sim_wipe(sim_member *m)
+{
+    sim_kill(m);
+    sim_note(m->sim, m->id, "its folder is emptied");
+    zab_sim_disk_wipe(m->disk);
+    mark_hurt(m);
+}
+
+bool sim_damage(sim_member *m, zab_sim_damage damage, const char *file_prefix)
+{
+    zab_reason where;
+    if (!zab_sim_disk_damage(m->disk, damage, file_prefix, &where)) {
+        return false;
+    }
+    sim_note(m->sim, m->id, "its disk is damaged: %s", where.text);
+    mark_hurt(m);
+    m->may_halt |= m->broadcast != NULL;
+    return true;
+}
+
+/* No protocol keeps data of which a majority of the copies are gone. */
+static bool may_hurt(const sim_member *m)
+{
+    const sim *s = m->sim;
+    uint32_t hurt = 0;
+    for (uint32_t id = 1; id <= s->config.voters; id++) {
+        hurt += s->members[id].hurt || id == m->id;
+    }
+    return m->id > s->config.voters || 2 * hurt < s->config.voters;
+}
+
+static void restart_later(sim_member *m)
+{
+    m->restart_us = m->sim->now_us + a_while_us(m->sim);
+}
+
+static void crash(sim_member *m)
+{
+    (sim_one_in(m->sim, 2) ? sim_kill : sim_lose_power)(m);
+    restart_later(m);
+}
+
+static void crash_all(sim_member *m)
+{
+    for (uint32_t id = 1; id <= m->sim->count; id++) {
+        crash(&m->sim->members[id]);
+    }
+}
+
+static void crash_inside_a_request(sim_member *m)
+{
+    sim_note(m->sim, m->id, "will die in a disk operation");
+    m->may_halt = true; /* it may die while it loads */
+    zab_sim_disk_die_after(m->disk, any_scale(m->sim, 200));
+}
+
+static void pause_member(sim_member *m)
+{
+    m->paused_until_us = m->sim->now_us + a_while_us(m->sim) * (sim_one_in(m->sim, 4) ? 3 : 1);
+    sim_note(m->sim, m->id, "is paused until %" PRIu64 " ms", m->paused_until_us / MS);
+}
+
+static void stall_disk(sim_member *m)
+{
+    m->stalled_until_us = m->sim->now_us + a_while_us(m->sim);
+    sim_note(m->sim, m->id, "its disk stalls until %" PRIu64 " ms", m->stalled_until_us / MS);
+}
+
+static void jump_wall_clock(sim_member *m)
+{
+    sim_note(m->sim, m->id, "its wall clock jumps");
+    m->wall_offset_ms = (int64_t)sim_below(m->sim, 200000000) - 100000000;
+}
+
+static void isolate(sim_member *m)
+{
+    sim_cut(m->sim, m->id, 0, true);
+}
+
+static void cut_one_link(sim_member *m)
+{
+    sim_cut(m->sim, m->id, any_member(m->sim)->id, true);
+}
+
+static void split(sim_member *m)
+{
+    sim *s = m->sim;
+    uint64_t side = zab_prng_next(&s->prng);
+    for (uint32_t a = 1; a <= s->count; a++) {
+        for (uint32_t b = 1; b < a; b++) {
+            if (((side >> a ^ side >> b) & 1) != 0) {
+                sim_cut(s, a, b, true);
+            }
+        }
+    }
+}
+
+static void cut_one_way(sim_member *m)
+{
+    sim *s = m->sim;
+    bool deaf = sim_one_in(s, 2);
+    for (uint32_t id = 1; id <= s->count; id++) {
+        if (id != m->id && sim_one_in(s, 2)) {
+            sim_note(s, deaf ? id : m->id, "is not heard by m%" PRIu32, deaf ? m->id : id);
+            zab_sim_net_block(s->net, deaf ? id : m->id, deaf ? m->id : id, true);
+        }
+    }
+}
+
+static void break_link(sim_member *m)
+{
+    uint32_t other = any_member(m->sim)->id;
+    if (other != m->id) {
+        sim_note(m->sim, m->id, "its link to m%" PRIu32 " breaks", other);
+        zab_sim_net_break(m->sim->net, m->id, other);
+    }
+}
+
+/* The others know at once that its links are gone, and it does not. */
+static void abandon(sim_member *m)
+{
+    sim_note(m->sim, m->id, "its links are left half open");
+    for (uint32_t id = 1; id <= m->sim->count; id++) {
+        if (id != m->id) {
+            zab_sim_net_block(m->sim->net, id, m->id, true);
+            zab_sim_net_break(m->sim->net, id, m->id);
+        }
+    }
+}
+
+static void fail_disk(sim_member *m)
+{
+    sim_note(m->sim, m->id, "will meet an I/O error");
+    m->may_halt = true;
+    zab_sim_disk_fail_after(m->disk, any_scale(m->sim, 200));
+}
+
+static void fill_disk(sim_member *m)
+{
+    sim_note(m->sim, m->id, "its disk is nearly full");
+    m->may_halt = true;
+    zab_sim_disk_set_capacity(m->disk, zab_sim_disk_used_bytes(m->disk) + any_scale(m->sim, 20000));
+}
+
+static void fail_allocation(sim_member *m)
+{
+    m->may_halt = true;
+    m->failing_allocation = m->allocations + any_scale(m->sim, 1000);
+}
+
+/* Damage to the very last flush, before it is sealed, cannot be told from a torn write. */
+static void rot(sim_member *m)
+{
+    if (!may_hurt(m) || m->damaged || !sim_is_sealed(m)) {
+        return;
+    }
+    if (!sim_one_in(m->sim, 3)) {
+        crash(m);
+    }
+    sim_damage(m, (zab_sim_damage)sim_below(m->sim, ZAB_SIM_REMOVE + 1), "");
+}
+
+static void wipe(sim_member *m)
+{
+    if (may_hurt(m)) {
+        sim_wipe(m);
+        restart_later(m);
+    }
+}
+
+static void (*const faults[])(sim_member *) = {
+    crash,     crash_all, crash_inside_a_request, pause_member, stall_disk, jump_wall_clock,
+    isolate,   split,     cut_one_link,           cut_one_way,  break_link, fail_disk,
+    fill_disk, rot,       fail_allocation,        wipe,         abandon,
+};
+
+/* What an operator would do: end the member's own troubles, and start it if it is not running. */
+static void nurse(sim_member *m)
+{
+    m->paused_until_us = m->stalled_until_us = 0;
+    if (m->broadcast == NULL || m->may_halt) {
+        sim_kill(m);
+        zab_sim_disk_set_capacity(m->disk, UINT64_MAX);
+        m->failing_allocation = 0;
+        m->may_halt = false;
+        sim_start(m);
+    }
+}
+
+static void mend_something(sim *s)
+{
+    sim_member *m = any_member(s);
+    bool stuck =
+        m->status.role == ZAB_HALTED || (m->broadcast == NULL && m->restart_us == ZAB_NEVER);
+    if (stuck) {
+        nurse(m);
+    } else {
+        sim_cut(s, m->id, sim_one_in(s, 2) ? 0 : any_member(s)->id, false);
+    }
+}
+
+static void act_somewhere(sim *s, uint64_t burst_max)
+{
+    sim_member *m = any_member(s);
+    for (uint64_t i = 1 + sim_below(s, burst_max); i > 0 && sim_is_awake(m); i--) {
+        s->config.workload->act(m, false);
+    }
+}
+
+static uint64_t election_activity(sim *s)
+{
+    uint64_t sum = 0;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        const zab_broadcast *broadcast = s->members[id].broadcast;
+        sum = sum * 8 + (broadcast != NULL ? broadcast->core.phase : 0);
+    }
+    return sum;
+}
+
+static bool a_phase_changed(sim *s)
+{
+    return election_activity(s) != s->phases;
+}
+
+static void storm(sim *s)
+{
+    size_t enabled[ZAB_COUNT_OF(faults)];
+    size_t count = 0;
+    for (size_t i = 0; i < ZAB_COUNT_OF(faults); i++) {
+        enabled[count] = i;
+        count += sim_one_in(s, 3);
+    }
+    uint64_t fault_rarity = 2 + sim_below(s, 20);
+    uint64_t mend_rarity = 1 + sim_below(s, fault_rarity / 3);
+    uint64_t burst_max = 1 + sim_below(s, 5);
+    uint64_t gap_max_us = timeout_us(s) >> sim_below(s, 3);
+    bool ambush = sim_one_in(s, 2); /* faults that strike in the middle of elections */
+    uint64_t ambush_rarity = 3 + sim_below(s, 12);
+    uint64_t steps = STEPS_MIN + sim_below(s, STEPS_MAX - STEPS_MIN);
+    for (; steps > 0 && !sim_failed(s); steps--) {
+        s->phases = election_activity(s);
+        bool electing = sim_run_until(s, ambush ? a_phase_changed : NULL, any_scale(s, gap_max_us));
+        if (!electing) {
+            act_somewhere(s, burst_max);
+        }
+        /* So that a fault finds messages and writes on their way. */
+        sim_run(s, any_scale(s, 2 * (s->config.disk_max_us + s->config.delays.message_max_us)));
+        if (count > 0 && sim_one_in(s, electing ? ambush_rarity : fault_rarity)) {
+            sim_member *leader = sim_one_in(s, 2) ? sim_leader(s) : NULL;
+            faults[enabled[sim_below(s, count)]](leader != NULL ? leader : any_member(s));
+        }
+        if (sim_one_in(s, mend_rarity)) {
+            mend_something(s);
+        }
+    }
+}
+
+/* Epochs too short for one batch would be a fault that never heals. */
+static void widen_counters(sim *s)
+{
+    s->config.counter_max = UINT32_MAX;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        if (s->members[id].broadcast != NULL) {
+            s->members[id].broadcast->core.counter_max = UINT32_MAX;
+        }
+    }
+}
+
+/* Returns a quorum of voters with sound disks, as bits by id, or 0 if the founding is unfinished.
+ */
+static uint32_t draw_quorum(sim *s)
+{
+    uint32_t quorum = 0;
+    uint32_t wanted = s->config.voters / 2 + 1;
+    uint32_t start = (uint32_t)sim_below(s, s->config.voters);
+    for (uint32_t i = 0; i < s->config.voters && wanted > 0; i++) {
+        uint32_t id = 1 + (start + i) % s->config.voters;
+        if (!s->members[id].hurt) {
+            quorum |= 1U << id;
+            wanted--;
+        }
+    }
+    return wanted == 0 && s->committed != 0 ? quorum : 0;
+}
+
+static void heal(sim_member *m, uint32_t among)
+{
+    nurse(m);
+    for (uint32_t id = 1; id <= m->sim->count; id++) {
+        if ((among >> id & 1) != 0 && id < m->id) {
+            sim_cut(m->sim, m->id, id, false);
+        }
+    }
+}
+
+/* Faults that always heal hide livelocks, so here all outside the quorum stay for good. */
+static void demand_progress(sim *s)
+{
+    uint32_t quorum = draw_quorum(s);
+    sim_note(s, 0, "a quorum is healed: bits %" PRIx32, quorum);
+    for (uint32_t id = 1; id <= s->count && quorum != 0; id++) {
+        sim_member *m = &s->members[id];
+        if ((quorum >> id & 1) != 0) {
+            heal(m, quorum);
+            continue;
+        }
+        m->restart_us = ZAB_NEVER;
+        m->paused_until_us = m->paused_until_us > s->now_us ? ZAB_NEVER : 0;
+        m->stalled_until_us = m->stalled_until_us > s->now_us ? ZAB_NEVER : 0;
+    }
+    uint64_t healed_us = s->now_us;
+    while (quorum != 0 && !sim_failed(s)) {
+        for (uint32_t id = 1; id <= s->count; id++) {
+            if ((quorum >> id & 1) == 0) {
+                continue;
+            }
+            if (s->acknowledged_submit_us[id] > healed_us) {
+                return;
+            }
+            s->config.workload->act(&s->members[id], true);
+        }
+        sim_run(s, timeout_us(s) / 3);
+        if (s->now_us > healed_us + PROGRESS_TIMEOUTS * timeout_us(s)) {
+            sim_fail(s, 0, "a healed quorum commits nothing");
+        }
+    }
+}
+
+static bool is_settled(sim *s)
+{
+    return sim_converged(s) && s->config.workload->unsettled(s) == NULL;
+}
+
+static void demand_convergence(sim *s)
+{
+    sim_note(s, 0, "everything is healed");
+    for (uint32_t id = 1; id <= s->count; id++) {
+        heal(&s->members[id], UINT32_MAX);
+    }
+    uint64_t end_us =
+        s->now_us + SETTLE_TIMEOUTS * timeout_us(s) + 4 * MS * s->config.session_timeout_ms;
+    while (!is_settled(s) && !sim_failed(s)) {
+        sim_run(s, timeout_us(s) / 3);
+        if (s->now_us > end_us && !is_settled(s)) {
+            sim_fail(s, 0, "never settles: %s",
+                     sim_converged(s) ? s->config.workload->unsettled(s) : "the members differ");
+        }
+    }
+}
+
+static sim_config draw_config(uint64_t seed)
+{
+    static const uint32_t voters[] = {1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5, 5, 7};
+    zab_prng prng = {~seed};
+    sim_config config = {.seed = seed};
+    config.workload = zab_prng_below(&prng, 2) == 0 ? &sim_ledger : &sim_clients;
+    config.voters = voters[zab_prng_below(&prng, ZAB_COUNT_OF(voters))];
+    config.voters = zab_prng_below(&prng, 100) == 0 ? ZAB_VOTERS_MAX : config.voters;
+    config.observers = zab_prng_below(&prng, 4) == 0 ? 1 + (uint32_t)zab_prng_below(&prng, 2) : 0;
+    config.timeout_ms = 1000;
+    config.session_timeout_ms = 1500 + (uint32_t)zab_prng_below(&prng, 6000);
+    config.snapshot_bytes = (uint64_t)256 << zab_prng_below(&prng, 10);
+    config.segment_bytes = (size_t)1024 << zab_prng_below(&prng, 5);
+    config.counter_max = zab_prng_below(&prng, 8) == 0 ? 30U << zab_prng_below(&prng, 4) : 0;
+    config.payload_max = 8U << zab_prng_below(&prng, 7);
+    config.disk_max_us = (uint64_t)50 << zab_prng_below(&prng, 10);
+    config.drift_ppm = (uint32_t)zab_prng_below(&prng, 40000);
+    uint64_t delay_us = (uint64_t)50 << zab_prng_below(&prng, 10);
+    config.delays = (zab_sim_delays){10, delay_us, 100, delay_us << zab_prng_below(&prng, 5)};
+    return config;
+}
+
+sim *sim_run_seed(uint64_t seed, sim_tracing tracing)
+{
+    sim_config config = draw_config(seed);
+    config.tracing = tracing;
+    sim *s = sim_new(config);
+    sim_note(s, 0, "seed %" PRIu64 ": %s on %" PRIu32 " voters and %" PRIu32 " observers", seed,
+             config.workload == &sim_ledger ? "ledger" : "clients", config.voters,
+             config.observers);
+    sim_start_all(s);
+    if (!sim_one_in(s, 4)) { /* else the faults strike during the founding too */
+        sim_run_until(s, sim_converged, SETTLE_TIMEOUTS * timeout_us(s));
+    }
+    storm(s);
+    widen_counters(s);
+    demand_progress(s);
+    demand_convergence(s);
+    return s;
+}

@@ -1,0 +1,246 @@
+/* A workload on the broadcast API alone. The machine hashes what it applies; the workload checks
+ * that each proposal applies once and in order, and that every completion tells the truth. */
+#include "test/sim/sim.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { CALLS_MAX = 1 << 16, PAYLOAD_BYTES_MAX = 1 << 20 };
+
+typedef struct call {
+    sim_member *member;
+    uint32_t run;
+    uint32_t epoch;
+    uint64_t submit_us;
+    zab_zxid floor;        /* the last entry applied anywhere when it was made */
+    uint32_t earlier_open; /* for a barrier: the member's last proposal before it */
+    zab_zxid applied;
+    bool refused; /* reported as never to be applied */
+    bool done;
+} call;
+
+typedef struct ledger {
+    sim_member *member;
+    uint64_t hash;
+    uint8_t piece[8];
+    uint32_t pieces_left;
+    uint32_t last_made;
+    uint32_t last_done;
+    uint32_t last_applied;
+    uint32_t notes_sent;
+} ledger;
+
+typedef struct work {
+    ledger ledgers[SIM_MEMBERS_MAX + 1];
+    uint32_t notes_heard[SIM_MEMBERS_MAX + 1][SIM_MEMBERS_MAX + 1];
+    uint32_t count;
+    uint32_t open;
+    call *calls; /* from 1 */
+} work;
+
+static ledger *ledger_of(sim_member *m)
+{
+    return &((work *)m->sim->work)->ledgers[m->id];
+}
+
+static int ledger_apply(void *arg, const zab_entry *entry)
+{
+    ledger *l = arg;
+    zab_prng mixer = {l->hash ^ entry->zxid ^ (uint64_t)zab_load_u32(entry->data) << 20 ^
+                      entry->size};
+    l->hash = zab_prng_next(&mixer);
+    return ZAB_OK;
+}
+
+/* Each piece holds the hash as it was at the first. */
+static int ledger_save(void *arg, zab_piece *piece)
+{
+    ledger *l = arg;
+    SIM_CHECK(l->member, piece->first == (l->pieces_left == 0), "a save starts inside another");
+    if (piece->first) {
+        zab_store_u64(l->piece, l->hash);
+        l->pieces_left = 1 + (uint32_t)sim_below(l->member->sim, 5);
+    }
+    *piece = (zab_piece){l->piece, sizeof l->piece, piece->first, --l->pieces_left == 0};
+    return ZAB_OK;
+}
+
+static int ledger_restore(void *arg, const zab_piece *piece)
+{
+    ledger *l = arg;
+    SIM_CHECK(l->member, l->pieces_left == 0, "a restore starts inside a save");
+    SIM_CHECK(l->member, piece->first || l->hash == zab_load_u64(piece->data),
+              "restores pieces of two snapshots");
+    l->hash = zab_load_u64(piece->data);
+    return piece->size == sizeof l->piece ? ZAB_OK : ZAB_ECORRUPT;
+}
+
+static void ledger_message(void *arg, uint32_t from, const void *data, size_t size)
+{
+    sim_member *m = ((ledger *)arg)->member;
+    uint32_t *heard = &((work *)m->sim->work)->notes_heard[m->id][from];
+    SIM_CHECK(m, size == 4 && zab_load_u32(data) > *heard, "gets a note twice or out of order");
+    *heard = zab_load_u32(data);
+}
+
+static int open_ledger(sim_member *m, const zab_broadcast_options *given, zab_reason *why)
+{
+    ledger *l = ledger_of(m);
+    *l = (ledger){.member = m, .notes_sent = l->notes_sent, .last_applied = l->last_applied};
+    zab_machine machine = {sizeof machine, l,   ledger_apply, ledger_save, ledger_restore,
+                           ledger_message, NULL};
+    zab_broadcast_options options = *given;
+    options.machine = &machine;
+    return zab_broadcast_open(&options, &m->broadcast, why);
+}
+
+static void close_ledger(sim_member *m)
+{
+    zab_broadcast_close(m->broadcast);
+}
+
+static uint32_t finish(call *c)
+{
+    work *w = c->member->sim->work;
+    SIM_CHECK(c->member, !c->done, "a call completes twice");
+    c->done = true;
+    w->open--;
+    return (uint32_t)(c - w->calls);
+}
+
+static void on_proposed(void *arg, int error, zab_zxid zxid)
+{
+    call *c = arg;
+    sim_member *m = c->member;
+    uint32_t number = finish(c);
+    SIM_CHECK(m, number > ledger_of(m)->last_done, "proposals complete out of order");
+    ledger_of(m)->last_done = number;
+    if (error == ZAB_OK) {
+        SIM_CHECK(m, zxid == c->applied && zxid > c->floor,
+                  "acknowledges %" PRIx64 " for a proposal applied at %" PRIx64, zxid, c->applied);
+        m->sim->acknowledged++;
+        m->sim->acknowledged_submit_us[m->id] = c->submit_us;
+    } else if (error == ZAB_EUNKNOWN) {
+        bool covered = m->broadcast->applied == m->broadcast->saver.saved[0];
+        SIM_CHECK(m, m->dying || m->may_halt || covered, "an outcome is unknown for no reason");
+    } else {
+        SIM_CHECK(m, c->applied == 0, "reports %s for an applied proposal", zab_error_name(error));
+        SIM_CHECK(m, error == ZAB_ECLOSED || c->epoch != 0, "a proposal fails for no reason");
+        c->refused = true;
+    }
+}
+
+static void on_barrier(void *arg, int error, zab_zxid zxid)
+{
+    call *c = arg;
+    sim_member *m = c->member;
+    finish(c);
+    if (error == ZAB_OK) {
+        SIM_CHECK(m, zxid >= c->floor && m->seen.entry >= c->floor,
+                  "passes a barrier at %" PRIx64 ", behind %" PRIx64, zxid, c->floor);
+        SIM_CHECK(m, ledger_of(m)->last_done >= c->earlier_open, "a barrier overtakes a proposal");
+    } else {
+        SIM_CHECK(m, m->dying || m->may_halt, "a barrier fails for no reason");
+    }
+}
+
+static void send_note(sim_member *m)
+{
+    uint8_t note[4];
+    zab_store_u32(note, ++ledger_of(m)->notes_sent);
+    uint32_t to =
+        m->status.role == ZAB_LEADING ? (uint32_t)sim_below(m->sim, m->sim->count + 1) : 0;
+    zab_broadcast_send(m->broadcast, to, note, sizeof note);
+}
+
+static void act(sim_member *m, bool probe)
+{
+    static uint8_t payload[4 + PAYLOAD_BYTES_MAX];
+    sim *s = m->sim;
+    work *w = s->work;
+    uint64_t kind = probe ? UINT64_MAX : sim_below(s, 12);
+    if (kind == 0 || w->count + 1 == CALLS_MAX) {
+        send_note(m);
+        return;
+    }
+    call *c = &w->calls[w->count + 1];
+    *c = (call){m,
+                m->run,
+                kind == 3 ? m->status.epoch : 0,
+                s->now_us,
+                sim_last_entry(s),
+                .earlier_open = ledger_of(m)->last_made};
+    int error;
+    if (kind <= 2) {
+        error = zab_broadcast_barrier(m->broadcast, on_barrier, c);
+    } else {
+        zab_store_u32(payload, w->count + 1);
+        error =
+            zab_broadcast_propose(m->broadcast, payload, 4 + sim_below(s, s->config.payload_max),
+                                  c->epoch, on_proposed, c);
+        ledger_of(m)->last_made = error == ZAB_OK ? w->count + 1 : ledger_of(m)->last_made;
+    }
+    w->count += error == ZAB_OK;
+    w->open += error == ZAB_OK;
+}
+
+static int apply(sim_member *m, const zab_entry *entry, bool is_new)
+{
+    work *w = m->sim->work;
+    uint32_t number = entry->size >= 4 ? zab_load_u32(entry->data) : 0;
+    if (number == 0 || number > w->count) {
+        sim_fail(m->sim, m->id, "applies what nobody proposed");
+        return ZAB_OK;
+    }
+    call *c = &w->calls[number];
+    SIM_CHECK(m, entry->arg == (c->member == m && c->run == m->run ? c : NULL),
+              "an entry has the wrong argument");
+    if (is_new) {
+        ledger *origin = ledger_of(c->member);
+        SIM_CHECK(m, c->applied == 0, "applies proposal %" PRIu32 " twice", number);
+        SIM_CHECK(m, !c->refused, "applies a proposal that was reported as not applied");
+        SIM_CHECK(m, number > origin->last_applied, "applies one member's proposals out of order");
+        SIM_CHECK(m, c->epoch == 0 || c->epoch == zab_zxid_epoch(entry->zxid),
+                  "applies a proposal outside the epoch to which it was bound");
+        origin->last_applied = number;
+        c->applied = entry->zxid;
+        sim_add_entry(m->sim, entry->zxid);
+    }
+    return m->seen.machine.apply(m->seen.machine.arg, entry);
+}
+
+static void after_turn(sim_member *m)
+{
+    (void)m;
+}
+
+static uint64_t digest(sim_member *m)
+{
+    return ledger_of(m)->hash;
+}
+
+static const char *unsettled(sim *s)
+{
+    return ((work *)s->work)->open > 0 ? "a call has not completed" : NULL;
+}
+
+static void *create(sim *s)
+{
+    (void)s;
+    work *w = calloc(1, sizeof *w);
+    w->calls = malloc(CALLS_MAX * sizeof *w->calls);
+    return w;
+}
+
+static void destroy(sim *s)
+{
+    work *w = s->work;
+    if (w->open > 0) {
+        sim_fail(s, 0, "%" PRIu32 " calls never completed", w->open);
+    }
+    free(w->calls);
+    free(w);
+}
+
+const sim_workload sim_ledger = {create,     open_ledger, close_ledger, act,    apply,
+                                 after_turn, digest,      unsettled,    destroy};

@@ -1,0 +1,401 @@
+/* Checks ZAB's invariants. It listens at each member's storage, links and machine, and keeps every
+ * record that was ever appended. A record names its predecessor, so a zxid stands for a whole log.
+ */
+#include "test/sim/sim.h"
+
+#include "zab/base/crc32c.h"
+
+#include <inttypes.h>
+
+typedef struct known_record {
+    zab_zxid zxid;
+    zab_zxid previous;
+    uint32_t checksum;
+    uint32_t stored_by; /* members that ever had it durable, as bits by id */
+    bool committed;
+    bool digested;
+    uint64_t digest; /* of the state after it */
+} known_record;
+
+/* The index of the first item at or after `key`, among items that begin with their key. */
+static size_t lower_bound(const zab_buf *items, size_t item_bytes, uint64_t key)
+{
+    size_t low = 0;
+    size_t high = items->size / item_bytes;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        uint64_t found;
+        memcpy(&found, items->data + middle * item_bytes, sizeof found);
+        low = found < key ? middle + 1 : low;
+        high = found < key ? high : middle;
+    }
+    return low;
+}
+
+/* Finds the item with this key, or with `add` inserts one of zeros. */
+static void *find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add)
+{
+    size_t at = lower_bound(items, item_bytes, key) * item_bytes;
+    if (at < items->size && memcmp(items->data + at, &key, sizeof key) == 0) {
+        return items->data + at;
+    }
+    if (!add) {
+        return NULL;
+    }
+    zab_buf_extend(items, item_bytes);
+    memmove(items->data + at + item_bytes, items->data + at, items->size - at - item_bytes);
+    memset(items->data + at, 0, item_bytes);
+    return memcpy(items->data + at, &key, sizeof key);
+}
+
+static known_record *record_at(sim *s, zab_zxid zxid)
+{
+    return find_item(&s->records, sizeof(known_record), zxid, false);
+}
+
+static bool log_holds(sim *s, zab_zxid last, zab_zxid zxid)
+{
+    while (last > zxid && record_at(s, last) != NULL) {
+        last = record_at(s, last)->previous;
+    }
+    return last == zxid;
+}
+
+static bool is_stored(sim_member *m, zab_zxid zxid)
+{
+    const known_record *record = record_at(m->sim, zxid);
+    return zxid == 0 || (record != NULL && (record->stored_by >> m->id & 1) != 0);
+}
+
+static void note_durable(sim_member *m, zab_zxid last)
+{
+    m->seen.durable = last;
+    known_record *record = record_at(m->sim, last);
+    for (; record != NULL && !is_stored(m, record->zxid);
+         record = record_at(m->sim, record->previous)) {
+        record->stored_by |= 1U << m->id;
+    }
+}
+
+static void check_append(sim_member *m, const zab_record *record)
+{
+    uint32_t checksum = zab_crc32c(0, record->bytes.data, record->bytes.size);
+    known_record *known = record_at(m->sim, record->zxid);
+    if (known == NULL) {
+        known = find_item(&m->sim->records, sizeof *known, record->zxid, true);
+        known->previous = record->previous;
+        known->checksum = checksum;
+    }
+    SIM_CHECK(m, known->previous == record->previous && known->checksum == checksum,
+              "two different records have zxid %" PRIx64, record->zxid);
+}
+
+/* A log may lose a commit only while its member counts in no quorum. */
+static void check_cut(sim_member *m, zab_zxid keeps)
+{
+    const known_record *record = record_at(m->sim, m->seen.durable);
+    while (record != NULL && !record->committed) {
+        record = record_at(m->sim, record->previous);
+    }
+    SIM_CHECK(m, record == NULL || record->zxid <= keeps, "cuts the committed record %" PRIx64,
+              record->zxid);
+    m->seen.durable = zab_min(m->seen.durable, keeps);
+}
+
+/* A promise never goes back, and a member drops its mark only when it holds again every commit
+ * that it once stored. A deposed leader cannot give it those of later epochs, which it never
+ * vouched for. */
+static void check_state(sim_member *m, zab_bytes bytes)
+{
+    zab_state state = {0};
+    zab_parse_state(bytes, &state);
+    SIM_CHECK(m, state.promised >= m->seen.promised, "takes back its promise of epoch %" PRIu32,
+              m->seen.promised);
+    if (state.lost != 0 || !m->hurt || state.promised < zab_zxid_epoch(m->sim->committed)) {
+        return;
+    }
+    zab_zxid owed = m->sim->committed;
+    while (!is_stored(m, owed)) {
+        owed = record_at(m->sim, owed)->previous;
+    }
+    SIM_CHECK(m, owed <= m->seen.durable, "counts in quorums again without the commit %" PRIx64,
+              owed);
+}
+
+static bool changes_log_or_state(const zab_storage_request *request)
+{
+    return request->op == ZAB_STORE_STATE || request->op == ZAB_STORE_TRUNCATE ||
+           request->op == ZAB_STORE_CLEAR || request->op == ZAB_STORE_SNAPSHOT_INSTALL ||
+           request->record_count > 0;
+}
+
+static void spy_submit(void *self, zab_storage_request *request)
+{
+    sim_member *m = self;
+    m->seen.writes += changes_log_or_state(request);
+    for (size_t i = 0; i < request->record_count; i++) {
+        check_append(m, &request->records[i]);
+    }
+    if (request->op == ZAB_STORE_STATE) {
+        check_state(m, request->bytes);
+    } else if (request->op == ZAB_STORE_TRUNCATE || request->op == ZAB_STORE_CLEAR) {
+        check_cut(m, request->zxid);
+    } else if (request->op == ZAB_STORE_SNAPSHOT_INSTALL) {
+        check_cut(m, request->zxid);
+        m->seen.durable = 0;
+    } else if (request->op == ZAB_STORE_SNAPSHOT_SAVE) {
+        const known_record *record = record_at(m->sim, request->zxid);
+        SIM_CHECK(m, record != NULL && record->committed, "saves an uncommitted snapshot");
+    }
+    m->files.submit(m->files.self, request);
+}
+
+static zab_storage_request *spy_next(void *self)
+{
+    sim_member *m = self;
+    zab_storage_request *request = m->files.next(m->files.self);
+    if (request == NULL || request->error != ZAB_OK) {
+        return request;
+    }
+    m->seen.writes -= changes_log_or_state(request);
+    zab_state state;
+    if (request->record_count > 0) {
+        note_durable(m, request->records[request->record_count - 1].zxid);
+    } else if (request->op == ZAB_STORE_SNAPSHOT_INSTALL) {
+        note_durable(m, request->zxid);
+    } else if (request->op == ZAB_STORE_STATE &&
+               zab_parse_state(request->bytes, &state) == ZAB_OK) {
+        m->seen.promised = state.promised;
+    }
+    return request;
+}
+
+static int spy_load(void *self, zab_sink head, zab_sink log, zab_stored *stored, zab_reason *why)
+{
+    sim_member *m = self;
+    int error = m->files.load(m->files.self, head, log, stored, why);
+    zab_state state = {0};
+    if (error == ZAB_OK && stored->state_size > 0) {
+        zab_parse_state((zab_bytes){stored->state, stored->state_size}, &state);
+    }
+    if (error == ZAB_OK && (stored->state_size > 0 || !m->damaged)) {
+        SIM_CHECK(m, state.promised >= m->seen.promised, "forgot its promise of epoch %" PRIu32,
+                  m->seen.promised);
+    }
+    if (error == ZAB_OK) {
+        m->seen.promised = state.promised;
+        m->seen.voted = (uint32_t)zab_min(m->seen.voted, state.promised);
+    }
+    return error;
+}
+
+static void spy_close(void *self)
+{
+    sim_member *m = self;
+    m->files.close(m->files.self);
+}
+
+zab_storage sim_monitor_storage(sim_member *m)
+{
+    m->seen.writes = 0;
+    return (zab_storage){sizeof(zab_storage), m, spy_load, spy_submit, spy_next, spy_close};
+}
+
+static void check_commit(sim_member *m)
+{
+    sim *s = m->sim;
+    zab_zxid commit = m->broadcast->core.commit;
+    SIM_CHECK(m, commit >= m->seen.commit, "its commit point went back");
+    if (commit == m->seen.commit) {
+        return;
+    }
+    m->seen.commit = commit;
+    known_record *record = record_at(s, commit);
+    if (record == NULL || commit <= s->committed) {
+        SIM_CHECK(m, record != NULL && record->committed,
+                  "commits %" PRIx64 ", which the others did not", commit);
+        return;
+    }
+    SIM_CHECK(m, zab_zxid_epoch(commit) == m->seen.led,
+              "commits the inherited %" PRIx64 " before its own epoch's first record", commit);
+    uint32_t voters = ((1U << s->config.voters) - 1) << 1;
+    SIM_CHECK(m, (uint32_t)__builtin_popcount(record->stored_by & voters) > s->config.voters / 2,
+              "commits %" PRIx64 " before a quorum has stored it", commit);
+    SIM_CHECK(m, log_holds(s, commit, s->committed),
+              "commits %" PRIx64 ", which drops the commit %" PRIx64, commit, s->committed);
+    for (; record != NULL && !record->committed; record = record_at(s, record->previous)) {
+        record->committed = true;
+    }
+    s->committed = commit;
+}
+
+static void check_leadership(sim_member *m)
+{
+    sim *s = m->sim;
+    const zab_core *core = &m->broadcast->core;
+    uint32_t epoch = core->state.promised;
+    if (core->phase != ZAB_PHASE_LEADER || m->seen.led == epoch) {
+        return;
+    }
+    m->seen.led = epoch;
+    SIM_CHECK(m, find_item(&s->leaders, sizeof(uint64_t), epoch, false) == NULL,
+              "is the second leader of epoch %" PRIu32, epoch);
+    find_item(&s->leaders, sizeof(uint64_t), epoch, true);
+    SIM_CHECK(m, m->seen.promised >= epoch, "leads before its own promise is durable");
+    SIM_CHECK(m, core->state.lost == 0 && m->id <= s->config.voters, "leads without a vote");
+    SIM_CHECK(m,
+              epoch <= zab_zxid_epoch(s->committed) || log_holds(s, m->seen.durable, s->committed),
+              "leads epoch %" PRIu32 " without the commit %" PRIx64, epoch, s->committed);
+}
+
+/* Runs before anything that a member does can show, since it may halt before its turn ends. */
+static void check_core(sim_member *m)
+{
+    if (!m->unmonitored) {
+        check_leadership(m);
+        check_commit(m);
+    }
+}
+
+void sim_add_entry(sim *s, zab_zxid zxid)
+{
+    zab_put_raw(&s->entries, &zxid, sizeof zxid);
+}
+
+zab_zxid sim_last_entry(const sim *s)
+{
+    zab_zxid last = 0;
+    if (s->entries.size > 0) {
+        memcpy(&last, s->entries.data + s->entries.size - sizeof last, sizeof last);
+    }
+    return last;
+}
+
+static int spy_apply(void *arg, const zab_entry *entry)
+{
+    sim_member *m = arg;
+    sim *s = m->sim;
+    check_core(m);
+    SIM_CHECK(m, entry->zxid <= s->committed && entry->zxid <= m->seen.durable,
+              "applies %" PRIx64 " before it is committed and stored here", entry->zxid);
+    /* Every member applies the same entries, so this one must be the next after its last. */
+    size_t at = lower_bound(&s->entries, sizeof(zab_zxid), m->seen.entry + 1) * sizeof(zab_zxid);
+    bool is_new = at == s->entries.size;
+    SIM_CHECK(m,
+              entry->zxid > m->seen.entry &&
+                  (is_new || memcmp(s->entries.data + at, &entry->zxid, sizeof(zab_zxid)) == 0),
+              "applies %" PRIx64 " after %" PRIx64 ", unlike the others", entry->zxid,
+              m->seen.entry);
+    m->seen.entry = entry->zxid;
+    return s->config.workload->apply(m, entry, is_new);
+}
+
+static int spy_save(void *arg, zab_piece *piece)
+{
+    const zab_machine *machine = &((sim_member *)arg)->seen.machine;
+    return machine->save(machine->arg, piece);
+}
+
+static int spy_restore(void *arg, const zab_piece *piece)
+{
+    sim_member *m = arg;
+    zab_zxid zxid = m->broadcast->applier.position;
+    SIM_CHECK(m, zxid >= m->seen.entry, "restores a snapshot that is behind it");
+    m->seen.entry = piece->last ? zxid : m->seen.entry;
+    return m->seen.machine.restore(m->seen.machine.arg, piece);
+}
+
+static void spy_message(void *arg, uint32_t from, const void *data, size_t size)
+{
+    const zab_machine *machine = &((sim_member *)arg)->seen.machine;
+    machine->message(machine->arg, from, data, size);
+}
+
+static uint64_t spy_tick(void *arg, uint64_t now_us)
+{
+    const zab_machine *machine = &((sim_member *)arg)->seen.machine;
+    return machine->tick != NULL ? machine->tick(machine->arg, now_us) : ZAB_NEVER;
+}
+
+void sim_monitor_opened(sim_member *m)
+{
+    const zab_core *core = &m->broadcast->core;
+    m->seen.machine = m->broadcast->machine;
+    m->broadcast->machine = (zab_machine){sizeof(zab_machine), m,           spy_apply, spy_save,
+                                          spy_restore,         spy_message, spy_tick};
+    m->seen.commit = m->seen.entry = m->seen.digested = 0;
+    m->seen.led = 0;
+    if (core->log_damaged) {
+        SIM_CHECK(m, m->damaged, "finds damage that nobody did: %s", m->broadcast->damage.text);
+    } else if (!m->damaged || core->state.lost == 0) {
+        SIM_CHECK(m, log_holds(m->sim, core->history.last, m->seen.durable),
+                  "silently lost its durable record %" PRIx64, m->seen.durable);
+    }
+    m->damaged = core->log_damaged;
+    note_durable(m, core->history.last);
+}
+
+static void check_digest(sim_member *m)
+{
+    const zab_broadcast *broadcast = m->broadcast;
+    known_record *record = record_at(m->sim, broadcast->applied);
+    if (record == NULL || broadcast->applier.in_snapshot ||
+        broadcast->applied == m->seen.digested) {
+        return;
+    }
+    m->seen.digested = broadcast->applied;
+    uint64_t digest = m->sim->config.workload->digest(m);
+    SIM_CHECK(m, !record->digested || record->digest == digest,
+              "its state at %" PRIx64 " differs from another member's", record->zxid);
+    record->digested = true;
+    record->digest = digest;
+}
+
+void sim_monitor_turn(sim_member *m)
+{
+    const zab_core *core = &m->broadcast->core;
+    if (m->broadcast->error != ZAB_OK || m->unmonitored) {
+        return;
+    }
+    check_core(m);
+    check_digest(m);
+    if (m->hurt && m->run > m->hurt_in_run && core->state.lost == 0 && core->writes_pending == 0) {
+        sim_note(m->sim, m->id, "counts in quorums");
+        m->hurt = m->damaged = false;
+    }
+}
+
+static void note_sync(sim *s, uint32_t from, uint32_t to, const zab_message *sync)
+{
+    static const char *const names[] = {"DIFF", "TRUNC", "SNAP"};
+    int kind = sync->snapshot ? 2 : sync->zxid < s->members[to].seen.durable;
+    s->syncs[kind]++;
+    sim_note(s, from, "syncs m%" PRIu32 " by %s", to, names[kind]);
+}
+
+void sim_monitor_send(void *arg, uint32_t from, uint32_t to, zab_bytes bytes)
+{
+    sim *s = arg;
+    sim_member *m = &s->members[from];
+    zab_message message;
+    if (!zab_message_parse(bytes, &message)) {
+        sim_fail(s, from, "sends a malformed message");
+        return;
+    }
+    sim_trace_message(s, from, to, &message);
+    check_core(m);
+    if (message.type == ZAB_MSG_FOLLOW) {
+        if (m->broadcast->core.leader->advert.phase == ZAB_PHASE_CANDIDATE) {
+            SIM_CHECK(m, message.epoch > m->seen.voted, "promises epoch %" PRIu32 " twice",
+                      message.epoch);
+            m->seen.voted = message.epoch;
+        }
+        SIM_CHECK(m, m->seen.promised >= message.epoch && m->seen.writes == 0,
+                  "promises epoch %" PRIu32 " before its storage has drained", message.epoch);
+    } else if (message.type == ZAB_MSG_ACK) {
+        SIM_CHECK(m, message.zxid <= m->seen.durable && is_stored(m, message.zxid),
+                  "acknowledges %" PRIx64 " before it is durable", message.zxid);
+    } else if (message.type == ZAB_MSG_SYNC) {
+        note_sync(s, from, to, &message);
+    }
+}

@@ -1,0 +1,25 @@
+/* Looks into a member's store, past its sessions and their order. */
+#include "test/sim/clients.h"
+
+#include "tree/replica/replica.h"
+#include "tree/store/parts.h"
+
+bool peek_znode(const sim_member *m, const char *path, zab_stat *stat, zab_bytes *value)
+{
+    const zab_znode *node = zab_store_find(&m->tree->store, zab_text(path));
+    if (node != NULL) {
+        *stat = zab_znode_stat(node);
+        *value = zab_znode_value(node);
+    }
+    return node != NULL;
+}
+
+bool peek_session(const sim_member *m, uint64_t id)
+{
+    return zab_store_session(&m->tree->store, id) != NULL;
+}
+
+uint64_t peek_digest(sim_member *m)
+{
+    return zab_store_digest(&m->tree->store);
+}

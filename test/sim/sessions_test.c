@@ -1,0 +1,269 @@
+/* Sessions, watches and the election recipe on an ensemble, as scripts. Each member also runs the
+ * random workload's own sessions, whose checks hold throughout. */
+#include "test/sim/clients.h"
+#include "test/sim/scenario.h"
+
+enum { TIMEOUT_MS = 6000 };
+
+/* A session whose events and results go into the trace. */
+typedef struct talker {
+    sim_member *member;
+    const char *name;
+    zab_session *session;
+} talker;
+
+static void say_event(void *arg, const zab_event *event)
+{
+    static const char *const names[] = {
+        [ZAB_EVENT_CREATED] = "created",   [ZAB_EVENT_DELETED] = "deleted",
+        [ZAB_EVENT_CHANGED] = "changed",   [ZAB_EVENT_CHILDREN] = "children",
+        [ZAB_EVENT_GAP] = "gap",           [ZAB_EVENT_CONNECTED] = "connected",
+        [ZAB_EVENT_IN_DOUBT] = "in doubt", [ZAB_EVENT_EXPIRED] = "expired",
+        [ZAB_EVENT_CLOSED] = "closed"};
+    const talker *t = arg;
+    if (event->type != ZAB_EVENT_RENEWED) {
+        sim_note(t->member->sim, t->member->id, "%s hears %s %s", t->name, names[event->type],
+                 event->path != NULL ? event->path : "");
+    }
+}
+
+static void say_result(void *arg, const zab_result *result)
+{
+    const talker *t = arg;
+    sim_note(t->member->sim, t->member->id, "%s gets %s %.*s", t->name,
+             zab_error_name(result->error), (int)result->size,
+             result->data != NULL ? (const char *)result->data : "");
+}
+
+static void open_talker(talker *t, sim_member *m, const char *name, const zab_client *client)
+{
+    *t = (talker){m, name, NULL};
+    zab_session_options options = {sizeof options, TIMEOUT_MS, say_event, t, client};
+    assert_ok(zab_session_open(m->tree, &options, &t->session));
+    sim_run(m->sim, 50 * MS);
+}
+
+static void ask(talker *t, zab_op op)
+{
+    op.size = op.data != NULL ? strlen(op.data) : 0;
+    op.watch_arg = t;
+    assert_ok(zab_submit(t->session, &op, say_result, t));
+}
+
+static void call(talker *t, zab_op op)
+{
+    ask(t, op);
+    sim_run(t->member->sim, 50 * MS);
+}
+
+static sim *begin(uint64_t snapshot_bytes)
+{
+    return scenario_begin((sim_config){.workload = &sim_clients, .snapshot_bytes = snapshot_bytes});
+}
+
+static bool exists(const sim_member *m, const char *path)
+{
+    zab_stat stat;
+    zab_bytes value;
+    return peek_znode(m, path, &stat, &value);
+}
+
+START_TEST(sessions_watches_and_open_writes_survive_the_leader)
+{
+    sim *s = begin(0);
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, "/x", .data = "old"});
+    call(&a, (zab_op){ZAB_GET_DATA, 0, "/x", .watch = say_event});
+    ask(&a, (zab_op){ZAB_SET_DATA, 0, "/x", .data = "new"});
+    ask(&a, (zab_op){ZAB_GET_DATA, .path = "/x"});
+    sim_kill(&s->members[3]);
+    sim_run(s, 20 * SECONDS);
+    EXPECT(s, "m3 is killed");
+    scenario_reject(s, "a hears in doubt");
+    EXPECT(s, "leading epoch 2", "a hears changed /x", "a gets ZAB_OK \n", "a gets ZAB_OK new");
+    REQUIRE(s, exists(&s->members[2], "/x"));
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(an_event_comes_before_the_read_that_shows_its_change)
+{
+    sim *s = begin(0);
+    talker writer;
+    talker reader;
+    open_talker(&writer, &s->members[1], "writer", NULL);
+    open_talker(&reader, &s->members[2], "reader", NULL);
+    call(&writer, (zab_op){ZAB_CREATE, 0, "/x", .data = "old"});
+    call(&reader, (zab_op){ZAB_ADD_WATCH, 0, "/x", .watch = say_event});
+    ask(&writer, (zab_op){ZAB_SET_DATA, 0, "/x", .data = "new"});
+    for (int i = 0; i < 100; i++) {
+        ask(&reader, (zab_op){ZAB_GET_DATA, .path = "/x"});
+        sim_run(s, 50);
+    }
+    const char *trace = sim_trace(s);
+    REQUIRE(s, strstr(trace, "reader hears changed") < strstr(trace, "reader gets ZAB_OK new"));
+    EXPECT(s, "reader gets ZAB_OK old", "reader hears changed /x");
+    scenario_reject(s, "reader gets ZAB_OK old");
+    scenario_end(s);
+}
+END_TEST
+
+/* Also ZooKeeper's 1208: an ephemeral whose creation is ordered after the expiry is refused. */
+START_TEST(a_partitioned_session_doubts_before_it_expires)
+{
+    sim *s = begin(0);
+    uint32_t id = _i == 0 ? 1 : 3; /* a follower, or the leader */
+    talker a;
+    talker b;
+    open_talker(&a, &s->members[id], "a", NULL);
+    open_talker(&b, &s->members[2], "b", NULL);
+    call(&a, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = "/x"});
+    call(&b, (zab_op){ZAB_EXISTS, 0, "/x", .watch = say_event});
+    sim_cut(s, id, 0, true);
+    ask(&a, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = "/late"});
+    sim_run(s, 10 * SECONDS);
+    EXPECT(s, "is cut from all", "a hears in doubt", "a gets ZAB_EUNKNOWN", "b hears deleted /x");
+    assert_error(zab_submit(a.session, &(zab_op){.type = ZAB_SYNC}, NULL, NULL), ZAB_EUNAVAILABLE);
+    sim_cut(s, id, 0, false);
+    sim_run(s, 3 * SECONDS);
+    EXPECT(s, "a hears expired", "a hears connected");
+    REQUIRE(s, !exists(&s->members[2], "/late"));
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_session_outlasts_an_outage_longer_than_its_time_out)
+{
+    sim *s = begin(0);
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = "/x"});
+    sim_kill(&s->members[2]);
+    sim_kill(&s->members[3]);
+    sim_run(s, 60 * SECONDS);
+    sim_start(&s->members[2]);
+    sim_run(s, 20 * SECONDS);
+    EXPECT(s, "a hears in doubt", "a hears connected");
+    REQUIRE(s, exists(&s->members[2], "/x"));
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_move_fences_the_earlier_member_and_needs_the_password)
+{
+    sim *s = begin(0);
+    talker first;
+    talker thief;
+    talker second;
+    zab_client client = {0};
+    zab_session_info info;
+    open_talker(&first, &s->members[1], "first", &client);
+    call(&first, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, "/x", .data = "kept"});
+    zab_session_get_info(first.session, &info);
+    client.id = info.id;
+    open_talker(&thief, &s->members[2], "thief", &client);
+    call(&first, (zab_op){ZAB_GET_DATA, .path = "/x"});
+    EXPECT(s, "thief hears expired", "first gets ZAB_OK kept");
+
+    sim_cut(s, 1, 0, true);
+    ask(&first, (zab_op){ZAB_SET_DATA, 0, "/x", .data = "stale"});
+    memcpy(client.password, info.password, sizeof client.password);
+    open_talker(&second, &s->members[2], "second", &client);
+    sim_cut(s, 1, 0, false);
+    sim_run(s, SECONDS);
+    call(&second, (zab_op){ZAB_GET_DATA, .path = "/x"});
+    EXPECT(s, "second hears connected", "first gets ZAB_EMOVED", "second gets ZAB_OK kept");
+    sim_run(s, TIMEOUT_MS * MS);
+    REQUIRE(s, exists(&s->members[3], "/x"));
+    sim_run(s, SECONDS);
+    REQUIRE(s, !exists(&s->members[3], "/x"));
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_snap_tells_watchers_of_the_gap)
+{
+    sim *s = begin(1000);
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){ZAB_ADD_WATCH, ZAB_RECURSIVE, "/", .watch = say_event});
+    sim_cut(s, 1, 0, true);
+    sim_run(s, 1100 * MS);
+    scenario_write(&s->members[2], 100);
+    sim_cut(s, 1, 0, false);
+    scenario_settle(s);
+    call(&a, (zab_op){ZAB_CREATE, .path = "/y"});
+    EXPECT(s, "syncs m1 by SNAP", "a hears gap /", "a hears created /y");
+    scenario_end(s);
+}
+END_TEST
+
+/* ZooKeeper's 4306: the close names the session, not its ephemerals, so their number is no limit.
+ */
+START_TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
+{
+    static char path[60000] = "/";
+    memset(path + 1, 'e', sizeof path - 2);
+    sim *s = scenario_begin((sim_config){.workload = &sim_clients, .segment_bytes = 1 << 20});
+    talker a;
+    zab_tree_counts before;
+    zab_tree_counts after;
+    open_talker(&a, &s->members[1], "a", NULL);
+    zab_tree_count(s->members[2].tree, &before);
+    for (size_t named = 0; named <= ZAB_RECORD_MAX; named += sizeof path) {
+        call(&a, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL | ZAB_SEQUENTIAL, .path = path});
+    }
+    scenario_reject(s, "a gets ZAB_E");
+    call(&a, (zab_op){.type = ZAB_END});
+    sim_kill(&s->members[2]);
+    sim_start(&s->members[2]);
+    sim_run(s, 20 * SECONDS);
+    zab_tree_count(s->members[2].tree, &after);
+    REQUIRE(s, after.znodes == before.znodes);
+    scenario_end(s);
+}
+END_TEST
+
+static sim_member *holder(sim *s)
+{
+    const clients *all = s->work;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        zab_election *election = all->contenders[id].election;
+        if (election != NULL && zab_election_held(election, NULL)) {
+            return &s->members[id];
+        }
+    }
+    return NULL;
+}
+
+START_TEST(a_frozen_holders_grant_runs_out_before_a_successor_wins)
+{
+    sim *s = begin(0);
+    sim_run(s, SECONDS);
+    sim_member *frozen = holder(s);
+    REQUIRE(s, frozen != NULL);
+    EXPECT(s, "wins the election");
+    frozen->paused_until_us = s->now_us + 15 * SECONDS;
+    sim_run(s, 10 * SECONDS);
+    EXPECT(s, "wins the election");
+    sim_member *successor = holder(s);
+    REQUIRE(s, successor != NULL && successor != frozen);
+    sim_run(s, 10 * SECONDS);
+    EXPECT(s, "loses the election's grant", "has expired", "is connected");
+    REQUIRE(s, holder(s) == successor && sim_clients.unsettled(s) == NULL);
+    scenario_end(s);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, sessions_watches_and_open_writes_survive_the_leader);
+    tcase_add_test(tests, an_event_comes_before_the_read_that_shows_its_change);
+    tcase_add_loop_test(tests, a_partitioned_session_doubts_before_it_expires, 0, 2);
+    tcase_add_test(tests, a_session_outlasts_an_outage_longer_than_its_time_out);
+    tcase_add_test(tests, a_move_fences_the_earlier_member_and_needs_the_password);
+    tcase_add_test(tests, a_snap_tells_watchers_of_the_gap);
+    tcase_add_test(tests, a_session_ends_with_more_ephemerals_than_a_record_could_name);
+    tcase_add_test(tests, a_frozen_holders_grant_runs_out_before_a_successor_wins);
+}

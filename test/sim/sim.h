@@ -1,0 +1,200 @@
+/* An ensemble in one process, on virtual time. Every member runs the production tree, driver, core
+ * and file log; only the network, the disks, the clocks and the scheduler are simulated. A run is a
+ * function of its configuration alone. */
+#ifndef TEST_SIM_SIM_H
+#define TEST_SIM_SIM_H
+
+#include "log/file_storage.h"
+#include "log/sim_disk.h"
+#include "net/sim_net.h"
+#include "zab/driver.h"
+
+#include <zab/tree.h>
+
+enum { SIM_MEMBERS_MAX = 11 };
+
+#define MS UINT64_C(1000)
+#define SECONDS UINT64_C(1000000)
+
+typedef struct sim sim;
+typedef struct sim_member sim_member;
+
+/* What runs on the members, and checks what it gets back. */
+typedef struct sim_workload {
+    void *(*create)(sim *);
+    int (*open)(sim_member *, const zab_broadcast_options *, zab_reason *why);
+    void (*close)(sim_member *);
+    /* Submits something random on this member; with `probe`, a plain write. */
+    void (*act)(sim_member *, bool probe);
+    /* Passes the entry to the member's machine; `is_new` if no member has applied it before. */
+    int (*apply)(sim_member *, const zab_entry *, bool is_new);
+    void (*after_turn)(sim_member *);
+    uint64_t (*digest)(sim_member *);
+    /* NULL if nothing is left open or over; else what is. */
+    const char *(*unsettled)(sim *);
+    void (*destroy)(sim *);
+} sim_workload;
+
+extern const sim_workload sim_ledger;  /* a host's own machine on the broadcast API */
+extern const sim_workload sim_clients; /* sessions and elections on the tree */
+
+typedef enum sim_tracing { SIM_TRACE_EVENTS, SIM_TRACE_NOTHING, SIM_TRACE_MESSAGES } sim_tracing;
+
+/* Zero means a calm default. */
+typedef struct sim_config {
+    uint64_t seed;
+    const sim_workload *workload;
+    uint32_t voters;
+    uint32_t observers;
+    uint32_t timeout_ms;
+    uint32_t session_timeout_ms;
+    uint64_t snapshot_bytes;
+    size_t segment_bytes;
+    uint32_t counter_max;
+    uint32_t payload_max;
+    bool found_with_majority;
+    uint64_t disk_max_us;
+    uint32_t drift_ppm;
+    zab_sim_delays delays;
+    sim_tracing tracing;
+} sim_config;
+
+struct sim_member {
+    sim *sim;
+    uint32_t id;
+    uint32_t run; /* how often it was started */
+    zab_env env;
+    zab_sim_disk *disk;
+    zab_storage files;
+    zab_broadcast *broadcast; /* NULL while it is down */
+    zab_tree *tree;
+    bool dying;       /* it is being closed */
+    bool unmonitored; /* its disk is from another ensemble, whose zxids mean other things */
+    zab_status status;
+    zab_reason open_error;
+
+    uint64_t clock_base_us;
+    uint64_t clock_rate_ppm;
+    int64_t wall_offset_ms;
+
+    uint64_t turn_us;
+    uint64_t lane_us[ZAB_LANES];
+    uint64_t paused_until_us;
+    uint64_t stalled_until_us;
+    uint64_t restart_us;
+
+    long blocks;
+    uint64_t allocations;
+    uint64_t failing_allocation; /* by its number; 0 for none */
+    bool may_halt;               /* a fault was injected that justifies it */
+    bool damaged;                /* the disk may hold injected damage */
+    bool hurt;                   /* it may not count in a quorum, now or after a restart */
+    uint32_t hurt_in_run;
+
+    /* The monitor's own view. */
+    struct {
+        zab_machine machine;
+        zab_zxid durable;
+        uint32_t promised;
+        uint32_t voted;
+        uint32_t writes;
+        zab_zxid commit;
+        zab_zxid entry;
+        zab_zxid digested;
+        uint32_t led;
+    } seen;
+};
+
+struct sim {
+    sim_config config;
+    zab_env env;
+    zab_prng prng;
+    uint64_t now_us;
+    uint64_t turns;
+    zab_sim_net *net;
+    uint32_t count;
+    sim_member members[SIM_MEMBERS_MAX + 1];              /* by id */
+    void *work;                                           /* the workload's */
+    uint64_t acknowledged;                                /* writes */
+    uint64_t acknowledged_submit_us[SIM_MEMBERS_MAX + 1]; /* of each member's latest */
+
+    zab_buf records; /* every one ever appended, in zxid order */
+    zab_buf entries; /* the zxids applied, in order */
+    zab_buf leaders;
+    zab_zxid committed;
+    uint64_t phases;   /* all members', as last seen by the storm */
+    uint32_t syncs[3]; /* DIFF, TRUNC, SNAP */
+
+    zab_buf trace;
+    size_t trace_read;
+    zab_reason failure; /* the first; empty if none */
+};
+
+/* cluster.c. Members begin down. */
+sim *sim_new(sim_config config);
+/* Stops the members, and returns whether every check held. `why` may be NULL. */
+bool sim_free(sim *, zab_reason *why);
+void sim_run(sim *, uint64_t duration_us);
+/* Runs until `holds` does, and returns false if that takes longer than `limit_us`. */
+bool sim_run_until(sim *, bool (*holds)(sim *), uint64_t limit_us);
+bool sim_start(sim_member *);
+void sim_start_all(sim *);
+void sim_kill(sim_member *);
+void sim_lose_power(sim_member *);
+/* Blocks or unblocks both directions between a member and one other, or all others if `b` is 0. */
+void sim_cut(sim *, uint32_t a, uint32_t b, bool cut);
+uint64_t sim_clock_us(const sim_member *);
+/* The established leader with the highest epoch, or NULL. */
+sim_member *sim_leader(sim *);
+/* Whether every member that is up follows one leader, is repaired, and has applied all. */
+bool sim_converged(sim *);
+/* Whether damage to the member's log could be told from a torn write. */
+bool sim_is_sealed(const sim_member *);
+
+static inline uint64_t sim_below(sim *s, uint64_t bound)
+{
+    return zab_prng_below(&s->prng, bound);
+}
+
+static inline bool sim_one_in(sim *s, uint64_t count)
+{
+    return sim_below(s, count) == 0;
+}
+
+static inline bool sim_is_awake(const sim_member *m)
+{
+    return m->broadcast != NULL && m->paused_until_us <= m->sim->now_us;
+}
+
+static inline bool sim_failed(const sim *s)
+{
+    return s->failure.text[0] != '\0';
+}
+
+/* trace.c. `id` is the member that the line is about, or 0. */
+ZAB_PRINTF(3, 4) void sim_note(sim *, uint32_t id, const char *format, ...);
+ZAB_PRINTF(3, 4) void sim_fail(sim *, uint32_t id, const char *format, ...);
+const char *sim_trace(sim *);
+void sim_trace_message(sim *, uint32_t from, uint32_t to, const zab_message *);
+
+#define SIM_CHECK(member, condition, ...)                                                          \
+    ((condition) ? (void)0 : sim_fail((member)->sim, (member)->id, __VA_ARGS__))
+
+/* monitor.c: the protocol's invariants, from outside the members. */
+zab_storage sim_monitor_storage(sim_member *);
+void sim_monitor_opened(sim_member *);
+void sim_monitor_turn(sim_member *);
+void sim_monitor_send(void *sim, uint32_t from, uint32_t to, zab_bytes message);
+/* Adds an entry that was applied for the first time to the history. */
+void sim_add_entry(sim *, zab_zxid zxid);
+/* The last entry applied anywhere. */
+zab_zxid sim_last_entry(const sim *);
+
+/* faults.c */
+void sim_wipe(sim_member *);
+bool sim_damage(sim_member *, zab_sim_damage, const char *file_prefix);
+/* Draws a configuration, a workload and faults from the seed, and runs them. The caller frees it.
+ */
+sim *sim_run_seed(uint64_t seed, sim_tracing tracing);
+
+#endif
