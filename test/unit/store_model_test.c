@@ -315,7 +315,7 @@ static zab_bytes damage(zab_buf *damaged, zab_bytes whole)
 {
     damaged->size = 0;
     zab_put_raw(damaged, whole.data, whole.size);
-    if (below(4) == 0) {
+    if (damaged->data == NULL || below(4) == 0) {
         damaged->size = below(whole.size);
     } else {
         damaged->data[below(whole.size)] ^= (uint8_t)(1 << below(8));

@@ -1,7 +1,6 @@
 /* The order of one session's requests, its watches, and its life, on a tree of one member. */
 #include "test/unit/tree_solo.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define VALUE(text) .data = (text), .size = sizeof(text) - 1

@@ -57,13 +57,14 @@ bool zab_op_is_local(const zab_op *op)
 /* Returns an error that is to be the request's result. */
 static int put_body(zab_buf *out, const zab_op *op)
 {
+    zab_bytes path = zab_text(op->path);
     if (zab_op_is_write(op->type)) {
         zab_put_op(out, op);
     } else if (op->type != ZAB_AUTH) {
-        zab_put_raw(out, op->path, zab_text(op->path).size);
-    } else if (strcmp(op->path, "digest") == 0) {
+        zab_put_raw(out, path.data, path.size);
+    } else if (zab_compare_bytes(path, zab_text("digest")) == 0) {
         return zab_put_digest_id(out, (zab_bytes){op->data, op->size});
-    } else if (strcmp(op->path, "ip") != 0) { /* which the session has already */
+    } else if (zab_compare_bytes(path, zab_text("ip")) != 0) { /* which the session has already */
         return ZAB_EAUTHFAILED;
     }
     return ZAB_OK;

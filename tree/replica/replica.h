@@ -168,8 +168,6 @@ static inline void zab_list_set(zab_list *list, zab_link *link, bool member)
 
 /* Has zab_handle_step run soon. */
 void zab_handle_schedule(zab_handle *handle);
-/* The first with NULL; NULL after the last. */
-zab_handle *zab_handle_next(const zab_tree *tree, const zab_handle *handle);
 /* Proposes `request`, followed by the encoded `op`. */
 int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
                      zab_broadcast_done_fn *done, void *arg);

@@ -14,7 +14,8 @@ void zab_handle_schedule(zab_handle *handle)
     }
 }
 
-zab_handle *zab_handle_next(const zab_tree *tree, const zab_handle *handle)
+/* The first with NULL; NULL after the last. */
+static zab_handle *next_handle(const zab_tree *tree, const zab_handle *handle)
 {
     zab_map_link *link = handle != NULL ? zab_numbered_after(&tree->by_ticket, &handle->by_ticket)
                                         : zab_map_first(&tree->by_ticket);
@@ -121,7 +122,7 @@ static int save(void *arg, zab_piece *piece)
 /* A snapshot may hide any loss of a session, and any attach. */
 static void match_handles(zab_tree *tree)
 {
-    for (zab_handle *handle = NULL; (handle = zab_handle_next(tree, handle)) != NULL;) {
+    for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
         const zab_session_record *session = zab_store_session(&tree->store, handle->id);
         if (handle->fence != 0 && (session == NULL || session->fence != handle->fence)) {
             zab_handle_lose(handle, session == NULL ? ZAB_EEXPIRED : ZAB_EMOVED);
@@ -220,7 +221,7 @@ static void on_status(void *arg, const zab_status *status)
     zab_lease_on_status(tree, status);
     if (status->role == ZAB_HALTED) {
         tree->halted = true;
-        for (zab_handle *handle = NULL; (handle = zab_handle_next(tree, handle)) != NULL;) {
+        for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
             zab_handle_schedule(handle);
         }
     }
@@ -245,7 +246,7 @@ static void wake(void *arg)
 static void destroy(zab_tree *tree)
 {
     zab_env env = tree->env;
-    for (zab_handle *handle; (handle = zab_handle_next(tree, NULL)) != NULL;) {
+    for (zab_handle *handle; (handle = next_handle(tree, NULL)) != NULL;) {
         zab_handle_free(handle);
     }
     zab_store_free(&tree->store);
@@ -336,7 +337,7 @@ int zab_tree_close(zab_tree *tree)
         return ZAB_EDEADLOCK;
     }
     tree->closing = true;
-    for (zab_handle *handle = NULL; (handle = zab_handle_next(tree, handle)) != NULL;) {
+    for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
         if (handle->state != ZAB_HANDLE_RELEASED) {
             zab_handle_release(handle, handle->closing ? ZAB_EUNKNOWN : ZAB_ECLOSED);
         }

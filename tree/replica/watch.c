@@ -264,7 +264,7 @@ static void fire(zab_watches *watches, zab_event_type type, const zab_znode *nod
     size_t noted = watches->notices.size;
     zab_put_path(&watches->paths, node);
     zab_put_u8(&watches->paths, '\0');
-    if (watches->paths.failed) {
+    if (watches->paths.failed || watches->paths.data == NULL) {
         return;
     }
     zab_bytes path = {watches->paths.data + event.path_offset,
@@ -355,7 +355,7 @@ void zab_watch_announce(zab_handle *handle, zab_event_type type)
     }
     for (zab_link *link = handle->listeners.first; link != NULL; link = link->next) {
         const watcher *who = ZAB_ITEM(link, watcher, listening);
-        if (who->fn != handle->on_event || who->arg != handle->arg) {
+        if (handle->on_event == NULL || who->fn != handle->on_event || who->arg != handle->arg) {
             announce_to(handle, who->fn, who->arg, type);
         }
     }

@@ -227,13 +227,14 @@ const zab_acl *zab_acl_show(const zab_shared_acl *acl, bool hashes, zab_buf *scr
     for (size_t i = 0; i < acl->count; i++) {
         entry item = get_entry(&reader);
         shown[i] = (zab_acl){item.permissions, scheme_names[item.scheme], text};
-        zab_buf id = zab_buf_over(text, item.id.size + 1);
-        zab_put_raw(&id, item.id.data, item.id.size);
-        zab_put_u8(&id, '\0');
+        if (item.id.size > 0) {
+            memcpy(text, item.id.data, item.id.size);
+        }
+        text[item.id.size] = '\0';
         if (item.scheme == SCHEME_DIGEST && !hashes) {
             memcpy(text + strcspn(text, ":"), ":x", sizeof ":x");
         }
-        text += id.size;
+        text += item.id.size + 1;
     }
     return shown;
 }
