@@ -1,0 +1,32 @@
+"""The code in the docs compiles, and prints what the docs say."""
+import re
+
+import pytest
+
+from harness import BUILD, ROOT, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"```c\n(.*?)```\n(?:\n```output\n(.*?)```)?", re.S)
+PROGRAMS = [pytest.param(*block, id=f"{page.name}-{n}")
+            for page in PAGES for n, block in enumerate(BLOCK.findall(page.read_text()))]
+
+
+@pytest.mark.parametrize("source, output", PROGRAMS)
+def test_a_program_in_the_docs(source, output, tmp_path):
+    (tmp_path / "program.c").write_text(source)
+    built = run("cc", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", "program.c",
+                BUILD / "libzab.a", "-pthread", cwd=tmp_path)
+    assert built.returncode == 0, built.stderr
+    if output:
+        ran = run("./a.out", cwd=tmp_path)
+        assert (ran.returncode, ran.stdout) == (0, output), ran.stderr
+
+
+def test_the_readme_shows_the_election_example():
+    assert (ROOT / "examples/election.c").read_text() in (ROOT / "README.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
