@@ -1,0 +1,50 @@
+"""Plants one bug at a time in a copy of a source file, and requires the simulator to catch it.
+
+Usage: mutants.py BUILD_DIR SEEDS COMPILER_COMMAND...
+"""
+
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+TABLE = Path(__file__).with_name("mutants.toml")
+
+
+def build(mutant: dict[str, str], build_dir: Path, compiler: list[str]) -> Path:
+    """Links the changed file ahead of the library, so that it takes the original's place."""
+    source = Path(mutant["file"]).read_text()
+    if source.count(mutant["find"]) != 1:
+        sys.exit(f"{mutant['name']}: its text is not in {mutant['file']} exactly once")
+    folder = build_dir / "mutant"
+    folder.mkdir(exist_ok=True)
+    (folder / "mutant.c").write_text(source.replace(mutant["find"], mutant["put"]))
+    parts = ["mutant/mutant.c", "obj/test/sim/main.o", "test/support.a", "libzab.a"]
+    program = folder / "sim"
+    subprocess.run([*compiler, "-w", *(build_dir / p for p in parts), "-o", program], check=True)
+    return program
+
+
+def hunt(program: Path, seeds: str) -> str | None:
+    """Returns the first failure. A crash is no catch: a check must name the bug."""
+    run = subprocess.run([program, "--count", seeds], capture_output=True, text=True, check=False)
+    failures = [line for line in run.stdout.splitlines() if " failed: " in line]
+    return next((line for line in failures if "crashed" not in line), None)
+
+
+def main() -> int:
+    build_dir, seeds, *compiler = sys.argv[1:]
+    wanted = os.environ.get("MUTANT", "")
+    mutants = [m for m in tomllib.loads(TABLE.read_text())["mutant"] if wanted in m["name"]]
+    caught = 0
+    for mutant in mutants:
+        failure = hunt(build(mutant, Path(build_dir), compiler), seeds)
+        caught += failure is not None
+        print(f"{mutant['name']}\n    {' '.join((failure or 'NOT CAUGHT').split())}", flush=True)
+    print(f"{caught} of {len(mutants)} mutants caught")
+    return 0 if mutants and caught == len(mutants) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
