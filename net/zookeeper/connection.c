@@ -311,8 +311,11 @@ void zab_connection_serve(zab_connection *connection, uint64_t now_us)
         take_input(connection);
         return;
     }
-    zab_connection_drop(
-        connection, connection->phase == ZAB_CONNECTION_GREETING ? "it sent no handshake in 10 s"
-                    : connection->stream.blocked ? "it read nothing for a whole session time-out"
-                                                 : NULL);
+    const char *cause = NULL;
+    if (connection->phase == ZAB_CONNECTION_GREETING) {
+        cause = "it sent no handshake in 10 s";
+    } else if (zab_stream_unsent(&connection->stream) > 0) {
+        cause = "no reply went out for a whole session time-out";
+    }
+    zab_connection_drop(connection, cause);
 }
