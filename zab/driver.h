@@ -57,6 +57,7 @@ typedef struct zab_replay {
     bool in_snapshot;
     uint64_t pieces; /* taken so far */
     bool stale;      /* it was moved while the job was out */
+    zab_zxid fetch_limit;
     zab_buf fetched;
     size_t taken;
 } zab_replay;
@@ -202,7 +203,8 @@ void zab_tail_truncate(zab_tail *tail, zab_zxid last);
 /* Drops durable records that are at or before `needed_after`, or that do not fit. */
 void zab_tail_trim(zab_tail *tail, zab_zxid durable, zab_zxid needed_after);
 
-/* replay.c. What they give is lent until the next call. False means "not yet". */
+/* replay.c. What they give is lent until the next call. False means "not yet".
+ * `limit` is a record that will stay in the log. */
 void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot);
 bool zab_replay_piece(zab_broadcast *broadcast, zab_replay *replay, zab_piece *piece);
 bool zab_replay_record(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit,

@@ -8,14 +8,15 @@ enum { READ_BYTES = 1 << 20 };
 /* Runs on the storage's thread; nothing else touches `fetched` while the job is out. */
 static int take(void *arg, const zab_record *record)
 {
-    zab_buf *fetched = arg;
+    zab_replay *replay = arg;
+    zab_buf *fetched = &replay->fetched;
     zab_put_u64(fetched, record->zxid);
     zab_put_u64(fetched, record->previous);
     zab_put_bytes(fetched, record->bytes.data, record->bytes.size);
     if (fetched->failed) {
         return ZAB_ENOMEM;
     }
-    return fetched->size < READ_BYTES ? ZAB_OK : ZAB_EBUSY;
+    return fetched->size < READ_BYTES && record->zxid < replay->fetch_limit ? ZAB_OK : ZAB_EBUSY;
 }
 
 static void drop_fetched(zab_replay *replay)
@@ -36,17 +37,19 @@ static void on_fetched(zab_broadcast *broadcast, zab_job *job)
     }
 }
 
-static void fetch(zab_broadcast *broadcast, zab_replay *replay)
+/* What lies past `limit` may yet be cut from the log, so it must not be read ahead. */
+static void fetch(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit)
 {
     uint64_t next_piece = replay->pieces > 0 ? replay->job.request.cursor : 0;
     replay->fetched.env = &broadcast->env;
     replay->fetched.size = replay->taken = 0;
+    replay->fetch_limit = limit;
     replay->job.done = on_fetched;
     replay->job.request = (zab_storage_request){
         .op = replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
         .zxid = replay->position,
         .cursor = next_piece,
-        .sink = {take, &replay->fetched},
+        .sink = {take, replay},
     };
     zab_driver_submit(broadcast, &replay->job);
 }
@@ -79,7 +82,7 @@ bool zab_replay_piece(zab_broadcast *broadcast, zab_replay *replay, zab_piece *p
         return false;
     }
     if (replay->taken == replay->fetched.size) {
-        fetch(broadcast, replay);
+        fetch(broadcast, replay, replay->position);
         return false;
     }
     zab_record record;
@@ -106,7 +109,7 @@ bool zab_replay_record(zab_broadcast *broadcast, zab_replay *replay, zab_zxid li
         }
         const zab_record *recent = zab_tail_after(&broadcast->tail, replay->position);
         if (recent == NULL) {
-            fetch(broadcast, replay);
+            fetch(broadcast, replay, limit);
             return false;
         }
         *record = *recent;
@@ -114,9 +117,6 @@ bool zab_replay_record(zab_broadcast *broadcast, zab_replay *replay, zab_zxid li
     if (record->previous != replay->position) {
         zab_driver_halt(broadcast, ZAB_ECORRUPT, "the log has a gap after zxid 0x%" PRIx64,
                         replay->position);
-        return false;
-    }
-    if (record->zxid > limit) {
         return false;
     }
     replay->taken = taken;

@@ -30,16 +30,6 @@ static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_actio
     zab_list_append(&broadcast->writer.queue, &write->link);
 }
 
-/* Nothing may be read any more from what comes after `last`. */
-static void cut_history(zab_broadcast *broadcast, zab_zxid last)
-{
-    zab_replay *applier = &broadcast->applier;
-    zab_tail_truncate(&broadcast->tail, last);
-    if (!applier->in_snapshot) {
-        zab_replay_seek(applier, applier->position, false);
-    }
-}
-
 void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
 {
     zab_buf made = {.env = &broadcast->env};
@@ -59,7 +49,7 @@ void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
     case ZAB_DO_TRUNCATE:
     case ZAB_DO_CLEAR:
         op = action->type == ZAB_DO_CLEAR ? ZAB_STORE_CLEAR : ZAB_STORE_TRUNCATE;
-        cut_history(broadcast, action->receipt.zxid);
+        zab_tail_truncate(&broadcast->tail, action->receipt.zxid);
         break;
     case ZAB_DO_WRITE_PIECE:
         op = ZAB_STORE_SNAPSHOT_WRITE;

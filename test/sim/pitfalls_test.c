@@ -125,6 +125,36 @@ START_TEST(an_orphan_stays_dead_through_restarts)
 }
 END_TEST
 
+static bool member_3_has_promised(sim *s)
+{
+    return s->members[3].broadcast->core.phase == ZAB_PHASE_PROMISED;
+}
+
+/* The log is read for the machine while a TRUNC waits behind another write. What the read finds
+ * past the commit point must not be applied once the commit point has moved on. */
+START_TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_member *m = &s->members[3];
+    scenario_write(m, 1);
+    sim_cut(s, 3, 0, true);
+    scenario_submit(m, 2);
+    sim_run(s, 2 * MS);
+    sim_kill(m);
+    scenario_write(&s->members[1], 3);
+    sim_cut(s, 3, 0, false);
+    sim_start(m);
+    REQUIRE(s, sim_run_until(s, member_3_has_promised, SECONDS));
+    sim_kill(m);
+    sim_start(m);
+    m->broadcast->core.commit = 0; /* as if no flush had noted it yet, so nothing is read early */
+    m->stalled_until_us = s->now_us + 100 * MS;
+    scenario_settle(s);
+    EXPECT(s, "m2 syncs m3 by TRUNC", "m3 following");
+    scenario_end(s);
+}
+END_TEST
+
 /* 4712: appends that are still queued must land before the follower reports its position. */
 START_TEST(a_follower_drains_its_storage_before_it_promises)
 {
@@ -258,6 +288,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_link_breaks_at_each_step_of_a_sync, 0, 3);
     tcase_add_loop_test(tests, a_new_leader_dies_at_each_disk_operation, 0, 20);
     tcase_add_test(tests, an_orphan_stays_dead_through_restarts);
+    tcase_add_test(tests, a_read_that_overtakes_a_trunc_brings_back_no_orphan);
     tcase_add_test(tests, a_follower_drains_its_storage_before_it_promises);
     tcase_add_loop_test(tests, a_follower_joins_under_load, 0, 3);
     tcase_add_loop_test(tests, a_follower_returns_at_each_distance_and_then_feeds_another, 0, 40);
