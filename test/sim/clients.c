@@ -138,6 +138,8 @@ static int open_tree(sim_member *m, const zab_broadcast_options *options, zab_re
     int error = zab_tree_open(options, &m->tree, why);
     if (error == ZAB_OK) {
         m->broadcast = zab_tree_broadcast(m->tree);
+        /* Small, so that even this tree changes between the pieces of a snapshot. */
+        peek_set_piece_bytes(m, (size_t)64 << sim_below(m->sim, 7));
         all->contenders[m->id].member = m;
         equip(m);
     }

@@ -88,6 +88,7 @@ void registers_check(clients *);
 /* peek.c: looks into a member's store. */
 bool peek_znode(const sim_member *, const char *path, zab_stat *stat, zab_bytes *value);
 bool peek_session(const sim_member *, uint64_t id);
+void peek_set_piece_bytes(sim_member *, size_t bytes);
 uint64_t peek_digest(sim_member *);
 
 #endif

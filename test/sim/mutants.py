@@ -26,20 +26,26 @@ def build(mutant: dict[str, str], build_dir: Path, compiler: list[str]) -> Path:
     return program
 
 
-def hunt(program: Path, seeds: str) -> str | None:
+def hunt(program: Path, original: Path, seeds: str) -> str | None:
     """Returns the first failure. A crash is no catch: a check must name the bug."""
     run = subprocess.run([program, "--count", seeds], capture_output=True, text=True, check=False)
-    failures = [line for line in run.stdout.splitlines() if " failed: " in line]
-    return next((line for line in failures if "crashed" not in line), None)
+    for line in run.stdout.splitlines():
+        if " failed: " in line and "crashed" not in line:
+            replay = [str(original), "--seed", line.split()[1]]
+            if subprocess.run(replay, stdout=subprocess.DEVNULL, check=False).returncode != 0:
+                sys.exit(f"with no mutant too, {line}")
+            return line
+    return None
 
 
 def main() -> int:
     build_dir, seeds, *compiler = sys.argv[1:]
     wanted = os.environ.get("MUTANT", "")
     mutants = [m for m in tomllib.loads(TABLE.read_text())["mutant"] if wanted in m["name"]]
+    original = Path(build_dir) / "test/sim/sim"
     caught = 0
     for mutant in mutants:
-        failure = hunt(build(mutant, Path(build_dir), compiler), seeds)
+        failure = hunt(build(mutant, Path(build_dir), compiler), original, seeds)
         caught += failure is not None
         print(f"{mutant['name']}\n    {' '.join((failure or 'NOT CAUGHT').split())}", flush=True)
     print(f"{caught} of {len(mutants)} mutants caught")

@@ -19,6 +19,11 @@ bool peek_session(const sim_member *m, uint64_t id)
     return zab_store_session(&m->tree->store, id) != NULL;
 }
 
+void peek_set_piece_bytes(sim_member *m, size_t bytes)
+{
+    m->tree->store.piece_bytes = bytes;
+}
+
 uint64_t peek_digest(sim_member *m)
 {
     return zab_store_digest(&m->tree->store);

@@ -61,7 +61,7 @@ int zab_store_delete_ephemerals(zab_store *store, zab_session_record *session);
 
 /* save.c and restore.c */
 
-enum { ZAB_TREE_SNAPSHOT_VERSION = 1 };
+enum { ZAB_TREE_SNAPSHOT_VERSION = 1, ZAB_TREE_PIECE_BYTES = 256 << 10 };
 
 /* Call before a znode, or its list of children, changes. False if memory runs out. */
 bool zab_store_preserve(zab_store *store, zab_znode *node);

@@ -7,9 +7,10 @@
 
 #include "zab/base/prng.h"
 
-enum { PIECE_BYTES = 256 << 10, PIECE_VISITS = 16384, FIXED_BYTES = 96 };
+enum { PIECE_VISITS = 16384, FIXED_BYTES = 96 };
 
-_Static_assert(PIECE_BYTES + FIXED_BYTES + 2 * ZAB_PATH_MAX + ZAB_DATA_MAX + ZAB_ACL_BYTES_MAX <=
+_Static_assert(ZAB_TREE_PIECE_BYTES + FIXED_BYTES + 2 * ZAB_PATH_MAX + ZAB_DATA_MAX +
+                       ZAB_ACL_BYTES_MAX <=
                    ZAB_PAYLOAD_MAX,
                "the largest record fits in a piece that is nearly full");
 
@@ -18,16 +19,16 @@ typedef struct pending_piece {
     zab_buf bytes;
 } pending_piece;
 
-static bool is_full(zab_link *link)
+static bool is_full(const zab_store *store, zab_link *link)
 {
-    return link != NULL && ZAB_ITEM(link, pending_piece, link)->bytes.size >= PIECE_BYTES;
+    return link != NULL && ZAB_ITEM(link, pending_piece, link)->bytes.size >= store->piece_bytes;
 }
 
 /* Where the next record goes, or NULL if memory runs out. */
 static zab_buf *output(zab_store *store)
 {
     zab_list *pieces = &store->saver.pieces;
-    if (pieces->last == NULL || is_full(pieces->last)) {
+    if (pieces->last == NULL || is_full(store, pieces->last)) {
         pending_piece *piece = zab_alloc(store->env, sizeof *piece);
         if (piece == NULL) {
             return NULL;
@@ -105,7 +106,8 @@ static bool walk(zab_store *store)
 {
     const zab_znode *previous = NULL;
     for (size_t i = 0;
-         i < PIECE_VISITS && store->saver.unsaved > 0 && !is_full(store->saver.pieces.first); i++) {
+         i < PIECE_VISITS && store->saver.unsaved > 0 && !is_full(store, store->saver.pieces.first);
+         i++) {
         zab_znode *node = store->saver.next;
         store->saver.next = zab_znode_next(node);
         if (node->mark != store->saver.mark) {

@@ -27,9 +27,10 @@ static int add_built_in(zab_store *store, const char *path, bool read_only)
     return ZAB_OK;
 }
 
-static zab_store empty_store(const zab_env *env, zab_store_observer observer)
+static zab_store empty_store(const zab_env *env, zab_store_observer observer, size_t piece_bytes)
 {
     return (zab_store){.env = env,
+                       .piece_bytes = piece_bytes,
                        .observer = observer,
                        .acls.resolved.env = env,
                        .undo.env = env,
@@ -39,7 +40,7 @@ static zab_store empty_store(const zab_env *env, zab_store_observer observer)
 
 int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer observer)
 {
-    *store = empty_store(env, observer);
+    *store = empty_store(env, observer, ZAB_TREE_PIECE_BYTES);
     int error = ZAB_OK;
     for (size_t i = 0; i < ZAB_BUILT_IN_COUNT && error == ZAB_OK; i++) {
         const char *path = zab_built_in_paths[i];
@@ -67,7 +68,7 @@ void zab_store_free(zab_store *store)
     zab_buf_free(&store->undo);
     zab_buf_free(&store->results);
     zab_buf_free(&store->paths);
-    *store = empty_store(store->env, store->observer);
+    *store = empty_store(store->env, store->observer, store->piece_bytes);
 }
 
 static int close_session(zab_store *store, zab_session_record *session)

@@ -86,7 +86,8 @@ typedef struct zab_store_observer {
 typedef struct zab_store {
     const zab_env *env;
     zab_store_observer observer;
-    zab_zxid zxid; /* of the last request */
+    size_t piece_bytes; /* at which a snapshot's piece is full */
+    zab_zxid zxid;      /* of the last request */
     zab_znode *root;
     uint64_t znode_count;
     zab_acls acls;
