@@ -25,7 +25,7 @@ C_FILES := $(call find,include zab tree log net examples test,*.[ch])
 EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 
-.PHONY: all help demo deps test test-c test-sanitized test-interop sim mutants lint format clean
+.PHONY: all help demo deps test test-c test-sanitized test-interop sim mutants torture lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -89,6 +89,13 @@ sim: $(BUILD)/test/sim/sim ## Run SEEDS simulations under faults, or replay SEED
 
 mutants: $(BUILD)/test/sim/sim ## Plant bugs one at a time, and require the simulator to catch each
 	@$(PYTHON) test/sim/mutants.py $(BUILD) 5000 $(CC) $(LANGUAGE) $(CFLAGS)
+
+TORTURE_SECONDS ?= 180
+torture: $(BUILD)/zabd ## Run zabd under faults for TORTURE_SECONDS and check the history; SEED=n picks them
+	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider \
+		test/interop/test_checker.py test/interop/test_disks.py
+	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) test/interop/torture.py --seconds $(TORTURE_SECONDS) \
+		$(if $(SEED),--seed $(SEED))
 
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))
