@@ -90,6 +90,7 @@ static int serve(const char *path)
     sigaddset(&stop, SIGINT);
     sigprocmask(SIG_BLOCK, &stop, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
 
     const zab_env env = {.size = sizeof env, .log = log_line};
     atomic_bool halted = false;

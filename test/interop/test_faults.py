@@ -95,15 +95,18 @@ def test_clients_of_survivors_keep_session_connection_and_watches(lab, connect, 
 
 def test_a_member_that_missed_several_snapshots_catches_up(lab, connect):
     ensemble = lab.ensemble("snapSizeLimitInKb=256").start()
-    client = connect(ensemble.leader())
+    leader = ensemble.leader()
+    client = connect(leader)
     client.create("/gone")
     absent = ensemble.followers()[0]
     absent.kill()
+    logs = list(leader.data.glob("zab-log.*"))
+    assert logs
     client.delete("/gone")
     paths = [client.create(f"/n{n}") for n in range(8)]
-    # More than the leader keeps in memory or in its newest log files.
     for turn in range(160):
         client.set(paths[turn % 8], bytes([turn]) * 500000)
+    wait_until(lambda: not any(log.exists() for log in logs), "the missed records are purged")
 
     absent.start()
     ensemble.leader()
@@ -149,7 +152,7 @@ def test_a_minority_refuses_to_serve(lab, dial):
 def test_a_paused_server_does_not_answer_for_a_session_that_expired(lab, connect, dial):
     ensemble = lab.ensemble().start()
     paused, watcher = ensemble.leader(), connect(ensemble.followers()[0])
-    link = dial(paused, timeout_ms=2000)
+    link = dial(paused, timeout_ms=4000)
     link.ok(*raw.create("/lock", flags=1))
     watcher.sync("/")
     assert watcher.exists("/lock")
