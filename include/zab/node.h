@@ -75,8 +75,8 @@ typedef struct zab_listener_options {
     uint32_t session_timeout_max_ms;  /* default 40,000 */
     uint32_t connections_max;         /* default 16,384 */
     uint32_t address_connections_max; /* from one address; default: no separate limit */
-    /* For the buffers of all connections together. Above it, the connections with the largest are
-     * dropped. Default 512 MiB; at least 8 MiB. */
+    /* For the buffers and watches of all connections together. Above it, those that hold the most
+     * are dropped. Default 512 MiB; at least 8 MiB. */
     size_t buffer_bytes_max;
 } zab_listener_options;
 

@@ -24,6 +24,7 @@ enum {
     ZAB_PENDING_COUNT_MAX = 16384,
     ZAB_PENDING_BYTES_MAX = 8 << 20,
     ZAB_WATCHES_MAX = 2 << 20,
+    ZAB_WATCH_BYTES_MAX = 256 << 20, /* each counts as its path and 64 bytes */
     ZAB_PASSWORD_SIZE = 16
 };
 
@@ -186,7 +187,8 @@ typedef struct zab_session_info {
     uint32_t timeout_ms;
     /* The session cannot expire before `held_until_us`, which is 0 unless it is connected. */
     uint64_t held_until_us;
-    uint64_t now_us; /* the same clock, read by this call */
+    uint64_t now_us;    /* the same clock, read by this call */
+    size_t watch_bytes; /* towards ZAB_WATCH_BYTES_MAX */
 } zab_session_info;
 
 /* Copies the session's present state. Any thread; never fails. */

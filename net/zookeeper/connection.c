@@ -45,6 +45,7 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
     connection->phase = ZAB_CONNECTION_DROPPED;
     zab_stream_close(&connection->stream);
     zab_requests_forget(connection);
+    connection->watch_bytes = 0; /* they go with the handle, in the next turn */
     zab_listener_account(connection);
     listener->socket_count--;
     zab_list_remove(zab_listener_bucket(listener, connection->address), &connection->in_address);
@@ -220,7 +221,7 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address)
 }
 
 /* A client trusts its session for 2/3 of the time-out after anything that it receives. */
-static bool may_write(const zab_connection *connection)
+static bool may_write(const zab_connection *connection, const zab_session_info *session)
 {
     if (connection->sessionless) {
         return true;
@@ -228,9 +229,7 @@ static bool may_write(const zab_connection *connection)
     if (connection->session == NULL || !connection->listener->has_leader) {
         return false;
     }
-    zab_session_info session;
-    zab_session_get_info(connection->session, &session);
-    return session.now_us + connection->timeout_us * 2 / 3 <= session.held_until_us;
+    return session->now_us + connection->timeout_us * 2 / 3 <= session->held_until_us;
 }
 
 static void on_refreshed(void *arg, const zab_result *result)
@@ -253,14 +252,15 @@ static int hold_output(zab_connection *connection)
     return zab_stream_pause(&connection->stream, connection->stream.paused);
 }
 
-static void write_output(zab_connection *connection, uint64_t now_us)
+static void write_output(zab_connection *connection, const zab_session_info *session,
+                         uint64_t now_us)
 {
     zab_stream *stream = &connection->stream;
     size_t before = zab_stream_unsent(stream);
     if (before == 0 && !stream->out.failed) {
         return;
     }
-    bool held = !may_write(connection);
+    bool held = !may_write(connection, session);
     set_member(&connection->listener->held, &connection->in_held, held);
     int error = held ? hold_output(connection) : zab_stream_flush(stream);
     size_t after = zab_stream_unsent(stream);
@@ -306,7 +306,12 @@ void zab_connection_serve(zab_connection *connection, uint64_t now_us)
         release(connection);
         return;
     }
-    write_output(connection, now_us);
+    zab_session_info session = {0};
+    if (connection->session != NULL) {
+        zab_session_get_info(connection->session, &session);
+    }
+    connection->watch_bytes = session.watch_bytes;
+    write_output(connection, &session, now_us);
     if (now_us < connection->deadline_us) {
         take_input(connection);
         return;

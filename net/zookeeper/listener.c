@@ -39,7 +39,7 @@ void zab_listener_complain(zab_listener *listener, const char *address, const ch
 static void count_buffers(zab_connection *connection)
 {
     size_t bytes = connection->stream.in.capacity + connection->stream.out.capacity +
-                   connection->tickets.capacity;
+                   connection->tickets.capacity + connection->watch_bytes;
     connection->listener->buffer_bytes += bytes - connection->buffer_bytes;
     connection->buffer_bytes = bytes;
 }

@@ -75,7 +75,8 @@ static void get_info(zab_session *session, zab_session_info *info)
     *info = (zab_session_info){.id = handle->shown_id,
                                .timeout_ms = handle->terms.timeout_ms,
                                .held_until_us = zab_handle_held_until(handle),
-                               .now_us = zab_now_us(&tree->env)};
+                               .now_us = zab_now_us(&tree->env),
+                               .watch_bytes = handle->watch_bytes};
     memcpy(info->password, handle->terms.password, sizeof info->password);
     pthread_mutex_unlock(&tree->lock);
 }

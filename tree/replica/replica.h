@@ -77,6 +77,7 @@ typedef struct zab_handle {
     zab_map watchers;
     zab_list listeners; /* the watchers of the session's own events */
     uint32_t watch_count;
+    size_t watch_bytes;
 
     zab_numbered by_ticket;
     zab_numbered by_timeout;

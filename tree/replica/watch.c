@@ -5,6 +5,7 @@
 enum {
     ONE_SHOT = ZAB_WATCH_DATA | ZAB_WATCH_CHILDREN,
     EVERY_KIND = ONE_SHOT | ZAB_WATCH_PERSISTENT | ZAB_WATCH_RECURSIVE,
+    WATCH_OVERHEAD_BYTES = 64,
     SCRATCH_KEPT_BYTES = 1 << 20
 };
 
@@ -107,7 +108,9 @@ static int make_watch(watcher *who, zab_bytes path, watch **made)
 {
     zab_tree *tree = who->handle->tree;
     watch_key key = key_for(who, path);
-    if (who->handle->watch_count >= ZAB_WATCHES_MAX) {
+    size_t bytes = WATCH_OVERHEAD_BYTES + key.path.size;
+    if (who->handle->watch_count >= ZAB_WATCHES_MAX ||
+        who->handle->watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
         return ZAB_ETOOBIG;
     }
     watch *item = zab_alloc(&tree->env, sizeof *item + key.path.size);
@@ -119,6 +122,7 @@ static int make_watch(watcher *who, zab_bytes path, watch **made)
     zab_map_insert(&tree->watches.by_path, compare_watches, &key, &item->link);
     zab_list_append(&who->watches, &item->of_watcher);
     who->handle->watch_count++;
+    who->handle->watch_bytes += bytes;
     tree->watches.count++;
     *made = item;
     return ZAB_OK;
@@ -132,6 +136,7 @@ static void free_watch(watcher *who, watch *item)
     zab_map_remove(&tree->watches.by_path, compare_watches, &key);
     zab_list_remove(&who->watches, &item->of_watcher);
     who->handle->watch_count--;
+    who->handle->watch_bytes -= WATCH_OVERHEAD_BYTES + key.path.size;
     tree->watches.count--;
     tree->watches.recursive_count -= (item->kinds & ZAB_WATCH_RECURSIVE) != 0;
     zab_free(&tree->env, item);
