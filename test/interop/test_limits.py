@@ -170,6 +170,14 @@ def test_watchers_that_never_read_are_dropped(capped, dial):
     assert "holds the most" in capped.output()
 
 
+def test_one_multi_that_wakes_everyone_many_times(capped, dial):
+    good, links = dial(capped), [dial(capped) for _ in range(500)]
+    for link in links:
+        link.ok(raw.ADD_WATCH, "/", 0)
+    good.ok(*multi(*[(raw.SET_DATA, "/", "", -1)] * 45000))
+    assert all(link.reply() is None for link in links[::50])
+
+
 @pytest.mark.parametrize("size, volume", [(10, 20 << 20), (1000000, GIB)])
 def test_a_flood_of_writes_is_slowed(capped, dial, size, volume):
     good, links = dial(capped), [dial(capped) for _ in range(100)]

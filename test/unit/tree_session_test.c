@@ -422,6 +422,44 @@ START_TEST(one_change_wakes_ten_thousand_sessions)
 }
 END_TEST
 
+typedef struct tally {
+    size_t changes;
+    size_t gaps;
+} tally;
+
+static void tally_event(void *arg, const zab_event *event)
+{
+    tally *heard = arg;
+    heard->changes += event->type == ZAB_EVENT_CHANGED;
+    heard->gaps += event->type == ZAB_EVENT_GAP && strcmp(event->path, "/") == 0;
+}
+
+START_TEST(too_many_events_of_one_write_end_in_a_gap)
+{
+    enum { WATCHERS = 100, CHANGES = 20000 };
+    static tally heard[WATCHERS];
+    static zab_op ops[CHANGES];
+    for (size_t i = 0; i < WATCHERS; i++) {
+        zab_op op = {ZAB_ADD_WATCH, .path = "/", .watch = tally_event, .watch_arg = &heard[i]};
+        assert_ok(zab_submit(a.session, &op, NULL, NULL));
+    }
+    for (size_t i = 0; i < CHANGES; i++) {
+        ops[i] = (zab_op){ZAB_SET_DATA, .path = "/"};
+    }
+    solo_submit(&a, ZAB_MULTI, .ops = ops, .op_count = CHANGES);
+    solo_expect(&solo, "a=ok");
+    for (size_t i = 0; i < WATCHERS; i++) {
+        ck_assert(heard[i].changes > CHANGES / 2 && heard[i].changes < CHANGES);
+        heard[i].changes = 0;
+    }
+    solo_submit(&a, ZAB_SET_DATA, .path = "/");
+    solo_expect(&solo, "a=ok");
+    for (size_t i = 0; i < WATCHERS; i++) {
+        ck_assert(heard[i].changes == 1 && heard[i].gaps == 1);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, open_solo, close_solo);
@@ -445,4 +483,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, bad_requests_are_refused);
     tcase_add_loop_test(tests, writes_wait_in_order_while_the_broadcast_is_full, 0, 2);
     tcase_add_test(tests, one_change_wakes_ten_thousand_sessions);
+    tcase_add_test(tests, too_many_events_of_one_write_end_in_a_gap);
 }

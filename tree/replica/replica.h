@@ -100,6 +100,7 @@ typedef struct zab_lease {
 
 typedef struct zab_watches {
     zab_map by_path;
+    zab_map overrun; /* out of `by_path` until the write that brought too many events ends */
     uint64_t count;
     uint64_t recursive_count;
     uint64_t serial; /* numbers watchers and events */
@@ -232,8 +233,10 @@ int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg);
 void zab_watch_session(zab_handle *handle, zab_watch_fn *fn, void *arg);
 /* Removes the handle's watches on znodes, and with `all` those on the session too. */
 void zab_watch_drop(zab_handle *handle, bool all);
-/* These two only note the events. */
+/* These three only note the events. Call the second after each write, before the lock is released.
+ */
 void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node);
+void zab_watch_fire_overruns(zab_tree *tree);
 void zab_watch_fire_gaps(zab_tree *tree);
 /* Runs the callbacks of the events noted. ZAB_ENOMEM if some could not be. */
 int zab_watch_deliver(zab_tree *tree);

@@ -80,6 +80,7 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
     zab_result result;
     tree->loser = NULL;
     int error = zab_store_apply(&tree->store, zxid, request, &result);
+    zab_watch_fire_overruns(tree);
     tree->halted |= error != ZAB_OK;
     if (error == ZAB_OK && sender != NULL && request->kind == ZAB_REQUEST_ATTACH &&
         result.error != ZAB_OK) {

@@ -29,6 +29,7 @@ typedef struct watch {
     watcher *watcher;
     uint16_t path_size;
     uint8_t kinds;
+    bool overrun;
     char path[];
 } watch;
 
@@ -61,6 +62,19 @@ static int compare_watches(const void *key, const zab_map_link *link)
 static watch *watch_after(const zab_watches *watches, watch_key key)
 {
     return (watch *)zab_map_after(&watches->by_path, compare_watches, &key);
+}
+
+static zab_map *map_of(zab_watches *watches, const watch *item)
+{
+    return item->overrun ? &watches->overrun : &watches->by_path;
+}
+
+static void set_overrun(zab_watches *watches, watch *item, bool overrun)
+{
+    watch_key key = key_of(item);
+    zab_map_remove(map_of(watches, item), compare_watches, &key);
+    item->overrun = overrun;
+    zab_map_insert(map_of(watches, item), compare_watches, &key, &item->link);
 }
 
 static watcher *find_watcher(const zab_handle *handle, zab_watch_fn *fn, void *arg)
@@ -133,7 +147,7 @@ static void free_watch(watcher *who, watch *item)
 {
     zab_tree *tree = who->handle->tree;
     watch_key key = key_of(item);
-    zab_map_remove(&tree->watches.by_path, compare_watches, &key);
+    zab_map_remove(map_of(&tree->watches, item), compare_watches, &key);
     zab_list_remove(&who->watches, &item->of_watcher);
     who->handle->watch_count--;
     who->handle->watch_bytes -= WATCH_OVERHEAD_BYTES + key.path.size;
@@ -252,14 +266,21 @@ static void trigger(const firing *event, watch *item, unsigned kinds)
     }
 }
 
+/* A watch that stays may fire for each change in a write, so past a limit it is set aside. */
 static void trigger_path(const firing *event, zab_bytes path, unsigned kinds)
 {
+    zab_watches *watches = event->watches;
     watch_key key = {path, 0};
     watch *item;
-    while ((item = watch_after(event->watches, key)) != NULL &&
+    while ((item = watch_after(watches, key)) != NULL &&
            zab_compare_bytes(key_of(item).path, path) == 0) {
         key.serial = item->watcher->serial;
-        trigger(event, item, kinds);
+        if ((item->kinds & kinds & ~(unsigned)ONE_SHOT) != 0 &&
+            watches->notices.size + watches->paths.size > ZAB_EVENT_BYTES_MAX) {
+            set_overrun(watches, item, true);
+        } else {
+            trigger(event, item, kinds);
+        }
     }
 }
 
@@ -298,18 +319,31 @@ void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node)
     }
 }
 
+static void fire_gap(zab_watches *watches, watch *item)
+{
+    firing event = {watches, ZAB_EVENT_GAP, NULL, watches->paths.size, ++watches->serial};
+    zab_put_raw(&watches->paths, item->path, item->path_size);
+    zab_put_u8(&watches->paths, '\0');
+    if (!watches->paths.failed) {
+        trigger(&event, item, EVERY_KIND);
+    }
+}
+
+void zab_watch_fire_overruns(zab_tree *tree)
+{
+    zab_watches *watches = &tree->watches;
+    for (watch *item; (item = (watch *)zab_map_first(&watches->overrun)) != NULL;) {
+        set_overrun(watches, item, false);
+        fire_gap(watches, item);
+    }
+}
+
 void zab_watch_fire_gaps(zab_tree *tree)
 {
     zab_watches *watches = &tree->watches;
     for (watch *item = (watch *)zab_map_first(&watches->by_path); item != NULL;) {
         watch *next = watch_after(watches, key_of(item));
-        firing event = {watches, ZAB_EVENT_GAP, NULL, watches->paths.size, ++watches->serial};
-        zab_put_raw(&watches->paths, item->path, item->path_size);
-        zab_put_u8(&watches->paths, '\0');
-        if (watches->paths.failed) {
-            return;
-        }
-        trigger(&event, item, EVERY_KIND);
+        fire_gap(watches, item);
         item = next;
     }
 }
