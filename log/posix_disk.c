@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -11,10 +12,15 @@
 #include <unistd.h>
 
 enum { FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
+enum { SPARES = 8 }; /* more than the files that are ever open at once */
 
 typedef struct posix_disk {
     zab_env env;
     int folder;
+    /* Copies of `folder`, which make way for files when the process has no descriptor left. */
+    pthread_mutex_t spares_lock;
+    int spares[SPARES];
+    size_t spare_count;
     char path[];
 } posix_disk;
 
@@ -26,6 +32,43 @@ static int folder_of(void *self)
 static int errno_of(long result)
 {
     return result < 0 ? errno : 0;
+}
+
+static bool close_spare(posix_disk *disk)
+{
+    pthread_mutex_lock(&disk->spares_lock);
+    bool any = disk->spare_count > 0;
+    if (any) {
+        close(disk->spares[--disk->spare_count]);
+    }
+    pthread_mutex_unlock(&disk->spares_lock);
+    return any;
+}
+
+static int open_file(posix_disk *disk, const char *name, int flags, int *file)
+{
+    int number;
+    do {
+        *file = openat(disk->folder, name, flags, 0600);
+        number = errno_of(*file);
+    } while (number == EMFILE && close_spare(disk));
+    return number;
+}
+
+/* If a spare is missing, the file becomes one in a single step, so that no other thread can take
+ * its number. */
+static void posix_close(void *self, int file)
+{
+    posix_disk *disk = self;
+    pthread_mutex_lock(&disk->spares_lock);
+    bool kept = disk->spare_count < SPARES && dup3(disk->folder, file, O_CLOEXEC) == file;
+    if (kept) {
+        disk->spares[disk->spare_count++] = file;
+    }
+    pthread_mutex_unlock(&disk->spares_lock);
+    if (!kept) {
+        close(file);
+    }
 }
 
 static int posix_lock(void *self)
@@ -43,16 +86,22 @@ static void posix_release(void *self)
 {
     posix_disk *disk = self;
     zab_env env = disk->env;
-    close(disk->folder);
+    while (close_spare(disk)) {
+    }
+    pthread_mutex_destroy(&disk->spares_lock);
+    if (disk->folder >= 0) {
+        close(disk->folder);
+    }
     zab_free(&env, disk);
 }
 
 /* Not readdir, which would allocate outside the environment. */
 static int posix_list(void *self, const char *subfolder, zab_disk_visit *visit, void *arg)
 {
-    int listed = openat(folder_of(self), subfolder, FOLDER_FLAGS);
-    if (listed < 0) {
-        return errno == ENOENT || errno == ENOTDIR ? 0 : errno;
+    int listed;
+    int number = open_file(self, subfolder, FOLDER_FLAGS, &listed);
+    if (number != 0) {
+        return number == ENOENT || number == ENOTDIR ? 0 : number;
     }
     _Alignas(struct dirent64) char entries[4096];
     ssize_t size;
@@ -63,8 +112,8 @@ static int posix_list(void *self, const char *subfolder, zab_disk_visit *visit, 
             visit(arg, at + offsetof(struct dirent64, d_name));
         }
     }
-    int number = errno_of(size);
-    close(listed);
+    number = errno_of(size);
+    posix_close(self, listed);
     return number;
 }
 
@@ -85,29 +134,22 @@ static int posix_flush_folder(void *self)
 
 static int posix_create(void *self, const char *name, int *file)
 {
-    *file = openat(folder_of(self), name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return errno_of(*file);
+    return open_file(self, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, file);
 }
 
 static int posix_open(void *self, const char *name, int *file, uint64_t *size)
 {
-    *file = openat(folder_of(self), name, O_RDWR | O_CLOEXEC);
-    if (*file < 0) {
-        return errno;
+    int number = open_file(self, name, O_RDWR | O_CLOEXEC, file);
+    if (number != 0) {
+        return number;
     }
     off_t end = lseek(*file, 0, SEEK_END);
-    int number = errno_of(end);
+    number = errno_of(end);
     if (number != 0) {
-        close(*file);
+        posix_close(self, *file);
     }
     *size = (uint64_t)end;
     return number;
-}
-
-static void posix_close(void *self, int file)
-{
-    (void)self;
-    close(file);
 }
 
 static int posix_read(void *self, int file, uint64_t offset, void *out, size_t size)
@@ -204,6 +246,19 @@ static int make_folders(char *path)
     return make_folder(path);
 }
 
+static int open_folder(posix_disk *disk)
+{
+    disk->folder = open(disk->path, FOLDER_FLAGS);
+    int number = errno_of(disk->folder);
+    while (number == 0 && disk->spare_count < SPARES) {
+        int spare = fcntl(disk->folder, F_DUPFD_CLOEXEC, 0);
+        number = errno_of(spare);
+        disk->spares[disk->spare_count] = spare;
+        disk->spare_count += number == 0;
+    }
+    return number;
+}
+
 int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, zab_reason *why)
 {
     static const zab_disk_ops ops = {
@@ -228,16 +283,15 @@ int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, za
     if (self == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory to open the data folder %s", path);
     }
-    self->env = *env;
+    *self = (posix_disk){.env = *env, .folder = -1, .spares_lock = PTHREAD_MUTEX_INITIALIZER};
     memcpy(self->path, path, path_size);
     int number = make_folders(self->path);
     if (number == 0) {
-        self->folder = open(path, FOLDER_FLAGS);
-        number = errno_of(self->folder);
+        number = open_folder(self);
     }
     if (number != 0) {
         zab_explain_errno(why, number, "cannot open the data folder %s", path);
-        zab_free(env, self);
+        posix_release(self);
         return ZAB_EIO;
     }
     *disk = (zab_disk){&ops, self, self->path, ZAB_BLOCK_BYTES_MAX};

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, LINE_BYTES = 1024, CONNECTIONS = 16384, RESERVED_DESCRIPTORS = 256 };
+enum { EXIT_USAGE = 2, LINE_BYTES = 1024 };
 
 static const char usage[] =
     "Usage: zabd [zoo.cfg]\n"
@@ -58,17 +58,13 @@ static void on_status(void *halted, const zab_status *status)
     }
 }
 
-/* Clients must not take the descriptors that the log and the peers need. */
-static uint32_t fit_connections(uint32_t wanted)
+/* The listener fits its connections to the soft limit. */
+static void allow_all_descriptors(void)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
-    rlim_t room = limit.rlim_cur / 2 > RESERVED_DESCRIPTORS ? limit.rlim_cur - RESERVED_DESCRIPTORS
-                                                            : limit.rlim_cur / 2;
-    wanted = wanted != 0 ? wanted : CONNECTIONS;
-    return wanted < room ? wanted : (uint32_t)room;
 }
 
 static void announce(const config *settings)
@@ -100,7 +96,7 @@ static int serve(const char *path)
     bool ok = config_load(&settings, path, &env, &why);
     settings.node.on_status = on_status;
     settings.node.arg = &halted;
-    settings.listener.connections_max = fit_connections(settings.listener.connections_max);
+    allow_all_descriptors();
     ok = ok && zab_open(&settings.node, &node, &why) == ZAB_OK &&
          zab_listen(node, &settings.listener, &why) == ZAB_OK;
     if (ok) {

@@ -69,11 +69,13 @@ ZAB_API int zab_process(zab_node *node);
 
 typedef struct zab_listener_options {
     size_t size;
-    const char *host;                 /* default "127.0.0.1" */
-    uint16_t port;                    /* default 2181 */
-    uint32_t session_timeout_min_ms;  /* default 4,000 */
-    uint32_t session_timeout_max_ms;  /* default 40,000 */
-    uint32_t connections_max;         /* default 16,384 */
+    const char *host;                /* default "127.0.0.1" */
+    uint16_t port;                   /* default 2181 */
+    uint32_t session_timeout_min_ms; /* default 4,000 */
+    uint32_t session_timeout_max_ms; /* default 40,000 */
+    /* Default 16,384. Lowered to leave 256 of RLIMIT_NOFILE's descriptors, or half if that is
+     * fewer. */
+    uint32_t connections_max;
     uint32_t address_connections_max; /* from one address; default: no separate limit */
     /* For the buffers and watches of all connections together. Above it, those that hold the most
      * are dropped. Default 512 MiB; at least 8 MiB. */

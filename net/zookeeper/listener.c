@@ -3,6 +3,7 @@
 
 #include "zab/base/crc32c.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -10,6 +11,7 @@ enum {
     DEFAULT_TIMEOUT_MIN_MS = 4000,
     DEFAULT_TIMEOUT_MAX_MS = 40000,
     DEFAULT_CONNECTIONS = 16384,
+    RESERVED_DESCRIPTORS = 256,
     DEFAULT_BUFFER_BYTES = 512 << 20,
     BUFFER_BYTES_MIN = 8 << 20,
     TIMEOUT_MIN_MS = 100,
@@ -201,6 +203,15 @@ static void close_listener(void *self)
     zab_free(listener->env, listener);
 }
 
+/* Clients must not take the descriptors that the peers and the host need. */
+static uint32_t fit_connections(uint32_t wanted)
+{
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    uint64_t room = limit.rlim_cur - zab_min(limit.rlim_cur / 2, RESERVED_DESCRIPTORS);
+    return (uint32_t)zab_min(wanted != 0 ? wanted : DEFAULT_CONNECTIONS, room);
+}
+
 static int settle_options(zab_listener_options *options, const zab_listener_options *given,
                           zab_reason *why)
 {
@@ -210,9 +221,7 @@ static int settle_options(zab_listener_options *options, const zab_listener_opti
     }
     options->host = options->host != NULL ? options->host : "127.0.0.1";
     options->port = options->port != 0 ? options->port : DEFAULT_PORT;
-    if (options->connections_max == 0) {
-        options->connections_max = DEFAULT_CONNECTIONS;
-    }
+    options->connections_max = fit_connections(options->connections_max);
     if (options->buffer_bytes_max == 0) {
         options->buffer_bytes_max = DEFAULT_BUFFER_BYTES;
     }

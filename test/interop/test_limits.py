@@ -1,8 +1,12 @@
 """Strangers, oversized requests, floods and scarce descriptors harm no other client."""
 import itertools
+import os
+import resource
 import select
 import socket
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -185,3 +189,34 @@ def test_a_flood_of_writes_is_slowed(capped, dial, size, volume):
     writes = request(1, raw.SET_DATA, "/flooded", "x" * size, -1) * (1 + 10000 // size)
     sent, dropped = flood(links, itertools.repeat(writes), volume, good, read=True)
     assert dropped == 0 and sent > 0
+
+
+def cpu_seconds(server):
+    fields = Path(f"/proc/{server.child.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@pytest.mark.parametrize("foreseen", [True, False])
+def test_more_clients_than_descriptors(lab, dial, foreseen):
+    """A limit that falls after the start is like a host that uses up the descriptors itself."""
+    server = lab.standalone("maxClientCnxns=0", "snapSizeLimitInKb=4096",
+                            wrapper=["prlimit", "--nofile=64"] * foreseen)
+    good = dial(server)
+    resource.prlimit(server.child.pid, resource.RLIMIT_NOFILE, (64, 64))
+    with ExitStack() as crowd:
+        for _ in range(200):
+            crowd.enter_context(socket.create_connection((HOST, server.port))).send(raw.greeting())
+        server.wait_for("too many connections" if foreseen else "cannot accept connections")
+        before = cpu_seconds(server)
+        time.sleep(1)
+        assert cpu_seconds(server) - before < 0.2
+
+        files = set(server.data.iterdir())
+        for _ in range(60):
+            good.ok(raw.SET_DATA, "/", "x" * 1000000, -1)
+            time.sleep(0.01)  # so that waiting clients get their chance at a freed descriptor
+        assert {file.name.split(".")[0] for file in set(server.data.iterdir()) - files} >= {
+            "zab-log", "zab-snapshot"}
+    wait_until(lambda: server.word("ruok"), "it accepts again")
+    assert_served(dial(server))
+    assert server.stop() == 0
