@@ -77,8 +77,8 @@ typedef struct zab_listener_options {
      * fewer. */
     uint32_t connections_max;
     uint32_t address_connections_max; /* from one address; default: no separate limit */
-    /* For the buffers and watches of all connections together. Above it, those that hold the most
-     * are dropped. Default 512 MiB; at least 8 MiB. */
+    /* For the buffers, open requests and watches of all connections together. Above it, those that
+     * hold the most are dropped. Default 384 MiB; at least 8 MiB. */
     size_t buffer_bytes_max;
 } zab_listener_options;
 

@@ -24,7 +24,7 @@ enum {
     ZAB_PENDING_COUNT_MAX = 16384,
     ZAB_PENDING_BYTES_MAX = 8 << 20,
     ZAB_WATCHES_MAX = 2 << 20,
-    ZAB_WATCH_BYTES_MAX = 256 << 20, /* each counts as its path and 64 bytes */
+    ZAB_WATCH_BYTES_MAX = 192 << 20, /* each counts as its path and 64 bytes */
     /* The events of one write, for all sessions; each counts as 40 bytes, and each path once.
      * Beyond it, the watches of ZAB_ADD_WATCH get one ZAB_EVENT_GAP for the rest. */
     ZAB_EVENT_BYTES_MAX = 64 << 20,
@@ -71,8 +71,8 @@ typedef enum zab_event_type {
     ZAB_EVENT_CHANGED = 3,
     ZAB_EVENT_CHILDREN = 4,
     /* The replica jumped ahead by a snapshot, so changes went unseen: read again. Sent for every
-     * watch on a znode, with its path; it uses up a one-shot watch. See also ZAB_EVENT_BYTES_MAX.
-     */
+     * watch on a znode, with its path; it uses up a one-shot watch.
+     * ZAB_EVENT_BYTES_MAX names its other cause. */
     ZAB_EVENT_GAP = 16,
 
     /* Of the session. */

@@ -12,7 +12,7 @@ enum {
     DEFAULT_TIMEOUT_MAX_MS = 40000,
     DEFAULT_CONNECTIONS = 16384,
     RESERVED_DESCRIPTORS = 256,
-    DEFAULT_BUFFER_BYTES = 512 << 20,
+    DEFAULT_BUFFER_BYTES = 384 << 20,
     BUFFER_BYTES_MIN = 8 << 20,
     TIMEOUT_MIN_MS = 100,
     TIMEOUT_MAX_MS = 86400000,
@@ -41,7 +41,8 @@ void zab_listener_complain(zab_listener *listener, const char *address, const ch
 static void count_buffers(zab_connection *connection)
 {
     size_t bytes = connection->stream.in.capacity + connection->stream.out.capacity +
-                   connection->tickets.capacity + connection->watch_bytes;
+                   connection->tickets.capacity + connection->request_bytes +
+                   connection->watch_bytes;
     connection->listener->buffer_bytes += bytes - connection->buffer_bytes;
     connection->buffer_bytes = bytes;
 }

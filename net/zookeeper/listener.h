@@ -70,7 +70,8 @@ typedef struct zab_connection {
     zab_stream stream;
     char address[INET6_ADDRSTRLEN];
     uint64_t deadline_us; /* while in `timed` */
-    size_t buffer_bytes;  /* as last counted, with `watch_bytes` */
+    size_t buffer_bytes;  /* as last counted, with the next two */
+    size_t request_bytes; /* of its frames that await a reply, which its session has copied */
     size_t watch_bytes;   /* its session's, when it was last served */
 
     zab_session *session;

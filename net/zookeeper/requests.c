@@ -45,6 +45,7 @@ static ticket take_ticket(zab_connection *connection)
         connection->tickets_taken = connection->tickets.size = 0;
     }
     connection->window_used_bytes -= oldest.weight_bytes;
+    connection->request_bytes -= oldest.frame_bytes;
     connection->listener->request_bytes -= oldest.frame_bytes;
     connection->listener->traffic.outstanding--;
     return oldest;
@@ -173,6 +174,7 @@ static int submit(zab_connection *connection, ticket *request, const zab_op *op)
     zab_put_raw(tickets, request, sizeof *request);
     zab_put_raw(tickets, request->header.echo.data, request->header.echo.size);
     connection->window_used_bytes += request->weight_bytes;
+    connection->request_bytes += request->frame_bytes;
     listener->request_bytes += request->frame_bytes;
     listener->traffic.outstanding++;
     return ZAB_OK;

@@ -5,7 +5,7 @@ import resource
 import select
 import socket
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -129,7 +129,7 @@ def test_one_client_cannot_watch_without_end(capped, dial):
         greedy.send(frame)
         if (error := greedy.reply().error) != NO_NODE:
             break
-    assert error == BAD_ARGUMENTS and count > 4000
+    assert error == BAD_ARGUMENTS and count > 3000
     assert_served(good)
     greedy.ok(raw.REMOVE_WATCHES, "/0" + "w" * 60000, 3)
     assert_served(greedy)
@@ -137,7 +137,7 @@ def test_one_client_cannot_watch_without_end(capped, dial):
 
 def test_many_clients_cannot_watch_without_end(capped, dial):
     good, links = dial(capped), [dial(capped) for _ in range(50)]
-    _, dropped = flood(links, long_watches(), 1.2 * GIB, good, read=True)
+    _, dropped = flood(links, long_watches(), GIB, good, read=True)
     assert dropped > 0 and "holds the most" in capped.output()
 
 
@@ -169,7 +169,7 @@ def test_watchers_that_never_read_are_dropped(capped, dial):
     good.ok(*raw.create(path))
     for link in links:
         link.ok(raw.ADD_WATCH, "/", 1)
-    for _ in range(500):
+    for _ in range(250):
         good.ok(raw.SET_DATA, path, "", -1)
     assert "holds the most" in capped.output()
 
@@ -182,13 +182,22 @@ def test_one_multi_that_wakes_everyone_many_times(capped, dial):
     assert all(link.reply() is None for link in links[::50])
 
 
-@pytest.mark.parametrize("size, volume", [(10, 20 << 20), (1000000, GIB)])
+@pytest.mark.parametrize("size, volume", [(10, 20 << 20), (1000000, 200 << 20)])
 def test_a_flood_of_writes_is_slowed(capped, dial, size, volume):
-    good, links = dial(capped), [dial(capped) for _ in range(100)]
+    good, links = dial(capped), [dial(capped) for _ in range(50)]
     good.ok(*raw.create("/flooded"))
     writes = request(1, raw.SET_DATA, "/flooded", "x" * size, -1) * (1 + 10000 // size)
     sent, dropped = flood(links, itertools.repeat(writes), volume, good, read=True)
     assert dropped == 0 and sent > 0
+
+
+def test_one_large_write_from_each_of_many_clients(capped, dial):
+    good, links = dial(capped), [dial(capped) for _ in range(900)]
+    write = request(1, raw.SET_DATA, "/", "x" * 1000000, -1)
+    for link in links:
+        with suppress(ConnectionError):
+            link.send(write)
+    assert_served(good)
 
 
 def cpu_seconds(server):

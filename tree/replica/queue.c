@@ -94,6 +94,8 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
                       .has_path = op->path != NULL,
                       .recursive = (op->flags & ZAB_RECURSIVE) != 0,
                       .local = zab_op_is_local(op)};
+    /* At once, or the padding of a large request would double the buffer. */
+    (void)zab_buf_reserve(records, span(submission->bytes) + ALIGNMENT);
     zab_buf_extend(records, sizeof request);
     request.error = (int16_t)put_body(records, op);
     int error = zab_buf_reserve(records, ALIGNMENT) ? ZAB_OK : ZAB_ENOMEM;
