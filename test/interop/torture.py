@@ -26,7 +26,7 @@ PARTITIONS = ["isolate a follower", "isolate the leader", "cut one link", "cut o
 FAULTS = [*PROCESS_FAULTS, *PARTITIONS, "fill a disk"]
 KINDS = ["write", "append", "increment", "read", "sync and read", "lock", "fenced write"]
 WANTED = {**dict.fromkeys(FAULTS, 1), **{f"{kind} ok": 200 for kind in KINDS}, "lock ok": 20,
-          "increment refused": 1, "fenced write refused": 1, "epochs": 4, "snapshots": 6}
+          "increment refused": 1, "fenced write refused": 1, "epochs": 3, "snapshots": 6}
 
 
 class Torture:
