@@ -6,6 +6,8 @@
 
 /* znode.c: memory and links, with no rules. */
 
+enum { ZAB_RECENT_SLOTS = 16384 };
+
 /* Makes an unlinked znode, which is ephemeral if it has a session. It takes over the share of `acl`
  * even if it fails, with NULL. */
 zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,

@@ -1,5 +1,5 @@
 /* The replicated state: znodes, ACLs and sessions. It is deterministic, and has no I/O, clock or
- * lock. Functions that take it as const may run on several threads at once. */
+ * lock. */
 #ifndef TREE_STORE_STORE_H
 #define TREE_STORE_STORE_H
 
@@ -89,6 +89,7 @@ typedef struct zab_store {
     size_t piece_bytes; /* at which a snapshot's piece is full */
     zab_zxid zxid;      /* of the last request */
     zab_znode *root;
+    zab_znode **recent; /* those last looked up, by a hash of parent and name */
     uint64_t znode_count;
     zab_acls acls;
     zab_map sessions;

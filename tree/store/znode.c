@@ -1,6 +1,8 @@
 /* How znodes are laid out in memory and linked into a tree. */
 #include "tree/store/parts.h"
 
+#include "zab/base/prng.h"
+
 static zab_bytes name_of(const zab_znode *node)
 {
     return (zab_bytes){node->name, node->name_size};
@@ -9,6 +11,22 @@ static zab_bytes name_of(const zab_znode *node)
 static int compare_names(const void *key, const zab_map_link *link)
 {
     return zab_compare_bytes(*(const zab_bytes *)key, name_of((const zab_znode *)link));
+}
+
+/* Where the child of that name is remembered, if it is. */
+static zab_znode **recent_slot(const zab_store *store, const zab_znode *parent, zab_bytes name)
+{
+    zab_reader reader = zab_reader_of(name);
+    zab_prng hash = {(uintptr_t)parent};
+    while (reader.left > sizeof(uint64_t)) {
+        hash.state = zab_prng_next(&hash) ^ zab_get_u64(&reader);
+    }
+    uint64_t rest = 0;
+    for (size_t i = 0; i < reader.left; i++) {
+        rest = rest << 8 | reader.at[i];
+    }
+    hash.state = hash.state * 0x9e3779b97f4a7c15 + rest;
+    return &store->recent[zab_prng_next(&hash) % ZAB_RECENT_SLOTS];
 }
 
 /* The value's own block, or NULL if it lies in the znode. */
@@ -44,11 +62,14 @@ void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, voi
 zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
                          zab_session_record *session)
 {
+    if (store->recent == NULL) { /* this is the root */
+        store->recent = zab_zalloc(store->env, ZAB_RECENT_SLOTS * sizeof(void *));
+    }
     size_t room = value.size <= UINT8_MAX ? zab_max(value.size, sizeof(void *)) : sizeof(void *);
     zab_znode *node = zab_alloc(store->env, sizeof *node + name.size + 1 + room);
     void *memory = value.size > room ? zab_alloc(store->env, value.size) : NULL;
     zab_ephemeral *ephemeral = session != NULL ? zab_alloc(store->env, sizeof *ephemeral) : NULL;
-    if (node == NULL || (value.size > room && memory == NULL) ||
+    if (node == NULL || store->recent == NULL || (value.size > room && memory == NULL) ||
         (session != NULL && ephemeral == NULL)) {
         zab_free(store->env, node);
         zab_free(store->env, memory);
@@ -114,6 +135,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
         store->saver.next = zab_znode_next(node);
     }
     store->znode_count--;
+    *recent_slot(store, node->parent, name) = NULL;
     zab_map_remove(&node->parent->folder->children, compare_names, &name);
     node->parent->folder->count--;
     if (node->kind == ZAB_KIND_EPHEMERAL) {
@@ -148,6 +170,19 @@ zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name)
                           : NULL;
 }
 
+/* Most requests go to a few znodes, or at least through a few, and searching is most of a read. */
+static zab_znode *recent_child(const zab_store *store, const zab_znode *parent, zab_bytes name)
+{
+    zab_znode **slot = recent_slot(store, parent, name);
+    zab_znode *node = *slot;
+    if (node == NULL || node->parent != parent || node->name_size != name.size ||
+        memcmp(node->name, name.data, name.size) != 0) {
+        node = zab_znode_child(parent, name);
+        *slot = node != NULL ? node : *slot;
+    }
+    return node;
+}
+
 zab_znode *zab_znode_next(const zab_znode *node)
 {
     const zab_folder *folder = zab_znode_folder(node);
@@ -166,7 +201,7 @@ zab_znode *zab_store_find(const zab_store *store, zab_bytes path)
     }
     zab_znode *node = store->root;
     for (zab_bytes rest = path; node != NULL && rest.size > 0 && path.size > 1;) {
-        node = zab_znode_child(node, zab_path_shift(&rest));
+        node = recent_child(store, node, zab_path_shift(&rest));
     }
     return node;
 }
