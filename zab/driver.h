@@ -153,7 +153,7 @@ struct zab_broadcast {
 
     struct {
         pthread_mutex_t lock;
-        pthread_t driver;
+        _Atomic pthread_t driver; /* read without the lock */
         bool processing;
         bool woken;
         bool submitted;

@@ -272,8 +272,5 @@ void zab_broadcast_wake(zab_broadcast *broadcast)
 
 bool zab_broadcast_is_driver(zab_broadcast *broadcast)
 {
-    pthread_mutex_lock(&broadcast->shared.lock);
-    bool is_driver = pthread_equal(broadcast->shared.driver, pthread_self()) != 0;
-    pthread_mutex_unlock(&broadcast->shared.lock);
-    return is_driver;
+    return pthread_equal(broadcast->shared.driver, pthread_self()) != 0;
 }

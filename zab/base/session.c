@@ -2,7 +2,7 @@
 
 #include "zab/base/codec.h"
 
-#include <pthread.h>
+#include <semaphore.h>
 
 enum { CONDITIONS = ZAB_IF_VERSION | ZAB_IF_CZXID };
 enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8 };
@@ -109,18 +109,17 @@ static const char *pack_text(packer *block, const char *text)
     return text != NULL ? pack(block, text, strlen(text) + 1) : NULL;
 }
 
-/* The arrays come first, which keeps them aligned. */
-static zab_result pack_result(packer *block, const zab_result *from)
+/* Points `to` at copies of all that `from` points to. The arrays come first, to be aligned. */
+static void pack_result(packer *block, const zab_result *from, zab_result *to)
 {
-    zab_result to = *from;
     zab_result *results = pack(block, from->results, from->result_count * sizeof *results);
     zab_acl *acl = pack(block, from->acl, from->acl_count * sizeof *acl);
     const char **children = pack(block, from->children, from->child_count * sizeof *children);
-    to.results = results;
-    to.acl = acl;
-    to.children = children;
-    to.data = pack(block, from->data, from->size);
-    to.path = pack_text(block, from->path);
+    to->results = results;
+    to->acl = acl;
+    to->children = children;
+    to->data = pack(block, from->data, from->size);
+    to->path = pack_text(block, from->path);
     for (size_t i = 0; i < from->result_count; i++) {
         const char *path = pack_text(block, from->results[i].path);
         if (results != NULL) {
@@ -140,19 +139,20 @@ static zab_result pack_result(packer *block, const zab_result *from)
             children[i] = name;
         }
     }
-    return to;
 }
 
 static zab_result *copy_result(const zab_env *env, const zab_result *result)
 {
     packer measure = {NULL, sizeof(result_copy)};
-    (void)pack_result(&measure, result);
+    zab_result unused;
+    pack_result(&measure, result, &unused);
     result_copy *copy = zab_alloc(env, measure.size);
     if (copy == NULL) {
         return NULL;
     }
     copy->env = *env;
-    copy->result = pack_result(&(packer){(char *)copy, sizeof *copy}, result);
+    copy->result = *result;
+    pack_result(&(packer){(char *)copy, sizeof *copy}, result, &copy->result);
     return &copy->result;
 }
 
@@ -165,12 +165,10 @@ void zab_result_free(zab_result *result)
 }
 
 typedef struct waiter {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    sem_t done;
     const zab_env *env;
     zab_result **copy;
     int error;
-    bool done;
 } waiter;
 
 static void end_wait(void *arg, const zab_result *result)
@@ -183,29 +181,20 @@ static void end_wait(void *arg, const zab_result *result)
             wait->error = ZAB_ENOMEM;
         }
     }
-    pthread_mutex_lock(&wait->lock);
-    wait->done = true;
-    pthread_cond_signal(&wait->changed);
-    pthread_mutex_unlock(&wait->lock);
+    sem_post(&wait->done);
 }
 
 int zab_call(zab_session *session, const zab_op *op, zab_result **result)
 {
-    waiter wait = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                   .changed = PTHREAD_COND_INITIALIZER,
-                   .env = session != NULL ? session->env : NULL,
-                   .copy = result};
+    waiter wait = {.env = session != NULL ? session->env : NULL, .copy = result};
+    sem_init(&wait.done, 0, 0);
     if (result != NULL) {
         *result = NULL;
     }
     int error = check_and_submit(
         session, &(zab_submission){.op = op, .done = end_wait, .arg = &wait, .blocking = true});
-    pthread_mutex_lock(&wait.lock);
-    while (error == ZAB_OK && !wait.done) {
-        pthread_cond_wait(&wait.changed, &wait.lock);
+    while (error == ZAB_OK && sem_wait(&wait.done) != 0) { /* a signal interrupted it */
     }
-    pthread_mutex_unlock(&wait.lock);
-    pthread_cond_destroy(&wait.changed);
-    pthread_mutex_destroy(&wait.lock);
+    sem_destroy(&wait.done);
     return error != ZAB_OK ? error : wait.error;
 }
