@@ -26,7 +26,7 @@ typedef struct zab_disk_ops {
 
     /* A new file, for writing. EEXIST if the name is taken. */
     int (*create)(void *self, const char *name, int *file);
-    /* A file that exists, for reading and truncating. */
+    /* A file that exists, for reading, writing and truncating. */
     int (*open)(void *self, const char *name, int *file, uint64_t *size);
     void (*close)(void *self, int file);
     /* All the bytes, or ENODATA if the file ends first. */

@@ -61,6 +61,20 @@ static int add_segment(zab_file_log *log, const zab_segment *added, zab_reason *
     return failed ? zab_out_of_memory(why) : ZAB_OK;
 }
 
+/* The oldest spare goes first, so that after a restart the others are still a whole log. */
+static int open_new_file(zab_file_log *log, zab_name name, zab_file *file, zab_reason *why)
+{
+    pthread_mutex_lock(&log->segments_lock);
+    uint64_t spare = log->spare < log->spare_end ? log->spare++ : 0;
+    pthread_mutex_unlock(&log->segments_lock);
+    int error = spare != 0 ? zab_folder_rename(log->folder, zab_segment_name(spare), name, why)
+                           : ZAB_ECORRUPT;
+    if (error == ZAB_ECORRUPT) { /* there is none, or a purge has just removed it */
+        return zab_file_create(file, log->folder, name, why);
+    }
+    return error != ZAB_OK ? error : zab_file_open(file, log->folder, name, why);
+}
+
 /* Makes the file, its size and its name durable. Until the manifest names it, it is litter. */
 static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *file, zab_reason *why)
 {
@@ -77,11 +91,12 @@ static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *fil
     };
     zab_name name = zab_segment_name(segment->number);
     int error = zab_folder_draw_salt(log->folder, &segment->salt, why);
-    error = error != ZAB_OK ? error : zab_file_create(file, log->folder, name, why);
+    error = error != ZAB_OK ? error : open_new_file(log, name, file, why);
     if (error != ZAB_OK) {
         return error;
     }
-    error = zab_file_allocate(file, (uint64_t)segment->block_count * block_bytes, why);
+    uint64_t size = (uint64_t)segment->block_count * block_bytes;
+    error = file->size < size ? zab_file_allocate(file, size, why) : ZAB_OK;
     error = error != ZAB_OK ? error : zab_segment_write_header(segment, file, why);
     error =
         error != ZAB_OK ? error : zab_batch_write(&log->batch, segment, log->committed, file, why);
@@ -123,7 +138,7 @@ int zab_file_log_reset(zab_file_log *log, zab_zxid previous, zab_reason *why)
 {
     zab_file_close(&log->file);
     zab_buf_rewind(&log->segments, 0);
-    log->committed = 0;
+    log->committed = log->spare_end = 0;
     log->manifest->first_segment = log->manifest->last_segment + 1;
     zab_batch_begin(&log->batch, previous);
     return zab_file_log_start_segment(log, why);
@@ -240,13 +255,15 @@ zab_zxid zab_file_log_start(zab_file_log *log)
 
 uint64_t zab_file_log_forget(zab_file_log *log, zab_zxid zxid)
 {
-    uint64_t first_needed = 0;
     pthread_mutex_lock(&log->segments_lock);
     size_t count = count_started(log, zxid);
     if (count > 0) {
-        first_needed = segment_at(log, count - 1)->number;
+        uint64_t oldest = log->spare < log->spare_end ? log->spare : segment_at(log, 0)->number;
+        log->spare_end = segment_at(log, count - 1)->number;
+        log->spare = log->spare_end - zab_min(log->spare_end - oldest, ZAB_SPARE_SEGMENTS_MAX);
         zab_buf_consume(&log->segments, (count - 1) * sizeof(zab_segment));
     }
+    uint64_t first_kept = count > 0 ? log->spare : 0;
     pthread_mutex_unlock(&log->segments_lock);
-    return first_needed;
+    return first_kept;
 }

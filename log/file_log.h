@@ -8,6 +8,8 @@
 
 #include <pthread.h>
 
+enum { ZAB_SPARE_SEGMENTS_MAX = 6 };
+
 typedef struct zab_file_log {
     const zab_folder *folder;
     zab_manifest *manifest;
@@ -20,7 +22,11 @@ typedef struct zab_file_log {
     /* An array of the segments that hold live records, then the active one as it was at its start.
      * `previous` rises along it. Locked, because purges run beside all else. */
     zab_buf segments;
-    pthread_mutex_t segments_lock;
+    /* Purged segments, from `spare` up to `spare_end`, whose files the next ones reuse: a flush
+     * over blocks that were written before changes no metadata, and takes a third less time. */
+    uint64_t spare;
+    uint64_t spare_end;
+    pthread_mutex_t segments_lock; /* over those three */
 } zab_file_log;
 
 void zab_file_log_init(zab_file_log *log, const zab_folder *folder, zab_manifest *manifest,
@@ -43,7 +49,7 @@ int zab_file_log_read(zab_file_log *log, zab_zxid after, zab_sink sink, zab_reas
 zab_zxid zab_file_log_start(zab_file_log *log);
 
 /* Forgets the segments that hold nothing after `zxid`, and returns the number below which files may
- * be removed. The only call that may overlap others. */
+ * be removed; the newest few are kept for reuse. The only call that may overlap others. */
 uint64_t zab_file_log_forget(zab_file_log *log, zab_zxid zxid);
 
 #endif

@@ -139,7 +139,8 @@ int zab_folder_remove(const zab_folder *folder, zab_name name, zab_reason *why)
 int zab_folder_rename(const zab_folder *folder, zab_name from, zab_name to, zab_reason *why)
 {
     int number = folder->disk.ops->rename(folder->disk.self, text_of(from).text, text_of(to).text);
-    return file_result(folder, from, number, "rename", why);
+    int error = file_result(folder, from, number, "rename", why);
+    return number == ENOENT ? ZAB_ECORRUPT : error;
 }
 
 int zab_folder_flush(const zab_folder *folder, zab_reason *why)

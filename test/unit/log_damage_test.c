@@ -1,4 +1,5 @@
 /* Damage to a sealed log gives all the data or `damaged`, and never a silent loss. */
+#include "log/file_log.h"
 #include "test/unit/log_rig.h"
 #include "zab/base/crc32c.h"
 
@@ -297,7 +298,7 @@ START_TEST(purging_gives_the_room_back)
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[9].zxid));
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[395].zxid));
     assert_ok(rig_purge(rig, rig->done.snapshot));
-    ck_assert_uint_eq(list_files(rig).count, 2 + 1 + 1);
+    ck_assert_uint_eq(list_files(rig).count, 2 + 1 + 1 + ZAB_SPARE_SEGMENTS_MAX);
     assert_ok(rig_restart(rig));
     rig_check_load(rig);
     ck_assert_uint_eq(rig->stored.log_bytes, (uint64_t)2 * RIG_BLOCK_BYTES);
@@ -307,8 +308,26 @@ START_TEST(purging_gives_the_room_back)
 }
 END_TEST
 
+/* Their stale blocks, which are intact and in place, must not pass for the new log's. */
+START_TEST(purged_segments_are_reused)
+{
+    log_rig *rig = plain_log(200);
+    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[395].zxid));
+    assert_ok(rig_purge(rig, rig->done.snapshot));
+    size_t files = list_files(rig).count;
+    for (int i = 0; i < 3 * RIG_SEGMENT_BYTES / RIG_BLOCK_BYTES + _i; i++) {
+        assert_ok(rig_append(rig, 1, 20, 0));
+    }
+    ck_assert_uint_eq(list_files(rig).count, files);
+    assert_ok(rig_restart(rig));
+    rig_check_load(rig);
+    rig_free(rig);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, purged_segments_are_reused, 0, 16);
     tcase_add_loop_test(tests, no_damage_is_silent, ZAB_SIM_FLIP_BIT, ZAB_SIM_REMOVE + 1);
     tcase_add_loop_test(tests, only_a_seal_tells_damage_from_a_torn_write, 0, 2);
     tcase_add_loop_test(tests, damage_that_the_snapshot_covers_only_shortens_the_log, 0, 3);

@@ -1,4 +1,5 @@
 /* The file storage among other files, processes and mistakes, and what it stands on. */
+#include "log/file_log.h"
 #include "test/unit/log_rig.h"
 #include "zab/base/crc32c.h"
 
@@ -198,7 +199,7 @@ START_TEST(snapshots_and_purges_run_beside_appends)
     }
     assert_ok(rig_restart(rig));
     ck_assert_uint_eq(rig->stored.snapshot, ROUNDS - 1);
-    ck_assert_uint_lt(rig->log.count, 4);
+    ck_assert_uint_lt(rig->log.count, 4 + ZAB_SPARE_SEGMENTS_MAX); /* one record in each */
     ck_assert_uint_eq(rig->log.items[rig->log.count - 1].zxid, ROUNDS);
     rig_free(rig);
 }
