@@ -22,7 +22,8 @@ typedef struct tcp_peer {
     bool abandoned; /* the rest of the input is not to be delivered */
     /* The announced link. Once it has ended it is shut, and holds what is left to deliver. */
     zab_stream stream;
-    int next_fd; /* a proven connection whose UP has not been taken, or -1 */
+    size_t reported_bytes; /* of the unfinished message */
+    int next_fd;           /* a proven connection whose UP has not been taken, or -1 */
     zab_dialer dialer;
 } tcp_peer;
 
@@ -293,10 +294,14 @@ static bool take_event(tcp_peer *peer, zab_link_event *event)
         *event = (zab_link_event){ZAB_LINK_MESSAGE, peer->id, message};
         peer->tcp->lender = peer;
         peer->tcp->lent_bytes = LENGTH_SIZE + message.size;
+        peer->reported_bytes = 0;
         return true;
     }
     if (stands(peer) && zab_stream_pause(&peer->stream, false) == ZAB_OK) {
-        return false;
+        size_t before = peer->reported_bytes;
+        peer->reported_bytes = zab_stream_input(&peer->stream).size;
+        event->type = ZAB_LINK_PROGRESS;
+        return peer->reported_bytes > before;
     }
     zab_stream_close(&peer->stream);
     peer->announced = false;

@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-/* A turn ends after about this much, so that heartbeats go out on time. */
-enum { TURN_ENTRIES = 2048, TURN_BYTES = 1 << 20 };
+/* A turn ends when it has applied for this part of the time-out, so that heartbeats go out. */
+enum { TURNS_PER_TIMEOUT = 100 };
 
 static zab_origin *find_origin(zab_origins *origins, uint32_t id)
 {
@@ -118,11 +118,12 @@ void zab_apply_pump(zab_broadcast *broadcast)
     zab_replay *replay = &broadcast->applier;
     zab_zxid limit = zab_min(broadcast->core.commit, broadcast->core.durable);
     size_t entries = 0;
-    size_t bytes = 0;
+    uint64_t end_us = broadcast->now_us + broadcast->core.timeout_us / TURNS_PER_TIMEOUT;
     while (broadcast->error == ZAB_OK) {
         zab_piece piece;
         zab_record record;
-        if (entries >= TURN_ENTRIES || bytes >= TURN_BYTES) {
+        if (entries >= broadcast->limits.turn_entries ||
+            (entries > 0 && zab_now_us(&broadcast->env) >= end_us)) {
             broadcast->again = true;
             return;
         }
@@ -134,7 +135,6 @@ void zab_apply_pump(zab_broadcast *broadcast)
             restore_piece(broadcast, piece);
         } else if (zab_replay_record(broadcast, replay, limit, &record)) {
             entries += apply_record(broadcast, &record);
-            bytes += record.bytes.size;
         } else {
             return;
         }

@@ -16,6 +16,19 @@
 #include <pthread.h>
 #include <zab/broadcast.h>
 
+/* Sizes that trade memory or latency for speed. The simulator shrinks them, to reach what happens
+ * at each. */
+typedef struct zab_limits {
+    uint32_t batch_count;    /* proposals in a record, which is applied without a break */
+    uint32_t turn_entries;   /* applied in one turn */
+    uint32_t open_count;     /* proposals, and barriers */
+    uint32_t append_bytes;   /* in one flush */
+    uint32_t read_bytes;     /* in one read of the log */
+    uint32_t window_bytes;   /* that a follower may have received and not yet stored */
+    uint32_t tail_min_bytes; /* kept though nobody needs them, for a follower that reconnects */
+    uint32_t tail_max_bytes;
+} zab_limits;
+
 /* A storage request, and what to do when it succeeds. */
 typedef struct zab_job {
     zab_storage_request request;
@@ -58,6 +71,7 @@ typedef struct zab_replay {
     uint64_t pieces; /* taken so far */
     bool stale;      /* it was moved while the job was out */
     zab_zxid fetch_limit;
+    size_t fetch_bytes;
     zab_buf fetched;
     size_t taken;
 } zab_replay;
@@ -126,6 +140,7 @@ struct zab_broadcast {
     zab_storage storage;
     zab_machine machine;
     zab_member *members; /* in the order of core.peers */
+    zab_limits limits;
     zab_reason damage;
 
     zab_core core;
@@ -165,6 +180,8 @@ struct zab_broadcast {
         size_t barrier_count;
         uint64_t barrier_number;
         zab_buf notes;
+        uint64_t note_bytes; /* sent since `note_period_us` began */
+        uint64_t note_period_us;
         zab_summary summary;
     } shared;
 };
@@ -201,7 +218,8 @@ bool zab_tail_add(zab_tail *tail, zab_write *write);
 const zab_record *zab_tail_after(const zab_tail *tail, zab_zxid zxid);
 void zab_tail_truncate(zab_tail *tail, zab_zxid last);
 /* Drops durable records that are at or before `needed_after`, or that do not fit. */
-void zab_tail_trim(zab_tail *tail, zab_zxid durable, zab_zxid needed_after);
+void zab_tail_trim(zab_tail *tail, const zab_limits *limits, zab_zxid durable,
+                   zab_zxid needed_after);
 
 /* replay.c. What they give is lent until the next call. False means "not yet".
  * `limit` is a record that will stay in the log. */

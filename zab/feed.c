@@ -2,9 +2,6 @@
  * loop, so nothing can fall between them. */
 #include "zab/driver.h"
 
-/* What a follower may have received and not yet stored. */
-enum { WINDOW_BYTES = 8 << 20 };
-
 static zab_feed *feed_of(const zab_broadcast *broadcast, const zab_peer *peer)
 {
     return &broadcast->feeds[peer - broadcast->core.peers];
@@ -58,7 +55,8 @@ void zab_feed_pump(zab_broadcast *broadcast)
         zab_feed *feed = &broadcast->feeds[i];
         const zab_peer *peer = &broadcast->core.peers[i];
         zab_message message;
-        while (feed->active && feed->sent_bytes < peer->progress.stored_bytes + WINDOW_BYTES &&
+        while (feed->active &&
+               feed->sent_bytes < peer->progress.stored_bytes + broadcast->limits.window_bytes &&
                next_message(broadcast, &feed->replay, &message)) {
             feed->sent_bytes += zab_window_cost(message.payload);
             zab_driver_send(broadcast, peer, &message);

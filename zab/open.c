@@ -108,6 +108,14 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->actions.env = core->history.ends.env = broadcast->writer.records.env = env;
     broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
     broadcast->shared.notes.env = env;
+    broadcast->limits = (zab_limits){.batch_count = 128,
+                                     .turn_entries = 2048,
+                                     .open_count = ZAB_OPEN_COUNT_MAX,
+                                     .append_bytes = 8 << 20,
+                                     .read_bytes = 1 << 20,
+                                     .window_bytes = 8 << 20,
+                                     .tail_min_bytes = 256 << 10,
+                                     .tail_max_bytes = 32 << 20};
     pthread_mutex_init(&broadcast->shared.lock, NULL);
     broadcast->shared.driver = pthread_self();
 

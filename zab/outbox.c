@@ -2,7 +2,7 @@
  * thread moves that to the outbox, sends it to the leader, and sends it again to the next. */
 #include "zab/driver.h"
 
-enum { BATCH_BYTES = 64 << 10, BATCH_COUNT_MAX = 1024 };
+enum { BATCH_BYTES = 64 << 10, NOTE_OVERHEAD_BYTES = 32, SECOND_US = 1000000 };
 
 typedef struct barrier {
     zab_link link;
@@ -23,12 +23,12 @@ static int unlock_and_wake(zab_broadcast *broadcast, int error)
     return error;
 }
 
-static int check_payload(const void *data, size_t size)
+static int check_payload(const void *data, size_t size, size_t size_max)
 {
     if (data == NULL && size > 0) {
         return ZAB_EINVAL;
     }
-    return size > ZAB_PAYLOAD_MAX ? ZAB_ETOOBIG : ZAB_OK;
+    return size > size_max ? ZAB_ETOOBIG : ZAB_OK;
 }
 
 static void free_batch(zab_broadcast *broadcast, zab_open_batch *batch)
@@ -60,13 +60,13 @@ static int add_proposal(zab_broadcast *broadcast, zab_bytes payload, uint32_t ep
     if (broadcast->shared.closed) {
         return ZAB_ECLOSED;
     }
-    if (broadcast->shared.open_count >= ZAB_OPEN_COUNT_MAX ||
+    if (broadcast->shared.open_count >= broadcast->limits.open_count ||
         broadcast->shared.open_bytes + payload.size > ZAB_OPEN_BYTES_MAX) {
         return ZAB_EBUSY;
     }
     zab_open_batch *batch = ZAB_ITEM(broadcast->shared.batches.last, zab_open_batch, link);
     bool fresh = batch == NULL || batch->head.epoch != epoch ||
-                 batch->head.count == BATCH_COUNT_MAX ||
+                 batch->head.count >= broadcast->limits.batch_count ||
                  batch->bytes.size + payload.size > BATCH_BYTES;
     if (fresh) {
         batch = zab_alloc(&broadcast->env, sizeof *batch);
@@ -93,7 +93,7 @@ static int add_proposal(zab_broadcast *broadcast, zab_bytes payload, uint32_t ep
 int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t size, uint32_t epoch,
                           zab_broadcast_done_fn *done, void *arg)
 {
-    int error = check_payload(data, size);
+    int error = check_payload(data, size, ZAB_PAYLOAD_MAX);
     if (error != ZAB_OK) {
         return error;
     }
@@ -107,7 +107,7 @@ static int add_barrier(zab_broadcast *broadcast, zab_waiter waiter)
     if (broadcast->shared.closed) {
         return ZAB_ECLOSED;
     }
-    if (broadcast->shared.barrier_count >= ZAB_OPEN_COUNT_MAX) {
+    if (broadcast->shared.barrier_count >= broadcast->limits.open_count) {
         return ZAB_EBUSY;
     }
     barrier *added = zab_alloc(&broadcast->env, sizeof *added);
@@ -142,10 +142,17 @@ static int add_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
     if (to != 0 && (summary->role != ZAB_LEADING || zab_core_peer(&broadcast->core, to) == NULL)) {
         return ZAB_EINVAL;
     }
-    size_t size = notes->size;
-    if (size + payload.size > ZAB_OPEN_BYTES_MAX) {
+    /* Nothing acknowledges a note, so only a rate keeps notes from swamping a link. */
+    uint64_t now_us = zab_now_us(&broadcast->env);
+    if (now_us >= broadcast->shared.note_period_us + SECOND_US && notes->size == 0) {
+        broadcast->shared.note_period_us = now_us;
+        broadcast->shared.note_bytes = 0;
+    }
+    if (broadcast->shared.note_bytes >= ZAB_SEND_RATE_MAX) {
         return ZAB_EBUSY;
     }
+    broadcast->shared.note_bytes += NOTE_OVERHEAD_BYTES + payload.size;
+    size_t size = notes->size;
     zab_put_u32(notes, to);
     zab_put_bytes(notes, payload.data, payload.size);
     if (notes->failed) {
@@ -157,7 +164,7 @@ static int add_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
 
 int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data, size_t size)
 {
-    int error = check_payload(data, size);
+    int error = check_payload(data, size, ZAB_SEND_MAX);
     if (error != ZAB_OK) {
         return error;
     }

@@ -156,7 +156,9 @@ static bool take_link_events(zab_broadcast *broadcast)
             bytes += event.message.size;
             take_message(broadcast, peer, event.message);
         } else {
-            zab_input_type type = event.type == ZAB_LINK_UP ? ZAB_IN_LINK_UP : ZAB_IN_LINK_DOWN;
+            zab_input_type type = event.type == ZAB_LINK_UP         ? ZAB_IN_LINK_UP
+                                  : event.type == ZAB_LINK_PROGRESS ? ZAB_IN_PROGRESS
+                                                                    : ZAB_IN_LINK_DOWN;
             zab_driver_step(broadcast, &(zab_input){.type = type, .peer = peer});
         }
     }
@@ -205,7 +207,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
 
     /* A storage may complete a request as it is submitted, and wake nobody. */
     broadcast->again |= take_completions(broadcast);
-    zab_tail_trim(&broadcast->tail, broadcast->core.durable,
+    zab_tail_trim(&broadcast->tail, &broadcast->limits, broadcast->core.durable,
                   zab_min(broadcast->applier.position, zab_feed_floor(broadcast)));
     deadline = zab_min(deadline, zab_core_deadline(&broadcast->core));
     deadline = zab_min(deadline, zab_writer_deadline(broadcast));

@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-enum { READ_BYTES = 1 << 20 };
-
 /* Runs on the storage's thread; nothing else touches `fetched` while the job is out. */
 static int take(void *arg, const zab_record *record)
 {
@@ -16,7 +14,8 @@ static int take(void *arg, const zab_record *record)
     if (fetched->failed) {
         return ZAB_ENOMEM;
     }
-    return fetched->size < READ_BYTES && record->zxid < replay->fetch_limit ? ZAB_OK : ZAB_EBUSY;
+    return fetched->size < replay->fetch_bytes && record->zxid < replay->fetch_limit ? ZAB_OK
+                                                                                     : ZAB_EBUSY;
 }
 
 static void drop_fetched(zab_replay *replay)
@@ -44,6 +43,7 @@ static void fetch(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit)
     replay->fetched.env = &broadcast->env;
     replay->fetched.size = replay->taken = 0;
     replay->fetch_limit = limit;
+    replay->fetch_bytes = broadcast->limits.read_bytes;
     replay->job.done = on_fetched;
     replay->job.request = (zab_storage_request){
         .op = replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,

@@ -2,9 +2,6 @@
  */
 #include "zab/driver.h"
 
-/* A little stays even if nobody needs it, for a follower that reconnects or a new leader's DIFF. */
-enum { BYTES_MIN = 256 << 10, BYTES_MAX = 32 << 20 };
-
 static size_t end_of(const zab_tail *tail)
 {
     return tail->writes.size / sizeof(void *);
@@ -57,11 +54,13 @@ void zab_tail_truncate(zab_tail *tail, zab_zxid last)
     }
 }
 
-void zab_tail_trim(zab_tail *tail, zab_zxid durable, zab_zxid needed_after)
+void zab_tail_trim(zab_tail *tail, const zab_limits *limits, zab_zxid durable,
+                   zab_zxid needed_after)
 {
     for (; tail->first < end_of(tail); tail->first++) {
         zab_write *write = write_at(tail, tail->first);
-        uint64_t room = write->record.zxid > needed_after ? BYTES_MAX : BYTES_MIN;
+        uint64_t room =
+            write->record.zxid > needed_after ? limits->tail_max_bytes : limits->tail_min_bytes;
         if (write->record.zxid > durable || tail->bytes <= room) {
             break;
         }

@@ -2,8 +2,6 @@
  * during one flush share the next: that is the group commit. */
 #include "zab/driver.h"
 
-enum { APPEND_BYTES_MAX = 8 << 20 };
-
 static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_action *action,
                     zab_bytes bytes)
 {
@@ -110,7 +108,7 @@ static void prepare_append(zab_broadcast *broadcast)
     writer->records.size = 0;
     for (zab_link *link = writer->queue.first; link != NULL; link = link->next) {
         const zab_write *write = ZAB_ITEM(link, zab_write, link);
-        if (write->op != ZAB_STORE_APPEND || bytes >= APPEND_BYTES_MAX) {
+        if (write->op != ZAB_STORE_APPEND || bytes >= broadcast->limits.append_bytes) {
             break;
         }
         zab_put_raw(&writer->records, &write->record, sizeof write->record);

@@ -15,7 +15,9 @@ extern "C" {
 #endif
 
 enum {
-    ZAB_PAYLOAD_MAX = 4 << 20,     /* bytes in a proposal, a message or a snapshot piece */
+    ZAB_PAYLOAD_MAX = 4 << 20,     /* bytes in a proposal or a snapshot piece */
+    ZAB_SEND_MAX = 64 << 10,       /* bytes in an unlogged message */
+    ZAB_SEND_RATE_MAX = 1 << 20,   /* such bytes in a second, counting 32 more for each message */
     ZAB_OPEN_BYTES_MAX = 16 << 20, /* one member's proposals that have not completed */
     ZAB_OPEN_COUNT_MAX = 65536     /* the same by count; also its open barriers */
 };
@@ -68,7 +70,8 @@ typedef struct zab_piece {
 typedef struct zab_machine {
     size_t size;
     void *arg;
-    /* Must be deterministic: what it does may depend only on its state, `zxid` and the bytes. */
+    /* Must be deterministic: what it does may depend only on its state, `zxid` and the bytes.
+     * Up to 128 calls run with no heartbeat between, and must take well under the time-out. */
     int (*apply)(void *arg, const zab_entry *entry);
     /* Sets `data` and `size` to the next piece, which is copied on return. All pieces together hold
      * the state as it was at the call with `first`, though `apply` goes on between calls. `last`

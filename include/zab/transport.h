@@ -3,7 +3,7 @@
  *
  * A transport keeps one two-way link to each peer and dials again by itself when one ends. Its
  * duties:
- * - Events for one peer come as UP, any number of MESSAGEs, DOWN, and again.
+ * - Events for one peer come as UP, any number of MESSAGE and PROGRESS, DOWN, and again.
  * - Within one link, messages arrive whole, once and in order. Losing one ends the link.
  * - A message belongs to one link. It is never delivered on a later one, and one sent before the
  *   library has taken a link's UP event, or after the link ended, is dropped.
@@ -26,7 +26,14 @@ enum {
     ZAB_BACKLOG_MAX = 64 << 20           /* unsent bytes above which a transport may end a link */
 };
 
-typedef enum zab_link_change { ZAB_LINK_UP = 1, ZAB_LINK_MESSAGE, ZAB_LINK_DOWN } zab_link_change;
+typedef enum zab_link_change {
+    ZAB_LINK_UP = 1,
+    ZAB_LINK_MESSAGE,
+    ZAB_LINK_DOWN,
+    /* More of an unfinished message has come. Without this, a link counts as silent if one message
+     * takes longer than the time-out. */
+    ZAB_LINK_PROGRESS
+} zab_link_change;
 
 typedef struct zab_link_event {
     zab_link_change type;

@@ -257,6 +257,17 @@ START_TEST(a_proposal_after_a_gap_ends_the_link)
 }
 END_TEST
 
+START_TEST(a_link_on_which_a_long_message_is_coming_is_not_silent)
+{
+    start_core();
+    zab_core_step(&core, &(zab_input){ZAB_IN_PROGRESS, .peer = &core.peers[0]},
+                  core.timeout_us - 1);
+    zab_core_step(&core, &(zab_input){.type = ZAB_IN_TICK}, core.timeout_us);
+    ck_assert(core.peers[0].linked && !core.peers[1].linked);
+    stop_core();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, the_last_shared_record_is_found_from_epoch_ends, 0, 5);
@@ -271,5 +282,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_acknowledgement_beyond_the_log_ends_the_link);
     tcase_add_test(tests, a_leader_that_meets_a_higher_promise_starts_a_higher_epoch);
     tcase_add_test(tests, a_follower_halts_rather_than_cut_a_commit);
+    tcase_add_test(tests, a_link_on_which_a_long_message_is_coming_is_not_silent);
     tcase_add_test(tests, a_proposal_after_a_gap_ends_the_link);
 }

@@ -35,6 +35,19 @@ static void assert_link_undisturbed(void)
     ck_assert_int_eq(trio_view_of(1, 2)->downs + trio_view_of(2, 1)->downs, 0);
 }
 
+START_TEST(a_long_message_shows_progress_while_it_comes)
+{
+    open_pair();
+    trio_await_link(1, 2);
+    trio_send(1, 2, ZAB_MESSAGE_MAX);
+    repeat_until(trio_view_of(2, 1)->last_size == ZAB_MESSAGE_MAX, trio_step());
+    unsigned progress = trio_view_of(2, 1)->progress;
+    ck_assert_uint_gt(progress, 1);
+    trio_steps(10);
+    ck_assert_uint_eq(trio_view_of(2, 1)->progress, progress);
+}
+END_TEST
+
 static const char *const stages[][2] = {
     {NULL, NULL}, {OLD, NULL}, {OLD, NEW}, {NEW, OLD}, {NEW, NULL}};
 enum { STAGES = ZAB_COUNT_OF(stages) };
@@ -278,6 +291,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, trio_stop);
+    tcase_add_test(tests, a_long_message_shows_progress_while_it_comes);
     tcase_add_loop_test(tests, members_link_if_and_only_if_they_share_a_secret, 0, STAGES * STAGES);
     tcase_add_loop_test(tests, a_stranger_is_refused_with_the_reason_and_disturbs_no_link, 0,
                         ZAB_COUNT_OF(strangers));

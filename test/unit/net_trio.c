@@ -112,6 +112,8 @@ uint32_t trio_take(uint32_t id)
     } else if (event.type == ZAB_LINK_DOWN) {
         view->up = false;
         view->downs++;
+    } else if (event.type == ZAB_LINK_PROGRESS) {
+        view->progress++;
     } else {
         zab_reader message = zab_reader_of(event.message);
         ck_assert_uint_eq(zab_get_u32(&message), view->received++);

@@ -16,6 +16,7 @@ typedef struct trio_view {
     int downs;
     uint32_t sent; /* on the present link */
     uint32_t received;
+    unsigned progress;
     size_t last_size;
 } trio_view;
 

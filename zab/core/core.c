@@ -227,6 +227,9 @@ void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)
     case ZAB_IN_LINK_DOWN:
         forget_link(core, input->peer);
         break;
+    case ZAB_IN_PROGRESS:
+        input->peer->heard_us = now_us;
+        break;
     case ZAB_IN_DROP:
         end_link(core, input->peer);
         break;

@@ -46,6 +46,7 @@ typedef enum zab_input_type {
     ZAB_IN_TICK,
     ZAB_IN_LINK_UP,   /* peer */
     ZAB_IN_LINK_DOWN, /* peer */
+    ZAB_IN_PROGRESS,  /* peer: part of a message came */
     ZAB_IN_DROP,      /* peer: the driver wants this link ended */
     ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. FORWARD, BARRIER and NOTE may be this
                          member's own, for whoever leads. */
