@@ -78,7 +78,11 @@ static void on_status(void *arg, const zab_status *status)
     m->status = *status;
     if (status->role == ZAB_HALTED) {
         sim_note(m->sim, m->id, "halted: %s", status->why.text);
-        SIM_CHECK(m, m->may_halt, "halted with no fault to blame: %s", status->why.text);
+        bool excused =
+            status->error == ZAB_ECORRUPT
+                ? m->damaged && strstr(status->why.text, "storage failed") != NULL
+                : m->may_halt && (status->error == ZAB_EIO || status->error == ZAB_ENOMEM);
+        SIM_CHECK(m, excused, "halted with no fault to blame: %s", status->why.text);
     } else if (status->role == ZAB_LOOKING) {
         sim_note(m->sim, m->id, "looking");
     } else if (status->role == ZAB_LEADING) {
@@ -188,8 +192,21 @@ static int open_member(sim_member *m, zab_reason *why)
                                      .arg = m,
                                      .timeout_ms = s->config.timeout_ms,
                                      .snapshot_bytes = s->config.snapshot_bytes,
-                                     .found_with_majority = s->config.found_with_majority};
+                                     .found_with_majority =
+                                         s->config.found_with_majority && s->records.size == 0};
     return s->config.workload->open(m, &options, why);
+}
+
+static void shrink_limits(sim *s, zab_limits *limits)
+{
+    *limits = (zab_limits){.batch_count = 1U << sim_below(s, 4),
+                           .turn_entries = 1U << sim_below(s, 4),
+                           .open_count = 4U << sim_below(s, 6),
+                           .append_bytes = 512U << sim_below(s, 4),
+                           .read_bytes = 256U << sim_below(s, 6),
+                           .window_bytes = 1024U << sim_below(s, 4),
+                           .tail_min_bytes = (uint32_t)sim_below(s, 1000),
+                           .tail_max_bytes = 1000U << sim_below(s, 4)};
 }
 
 bool sim_start(sim_member *m)
@@ -210,6 +227,9 @@ bool sim_start(sim_member *m)
         return false;
     }
     m->broadcast->core.counter_max = m->sim->config.counter_max;
+    if (m->sim->config.tight) {
+        shrink_limits(m->sim, &m->broadcast->limits);
+    }
     if (!m->unmonitored) {
         sim_monitor_opened(m);
     }

@@ -247,6 +247,35 @@ START_TEST(an_emptied_member_votes_only_after_hearing_every_voter)
 }
 END_TEST
 
+/* Members 4 and 5 still believe in epoch 1 when the others have moved on. Member 1 is then emptied,
+ * and must not help those two to a quorum. */
+START_TEST(an_emptied_member_does_not_revive_a_deposed_leader)
+{
+    sim *s = scenario_begin((sim_config){.voters = 5, .timeout_ms = 10000});
+    for (uint32_t near = 1; near <= 3; near++) {
+        for (uint32_t far = 4; far <= 5; far++) {
+            sim_cut(s, near, far, true);
+            zab_sim_net_block(s->net, far, near, false);
+            zab_sim_net_break(s->net, near, far);
+        }
+    }
+    scenario_write(&s->members[1], 1);
+    sim_wipe(&s->members[1]);
+    for (uint32_t id = 2; id <= 5; id++) {
+        sim_cut(s, 1, id, id <= 3);
+    }
+    sim_start(&s->members[1]);
+    sim_run(s, 100 * MS);
+    EXPECT(s, "leading epoch 2", "m1 following m5 in epoch 1");
+    scenario_submit(&s->members[5], 1);
+    sim_run(s, SECONDS);
+    REQUIRE(s, s->acknowledged == 1);
+    sim_cut(s, 1, 0, false);
+    sim_run(s, SECONDS);
+    scenario_end(s);
+}
+END_TEST
+
 START_TEST(a_sole_voter_refuses_a_damaged_folder)
 {
     sim *s = scenario_begin((sim_config){.voters = 1});
@@ -340,6 +369,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_damaged_member_loses_nothing_and_repairs_itself, 0,
                         ZAB_SIM_REMOVE + 2);
     tcase_add_test(tests, an_emptied_member_votes_only_after_hearing_every_voter);
+    tcase_add_test(tests, an_emptied_member_does_not_revive_a_deposed_leader);
     tcase_add_test(tests, a_sole_voter_refuses_a_damaged_folder);
     tcase_add_test(tests, a_folder_from_another_ensemble_neither_merges_nor_is_overwritten);
     tcase_add_test(tests, a_changed_list_of_members_is_refused);

@@ -394,6 +394,8 @@ static sim_config draw_config(uint64_t seed)
     config.voters = zab_prng_below(&prng, 100) == 0 ? ZAB_VOTERS_MAX : config.voters;
     config.observers = zab_prng_below(&prng, 4) == 0 ? 1 + (uint32_t)zab_prng_below(&prng, 2) : 0;
     config.timeout_ms = 1000;
+    config.tight = zab_prng_below(&prng, 2) == 0;
+    config.found_with_majority = zab_prng_below(&prng, 8) == 0;
     config.session_timeout_ms = 1500 + (uint32_t)zab_prng_below(&prng, 6000);
     config.snapshot_bytes = (uint64_t)256 << zab_prng_below(&prng, 10);
     config.segment_bytes = (size_t)1024 << zab_prng_below(&prng, 5);

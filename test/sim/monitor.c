@@ -111,6 +111,9 @@ static void check_state(sim_member *m, zab_bytes bytes)
     zab_parse_state(bytes, &state);
     SIM_CHECK(m, state.promised >= m->seen.promised, "takes back its promise of epoch %" PRIu32,
               m->seen.promised);
+    SIM_CHECK(
+        m, state.lost != 0 || m->id > m->sim->config.voters || state.promised >= m->seen.followed,
+        "counts in quorums again below epoch %" PRIu32 ", which it had followed", m->seen.followed);
     if (state.lost != 0 || !m->hurt || state.promised < zab_zxid_epoch(m->sim->committed)) {
         return;
     }
@@ -276,7 +279,10 @@ static int spy_apply(void *arg, const zab_entry *entry)
     sim_member *m = arg;
     sim *s = m->sim;
     check_core(m);
-    SIM_CHECK(m, entry->zxid <= s->committed && entry->zxid <= m->seen.durable,
+    const known_record *record = record_at(s, m->broadcast->applier.position);
+    SIM_CHECK(m,
+              record != NULL && record->committed && record->previous < entry->zxid &&
+                  entry->zxid <= zab_min(record->zxid, m->seen.durable),
               "applies %" PRIx64 " before it is committed and stored here", entry->zxid);
     /* Every member applies the same entries, so this one must be the next after its last. */
     size_t at = lower_bound(&s->entries, sizeof(zab_zxid), m->seen.entry + 1) * sizeof(zab_zxid);
@@ -393,6 +399,7 @@ void sim_monitor_send(void *arg, uint32_t from, uint32_t to, zab_bytes bytes)
         SIM_CHECK(m, m->seen.promised >= message.epoch && m->seen.writes == 0,
                   "promises epoch %" PRIu32 " before its storage has drained", message.epoch);
     } else if (message.type == ZAB_MSG_ACK) {
+        m->seen.followed = (uint32_t)zab_max(m->seen.followed, message.epoch);
         SIM_CHECK(m, message.zxid <= m->seen.durable && is_stored(m, message.zxid),
                   "acknowledges %" PRIx64 " before it is durable", message.zxid);
     } else if (message.type == ZAB_MSG_SYNC) {

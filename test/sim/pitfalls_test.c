@@ -134,21 +134,26 @@ static bool member_3_has_promised(sim *s)
  * past the commit point must not be applied once the commit point has moved on. */
 START_TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
 {
-    sim *s = scenario_begin((sim_config){0});
+    sim *s = scenario_begin((sim_config){.snapshot_bytes = 1});
     sim_member *m = &s->members[3];
     scenario_write(m, 1);
+    sim_run(s, 300 * MS);
+    zab_sim_net_block(s->net, 1, 3, true);
+    zab_sim_net_block(s->net, 2, 3, true);
+    scenario_submit(m, 1); /* reaches the others, and commits in the next epoch */
+    sim_run(s, 10 * MS);
     sim_cut(s, 3, 0, true);
-    scenario_submit(m, 2);
-    sim_run(s, 2 * MS);
+    scenario_submit(m, 1); /* the orphan */
+    sim_run(s, 10 * MS);
     sim_kill(m);
-    scenario_write(&s->members[1], 3);
+    sim_run(s, 2 * SECONDS);
     sim_cut(s, 3, 0, false);
     sim_start(m);
     REQUIRE(s, sim_run_until(s, member_3_has_promised, SECONDS));
     sim_kill(m);
+    sim_run(s, 100 * MS);
     sim_start(m);
-    m->broadcast->core.commit = 0; /* as if no flush had noted it yet, so nothing is read early */
-    m->stalled_until_us = s->now_us + 100 * MS;
+    m->lane_us[ZAB_LANE_LOG] = s->now_us + 30 * MS; /* the seal is slow */
     scenario_settle(s);
     EXPECT(s, "m2 syncs m3 by TRUNC", "m3 following");
     scenario_end(s);

@@ -52,6 +52,7 @@ typedef struct sim_config {
     size_t segment_bytes;
     uint32_t counter_max;
     uint32_t payload_max;
+    bool tight; /* shrinks the driver's limits, anew at each start */
     bool found_with_majority;
     uint64_t disk_max_us;
     uint32_t drift_ppm;
@@ -97,6 +98,7 @@ struct sim_member {
         zab_zxid durable;
         uint32_t promised;
         uint32_t voted;
+        uint32_t followed; /* the highest epoch, through any loss of its disk */
         uint32_t writes;
         zab_zxid commit;
         zab_zxid entry;

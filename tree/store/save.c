@@ -5,6 +5,7 @@
  * between pieces. */
 #include "tree/store/parts.h"
 
+#include "zab/base/crc32c.h"
 #include "zab/base/prng.h"
 
 enum { PIECE_VISITS = 16384, FIXED_BYTES = 96 };
@@ -196,12 +197,8 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
 
 static uint64_t hash_bytes(uint64_t hash, zab_bytes bytes)
 {
-    zab_reader reader = zab_reader_of(bytes);
-    hash = hash_number(hash, bytes.data != NULL ? bytes.size : UINT64_MAX);
-    while (reader.left > 0) {
-        hash = hash_number(hash, reader.left >= 8 ? zab_get_u64(&reader) : zab_get_u8(&reader));
-    }
-    return hash;
+    uint64_t size = bytes.data != NULL ? bytes.size : UINT32_MAX;
+    return hash_number(hash, size << 32 | zab_crc32c(0, bytes.data, bytes.size));
 }
 
 /* With the counts of children, the order of the walk fixes the shape of the tree. */
