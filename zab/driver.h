@@ -117,7 +117,8 @@ typedef struct zab_wait {
         ZAB_WAIT_FOUNDERS,
         ZAB_WAIT_REPAIR,
         ZAB_WAIT_DISK,
-        ZAB_WAIT_SYNC
+        ZAB_WAIT_SYNC,
+        ZAB_WAIT_ELECTION
     } kind;
     uint32_t missing; /* voters, as bits by their index in `members` */
 } zab_wait;
@@ -151,6 +152,8 @@ struct zab_broadcast {
     int error;
     zab_reason why;
 
+    uint32_t awaited_jobs; /* with storage, but for the saver's, which nobody waits for */
+    uint64_t storage_progress_us;
     zab_writer writer;
     zab_tail tail;
     zab_feed *feeds; /* in the order of core.peers */
@@ -163,7 +166,7 @@ struct zab_broadcast {
 
     bool announced;
     zab_summary summary;
-    zab_wait logged_wait;
+    zab_wait wait; /* as at the end of the last turn */
     uint64_t wait_log_due_us;
 
     struct {

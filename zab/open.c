@@ -311,7 +311,6 @@ int zab_broadcast_open(const zab_broadcast_options *options, zab_broadcast **bro
         destroy(opened);
         return error;
     }
-    opened->wait_log_due_us = ZAB_NEVER;
     zab_status_publish(opened);
     *broadcast = opened;
     return ZAB_OK;

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20 };
+enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20, STALL_TIMEOUTS = 2 };
 
 void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
 {
@@ -19,8 +19,25 @@ void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_m
     broadcast->unflushed = true;
 }
 
+static bool is_awaited(const zab_broadcast *broadcast, const zab_job *job)
+{
+    return job != &broadcast->saver.job && job != &broadcast->saver.head_job;
+}
+
+/* A sole voter has nobody to make way for, so it waits for its disk however long that takes. */
+static uint64_t stall_due_us(const zab_broadcast *broadcast)
+{
+    if (broadcast->awaited_jobs == 0 || broadcast->core.voters == 1) {
+        return ZAB_NEVER;
+    }
+    return broadcast->storage_progress_us + STALL_TIMEOUTS * broadcast->core.timeout_us;
+}
+
 void zab_driver_submit(zab_broadcast *broadcast, zab_job *job)
 {
+    if (is_awaited(broadcast, job) && broadcast->awaited_jobs++ == 0) {
+        broadcast->storage_progress_us = broadcast->now_us;
+    }
     job->busy = true; /* for good, if the replica has halted */
     if (broadcast->error == ZAB_OK) {
         broadcast->storage.submit(broadcast->storage.self, &job->request);
@@ -89,6 +106,10 @@ static bool take_completions(zab_broadcast *broadcast)
            (request = broadcast->storage.next(broadcast->storage.self)) != NULL) {
         zab_job *job = (zab_job *)request;
         any = true;
+        if (is_awaited(broadcast, job)) {
+            broadcast->awaited_jobs--;
+            broadcast->storage_progress_us = broadcast->now_us;
+        }
         if (request->error == ZAB_OK) {
             job->busy = false;
             job->done(broadcast, job);
@@ -190,6 +211,10 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     /* Input comes before the timers, so that a pause here is not blamed on a peer or the disk. */
     bool more = take_link_events(broadcast);
     take_completions(broadcast);
+    bool stalled = broadcast->now_us >= stall_due_us(broadcast);
+    if (stalled != broadcast->core.stalled) {
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_STALL, .count = stalled});
+    }
     if (broadcast->now_us >= zab_core_deadline(&broadcast->core)) {
         zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_TICK});
     }
@@ -210,6 +235,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     zab_tail_trim(&broadcast->tail, &broadcast->limits, broadcast->core.durable,
                   zab_min(broadcast->applier.position, zab_feed_floor(broadcast)));
     deadline = zab_min(deadline, zab_core_deadline(&broadcast->core));
+    deadline = zab_min(deadline, stalled ? ZAB_NEVER : stall_due_us(broadcast));
     deadline = zab_min(deadline, zab_writer_deadline(broadcast));
     deadline = zab_min(deadline, zab_status_publish(broadcast));
     return broadcast->again ? 0 : deadline;

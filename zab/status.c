@@ -36,13 +36,13 @@ static zab_wait find_wait(const zab_core *core)
     if (core->self->advert.stalled) {
         wait.kind = ZAB_WAIT_DISK;
     } else if (core->leader != NULL) {
-        wait.kind = ZAB_WAIT_SYNC;
+        return (zab_wait){core->leader == core->self ? ZAB_WAIT_ELECTION : ZAB_WAIT_SYNC, 0};
     } else if ((core->state.lost & ZAB_LOST_LOG) != 0) {
         wait.kind = ZAB_WAIT_REPAIR;
     } else if (core->state.lost != 0 && core->self->voter) {
         wait.kind = ZAB_WAIT_FOUNDERS;
     }
-    for (size_t i = 0; i < core->peer_count && wait.kind != ZAB_WAIT_SYNC; i++) {
+    for (size_t i = 0; i < core->peer_count; i++) {
         const zab_peer *peer = &core->peers[i];
         bool helps = wait.kind == ZAB_WAIT_FOUNDERS ? peer->known : zab_peer_counts(peer);
         if (peer->voter && peer != core->self && !helps) {
@@ -61,6 +61,7 @@ static void explain_wait(const zab_broadcast *broadcast, zab_wait wait, zab_reas
         [ZAB_WAIT_REPAIR] = "waiting for a leader to repair from",
         [ZAB_WAIT_DISK] = "waiting for the disk, which has stalled",
         [ZAB_WAIT_SYNC] = "synchronising with a leader",
+        [ZAB_WAIT_ELECTION] = "standing for election",
     };
     zab_explain(why, "%s", words[wait.kind]);
     const char *separator = "; voters absent or recovering: ";
@@ -118,8 +119,6 @@ void zab_status_update(zab_broadcast *broadcast)
         return;
     }
     broadcast->announced = broadcast->again = true;
-    broadcast->logged_wait = (zab_wait){ZAB_WAIT_NOTHING, 0};
-    broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.timeout_us;
     share_summary(broadcast, role);
     zab_outbox_rewind(&broadcast->outbox);
     if (broadcast->options.on_status != NULL) {
@@ -129,23 +128,25 @@ void zab_status_update(zab_broadcast *broadcast)
     }
 }
 
+/* Only a wait that lasts is worth a line; an ordinary election is not. */
 uint64_t zab_status_publish(zab_broadcast *broadcast)
 {
     share_summary(broadcast, broadcast->summary.role);
     zab_wait wait = broadcast->summary.wait;
-    if (wait.kind == broadcast->logged_wait.kind &&
-        wait.missing == broadcast->logged_wait.missing) {
+    if (wait.kind != broadcast->wait.kind || wait.missing != broadcast->wait.missing) {
+        broadcast->wait = wait;
+        broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.timeout_us;
+    }
+    if (wait.kind == ZAB_WAIT_NOTHING) {
         return ZAB_NEVER;
     }
-    if (broadcast->now_us < broadcast->wait_log_due_us) {
-        return broadcast->wait_log_due_us; /* an ordinary election is not worth a line */
+    if (broadcast->now_us >= broadcast->wait_log_due_us) {
+        zab_reason why;
+        explain_wait(broadcast, wait, &why);
+        zab_log(&broadcast->env, ZAB_LOG_WARNING, "%s", why.text);
+        broadcast->wait_log_due_us = ZAB_NEVER;
     }
-    zab_reason why;
-    explain_wait(broadcast, wait, &why);
-    zab_log(&broadcast->env, ZAB_LOG_WARNING, "%s", why.text);
-    broadcast->logged_wait = wait;
-    broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.timeout_us;
-    return ZAB_NEVER;
+    return broadcast->wait_log_due_us;
 }
 
 void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)

@@ -110,6 +110,26 @@ START_TEST(a_leader_whose_disk_stalls_steps_down)
 }
 END_TEST
 
+/* It has nothing to write, but cannot read what the follower that it needs has missed. */
+START_TEST(a_leader_whose_disk_stalls_on_a_read_steps_down)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_kill(&s->members[1]);
+    scenario_write(&s->members[2], 3);
+    sim_kill(&s->members[3]);
+    sim_start(&s->members[3]);
+    scenario_settle(s);
+    sim_run(s, SECONDS);
+    sim_member *leader = sim_leader(s);
+    zab_tail_truncate(&leader->broadcast->tail, 0);
+    leader->stalled_until_us = ZAB_NEVER;
+    sim_start(&s->members[1]);
+    sim_run(s, 3 * SECONDS);
+    REQUIRE(s, sim_leader(s) != leader && s->members[1].status.role == ZAB_FOLLOWING);
+    scenario_end(s);
+}
+END_TEST
+
 START_TEST(a_partitioned_leader_yields_and_its_writes_apply_after_the_heal)
 {
     sim *s = scenario_begin((sim_config){0});
@@ -360,6 +380,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_killed_leader_is_replaced_without_waiting_for_a_time_out, 0, 20);
     tcase_add_test(tests, a_frozen_leader_is_replaced_after_the_time_out);
     tcase_add_test(tests, a_leader_whose_disk_stalls_steps_down);
+    tcase_add_test(tests, a_leader_whose_disk_stalls_on_a_read_steps_down);
     tcase_add_test(tests, a_partitioned_leader_yields_and_its_writes_apply_after_the_heal);
     tcase_add_loop_test(tests, a_member_that_was_cut_off_unseats_nobody, 0, 2);
     tcase_add_test(tests, the_only_member_that_reaches_a_quorum_leads);

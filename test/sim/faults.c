@@ -204,10 +204,25 @@ static void wipe(sim_member *m)
     }
 }
 
+/* A member forgets the new leader while the old one, which is all that it reaches, still leads. */
+static void wipe_beside_the_deposed(sim_member *m)
+{
+    sim *s = m->sim;
+    sim_member *other = any_member(s);
+    abandon(m);
+    sim_run(s, any_scale(s, timeout_us(s)));
+    if (other != m && may_hurt(other)) {
+        sim_wipe(other);
+        isolate(other);
+        sim_cut(s, other->id, m->id, false);
+        other->restart_us = s->now_us;
+    }
+}
+
 static void (*const faults[])(sim_member *) = {
     crash,     crash_all, crash_inside_a_request, pause_member, stall_disk, jump_wall_clock,
     isolate,   split,     cut_one_link,           cut_one_way,  break_link, fail_disk,
-    fill_disk, rot,       fail_allocation,        wipe,         abandon,
+    fill_disk, rot,       fail_allocation,        wipe,         abandon,    wipe_beside_the_deposed,
 };
 
 /* What an operator would do: end the member's own troubles, and start it if it is not running. */

@@ -1,8 +1,6 @@
 /* Dispatches inputs, and keeps links, adverts and the account of pending writes. */
 #include "zab/core/steps.h"
 
-enum { STALL_TIMEOUTS = 2 };
-
 void zab_core_fail(zab_core *core, int error, const char *cause)
 {
     core->error = error;
@@ -22,9 +20,7 @@ void zab_core_send(zab_core *core, zab_peer *peer, zab_message message)
 
 void zab_core_write(zab_core *core, zab_action action)
 {
-    if (core->writes_pending++ == 0) {
-        core->write_progress_us = core->now_us;
-    }
+    core->writes_pending++;
     action.receipt.zxid = core->history.last;
     action.receipt.generation = core->generation;
     zab_core_act(core, action);
@@ -63,13 +59,6 @@ zab_peer *zab_core_peer(zab_core *core, uint32_t id)
     return NULL;
 }
 
-/* A sole voter has nobody to make way for, so it waits for its disk however long that takes. */
-static uint64_t stall_due_us(const zab_core *core)
-{
-    bool can_stall = core->writes_pending > 0 && core->voters > 1;
-    return can_stall ? core->write_progress_us + STALL_TIMEOUTS * core->timeout_us : ZAB_NEVER;
-}
-
 static void describe_self(zab_core *core)
 {
     core->self->advert = (zab_advert){
@@ -81,7 +70,7 @@ static void describe_self(zab_core *core)
         .ensemble = core->state.ensemble != 0 ? core->state.ensemble : core->ensemble,
         .lost = core->state.lost,
         .bound = core->state.ensemble != 0,
-        .stalled = core->now_us >= stall_due_us(core),
+        .stalled = core->stalled,
         .viable = core->viable_since_us != ZAB_NEVER,
     };
 }
@@ -167,7 +156,6 @@ static void take_message(zab_core *core, const zab_input *input)
 static void take_stored(zab_core *core, const zab_input *input)
 {
     core->writes_pending -= input->count;
-    core->write_progress_us = core->now_us;
     core->stored_bytes += input->receipt.bytes;
     if (input->receipt.generation == core->generation) {
         core->durable = input->receipt.zxid;
@@ -239,6 +227,9 @@ void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)
     case ZAB_IN_STORED:
         take_stored(core, input);
         break;
+    case ZAB_IN_STALL:
+        core->stalled = input->count > 0;
+        break;
     case ZAB_IN_PURGED:
         zab_history_purge(&core->history, input->receipt.zxid);
         break;
@@ -271,8 +262,7 @@ void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
 
 uint64_t zab_core_deadline(const zab_core *core)
 {
-    uint64_t deadline = core->self->advert.stalled ? ZAB_NEVER : stall_due_us(core);
-    deadline = zab_min(deadline, core->campaign_due_us);
+    uint64_t deadline = core->campaign_due_us;
     for (size_t i = 0; i < core->peer_count; i++) {
         if (core->peers[i].linked) {
             deadline = zab_min(deadline, core->heartbeat_due_us);

@@ -51,6 +51,7 @@ typedef enum zab_input_type {
     ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. FORWARD, BARRIER and NOTE may be this
                          member's own, for whoever leads. */
     ZAB_IN_STORED, /* count writes are durable; the last one's receipt, with their bytes summed */
+    ZAB_IN_STALL,  /* count: 1 if storage has stopped answering, 0 if it answers again */
     ZAB_IN_PURGED  /* receipt.zxid: the records up to it can no longer be read */
 } zab_input_type;
 
@@ -120,7 +121,7 @@ typedef struct zab_core {
     zab_zxid durable;
     uint32_t generation;
     uint32_t writes_pending;
-    uint64_t write_progress_us;
+    bool stalled;
 
     uint64_t heartbeat_due_us;
     uint64_t viable_since_us; /* ZAB_NEVER while it could not win */
