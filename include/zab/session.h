@@ -127,7 +127,7 @@ typedef enum zab_op_type {
 enum {
     ZAB_EPHEMERAL = 1,  /* the znode is deleted when the session ends */
     ZAB_SEQUENTIAL = 2, /* the name gets a rising ten-digit suffix */
-    ZAB_IF_VERSION = 4, /* condition: the znode has `version` */
+    ZAB_IF_VERSION = 4, /* condition: the znode has `version`; -1 matches any */
     ZAB_IF_CZXID = 8,   /* condition: the znode has `czxid`, such as a fencing token */
     ZAB_RECURSIVE = 16
 };

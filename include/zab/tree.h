@@ -56,7 +56,8 @@ typedef struct zab_session_options {
     const zab_client *client;
 } zab_session_options;
 
-/* Starts a session that keeps itself alive, and returns at once; requests wait for it to connect.
+/* Starts a session that keeps itself alive, and returns at once; requests wait for it to connect,
+ * or fail with ZAB_EUNAVAILABLE if that takes 2/3 of the time-out.
  * `options` may be NULL. The tree owns the handle, and frees it after ZAB_END or ZAB_DETACH, or
  * when it closes. `*session` is set before any callback runs. Any thread. Errors: ZAB_EINVAL,
  * ZAB_ENOMEM, ZAB_EIO, ZAB_ECLOSED. */

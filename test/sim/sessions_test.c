@@ -182,6 +182,45 @@ START_TEST(a_move_fences_the_earlier_member_and_needs_the_password)
 }
 END_TEST
 
+/* Either its member goes, or the others do for less time than makes the member's lease lapse. */
+START_TEST(a_client_has_a_whole_time_out_to_come_back_after_a_failure)
+{
+    sim *s = begin(0);
+    talker a;
+    open_talker(&a, &s->members[1], "a", &(zab_client){0});
+    sim_run(s, 100 * MS * (uint64_t)(_i / 2));
+    call(&a, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = "/x"});
+    if (_i % 2 == 0) {
+        sim_kill(&s->members[1]);
+    } else {
+        sim_kill(&s->members[2]);
+        sim_kill(&s->members[3]);
+        sim_run(s, 3 * SECONDS);
+        sim_start_all(s);
+    }
+    sim_run(s, (TIMEOUT_MS - 10) * MS);
+    REQUIRE(s, exists(&s->members[2], "/x"));
+    sim_run(s, SECONDS);
+    REQUIRE(s, !exists(&s->members[2], "/x"));
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(slips_that_would_pass_in_silence_are_refused)
+{
+    static const zab_op slips[] = {
+        {ZAB_SET_DATA, .path = "/x", .version = 7},
+        {ZAB_DELETE, ZAB_IF_VERSION, "/x", .czxid = 7},
+        {ZAB_ADD_WATCH, ZAB_RECURSIVE, "/x/", .watch = say_event},
+    };
+    sim *s = begin(0);
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    assert_error(zab_submit(a.session, &slips[_i], NULL, NULL), ZAB_EINVAL);
+    scenario_end(s);
+}
+END_TEST
+
 START_TEST(a_snap_tells_watchers_of_the_gap)
 {
     sim *s = begin(1000);
@@ -263,6 +302,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_partitioned_session_doubts_before_it_expires, 0, 2);
     tcase_add_test(tests, a_session_outlasts_an_outage_longer_than_its_time_out);
     tcase_add_test(tests, a_move_fences_the_earlier_member_and_needs_the_password);
+    tcase_add_loop_test(tests, a_client_has_a_whole_time_out_to_come_back_after_a_failure, 0, 16);
+    tcase_add_loop_test(tests, slips_that_would_pass_in_silence_are_refused, 0, 3);
     tcase_add_test(tests, a_snap_tells_watchers_of_the_gap);
     tcase_add_test(tests, a_session_ends_with_more_ephemerals_than_a_record_could_name);
     tcase_add_test(tests, a_frozen_holders_grant_runs_out_before_a_successor_wins);

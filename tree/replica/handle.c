@@ -36,6 +36,11 @@ static int accept_request(zab_handle *handle, const zab_submission *submission)
     if (submission->blocking && zab_broadcast_is_driver(tree->broadcast)) {
         return ZAB_EDEADLOCK;
     }
+    /* ZooKeeper lets a client watch a path that no znode can have; for a host it is a slip. */
+    if (op->type == ZAB_ADD_WATCH && op->path != NULL && !handle->client &&
+        zab_path_check(zab_text(op->path)) != ZAB_OK) {
+        return ZAB_EINVAL;
+    }
     if (ends) {
         handle->end.type = op->type;
         handle->end.done = submission->done;

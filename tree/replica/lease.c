@@ -8,6 +8,18 @@
 
 enum { ROUNDS_PER_TIMEOUT = 8, ROUND_INTERVAL_MAX_US = 1000000 };
 
+static uint64_t round_interval_us(uint32_t timeout_ms)
+{
+    return zab_min(UINT64_C(1000) * timeout_ms / ROUNDS_PER_TIMEOUT, ROUND_INTERVAL_MAX_US);
+}
+
+/* The owner may have served its clients for one more interval after it was last heard, and they are
+ * due a whole time-out in which to move. */
+static uint64_t expiry_us(const zab_owner *owner, uint32_t timeout_ms)
+{
+    return owner->heard_us + round_interval_us(timeout_ms) + UINT64_C(1000) * timeout_ms;
+}
+
 static zab_owner *next_owner(const zab_store *store, const zab_owner *owner)
 {
     zab_map_link *link = owner != NULL ? zab_numbered_after(&store->owners, &owner->token)
@@ -18,11 +30,12 @@ static zab_owner *next_owner(const zab_store *store, const zab_owner *owner)
 void zab_lease_on_status(zab_tree *tree, const zab_status *status)
 {
     tree->has_leader = status->leader != 0;
+    tree->role_since_us = zab_now_us(&tree->env);
     tree->lease.spoiled = true;
     tree->leading_epoch = status->role == ZAB_LEADING ? status->epoch : 0;
     if (tree->leading_epoch != 0) {
         /* An earlier leader may have heard from any of them a moment ago. */
-        uint64_t now_us = zab_now_us(&tree->env);
+        uint64_t now_us = tree->role_since_us;
         for (zab_owner *owner = NULL; (owner = next_owner(&tree->store, owner)) != NULL;) {
             owner->heard_us = now_us;
         }
@@ -42,7 +55,7 @@ void zab_lease_on_message(zab_tree *tree, zab_bytes message)
 void zab_lease_on_attach(zab_tree *tree, zab_session_record *session)
 {
     session->owner->heard_us = zab_now_us(&tree->env);
-    uint64_t due_us = session->owner->heard_us + UINT64_C(1000) * session->terms.timeout_ms;
+    uint64_t due_us = expiry_us(session->owner, session->terms.timeout_ms);
     tree->sweep_due_us = zab_min(tree->sweep_due_us, due_us);
 }
 
@@ -71,8 +84,7 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     if (shortest == NULL || lease->open || !tree->has_leader) {
         return ZAB_NEVER;
     }
-    uint64_t interval_us = zab_min(UINT64_C(1000) * shortest->terms.timeout_ms / ROUNDS_PER_TIMEOUT,
-                                   ROUND_INTERVAL_MAX_US);
+    uint64_t interval_us = round_interval_us(shortest->terms.timeout_ms);
     if (!lease->spoiled && now_us < lease->begun_us + interval_us) {
         return lease->begun_us + interval_us;
     }
@@ -92,14 +104,14 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
 /* Returns when the owner's next session would be due. */
 static uint64_t expire_silent(zab_tree *tree, const zab_owner *owner, uint64_t now_us)
 {
-    uint64_t next_us = owner->heard_us + UINT64_C(1000) * owner->timeout_floor_ms;
+    uint64_t next_us = expiry_us(owner, owner->timeout_floor_ms);
     if (now_us < next_us) {
         return next_us;
     }
     next_us = ZAB_NEVER;
     for (zab_link *link = owner->sessions.first; link != NULL; link = link->next) {
         zab_session_record *session = ZAB_ITEM(link, zab_session_record, of_owner);
-        uint64_t due_us = owner->heard_us + UINT64_C(1000) * session->terms.timeout_ms;
+        uint64_t due_us = expiry_us(owner, session->terms.timeout_ms);
         if (session->expiring_epoch == tree->leading_epoch) {
             continue;
         }

@@ -188,7 +188,10 @@ static uint64_t follow_idleness(zab_handle *handle, uint64_t now_us)
         handle->lapsed = false;
         handle->active_us = zab_max(handle->active_us, now_us);
     }
-    uint64_t expiry_us = after(handle, handle->active_us, IDLE_EXPIRY_AFTER);
+    /* An election restarts the timer, since clients may have been turned away during it. */
+    const zab_tree *tree = handle->tree;
+    uint64_t since_us = tree->has_leader ? zab_max(handle->active_us, tree->role_since_us) : now_us;
+    uint64_t expiry_us = after(handle, since_us, IDLE_EXPIRY_AFTER);
     handle->closing = now_us >= expiry_us && !handle->touched;
     return handle->closing ? ZAB_NEVER : zab_min(expiry_us, lapse_us(handle));
 }

@@ -123,6 +123,7 @@ struct zab_tree {
     bool closing;
     bool in_callback;
     bool has_leader;
+    uint64_t role_since_us;
     uint32_t leading_epoch; /* 0 unless it leads */
     uint64_t sweep_due_us;  /* when the leader next looks for silent owners */
     zab_lease lease;

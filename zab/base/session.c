@@ -45,6 +45,11 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
         (op->acl == NULL && op->acl_count > 0) || (op->ops == NULL && op->op_count > 0)) {
         return ZAB_EINVAL;
     }
+    /* Or a condition whose flag was forgotten would be dropped in silence. */
+    if ((op->version != 0 && (op->flags & ZAB_IF_VERSION) == 0) ||
+        (op->czxid != 0 && (op->flags & ZAB_IF_CZXID) == 0)) {
+        return ZAB_EINVAL;
+    }
     size_t path_size = text_size(op->path);
     if (path_size > ZAB_PATH_MAX || op->size > ZAB_DATA_MAX || op->acl_count > ZAB_ACL_MAX ||
         op->op_count > ZAB_MULTI_MAX) {
