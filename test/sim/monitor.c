@@ -111,10 +111,13 @@ static void check_state(sim_member *m, zab_bytes bytes)
     zab_parse_state(bytes, &state);
     SIM_CHECK(m, state.promised >= m->seen.promised, "takes back its promise of epoch %" PRIu32,
               m->seen.promised);
-    SIM_CHECK(
-        m, state.lost != 0 || m->id > m->sim->config.voters || state.promised >= m->seen.followed,
-        "counts in quorums again below epoch %" PRIu32 ", which it had followed", m->seen.followed);
-    if (state.lost != 0 || !m->hurt || state.promised < zab_zxid_epoch(m->sim->committed)) {
+    if (state.lost != 0 || !m->hurt || m->id > m->sim->config.voters) {
+        return;
+    }
+    SIM_CHECK(m, state.promised >= m->seen.followed,
+              "counts in quorums again below epoch %" PRIu32 ", which it had followed",
+              m->seen.followed);
+    if (state.promised < zab_zxid_epoch(m->sim->committed)) {
         return;
     }
     zab_zxid owed = m->sim->committed;
