@@ -30,6 +30,11 @@ zab_znode *zab_znode_next(const zab_znode *node);
 /* The empty path finds the root, as in ZooKeeper. */
 zab_znode *zab_store_find(const zab_store *store, zab_bytes path);
 
+static inline zab_znode *zab_znode_of(zab_map_link *sibling)
+{
+    return ZAB_MAP_ITEM(sibling, zab_znode, sibling);
+}
+
 static inline zab_folder *zab_znode_folder(const zab_znode *node)
 {
     return node->kind != ZAB_KIND_EPHEMERAL ? node->folder : NULL;

@@ -54,7 +54,7 @@ void zab_store_free(zab_store *store)
     zab_store_stop_saving(store);
     for (zab_znode *node = store->root; node != NULL;) {
         zab_folder *folder = zab_znode_folder(node);
-        zab_znode *next = folder != NULL ? (zab_znode *)zab_map_shift(&folder->children) : NULL;
+        zab_znode *next = folder != NULL ? zab_znode_of(zab_map_shift(&folder->children)) : NULL;
         if (next == NULL) {
             next = node->parent;
             zab_znode_free(store, node);
@@ -115,7 +115,7 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
 
 static void list_name(void *arg, zab_map_link *link)
 {
-    const char *name = ((zab_znode *)link)->name;
+    const char *name = zab_znode_of(link)->name;
     zab_put_raw(arg, &name, sizeof name);
 }
 

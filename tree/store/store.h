@@ -50,7 +50,6 @@ typedef struct zab_ephemeral {
 typedef enum zab_znode_kind { ZAB_KIND_PERSISTENT, ZAB_KIND_EPHEMERAL } zab_znode_kind;
 
 struct zab_znode {
-    zab_map_link sibling;
     zab_znode *parent;
     zab_shared_acl *acl;
     union {
@@ -63,6 +62,7 @@ struct zab_znode {
     int64_t mtime_ms;
     int32_t version;
     int32_t aversion;
+    zab_map_link sibling; /* beside the name, so that a search reads one cache line of each */
     uint32_t size;
     uint16_t name_size;
     uint8_t room;

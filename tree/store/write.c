@@ -223,8 +223,12 @@ static int delete_path(transaction *txn, const zab_change *change)
 static int find_target(const transaction *txn, const zab_change *change, uint32_t permission,
                        zab_znode **node)
 {
-    int error = zab_path_check(change->path);
-    error = error == ZAB_OK ? find_allowed(txn, change->path, permission, node) : error;
+    int error = find_allowed(txn, change->path, permission, node);
+    /* A bad path is the first error, but one that leads to a znode is bad only if it is empty. */
+    if (*node == NULL || change->path.size == 0) {
+        int malformed = zab_path_check(change->path);
+        return malformed != ZAB_OK ? malformed : error;
+    }
     return error == ZAB_OK ? check_conditions(change, *node) : error;
 }
 

@@ -10,7 +10,9 @@ static zab_bytes name_of(const zab_znode *node)
 
 static int compare_names(const void *key, const zab_map_link *link)
 {
-    return zab_compare_bytes(*(const zab_bytes *)key, name_of((const zab_znode *)link));
+    return zab_compare_bytes(
+        *(const zab_bytes *)key,
+        name_of((const void *)((const char *)link - offsetof(zab_znode, sibling))));
 }
 
 /* Where the child of that name is remembered, if it is. */
@@ -166,7 +168,7 @@ zab_stat zab_znode_stat(const zab_znode *node)
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name)
 {
     const zab_folder *folder = zab_znode_folder(parent);
-    return folder != NULL ? (zab_znode *)zab_map_find(&folder->children, compare_names, &name)
+    return folder != NULL ? zab_znode_of(zab_map_find(&folder->children, compare_names, &name))
                           : NULL;
 }
 
@@ -191,7 +193,7 @@ zab_znode *zab_znode_next(const zab_znode *node)
         zab_bytes name = name_of(node);
         next = zab_map_after(&node->parent->folder->children, compare_names, &name);
     }
-    return (zab_znode *)next;
+    return zab_znode_of(next);
 }
 
 zab_znode *zab_store_find(const zab_store *store, zab_bytes path)
