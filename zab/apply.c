@@ -38,6 +38,15 @@ static bool accept_once(zab_origins *origins, const zab_origin *origin)
 static void apply_batch(zab_broadcast *broadcast, const zab_record *record, zab_batch *batch)
 {
     zab_open_batch *own = zab_outbox_take(broadcast, &batch->origin);
+    /* Its waiters would be told of entries that are not theirs. */
+    if (own != NULL && (own->bytes.size != record->bytes.size ||
+                        memcmp(own->bytes.data, record->bytes.data, own->bytes.size) != 0)) {
+        zab_driver_halt(broadcast, ZAB_ECORRUPT,
+                        "the record at zxid 0x%" PRIx64 " is not what this member proposed",
+                        record->zxid);
+        zab_outbox_finish(broadcast, own, 0, ZAB_EUNKNOWN);
+        return;
+    }
     if (batch->epoch != 0 && batch->epoch != zab_zxid_epoch(record->zxid)) {
         zab_outbox_finish(broadcast, own, 0, ZAB_ESTALEEPOCH);
         return;
