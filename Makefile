@@ -32,7 +32,7 @@ TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 all: $(BUILD)/libzab.a $(BUILD)/libzab.so $(BUILD)/zabd $(EXAMPLES) ## Build the libraries, zabd and the examples
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "%-16s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | awk -F'|' '{ printf "%-16s %s\n", $$1, $$2 }'
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -96,6 +96,8 @@ torture: $(BUILD)/zabd ## Run zabd under faults for TORTURE_SECONDS and check th
 		test/interop/test_checker.py test/interop/test_disks.py
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) test/interop/torture.py --seconds $(TORTURE_SECONDS) \
 		$(if $(SEED),--seed $(SEED))
+
+include test/fuzz/fuzz.mk
 
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))

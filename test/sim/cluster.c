@@ -93,6 +93,14 @@ static void on_status(void *arg, const zab_status *status)
     }
 }
 
+static void on_link_event(void *arg, uint32_t id, const zab_link_event *event)
+{
+    const sim *s = arg;
+    if (s->on_event != NULL) {
+        s->on_event(id, event);
+    }
+}
+
 static void fill_defaults(sim_config *config)
 {
     config->workload = config->workload != NULL ? config->workload : &sim_ledger;
@@ -133,6 +141,7 @@ sim *sim_new(sim_config config)
                                             .seed = zab_prng_next(&s->prng),
                                             .delays = config.delays,
                                             .on_send = sim_monitor_send,
+                                            .on_event = on_link_event,
                                             .arg = s},
                      &s->net);
     for (uint32_t id = 1; id <= s->count; id++) {

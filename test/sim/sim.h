@@ -114,6 +114,7 @@ struct sim {
     uint64_t now_us;
     uint64_t turns;
     zab_sim_net *net;
+    void (*on_event)(uint32_t id, const zab_link_event *event); /* optional */
     uint32_t count;
     sim_member members[SIM_MEMBERS_MAX + 1];              /* by id */
     void *work;                                           /* the workload's */

@@ -1,0 +1,157 @@
+/* What ZooKeeper clients send, through a real listener on loopback. The input is a run of parts,
+ * each for one of two connections. Whatever they hold, the replica must not halt. */
+#include "test/fuzz/fuzz.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <zab/node.h>
+
+enum { FRAMED = 2, RECONNECT = 4, WAIT = 8, TURNS_MAX = 10000 };
+
+static struct sockaddr_in address;
+
+static uint16_t find_port(void)
+{
+    if (address.sin_port == 0) {
+        int probe = socket(AF_INET, SOCK_STREAM, 0);
+        address = (struct sockaddr_in){AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+        fuzz_require(
+            bind(probe, (struct sockaddr *)&address, sizeof address) == 0 &&
+                getsockname(probe, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0,
+            "no free port");
+        close(probe);
+    }
+    return ntohs(address.sin_port);
+}
+
+/* It closes with a reset, so that no port is left waiting. */
+static int dial(void)
+{
+    int link = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(link, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    setsockopt(link, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    fuzz_require(connect(link, (struct sockaddr *)&address, sizeof address) == 0, "cannot connect");
+    return link;
+}
+
+static void settle(zab_node *node)
+{
+    for (int turn = 0, quiet = 0; quiet < 2; turn++) {
+        quiet = zab_process(node) > 0 ? quiet + 1 : 0;
+        fuzz_require(turn < TURNS_MAX, "the node spins");
+    }
+}
+
+static void send_part(int link, uint8_t how, zab_bytes part)
+{
+    static char replies[1 << 16];
+    uint8_t length[4];
+    zab_store_u32(length, (uint32_t)part.size);
+    while (recv(link, replies, sizeof replies, MSG_DONTWAIT) > 0) {
+    }
+    if ((how & FRAMED) != 0) {
+        (void)send(link, length, sizeof length, MSG_NOSIGNAL | MSG_DONTWAIT | MSG_MORE);
+    }
+    (void)send(link, part.data, part.size, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void fuzz_one(zab_reader *input)
+{
+    zab_storage storage;
+    zab_memory_storage_open(&fuzz_env, &storage);
+    zab_options options = {sizeof options, .env = &fuzz_env, .host_loop = true, .storage = &storage,
+                           .snapshot_bytes = 2000};
+    zab_listener_options listening = {sizeof listening, .port = find_port()};
+    zab_node *node;
+    zab_reason why;
+    fuzz_require(zab_open(&options, &node, &why) == ZAB_OK &&
+                     zab_listen(node, &listening, &why) == ZAB_OK,
+                 why.text);
+    settle(node);
+    int links[2] = {-1, -1};
+    while (input->left > 0) {
+        uint8_t how = zab_get_u8(input);
+        int *link = &links[how & 1];
+        if (*link >= 0 && (how & RECONNECT) != 0) {
+            close(*link);
+            *link = -1;
+        }
+        *link = *link >= 0 ? *link : dial();
+        fuzz_now_us += (how & WAIT) != 0 ? 1500000 : 10000;
+        size_t size = zab_get_u8(input);
+        send_part(*link, how, zab_get_raw(input, zab_min(size, input->left)));
+        settle(node);
+    }
+    zab_status status;
+    zab_broadcast_status(zab_node_broadcast(node), &status);
+    fuzz_require(status.role == ZAB_LEADING, "a client has halted the replica");
+    for (size_t i = 0; i < ZAB_COUNT_OF(links); i++) {
+        if (links[i] >= 0) {
+            close(links[i]);
+        }
+    }
+    zab_close(node);
+}
+
+/* In `form`, a digit or "-" is a 32-bit number (- is -1), "o" the opcode, "y" and "n" a bool, and
+ * the other letters a string. */
+static void put_frame(zab_buf *seed, int32_t opcode, const char *form)
+{
+    static const char *const strings[128] = {
+        ['p'] = "/a",     ['q'] = "/a/b",   ['v'] = "user:password",   ['w'] = "world",
+        ['a'] = "anyone", ['d'] = "digest", ['k'] = "sixteen bytes..."};
+    zab_put_u8(seed, FRAMED);
+    zab_put_u8(seed, 0);
+    size_t start = seed->size;
+    for (; *form != '\0'; form++) {
+        const char *string = strings[(int)*form];
+        if (string != NULL) {
+            zab_put_bytes(seed, string, strlen(string));
+        } else if (*form == 'y' || *form == 'n') {
+            zab_put_u8(seed, *form == 'y');
+        } else if (*form != ' ') {
+            int32_t number = *form == 'o' ? opcode : (*form == '-' ? -1 : *form - '0');
+            zab_put_u32(seed, (uint32_t)number);
+        }
+    }
+    seed->data[start - 1] = (uint8_t)(seed->size - start);
+}
+
+void fuzz_make_seeds(void)
+{
+    static const struct {
+        int32_t opcode;
+        const char *form;
+    } requests[] = {
+        {15, "1o qv 1Owa 3"},
+        {2, "1o p-"},
+        {3, "1o qy"},
+        {4, "1o py"},
+        {5, "1o pv0"},
+        {6, "1o p"},
+        {7, "1o p 1Odv -"},
+        {8, "1o py"},
+        {9, "1o p"},
+        {11, "1o"},
+        {12, "1o pn"},
+        {18, "1o p3"},
+        {100, "1o 0dv"},
+        {106, "1o p1"},
+        {-11, "1o"},
+        {14, "1o 1n- qv1Owa0 5n- pv- =n- p1 2n- q- -y-"},
+        {101, "1o 00 1p 1q 1p"},
+        {105, "1o 00 1p 1q 1p 1p 1q"},
+    };
+    zab_buf seed = {.env = &fuzz_env};
+    for (size_t i = 0; i < ZAB_COUNT_OF(requests); i++) {
+        put_frame(&seed, 4000, "0 00 o 00 k n");
+        put_frame(&seed, 1, "1o pv 1Owa 0"); /* "O" is 31, every permission, and "=" is 13 */
+        put_frame(&seed, requests[i].opcode, requests[i].form);
+        put_frame(&seed, 5, "1o pv-");
+        fuzz_seed(&seed);
+    }
+    zab_put_raw(&seed, "\0\4srvr\1\4envi\4\4ruok", 18);
+    fuzz_seed(&seed);
+}

@@ -1,0 +1,84 @@
+/* zoo.cfg, then after a NUL every file that it names, such as myid; and the member list that
+ * results. zabd's files are built with these two functions in place of libc's, so no real file is
+ * read. */
+#include "examples/zabd/config.h"
+#include "net/members.h"
+#include "test/fuzz/fuzz.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+FILE *fuzz_fopen(const char *path, const char *mode);
+int fuzz_access(const char *path, int mode);
+
+static zab_buf files[2];
+
+FILE *fuzz_fopen(const char *path, const char *mode)
+{
+    zab_buf *file = &files[strcmp(path, "zoo.cfg") != 0];
+    errno = ENOENT;
+    return file->size > 0 ? fmemopen(file->data, file->size, mode) : NULL;
+}
+
+int fuzz_access(const char *path, int mode)
+{
+    (void)mode;
+    errno = ENOENT;
+    return strstr(path, "myid") != NULL && files[1].size > 0 ? 0 : -1;
+}
+
+static void parse_members(const char *text)
+{
+    static zab_members members;
+    static zab_endpoint endpoints[ZAB_MEMBERS_MAX];
+    zab_reason why;
+    if (text != NULL && zab_members_parse(text, &members, &why) == ZAB_OK &&
+        zab_members_endpoints(&members, endpoints, &why) == ZAB_OK) {
+        (void)zab_host_is_loopback(endpoints[0].host);
+    }
+}
+
+void fuzz_one(zab_reader *input)
+{
+    static config loaded;
+    for (size_t i = 0; i < ZAB_COUNT_OF(files); i++) {
+        const uint8_t *end = i == 0 && input->left > 0 ? memrchr(input->at, 0, input->left) : NULL;
+        zab_bytes bytes = zab_get_raw(input, end != NULL ? (size_t)(end - input->at) : input->left);
+        zab_get_u8(input);
+        files[i].env = &fuzz_env;
+        zab_put_raw(&files[i], bytes.data, bytes.size);
+    }
+    zab_reason why = {""};
+    if (config_load(&loaded, "zoo.cfg", &fuzz_env, &why)) {
+        parse_members(loaded.node.members);
+    } else {
+        fuzz_require(why.text[0] != '\0', "a configuration is refused with no reason");
+    }
+    config_free(&loaded);
+    zab_put_u8(&files[1], '\0');
+    parse_members((const char *)files[1].data);
+    zab_buf_free(&files[0]);
+    zab_buf_free(&files[1]);
+}
+
+void fuzz_make_seeds(void)
+{
+    static const char *const seeds[][2] = {
+        {"\xef\xbb\xbf# note\r\ndataDir = /d\\u0061ta\\\n  /x\r\nclientPort:2181\ntickTime 500\n"
+         "minSessionTimeout=900\nmaxClientCnxns=0\nsnapSizeLimitInKb=64\nsslQuorum=false\n",
+         "1=a:1, 2=[::1]:2/observer"},
+        {"dataDir=/d\ninitLimit=5\nserver.1=127.0.0.1:2888:3888;2181\nquorumListenOnAllIPs=false\n"
+         "server.2=[::1]:2889:3889:observer;[::1]:2182\nserver.3=localhost:2890:participant\n",
+         "2\n"},
+        {"dataDir=/d\nclientPortAddress=0.0.0.0\npeerSecretFile=/s\notherPeerSecretFile=/t\n"
+         "peerTimeout=200\nfoundWithMajority=true\nserver.1=a.example:1:2\nserver.2=b.example:1:"
+         "2\n",
+         "00000000000000001\n"},
+    };
+    zab_buf seed = {.env = &fuzz_env};
+    for (size_t i = 0; i < ZAB_COUNT_OF(seeds); i++) {
+        zab_put_raw(&seed, seeds[i][0], strlen(seeds[i][0]) + 1);
+        zab_put_raw(&seed, seeds[i][1], strlen(seeds[i][1]));
+        fuzz_seed(&seed);
+    }
+}

@@ -1,0 +1,113 @@
+/* The tree's snapshot, then requests from the log. A tree that results must survive being saved and
+ * restored. The files around a snapshot are log_fuzz.c's. */
+#include "test/fuzz/fuzz.h"
+#include "tree/replica/replica.h"
+
+static void ignore_change(void *arg, zab_event_type type, const zab_znode *node)
+{
+    (void)arg;
+    (void)type;
+    (void)node;
+}
+
+static void ignore_attach(void *arg, zab_session_record *session)
+{
+    (void)arg;
+    (void)session;
+}
+
+static void ignore_detach(void *arg, const zab_session_record *session, int cause)
+{
+    (void)arg;
+    (void)session;
+    (void)cause;
+}
+
+static void open_store(zab_store *store)
+{
+    zab_store_init(store, &fuzz_env,
+                   (zab_store_observer){NULL, ignore_change, ignore_attach, ignore_detach});
+    store->piece_bytes = 200;
+}
+
+static void check_round_trip(zab_store *store)
+{
+    zab_store copy;
+    open_store(&copy);
+    for (zab_piece piece = {.first = true}; !piece.last; piece.first = false) {
+        fuzz_require(zab_store_save(store, &piece) == ZAB_OK &&
+                         zab_store_restore(&copy, &piece) == ZAB_OK,
+                     "a tree cannot be restored from its own snapshot");
+    }
+    fuzz_require(zab_store_digest(store) == zab_store_digest(&copy), "a snapshot changes the tree");
+    zab_store_free(&copy);
+}
+
+void fuzz_one(zab_reader *input)
+{
+    zab_store store;
+    open_store(&store);
+    int error = ZAB_OK;
+    for (zab_piece piece = {.first = true}; !piece.last && error == ZAB_OK; piece.first = false) {
+        piece.last = zab_get_u8(input) != 0 || input->left == 0;
+        zab_bytes bytes = zab_get_bytes(input);
+        piece.data = bytes.data;
+        piece.size = bytes.size;
+        error = zab_store_restore(&store, &piece);
+    }
+    zab_buf scratch = {.env = &fuzz_env};
+    while (error == ZAB_OK && input->left > 0) {
+        zab_request request;
+        zab_result result;
+        if (zab_parse_request(zab_get_bytes(input), &scratch, &request) == ZAB_OK) {
+            error = zab_store_apply(&store, store.zxid + 1, &request, &result);
+        }
+    }
+    if (error == ZAB_OK) {
+        check_round_trip(&store);
+    }
+    zab_buf_free(&scratch);
+    zab_store_free(&store);
+}
+
+static void put_write(zab_buf *seed, const zab_session_record *session, const zab_op *op)
+{
+    zab_buf payload = {.env = &fuzz_env};
+    zab_put_request(&payload,
+                    &(zab_request){.kind = op != NULL ? ZAB_REQUEST_WRITE : ZAB_REQUEST_CLOSE,
+                                   .session = session->id.number,
+                                   .fence = session->fence});
+    if (op != NULL) {
+        zab_put_op(&payload, op);
+    }
+    zab_put_bytes(seed, payload.data, payload.size);
+    zab_buf_free(&payload);
+}
+
+void fuzz_make_seeds(void)
+{
+    static const zab_op ops[] = {{ZAB_CREATE, ZAB_SEQUENTIAL | ZAB_EPHEMERAL, .path = "/e"},
+                                 {ZAB_CREATE, 0, "/c", "value", .size = 5},
+                                 {ZAB_SET_DATA, ZAB_IF_VERSION, "/c", "other", .size = 5},
+                                 {ZAB_DELETE, .path = "/c"}};
+    zab_storage storage;
+    zab_memory_storage_open(&fuzz_env, &storage);
+    zab_tree *tree = fuzz_open_tree(1, 1, NULL, &storage);
+    fuzz_use_tree(tree);
+    fuzz_settle(zab_tree_broadcast(tree));
+    zab_store *store = &tree->store;
+    zab_buf seed = {.env = &fuzz_env};
+    store->piece_bytes = 300;
+    for (zab_piece piece = {.first = true}; !piece.last; piece.first = false) {
+        zab_store_save(store, &piece);
+        zab_put_u8(&seed, piece.last);
+        zab_put_bytes(&seed, piece.data, piece.size);
+    }
+    const zab_session_record *session =
+        ZAB_MAP_ITEM(zab_map_first(&store->sessions), zab_session_record, id);
+    put_write(&seed, session, &(zab_op){ZAB_MULTI, .ops = ops, .op_count = ZAB_COUNT_OF(ops)});
+    put_write(&seed, session, &ops[1]);
+    put_write(&seed, session, NULL);
+    zab_tree_close(tree);
+    fuzz_seed(&seed);
+}
