@@ -18,6 +18,7 @@ EXAMPLE_SOURCES := $(wildcard examples/*.c)
 ZABD_SOURCES := $(wildcard examples/zabd/*.c)
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(ZABD_SOURCES)
 TEST_SOURCES := $(wildcard test/unit/*_test.c test/sim/*_test.c)
+THREADED := node_* tree_call log_folder net_loop net_tcp zookeeper_listener
 # What tests share. zabd's parts are here so that they can be tested.
 SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(wildcard test/unit/*.c test/sim/*.c) $(ZABD_SOURCES))
 C_FILES := $(call find,include zab tree log net examples test,*.[ch])
@@ -25,7 +26,7 @@ C_FILES := $(call find,include zab tree log net examples test,*.[ch])
 EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 
-.PHONY: all help demo deps test test-c test-sanitized test-interop sim mutants torture lint format clean
+.PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop sim mutants torture lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -71,7 +72,9 @@ deps: ## Install the packages that the tests and linters need
 
 # In a recipe, so that `make -j deps test` installs before it builds.
 test: $(filter deps,$(MAKECMDGOALS)) ## Run every test
-	$(MAKE) test-c test-sanitized
+	$(MAKE) test-c test-sanitized test-threads
+	$(MAKE) test-fuzz
+	$(MAKE) sim SEEDS=3000
 	$(MAKE) test-interop
 
 test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
@@ -79,6 +82,15 @@ test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
 
 test-sanitized: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
 	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZERS)' test-c
+
+test-threads: ## Run the tests of the threaded API under ThreadSanitizer
+	$(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g -fsanitize=thread' test-c \
+		TEST_SOURCES='$(wildcard $(THREADED:%=test/unit/%_test.c))'
+
+coverage: ## Show the share of lines that the C tests run
+	rm -f $(call find,$(BUILD)/coverage,*.gcda)
+	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 --coverage' test-c
+	@$(PYTHON) test/unit/line_coverage.py $(BUILD)/coverage
 
 test-interop: all ## Run real processes against ZooKeeper's clients
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop
