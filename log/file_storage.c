@@ -3,8 +3,7 @@
 
 #include "log/file_store.h"
 #include "log/request.h"
-
-#include <signal.h>
+#include "zab/base/thread.h"
 
 enum {
     SEGMENT_BYTES_DEFAULT = 16 << 20,
@@ -241,7 +240,7 @@ int zab_file_storage_open_on(const zab_file_storage_options *given, zab_disk dis
     return ZAB_OK;
 }
 
-/* Returns 0 or an errno value. The threads inherit a mask that blocks every signal. */
+/* Returns 0 or an errno value. */
 static int start_workers(file_storage *self)
 {
     pthread_attr_t attributes;
@@ -249,17 +248,12 @@ static int start_workers(file_storage *self)
     if (number != 0) {
         return number;
     }
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     number = pthread_attr_setstacksize(&attributes, STACK_BYTES);
     for (zab_lane lane = 0; number == 0 && lane < ZAB_LANES; lane++) {
         worker *one = &self->workers[lane];
-        number = pthread_create(&one->thread, &attributes, work, one);
+        number = zab_thread_start(&one->thread, &attributes, work, one);
         one->started = number == 0;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return number;
 }

@@ -3,7 +3,7 @@
 
 #include "net/members.h"
 #include "net/tcp.h"
-#include "net/thread.h"
+#include "zab/base/thread.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -227,7 +227,7 @@ static void *drive(void *arg)
 static int start_thread(zab_node *node, zab_reason *why)
 {
     node->has_thread = true;
-    int number = zab_thread_start(&node->thread, drive, node);
+    int number = zab_thread_start(&node->thread, NULL, drive, node);
     if (number != 0) {
         zab_explain_errno(why, number, "cannot start the node's thread");
         return ZAB_EIO;

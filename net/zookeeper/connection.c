@@ -13,24 +13,15 @@ enum {
     UNSENT_BYTES_MAX = 128 << 20
 };
 
-static void set_member(zab_list *list, zab_link *link, bool member)
-{
-    if (member && !zab_list_has(list, link)) {
-        zab_list_append(list, link);
-    } else if (!member && zab_list_has(list, link)) {
-        zab_list_remove(list, link);
-    }
-}
-
 static void set_deadline(zab_connection *connection, uint64_t deadline_us)
 {
     connection->deadline_us = deadline_us;
-    set_member(&connection->listener->timed, &connection->in_timed, deadline_us != ZAB_NEVER);
+    zab_list_set(&connection->listener->timed, &connection->in_timed, deadline_us != ZAB_NEVER);
 }
 
 void zab_connection_activate(zab_connection *connection)
 {
-    set_member(&connection->listener->active, &connection->in_active, true);
+    zab_list_set(&connection->listener->active, &connection->in_active, true);
 }
 
 void zab_connection_drop(zab_connection *connection, const char *cause)
@@ -49,7 +40,7 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
     zab_listener_account(connection);
     listener->socket_count--;
     zab_list_remove(zab_listener_bucket(listener, connection->address), &connection->in_address);
-    set_member(&listener->held, &connection->in_held, false);
+    zab_list_set(&listener->held, &connection->in_held, false);
     set_deadline(connection, ZAB_NEVER);
     zab_connection_activate(connection);
 }
@@ -58,7 +49,7 @@ void zab_connection_free(zab_connection *connection)
 {
     zab_listener *listener = connection->listener;
     zab_connection_drop(connection, NULL);
-    set_member(&listener->active, &connection->in_active, false);
+    zab_list_set(&listener->active, &connection->in_active, false);
     zab_list_remove(&listener->all, &connection->in_all);
     zab_free(listener->env, connection);
 }
@@ -261,7 +252,7 @@ static void write_output(zab_connection *connection, const zab_session_info *ses
         return;
     }
     bool held = !may_write(connection, session);
-    set_member(&connection->listener->held, &connection->in_held, held);
+    zab_list_set(&connection->listener->held, &connection->in_held, held);
     int error = held ? hold_output(connection) : zab_stream_flush(stream);
     size_t after = zab_stream_unsent(stream);
     if (error != ZAB_OK) {

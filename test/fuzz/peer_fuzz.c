@@ -48,7 +48,7 @@ static void shake_hands(zab_reader *input)
 {
     zab_identity self = {.id = 1, .knows = knows};
     zab_handshake handshake;
-    int ends[2];
+    int ends[2] = {-1, -1};
     fuzz_require(zab_loop_open(&fuzz_env, &self.loop, NULL) == ZAB_OK &&
                      socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0,
                  "cannot set up a handshake");

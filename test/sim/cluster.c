@@ -389,7 +389,7 @@ sim_member *sim_leader(sim *s)
     sim_member *leader = NULL;
     for (uint32_t id = 1; id <= s->count; id++) {
         sim_member *m = &s->members[id];
-        if (m->status.role == ZAB_LEADING &&
+        if (m->broadcast != NULL && m->status.role == ZAB_LEADING &&
             (leader == NULL || m->status.epoch > leader->status.epoch)) {
             leader = m;
         }

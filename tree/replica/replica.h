@@ -158,15 +158,6 @@ static inline void zab_callback_end(zab_handle *handle)
     handle->callbacks--;
 }
 
-static inline void zab_list_set(zab_list *list, zab_link *link, bool member)
-{
-    if (member && !zab_list_has(list, link)) {
-        zab_list_append(list, link);
-    } else if (!member && zab_list_has(list, link)) {
-        zab_list_remove(list, link);
-    }
-}
-
 /* tree.c */
 
 /* Has zab_handle_step run soon. */

@@ -43,6 +43,16 @@ static inline void zab_list_remove(zab_list *list, zab_link *link)
     *link = (zab_link){0};
 }
 
+/* Appends or removes the link, unless it already is as asked. */
+static inline void zab_list_set(zab_list *list, zab_link *link, bool member)
+{
+    if (member && !zab_list_has(list, link)) {
+        zab_list_append(list, link);
+    } else if (!member && zab_list_has(list, link)) {
+        zab_list_remove(list, link);
+    }
+}
+
 /* Removes and returns the first link, or NULL. */
 static inline zab_link *zab_list_shift(zab_list *list)
 {
