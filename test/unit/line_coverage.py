@@ -19,7 +19,8 @@ def main(build: Path) -> int:
             for line in file["lines"]:
                 place = (file["file"].removeprefix("./"), line["line_number"])
                 ran[place] = ran.get(place, False) or line["count"] > 0
-    (build / "missed.txt").write_text("".join(f"{f}:{n}\n" for f, n in sorted(ran) if not ran[f, n]))
+    missed = (f"{file}:{number}\n" for file, number in sorted(ran) if not ran[file, number])
+    (build / "missed.txt").write_text("".join(missed))
     enough = True
     for folder, floor in FLOORS.items():
         lines = [hit for (file, _), hit in ran.items() if file.startswith(f"{folder}/")]
