@@ -109,7 +109,7 @@ torture: $(BUILD)/zabd ## Run zabd under faults for TORTURE_SECONDS and check th
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) test/interop/torture.py --seconds $(TORTURE_SECONDS) \
 		$(if $(SEED),--seed $(SEED))
 
-include test/fuzz/fuzz.mk
+include test/fuzz/fuzz.mk test/bench/bench.mk
 
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))
