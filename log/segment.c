@@ -93,7 +93,7 @@ static bool add_block(zab_batch *batch, size_t carried_bytes)
         return false;
     }
     batch->room_bytes = batch->block_bytes - AT_PAYLOAD;
-    memset(block, 0, batch->block_bytes);
+    memset(block, 0, AT_PAYLOAD);
     zab_store_u64(block + AT_PREVIOUS, batch->last);
     store_u16(block + AT_CARRIED, zab_min(carried_bytes, batch->room_bytes));
     return true;
@@ -135,6 +135,9 @@ void zab_batch_add(zab_batch *batch, const zab_record *record)
 int zab_batch_write(zab_batch *batch, const zab_segment *segment, zab_zxid committed,
                     const zab_file *file, zab_reason *why)
 {
+    if (batch->room_bytes > 0) {
+        memset(batch->blocks.data + batch->blocks.size - batch->room_bytes, 0, batch->room_bytes);
+    }
     for (uint32_t i = 0; i < zab_batch_block_count(batch); i++) {
         uint8_t *block = batch->blocks.data + i * batch->block_bytes;
         zab_store_u32(block + AT_DURABLE, segment->end_block);

@@ -10,7 +10,7 @@ enum {
     HEADER_BYTES = 64,
     PIECE_HEADER_BYTES = 8,
     /* The log's flushes may have to wait behind this much. */
-    UNFLUSHED_BYTES_MAX = 4 << 20
+    UNFLUSHED_BYTES_MAX = 1 << 20
 };
 
 static uint32_t checksum(uint32_t salt, uint64_t offset, zab_bytes piece)

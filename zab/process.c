@@ -186,11 +186,15 @@ static bool take_link_events(zab_broadcast *broadcast)
     return true;
 }
 
-/* The leader's own write starts before it sends, so that the two overlap. */
-static void push_output(zab_broadcast *broadcast)
+static void start_writes(zab_broadcast *broadcast)
 {
     zab_outbox_pump(broadcast);
     zab_writer_pump(broadcast);
+}
+
+/* Once in a turn, since each send costs a system call here and a wake-up at the peer. */
+static void send_output(zab_broadcast *broadcast)
+{
     zab_feed_pump(broadcast);
     if (broadcast->unflushed && broadcast->transport.flush != NULL) {
         broadcast->transport.flush(broadcast->transport.self);
@@ -218,7 +222,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     if (broadcast->now_us >= zab_core_deadline(&broadcast->core)) {
         zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_TICK});
     }
-    push_output(broadcast);
+    start_writes(broadcast); /* so that the disk works while the machine does */
 
     broadcast->again = more;
     zab_apply_pump(broadcast);
@@ -228,7 +232,8 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     zab_outbox_pass_barriers(broadcast);
     zab_saver_pump(broadcast);
     uint64_t deadline = tick_machine(broadcast);
-    push_output(broadcast);
+    start_writes(broadcast);
+    send_output(broadcast);
 
     /* A storage may complete a request as it is submitted, and wake nobody. */
     broadcast->again |= take_completions(broadcast);

@@ -62,7 +62,9 @@ static bool is_due(const zab_broadcast *broadcast)
     /* Storage has room for one unfinished snapshot, and the leader's comes first. */
     bool replacing = broadcast->applier.in_snapshot ||
                      broadcast->core.phase == ZAB_PHASE_RECEIVING || broadcast->writer.pieces > 0;
-    return grown && !replacing && broadcast->applied > saver->saved[0];
+    /* One taken while it starts or catches up would only delay its service. */
+    return grown && !replacing && zab_driver_has_leader(broadcast) &&
+           broadcast->applied > saver->saved[0];
 }
 
 static void begin(zab_broadcast *broadcast)

@@ -4,9 +4,7 @@
 #ifndef ZAB_BASE_MAP_H
 #define ZAB_BASE_MAP_H
 
-#include <zab/common.h>
-
-#include <string.h>
+#include "zab/base/codec.h"
 
 typedef struct zab_map_link {
     struct zab_map_link *side[2]; /* lower keys, higher keys */
@@ -24,11 +22,23 @@ static inline int zab_compare_numbers(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
+/* Keys are short, and calling memcmp would cost more than comparing them. */
 static inline int zab_compare_bytes(zab_bytes a, zab_bytes b)
 {
-    size_t shared = a.size < b.size ? a.size : b.size;
-    int order = shared > 0 ? memcmp(a.data, b.data, shared) : 0;
-    return order != 0 ? order : zab_compare_numbers(a.size, b.size);
+    const uint8_t *x = a.data;
+    const uint8_t *y = b.data;
+    size_t left = zab_min(a.size, b.size);
+    for (; left >= 8; left -= 8, x += 8, y += 8) {
+        if (memcmp(x, y, 8) != 0) {
+            return zab_compare_numbers(zab_load_u64(x), zab_load_u64(y));
+        }
+    }
+    for (; left > 0; left--, x++, y++) {
+        if (*x != *y) {
+            return *x - *y;
+        }
+    }
+    return zab_compare_numbers(a.size, b.size);
 }
 
 static inline zab_map_link *zab_map_find(const zab_map *map, zab_compare_fn *compare,
