@@ -142,7 +142,7 @@ int main(int argc, char **argv)
         return 1;
     }
     int error = propose_input(zab_node_broadcast(node), &state);
-    zab_close(node);
+    zab_close(node, 1000);
     if (error) {
         fprintf(stderr, "counter: %s\n", zab_error_text(error));
     }

@@ -30,7 +30,7 @@ int main(int argc, char **argv)
     zab_election *election;
     zab_status status = {0};
     int error = zab_open(&options, &node, &status.why);
-    error = error ? error : zab_session_open(zab_node_tree(node), &lease, &session);
+    error = error ? error : zab_session_open(node, &lease, &session);
     error = error ? error : zab_election_join(session, "/leader", NULL, tell, argv[1], &election);
 
     while (!error && sigtimedwait(&stop, NULL, &(struct timespec){.tv_nsec = 200000000}) < 0) {
@@ -43,7 +43,7 @@ int main(int argc, char **argv)
         zab_broadcast_status(zab_node_broadcast(node), &status);
         error = status.error ? status.error : grant.error;
     }
-    zab_close(node);
+    zab_close(node, 1000);
     if (error) {
         errx(1, "%s", status.why.text[0] ? status.why.text : zab_error_text(error));
     }

@@ -92,7 +92,7 @@ int main(int argc, char **argv)
         return 1;
     }
     zab_session *session;
-    error = zab_session_open(zab_node_tree(node), NULL, &session);
+    error = zab_session_open(node, NULL, &session);
     if (error != ZAB_OK) {
         fprintf(stderr, "%s: %s\n", zab_error_name(error), zab_error_text(error));
     }
@@ -101,6 +101,6 @@ int main(int argc, char **argv)
         run(session, line);
     }
     free(line);
-    zab_close(node);
+    zab_close(node, 1000);
     return error != ZAB_OK;
 }

@@ -6,6 +6,7 @@
 #include "zab/base/thread.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -16,11 +17,13 @@ struct zab_node {
     zab_loop *loop;
     zab_tree *tree;
     zab_broadcast *broadcast;
+    char *folder; /* NULL with a host's storage */
     zab_status_fn *on_status;
     void *arg;
     bool has_thread;
     pthread_t thread;
     atomic_bool stopping;
+    bool settled;                  /* the barrier of a graceful close has passed */
     atomic_bool entered;           /* zab_process or zab_close is running */
     zab_service *_Atomic arrivals; /* added from any thread, and not yet started */
     zab_service *services;
@@ -30,6 +33,7 @@ struct zab_node {
 /* The options, checked, and the parts that the broadcast has not yet taken over. */
 typedef struct node_plan {
     zab_options options;
+    zab_tree_options tree;
     zab_members members;
     bool needs_tcp;
     zab_endpoint own;
@@ -110,6 +114,8 @@ static int make_plan(node_plan *plan, const zab_options *given, zab_reason *why)
                              "zab_transport", why);
     error = first_error(error, zab_options_copy(&plan->storage, sizeof plan->storage,
                                                 options->storage, "zab_storage", why));
+    error = first_error(error, zab_options_copy(&plan->tree, sizeof plan->tree, options->tree,
+                                                "zab_tree_options", why));
     if (error != ZAB_OK) {
         return error;
     }
@@ -166,7 +172,9 @@ static int open_backends(zab_node *node, node_plan *plan, zab_reason *why)
                                           .id = options->id,
                                           .wake = wake,
                                           .wake_arg = node};
-        error = zab_file_storage_open(&files, &plan->storage, why);
+        node->folder = zab_strdup(&node->env, options->folder);
+        error = node->folder != NULL ? zab_file_storage_open(&files, &plan->storage, why)
+                                     : ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the node");
     }
     if (error == ZAB_OK && plan->needs_tcp) {
         zab_tcp_options tcp = {.loop = node->loop,
@@ -179,6 +187,20 @@ static int open_backends(zab_node *node, node_plan *plan, zab_reason *why)
         error = zab_tcp_open(&tcp, &plan->transport, why);
     }
     return error;
+}
+
+/* As ZooKeeper has it, with a second port, since Curator parses it. */
+static void describe_members(const zab_members *members, char *text, size_t size)
+{
+    for (const zab_member *at = members->list; at < members->list + members->count; at++) {
+        const char *port = strrchr(at->address, ':');
+        size_t used =
+            (size_t)snprintf(text, size, "server.%u=%s%s:%s\n", at->id, at->address,
+                             port != NULL ? port : "", at->observer ? "observer" : "participant");
+        text += used;
+        size -= used;
+    }
+    (void)snprintf(text, size, "version=0");
 }
 
 static int open_replica(zab_node *node, node_plan *plan, zab_reason *why)
@@ -199,8 +221,15 @@ static int open_replica(zab_node *node, node_plan *plan, zab_reason *why)
         .timeout_ms = options->timeout_ms,
         .snapshot_bytes = options->snapshot_bytes,
         .found_with_majority = options->found_with_majority};
+    char config[ZAB_MEMBERS_MAX * (ZAB_ADDRESS_MAX + 64)];
+    if (plan->tree.config == NULL && plan->needs_tcp) {
+        describe_members(&plan->members, config, sizeof config);
+        plan->tree.config = config;
+    }
+    plan->tree.size = sizeof plan->tree;
     int error = options->machine != NULL ? zab_broadcast_open(&replica, &node->broadcast, why)
-                                         : zab_tree_open(&replica, &node->tree, why);
+                                         : zab_tree_open(&replica, &plan->tree, &node->tree, why);
+    plan->tree.config = NULL;
     plan->transport.close = NULL;
     plan->storage.close = NULL;
     if (error != ZAB_OK) {
@@ -255,6 +284,7 @@ static void free_node(zab_node *node)
     }
     zab_loop_close(node->loop);
     zab_env env = node->env;
+    zab_free(&env, node->folder);
     zab_free(&env, node);
 }
 
@@ -309,7 +339,30 @@ int zab_open(const zab_options *options, zab_node **node, zab_reason *why)
     return error;
 }
 
-int zab_close(zab_node *node)
+static void on_settled(void *arg, int error, zab_zxid zxid)
+{
+    (void)error, (void)zxid;
+    ((zab_node *)arg)->settled = true;
+}
+
+/* Drives the node on the calling thread until what it was given is done. */
+static int drain(zab_node *node, uint32_t grace_ms)
+{
+    uint64_t end_us = zab_now_us(&node->env) + UINT64_C(1000) * grace_ms;
+    node->entered = true;
+    node->settled = zab_broadcast_barrier(node->broadcast, on_settled, node) != ZAB_OK;
+    for (int wait_ms = 0; !((node->tree == NULL || zab_tree_drain(node->tree)) && node->settled);) {
+        uint64_t now_us = zab_now_us(&node->env);
+        if (now_us >= end_us) {
+            return ZAB_ETIMEDOUT;
+        }
+        wait_ms = zab_loop_turn(node->loop,
+                                (int)zab_min((uint64_t)wait_ms, (end_us - now_us) / 1000 + 1));
+    }
+    return ZAB_OK;
+}
+
+int zab_close(zab_node *node, uint32_t grace_ms)
 {
     if (node == NULL) {
         return ZAB_OK;
@@ -322,8 +375,14 @@ int zab_close(zab_node *node)
         zab_loop_wake(node->loop);
         pthread_join(node->thread, NULL);
     }
+    int error = grace_ms > 0 ? drain(node, grace_ms) : ZAB_OK;
     free_node(node);
-    return ZAB_OK;
+    return error;
+}
+
+int zab_session_open(zab_node *node, const zab_session_options *options, zab_session **session)
+{
+    return zab_tree_open_session(node != NULL ? node->tree : NULL, options, session);
 }
 
 zab_tree *zab_node_tree(zab_node *node)
@@ -366,4 +425,9 @@ void zab_node_add_service(zab_node *node, zab_service *service)
 const zab_env *zab_node_env(zab_node *node)
 {
     return &node->env;
+}
+
+const char *zab_node_folder(zab_node *node)
+{
+    return node->folder;
 }

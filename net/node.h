@@ -25,7 +25,8 @@ typedef struct zab_service {
 /* Hands a service over for as long as the node. Any thread, callbacks included; never fails. */
 void zab_node_add_service(zab_node *node, zab_service *service);
 
-/* With every default filled in, lent for as long as the node. Any thread. */
-const zab_env *zab_node_env(zab_node *node);
+/* Both are lent for as long as the node. Any thread. */
+const zab_env *zab_node_env(zab_node *node); /* with every default filled in */
+const char *zab_node_folder(zab_node *node); /* NULL with a host's storage */
 
 #endif

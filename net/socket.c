@@ -101,6 +101,13 @@ int zab_socket_dial(const zab_socket_address *address)
     return fd;
 }
 
+uint16_t zab_socket_peer_port(int fd)
+{
+    zab_socket_address address = {.v6 = {0}};
+    (void)getpeername(fd, &address.any, &(socklen_t){sizeof address});
+    return ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
+}
+
 static void format_address(const zab_socket_address *address, char text[INET6_ADDRSTRLEN])
 {
     if (address->any.sa_family == AF_INET) {

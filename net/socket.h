@@ -26,6 +26,9 @@ int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why)
 /* Starts to connect. Returns the socket, or -1 with errno set. */
 int zab_socket_dial(const zab_socket_address *address);
 
+/* The port at the other end, or 0 if the connection is gone. */
+uint16_t zab_socket_peer_port(int fd);
+
 /* Takes over `fd`. `address` is numeric, and plain IPv4 even on a dual-stack socket. */
 typedef void zab_accept_fn(void *arg, int fd, const char *address);
 

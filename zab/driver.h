@@ -128,6 +128,10 @@ typedef struct zab_summary {
     uint32_t leader;
     uint32_t epoch;
     bool recovering;
+    bool votes;
+    uint64_t lag;
+    uint32_t followers;
+    uint32_t synced[2]; /* observers, voters */
     zab_zxid applied;
     zab_zxid committed;
     zab_zxid logged;

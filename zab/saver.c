@@ -63,8 +63,8 @@ static bool is_due(const zab_broadcast *broadcast)
     bool replacing = broadcast->applier.in_snapshot ||
                      broadcast->core.phase == ZAB_PHASE_RECEIVING || broadcast->writer.pieces > 0;
     /* One taken while it starts or catches up would only delay its service. */
-    return grown && !replacing && zab_driver_has_leader(broadcast) &&
-           broadcast->applied > saver->saved[0];
+    bool behind = !zab_driver_has_leader(broadcast) && broadcast->applied < broadcast->core.commit;
+    return grown && !replacing && !behind && broadcast->applied > saver->saved[0];
 }
 
 static void begin(zab_broadcast *broadcast)

@@ -91,6 +91,15 @@ static zab_role find_role(const zab_broadcast *broadcast)
     return core->phase == ZAB_PHASE_LEADER ? ZAB_LEADING : ZAB_LOOKING;
 }
 
+/* How many writes an earlier epoch still held is not known here. */
+static uint64_t find_lag(const zab_broadcast *broadcast)
+{
+    const zab_core *core = &broadcast->core;
+    zab_zxid known = zab_max(core->commit, core->leader_commit);
+    zab_zxid from = zab_max(broadcast->applied, zab_zxid_of(zab_zxid_epoch(known), 0));
+    return known > from ? known - from : 0;
+}
+
 static void share_summary(zab_broadcast *broadcast, zab_role role)
 {
     const zab_core *core = &broadcast->core;
@@ -100,11 +109,18 @@ static void share_summary(zab_broadcast *broadcast, zab_role role)
         .leader = led ? core->leader->id : 0,
         .epoch = led ? core->state.promised : 0,
         .recovering = core->state.lost != 0,
+        .votes = role != ZAB_HALTED && zab_peer_counts(core->self),
+        .lag = find_lag(broadcast),
         .applied = broadcast->applied,
         .committed = core->commit,
         .logged = core->history.last,
         .wait = role == ZAB_LOOKING ? find_wait(core) : (zab_wait){ZAB_WAIT_NOTHING, 0},
     };
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        broadcast->summary.followers += peer->progress.attached;
+        broadcast->summary.synced[peer->voter] +=
+            peer->progress.attached && peer->progress.durable >= core->ready;
+    }
     pthread_mutex_lock(&broadcast->shared.lock);
     broadcast->shared.summary = broadcast->summary;
     broadcast->shared.closed |= role == ZAB_HALTED;
@@ -160,7 +176,14 @@ void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
         .leader = summary.leader,
         .epoch = summary.epoch,
         .voters = broadcast->core.voters,
+        .observers = (uint32_t)broadcast->core.peer_count - broadcast->core.voters,
+        .followers = summary.followers,
+        .synced_voters = summary.synced[true],
+        .synced_observers = summary.synced[false],
         .recovering = summary.recovering,
+        .votes = summary.votes,
+        .serves = summary.leader != 0,
+        .lag = summary.lag,
         .applied = summary.applied,
         .committed = summary.committed,
         .logged = summary.logged,
@@ -170,5 +193,9 @@ void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
         status->why = broadcast->why;
     } else if (summary.role == ZAB_LOOKING) {
         explain_wait(broadcast, summary.wait, &status->why);
+    } else if (!summary.votes) {
+        zab_explain(&status->why, summary.role == ZAB_OBSERVING ? "it is an observer"
+                                  : summary.recovering          ? "it is still recovering its data"
+                                                                : "its disk has stalled");
     }
 }

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, LINE_BYTES = 1024 };
+enum { EXIT_USAGE = 2, LINE_BYTES = 1024, CLOSE_GRACE_MS = 250 };
 
 static const char usage[] =
     "Usage: zabd [zoo.cfg]\n"
@@ -104,7 +104,7 @@ static int serve(const char *path)
         int number;
         sigwait(&stop, &number);
     }
-    zab_close(node);
+    zab_close(node, CLOSE_GRACE_MS);
     log_line(NULL, ok ? ZAB_LOG_INFO : ZAB_LOG_ERROR, ok ? "stopped" : why.text);
     config_free(&settings);
     return ok && !halted ? EXIT_SUCCESS : EXIT_FAILURE;

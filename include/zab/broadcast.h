@@ -15,10 +15,10 @@ extern "C" {
 #endif
 
 enum {
-    ZAB_PAYLOAD_MAX = 4 << 20,     /* bytes in a proposal or a snapshot piece */
+    ZAB_PAYLOAD_MAX = 12 << 20,    /* bytes in a proposal or a snapshot piece */
     ZAB_SEND_MAX = 64 << 10,       /* bytes in an unlogged message */
     ZAB_SEND_RATE_MAX = 1 << 20,   /* such bytes in a second, counting 32 more for each message */
-    ZAB_OPEN_BYTES_MAX = 16 << 20, /* one member's proposals that have not completed */
+    ZAB_OPEN_BYTES_MAX = 24 << 20, /* one member's proposals that have not completed */
     ZAB_OPEN_COUNT_MAX = 65536     /* the same by count; also its open barriers */
 };
 
@@ -41,12 +41,20 @@ typedef struct zab_status {
     uint32_t leader; /* 0 while looking or halted */
     uint32_t epoch;  /* the leader's; 0 with no leader */
     uint32_t voters;
-    bool recovering; /* lost data or has none yet, and counts in no quorum */
+    uint32_t observers;
+    /* On the leader: the other members that follow it, and those of them that have caught up. */
+    uint32_t followers;
+    uint32_t synced_voters;
+    uint32_t synced_observers;
+    bool recovering; /* lost data or has none yet */
+    bool votes;      /* it counts in quorums: a voter that is not recovering, with a working disk */
+    bool serves;     /* it has a leader and has caught up with it */
     zab_zxid applied;
     zab_zxid committed;
     zab_zxid logged;
+    uint64_t lag;   /* at least this many commits that it has heard of are not applied here */
     int error;      /* why it halted */
-    zab_reason why; /* why it halted, or what it is waiting for while looking */
+    zab_reason why; /* why it does not serve, or else why it does not vote; or empty */
 } zab_status;
 
 /* A committed proposal. */

@@ -29,6 +29,7 @@ typedef enum zab_error {
     ZAB_OK = 0,
     ZAB_ESKIPPED = -2,       /* an earlier operation of the multi failed */
     ZAB_EUNSUPPORTED = -6,   /* no such operation here, or a format from a later release */
+    ZAB_ETIMEDOUT = -7,      /* the time allowed has passed */
     ZAB_EINVAL = -8,         /* bad argument or option */
     ZAB_ENONODE = -101,      /* the znode, or its parent, does not exist */
     ZAB_ENOAUTH = -102,      /* the ACL forbids it */
@@ -38,9 +39,11 @@ typedef enum zab_error {
     ZAB_ENOTEMPTY = -111,    /* the znode has children */
     ZAB_EEXPIRED = -112,     /* the session has ended */
     ZAB_EBADACL = -114,      /* empty or malformed ACL */
-    ZAB_EAUTHFAILED = -115,  /* unknown authentication scheme */
+    ZAB_EAUTHFAILED = -115,  /* unknown authentication scheme, or a refused credential */
     ZAB_EMOVED = -118,       /* the session now belongs to another connection */
+    ZAB_EREADONLY = -119,    /* the session is read-only */
     ZAB_ENOWATCH = -121,     /* no such watch */
+    ZAB_EQUOTA = -125,       /* over a hard quota */
     ZAB_EUNKNOWN = -200,     /* the write may or may not have been applied, or may yet be */
     ZAB_EUNAVAILABLE = -201, /* no quorum is in reach */
     ZAB_EBUSY = -202,        /* a queue is full: retry after a completion */

@@ -30,6 +30,8 @@ typedef struct zab_options {
     /* Start no thread: the host drives the node with zab_descriptor and zab_process. */
     bool host_loop;
 
+    const zab_tree_options *tree;
+
     /* Replacements for the tree, TCP and the data folder. A transport or storage is taken over, and
      * closed even if zab_open fails. */
     const zab_machine *machine;
@@ -48,10 +50,21 @@ typedef struct zab_options {
  * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
-/* Stops the node, completes what is open on the calling thread, and frees the node with its
- * sessions and listeners. Calls that are waiting on other threads return; no new one may start.
- * NULL is ignored. Errors: ZAB_EDEADLOCK from a callback. */
-ZAB_API int zab_close(zab_node *node);
+/* Stops the node and frees it, with its sessions and listeners. For up to `grace_ms` it first lets
+ * open requests finish and ends the host's sessions, so that what they held passes on at once;
+ * those that are left expire. If it led the ensemble, the others elect a successor at once. The
+ * last callbacks run on the calling thread. Calls that are waiting on other threads return; no new
+ * one may start. NULL is ignored. Errors: ZAB_EDEADLOCK from a callback; ZAB_ETIMEDOUT if a grace
+ * was given and did not suffice, but the node is freed all the same. */
+ZAB_API int zab_close(zab_node *node, uint32_t grace_ms);
+
+/* Starts a session that keeps itself alive, and returns at once; requests wait for it to connect,
+ * or fail with ZAB_EUNAVAILABLE if that takes 2/3 of the time-out. `options` may be NULL. The node
+ * owns the handle, and frees it after ZAB_END or ZAB_DETACH, or when it closes. `*session` is set
+ * before any callback runs. Any thread.
+ * Errors: ZAB_EINVAL (also with a host's own machine), ZAB_ENOMEM, ZAB_EIO, ZAB_ECLOSED. */
+ZAB_API int zab_session_open(zab_node *node, const zab_session_options *options,
+                             zab_session **session);
 
 /* The node's tree (NULL with a host's own machine) and its broadcast, lent for as long as the node.
  * Do not close or drive them. Any thread; never fail. */
@@ -78,13 +91,20 @@ typedef struct zab_listener_options {
     uint32_t connections_max;
     uint32_t address_connections_max; /* from one address; default: no separate limit */
     /* For the buffers, open requests and watches of all connections together. Above it, those that
-     * hold the most are dropped. Default 384 MiB; at least 8 MiB. */
+     * hold the most are dropped. Default 384 MiB; at least 8 times `request_bytes_max`. */
     size_t buffer_bytes_max;
+    uint32_t request_bytes_max; /* default 1,048,575, as in ZooKeeper; up to ZAB_DATA_MAX */
+    bool read_only_mode;        /* with no leader, serve reads to the clients that allow it */
+    bool refuse_ttl;            /* answer "unimplemented" to the creation of TTL znodes */
+    /* The four-letter words to answer, as "ruok, mntr" or "*". Always "srvr", and with
+     * `read_only_mode` "isro". They ignore ACLs. */
+    const char *words;
+    const char *settings; /* lines of "key=value" that "conf" adds to what the listener knows */
 } zab_listener_options;
 
 /* Serves the node's tree to ZooKeeper clients until the node closes. `options` may be NULL. Blocks
  * while it looks up the host. Clients wait through an election, and are turned away after 3 s with
- * no leader. docs/zabd.md lists what is served, and the limits. Any thread.
+ * no leader. docs/zookeeper.md lists what is served, and the limits. Any thread.
  * Errors: ZAB_EINVAL (also with no tree), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why);
 

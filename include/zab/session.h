@@ -13,16 +13,17 @@ extern "C" {
 #endif
 
 enum {
-    ZAB_DATA_MAX = 1 << 20,    /* bytes in a znode's value */
-    ZAB_PATH_MAX = 65535,      /* bytes in a path */
-    ZAB_DEPTH_MAX = 1024,      /* names in a path */
-    ZAB_ACL_MAX = 1024,        /* entries in an ACL */
-    ZAB_MULTI_MAX = 65536,     /* operations in a multi */
-    ZAB_REQUEST_MAX = 3 << 20, /* bytes in a request, a whole multi included */
-    ZAB_IDENTITIES_MAX = 64,   /* credentials on one session */
+    ZAB_DATA_MAX = 10 << 20,    /* bytes in a znode's value; ZooKeeper's clients expect 1 MiB */
+    ZAB_PATH_MAX = 65535,       /* bytes in a path */
+    ZAB_DEPTH_MAX = 1024,       /* names in a path */
+    ZAB_ACL_MAX = 1024,         /* entries in an ACL */
+    ZAB_MULTI_MAX = 65536,      /* operations in a multi */
+    ZAB_REQUEST_MAX = 11 << 20, /* bytes in a request, a whole multi included */
+    ZAB_RESULTS_MAX = 64 << 20, /* bytes of values and names that a ZAB_MULTI_READ gives */
+    ZAB_IDENTITIES_MAX = 64,    /* credentials on one session */
     /* One session's requests that have not completed, by count and bytes, and its watches. */
     ZAB_PENDING_COUNT_MAX = 16384,
-    ZAB_PENDING_BYTES_MAX = 8 << 20,
+    ZAB_PENDING_BYTES_MAX = 16 << 20,
     ZAB_WATCHES_MAX = 2 << 20,
     ZAB_WATCH_BYTES_MAX = 192 << 20, /* each counts as its path and 64 bytes */
     /* The events of one write, for all sessions; each counts as 40 bytes, and each path once.
@@ -30,6 +31,8 @@ enum {
     ZAB_EVENT_BYTES_MAX = 64 << 20,
     ZAB_PASSWORD_SIZE = 16
 };
+
+#define ZAB_TTL_MAX_MS ((UINT64_C(1) << 40) - 1)
 
 typedef struct zab_session zab_session;
 
@@ -57,7 +60,8 @@ enum {
 };
 
 /* Schemes and their ids: "world" ("anyone"), "digest" ("user:base64 of SHA-1 of user:password"),
- * "ip" ("address" or "address/bits"), and "auth", which stands for the session's digest ids. */
+ * "ip" ("address" or "address/bits"), a host's own (<zab/tree.h>), and "auth", which stands for all
+ * the ids that the session has proved with ZAB_AUTH. */
 typedef struct zab_acl {
     uint32_t permissions;
     const char *scheme;
@@ -84,7 +88,8 @@ typedef enum zab_event_type {
     /* Its ephemerals and its watches on znodes are gone. The handle starts a new session, with the
      * same credentials, and reports CONNECTED again. */
     ZAB_EVENT_EXPIRED,
-    ZAB_EVENT_CLOSED /* the last event: the session was ended, or the replica closed */
+    ZAB_EVENT_CLOSED, /* the last event: the session was ended, or the node closed */
+    ZAB_EVENT_TIMER   /* only for the watcher that asked; see ZAB_ADD_WATCH */
 } zab_event_type;
 
 typedef struct zab_event {
@@ -99,7 +104,7 @@ typedef void zab_watch_fn(void *arg, const zab_event *event);
 
 typedef enum zab_op_type {
     /*                   Takes                          Gives */
-    ZAB_CREATE = 1,   /* path, data, acl, flags         path, stat */
+    ZAB_CREATE = 1,   /* path, data, acl, flags, ttl_ms path, stat */
     ZAB_DELETE,       /* path, conditions */
     ZAB_SET_DATA,     /* path, data, conditions         stat */
     ZAB_SET_ACL,      /* path, acl, conditions          stat; `version` is compared to aversion */
@@ -109,14 +114,26 @@ typedef enum zab_op_type {
     ZAB_GET_DATA,     /* path, watch                    data, stat */
     ZAB_GET_CHILDREN, /* path, watch                    children in byte order, stat */
     ZAB_GET_ACL,      /* path                           acl, stat */
-    ZAB_SYNC,         /* waits until this replica has every write completed anywhere before it */
+    ZAB_COUNT_BELOW,  /* path                           descendant_count */
+    /* path: any prefix, or NULL. Gives as `children` the paths of the session's ephemerals that
+     * start with it, oldest first. */
+    ZAB_GET_EPHEMERALS,
+    ZAB_WHO_AM_I, /* gives as `acl` the session's address and ids; of a digest id, only the user */
+    /* ops: EXISTS, GET_DATA and GET_CHILDREN, with no watch. Gives results, all of one instant;
+     * each fails by itself. */
+    ZAB_MULTI_READ,
+    ZAB_SYNC, /* waits until this replica has every write completed anywhere before it */
     /* path, watch: a watch that stays, on the znode and its list of children, or with ZAB_RECURSIVE
-     * on every znode from there down. With no path it watches the session's own events. */
+     * on every znode from there down. With no path it watches the session's own events; with
+     * `ttl_ms` too, that watcher gets one ZAB_EVENT_TIMER so long after the submission, instead of
+     * any that it had asked for. */
     ZAB_ADD_WATCH,
-    /* path, watch: removes that watcher's watches on the path, or with no path all that it has. */
+    /* path, watch, flags: removes that watcher's watches on the path, of the kinds in `flags` or of
+     * any. With no path it removes all that the watcher has. */
     ZAB_REMOVE_WATCH,
-    ZAB_AUTH, /* scheme in `path` ("digest"), credential in `data` ("user:password") */
-    ZAB_PING, /* does nothing; keeps a client's session alive (<zab/tree.h>) */
+    ZAB_CHECK_WATCH, /* path, watch, flags: ZAB_ENOWATCH unless there is such a watch to remove */
+    ZAB_AUTH,        /* scheme in `path` ("digest"), credential in `data` ("user:password") */
+    ZAB_PING,        /* does nothing; keeps a client's session alive (<zab/tree.h>) */
     /* Ends the session after the requests before it, deleting its ephemerals. Its completion is the
      * last callback, whatever the error, and frees the handle. Never refused the first time. */
     ZAB_END,
@@ -129,7 +146,15 @@ enum {
     ZAB_SEQUENTIAL = 2, /* the name gets a rising ten-digit suffix */
     ZAB_IF_VERSION = 4, /* condition: the znode has `version`; -1 matches any */
     ZAB_IF_CZXID = 8,   /* condition: the znode has `czxid`, such as a fencing token */
-    ZAB_RECURSIVE = 16
+    /* The znode is deleted some time after it has lost its last child: within a minute by default.
+     */
+    ZAB_CONTAINER = 16,
+
+    /* Kinds of watch. */
+    ZAB_RECURSIVE = 32,
+    ZAB_PERSISTENT = 64,  /* set by ZAB_ADD_WATCH without ZAB_RECURSIVE */
+    ZAB_ON_DATA = 128,    /* set by ZAB_EXISTS or ZAB_GET_DATA */
+    ZAB_ON_CHILDREN = 256 /* set by ZAB_GET_CHILDREN */
 };
 
 /* A request. Leave what it does not take as zero. */
@@ -143,6 +168,9 @@ typedef struct zab_op {
     size_t acl_count;
     int32_t version;
     zab_zxid czxid;
+    /* The znode is deleted once it has no children and its value is older than this, by the
+     * leader's wall clock. It cannot be ephemeral or a container too. */
+    uint64_t ttl_ms;
     const struct zab_op *ops;
     size_t op_count;
     zab_watch_fn *watch; /* on a read, sets a watch that fires once */
@@ -159,10 +187,11 @@ typedef struct zab_result {
     zab_stat stat;
     const char *const *children;
     size_t child_count;
+    uint64_t descendant_count;
     const zab_acl *acl;
     size_t acl_count;
-    /* One for each operation of a multi that was evaluated, else none. If one failed, those before
-     * it have ZAB_OK, those after it ZAB_ESKIPPED, and none has any other field set but `type`. */
+    /* One for each operation of a multi that was evaluated, else none. If a write failed, those
+     * before it have ZAB_OK, those after it ZAB_ESKIPPED, and none has another field but `type`. */
     const struct zab_result *results;
     size_t result_count;
 } zab_result;
@@ -192,6 +221,7 @@ typedef struct zab_session_info {
     /* The session cannot expire before `held_until_us`, which is 0 unless it is connected. */
     uint64_t held_until_us;
     uint64_t now_us;    /* the same clock, read by this call */
+    bool is_driver;     /* the caller is the driving thread, and so must not wait */
     size_t watch_bytes; /* towards ZAB_WATCH_BYTES_MAX */
 } zab_session_info;
 

@@ -22,8 +22,8 @@ extern "C" {
 #endif
 
 enum {
-    ZAB_RECORD_MAX = (4 << 20) + 16384, /* bytes in one record or snapshot piece */
-    ZAB_STATE_MAX = 256                 /* bytes in the state */
+    ZAB_RECORD_MAX = (12 << 20) + 16384, /* bytes in one record or snapshot piece */
+    ZAB_STATE_MAX = 256                  /* bytes in the state */
 };
 
 /* Zxids rise along the log, with gaps. Each record names the one before it; the first ever, 0. */

@@ -22,8 +22,8 @@ extern "C" {
 #endif
 
 enum {
-    ZAB_MESSAGE_MAX = (4 << 20) + 65536, /* bytes in one message */
-    ZAB_BACKLOG_MAX = 64 << 20           /* unsent bytes above which a transport may end a link */
+    ZAB_MESSAGE_MAX = (12 << 20) + 65536, /* bytes in one message */
+    ZAB_BACKLOG_MAX = 64 << 20            /* unsent bytes above which a transport may end a link */
 };
 
 typedef enum zab_link_change {

@@ -11,9 +11,44 @@ extern "C" {
 
 typedef struct zab_tree zab_tree;
 
-/* Opens a broadcast whose machine is the tree; `options->machine` must be NULL. Most hosts use
- * zab_open instead. Ownership, threads and errors as for zab_broadcast_open. */
-ZAB_API int zab_tree_open(const zab_broadcast_options *options, zab_tree **tree, zab_reason *why);
+enum {
+    ZAB_SCHEMES_MAX = 8,
+    ZAB_SCHEME_NAME_MAX = 32, /* bytes, with the final NUL */
+    ZAB_ID_MAX = 1024         /* likewise */
+};
+
+/* A host's own way to authenticate. An ACL entry of this scheme admits the sessions that have
+ * proved exactly its id. Every replica enforces such entries, but only one that has the scheme
+ * takes its credentials and new ACLs. */
+typedef struct zab_scheme {
+    const char *name; /* with no colon, and not that of a built-in scheme */
+    /* Checks the credential of a ZAB_AUTH and writes the id that it proves, or returns false. Runs
+     * on the driving thread, so it must not wait. */
+    bool (*authenticate)(void *arg, zab_bytes credential, char id[ZAB_ID_MAX]);
+    void *arg;
+} zab_scheme;
+
+/* Members may differ in these and still agree: a write carries the settings of its replica. */
+typedef struct zab_tree_options {
+    size_t size;
+    const char *super_digest; /* a digest id, "user:hash", whose sessions pass every ACL */
+    const zab_scheme *schemes;
+    size_t scheme_count;
+    bool enforce_quotas; /* refuse writes over a hard quota, instead of only logging them */
+    uint32_t container_interval_ms; /* between searches for emptied containers; default 60,000 */
+    /* What /zookeeper/config reads as here. zab_open's default lists the members. */
+    const char *config;
+} zab_tree_options;
+
+/* Opens a broadcast whose machine is the tree; `broadcast->machine` must be NULL, and `options` may
+ * be. Most hosts use zab_open instead. Ownership, threads and errors as for zab_broadcast_open. */
+ZAB_API int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options *options,
+                          zab_tree **tree, zab_reason *why);
+
+/* Before a close: submits ZAB_END on the host's sessions, whose handles stay until the close, and
+ * refuses new ones. Returns whether all have ended; drive the tree and call again until then. The
+ * sessions of remote clients are left to move. Any thread; never fails. */
+ZAB_API bool zab_tree_drain(zab_tree *tree);
 
 /* Completes what is open, on the calling thread, and frees the tree with its broadcast and its
  * session handles; the sessions are left to expire. Calls that are waiting on other threads return;
@@ -26,12 +61,35 @@ ZAB_API zab_broadcast *zab_tree_broadcast(zab_tree *tree);
 
 typedef struct zab_tree_counts {
     uint64_t znodes;
+    uint64_t ephemerals;
+    uint64_t bytes;    /* of all paths and values */
     uint64_t sessions; /* in the whole ensemble */
     uint64_t watches;  /* on this replica */
+    /* Sizes of the requests applied since it opened: the last, the least and the most. */
+    uint32_t request_bytes[3];
 } zab_tree_counts;
 
 /* Copies the present counts. Any thread; never fails. */
 ZAB_API void zab_tree_count(zab_tree *tree, zab_tree_counts *counts);
+
+typedef enum zab_list_subject {
+    ZAB_LIST_SESSIONS,   /* of the whole ensemble, by id */
+    ZAB_LIST_EPHEMERALS, /* by session */
+    ZAB_LIST_WATCHES     /* on this replica, by path */
+} zab_list_subject;
+
+typedef struct zab_listed {
+    uint64_t session;
+    uint32_t timeout_ms; /* the session's */
+    zab_bytes path;      /* of the ephemeral or watch */
+    uint32_t kinds;      /* of the watch */
+} zab_listed;
+
+/* For diagnosis: gives each item to `take` until that returns false. A watch's path is lent until
+ * the call returns, an ephemeral's only to `take`. It ignores ACLs, and the replica waits
+ * meanwhile, so `take` must not call the library. Any thread. Errors: ZAB_ENOMEM. */
+ZAB_API int zab_tree_list(zab_tree *tree, zab_list_subject subject,
+                          bool (*take)(void *arg, const zab_listed *item), void *arg);
 
 /* For a server that holds a session on behalf of a remote client, as the ZooKeeper listener does.
  * Such a session differs from a host's own:
@@ -54,15 +112,15 @@ typedef struct zab_session_options {
     zab_watch_fn *on_event; /* gets the events of the session */
     void *arg;
     const zab_client *client;
+    /* Reads and watches what this replica has, however stale, with or without a quorum. It connects
+     * once the replica has loaded its data, and holds nothing. Writes and ZAB_SYNC complete with
+     * ZAB_EREADONLY. A client may come with the id of a session only if that has no ephemerals. */
+    bool read_only;
 } zab_session_options;
 
-/* Starts a session that keeps itself alive, and returns at once; requests wait for it to connect,
- * or fail with ZAB_EUNAVAILABLE if that takes 2/3 of the time-out.
- * `options` may be NULL. The tree owns the handle, and frees it after ZAB_END or ZAB_DETACH, or
- * when it closes. `*session` is set before any callback runs. Any thread. Errors: ZAB_EINVAL,
- * ZAB_ENOMEM, ZAB_EIO, ZAB_ECLOSED. */
-ZAB_API int zab_session_open(zab_tree *tree, const zab_session_options *options,
-                             zab_session **session);
+/* As zab_session_open in <zab/node.h>, for a tree that you drive yourself. */
+ZAB_API int zab_tree_open_session(zab_tree *tree, const zab_session_options *options,
+                                  zab_session **session);
 
 #ifdef __cplusplus
 }

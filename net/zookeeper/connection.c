@@ -57,6 +57,7 @@ void zab_connection_free(zab_connection *connection)
 void zab_connection_sent(zab_connection *connection)
 {
     connection->listener->traffic.sent++;
+    connection->traffic.sent++;
     zab_connection_activate(connection);
     if (zab_stream_unsent(&connection->stream) > UNSENT_BYTES_MAX) {
         zab_connection_drop(connection, "it has too many unread replies");
@@ -70,7 +71,8 @@ static void answer_handshake(zab_connection *connection, bool expired)
     if (!expired) {
         zab_session_get_info(connection->session, &session);
     }
-    zab_wire_put_handshake(&connection->stream.out, &session, connection->has_read_only);
+    zab_wire_put_handshake(&connection->stream.out, &session, connection->has_read_only,
+                           connection->read_only);
     connection->phase = expired ? ZAB_CONNECTION_CLOSING : ZAB_CONNECTION_SERVING;
     connection->sessionless = expired;
     connection->owes_reply = true;
@@ -95,7 +97,7 @@ static int take_handshake(zab_connection *connection, zab_bytes frame)
     if (!zab_wire_get_handshake(frame, &handshake)) {
         return ZAB_EINVAL;
     }
-    if (listener->refusing) {
+    if (listener->refusing && !(listener->read_only && handshake.allows_read_only)) {
         return ZAB_EUNAVAILABLE;
     }
     uint64_t wanted_ms = handshake.timeout_ms > 0 ? (uint64_t)handshake.timeout_ms : 0;
@@ -105,12 +107,14 @@ static int take_handshake(zab_connection *connection, zab_bytes frame)
     connection->phase = ZAB_CONNECTION_OPENING;
     connection->timeout_us = timeout_ms * 1000;
     connection->has_read_only = handshake.has_read_only;
+    connection->read_only = listener->read_only;
     zab_session_options options = {.size = sizeof options,
                                    .timeout_ms = (uint32_t)timeout_ms,
                                    .on_event = on_session_event,
                                    .arg = connection,
-                                   .client = &handshake.client};
-    return zab_session_open(listener->tree, &options, &connection->session);
+                                   .client = &handshake.client,
+                                   .read_only = connection->read_only};
+    return zab_tree_open_session(listener->tree, &options, &connection->session);
 }
 
 /* Takes the first frame of the input. Returns false if there is none, or it cannot be taken. */
@@ -129,9 +133,10 @@ static bool take_frame(zab_connection *connection, bool *stalled)
     }
     zab_reader in = zab_reader_of(input);
     uint32_t size = zab_get_u32(&in);
-    if (size > (greeting ? HANDSHAKE_BYTES_MAX : ZAB_WIRE_FRAME_MAX)) {
-        zab_connection_drop(connection, greeting ? "it does not speak ZooKeeper's protocol"
-                                                 : "it sent a request of 1 MiB or more");
+    if (size > (greeting ? HANDSHAKE_BYTES_MAX : connection->listener->options.request_bytes_max)) {
+        zab_connection_drop(connection,
+                            greeting ? "it does not speak ZooKeeper's protocol"
+                                     : "it sent a request over the size limit (jute.maxbuffer)");
         return false;
     }
     zab_bytes frame = zab_get_raw(&in, size);
@@ -145,6 +150,7 @@ static bool take_frame(zab_connection *connection, bool *stalled)
     *stalled = error == ZAB_EBUSY;
     if (error == ZAB_OK) {
         connection->listener->traffic.received++;
+        connection->traffic.received++;
         zab_stream_consume(&connection->stream, ZAB_WIRE_LENGTH_BYTES + size);
     } else if (!*stalled) {
         zab_connection_drop(connection, error == ZAB_EINVAL   ? "it sent a frame with no header"
@@ -200,7 +206,10 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address)
     connection->listener = listener;
     connection->timeout_us = HANDSHAKE_US;
     connection->tickets.env = listener->env;
-    connection->read_estimate_bytes = ZAB_DATA_MAX;
+    connection->read_estimate_bytes = listener->options.request_bytes_max;
+    connection->port = zab_socket_peer_port(fd);
+    connection->established_ms = listener->env->wall_ms(listener->env->arg);
+    connection->last_reply.xid = -1;
     snprintf(connection->address, sizeof connection->address, "%s", address);
     listener->socket_count++;
     zab_list_append(&listener->all, &connection->in_all);
@@ -214,7 +223,7 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address)
 /* A client trusts its session for 2/3 of the time-out after anything that it receives. */
 static bool may_write(const zab_connection *connection, const zab_session_info *session)
 {
-    if (connection->sessionless) {
+    if (connection->sessionless || connection->read_only) {
         return true;
     }
     if (connection->session == NULL || !connection->listener->has_leader) {
@@ -267,8 +276,11 @@ static void write_output(zab_connection *connection, const zab_session_info *ses
         connection->phase = ZAB_CONNECTION_LINGERING;
         set_deadline(connection, now_us + LINGER_US);
     } else {
+        /* No session times a read-only client. */
+        uint64_t silent_us =
+            connection->owes_reply ? now_us + connection->timeout_us : connection->deadline_us;
+        set_deadline(connection, connection->read_only ? silent_us : ZAB_NEVER);
         connection->owes_reply = false;
-        set_deadline(connection, ZAB_NEVER);
     }
 }
 

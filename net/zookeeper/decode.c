@@ -1,4 +1,7 @@
-/* Reads what ZooKeeper clients send. */
+/* Reads what ZooKeeper clients send.
+ *
+ * An operation that the session API cannot express becomes one that fails with the same error, so
+ * that it takes its turn in a multi. */
 #include "net/zookeeper/wire.h"
 
 enum {
@@ -7,10 +10,8 @@ enum {
     CREATE_EPHEMERAL = 1,
     CREATE_SEQUENTIAL = 2,
     CREATE_CONTAINER = 4,
+    CREATE_TTL = 5,
     CREATE_SEQUENTIAL_TTL = 6,
-    WATCHER_CHILDREN = 1,
-    WATCHER_ANY = 3,
-    WATCHER_RECURSIVE = 5,
     MODE_RECURSIVE = 1
 };
 
@@ -18,6 +19,8 @@ typedef struct decoder {
     zab_reader in;
     zab_wire_scratch *scratch;
     int refusal;
+    bool has_nul; /* in the last string */
+    bool has_ttl;
 } decoder;
 
 zab_wire_scratch zab_wire_scratch_of(const zab_env *env)
@@ -59,6 +62,7 @@ bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake)
         memcpy(handshake->client.password, password.data, password.size);
     }
     handshake->has_read_only = in.left > 0;
+    handshake->allows_read_only = in.left > 0 && zab_get_u8(&in) != 0;
     return !in.failed;
 }
 
@@ -74,19 +78,20 @@ static uint32_t get_count(zab_reader *in)
     return count == UINT32_MAX ? 0 : count;
 }
 
-/* A null string is an empty one. A NUL would cut it short, and is refused with `error`. */
-static const char *to_string(decoder *from, zab_bytes bytes, int error)
+/* A null string is an empty one. A NUL becomes another character that no path may have. */
+static const char *to_string(decoder *from, zab_bytes bytes)
 {
+    from->has_nul = false;
     if (bytes.size == 0) {
         return "";
     }
-    if (memchr(bytes.data, '\0', bytes.size) != NULL) {
-        refuse(from, error);
-    }
     zab_buf *text = &from->scratch->text;
-    const char *string = (const char *)text->data + text->size;
+    char *string = (char *)text->data + text->size;
     zab_put_raw(text, bytes.data, bytes.size);
     zab_put_u8(text, '\0');
+    for (size_t size = 0; (size += strlen(string + size)) < bytes.size; from->has_nul = true) {
+        string[size] = '\1';
+    }
     return string;
 }
 
@@ -98,7 +103,12 @@ static zab_bytes get_path_bytes(decoder *from)
 static void get_path(decoder *from, zab_op *op, zab_op_type type)
 {
     op->type = type;
-    op->path = to_string(from, get_path_bytes(from), ZAB_EINVAL);
+    op->path = to_string(from, get_path_bytes(from));
+    if (from->has_nul && (type == ZAB_CREATE || type == ZAB_DELETE)) {
+        op->path = "";
+    } else if (from->has_nul && type == ZAB_EXISTS) {
+        refuse(from, ZAB_EINVAL);
+    }
 }
 
 static void get_data(decoder *from, zab_op *op)
@@ -123,8 +133,9 @@ static void get_acl(decoder *from, zab_op *op)
     op->acl = (const void *)(acls->data + acls->size);
     for (uint32_t count = get_count(&from->in); op->acl_count < count; op->acl_count++) {
         zab_acl entry = {.permissions = zab_get_u32(&from->in)};
-        entry.scheme = to_string(from, zab_get_nullable(&from->in), ZAB_EBADACL);
-        entry.id = to_string(from, zab_get_nullable(&from->in), ZAB_EBADACL);
+        entry.scheme = to_string(from, zab_get_nullable(&from->in));
+        entry.id = to_string(from, zab_get_nullable(&from->in));
+        entry.id = from->has_nul ? "" : entry.id;
         if (from->in.failed) {
             return;
         }
@@ -132,32 +143,39 @@ static void get_acl(decoder *from, zab_op *op)
     }
 }
 
-static void get_create(decoder *from, zab_op *op)
+/* Alone, the opcode says whether it makes a container; in a multi, the mode does. */
+static void get_create(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 {
     get_path(from, op, ZAB_CREATE);
     get_data(from, op);
     get_acl(from, op);
     uint32_t mode = zab_get_u32(&from->in);
-    if (mode >= CREATE_CONTAINER) {
-        refuse(from, mode <= CREATE_SEQUENTIAL_TTL ? ZAB_EUNSUPPORTED : ZAB_EINVAL);
+    uint64_t ttl_ms = opcode == ZAB_WIRE_CREATE_TTL ? zab_get_u64(&from->in) : 0;
+    bool has_ttl = mode == CREATE_TTL || mode == CREATE_SEQUENTIAL_TTL;
+    bool container = in_multi ? mode == CREATE_CONTAINER : opcode == ZAB_WIRE_CREATE_CONTAINER;
+    from->has_ttl |= has_ttl;
+    if (mode > CREATE_SEQUENTIAL_TTL || (has_ttl ? ttl_ms == 0 || ttl_ms > ZAB_TTL_MAX_MS
+                                                 : opcode == ZAB_WIRE_CREATE_TTL && !in_multi)) {
+        op->path = "";
+        return;
     }
-    op->flags = (mode & CREATE_EPHEMERAL ? ZAB_EPHEMERAL : 0) |
+    bool ephemeral = mode < CREATE_CONTAINER && (mode & CREATE_EPHEMERAL) != 0;
+    op->ttl_ms = has_ttl ? ttl_ms : 0;
+    op->flags = (container   ? ZAB_CONTAINER
+                 : ephemeral ? ZAB_EPHEMERAL
+                             : 0) |
                 (mode & CREATE_SEQUENTIAL ? ZAB_SEQUENTIAL : 0);
 }
 
 /* The operations that a multi may hold. False for any other. */
-static bool get_write(decoder *from, int32_t opcode, zab_op *op)
+static bool get_write(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 {
     switch (opcode) {
     case ZAB_WIRE_CREATE:
     case ZAB_WIRE_CREATE2:
-        get_create(from, op);
-        return true;
     case ZAB_WIRE_CREATE_CONTAINER:
     case ZAB_WIRE_CREATE_TTL:
-        refuse(from, ZAB_EUNSUPPORTED);
-        get_create(from, op);
-        (void)zab_get_raw(&from->in, opcode == ZAB_WIRE_CREATE_TTL ? sizeof(uint64_t) : 0);
+        get_create(from, opcode, in_multi, op);
         return true;
     case ZAB_WIRE_DELETE:
     case ZAB_WIRE_CHECK:
@@ -174,7 +192,21 @@ static bool get_write(decoder *from, int32_t opcode, zab_op *op)
     }
 }
 
-static void get_multi(decoder *from, zab_wire_request *request)
+/* Returns the opcode that the operation's result will have. */
+static int32_t get_part(decoder *from, zab_op_type whole, int32_t opcode, zab_op *op)
+{
+    if (whole == ZAB_MULTI_READ) {
+        get_path(from, op, opcode == ZAB_WIRE_GET_DATA ? ZAB_GET_DATA : ZAB_GET_CHILDREN);
+        (void)zab_get_u8(&from->in); /* ZooKeeper ignores the watch too */
+        from->in.failed |= opcode != ZAB_WIRE_GET_DATA && opcode != ZAB_WIRE_GET_CHILDREN;
+        return opcode;
+    }
+    from->in.failed |= !get_write(from, opcode, true, op);
+    bool gives_stat = opcode != ZAB_WIRE_CREATE || (op->flags & ZAB_CONTAINER) != 0;
+    return op->type == ZAB_CREATE && gives_stat ? ZAB_WIRE_CREATE2 : opcode;
+}
+
+static void get_multi(decoder *from, zab_op_type type, zab_wire_request *request)
 {
     zab_wire_scratch *scratch = from->scratch;
     for (;;) {
@@ -184,13 +216,17 @@ static void get_multi(decoder *from, zab_wire_request *request)
         if (done || from->in.failed) {
             break;
         }
+        if (scratch->opcodes.size == ZAB_MULTI_MAX) {
+            refuse(from, ZAB_ETOOBIG);
+            break;
+        }
         zab_op op = {0};
-        from->in.failed |= !get_write(from, opcode, &op);
+        opcode = get_part(from, type, opcode, &op);
         zab_put_raw(&scratch->ops, &op, sizeof op);
         zab_put_u8(&scratch->opcodes, (uint8_t)opcode);
     }
     if (scratch->opcodes.size > 0) {
-        request->op = (zab_op){.type = ZAB_MULTI,
+        request->op = (zab_op){.type = type,
                                .ops = (const void *)scratch->ops.data,
                                .op_count = scratch->opcodes.size};
         request->header.echo = zab_buf_bytes(&scratch->opcodes);
@@ -212,23 +248,29 @@ static void get_add_watch(decoder *from, zab_wire_request *request)
     request->watched = true;
 }
 
-/* A session removes all of a watcher's watches on a path, or none. */
-static void get_remove_watches(decoder *from, zab_wire_request *request)
+static void get_watch_kind(decoder *from, zab_wire_request *request, zab_op_type type)
 {
-    get_path(from, &request->op, ZAB_REMOVE_WATCH);
-    uint32_t type = zab_get_u32(&from->in);
-    from->in.failed |= type < WATCHER_CHILDREN || type > WATCHER_RECURSIVE;
-    if (type != WATCHER_ANY || request->header.opcode == ZAB_WIRE_CHECK_WATCHES) {
-        refuse(from, ZAB_EUNSUPPORTED);
-    }
+    static const uint32_t kinds[] = {ZAB_ON_CHILDREN, ZAB_ON_DATA, 0, ZAB_PERSISTENT,
+                                     ZAB_RECURSIVE};
+    get_path(from, &request->op, type);
+    uint32_t index = zab_get_u32(&from->in) - 1;
+    from->in.failed |= index >= ZAB_COUNT_OF(kinds);
+    request->op.flags = from->in.failed ? 0 : kinds[index];
     request->watched = true;
+}
+
+static void get_prefix(decoder *from, zab_op *op)
+{
+    const char *prefix = to_string(from, zab_get_nullable(&from->in));
+    op->type = ZAB_GET_EPHEMERALS;
+    op->path = prefix[strspn(prefix, " \t\r\n")] != '\0' ? prefix : NULL;
 }
 
 static void get_auth(decoder *from, zab_op *op)
 {
     (void)zab_get_u32(&from->in);
     op->type = ZAB_AUTH;
-    op->path = to_string(from, zab_get_nullable(&from->in), ZAB_EAUTHFAILED);
+    op->path = to_string(from, zab_get_nullable(&from->in));
     get_data(from, op);
 }
 
@@ -259,15 +301,32 @@ static bool get_body(decoder *from, zab_wire_request *request)
         op->type = ZAB_SYNC;
         request->header.echo = get_path_bytes(from);
         return true;
+    case ZAB_WIRE_COUNT_BELOW:
+        get_path(from, op, ZAB_COUNT_BELOW);
+        return true;
+    case ZAB_WIRE_GET_EPHEMERALS:
+        get_prefix(from, op);
+        return true;
+    case ZAB_WIRE_WHO_AM_I:
+        op->type = ZAB_WHO_AM_I;
+        return true;
     case ZAB_WIRE_MULTI:
-        get_multi(from, request);
+        get_multi(from, ZAB_MULTI, request);
+        return true;
+    case ZAB_WIRE_MULTI_READ:
+        get_multi(from, ZAB_MULTI_READ, request);
+        return true;
+    case ZAB_WIRE_RECONFIG:
+        refuse(from, ZAB_WIRE_ERECONFIG_DISABLED);
         return true;
     case ZAB_WIRE_ADD_WATCH:
         get_add_watch(from, request);
         return true;
     case ZAB_WIRE_CHECK_WATCHES:
+        get_watch_kind(from, request, ZAB_CHECK_WATCH);
+        return true;
     case ZAB_WIRE_REMOVE_WATCHES:
-        get_remove_watches(from, request);
+        get_watch_kind(from, request, ZAB_REMOVE_WATCH);
         return true;
     case ZAB_WIRE_AUTH:
         get_auth(from, op);
@@ -283,7 +342,7 @@ static bool get_body(decoder *from, zab_wire_request *request)
     case ZAB_WIRE_CHECK:
         return false;
     default:
-        return get_write(from, request->header.opcode, op);
+        return get_write(from, request->header.opcode, false, op);
     }
 }
 
@@ -304,6 +363,7 @@ int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_re
         refuse(&from, ZAB_EUNSUPPORTED);
         header->last = true;
     }
+    request->has_ttl = from.has_ttl;
     header->refusal = from.in.failed ? ZAB_WIRE_EMARSHALLING : from.refusal;
     if (header->refusal != ZAB_OK) {
         request->op = (zab_op){.type = ZAB_PING};

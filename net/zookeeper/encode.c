@@ -13,22 +13,9 @@ static void put_string(zab_buf *out, const char *text)
     zab_put_bytes(out, text, strlen(text));
 }
 
-static size_t begin_frame(zab_buf *out)
-{
-    zab_put_u32(out, 0);
-    return out->size;
-}
-
-static void end_frame(zab_buf *out, size_t start)
-{
-    if (!out->failed) {
-        zab_store_u32(out->data + start - ZAB_WIRE_LENGTH_BYTES, (uint32_t)(out->size - start));
-    }
-}
-
 static size_t begin_reply(zab_buf *out, int32_t xid, zab_zxid zxid, int error)
 {
-    size_t start = begin_frame(out);
+    size_t start = zab_begin_sized(out);
     put_i32(out, xid);
     zab_put_u64(out, zxid);
     put_i32(out, error);
@@ -50,11 +37,13 @@ static void put_stat(zab_buf *out, const zab_stat *stat)
     zab_put_u64(out, stat->pzxid);
 }
 
-static void put_acl(zab_buf *out, const zab_result *result)
+static void put_acl(zab_buf *out, const zab_result *result, bool with_permissions)
 {
     zab_put_u32(out, (uint32_t)result->acl_count);
     for (size_t i = 0; i < result->acl_count; i++) {
-        zab_put_u32(out, result->acl[i].permissions);
+        if (with_permissions) {
+            zab_put_u32(out, result->acl[i].permissions);
+        }
         put_string(out, result->acl[i].scheme);
         put_string(out, result->acl[i].id);
     }
@@ -75,12 +64,21 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
         put_string(out, result->path);
         return;
     case ZAB_WIRE_GET_CHILDREN:
+    case ZAB_WIRE_GET_EPHEMERALS:
         put_children(out, result);
+        return;
+    case ZAB_WIRE_COUNT_BELOW:
+        zab_put_u32(out, (uint32_t)zab_min(result->descendant_count, INT32_MAX));
+        return;
+    case ZAB_WIRE_WHO_AM_I:
+        put_acl(out, result, false);
         return;
     case ZAB_WIRE_ADD_WATCH:
         put_i32(out, ZAB_OK);
         return;
     case ZAB_WIRE_CREATE2:
+    case ZAB_WIRE_CREATE_CONTAINER:
+    case ZAB_WIRE_CREATE_TTL:
         put_string(out, result->path);
         break;
     case ZAB_WIRE_GET_CHILDREN2:
@@ -90,7 +88,7 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
         zab_put_nullable(out, result->data, result->size);
         break;
     case ZAB_WIRE_GET_ACL:
-        put_acl(out, result);
+        put_acl(out, result, true);
         break;
     case ZAB_WIRE_EXISTS:
     case ZAB_WIRE_SET_DATA:
@@ -119,7 +117,7 @@ static void put_multi(zab_buf *out, const uint8_t *opcodes, const zab_result *re
 {
     for (size_t i = 0; i < result->result_count; i++) {
         const zab_result *part = &result->results[i];
-        if (result->error == ZAB_OK) {
+        if (result->error == ZAB_OK && part->error == ZAB_OK) {
             put_multi_header(out, opcodes[i], false, ZAB_OK);
             put_body(out, opcodes[i], part);
         } else {
@@ -141,14 +139,15 @@ void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_r
                     : header->opcode == ZAB_WIRE_AUTH ? 0
                                                       : result->zxid;
     size_t start = begin_reply(out, header->xid, zxid, wire_error(error));
-    if (error == ZAB_OK && header->opcode == ZAB_WIRE_MULTI) {
+    if (error == ZAB_OK &&
+        (header->opcode == ZAB_WIRE_MULTI || header->opcode == ZAB_WIRE_MULTI_READ)) {
         put_multi(out, header->echo.data, result);
     } else if (error == ZAB_OK && header->opcode == ZAB_WIRE_SYNC) {
         zab_put_bytes(out, header->echo.data, header->echo.size);
     } else if (error == ZAB_OK) {
         put_body(out, header->opcode, result);
     }
-    end_frame(out, start);
+    zab_end_sized(out, start);
 }
 
 void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid)
@@ -157,18 +156,19 @@ void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_z
     zab_put_u32(out, type);
     put_i32(out, STATE_CONNECTED);
     zab_put_bytes(out, path.data, path.size);
-    end_frame(out, start);
+    zab_end_sized(out, start);
 }
 
-void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only)
+void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only,
+                            bool read_only)
 {
-    size_t start = begin_frame(out);
+    size_t start = zab_begin_sized(out);
     zab_put_u32(out, 0); /* the protocol version */
     zab_put_u32(out, session->timeout_ms);
     zab_put_u64(out, session->id);
     zab_put_bytes(out, session->password, sizeof session->password);
     if (has_read_only) {
-        zab_put_u8(out, false);
+        zab_put_u8(out, read_only);
     }
-    end_frame(out, start);
+    zab_end_sized(out, start);
 }

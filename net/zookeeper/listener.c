@@ -13,7 +13,7 @@ enum {
     DEFAULT_CONNECTIONS = 16384,
     RESERVED_DESCRIPTORS = 256,
     DEFAULT_BUFFER_BYTES = 384 << 20,
-    BUFFER_BYTES_MIN = 8 << 20,
+    BUFFERED_REQUESTS_MIN = 8,
     TIMEOUT_MIN_MS = 100,
     TIMEOUT_MAX_MS = 86400000,
     OUTAGE_US = 3000000,
@@ -135,14 +135,18 @@ static void follow_leader(zab_listener *listener, uint64_t now_us)
 {
     zab_status status;
     zab_broadcast_status(zab_tree_broadcast(listener->tree), &status);
+    listener->leader_since_us = listener->has_leader ? listener->leader_since_us : now_us;
     listener->has_leader = status.leader != 0;
     listener->outage_us =
         listener->has_leader ? ZAB_NEVER : zab_min(listener->outage_us, now_us + OUTAGE_US);
     bool was_refusing = listener->refusing;
     listener->refusing = status.role == ZAB_HALTED || now_us >= listener->outage_us;
-    if (was_refusing || !listener->refusing) {
+    listener->read_only = listener->refusing && listener->options.read_only_mode &&
+                          status.role != ZAB_HALTED && !status.recovering;
+    if (was_refusing == listener->refusing) {
         return;
     }
+    /* Either all have lost their leader, or all are read-only and can now do better. */
     for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
         zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
         if (connection->session != NULL) {
@@ -201,6 +205,7 @@ static void close_listener(void *self)
         zab_connection_free(ZAB_ITEM(link, zab_connection, in_all));
     }
     zab_wire_scratch_free(&listener->scratch);
+    zab_free(listener->env, listener->settings);
     zab_free(listener->env, listener);
 }
 
@@ -226,8 +231,15 @@ static int settle_options(zab_listener_options *options, const zab_listener_opti
     if (options->buffer_bytes_max == 0) {
         options->buffer_bytes_max = DEFAULT_BUFFER_BYTES;
     }
-    if (options->buffer_bytes_max < BUFFER_BYTES_MIN) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "`buffer_bytes_max` is below %d", BUFFER_BYTES_MIN);
+    if (options->request_bytes_max == 0) {
+        options->request_bytes_max = ZAB_WIRE_FRAME_MAX;
+    }
+    if (options->request_bytes_max > ZAB_DATA_MAX) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`request_bytes_max` is above %d", ZAB_DATA_MAX);
+    }
+    if (options->buffer_bytes_max / BUFFERED_REQUESTS_MIN < options->request_bytes_max) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`buffer_bytes_max` is below %d times `request_bytes_max`",
+                        BUFFERED_REQUESTS_MIN);
     }
     uint32_t *min_ms = &options->session_timeout_min_ms;
     uint32_t *max_ms = &options->session_timeout_max_ms;
@@ -251,16 +263,24 @@ int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *
     if (listener == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
     }
-    int error = settle_options(&listener->options, options, why);
-    if (error == ZAB_OK) {
-        error =
-            zab_socket_listen(listener->options.host, listener->options.port, &listener->fd, why);
+    zab_listener_options *own = &listener->options;
+    int error = settle_options(own, options, why);
+    error = error != ZAB_OK
+                ? error
+                : zab_words_parse(own->words, own->read_only_mode, &listener->words, why);
+    if (error == ZAB_OK && own->settings != NULL &&
+        (listener->settings = zab_strdup(env, own->settings)) == NULL) {
+        error = ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
     }
+    error = error != ZAB_OK ? error : zab_socket_listen(own->host, own->port, &listener->fd, why);
     if (error != ZAB_OK) {
+        zab_free(env, listener->settings);
         zab_free(env, listener);
         return error;
     }
-    listener->options.host = NULL;
+    own->host = own->words = own->settings = NULL;
+    listener->folder = zab_node_folder(node);
+    listener->started_us = listener->leader_since_us = zab_now_us(env);
     listener->env = env;
     listener->tree = zab_node_tree(node);
     listener->scratch = zab_wire_scratch_of(env);

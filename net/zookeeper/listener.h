@@ -14,7 +14,7 @@
 
 enum { ZAB_ADDRESS_BUCKETS = 1024 };
 
-/* For srvr. */
+/* For the four-letter words: that of the listener, and that of each connection. */
 typedef struct zab_traffic {
     uint64_t received;
     uint64_t sent;
@@ -26,8 +26,11 @@ typedef struct zab_traffic {
 } zab_traffic;
 
 typedef struct zab_listener {
-    zab_listener_options options; /* with the defaults filled in, and no host */
+    zab_listener_options options; /* with the defaults filled in, and no host, words or settings */
+    uint32_t words;               /* from zab_words_parse */
+    char *settings;
     const zab_env *env;
+    const char *folder;
     zab_tree *tree;
     zab_service service;
     zab_loop *loop;
@@ -43,11 +46,15 @@ typedef struct zab_listener {
     uint64_t held_due_us;
     uint64_t timed_due_us;
     uint32_t socket_count;
+    uint32_t open_syncs;
     size_t buffer_bytes;  /* the sum over `all` */
     size_t request_bytes; /* of all frames that await a reply */
 
+    uint64_t started_us;
+    uint64_t leader_since_us;
     bool has_leader;
     bool refusing;      /* it has had no leader for too long */
+    bool read_only;     /* and so it serves only reads */
     uint64_t outage_us; /* when it starts to refuse */
     uint64_t turn_us;   /* the time, read once a turn; 0 until then */
     uint64_t quiet_until_us;
@@ -76,7 +83,8 @@ typedef struct zab_connection {
 
     zab_session *session;
     uint64_t timeout_us;
-    bool has_read_only;
+    bool has_read_only; /* the handshake had that flag */
+    bool read_only;
     bool releasing;   /* ZAB_END or ZAB_DETACH was submitted */
     bool sessionless; /* the output cannot make the client trust a session */
     bool owes_reply;  /* the output holds more than events */
@@ -88,6 +96,17 @@ typedef struct zab_connection {
     size_t window_used_bytes;
     size_t read_estimate_bytes;
     zab_wire_cursor cursor; /* in the setWatches frame at the head of the input */
+
+    uint16_t port;
+    int64_t established_ms; /* Unix time */
+    zab_traffic traffic;
+    struct {
+        int32_t opcode;
+        int32_t xid; /* the last that was not negative, or -1 */
+        zab_zxid zxid;
+        uint64_t at_us;
+        uint64_t latency_us;
+    } last_reply;
 
     zab_link in_all;
     zab_link in_active;
@@ -129,6 +148,8 @@ void zab_requests_forget(zab_connection *connection);
 
 /* words.c */
 
+/* Reads a list of words, which may be NULL. Errors: ZAB_EINVAL. */
+int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_reason *why);
 /* Appends the answer to the four letters at `word`. False if they are no command. */
 bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out);
 

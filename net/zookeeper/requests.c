@@ -30,7 +30,8 @@ typedef struct ticket {
 
 static bool has_large_reply(zab_op_type type)
 {
-    return type == ZAB_GET_DATA || type == ZAB_GET_CHILDREN || type == ZAB_GET_ACL;
+    return type == ZAB_GET_DATA || type == ZAB_GET_CHILDREN || type == ZAB_GET_ACL ||
+           type == ZAB_GET_EPHEMERALS || type == ZAB_MULTI_READ;
 }
 
 /* The echo is lent until the queue changes. */
@@ -48,6 +49,8 @@ static ticket take_ticket(zab_connection *connection)
     connection->request_bytes -= oldest.frame_bytes;
     connection->listener->request_bytes -= oldest.frame_bytes;
     connection->listener->traffic.outstanding--;
+    connection->traffic.outstanding--;
+    connection->listener->open_syncs -= oldest.header.opcode == ZAB_WIRE_SYNC;
     return oldest;
 }
 
@@ -80,14 +83,25 @@ static void on_watch(void *arg, const zab_event *event)
     send_event(connection, event->type, (zab_bytes){event->path, strlen(event->path)}, event->zxid);
 }
 
-static void note_latency(zab_listener *listener, uint64_t received_us)
+static void note_latency(zab_traffic *traffic, uint64_t latency_us)
 {
-    zab_traffic *traffic = &listener->traffic;
-    uint64_t latency_us = zab_listener_now_us(listener) - received_us;
     traffic->latency_min_us =
         traffic->answered++ > 0 ? zab_min(traffic->latency_min_us, latency_us) : latency_us;
     traffic->latency_max_us = zab_max(traffic->latency_max_us, latency_us);
     traffic->latency_total_us += latency_us;
+}
+
+static void note_reply(zab_connection *connection, const ticket *request, zab_zxid zxid)
+{
+    uint64_t now_us = zab_listener_now_us(connection->listener);
+    int32_t xid = request->header.xid;
+    connection->last_reply.opcode = request->header.opcode;
+    connection->last_reply.xid = xid >= 0 ? xid : connection->last_reply.xid;
+    connection->last_reply.zxid = zxid;
+    connection->last_reply.at_us = now_us;
+    connection->last_reply.latency_us = now_us - request->received_us;
+    note_latency(&connection->traffic, now_us - request->received_us);
+    note_latency(&connection->listener->traffic, now_us - request->received_us);
 }
 
 static void reply(zab_connection *connection, const ticket *request, const zab_result *result)
@@ -99,13 +113,12 @@ static void reply(zab_connection *connection, const ticket *request, const zab_r
         connection->read_estimate_bytes =
             zab_max(out->size - start, connection->read_estimate_bytes / 8 * 7);
     }
-    if (request->header.last || result->error == ZAB_EAUTHFAILED ||
-        request->header.refusal == ZAB_EAUTHFAILED) {
+    if (request->header.last || result->error == ZAB_EAUTHFAILED) {
         connection->phase = ZAB_CONNECTION_CLOSING;
         connection->sessionless = result->type == ZAB_END;
     }
     connection->owes_reply = true;
-    note_latency(connection->listener, request->received_us);
+    note_reply(connection, request, result->zxid);
     zab_connection_sent(connection);
 }
 
@@ -166,7 +179,8 @@ static int submit(zab_connection *connection, ticket *request, const zab_op *op)
     }
     size_t weight = zab_max(request->frame_bytes, REQUEST_WEIGHT_MIN);
     if (has_large_reply(op->type) && !request->restores) {
-        weight = zab_max(weight, zab_max(connection->read_estimate_bytes, READ_WEIGHT_MIN));
+        weight = zab_max(weight, zab_max(connection->read_estimate_bytes,
+                                         READ_WEIGHT_MIN * zab_max(op->op_count, 1)));
     }
     zab_listener *listener = connection->listener;
     request->weight_bytes = (uint32_t)zab_min(weight, WINDOW_BYTES);
@@ -177,6 +191,8 @@ static int submit(zab_connection *connection, ticket *request, const zab_op *op)
     connection->request_bytes += request->frame_bytes;
     listener->request_bytes += request->frame_bytes;
     listener->traffic.outstanding++;
+    connection->traffic.outstanding++;
+    listener->open_syncs += request->header.opcode == ZAB_WIRE_SYNC;
     return ZAB_OK;
 }
 
@@ -288,7 +304,9 @@ int zab_requests_take(zab_connection *connection, zab_bytes frame)
         decoded.op.watch_arg = connection;
     }
     ticket request = {.header = decoded.header, .frame_bytes = (uint32_t)frame.size};
-    error = submit(connection, &request, &decoded.op);
+    error = decoded.has_ttl && connection->listener->options.refuse_ttl
+                ? ZAB_EUNSUPPORTED
+                : submit(connection, &request, &decoded.op);
     if (error != ZAB_OK && !ends_connection(error)) {
         request.header.refusal = error;
         error = submit(connection, &request, &(zab_op){.type = ZAB_PING});

@@ -8,8 +8,9 @@
 
 enum {
     ZAB_WIRE_LENGTH_BYTES = 4,
-    ZAB_WIRE_FRAME_MAX = 0xfffff, /* ZooKeeper's jute.maxbuffer; the length is not counted */
-    ZAB_WIRE_EMARSHALLING = -5
+    ZAB_WIRE_FRAME_MAX = 0xfffff, /* ZooKeeper's default; the length is not counted */
+    ZAB_WIRE_EMARSHALLING = -5,
+    ZAB_WIRE_ERECONFIG_DISABLED = -123
 };
 
 typedef enum zab_wire_opcode {
@@ -28,20 +29,26 @@ typedef enum zab_wire_opcode {
     ZAB_WIRE_CHECK = 13,
     ZAB_WIRE_MULTI = 14,
     ZAB_WIRE_CREATE2 = 15,
+    ZAB_WIRE_RECONFIG = 16,
     ZAB_WIRE_CHECK_WATCHES = 17,
     ZAB_WIRE_REMOVE_WATCHES = 18,
     ZAB_WIRE_CREATE_CONTAINER = 19,
     ZAB_WIRE_CREATE_TTL = 21,
+    ZAB_WIRE_MULTI_READ = 22,
     ZAB_WIRE_AUTH = 100,
     ZAB_WIRE_SET_WATCHES = 101,
+    ZAB_WIRE_GET_EPHEMERALS = 103,
+    ZAB_WIRE_COUNT_BELOW = 104,
     ZAB_WIRE_SET_WATCHES2 = 105,
-    ZAB_WIRE_ADD_WATCH = 106
+    ZAB_WIRE_ADD_WATCH = 106,
+    ZAB_WIRE_WHO_AM_I = 107
 } zab_wire_opcode;
 
 typedef struct zab_wire_handshake {
     zab_client client; /* with no address */
     int32_t timeout_ms;
     bool has_read_only; /* older clients neither send nor expect that flag */
+    bool allows_read_only;
 } zab_wire_handshake;
 
 /* What decoded requests point into, apart from their frames; each decoding reuses it. */
@@ -64,6 +71,7 @@ typedef struct zab_wire_header {
 typedef struct zab_wire_request {
     zab_wire_header header;
     zab_op op;    /* with no watcher; ZAB_PING if there is only a reply to send in its turn */
+    bool has_ttl; /* it creates a TTL znode */
     bool watched; /* `op` needs the client's watcher */
 } zab_wire_request;
 
@@ -107,7 +115,8 @@ int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch 
 /* Encoding. Each appends one frame with its length. */
 
 /* A `session` of zeros tells the client that its session has expired. */
-void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only);
+void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only,
+                            bool read_only);
 void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result);
 void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid);
 

@@ -1,99 +1,111 @@
-/* The four-letter words, which a client sends in place of a handshake. */
-#include "net/zookeeper/listener.h"
+/* The four-letter words, which a client sends in place of a handshake: which are allowed, and when.
+ */
+#include "net/zookeeper/report.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <sys/utsname.h>
+enum { WORD_BYTES = 4 };
 
-/* Clients choose features by the first three numbers, and some insist on a date. Builds are
- * reproducible and have none, hence the start of Unix time. */
-#define VERSION "3.9.0-libzab-" ZAB_VERSION ", built on 1970-01-01 00:00 UTC"
-
-enum { WORD_BYTES = 4, ANSWER_BYTES_MAX = 1024 };
-
-ZAB_PRINTF(2, 3) static void put_text(zab_buf *out, const char *format, ...)
+static void put_ok(zab_report *report)
 {
-    char text[ANSWER_BYTES_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    zab_put_raw(out, text, strlen(text));
+    zab_report_print(report, "imok");
 }
 
-static const char *mode_of(const zab_status *status)
+static void put_writability(zab_report *report)
 {
-    if (status->role == ZAB_LEADING) {
-        return status->voters == 1 ? "standalone" : "leader";
+    zab_report_print(report, report->status.leader != 0    ? "rw"
+                             : report->listener->read_only ? "ro"
+                                                           : "null");
+}
+
+static void reset(zab_traffic *traffic)
+{
+    *traffic = (zab_traffic){.outstanding = traffic->outstanding};
+}
+
+static void reset_server(zab_report *report)
+{
+    reset(&report->listener->traffic);
+    zab_report_print(report, "Server stats reset.\n");
+}
+
+static void reset_connections(zab_report *report)
+{
+    for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
+        reset(&ZAB_ITEM(link, zab_connection, in_all)->traffic);
     }
-    return status->role == ZAB_OBSERVING ? "observer" : "follower";
+    zab_report_print(report, "Connection stats reset.\n");
 }
 
-static void put_server(zab_listener *listener, zab_buf *out)
+static const struct {
+    char name[WORD_BYTES + 1];
+    bool needs_service;
+    void (*answer)(zab_report *report); /* NULL for a word that only ZooKeeper answers */
+} commands[] = {
+    {"srvr", true, zab_report_server},
+    {"isro", false, put_writability},
+    {"ruok", false, put_ok},
+    {"envi", false, zab_report_environment},
+    {"stat", true, zab_report_server_and_clients},
+    {"mntr", true, zab_report_metrics},
+    {"conf", true, zab_report_settings},
+    {"cons", true, zab_report_connections},
+    {"dirs", true, zab_report_folder},
+    {"dump", true, zab_report_sessions},
+    {"wchs", true, zab_report_watch_counts},
+    {"wchp", true, zab_report_watches},
+    {"srst", true, reset_server},
+    {"crst", true, reset_connections},
+    {"wchc", false, NULL},
+    {"gtmk", false, NULL},
+    {"stmk", false, NULL},
+    {"hash", false, NULL},
+};
+enum { ALWAYS_ALLOWED = 1 << 0, ALLOWED_FOR_READ_ONLY = 1 << 1 };
+
+static size_t find_command(const char *word, int (*compare)(const char *, const char *, size_t))
 {
-    zab_status status;
-    zab_broadcast_status(zab_tree_broadcast(listener->tree), &status);
-    if (status.leader == 0) {
-        put_text(out, "This ZooKeeper instance is not currently serving requests\n");
-        return;
+    size_t i = 0;
+    while (i < ZAB_COUNT_OF(commands) && compare(word, commands[i].name, WORD_BYTES) != 0) {
+        i++;
     }
-    zab_tree_counts counts;
-    zab_tree_count(listener->tree, &counts);
-    const zab_traffic *traffic = &listener->traffic;
-    /* In whole numbers, since the host's locale may write a decimal comma. */
-    uint64_t mean_us = traffic->latency_total_us / zab_max(traffic->answered, 1);
-    put_text(out,
-             "Zookeeper version: " VERSION "\n"
-             "Latency min/avg/max: %" PRIu64 "/%" PRIu64 ".%03" PRIu64 "/%" PRIu64 "\n"
-             "Received: %" PRIu64 "\n"
-             "Sent: %" PRIu64 "\n"
-             "Connections: %" PRIu32 "\n"
-             "Outstanding: %" PRIu64 "\n"
-             "Zxid: 0x%" PRIx64 "\n"
-             "Mode: %s\n"
-             "Node count: %" PRIu64 "\n",
-             traffic->latency_min_us / 1000, mean_us / 1000, mean_us % 1000,
-             (traffic->latency_max_us + 999) / 1000, traffic->received, traffic->sent,
-             listener->socket_count, traffic->outstanding, status.applied, mode_of(&status),
-             counts.znodes);
+    return i;
 }
 
-static void put_environment(zab_buf *out)
+int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_reason *why)
 {
-    struct utsname system = {0};
-    (void)uname(&system);
-    put_text(out,
-             "Environment:\n"
-             "zookeeper.version=" VERSION "\n"
-             "host.name=%s\n"
-             "os.name=%s\n"
-             "os.arch=%s\n"
-             "os.version=%s\n",
-             system.nodename, system.sysname, system.machine, system.release);
-}
-
-static bool is_one_of(const char *word, const char *words)
-{
-    while (*words != '\0' && memcmp(word, words, WORD_BYTES) != 0) {
-        words += WORD_BYTES + (words[WORD_BYTES] == ' ');
+    *words = ALWAYS_ALLOWED | (read_only_mode ? ALLOWED_FOR_READ_ONLY : 0);
+    for (const char *at = list != NULL ? list : ""; *(at += strspn(at, ", \t")) != '\0';) {
+        size_t size = strcspn(at, ", \t");
+        size_t index = find_command(at, strncasecmp);
+        if (size == 1 && *at == '*') {
+            *words = UINT32_MAX;
+        } else if (size == WORD_BYTES && index < ZAB_COUNT_OF(commands)) {
+            *words |= 1U << index;
+        } else {
+            return ZAB_FAIL(why, ZAB_EINVAL, "\"%.*s\" is not one of ZooKeeper's four-letter words",
+                            (int)zab_min(size, 32), at);
+        }
+        at += size;
     }
-    return *words != '\0';
+    return ZAB_OK;
 }
 
 bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out)
 {
-    if (is_one_of(word, "ruok")) {
-        put_text(out, "imok");
-    } else if (is_one_of(word, "srvr")) {
-        put_server(listener, out);
-    } else if (is_one_of(word, "envi")) {
-        put_environment(out);
-    } else if (is_one_of(word, "conf cons crst dirs dump gtmk hash isro mntr srst stat stmk wchc "
-                               "wchp wchs")) {
-        put_text(out, "%.4s is not executed because it is not in the whitelist.\n", word);
-    } else {
+    size_t index = find_command(word, strncmp);
+    if (index == ZAB_COUNT_OF(commands)) {
         return false;
+    }
+    zab_report report = {.listener = listener, .out = out};
+    zab_broadcast_status(zab_tree_broadcast(listener->tree), &report.status);
+    if ((listener->words >> index & 1) == 0) {
+        zab_report_print(&report, "%.4s is not executed because it is not in the whitelist.\n",
+                         word);
+    } else if (commands[index].answer == NULL) {
+        zab_report_print(&report, "%.4s is not executed because libzab does not have it.\n", word);
+    } else if (commands[index].needs_service && report.status.leader == 0 && !listener->read_only) {
+        zab_report_print(&report, "This ZooKeeper instance is not currently serving requests\n");
+    } else {
+        commands[index].answer(&report);
     }
     return true;
 }

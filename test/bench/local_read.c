@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     zab_node *node;
     zab_session *session;
     if (zab_open(&options, &node, NULL) != ZAB_OK ||
-        zab_session_open(zab_node_tree(node), NULL, &session) != ZAB_OK) {
+        zab_session_open(node, NULL, &session) != ZAB_OK) {
         errx(1, "usage: local_read FOLDER");
     }
     create(session, "/keys", value);
@@ -54,5 +54,5 @@ int main(int argc, char **argv)
         histogram_add(&latency, (now_ns() - sample_ns) / READS_PER_SAMPLE);
     }
     histogram_print(&latency, (now_ns() - start_ns) / READS_PER_SAMPLE);
-    return zab_close(node) == ZAB_OK ? 0 : 1;
+    return zab_close(node, 0) == ZAB_OK ? 0 : 1;
 }

@@ -92,7 +92,7 @@ void fuzz_one(zab_reader *input)
             close(links[i]);
         }
     }
-    zab_close(node);
+    zab_close(node, 0);
 }
 
 /* In `form`, a digit or "-" is a 32-bit number (- is -1), "o" the opcode, "y" and "n" a bool, and

@@ -81,7 +81,7 @@ zab_tree *fuzz_open_tree(uint32_t id, size_t count, const zab_transport *transpo
     zab_broadcast_options options = {sizeof options, &fuzz_env, id,      members,
                                      count,          transport, storage, .snapshot_bytes = 2000};
     zab_tree *tree;
-    return zab_tree_open(&options, &tree, NULL) == ZAB_OK ? tree : NULL;
+    return zab_tree_open(&options, NULL, &tree, NULL) == ZAB_OK ? tree : NULL;
 }
 
 static void ignore_event(void *arg, const zab_event *event)
@@ -108,7 +108,7 @@ void fuzz_use_tree(zab_tree *tree)
         {ZAB_DELETE, .path = "/a/s0000000001"},
     };
     zab_session *session;
-    if (zab_session_open(tree, NULL, &session) == ZAB_OK) {
+    if (zab_tree_open_session(tree, NULL, &session) == ZAB_OK) {
         for (size_t i = 0; i < ZAB_COUNT_OF(ops); i++) {
             (void)zab_submit(session, &ops[i], NULL, NULL);
         }

@@ -23,10 +23,17 @@ static void ignore_detach(void *arg, const zab_session_record *session, int caus
     (void)cause;
 }
 
+static void ignore_quota(void *arg, zab_bytes path, const char *measure, uint64_t usage,
+                         uint64_t limit)
+{
+    (void)arg, (void)path, (void)measure, (void)usage, (void)limit;
+}
+
 static void open_store(zab_store *store)
 {
-    zab_store_init(store, &fuzz_env,
-                   (zab_store_observer){NULL, ignore_change, ignore_attach, ignore_detach});
+    zab_store_init(
+        store, &fuzz_env,
+        (zab_store_observer){NULL, ignore_change, ignore_attach, ignore_detach, ignore_quota});
     store->piece_bytes = 200;
 }
 
@@ -78,7 +85,7 @@ static void put_write(zab_buf *seed, const zab_session_record *session, const za
                                    .session = session->id.number,
                                    .fence = session->fence});
     if (op != NULL) {
-        zab_put_op(&payload, op);
+        zab_put_op(&payload, op, NULL);
     }
     zab_put_bytes(seed, payload.data, payload.size);
     zab_buf_free(&payload);

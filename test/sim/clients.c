@@ -82,8 +82,8 @@ static actor *open_handle(sim_member *m, roamer *r)
     h->id_asked = r != NULL ? r->client.id : 0;
     h->seen = r != NULL ? r->client.last_zxid : 0;
     zab_session_options options = {sizeof options, m->sim->config.session_timeout_ms,
-                                   on_session_event, h, r != NULL ? &r->client : NULL};
-    if (zab_session_open(m->tree, &options, &h->session) != ZAB_OK) {
+                                   on_session_event, h, .client = r != NULL ? &r->client : NULL};
+    if (zab_tree_open_session(m->tree, &options, &h->session) != ZAB_OK) {
         return NULL;
     }
     all->handle_count++;
@@ -135,7 +135,7 @@ static void equip(sim_member *m)
 static int open_tree(sim_member *m, const zab_broadcast_options *options, zab_reason *why)
 {
     clients *all = m->sim->work;
-    int error = zab_tree_open(options, &m->tree, why);
+    int error = zab_tree_open(options, NULL, &m->tree, why);
     if (error == ZAB_OK) {
         m->broadcast = zab_tree_broadcast(m->tree);
         /* Small, so that even this tree changes between the pieces of a snapshot. */

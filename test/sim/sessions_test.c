@@ -38,8 +38,8 @@ static void say_result(void *arg, const zab_result *result)
 static void open_talker(talker *t, sim_member *m, const char *name, const zab_client *client)
 {
     *t = (talker){m, name, NULL};
-    zab_session_options options = {sizeof options, TIMEOUT_MS, say_event, t, client};
-    assert_ok(zab_session_open(m->tree, &options, &t->session));
+    zab_session_options options = {sizeof options, TIMEOUT_MS, say_event, t, .client = client};
+    assert_ok(zab_tree_open_session(m->tree, &options, &t->session));
     sim_run(m->sim, 50 * MS);
 }
 

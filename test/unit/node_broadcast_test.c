@@ -56,7 +56,7 @@ static void completed(void *arg, int error, zab_zxid zxid)
 {
     (void)zxid;
     tally *own = arg;
-    own->close_result = zab_close(*own->node);
+    own->close_result = zab_close(*own->node, 0);
     own->process_result = zab_process(*own->node);
     own->last_error = error;
     own->completed++;
@@ -248,7 +248,7 @@ START_TEST(a_size_and_a_folder_are_required)
 {
     assert_refused((zab_options){0}, ZAB_EINVAL, "sizeof(zab_options)");
     assert_refused((zab_options){.size = sizeof(zab_options)}, ZAB_EINVAL, "`folder`");
-    assert_ok(zab_close(NULL));
+    assert_ok(zab_close(NULL, 0));
 }
 END_TEST
 

@@ -47,7 +47,7 @@ static void *use(void *node)
         zab_election *election;
         sem_t left;
         sem_init(&left, 0, 0);
-        if (zab_session_open(zab_node_tree(node), &options, &session) != ZAB_OK ||
+        if (zab_session_open(node, &options, &session) != ZAB_OK ||
             zab_election_join(session, "/leader", NULL, NULL, &left, &election) != ZAB_OK) {
             failures++;
             return NULL;
@@ -99,7 +99,7 @@ START_TEST(threads_share_a_node)
     }
     zab_session *session;
     zab_result *read;
-    assert_ok(zab_session_open(zab_node_tree(test_nodes.nodes[2]), NULL, &session));
+    assert_ok(zab_session_open(test_nodes.nodes[2], NULL, &session));
     assert_ok(zab_call(session, &(zab_op){ZAB_GET_DATA, .path = "/n"}, &read));
     ck_assert_int_eq(failures, 0);
     ck_assert_int_eq(read->stat.version, (long)THREADS * ROUNDS);

@@ -53,6 +53,6 @@ void test_node_open(size_t i)
 
 void test_node_close(size_t i)
 {
-    assert_ok(zab_close(test_nodes.nodes[i]));
+    assert_ok(zab_close(test_nodes.nodes[i], 0));
     test_nodes.nodes[i] = NULL;
 }

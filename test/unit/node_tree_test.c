@@ -16,7 +16,7 @@ typedef struct caller {
 static zab_session *open_session(size_t i)
 {
     zab_session *session;
-    assert_ok(zab_session_open(zab_node_tree(test_nodes.nodes[i]), NULL, &session));
+    assert_ok(zab_session_open(test_nodes.nodes[i], NULL, &session));
     return session;
 }
 
@@ -130,7 +130,7 @@ static _Atomic int closes;
 static void try_to_block(void *arg, const zab_event *event)
 {
     (void)arg;
-    bool refused = zab_close(test_nodes.nodes[0]) == ZAB_EDEADLOCK;
+    bool refused = zab_close(test_nodes.nodes[0], 0) == ZAB_EDEADLOCK;
     if (event->type == ZAB_EVENT_CONNECTED) {
         connects += refused && create(watched, "/a", 0) == ZAB_EDEADLOCK;
     }
@@ -150,7 +150,7 @@ START_TEST(callbacks_can_neither_block_nor_close)
     test_nodes.options[0].host_loop = _i;
     test_node_open(0);
     zab_session_options options = {.size = sizeof options, .on_event = try_to_block};
-    assert_ok(zab_session_open(zab_node_tree(test_nodes.nodes[0]), &options, &watched));
+    assert_ok(zab_session_open(test_nodes.nodes[0], &options, &watched));
     repeat_until(connects == 1, step());
     assert_error(create(watched, "/a", 0), _i ? ZAB_EDEADLOCK : ZAB_OK);
     test_node_close(0);

@@ -24,6 +24,15 @@ static void on_detached(void *arg, const zab_session_record *session, int cause)
     ck_assert(cause == ZAB_EMOVED || cause == ZAB_EEXPIRED);
 }
 
+static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64_t usage,
+                          uint64_t limit)
+{
+    (void)path;
+    (void)measure;
+    ck_assert_uint_gt(usage, limit);
+    ((store_desk *)arg)->warnings++;
+}
+
 void desk_open(store_desk *desk)
 {
     memset(desk, 0, sizeof *desk);
@@ -32,8 +41,9 @@ void desk_open(store_desk *desk)
     desk->identities = desk->payload = desk->changes = desk->output =
         (zab_buf){.env = &desk->plain_env};
     assert_ok(zab_identities_start(&desk->identities, NULL));
-    assert_ok(zab_store_init(&desk->store, &desk->env,
-                             (zab_store_observer){desk, on_changed, on_attached, on_detached}));
+    assert_ok(zab_store_init(
+        &desk->store, &desk->env,
+        (zab_store_observer){desk, on_changed, on_attached, on_detached, on_over_quota}));
     assert_ok(desk_start_session(desk));
 }
 
@@ -69,7 +79,8 @@ int desk_op(store_desk *desk, const zab_op *op)
     zab_bytes identities = zab_buf_bytes(&desk->identities);
     if (zab_op_is_read(op->type)) {
         desk->result = (zab_result){.type = op->type};
-        zab_store_read(&desk->store, zab_text(op->path), identities, &desk->output, &desk->result);
+        zab_query query = {zab_text(op->path), desk->session, identities, NULL};
+        zab_store_read(&desk->store, &query, &desk->output, &desk->result);
         return desk->result.error;
     }
     desk->payload.size = 0;
@@ -77,8 +88,9 @@ int desk_op(store_desk *desk, const zab_op *op)
                                                    .session = desk->session,
                                                    .fence = desk->fence,
                                                    .time_ms = (int64_t)desk->store.zxid + 1,
-                                                   .identities = identities});
-    zab_put_op(&desk->payload, op);
+                                                   .identities = identities,
+                                                   .enforces_quotas = true});
+    zab_put_op(&desk->payload, op, NULL);
     return desk_apply(desk, zab_buf_bytes(&desk->payload));
 }
 

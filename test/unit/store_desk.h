@@ -18,6 +18,7 @@ typedef struct store_desk {
     zab_buf output;
     zab_result result; /* of the last request or read */
     size_t events;
+    size_t warnings; /* of quotas */
 } store_desk;
 
 /* The desk must not move while it is open. Closing checks that nothing leaked. */

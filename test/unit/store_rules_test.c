@@ -34,7 +34,8 @@ static void become(const char *address, const char *credential)
     assert_ok(zab_identities_start(&desk.identities, address));
     if (credential != NULL) {
         assert_ok(zab_put_digest_id(&desk.output, zab_text(credential)));
-        assert_ok(zab_identities_add(&desk.identities, zab_buf_bytes(&desk.output)));
+        assert_ok(zab_identities_add(
+            &desk.identities, (zab_identity){ZAB_SCHEME_DIGEST, zab_buf_bytes(&desk.output)}));
     }
 }
 
@@ -196,14 +197,15 @@ END_TEST
 
 START_TEST(credentials_and_their_expansion_are_limited)
 {
-    enum { CREATES = 100 };
+    enum { CREATES = 200 };
     static char id[ZAB_USER_MAX + 2];
     memset(id, 'u', ZAB_USER_MAX + 1);
     assert_error(zab_put_digest_id(&desk.output, zab_text(id)), ZAB_ETOOBIG);
     for (int i = 0; i <= ZAB_IDENTITIES_MAX; i++) {
         (void)snprintf(id + ZAB_USER_MAX - 16, 16, ":%d", i);
-        assert_error(zab_identities_add(&desk.identities, zab_text(id)),
-                     i < ZAB_IDENTITIES_MAX ? ZAB_OK : ZAB_ETOOBIG);
+        assert_error(
+            zab_identities_add(&desk.identities, (zab_identity){ZAB_SCHEME_DIGEST, zab_text(id)}),
+            i < ZAB_IDENTITIES_MAX ? ZAB_OK : ZAB_ETOOBIG);
     }
     zab_op ops[CREATES];
     const zab_acl own = {ZAB_MAY_ALL, "auth", ""};

@@ -363,7 +363,7 @@ START_TEST(bad_requests_are_refused)
     assert_error(zab_call(a.session, &read, NULL), ZAB_EDEADLOCK);
     assert_error(solo_start(&solo, &b, "b", &(zab_client){.address = "host"}), ZAB_EINVAL);
     zab_session_options hasty = {.size = sizeof hasty, .timeout_ms = 99};
-    assert_error(zab_session_open(solo.tree, &hasty, &b.session), ZAB_EINVAL);
+    assert_error(zab_tree_open_session(solo.tree, &hasty, &b.session), ZAB_EINVAL);
     solo_expect(&solo, "");
 }
 END_TEST
@@ -377,13 +377,13 @@ static void count_success(void *arg, const zab_result *result)
 START_TEST(writes_wait_in_order_while_the_broadcast_is_full)
 {
     enum { SESSIONS = 6 };
-    static const char large[ZAB_DATA_MAX];
+    static const char large[ZAB_PENDING_BYTES_MAX / 8];
     static const char *const paths[SESSIONS] = {"/0", "/1", "/2", "/3", "/4", "/5"};
     int32_t sent[SESSIONS] = {0};
     int32_t done[SESSIONS] = {0};
     for (size_t i = 0; i < SESSIONS; i++) {
         zab_session *session;
-        assert_ok(zab_session_open(solo.tree, NULL, &session));
+        assert_ok(zab_tree_open_session(solo.tree, NULL, &session));
         assert_ok(zab_submit(session, &(zab_op){ZAB_CREATE, .path = paths[i]}, NULL, NULL));
         zab_op set = {ZAB_SET_DATA, ZAB_IF_VERSION, paths[i], large, .size = sizeof large};
         set.size = _i == 0 ? set.size : 1;
@@ -411,7 +411,7 @@ START_TEST(one_change_wakes_ten_thousand_sessions)
     for (size_t i = 0; i < SESSIONS; i++) {
         zab_session *session;
         zab_op watch = {ZAB_EXISTS, .path = "/x", .watch = count_event, .watch_arg = &events};
-        assert_ok(zab_session_open(solo.tree, NULL, &session));
+        assert_ok(zab_tree_open_session(solo.tree, NULL, &session));
         assert_ok(zab_submit(session, &watch, NULL, NULL));
     }
     solo_run(&solo, SOLO_TIMEOUT_MS);

@@ -54,7 +54,7 @@ int solo_try_open(tree_solo *solo)
                                      .member_count = 1,
                                      .storage = &storage,
                                      .timeout_ms = BROADCAST_TIMEOUT_MS};
-    return zab_tree_open(&options, &solo->tree, NULL);
+    return zab_tree_open(&options, solo->tree_options, &solo->tree, NULL);
 }
 
 void solo_open(tree_solo *solo)
@@ -134,8 +134,9 @@ void solo_on_done(void *arg, const zab_result *result)
 int solo_start(tree_solo *solo, solo_user *user, const char *name, const zab_client *client)
 {
     *user = (solo_user){.solo = solo, .name = name};
-    zab_session_options options = {sizeof options, SOLO_TIMEOUT_MS, solo_on_event, user, client};
-    return zab_session_open(solo->tree, &options, &user->session);
+    zab_session_options options = {sizeof options, SOLO_TIMEOUT_MS, solo_on_event, user,
+                                   .client = client};
+    return zab_tree_open_session(solo->tree, &options, &user->session);
 }
 
 void solo_connect(tree_solo *solo, solo_user *user, const char *name)

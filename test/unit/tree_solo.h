@@ -12,6 +12,7 @@ typedef struct tree_solo {
     test_heap heap; /* first, as it is the env's `arg` */
     zab_env env;
     _Atomic uint64_t now_us;
+    const zab_tree_options *tree_options;
     zab_tree *tree;
     /* While set, the storage reports nothing done, so nothing commits. */
     bool stalled;

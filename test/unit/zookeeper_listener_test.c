@@ -78,7 +78,7 @@ static void start(zab_listener_options listener)
 
 static void stop(void)
 {
-    assert_ok(zab_close(node));
+    assert_ok(zab_close(node, 0));
     ck_assert_int_eq(heap.live, 0);
 }
 

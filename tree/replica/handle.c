@@ -1,16 +1,14 @@
 /* What a host calls on a local session, from any thread. */
 #include "tree/replica/replica.h"
 
-#include "tree/store/identity.h"
-
 enum { TIMEOUT_DEFAULT_MS = 10000 };
 
 /* With nothing ahead of it, a read for a waiting caller needs no trip to the driving thread. */
 static bool read_at_once(zab_handle *handle, const zab_submission *submission)
 {
     const zab_op *op = submission->op;
-    if (!submission->blocking || !zab_op_is_read(op->type) || !zab_handle_can_read(handle) ||
-        handle->queue.count > 0 || handle->callbacks > 0) {
+    if (!submission->blocking || !zab_op_is_read(op->type) || op->type == ZAB_MULTI_READ ||
+        !zab_handle_can_read(handle) || handle->queue.count > 0 || handle->callbacks > 0) {
         return false;
     }
     zab_buf scratch = {.env = &handle->tree->env};
@@ -81,6 +79,7 @@ static void get_info(zab_session *session, zab_session_info *info)
                                .timeout_ms = handle->terms.timeout_ms,
                                .held_until_us = zab_handle_held_until(handle),
                                .now_us = zab_now_us(&tree->env),
+                               .is_driver = zab_broadcast_is_driver(tree->broadcast),
                                .watch_bytes = handle->watch_bytes};
     memcpy(info->password, handle->terms.password, sizeof info->password);
     pthread_mutex_unlock(&tree->lock);
@@ -95,6 +94,7 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
     *handle = (zab_handle){.base = {&ops, env},
                            .tree = tree,
                            .client = options->client != NULL,
+                           .read_only = options->read_only,
                            .on_event = options->on_event,
                            .arg = options->arg,
                            .identities.env = env,
@@ -117,7 +117,7 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
 static int enrol(zab_tree *tree, zab_handle *handle, zab_session **session)
 {
     pthread_mutex_lock(&tree->lock);
-    bool closed = tree->halted || tree->closing;
+    bool closed = tree->halted || tree->closing || tree->draining;
     if (!closed) {
         uint64_t ticket = handle->terms.ticket = ++tree->tickets;
         handle->by_ticket = (zab_numbered){.number = ticket};
@@ -132,7 +132,7 @@ static int enrol(zab_tree *tree, zab_handle *handle, zab_session **session)
     return closed ? ZAB_ECLOSED : ZAB_OK;
 }
 
-int zab_session_open(zab_tree *tree, const zab_session_options *options, zab_session **session)
+int zab_tree_open_session(zab_tree *tree, const zab_session_options *options, zab_session **session)
 {
     zab_session_options copy;
     if (session == NULL) {

@@ -28,6 +28,9 @@ static uint64_t doubt_due(const zab_handle *handle, uint64_t start_us)
 static uint64_t lapse_us(const zab_handle *handle)
 {
     const zab_tree *tree = handle->tree;
+    if (handle->read_only && !tree->halted) {
+        return ZAB_NEVER;
+    }
     bool leased = tree->lease.confirmed != 0 && !tree->halted;
     return leased ? doubt_due(handle, tree->lease.confirmed_us) : 0;
 }
@@ -156,6 +159,41 @@ static void follow_lease(zab_handle *handle, uint64_t now_us)
     }
 }
 
+/* Whether a read-only handle may start: the replica has its data, and no less than the client has
+ * seen. A client would take a session for proof that it still holds its ephemerals. */
+static bool may_read_alone(const zab_handle *handle)
+{
+    const zab_tree *tree = handle->tree;
+    zab_status status;
+    zab_broadcast_status(tree->broadcast, &status);
+    const zab_session_record *session = zab_store_session(&tree->store, handle->id);
+    bool admitted =
+        handle->id <= UINT32_MAX || (session != NULL && session->ephemerals.first == NULL &&
+                                     zab_same_password(&session->terms, &handle->terms));
+    return admitted && !status.recovering && !tree->halted && !tree->restoring &&
+           status.applied >= zab_max(status.committed, handle->last_zxid);
+}
+
+/* Returns when to look again. */
+static uint64_t follow_replica(zab_handle *handle, uint64_t now_us)
+{
+    bool waiting = handle->state == ZAB_HANDLE_WAITING;
+    if (handle->state == ZAB_HANDLE_CONNECTED || (handle->client && !waiting) ||
+        handle->tree->halted) {
+        return ZAB_NEVER;
+    }
+    if (may_read_alone(handle)) {
+        /* No session of the store has epoch 0. */
+        uint64_t own_id = (uint32_t)(handle->tree->token + 2 * handle->terms.ticket) | 1;
+        handle->shown_id = handle->id = handle->id != 0 ? handle->id : own_id;
+        handle->state = ZAB_HANDLE_CONNECTED;
+        zab_watch_announce(handle, ZAB_EVENT_CONNECTED);
+    } else if (handle->client) {
+        doubt(handle, ZAB_EUNAVAILABLE, ZAB_EUNAVAILABLE);
+    }
+    return now_us + ZAB_TREE_RETRY_US;
+}
+
 static void follow_end(zab_handle *handle, uint64_t now_us)
 {
     if (handle->end.type == ZAB_DETACH) {
@@ -215,7 +253,7 @@ static bool wants_session(const zab_handle *handle)
 {
     bool asking =
         handle->client ? handle->state == ZAB_HANDLE_WAITING : handle->state != ZAB_HANDLE_RELEASED;
-    return asking && handle->fence == 0 && !handle->loss_unheard;
+    return asking && !handle->read_only && handle->fence == 0 && !handle->loss_unheard;
 }
 
 bool zab_handle_send(zab_handle *handle)
@@ -258,12 +296,14 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
 {
     zab_tree *tree = handle->tree;
     size_t served = 0;
+    uint64_t due_us = ZAB_NEVER;
     if (handle->touched) {
         handle->touched = false;
         handle->active_us = zab_max(handle->active_us, now_us);
     }
     zab_handle_report_loss(handle);
     if (handle->state != ZAB_HANDLE_RELEASED && handle->end.type != ZAB_DETACH) {
+        due_us = handle->read_only ? follow_replica(handle, now_us) : due_us;
         follow_lease(handle, now_us);
         served = zab_queue_serve(handle, zab_min(handle->queue.count, STEP_REQUESTS));
     }
@@ -273,11 +313,11 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
     if (handle->state != ZAB_HANDLE_RELEASED) {
         follow_end(handle, now_us);
     }
-    uint64_t due_us = follow_idleness(handle, now_us);
+    due_us = zab_min(due_us, follow_idleness(handle, now_us));
     zab_list_set(&tree->blocked, &handle->blocked, !zab_handle_send(handle));
 
     bool released = handle->state == ZAB_HANDLE_RELEASED;
-    if (released && handle->fence == 0 && !handle->control_open &&
+    if (released && !tree->draining && handle->fence == 0 && !handle->control_open &&
         handle->queue.writes.open + handle->queue.syncs.open == 0) {
         zab_handle_free(handle);
         return served;

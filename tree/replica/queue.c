@@ -4,11 +4,9 @@
  * before the write is applied. A write does wait for a sync or a ZAB_AUTH ahead of it. */
 #include "tree/replica/replica.h"
 
-#include "tree/store/identity.h"
-
 enum { QUEUE_KEPT_BYTES = 32 << 10, ALIGNMENT = _Alignof(void *) };
 
-/* Followed by its body: an encoded write, a digest id, or a path. */
+/* Followed by its body: an encoded write or multi, a scheme with its credential, or a path. */
 typedef struct record {
     zab_done_fn *done;
     void *arg;
@@ -16,11 +14,11 @@ typedef struct record {
     void *watch_arg;
     uint32_t body_size;
     uint32_t bytes; /* towards the session's limit */
-    int16_t error;  /* known from the start */
+    uint16_t flags;
     uint8_t type;
     bool has_path;
-    bool recursive;
     bool local;
+    bool refused; /* a write or sync of a read-only session */
 } record;
 
 /* Valid until the lock is released. */
@@ -42,6 +40,9 @@ static zab_bytes body_of(const record *request)
 /* NULL for a request that never goes to the broadcast. */
 static zab_flight *flight_of(zab_queue *queue, const record *request)
 {
+    if (request->refused) {
+        return NULL;
+    }
     if (zab_op_is_write(request->type)) {
         return &queue->writes;
     }
@@ -54,20 +55,19 @@ bool zab_op_is_local(const zab_op *op)
            (op->path == NULL && (op->type == ZAB_ADD_WATCH || op->type == ZAB_REMOVE_WATCH));
 }
 
-/* Returns an error that is to be the request's result. */
-static int put_body(zab_buf *out, const zab_op *op)
+static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 {
     zab_bytes path = zab_text(op->path);
     if (zab_op_is_write(op->type)) {
-        zab_put_op(out, op);
-    } else if (op->type != ZAB_AUTH) {
+        zab_put_op(out, op, schemes);
+    } else if (op->type == ZAB_MULTI_READ) {
+        zab_put_reads(out, op);
+    } else if (op->type == ZAB_AUTH) {
+        zab_put_raw(out, path.data, path.size + 1);
+        zab_put_raw(out, op->data, op->size);
+    } else {
         zab_put_raw(out, path.data, path.size);
-    } else if (zab_compare_bytes(path, zab_text("digest")) == 0) {
-        return zab_put_digest_id(out, (zab_bytes){op->data, op->size});
-    } else if (zab_compare_bytes(path, zab_text("ip")) != 0) { /* which the session has already */
-        return ZAB_EAUTHFAILED;
     }
-    return ZAB_OK;
 }
 
 int zab_queue_add(zab_handle *handle, const zab_submission *submission)
@@ -90,17 +90,19 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
                       op->watch,
                       op->watch_arg,
                       .bytes = (uint32_t)submission->bytes,
+                      .flags = (uint16_t)op->flags,
                       .type = (uint8_t)op->type,
                       .has_path = op->path != NULL,
-                      .recursive = (op->flags & ZAB_RECURSIVE) != 0,
-                      .local = zab_op_is_local(op)};
+                      .local = zab_op_is_local(op),
+                      .refused =
+                          handle->read_only && (zab_op_is_write(op->type) || op->type == ZAB_SYNC)};
     /* At once, or the padding of a large request would double the buffer. */
     (void)zab_buf_reserve(records, span(submission->bytes) + ALIGNMENT);
     zab_buf_extend(records, sizeof request);
-    request.error = (int16_t)put_body(records, op);
+    put_body(records, op, &handle->tree->settings.schemes);
     int error = zab_buf_reserve(records, ALIGNMENT) ? ZAB_OK : ZAB_ENOMEM;
     if (error == ZAB_OK && request.local && op->type == ZAB_ADD_WATCH) {
-        error = zab_watch_reserve_session(handle, op->watch, op->watch_arg);
+        error = zab_watch_reserve_session(handle, op->watch, op->watch_arg, op->ttl_ms);
     }
     if (error != ZAB_OK) {
         zab_buf_rewind(records, start);
@@ -145,10 +147,12 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, vo
                      zab_buf *scratch, zab_result *result)
 {
     zab_op_type type = result->type;
-    zab_store_read(&handle->tree->store, path, zab_buf_bytes(&handle->identities), scratch, result);
-    if (watch != NULL && type != ZAB_GET_ACL &&
+    zab_query query = {path, handle->id, zab_buf_bytes(&handle->identities),
+                       handle->tree->settings.config};
+    zab_store_read(&handle->tree->store, &query, scratch, result);
+    if (watch != NULL && type <= ZAB_GET_CHILDREN &&
         (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
-        unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_WATCH_CHILDREN : ZAB_WATCH_DATA;
+        unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
         int error = zab_watch_add(handle, watch, watch_arg, path, kind);
         if (error != ZAB_OK) {
             *result = (zab_result){.type = type, .error = error, .zxid = result->zxid};
@@ -159,6 +163,7 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, vo
 static int change_handle(zab_handle *handle, const record *request)
 {
     zab_bytes body = body_of(request);
+    unsigned kinds = request->flags != 0 ? request->flags : ZAB_EVERY_WATCH;
     switch (request->type) {
     case ZAB_ADD_WATCH:
         if (!request->has_path) {
@@ -166,14 +171,16 @@ static int change_handle(zab_handle *handle, const record *request)
             return ZAB_OK;
         }
         return zab_watch_add(handle, request->watch, request->watch_arg, body,
-                             request->recursive ? ZAB_WATCH_RECURSIVE : ZAB_WATCH_PERSISTENT);
+                             request->flags != 0 ? ZAB_RECURSIVE : ZAB_PERSISTENT);
     case ZAB_REMOVE_WATCH:
         return zab_watch_remove(handle, request->watch, request->watch_arg,
-                                request->has_path ? body : (zab_bytes){NULL, 0});
+                                request->has_path ? body : (zab_bytes){NULL, 0}, kinds);
+    case ZAB_CHECK_WATCH:
+        return zab_watch_check(handle, request->watch, request->watch_arg, body, kinds);
     case ZAB_AUTH:
-        return body.size > 0 ? zab_identities_add(&handle->identities, body) : request->error;
+        return zab_handle_authenticate(handle, body);
     default:
-        return ZAB_OK;
+        return request->refused ? ZAB_EREADONLY : ZAB_OK;
     }
 }
 
@@ -300,7 +307,8 @@ static int send_write(zab_handle *handle, const record *request)
                          .session = handle->id,
                          .fence = handle->fence,
                          .time_ms = env->wall_ms(env->arg),
-                         .identities = zab_buf_bytes(&handle->identities)};
+                         .identities = zab_buf_bytes(&handle->identities),
+                         .enforces_quotas = handle->tree->settings.enforce_quotas};
     return zab_tree_propose(handle->tree, &write, body_of(request), 0, on_write_done, handle);
 }
 

@@ -46,6 +46,7 @@ typedef struct zab_handle {
     zab_tree *tree;
     zab_handle_state state;
     bool client;
+    bool read_only; /* it never attaches */
     zab_watch_fn *on_event;
     void *arg;
     zab_buf identities;
@@ -98,10 +99,27 @@ typedef struct zab_lease {
     zab_list handles; /* to run after each good round */
 } zab_lease;
 
+/* The leader's search for container and TTL znodes that are due. */
+typedef struct zab_reaper {
+    uint64_t due_us;
+    uint64_t containers_due_us;
+    uint32_t open; /* proposals */
+} zab_reaper;
+
+/* A host's options, copied. */
+typedef struct zab_settings {
+    zab_schemes schemes;
+    char *super_digest;
+    char *config;
+    bool enforce_quotas;
+    uint64_t container_interval_us;
+} zab_settings;
+
 typedef struct zab_watches {
     zab_map by_path;
+    zab_map timers;
     zab_map overrun; /* out of `by_path` until the write that brought too many events ends */
-    uint64_t count;
+    uint64_t count;  /* each kind apart */
     uint64_t recursive_count;
     uint64_t serial; /* numbers watchers and events */
     zab_buf notices; /* events that are due */
@@ -116,10 +134,15 @@ struct zab_tree {
     void (*wake)(void *arg);
     void *arg;
 
+    zab_settings settings;
+
     zab_store store;
+    uint32_t request_bytes[3]; /* as in zab_tree_counts */
+    uint64_t quota_quiet_until_us;
     uint64_t token; /* names this run of this replica as an owner of sessions */
     bool restoring;
     bool halted;
+    bool draining; /* the host's handles have been ended for it, and stay until the close */
     bool closing;
     bool in_callback;
     bool has_leader;
@@ -127,6 +150,7 @@ struct zab_tree {
     uint32_t leading_epoch; /* 0 unless it leads */
     uint64_t sweep_due_us;  /* when the leader next looks for silent owners */
     zab_lease lease;
+    zab_reaper reaper;
     zab_watches watches;
 
     uint64_t tickets;
@@ -166,6 +190,21 @@ void zab_handle_schedule(zab_handle *handle);
 int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
                      zab_broadcast_done_fn *done, void *arg);
 
+/* settings.c. Free them whether or not the copy fails. */
+
+int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, const zab_env *env,
+                      zab_reason *why);
+void zab_settings_free(zab_settings *settings, const zab_env *env);
+
+/* auth.c */
+
+/* `request` is the scheme, a NUL and the credential. It may run a callback of the host. */
+int zab_handle_authenticate(zab_handle *handle, zab_bytes request);
+
+/* reaper.c. Returns when it next needs to run. */
+
+uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us);
+
 /* handle.c: what a host's threads call. */
 
 void zab_handle_free(zab_handle *handle);
@@ -186,8 +225,8 @@ uint64_t zab_handle_held_until(const zab_handle *handle);
 
 static inline bool zab_handle_can_read(const zab_handle *handle)
 {
-    return handle->state == ZAB_HANDLE_CONNECTED && handle->fence != 0 && !handle->closing &&
-           !handle->tree->restoring && !handle->tree->halted;
+    return handle->state == ZAB_HANDLE_CONNECTED && (handle->fence != 0 || handle->read_only) &&
+           !handle->closing && !handle->tree->restoring && !handle->tree->halted;
 }
 
 /* queue.c: the order of requests. */
@@ -209,19 +248,20 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, vo
 
 /* watch.c */
 
-enum {
-    ZAB_WATCH_DATA = 1,
-    ZAB_WATCH_CHILDREN = 2,
-    ZAB_WATCH_PERSISTENT = 4,
-    ZAB_WATCH_RECURSIVE = 8
-};
-
 /* Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
 int zab_watch_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kind);
-/* With a null path, all of the watcher's. Errors: ZAB_ENOWATCH. */
-int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path);
-/* A watch on the session's events is reserved first, so that setting it cannot fail. */
-int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg);
+/* With a null path, all of the watcher's. Errors of both: ZAB_ENOWATCH. */
+int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
+                     unsigned kinds);
+int zab_watch_check(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
+                    unsigned kinds);
+void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_listed *item),
+                    void *arg);
+/* A watch on the session's events is reserved first, so that setting it cannot fail. Its timer
+ * starts then. */
+int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg, uint64_t timer_ms);
+/* Runs the callbacks of the timers that are due, and returns when the next is. */
+uint64_t zab_watch_run_timers(zab_tree *tree, uint64_t now_us);
 void zab_watch_session(zab_handle *handle, zab_watch_fn *fn, void *arg);
 /* Removes the handle's watches on znodes, and with `all` those on the session too. */
 void zab_watch_drop(zab_handle *handle, bool all);

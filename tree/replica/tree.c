@@ -1,8 +1,10 @@
 /* The tree as a state machine of the broadcast. */
-#include "tree/replica/digest.h"
 #include "tree/replica/replica.h"
 
+#include <inttypes.h>
+
 enum { TICK_WORK = 16384 }; /* handles and requests, after which the broadcast has a turn */
+enum { QUOTA_WARNING_PERIOD_US = 1000000, QUOTA_PATH_SHOWN = 256 };
 
 void zab_handle_schedule(zab_handle *handle)
 {
@@ -68,6 +70,20 @@ static void on_detached(void *arg, const zab_session_record *session, int cause)
     }
 }
 
+static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64_t usage,
+                          uint64_t limit)
+{
+    zab_tree *tree = arg;
+    uint64_t now_us = zab_now_us(&tree->env);
+    if (tree->has_leader &&
+        now_us >= tree->quota_quiet_until_us) { /* not while it replays the log */
+        tree->quota_quiet_until_us = now_us + QUOTA_WARNING_PERIOD_US;
+        zab_log(&tree->env, ZAB_LOG_WARNING, "quota exceeded: %.*s %s=%" PRIu64 " limit=%" PRIu64,
+                (int)zab_min(path.size, QUOTA_PATH_SHOWN), (const char *)path.data, measure, usage,
+                limit);
+    }
+}
+
 /* `sender` is the handle that proposed the request, if it is here. */
 static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *request,
                          zab_handle *sender)
@@ -105,7 +121,12 @@ static int apply(void *arg, const zab_entry *entry)
     if (error == ZAB_OK) {
         pthread_mutex_lock(&tree->lock);
         tree->tick_coming = true;
-        error = apply_request(tree, entry->zxid, &request, entry->arg);
+        uint32_t *sizes = tree->request_bytes;
+        sizes[0] = (uint32_t)entry->size;
+        sizes[1] = sizes[1] != 0 && sizes[1] < sizes[0] ? sizes[1] : sizes[0];
+        sizes[2] = sizes[2] > sizes[0] ? sizes[2] : sizes[0];
+        error = apply_request(tree, entry->zxid, &request,
+                              request.kind != ZAB_REQUEST_REAP ? entry->arg : NULL);
         pthread_mutex_unlock(&tree->lock);
     }
     return error;
@@ -201,7 +222,9 @@ static uint64_t tick(void *arg, uint64_t now_us)
     tree->tick_coming = true;
     uint64_t due_us = zab_lease_renew(tree, now_us);
     due_us = zab_min(due_us, zab_lease_sweep(tree, now_us));
+    due_us = zab_min(due_us, zab_reaper_run(tree, now_us));
     run_handles(tree, now_us);
+    due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
     const zab_handle *next = next_due(tree);
     if (next != NULL) {
         due_us = zab_min(due_us, next->by_due.number);
@@ -251,6 +274,7 @@ static void destroy(zab_tree *tree)
         zab_handle_free(handle);
     }
     zab_store_free(&tree->store);
+    zab_settings_free(&tree->settings, &env);
     zab_buf_free(&tree->watches.notices);
     zab_buf_free(&tree->watches.paths);
     zab_buf_free(&tree->changes);
@@ -260,7 +284,8 @@ static void destroy(zab_tree *tree)
     zab_free(&env, tree);
 }
 
-static int create(const zab_broadcast_options *options, zab_tree **created, zab_reason *why)
+static int create(const zab_broadcast_options *options, const zab_tree_options *settings,
+                  zab_tree **created, zab_reason *why)
 {
     zab_env env;
     uint64_t token;
@@ -289,22 +314,26 @@ static int create(const zab_broadcast_options *options, zab_tree **created, zab_
                        .changes = scratch,
                        .payload = scratch,
                        .output = scratch};
-    zab_store_observer observer = {tree, on_changed, on_attached, on_detached};
-    if (zab_store_init(&tree->store, &tree->env, observer) != ZAB_OK) {
+    zab_store_observer observer = {tree, on_changed, on_attached, on_detached, on_over_quota};
+    error = zab_store_init(&tree->store, &tree->env, observer) != ZAB_OK
+                ? ZAB_FAIL(why, ZAB_ENOMEM, "out of memory")
+                : zab_settings_copy(&tree->settings, settings, &tree->env, why);
+    if (error != ZAB_OK) {
         destroy(tree);
-        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+        return error;
     }
     *created = tree;
     return ZAB_OK;
 }
 
-int zab_tree_open(const zab_broadcast_options *options, zab_tree **tree, zab_reason *why)
+int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options *options,
+                  zab_tree **tree, zab_reason *why)
 {
     zab_broadcast_options own;
     zab_tree *opened = NULL;
     *tree = NULL;
-    int error = zab_options_copy(&own, sizeof own, options, "zab_broadcast_options", why);
-    error = error == ZAB_OK ? create(&own, &opened, why) : error;
+    int error = zab_options_copy(&own, sizeof own, broadcast, "zab_broadcast_options", why);
+    error = error == ZAB_OK ? create(&own, options, &opened, why) : error;
     own.size = sizeof own;
     if (error != ZAB_OK) {
         /* With no machine this fails too, and closes the transport and the storage as promised. */
@@ -324,6 +353,24 @@ int zab_tree_open(const zab_broadcast_options *options, zab_tree **tree, zab_rea
     }
     *tree = opened;
     return ZAB_OK;
+}
+
+bool zab_tree_drain(zab_tree *tree)
+{
+    bool drained = true;
+    pthread_mutex_lock(&tree->lock);
+    tree->draining = true;
+    for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
+        if (!handle->client && handle->end.type == 0) {
+            handle->end.type = ZAB_END;
+            zab_handle_schedule(handle);
+        }
+        drained &=
+            handle->client || handle->end.type != ZAB_END || tree->halted ||
+            (handle->state == ZAB_HANDLE_RELEASED && handle->fence == 0 && !handle->control_open);
+    }
+    pthread_mutex_unlock(&tree->lock);
+    return drained;
 }
 
 /* The last callbacks run first, while everything that they may touch is still there. */
@@ -352,20 +399,4 @@ int zab_tree_close(zab_tree *tree)
 zab_broadcast *zab_tree_broadcast(zab_tree *tree)
 {
     return tree->broadcast;
-}
-
-void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
-{
-    pthread_mutex_lock(&tree->lock);
-    *counts =
-        (zab_tree_counts){tree->store.znode_count, tree->store.session_count, tree->watches.count};
-    pthread_mutex_unlock(&tree->lock);
-}
-
-uint64_t zab_tree_digest(zab_tree *tree)
-{
-    pthread_mutex_lock(&tree->lock);
-    uint64_t digest = zab_store_digest(&tree->store);
-    pthread_mutex_unlock(&tree->lock);
-    return digest;
 }

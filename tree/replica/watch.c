@@ -3,8 +3,7 @@
 #include "tree/replica/replica.h"
 
 enum {
-    ONE_SHOT = ZAB_WATCH_DATA | ZAB_WATCH_CHILDREN,
-    EVERY_KIND = ONE_SHOT | ZAB_WATCH_PERSISTENT | ZAB_WATCH_RECURSIVE,
+    ONE_SHOT = ZAB_ON_DATA | ZAB_ON_CHILDREN,
     WATCH_OVERHEAD_BYTES = 64,
     SCRATCH_KEPT_BYTES = 1 << 20
 };
@@ -20,6 +19,7 @@ typedef struct watcher {
     zab_list watches;
     zab_link listening;
     uint32_t reservations;
+    zab_numbered timer; /* in the map unless its number is 0 */
 } watcher;
 
 /* All that one watcher has on one path. */
@@ -28,7 +28,7 @@ typedef struct watch {
     zab_link of_watcher;
     watcher *watcher;
     uint16_t path_size;
-    uint8_t kinds;
+    uint16_t kinds;
     bool overrun;
     char path[];
 } watch;
@@ -97,6 +97,18 @@ static watcher *make_watcher(zab_handle *handle, zab_watch_fn *fn, void *arg)
     return who;
 }
 
+static void set_timer(watcher *who, uint64_t due_us)
+{
+    zab_map *timers = &who->handle->tree->watches.timers;
+    if (who->timer.number != 0) {
+        zab_numbered_remove(timers, &who->timer);
+    }
+    who->timer = (zab_numbered){.number = due_us, .tie = who->serial};
+    if (due_us != 0) {
+        zab_numbered_insert(timers, &who->timer);
+    }
+}
+
 static void free_if_idle(watcher *who)
 {
     zab_handle *handle = who->handle;
@@ -137,9 +149,17 @@ static int make_watch(watcher *who, zab_bytes path, watch **made)
     zab_list_append(&who->watches, &item->of_watcher);
     who->handle->watch_count++;
     who->handle->watch_bytes += bytes;
-    tree->watches.count++;
     *made = item;
     return ZAB_OK;
+}
+
+static void set_kinds(watch *item, unsigned kinds)
+{
+    zab_watches *watches = &item->watcher->handle->tree->watches;
+    watches->count += (uint64_t)(__builtin_popcount(kinds) - __builtin_popcount(item->kinds));
+    watches->recursive_count += (kinds & ZAB_RECURSIVE) != 0;
+    watches->recursive_count -= (item->kinds & ZAB_RECURSIVE) != 0;
+    item->kinds = (uint16_t)kinds;
 }
 
 /* Leaves the watcher to the caller. */
@@ -151,9 +171,19 @@ static void free_watch(watcher *who, watch *item)
     zab_list_remove(&who->watches, &item->of_watcher);
     who->handle->watch_count--;
     who->handle->watch_bytes -= WATCH_OVERHEAD_BYTES + key.path.size;
-    tree->watches.count--;
-    tree->watches.recursive_count -= (item->kinds & ZAB_WATCH_RECURSIVE) != 0;
+    set_kinds(item, 0);
     zab_free(&tree->env, item);
+}
+
+/* May free the watch and its watcher. */
+static void remove_kinds(watch *item, unsigned kinds)
+{
+    watcher *who = item->watcher;
+    set_kinds(item, item->kinds & ~kinds);
+    if (item->kinds == 0) {
+        free_watch(who, item);
+        free_if_idle(who);
+    }
 }
 
 int zab_watch_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kind)
@@ -168,8 +198,7 @@ int zab_watch_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes pat
         free_if_idle(who);
         return error;
     }
-    handle->tree->watches.recursive_count += (kind & ~item->kinds & ZAB_WATCH_RECURSIVE) != 0;
-    item->kinds |= (uint8_t)kind;
+    set_kinds(item, item->kinds | kind);
     return ZAB_OK;
 }
 
@@ -183,10 +212,26 @@ static void clear_watcher(watcher *who, bool all)
         zab_list_remove(&handle->listeners, &who->listening);
         handle->watch_count--;
     }
+    if (all && who->reservations == 0) { /* else the timer may be that of a later request */
+        set_timer(who, 0);
+    }
     free_if_idle(who);
 }
 
-int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path)
+static watch *find_of_kinds(const watcher *who, zab_bytes path, unsigned kinds)
+{
+    watch *item = who != NULL ? find_watch(who, path) : NULL;
+    return item != NULL && (item->kinds & kinds) != 0 ? item : NULL;
+}
+
+int zab_watch_check(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kinds)
+{
+    return find_of_kinds(find_watcher(handle, fn, arg), path, kinds) != NULL ? ZAB_OK
+                                                                             : ZAB_ENOWATCH;
+}
+
+int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
+                     unsigned kinds)
 {
     watcher *who = find_watcher(handle, fn, arg);
     if (who != NULL && path.data == NULL) {
@@ -194,16 +239,37 @@ int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes 
         clear_watcher(who, true);
         return any ? ZAB_OK : ZAB_ENOWATCH;
     }
-    watch *item = who != NULL ? find_watch(who, path) : NULL;
+    watch *item = find_of_kinds(who, path, kinds);
     if (item == NULL) {
         return ZAB_ENOWATCH;
     }
-    free_watch(who, item);
-    free_if_idle(who);
+    remove_kinds(item, kinds);
     return ZAB_OK;
 }
 
-int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg)
+typedef struct lister {
+    bool (*take)(void *arg, const zab_listed *item); /* NULL once it has had enough */
+    void *arg;
+} lister;
+
+static void list_watch(void *arg, zab_map_link *link)
+{
+    lister *list = arg;
+    const watch *item = (const watch *)link;
+    const zab_handle *handle = item->watcher->handle;
+    zab_listed listed = {handle->id, handle->terms.timeout_ms, key_of(item).path, item->kinds};
+    if (list->take != NULL && !list->take(list->arg, &listed)) {
+        list->take = NULL;
+    }
+}
+
+void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_listed *item),
+                    void *arg)
+{
+    zab_map_each(&tree->watches.by_path, list_watch, &(lister){take, arg});
+}
+
+int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg, uint64_t timer_ms)
 {
     if (handle->watch_count >= ZAB_WATCHES_MAX) {
         return ZAB_ETOOBIG;
@@ -211,6 +277,9 @@ int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg)
     watcher *who = make_watcher(handle, fn, arg);
     if (who == NULL) {
         return ZAB_ENOMEM;
+    }
+    if (timer_ms != 0) {
+        set_timer(who, zab_now_us(&handle->tree->env) + 1000 * timer_ms);
     }
     who->reservations++;
     handle->watch_count++;
@@ -259,11 +328,7 @@ static void trigger(const firing *event, watch *item, unsigned kinds)
         handle->callbacks += !event->watches->notices.failed;
     }
     who->last_event = event->serial;
-    item->kinds &= (uint8_t) ~(kinds & ONE_SHOT);
-    if (item->kinds == 0) {
-        free_watch(who, item);
-        free_if_idle(who);
-    }
+    remove_kinds(item, kinds & ONE_SHOT);
 }
 
 /* A watch that stays may fire for each change in a write, so past a limit it is set aside. */
@@ -296,10 +361,10 @@ static void fire(zab_watches *watches, zab_event_type type, const zab_znode *nod
     zab_bytes path = {watches->paths.data + event.path_offset,
                       watches->paths.size - event.path_offset - 1};
     trigger_path(&event, path, kinds);
-    bool recursive = (kinds & ZAB_WATCH_RECURSIVE) != 0 && watches->recursive_count > 0;
+    bool recursive = (kinds & ZAB_RECURSIVE) != 0 && watches->recursive_count > 0;
     for (; recursive && node->parent != NULL; node = node->parent) {
         path.size = zab_max(path.size - node->name_size - 1, 1);
-        trigger_path(&event, path, ZAB_WATCH_RECURSIVE);
+        trigger_path(&event, path, ZAB_RECURSIVE);
     }
     if (watches->notices.size == noted) {
         watches->paths.size = event.path_offset;
@@ -312,10 +377,9 @@ void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node)
         return;
     }
     fire(&tree->watches, type, node,
-         type == ZAB_EVENT_DELETED ? EVERY_KIND : EVERY_KIND & ~ZAB_WATCH_CHILDREN);
+         type == ZAB_EVENT_DELETED ? ZAB_EVERY_WATCH : ZAB_EVERY_WATCH & ~ZAB_ON_CHILDREN);
     if (type != ZAB_EVENT_CHANGED) {
-        fire(&tree->watches, ZAB_EVENT_CHILDREN, node->parent,
-             ZAB_WATCH_CHILDREN | ZAB_WATCH_PERSISTENT);
+        fire(&tree->watches, ZAB_EVENT_CHILDREN, node->parent, ZAB_ON_CHILDREN | ZAB_PERSISTENT);
     }
 }
 
@@ -325,7 +389,7 @@ static void fire_gap(zab_watches *watches, watch *item)
     zab_put_raw(&watches->paths, item->path, item->path_size);
     zab_put_u8(&watches->paths, '\0');
     if (!watches->paths.failed) {
-        trigger(&event, item, EVERY_KIND);
+        trigger(&event, item, ZAB_EVERY_WATCH);
     }
 }
 
@@ -381,6 +445,19 @@ static void announce_to(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_eve
     zab_callback_begin(handle);
     fn(arg, &event);
     zab_callback_end(handle);
+}
+
+uint64_t zab_watch_run_timers(zab_tree *tree, uint64_t now_us)
+{
+    watcher *who;
+    while ((who = ZAB_MAP_ITEM(zab_map_first(&tree->watches.timers), watcher, timer)) != NULL &&
+           who->timer.number <= now_us) {
+        set_timer(who, 0);
+        if (!who->handle->end.announced) {
+            announce_to(who->handle, who->fn, who->arg, ZAB_EVENT_TIMER);
+        }
+    }
+    return who != NULL ? who->timer.number : ZAB_NEVER;
 }
 
 void zab_watch_announce(zab_handle *handle, zab_event_type type)

@@ -1,42 +1,39 @@
 #include "tree/store/acl.h"
 
-#include "tree/store/identity.h"
 #include "tree/store/path.h"
-
-/* These numbers are stored. */
-enum { SCHEME_UNKNOWN, SCHEME_WORLD, SCHEME_DIGEST, SCHEME_IP, SCHEME_AUTH, SCHEME_COUNT };
-static const char *const scheme_names[SCHEME_COUNT] = {"", "world", "digest", "ip", "auth"};
 
 typedef struct entry {
     uint32_t permissions;
-    uint8_t scheme;
-    zab_bytes id;
+    zab_identity who;
 } entry;
 
 static void put_entry(zab_buf *out, entry item)
 {
     zab_put_u32(out, item.permissions);
-    zab_put_u8(out, item.scheme);
-    zab_put_bytes(out, item.id.data, item.id.size);
+    zab_put_identity(out, item.who);
 }
 
 static entry get_entry(zab_reader *reader)
 {
-    entry item;
-    item.permissions = zab_get_u32(reader);
-    item.scheme = zab_get_u8(reader);
-    item.id = zab_get_bytes(reader);
+    entry item = {.permissions = zab_get_u32(reader)};
+    item.who = zab_get_identity(reader);
     return item;
 }
 
-void zab_put_acl(zab_buf *out, const zab_acl *acl, size_t count)
+void zab_put_acl(zab_buf *out, const zab_acl *acl, size_t count, const zab_schemes *schemes)
 {
     for (size_t i = 0; i < count; i++) {
-        uint8_t scheme = acl[i].scheme != NULL ? SCHEME_COUNT - 1 : SCHEME_UNKNOWN;
-        while (scheme != SCHEME_UNKNOWN && strcmp(acl[i].scheme, scheme_names[scheme]) != 0) {
-            scheme--;
+        zab_scheme_number scheme = zab_scheme_find(schemes, acl[i].scheme, NULL);
+        zab_bytes id = zab_text(acl[i].id);
+        zab_put_u32(out, acl[i].permissions);
+        zab_put_u8(out, (uint8_t)scheme);
+        size_t start = zab_begin_sized(out);
+        if (scheme == ZAB_SCHEME_HOST) {
+            zab_put_raw(out, acl[i].scheme, strlen(acl[i].scheme));
+            zab_put_u8(out, ':');
         }
-        put_entry(out, (entry){acl[i].permissions, scheme, zab_text(acl[i].id)});
+        zab_put_raw(out, id.data, id.size);
+        zab_end_sized(out, start);
     }
 }
 
@@ -81,23 +78,23 @@ static bool is_in_network(zab_bytes id, zab_bytes identities)
            (rest == 0 || (ip[whole] ^ net.ip[whole]) >> (8 - rest) == 0);
 }
 
-static bool is_valid(entry item)
+static bool is_valid(zab_identity who)
 {
-    const char *id = item.id.data;
-    if (item.id.size == 0 || memchr(id, '\0', item.id.size) != NULL) {
+    const char *id = who.id.data;
+    if (who.id.size == 0 || memchr(id, '\0', who.id.size) != NULL) {
         return false;
     }
-    const char *colon = memchr(id, ':', item.id.size);
-    switch (item.scheme) {
-    case SCHEME_WORLD:
-        return zab_compare_bytes(item.id, zab_text("anyone")) == 0;
-    case SCHEME_DIGEST:
-        return colon != NULL && colon == memrchr(id, ':', item.id.size) &&
-               colon != id + item.id.size - 1;
-    case SCHEME_IP:
-        return parse_network(item.id, &(network){0});
+    const char *colon = memchr(id, ':', who.id.size);
+    bool has_two_parts = colon != NULL && colon != id + who.id.size - 1;
+    switch (who.scheme) {
+    case ZAB_SCHEME_WORLD:
+        return zab_compare_bytes(who.id, zab_text("anyone")) == 0;
+    case ZAB_SCHEME_DIGEST:
+        return has_two_parts && colon == memrchr(id, ':', who.id.size);
+    case ZAB_SCHEME_IP:
+        return parse_network(who.id, &(network){0});
     default:
-        return false;
+        return who.scheme == ZAB_SCHEME_HOST && has_two_parts;
     }
 }
 
@@ -113,14 +110,14 @@ static int compare_entry(const draft *list, entry item, uint32_t offset)
 {
     zab_reader reader = {.at = list->bytes->data + offset, .left = list->bytes->size - offset};
     entry other = get_entry(&reader);
-    int order = zab_compare_numbers((uint64_t)item.scheme << 32 | item.permissions,
-                                    (uint64_t)other.scheme << 32 | other.permissions);
-    return order != 0 ? order : zab_compare_bytes(item.id, other.id);
+    int order = zab_compare_numbers((uint64_t)item.who.scheme << 32 | item.permissions,
+                                    (uint64_t)other.who.scheme << 32 | other.permissions);
+    return order != 0 ? order : zab_compare_bytes(item.who.id, other.who.id);
 }
 
 static int add_entry(draft *list, entry item)
 {
-    if (!is_valid(item)) {
+    if (!is_valid(item.who)) {
         return ZAB_EBADACL;
     }
     size_t low = 0;
@@ -138,7 +135,7 @@ static int add_entry(draft *list, entry item)
     }
     memmove(&list->sorted[low + 1], &list->sorted[low], (list->count++ - low) * sizeof(uint32_t));
     list->sorted[low] = (uint32_t)list->bytes->size;
-    list->anyone |= item.scheme == SCHEME_WORLD ? item.permissions : 0;
+    list->anyone |= item.who.scheme == ZAB_SCHEME_WORLD ? item.permissions : 0;
     put_entry(list->bytes, item);
     if (list->bytes->failed) {
         return ZAB_ENOMEM;
@@ -152,7 +149,9 @@ static int add_own_ids(draft *list, uint32_t permissions, zab_bytes identities)
     zab_get_bytes(&reader);
     int error = reader.left > 0 ? ZAB_OK : ZAB_EBADACL;
     while (error == ZAB_OK && reader.left > 0) {
-        error = add_entry(list, (entry){permissions, SCHEME_DIGEST, zab_get_bytes(&reader)});
+        zab_identity own = zab_get_identity(&reader);
+        error =
+            own.scheme != ZAB_SCHEME_SUPER ? add_entry(list, (entry){permissions, own}) : ZAB_OK;
     }
     return error;
 }
@@ -172,7 +171,7 @@ int zab_acl_acquire(zab_acls *acls, zab_bytes encoded, zab_bytes identities, zab
     int error = encoded.size > 0 ? ZAB_OK : ZAB_EBADACL;
     for (zab_reader reader = zab_reader_of(encoded); error == ZAB_OK && reader.left > 0;) {
         entry item = get_entry(&reader);
-        bool own = item.scheme == SCHEME_AUTH && !reader.failed;
+        bool own = item.who.scheme == ZAB_SCHEME_AUTH && !reader.failed;
         error = own ? add_own_ids(&list, item.permissions, identities) : add_entry(&list, item);
     }
     if (error != ZAB_OK) {
@@ -209,15 +208,15 @@ bool zab_acl_allows(const zab_shared_acl *acl, zab_bytes identities, uint32_t pe
     for (zab_reader reader = {.at = acl->bytes, .left = acl->size}; !allowed && reader.left > 0;) {
         entry item = get_entry(&reader);
         allowed = (item.permissions & permissions) != 0 &&
-                  (item.scheme == SCHEME_IP ? is_in_network(item.id, identities)
-                                            : zab_identities_have(identities, item.id));
+                  (item.who.scheme == ZAB_SCHEME_IP ? is_in_network(item.who.id, identities)
+                                                    : zab_identities_have(identities, item.who));
     }
-    return allowed;
+    return allowed || zab_identities_have(identities, (zab_identity){.scheme = ZAB_SCHEME_SUPER});
 }
 
 const zab_acl *zab_acl_show(const zab_shared_acl *acl, bool hashes, zab_buf *scratch)
 {
-    /* An id with its NUL takes less room than its encoded entry. */
+    /* An id that is shown takes less room than its encoded entry. */
     zab_acl *shown = (void *)zab_buf_extend(scratch, acl->count * sizeof *shown + acl->size);
     if (shown == NULL) {
         return NULL;
@@ -226,15 +225,12 @@ const zab_acl *zab_acl_show(const zab_shared_acl *acl, bool hashes, zab_buf *scr
     zab_reader reader = {.at = acl->bytes, .left = acl->size};
     for (size_t i = 0; i < acl->count; i++) {
         entry item = get_entry(&reader);
-        shown[i] = (zab_acl){item.permissions, scheme_names[item.scheme], text};
-        if (item.id.size > 0) {
-            memcpy(text, item.id.data, item.id.size);
-        }
-        text[item.id.size] = '\0';
-        if (item.scheme == SCHEME_DIGEST && !hashes) {
+        shown[i] = zab_identity_show(item.who, text);
+        shown[i].permissions = item.permissions;
+        if (item.who.scheme == ZAB_SCHEME_DIGEST && !hashes) {
             memcpy(text + strcspn(text, ":"), ":x", sizeof ":x");
         }
-        text += item.id.size + 1;
+        text += item.who.id.size + 2;
     }
     return shown;
 }

@@ -3,10 +3,8 @@
 #ifndef TREE_STORE_ACL_H
 #define TREE_STORE_ACL_H
 
-#include "zab/base/codec.h"
+#include "tree/store/identity.h"
 #include "zab/base/map.h"
-
-#include <zab/session.h>
 
 enum { ZAB_ACL_BYTES_MAX = 1 << 20 }; /* encoded, with "auth" expanded */
 
@@ -24,9 +22,10 @@ typedef struct zab_acls {
     zab_buf resolved; /* scratch; its env is that of the lists */
 } zab_acls;
 
-void zab_put_acl(zab_buf *out, const zab_acl *acl, size_t count);
+/* `schemes` may be NULL. */
+void zab_put_acl(zab_buf *out, const zab_acl *acl, size_t count, const zab_schemes *schemes);
 
-/* Checks an encoded list, expands "auth" to the caller's digest ids, drops duplicates, and takes a
+/* Checks an encoded list, expands "auth" to the caller's ids, drops duplicates, and takes a
  * share of the outcome. Errors: ZAB_EBADACL, ZAB_ETOOBIG, ZAB_ENOMEM. */
 int zab_acl_acquire(zab_acls *acls, zab_bytes encoded, zab_bytes identities, zab_shared_acl **acl);
 void zab_acl_release(zab_acls *acls, zab_shared_acl *acl);
@@ -34,7 +33,7 @@ void zab_acl_release(zab_acls *acls, zab_shared_acl *acl);
 /* Whether the caller has any of `permissions`. */
 bool zab_acl_allows(const zab_shared_acl *acl, zab_bytes identities, uint32_t permissions);
 
-/* Lays the list out in the empty `scratch`, with or without the hashes of digest ids. NULL if
+/* Lays the list out in `scratch`, with or without the hashes of digest ids. NULL if
  * memory runs out. */
 const zab_acl *zab_acl_show(const zab_shared_acl *acl, bool hashes, zab_buf *scratch);
 

@@ -4,7 +4,55 @@
 #include "zab/base/sha1.h"
 
 #include <arpa/inet.h>
-#include <zab/session.h>
+
+static const char *const scheme_names[ZAB_SCHEME_HOST] = {"",   "world", "digest",
+                                                          "ip", "auth",  "super"};
+
+zab_scheme_number zab_scheme_find(const zab_schemes *schemes, const char *name,
+                                  const zab_scheme **host)
+{
+    for (zab_scheme_number number = 0; name != NULL && number < ZAB_SCHEME_HOST; number++) {
+        if (strcmp(name, scheme_names[number]) == 0) {
+            return number;
+        }
+    }
+    for (size_t i = 0; name != NULL && schemes != NULL && i < schemes->count; i++) {
+        if (strcmp(name, schemes->of[i].name) == 0) {
+            if (host != NULL) {
+                *host = &schemes->of[i];
+            }
+            return ZAB_SCHEME_HOST;
+        }
+    }
+    return ZAB_SCHEME_UNKNOWN;
+}
+
+void zab_put_identity(zab_buf *out, zab_identity identity)
+{
+    zab_put_u8(out, identity.scheme);
+    zab_put_bytes(out, identity.id.data, identity.id.size);
+}
+
+zab_identity zab_get_identity(zab_reader *reader)
+{
+    zab_identity identity = {.scheme = zab_get_u8(reader)};
+    identity.id = zab_get_bytes(reader);
+    return identity;
+}
+
+zab_acl zab_identity_show(zab_identity identity, char *text)
+{
+    if (identity.id.size > 0) {
+        memcpy(text, identity.id.data, identity.id.size);
+    }
+    text[identity.id.size] = text[identity.id.size + 1] = '\0';
+    if (identity.scheme < ZAB_SCHEME_HOST) {
+        return (zab_acl){0, scheme_names[identity.scheme], text};
+    }
+    size_t name_size = strcspn(text, ":");
+    text[name_size] = '\0';
+    return (zab_acl){0, text, text + name_size + 1};
+}
 
 size_t zab_ip_parse(zab_bytes text, uint8_t ip[ZAB_IP_MAX])
 {
@@ -38,13 +86,13 @@ int zab_identities_start(zab_buf *identities, const char *address)
     return identities->failed ? ZAB_ENOMEM : ZAB_OK;
 }
 
-/* The number of digest ids, or SIZE_MAX if the bytes are malformed. */
+/* The number of ids, or SIZE_MAX if the bytes are malformed. */
 static size_t count_ids(zab_bytes identities)
 {
     zab_reader reader = zab_reader_of(identities);
     size_t count = 0;
     for (zab_get_bytes(&reader); reader.left > 0; count++) {
-        zab_get_bytes(&reader);
+        zab_get_identity(&reader);
     }
     return reader.failed ? SIZE_MAX : count;
 }
@@ -54,30 +102,58 @@ bool zab_identities_are_sound(zab_bytes identities)
     return count_ids(identities) <= ZAB_IDENTITIES_MAX;
 }
 
-bool zab_identities_have(zab_bytes identities, zab_bytes id)
+bool zab_identities_have(zab_bytes identities, zab_identity identity)
 {
     zab_reader reader = zab_reader_of(identities);
     for (zab_get_bytes(&reader); reader.left > 0;) {
-        if (zab_compare_bytes(zab_get_bytes(&reader), id) == 0) {
+        zab_identity own = zab_get_identity(&reader);
+        if (own.scheme == identity.scheme && zab_compare_bytes(own.id, identity.id) == 0) {
             return true;
         }
     }
     return false;
 }
 
-int zab_identities_add(zab_buf *identities, zab_bytes id)
+int zab_identities_add(zab_buf *identities, zab_identity identity)
 {
     zab_bytes before = zab_buf_bytes(identities);
-    if (zab_identities_have(before, id)) {
+    if (zab_identities_have(before, identity)) {
         return ZAB_OK;
     }
     if (count_ids(before) >= ZAB_IDENTITIES_MAX) {
         return ZAB_ETOOBIG;
     }
-    zab_put_bytes(identities, id.data, id.size);
+    zab_put_identity(identities, identity);
     if (identities->failed) {
         zab_buf_rewind(identities, before.size);
         return ZAB_ENOMEM;
+    }
+    return ZAB_OK;
+}
+
+int zab_identities_show(zab_bytes identities, zab_buf *scratch, zab_result *result)
+{
+    size_t shown_bytes = (1 + count_ids(identities)) * sizeof(zab_acl);
+    zab_acl *shown =
+        (void *)zab_buf_extend(scratch, shown_bytes + INET6_ADDRSTRLEN + identities.size);
+    if (shown == NULL) {
+        return ZAB_ENOMEM;
+    }
+    result->acl = shown;
+    char *text = (char *)shown + shown_bytes;
+    zab_reader reader = zab_reader_of(identities);
+    zab_bytes ip = zab_get_bytes(&reader);
+    if (ip.size > 0) {
+        inet_ntop(ip.size == ZAB_IP_MAX ? AF_INET6 : AF_INET, ip.data, text, INET6_ADDRSTRLEN);
+        shown[result->acl_count++] = (zab_acl){0, "ip", text};
+    }
+    for (text += INET6_ADDRSTRLEN; reader.left > 0;) {
+        zab_identity own = zab_get_identity(&reader);
+        shown[result->acl_count++] = zab_identity_show(own, text);
+        if (own.scheme == ZAB_SCHEME_DIGEST) {
+            text[strcspn(text, ":")] = '\0';
+        }
+        text += own.id.size + 2;
     }
     return ZAB_OK;
 }

@@ -1,21 +1,57 @@
-/* Who a caller is, in the form that goes into the log: an address of 0, 4 or 16 bytes, then any
- * digest ids, each with its length. */
+/* Who a caller is, in the form that goes into the log: an address of 0, 4 or 16 bytes, then the ids
+ * that it has proved, each with its scheme's number and its length. */
 #ifndef TREE_STORE_IDENTITY_H
 #define TREE_STORE_IDENTITY_H
 
 #include "zab/base/codec.h"
 
+#include <zab/tree.h>
+
 enum { ZAB_IP_MAX = 16, ZAB_USER_MAX = 1024 };
+
+/* These numbers are stored. */
+typedef enum zab_scheme_number {
+    ZAB_SCHEME_UNKNOWN,
+    ZAB_SCHEME_WORLD,
+    ZAB_SCHEME_DIGEST,
+    ZAB_SCHEME_IP,
+    ZAB_SCHEME_AUTH,
+    ZAB_SCHEME_SUPER,
+    ZAB_SCHEME_HOST /* its ids are "name of the scheme:id" */
+} zab_scheme_number;
+
+/* A host's schemes, copied. */
+typedef struct zab_schemes {
+    size_t count;
+    zab_scheme of[ZAB_SCHEMES_MAX];
+    char names[ZAB_SCHEMES_MAX][ZAB_SCHEME_NAME_MAX];
+} zab_schemes;
+
+/* Any of these may be NULL. `*host` is set for ZAB_SCHEME_HOST. */
+zab_scheme_number zab_scheme_find(const zab_schemes *schemes, const char *name,
+                                  const zab_scheme **host);
+
+typedef struct zab_identity {
+    uint8_t scheme;
+    zab_bytes id;
+} zab_identity;
+
+void zab_put_identity(zab_buf *out, zab_identity identity);
+zab_identity zab_get_identity(zab_reader *reader);
+/* Writes the id at `text`, in `id.size` + 2 bytes, and returns the entry that hosts see. */
+zab_acl zab_identity_show(zab_identity identity, char *text);
 
 /* Reads a numeric address. Returns 4 or 16, or 0 if it is malformed. */
 size_t zab_ip_parse(zab_bytes text, uint8_t ip[ZAB_IP_MAX]);
 
 /* Fills an empty buffer. `address` may be NULL. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
 int zab_identities_start(zab_buf *identities, const char *address);
-/* Adds a digest id unless it is there. Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
-int zab_identities_add(zab_buf *identities, zab_bytes id);
-bool zab_identities_have(zab_bytes identities, zab_bytes id);
+/* Adds an identity unless it is there. Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
+int zab_identities_add(zab_buf *identities, zab_identity identity);
+bool zab_identities_have(zab_bytes identities, zab_identity identity);
 bool zab_identities_are_sound(zab_bytes identities);
+/* Answers ZAB_WHO_AM_I, from `scratch`. Errors: ZAB_ENOMEM. */
+int zab_identities_show(zab_bytes identities, zab_buf *scratch, zab_result *result);
 
 /* Appends the digest id that "user:password" proves. Errors: ZAB_EAUTHFAILED, ZAB_ETOOBIG. */
 int zab_put_digest_id(zab_buf *out, zab_bytes credential);

@@ -8,10 +8,16 @@
 
 enum { ZAB_RECENT_SLOTS = 16384 };
 
-/* Makes an unlinked znode, which is ephemeral if it has a session. It takes over the share of `acl`
- * even if it fails, with NULL. */
+/* What ends a znode, other than a delete. */
+typedef struct zab_lifetime {
+    zab_znode_kind kind;
+    zab_session_record *session; /* of an ephemeral */
+    uint64_t ttl_ms;
+} zab_lifetime;
+
+/* Makes an unlinked znode. It takes over the share of `acl` even if it fails, with NULL. */
 zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
-                         zab_session_record *session);
+                         zab_lifetime lifetime);
 void zab_znode_free(zab_store *store, zab_znode *node);
 /* Gives a znode that is not ephemeral its folder, unless it has one. */
 bool zab_znode_make_folder(zab_store *store, zab_znode *node);
@@ -21,6 +27,10 @@ void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node);
 void zab_znode_unlink(zab_store *store, zab_znode *node);
 /* `memory` has the value's size if that exceeds the znode's room, and is taken over. */
 void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, void *memory);
+
+/* Works out anew when a container or TTL znode may be deleted, after its time or children changed.
+ */
+void zab_znode_reschedule(zab_store *store, const zab_znode *node);
 
 zab_bytes zab_znode_value(const zab_znode *node);
 zab_stat zab_znode_stat(const zab_znode *node);
@@ -45,7 +55,21 @@ static inline uint64_t zab_znode_children_created(const zab_znode *node)
     return zab_znode_folder(node) != NULL ? node->folder->created : 0;
 }
 
+/* quota.c */
+
+enum { ZAB_USAGE_TEXT_MAX = 64 };
+
+/* The verdict on a write that adds to the znodes and bytes at `path`: ZAB_OK or ZAB_EQUOTA. */
+int zab_quota_check(const zab_store *store, zab_bytes path, int64_t znodes, int64_t bytes,
+                    bool enforce);
+/* Whether this is a znode that reads as a quota's usage, and that text. */
+bool zab_quota_is_usage(const zab_store *store, const zab_znode *node);
+zab_bytes zab_quota_usage(const zab_store *store, zab_bytes path, char text[ZAB_USAGE_TEXT_MAX]);
+
 /* store.c */
+
+#define ZAB_QUOTA_PATH "/zookeeper/quota"
+#define ZAB_CONFIG_PATH "/zookeeper/config"
 
 enum { ZAB_BUILT_IN_COUNT = 4 };
 extern const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT];
@@ -60,11 +84,12 @@ void zab_store_remove_session(zab_store *store, zab_session_record *session);
 /* Returns the verdict, or ZAB_ENOMEM. */
 int zab_store_attach(zab_store *store, const zab_request *request);
 
-/* write.c. Both return the verdict, or ZAB_ENOMEM. */
+/* write.c. These return the verdict, or ZAB_ENOMEM. */
 
 int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
                     zab_result *result);
 int zab_store_delete_ephemerals(zab_store *store, zab_session_record *session);
+int zab_store_reap(zab_store *store, const zab_request *request);
 
 /* save.c and restore.c */
 

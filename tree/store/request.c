@@ -1,7 +1,9 @@
 #include "tree/store/request.h"
 
 #include "tree/store/acl.h"
-#include "tree/store/identity.h"
+#include "zab/base/session.h"
+
+enum { HAS_TTL = 128 }; /* beside the flags of a write */
 
 static bool has_data(zab_op_type type)
 {
@@ -37,6 +39,11 @@ void zab_put_request(zab_buf *out, const zab_request *request)
 {
     zab_put_u8(out, ZAB_RULES_VERSION);
     zab_put_u8(out, (uint8_t)request->kind);
+    if (request->kind == ZAB_REQUEST_REAP) {
+        zab_put_u64(out, (uint64_t)request->time_ms);
+        zab_put_bytes(out, request->path.data, request->path.size);
+        return;
+    }
     zab_put_u64(out, request->session);
     if (request->kind == ZAB_REQUEST_ATTACH) {
         zab_put_terms(out, &request->terms);
@@ -47,31 +54,29 @@ void zab_put_request(zab_buf *out, const zab_request *request)
     if (request->kind == ZAB_REQUEST_WRITE) {
         zab_put_u64(out, (uint64_t)request->time_ms);
         zab_put_bytes(out, request->identities.data, request->identities.size);
+        zab_put_u8(out, request->enforces_quotas);
     }
 }
 
-static void put_sized_acl(zab_buf *out, const zab_op *op)
+static void put_sized_acl(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 {
     static const zab_acl open = {ZAB_MAY_ALL, "world", "anyone"};
     bool by_default = op->acl == NULL && op->type == ZAB_CREATE;
-    zab_put_u32(out, 0);
-    size_t start = out->size;
-    zab_put_acl(out, by_default ? &open : op->acl, by_default ? 1 : op->acl_count);
-    if (!out->failed) {
-        zab_store_u32(out->data + start - sizeof(uint32_t), (uint32_t)(out->size - start));
-    }
+    size_t start = zab_begin_sized(out);
+    zab_put_acl(out, by_default ? &open : op->acl, by_default ? 1 : op->acl_count, schemes);
+    zab_end_sized(out, start);
 }
 
-static void put_change(zab_buf *out, const zab_op *op)
+static void put_change(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 {
     zab_put_u8(out, (uint8_t)op->type);
-    zab_put_u8(out, (uint8_t)op->flags);
+    zab_put_u8(out, (uint8_t)(op->flags | (op->ttl_ms != 0 ? HAS_TTL : 0)));
     zab_put_bytes(out, op->path, strlen(op->path));
     if (has_data(op->type)) {
         zab_put_nullable(out, op->data, op->size);
     }
     if (has_acl(op->type)) {
-        put_sized_acl(out, op);
+        put_sized_acl(out, op, schemes);
     }
     if ((op->flags & ZAB_IF_VERSION) != 0) {
         zab_put_u32(out, (uint32_t)op->version);
@@ -79,18 +84,21 @@ static void put_change(zab_buf *out, const zab_op *op)
     if ((op->flags & ZAB_IF_CZXID) != 0) {
         zab_put_u64(out, op->czxid);
     }
+    if (op->ttl_ms != 0) {
+        zab_put_u64(out, op->ttl_ms);
+    }
 }
 
-void zab_put_op(zab_buf *out, const zab_op *op)
+void zab_put_op(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 {
     if (op->type != ZAB_MULTI) {
-        put_change(out, op);
+        put_change(out, op, schemes);
         return;
     }
     zab_put_u8(out, ZAB_MULTI);
     zab_put_u32(out, (uint32_t)op->op_count);
     for (size_t i = 0; i < op->op_count; i++) {
-        put_change(out, &op->ops[i]);
+        put_change(out, &op->ops[i], schemes);
     }
 }
 
@@ -111,9 +119,14 @@ static bool get_change(zab_reader *reader, bool in_multi, zab_change *change)
     if ((change->flags & ZAB_IF_CZXID) != 0) {
         change->czxid = zab_get_u64(reader);
     }
-    uint32_t flags =
-        change->type == ZAB_CREATE ? ZAB_EPHEMERAL | ZAB_SEQUENTIAL : ZAB_IF_VERSION | ZAB_IF_CZXID;
-    return !reader->failed && change->type >= ZAB_CREATE && change->type <= ZAB_CHECK &&
+    if ((change->flags & HAS_TTL) != 0) {
+        change->ttl_ms = zab_get_u64(reader);
+    }
+    uint32_t flags = change->type == ZAB_CREATE
+                         ? ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | HAS_TTL
+                         : ZAB_IF_VERSION | ZAB_IF_CZXID;
+    return !reader->failed && zab_lifetime_is_valid(change->flags, change->ttl_ms) &&
+           change->type >= ZAB_CREATE && change->type <= ZAB_CHECK &&
            change->type != (in_multi ? ZAB_SET_ACL : ZAB_CHECK) && (change->flags & ~flags) == 0 &&
            change->path.size <= ZAB_PATH_MAX && change->data.size <= ZAB_DATA_MAX;
 }
@@ -123,6 +136,7 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
     request->fence = zab_get_u64(reader);
     request->time_ms = (int64_t)zab_get_u64(reader);
     request->identities = zab_get_bytes(reader);
+    request->enforces_quotas = zab_get_u8(reader) != 0;
     request->multi = reader->left > 0 && *reader->at == ZAB_MULTI;
     request->change_count = 1;
     if (request->multi) {
@@ -154,7 +168,7 @@ int zab_parse_request(zab_bytes bytes, zab_buf *scratch, zab_request *request)
         return version > ZAB_RULES_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
     }
     *request = (zab_request){.kind = zab_get_u8(&reader)};
-    request->session = zab_get_u64(&reader);
+    request->session = request->kind != ZAB_REQUEST_REAP ? zab_get_u64(&reader) : 0;
     int error = ZAB_OK;
     switch (request->kind) {
     case ZAB_REQUEST_ATTACH:
@@ -166,6 +180,10 @@ int zab_parse_request(zab_bytes bytes, zab_buf *scratch, zab_request *request)
         break;
     case ZAB_REQUEST_WRITE:
         error = get_write(&reader, scratch, request);
+        break;
+    case ZAB_REQUEST_REAP:
+        request->time_ms = (int64_t)zab_get_u64(&reader);
+        request->path = zab_get_bytes(&reader);
         break;
     default:
         return ZAB_ECORRUPT;

@@ -2,9 +2,7 @@
 #ifndef TREE_STORE_REQUEST_H
 #define TREE_STORE_REQUEST_H
 
-#include "zab/base/codec.h"
-
-#include <zab/session.h>
+#include "tree/store/identity.h"
 
 enum {
     ZAB_RULES_VERSION = 1, /* of the format, and of the rules by which a request is evaluated */
@@ -15,7 +13,8 @@ enum {
 typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
     ZAB_REQUEST_CLOSE,
-    ZAB_REQUEST_WRITE
+    ZAB_REQUEST_WRITE,
+    ZAB_REQUEST_REAP /* deletes a container or TTL znode, if it is still due */
 } zab_request_kind;
 
 /* Who holds a session, and on what terms. */
@@ -35,6 +34,7 @@ typedef struct zab_change {
     zab_bytes acl; /* encoded */
     int32_t version;
     zab_zxid czxid;
+    uint64_t ttl_ms;
 } zab_change;
 
 typedef struct zab_request {
@@ -46,8 +46,11 @@ typedef struct zab_request {
 
     zab_zxid fence; /* CLOSE and WRITE: the zxid at which the sender attached */
 
-    int64_t time_ms; /* WRITE */
-    zab_bytes identities;
+    int64_t time_ms; /* WRITE and REAP */
+    zab_bytes path;  /* REAP */
+
+    zab_bytes identities; /* WRITE */
+    bool enforces_quotas;
     bool multi; /* these three come from what zab_put_op wrote */
     const zab_change *changes;
     size_t change_count;
@@ -55,8 +58,8 @@ typedef struct zab_request {
 
 /* For a WRITE, follow it with zab_put_op. */
 void zab_put_request(zab_buf *out, const zab_request *request);
-/* `op` is a write that zab_submit accepts. */
-void zab_put_op(zab_buf *out, const zab_op *op);
+/* `op` is a write that zab_submit accepts. `schemes` may be NULL. */
+void zab_put_op(zab_buf *out, const zab_op *op, const zab_schemes *schemes);
 
 /* The request points into `bytes` and `scratch`.
  * Errors: ZAB_EUNSUPPORTED, ZAB_ECORRUPT, ZAB_ENOMEM. */

@@ -31,7 +31,7 @@ typedef struct znode_record {
     zab_bytes name;
     zab_bytes value;
     zab_bytes acl;
-    uint8_t kind;
+    zab_lifetime lifetime;
     zab_stat stat;
     uint64_t created;
 } znode_record;
@@ -43,8 +43,11 @@ static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
     record->name = zab_get_bytes(reader);
     record->value = zab_get_nullable(reader);
     record->acl = zab_get_nullable(reader);
-    record->kind = zab_get_u8(reader);
-    stat->owner = zab_get_u64(reader);
+    zab_znode_kind kind = zab_get_u8(reader);
+    uint64_t owner_or_ttl = zab_get_u64(reader);
+    record->lifetime =
+        (zab_lifetime){.kind = kind, .ttl_ms = kind == ZAB_KIND_TTL ? owner_or_ttl : 0};
+    stat->owner = kind == ZAB_KIND_EPHEMERAL ? owner_or_ttl : 0;
     stat->czxid = zab_get_u64(reader);
     stat->mzxid = zab_get_u64(reader);
     stat->pzxid = zab_get_u64(reader);
@@ -53,8 +56,9 @@ static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
     stat->version = (int32_t)zab_get_u32(reader);
     stat->aversion = (int32_t)zab_get_u32(reader);
     record->created = zab_get_u64(reader);
-    return !reader->failed && record->value.size <= ZAB_DATA_MAX &&
-           record->kind == (stat->owner != 0 ? ZAB_KIND_EPHEMERAL : ZAB_KIND_PERSISTENT) &&
+    return !reader->failed && record->value.size <= ZAB_DATA_MAX && kind <= ZAB_KIND_TTL &&
+           record->lifetime.ttl_ms <= ZAB_TTL_MAX_MS &&
+           (owner_or_ttl != 0) == (kind == ZAB_KIND_EPHEMERAL || kind == ZAB_KIND_TTL) &&
            stat->czxid <= zab_min(stat->mzxid, stat->pzxid) &&
            zab_max(stat->mzxid, stat->pzxid) <= zxid;
 }
@@ -108,9 +112,9 @@ static int load_znode(zab_store *store, zab_reader *reader)
     if (!get_znode(reader, store->zxid, &record)) {
         return ZAB_ECORRUPT;
     }
-    zab_session_record *session = stat->owner != 0 ? zab_store_session(store, stat->owner) : NULL;
+    record.lifetime.session = stat->owner != 0 ? zab_store_session(store, stat->owner) : NULL;
     bool had_children = record.created != 0 || stat->pzxid != stat->czxid;
-    if (stat->owner != 0 && (session == NULL || had_children)) {
+    if (stat->owner != 0 && (record.lifetime.session == NULL || had_children)) {
         return ZAB_ECORRUPT;
     }
     zab_znode *parent;
@@ -120,7 +124,7 @@ static int load_znode(zab_store *store, zab_reader *reader)
     if (error != ZAB_OK) {
         return error;
     }
-    zab_znode *node = zab_znode_new(store, record.name, record.value, acl, session);
+    zab_znode *node = zab_znode_new(store, record.name, record.value, acl, record.lifetime);
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
@@ -139,6 +143,10 @@ static int load_znode(zab_store *store, zab_reader *reader)
         node->folder->pzxid = stat->pzxid;
         node->folder->created = record.created;
     }
+    zab_znode_reschedule(store, node);
+    if (parent != NULL) {
+        zab_znode_reschedule(store, parent);
+    }
     return ZAB_OK;
 }
 
@@ -151,6 +159,7 @@ static int check_whole(zab_store *store)
             return ZAB_ECORRUPT;
         }
     }
+    store->quotas = zab_store_find(store, zab_text(ZAB_QUOTA_PATH));
     return store->loader.znodes == 0 ? ZAB_OK : ZAB_ECORRUPT;
 }
 

@@ -51,7 +51,7 @@ static void put_numbers(zab_buf *out, const zab_znode *node)
 {
     zab_stat stat = zab_znode_stat(node);
     zab_put_u8(out, node->kind);
-    zab_put_u64(out, stat.owner);
+    zab_put_u64(out, node->kind == ZAB_KIND_TTL ? node->lapsing->ttl_ms : stat.owner);
     zab_put_u64(out, stat.czxid);
     zab_put_u64(out, stat.mzxid);
     zab_put_u64(out, stat.pzxid);
@@ -69,13 +69,12 @@ static bool save_znode(zab_store *store, zab_znode *node, const zab_znode *previ
     if (out == NULL) {
         return false;
     }
-    zab_put_nullable(out, NULL, 0);
     if (node->parent != NULL && (previous == NULL || previous->parent != node->parent)) {
-        size_t start = out->size;
+        size_t start = zab_begin_sized(out);
         zab_put_path(out, node->parent);
-        if (!out->failed) {
-            zab_store_u32(out->data + start - sizeof(uint32_t), (uint32_t)(out->size - start));
-        }
+        zab_end_sized(out, start);
+    } else {
+        zab_put_nullable(out, NULL, 0);
     }
     zab_bytes value = zab_znode_value(node);
     bool same_acl = previous != NULL && previous->acl == node->acl;
@@ -121,13 +120,6 @@ static bool walk(zab_store *store)
     return true;
 }
 
-static zab_session_record *next_session(const zab_store *store, const zab_session_record *session)
-{
-    zab_map_link *link = session != NULL ? zab_numbered_after(&store->sessions, &session->id)
-                                         : zab_map_first(&store->sessions);
-    return ZAB_MAP_ITEM(link, zab_session_record, id);
-}
-
 static void lend_piece(zab_store *store)
 {
     pending_piece *piece = ZAB_ITEM(zab_list_shift(&store->saver.pieces), pending_piece, link);
@@ -165,7 +157,7 @@ static bool begin(zab_store *store)
     zab_put_u64(out, store->session_count);
     zab_put_u64(out, store->znode_count);
     const zab_session_record *session = NULL;
-    while (!out->failed && (session = next_session(store, session)) != NULL) {
+    while (!out->failed && (session = zab_store_next_session(store, session)) != NULL) {
         out = output(store);
         if (out == NULL) {
             return false;
@@ -206,7 +198,7 @@ uint64_t zab_store_digest(const zab_store *store)
 {
     uint8_t memory[FIXED_BYTES];
     uint64_t hash = hash_number(0, store->session_count);
-    for (const zab_session_record *at = NULL; (at = next_session(store, at)) != NULL;) {
+    for (const zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
         zab_buf fixed = zab_buf_over(memory, sizeof memory);
         put_session(&fixed, at);
         hash = hash_bytes(hash, zab_buf_bytes(&fixed));

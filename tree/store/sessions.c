@@ -6,6 +6,14 @@ zab_session_record *zab_store_session(const zab_store *store, uint64_t id)
     return ZAB_MAP_ITEM(zab_numbered_find(&store->sessions, id, 0), zab_session_record, id);
 }
 
+zab_session_record *zab_store_next_session(const zab_store *store,
+                                           const zab_session_record *session)
+{
+    zab_map_link *link = session != NULL ? zab_numbered_after(&store->sessions, &session->id)
+                                         : zab_map_first(&store->sessions);
+    return ZAB_MAP_ITEM(link, zab_session_record, id);
+}
+
 zab_owner *zab_store_owner(const zab_store *store, uint64_t token)
 {
     return ZAB_MAP_ITEM(zab_numbered_find(&store->owners, token, 0), zab_owner, token);
@@ -69,8 +77,7 @@ void zab_store_remove_session(zab_store *store, zab_session_record *session)
     zab_free(store->env, session);
 }
 
-/* Takes the same time wherever they differ. */
-static bool same_password(const zab_terms *a, const zab_terms *b)
+bool zab_same_password(const zab_terms *a, const zab_terms *b)
 {
     return ((zab_load_u64(a->password) ^ zab_load_u64(b->password)) |
             (zab_load_u64(a->password + 8) ^ zab_load_u64(b->password + 8))) == 0;
@@ -87,7 +94,7 @@ int zab_store_attach(zab_store *store, const zab_request *request)
         if (session == NULL) {
             return ZAB_ENOMEM;
         }
-    } else if (session == NULL || !same_password(&session->terms, &request->terms)) {
+    } else if (session == NULL || !zab_same_password(&session->terms, &request->terms)) {
         return ZAB_EEXPIRED;
     } else {
         store->observer.detached(store->observer.arg, session, ZAB_EMOVED);

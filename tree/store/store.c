@@ -1,14 +1,15 @@
-/* The store as a whole: its start and end, and the way in for requests and reads. */
+/* The store as a whole: its start and end, and the way in for requests. */
 #include "tree/store/parts.h"
 
-const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", "/zookeeper/quota",
-                                                            "/zookeeper/config"};
+const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", ZAB_QUOTA_PATH,
+                                                            ZAB_CONFIG_PATH};
 
 static int add_built_in(zab_store *store, const char *path, bool read_only)
 {
     uint8_t memory[32];
     zab_buf encoded = zab_buf_over(memory, sizeof memory);
-    zab_put_acl(&encoded, &(zab_acl){read_only ? ZAB_MAY_READ : ZAB_MAY_ALL, "world", "anyone"}, 1);
+    zab_put_acl(&encoded, &(zab_acl){read_only ? ZAB_MAY_READ : ZAB_MAY_ALL, "world", "anyone"}, 1,
+                NULL);
     zab_bytes parent_path;
     zab_bytes name;
     zab_path_split(zab_text(path), &parent_path, &name);
@@ -18,7 +19,7 @@ static int add_built_in(zab_store *store, const char *path, bool read_only)
         zab_acl_acquire(&store->acls, zab_buf_bytes(&encoded), zab_text(""), &acl) != ZAB_OK) {
         return ZAB_ENOMEM;
     }
-    zab_znode *node = zab_znode_new(store, name, zab_text(""), acl, NULL);
+    zab_znode *node = zab_znode_new(store, name, zab_text(""), acl, (zab_lifetime){0});
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
@@ -44,8 +45,9 @@ int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer obse
     int error = ZAB_OK;
     for (size_t i = 0; i < ZAB_BUILT_IN_COUNT && error == ZAB_OK; i++) {
         const char *path = zab_built_in_paths[i];
-        error = add_built_in(store, path, strcmp(path, "/zookeeper/config") == 0);
+        error = add_built_in(store, path, strcmp(path, ZAB_CONFIG_PATH) == 0);
     }
+    store->quotas = zab_store_find(store, zab_text(ZAB_QUOTA_PATH));
     return error;
 }
 
@@ -87,6 +89,9 @@ static int evaluate(zab_store *store, const zab_request *request, zab_result *re
     if (request->kind == ZAB_REQUEST_ATTACH) {
         return zab_store_attach(store, request);
     }
+    if (request->kind == ZAB_REQUEST_REAP) {
+        return zab_store_reap(store, request);
+    }
     zab_session_record *session = zab_store_session(store, request->session);
     if (session == NULL) {
         return ZAB_EEXPIRED;
@@ -113,47 +118,9 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
     return result->error == ZAB_ENOMEM ? ZAB_ENOMEM : ZAB_OK;
 }
 
-static void list_name(void *arg, zab_map_link *link)
+uint64_t zab_store_bytes(const zab_store *store)
 {
-    const char *name = zab_znode_of(link)->name;
-    zab_put_raw(arg, &name, sizeof name);
-}
-
-static int read_znode(const zab_znode *node, zab_bytes identities, zab_buf *scratch,
-                      zab_result *result)
-{
-    uint32_t needed = result->type == ZAB_GET_ACL ? ZAB_MAY_READ | ZAB_MAY_ADMIN : ZAB_MAY_READ;
-    if (!zab_acl_allows(node->acl, identities, needed)) {
-        return ZAB_ENOAUTH;
-    }
-    zab_buf_rewind(scratch, 0);
-    if (result->type == ZAB_GET_DATA) {
-        zab_bytes value = zab_znode_value(node);
-        result->data = value.data;
-        result->size = value.size;
-    } else if (result->type == ZAB_GET_CHILDREN && zab_znode_folder(node) != NULL) {
-        if (!zab_buf_reserve(scratch, node->folder->count * sizeof(const char *))) {
-            return ZAB_ENOMEM;
-        }
-        zab_map_each(&node->folder->children, list_name, scratch);
-        result->children = (const void *)scratch->data;
-        result->child_count = node->folder->count;
-    } else if (result->type == ZAB_GET_ACL) {
-        bool admin = zab_acl_allows(node->acl, identities, ZAB_MAY_ADMIN);
-        result->acl = zab_acl_show(node->acl, admin, scratch);
-        if (result->acl == NULL) {
-            return ZAB_ENOMEM;
-        }
-        result->acl_count = node->acl->count;
-    }
-    result->stat = zab_znode_stat(node);
-    return ZAB_OK;
-}
-
-void zab_store_read(const zab_store *store, zab_bytes path, zab_bytes identities, zab_buf *scratch,
-                    zab_result *result)
-{
-    const zab_znode *node = zab_store_find(store, path);
-    result->zxid = store->zxid;
-    result->error = node != NULL ? read_znode(node, identities, scratch, result) : ZAB_ENONODE;
+    const zab_znode *root = store->root; /* it may be missing or bare during a restore */
+    bool whole = root != NULL && zab_znode_folder(root) != NULL;
+    return whole ? store->path_bytes + root->size + root->folder->descendant_bytes : 0;
 }

@@ -34,10 +34,22 @@ typedef struct zab_znode zab_znode;
 /* The part of a znode that only a parent needs. */
 typedef struct zab_folder {
     zab_map children;
-    zab_zxid pzxid;
+    zab_zxid pzxid;   /* 0 until a child has changed */
     uint64_t created; /* children ever */
     uint32_t count;
+    uint64_t descendants;
+    uint64_t descendant_bytes; /* of their values */
 } zab_folder;
+
+/* A container or TTL znode has this as its folder from the start. */
+typedef struct zab_lapsing {
+    zab_folder folder;
+    zab_znode *node;
+    uint64_t ttl_ms;
+    /* The Unix time from which it may be deleted: 0 for an emptied container, or ZAB_NEVER. In the
+     * store's map unless ZAB_NEVER. */
+    zab_numbered due;
+} zab_lapsing;
 
 /* The part that only an ephemeral needs. */
 typedef struct zab_ephemeral {
@@ -47,7 +59,12 @@ typedef struct zab_ephemeral {
 } zab_ephemeral;
 
 /* These numbers are stored. */
-typedef enum zab_znode_kind { ZAB_KIND_PERSISTENT, ZAB_KIND_EPHEMERAL } zab_znode_kind;
+typedef enum zab_znode_kind {
+    ZAB_KIND_PERSISTENT,
+    ZAB_KIND_EPHEMERAL,
+    ZAB_KIND_CONTAINER,
+    ZAB_KIND_TTL
+} zab_znode_kind;
 
 struct zab_znode {
     zab_znode *parent;
@@ -55,6 +72,7 @@ struct zab_znode {
     union {
         zab_folder *folder; /* NULL until it has had a child */
         zab_ephemeral *ephemeral;
+        zab_lapsing *lapsing;
     };
     zab_zxid czxid;
     zab_zxid mzxid;
@@ -69,6 +87,7 @@ struct zab_znode {
     uint8_t kind : 2;
     bool null : 1; /* the value is NULL, not just empty */
     bool mark : 1; /* equal to the saver's unless a snapshot still needs this znode */
+    bool linked : 1;
     /* The name and a NUL, then `room` bytes: the value if it fits, else a pointer to it. */
     char name[];
 };
@@ -81,6 +100,9 @@ typedef struct zab_store_observer {
     void (*attached)(void *arg, zab_session_record *session);
     /* The holder is about to lose the session, with ZAB_EMOVED or ZAB_EEXPIRED. */
     void (*detached)(void *arg, const zab_session_record *session, int cause);
+    /* A write is about to take `path` over a quota, of "count" or "bytes". */
+    void (*over_quota)(void *arg, zab_bytes path, const char *measure, uint64_t usage,
+                       uint64_t limit);
 } zab_store_observer;
 
 typedef struct zab_store {
@@ -90,7 +112,12 @@ typedef struct zab_store {
     zab_zxid zxid;      /* of the last request */
     zab_znode *root;
     zab_znode **recent; /* those last looked up, by a hash of parent and name */
+    zab_znode *quotas;  /* /zookeeper/quota */
     uint64_t znode_count;
+    uint64_t ephemeral_count;
+    uint64_t path_bytes;
+    zab_map lapsing;
+    uint64_t lapsing_serial; /* not replicated: orders those that are due together */
     zab_acls acls;
     zab_map sessions;
     uint64_t session_count;
@@ -125,9 +152,21 @@ void zab_store_free(zab_store *store);
 int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
                     zab_result *result);
 
+typedef struct zab_query {
+    zab_bytes path; /* for ZAB_MULTI_READ, what zab_put_reads wrote */
+    uint64_t session;
+    zab_bytes identities;
+    const char *config; /* if not NULL, what /zookeeper/config reads as */
+} zab_query;
+
+void zab_put_reads(zab_buf *out, const zab_op *multi);
+
 /* Evaluates the read that `result->type` names. The result is lent from the store and `scratch`. */
-void zab_store_read(const zab_store *store, zab_bytes path, zab_bytes identities, zab_buf *scratch,
+void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scratch,
                     zab_result *result);
+
+/* The bytes of all paths and values. */
+uint64_t zab_store_bytes(const zab_store *store);
 
 /* As in zab_machine. Errors: ZAB_ENOMEM, and from a restore ZAB_ECORRUPT and ZAB_EUNSUPPORTED. */
 int zab_store_save(zab_store *store, zab_piece *piece);
@@ -137,7 +176,13 @@ int zab_store_restore(zab_store *store, const zab_piece *piece);
 uint64_t zab_store_digest(const zab_store *store);
 
 zab_session_record *zab_store_session(const zab_store *store, uint64_t id);
+/* The first with NULL; NULL after the last. */
+zab_session_record *zab_store_next_session(const zab_store *store,
+                                           const zab_session_record *session);
 zab_owner *zab_store_owner(const zab_store *store, uint64_t token);
+
+/* Takes the same time wherever they differ. */
+bool zab_same_password(const zab_terms *a, const zab_terms *b);
 
 /* Appends the znode's path, with no NUL. */
 void zab_put_path(zab_buf *out, const zab_znode *node);

@@ -23,6 +23,7 @@ typedef struct transaction {
     zab_session_record *session;
     zab_bytes identities;
     int64_t time_ms;
+    bool enforces_quotas;
     size_t acl_bytes; /* so far; "auth" must not make a small multi enormous */
 } transaction;
 
@@ -43,6 +44,10 @@ static void commit(zab_store *store)
     for (size_t i = 0; i < store->undo.size / sizeof *notes; i++) {
         if (notes[i].type == ZAB_EVENT_CHANGED) {
             zab_znode_set_value(store, notes[i].node, notes[i].value, notes[i].memory);
+        }
+        zab_znode_reschedule(store, notes[i].node);
+        if (notes[i].type != ZAB_EVENT_CHANGED) {
+            zab_znode_reschedule(store, notes[i].node->parent);
         }
         store->observer.changed(store->observer.arg, notes[i].type, notes[i].node);
         if (notes[i].type == ZAB_EVENT_DELETED) {
@@ -112,10 +117,11 @@ static int acquire_acl(transaction *txn, const zab_change *change, zab_shared_ac
     return txn->acl_bytes <= ZAB_REQUEST_MAX ? ZAB_OK : ZAB_ETOOBIG;
 }
 
-/* Adds the new znode's path to the store's `paths`, and checks that it is free. */
-static int choose_name(zab_store *store, const zab_change *change, const zab_znode *parent,
+/* Adds the new znode's path to the store's `paths`, and checks that it may be taken. */
+static int choose_name(const transaction *txn, const zab_change *change, const zab_znode *parent,
                        zab_bytes *name)
 {
+    zab_store *store = txn->store;
     char suffix[sizeof "18446744073709551615"] = "";
     if ((change->flags & ZAB_SEQUENTIAL) != 0) {
         uint64_t sequence = zab_znode_children_created(parent);
@@ -139,7 +145,19 @@ static int choose_name(zab_store *store, const zab_change *change, const zab_zno
     if (path.size == 1 || zab_znode_child(parent, *name) != NULL) {
         return ZAB_EEXISTS;
     }
-    return parent->kind == ZAB_KIND_EPHEMERAL ? ZAB_EEPHEMERAL : ZAB_OK;
+    if (parent->kind == ZAB_KIND_EPHEMERAL) {
+        return ZAB_EEPHEMERAL;
+    }
+    return zab_quota_check(store, path, 1, (int64_t)change->data.size, txn->enforces_quotas);
+}
+
+static zab_lifetime lifetime_of(const transaction *txn, const zab_change *change)
+{
+    zab_znode_kind kind = (change->flags & ZAB_EPHEMERAL) != 0   ? ZAB_KIND_EPHEMERAL
+                          : (change->flags & ZAB_CONTAINER) != 0 ? ZAB_KIND_CONTAINER
+                          : change->ttl_ms != 0                  ? ZAB_KIND_TTL
+                                                                 : ZAB_KIND_PERSISTENT;
+    return (zab_lifetime){kind, txn->session, change->ttl_ms};
 }
 
 static int create(transaction *txn, const zab_change *change, zab_stat *stat)
@@ -154,7 +172,7 @@ static int create(transaction *txn, const zab_change *change, zab_stat *stat)
     zab_znode *parent = NULL;
     int error = acquire_acl(txn, change, &acl);
     error = error == ZAB_OK ? find_allowed(txn, parent_path, ZAB_MAY_CREATE, &parent) : error;
-    error = error == ZAB_OK ? choose_name(store, change, parent, &name) : error;
+    error = error == ZAB_OK ? choose_name(txn, change, parent, &name) : error;
     if (error == ZAB_OK && !(prepare(store, parent) && zab_znode_make_folder(store, parent))) {
         error = ZAB_ENOMEM;
     }
@@ -162,8 +180,7 @@ static int create(transaction *txn, const zab_change *change, zab_stat *stat)
         zab_acl_release(&store->acls, acl);
         return error;
     }
-    zab_session_record *session = (change->flags & ZAB_EPHEMERAL) != 0 ? txn->session : NULL;
-    zab_znode *node = zab_znode_new(store, name, change->data, acl, session);
+    zab_znode *node = zab_znode_new(store, name, change->data, acl, lifetime_of(txn, change));
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
@@ -228,6 +245,10 @@ static int find_target(const transaction *txn, const zab_change *change, uint32_
     if (*node == NULL || change->path.size == 0) {
         int malformed = zab_path_check(change->path);
         return malformed != ZAB_OK ? malformed : error;
+    }
+    if (error == ZAB_OK && change->type == ZAB_SET_DATA) {
+        error = zab_quota_check(txn->store, change->path, 0,
+                                (int64_t)change->data.size - (*node)->size, txn->enforces_quotas);
     }
     return error == ZAB_OK ? check_conditions(change, *node) : error;
 }
@@ -297,7 +318,8 @@ static int perform(transaction *txn, const zab_change *change, zab_stat *stat)
 int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
                     zab_result *result)
 {
-    transaction txn = {store, session, request->identities, request->time_ms, 0};
+    transaction txn = {
+        store, session, request->identities, request->time_ms, request->enforces_quotas, 0};
     size_t count = request->change_count;
     zab_result *results = result;
     if (request->multi) {
@@ -340,5 +362,17 @@ int zab_store_delete_ephemerals(zab_store *store, zab_session_record *session)
                              ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session)->node);
         commit(store);
     }
+    return error;
+}
+
+int zab_store_reap(zab_store *store, const zab_request *request)
+{
+    zab_znode *node = zab_store_find(store, request->path);
+    if (node == NULL || node->kind < ZAB_KIND_CONTAINER || request->time_ms < 0 ||
+        node->lapsing->due.number > (uint64_t)request->time_ms) {
+        return ZAB_ENONODE;
+    }
+    int error = remove_znode(store, node);
+    commit(store);
     return error;
 }

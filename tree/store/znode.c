@@ -8,7 +8,7 @@ static zab_bytes name_of(const zab_znode *node)
     return (zab_bytes){node->name, node->name_size};
 }
 
-static int compare_names(const void *key, const zab_map_link *link)
+static inline int compare_names(const void *key, const zab_map_link *link)
 {
     return zab_compare_bytes(
         *(const zab_bytes *)key,
@@ -47,8 +47,23 @@ zab_bytes zab_znode_value(const zab_znode *node)
     return (zab_bytes){node->size > node->room ? outside_value(node) : inside, node->size};
 }
 
+/* Adds to the totals of all that lie above a znode, and returns the size of its path. */
+static size_t count_above(const zab_znode *node, int znodes, int64_t bytes)
+{
+    size_t path_size = 0;
+    for (; node->parent != NULL; node = node->parent) {
+        node->parent->folder->descendants += (uint64_t)znodes;
+        node->parent->folder->descendant_bytes += (uint64_t)bytes;
+        path_size += 1U + node->name_size;
+    }
+    return zab_max(path_size, 1);
+}
+
 void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, void *memory)
 {
+    if (node->linked && value.size != node->size) {
+        count_above(node, 0, (int64_t)value.size - node->size);
+    }
     char *room = node->name + node->name_size + 1;
     zab_free(store->env, outside_value(node));
     if (memory != NULL) {
@@ -61,8 +76,22 @@ void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, voi
     node->null = value.data == NULL;
 }
 
+static void set_lifetime(zab_store *store, zab_znode *node, zab_lifetime lifetime, void *part)
+{
+    node->kind = lifetime.kind & 3U;
+    node->folder = part;
+    if (lifetime.kind == ZAB_KIND_EPHEMERAL) {
+        *node->ephemeral = (zab_ephemeral){.session = lifetime.session, .node = node};
+    } else if (part != NULL) {
+        *node->lapsing =
+            (zab_lapsing){.node = node,
+                          .ttl_ms = lifetime.ttl_ms,
+                          .due = {.number = ZAB_NEVER, .tie = ++store->lapsing_serial}};
+    }
+}
+
 zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
-                         zab_session_record *session)
+                         zab_lifetime lifetime)
 {
     if (store->recent == NULL) { /* this is the root */
         store->recent = zab_zalloc(store->env, ZAB_RECENT_SLOTS * sizeof(void *));
@@ -70,12 +99,15 @@ zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_
     size_t room = value.size <= UINT8_MAX ? zab_max(value.size, sizeof(void *)) : sizeof(void *);
     zab_znode *node = zab_alloc(store->env, sizeof *node + name.size + 1 + room);
     void *memory = value.size > room ? zab_alloc(store->env, value.size) : NULL;
-    zab_ephemeral *ephemeral = session != NULL ? zab_alloc(store->env, sizeof *ephemeral) : NULL;
+    bool has_part = lifetime.kind != ZAB_KIND_PERSISTENT;
+    size_t part_size =
+        lifetime.kind == ZAB_KIND_EPHEMERAL ? sizeof(zab_ephemeral) : sizeof(zab_lapsing);
+    void *part = has_part ? zab_alloc(store->env, part_size) : NULL;
     if (node == NULL || store->recent == NULL || (value.size > room && memory == NULL) ||
-        (session != NULL && ephemeral == NULL)) {
+        (has_part && part == NULL)) {
         zab_free(store->env, node);
         zab_free(store->env, memory);
-        zab_free(store->env, ephemeral);
+        zab_free(store->env, part);
         zab_acl_release(&store->acls, acl);
         return NULL;
     }
@@ -83,42 +115,62 @@ zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_
                         .name_size = (uint16_t)name.size,
                         .room = (uint8_t)room,
                         .mark = store->saver.mark};
-    if (ephemeral != NULL) {
-        *ephemeral = (zab_ephemeral){.session = session, .node = node};
-        node->kind = ZAB_KIND_EPHEMERAL;
-        node->ephemeral = ephemeral;
-    }
+    set_lifetime(store, node, lifetime, part);
     memcpy(node->name, name.data, name.size);
     node->name[name.size] = '\0';
     zab_znode_set_value(store, node, value, memory);
     return node;
 }
 
+static void set_due(zab_store *store, zab_lapsing *lapsing, uint64_t due_ms)
+{
+    if (lapsing->due.number != ZAB_NEVER) {
+        zab_numbered_remove(&store->lapsing, &lapsing->due);
+    }
+    lapsing->due.number = due_ms;
+    if (due_ms != ZAB_NEVER) {
+        zab_numbered_insert(&store->lapsing, &lapsing->due);
+    }
+}
+
+void zab_znode_reschedule(zab_store *store, const zab_znode *node)
+{
+    if (node->kind == ZAB_KIND_CONTAINER) {
+        bool emptied = node->folder->count == 0 && node->folder->created > 0;
+        set_due(store, node->lapsing, emptied ? 0 : ZAB_NEVER);
+    } else if (node->kind == ZAB_KIND_TTL) {
+        uint64_t mtime_ms = node->mtime_ms > 0 ? (uint64_t)node->mtime_ms : 0;
+        set_due(store, node->lapsing,
+                node->folder->count == 0 ? mtime_ms + node->lapsing->ttl_ms + 1 : ZAB_NEVER);
+    }
+}
+
 void zab_znode_free(zab_store *store, zab_znode *node)
 {
+    if (node->kind >= ZAB_KIND_CONTAINER) {
+        set_due(store, node->lapsing, ZAB_NEVER);
+    }
     zab_acl_release(&store->acls, node->acl);
     zab_free(store->env, outside_value(node));
-    zab_free(store->env, node->kind == ZAB_KIND_EPHEMERAL ? (void *)node->ephemeral : node->folder);
+    zab_free(store->env, node->folder); /* or whichever part it has */
     zab_free(store->env, node);
 }
 
 bool zab_znode_make_folder(zab_store *store, zab_znode *node)
 {
     if (node->folder == NULL) {
-        node->folder = zab_alloc(store->env, sizeof *node->folder);
-        if (node->folder == NULL) {
-            return false;
-        }
-        *node->folder = (zab_folder){.pzxid = node->czxid};
+        node->folder = zab_zalloc(store->env, sizeof *node->folder);
     }
-    return true;
+    return node->folder != NULL;
 }
 
 void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
 {
     zab_bytes name = name_of(node);
     node->parent = parent;
+    node->linked = true;
     store->znode_count++;
+    store->path_bytes += count_above(node, 1, node->size);
     if (parent == NULL) {
         store->root = node;
     } else {
@@ -126,6 +178,7 @@ void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
         parent->folder->count++;
     }
     if (node->kind == ZAB_KIND_EPHEMERAL) {
+        store->ephemeral_count++;
         zab_list_append(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
     }
 }
@@ -136,11 +189,14 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     if (store->saver.next == node) {
         store->saver.next = zab_znode_next(node);
     }
+    node->linked = false;
     store->znode_count--;
+    store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
     *recent_slot(store, node->parent, name) = NULL;
     zab_map_remove(&node->parent->folder->children, compare_names, &name);
     node->parent->folder->count--;
     if (node->kind == ZAB_KIND_EPHEMERAL) {
+        store->ephemeral_count--;
         zab_list_remove(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
     }
 }
@@ -158,7 +214,7 @@ zab_stat zab_znode_stat(const zab_znode *node)
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         stat.owner = node->ephemeral->session->id.number;
     } else if (node->folder != NULL) {
-        stat.pzxid = node->folder->pzxid;
+        stat.pzxid = zab_max(node->folder->pzxid, node->czxid);
         stat.child_count = node->folder->count;
         stat.cversion = (int32_t)(uint32_t)(2 * node->folder->created - node->folder->count);
     }
@@ -177,8 +233,7 @@ static zab_znode *recent_child(const zab_store *store, const zab_znode *parent, 
 {
     zab_znode **slot = recent_slot(store, parent, name);
     zab_znode *node = *slot;
-    if (node == NULL || node->parent != parent || node->name_size != name.size ||
-        memcmp(node->name, name.data, name.size) != 0) {
+    if (node == NULL || node->parent != parent || zab_compare_bytes(name_of(node), name) != 0) {
         node = zab_znode_child(parent, name);
         *slot = node != NULL ? node : *slot;
     }

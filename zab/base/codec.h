@@ -122,6 +122,20 @@ static inline void zab_put_nullable(zab_buf *buf, const void *data, size_t size)
     }
 }
 
+/* What is put between these two gets its length in front, as by zab_put_bytes. */
+static inline size_t zab_begin_sized(zab_buf *buf)
+{
+    zab_put_u32(buf, 0);
+    return buf->size;
+}
+
+static inline void zab_end_sized(zab_buf *buf, size_t start)
+{
+    if (!buf->failed) {
+        zab_store_u32(buf->data + start - sizeof(uint32_t), (uint32_t)(buf->size - start));
+    }
+}
+
 typedef struct zab_reader {
     const uint8_t *at;
     size_t left;

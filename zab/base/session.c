@@ -5,25 +5,30 @@
 #include <semaphore.h>
 
 enum { CONDITIONS = ZAB_IF_VERSION | ZAB_IF_CZXID };
-enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8 };
+enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8, IN_MULTI_READ = 16 };
 
 static const struct {
     uint8_t form;
-    uint8_t flags;
+    uint16_t flags;
 } rules[] = {
-    [ZAB_CREATE] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_EPHEMERAL | ZAB_SEQUENTIAL},
+    [ZAB_CREATE] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER},
     [ZAB_DELETE] = {NEEDS_PATH | ALONE | IN_MULTI, CONDITIONS},
     [ZAB_SET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI, CONDITIONS},
     [ZAB_SET_ACL] = {NEEDS_PATH | ALONE, CONDITIONS},
     [ZAB_CHECK] = {NEEDS_PATH | IN_MULTI, CONDITIONS},
     [ZAB_MULTI] = {ALONE, 0},
-    [ZAB_EXISTS] = {NEEDS_PATH | ALONE, 0},
-    [ZAB_GET_DATA] = {NEEDS_PATH | ALONE, 0},
-    [ZAB_GET_CHILDREN] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_EXISTS] = {NEEDS_PATH | ALONE | IN_MULTI_READ, 0},
+    [ZAB_GET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI_READ, 0},
+    [ZAB_GET_CHILDREN] = {NEEDS_PATH | ALONE | IN_MULTI_READ, 0},
     [ZAB_GET_ACL] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_COUNT_BELOW] = {NEEDS_PATH | ALONE, 0},
+    [ZAB_GET_EPHEMERALS] = {ALONE, 0},
+    [ZAB_WHO_AM_I] = {ALONE, 0},
+    [ZAB_MULTI_READ] = {ALONE, 0},
     [ZAB_SYNC] = {ALONE, 0},
     [ZAB_ADD_WATCH] = {NEEDS_WATCH | ALONE, ZAB_RECURSIVE},
-    [ZAB_REMOVE_WATCH] = {NEEDS_WATCH | ALONE, 0},
+    [ZAB_REMOVE_WATCH] = {NEEDS_WATCH | ALONE, ZAB_EVERY_WATCH},
+    [ZAB_CHECK_WATCH] = {NEEDS_PATH | NEEDS_WATCH | ALONE, ZAB_EVERY_WATCH},
     [ZAB_AUTH] = {NEEDS_PATH | ALONE, 0},
     [ZAB_PING] = {ALONE, 0},
     [ZAB_END] = {ALONE, 0},
@@ -35,7 +40,7 @@ static size_t text_size(const char *text)
     return text != NULL ? strnlen(text, ZAB_REQUEST_MAX + 1) : 0;
 }
 
-/* Adds the operation's size to `bytes`. `place` is ALONE or IN_MULTI. */
+/* Adds the operation's size to `bytes`. `place` is ALONE, IN_MULTI or IN_MULTI_READ. */
 static int check_op(const zab_op *op, unsigned place, size_t *bytes)
 {
     unsigned form = (size_t)op->type < ZAB_COUNT_OF(rules) ? rules[op->type].form : 0;
@@ -45,9 +50,14 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
         (op->acl == NULL && op->acl_count > 0) || (op->ops == NULL && op->op_count > 0)) {
         return ZAB_EINVAL;
     }
-    /* Or a condition whose flag was forgotten would be dropped in silence. */
+    /* Or what was asked, such as a condition whose flag was forgotten, would be dropped in silence.
+     */
     if ((op->version != 0 && (op->flags & ZAB_IF_VERSION) == 0) ||
-        (op->czxid != 0 && (op->flags & ZAB_IF_CZXID) == 0)) {
+        (op->czxid != 0 && (op->flags & ZAB_IF_CZXID) == 0) ||
+        (op->ttl_ms != 0 && op->type != ZAB_CREATE &&
+         (op->type != ZAB_ADD_WATCH || op->path != NULL)) ||
+        (op->watch != NULL && place == IN_MULTI_READ) || (op->path == NULL && op->flags != 0) ||
+        !zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
         return ZAB_EINVAL;
     }
     size_t path_size = text_size(op->path);
@@ -57,7 +67,7 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
     }
     *bytes += ZAB_OP_OVERHEAD + path_size + op->size;
     for (size_t i = 0; i < op->acl_count && *bytes <= ZAB_REQUEST_MAX; i++) {
-        *bytes += ZAB_ACL_OVERHEAD + text_size(op->acl[i].id);
+        *bytes += ZAB_ACL_OVERHEAD + text_size(op->acl[i].scheme) + text_size(op->acl[i].id);
     }
     return *bytes <= ZAB_REQUEST_MAX ? ZAB_OK : ZAB_ETOOBIG;
 }
@@ -69,8 +79,11 @@ static int check_and_submit(zab_session *session, zab_submission *submission)
         return ZAB_EINVAL;
     }
     int error = check_op(op, ALONE, &submission->bytes);
-    for (size_t i = 0; error == ZAB_OK && op->type == ZAB_MULTI && i < op->op_count; i++) {
-        error = check_op(&op->ops[i], IN_MULTI, &submission->bytes);
+    unsigned place = op->type == ZAB_MULTI        ? IN_MULTI
+                     : op->type == ZAB_MULTI_READ ? IN_MULTI_READ
+                                                  : 0;
+    for (size_t i = 0; error == ZAB_OK && place != 0 && i < op->op_count; i++) {
+        error = check_op(&op->ops[i], place, &submission->bytes);
     }
     return error == ZAB_OK ? session->ops->submit(session, submission) : error;
 }
@@ -117,6 +130,7 @@ static const char *pack_text(packer *block, const char *text)
 /* Points `to` at copies of all that `from` points to. The arrays come first, to be aligned. */
 static void pack_result(packer *block, const zab_result *from, zab_result *to)
 {
+    block->size += -block->size % _Alignof(zab_result);
     zab_result *results = pack(block, from->results, from->result_count * sizeof *results);
     zab_acl *acl = pack(block, from->acl, from->acl_count * sizeof *acl);
     const char **children = pack(block, from->children, from->child_count * sizeof *children);
@@ -126,10 +140,7 @@ static void pack_result(packer *block, const zab_result *from, zab_result *to)
     to->data = pack(block, from->data, from->size);
     to->path = pack_text(block, from->path);
     for (size_t i = 0; i < from->result_count; i++) {
-        const char *path = pack_text(block, from->results[i].path);
-        if (results != NULL) {
-            results[i].path = path;
-        }
+        pack_result(block, &from->results[i], results != NULL ? &results[i] : to);
     }
     for (size_t i = 0; i < from->acl_count; i++) {
         const char *scheme = pack_text(block, from->acl[i].scheme);

@@ -30,6 +30,15 @@ struct zab_session {
     const zab_env *env;
 };
 
+enum { ZAB_EVERY_WATCH = ZAB_RECURSIVE | ZAB_PERSISTENT | ZAB_ON_DATA | ZAB_ON_CHILDREN };
+
+/* Whether a create asks for no more than one way to be deleted. */
+static inline bool zab_lifetime_is_valid(uint32_t flags, uint64_t ttl_ms)
+{
+    int ways = ((flags & ZAB_EPHEMERAL) != 0) + ((flags & ZAB_CONTAINER) != 0) + (ttl_ms != 0);
+    return ways <= 1 && ttl_ms <= ZAB_TTL_MAX_MS;
+}
+
 static inline bool zab_op_is_write(zab_op_type type)
 {
     return type >= ZAB_CREATE && type <= ZAB_MULTI;
@@ -37,7 +46,7 @@ static inline bool zab_op_is_write(zab_op_type type)
 
 static inline bool zab_op_is_read(zab_op_type type)
 {
-    return type >= ZAB_EXISTS && type <= ZAB_GET_ACL;
+    return type >= ZAB_EXISTS && type <= ZAB_MULTI_READ;
 }
 
 #endif

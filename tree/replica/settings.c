@@ -1,0 +1,69 @@
+/* Checks and copies zab_tree_options. */
+#include "tree/replica/replica.h"
+
+enum { CONTAINER_INTERVAL_DEFAULT_MS = 60000, HASH_TEXT_SIZE = 28 };
+
+static int add_scheme(zab_schemes *schemes, const zab_scheme *scheme, zab_reason *why)
+{
+    const char *name = scheme->name != NULL ? scheme->name : "";
+    if (scheme->authenticate == NULL || name[0] == '\0' || strlen(name) >= ZAB_SCHEME_NAME_MAX ||
+        strchr(name, ':') != NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "a scheme needs `authenticate`, and a name of 1 to %d bytes with no colon",
+                        ZAB_SCHEME_NAME_MAX - 1);
+    }
+    if (zab_scheme_find(schemes, name, NULL) != ZAB_SCHEME_UNKNOWN) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "there is a scheme named %s already", name);
+    }
+    schemes->of[schemes->count] = *scheme;
+    schemes->of[schemes->count].name =
+        memcpy(schemes->names[schemes->count], name, strlen(name) + 1);
+    schemes->count++;
+    return ZAB_OK;
+}
+
+static bool is_digest_id(const char *id)
+{
+    const char *colon = strchr(id, ':');
+    return colon != NULL && strlen(colon + 1) == HASH_TEXT_SIZE && colon[HASH_TEXT_SIZE] == '=';
+}
+
+static bool copy_text(const zab_env *env, const char *text, char **copy)
+{
+    return text == NULL || (*copy = zab_strdup(env, text)) != NULL;
+}
+
+int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, const zab_env *env,
+                      zab_reason *why)
+{
+    zab_tree_options options;
+    int error = zab_options_copy(&options, sizeof options, given, "zab_tree_options", why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (options.scheme_count > (options.schemes != NULL ? ZAB_SCHEMES_MAX : 0)) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`schemes` is NULL, or has more than %d", ZAB_SCHEMES_MAX);
+    }
+    if (options.super_digest != NULL && !is_digest_id(options.super_digest)) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "the super user's digest is not user:base64 of SHA-1 of user:password");
+    }
+    if (!copy_text(env, options.super_digest, &settings->super_digest) ||
+        !copy_text(env, options.config, &settings->config)) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    uint32_t interval_ms = options.container_interval_ms;
+    settings->container_interval_us =
+        UINT64_C(1000) * (interval_ms != 0 ? interval_ms : CONTAINER_INTERVAL_DEFAULT_MS);
+    settings->enforce_quotas = options.enforce_quotas;
+    for (size_t i = 0; i < options.scheme_count && error == ZAB_OK; i++) {
+        error = add_scheme(&settings->schemes, &options.schemes[i], why);
+    }
+    return error;
+}
+
+void zab_settings_free(zab_settings *settings, const zab_env *env)
+{
+    zab_free(env, settings->super_digest);
+    zab_free(env, settings->config);
+}

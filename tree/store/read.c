@@ -1,0 +1,180 @@
+/* Reads. Each adds to the scratch buffer what it cannot lend from the store. */
+#include "tree/store/parts.h"
+
+/* Two kinds of znode show something other than what they store. */
+static int show_value(const zab_store *store, const zab_query *query, const zab_znode *node,
+                      zab_buf *scratch, zab_bytes *value, zab_stat *stat)
+{
+    *value = zab_znode_value(node);
+    *stat = zab_znode_stat(node);
+    if (zab_quota_is_usage(store, node)) {
+        char *text = (char *)zab_buf_extend(scratch, ZAB_USAGE_TEXT_MAX);
+        if (text == NULL) {
+            return ZAB_ENOMEM;
+        }
+        *value = zab_quota_usage(store, query->path, text);
+    } else if (node->parent == store->quotas->parent && query->config != NULL &&
+               zab_compare_bytes(query->path, zab_text(ZAB_CONFIG_PATH)) == 0) {
+        *value = zab_text(query->config);
+        stat->version = -1;
+    }
+    stat->data_size = (uint32_t)value->size;
+    return ZAB_OK;
+}
+
+static void list_name(void *arg, zab_map_link *link)
+{
+    const char *name = zab_znode_of(link)->name;
+    zab_put_raw(arg, &name, sizeof name);
+}
+
+static int list_children(const zab_folder *folder, zab_buf *scratch, zab_result *result)
+{
+    if (folder == NULL || folder->count == 0) {
+        return ZAB_OK;
+    }
+    if (!zab_buf_reserve(scratch, folder->count * sizeof(const char *))) {
+        return ZAB_ENOMEM;
+    }
+    result->children = (const void *)(scratch->data + scratch->size);
+    result->child_count = folder->count;
+    zab_map_each(&folder->children, list_name, scratch);
+    return ZAB_OK;
+}
+
+static int read_znode(const zab_store *store, const zab_query *query, zab_buf *scratch,
+                      zab_result *result)
+{
+    const zab_znode *node = zab_store_find(store, query->path);
+    if (node == NULL) {
+        return ZAB_ENONODE;
+    }
+    uint32_t needed = result->type == ZAB_GET_ACL ? ZAB_MAY_READ | ZAB_MAY_ADMIN : ZAB_MAY_READ;
+    if (!zab_acl_allows(node->acl, query->identities, needed)) {
+        return ZAB_ENOAUTH;
+    }
+    zab_bytes value;
+    int error = show_value(store, query, node, scratch, &value, &result->stat);
+    const zab_folder *folder = zab_znode_folder(node);
+    switch (error == ZAB_OK ? result->type : ZAB_EXISTS) {
+    case ZAB_GET_DATA:
+        result->data = value.data;
+        result->size = value.size;
+        return ZAB_OK;
+    case ZAB_GET_CHILDREN:
+        return list_children(folder, scratch, result);
+    case ZAB_GET_ACL:
+        result->acl = zab_acl_show(
+            node->acl, zab_acl_allows(node->acl, query->identities, ZAB_MAY_ADMIN), scratch);
+        result->acl_count = node->acl->count;
+        return result->acl != NULL ? ZAB_OK : ZAB_ENOMEM;
+    case ZAB_COUNT_BELOW:
+        result->descendant_count = folder != NULL ? folder->descendants : 0;
+        return ZAB_OK;
+    default:
+        return error;
+    }
+}
+
+/* The paths come first, and then the pointers to them. */
+static int list_ephemerals(const zab_store *store, const zab_query *query, zab_buf *scratch,
+                           zab_result *result)
+{
+    const zab_session_record *session = zab_store_session(store, query->session);
+    zab_bytes prefix = query->path;
+    size_t count = 0;
+    for (zab_link *link = session != NULL ? session->ephemerals.first : NULL;
+         link != NULL && !scratch->failed; link = link->next) {
+        size_t start = scratch->size;
+        zab_put_path(scratch, ZAB_ITEM(link, zab_ephemeral, of_session)->node);
+        if (scratch->size - start >= prefix.size &&
+            (prefix.size == 0 || memcmp(scratch->data + start, prefix.data, prefix.size) == 0)) {
+            zab_put_u8(scratch, '\0');
+            count++;
+        } else {
+            scratch->size = start;
+        }
+    }
+    size_t padding = -scratch->size % sizeof(char *);
+    uint8_t *room = zab_buf_extend(scratch, padding + (count + 1) * sizeof(char *));
+    if (room == NULL) {
+        return ZAB_ENOMEM;
+    }
+    const char **paths = (void *)(room + padding);
+    const char *path = (const char *)scratch->data;
+    for (size_t i = 0; i < count; i++, path += strlen(path) + 1) {
+        paths[i] = path;
+    }
+    result->children = paths;
+    result->child_count = count;
+    return ZAB_OK;
+}
+
+void zab_put_reads(zab_buf *out, const zab_op *multi)
+{
+    zab_put_u32(out, (uint32_t)multi->op_count);
+    for (size_t i = 0; i < multi->op_count; i++) {
+        zab_put_u8(out, (uint8_t)multi->ops[i].type);
+        zab_put_bytes(out, multi->ops[i].path, strlen(multi->ops[i].path));
+    }
+}
+
+/* The results lie at the start of the scratch buffer. They hold only if that did not grow. */
+static int try_reads(const zab_store *store, const zab_query *query, zab_buf *scratch,
+                     zab_result *result)
+{
+    zab_reader reader = zab_reader_of(query->path);
+    zab_query each = *query;
+    size_t bytes = 0;
+    result->result_count = zab_get_u32(&reader);
+    zab_buf_rewind(scratch, 0);
+    if (zab_buf_extend(scratch, (result->result_count + 1) * sizeof *result) == NULL) {
+        return ZAB_ENOMEM;
+    }
+    for (size_t i = 0; i < result->result_count; i++) {
+        zab_result part = {.type = zab_get_u8(&reader), .zxid = store->zxid};
+        each.path = zab_get_bytes(&reader);
+        part.error = read_znode(store, &each, scratch, &part);
+        bytes += part.size;
+        for (size_t j = 0; j < part.child_count; j++) {
+            bytes += sizeof(char *) + strlen(part.children[j]);
+        }
+        if (part.error == ZAB_ENOMEM || bytes > ZAB_RESULTS_MAX) {
+            return part.error == ZAB_ENOMEM ? ZAB_ENOMEM : ZAB_ETOOBIG;
+        }
+        memcpy(scratch->data + i * sizeof part, &part, sizeof part);
+    }
+    result->results = (const void *)scratch->data;
+    return ZAB_OK;
+}
+
+static int evaluate(const zab_store *store, const zab_query *query, zab_buf *scratch,
+                    zab_result *result)
+{
+    size_t capacity = scratch->capacity;
+    switch (result->type) {
+    case ZAB_GET_EPHEMERALS:
+        return list_ephemerals(store, query, scratch, result);
+    case ZAB_WHO_AM_I:
+        return zab_identities_show(query->identities, scratch, result);
+    case ZAB_MULTI_READ: {
+        int error = try_reads(store, query, scratch, result);
+        return error == ZAB_OK && scratch->capacity != capacity
+                   ? try_reads(store, query, scratch, result)
+                   : error;
+    }
+    default:
+        return read_znode(store, query, scratch, result);
+    }
+}
+
+void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scratch,
+                    zab_result *result)
+{
+    zab_buf_rewind(scratch, 0);
+    int error = evaluate(store, query, scratch, result);
+    if (error != ZAB_OK) {
+        *result = (zab_result){.type = result->type, .error = error};
+    }
+    result->zxid = store->zxid;
+}
