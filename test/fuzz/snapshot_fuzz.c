@@ -96,7 +96,14 @@ void fuzz_make_seeds(void)
     static const zab_op ops[] = {{ZAB_CREATE, ZAB_SEQUENTIAL | ZAB_EPHEMERAL, .path = "/e"},
                                  {ZAB_CREATE, 0, "/c", "value", .size = 5},
                                  {ZAB_SET_DATA, ZAB_IF_VERSION, "/c", "other", .size = 5},
-                                 {ZAB_DELETE, .path = "/c"}};
+                                 {ZAB_DELETE, .path = "/c"},
+                                 {ZAB_CREATE, ZAB_CONTAINER, .path = "/b"},
+                                 {ZAB_CREATE, .path = "/b/t", .ttl_ms = 1},
+                                 {ZAB_CREATE, .path = "/zookeeper/quota/b"},
+                                 {ZAB_CREATE, 0, "/zookeeper/quota/b/zookeeper_limits",
+                                  "count=1,byteHardLimit=1", .size = 23},
+                                 {ZAB_CREATE, .path = "/zookeeper/quota/b/zookeeper_stats"},
+                                 {ZAB_SET_DATA, 0, "/b/t", "value", .size = 5}};
     zab_storage storage;
     zab_memory_storage_open(&fuzz_env, &storage);
     zab_tree *tree = fuzz_open_tree(1, 1, NULL, &storage);

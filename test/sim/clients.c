@@ -135,7 +135,9 @@ static void equip(sim_member *m)
 static int open_tree(sim_member *m, const zab_broadcast_options *options, zab_reason *why)
 {
     clients *all = m->sim->work;
-    int error = zab_tree_open(options, NULL, &m->tree, why);
+    zab_tree_options settings = {sizeof settings, .enforce_quotas = true,
+                                 .container_interval_ms = m->sim->config.timeout_ms};
+    int error = zab_tree_open(options, &settings, &m->tree, why);
     if (error == ZAB_OK) {
         m->broadcast = zab_tree_broadcast(m->tree);
         /* Small, so that even this tree changes between the pieces of a snapshot. */
@@ -206,6 +208,8 @@ static void act(sim_member *m, bool probe)
         use_stale_handle(m);
     } else if (kind < 70) {
         roam(m, &all->roamers[kind % ROAMERS]);
+    } else if (kind >= 170 && !probe && all->own[m->id] != NULL) {
+        lifetimes_act(all->own[m->id]);
     } else if (all->own[m->id] != NULL) {
         registers_act(all->own[m->id], probe);
     }
@@ -257,6 +261,7 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
     if (is_new && error == ZAB_OK) {
         sim_add_entry(m->sim, entry->zxid);
         registers_applied(m, entry->zxid);
+        lifetimes_applied(m, entry);
         check_ended_sessions(m);
     }
     return error;
@@ -312,6 +317,10 @@ static const char *unsettled(sim *s)
     if (counts.sessions != sessions) {
         return "a session that nobody holds has not expired";
     }
+    if (lifetimes_are_overdue(s)) {
+        return "a container or TTL znode is overdue";
+    }
+    counts.znodes -= lifetimes_count_znodes(all);
     /* The built-in four, the registers, the election's folders, and for each member two ephemerals
      * and a place in the election. */
     if (counts.znodes > 4 + REGISTERS + 2 + sessions / 2 * 3) {

@@ -7,7 +7,7 @@
 
 #include <zab/election.h>
 
-enum { REGISTERS = 3, ROAMERS = 2, HANDLES_MAX = 4096, REQUESTS_MAX = 1 << 16 };
+enum { REGISTERS = 3, LAPSING = 2, ROAMERS = 2, HANDLES_MAX = 4096, REQUESTS_MAX = 1 << 16 };
 
 /* A remote client: one session that moves from member to member. */
 typedef struct roamer {
@@ -68,6 +68,9 @@ typedef struct clients {
     uint64_t token_until_us;
     zab_buf sessions; /* ids that connected and have not been seen to end */
 
+    bool has_quota;
+    zab_stat lapsing[LAPSING]; /* after the last entry; zeros if missing */
+
     zab_buf changes[REGISTERS];
     zab_buf observations; /* made in this turn, and checked after it */
     uint32_t open;
@@ -84,6 +87,12 @@ void registers_forget_watches(actor *);
 /* Records what a new entry did to the registers. */
 void registers_applied(sim_member *, zab_zxid zxid);
 void registers_check(clients *);
+
+/* lifetimes.c */
+void lifetimes_act(actor *);
+void lifetimes_applied(sim_member *, const zab_entry *);
+bool lifetimes_are_overdue(sim *);
+uint64_t lifetimes_count_znodes(const clients *);
 
 /* peek.c: looks into a member's store. */
 bool peek_znode(const sim_member *, const char *path, zab_stat *stat, zab_bytes *value);

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <string.h>
 
 enum { CALLERS = 6, CREATES = 20 };
 
@@ -158,10 +159,78 @@ START_TEST(callbacks_can_neither_block_nor_close)
 }
 END_TEST
 
+static zab_status status_of(size_t i)
+{
+    zab_status status;
+    zab_broadcast_status(zab_node_broadcast(test_nodes.nodes[i]), &status);
+    return status;
+}
+
+static int close_with_grace(size_t i, uint32_t grace_ms)
+{
+    zab_node *node = test_nodes.nodes[i];
+    test_nodes.nodes[i] = NULL;
+    return zab_close(node, grace_ms);
+}
+
+/* The session would last for a day, so only the close can have ended it. */
+START_TEST(a_graceful_close_finishes_writes_and_frees_what_the_host_held)
+{
+    open_all();
+    repeat_until(status_of(0).serves && status_of(1).serves && status_of(2).serves,
+                 poll(NULL, 0, 1));
+    size_t leaving = (status_of(0).leader - 1 + (size_t)_i) % TEST_NODES;
+    zab_session_options lasting = {sizeof lasting, .timeout_ms = 86400000};
+    zab_session *holder;
+    assert_ok(zab_session_open(test_nodes.nodes[leaving], &lasting, &holder));
+    assert_ok(create(holder, "/held", ZAB_EPHEMERAL));
+    assert_ok(zab_submit(holder, &(zab_op){ZAB_CREATE, .path = "/last"}, NULL, NULL));
+    assert_ok(close_with_grace(leaving, 60000));
+
+    zab_session *successor = open_session((leaving + 1) % TEST_NODES);
+    assert_ok(create(successor, "/held", ZAB_EPHEMERAL));
+    assert_error(create(successor, "/last", 0), ZAB_EEXISTS);
+}
+END_TEST
+
+START_TEST(without_a_quorum_the_status_says_why_and_a_close_keeps_its_deadline)
+{
+    open_all();
+    zab_session *session = open_session(0);
+    assert_ok(create(session, "/held", ZAB_EPHEMERAL));
+    repeat_until(status_of(0).votes && status_of(0).serves && status_of(0).lag == 0,
+                 poll(NULL, 0, 1));
+    test_node_close(1);
+    test_node_close(2);
+    repeat_until(strstr(status_of(0).why.text, "absent or recovering: 2, 3") != NULL,
+                 poll(NULL, 0, 1));
+    ck_assert(!status_of(0).serves && status_of(0).votes);
+    assert_error(close_with_grace(0, 50), ZAB_ETIMEDOUT);
+}
+END_TEST
+
+START_TEST(a_copied_result_holds_every_part_of_a_multi_read)
+{
+    open_all();
+    const zab_op reads[] = {{ZAB_GET_DATA, .path = "/zookeeper/config"},
+                            {ZAB_GET_CHILDREN, .path = "/zookeeper"}};
+    zab_result *result;
+    assert_ok(
+        zab_call(open_session(0), &(zab_op){ZAB_MULTI_READ, .ops = reads, .op_count = 2}, &result));
+    test_node_close(0);
+    ck_assert_mem_eq(result->results[0].data, "server.1=", strlen("server.1="));
+    ck_assert_str_eq(result->results[1].children[1], "quota");
+    zab_result_free(result);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, test_nodes_prepare, test_nodes_clean_up);
     tcase_add_test(tests, writes_from_many_threads_survive_the_leader_and_a_restart);
     tcase_add_test(tests, closing_releases_calls_that_wait_for_a_quorum);
     tcase_add_loop_test(tests, callbacks_can_neither_block_nor_close, 0, 2);
+    tcase_add_loop_test(tests, a_graceful_close_finishes_writes_and_frees_what_the_host_held, 0, 2);
+    tcase_add_test(tests, without_a_quorum_the_status_says_why_and_a_close_keeps_its_deadline);
+    tcase_add_test(tests, a_copied_result_holds_every_part_of_a_multi_read);
 }

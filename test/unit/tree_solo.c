@@ -41,6 +41,8 @@ int solo_try_open(tree_solo *solo)
 {
     solo->env = test_env(&solo->heap);
     solo->env.now_us = read_clock;
+    solo->env.wall_ms = solo->wall_ms;
+    solo->env.log = solo->log;
     solo->now_us = 1000000;
     int error = zab_memory_storage_open(&solo->env, &solo->storage);
     if (error != ZAB_OK) {

@@ -12,7 +12,10 @@ typedef struct tree_solo {
     test_heap heap; /* first, as it is the env's `arg` */
     zab_env env;
     _Atomic uint64_t now_us;
+    /* Optional, before solo_try_open. */
     const zab_tree_options *tree_options;
+    int64_t (*wall_ms)(void *solo);
+    void (*log)(void *solo, zab_log_level level, const char *line);
     zab_tree *tree;
     /* While set, the storage reports nothing done, so nothing commits. */
     bool stalled;
