@@ -1,0 +1,21 @@
+"""Debian's ZooKeeper, to compare with. It is a harness Server with another command."""
+from harness import wait_until
+
+JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-nop.jar"
+JAVA = ["java", "-Xmx512m", "-Xms32m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
+        "-XX:-UsePerfData", "-Dzookeeper.admin.enableServer=false", "-Dzookeeper.forceSync=no",
+        "-Dzookeeper.extendedTypesEnabled=true", "-Dzookeeper.preAllocSize=1024"]
+
+
+def as_zookeeper(server, *properties):
+    """Makes a server that has not started run ZooKeeper. A property is "name=value"."""
+    server.command = [*JAVA, *(f"-D{setting}" for setting in properties), "-cp", JARS,
+                      "org.apache.zookeeper.server.quorum.QuorumPeerMain", str(server.config)]
+    return server
+
+
+def zookeeper(lab, *lines, properties=()):
+    """A standalone ZooKeeper that serves, with these lines in its zoo.cfg. The lab ends it."""
+    server = as_zookeeper(lab.server(*lines), *properties).start()
+    wait_until(server.mode, "ZooKeeper serves")
+    return server
