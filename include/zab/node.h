@@ -42,6 +42,10 @@ typedef struct zab_options {
     uint32_t timeout_ms;
     uint64_t snapshot_bytes;
     bool found_with_majority;
+
+    /* "host:port,host:port/chroot": be no member, and run the sessions over TCP on these servers,
+     * which speak ZooKeeper's protocol (docs/remote.md). Only `env` and `host_loop` go with it. */
+    const char *servers;
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader. The
