@@ -305,5 +305,11 @@ void zab_broadcast_wake(zab_broadcast *broadcast)
 
 bool zab_broadcast_is_driver(zab_broadcast *broadcast)
 {
-    return pthread_equal(broadcast->shared.driver, pthread_self()) != 0;
+    bool drives = pthread_equal(broadcast->shared.driver, pthread_self()) != 0;
+    if (drives && broadcast->env.drive != NULL) {
+        pthread_mutex_lock(&broadcast->shared.lock);
+        drives = broadcast->shared.processing;
+        pthread_mutex_unlock(&broadcast->shared.lock);
+    }
+    return drives;
 }

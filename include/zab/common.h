@@ -108,6 +108,10 @@ typedef struct zab_env {
     /* Fills at most 256 bytes, fit for passwords. Returns ZAB_OK or an error. Default: getrandom.
      */
     int (*random)(void *arg, void *out, size_t size);
+    /* For a host with one thread, such as <zab/sim.h>. A blocking call runs this, instead of
+     * sleeping, until its result has come. Unlike the others it does call the library: it drives
+     * the replica. The driving thread may then wait, except in a callback. */
+    void (*drive)(void *arg);
 } zab_env;
 
 #ifdef __cplusplus

@@ -120,8 +120,8 @@ static void add_member(sim *s, uint32_t id)
     uint64_t drift_ppm = s->config.drift_ppm;
     *m = (sim_member){.sim = s, .id = id, .restart_us = ZAB_NEVER, .hurt = true};
     m->env =
-        (zab_env){sizeof m->env, m, member_reallocate, member_log, member_now_us, member_wall_ms,
-                  member_random};
+        (zab_env){sizeof m->env, m,   member_reallocate, member_log, member_now_us, member_wall_ms,
+                  member_random, NULL};
     m->disk = zab_sim_disk_new(&s->env, zab_prng_next(&s->prng), BLOCK_BYTES);
     m->clock_base_us = 1 + sim_below(s, 1000 * SECONDS);
     m->clock_rate_ppm = MILLION - drift_ppm + sim_below(s, 2 * drift_ppm + 1);

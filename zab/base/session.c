@@ -1,8 +1,7 @@
 #include "zab/base/session.h"
 
+#include "zab/base/await.h"
 #include "zab/base/codec.h"
-
-#include <semaphore.h>
 
 enum { CONDITIONS = ZAB_IF_VERSION | ZAB_IF_CZXID };
 enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8, IN_MULTI_READ = 16 };
@@ -202,14 +201,16 @@ static void end_wait(void *arg, const zab_result *result)
 
 int zab_call(zab_session *session, const zab_op *op, zab_result **result)
 {
-    waiter wait = {.env = session != NULL ? session->env : NULL, .copy = result};
+    const zab_env env = session != NULL ? *session->env : (zab_env){0};
+    waiter wait = {.env = &env, .copy = result};
     sem_init(&wait.done, 0, 0);
     if (result != NULL) {
         *result = NULL;
     }
     int error = check_and_submit(
         session, &(zab_submission){.op = op, .done = end_wait, .arg = &wait, .blocking = true});
-    while (error == ZAB_OK && sem_wait(&wait.done) != 0) { /* a signal interrupted it */
+    if (error == ZAB_OK) {
+        zab_await(&env, &wait.done);
     }
     sem_destroy(&wait.done);
     return error != ZAB_OK ? error : wait.error;
