@@ -1,5 +1,7 @@
 """Debian's ZooKeeper, to compare with. It is a harness Server with another command."""
-from harness import wait_until
+import socket
+
+from harness import HOST, wait_until
 
 JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-nop.jar"
 JAVA = ["java", "-Xmx512m", "-Xms32m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
@@ -14,8 +16,18 @@ def as_zookeeper(server, *properties):
     return server
 
 
+def serves(server):
+    """While it starts, ZooKeeper may leave a word unanswered for good, hence the short wait."""
+    try:
+        with socket.create_connection((HOST, server.port), 1) as link:
+            link.sendall(b"srvr")
+            return b"Mode: " in b"".join(iter(lambda: link.recv(8192), b""))
+    except OSError:
+        return False
+
+
 def zookeeper(lab, *lines, properties=()):
     """A standalone ZooKeeper that serves, with these lines in its zoo.cfg. The lab ends it."""
     server = as_zookeeper(lab.server(*lines), *properties).start()
-    wait_until(server.mode, "ZooKeeper serves")
+    wait_until(lambda: serves(server), "ZooKeeper serves")
     return server
