@@ -1,0 +1,125 @@
+/* A test kit for hosts: an ensemble in one process, on virtual time.
+ *
+ * The members run the production tree, protocol and file log on a simulated network and disks, with
+ * no thread, descriptor or real clock. The same seed and calls give the same run.
+ *
+ * - A simulation and all its handles belong to one thread.
+ * - Time passes only in zab_sim_run and in blocking calls. zab_call and the like run the ensemble
+ *   until their result has come, from the test's own code and from `start`. In a member's
+ *   callbacks they give ZAB_EDEADLOCK, as in production.
+ * - Members have the ids 1 to `members`. A function that takes an id gives ZAB_EINVAL for others.
+ * - This header is not part of <zab/zab.h>. */
+#ifndef ZAB_SIM_H
+#define ZAB_SIM_H
+
+#include <zab/tree.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct zab_sim zab_sim;
+
+/* One process, from a start to the next crash. The kit drives and closes its replica. */
+typedef struct zab_sim_member {
+    uint32_t id;
+    /* The virtual clock, which all members share, and seeded randomness. Its `log` is never NULL,
+     * and writes to the trace. */
+    const zab_env *env;
+    zab_tree *tree; /* for zab_tree_open_session; NULL with a host's own machine */
+    zab_broadcast *broadcast;
+    void *service; /* the host's to set; NULL at each start */
+    bool crashed;  /* the callbacks that run now are the last, and nobody hears what they submit */
+} zab_sim_member;
+
+typedef struct zab_sim_options {
+    size_t size;
+    uint64_t seed;
+    uint32_t members; /* default 3; at most ZAB_VOTERS_MAX */
+
+    /* All of these are optional. */
+    /* Fills in a new, empty machine to replace the tree, before each `start`. */
+    int (*machine)(void *arg, zab_sim_member *member, zab_machine *machine);
+    /* Starts the host's service, at first and at each restart. An error crashes the member. */
+    int (*start)(void *arg, zab_sim_member *member);
+    /* Frees the service, once for each start, even one that failed. The replica has closed by now,
+     * so its last callbacks have run and its sessions and their handles are gone. */
+    void (*stop)(void *arg, zab_sim_member *member);
+    /* Gets a line for each fault, change of role and line logged. Must not call the library. */
+    void (*trace)(void *arg, const char *line);
+    void *arg;                /* for the four above */
+    zab_status_fn *on_status; /* its argument is the member's `service` */
+
+    const zab_env *env; /* only its allocator is used; if set, free results before the close */
+    const zab_tree_options *tree; /* what it points to is read again at each restart */
+    uint32_t timeout_ms;          /* as in zab_broadcast_options */
+    uint64_t snapshot_bytes; /* likewise, but 16 KiB by default, so that tests meet snapshots */
+} zab_sim_options;
+
+/* Starts every member; it does not wait for a leader. The caller closes the simulation. `options`
+ * may be NULL. `*sim` is set before any callback runs.
+ * Errors: ZAB_EINVAL, ZAB_ENOMEM, and those of `machine` and `start`. */
+ZAB_API int zab_sim_open(const zab_sim_options *options, zab_sim **sim, zab_reason *why);
+
+/* Crashes every member and frees the simulation. NULL is ignored.
+ * Errors: ZAB_EDEADLOCK from a callback. */
+ZAB_API int zab_sim_close(zab_sim *sim);
+
+/* Runs for `limit_ms` of virtual time, or until `until` returns true. That may be NULL; it is asked
+ * first and after every step of any member, so it can check an invariant too.
+ * Errors: ZAB_ETIMEDOUT if `until` never held; ZAB_EDEADLOCK from a callback; and, once and at
+ * once, the error with which a replica halted. */
+ZAB_API int zab_sim_run(zab_sim *sim, uint32_t limit_ms, bool (*until)(void *arg), void *arg);
+
+/* The members' clock, as in "held until". It starts at one second. Never fails. */
+ZAB_API uint64_t zab_sim_now_us(const zab_sim *sim);
+
+/* The member that leads the ensemble in the highest epoch, as far as it knows itself, or 0. This is
+ * not the winner of a host's election. Never fails. */
+ZAB_API uint32_t zab_sim_leader(const zab_sim *sim);
+
+/* A member, lent until it crashes. NULL while it is down, or if there is none with that id. */
+ZAB_API zab_sim_member *zab_sim_get(zab_sim *sim, uint32_t id);
+
+/* Silences the network both ways between these members and all others. Cuts add up, and outlast
+ * restarts. Errors: ZAB_EINVAL. */
+ZAB_API int zab_sim_partition(zab_sim *sim, const uint32_t *ids, size_t count);
+
+/* Silences one direction between two members. Errors: ZAB_EINVAL. */
+ZAB_API int zab_sim_cut(zab_sim *sim, uint32_t from, uint32_t to);
+
+/* Ends all partitions and cuts. Never fails. */
+ZAB_API void zab_sim_heal(zab_sim *sim);
+
+/* Stops a member for `duration_ms` from now, as SIGSTOP would: its clock goes on, and it gets no
+ * callback. Zero resumes it. Errors: ZAB_EINVAL, ZAB_ECLOSED if it is down. */
+ZAB_API int zab_sim_pause(zab_sim *sim, uint32_t id, uint32_t duration_ms);
+
+typedef enum zab_sim_fault {
+    ZAB_SIM_CRASH = 1,      /* the process dies: its links close, and what it wrote stays */
+    ZAB_SIM_POWER_LOSS = 2, /* its peers hear nothing, and unflushed writes are lost or torn */
+    ZAB_SIM_PAUSE = 4,
+    ZAB_SIM_PARTITION = 8, /* one-way cuts too */
+    ZAB_SIM_ALL_FAULTS = 15
+} zab_sim_fault;
+
+/* Kills a member with ZAB_SIM_CRASH or ZAB_SIM_POWER_LOSS. From that instant nothing of it reaches
+ * the network or its disk, so its sessions are left to expire. Then, only so that the host can free
+ * its memory, open requests complete with errors, sessions report ZAB_EVENT_CLOSED, and `stop`
+ * runs. Errors: ZAB_EINVAL, ZAB_ECLOSED if it is down, ZAB_EDEADLOCK from its own callbacks. */
+ZAB_API int zab_sim_crash(zab_sim *sim, uint32_t id, zab_sim_fault how);
+
+/* Starts a member that is down, on what its disk holds. Errors: ZAB_EINVAL, ZAB_EINUSE if it is up,
+ * ZAB_ENOMEM, and those of `machine` and `start`. */
+ZAB_API int zab_sim_restart(zab_sim *sim, uint32_t id);
+
+/* From now on the seed picks one of `faults`, a set of zab_sim_fault, about every `interval_ms`
+ * (default 5,000). Each ends by itself within four intervals, and they may overlap, so the quorum
+ * is lost at times. A `start` that fails is tried again. With no `faults`, those under way end as
+ * soon as time passes. Errors: ZAB_EINVAL. */
+ZAB_API int zab_sim_inject(zab_sim *sim, uint32_t faults, uint32_t interval_ms);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
