@@ -30,6 +30,7 @@ typedef struct tcp_peer {
 struct tcp_transport {
     const zab_env *env;
     zab_identity self;
+    bool has_secret;
     zab_resolve_fn *resolve;
     zab_prng seeds;
     zab_gate gate;
@@ -233,6 +234,23 @@ static int tcp_set_peers(void *self, const zab_member *peers, size_t count)
     return error;
 }
 
+static int tcp_check(void *self, const zab_member *list, size_t count, zab_reason *why)
+{
+    zab_members members = {.count = count};
+    zab_endpoint endpoints[ZAB_MEMBERS_MAX];
+    memcpy(members.list, list, count * sizeof *list);
+    int error = zab_members_endpoints(&members, endpoints, why);
+    for (size_t i = 0; error == ZAB_OK && i < count && !((tcp_transport *)self)->has_secret; i++) {
+        if (!zab_host_is_loopback(endpoints[i].host)) {
+            return ZAB_FAIL(
+                why, ZAB_EINVAL,
+                "%s is not a loopback address, so the members need a shared secret first",
+                endpoints[i].host);
+        }
+    }
+    return error;
+}
+
 static void tcp_send(void *self, uint32_t id, const zab_bytes *parts, size_t count)
 {
     tcp_peer *peer = find_peer(self, id);
@@ -376,6 +394,7 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
     *tcp = (tcp_transport){
         .env = env,
         .self = {.loop = options->loop, .id = options->id, .knows = knows, .met = met, .arg = tcp},
+        .has_secret = options->secret != NULL,
         .resolve = options->resolve != NULL ? options->resolve : zab_socket_resolve,
         .seeds = seeds,
         .hook = {.run = after_turn, .arg = tcp}};
@@ -389,6 +408,7 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
                                  .flush = tcp_flush,
                                  .reset = tcp_reset,
                                  .next = tcp_next,
-                                 .close = tcp_close};
+                                 .close = tcp_close,
+                                 .check = tcp_check};
     return ZAB_OK;
 }

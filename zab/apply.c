@@ -16,18 +16,33 @@ static zab_origin *find_origin(zab_origins *origins, uint32_t id)
     return NULL;
 }
 
+static void forget_oldest_former_member(zab_broadcast *broadcast)
+{
+    zab_origins *origins = &broadcast->origins;
+    zab_roster roster;
+    zab_reader reader = zab_reader_of(zab_buf_bytes(&broadcast->shared.roster));
+    zab_get_roster(&reader, &roster);
+    size_t at = 0;
+    while (at + 1 < origins->count && zab_roster_seat(&roster, origins->of[at].id) != NULL) {
+        at++;
+    }
+    memmove(&origins->of[at], &origins->of[at + 1],
+            (--origins->count - at) * sizeof origins->of[0]);
+}
+
 /* An origin sends again whatever is open, so the log may hold a batch twice. Only the next counts.
  */
-static bool accept_once(zab_origins *origins, const zab_origin *origin)
+static bool accept_once(zab_broadcast *broadcast, const zab_origin *origin)
 {
+    zab_origins *origins = &broadcast->origins;
     zab_origin *known = find_origin(origins, origin->id);
     bool same_run = known != NULL && known->incarnation == origin->incarnation;
     if (origin->sequence != (same_run ? known->sequence + 1 : 1)) {
         return false;
     }
     if (known == NULL) {
-        if (origins->count == ZAB_MEMBERS_MAX) {
-            return false;
+        if (origins->count == ZAB_ORIGINS_MAX) {
+            forget_oldest_former_member(broadcast);
         }
         known = &origins->of[origins->count++];
     }
@@ -73,19 +88,21 @@ static void apply_batch(zab_broadcast *broadcast, const zab_record *record, zab_
 static uint32_t apply_record(zab_broadcast *broadcast, const zab_record *record)
 {
     zab_batch batch;
-    zab_membership membership;
-    int error =
-        zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &membership);
+    zab_roster roster;
+    int error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &roster);
     if (error != ZAB_OK) {
         zab_driver_halt(broadcast, error, "cannot read the record at zxid 0x%" PRIx64,
                         record->zxid);
         return 0;
     }
-    if (batch.count > 0 && accept_once(&broadcast->origins, &batch.origin)) {
+    if (batch.count > 0 && accept_once(broadcast, &batch.origin)) {
         apply_batch(broadcast, record, &batch);
     }
     if (broadcast->error == ZAB_OK) {
         broadcast->applied = record->zxid;
+    }
+    if (roster.count > 0 && roster.since == record->zxid) {
+        zab_members_apply(broadcast, record->zxid, false);
     }
     return batch.count;
 }
@@ -105,10 +122,10 @@ static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
     const zab_replay *replay = &broadcast->applier;
     int error;
     if (piece.first) { /* the driver's own */
-        zab_membership membership;
+        zab_roster roster;
         error = piece.last ? ZAB_ECORRUPT
-                           : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size},
-                                                     &membership, &broadcast->origins);
+                           : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size}, &roster,
+                                                     &broadcast->origins);
     } else {
         piece.first = replay->pieces == 2;
         error = broadcast->machine.restore(broadcast->machine.arg, &piece);
@@ -119,6 +136,7 @@ static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
     } else if (piece.last) {
         broadcast->applied = replay->position;
         fail_covered_proposals(broadcast);
+        zab_members_apply(broadcast, replay->position, true);
     }
 }
 

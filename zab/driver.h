@@ -5,6 +5,7 @@
  *   outbox.c   proposals, notes and barriers      replay.c   reading history from tail or storage
  *   status.c   roles, reasons and halting         feed.c     history to followers
  *   saver.c    snapshots and purging              apply.c    history to the machine
+ *   members.c  membership, and its changes
  *
  * Only `shared` is touched by other threads. */
 #ifndef ZAB_DRIVER_H
@@ -80,6 +81,7 @@ typedef struct zab_feed {
     zab_replay replay;
     bool active;
     uint64_t sent_bytes;
+    char address[ZAB_ADDRESS_MAX]; /* the peer's last, for when it is a leader in no roster here */
 } zab_feed;
 
 enum { ZAB_SNAPSHOTS_PINNED = 4 };
@@ -107,7 +109,19 @@ typedef struct zab_outbox {
     zab_list barriers;
     zab_link *unconfirmed;
     bool asking;
+    uint64_t after_note; /* as last collected */
+    uint64_t answered;   /* the last barrier that the leader confirmed */
 } zab_outbox;
+
+/* This member's request for a change of members or leader. */
+typedef struct zab_petition {
+    uint64_t number; /* 0 if there is none */
+    zab_change_done_fn *done;
+    void *arg;
+    zab_buf roster; /* empty for a hand-over */
+    uint32_t successor;
+    uint32_t sent_epoch; /* in which it was last sent, or 0 */
+} zab_petition;
 
 /* Enough to put the reason for looking into words later, on any thread. */
 typedef struct zab_wait {
@@ -118,9 +132,10 @@ typedef struct zab_wait {
         ZAB_WAIT_REPAIR,
         ZAB_WAIT_DISK,
         ZAB_WAIT_SYNC,
-        ZAB_WAIT_ELECTION
+        ZAB_WAIT_ELECTION,
+        ZAB_WAIT_ADMISSION
     } kind;
-    uint32_t missing; /* voters, as bits by their index in `members` */
+    uint32_t missing[ZAB_SIDES * ZAB_VOTERS_MAX]; /* voters' ids, then zeros */
 } zab_wait;
 
 typedef struct zab_summary {
@@ -130,6 +145,8 @@ typedef struct zab_summary {
     bool recovering;
     bool votes;
     uint64_t lag;
+    uint32_t voters;
+    uint32_t observers;
     uint32_t followers;
     uint32_t synced[2]; /* observers, voters */
     zab_zxid applied;
@@ -144,7 +161,7 @@ struct zab_broadcast {
     zab_transport transport;
     zab_storage storage;
     zab_machine machine;
-    zab_member *members; /* in the order of core.peers */
+    zab_member *listed; /* the host's, which core.listed points into */
     zab_limits limits;
     zab_reason damage;
 
@@ -163,6 +180,8 @@ struct zab_broadcast {
     zab_feed *feeds; /* in the order of core.peers */
     zab_saver saver;
     zab_outbox outbox;
+    zab_petition petition;
+    bool petition_due; /* to be sent */
 
     zab_replay applier;
     zab_zxid applied;
@@ -189,7 +208,12 @@ struct zab_broadcast {
         zab_buf notes;
         uint64_t note_bytes; /* sent since `note_period_us` began */
         uint64_t note_period_us;
+        uint64_t after_note; /* the number of the first barrier after the last note */
         zab_summary summary;
+        zab_buf roster;                    /* as applied */
+        zab_petition petition;             /* until the driving thread takes it */
+        bool petitioning;                  /* until it is done */
+        _Atomic uint64_t current_until_us; /* read without the lock */
     } shared;
 };
 
@@ -206,6 +230,8 @@ ZAB_PRINTF(3, 4) void zab_driver_halt(zab_broadcast *broadcast, int error, const
 void zab_driver_out_of_memory(zab_broadcast *broadcast);
 /* Tells the host if the role changed. */
 void zab_status_update(zab_broadcast *broadcast);
+/* Before anything is sent that depends on it: tells readers whether the lease covers them. */
+void zab_status_share_lease(zab_broadcast *broadcast);
 /* At the end of a turn. Returns when it next has something to log. */
 uint64_t zab_status_publish(zab_broadcast *broadcast);
 
@@ -213,6 +239,15 @@ static inline bool zab_driver_has_leader(const zab_broadcast *broadcast)
 {
     return broadcast->summary.leader != 0 && broadcast->error == ZAB_OK;
 }
+
+/* members.c */
+int zab_members_check(const zab_member *members, size_t count, zab_reason *why);
+int zab_members_relink(zab_broadcast *broadcast);
+/* Takes over the roster in force at `zxid`, that of a record or snapshot just applied. */
+void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored);
+void zab_petition_pump(zab_broadcast *broadcast);
+void zab_petition_refuse(zab_broadcast *broadcast, const zab_message *refusal);
+void zab_petition_close(zab_broadcast *broadcast);
 
 /* writer.c */
 void zab_writer_add(zab_broadcast *broadcast, const zab_action *action);

@@ -16,21 +16,6 @@ static int finish(const zab_reader *reader, int error)
     return error != ZAB_OK || zab_reader_done(reader) ? error : ZAB_ECORRUPT;
 }
 
-static uint32_t roster_part(uint32_t id, bool observer)
-{
-    zab_prng mixer = {(uint64_t)id << 1 | observer};
-    return (uint32_t)zab_prng_next(&mixer);
-}
-
-uint32_t zab_roster_of(const zab_member *members, size_t count)
-{
-    uint32_t roster = 0;
-    for (size_t i = 0; i < count; i++) {
-        roster += roster_part(members[i].id, members[i].observer);
-    }
-    return roster;
-}
-
 void zab_put_state(zab_buf *buf, const zab_state *state)
 {
     zab_put_u8(buf, ZAB_FORMAT_VERSION);
@@ -66,6 +51,7 @@ static void get_origin(zab_reader *reader, zab_origin *origin)
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch)
 {
     zab_put_u8(buf, ZAB_FORMAT_VERSION);
+    zab_put_u8(buf, ZAB_RECORD_BATCH);
     put_origin(buf, &batch->origin);
     zab_put_u32(buf, batch->epoch);
     zab_put_u32(buf, batch->count);
@@ -75,49 +61,25 @@ int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
 {
     zab_reader reader = zab_reader_of(bytes);
     int error = get_version(&reader);
+    uint8_t kind = zab_get_u8(&reader);
     get_origin(&reader, &batch->origin);
     batch->epoch = zab_get_u32(&reader);
     batch->count = zab_get_u32(&reader);
     batch->payloads = reader;
-    reader.failed |= batch->count == 0 || bytes.size > ZAB_RECORD_MAX;
+    reader.failed |= kind != ZAB_RECORD_BATCH || batch->count == 0 || bytes.size > ZAB_RECORD_MAX;
     for (uint32_t i = 0; i < batch->count && !reader.failed; i++) {
         zab_get_bytes(&reader);
     }
     return finish(&reader, error);
 }
 
-void zab_put_membership(zab_buf *buf, uint64_t ensemble, const zab_member *members, size_t count)
+static int get_logged_roster(zab_reader *reader, zab_roster *roster)
 {
-    zab_put_u8(buf, ZAB_FORMAT_VERSION);
-    zab_put_u64(buf, ensemble);
-    zab_put_u8(buf, (uint8_t)count);
-    for (size_t i = 0; i < count; i++) {
-        zab_put_u32(buf, members[i].id);
-        zab_put_u8(buf, members[i].observer);
-        zab_put_bytes(buf, members[i].address, strlen(members[i].address));
-    }
-}
-
-static int get_membership(zab_reader *reader, zab_membership *membership)
-{
-    int error = get_version(reader);
-    *membership = (zab_membership){.ensemble = zab_get_u64(reader)};
-    uint8_t count = zab_get_u8(reader);
-    reader->failed |= membership->ensemble == 0 || count > ZAB_MEMBERS_MAX;
-    for (uint8_t i = 0; i < count; i++) {
-        uint32_t id = zab_get_u32(reader);
-        membership->roster += roster_part(id, zab_get_u8(reader) != 0);
-        zab_get_bytes(reader); /* the host's own list says where to dial */
-    }
+    int error = get_version(&(zab_reader){reader->at, reader->left, false});
+    zab_get_roster(reader, roster);
+    reader->failed |=
+        roster->ensemble == 0 || roster->version == 0 || roster->version > roster->since;
     return error;
-}
-
-static int parse_membership(zab_bytes bytes, zab_membership *membership)
-{
-    zab_reader reader = zab_reader_of(bytes);
-    int error = get_membership(&reader, membership);
-    reader.failed |= bytes.size > ZAB_RECORD_MAX;
-    return finish(&reader, error);
 }
 
 void zab_put_origins(zab_buf *buf, const zab_origins *origins)
@@ -128,13 +90,11 @@ void zab_put_origins(zab_buf *buf, const zab_origins *origins)
     }
 }
 
-int zab_parse_snapshot_head(zab_bytes bytes, zab_membership *membership, zab_origins *origins)
+int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins)
 {
     zab_reader reader = zab_reader_of(bytes);
-    int error = get_membership(&reader, membership);
-    uint8_t count = zab_get_u8(&reader);
-    reader.failed |= count > ZAB_MEMBERS_MAX;
-    origins->count = reader.failed ? 0 : count;
+    int error = get_logged_roster(&reader, roster);
+    origins->count = zab_get_u8(&reader);
     for (size_t i = 0; i < origins->count; i++) {
         get_origin(&reader, &origins->of[i]);
     }
@@ -142,15 +102,22 @@ int zab_parse_snapshot_head(zab_bytes bytes, zab_membership *membership, zab_ori
 }
 
 int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
-                     zab_membership *membership)
+                     zab_roster *roster)
 {
     *batch = (zab_batch){0};
-    *membership = (zab_membership){0};
+    roster->count = 0;
     if (!zab_zxid_follows(zxid, previous)) {
         return ZAB_ECORRUPT;
     }
-    if (zab_zxid_counter(zxid) == 0) {
-        return parse_membership(bytes, membership);
+    bool opens_epoch = zab_zxid_counter(zxid) == 0;
+    if (opens_epoch || zab_is_roster(bytes)) {
+        zab_reader reader = zab_reader_of(bytes);
+        int error = get_logged_roster(&reader, roster);
+        bool fits = opens_epoch && previous != 0
+                        ? roster->since <= previous
+                        : roster->since == zxid && (opens_epoch || zxid == previous + 1);
+        reader.failed |= !fits;
+        return finish(&reader, error);
     }
     int error = zab_parse_batch(bytes, batch);
     return error == ZAB_OK && zxid - previous != batch->count ? ZAB_ECORRUPT : error;

@@ -4,7 +4,7 @@
 
 #include "zab/core/core.h"
 
-enum { ZAB_FORMAT_VERSION = 1, ZAB_BATCH_HEAD_BYTES = 29 };
+enum { ZAB_BATCH_HEAD_BYTES = 30, ZAB_ORIGINS_MAX = 255 };
 
 /* One run of a member, and how many of its batches have been applied. */
 typedef struct zab_origin {
@@ -14,7 +14,7 @@ typedef struct zab_origin {
 } zab_origin;
 
 typedef struct zab_origins {
-    zab_origin of[ZAB_MEMBERS_MAX];
+    zab_origin of[ZAB_ORIGINS_MAX];
     size_t count;
 } zab_origins;
 
@@ -26,15 +26,6 @@ typedef struct zab_batch {
     zab_reader payloads; /* `count` times zab_get_bytes */
 } zab_batch;
 
-/* Who is in the ensemble. It is the record that opens an epoch, and begins every snapshot. */
-typedef struct zab_membership {
-    uint64_t ensemble;
-    uint32_t roster; /* as zab_roster_of */
-} zab_membership;
-
-/* A digest of ids and roles, whatever their order. */
-uint32_t zab_roster_of(const zab_member *members, size_t count);
-
 /* The parsers return ZAB_OK, ZAB_ECORRUPT or, for a later version, ZAB_EUNSUPPORTED. */
 
 void zab_put_state(zab_buf *buf, const zab_state *state);
@@ -44,15 +35,13 @@ int zab_parse_state(zab_bytes bytes, zab_state *state);
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch);
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 
-void zab_put_membership(zab_buf *buf, uint64_t ensemble, const zab_member *members, size_t count);
-
-/* A snapshot's first piece is a membership and then the origins. */
+/* A snapshot's first piece is a roster and then the origins. */
 void zab_put_origins(zab_buf *buf, const zab_origins *origins);
-int zab_parse_snapshot_head(zab_bytes bytes, zab_membership *membership, zab_origins *origins);
+int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins);
 
-/* Parses either kind of record and checks it against its zxids. An epoch's first leaves
- * `batch->count` at 0; a batch leaves `membership` as zeros. */
+/* Parses either kind of record and checks it against its zxids. A roster leaves `batch->count` at
+ * 0; a batch leaves `roster->count` at 0. */
 int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
-                     zab_membership *membership);
+                     zab_roster *roster);
 
 #endif

@@ -7,38 +7,9 @@ enum {
     TIMEOUT_DEFAULT_MS = 1000,
     TIMEOUT_MIN_MS = 50,
     TIMEOUT_MAX_MS = 600000,
+    LEASE_MIN_MS = 20,
     SNAPSHOT_DEFAULT_BYTES = 64 << 20
 };
-
-static int check_members(const zab_broadcast_options *options, zab_reason *why)
-{
-    if (options->members == NULL || options->member_count > ZAB_MEMBERS_MAX) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "an ensemble has from 1 to %d members", ZAB_MEMBERS_MAX);
-    }
-    size_t voters = 0;
-    bool listed = false;
-    for (size_t i = 0; i < options->member_count; i++) {
-        const zab_member *member = &options->members[i];
-        if (member->id == 0 || memchr(member->address, '\0', sizeof member->address) == NULL) {
-            return ZAB_FAIL(why, ZAB_EINVAL, "a member has id 0 or an unterminated address");
-        }
-        for (size_t j = 0; j < i; j++) {
-            if (options->members[j].id == member->id) {
-                return ZAB_FAIL(why, ZAB_EINVAL, "member %" PRIu32 " is listed twice", member->id);
-            }
-        }
-        voters += !member->observer;
-        listed |= member->id == options->id;
-    }
-    if (voters == 0 || voters > ZAB_VOTERS_MAX) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "an ensemble has from 1 to %d voters, not %zu",
-                        ZAB_VOTERS_MAX, voters);
-    }
-    if (!listed) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "id %" PRIu32 " is not among the members", options->id);
-    }
-    return ZAB_OK;
-}
 
 static int check_options(const zab_broadcast *broadcast, zab_reason *why)
 {
@@ -62,7 +33,17 @@ static int check_options(const zab_broadcast *broadcast, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL, "the peer time-out must be from %d to %d ms, not %" PRIu32,
                         TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, timeout_ms);
     }
-    return check_members(&broadcast->options, why);
+    const zab_broadcast_options *options = &broadcast->options;
+    if (options->read_lease_ms > ZAB_LEASE_MAX_MS ||
+        (options->read_lease_ms != 0 && options->read_lease_ms < LEASE_MIN_MS)) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "a read lease must be from %d to %d ms", LEASE_MIN_MS,
+                        ZAB_LEASE_MAX_MS);
+    }
+    if (options->join && options->member_count < 2) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "a member that joins must list the ensemble's members beside itself");
+    }
+    return zab_members_check(options->members, options->member_count, why);
 }
 
 /* The vtables come first, so that they can be closed whatever else is wrong. */
@@ -107,7 +88,8 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     zab_core *core = &broadcast->core;
     core->actions.env = core->history.ends.env = broadcast->writer.records.env = env;
     broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
-    broadcast->shared.notes.env = env;
+    broadcast->shared.notes.env = broadcast->shared.roster.env = core->rosters.env =
+        core->made.env = env;
     broadcast->limits = (zab_limits){.batch_count = 128,
                                      .turn_entries = 2048,
                                      .open_count = ZAB_OPEN_COUNT_MAX,
@@ -119,23 +101,21 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     pthread_mutex_init(&broadcast->shared.lock, NULL);
     broadcast->shared.driver = pthread_self();
 
-    broadcast->members = zab_alloc(env, options->member_count * sizeof *broadcast->members);
-    broadcast->feeds = zab_zalloc(env, options->member_count * sizeof *broadcast->feeds);
-    if (broadcast->members == NULL || broadcast->feeds == NULL) {
+    size_t listed_bytes = options->member_count * sizeof *broadcast->listed;
+    broadcast->listed = zab_alloc(env, listed_bytes);
+    broadcast->feeds = zab_zalloc(env, ZAB_PEERS_MAX * sizeof *broadcast->feeds);
+    if (broadcast->listed == NULL || broadcast->feeds == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
     }
-    /* This member goes last, so that the ones before it are its peers. */
-    size_t others = 0;
-    for (size_t i = 0; i < options->member_count; i++) {
-        const zab_member *member = &options->members[i];
-        size_t at = member->id == options->id ? options->member_count - 1 : others++;
-        broadcast->members[at] = *member;
-        core->peers[at] = (zab_peer){.id = member->id, .voter = !member->observer};
-        core->voters += !member->observer;
+    zab_roster_make(&core->listed, memcpy(broadcast->listed, options->members, listed_bytes),
+                    options->member_count);
+    if (zab_roster_seat(&core->listed, options->id) == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "id %" PRIu32 " is not among the members", options->id);
     }
-    core->peer_count = options->member_count;
-    core->self = &core->peers[others];
-    core->roster = zab_roster_of(broadcast->members, core->peer_count);
+    core->self = &core->peers[core->peer_count++];
+    core->self->id = options->id;
+    core->lease_ms = options->read_lease_ms;
+    core->joins = options->join;
     core->timeout_us = (uint64_t)options->timeout_ms * 1000;
     core->counter_max = UINT32_MAX;
     core->found_with_majority = options->found_with_majority;
@@ -150,36 +130,48 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
 }
 
 typedef struct loader {
-    zab_history *history;
-    zab_membership membership; /* the latest seen */
+    zab_core *core;
     int error;
 } loader;
+
+static int load_roster(zab_core *core, const zab_roster *roster)
+{
+    zab_buf_rewind(&core->made, 0);
+    zab_put_roster(&core->made, roster);
+    if (!core->made.failed &&
+        zab_rosters_add(&core->rosters, roster->since, zab_buf_bytes(&core->made))) {
+        core->ensemble = roster->ensemble;
+    }
+    return core->made.failed || core->rosters.failed ? ZAB_ENOMEM : ZAB_OK;
+}
 
 static int load_head(void *arg, const zab_record *piece)
 {
     loader *load = arg;
+    zab_roster roster;
     zab_origins origins;
-    load->error = zab_parse_snapshot_head(piece->bytes, &load->membership, &origins);
+    load->error = zab_parse_snapshot_head(piece->bytes, &roster, &origins);
+    load->error = load->error == ZAB_OK ? load_roster(load->core, &roster) : load->error;
     return load->error;
 }
 
 static int load_record(void *arg, const zab_record *record)
 {
     loader *load = arg;
+    zab_history *history = &load->core->history;
     zab_batch batch;
-    zab_membership membership;
-    if (load->history->last == 0) {
-        zab_history_reset(load->history, record->previous);
+    zab_roster roster;
+    if (history->last == 0) {
+        zab_history_reset(history, record->previous);
     }
-    load->error =
-        zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &membership);
-    if (load->error == ZAB_OK && record->previous != load->history->last) {
+    load->error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &roster);
+    if (load->error == ZAB_OK && record->previous != history->last) {
         load->error = ZAB_ECORRUPT;
     }
-    if (membership.ensemble != 0) {
-        load->membership = membership;
+    if (load->error == ZAB_OK && roster.count > 0) {
+        load->error = load_roster(load->core, &roster);
     }
-    zab_history_end_at(load->history, record->zxid);
+    zab_history_end_at(history, record->zxid);
     return load->error;
 }
 
@@ -191,15 +183,18 @@ static bool has_hole(const zab_core *core, const zab_stored *stored)
            core->history.last < zab_max(stored->snapshot, stored->committed);
 }
 
-static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored,
-                        const zab_membership *membership, zab_reason *why)
+static bool is_sole_voter(const zab_roster *roster, uint32_t id)
+{
+    bool sole = true;
+    for (const zab_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
+        sole &= (seat->sides[0].standing == ZAB_VOTER) == (seat->id == id);
+    }
+    return sole;
+}
+
+static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_reason *why)
 {
     zab_core *core = &broadcast->core;
-    if (membership->ensemble != 0 && membership->roster != core->roster) {
-        return ZAB_FAIL(why, ZAB_EINVAL,
-                        "the stored data belongs to an ensemble with other member ids or roles; "
-                        "restore the earlier list of members, or start in an empty folder");
-    }
     if (core->history.last == 0) {
         zab_history_reset(&core->history, stored->snapshot);
     }
@@ -207,7 +202,6 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored,
         zab_explain(&broadcast->damage, "part of the log is missing");
     } else if (!stored->damaged) {
         broadcast->damage.text[0] = '\0';
-        core->ensemble = membership->ensemble;
         core->commit = zab_max(stored->snapshot, stored->committed);
         broadcast->saver.saved[0] = stored->snapshot;
         broadcast->saver.newest_bytes = stored->snapshot_bytes;
@@ -217,13 +211,14 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored,
         zab_replay_seek(&broadcast->applier, stored->snapshot, stored->snapshot != 0);
         return ZAB_OK;
     }
-    if (core->voters == 1 && core->self->voter) {
+    if (is_sole_voter(&core->listed, core->self->id)) {
         return ZAB_FAIL(why, ZAB_ECORRUPT, "%s, and no other voter has a copy",
                         broadcast->damage.text);
     }
     zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; this member will repair itself from a leader",
             broadcast->damage.text);
     zab_history_reset(&core->history, 0);
+    core->rosters.size = core->ensemble = 0;
     core->log_damaged = true;
     return ZAB_OK;
 }
@@ -232,7 +227,7 @@ static int load(zab_broadcast *broadcast, zab_reason *why)
 {
     zab_core *core = &broadcast->core;
     zab_stored stored = {0};
-    loader seen = {.history = &core->history};
+    loader seen = {.core = core};
     int error =
         broadcast->storage.load(broadcast->storage.self, (zab_sink){load_head, &seen},
                                 (zab_sink){load_record, &seen}, &stored, &broadcast->damage);
@@ -246,31 +241,28 @@ static int load(zab_broadcast *broadcast, zab_reason *why)
     }
     if (error != ZAB_OK) {
         return ZAB_FAIL(why, error, "the stored data %s",
-                        error == ZAB_EUNSUPPORTED ? "was written by a later release of libzab"
-                                                  : "is not in libzab's format");
+                        error == ZAB_ENOMEM         ? "does not fit in memory"
+                        : error == ZAB_EUNSUPPORTED ? "was written by a later release of libzab"
+                                                    : "is not in libzab's format");
     }
-    error = adopt_stored(broadcast, &stored, &seen.membership, why);
+    error = adopt_stored(broadcast, &stored, why);
     if (error != ZAB_OK) {
         return error;
     }
     broadcast->now_us = zab_now_us(&broadcast->env);
     zab_core_start(core, stored.state_size > 0, broadcast->now_us);
+    if (core->roster.count > 1 && broadcast->transport.set_peers == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "the stored data belongs to an ensemble, so it needs the list of members");
+    }
+    if (zab_roster_digest(&core->roster) != core->listed_digest) {
+        zab_log(&broadcast->env, ZAB_LOG_WARNING,
+                "the stored members differ from those listed, and rule; only a change of members "
+                "alters them");
+    }
     zab_driver_act(broadcast);
     return broadcast->error == ZAB_OK ? ZAB_OK
                                       : ZAB_FAIL(why, broadcast->error, "%s", broadcast->why.text);
-}
-
-static int link_peers(zab_broadcast *broadcast, zab_reason *why)
-{
-    const zab_transport *transport = &broadcast->transport;
-    if (transport->set_peers == NULL) {
-        return ZAB_OK;
-    }
-    int error =
-        transport->set_peers(transport->self, broadcast->members, broadcast->core.peer_count - 1);
-    return error == ZAB_OK ? ZAB_OK
-                           : ZAB_FAIL(why, error, "the transport refused the members: %s",
-                                      zab_error_text(error));
 }
 
 static void destroy(zab_broadcast *broadcast)
@@ -286,9 +278,12 @@ static void destroy(zab_broadcast *broadcast)
     zab_buf_free(&broadcast->saver.piece);
     zab_buf_free(&broadcast->core.actions);
     zab_buf_free(&broadcast->core.history.ends);
+    zab_buf_free(&broadcast->core.rosters);
+    zab_buf_free(&broadcast->core.made);
+    zab_buf_free(&broadcast->shared.roster);
     pthread_mutex_destroy(&broadcast->shared.lock);
     zab_free(&env, broadcast->feeds);
-    zab_free(&env, broadcast->members);
+    zab_free(&env, broadcast->listed);
     zab_free(&env, broadcast);
 }
 
@@ -306,7 +301,6 @@ int zab_broadcast_open(const zab_broadcast_options *options, zab_broadcast **bro
     *opened = draft;
     error = set_up(opened, why);
     error = error == ZAB_OK ? load(opened, why) : error;
-    error = error == ZAB_OK ? link_peers(opened, why) : error;
     if (error != ZAB_OK) {
         destroy(opened);
         return error;

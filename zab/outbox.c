@@ -139,7 +139,7 @@ static int add_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
     if (summary->leader == 0) {
         return ZAB_EUNAVAILABLE;
     }
-    if (to != 0 && (summary->role != ZAB_LEADING || zab_core_peer(&broadcast->core, to) == NULL)) {
+    if (to != 0 && summary->role != ZAB_LEADING) {
         return ZAB_EINVAL;
     }
     /* Nothing acknowledges a note, so only a rate keeps notes from swamping a link. */
@@ -159,6 +159,7 @@ static int add_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
         zab_buf_rewind(notes, size);
         return ZAB_ENOMEM;
     }
+    broadcast->shared.after_note = broadcast->shared.barrier_number + 1;
     return ZAB_OK;
 }
 
@@ -183,6 +184,7 @@ static zab_buf collect(zab_broadcast *broadcast)
     broadcast->shared.batches = broadcast->shared.barriers = (zab_list){0};
     broadcast->shared.notes = (zab_buf){.env = &broadcast->env};
     broadcast->shared.submitted = false;
+    outbox->after_note = broadcast->shared.after_note;
     pthread_mutex_unlock(&broadcast->shared.lock);
 
     zab_link *link;
@@ -215,15 +217,38 @@ static void send_notes(zab_broadcast *broadcast, zab_bytes notes)
     zab_core *core = &broadcast->core;
     zab_reader reader = zab_reader_of(notes);
     while (reader.left > 0 && zab_driver_has_leader(broadcast)) {
-        const zab_peer *peer = zab_core_peer(core, zab_get_u32(&reader));
+        uint32_t to = zab_get_u32(&reader);
+        const zab_peer *peer = zab_core_peer(core, to);
         zab_message note = {
             .type = ZAB_MSG_NOTE, .epoch = core->state.promised, .payload = zab_get_bytes(&reader)};
-        if (peer == NULL || (peer == core->self && core->leader == core->self)) {
+        if (to == 0 || (peer == core->self && core->leader == core->self)) {
             tell_leader(broadcast, &note, 0);
-        } else if (peer->progress.attached) {
+        } else if (peer != NULL && peer->progress.attached) {
             zab_driver_send(broadcast, peer, &note);
         }
     }
+}
+
+static void confirm_through(zab_broadcast *broadcast, uint64_t number, zab_zxid zxid)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    barrier *next;
+    while ((next = ZAB_ITEM(outbox->unconfirmed, barrier, link)) != NULL &&
+           next->number <= number) {
+        next->zxid = zxid;
+        outbox->unconfirmed = next->link.next;
+    }
+    broadcast->again = true;
+}
+
+/* A lease says nothing of proposals and notes that are still on their way to the leader. The clock
+ * is read anew, as the barriers may be younger than this turn. */
+static bool lease_serves(zab_broadcast *broadcast)
+{
+    const zab_outbox *outbox = &broadcast->outbox;
+    return broadcast->core.lease_until_us != 0 && outbox->batches.first == NULL &&
+           outbox->after_note <= outbox->answered &&
+           zab_now_us(&broadcast->env) < broadcast->core.lease_until_us;
 }
 
 void zab_outbox_pump(zab_broadcast *broadcast)
@@ -240,6 +265,10 @@ void zab_outbox_pump(zab_broadcast *broadcast)
     send_notes(broadcast, zab_buf_bytes(&notes));
     zab_buf_free(&notes);
 
+    if (outbox->unconfirmed != NULL && lease_serves(broadcast)) {
+        const zab_core *core = &broadcast->core;
+        confirm_through(broadcast, UINT64_MAX, zab_max(core->history.last, core->lease_floor));
+    }
     /* One request stands for all the barriers so far; later ones share the next. */
     if (outbox->unconfirmed != NULL && !outbox->asking && zab_driver_has_leader(broadcast)) {
         uint64_t number = ZAB_ITEM(outbox->barriers.last, barrier, link)->number;
@@ -300,15 +329,9 @@ void zab_outbox_finish(zab_broadcast *broadcast, zab_open_batch *batch, uint32_t
 
 void zab_outbox_confirm(zab_broadcast *broadcast, uint64_t number, zab_zxid zxid)
 {
-    zab_outbox *outbox = &broadcast->outbox;
-    barrier *next;
-    while ((next = ZAB_ITEM(outbox->unconfirmed, barrier, link)) != NULL &&
-           next->number <= number) {
-        next->zxid = zxid;
-        outbox->unconfirmed = next->link.next;
-    }
-    outbox->asking = false;
-    broadcast->again = true;
+    confirm_through(broadcast, number, zxid);
+    broadcast->outbox.answered = number;
+    broadcast->outbox.asking = false;
 }
 
 static void finish_first_barrier(zab_broadcast *broadcast, int error, zab_zxid zxid)
@@ -347,4 +370,5 @@ void zab_outbox_close(zab_broadcast *broadcast)
     while (outbox->barriers.first != NULL) {
         finish_first_barrier(broadcast, ZAB_ECLOSED, 0);
     }
+    zab_petition_close(broadcast);
 }

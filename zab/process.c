@@ -7,7 +7,7 @@ enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20, STALL_TIMEOUTS = 2 };
 
 void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
 {
-    if (broadcast->error != ZAB_OK) {
+    if (broadcast->error != ZAB_OK || peer->id == 0) { /* the same step may have unseated it */
         return;
     }
     uint8_t memory[ZAB_MESSAGE_HEAD_MAX];
@@ -27,7 +27,8 @@ static bool is_awaited(const zab_broadcast *broadcast, const zab_job *job)
 /* A sole voter has nobody to make way for, so it waits for its disk however long that takes. */
 static uint64_t stall_due_us(const zab_broadcast *broadcast)
 {
-    if (broadcast->awaited_jobs == 0 || broadcast->core.voters == 1) {
+    if (broadcast->awaited_jobs == 0 ||
+        (broadcast->core.voters == 1 && broadcast->core.self->voter)) {
         return ZAB_NEVER;
     }
     return broadcast->storage_progress_us + STALL_TIMEOUTS * broadcast->core.timeout_us;
@@ -70,6 +71,17 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
     case ZAB_DO_CONFIRM:
         zab_outbox_confirm(broadcast, message->number, message->zxid);
         break;
+    case ZAB_DO_REFUSE:
+        zab_petition_refuse(broadcast, message);
+        break;
+    case ZAB_DO_RELINK: {
+        int error = zab_members_relink(broadcast);
+        if (error != ZAB_OK) {
+            zab_driver_halt(broadcast, error, "the transport refused the members: %s",
+                            zab_error_text(error));
+        }
+        break;
+    }
     default:
         zab_writer_add(broadcast, action);
         break;
@@ -93,6 +105,7 @@ void zab_driver_step(zab_broadcast *broadcast, const zab_input *input)
 {
     if (broadcast->error == ZAB_OK) {
         zab_core_step(&broadcast->core, input, broadcast->now_us);
+        zab_status_share_lease(broadcast);
         zab_driver_act(broadcast);
         zab_status_update(broadcast);
     }
@@ -126,7 +139,8 @@ static bool take_completions(zab_broadcast *broadcast)
 static bool payload_is_sound(const zab_peer *peer, const zab_message *message, uint32_t *count)
 {
     zab_batch batch;
-    zab_membership membership;
+    zab_roster roster;
+    zab_origins origins;
     switch (message->type) {
     case ZAB_MSG_FORWARD:
         if (zab_parse_batch(message->payload, &batch) != ZAB_OK) {
@@ -136,7 +150,12 @@ static bool payload_is_sound(const zab_peer *peer, const zab_message *message, u
         return batch.origin.id == peer->id;
     case ZAB_MSG_PROPOSE:
         return zab_parse_record(message->zxid, message->previous, message->payload, &batch,
-                                &membership) == ZAB_OK;
+                                &roster) == ZAB_OK;
+    case ZAB_MSG_PIECE:
+        return message->first
+                   ? zab_parse_snapshot_head(message->payload, &roster, &origins) == ZAB_OK &&
+                         roster.since <= message->zxid
+                   : message->payload.size <= ZAB_PAYLOAD_MAX;
     default:
         return message->payload.size <= ZAB_PAYLOAD_MAX;
     }
@@ -152,7 +171,8 @@ static void take_message(zab_broadcast *broadcast, zab_peer *peer, zab_bytes byt
     bool was_foreign = peer->foreign;
     zab_driver_step(broadcast, &input);
     if (peer->foreign && !was_foreign) {
-        bool same_roster = peer->advert.roster == broadcast->core.roster;
+        bool same_roster =
+            peer->advert.bound || peer->advert.roster == broadcast->core.listed_digest;
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s", peer->id,
                 same_roster ? "its data belongs to another ensemble"
                             : "its list of members differs from this one's");
@@ -229,7 +249,9 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     if (broadcast->error != ZAB_OK) {
         return 0;
     }
+    zab_status_share_lease(broadcast);
     zab_outbox_pass_barriers(broadcast);
+    zab_petition_pump(broadcast);
     zab_saver_pump(broadcast);
     uint64_t deadline = tick_machine(broadcast);
     start_writes(broadcast);
@@ -251,6 +273,7 @@ static uint64_t run_halted_turn(zab_broadcast *broadcast)
 {
     if (!broadcast->wound_down) {
         broadcast->wound_down = true;
+        zab_status_share_lease(broadcast);
         if (broadcast->transport.set_peers != NULL) {
             (void)broadcast->transport.set_peers(broadcast->transport.self, NULL, 0);
         }

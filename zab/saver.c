@@ -74,8 +74,7 @@ static void begin(zab_broadcast *broadcast)
     saver->abandoned = false;
     saver->log_bytes = 0;
     saver->bytes = saver->head.size = 0;
-    zab_put_membership(&saver->head, broadcast->core.ensemble, broadcast->members,
-                       broadcast->core.peer_count);
+    zab_put_raw(&saver->head, broadcast->shared.roster.data, broadcast->shared.roster.size);
     zab_put_origins(&saver->head, &broadcast->origins);
     write_piece(broadcast, &saver->head_job, &saver->head);
     save_piece(broadcast, true); /* in the same turn, so that both show one point in time */

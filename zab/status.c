@@ -32,21 +32,26 @@ void zab_driver_out_of_memory(zab_broadcast *broadcast)
 
 static zab_wait find_wait(const zab_core *core)
 {
-    zab_wait wait = {ZAB_WAIT_QUORUM, 0};
+    const zab_seat *seat = zab_roster_seat(&core->roster, core->self->id);
+    zab_wait wait = {.kind = ZAB_WAIT_QUORUM};
     if (core->self->advert.stalled) {
         wait.kind = ZAB_WAIT_DISK;
     } else if (core->leader != NULL) {
-        return (zab_wait){core->leader == core->self ? ZAB_WAIT_ELECTION : ZAB_WAIT_SYNC, 0};
+        return (zab_wait){.kind = core->leader == core->self ? ZAB_WAIT_ELECTION : ZAB_WAIT_SYNC};
+    } else if (seat == NULL ||
+               (seat->sides[ZAB_AFTER].standing == ZAB_ABSENT && !core->self->voter) ||
+               (core->joins && core->history.last == 0)) {
+        return (zab_wait){.kind = ZAB_WAIT_ADMISSION};
     } else if ((core->state.lost & ZAB_LOST_LOG) != 0) {
         wait.kind = ZAB_WAIT_REPAIR;
     } else if (core->state.lost != 0 && core->self->voter) {
         wait.kind = ZAB_WAIT_FOUNDERS;
     }
-    for (size_t i = 0; i < core->peer_count; i++) {
+    for (size_t i = 0, count = 0; i < core->peer_count; i++) {
         const zab_peer *peer = &core->peers[i];
         bool helps = wait.kind == ZAB_WAIT_FOUNDERS ? peer->known : zab_peer_counts(peer);
         if (peer->voter && peer != core->self && !helps) {
-            wait.missing |= 1U << i;
+            wait.missing[count++] = peer->id;
         }
     }
     return wait;
@@ -62,14 +67,13 @@ static void explain_wait(const zab_broadcast *broadcast, zab_wait wait, zab_reas
         [ZAB_WAIT_DISK] = "waiting for the disk, which has stalled",
         [ZAB_WAIT_SYNC] = "synchronising with a leader",
         [ZAB_WAIT_ELECTION] = "standing for election",
+        [ZAB_WAIT_ADMISSION] = "not a member: it was removed, or waits to be added",
     };
     zab_explain(why, "%s", words[wait.kind]);
     const char *separator = "; voters absent or recovering: ";
-    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
-        if ((wait.missing >> i & 1) != 0) {
-            zab_explain(why, "%s%s%" PRIu32, why->text, separator, broadcast->members[i].id);
-            separator = ", ";
-        }
+    for (size_t i = 0; i < ZAB_COUNT_OF(wait.missing) && wait.missing[i] != 0; i++) {
+        zab_explain(why, "%s%s%" PRIu32, why->text, separator, wait.missing[i]);
+        separator = ", ";
     }
     if (wait.kind == ZAB_WAIT_REPAIR && broadcast->damage.text[0] != '\0') {
         zab_explain(why, "%s; %s", why->text, broadcast->damage.text);
@@ -108,13 +112,15 @@ static void share_summary(zab_broadcast *broadcast, zab_role role)
         .role = role,
         .leader = led ? core->leader->id : 0,
         .epoch = led ? core->state.promised : 0,
+        .voters = core->voters,
+        .observers = (uint32_t)core->roster.count - core->voters,
         .recovering = core->state.lost != 0,
         .votes = role != ZAB_HALTED && zab_peer_counts(core->self),
         .lag = find_lag(broadcast),
         .applied = broadcast->applied,
         .committed = core->commit,
         .logged = core->history.last,
-        .wait = role == ZAB_LOOKING ? find_wait(core) : (zab_wait){ZAB_WAIT_NOTHING, 0},
+        .wait = role == ZAB_LOOKING ? find_wait(core) : (zab_wait){.kind = ZAB_WAIT_NOTHING},
     };
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         broadcast->summary.followers += peer->progress.attached;
@@ -127,7 +133,7 @@ static void share_summary(zab_broadcast *broadcast, zab_role role)
     pthread_mutex_unlock(&broadcast->shared.lock);
 }
 
-/* A step never leads from one established role straight to another, so the role tells it all. */
+/* A step never leads from one leader straight to another, so the role tells it all. */
 void zab_status_update(zab_broadcast *broadcast)
 {
     zab_role role = find_role(broadcast);
@@ -137,6 +143,7 @@ void zab_status_update(zab_broadcast *broadcast)
     broadcast->announced = broadcast->again = true;
     share_summary(broadcast, role);
     zab_outbox_rewind(&broadcast->outbox);
+    broadcast->petition_due = true;
     if (broadcast->options.on_status != NULL) {
         zab_status status;
         zab_broadcast_status(broadcast, &status);
@@ -144,12 +151,28 @@ void zab_status_update(zab_broadcast *broadcast)
     }
 }
 
+void zab_status_share_lease(zab_broadcast *broadcast)
+{
+    const zab_core *core = &broadcast->core;
+    if (core->lease_ms != 0) {
+        bool current = broadcast->error == ZAB_OK &&
+                       broadcast->applied >= zab_max(core->history.last, core->lease_floor);
+        broadcast->shared.current_until_us = current ? core->lease_until_us : 0;
+    }
+}
+
+bool zab_broadcast_is_current(zab_broadcast *broadcast)
+{
+    uint64_t until_us = broadcast->shared.current_until_us;
+    return until_us != 0 && zab_now_us(&broadcast->env) < until_us;
+}
+
 /* Only a wait that lasts is worth a line; an ordinary election is not. */
 uint64_t zab_status_publish(zab_broadcast *broadcast)
 {
     share_summary(broadcast, broadcast->summary.role);
     zab_wait wait = broadcast->summary.wait;
-    if (wait.kind != broadcast->wait.kind || wait.missing != broadcast->wait.missing) {
+    if (memcmp(&wait, &broadcast->wait, sizeof wait) != 0) {
         broadcast->wait = wait;
         broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.timeout_us;
     }
@@ -175,8 +198,8 @@ void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
         .role = summary.role,
         .leader = summary.leader,
         .epoch = summary.epoch,
-        .voters = broadcast->core.voters,
-        .observers = (uint32_t)broadcast->core.peer_count - broadcast->core.voters,
+        .voters = summary.voters,
+        .observers = summary.observers,
         .followers = summary.followers,
         .synced_voters = summary.synced[true],
         .synced_observers = summary.synced[false],

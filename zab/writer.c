@@ -39,10 +39,6 @@ void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
         break;
     case ZAB_DO_APPEND:
         op = ZAB_STORE_APPEND;
-        if (action->message.payload.size == 0) {
-            zab_put_membership(&made, broadcast->core.ensemble, broadcast->members,
-                               broadcast->core.peer_count);
-        }
         break;
     case ZAB_DO_TRUNCATE:
     case ZAB_DO_CLEAR:

@@ -57,6 +57,13 @@ typedef struct zab_status {
     zab_reason why; /* why it does not serve, or else why it does not vote; or empty */
 } zab_status;
 
+typedef struct zab_membership {
+    zab_zxid version; /* at which these became the members; 0 before the founding */
+    bool changing;    /* others are to follow them */
+    size_t count;
+    zab_member members[ZAB_MEMBERS_MAX];
+} zab_membership;
+
 /* A committed proposal. */
 typedef struct zab_entry {
     zab_zxid zxid;
@@ -91,6 +98,8 @@ typedef struct zab_machine {
     void (*message)(void *arg, uint32_t from, const void *data, size_t size);
     /* Optional. Runs once in every `process`, even when halted. Returns when it next needs to. */
     uint64_t (*tick)(void *arg, uint64_t now_us);
+    /* Optional. Told of each new membership at its place in the history, and after a `restore`. */
+    int (*members)(void *arg, const zab_membership *membership);
 } zab_machine;
 
 /* Told of every change of role, leader or epoch. A follower whose link to the leader breaks,
@@ -101,7 +110,8 @@ typedef struct zab_broadcast_options {
     size_t size;
     const zab_env *env;
     uint32_t id;
-    /* The same on every member. Once stored, ids and roles must match it; addresses may change. */
+    /* The same on every founder. From then on the stored membership rules: this list only says
+     * where the founders are now, and whom to call at the start. */
     const zab_member *members;
     size_t member_count;
     const zab_transport *transport; /* may be NULL with a single member */
@@ -119,6 +129,10 @@ typedef struct zab_broadcast_options {
     /* Founds a new ensemble with a majority of the voters instead of all. For the first start only:
      * left on, it lets a majority that lost its disks found a second ensemble. */
     bool found_with_majority;
+    bool join; /* never founds: waits to be added to the ensemble of the other `members` */
+    /* Makes this member's barriers and linearizable reads local, by a lease of this length. In
+     * return every write waits for this member, or if it dies, once for the lease. Up to 60,000. */
+    uint32_t read_lease_ms;
 } zab_broadcast_options;
 
 /* The end of a proposal or barrier. `zxid` is 0 with an error. */
@@ -150,17 +164,44 @@ ZAB_API uint64_t zab_broadcast_process(zab_broadcast *broadcast);
 ZAB_API int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t size,
                                   uint32_t epoch, zab_broadcast_done_fn *done, void *arg);
 
-/* Runs `done` once a quorum has confirmed the leader anew, and this member has applied all that was
- * committed anywhere, or proposed here, before the call. A read in `done` is linearizable. It waits
- * through elections and writes nothing. Barriers complete in order. Any thread.
- * Errors: ZAB_EBUSY, ZAB_ENOMEM, ZAB_EINVAL, ZAB_ECLOSED (also in `done`). */
+/* Runs `done` once this member has applied all that was committed anywhere, or proposed here,
+ * before the call, so a read in `done` is linearizable. That takes a read lease, or a quorum round,
+ * which concurrent barriers share. It waits through elections and writes nothing. Barriers complete
+ * in order. Any thread. Errors: ZAB_EBUSY, ZAB_ENOMEM, ZAB_EINVAL, ZAB_ECLOSED (also in `done`). */
 ZAB_API int zab_broadcast_barrier(zab_broadcast *broadcast, zab_broadcast_done_fn *done, void *arg);
 
+/* Whether a read lease vouches that this member has applied all that was committed anywhere before
+ * the call, so that a read needs no barrier. Takes no lock. Any thread; never fails. */
+ZAB_API bool zab_broadcast_is_current(zab_broadcast *broadcast);
+
+/* The end of a change of members or leader. `why` names the cause of an error. */
+typedef void zab_change_done_fn(void *arg, int error, const char *why);
+
+/* Makes `members` the membership while the ensemble serves, if its version is still `version` (0
+ * for the one now applied here). Joiners must be running, and vote only once they have caught up.
+ * To admit a voter, every voter that stays must be in reach; otherwise a quorum of them. It waits
+ * through elections, and `done`, which may be NULL, runs when the change is applied here. Any
+ * thread. Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EUNAVAILABLE before the founding, ZAB_ENOMEM,
+ * ZAB_ECLOSED. In `done`: ZAB_ENOQUORUM, ZAB_ECHANGING, ZAB_EBADVERSION, ZAB_ETOOBIG if old and new
+ * members together exceed ZAB_MEMBERS_MAX, ZAB_ECLOSED, ZAB_EUNKNOWN. */
+ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *members, size_t count,
+                                 zab_zxid version, zab_change_done_fn *done, void *arg,
+                                 zab_reason *why);
+
+/* Has the leader bring the voter `id` up to date and make way for it. No proposal fails meanwhile.
+ * `done` may be NULL. Any thread. Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_ECLOSED. In `done`:
+ * ZAB_EINVAL for no such voter, ZAB_ENOQUORUM if it is not in reach or another won, ZAB_ECHANGING,
+ * ZAB_ECLOSED, ZAB_EUNKNOWN. */
+ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
+                                    void *arg);
+
+/* Copies the membership as applied here. Any thread; never fails. */
+ZAB_API void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership);
+
 /* Sends a copy of `data`, unlogged, to the leader's machine (`to` is 0, on the leader too) or from
- * the leader to a member's. It is lost only if either end changes role or their link breaks, and it
- * reaches the leader before any later barrier does. Any thread.
- * Errors: ZAB_EUNAVAILABLE with no leader, ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL,
- * ZAB_ECLOSED. */
+ * the leader to a member's. It is lost only if either end changes role or is no member, or their
+ * link breaks, and it reaches the leader before any later barrier does. Any thread. Errors:
+ * ZAB_EUNAVAILABLE with no leader, ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL, ZAB_ECLOSED. */
 ZAB_API int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data,
                                size_t size);
 

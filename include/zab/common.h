@@ -31,6 +31,8 @@ typedef enum zab_error {
     ZAB_EUNSUPPORTED = -6,   /* no such operation here, or a format from a later release */
     ZAB_ETIMEDOUT = -7,      /* the time allowed has passed */
     ZAB_EINVAL = -8,         /* bad argument or option */
+    ZAB_ENOQUORUM = -13,     /* too few of the proposed members are in reach */
+    ZAB_ECHANGING = -14,     /* another change of members or leader is under way */
     ZAB_ENONODE = -101,      /* the znode, or its parent, does not exist */
     ZAB_ENOAUTH = -102,      /* the ACL forbids it */
     ZAB_EBADVERSION = -103,  /* a version or czxid condition failed */
@@ -88,6 +90,7 @@ typedef struct zab_member {
     bool observer; /* replicates without voting */
     /* The transport's to read. For TCP, "host:port" or "[IPv6]:port". */
     char address[ZAB_ADDRESS_MAX];
+    char note[ZAB_ADDRESS_MAX]; /* any text of the host's, such as where clients connect */
 } zab_member;
 
 typedef enum zab_log_level { ZAB_LOG_INFO, ZAB_LOG_WARNING, ZAB_LOG_ERROR } zab_log_level;

@@ -57,6 +57,9 @@ typedef struct zab_transport {
     bool (*next)(void *self, zab_link_event *event);
     /* Optional. Ends all links and frees the transport. */
     void (*close)(void *self);
+    /* Optional, and called from any thread. Refuses a proposed membership with an address that
+     * `set_peers` could not take, since that would halt every replica. */
+    int (*check)(void *self, const zab_member *members, size_t count, zab_reason *why);
 } zab_transport;
 
 #ifdef __cplusplus

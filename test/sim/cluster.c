@@ -133,7 +133,9 @@ sim *sim_new(sim_config config)
     sim *s = calloc(1, sizeof *s);
     s->config = config;
     s->prng.state = config.seed;
-    s->count = config.voters + config.observers;
+    s->count = config.voters + config.observers + config.spares;
+    s->members_now = ((1U << (config.voters + config.observers)) - 1) << 1;
+    s->electorates[0] = s->ever_voted = s->voters_now = ((1U << config.voters) - 1) << 1;
     zab_env_init(&s->env, &(zab_env){.size = sizeof(zab_env), .arg = s, .now_us = true_now_us},
                  NULL);
     s->records.env = s->entries.env = s->leaders.env = s->trace.env = &s->env;
@@ -186,14 +188,19 @@ static int open_member(sim_member *m, zab_reason *why)
     zab_transport transport;
     zab_sim_net_join(s->net, m->id, &transport);
     zab_member members[SIM_MEMBERS_MAX];
-    for (uint32_t i = 0; i < s->count; i++) {
-        members[i] = (zab_member){.id = i + 1, .observer = i >= s->config.voters};
+    bool joins;
+    size_t count = sim_list_members(m, members, &joins);
+    uint32_t lease_ms = s->config.lease_ms;
+    if (lease_ms != 0 && !m->wants_lease) {
+        lease_ms = sim_one_in(s, 2) ? lease_ms >> sim_below(s, 2) : 0;
     }
     zab_broadcast_options options = {.size = sizeof options,
                                      .env = &m->env,
                                      .id = m->id,
                                      .members = members,
-                                     .member_count = s->count,
+                                     .member_count = count,
+                                     .join = joins,
+                                     .read_lease_ms = lease_ms,
                                      .transport = &transport,
                                      .storage = &storage,
                                      .on_status = on_status,
@@ -402,7 +409,7 @@ bool sim_converged(sim *s)
     const sim_member *leader = sim_leader(s);
     for (uint32_t id = 1; id <= s->count && leader != NULL; id++) {
         const sim_member *m = &s->members[id];
-        if (m->broadcast != NULL &&
+        if (m->broadcast != NULL && zab_roster_seat(&leader->broadcast->core.roster, id) != NULL &&
             (m->status.epoch != leader->status.epoch || m->hurt ||
              m->broadcast->applied != leader->broadcast->core.history.last)) {
             return false;

@@ -57,12 +57,7 @@ bool sim_damage(sim_member *m, zab_sim_damage damage, const char *file_prefix)
 /* No protocol keeps data of which a majority of the copies are gone. */
 static bool may_hurt(const sim_member *m)
 {
-    const sim *s = m->sim;
-    uint32_t hurt = 0;
-    for (uint32_t id = 1; id <= s->config.voters; id++) {
-        hurt += s->members[id].hurt || id == m->id;
-    }
-    return m->id > s->config.voters || 2 * hurt < s->config.voters;
+    return sim_hurt_are_few(m->sim, 1U << m->id);
 }
 
 static void restart_later(sim_member *m)
@@ -220,9 +215,25 @@ static void wipe_beside_the_deposed(sim_member *m)
 }
 
 static void (*const faults[])(sim_member *) = {
-    crash,     crash_all, crash_inside_a_request, pause_member, stall_disk, jump_wall_clock,
-    isolate,   split,     cut_one_link,           cut_one_way,  break_link, fail_disk,
-    fill_disk, rot,       fail_allocation,        wipe,         abandon,    wipe_beside_the_deposed,
+    crash,
+    crash_all,
+    crash_inside_a_request,
+    pause_member,
+    stall_disk,
+    jump_wall_clock,
+    isolate,
+    split,
+    cut_one_link,
+    cut_one_way,
+    break_link,
+    fail_disk,
+    fill_disk,
+    rot,
+    fail_allocation,
+    wipe,
+    abandon,
+    wipe_beside_the_deposed,
+    sim_hand_over_somewhere,
 };
 
 /* What an operator would do: end the member's own troubles, and start it if it is not running. */
@@ -273,6 +284,13 @@ static bool a_phase_changed(sim *s)
     return election_activity(s) != s->phases;
 }
 
+static bool a_stage_is_open(sim *s)
+{
+    const sim_member *leader = sim_leader(s);
+    return leader != NULL && leader->broadcast->core.roster.stage >= ZAB_STAGE_JOINT &&
+           leader->broadcast->core.roster.since > s->committed;
+}
+
 static void storm(sim *s)
 {
     size_t enabled[ZAB_COUNT_OF(faults)];
@@ -287,12 +305,17 @@ static void storm(sim *s)
     uint64_t gap_max_us = timeout_us(s) >> sim_below(s, 3);
     bool ambush = sim_one_in(s, 2); /* faults that strike in the middle of elections */
     uint64_t ambush_rarity = 3 + sim_below(s, 12);
+    uint64_t change_rarity = 3 + sim_below(s, 30);
     uint64_t steps = STEPS_MIN + sim_below(s, STEPS_MAX - STEPS_MIN);
     for (; steps > 0 && !sim_failed(s); steps--) {
         s->phases = election_activity(s);
         bool electing = sim_run_until(s, ambush ? a_phase_changed : NULL, any_scale(s, gap_max_us));
         if (!electing) {
             act_somewhere(s, burst_max);
+        }
+        if (s->config.spares > 0 && sim_one_in(s, change_rarity)) {
+            sim_change_something(any_member(s));
+            sim_run_until(s, a_stage_is_open, any_scale(s, timeout_us(s)));
         }
         /* So that a fault finds messages and writes on their way. */
         sim_run(s, any_scale(s, 2 * (s->config.disk_max_us + s->config.delays.message_max_us)));
@@ -317,25 +340,32 @@ static void widen_counters(sim *s)
     }
 }
 
-/* Returns a quorum of voters with sound disks, as bits by id, or 0 if the founding is unfinished.
- */
+/* Returns a quorum of every electorate, with sound disks, as bits by id; or 0 if there is none, as
+ * when the founding is unfinished. */
 static uint32_t draw_quorum(sim *s)
 {
     uint32_t quorum = 0;
-    uint32_t wanted = s->config.voters / 2 + 1;
-    uint32_t start = (uint32_t)sim_below(s, s->config.voters);
-    for (uint32_t i = 0; i < s->config.voters && wanted > 0; i++) {
-        uint32_t id = 1 + (start + i) % s->config.voters;
-        if (!s->members[id].hurt) {
-            quorum |= 1U << id;
-            wanted--;
+    uint32_t start = (uint32_t)sim_below(s, s->count);
+    for (const uint32_t *voters = s->electorates; voters < s->electorates + SIM_ELECTORATES;
+         voters++) {
+        int wanted = *voters != 0 ? __builtin_popcount(*voters) / 2 + 1 : 0;
+        for (uint32_t i = 0; i < s->count && __builtin_popcount(quorum & *voters) < wanted; i++) {
+            uint32_t id = 1 + (start + i) % s->count;
+            quorum |= s->members[id].hurt ? 0 : *voters & 1U << id;
+        }
+        if (__builtin_popcount(quorum & *voters) < wanted) {
+            return 0;
         }
     }
-    return wanted == 0 && s->committed != 0 ? quorum : 0;
+    return s->committed != 0 ? quorum : 0;
 }
 
 static void heal(sim_member *m, uint32_t among)
 {
+    if (m->broadcast != NULL && m->sim->electorates[0] != m->sim->electorates[1] &&
+        m->broadcast->core.roster.stage == ZAB_STAGE_STABLE) {
+        sim_kill(m); /* it missed the start of a change, and needs the new list */
+    }
     nurse(m);
     for (uint32_t id = 1; id <= m->sim->count; id++) {
         if ((among >> id & 1) != 0 && id < m->id) {
@@ -379,7 +409,10 @@ static void demand_progress(sim *s)
 
 static bool is_settled(sim *s)
 {
-    return sim_converged(s) && s->config.workload->unsettled(s) == NULL;
+    sim_tidy_members(s);
+    return sim_converged(s) && s->petitions == 0 &&
+           sim_leader(s)->broadcast->core.roster.stage == ZAB_STAGE_STABLE &&
+           s->config.workload->unsettled(s) == NULL;
 }
 
 static void demand_convergence(sim *s)
@@ -393,8 +426,9 @@ static void demand_convergence(sim *s)
     while (!is_settled(s) && !sim_failed(s)) {
         sim_run(s, timeout_us(s) / 3);
         if (s->now_us > end_us && !is_settled(s)) {
-            sim_fail(s, 0, "never settles: %s",
-                     sim_converged(s) ? s->config.workload->unsettled(s) : "the members differ");
+            const char *cause =
+                sim_converged(s) ? s->config.workload->unsettled(s) : "the members differ";
+            sim_fail(s, 0, "never settles: %s", cause != NULL ? cause : "a change is open");
         }
     }
 }
@@ -420,6 +454,10 @@ static sim_config draw_config(uint64_t seed)
     config.drift_ppm = (uint32_t)zab_prng_below(&prng, 40000);
     uint64_t delay_us = (uint64_t)50 << zab_prng_below(&prng, 10);
     config.delays = (zab_sim_delays){10, delay_us, 100, delay_us << zab_prng_below(&prng, 5)};
+    if (config.voters <= 5 && zab_prng_below(&prng, 3) == 0) {
+        config.spares = 1 + (uint32_t)zab_prng_below(&prng, 3);
+    }
+    config.lease_ms = zab_prng_below(&prng, 5) == 0 ? 1000U << zab_prng_below(&prng, 3) : 0;
     return config;
 }
 

@@ -87,8 +87,8 @@ static int open_ledger(sim_member *m, const zab_broadcast_options *given, zab_re
 {
     ledger *l = ledger_of(m);
     *l = (ledger){.member = m, .notes_sent = l->notes_sent, .last_applied = l->last_applied};
-    zab_machine machine = {sizeof machine, l,   ledger_apply, ledger_save, ledger_restore,
-                           ledger_message, NULL};
+    zab_machine machine = {sizeof machine,           l, ledger_apply, ledger_save, ledger_restore,
+                           .message = ledger_message};
     zab_broadcast_options options = *given;
     options.machine = &machine;
     return zab_broadcast_open(&options, &m->broadcast, why);

@@ -11,7 +11,9 @@ typedef struct known_record {
     zab_zxid zxid;
     zab_zxid previous;
     uint32_t checksum;
-    uint32_t stored_by; /* members that ever had it durable, as bits by id */
+    uint32_t stored_by;         /* members that ever had it durable, as bits by id */
+    uint32_t voters[ZAB_SIDES]; /* that must store it, by the roster in force; 0 for a side that
+                                   need not */
     bool committed;
     bool digested;
     uint64_t digest; /* of the state after it */
@@ -77,6 +79,33 @@ static void note_durable(sim_member *m, zab_zxid last)
     }
 }
 
+static void note_voters(sim *s, known_record *known, zab_bytes bytes)
+{
+    zab_roster roster;
+    zab_reader reader = zab_reader_of(bytes);
+    if (!zab_is_roster(bytes)) {
+        memcpy(known->voters, record_at(s, known->previous)->voters, sizeof known->voters);
+        return;
+    }
+    zab_get_roster(&reader, &roster);
+    for (const zab_seat *seat = roster.seats; seat < roster.seats + roster.count; seat++) {
+        bool counts[] = {roster.stage != ZAB_STAGE_SETTLING, roster.stage >= ZAB_STAGE_JOINT};
+        for (int side = 0; side < ZAB_SIDES; side++) {
+            known->voters[side] |=
+                (uint32_t)(counts[side] && seat->sides[side].standing == ZAB_VOTER) << seat->id;
+        }
+    }
+    s->ever_voted |= known->voters[ZAB_BEFORE] | known->voters[ZAB_AFTER];
+    uint32_t before = known->previous != 0 ? record_at(s, known->previous)->voters[ZAB_BEFORE] : 0;
+    uint32_t after = known->previous != 0 ? record_at(s, known->previous)->voters[ZAB_AFTER] : 0;
+    uint32_t now =
+        known->voters[ZAB_BEFORE] != 0 ? known->voters[ZAB_BEFORE] : known->voters[ZAB_AFTER];
+    if (known->previous != 0 && now != before && now != after) {
+        sim_fail(s, 0, "the voters change at %" PRIx64 " with no joint quorum between",
+                 known->zxid);
+    }
+}
+
 static void check_append(sim_member *m, const zab_record *record)
 {
     uint32_t checksum = zab_crc32c(0, record->bytes.data, record->bytes.size);
@@ -85,6 +114,7 @@ static void check_append(sim_member *m, const zab_record *record)
         known = find_item(&m->sim->records, sizeof *known, record->zxid, true);
         known->previous = record->previous;
         known->checksum = checksum;
+        note_voters(m->sim, known, record->bytes);
     }
     SIM_CHECK(m, known->previous == record->previous && known->checksum == checksum,
               "two different records have zxid %" PRIx64, record->zxid);
@@ -111,7 +141,8 @@ static void check_state(sim_member *m, zab_bytes bytes)
     zab_parse_state(bytes, &state);
     SIM_CHECK(m, state.promised >= m->seen.promised, "takes back its promise of epoch %" PRIu32,
               m->seen.promised);
-    if (state.lost != 0 || !m->hurt || m->id > m->sim->config.voters) {
+    if (state.lost != 0 || !m->hurt || (m->sim->voters_now >> m->id & 1) == 0 ||
+        !m->broadcast->core.self->voter) {
         return;
     }
     SIM_CHECK(m, state.promised >= m->seen.followed,
@@ -207,6 +238,39 @@ zab_storage sim_monitor_storage(sim_member *m)
     return (zab_storage){sizeof(zab_storage), m, spy_load, spy_submit, spy_next, spy_close};
 }
 
+/* The end of a leader's log, as far as it has been queued for storage. */
+static zab_zxid last_known(sim_member *m)
+{
+    const sim *s = m->sim;
+    for (zab_link *link = m->broadcast->writer.queue.first; link != NULL; link = link->next) {
+        const zab_write *write = ZAB_ITEM(link, zab_write, link);
+        if (write->op == ZAB_STORE_APPEND) {
+            check_append(m, &write->record);
+        }
+    }
+    size_t count =
+        lower_bound(&s->records, sizeof(known_record), m->broadcast->core.history.last + 1);
+    return ((const known_record *)s->records.data)[count - 1].zxid;
+}
+
+/* The leader goes by its latest roster, which may lie after the record. */
+static bool has_quorum(sim *s, const known_record *record, zab_zxid last)
+{
+    for (const known_record *at = record_at(s, last); at != NULL && at->zxid >= record->zxid;
+         at = record_at(s, at->previous)) {
+        bool enough = true;
+        for (int side = 0; side < ZAB_SIDES; side++) {
+            enough &= at->voters[side] == 0 ||
+                      2 * __builtin_popcount(record->stored_by & at->voters[side]) >
+                          __builtin_popcount(at->voters[side]);
+        }
+        if (enough) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void check_commit(sim_member *m)
 {
     sim *s = m->sim;
@@ -216,6 +280,7 @@ static void check_commit(sim_member *m)
         return;
     }
     m->seen.commit = commit;
+    zab_zxid last = commit > s->committed ? last_known(m) : 0;
     known_record *record = record_at(s, commit);
     if (record == NULL || commit <= s->committed) {
         SIM_CHECK(m, record != NULL && record->committed,
@@ -224,15 +289,18 @@ static void check_commit(sim_member *m)
     }
     SIM_CHECK(m, zab_zxid_epoch(commit) == m->seen.led,
               "commits the inherited %" PRIx64 " before its own epoch's first record", commit);
-    uint32_t voters = ((1U << s->config.voters) - 1) << 1;
-    SIM_CHECK(m, (uint32_t)__builtin_popcount(record->stored_by & voters) > s->config.voters / 2,
-              "commits %" PRIx64 " before a quorum has stored it", commit);
+    SIM_CHECK(m, has_quorum(s, record, last), "commits %" PRIx64 " before a quorum has stored it",
+              commit);
     SIM_CHECK(m, log_holds(s, commit, s->committed),
               "commits %" PRIx64 ", which drops the commit %" PRIx64, commit, s->committed);
     for (; record != NULL && !record->committed; record = record_at(s, record->previous)) {
         record->committed = true;
     }
     s->committed = commit;
+    zab_roster roster;
+    zab_reader reader = zab_reader_of(zab_rosters_at(&m->broadcast->core.rosters, commit));
+    zab_get_roster(&reader, &roster);
+    sim_note_roster(s, &roster);
 }
 
 static void check_leadership(sim_member *m)
@@ -248,7 +316,8 @@ static void check_leadership(sim_member *m)
               "is the second leader of epoch %" PRIu32, epoch);
     find_item(&s->leaders, sizeof(uint64_t), epoch, true);
     SIM_CHECK(m, m->seen.promised >= epoch, "leads before its own promise is durable");
-    SIM_CHECK(m, core->state.lost == 0 && m->id <= s->config.voters, "leads without a vote");
+    SIM_CHECK(m, core->state.lost == 0 && (s->ever_voted >> m->id & 1) != 0,
+              "leads without a vote");
     SIM_CHECK(m,
               epoch <= zab_zxid_epoch(s->committed) || log_holds(s, m->seen.durable, s->committed),
               "leads epoch %" PRIu32 " without the commit %" PRIx64, epoch, s->committed);
@@ -326,12 +395,24 @@ static uint64_t spy_tick(void *arg, uint64_t now_us)
     return machine->tick != NULL ? machine->tick(machine->arg, now_us) : ZAB_NEVER;
 }
 
+static int spy_members(void *arg, const zab_membership *membership)
+{
+    const zab_machine *machine = &((sim_member *)arg)->seen.machine;
+    return machine->members(machine->arg, membership);
+}
+
 void sim_monitor_opened(sim_member *m)
 {
     const zab_core *core = &m->broadcast->core;
     m->seen.machine = m->broadcast->machine;
-    m->broadcast->machine = (zab_machine){sizeof(zab_machine), m,           spy_apply, spy_save,
-                                          spy_restore,         spy_message, spy_tick};
+    m->broadcast->machine = (zab_machine){sizeof(zab_machine),
+                                          m,
+                                          spy_apply,
+                                          spy_save,
+                                          spy_restore,
+                                          spy_message,
+                                          spy_tick,
+                                          m->seen.machine.members != NULL ? spy_members : NULL};
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     if (core->log_damaged) {
@@ -360,6 +441,19 @@ static void check_digest(sim_member *m)
     record->digest = digest;
 }
 
+/* Paused members are asked too. */
+static void check_leases(sim *s)
+{
+    for (sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
+        if (m->broadcast != NULL && !m->unmonitored && zab_broadcast_is_current(m->broadcast)) {
+            s->leased_reads++;
+            SIM_CHECK(m, m->broadcast->applied >= s->committed,
+                      "its lease vouches for %" PRIx64 ", behind the commit %" PRIx64,
+                      m->broadcast->applied, s->committed);
+        }
+    }
+}
+
 void sim_monitor_turn(sim_member *m)
 {
     const zab_core *core = &m->broadcast->core;
@@ -368,6 +462,9 @@ void sim_monitor_turn(sim_member *m)
     }
     check_core(m);
     check_digest(m);
+    if (m->sim->config.lease_ms != 0) {
+        check_leases(m->sim);
+    }
     if (m->hurt && m->run > m->hurt_in_run && core->state.lost == 0 && core->writes_pending == 0) {
         sim_note(m->sim, m->id, "counts in quorums");
         m->hurt = m->damaged = false;

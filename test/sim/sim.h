@@ -11,7 +11,7 @@
 
 #include <zab/tree.h>
 
-enum { SIM_MEMBERS_MAX = 11 };
+enum { SIM_MEMBERS_MAX = 11, SIM_ELECTORATES = 6 };
 
 #define MS UINT64_C(1000)
 #define SECONDS UINT64_C(1000000)
@@ -46,6 +46,8 @@ typedef struct sim_config {
     const sim_workload *workload;
     uint32_t voters;
     uint32_t observers;
+    uint32_t spares;   /* members that start outside the ensemble */
+    uint32_t lease_ms; /* if set, some members want read leases of up to this */
     uint32_t timeout_ms;
     uint32_t session_timeout_ms;
     uint64_t snapshot_bytes;
@@ -69,6 +71,8 @@ struct sim_member {
     zab_storage files;
     zab_broadcast *broadcast; /* NULL while it is down */
     zab_tree *tree;
+    bool petitioning;
+    bool wants_lease; /* always, instead of by chance */
     bool dying;       /* it is being closed */
     bool unmonitored; /* its disk is from another ensemble, whose zxids mean other things */
     zab_status status;
@@ -125,6 +129,16 @@ struct sim {
     zab_buf entries; /* the zxids applied, in order */
     zab_buf leaders;
     zab_zxid committed;
+    /* Sets of members, as bits by id. */
+    uint32_t members_now; /* as last committed */
+    uint32_t voters_now;
+    uint32_t ever_voted;
+    zab_zxid members_version;
+    uint32_t electorates[SIM_ELECTORATES]; /* those that may be voting: by the log, or asked for */
+    uint32_t petitions;                    /* open */
+    uint32_t changes;                      /* of members, committed */
+    uint32_t hand_overs;
+    uint64_t leased_reads;
     uint64_t phases;   /* all members', as last seen by the storm */
     uint32_t syncs[3]; /* DIFF, TRUNC, SNAP */
 
@@ -192,6 +206,21 @@ void sim_monitor_send(void *sim, uint32_t from, uint32_t to, zab_bytes message);
 void sim_add_entry(sim *, zab_zxid zxid);
 /* The last entry applied anywhere. */
 zab_zxid sim_last_entry(const sim *);
+
+/* operator.c: changes of members and leader, as a person would make them. */
+/* The list that the member's host would give it now. Returns the count. */
+size_t sim_list_members(const sim_member *, zab_member *members, bool *joins);
+/* Asks, on this member, for these members and voters, as bits by id. */
+int sim_change(sim_member *, uint32_t members, uint32_t voters);
+int sim_hand_over(sim_member *, uint32_t id);
+void sim_change_something(sim_member *);
+void sim_hand_over_somewhere(sim_member *);
+void sim_note_roster(sim *, const zab_roster *committed);
+/* Stops those that are out, and gives a new list to those whose own is too old to find the leader.
+ */
+void sim_tidy_members(sim *);
+/* Whether a minority of every electorate would be hurt, with those in `more`. */
+bool sim_hurt_are_few(const sim *, uint32_t more);
 
 /* faults.c */
 void sim_wipe(sim_member *);

@@ -341,7 +341,7 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
         (void)zab_broadcast_open(&own, &(zab_broadcast *){NULL}, NULL);
         return error;
     }
-    zab_machine machine = {sizeof machine, opened, apply, save, restore, message, tick};
+    zab_machine machine = {sizeof machine, opened, apply, save, restore, message, .tick = tick};
     own.machine = &machine;
     own.on_status = on_status;
     own.wake = wake;

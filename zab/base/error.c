@@ -15,6 +15,8 @@ static error_words find(int error)
          "no such operation here, or a format from a later release"},
         {ZAB_ETIMEDOUT, "ZAB_ETIMEDOUT", "the time allowed has passed"},
         {ZAB_EINVAL, "ZAB_EINVAL", "bad argument or option"},
+        {ZAB_ENOQUORUM, "ZAB_ENOQUORUM", "too few of the proposed members are in reach"},
+        {ZAB_ECHANGING, "ZAB_ECHANGING", "another change of members or leader is under way"},
         {ZAB_ENONODE, "ZAB_ENONODE", "the znode, or its parent, does not exist"},
         {ZAB_ENOAUTH, "ZAB_ENOAUTH", "the ACL forbids it"},
         {ZAB_EBADVERSION, "ZAB_EBADVERSION", "a version or czxid condition failed"},

@@ -18,6 +18,30 @@ void zab_core_send(zab_core *core, zab_peer *peer, zab_message message)
     zab_core_act(core, (zab_action){.type = ZAB_DO_SEND, .peer = peer, .message = message});
 }
 
+void zab_core_tell_leader(zab_core *core, const zab_input *input)
+{
+    if (core->phase == ZAB_PHASE_LEADER) {
+        zab_leader_receive(core, input);
+    } else if (core->phase == ZAB_PHASE_FOLLOWER) {
+        zab_core_send(core, core->leader, *input->message);
+    }
+}
+
+void zab_core_answer(zab_core *core, zab_peer *peer, zab_message answer)
+{
+    if (peer != core->self) {
+        zab_core_send(core, peer, answer);
+    } else if (answer.type == ZAB_MSG_REFUSED) {
+        zab_core_act(core, (zab_action){.type = ZAB_DO_REFUSE, .message = answer});
+    } else if (answer.bytes == ZAB_FOR_BARRIER) {
+        zab_core_act(core, (zab_action){.type = ZAB_DO_CONFIRM, .message = answer});
+    } else if (answer.bytes == ZAB_FOR_LEASE) {
+        zab_read_lease_take(core, &answer);
+    } else {
+        core->vouched = true;
+    }
+}
+
 void zab_core_write(zab_core *core, zab_action action)
 {
     core->writes_pending++;
@@ -47,11 +71,13 @@ void zab_core_look(zab_core *core)
     }
     core->phase = ZAB_PHASE_LOOKING;
     core->leader = NULL;
+    core->lease_until_us = 0;
+    core->vouched = false;
 }
 
 zab_peer *zab_core_peer(zab_core *core, uint32_t id)
 {
-    for (size_t i = 0; i < core->peer_count; i++) {
+    for (size_t i = 0; i < core->peer_count && id != 0; i++) {
         if (core->peers[i].id == id) {
             return &core->peers[i];
         }
@@ -65,7 +91,9 @@ static void describe_self(zab_core *core)
         .phase = core->phase,
         .leader = core->leader != NULL ? core->leader->id : 0,
         .promised = core->state.promised,
-        .roster = core->roster,
+        .roster = core->listed_digest,
+        .lease_ms = core->lease_ms,
+        .successor = core->phase != ZAB_PHASE_LEADER ? core->successor : 0,
         .last = core->history.last,
         .ensemble = core->state.ensemble != 0 ? core->state.ensemble : core->ensemble,
         .lost = core->state.lost,
@@ -80,7 +108,7 @@ static bool advert_changed(const zab_advert *a, const zab_advert *b)
 {
     return a->phase != b->phase || a->leader != b->leader || a->promised != b->promised ||
            a->ensemble != b->ensemble || a->lost != b->lost || a->bound != b->bound ||
-           a->stalled != b->stalled || a->viable != b->viable;
+           a->stalled != b->stalled || a->viable != b->viable || a->successor != b->successor;
 }
 
 static void advertise(zab_core *core, zab_peer *peer)
@@ -111,9 +139,11 @@ static void take_advert(zab_core *core, zab_peer *peer, const zab_advert *advert
     bool other_ensemble =
         advert->bound && core->state.ensemble != 0 && advert->ensemble != core->state.ensemble;
     peer->advert = *advert;
-    peer->foreign = other_ensemble || advert->roster != core->roster;
+    /* Founders must agree on who they are. From then on the log says it. */
+    bool founders = advert->ensemble == 0 && core->self->advert.ensemble == 0;
+    peer->foreign = other_ensemble || (founders && advert->roster != core->listed_digest);
     peer->known = !peer->foreign;
-    if (peer->known && peer->voter && !peer->heard_once) {
+    if (peer->known && !peer->heard_once) {
         peer->heard_once = true;
         core->highest_heard = (uint32_t)zab_max(core->highest_heard, advert->promised);
     }
@@ -127,11 +157,7 @@ static void take_message(zab_core *core, const zab_input *input)
     zab_peer *peer = input->peer;
     const zab_message *message = input->message;
     if (peer == core->self) {
-        if (core->phase == ZAB_PHASE_LEADER) {
-            zab_leader_receive(core, input);
-        } else if (core->phase == ZAB_PHASE_FOLLOWER) {
-            zab_core_send(core, core->leader, *message);
-        }
+        zab_core_tell_leader(core, input);
         return;
     }
     if (!peer->linked) {
@@ -176,13 +202,27 @@ static void end_silent_links(zab_core *core)
     }
 }
 
+static void note_introduction(zab_core *core)
+{
+    bool up_to_date = core->commit >= core->ready && core->state.lost == 0 &&
+                      (core->phase == ZAB_PHASE_LEADER ||
+                       (core->phase == ZAB_PHASE_FOLLOWER && core->durable >= core->repair_end));
+    if (up_to_date && !core->introduced) {
+        core->introduced = true;
+        zab_seating_update(core);
+    }
+}
+
 /* Draws the conclusions from whatever changed, and tells the peers. `told` is what they know. */
 static void settle(zab_core *core, const zab_advert *told)
 {
     describe_self(core);
     zab_recovery_decide(core);
+    zab_change_decide(core);
+    note_introduction(core);
     describe_self(core);
     zab_election_decide(core);
+    zab_read_lease_decide(core);
     describe_self(core);
     if (advert_changed(told, &core->self->advert) || core->now_us >= core->heartbeat_due_us) {
         core->heartbeat_due_us = core->now_us + zab_core_heartbeat_us(core);
@@ -192,7 +232,8 @@ static void settle(zab_core *core, const zab_advert *told)
             }
         }
     }
-    if (core->actions.failed || core->history.ends.failed) {
+    if (core->actions.failed || core->history.ends.failed || core->rosters.failed ||
+        core->made.failed) {
         zab_core_fail(core, ZAB_ENOMEM, "out of memory");
     }
 }
@@ -205,6 +246,14 @@ void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)
     switch (input->type) {
     case ZAB_IN_TICK:
         end_silent_links(core);
+        if (core->phase == ZAB_PHASE_LEADER) {
+            zab_leader_advance(core); /* a lease may have run out */
+        }
+        break;
+    case ZAB_IN_APPLIED:
+        if (zab_rosters_trim(&core->rosters, input->receipt.zxid)) {
+            zab_seating_update(core);
+        }
         break;
     case ZAB_IN_LINK_UP:
         forget_link(core, input->peer);
@@ -241,8 +290,10 @@ void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
 {
     core->now_us = now_us;
     core->durable = core->history.last;
-    core->viable_since_us = core->campaign_due_us = ZAB_NEVER;
+    core->viable_since_us = core->campaign_due_us = core->patience_due_us = ZAB_NEVER;
     core->self->known = core->self->heard_once = true;
+    core->listed_digest = zab_roster_digest(&core->listed);
+    zab_seating_update(core);
 
     uint8_t lost = core->state.lost;
     if (!has_state) {
@@ -262,8 +313,14 @@ void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
 
 uint64_t zab_core_deadline(const zab_core *core)
 {
-    uint64_t deadline = core->campaign_due_us;
+    uint64_t deadline = zab_min(core->campaign_due_us, core->lease_due_us);
+    if (core->patience_due_us > core->now_us) {
+        deadline = zab_min(deadline, core->patience_due_us);
+    }
     for (size_t i = 0; i < core->peer_count; i++) {
+        if (core->peers[i].leased_until_us != 0 && core->phase == ZAB_PHASE_LEADER) {
+            deadline = zab_min(deadline, core->peers[i].leased_until_us);
+        }
         if (core->peers[i].linked) {
             deadline = zab_min(deadline, core->heartbeat_due_us);
             deadline = zab_min(deadline, core->peers[i].heard_us + core->timeout_us);

@@ -1,12 +1,16 @@
 /* The ZAB protocol as a step function: an input and the time go in, actions come out. It does no
- * I/O and never looks inside a record. The driver may read these structs, and changes them only
- * through zab_core_step. */
+ * I/O and looks inside no record but a roster. The driver may read these structs, and changes them
+ * only through zab_core_step. */
 #ifndef ZAB_CORE_CORE_H
 #define ZAB_CORE_CORE_H
 
 #include "zab/base/prng.h"
 #include "zab/core/history.h"
 #include "zab/core/message.h"
+#include "zab/core/roster.h"
+
+/* Beside the roster's members there are those that only the host has named. */
+enum { ZAB_PEERS_MAX = ZAB_MEMBERS_MAX + 16 };
 
 /* What a member stores besides its log. */
 typedef struct zab_state {
@@ -17,8 +21,9 @@ typedef struct zab_state {
 
 /* A member as this one sees it. This member has an entry too, which is never linked. */
 typedef struct zab_peer {
-    uint32_t id;
-    bool voter;
+    uint32_t id;     /* 0 in a free place */
+    uint8_t votes;   /* a bit for each side of the roster on which it counts now */
+    bool voter;      /* on any */
     bool heard_once; /* since this member started */
 
     bool linked;
@@ -26,6 +31,7 @@ typedef struct zab_peer {
     bool foreign; /* the last one came from another */
     uint64_t heard_us;
     zab_advert advert;
+    uint64_t leased_until_us; /* kept by a leader, across links: no commit passes it until then */
 
     /* Kept by a candidate or leader, from the peer's FOLLOW on. */
     struct zab_progress {
@@ -34,11 +40,11 @@ typedef struct zab_peer {
         zab_zxid durable;
         uint64_t stored_bytes;
         uint64_t round;
-        struct {
+        struct zab_ask {
             uint64_t number; /* 0 if none is open */
             uint64_t round;
             zab_zxid zxid;
-        } barrier;
+        } asks[ZAB_PURPOSES];
     } progress;
 } zab_peer;
 
@@ -48,11 +54,12 @@ typedef enum zab_input_type {
     ZAB_IN_LINK_DOWN, /* peer */
     ZAB_IN_PROGRESS,  /* peer: part of a message came */
     ZAB_IN_DROP,      /* peer: the driver wants this link ended */
-    ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. FORWARD, BARRIER and NOTE may be this
-                         member's own, for whoever leads. */
-    ZAB_IN_STORED, /* count writes are durable; the last one's receipt, with their bytes summed */
-    ZAB_IN_STALL,  /* count: 1 if storage has stopped answering, 0 if it answers again */
-    ZAB_IN_PURGED  /* receipt.zxid: the records up to it can no longer be read */
+    ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. What is meant for a leader may be this
+                         member's own. */
+    ZAB_IN_STORED,  /* count writes are durable; the last one's receipt, with their bytes summed */
+    ZAB_IN_STALL,   /* count: 1 if storage has stopped answering, 0 if it answers again */
+    ZAB_IN_APPLIED, /* receipt.zxid: a roster or snapshot, so that earlier rosters are needless */
+    ZAB_IN_PURGED   /* receipt.zxid: the records up to it can no longer be read */
 } zab_input_type;
 
 /* Goes out with a write and comes back when that is durable. */
@@ -78,10 +85,12 @@ typedef enum zab_action_type {
     ZAB_DO_STOP_FEED, /* peer */
     ZAB_DO_DELIVER,   /* peer, message: a note for the machine */
     ZAB_DO_CONFIRM,   /* message: this member's barrier passed */
+    ZAB_DO_REFUSE,    /* message: the leader refused this member's change */
+    ZAB_DO_RELINK,    /* the peers or their addresses changed */
 
     /* Writes, each with a receipt. They must become durable in order. */
     ZAB_DO_SAVE_STATE,
-    ZAB_DO_APPEND,   /* message as in PROPOSE; with no payload, the record that opens an epoch */
+    ZAB_DO_APPEND,   /* message as in PROPOSE */
     ZAB_DO_TRUNCATE, /* after receipt.zxid */
     ZAB_DO_CLEAR,
     ZAB_DO_WRITE_PIECE, /* message as in PIECE */
@@ -98,11 +107,13 @@ typedef struct zab_action {
 
 typedef struct zab_core {
     /* Set before zab_core_start. */
-    zab_peer peers[ZAB_MEMBERS_MAX];
-    size_t peer_count;
+    zab_peer peers[ZAB_PEERS_MAX]; /* at first only this member, as `self` */
+    size_t peer_count;             /* places ever used */
     zab_peer *self;
-    uint32_t voters;
-    uint32_t roster;
+    zab_roster listed; /* the host's list, which is the roster of an empty log */
+    zab_buf rosters;   /* of the log */
+    uint32_t lease_ms;
+    bool joins;
     uint64_t timeout_us;
     uint32_t counter_max;
     bool found_with_majority;
@@ -112,6 +123,13 @@ typedef struct zab_core {
     uint64_t ensemble; /* that the log belongs to */
     zab_zxid commit;
     bool log_damaged; /* storage holds a log that must be replaced before use */
+
+    zab_roster roster; /* the latest */
+    uint32_t listed_digest;
+    uint8_t side_voters[ZAB_SIDES]; /* 0 for a side that does not count now */
+    uint32_t voters;
+    bool introduced; /* it has been up to date, so it needs the host's list no more */
+    zab_buf made;    /* the roster that this step appends, or that a snapshot on its way holds */
 
     uint64_t now_us;
     zab_phase phase;
@@ -131,7 +149,18 @@ typedef struct zab_core {
 
     uint64_t round; /* the leader's latest quorum round; a follower's latest seen */
 
+    /* As a leader. */
+    uint64_t patience_due_us; /* when the roster's stage, or a hand-over, ends at the latest */
+    zab_zxid catch_up_mark;   /* the log's end within the last heartbeat */
+    uint32_t successor;       /* of a hand-over; it stays through the election that follows */
+
+    /* As the holder of a read lease. */
+    uint64_t lease_due_us; /* when to ask again */
+    uint64_t lease_until_us;
+    zab_zxid lease_floor; /* to apply first */
+
     /* As a follower. */
+    bool vouched; /* a quorum has confirmed the leader since this member came to it */
     uint64_t leader_ensemble;
     zab_zxid leader_commit;
     zab_zxid repair_end; /* the leader's log end at SYNC */
@@ -143,10 +172,15 @@ typedef struct zab_core {
     const char *cause;
 } zab_core;
 
-/* Whether the peer is a voter with an intact memory and a working disk. */
+/* Whether the peer has an intact memory and a working disk. */
+static inline bool zab_peer_is_sound(const zab_peer *peer)
+{
+    return peer->known && peer->advert.lost == 0 && !peer->advert.stalled;
+}
+
 static inline bool zab_peer_counts(const zab_peer *peer)
 {
-    return peer->known && peer->voter && peer->advert.lost == 0 && !peer->advert.stalled;
+    return peer->voter && zab_peer_is_sound(peer);
 }
 
 /* What a record or piece takes of the leader's window. */
@@ -169,7 +203,9 @@ void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us);
 /* When the next ZAB_IN_TICK is due. */
 uint64_t zab_core_deadline(const zab_core *core);
 
-/* NULL if `id` is no member. */
+/* NULL if `id` is no peer. */
 zab_peer *zab_core_peer(zab_core *core, uint32_t id);
+/* Where the seat's member is, on a side on which it is present. */
+zab_bytes zab_core_address(const zab_core *core, const zab_seat *seat, int side);
 
 #endif

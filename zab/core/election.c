@@ -2,9 +2,24 @@
  * decides afresh from the latest advert of each peer that it hears. */
 #include "zab/core/steps.h"
 
-static bool outranks(const zab_peer *a, const zab_peer *b)
+/* The member for which a leader has just made way, or 0. */
+static uint32_t find_successor(const zab_core *core)
 {
-    return a->advert.last != b->advert.last ? a->advert.last > b->advert.last : a->id > b->id;
+    uint32_t successor = 0;
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        successor =
+            peer->known && peer->advert.successor > successor ? peer->advert.successor : successor;
+    }
+    return successor;
+}
+
+static bool outranks(const zab_core *core, const zab_peer *a, const zab_peer *b)
+{
+    uint32_t successor = find_successor(core);
+    bool by_name = b->id != successor && (a->id == successor || a->id > b->id);
+    /* A successor that has yet to notice last told of its log a while ago. */
+    bool stale = a->id == successor && a->advert.phase == ZAB_PHASE_FOLLOWER;
+    return a->advert.last == b->advert.last || stale ? by_name : a->advert.last > b->advert.last;
 }
 
 /* A member whose ensemble is settled takes no history from outside it. */
@@ -13,10 +28,11 @@ static bool may_follow(const zab_peer *follower, const zab_peer *leader)
     return !follower->advert.bound || follower->advert.ensemble == leader->advert.ensemble;
 }
 
-/* Discovery's rule: only for a candidate whose log is at least as recent. */
+/* Discovery's rule: only for a candidate whose log is at least as recent. Whose promises count is
+ * for the candidate to know, since its roster is the later one. */
 static bool may_promise(const zab_peer *voter, const zab_peer *candidate)
 {
-    return zab_peer_counts(voter) && may_follow(voter, candidate) &&
+    return zab_peer_is_sound(voter) && may_follow(voter, candidate) &&
            candidate->advert.last >= voter->advert.last;
 }
 
@@ -31,28 +47,27 @@ static uint32_t highest_promise(const zab_core *core)
     return highest;
 }
 
-/* Voters that have promised this member its epoch and still stand by it, itself included. */
-static uint32_t count_attached(const zab_core *core)
+/* Whether it has promised this member its epoch and still stands by it. */
+static uint64_t is_attached(const zab_core *core, const zab_peer *peer)
 {
-    uint32_t count = 0;
-    for (size_t i = 0; i < core->peer_count; i++) {
-        const zab_peer *peer = &core->peers[i];
-        count += zab_peer_counts(peer) && (peer == core->self || peer->progress.attached);
-    }
-    return count;
+    return peer == core->self || peer->progress.attached;
 }
 
-/* Voters that have promised this candidate or still can, itself included. */
-static uint32_t count_hopes(const zab_core *core)
+/* Whether it has promised this candidate or still can. */
+static uint64_t gives_hope(const zab_core *core, const zab_peer *peer)
 {
-    uint32_t count = 0;
-    for (size_t i = 0; i < core->peer_count; i++) {
-        const zab_advert *advert = &core->peers[i].advert;
-        bool open = advert->promised < core->state.promised && advert->phase == ZAB_PHASE_LOOKING;
-        bool mine = advert->promised == core->state.promised && advert->leader == core->self->id;
-        count += may_promise(&core->peers[i], core->self) && (open || mine);
-    }
-    return count;
+    const zab_advert *advert = &peer->advert;
+    bool open = advert->promised < core->state.promised && advert->phase == ZAB_PHASE_LOOKING;
+    bool mine = advert->promised == core->state.promised && advert->leader == core->self->id;
+    return may_promise(peer, core->self) && (open || mine);
+}
+
+/* A voter on its way out may be the only one that has the roster which says so. */
+static bool may_lead(const zab_core *core)
+{
+    return zab_peer_is_sound(core->self) &&
+           (core->self->voter ||
+            (core->commit < core->roster.version && zab_seating_is_or_was_voter(core, core->self)));
 }
 
 static bool role_holds(const zab_core *core)
@@ -63,11 +78,11 @@ static bool role_holds(const zab_core *core)
                leader->advert.promised == core->state.promised;
     }
     /* A peer with a higher promise could never follow, so a higher epoch must start. */
-    if (core->self->advert.stalled || highest_promise(core) > core->state.promised) {
+    if (!may_lead(core) || highest_promise(core) > core->state.promised) {
         return false;
     }
-    uint32_t support = core->phase == ZAB_PHASE_LEADER ? count_attached(core) : count_hopes(core);
-    return support >= zab_core_quorum(core);
+    return zab_quorum_measure(core, core->phase == ZAB_PHASE_LEADER ? is_attached : gives_hope) !=
+           0;
 }
 
 /* The leader or candidate, if any, that this member should turn to. */
@@ -87,9 +102,9 @@ static zab_peer *find_better_leader(zab_core *core)
             may_follow(core->self, peer)) {
             leader = peer;
             floor = advert->promised;
-        } else if (advert->phase == ZAB_PHASE_CANDIDATE && peer->voter &&
+        } else if (advert->phase == ZAB_PHASE_CANDIDATE &&
                    advert->promised > core->state.promised && may_promise(core->self, peer)) {
-            candidate = candidate == NULL || outranks(peer, candidate) ? peer : candidate;
+            candidate = candidate == NULL || outranks(core, peer, candidate) ? peer : candidate;
         }
     }
     /* A member that hears a working leader does not help to unseat it. */
@@ -107,16 +122,11 @@ static void promise_epoch(zab_core *core, zab_peer *leader, uint32_t epoch)
     }
 }
 
-/* Whether a quorum is free, in reach, and has no later log than this member's. */
-static bool is_viable(const zab_core *core)
+/* Whether it is free, and has no later log than this member's. */
+static uint64_t would_promise(const zab_core *core, const zab_peer *peer)
 {
-    uint32_t free_voters = 0;
-    for (size_t i = 0; i < core->peer_count; i++) {
-        const zab_peer *peer = &core->peers[i];
-        bool is_free = peer == core->self || peer->advert.phase == ZAB_PHASE_LOOKING;
-        free_voters += is_free && may_promise(peer, core->self);
-    }
-    return zab_peer_counts(core->self) && free_voters >= zab_core_quorum(core);
+    return (peer == core->self || peer->advert.phase == ZAB_PHASE_LOOKING) &&
+           may_promise(peer, core->self);
 }
 
 /* A better peer goes first if it can win, and gets a heartbeat to find out whether it can. */
@@ -129,14 +139,16 @@ static uint64_t campaign_due_us(const zab_core *core)
         if (core->history.last == 0 && peer->known && peer->voter && peer->advert.lost != 0) {
             due_us = zab_max(due_us, core->viable_since_us + 2 * core->timeout_us);
         }
-        if (!zab_peer_counts(peer) || !outranks(peer, core->self) ||
+        if (!zab_peer_is_sound(peer) || !outranks(core, peer, core->self) ||
             !may_follow(core->self, peer)) {
             continue;
         }
         if (peer->advert.viable || peer->advert.phase == ZAB_PHASE_CANDIDATE) {
             return ZAB_NEVER;
         }
-        due_us = zab_max(due_us, core->viable_since_us + zab_core_heartbeat_us(core));
+        if (peer->voter) {
+            due_us = zab_max(due_us, core->viable_since_us + zab_core_heartbeat_us(core));
+        }
     }
     return zab_max(due_us, core->rest_until_us);
 }
@@ -144,7 +156,8 @@ static uint64_t campaign_due_us(const zab_core *core)
 static void consider_campaign(zab_core *core)
 {
     core->campaign_due_us = ZAB_NEVER;
-    if (core->phase != ZAB_PHASE_LOOKING || !is_viable(core)) {
+    if (core->phase != ZAB_PHASE_LOOKING || !may_lead(core) ||
+        zab_quorum_measure(core, would_promise) == 0) {
         core->viable_since_us = ZAB_NEVER;
         return;
     }
@@ -184,8 +197,7 @@ void zab_election_decide(zab_core *core)
     }
     if (core->phase == ZAB_PHASE_PROMISING) {
         zab_follower_promise(core);
-    } else if (core->phase == ZAB_PHASE_CANDIDATE &&
-               count_attached(core) >= zab_core_quorum(core)) {
+    } else if (core->phase == ZAB_PHASE_CANDIDATE && zab_quorum_measure(core, is_attached) != 0) {
         zab_leader_begin(core);
     }
 }

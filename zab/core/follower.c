@@ -43,6 +43,11 @@ static bool keeps_commits(zab_core *core, zab_zxid end)
 static void replace_log(zab_core *core, zab_action_type type, zab_zxid base)
 {
     zab_history_reset(&core->history, base);
+    core->rosters.size = 0;
+    if (type == ZAB_DO_INSTALL) {
+        zab_seating_take(core, zab_buf_bytes(&core->made));
+    }
+    zab_seating_update(core);
     core->generation++;
     core->durable = 0;
     core->log_damaged = false;
@@ -52,6 +57,8 @@ static void replace_log(zab_core *core, zab_action_type type, zab_zxid base)
 static void truncate_log(zab_core *core, zab_zxid shared)
 {
     zab_history_end_at(&core->history, shared);
+    zab_rosters_cut(&core->rosters, shared);
+    zab_seating_update(core);
     core->generation++;
     core->durable = zab_min(core->durable, shared);
     zab_core_write(core, (zab_action){.type = ZAB_DO_TRUNCATE});
@@ -62,6 +69,10 @@ static void become_follower(zab_core *core)
     core->phase = ZAB_PHASE_FOLLOWER;
     core->ensemble = core->leader_ensemble;
     advance_commit(core);
+    if ((core->state.lost & ZAB_LOST_PROMISE) != 0) {
+        zab_core_send(core, core->leader,
+                      (zab_message){.type = ZAB_MSG_BARRIER, .number = 1, .bytes = ZAB_FOR_REPAIR});
+    }
 }
 
 static bool take_sync(zab_core *core, const zab_message *sync)
@@ -109,8 +120,12 @@ static bool take_piece(zab_core *core, const zab_message *piece)
         return true;
     }
     core->receiving = piece->zxid;
+    if (piece->first) {
+        zab_buf_rewind(&core->made, 0);
+        zab_put_raw(&core->made, piece->payload.data, piece->payload.size);
+    }
     store(core, ZAB_DO_WRITE_PIECE, piece);
-    if (piece->last) {
+    if (piece->last && !core->made.failed) {
         /* The leader's log starts after the last shared record, so none here is worth keeping. */
         replace_log(core, ZAB_DO_INSTALL, piece->zxid);
         core->leader_commit = zab_max(core->leader_commit, piece->zxid);
@@ -128,6 +143,9 @@ static bool take_proposal(zab_core *core, const zab_message *proposal)
     }
     zab_history_end_at(&core->history, proposal->zxid);
     store(core, ZAB_DO_APPEND, proposal);
+    if (zab_is_roster(proposal->payload)) {
+        zab_seating_take(core, proposal->payload);
+    }
     advance_commit(core);
     return true;
 }
@@ -159,7 +177,8 @@ bool zab_follower_receive(zab_core *core, const zab_message *message)
         take_commit(core, message);
         return true;
     case ZAB_MSG_CONFIRMED:
-        zab_core_act(core, (zab_action){.type = ZAB_DO_CONFIRM, .message = *message});
+    case ZAB_MSG_REFUSED:
+        zab_core_answer(core, core->self, *message);
         return true;
     case ZAB_MSG_NOTE:
         zab_core_act(

@@ -1,13 +1,7 @@
 /* The leader's side of synchronisation and broadcast. */
 #include "zab/core/steps.h"
 
-/* The first record of every epoch: NEWLEADER. */
-static zab_zxid epoch_start(const zab_core *core)
-{
-    return zab_zxid_of(core->state.promised, 0);
-}
-
-static void append(zab_core *core, zab_zxid zxid, zab_bytes record)
+void zab_leader_append(zab_core *core, zab_zxid zxid, zab_bytes record)
 {
     zab_message message = {.zxid = zxid, .previous = core->history.last, .payload = record};
     zab_history_end_at(&core->history, zxid);
@@ -48,13 +42,16 @@ static void synchronise(zab_core *core, zab_peer *peer)
 
 void zab_leader_begin(zab_core *core)
 {
+    zab_roster roster = core->roster;
     if (core->history.last == 0) {
-        core->ensemble = zab_prng_next(&core->prng) | 1;
+        roster.ensemble = core->ensemble = zab_prng_next(&core->prng) | 1;
+        roster.since = roster.version = zab_core_epoch_start(core);
     }
     core->phase = ZAB_PHASE_LEADER;
-    core->ready = epoch_start(core);
-    core->round = 0;
-    append(core, epoch_start(core), (zab_bytes){NULL, 0});
+    core->ready = zab_core_epoch_start(core);
+    core->round = core->successor = 0;
+    zab_read_lease_inherit(core);
+    zab_change_log(core, &roster, zab_core_epoch_start(core));
     for (size_t i = 0; i < core->peer_count; i++) {
         if (core->peers[i].progress.attached) {
             synchronise(core, &core->peers[i]);
@@ -78,6 +75,7 @@ static bool attach(zab_core *core, zab_peer *peer, const zab_message *follow)
     /* Equal zxids mean equal records only within one ensemble. */
     bool related = follow->ensemble == core->ensemble;
     peer->progress.attached = true;
+    peer->leased_until_us = 0;
     peer->progress.shared = related ? zab_history_shared(&core->history, follow->payload) : 0;
     if (core->phase == ZAB_PHASE_LEADER) {
         synchronise(core, peer);
@@ -85,53 +83,32 @@ static bool attach(zab_core *core, zab_peer *peer, const zab_message *follow)
     return true;
 }
 
-/* The highest value that a quorum has reached. */
-static uint64_t quorum_value(const zab_core *core, uint64_t (*value_of)(const zab_peer *))
+static uint64_t durable_of(const zab_core *core, const zab_peer *peer)
 {
-    uint64_t descending[ZAB_MEMBERS_MAX] = {0};
-    size_t count = 0;
-    for (size_t i = 0; i < core->peer_count; i++) {
-        if (!zab_peer_counts(&core->peers[i])) {
-            continue;
-        }
-        uint64_t value = value_of(&core->peers[i]);
-        size_t at = count++;
-        for (; at > 0 && descending[at - 1] < value; at--) {
-            descending[at] = descending[at - 1];
-        }
-        descending[at] = value;
-    }
-    return descending[zab_core_quorum(core) - 1];
-}
-
-static uint64_t durable_of(const zab_peer *peer)
-{
+    (void)core;
     return peer->progress.durable;
 }
 
-static uint64_t round_of(const zab_peer *peer)
+static uint64_t round_of(const zab_core *core, const zab_peer *peer)
 {
+    (void)core;
     return peer->progress.round;
 }
 
-static void confirm_barriers(zab_core *core)
+static void confirm_rounds(zab_core *core)
 {
-    uint64_t round = quorum_value(core, round_of);
-    for (size_t i = 0; i < core->peer_count; i++) {
-        zab_peer *peer = &core->peers[i];
-        struct zab_progress *progress = &peer->progress;
-        if (progress->barrier.number == 0 || progress->barrier.round > round ||
-            progress->barrier.zxid > core->commit) {
-            continue;
-        }
-        zab_message confirmed = {.type = ZAB_MSG_CONFIRMED,
-                                 .number = progress->barrier.number,
-                                 .zxid = progress->barrier.zxid};
-        progress->barrier.number = 0;
-        if (peer == core->self) {
-            zab_core_act(core, (zab_action){.type = ZAB_DO_CONFIRM, .message = confirmed});
-        } else {
-            zab_core_send(core, peer, confirmed);
+    uint64_t round = zab_quorum_measure(core, round_of);
+    for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        for (zab_purpose purpose = 0; purpose < ZAB_PURPOSES; purpose++) {
+            struct zab_ask *ask = &peer->progress.asks[purpose];
+            if (ask->number != 0 && ask->round <= round && ask->zxid <= core->commit) {
+                zab_core_answer(core, peer,
+                                (zab_message){.type = ZAB_MSG_CONFIRMED,
+                                              .number = ask->number,
+                                              .bytes = purpose,
+                                              .zxid = ask->zxid});
+                ask->number = 0;
+            }
         }
     }
 }
@@ -141,12 +118,13 @@ void zab_leader_advance(zab_core *core)
     core->self->progress.durable = core->durable;
     core->self->progress.round = core->round;
     /* Inherited records commit with NEWLEADER, never by their own count. */
-    zab_zxid commit = quorum_value(core, durable_of);
-    if (commit > core->commit && commit >= epoch_start(core)) {
+    zab_zxid commit =
+        zab_min(zab_quorum_measure(core, durable_of), zab_read_lease_commit_limit(core));
+    if (commit > core->commit && commit >= zab_core_epoch_start(core)) {
         zab_core_commit(core, commit);
         broadcast_commit(core);
     }
-    confirm_barriers(core);
+    confirm_rounds(core);
 }
 
 static bool take_ack(zab_core *core, zab_peer *peer, const zab_message *ack)
@@ -162,23 +140,22 @@ static bool take_ack(zab_core *core, zab_peer *peer, const zab_message *ack)
     return true;
 }
 
-static void propose(zab_core *core, zab_bytes batch, uint32_t count)
+bool zab_leader_has_room(zab_core *core, uint32_t count)
 {
     if ((uint64_t)zab_zxid_counter(core->history.last) + count > core->counter_max) {
-        zab_core_look(core); /* the origin sends the batch again in the next epoch */
-        return;
+        zab_core_look(core); /* the origin asks again in the next epoch */
     }
-    append(core, core->history.last + count, batch);
+    return core->phase == ZAB_PHASE_LEADER;
 }
 
 /* Only a round that starts after the request shows that this member still led when it was made. */
-static void open_barrier(zab_core *core, zab_peer *peer, uint64_t number)
+static void open_round(zab_core *core, zab_peer *peer, zab_purpose purpose, uint64_t number)
 {
-    peer->progress.barrier.number = number;
-    peer->progress.barrier.round = ++core->round;
-    peer->progress.barrier.zxid = core->history.last;
-    broadcast_commit(core);
-    zab_leader_advance(core);
+    if (purpose != ZAB_FOR_LEASE || zab_read_lease_consider(core, peer)) {
+        peer->progress.asks[purpose] = (struct zab_ask){number, ++core->round, core->history.last};
+        broadcast_commit(core);
+        zab_leader_advance(core);
+    }
 }
 
 bool zab_leader_receive(zab_core *core, const zab_input *input)
@@ -191,15 +168,25 @@ bool zab_leader_receive(zab_core *core, const zab_input *input)
     if (core->phase != ZAB_PHASE_LEADER || (peer != core->self && !peer->progress.attached)) {
         return false;
     }
+    if (core->successor != 0 && message->type != ZAB_MSG_ACK) {
+        return true;
+    }
     switch (message->type) {
     case ZAB_MSG_ACK:
         return take_ack(core, peer, message);
     case ZAB_MSG_FORWARD:
-        propose(core, message->payload, input->count);
+        if (zab_leader_has_room(core, input->count)) {
+            zab_leader_append(core, core->history.last + input->count, message->payload);
+        }
         return true;
     case ZAB_MSG_BARRIER:
-        open_barrier(core, peer, message->number);
-        return true;
+        if (message->bytes < ZAB_PURPOSES) {
+            open_round(core, peer, (zab_purpose)message->bytes, message->number);
+        }
+        return message->bytes < ZAB_PURPOSES;
+    case ZAB_MSG_CHANGE:
+    case ZAB_MSG_HAND_OVER:
+        return zab_change_receive(core, peer, message);
     case ZAB_MSG_NOTE:
         zab_core_act(core, (zab_action){.type = ZAB_DO_DELIVER, .peer = peer, .message = *message});
         return true;

@@ -28,9 +28,12 @@ static const unsigned parts_of[] = {
     [ZAB_MSG_ACK] = ZXID | NUMBER | BYTES,
     [ZAB_MSG_COMMIT] = COMMIT | NUMBER,
     [ZAB_MSG_FORWARD] = PAYLOAD,
-    [ZAB_MSG_BARRIER] = NUMBER,
-    [ZAB_MSG_CONFIRMED] = ZXID | NUMBER,
+    [ZAB_MSG_BARRIER] = NUMBER | BYTES,
+    [ZAB_MSG_CONFIRMED] = ZXID | NUMBER | BYTES,
     [ZAB_MSG_NOTE] = PAYLOAD,
+    [ZAB_MSG_CHANGE] = NUMBER | PAYLOAD,
+    [ZAB_MSG_HAND_OVER] = NUMBER | BYTES,
+    [ZAB_MSG_REFUSED] = END | NUMBER | BYTES,
 };
 
 static void put_flags(zab_buf *buf, bool a, bool b, bool c)
@@ -54,6 +57,8 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
     zab_put_u32(buf, advert->leader);
     zab_put_u32(buf, advert->promised);
     zab_put_u32(buf, advert->roster);
+    zab_put_u32(buf, advert->lease_ms);
+    zab_put_u32(buf, advert->successor);
     zab_put_u64(buf, advert->last);
     zab_put_u64(buf, advert->ensemble);
 }
@@ -66,6 +71,8 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->leader = zab_get_u32(reader);
     advert->promised = zab_get_u32(reader);
     advert->roster = zab_get_u32(reader);
+    advert->lease_ms = zab_get_u32(reader);
+    advert->successor = zab_get_u32(reader);
     advert->last = zab_get_u64(reader);
     advert->ensemble = zab_get_u64(reader);
 }

@@ -25,7 +25,9 @@ typedef struct zab_advert {
     zab_phase phase;
     uint32_t leader; /* or candidate; itself included */
     uint32_t promised;
-    uint32_t roster; /* a digest of the ids and roles that it was given */
+    uint32_t roster;    /* a digest of the ids and roles that it was given */
+    uint32_t lease_ms;  /* that it wants */
+    uint32_t successor; /* for whom it has just made way, or 0 */
     zab_zxid last;
     uint64_t ensemble;
     uint8_t lost;
@@ -33,6 +35,14 @@ typedef struct zab_advert {
     bool stalled;
     bool viable; /* it could win an election now */
 } zab_advert;
+
+/* Why a member asks for a quorum round. */
+typedef enum zab_purpose {
+    ZAB_FOR_BARRIER,
+    ZAB_FOR_LEASE,  /* the number is the asker's time */
+    ZAB_FOR_REPAIR, /* to know that this leader is not a deposed one */
+    ZAB_PURPOSES
+} zab_purpose;
 
 typedef enum zab_message_type {
     ZAB_MSG_ADVERT = 1,
@@ -43,9 +53,13 @@ typedef enum zab_message_type {
     ZAB_MSG_ACK,       /* zxid = durable, number = round, bytes = stored since FOLLOW */
     ZAB_MSG_COMMIT,    /* commit, number = round */
     ZAB_MSG_FORWARD,   /* payload = batch */
-    ZAB_MSG_BARRIER,   /* number */
-    ZAB_MSG_CONFIRMED, /* number, zxid to apply first */
-    ZAB_MSG_NOTE       /* payload, for the machine */
+    ZAB_MSG_BARRIER,   /* number, bytes = purpose */
+    ZAB_MSG_CONFIRMED, /* number, bytes = purpose, zxid to apply first */
+    ZAB_MSG_NOTE,      /* payload, for the machine */
+    ZAB_MSG_CHANGE,    /* number; payload = the wanted members as a roster, with the version seen */
+    ZAB_MSG_HAND_OVER, /* number, bytes = to whom */
+    ZAB_MSG_REFUSED /* number of one of those two, end = the error negated, bytes = whom it concerns
+                     */
 } zab_message_type;
 
 typedef struct zab_message {

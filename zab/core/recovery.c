@@ -20,14 +20,14 @@ static bool may_found(const zab_core *core)
         }
         blank += peer->voter;
     }
-    return core->state.lost == ZAB_LOST_PROMISE &&
-           blank >= (core->found_with_majority ? zab_core_quorum(core) : core->voters);
+    return core->state.lost == ZAB_LOST_PROMISE && !core->joins &&
+           blank >= (core->found_with_majority ? core->voters / 2 + 1 : core->voters);
 }
 
 static bool heard_every_voter(const zab_core *core)
 {
     for (size_t i = 0; i < core->peer_count; i++) {
-        if (core->peers[i].voter && !core->peers[i].heard_once) {
+        if (zab_seating_is_or_was_voter(core, &core->peers[i]) && !core->peers[i].heard_once) {
             return false;
         }
     }
@@ -50,11 +50,14 @@ void zab_recovery_decide(zab_core *core)
         return;
     }
     bool founding = core->self->voter && may_found(core);
-    if (core->self->voter && (core->state.lost & ZAB_LOST_PROMISE) != 0) {
+    bool forgot = (core->state.lost & ZAB_LOST_PROMISE) != 0;
+    if (forgot && zab_seating_is_or_was_voter(core, core->self)) {
         if (!founding && !heard_every_voter(core)) {
             return;
         }
         adopt_highest_promise(core);
+    } else if (forgot && !core->vouched) {
+        return; /* a deposed leader may not know that this member has become a voter */
     }
     /* The leader's log, as it was at SYNC, has all that this member once vouched for. */
     bool repaired = core->phase == ZAB_PHASE_FOLLOWER && core->durable >= core->repair_end;

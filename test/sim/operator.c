@@ -1,0 +1,207 @@
+/* Changes members and hands over leadership, and checks what it is told. */
+#include "test/sim/sim.h"
+
+#include <inttypes.h>
+
+typedef struct petition {
+    sim_member *member;
+    uint32_t members;
+    uint32_t voters;
+    uint32_t successor;
+} petition;
+
+static petition petitions[SIM_MEMBERS_MAX + 1];
+
+static bool has(uint32_t set, uint32_t id)
+{
+    return (set >> id & 1) != 0;
+}
+
+static size_t list(const sim *s, uint32_t members, uint32_t voters, zab_member *out)
+{
+    size_t count = 0;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        if (has(members, id)) {
+            out[count++] = (zab_member){.id = id, .observer = !has(voters, id)};
+        }
+    }
+    return count;
+}
+
+size_t sim_list_members(const sim_member *m, zab_member *members, bool *joins)
+{
+    const sim *s = m->sim;
+    uint32_t listed = s->members_now | 1U << m->id;
+    for (size_t i = 0; i < SIM_ELECTORATES; i++) {
+        listed |= s->electorates[i];
+    }
+    *joins = !has(s->members_now, m->id) || (listed != s->members_now && s->committed != 0);
+    /* A lone voter is told by the list, so that must not lag behind the log. */
+    return list(s, listed, *joins ? listed & (s->voters_now | s->electorates[1]) : s->voters_now,
+                members);
+}
+
+static bool is_few(const sim *s, uint32_t electorate, uint32_t hurt)
+{
+    for (uint32_t id = 1; id <= s->count; id++) {
+        hurt |= (uint32_t)s->members[id].hurt << id;
+    }
+    return 2 * __builtin_popcount(hurt & electorate) < __builtin_popcount(electorate);
+}
+
+bool sim_hurt_are_few(const sim *s, uint32_t more)
+{
+    for (size_t i = 0; i < SIM_ELECTORATES; i++) {
+        if ((s->electorates[i] & more) != 0 && !is_few(s, s->electorates[i], more)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static uint32_t side_set(const zab_roster *roster, int side, zab_standing least)
+{
+    uint32_t set = 0;
+    for (size_t i = 0; i < roster->count; i++) {
+        set |= (uint32_t)(roster->seats[i].sides[side].standing >= least) << roster->seats[i].id;
+    }
+    return set;
+}
+
+/* The first two electorates are the roster's. A request can succeed only on the version that it was
+ * made for, so the others lapse with that. */
+void sim_note_roster(sim *s, const zab_roster *committed)
+{
+    int side = zab_roster_side(committed);
+    if (committed->version != s->members_version) {
+        memset(s->electorates, 0, sizeof s->electorates);
+        s->changes += s->members_version != 0;
+        s->members_version = committed->version;
+    }
+    s->members_now = side_set(committed, side, ZAB_OBSERVER);
+    s->electorates[0] = s->voters_now = side_set(committed, side, ZAB_VOTER);
+    s->electorates[1] = side_set(committed, ZAB_AFTER, ZAB_VOTER);
+}
+
+static void on_done(void *arg, int error, const char *why)
+{
+    const petition *asked = arg;
+    sim_member *m = asked->member;
+    sim_note(m->sim, m->id, "its %s ends with %s%s%s",
+             asked->successor != 0 ? "hand-over" : "change", zab_error_name(error),
+             why[0] != '\0' ? ": " : "", why);
+    SIM_CHECK(m, m->petitioning, "a change completes twice");
+    SIM_CHECK(m, (error == ZAB_OK) == (why[0] == '\0'), "a change fails with no reason");
+    m->petitioning = false;
+    m->sim->petitions--;
+    if (error == ZAB_OK && asked->successor != 0) {
+        SIM_CHECK(m, m->status.leader == asked->successor,
+                  "a hand-over succeeds with another leader");
+        m->sim->hand_overs++;
+    } else if (error == ZAB_OK) {
+        static zab_membership now;
+        uint32_t sets[2] = {0};
+        zab_broadcast_members(m->broadcast, &now);
+        for (size_t i = 0; i < now.count; i++) {
+            sets[now.members[i].observer] |= 1U << now.members[i].id;
+        }
+        SIM_CHECK(m, sets[false] == asked->voters && (sets[false] | sets[true]) == asked->members,
+                  "a change succeeds with other members");
+    }
+}
+
+static int note_petition(sim_member *m, int error)
+{
+    m->petitioning |= error == ZAB_OK;
+    m->sim->petitions += error == ZAB_OK;
+    return error;
+}
+
+int sim_change(sim_member *m, uint32_t members, uint32_t voters)
+{
+    sim *s = m->sim;
+    size_t place = 2;
+    while (place < SIM_ELECTORATES && s->electorates[place] != 0 &&
+           s->electorates[place] != voters) {
+        place++;
+    }
+    if (m->petitioning || place == SIM_ELECTORATES) {
+        return ZAB_ECHANGING;
+    }
+    s->electorates[place] = voters;
+    sim_note(s, m->id, "asks for the members %" PRIx32 " and the voters %" PRIx32, members, voters);
+    petitions[m->id] = (petition){m, members, voters, 0};
+    zab_member wanted[SIM_MEMBERS_MAX];
+    return note_petition(m, zab_broadcast_change(m->broadcast, wanted,
+                                                 list(s, members, voters, wanted), 0, on_done,
+                                                 &petitions[m->id], NULL));
+}
+
+int sim_hand_over(sim_member *m, uint32_t id)
+{
+    if (m->petitioning) {
+        return ZAB_ECHANGING;
+    }
+    sim_note(m->sim, m->id, "asks that m%" PRIu32 " lead", id);
+    petitions[m->id] = (petition){m, .successor = id};
+    return note_petition(m, zab_broadcast_hand_over(m->broadcast, id, on_done, &petitions[m->id]));
+}
+
+static void restart(sim_member *m)
+{
+    sim_kill(m);
+    sim_start(m);
+}
+
+void sim_change_something(sim_member *m)
+{
+    sim *s = m->sim;
+    uint32_t members = s->members_now;
+    uint32_t voters = s->voters_now;
+    for (uint64_t edits = sim_one_in(s, 3) ? s->count : 1 + sim_below(s, 2); edits > 0; edits--) {
+        uint32_t bit = 1U << (1 + sim_below(s, s->count));
+        uint64_t standing = sim_below(s, 5);
+        members = standing >= 2 ? members | bit : standing == 1 ? members ^ bit : members & ~bit;
+        voters = standing >= 2 ? voters | bit : voters & ~bit;
+    }
+    /* Joiners are hurt until they have caught up, and the leader waits for that. */
+    uint32_t staying = voters & s->voters_now;
+    if (!sim_is_awake(m) || s->committed == 0 || voters == 0 ||
+        (staying != 0 && !is_few(s, staying, 0)) || __builtin_popcount(voters) > ZAB_VOTERS_MAX) {
+        return;
+    }
+    for (uint32_t id = 1; id <= s->count; id++) {
+        sim_member *joiner = &s->members[id];
+        if (has(voters & ~s->voters_now, id) && joiner->damaged) {
+            return; /* it may not know yet */
+        }
+        if (has(members & ~s->members_now, id) && joiner != m && !sim_one_in(s, 8)) {
+            restart(joiner);
+        }
+    }
+    (void)sim_change(m, members, voters);
+}
+
+void sim_hand_over_somewhere(sim_member *m)
+{
+    if (sim_is_awake(m)) {
+        (void)sim_hand_over(m, 1 + (uint32_t)sim_below(m->sim, m->sim->count));
+    }
+}
+
+void sim_tidy_members(sim *s)
+{
+    const sim_member *leader = sim_leader(s);
+    if (leader == NULL || s->committed < leader->broadcast->core.roster.since) {
+        return;
+    }
+    for (sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
+        const zab_seat *seat = zab_roster_seat(&leader->broadcast->core.roster, m->id);
+        if (seat == NULL && m->broadcast != NULL) {
+            sim_kill(m);
+        } else if (seat != NULL && (m->broadcast == NULL ||
+                                    zab_core_peer(&m->broadcast->core, leader->id) == NULL)) {
+            restart(m);
+        }
+    }
+}
