@@ -1,7 +1,7 @@
 /* The disk seam on a real folder. */
 #include "log/disk.h"
+#include "zab/base/entries.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -57,7 +57,7 @@ static int open_file(posix_disk *disk, const char *name, int flags, int *file)
 
 /* If a spare is missing, the file becomes one in a single step, so that no other thread can take
  * its number. */
-static void posix_close(void *self, int file)
+static void posix_close_file(void *self, int file)
 {
     posix_disk *disk = self;
     pthread_mutex_lock(&disk->spares_lock);
@@ -95,7 +95,6 @@ static void posix_release(void *self)
     zab_free(&env, disk);
 }
 
-/* Not readdir, which would allocate outside the environment. */
 static int posix_list(void *self, const char *subfolder, zab_disk_visit *visit, void *arg)
 {
     int listed;
@@ -103,17 +102,8 @@ static int posix_list(void *self, const char *subfolder, zab_disk_visit *visit, 
     if (number != 0) {
         return number == ENOENT || number == ENOTDIR ? 0 : number;
     }
-    _Alignas(struct dirent64) char entries[4096];
-    ssize_t size;
-    while ((size = getdents64(listed, entries, sizeof entries)) > 0) {
-        unsigned short length = 0;
-        for (const char *at = entries; at < entries + size; at += length) {
-            memcpy(&length, at + offsetof(struct dirent64, d_reclen), sizeof length);
-            visit(arg, at + offsetof(struct dirent64, d_name));
-        }
-    }
-    number = errno_of(size);
-    posix_close(self, listed);
+    number = zab_each_entry(listed, visit, arg);
+    posix_close_file(self, listed);
     return number;
 }
 
@@ -146,7 +136,7 @@ static int posix_open(void *self, const char *name, int *file, uint64_t *size)
     off_t end = lseek(*file, 0, SEEK_END);
     number = errno_of(end);
     if (number != 0) {
-        posix_close(self, *file);
+        posix_close_file(self, *file);
     }
     *size = (uint64_t)end;
     return number;
@@ -271,7 +261,7 @@ int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, za
         .flush_folder = posix_flush_folder,
         .create = posix_create,
         .open = posix_open,
-        .close = posix_close,
+        .close = posix_close_file,
         .read = posix_read,
         .write = posix_write,
         .flush = posix_flush,

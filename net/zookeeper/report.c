@@ -1,6 +1,6 @@
 #include "net/zookeeper/report.h"
+#include "zab/base/entries.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -110,29 +110,34 @@ void zab_report_server_and_clients(zab_report *report)
     put_server(report, true);
 }
 
-/* Counts a folder's entries, or with `in_bytes` adds up their sizes. 0 if it cannot be read. Not by
- * readdir, which would allocate outside the environment. */
+typedef struct measure {
+    int folder;
+    bool in_bytes;
+    uint64_t total;
+} measure;
+
+static void measure_entry(void *arg, const char *name)
+{
+    measure *sum = arg;
+    struct stat file;
+    if (!sum->in_bytes) {
+        sum->total += name[0] != '.';
+    } else if (fstatat(sum->folder, name, &file, 0) == 0 && S_ISREG(file.st_mode)) {
+        sum->total += (uint64_t)file.st_size;
+    }
+}
+
+/* Counts a folder's entries, or with `in_bytes` adds up their sizes. 0 if it cannot be read. */
 static uint64_t measure_folder(const char *path, bool in_bytes)
 {
     int folder = path != NULL ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder < 0) {
         return 0;
     }
-    _Alignas(struct dirent64) char entries[4096];
-    uint64_t total = 0;
-    for (ssize_t size; (size = getdents64(folder, entries, sizeof entries)) > 0;) {
-        for (const struct dirent64 *entry = (void *)entries; (const char *)entry < entries + size;
-             entry = (const void *)((const char *)entry + entry->d_reclen)) {
-            struct stat file;
-            if (!in_bytes) {
-                total += entry->d_name[0] != '.';
-            } else if (fstatat(folder, entry->d_name, &file, 0) == 0 && S_ISREG(file.st_mode)) {
-                total += (uint64_t)file.st_size;
-            }
-        }
-    }
+    measure sum = {folder, in_bytes, 0};
+    zab_each_entry(folder, measure_entry, &sum);
     close(folder);
-    return total;
+    return sum.total;
 }
 
 void zab_report_metrics(zab_report *report)
