@@ -4,6 +4,13 @@ CFLAGS ?= -O2 -g
 # Debian's Python, which sees Debian's kazoo.
 PYTHON ?= /usr/bin/python3
 
+VERSION := $(shell sed -n 's/^.define ZAB_VERSION "\(.*\)"/\1/p' include/zab/common.h)
+# The numbers that a break of the ABI raises: the first, or before 1.0 the first two.
+ABI := $(basename $(if $(filter 0.%,$(VERSION)),$(VERSION),$(basename $(VERSION))))
+SONAME := libzab.so.$(ABI)
+# Each is built from examples/NAME/*.c, and installed with the man page examples/NAME/NAME.1.in.
+PROGRAMS := zabd
+
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wcast-qual -Wwrite-strings
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -Iinclude -I.
@@ -16,13 +23,14 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LIBRARY_SOURCES := $(call find,zab tree log net,*.c)
 EXAMPLE_SOURCES := $(wildcard examples/*.c)
 ZABD_SOURCES := $(wildcard examples/zabd/*.c)
-PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(ZABD_SOURCES)
+PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(wildcard $(PROGRAMS:%=examples/%/*.c))
 TEST_SOURCES := $(wildcard test/unit/*_test.c test/sim/*_test.c)
 THREADED := node_* tree_call log_folder net_loop net_tcp zookeeper_listener
 # What tests share. zabd's parts are here so that they can be tested.
 SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(wildcard test/unit/*.c test/sim/*.c) $(ZABD_SOURCES))
 C_FILES := $(call find,include zab tree log net examples test,*.[ch])
 
+INSTALLED := $(addprefix $(BUILD)/,libzab.a libzab.so $(PROGRAMS))
 EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 
@@ -30,7 +38,7 @@ TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/libzab.a $(BUILD)/libzab.so $(BUILD)/zabd $(EXAMPLES) ## Build the libraries, zabd and the examples
+all: $(INSTALLED) $(EXAMPLES) ## Build the libraries, the programs and the examples
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | awk -F'|' '{ printf "%-16s %s\n", $$1, $$2 }'
@@ -47,10 +55,12 @@ $(BUILD)/libzab.a $(BUILD)/test/support.a:
 	$(AR) qcs $@ $^
 
 $(BUILD)/libzab.so: $(call objects,$(LIBRARY_SOURCES))
-	$(CC) -shared -pthread -Wl,-z,defs $(CFLAGS) $(LDFLAGS) $^ -o $@
+	$(CC) -shared -pthread -Wl,-z,defs -Wl,-soname,$(SONAME) $(CFLAGS) $(LDFLAGS) $^ -o $@
+	@ln -sf libzab.so $(BUILD)/$(SONAME)
 
-$(BUILD)/zabd: $(call objects,$(ZABD_SOURCES)) $(BUILD)/libzab.a
-	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@
+$(foreach name,$(PROGRAMS),$(eval $(BUILD)/$(name): $(call objects,$(call find,examples/$(name),*.c))))
+$(PROGRAMS:%=$(BUILD)/%): $(BUILD)/libzab.a
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a -o $@
 
 $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(BUILD)/libzab.a
 	@mkdir -p $(@D)
@@ -109,7 +119,7 @@ torture: $(BUILD)/zabd ## Run zabd under faults for TORTURE_SECONDS and check th
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) test/interop/torture.py --seconds $(TORTURE_SECONDS) \
 		$(if $(SEED),--seed $(SEED))
 
-include test/fuzz/fuzz.mk test/bench/bench.mk
+include include/packaging/packaging.mk test/fuzz/fuzz.mk test/bench/bench.mk
 
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))
@@ -121,7 +131,8 @@ lint: $(TIDIED) ## Check format, warnings, scripts and layout
 	clang-format --dry-run --Werror $(C_FILES)
 	gcc $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only $(PRODUCT_SOURCES)
 	clang $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only $(PRODUCT_SOURCES)
-	shellcheck .ci/* $(call find,examples test,*.sh)
+	shellcheck .ci/* $(call find,include examples test,*.sh)
+	mandoc -T lint -W warning $(call find,examples,*.1.in)
 	$(PYTHON) -m flake8 --max-line-length 100 test
 	sh .ci/check-layout
 
