@@ -5,11 +5,7 @@
 #include "log/request.h"
 #include "zab/base/thread.h"
 
-enum {
-    SEGMENT_BYTES_DEFAULT = 16 << 20,
-    SEGMENT_BYTES_MAX = 1 << 30,
-    STACK_BYTES = 512 << 10 /* the host's allocator, logger and thread-local data use it too */
-};
+enum { SEGMENT_BYTES_DEFAULT = 16 << 20, SEGMENT_BYTES_MAX = 1 << 30 };
 
 typedef struct file_storage file_storage;
 
@@ -243,18 +239,12 @@ int zab_file_storage_open_on(const zab_file_storage_options *given, zab_disk dis
 /* Returns 0 or an errno value. */
 static int start_workers(file_storage *self)
 {
-    pthread_attr_t attributes;
-    int number = pthread_attr_init(&attributes);
-    if (number != 0) {
-        return number;
-    }
-    number = pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int number = 0;
     for (zab_lane lane = 0; number == 0 && lane < ZAB_LANES; lane++) {
         worker *one = &self->workers[lane];
-        number = zab_thread_start(&one->thread, &attributes, work, one);
+        number = zab_thread_start(&one->thread, work, one);
         one->started = number == 0;
     }
-    pthread_attr_destroy(&attributes);
     return number;
 }
 

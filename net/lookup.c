@@ -70,7 +70,7 @@ static bool start_thread(zab_lookup *lookup, const question *asked)
     } arg = {.fd = fds[1]};
     lookup->running = send(fds[0], asked, sizeof *asked, MSG_NOSIGNAL) == sizeof *asked &&
                       zab_loop_watch(lookup->loop, &lookup->handler, EPOLLIN) == ZAB_OK &&
-                      zab_thread_start(&lookup->thread, NULL, answer_on_thread, arg.pointer) == 0;
+                      zab_thread_start(&lookup->thread, answer_on_thread, arg.pointer) == 0;
     if (!lookup->running) {
         zab_loop_drop(lookup->loop, &lookup->handler);
         close(fds[1]);

@@ -256,7 +256,7 @@ static void *drive(void *arg)
 static int start_thread(zab_node *node, zab_reason *why)
 {
     node->has_thread = true;
-    int number = zab_thread_start(&node->thread, NULL, drive, node);
+    int number = zab_thread_start(&node->thread, drive, node);
     if (number != 0) {
         zab_explain_errno(why, number, "cannot start the node's thread");
         return ZAB_EIO;

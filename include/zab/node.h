@@ -50,7 +50,7 @@ typedef struct zab_options {
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader. The
  * caller closes it. `*node` is set before any callback runs. The library's threads block all
- * signals. Any thread.
+ * signals, and have stacks of 8 MiB. Any thread.
  * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
