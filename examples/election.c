@@ -21,28 +21,28 @@ int main(int argc, char **argv)
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop, NULL);
-
     zab_options options = {sizeof options, .id = (uint32_t)strtoul(argv[1], NULL, 10),
                            .members = argv[2], .folder = argv[3], .secret = getenv("ZAB_SECRET")};
     zab_session_options lease = {sizeof lease, .timeout_ms = 3000};
+    zab_claim_options vote = {sizeof vote, ZAB_CLAIM_LEADER, "/leader", .on_change = tell, argv[1]};
     zab_node *node;
     zab_session *session;
-    zab_election *election;
+    zab_claim *claim = NULL;
     zab_status status = {0};
     int error = zab_open(&options, &node, &status.why);
     error = error ? error : zab_session_open(node, &lease, &session);
-    error = error ? error : zab_election_join(session, "/leader", NULL, tell, argv[1], &election);
-
+    error = error ? error : zab_claim_start(session, &vote, &claim);
     while (!error && sigtimedwait(&stop, NULL, &(struct timespec){.tv_nsec = 200000000}) < 0) {
         uint64_t now_us = zab_session_env(session)->now_us(NULL);
         zab_grant grant;
-        if (zab_election_held(election, &grant)) { /* ask before every act as leader */
+        if (zab_claim_held(claim, &grant)) { /* ask before every act as leader */
             printf("%s works token=%" PRIu64 " at=%" PRIu64 " until=%" PRIu64 "\n", argv[1],
                    grant.token, now_us, grant.held_until_us);
         }
         zab_broadcast_status(zab_node_broadcast(node), &status);
         error = status.error ? status.error : grant.error;
     }
+    zab_claim_release(claim, NULL);
     zab_close(node, 1000);
     if (error) {
         errx(1, "%s", status.why.text[0] ? status.why.text : zab_error_text(error));

@@ -1,15 +1,15 @@
 /* libzab: ZooKeeper inside your own process. This header includes the whole API.
  *
  * Start with node.h (open a member), tree.h (open a session), session.h (read, write and watch) and
- * election.h. broadcast.h replicates a state machine of your own; transport.h and storage.h replace
+ * recipes.h. broadcast.h replicates a state machine of your own; transport.h and storage.h replace
  * the network and the disk. common.h has the rules that hold for all of them. */
 #ifndef ZAB_H
 #define ZAB_H
 
 #include <zab/broadcast.h>
 #include <zab/common.h>
-#include <zab/election.h>
 #include <zab/node.h>
+#include <zab/recipes.h>
 #include <zab/session.h>
 #include <zab/storage.h>
 #include <zab/transport.h>

@@ -126,8 +126,10 @@ static void equip(sim_member *m)
         c->handle = open_handle(m, NULL);
     }
     if (c->handle != NULL && c->election == NULL &&
-        zab_election_join(c->handle->session, "/app/leader", "name", on_grant, c, &c->election) !=
-            ZAB_OK) {
+        zab_claim_start(c->handle->session,
+                        &(zab_claim_options){sizeof(zab_claim_options), ZAB_CLAIM_LEADER,
+                                             "/app/leader", "name", .on_change = on_grant, c},
+                        &c->election) != ZAB_OK) {
         c->election = NULL;
     }
 }
@@ -155,6 +157,7 @@ static void close_tree(sim_member *m)
         all->handles[i].session = all->handles[i].member == m ? NULL : all->handles[i].session;
     }
     all->own[m->id] = NULL;
+    zab_claim_release(all->contenders[m->id].election, NULL);
     all->contenders[m->id] = (contender){.member = m};
     zab_tree_close(m->tree);
     registers_check(all);
@@ -199,7 +202,7 @@ static void act(sim_member *m, bool probe)
     uint64_t kind = probe ? UINT64_MAX : sim_below(m->sim, 200);
     equip(m);
     if (kind < 2 && c->election != NULL) {
-        zab_election_leave(c->election, NULL);
+        zab_claim_release(c->election, NULL);
         c->election = NULL;
     } else if (kind < 3) {
         drop_handle(all->own[m->id], sim_one_in(m->sim, 2) ? ZAB_END : ZAB_DETACH);
@@ -269,7 +272,7 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
 
 static bool holds(const contender *c, zab_grant *grant)
 {
-    return c->election != NULL && zab_election_held(c->election, grant);
+    return c->election != NULL && zab_claim_held(c->election, grant);
 }
 
 /* A grant begins or grows only in its member's turn. Paused members are asked too. */

@@ -5,7 +5,7 @@
 
 #include "test/sim/sim.h"
 
-#include <zab/election.h>
+#include <zab/claim.h>
 
 enum { REGISTERS = 3, LAPSING = 2, ROAMERS = 2, HANDLES_MAX = 4096, REQUESTS_MAX = 1 << 16 };
 
@@ -56,7 +56,7 @@ typedef struct request {
 typedef struct contender {
     sim_member *member;
     actor *handle;
-    zab_election *election;
+    zab_claim *election;
 } contender;
 
 typedef struct clients {

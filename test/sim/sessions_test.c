@@ -268,8 +268,8 @@ static sim_member *holder(sim *s)
 {
     const clients *all = s->work;
     for (uint32_t id = 1; id <= s->count; id++) {
-        zab_election *election = all->contenders[id].election;
-        if (election != NULL && zab_election_held(election, NULL)) {
+        zab_claim *election = all->contenders[id].election;
+        if (election != NULL && zab_claim_held(election, NULL)) {
             return &s->members[id];
         }
     }

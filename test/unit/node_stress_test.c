@@ -3,8 +3,7 @@
 #include "test/unit/node_support.h"
 
 #include <pthread.h>
-#include <semaphore.h>
-#include <zab/election.h>
+#include <zab/claim.h>
 
 enum { THREADS = 6, ROUNDS = 15 };
 
@@ -16,11 +15,6 @@ static void count_event(void *arg, const zab_event *event)
 {
     (void)arg;
     events += event->type == ZAB_EVENT_CHANGED;
-}
-
-static void post(void *left)
-{
-    sem_post(left);
 }
 
 static void increment(zab_session *session)
@@ -44,27 +38,26 @@ static void *use(void *node)
     zab_session_options options = {sizeof options, .timeout_ms = 60000};
     for (int round = 0; round < ROUNDS; round++) {
         zab_session *session;
-        zab_election *election;
-        sem_t left;
-        sem_init(&left, 0, 0);
+        zab_claim *claim;
+        zab_claim_options vote = {sizeof vote, ZAB_CLAIM_LEADER, .path = "/leader"};
         if (zab_session_open(node, &options, &session) != ZAB_OK ||
-            zab_election_join(session, "/leader", NULL, NULL, &left, &election) != ZAB_OK) {
+            zab_claim_start(session, &vote, &claim) != ZAB_OK) {
             failures++;
             return NULL;
         }
         failures += zab_submit(session, &(zab_op){ZAB_CREATE, .path = "/n"}, NULL, NULL) != ZAB_OK;
         failures += zab_submit(session, &(zab_op){.type = ZAB_SYNC}, NULL, NULL) != ZAB_OK;
         increment(session);
-        zab_election_held(election, NULL);
+        zab_claim_held(claim, NULL);
         zab_broadcast_status(zab_node_broadcast(node), &(zab_status){0});
         zab_tree_count(zab_node_tree(node), &(zab_tree_counts){0});
         zab_session_get_info(session, &(zab_session_info){0});
         if (round % 2 == 0) {
-            zab_election_leave(election, post);
-            sem_wait(&left);
+            failures += zab_claim_release_wait(claim, 0) != ZAB_OK;
+            claim = NULL;
         }
         failures += zab_call(session, &(zab_op){.type = ZAB_END}, NULL) != ZAB_OK;
-        sem_destroy(&left);
+        zab_claim_release(claim, NULL);
     }
     return NULL;
 }

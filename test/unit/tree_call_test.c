@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <zab/election.h>
+#include <zab/claim.h>
 
 enum { CALLERS = 3, ROUNDS = 300 };
 
@@ -123,7 +123,8 @@ static void submit_counted(zab_op op)
 /* Whatever fails on the way, a replica that has not halted ends with no session left. */
 static void use_and_end_a_session(void)
 {
-    zab_election *election;
+    zab_claim *claim;
+    zab_claim_options vote = {sizeof vote, ZAB_CLAIM_LEADER, .path = "/v"};
     if (solo_start(&solo, &a, "a", NULL) != ZAB_OK) {
         return;
     }
@@ -133,9 +134,10 @@ static void use_and_end_a_session(void)
     submit_counted((zab_op){.type = ZAB_SYNC});
     submit_counted((zab_op){ZAB_GET_CHILDREN, .path = "/"});
     submit_counted((zab_op){ZAB_GET_ACL, .path = "/"});
-    bool joined = zab_election_join(a.session, "/v", "a", NULL, NULL, &election) == ZAB_OK;
+    bool joined = zab_claim_start(a.session, &vote, &claim) == ZAB_OK;
     solo_run(&solo, SOLO_TIMEOUT_MS);
-    bool leads = joined && zab_election_held(election, NULL);
+    bool leads = joined && zab_claim_held(claim, NULL);
+    zab_claim_release(claim, NULL);
     assert_ok(zab_submit(a.session, &(zab_op){.type = ZAB_END}, count_done, NULL));
     open_requests++;
     solo_run(&solo, SOLO_TIMEOUT_MS);

@@ -40,6 +40,7 @@ static error_words find(int error)
         {ZAB_ECLOSED, "ZAB_ECLOSED", "the replica or handle is closed or halted"},
         {ZAB_EDEADLOCK, "ZAB_EDEADLOCK", "the call would wait for the thread that made it"},
         {ZAB_ESTALEEPOCH, "ZAB_ESTALEEPOCH", "the epoch to which the proposal was bound is over"},
+        {ZAB_ELOST, "ZAB_ELOST", "the claim has lost or given up its place"},
     };
     for (size_t i = 0; i < ZAB_COUNT_OF(table); i++) {
         if (table[i].error == error) {

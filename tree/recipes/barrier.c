@@ -1,0 +1,104 @@
+/* The double barrier. Each who enters adds a znode, and whoever counts enough of them adds "ready".
+ * In leaving, the lowest name stays to the last and the others watch it, so each wakes only once.
+ *
+ * The czxid of "ready" is the token, and tells one round on a path from the next. */
+#include "tree/recipes/claim.h"
+
+#include <string.h>
+
+static const char READY[] = "ready";
+
+bool zab_barrier_awaits_others(const zab_claim *claim)
+{
+    return claim->entered && claim->was_held && claim->error == ZAB_OK &&
+           claim->release_error == ZAB_OK;
+}
+
+int zab_barrier_submit(zab_claim *claim, const char *folder)
+{
+    char ready[ZAB_ZNODE_PATH_SIZE];
+    (void)zab_claim_child_path(claim, READY, ready);
+    zab_op create[] = {{ZAB_CHECK, .path = claim->own.path},
+                       {ZAB_CREATE, .path = ready, .data = ""}};
+    /* Deleting the folder too is the one way to make this conditional on nobody being inside. */
+    zab_op delete[] = {{ZAB_DELETE, .path = ready}, {ZAB_DELETE, .path = folder}};
+    zab_op op = {ZAB_MULTI, .ops = claim->step == ZAB_STEP_CREATE_READY ? create : delete,
+                 .op_count = 2};
+    if (claim->step == ZAB_STEP_WATCH_READY) {
+        op = (zab_op){ZAB_EXISTS, .path = ready, .watch = zab_claim_on_event, .watch_arg = claim};
+    }
+    return zab_submit(claim->session, &op, zab_claim_on_result, claim);
+}
+
+typedef struct roll {
+    bool ready;
+    size_t count;
+    const char *lowest;
+    const char *highest;
+} roll;
+
+static roll call_roll(const zab_result *list)
+{
+    roll inside = {.lowest = "", .highest = ""};
+    for (size_t i = 0; i < list->child_count; i++) {
+        const char *name = list->children[i];
+        if (strcmp(name, READY) == 0) {
+            inside.ready = true;
+            continue;
+        }
+        inside.lowest = inside.count == 0 || strcmp(name, inside.lowest) < 0 ? name : inside.lowest;
+        inside.highest = strcmp(name, inside.highest) > 0 ? name : inside.highest;
+        inside.count++;
+    }
+    return inside;
+}
+
+int zab_barrier_take_list(zab_claim *claim, const zab_result *list)
+{
+    roll inside = call_roll(list);
+    bool present = claim->own.presence == ZAB_PRESENT;
+    bool waits = zab_barrier_awaits_others(claim) && inside.ready;
+    bool lowest =
+        present && strcmp(inside.lowest, claim->own.path + claim->own.folder_size + 1) == 0;
+    if (inside.ready && inside.count == 0) { /* a round is over, or all in it have died */
+        claim->step = ZAB_STEP_DELETE_BARRIER;
+    } else if (!zab_claim_is_out(claim)) {
+        claim->full = inside.count >= claim->options.count;
+        claim->step = present ? ZAB_STEP_WATCH_READY : ZAB_STEP_CREATE;
+    } else if (present && !(waits && lowest && inside.count > 1)) {
+        claim->step = ZAB_STEP_DELETE;
+    } else if (waits) {
+        claim->step = ZAB_STEP_WATCH_READY;
+        return zab_claim_child_path(claim, lowest ? inside.highest : inside.lowest, claim->other);
+    } else {
+        claim->entered = false;
+        claim->step = ZAB_STEP_PLAN;
+    }
+    return ZAB_OK;
+}
+
+static zab_claim_step take_ready(zab_claim *claim, const zab_result *ready)
+{
+    bool found = ready->error == ZAB_OK;
+    if (zab_claim_is_out(claim)) {
+        /* If the round is another, so were those in the list. */
+        bool over = claim->was_held && (!found || ready->stat.czxid != claim->token);
+        claim->entered &= !over;
+        return over ? ZAB_STEP_PLAN : ZAB_STEP_WATCH_OTHER;
+    }
+    if (found) {
+        claim->token = ready->stat.czxid;
+        return ZAB_STEP_WATCH_OWN;
+    }
+    return claim->full ? ZAB_STEP_CREATE_READY : ZAB_STEP_REST;
+}
+
+int zab_barrier_take_result(zab_claim *claim, const zab_result *result)
+{
+    int error = result->error;
+    if (error != ZAB_OK && error != ZAB_ENONODE && error != ZAB_EEXISTS && error != ZAB_ENOTEMPTY) {
+        return error;
+    }
+    claim->step = claim->step == ZAB_STEP_WATCH_READY ? take_ready(claim, result) : ZAB_STEP_PLAN;
+    return ZAB_OK;
+}
