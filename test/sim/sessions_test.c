@@ -259,7 +259,7 @@ START_TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
     sim_start(&s->members[2]);
     sim_run(s, 20 * SECONDS);
     zab_tree_count(s->members[2].tree, &after);
-    REQUIRE(s, after.znodes == before.znodes);
+    REQUIRE(s, after.ephemerals == before.ephemerals);
     scenario_end(s);
 }
 END_TEST
