@@ -153,7 +153,7 @@ static bool take_frame(zab_connection *connection, bool *stalled)
         connection->traffic.received++;
         zab_stream_consume(&connection->stream, ZAB_WIRE_LENGTH_BYTES + size);
     } else if (!*stalled) {
-        zab_connection_drop(connection, error == ZAB_EINVAL   ? "it sent a frame with no header"
+        zab_connection_drop(connection, error == ZAB_EINVAL   ? "it sent a frame that is cut short"
                                         : error == ZAB_ENOMEM ? zab_error_text(error)
                                                               : NULL);
     }

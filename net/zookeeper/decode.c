@@ -12,7 +12,8 @@ enum {
     CREATE_CONTAINER = 4,
     CREATE_TTL = 5,
     CREATE_SEQUENTIAL_TTL = 6,
-    MODE_RECURSIVE = 1
+    MODE_RECURSIVE = 1,
+    XID_PING = -2
 };
 
 typedef struct decoder {
@@ -71,11 +72,11 @@ static void refuse(decoder *from, int error)
     from->refusal = from->refusal != ZAB_OK ? from->refusal : error;
 }
 
-/* A null list is an empty one. */
+/* A null list, which has a negative count, is an empty one. */
 static uint32_t get_count(zab_reader *in)
 {
     uint32_t count = zab_get_u32(in);
-    return count == UINT32_MAX ? 0 : count;
+    return count > INT32_MAX ? 0 : count;
 }
 
 /* A null string is an empty one. A NUL becomes another character that no path may have. */
@@ -272,6 +273,18 @@ static void get_auth(decoder *from, zab_op *op)
     op->type = ZAB_AUTH;
     op->path = to_string(from, zab_get_nullable(&from->in));
     get_data(from, op);
+    if (op->data == NULL && strcmp(op->path, "digest") == 0) {
+        op->path = ""; /* a null credential fails as an unknown scheme does */
+    }
+}
+
+static void get_reconfig(decoder *from)
+{
+    for (int list = 0; list < 3; list++) {
+        (void)zab_get_nullable(&from->in);
+    }
+    (void)zab_get_u64(&from->in);
+    refuse(from, ZAB_WIRE_ERECONFIG_DISABLED);
 }
 
 /* False for an unknown opcode. */
@@ -317,7 +330,7 @@ static bool get_body(decoder *from, zab_wire_request *request)
         get_multi(from, ZAB_MULTI_READ, request);
         return true;
     case ZAB_WIRE_RECONFIG:
-        refuse(from, ZAB_WIRE_ERECONFIG_DISABLED);
+        get_reconfig(from);
         return true;
     case ZAB_WIRE_ADD_WATCH:
         get_add_watch(from, request);
@@ -336,6 +349,8 @@ static bool get_body(decoder *from, zab_wire_request *request)
         request->header.last = true;
         return true;
     case ZAB_WIRE_PING:
+        request->header.xid = XID_PING;
+        return true;
     case ZAB_WIRE_SET_WATCHES:
     case ZAB_WIRE_SET_WATCHES2:
         return true;
@@ -362,6 +377,9 @@ int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_re
     if (!get_body(&from, request)) {
         refuse(&from, ZAB_EUNSUPPORTED);
         header->last = true;
+    }
+    if (from.in.failed && header->opcode == ZAB_WIRE_AUTH) {
+        return ZAB_EINVAL;
     }
     request->has_ttl = from.has_ttl;
     header->refusal = from.in.failed ? ZAB_WIRE_EMARSHALLING : from.refusal;

@@ -265,19 +265,31 @@ static void finish_restore(zab_connection *connection, const ticket *step, const
     }
 }
 
+static bool has_sound_watches(zab_bytes frame)
+{
+    zab_wire_cursor cursor = {0};
+    zab_wire_watch watch;
+    int error;
+    while ((error = zab_wire_get_watch(frame, &cursor, &watch)) == ZAB_OK) {
+    }
+    return error == ZAB_ENOWATCH;
+}
+
 /* Returns ZAB_EBUSY until every watch is set; the cursor keeps its place in the frame. */
 static int restore_watches(zab_connection *connection, zab_bytes frame, zab_wire_header *header)
 {
+    if (connection->cursor.offset == 0 && !has_sound_watches(frame)) {
+        header->refusal = ZAB_WIRE_EMARSHALLING;
+        return ZAB_OK;
+    }
     for (;;) {
         zab_wire_cursor next = connection->cursor;
         zab_wire_watch watch;
-        int error = zab_wire_get_watch(frame, &next, &watch);
-        if (error != ZAB_OK) {
-            header->refusal = error == ZAB_ENOWATCH ? ZAB_OK : error;
+        if (zab_wire_get_watch(frame, &next, &watch) != ZAB_OK) {
             return connection->tickets.size > 0 ? ZAB_EBUSY : ZAB_OK;
         }
         bool probes = watch.kind < ZAB_WIRE_WATCH_PERSISTENT;
-        error = has_room(connection) ? restore_watch(connection, &watch, probes) : ZAB_EBUSY;
+        int error = has_room(connection) ? restore_watch(connection, &watch, probes) : ZAB_EBUSY;
         if (error != ZAB_OK) {
             return error;
         }

@@ -105,7 +105,7 @@ void zab_wire_scratch_free(zab_wire_scratch *scratch);
 bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake);
 
 /* A body that is malformed or cannot be served gives a refusal, not an error. Of setWatches, only
- * the header is read. Errors: ZAB_EINVAL with no whole header, ZAB_ENOMEM. */
+ * the header is read. Errors: ZAB_EINVAL for a header or an auth that is cut short, ZAB_ENOMEM. */
 int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_request *request);
 
 /* Reads the next watch of a setWatches frame.

@@ -1,0 +1,434 @@
+"""Seeded random requests, good and bad, from several sessions, for zabd and ZooKeeper alike.
+
+Every allowance for a difference goes through `differs`, by its name in docs/zookeeper.md."""
+import argparse
+import base64
+import hashlib
+import random
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import raw
+import reference
+from harness import Lab
+from raw import long, pack, sized
+from twins import Twins
+
+CLIENTS, ADMIN, VISITOR = range(4), "admin", "visitor"
+NULL = pack(-1)
+CREDENTIALS = ["ann:1", "ann:2", "bob:1", "bob", "", "a:b:c", "é:é"]
+NAMES = ["a", "a", "a", "b", "b", "c"]
+ODD_NAMES = [name.encode() for name in [
+    "", ".", "..", "...", ".a", "a.", " ", "a b", "\x01", "\x1f", "~", "\x7f", "\x9f", "\xa0", "é",
+    "\ud7ff", "\ue000", "\uf8ff", "\uf900", "\uffef", "\ufff0", "\U0001f600", "a\0", "zookeeper",
+    "n" * 300]] + [b"\xff", b"\xc0\xaf", b"\xe2\x82"]
+ODD_PATHS = [b"", b"/", b"/", b"a", b"a/b", b"//", b"//a", b"/a//b", b"/zookeeper",
+             b"/zookeeper/config", b"/zookeeper/config/a", b"/zookeeper/"]
+QUOTA, LIMITED = "/zookeeper/quota/c", b"/c"
+UNWATCHED = "/unwatched"
+ONE_SHOT, PERSISTENT, RECURSIVE = 3, 4, 5  # as the types of removeWatches that match them
+CREATES = [raw.CREATE, raw.CREATE2, raw.CREATE_CONTAINER, raw.CREATE_TTL]
+# Nothing may expire by itself, since the two would not do it at the same moment.
+SETTINGS = ["enforceQuota=true", "maxSessionTimeout=3600000", "minSessionTimeout=600000",
+            "maxClientCnxns=0", f"DigestAuthenticationProvider.superDigest={raw.SUPER_DIGEST}"]
+NO_SWEEP = "znode.container.checkIntervalMs=86400000"
+
+
+def digest(credential):
+    proof = base64.b64encode(hashlib.sha1(credential.encode()).digest()).decode()
+    return f"{credential.split(':')[0]}:{proof}"
+
+
+GOOD_IDS = [("world", "anyone")] * 4 + [("auth", ""), ("auth", ""), ("auth", "x")] + [
+    ("digest", digest(each)) for each in CREDENTIALS] + [
+    ("ip", each) for each in ["127.0.0.1", "127.0.0.0/8", "127.0.0.2/31", "127.0.0.2/30",
+                              "10.0.0.1", "10.0.0.1/0"]]
+ODD_IDS = [("world", "someone"), ("world", ""), ("", ""),
+           ("World", "anyone"), ("nonsense", "x"), ("super", ""), ("digest", "ann"),
+           ("digest", "ann:"), ("digest", ":x"), ("digest", "a:b:c"), ("digest", ""),
+           ("ip", "1.2.3"), ("ip", "1.2.3.256"), ("ip", "1.2.3.4/33"),
+           ("ip", "1.2.3.4/"), ("ip", "1.2.3.4/-1"), ("ip", "host"), ("ip", "")]
+
+
+class Workload:
+    def __init__(self, twins, seed, ignored=()):
+        self.twins = twins
+        self.send, self.ask = twins.send, twins.ask
+        self.random = random.Random(seed)
+        self.pick = self.random.choice
+        self.ignored = ignored
+        self.differences = Counter()
+        self.modes = {}  # for each client and path, the kind of watch that it may have
+        self.named = [b"/a"]  # paths that the servers chose or listed
+        self.ended = []
+
+    def differs(self, name):
+        """Whether to allow for this difference."""
+        self.differences[name] += 1
+        return name not in self.ignored
+
+    def chance(self, share):
+        return self.random.random() < share
+
+    # Parts of requests
+
+    def path(self):
+        kind = self.random.random()
+        if kind < 0.12:
+            return self.pick(self.named)
+        if kind < 0.16:
+            return self.pick(ODD_PATHS)
+        path = "".join("/" + self.pick(NAMES) for _ in range(self.pick([1, 1, 2, 2, 2, 3])))
+        return path.encode() + (b"/" + self.pick(ODD_NAMES) if kind < 0.22 else b"")
+
+    def data(self):
+        size = self.pick([-1, 0, 1, 3, 3, 10, 40, 300])
+        return NULL if size < 0 else sized(self.random.randbytes(size))
+
+    def version(self):
+        return self.pick([-1, -1, -1, -1, 0, 0, 1, 2, -2])
+
+    def identity(self):
+        if self.chance(0.005) and not self.differs("ACL ids"):
+            return self.pick([("ip", "::1"), ("ip", "01.2.3.4"), ("ip", "+1.2.3.4"),
+                              ("digest", "a:b:"), ("digest", NULL), ("world", NULL)])
+        return self.pick(GOOD_IDS if self.chance(0.93) else ODD_IDS)
+
+    def acl(self):
+        if self.chance(0.8):
+            return raw.OPEN
+        if self.chance(0.05):  # as kazoo sends an empty string
+            return [pack(31, *self.pick([("auth", NULL), ("auth", NULL), (NULL, "anyone")]))]
+        entries = [pack(self.pick([31, 31, 1, 30, 0, 63, -1, self.random.randrange(32)]),
+                        *self.identity())
+                   for _ in range(self.pick([0, 1, 1, 1, 2, 2, 3, 6]))]
+        return entries or self.pick([[], NULL])
+
+    def creation(self, path, in_multi=False):
+        opcode = self.pick(CREATES + CREATES[:2] * 2)
+        flags = {raw.CREATE_CONTAINER: [4], raw.CREATE_TTL: [5, 5, 6]}.get(opcode, [0] * 7 + [1, 2, 3])
+        flags = self.pick(flags if self.chance(0.9) else range(-1, 9))
+        ttl = self.pick([10**8] * 8 + [2**40 - 1, 2**40, 0, -1])
+        if (flags in (5, 6) and opcode != raw.CREATE_TTL and in_multi
+                or flags < 5 and opcode == raw.CREATE_TTL and ttl < 0) and self.differs("TTL flags"):
+            flags, ttl = 0, 0
+        return (opcode, sized(path), self.data(), self.acl(), flags,
+                long(ttl) if opcode == raw.CREATE_TTL else b"")
+
+    def change(self, path, in_multi=False):
+        kind = self.random.randrange(10 if in_multi else 8)
+        if kind < 4:
+            return self.creation(path, in_multi)
+        if kind < 6:
+            return raw.SET_DATA, sized(path), self.data(), self.version()
+        return raw.DELETE if kind < 8 else raw.CHECK, sized(path), self.version()
+
+    def may_watch(self, path, mode):
+        if path == b"" and self.differs("empty path"):
+            return False
+        if not is_text(path) and self.differs("malformed text"):
+            return False
+        modes = self.modes[self.twins.client]
+        return modes.setdefault(path, mode) == mode or not self.differs("watch modes")
+
+    def is_hidden(self, path):
+        return self.ask((raw.GET_DATA, sized(path), False)).error == -102
+
+    # Actions
+
+    def write(self):
+        path = self.path()
+        if path.startswith(LIMITED) and self.differs("quota in a pipeline"):
+            self.twins.flush()
+        self.send(self.change(path))
+
+    def multi(self):
+        paths = [self.path() for _ in range(self.pick([0, 1, 1, 2, 2, 2, 3, 5]))]
+        if paths and self.chance(0.5):
+            paths = [paths[0] + self.pick([b"", b"", b"/a", b"/b"]) for _ in paths]
+        limited = [path for path in paths if path.startswith(LIMITED)]
+        if limited and self.differs("quota in a pipeline"):
+            self.twins.flush()
+            paths = [path for path in paths if path not in limited] + limited[:1]
+        changes = [self.change(path, True) for path in paths]
+        if self.chance(0.01):
+            changes.append((self.pick([raw.SYNC, raw.GET_ACL, raw.MULTI, 77]), "/a"))
+
+        def amend(ours, theirs):
+            entries = ours.fields[0] if ours.error == 0 else []
+            for n, (change, entry) in enumerate(zip(changes, entries)):
+                if (entry[0] == raw.CREATE2 and change[0] != raw.CREATE and change[4] < 4
+                        and self.differs("create2 in a multi")):
+                    entries[n] = raw.CREATE, 0, entry[2][:1]
+            return ours, theirs
+        self.send(raw.multi(*changes), amend=amend)
+
+    def set_acl(self):
+        self.send((raw.SET_ACL, sized(self.path()), self.acl(), self.version()))
+        if self.differs("setACL in a pipeline"):
+            self.twins.flush()
+
+    def get_acl(self, path=None):
+        def settled(answer):
+            acl, stat = answer.fields
+            digests = {entry for entry in acl if entry[1] == b"digest"}
+            return answer._replace(fields=[digests, [e for e in acl if e not in digests], stat])
+
+        def amend(ours, theirs):
+            if ours.error == theirs.error == 0 and ours != theirs and self.differs("auth in an ACL"):
+                return settled(ours), settled(theirs)
+            return ours, theirs
+        self.send((raw.GET_ACL, sized(path or self.path())), amend=amend)
+
+    def read(self):
+        path = self.path()
+        opcode = self.pick([raw.GET_DATA, raw.GET_DATA, raw.GET_CHILDREN, raw.GET_CHILDREN2])
+        self.send((opcode, sized(path), self.chance(0.5) and self.may_watch(path, ONE_SHOT)))
+
+    def exists(self):
+        path = self.path()
+        fields = sized(path), self.chance(0.6) and self.may_watch(path, ONE_SHOT)
+        checked = self.is_hidden(path) and self.differs("exists needs READ")
+        self.send((raw.EXISTS, *fields), (raw.GET_DATA if checked else raw.EXISTS, *fields))
+
+    def inquire(self):
+        path = self.path()
+        opcode = self.pick([raw.COUNT_BELOW, raw.GET_EPHEMERALS, raw.SYNC])
+        if opcode == raw.SYNC and not is_text(path) and self.differs("malformed text"):
+            return
+        if opcode != raw.COUNT_BELOW or path != b"" or not self.differs("empty path"):
+            self.send((opcode, sized(path)))
+
+    def trifle(self):
+        self.send(self.pick([(raw.PING,), (raw.WHO_AM_I,), (raw.GET_EPHEMERALS, NULL),
+                             (raw.GET_EPHEMERALS, " "), (raw.GET_EPHEMERALS, " /a "),
+                             (raw.RECONFIG, NULL, "1", NULL, long(-1)), (raw.RECONFIG, "1")]))
+
+    def multi_read(self):
+        reads = [(self.pick([raw.GET_DATA, raw.GET_CHILDREN]), sized(self.path()), self.chance(0.3))
+                 for _ in range(self.random.randrange(5))]
+        if self.chance(0.02):
+            reads.append((self.pick([raw.EXISTS, raw.GET_CHILDREN2]), "/a", False))
+        self.send(raw.multi(*reads, opcode=raw.MULTI_READ))
+
+    def add_watch(self):
+        path, mode = self.path(), self.pick([0, 0, 0, 1, 1, 1, 2, -1])
+        if mode not in (0, 1) or self.may_watch(path, PERSISTENT + mode):
+            self.send((raw.ADD_WATCH, sized(path), mode))
+
+    def remove_watch(self):
+        modes = self.modes[self.twins.client]
+        path = self.pick(list(modes)) if modes and self.chance(0.8) else self.path()
+        if path == b"" and self.differs("empty path"):
+            return
+        kind, mode = self.pick([1, 2, 3, 3, 3, 4, 5, 0, 6]), modes.get(path)
+        ours = theirs = sized(path), kind
+        if (kind in (4, 5) or kind in (1, 2) and mode in (4, 5)) and self.differs("watcher types"):
+            theirs = sized(path) if kind == mode else UNWATCHED, 3
+        if kind in (3, mode):
+            modes.pop(path, None)
+        found = []
+
+        def check(ours, theirs):
+            found.append(ours.error)
+            if ((ours.error, theirs.error) == (-121, 0) or theirs.error == -5 and path[:1] != b"/"
+                    ) and self.differs("checkWatches"):
+                return ours, theirs._replace(error=ours.error)
+            return ours, theirs
+
+        def removal(ours, theirs):
+            self.twins.agree("checkWatches foretells removeWatches", found[0], theirs.error)
+            return ours, theirs
+        self.send((raw.CHECK_WATCHES, *ours), (raw.CHECK_WATCHES, *theirs), check)
+        self.send((raw.REMOVE_WATCHES, *ours), (raw.REMOVE_WATCHES, *theirs), removal)
+
+    def set_watches(self):
+        opcode = self.pick([raw.SET_WATCHES, raw.SET_WATCHES2])
+        lists = []
+        for mode in [ONE_SHOT] * 3 + [PERSISTENT, RECURSIVE] * (opcode == raw.SET_WATCHES2):
+            paths = [self.path() for _ in range(self.pick([0, 0, 1, 3]))]
+            lists.append([sized(path) for path in paths
+                          if not (mode == ONE_SHOT and self.is_hidden(path)
+                                  and self.differs("setWatches needs READ"))
+                          and self.may_watch(path, mode)])
+        self.twins.flush()
+        back = min(self.pick([1, 5, 30, 200]), len(self.twins.sides[0].zxids))
+        self.send(*((opcode, long(side.zxids[-back]), *lists) for side in self.twins.sides))
+
+    def malformed(self):
+        path = sized(self.path())
+        opcode, *fields = self.pick([
+            self.creation(self.path()), self.change(self.path()),
+            raw.multi(self.change(self.path(), True), self.change(self.path(), True)),
+            raw.multi((raw.GET_DATA, path, False), opcode=raw.MULTI_READ),
+            (raw.SET_ACL, path, self.acl(), -1), (raw.SET_WATCHES, long(0), [path], [path], []),
+            (raw.SET_WATCHES2, long(0), [path], [], [], [path], []),
+            (self.pick([raw.EXISTS, raw.GET_DATA, raw.GET_CHILDREN, raw.GET_CHILDREN2]), path, True),
+            (self.pick([raw.GET_ACL, raw.SYNC, raw.COUNT_BELOW, raw.GET_EPHEMERALS]), path),
+            (self.pick([raw.ADD_WATCH, raw.CHECK_WATCHES, raw.REMOVE_WATCHES]), path, 1)])
+        body = pack(*fields)
+        if opcode in (raw.MULTI, raw.MULTI_READ, raw.SET_WATCHES, raw.SET_WATCHES2) or self.chance(0.7):
+            self.send((opcode, body[:self.random.randrange(len(body))]))
+        else:
+            self.null_path(opcode, fields[1:])
+
+    def null_path(self, opcode, fields):
+        def amend(ours, theirs):
+            if theirs.error in (-8, -121) and self.differs("null path"):
+                return ours, theirs._replace(error=-5)
+            return ours, theirs
+        if opcode not in (raw.SYNC, raw.ADD_WATCH) or not self.differs("null path"):
+            self.send((opcode, NULL, *fields), amend=amend)
+
+    def authenticate(self):
+        if self.differs("auth keeps its place"):
+            self.twins.flush()
+        scheme = "digest" if self.chance(0.9) else "ip"
+        self.send((raw.AUTH, 0, scheme, self.pick(CREDENTIALS + [raw.SUPER])))
+
+    def set_quota(self):
+        count, size = self.pick([-1, 1, 3, 6]), self.pick([-1, 0, 20, 400])
+        limits = self.pick([f"count={count},bytes={size}",
+                            f"count=-1,bytes=-1=;byteHardLimit={size};countHardLimit={count}",
+                            f"count=1,bytes=-1=;byteHardLimit={size}"])
+        self.send((raw.GET_DATA, f"{QUOTA}/zookeeper_stats", False))
+        self.ask((raw.SET_DATA, f"{QUOTA}/zookeeper_limits", limits, -1))
+
+    # Connections and sessions
+
+    def connect(self, *sessions):
+        self.modes[self.twins.client] = {}
+        return self.twins.connect(*sessions, timeout_ms=self.pick([-1, 0, 10**6, 2**31 - 1]),
+                                  tail=self.pick([b"", b"\0", b"\1"]))
+
+    def reconnect(self):
+        self.ask((raw.PING,))
+        if self.chance(0.5):
+            self.ask(self.pick([
+                (self.pick([10, 23, 99, 108, -3]),), (raw.AUTH, 0), (raw.AUTH, 0, "digest", NULL),
+                (raw.AUTH, 0, self.pick(["world", "auth", "nonsense", "", NULL]), "x")]))
+            self.twins.expect_close()
+        assert self.connect(self.twins.sessions())
+        self.set_watches()
+
+    def hear_all(self, amend=None):
+        for client in CLIENTS:
+            self.twins.use(client)
+            self.send((raw.PING,), amend=amend)
+        self.twins.flush()
+
+    def close_session(self):
+        def amend(*answers):
+            if answers[0].events != answers[1].events and self.differs("order of ephemerals"):
+                return (answer._replace(events=sorted(answer.events)) for answer in answers)
+            return answers
+        client = self.twins.client
+        self.hear_all()
+        self.twins.use(client)
+        self.ended = self.ended[-9:] + [self.twins.sessions()]
+        self.ask((raw.CLOSE_SESSION,), amend=lambda ours, theirs: (
+            ours, theirs._replace(events=[])
+            if theirs.events and self.differs("events at the close") else theirs))
+        self.twins.expect_close()
+        assert self.connect()
+        self.hear_all(amend)
+
+    def visit(self):
+        """A handshake that must fail."""
+        client, sessions = self.twins.client, self.twins.sessions()
+        wrong = [session._replace(password=self.pick([b"", b"x" * 16])) for session in sessions]
+        if self.chance(0.5) and self.ended:
+            wrong = self.pick(self.ended)
+        self.ask((raw.PING,))
+        self.twins.use(VISITOR)
+        assert not self.twins.connect(wrong, last_zxid=self.pick([0, 0, 1 << 60]))
+        self.twins.expect_close()
+        self.twins.use(client)
+        if wrong[0].id == sessions[0].id and self.differs("wrong password"):
+            assert self.connect(sessions)
+
+    # The whole
+
+    def audit(self, path, clear):
+        """Compares every znode from `path` down, and may delete them."""
+        self.send((raw.GET_DATA, sized(path), False))
+        self.get_acl(path)
+        for name in self.ask((raw.GET_CHILDREN2, sized(path), False)).fields[0]:
+            child = path.rstrip(b"/") + b"/" + name
+            self.named.append(child if b"quota" not in child else b"/a")
+            self.audit(child, clear)
+            if clear and not child.startswith(QUOTA.encode()):
+                self.ask((raw.DELETE, sized(child), -1))
+
+    def tidy(self):
+        self.twins.use(ADMIN)
+        self.named = [b"/a"]
+        self.audit(b"/", self.chance(0.3))
+        for path in ("/", "/zookeeper"):
+            self.send((raw.SET_ACL, path, raw.OPEN, -1))
+
+    ACTIONS = {write: 300, multi: 90, set_acl: 25, read: 200, exists: 40, inquire: 45, get_acl: 30, trifle: 15,
+               multi_read: 30, add_watch: 25, remove_watch: 30, set_watches: 2, malformed: 25,
+               authenticate: 5, set_quota: 3, reconnect: 2, close_session: 1.5, visit: 0.5}
+
+    def run(self, requests):
+        for client in (*CLIENTS, ADMIN):
+            self.twins.use(client)
+            assert self.connect()
+        self.send((raw.AUTH, 0, "digest", raw.SUPER))
+        for path, data in ((QUOTA, ""), (f"{QUOTA}/zookeeper_limits", "count=-1,bytes=-1"),
+                           (f"{QUOTA}/zookeeper_stats", "count=0,bytes=0")):
+            self.ask(raw.create(path, data))
+        actions, weights = zip(*self.ACTIONS.items())
+        while self.twins.outcomes.total() < requests:
+            for _ in range(15):
+                self.twins.use(self.pick(CLIENTS))
+                for action in self.random.choices(actions, weights, k=self.pick([1, 10, 30, 60])):
+                    action(self)
+            self.tidy()
+        self.hear_all()
+
+
+def is_text(path):
+    return all(character < "\ufffd" for character in path.decode(errors="replace"))
+
+
+def compare(lab, seed, requests, ignored=(), zabd_settings=()):
+    """Returns the finished workload, or raises Mismatch."""
+    twins = Twins(lab.standalone(*SETTINGS, NO_SWEEP, *zabd_settings),
+                  reference.zookeeper(lab, *SETTINGS, properties=[NO_SWEEP]))
+    workload = Workload(twins, seed, ignored)
+    try:
+        workload.run(requests)
+    finally:
+        twins.close()
+    return workload
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--requests", type=int, default=10**6)
+    options = parser.parse_args()
+    print(f"seed {options.seed}", flush=True)
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        lab = Lab(Path(folder))
+        try:
+            done = compare(lab, options.seed, options.requests)
+        finally:
+            for process in lab.processes:
+                process.kill()
+    outcomes = done.twins.outcomes
+    print(f"{outcomes.total()} requests and {done.twins.events.total()} events agree, "
+          f"in {time.monotonic() - start:.0f} s")
+    print(f"{sum(n for (_, error), n in outcomes.items() if error)} were refused; "
+          f"{len(outcomes)} pairs of opcode and error")
+    for name, count in sorted(done.differences.items()):
+        print(f"allowed for {name}: {count}")
+
+
+if __name__ == "__main__":
+    main()
