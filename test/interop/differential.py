@@ -392,7 +392,7 @@ class Workload:
 
 
 def is_text(path):
-    return all(character < "\ufffd" for character in path.decode(errors="replace"))
+    return all("\0" < character < "\ufffd" for character in path.decode(errors="replace"))
 
 
 def compare(lab, seed, requests, ignored=(), zabd_settings=()):

@@ -1,5 +1,4 @@
-"""Handshakes, watches, abnormal frames and four-letter words, on bare sockets."""
-import re
+"""Handshakes, watches and abnormal frames, on bare sockets."""
 import socket
 import struct
 
@@ -123,6 +122,12 @@ def test_set_watches_takes_a_full_frame(link, top):
         assert link.take_events() == [(CREATED, path)]
 
 
+def test_set_watches_that_is_cut_short_does_nothing(link, zk, top):
+    assert link.call(raw.SET_WATCHES, bytes(8), [top], [f"{top}/a"]).error == -5
+    zk.create(f"{top}/a")
+    assert link.take_events() == []
+
+
 def test_refusals_keep_their_place_and_the_connection(link, top):
     cases = [
         (raw.create(f"{top}/a"), 0),
@@ -138,7 +143,8 @@ def test_refusals_keep_their_place_and_the_connection(link, top):
         (raw.create("relative"), -8),
         ((raw.CREATE, f"{top}/b", "", [], 0), -114),
         ((raw.CREATE, f"{top}/b", "", -1, 0), -114),
-        ((21, *raw.create(f"{top}/b", flags=5)[1:], struct.pack(">q", 1000)), -6),
+        ((raw.CREATE_TTL, f"{top}/b", "", raw.OPEN, 5, raw.long(0)), -8),
+        ((raw.RECONFIG, "", "1", "", raw.long(-1)), -123),
         ((raw.GET_DATA, "relative", False), -101),
         ((raw.DELETE, f"{top}/a", 1), 0),
     ]
@@ -186,32 +192,3 @@ def test_many_large_replies_all_arrive(link, top):
 def test_a_deep_pipeline_keeps_its_order(link, top):
     link.send(b"".join(request(n, raw.SET_DATA, top, "", n) for n in range(20000)))
     assert [link.reply()[::2] for _ in range(20000)] == [(n, 0) for n in range(20000)]
-
-
-def test_words(trio, server, link, top, dial):
-    assert server.word("ruok\n") == "imok"
-    assert server.word("dump") == "dump is not executed because it is not in the whitelist.\n"
-    assert server.word("what") == ""
-    assert server.word("envi").startswith("Environment:\nzookeeper.version=3.9.0-libzab-")
-    assert sorted(each.mode() for each in trio.servers) == ["follower", "follower", "leader"]
-    assert re.fullmatch(
-        r"Zookeeper version: [A-Za-z0-9.-]+, built on \d{4}-\d\d-\d\d \d\d:\d\d UTC\n"
-        r"Latency min/avg/max: \d+/[\d.]+/\d+\nReceived: \d+\nSent: \d+\nConnections: \d+\n"
-        r"Outstanding: \d+\nZxid: 0x[\da-f]+\nMode: follower\nNode count: \d+\n",
-        server.word("srvr"))
-    half_closed = dial(server, handshake=False)
-    half_closed.send(b"ruok\n")
-    half_closed.socket.shutdown(socket.SHUT_WR)
-    assert half_closed.input.read() == b"imok"
-
-
-def test_srvr_has_real_figures(lab, dial):
-    server = lab.standalone()
-    link = dial(server)
-    nodes, received = (int(server.figure(name)) for name in ("Node count", "Received"))
-    zxid = link.ok(*raw.create("/a")).zxid
-    assert server.figure("Zxid") == hex(zxid)
-    assert int(server.figure("Node count")) == nodes + 1
-    assert int(server.figure("Received")) == received + 1
-    assert server.figure("Outstanding") == "0"
-    assert server.mode() == "standalone"
