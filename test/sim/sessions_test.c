@@ -259,7 +259,7 @@ START_TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
     sim_start(&s->members[2]);
     sim_run(s, 20 * SECONDS);
     zab_tree_count(s->members[2].tree, &after);
-    REQUIRE(s, after.znodes == before.znodes);
+    REQUIRE(s, after.ephemerals == before.ephemerals);
     scenario_end(s);
 }
 END_TEST
@@ -268,8 +268,8 @@ static sim_member *holder(sim *s)
 {
     const clients *all = s->work;
     for (uint32_t id = 1; id <= s->count; id++) {
-        zab_election *election = all->contenders[id].election;
-        if (election != NULL && zab_election_held(election, NULL)) {
+        zab_claim *election = all->contenders[id].election;
+        if (election != NULL && zab_claim_held(election, NULL)) {
             return &s->members[id];
         }
     }
