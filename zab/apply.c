@@ -19,11 +19,8 @@ static zab_origin *find_origin(zab_origins *origins, uint32_t id)
 static void forget_oldest_former_member(zab_broadcast *broadcast)
 {
     zab_origins *origins = &broadcast->origins;
-    zab_roster roster;
-    zab_reader reader = zab_reader_of(zab_buf_bytes(&broadcast->shared.roster));
-    zab_get_roster(&reader, &roster);
     size_t at = 0;
-    while (at + 1 < origins->count && zab_roster_seat(&roster, origins->of[at].id) != NULL) {
+    while (at + 1 < origins->count && zab_members_have(broadcast, origins->of[at].id)) {
         at++;
     }
     memmove(&origins->of[at], &origins->of[at + 1],

@@ -242,6 +242,8 @@ static inline bool zab_driver_has_leader(const zab_broadcast *broadcast)
 
 /* members.c */
 int zab_members_check(const zab_member *members, size_t count, zab_reason *why);
+/* With the lock, or on the driving thread. */
+bool zab_members_have(const zab_broadcast *broadcast, uint32_t id);
 int zab_members_relink(zab_broadcast *broadcast);
 /* Takes over the roster in force at `zxid`, that of a record or snapshot just applied. */
 void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored);

@@ -88,6 +88,13 @@ static void get_applied(const zab_broadcast *broadcast, zab_roster *roster)
     }
 }
 
+bool zab_members_have(const zab_broadcast *broadcast, uint32_t id)
+{
+    zab_roster roster;
+    get_applied(broadcast, &roster);
+    return zab_roster_seat(&roster, id) != NULL;
+}
+
 void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)
 {
     zab_roster roster;

@@ -139,7 +139,7 @@ static int add_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
     if (summary->leader == 0) {
         return ZAB_EUNAVAILABLE;
     }
-    if (to != 0 && summary->role != ZAB_LEADING) {
+    if (to != 0 && (summary->role != ZAB_LEADING || !zab_members_have(broadcast, to))) {
         return ZAB_EINVAL;
     }
     /* Nothing acknowledges a note, so only a rate keeps notes from swamping a link. */

@@ -337,20 +337,28 @@ START_TEST(a_folder_from_another_ensemble_neither_merges_nor_is_overwritten)
 }
 END_TEST
 
-START_TEST(a_changed_list_of_members_is_refused)
+START_TEST(founders_must_agree_on_the_list_and_then_the_stored_one_rules)
 {
-    sim *s = scenario_begin((sim_config){0});
-    sim_kill(&s->members[1]);
-    s->config.voters = 2; /* member 3 becomes an observer */
-    s->members[1].may_halt = true;
-    REQUIRE(s, !sim_start(&s->members[1]));
-    EXPECT(s, "m1 cannot start: the stored data belongs to an ensemble with other member ids");
-    sim_wipe(&s->members[1]);
-    sim_start(&s->members[1]);
-    s->config.voters = 3;
+    sim *s = sim_new((sim_config){0});
+    uint32_t voters = s->voters_now;
+    s->voters_now = 1U << 1; /* the others are observers */
+    sim_start(&s->members[2]);
+    s->voters_now = voters;
+    sim_start_all(s);
     sim_run(s, 5 * SECONDS);
-    EXPECT(s, "logs: ignoring member 1: its list of members differs");
-    REQUIRE(s, s->members[1].status.role == ZAB_LOOKING);
+    EXPECT(s, "logs: ignoring member 2: its list of members differs");
+    REQUIRE(s, s->committed == 0);
+    sim_kill(&s->members[2]);
+    sim_start(&s->members[2]);
+    scenario_settle(s);
+
+    sim_kill(&s->members[1]);
+    s->voters_now = 1U << 1;
+    sim_cut(s, 1, 0, true);
+    sim_start(&s->members[1]);
+    sim_run(s, 5 * SECONDS);
+    EXPECT(s, "m1 logs: the stored members differ from those listed, and rule");
+    scenario_reject(s, "m1 leading");
     scenario_end(s);
 }
 END_TEST
@@ -393,6 +401,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_emptied_member_does_not_revive_a_deposed_leader);
     tcase_add_test(tests, a_sole_voter_refuses_a_damaged_folder);
     tcase_add_test(tests, a_folder_from_another_ensemble_neither_merges_nor_is_overwritten);
-    tcase_add_test(tests, a_changed_list_of_members_is_refused);
+    tcase_add_test(tests, founders_must_agree_on_the_list_and_then_the_stored_one_rules);
     tcase_add_test(tests, an_idle_ensemble_only_exchanges_heartbeats);
 }

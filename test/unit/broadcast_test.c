@@ -99,7 +99,7 @@ static int no_randomness(void *arg, void *out, size_t size)
 static const char *make_mistake(int which)
 {
     static const zab_transport transport = {
-        sizeof transport, NULL, refuse_peers, send_nothing, NULL, reset_nothing, no_event, NULL};
+        sizeof transport, NULL, refuse_peers, send_nothing, NULL, reset_nothing, .next = no_event};
     options.transport = which >= 1 && which <= 5 ? &transport : NULL;
     options.member_count = which <= 5 ? 3 : 1;
     switch (which) {

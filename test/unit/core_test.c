@@ -118,8 +118,8 @@ static void receive(uint32_t from, zab_message message)
 
 static void hear(uint32_t from, zab_phase phase, uint32_t leader, uint32_t epoch, zab_zxid last)
 {
-    receive(from, (zab_message){ZAB_MSG_ADVERT, .advert = {phase, leader, epoch, 0, last, ENSEMBLE,
-                                                           .bound = true}});
+    receive(from, (zab_message){ZAB_MSG_ADVERT, .advert = {phase, leader, epoch, .last = last,
+                                                           ENSEMBLE, .bound = true}});
 }
 
 static void complete_writes(void)
@@ -132,25 +132,29 @@ static void complete_writes(void)
 /* Member 3 of three, linked to both others, with records to (1, 5) and commits to (1, 2). */
 static void start_core(void)
 {
-    core = (zab_core){.peer_count = 3, .voters = 3, .timeout_us = 1000000, .counter_max = 100};
+    core = (zab_core){.peer_count = 1, .timeout_us = 1000000, .counter_max = 100};
     core.history = history_of(0, (zab_zxid[]){0x100000005}, 1);
-    core.actions.env = &env;
-    core.self = &core.peers[2];
+    core.actions.env = core.rosters.env = core.made.env = &env;
+    core.self = &core.peers[0];
+    core.self->id = 3;
     core.state = (zab_state){.promised = 1, .ensemble = ENSEMBLE};
     core.ensemble = ENSEMBLE;
     core.commit = 0x100000002;
-    for (uint32_t i = 0; i < 3; i++) {
-        core.peers[i] = (zab_peer){.id = i + 1, .voter = true};
-    }
+    static const zab_member members[] = {{.id = 1}, {.id = 2}, {.id = 3}};
+    zab_roster_make(&core.listed, members, 3);
+    core.listed.ensemble = ENSEMBLE;
+    core.listed.since = core.listed.version = 0x100000000;
     zab_core_start(&core, true, 0);
-    for (uint32_t i = 0; i < 2; i++) {
-        zab_core_step(&core, &(zab_input){ZAB_IN_LINK_UP, .peer = &core.peers[i]}, 0);
+    for (uint32_t id = 1; id <= 2; id++) {
+        zab_core_step(&core, &(zab_input){ZAB_IN_LINK_UP, .peer = zab_core_peer(&core, id)}, 0);
     }
 }
 
 static void stop_core(void)
 {
     zab_buf_free(&core.actions);
+    zab_buf_free(&core.rosters);
+    zab_buf_free(&core.made);
     zab_buf_free(&core.history.ends);
 }
 
@@ -260,10 +264,10 @@ END_TEST
 START_TEST(a_link_on_which_a_long_message_is_coming_is_not_silent)
 {
     start_core();
-    zab_core_step(&core, &(zab_input){ZAB_IN_PROGRESS, .peer = &core.peers[0]},
+    zab_core_step(&core, &(zab_input){ZAB_IN_PROGRESS, .peer = zab_core_peer(&core, 1)},
                   core.timeout_us - 1);
     zab_core_step(&core, &(zab_input){.type = ZAB_IN_TICK}, core.timeout_us);
-    ck_assert(core.peers[0].linked && !core.peers[1].linked);
+    ck_assert(zab_core_peer(&core, 1)->linked && !zab_core_peer(&core, 2)->linked);
     stop_core();
 }
 END_TEST

@@ -68,7 +68,7 @@ static void set_up(void)
     for (size_t i = 0; i < TEST_NODES; i++) {
         tallies[i] = (tally){.node = &test_nodes.nodes[i]};
         machines[i] =
-            (zab_machine){sizeof machines[i], &tallies[i], apply, save, restore, NULL, tick};
+            (zab_machine){sizeof machines[i], &tallies[i], apply, save, restore, .tick = tick};
         test_nodes.options[i].machine = &machines[i];
     }
 }

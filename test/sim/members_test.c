@@ -1,0 +1,270 @@
+/* Changes of members, hand-overs and read leases, one script each. */
+#include "test/sim/scenario.h"
+
+#define SET(...) set_of((const uint32_t[]){__VA_ARGS__, 0})
+
+static uint32_t set_of(const uint32_t *ids)
+{
+    uint32_t set = 0;
+    for (; *ids != 0; ids++) {
+        set |= 1U << *ids;
+    }
+    return set;
+}
+
+static bool nothing_is_asked(sim *s)
+{
+    return s->petitions == 0;
+}
+
+static void await(sim *s)
+{
+    REQUIRE(s, sim_run_until(s, nothing_is_asked, 60 * SECONDS));
+}
+
+static void change(sim *s, uint32_t on, uint32_t members, uint32_t voters)
+{
+    assert_ok(sim_change(&s->members[on], members, voters));
+    await(s);
+}
+
+START_TEST(three_grow_to_five_and_all_are_replaced_with_no_write_failing)
+{
+    sim *s = scenario_begin((sim_config){.spares = 3, .snapshot_bytes = _i ? 512 : 0});
+    scenario_write(&s->members[1], 60);
+    scenario_submit(&s->members[2], 5);
+    change(s, 1, SET(1, 2, 3, 4, 5), SET(1, 2, 3, 4, 5));
+    EXPECT(s, _i ? "m3 syncs m4 by SNAP" : "m3 syncs m4 by DIFF", "m4 observing", "m4 following",
+           "m1 its change ends with ZAB_OK");
+    sim_kill(&s->members[6]);
+    scenario_settle(s);
+    sim_start(&s->members[6]);
+    scenario_submit(&s->members[4], 5);
+    change(s, 3, SET(4, 5, 6), SET(4, 5, 6));
+    sim_run(s, 50 * MS);
+    EXPECT(s, "m3 its change ends with ZAB_OK", "leading epoch 2");
+    for (uint32_t id = 1; id <= 3; id++) {
+        sim_kill(&s->members[id]);
+    }
+    scenario_write(&s->members[6], 1);
+    REQUIRE(s, s->acknowledged == 71);
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_dead_voter_is_replaced)
+{
+    sim *s = scenario_begin((sim_config){.spares = 1});
+    sim_kill(&s->members[1]);
+    scenario_settle(s);
+    change(s, 2, SET(1, 2, 3, 4), SET(1, 2, 3, 4));
+    EXPECT(s, "ZAB_ENOQUORUM: member 1 is not in reach");
+    change(s, 2, SET(2, 3, 4), SET(2, 3, 4));
+    EXPECT(s, "its change ends with ZAB_OK");
+    sim_kill(&s->members[3]);
+    scenario_write(&s->members[4], 1);
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_change_that_would_lose_the_quorum_is_refused)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_kill(&s->members[1]);
+    scenario_settle(s);
+    change(s, 2, SET(1, 3), SET(1, 3));
+    EXPECT(s, "ZAB_ENOQUORUM: member 1 is not in reach");
+    scenario_write(&s->members[2], 1);
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_joiner_that_never_comes_costs_nothing_and_blocks_other_changes_for_a_while)
+{
+    sim *s = scenario_begin((sim_config){.spares = 1});
+    sim_kill(&s->members[4]);
+    assert_ok(sim_change(&s->members[1], SET(1, 2, 3, 4), SET(1, 2, 3, 4)));
+    scenario_write(&s->members[1], 3);
+    assert_ok(sim_change(&s->members[2], SET(2, 3), SET(2, 3)));
+    await(s);
+    EXPECT(s, "m2 its change ends with ZAB_ECHANGING", "ZAB_ENOQUORUM: member 4 did not come");
+    REQUIRE(s, s->voters_now == SET(1, 2, 3) && s->members_now == SET(1, 2, 3));
+    change(s, 1, SET(1, 2, 3, 4), SET(1, 2, 3)); /* an observer need not be there */
+    EXPECT(s, "its change ends with ZAB_OK");
+    scenario_end(s);
+}
+END_TEST
+
+static bool is_joint(sim *s)
+{
+    return s->members[1].broadcast->core.roster.stage == ZAB_STAGE_JOINT;
+}
+
+START_TEST(a_new_leader_finishes_a_change)
+{
+    sim *s = scenario_begin((sim_config){.spares = 2});
+    assert_ok(sim_change(&s->members[1], SET(1, 4, 5), SET(1, 4, 5)));
+    REQUIRE(s, sim_run_until(s, is_joint, 10 * SECONDS));
+    sim_kill(&s->members[3]);
+    await(s);
+    EXPECT(s, "m3 is killed", "m1 its change ends with ZAB_OK");
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(an_observer_is_promoted_and_the_leader_demoted)
+{
+    sim *s = scenario_begin((sim_config){.observers = 1});
+    change(s, 4, SET(1, 2, 3, 4), SET(1, 2, 4));
+    scenario_settle(s);
+    REQUIRE(s, s->members[3].status.role == ZAB_OBSERVING && s->members[4].status.votes);
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_member_that_was_removed_says_so_and_disturbs_nobody)
+{
+    sim *s = scenario_begin((sim_config){0});
+    change(s, 1, SET(2, 3), SET(2, 3));
+    sim_run(s, 15 * SECONDS);
+    EXPECT(s, "m1 its change ends with ZAB_OK", "m1 logs: not a member");
+    sim_kill(&s->members[1]);
+    sim_start(&s->members[1]);
+    sim_run(s, 5 * SECONDS);
+    REQUIRE(s, sim_leader(s)->status.epoch == 1 && s->members[1].status.role == ZAB_LOOKING);
+    scenario_end(s);
+}
+END_TEST
+
+/* Member 4 became a voter and stored a write, then lost its disk. The old leader still takes it for
+ * an observer, which needs to hear nobody. */
+START_TEST(a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter)
+{
+    sim *s = scenario_begin((sim_config){.observers = 1});
+    s->members[3].paused_until_us = ZAB_NEVER;
+    sim_cut(s, 3, 0, true);
+    sim_run(s, 2 * SECONDS);
+    change(s, 1, SET(1, 2, 4), SET(1, 2, 4));
+    scenario_write(&s->members[4], 1);
+    sim_wipe(&s->members[4]);
+    sim_cut(s, 4, 0, true);
+    sim_cut(s, 4, 3, false);
+    s->members[3].broadcast->core.timeout_us = 1000 * SECONDS; /* as if its clock had stood still */
+    s->members[3].paused_until_us = 0;
+    s->members_now |= SET(3);
+    sim_start(&s->members[4]);
+    sim_run(s, 3 * SECONDS);
+    EXPECT(s, "m4 its folder is emptied", "m3 syncs m4");
+    REQUIRE(s, s->members[4].broadcast->core.state.lost != 0);
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(leadership_goes_to_the_member_named)
+{
+    sim *s = scenario_begin((sim_config){.voters = 5, .observers = 1});
+    for (uint32_t id = 1; id <= 5; id++) {
+        uint64_t start_us = s->now_us;
+        scenario_submit(&s->members[6], 4);
+        assert_ok(sim_hand_over(&s->members[1 + (id + (uint32_t)_i) % 6], id));
+        await(s);
+        EXPECT(s, "its hand-over ends with ZAB_OK");
+        REQUIRE(s, s->now_us - start_us < 50 * MS);
+        scenario_settle(s);
+    }
+    REQUIRE(s, s->acknowledged == 20);
+    assert_ok(sim_hand_over(&s->members[1], 6));
+    await(s);
+    sim_kill(&s->members[2]);
+    scenario_settle(s);
+    assert_ok(sim_hand_over(&s->members[1], 2));
+    await(s);
+    EXPECT(s, "ZAB_EINVAL: member 6 is not a voter", "ZAB_ENOQUORUM: member 2 is not in reach");
+    scenario_end(s);
+}
+END_TEST
+
+static sim *begin_with_holder(uint32_t holder)
+{
+    sim *s = sim_new((sim_config){.observers = 1});
+    for (uint32_t id = 1; id <= s->count; id++) {
+        s->config.lease_ms = id == holder ? 2000 : 0;
+        s->members[id].wants_lease = true;
+        sim_start(&s->members[id]);
+    }
+    s->config.lease_ms = 2000;
+    sim_run(s, 4 * SECONDS);
+    REQUIRE(s, zab_broadcast_is_current(s->members[holder].broadcast));
+    return s;
+}
+
+static void note_passing(void *passed, int error, zab_zxid zxid)
+{
+    *(bool *)passed = error == ZAB_OK && zxid != 0;
+}
+
+START_TEST(a_holder_passes_a_barrier_with_no_message)
+{
+    sim *s = begin_with_holder((uint32_t)_i);
+    bool passed = false;
+    sim_cut(s, (uint32_t)_i, 0, true);
+    assert_ok(zab_broadcast_barrier(s->members[_i].broadcast, note_passing, &passed));
+    sim_run(s, MS);
+    REQUIRE(s, passed);
+    sim_run(s, 2 * SECONDS);
+    REQUIRE(s, !zab_broadcast_is_current(s->members[_i].broadcast));
+    scenario_end(s);
+}
+END_TEST
+
+static uint64_t time_write(sim_member *m)
+{
+    uint64_t start_us = m->sim->now_us;
+    scenario_write(m, 1);
+    return m->sim->now_us - start_us;
+}
+
+START_TEST(a_dead_holder_delays_writes_once_and_by_one_lease_at_most)
+{
+    sim *s = begin_with_holder(4);
+    s->members[4].paused_until_us = ZAB_NEVER;
+    if (_i == 1) {
+        sim_kill(&s->members[3]); /* so that the next leader must wait instead */
+    }
+    uint64_t delay_us = time_write(&s->members[1]);
+    REQUIRE(s, delay_us > 1400 * MS && delay_us < 2050 * MS);
+    REQUIRE(s, time_write(&s->members[1]) < 20 * MS);
+    assert_ok(sim_hand_over(&s->members[1], 1));
+    await(s);
+    REQUIRE(s, time_write(&s->members[1]) < 20 * MS);
+    scenario_end(s);
+}
+END_TEST
+
+START_TEST(a_holder_whose_disk_stalls_is_not_renewed)
+{
+    sim *s = begin_with_holder(1);
+    s->members[1].stalled_until_us = ZAB_NEVER;
+    REQUIRE(s, time_write(&s->members[2]) < 2600 * MS);
+    sim_run(s, 3 * SECONDS);
+    REQUIRE(s, time_write(&s->members[2]) < 20 * MS);
+    scenario_end(s);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, three_grow_to_five_and_all_are_replaced_with_no_write_failing, 0, 2);
+    tcase_add_test(tests, a_dead_voter_is_replaced);
+    tcase_add_test(tests, a_change_that_would_lose_the_quorum_is_refused);
+    tcase_add_test(tests,
+                   a_joiner_that_never_comes_costs_nothing_and_blocks_other_changes_for_a_while);
+    tcase_add_test(tests, a_new_leader_finishes_a_change);
+    tcase_add_test(tests, an_observer_is_promoted_and_the_leader_demoted);
+    tcase_add_test(tests, a_member_that_was_removed_says_so_and_disturbs_nobody);
+    tcase_add_test(tests, a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter);
+    tcase_add_loop_test(tests, leadership_goes_to_the_member_named, 0, 3);
+    tcase_add_loop_test(tests, a_holder_passes_a_barrier_with_no_message, 2, 5);
+    tcase_add_loop_test(tests, a_dead_holder_delays_writes_once_and_by_one_lease_at_most, 0, 2);
+    tcase_add_test(tests, a_holder_whose_disk_stalls_is_not_renewed);
+}
