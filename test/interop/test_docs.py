@@ -7,16 +7,26 @@ from harness import BUILD, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```c\n(.*?)```\n(?:\n```output\n(.*?)```)?", re.S)
-PROGRAMS = [pytest.param(*block, id=f"{page.name}-{n}")
-            for page in PAGES for n, block in enumerate(BLOCK.findall(page.read_text()))]
+HEADER = re.compile(r"/\* (\w+\.h) \*/")  # starts a block that the page's programs include
+PROGRAMS = [pytest.param(page.read_text(), *block, id=f"{page.name}-{n}")
+            for page in PAGES for n, block in enumerate(BLOCK.findall(page.read_text()))
+            if not HEADER.match(block[0])]
 
 
-@pytest.mark.parametrize("source, output", PROGRAMS)
-def test_a_program_in_the_docs(source, output, tmp_path):
-    (tmp_path / "program.c").write_text(source)
-    built = run("cc", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", "program.c",
-                BUILD / "libzab.a", "-pthread", cwd=tmp_path)
+def build(page, source, program):
+    for block, _ in BLOCK.findall(page):
+        if header := HEADER.match(block):
+            (program.parent / header[1]).write_text(block)
+    program.with_suffix(".c").write_text(source)
+    built = run("cc", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", program.with_suffix(".c"),
+                BUILD / "libzab.a", "-pthread", "-o", program)
     assert built.returncode == 0, built.stderr
+    return program
+
+
+@pytest.mark.parametrize("page, source, output", PROGRAMS)
+def test_a_program_in_the_docs(page, source, output, tmp_path):
+    build(page, source, tmp_path / "a.out")
     if output:
         ran = run("./a.out", cwd=tmp_path)
         assert (ran.returncode, ran.stdout) == (0, output), ran.stderr
