@@ -199,9 +199,10 @@ ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_c
 ZAB_API void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership);
 
 /* Sends a copy of `data`, unlogged, to the leader's machine (`to` is 0, on the leader too) or from
- * the leader to a member's. It is lost only if either end changes role or their
- * link breaks, and it reaches the leader before any later barrier does. Any thread. Errors:
- * ZAB_EUNAVAILABLE with no leader, ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL, ZAB_ECLOSED. */
+ * the leader to a member's. It is lost only if either end changes role or their link breaks, and it
+ * reaches the leader before any later barrier passes. Any thread.
+ * Errors: ZAB_EUNAVAILABLE with no leader, ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL,
+ * ZAB_ECLOSED. */
 ZAB_API int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data,
                                size_t size);
 

@@ -47,6 +47,7 @@ typedef enum zab_error {
     ZAB_ENOWATCH = -121,     /* no such watch */
     ZAB_EQUOTA = -125,       /* over a hard quota */
     ZAB_EUNKNOWN = -200,     /* the write may or may not have been applied, or may yet be */
+    ZAB_ECOMPACTED = -220,   /* the changes asked for are no longer kept */
     ZAB_EUNAVAILABLE = -201, /* no quorum is in reach */
     ZAB_EBUSY = -202,        /* a queue is full: retry after a completion */
     ZAB_ETOOBIG = -203,      /* over a stated limit */

@@ -1,8 +1,9 @@
 /* Sessions: how a host reads, writes and watches the znode tree.
  *
  * A session's requests take effect and complete in the order submitted, with many in flight. Reads
- * are local and may trail the leader; after ZAB_SYNC they are linearizable. A watch event comes
- * before any result that shows its change. Callbacks run on the driving thread. */
+ * are local and may trail the leader; with ZAB_LINEARIZABLE, or after ZAB_SYNC, they do not. A
+ * watch event comes before any result that shows its change. Callbacks run on the driving thread.
+ */
 #ifndef ZAB_SESSION_H
 #define ZAB_SESSION_H
 
@@ -19,8 +20,9 @@ enum {
     ZAB_ACL_MAX = 1024,         /* entries in an ACL */
     ZAB_MULTI_MAX = 65536,      /* operations in a multi */
     ZAB_REQUEST_MAX = 11 << 20, /* bytes in a request, a whole multi included */
-    ZAB_RESULTS_MAX = 64 << 20, /* bytes of values and names that a ZAB_MULTI_READ gives */
-    ZAB_IDENTITIES_MAX = 64,    /* credentials on one session */
+    ZAB_RESULTS_MAX = 64 << 20, /* bytes of values and names that a multi or range gives */
+    ZAB_PAGE_BYTES = 1 << 20,
+    ZAB_IDENTITIES_MAX = 64, /* credentials on one session */
     /* One session's requests that have not completed, by count and bytes, and its watches. */
     ZAB_PENDING_COUNT_MAX = 16384,
     ZAB_PENDING_BYTES_MAX = 16 << 20,
@@ -29,6 +31,8 @@ enum {
     /* The events of one write, for all sessions; each counts as 40 bytes, and each path once.
      * Beyond it, the watches of ZAB_ADD_WATCH get one ZAB_EVENT_GAP for the rest. */
     ZAB_EVENT_BYTES_MAX = 64 << 20,
+    ZAB_CONTINUOUS_MAX = 65536, /* such watches of one session */
+    ZAB_DELAY_MAX_MS = 3600000, /* for which an ephemeral outlives its session */
     ZAB_PASSWORD_SIZE = 16
 };
 
@@ -89,13 +93,25 @@ typedef enum zab_event_type {
      * same credentials, and reports CONNECTED again. */
     ZAB_EVENT_EXPIRED,
     ZAB_EVENT_CLOSED, /* the last event: the session was ended, or the node closed */
-    ZAB_EVENT_TIMER   /* only for the watcher that asked; see ZAB_ADD_WATCH */
+    ZAB_EVENT_TIMER,  /* only for the watcher that asked; see ZAB_ADD_WATCH */
+
+    /* Of a continuous watch, with its path. */
+    ZAB_EVENT_PROGRESS, /* it has had every change up to the zxid; about once a second */
+    /* Its last: changes after those that it got can no longer be given. The zxid is the oldest that
+     * a new watch can start after. */
+    ZAB_EVENT_COMPACTED
 } zab_event_type;
 
 typedef struct zab_event {
     zab_event_type type;
     const char *path; /* NULL for an event of the session */
     zab_zxid zxid;    /* of the change */
+    /* Only a continuous watch gets these: the znode as the change left it, or as it was last, and
+     * whether more events of this zxid follow at once. A deletion has no value. */
+    const zab_stat *stat;
+    const void *data;
+    size_t size;
+    bool more;
 } zab_event;
 
 /* A watcher is such a function with its argument. It gets each event once, however many of its
@@ -104,12 +120,16 @@ typedef void zab_watch_fn(void *arg, const zab_event *event);
 
 typedef enum zab_op_type {
     /*                   Takes                          Gives */
-    ZAB_CREATE = 1,   /* path, data, acl, flags, ttl_ms path, stat */
-    ZAB_DELETE,       /* path, conditions */
-    ZAB_SET_DATA,     /* path, data, conditions         stat */
-    ZAB_SET_ACL,      /* path, acl, conditions          stat; `version` is compared to aversion */
-    ZAB_CHECK,        /* path, conditions; only in a multi */
-    ZAB_MULTI,        /* ops: CREATE, DELETE, SET_DATA and CHECK, all or none; gives results */
+    ZAB_CREATE = 1, /* path, data, acl, flags, ttl_ms path, stat */
+    ZAB_DELETE,     /* path, conditions */
+    ZAB_SET_DATA,   /* path, data, conditions         stat */
+    ZAB_SET_ACL,    /* path, acl, conditions          stat; `version` is compared to aversion */
+    ZAB_CHECK,      /* path, conditions; only in a multi */
+    /* ops: CREATE, DELETE, SET_DATA and CHECK, all or none, and among them EXISTS, GET_DATA and
+     * GET_CHILDREN, which fail by themselves. Gives results. If the ops are CHECKs, ZAB_THEN and
+     * more, the checks only choose: unless all hold, the ops after ZAB_ELSE, if any, run instead.
+     */
+    ZAB_MULTI,
     ZAB_EXISTS,       /* path, watch                    stat; watches a missing znode too */
     ZAB_GET_DATA,     /* path, watch                    data, stat */
     ZAB_GET_CHILDREN, /* path, watch                    children in byte order, stat */
@@ -119,6 +139,11 @@ typedef enum zab_op_type {
      * start with it, oldest first. */
     ZAB_GET_EPHEMERALS,
     ZAB_WHO_AM_I, /* gives as `acl` the session's address and ids; of a digest id, only the user */
+    /* path, range, flags: gives a page of `children`, the stat, and as `path` the next page's
+     * `from`, or NULL. With ZAB_RECURSIVE and no range, `children` are the paths of the whole
+     * subtree, parents first, less what lies below an unreadable znode. With ZAB_WITH_VALUES,
+     * `results` has a ZAB_GET_DATA for each. */
+    ZAB_GET_RANGE,
     /* ops: EXISTS, GET_DATA and GET_CHILDREN, with no watch. Gives results, all of one instant;
      * each fails by itself. */
     ZAB_MULTI_READ,
@@ -126,7 +151,13 @@ typedef enum zab_op_type {
     /* path, watch: a watch that stays, on the znode and its list of children, or with ZAB_RECURSIVE
      * on every znode from there down. With no path it watches the session's own events; with
      * `ttl_ms` too, that watcher gets one ZAB_EVENT_TIMER so long after the submission, instead of
-     * any that it had asked for. */
+     * any that it had asked for.
+     *
+     * With ZAB_CONTINUOUS it misses nothing: it gets every creation, change and deletion after
+     * `since` (0 for now) of the znode, with ZAB_RECURSIVE of the subtree, or of the children in
+     * `range`. Past events come before the result. If they are no longer kept, that is
+     * ZAB_ECOMPACTED, and its zxid the oldest `since` that works. It outlasts an expiry, and
+     * replaces the watcher's last one. */
     ZAB_ADD_WATCH,
     /* path, watch, flags: removes that watcher's watches on the path, of the kinds in `flags` or of
      * any. With no path it removes all that the watcher has. */
@@ -138,7 +169,9 @@ typedef enum zab_op_type {
      * last callback, whatever the error, and frees the handle. Never refused the first time. */
     ZAB_END,
     /* As ZAB_END, but at once, failing open requests, and the session lives on until it expires. */
-    ZAB_DETACH
+    ZAB_DETACH,
+    ZAB_THEN, /* in a multi; the result of the one whose branch ran is ZAB_OK */
+    ZAB_ELSE
 } zab_op_type;
 
 enum {
@@ -152,10 +185,31 @@ enum {
 
     /* Kinds of watch. */
     ZAB_RECURSIVE = 32,
-    ZAB_PERSISTENT = 64,  /* set by ZAB_ADD_WATCH without ZAB_RECURSIVE */
-    ZAB_ON_DATA = 128,    /* set by ZAB_EXISTS or ZAB_GET_DATA */
-    ZAB_ON_CHILDREN = 256 /* set by ZAB_GET_CHILDREN */
+    ZAB_PERSISTENT = 64,   /* set by ZAB_ADD_WATCH without ZAB_RECURSIVE */
+    ZAB_ON_DATA = 128,     /* set by ZAB_EXISTS or ZAB_GET_DATA */
+    ZAB_ON_CHILDREN = 256, /* set by ZAB_GET_CHILDREN */
+    ZAB_CONTINUOUS = 512,
+
+    /* Further conditions, of ZAB_CHECK alone. With none at all, it checks that the znode exists. */
+    ZAB_IF_MZXID = 1 << 10,
+    ZAB_IF_OWNER = 1 << 11,
+    ZAB_IF_VALUE = 1 << 12, /* it has the bytes of `data` */
+    ZAB_UNLESS =
+        1 << 13, /* the check holds if it would have failed for its conditions or a missing znode */
+
+    /* On any read: it shows every write completed anywhere before it. That takes a quorum round,
+     * shared with other reads, unless the replica has a read lease. */
+    ZAB_LINEARIZABLE = 1 << 14,
+    ZAB_WITH_VALUES = 1 << 15
 };
+
+/* Some of a znode's children, by name in byte order. NULL and 0 do not restrict. */
+typedef struct zab_range {
+    const char *from;  /* this name and later ones */
+    const char *until; /* names before this one */
+    const char *prefix;
+    uint32_t limit; /* of a page; it ends early too if it would pass ZAB_PAGE_BYTES */
+} zab_range;
 
 /* A request. Leave what it does not take as zero. */
 typedef struct zab_op {
@@ -169,12 +223,17 @@ typedef struct zab_op {
     int32_t version;
     zab_zxid czxid;
     /* The znode is deleted once it has no children and its value is older than this, by the
-     * leader's wall clock. It cannot be ephemeral or a container too. */
+     * leader's wall clock. It cannot be a container too. For an ephemeral this is a lock delay: if
+     * its session expires, rather than ends, it stays so long, with no owner. */
     uint64_t ttl_ms;
     const struct zab_op *ops;
     size_t op_count;
     zab_watch_fn *watch; /* on a read, sets a watch that fires once */
     void *watch_arg;
+    zab_zxid mzxid;
+    uint64_t owner;
+    zab_zxid since;
+    const zab_range *range;
 } zab_op;
 
 typedef struct zab_result {
@@ -191,7 +250,8 @@ typedef struct zab_result {
     const zab_acl *acl;
     size_t acl_count;
     /* One for each operation of a multi that was evaluated, else none. If a write failed, those
-     * before it have ZAB_OK, those after it ZAB_ESKIPPED, and none has another field but `type`. */
+     * before it have ZAB_OK, those after it ZAB_ESKIPPED, and none has another field but `type`.
+     * Those of a branch that did not run have ZAB_ESKIPPED too. */
     const struct zab_result *results;
     size_t result_count;
 } zab_result;

@@ -3,8 +3,10 @@
 #include "test/fuzz/fuzz.h"
 #include "tree/replica/replica.h"
 
-static void ignore_change(void *arg, zab_event_type type, const zab_znode *node)
+static void ignore_change(void *arg, zab_event_type type, const zab_znode *node,
+                          const zab_stat *stat, zab_bytes value)
 {
+    (void)stat, (void)value;
     (void)arg;
     (void)type;
     (void)node;

@@ -3,9 +3,10 @@
 #include "tree/store/identity.h"
 #include "zab/base/session.h"
 
-static void on_changed(void *arg, zab_event_type type, const zab_znode *node)
+static void on_changed(void *arg, zab_event_type type, const zab_znode *node, const zab_stat *stat,
+                       zab_bytes value)
 {
-    (void)type;
+    ck_assert(type == ZAB_EVENT_DELETED || stat->data_size == value.size);
     (void)node;
     ((store_desk *)arg)->events++;
 }
@@ -79,7 +80,7 @@ int desk_op(store_desk *desk, const zab_op *op)
     zab_bytes identities = zab_buf_bytes(&desk->identities);
     if (zab_op_is_read(op->type)) {
         desk->result = (zab_result){.type = op->type};
-        zab_query query = {zab_text(op->path), desk->session, identities, NULL};
+        zab_query query = {zab_text(op->path), desk->session, identities, .flags = op->flags};
         zab_store_read(&desk->store, &query, &desk->output, &desk->result);
         return desk->result.error;
     }

@@ -7,13 +7,16 @@ enum { TIMEOUT_DEFAULT_MS = 10000 };
 static bool read_at_once(zab_handle *handle, const zab_submission *submission)
 {
     const zab_op *op = submission->op;
-    if (!submission->blocking || !zab_op_is_read(op->type) || op->type == ZAB_MULTI_READ ||
-        !zab_handle_can_read(handle) || handle->queue.count > 0 || handle->callbacks > 0) {
+    if (!submission->blocking || !zab_op_is_read(op->type) || op->type >= ZAB_GET_RANGE ||
+        !zab_handle_can_read(handle) || handle->queue.count > 0 || handle->callbacks > 0 ||
+        ((op->flags & ZAB_LINEARIZABLE) != 0 &&
+         (handle->read_only || !zab_broadcast_is_current(handle->tree->broadcast)))) {
         return false;
     }
     zab_buf scratch = {.env = &handle->tree->env};
     zab_result result = {.type = op->type};
-    zab_handle_read(handle, zab_text(op->path), op->watch, op->watch_arg, &scratch, &result);
+    zab_handle_read(handle, zab_text(op->path), op->flags, op->watch, op->watch_arg, &scratch,
+                    &result);
     submission->done(submission->arg, &result);
     zab_buf_free(&scratch);
     if (handle->client) {
@@ -35,7 +38,8 @@ static int accept_request(zab_handle *handle, const zab_submission *submission)
         return ZAB_EDEADLOCK;
     }
     /* ZooKeeper lets a client watch a path that no znode can have; for a host it is a slip. */
-    if (op->type == ZAB_ADD_WATCH && op->path != NULL && !handle->client &&
+    if (op->type == ZAB_ADD_WATCH && op->path != NULL &&
+        (!handle->client || (op->flags & ZAB_CONTINUOUS) != 0) &&
         zab_path_check(zab_text(op->path)) != ZAB_OK) {
         return ZAB_EINVAL;
     }

@@ -119,8 +119,10 @@ static uint64_t expire_silent(zab_tree *tree, const zab_owner *owner, uint64_t n
             next_us = zab_min(next_us, due_us);
             continue;
         }
-        zab_request close = {
-            .kind = ZAB_REQUEST_CLOSE, .session = session->id.number, .fence = session->fence};
+        zab_request close = {.kind = ZAB_REQUEST_CLOSE,
+                             .session = session->id.number,
+                             .fence = session->fence,
+                             .expired = true};
         if (zab_tree_propose(tree, &close, (zab_bytes){0}, tree->leading_epoch, NULL, NULL) !=
             ZAB_OK) {
             return now_us;

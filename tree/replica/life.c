@@ -120,6 +120,7 @@ static void announce_end(zab_handle *handle)
 {
     zab_watch_announce(handle, ZAB_EVENT_CLOSED);
     zab_watch_drop(handle, true);
+    zab_stream_drop(handle);
 }
 
 void zab_handle_release(zab_handle *handle, int error)
@@ -266,7 +267,8 @@ bool zab_handle_send(zab_handle *handle)
                                .session = handle->id,
                                .terms = handle->terms,
                                .last_zxid = handle->last_zxid,
-                               .fence = handle->fence};
+                               .fence = handle->fence,
+                               .expired = handle->end.type != ZAB_END};
         handle->control_open = zab_tree_propose(handle->tree, &request, (zab_bytes){0}, 0,
                                                 on_control_done, handle) == ZAB_OK;
         return handle->control_open;
@@ -305,9 +307,9 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
     if (handle->state != ZAB_HANDLE_RELEASED && handle->end.type != ZAB_DETACH) {
         due_us = handle->read_only ? follow_replica(handle, now_us) : due_us;
         follow_lease(handle, now_us);
-        served = zab_queue_serve(handle, zab_min(handle->queue.count, STEP_REQUESTS));
+        served = zab_queue_serve(handle, STEP_REQUESTS);
     }
-    if (served == STEP_REQUESTS) {
+    if (served >= STEP_REQUESTS) {
         zab_handle_schedule(handle);
     }
     if (handle->state != ZAB_HANDLE_RELEASED) {

@@ -1,10 +1,11 @@
 /* One session's requests, which take effect and complete in order.
  *
  * Writes and syncs go to the broadcast without waiting for the reads ahead of them; those run just
- * before the write is applied. A write does wait for a sync or a ZAB_AUTH ahead of it. */
+ * before the write is applied. A write does wait for a sync, a ZAB_AUTH or a continuous watch
+ * ahead of it. A linearizable read is a sync that then reads. */
 #include "tree/replica/replica.h"
 
-enum { QUEUE_KEPT_BYTES = 32 << 10, ALIGNMENT = _Alignof(void *) };
+enum { QUEUE_KEPT_BYTES = 32 << 10, ITEMS_PER_WORK = 4, ALIGNMENT = _Alignof(void *) };
 
 /* Followed by its body: an encoded write or multi, a scheme with its credential, or a path. */
 typedef struct record {
@@ -46,7 +47,8 @@ static zab_flight *flight_of(zab_queue *queue, const record *request)
     if (zab_op_is_write(request->type)) {
         return &queue->writes;
     }
-    return request->type == ZAB_SYNC ? &queue->syncs : NULL;
+    return request->type == ZAB_SYNC || (request->flags & ZAB_LINEARIZABLE) != 0 ? &queue->syncs
+                                                                                 : NULL;
 }
 
 bool zab_op_is_local(const zab_op *op)
@@ -60,8 +62,10 @@ static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
     zab_bytes path = zab_text(op->path);
     if (zab_op_is_write(op->type)) {
         zab_put_op(out, op, schemes);
-    } else if (op->type == ZAB_MULTI_READ) {
-        zab_put_reads(out, op);
+    } else if (op->type == ZAB_MULTI_READ || op->type == ZAB_GET_RANGE) {
+        zab_put_query(out, op);
+    } else if (op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0) {
+        zab_put_stream(out, op);
     } else if (op->type == ZAB_AUTH) {
         zab_put_raw(out, path.data, path.size + 1);
         zab_put_raw(out, op->data, op->size);
@@ -95,7 +99,8 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
                       .has_path = op->path != NULL,
                       .local = zab_op_is_local(op),
                       .refused =
-                          handle->read_only && (zab_op_is_write(op->type) || op->type == ZAB_SYNC)};
+                          handle->read_only && (zab_op_is_write(op->type) || op->type == ZAB_SYNC ||
+                                                (op->flags & ZAB_LINEARIZABLE) != 0)};
     /* At once, or the padding of a large request would double the buffer. */
     (void)zab_buf_reserve(records, span(submission->bytes) + ALIGNMENT);
     zab_buf_extend(records, sizeof request);
@@ -143,14 +148,14 @@ static void complete_with(zab_handle *handle, int error)
     complete(handle, &(zab_result){.type = type, .error = error, .zxid = handle->tree->store.zxid});
 }
 
-void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, void *watch_arg,
-                     zab_buf *scratch, zab_result *result)
+void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_watch_fn *watch,
+                     void *watch_arg, zab_buf *scratch, zab_result *result)
 {
     zab_op_type type = result->type;
     zab_query query = {path, handle->id, zab_buf_bytes(&handle->identities),
-                       handle->tree->settings.config};
+                       handle->tree->settings.config, flags};
     zab_store_read(&handle->tree->store, &query, scratch, result);
-    if (watch != NULL && type <= ZAB_GET_CHILDREN &&
+    if (watch != NULL &&
         (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
         unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
         int error = zab_watch_add(handle, watch, watch_arg, path, kind);
@@ -160,23 +165,36 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, vo
     }
 }
 
-static int change_handle(zab_handle *handle, const record *request)
+static int remove_watches(zab_handle *handle, const record *request)
+{
+    zab_bytes path = request->has_path ? body_of(request) : (zab_bytes){NULL, 0};
+    unsigned kinds = request->flags != 0 ? request->flags : ZAB_EVERY_WATCH | ZAB_CONTINUOUS;
+    bool checks = request->type == ZAB_CHECK_WATCH;
+    int error = (checks ? zab_watch_check : zab_watch_remove)(handle, request->watch,
+                                                              request->watch_arg, path, kinds);
+    bool continuous =
+        (kinds & ZAB_CONTINUOUS) != 0 &&
+        zab_stream_remove(handle, request->watch, request->watch_arg, path, checks) == ZAB_OK;
+    return continuous ? ZAB_OK : error;
+}
+
+static int change_handle(zab_handle *handle, const record *request, size_t *work)
 {
     zab_bytes body = body_of(request);
-    unsigned kinds = request->flags != 0 ? request->flags : ZAB_EVERY_WATCH;
     switch (request->type) {
     case ZAB_ADD_WATCH:
         if (!request->has_path) {
             zab_watch_session(handle, request->watch, request->watch_arg);
             return ZAB_OK;
         }
+        if ((request->flags & ZAB_CONTINUOUS) != 0) {
+            return zab_stream_add(handle, request->watch, request->watch_arg, body, work);
+        }
         return zab_watch_add(handle, request->watch, request->watch_arg, body,
                              request->flags != 0 ? ZAB_RECURSIVE : ZAB_PERSISTENT);
     case ZAB_REMOVE_WATCH:
-        return zab_watch_remove(handle, request->watch, request->watch_arg,
-                                request->has_path ? body : (zab_bytes){NULL, 0}, kinds);
     case ZAB_CHECK_WATCH:
-        return zab_watch_check(handle, request->watch, request->watch_arg, body, kinds);
+        return remove_watches(handle, request);
     case ZAB_AUTH:
         return zab_handle_authenticate(handle, body);
     default:
@@ -184,32 +202,39 @@ static int change_handle(zab_handle *handle, const record *request)
     }
 }
 
-/* The oldest request is neither a write nor a sync. */
-static void serve_oldest(zab_handle *handle)
+/* The oldest request needs nothing more from the broadcast. Returns the work done. */
+static size_t serve_oldest(zab_handle *handle)
 {
+    zab_tree *tree = handle->tree;
     const record *request = record_at(&handle->queue, handle->queue.head);
-    if (!zab_op_is_read(request->type)) {
-        complete_with(handle, change_handle(handle, request));
-        return;
-    }
     zab_result result = {.type = request->type};
-    zab_handle_read(handle, body_of(request), request->watch, request->watch_arg,
-                    &handle->tree->output, &result);
+    size_t work = 1;
+    if (zab_op_is_read(request->type) && !request->refused) {
+        zab_handle_read(handle, body_of(request), request->flags, request->watch,
+                        request->watch_arg, &tree->output, &result);
+        work += (result.child_count + result.result_count) / ITEMS_PER_WORK;
+    } else {
+        size_t items = 0;
+        result.error = change_handle(handle, request, &items);
+        result.zxid = result.error == ZAB_ECOMPACTED ? tree->window.base : tree->store.zxid;
+        work += items / ITEMS_PER_WORK;
+    }
     complete(handle, &result);
+    return work;
 }
 
 size_t zab_queue_serve(zab_handle *handle, size_t limit)
 {
     zab_queue *queue = &handle->queue;
-    size_t served = 0;
-    for (; served < limit && queue->count > 0; served++) {
+    size_t work = 0;
+    for (uint32_t left = queue->count; left > 0 && work < limit; left--) {
         const record *request = record_at(queue, queue->head);
         if (flight_of(queue, request) != NULL || !(request->local || zab_handle_can_read(handle))) {
             break;
         }
-        serve_oldest(handle);
+        work += serve_oldest(handle);
     }
-    return served;
+    return work;
 }
 
 void zab_queue_fail(zab_handle *handle, size_t count, int error, int write_error)
@@ -295,7 +320,11 @@ static void on_sync_done(void *arg, int error, zab_zxid zxid)
     }
     if (land(handle, &handle->queue.syncs)) {
         clear_the_way(handle, error);
-        complete_with(handle, error);
+        if (error == ZAB_OK) {
+            serve_oldest(handle);
+        } else {
+            complete_with(handle, error);
+        }
     }
     pthread_mutex_unlock(&handle->tree->lock);
 }
@@ -320,6 +349,7 @@ bool zab_queue_send(zab_handle *handle)
         const record *request = record_at(queue, queue->unsent);
         zab_flight *flight = flight_of(queue, request);
         if (request->type == ZAB_AUTH ||
+            (request->type == ZAB_ADD_WATCH && (request->flags & ZAB_CONTINUOUS) != 0) ||
             (flight == &queue->writes && queue->syncs.open > queue->syncs.abandoned)) {
             break;
         }

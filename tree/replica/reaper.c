@@ -1,5 +1,5 @@
-/* The leader proposes to delete the container and TTL znodes that are due. Every replica checks
- * that again on apply, so a znode that has been used meanwhile stays.
+/* The leader proposes to delete the container, TTL and lingering znodes that are due. Every replica
+ * checks that again on apply, so a znode that has been used meanwhile stays.
  *
  * Emptied containers are left for a while, since a client that has just found its parent there is
  * about to create a child. */
@@ -16,20 +16,20 @@ static void on_reaped(void *arg, int error, zab_zxid zxid)
     pthread_mutex_unlock(&tree->lock);
 }
 
-/* Returns whether it got to the end of those that are due, from `first_ms` on. */
-static bool propose_due(zab_tree *tree, uint64_t first_ms)
+/* Returns whether it got to the end of those in `map` that are due from `first_ms` to `last_ms`. */
+static bool propose_due(zab_tree *tree, const zab_map *map, uint64_t first_ms, int64_t last_ms)
 {
-    zab_request reap = {.kind = ZAB_REQUEST_REAP, .time_ms = tree->env.wall_ms(tree->env.arg)};
+    zab_request reap = {.kind = ZAB_REQUEST_REAP, .time_ms = last_ms};
     const zab_numbered *at = &(zab_numbered){.number = first_ms};
     for (;;) {
-        const zab_lapsing *next =
-            ZAB_MAP_ITEM(zab_numbered_after(&tree->store.lapsing, at), zab_lapsing, due);
-        if (next == NULL || reap.time_ms < 0 || next->due.number > (uint64_t)reap.time_ms) {
+        const zab_lapsing *next = ZAB_MAP_ITEM(zab_numbered_after(map, at), zab_lapsing, due);
+        if (next == NULL || last_ms < 0 || next->due.number > (uint64_t)last_ms) {
             return true;
         }
         zab_buf_rewind(&tree->output, 0);
         zab_put_path(&tree->output, next->node);
         reap.path = zab_buf_bytes(&tree->output);
+        reap.fence = next->node->czxid;
         if (tree->reaper.open == PROPOSALS_MAX || tree->output.failed ||
             zab_tree_propose(tree, &reap, (zab_bytes){0}, tree->leading_epoch, on_reaped, tree) !=
                 ZAB_OK) {
@@ -44,21 +44,28 @@ uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us)
 {
     zab_reaper *reaper = &tree->reaper;
     uint64_t interval_us = tree->settings.container_interval_us;
-    if (tree->leading_epoch == 0 || tree->store.lapsing.root == NULL) {
+    const zab_store *store = &tree->store;
+    if (tree->leading_epoch == 0 || store->lapsing.root == NULL) {
         reaper->containers_due_us = now_us + interval_us;
+    }
+    if (tree->leading_epoch == 0 || reaper->open > 0) {
         return ZAB_NEVER;
     }
-    if (reaper->open > 0) {
-        return ZAB_NEVER;
+    const zab_lapsing *lingering = ZAB_MAP_ITEM(zab_map_first(&store->lingering), zab_lapsing, due);
+    uint64_t release_us = lingering != NULL ? 1000 * lingering->due.number : ZAB_NEVER;
+    if (now_us >= release_us) {
+        (void)propose_due(tree, &store->lingering, 0, (int64_t)(now_us / 1000));
+        release_us = now_us + ZAB_TREE_RETRY_US;
     }
-    if (now_us >= reaper->due_us) {
+    if (store->lapsing.root != NULL && now_us >= reaper->due_us) {
         bool containers = now_us >= reaper->containers_due_us;
-        bool finished = propose_due(tree, containers ? 0 : 1);
+        bool finished = propose_due(tree, &store->lapsing, containers ? 0 : 1,
+                                    tree->env.wall_ms(tree->env.arg));
         if (finished && containers) {
             reaper->containers_due_us = now_us + interval_us;
         }
         reaper->due_us = finished ? zab_min(now_us + INTERVAL_US, reaper->containers_due_us)
                                   : now_us + ZAB_TREE_RETRY_US;
     }
-    return reaper->due_us;
+    return zab_min(release_us, store->lapsing.root != NULL ? reaper->due_us : ZAB_NEVER);
 }

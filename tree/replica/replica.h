@@ -7,7 +7,7 @@
 #ifndef TREE_REPLICA_REPLICA_H
 #define TREE_REPLICA_REPLICA_H
 
-#include "tree/store/store.h"
+#include "tree/replica/history.h"
 #include "zab/base/session.h"
 
 #include <pthread.h>
@@ -77,6 +77,8 @@ typedef struct zab_handle {
 
     zab_map watchers;
     zab_list listeners; /* the watchers of the session's own events */
+    zab_map streams;    /* its continuous watches */
+    uint32_t stream_count;
     uint32_t watch_count;
     size_t watch_bytes;
 
@@ -113,6 +115,7 @@ typedef struct zab_settings {
     char *config;
     bool enforce_quotas;
     uint64_t container_interval_us;
+    size_t history_bytes;
 } zab_settings;
 
 typedef struct zab_watches {
@@ -125,6 +128,15 @@ typedef struct zab_watches {
     zab_buf notices; /* events that are due */
     zab_buf paths;   /* theirs */
 } zab_watches;
+
+typedef struct zab_streams {
+    zab_map by_path;
+    zab_list all;
+    zab_list ending; /* out of `by_path`, and due their last event */
+    uint64_t count;
+    size_t due_count; /* events of the write being applied */
+    uint64_t progress_due_us;
+} zab_streams;
 
 struct zab_tree {
     zab_env env;
@@ -152,6 +164,8 @@ struct zab_tree {
     zab_lease lease;
     zab_reaper reaper;
     zab_watches watches;
+    zab_history_window window;
+    zab_streams streams;
 
     uint64_t tickets;
     zab_map by_ticket;
@@ -235,7 +249,8 @@ static inline bool zab_handle_can_read(const zab_handle *handle)
 bool zab_op_is_local(const zab_op *op);
 int zab_queue_add(zab_handle *handle, const zab_submission *submission);
 bool zab_queue_send(zab_handle *handle);
-/* Completes up to `limit` requests that need nothing from the broadcast, and returns how many. */
+/* Completes requests that need nothing from the broadcast, and returns the work done, which is one
+ * for most. It stops at `limit`. */
 size_t zab_queue_serve(zab_handle *handle, size_t limit);
 /* Completes the oldest `count` requests with `error`; writes that were sent, with `write_error`. */
 void zab_queue_fail(zab_handle *handle, size_t count, int error, int write_error);
@@ -243,8 +258,8 @@ void zab_queue_fail(zab_handle *handle, size_t count, int error, int write_error
 void zab_queue_before_write(zab_handle *handle);
 void zab_queue_after_write(zab_handle *handle, const zab_result *result);
 /* Evaluates a read and sets its watch, if `watch` is not NULL. */
-void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, void *watch_arg,
-                     zab_buf *scratch, zab_result *result);
+void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_watch_fn *watch,
+                     void *watch_arg, zab_buf *scratch, zab_result *result);
 
 /* watch.c */
 
@@ -274,6 +289,26 @@ void zab_watch_fire_gaps(zab_tree *tree);
 int zab_watch_deliver(zab_tree *tree);
 /* Runs the callbacks of an event of the session. */
 void zab_watch_announce(zab_handle *handle, zab_event_type type);
+
+/* stream.c */
+
+/* The first writes the `request` of the second, which runs the callbacks of past changes and adds
+ * to
+ * `*work` how many it looked at. Errors: ZAB_ECOMPACTED, ZAB_ETOOBIG, ZAB_ENOMEM. */
+void zab_put_stream(zab_buf *out, const zab_op *op);
+int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request,
+                   size_t *work);
+/* With a null path, wherever it is. Errors: ZAB_ENOWATCH. */
+int zab_stream_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
+                      bool only_checks);
+void zab_stream_drop(zab_handle *handle);
+/* As for other watches: the first two only note, and the third runs the callbacks. `cursor` is
+ * where the window ended before the write. */
+void zab_stream_fire(zab_tree *tree, zab_past_cursor cursor);
+void zab_stream_fire_gaps(zab_tree *tree);
+void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor);
+/* Returns when it next needs to run. */
+uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us);
 
 /* lease.c */
 

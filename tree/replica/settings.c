@@ -1,7 +1,11 @@
 /* Checks and copies zab_tree_options. */
 #include "tree/replica/replica.h"
 
-enum { CONTAINER_INTERVAL_DEFAULT_MS = 60000, HASH_TEXT_SIZE = 28 };
+enum {
+    CONTAINER_INTERVAL_DEFAULT_MS = 60000,
+    HISTORY_DEFAULT_BYTES = 16 << 20,
+    HASH_TEXT_SIZE = 28
+};
 
 static int add_scheme(zab_schemes *schemes, const zab_scheme *scheme, zab_reason *why)
 {
@@ -55,6 +59,8 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
     uint32_t interval_ms = options.container_interval_ms;
     settings->container_interval_us =
         UINT64_C(1000) * (interval_ms != 0 ? interval_ms : CONTAINER_INTERVAL_DEFAULT_MS);
+    settings->history_bytes =
+        options.history_bytes != 0 ? options.history_bytes : HISTORY_DEFAULT_BYTES;
     settings->enforce_quotas = options.enforce_quotas;
     for (size_t i = 0; i < options.scheme_count && error == ZAB_OK; i++) {
         error = add_scheme(&settings->schemes, &options.schemes[i], why);

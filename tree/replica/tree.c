@@ -47,9 +47,12 @@ static zab_handle *holder_of(const zab_tree *tree, const zab_session_record *ses
                         by_ticket);
 }
 
-static void on_changed(void *arg, zab_event_type type, const zab_znode *node)
+static void on_changed(void *arg, zab_event_type type, const zab_znode *node, const zab_stat *stat,
+                       zab_bytes value)
 {
-    zab_watch_fire(arg, type, node);
+    zab_tree *tree = arg;
+    zab_window_add(&tree->window, &tree->store, type, node, stat, value);
+    zab_watch_fire(tree, type, node);
 }
 
 static void on_attached(void *arg, zab_session_record *session)
@@ -95,8 +98,16 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
     }
     zab_result result;
     tree->loser = NULL;
+    if (request->expired) {
+        tree->store.now_ms = zab_now_us(&tree->env) / 1000;
+    }
+    zab_past_cursor changes = zab_window_end(&tree->window);
     int error = zab_store_apply(&tree->store, zxid, request, &result);
+    error = tree->window.failed ? ZAB_ENOMEM : error;
     zab_watch_fire_overruns(tree);
+    if (error == ZAB_OK) {
+        zab_stream_fire(tree, changes);
+    }
     tree->halted |= error != ZAB_OK;
     if (error == ZAB_OK && sender != NULL && request->kind == ZAB_REQUEST_ATTACH &&
         result.error != ZAB_OK) {
@@ -104,6 +115,9 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
     }
     if (tree->loser != NULL) {
         zab_handle_report_loss(tree->loser); /* before a successor here learns that it has won */
+    }
+    if (error == ZAB_OK) {
+        zab_stream_deliver(tree, changes);
     }
     int undelivered = zab_watch_deliver(tree);
     error = error == ZAB_OK ? undelivered : error;
@@ -167,11 +181,16 @@ static int restore(void *arg, const zab_piece *piece)
     zab_tree *tree = arg;
     pthread_mutex_lock(&tree->lock);
     tree->restoring = true;
+    tree->store.now_ms = zab_now_us(&tree->env) / 1000;
+    zab_window_trim(&tree->window, &tree->store, 0);
     int error = zab_store_restore(&tree->store, piece);
     if (error == ZAB_OK && piece->last) {
         tree->restoring = false;
         match_handles(tree);
+        tree->window.base = tree->store.zxid;
         zab_watch_fire_gaps(tree);
+        zab_stream_fire_gaps(tree);
+        zab_stream_deliver(tree, zab_window_end(&tree->window));
         error = zab_watch_deliver(tree);
     }
     pthread_mutex_unlock(&tree->lock);
@@ -224,6 +243,7 @@ static uint64_t tick(void *arg, uint64_t now_us)
     due_us = zab_min(due_us, zab_lease_sweep(tree, now_us));
     due_us = zab_min(due_us, zab_reaper_run(tree, now_us));
     run_handles(tree, now_us);
+    due_us = zab_min(due_us, zab_stream_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
     const zab_handle *next = next_due(tree);
     if (next != NULL) {
@@ -273,6 +293,7 @@ static void destroy(zab_tree *tree)
     for (zab_handle *handle; (handle = next_handle(tree, NULL)) != NULL;) {
         zab_handle_free(handle);
     }
+    zab_window_trim(&tree->window, &tree->store, 0);
     zab_store_free(&tree->store);
     zab_settings_free(&tree->settings, &env);
     zab_buf_free(&tree->watches.notices);
@@ -322,6 +343,7 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
         destroy(tree);
         return error;
     }
+    tree->window.bytes_max = tree->settings.history_bytes;
     *created = tree;
     return ZAB_OK;
 }

@@ -428,7 +428,7 @@ int zab_watch_deliver(zab_tree *tree)
     const notice *notices = (const void *)watches->notices.data;
     for (size_t i = 0; i < watches->notices.size / sizeof *notices; i++) {
         const char *path = (const char *)watches->paths.data + notices[i].path_offset;
-        zab_event event = {notices[i].type, path, tree->store.zxid};
+        zab_event event = {notices[i].type, path, .zxid = tree->store.zxid};
         notices[i].handle->callbacks--;
         zab_callback_begin(notices[i].handle);
         notices[i].fn(notices[i].arg, &event);

@@ -25,8 +25,11 @@ bool zab_znode_make_folder(zab_store *store, zab_znode *node);
 void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node);
 /* The znode has no children. It keeps its `parent`. */
 void zab_znode_unlink(zab_store *store, zab_znode *node);
-/* `memory` has the value's size if that exceeds the znode's room, and is taken over. */
-void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, void *memory);
+/* `memory` has the value's size if that exceeds the znode's room, and is taken over. Returns the
+ * old value's, or NULL, for the caller to free. */
+void *zab_znode_set_value(zab_znode *node, zab_bytes value, void *memory);
+/* Starts the lock delay of an ephemeral. False if memory runs out. */
+bool zab_znode_linger(zab_store *store, zab_znode *node);
 
 /* Works out anew when a container or TTL znode may be deleted, after its time or children changed.
  */
@@ -34,6 +37,7 @@ void zab_znode_reschedule(zab_store *store, const zab_znode *node);
 
 zab_bytes zab_znode_value(const zab_znode *node);
 zab_stat zab_znode_stat(const zab_znode *node);
+int zab_znode_compare_name(const void *name, const zab_map_link *sibling);
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name);
 /* The next in a walk that takes parents first and siblings in order. */
 zab_znode *zab_znode_next(const zab_znode *node);
@@ -55,6 +59,21 @@ static inline uint64_t zab_znode_children_created(const zab_znode *node)
     return zab_znode_folder(node) != NULL ? node->folder->created : 0;
 }
 
+static inline bool zab_znode_may_have_children(const zab_znode *node)
+{
+    return node->kind != ZAB_KIND_EPHEMERAL && node->kind != ZAB_KIND_LINGERING;
+}
+
+/* read.c. Evaluates a read of `node`, which may be NULL, adding to `scratch`. */
+
+int zab_read_znode(const zab_store *store, const zab_query *query, const zab_znode *node,
+                   zab_buf *scratch, zab_result *result);
+
+/* range.c */
+
+int zab_read_range(const zab_store *store, const zab_query *query, zab_buf *scratch,
+                   zab_result *result);
+
 /* quota.c */
 
 enum { ZAB_USAGE_TEXT_MAX = 64 };
@@ -64,7 +83,8 @@ int zab_quota_check(const zab_store *store, zab_bytes path, int64_t znodes, int6
                     bool enforce);
 /* Whether this is a znode that reads as a quota's usage, and that text. */
 bool zab_quota_is_usage(const zab_store *store, const zab_znode *node);
-zab_bytes zab_quota_usage(const zab_store *store, zab_bytes path, char text[ZAB_USAGE_TEXT_MAX]);
+zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
+                          char text[ZAB_USAGE_TEXT_MAX]);
 
 /* store.c */
 
@@ -84,12 +104,27 @@ void zab_store_remove_session(zab_store *store, zab_session_record *session);
 /* Returns the verdict, or ZAB_ENOMEM. */
 int zab_store_attach(zab_store *store, const zab_request *request);
 
-/* write.c. These return the verdict, or ZAB_ENOMEM. */
+/* write.c: single operations, and their undoing. Those that return int give the verdict, or
+ * ZAB_ENOMEM. */
+
+typedef struct zab_transaction {
+    zab_store *store;
+    zab_session_record *session;
+    const zab_request *request;
+    size_t acl_bytes; /* so far; "auth" must not make a small multi enormous */
+} zab_transaction;
+
+/* `stat` must stay until the commit. A create adds its path to the store's `paths`. */
+int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat);
+void zab_commit(zab_store *store);
+void zab_roll_back(zab_store *store);
+int zab_store_end_ephemerals(zab_store *store, zab_session_record *session, bool expired);
+int zab_store_reap(zab_store *store, const zab_request *request);
+
+/* multi.c */
 
 int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
                     zab_result *result);
-int zab_store_delete_ephemerals(zab_store *store, zab_session_record *session);
-int zab_store_reap(zab_store *store, const zab_request *request);
 
 /* save.c and restore.c */
 

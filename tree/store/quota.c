@@ -13,9 +13,8 @@ typedef struct usage {
     uint64_t bytes;
 } usage;
 
-static usage usage_at(const zab_store *store, zab_bytes path)
+static usage usage_of(const zab_znode *node)
 {
-    const zab_znode *node = zab_store_find(store, path);
     if (node == NULL) {
         return (usage){0, 0};
     }
@@ -36,11 +35,18 @@ bool zab_quota_is_usage(const zab_store *store, const zab_znode *node)
     return above != NULL;
 }
 
-zab_bytes zab_quota_usage(const zab_store *store, zab_bytes path, char text[ZAB_USAGE_TEXT_MAX])
+zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
+                          char text[ZAB_USAGE_TEXT_MAX])
 {
-    size_t skip = strlen(ZAB_QUOTA_PATH);
-    usage used = usage_at(store, (zab_bytes){(const char *)path.data + skip,
-                                             path.size - skip - strlen("/" USAGE_NAME)});
+    const zab_znode *mirrors[ZAB_DEPTH_MAX];
+    size_t depth = 0;
+    for (node = node->parent; node != store->quotas; node = node->parent) {
+        mirrors[depth++] = node;
+    }
+    for (node = store->root; node != NULL && depth-- > 0;) {
+        node = zab_znode_child(node, (zab_bytes){mirrors[depth]->name, mirrors[depth]->name_size});
+    }
+    usage used = usage_of(node);
     (void)snprintf(text, ZAB_USAGE_TEXT_MAX, "count=%" PRIu64 ",bytes=%" PRIu64, used.znodes,
                    used.bytes);
     return zab_text(text);
@@ -88,7 +94,7 @@ int zab_quota_check(const zab_store *store, zab_bytes path, int64_t znodes, int6
     if (quota == NULL) {
         return ZAB_OK;
     }
-    usage used = usage_at(store, path);
+    usage used = usage_of(zab_store_find(store, path));
     const struct {
         const char *name, *soft_key, *hard_key;
         int64_t change;

@@ -12,9 +12,9 @@ static int show_value(const zab_store *store, const zab_query *query, const zab_
         if (text == NULL) {
             return ZAB_ENOMEM;
         }
-        *value = zab_quota_usage(store, query->path, text);
+        *value = zab_quota_usage(store, node, text);
     } else if (node->parent == store->quotas->parent && query->config != NULL &&
-               zab_compare_bytes(query->path, zab_text(ZAB_CONFIG_PATH)) == 0) {
+               strcmp(node->name, strrchr(ZAB_CONFIG_PATH, '/') + 1) == 0) {
         *value = zab_text(query->config);
         stat->version = -1;
     }
@@ -42,10 +42,9 @@ static int list_children(const zab_folder *folder, zab_buf *scratch, zab_result 
     return ZAB_OK;
 }
 
-static int read_znode(const zab_store *store, const zab_query *query, zab_buf *scratch,
-                      zab_result *result)
+int zab_read_znode(const zab_store *store, const zab_query *query, const zab_znode *node,
+                   zab_buf *scratch, zab_result *result)
 {
-    const zab_znode *node = zab_store_find(store, query->path);
     if (node == NULL) {
         return ZAB_ENONODE;
     }
@@ -110,13 +109,22 @@ static int list_ephemerals(const zab_store *store, const zab_query *query, zab_b
     return ZAB_OK;
 }
 
-void zab_put_reads(zab_buf *out, const zab_op *multi)
+void zab_put_query(zab_buf *out, const zab_op *op)
 {
-    zab_put_u32(out, (uint32_t)multi->op_count);
-    for (size_t i = 0; i < multi->op_count; i++) {
-        zab_put_u8(out, (uint8_t)multi->ops[i].type);
-        zab_put_bytes(out, multi->ops[i].path, strlen(multi->ops[i].path));
+    if (op->type == ZAB_MULTI_READ) {
+        zab_put_u32(out, (uint32_t)op->op_count);
+        for (size_t i = 0; i < op->op_count; i++) {
+            zab_put_u8(out, (uint8_t)op->ops[i].type);
+            zab_put_bytes(out, op->ops[i].path, strlen(op->ops[i].path));
+        }
+        return;
     }
+    zab_range range = op->range != NULL ? *op->range : (zab_range){0};
+    const char *texts[] = {op->path, range.from, range.until, range.prefix};
+    for (size_t i = 0; i < ZAB_COUNT_OF(texts); i++) {
+        zab_put_nullable(out, texts[i], zab_text(texts[i]).size);
+    }
+    zab_put_u32(out, range.limit);
 }
 
 /* The results lie at the start of the scratch buffer. They hold only if that did not grow. */
@@ -134,7 +142,7 @@ static int try_reads(const zab_store *store, const zab_query *query, zab_buf *sc
     for (size_t i = 0; i < result->result_count; i++) {
         zab_result part = {.type = zab_get_u8(&reader), .zxid = store->zxid};
         each.path = zab_get_bytes(&reader);
-        part.error = read_znode(store, &each, scratch, &part);
+        part.error = zab_read_znode(store, &each, zab_store_find(store, each.path), scratch, &part);
         bytes += part.size;
         for (size_t j = 0; j < part.child_count; j++) {
             bytes += sizeof(char *) + strlen(part.children[j]);
@@ -157,6 +165,8 @@ static int evaluate(const zab_store *store, const zab_query *query, zab_buf *scr
         return list_ephemerals(store, query, scratch, result);
     case ZAB_WHO_AM_I:
         return zab_identities_show(query->identities, scratch, result);
+    case ZAB_GET_RANGE:
+        return zab_read_range(store, query, scratch, result);
     case ZAB_MULTI_READ: {
         int error = try_reads(store, query, scratch, result);
         return error == ZAB_OK && scratch->capacity != capacity
@@ -164,7 +174,7 @@ static int evaluate(const zab_store *store, const zab_query *query, zab_buf *scr
                    : error;
     }
     default:
-        return read_znode(store, query, scratch, result);
+        return zab_read_znode(store, query, zab_store_find(store, query->path), scratch, result);
     }
 }
 

@@ -5,9 +5,9 @@
 
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
 
-static bool has_data(zab_op_type type)
+static bool has_data(zab_op_type type, uint32_t flags)
 {
-    return type == ZAB_CREATE || type == ZAB_SET_DATA;
+    return type == ZAB_CREATE || type == ZAB_SET_DATA || (flags & ZAB_IF_VALUE) != 0;
 }
 
 static bool has_acl(zab_op_type type)
@@ -41,6 +41,7 @@ void zab_put_request(zab_buf *out, const zab_request *request)
     zab_put_u8(out, (uint8_t)request->kind);
     if (request->kind == ZAB_REQUEST_REAP) {
         zab_put_u64(out, (uint64_t)request->time_ms);
+        zab_put_u64(out, request->fence);
         zab_put_bytes(out, request->path.data, request->path.size);
         return;
     }
@@ -54,8 +55,9 @@ void zab_put_request(zab_buf *out, const zab_request *request)
     if (request->kind == ZAB_REQUEST_WRITE) {
         zab_put_u64(out, (uint64_t)request->time_ms);
         zab_put_bytes(out, request->identities.data, request->identities.size);
-        zab_put_u8(out, request->enforces_quotas);
     }
+    zab_put_u8(out,
+               request->kind == ZAB_REQUEST_WRITE ? request->enforces_quotas : request->expired);
 }
 
 static void put_sized_acl(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
@@ -70,9 +72,10 @@ static void put_sized_acl(zab_buf *out, const zab_op *op, const zab_schemes *sch
 static void put_change(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 {
     zab_put_u8(out, (uint8_t)op->type);
+    zab_put_u8(out, (uint8_t)(op->flags >> 8));
     zab_put_u8(out, (uint8_t)(op->flags | (op->ttl_ms != 0 ? HAS_TTL : 0)));
-    zab_put_bytes(out, op->path, strlen(op->path));
-    if (has_data(op->type)) {
+    zab_put_bytes(out, op->path, op->path != NULL ? strlen(op->path) : 0);
+    if (has_data(op->type, op->flags)) {
         zab_put_nullable(out, op->data, op->size);
     }
     if (has_acl(op->type)) {
@@ -83,6 +86,12 @@ static void put_change(zab_buf *out, const zab_op *op, const zab_schemes *scheme
     }
     if ((op->flags & ZAB_IF_CZXID) != 0) {
         zab_put_u64(out, op->czxid);
+    }
+    if ((op->flags & ZAB_IF_MZXID) != 0) {
+        zab_put_u64(out, op->mzxid);
+    }
+    if ((op->flags & ZAB_IF_OWNER) != 0) {
+        zab_put_u64(out, op->owner);
     }
     if (op->ttl_ms != 0) {
         zab_put_u64(out, op->ttl_ms);
@@ -102,12 +111,13 @@ void zab_put_op(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
     }
 }
 
-static bool get_change(zab_reader *reader, bool in_multi, zab_change *change)
+static bool get_change(zab_reader *reader, zab_change *change)
 {
     *change = (zab_change){.type = zab_get_u8(reader)};
-    change->flags = zab_get_u8(reader);
+    change->flags = (uint32_t)zab_get_u8(reader) << 8;
+    change->flags |= zab_get_u8(reader);
     change->path = zab_get_bytes(reader);
-    if (has_data(change->type)) {
+    if (has_data(change->type, change->flags)) {
         change->data = zab_get_nullable(reader);
     }
     if (has_acl(change->type)) {
@@ -119,16 +129,16 @@ static bool get_change(zab_reader *reader, bool in_multi, zab_change *change)
     if ((change->flags & ZAB_IF_CZXID) != 0) {
         change->czxid = zab_get_u64(reader);
     }
-    if ((change->flags & HAS_TTL) != 0) {
-        change->ttl_ms = zab_get_u64(reader);
-    }
+    change->mzxid = (change->flags & ZAB_IF_MZXID) != 0 ? zab_get_u64(reader) : 0;
+    change->owner = (change->flags & ZAB_IF_OWNER) != 0 ? zab_get_u64(reader) : 0;
+    change->ttl_ms = (change->flags & HAS_TTL) != 0 ? zab_get_u64(reader) : 0;
     uint32_t flags = change->type == ZAB_CREATE
                          ? ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | HAS_TTL
-                         : ZAB_IF_VERSION | ZAB_IF_CZXID;
+                     : change->type == ZAB_CHECK ? ZAB_COMPARISONS
+                                                 : ZAB_CONDITIONS;
     return !reader->failed && zab_lifetime_is_valid(change->flags, change->ttl_ms) &&
-           change->type >= ZAB_CREATE && change->type <= ZAB_CHECK &&
-           change->type != (in_multi ? ZAB_SET_ACL : ZAB_CHECK) && (change->flags & ~flags) == 0 &&
-           change->path.size <= ZAB_PATH_MAX && change->data.size <= ZAB_DATA_MAX;
+           (change->flags & ~flags) == 0 && change->path.size <= ZAB_PATH_MAX &&
+           change->data.size <= ZAB_DATA_MAX;
 }
 
 static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
@@ -147,12 +157,15 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
         return ZAB_ECORRUPT;
     }
     zab_buf_rewind(scratch, 0);
+    int part = 0;
     for (size_t i = 0; i < request->change_count; i++) {
         zab_change *change = (void *)zab_buf_extend(scratch, sizeof *change);
         if (change == NULL) {
             return ZAB_ENOMEM;
         }
-        if (!get_change(reader, request->multi, change)) {
+        if (!get_change(reader, change) ||
+            !(request->multi ? zab_multi_takes(&part, change->type)
+                             : change->type >= ZAB_CREATE && change->type <= ZAB_SET_ACL)) {
             return ZAB_ECORRUPT;
         }
     }
@@ -177,12 +190,14 @@ int zab_parse_request(zab_bytes bytes, zab_buf *scratch, zab_request *request)
         break;
     case ZAB_REQUEST_CLOSE:
         request->fence = zab_get_u64(&reader);
+        request->expired = zab_get_u8(&reader) != 0;
         break;
     case ZAB_REQUEST_WRITE:
         error = get_write(&reader, scratch, request);
         break;
     case ZAB_REQUEST_REAP:
         request->time_ms = (int64_t)zab_get_u64(&reader);
+        request->fence = zab_get_u64(&reader);
         request->path = zab_get_bytes(&reader);
         break;
     default:

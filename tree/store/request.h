@@ -14,7 +14,7 @@ typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
     ZAB_REQUEST_CLOSE,
     ZAB_REQUEST_WRITE,
-    ZAB_REQUEST_REAP /* deletes a container or TTL znode, if it is still due */
+    ZAB_REQUEST_REAP /* deletes a container, TTL or lingering znode, if it is still due */
 } zab_request_kind;
 
 /* Who holds a session, and on what terms. */
@@ -34,6 +34,8 @@ typedef struct zab_change {
     zab_bytes acl; /* encoded */
     int32_t version;
     zab_zxid czxid;
+    zab_zxid mzxid;
+    uint64_t owner;
     uint64_t ttl_ms;
 } zab_change;
 
@@ -44,7 +46,9 @@ typedef struct zab_request {
     zab_terms terms; /* ATTACH */
     zab_zxid last_zxid;
 
-    zab_zxid fence; /* CLOSE and WRITE: the zxid at which the sender attached */
+    zab_zxid
+        fence; /* CLOSE and WRITE: the zxid at which the sender attached. REAP: the znode's czxid */
+    bool expired; /* CLOSE: its holder did not ask for it */
 
     int64_t time_ms; /* WRITE and REAP */
     zab_bytes path;  /* REAP */

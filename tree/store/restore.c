@@ -44,10 +44,9 @@ static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
     record->value = zab_get_nullable(reader);
     record->acl = zab_get_nullable(reader);
     zab_znode_kind kind = zab_get_u8(reader);
-    uint64_t owner_or_ttl = zab_get_u64(reader);
-    record->lifetime =
-        (zab_lifetime){.kind = kind, .ttl_ms = kind == ZAB_KIND_TTL ? owner_or_ttl : 0};
-    stat->owner = kind == ZAB_KIND_EPHEMERAL ? owner_or_ttl : 0;
+    stat->owner = kind != ZAB_KIND_PERSISTENT ? zab_get_u64(reader) : 0;
+    uint64_t ttl_ms = kind != ZAB_KIND_PERSISTENT ? zab_get_u64(reader) : 0;
+    record->lifetime = (zab_lifetime){.kind = kind, .ttl_ms = ttl_ms};
     stat->czxid = zab_get_u64(reader);
     stat->mzxid = zab_get_u64(reader);
     stat->pzxid = zab_get_u64(reader);
@@ -56,16 +55,16 @@ static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
     stat->version = (int32_t)zab_get_u32(reader);
     stat->aversion = (int32_t)zab_get_u32(reader);
     record->created = zab_get_u64(reader);
-    return !reader->failed && record->value.size <= ZAB_DATA_MAX && kind <= ZAB_KIND_TTL &&
-           record->lifetime.ttl_ms <= ZAB_TTL_MAX_MS &&
-           (owner_or_ttl != 0) == (kind == ZAB_KIND_EPHEMERAL || kind == ZAB_KIND_TTL) &&
+    return !reader->failed && record->value.size <= ZAB_DATA_MAX && kind <= ZAB_KIND_LINGERING &&
+           ttl_ms <= (kind == ZAB_KIND_TTL ? ZAB_TTL_MAX_MS : ZAB_DELAY_MAX_MS) &&
+           (stat->owner != 0) == (kind == ZAB_KIND_EPHEMERAL) &&
            stat->czxid <= zab_min(stat->mzxid, stat->pzxid) &&
            zab_max(stat->mzxid, stat->pzxid) <= zxid;
 }
 
 static bool can_have_child(const zab_znode *parent, zab_bytes name)
 {
-    if (parent == NULL || parent->kind == ZAB_KIND_EPHEMERAL || !zab_name_is_valid(name)) {
+    if (parent == NULL || !zab_znode_may_have_children(parent) || !zab_name_is_valid(name)) {
         return false;
     }
     size_t depth = 1;

@@ -51,7 +51,11 @@ static void put_numbers(zab_buf *out, const zab_znode *node)
 {
     zab_stat stat = zab_znode_stat(node);
     zab_put_u8(out, node->kind);
-    zab_put_u64(out, node->kind == ZAB_KIND_TTL ? node->lapsing->ttl_ms : stat.owner);
+    if (node->kind != ZAB_KIND_PERSISTENT) {
+        zab_put_u64(out, stat.owner);
+        zab_put_u64(out, node->kind == ZAB_KIND_EPHEMERAL ? node->ephemeral->delay_ms
+                                                          : node->lapsing->ttl_ms);
+    }
     zab_put_u64(out, stat.czxid);
     zab_put_u64(out, stat.mzxid);
     zab_put_u64(out, stat.pzxid);

@@ -36,7 +36,9 @@ static zab_store empty_store(const zab_env *env, zab_store_observer observer, si
                        .acls.resolved.env = env,
                        .undo.env = env,
                        .results.env = env,
-                       .paths.env = env};
+                       .paths.env = env,
+                       .old_values.env = env,
+                       .names.env = env};
 }
 
 int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer observer)
@@ -71,13 +73,17 @@ void zab_store_free(zab_store *store)
     zab_buf_free(&store->undo);
     zab_buf_free(&store->results);
     zab_buf_free(&store->paths);
+    zab_buf_free(&store->old_values);
+    zab_buf_free(&store->names);
+    uint64_t now_ms = store->now_ms;
     *store = empty_store(store->env, store->observer, store->piece_bytes);
+    store->now_ms = now_ms;
 }
 
-static int close_session(zab_store *store, zab_session_record *session)
+static int close_session(zab_store *store, zab_session_record *session, bool expired)
 {
     store->observer.detached(store->observer.arg, session, ZAB_EEXPIRED);
-    int error = zab_store_delete_ephemerals(store, session);
+    int error = zab_store_end_ephemerals(store, session, expired);
     if (error == ZAB_OK) {
         zab_store_remove_session(store, session);
     }
@@ -99,7 +105,7 @@ static int evaluate(zab_store *store, const zab_request *request, zab_result *re
     if (session->fence != request->fence) {
         return ZAB_EMOVED;
     }
-    return request->kind == ZAB_REQUEST_CLOSE ? close_session(store, session)
+    return request->kind == ZAB_REQUEST_CLOSE ? close_session(store, session, request->expired)
                                               : zab_store_write(store, session, request, result);
 }
 

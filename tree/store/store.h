@@ -41,13 +41,13 @@ typedef struct zab_folder {
     uint64_t descendant_bytes; /* of their values */
 } zab_folder;
 
-/* A container or TTL znode has this as its folder from the start. */
+/* A container, TTL or lingering znode has this as its folder from the start. */
 typedef struct zab_lapsing {
     zab_folder folder;
     zab_znode *node;
     uint64_t ttl_ms;
     /* The Unix time from which it may be deleted: 0 for an emptied container, or ZAB_NEVER. In the
-     * store's map unless ZAB_NEVER. */
+     * store's map unless ZAB_NEVER. For a lingering one, a time of this replica's own clock. */
     zab_numbered due;
 } zab_lapsing;
 
@@ -56,6 +56,7 @@ typedef struct zab_ephemeral {
     zab_link of_session;
     zab_session_record *session;
     zab_znode *node;
+    uint32_t delay_ms;
 } zab_ephemeral;
 
 /* These numbers are stored. */
@@ -63,7 +64,8 @@ typedef enum zab_znode_kind {
     ZAB_KIND_PERSISTENT,
     ZAB_KIND_EPHEMERAL,
     ZAB_KIND_CONTAINER,
-    ZAB_KIND_TTL
+    ZAB_KIND_TTL,
+    ZAB_KIND_LINGERING /* an ephemeral in its lock delay */
 } zab_znode_kind;
 
 struct zab_znode {
@@ -84,10 +86,9 @@ struct zab_znode {
     uint32_t size;
     uint16_t name_size;
     uint8_t room;
-    uint8_t kind : 2;
+    uint8_t kind : 3;
     bool null : 1; /* the value is NULL, not just empty */
     bool mark : 1; /* equal to the saver's unless a snapshot still needs this znode */
-    bool linked : 1;
     /* The name and a NUL, then `room` bytes: the value if it fits, else a pointer to it. */
     char name[];
 };
@@ -95,8 +96,10 @@ struct zab_znode {
 /* Told of each request's effects, once they are final. Its functions must not change the store. */
 typedef struct zab_store_observer {
     void *arg;
-    /* CREATED, DELETED or CHANGED. The znode's ancestors are still readable. */
-    void (*changed)(void *arg, zab_event_type type, const zab_znode *node);
+    /* CREATED, DELETED or CHANGED. The znode's ancestors are still readable; its Stat and value may
+     * be those of a later operation, so the ones that this left come with it. */
+    void (*changed)(void *arg, zab_event_type type, const zab_znode *node, const zab_stat *stat,
+                    zab_bytes value);
     void (*attached)(void *arg, zab_session_record *session);
     /* The holder is about to lose the session, with ZAB_EMOVED or ZAB_EEXPIRED. */
     void (*detached)(void *arg, const zab_session_record *session, int cause);
@@ -117,6 +120,8 @@ typedef struct zab_store {
     uint64_t ephemeral_count;
     uint64_t path_bytes;
     zab_map lapsing;
+    zab_map lingering;
+    uint64_t now_ms; /* not replicated: set before a close or restore, for when lock delays end */
     uint64_t lapsing_serial; /* not replicated: orders those that are due together */
     zab_acls acls;
     zab_map sessions;
@@ -126,7 +131,9 @@ typedef struct zab_store {
     /* Scratch for one request. */
     zab_buf undo;
     zab_buf results;
-    zab_buf paths;
+    zab_buf paths; /* and what a multi has read */
+    zab_buf old_values;
+    zab_buf names;
 
     struct {
         bool mark;
@@ -152,14 +159,26 @@ void zab_store_free(zab_store *store);
 int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
                     zab_result *result);
 
+/* A zab_range, in which no bytes do not restrict. */
+typedef struct zab_bounds {
+    zab_bytes from;
+    zab_bytes until;
+    zab_bytes prefix;
+    uint32_t limit;
+} zab_bounds;
+
 typedef struct zab_query {
-    zab_bytes path; /* for ZAB_MULTI_READ, what zab_put_reads wrote */
+    zab_bytes path; /* for ZAB_MULTI_READ and ZAB_GET_RANGE, what zab_put_query wrote */
     uint64_t session;
     zab_bytes identities;
     const char *config; /* if not NULL, what /zookeeper/config reads as */
+    uint32_t flags;
 } zab_query;
 
-void zab_put_reads(zab_buf *out, const zab_op *multi);
+/* Writes the ops of a multi-read, or else the path and range, which the second reads. */
+void zab_put_query(zab_buf *out, const zab_op *op);
+zab_bytes zab_get_path_and_bounds(zab_reader *reader, zab_bounds *bounds);
+bool zab_bounds_hold(const zab_bounds *bounds, zab_bytes name);
 
 /* Evaluates the read that `result->type` names. The result is lent from the store and `scratch`. */
 void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scratch,
@@ -184,6 +203,7 @@ zab_owner *zab_store_owner(const zab_store *store, uint64_t token);
 /* Takes the same time wherever they differ. */
 bool zab_same_password(const zab_terms *a, const zab_terms *b);
 
+size_t zab_path_size(const zab_znode *node);
 /* Appends the znode's path, with no NUL. */
 void zab_put_path(zab_buf *out, const zab_znode *node);
 

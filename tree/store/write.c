@@ -13,19 +13,13 @@ typedef struct note {
     zab_zxid old_zxid; /* the mzxid of a changed znode, else the parent's pzxid */
     int64_t old_mtime_ms;
     int32_t old_version;
-    /* No operation reads a value, so a new one waits here until the commit. */
+    const zab_stat *stat; /* as a create or change left it */
     zab_bytes value;
-    void *memory;
+    /* What a change replaced: in its own block, or else in the store's `old_values`. */
+    void *old_memory;
+    uint32_t old_size;
+    bool old_null;
 } note;
-
-typedef struct transaction {
-    zab_store *store;
-    zab_session_record *session;
-    zab_bytes identities;
-    int64_t time_ms;
-    bool enforces_quotas;
-    size_t acl_bytes; /* so far; "auth" must not make a small multi enormous */
-} transaction;
 
 /* All that can fail for lack of memory comes before a change. */
 static bool prepare(zab_store *store, zab_znode *node)
@@ -38,26 +32,29 @@ static void add_note(zab_store *store, note added)
     zab_put_raw(&store->undo, &added, sizeof added);
 }
 
-static void commit(zab_store *store)
+void zab_commit(zab_store *store)
 {
     const note *notes = (const void *)store->undo.data;
     for (size_t i = 0; i < store->undo.size / sizeof *notes; i++) {
-        if (notes[i].type == ZAB_EVENT_CHANGED) {
-            zab_znode_set_value(store, notes[i].node, notes[i].value, notes[i].memory);
-        }
+        zab_free(store->env, notes[i].old_memory);
         zab_znode_reschedule(store, notes[i].node);
         if (notes[i].type != ZAB_EVENT_CHANGED) {
             zab_znode_reschedule(store, notes[i].node->parent);
         }
-        store->observer.changed(store->observer.arg, notes[i].type, notes[i].node);
-        if (notes[i].type == ZAB_EVENT_DELETED) {
-            zab_znode_free(store, notes[i].node);
+        if (notes[i].type != ZAB_EVENT_DELETED) {
+            store->observer.changed(store->observer.arg, notes[i].type, notes[i].node,
+                                    notes[i].stat, notes[i].value);
+            continue;
         }
+        zab_stat last = zab_znode_stat(notes[i].node);
+        store->observer.changed(store->observer.arg, notes[i].type, notes[i].node, &last,
+                                notes[i].value);
+        zab_znode_free(store, notes[i].node);
     }
-    store->undo.size = 0;
+    store->undo.size = store->old_values.size = 0;
 }
 
-static void roll_back(zab_store *store)
+void zab_roll_back(zab_store *store)
 {
     const note *notes = (const void *)store->undo.data;
     for (size_t i = store->undo.size / sizeof *notes; i-- > 0;) {
@@ -66,7 +63,14 @@ static void roll_back(zab_store *store)
             node->mzxid = notes[i].old_zxid;
             node->mtime_ms = notes[i].old_mtime_ms;
             node->version = notes[i].old_version;
-            zab_free(store->env, notes[i].memory);
+            zab_bytes old = {notes[i].old_memory, notes[i].old_size};
+            if (old.data == NULL && !notes[i].old_null) {
+                store->old_values.size -= old.size;
+                old.data = old.size > 0
+                               ? (const void *)(store->old_values.data + store->old_values.size)
+                               : "";
+            }
+            zab_free(store->env, zab_znode_set_value(node, old, notes[i].old_memory));
             continue;
         }
         node->parent->folder->pzxid = notes[i].old_zxid;
@@ -94,22 +98,29 @@ static int check_conditions(const zab_change *change, const zab_znode *node)
     bool bad_version = (change->flags & ZAB_IF_VERSION) != 0 && change->version != -1 &&
                        change->version != version;
     bool bad_czxid = (change->flags & ZAB_IF_CZXID) != 0 && change->czxid != node->czxid;
-    return bad_version || bad_czxid ? ZAB_EBADVERSION : ZAB_OK;
+    bool bad_mzxid = (change->flags & ZAB_IF_MZXID) != 0 && change->mzxid != node->mzxid;
+    bool bad_owner =
+        (change->flags & ZAB_IF_OWNER) != 0 && change->owner != zab_znode_stat(node).owner;
+    bool bad_value = (change->flags & ZAB_IF_VALUE) != 0 &&
+                     zab_compare_bytes(change->data, zab_znode_value(node)) != 0;
+    return bad_version || bad_czxid || bad_mzxid || bad_owner || bad_value ? ZAB_EBADVERSION
+                                                                           : ZAB_OK;
 }
 
-static int find_allowed(const transaction *txn, zab_bytes path, uint32_t permission,
+static int find_allowed(const zab_transaction *txn, zab_bytes path, uint32_t permission,
                         zab_znode **node)
 {
     *node = zab_store_find(txn->store, path);
     if (*node == NULL) {
         return ZAB_ENONODE;
     }
-    return zab_acl_allows((*node)->acl, txn->identities, permission) ? ZAB_OK : ZAB_ENOAUTH;
+    return zab_acl_allows((*node)->acl, txn->request->identities, permission) ? ZAB_OK
+                                                                              : ZAB_ENOAUTH;
 }
 
-static int acquire_acl(transaction *txn, const zab_change *change, zab_shared_acl **acl)
+static int acquire_acl(zab_transaction *txn, const zab_change *change, zab_shared_acl **acl)
 {
-    int error = zab_acl_acquire(&txn->store->acls, change->acl, txn->identities, acl);
+    int error = zab_acl_acquire(&txn->store->acls, change->acl, txn->request->identities, acl);
     if (error != ZAB_OK) {
         return error;
     }
@@ -118,8 +129,8 @@ static int acquire_acl(transaction *txn, const zab_change *change, zab_shared_ac
 }
 
 /* Adds the new znode's path to the store's `paths`, and checks that it may be taken. */
-static int choose_name(const transaction *txn, const zab_change *change, const zab_znode *parent,
-                       zab_bytes *name)
+static int choose_name(const zab_transaction *txn, const zab_change *change,
+                       const zab_znode *parent, zab_bytes *name)
 {
     zab_store *store = txn->store;
     char suffix[sizeof "18446744073709551615"] = "";
@@ -145,13 +156,14 @@ static int choose_name(const transaction *txn, const zab_change *change, const z
     if (path.size == 1 || zab_znode_child(parent, *name) != NULL) {
         return ZAB_EEXISTS;
     }
-    if (parent->kind == ZAB_KIND_EPHEMERAL) {
+    if (!zab_znode_may_have_children(parent)) {
         return ZAB_EEPHEMERAL;
     }
-    return zab_quota_check(store, path, 1, (int64_t)change->data.size, txn->enforces_quotas);
+    return zab_quota_check(store, path, 1, (int64_t)change->data.size,
+                           txn->request->enforces_quotas);
 }
 
-static zab_lifetime lifetime_of(const transaction *txn, const zab_change *change)
+static zab_lifetime lifetime_of(const zab_transaction *txn, const zab_change *change)
 {
     zab_znode_kind kind = (change->flags & ZAB_EPHEMERAL) != 0   ? ZAB_KIND_EPHEMERAL
                           : (change->flags & ZAB_CONTAINER) != 0 ? ZAB_KIND_CONTAINER
@@ -160,7 +172,7 @@ static zab_lifetime lifetime_of(const transaction *txn, const zab_change *change
     return (zab_lifetime){kind, txn->session, change->ttl_ms};
 }
 
-static int create(transaction *txn, const zab_change *change, zab_stat *stat)
+static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat)
 {
     zab_store *store = txn->store;
     zab_bytes parent_path;
@@ -184,9 +196,10 @@ static int create(transaction *txn, const zab_change *change, zab_stat *stat)
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
-    add_note(store, (note){ZAB_EVENT_CREATED, node, .old_zxid = parent->folder->pzxid});
+    add_note(store,
+             (note){ZAB_EVENT_CREATED, node, parent->folder->pzxid, .stat = stat, change->data});
     node->czxid = node->mzxid = parent->folder->pzxid = store->zxid;
-    node->ctime_ms = node->mtime_ms = txn->time_ms;
+    node->ctime_ms = node->mtime_ms = txn->request->time_ms;
     parent->folder->created++;
     zab_znode_link(store, parent, node);
     *stat = zab_znode_stat(node);
@@ -214,7 +227,7 @@ static bool is_built_in(zab_bytes path)
     return false;
 }
 
-static int delete_path(transaction *txn, const zab_change *change)
+static int delete_path(zab_transaction *txn, const zab_change *change)
 {
     zab_bytes parent_path;
     zab_bytes name;
@@ -237,7 +250,7 @@ static int delete_path(transaction *txn, const zab_change *change)
     return zab_znode_stat(node).child_count > 0 ? ZAB_ENOTEMPTY : remove_znode(txn->store, node);
 }
 
-static int find_target(const transaction *txn, const zab_change *change, uint32_t permission,
+static int find_target(const zab_transaction *txn, const zab_change *change, uint32_t permission,
                        zab_znode **node)
 {
     int error = find_allowed(txn, change->path, permission, node);
@@ -247,13 +260,14 @@ static int find_target(const transaction *txn, const zab_change *change, uint32_
         return malformed != ZAB_OK ? malformed : error;
     }
     if (error == ZAB_OK && change->type == ZAB_SET_DATA) {
-        error = zab_quota_check(txn->store, change->path, 0,
-                                (int64_t)change->data.size - (*node)->size, txn->enforces_quotas);
+        error =
+            zab_quota_check(txn->store, change->path, 0, (int64_t)change->data.size - (*node)->size,
+                            txn->request->enforces_quotas);
     }
     return error == ZAB_OK ? check_conditions(change, *node) : error;
 }
 
-static int set_data(transaction *txn, const zab_change *change, zab_stat *stat)
+static int set_data(zab_transaction *txn, const zab_change *change, zab_stat *stat)
 {
     zab_store *store = txn->store;
     zab_znode *node;
@@ -263,22 +277,38 @@ static int set_data(transaction *txn, const zab_change *change, zab_stat *stat)
     }
     bool fits = change->data.size <= node->room;
     void *memory = fits ? NULL : zab_alloc(store->env, change->data.size);
-    if ((!fits && memory == NULL) || !prepare(store, node)) {
+    zab_bytes old = zab_znode_value(node);
+    if (txn->request->multi && old.size <= node->room) { /* nothing can fail after a lone write */
+        zab_put_raw(&store->old_values, old.data, old.size);
+    }
+    if ((!fits && memory == NULL) || store->old_values.failed || !prepare(store, node)) {
         zab_free(store->env, memory);
         return ZAB_ENOMEM;
     }
+    void *old_memory = zab_znode_set_value(node, change->data, memory);
     add_note(store, (note){ZAB_EVENT_CHANGED, node, node->mzxid, node->mtime_ms, node->version,
-                           change->data, memory});
+                           stat, change->data, old_memory, (uint32_t)old.size, old.data == NULL});
     node->mzxid = store->zxid;
-    node->mtime_ms = txn->time_ms;
+    node->mtime_ms = txn->request->time_ms;
     node->version = next_version(node->version);
     *stat = zab_znode_stat(node);
-    stat->data_size = (uint32_t)change->data.size;
     return ZAB_OK;
 }
 
+static int check(const zab_transaction *txn, const zab_change *change)
+{
+    int error = find_target(txn, change, ZAB_MAY_READ, &(zab_znode *){NULL});
+    if ((change->flags & ZAB_UNLESS) == 0) {
+        return error;
+    }
+    if (error == ZAB_OK) {
+        return change->flags == ZAB_UNLESS ? ZAB_EEXISTS : ZAB_EBADVERSION;
+    }
+    return error == ZAB_ENONODE || error == ZAB_EBADVERSION ? ZAB_OK : error;
+}
+
 /* It is never in a multi and fires no watch, so it needs no note. */
-static int set_acl(transaction *txn, const zab_change *change, zab_stat *stat)
+static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *stat)
 {
     zab_shared_acl *spare = NULL;
     zab_znode *node = NULL;
@@ -299,7 +329,7 @@ static int set_acl(transaction *txn, const zab_change *change, zab_stat *stat)
     return error;
 }
 
-static int perform(transaction *txn, const zab_change *change, zab_stat *stat)
+int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat)
 {
     switch (change->type) {
     case ZAB_CREATE:
@@ -311,68 +341,37 @@ static int perform(transaction *txn, const zab_change *change, zab_stat *stat)
     case ZAB_SET_ACL:
         return set_acl(txn, change, stat);
     default:
-        return find_target(txn, change, ZAB_MAY_READ, &(zab_znode *){NULL});
+        return check(txn, change);
     }
 }
 
-int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
-                    zab_result *result)
-{
-    transaction txn = {
-        store, session, request->identities, request->time_ms, request->enforces_quotas, 0};
-    size_t count = request->change_count;
-    zab_result *results = result;
-    if (request->multi) {
-        if (!zab_buf_reserve(&store->results, count * sizeof *results)) {
-            return ZAB_ENOMEM;
-        }
-        result->results = results = (void *)store->results.data;
-        result->result_count = count;
-    }
-    store->paths.size = 0;
-    for (size_t i = 0; i < count; i++) {
-        results[i] = (zab_result){.type = request->changes[i].type, .zxid = store->zxid};
-        int error = perform(&txn, &request->changes[i], &results[i].stat);
-        if (error == ZAB_OK) {
-            continue;
-        }
-        roll_back(store);
-        for (size_t j = 0; request->multi && j < count; j++) {
-            results[j] = (zab_result){.type = request->changes[j].type,
-                                      .error = j < i ? ZAB_OK : (j == i ? error : ZAB_ESKIPPED)};
-        }
-        return error;
-    }
-    commit(store);
-    const char *path = (const char *)store->paths.data;
-    for (size_t i = 0; i < count; i++) {
-        if (results[i].type == ZAB_CREATE) {
-            results[i].path = path;
-            path += strlen(path) + 1;
-        }
-    }
-    return ZAB_OK;
-}
-
-int zab_store_delete_ephemerals(zab_store *store, zab_session_record *session)
+int zab_store_end_ephemerals(zab_store *store, zab_session_record *session, bool expired)
 {
     int error = ZAB_OK;
     while (error == ZAB_OK && session->ephemerals.first != NULL) {
-        error = remove_znode(store,
-                             ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session)->node);
-        commit(store);
+        const zab_ephemeral *first = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session);
+        if (expired && first->delay_ms > 0) {
+            error = zab_store_preserve(store, first->node) && zab_znode_linger(store, first->node)
+                        ? ZAB_OK
+                        : ZAB_ENOMEM;
+        } else {
+            error = remove_znode(store, first->node);
+            zab_commit(store);
+        }
     }
     return error;
 }
 
+/* Only the leader's clock says when a lock delay is over. */
 int zab_store_reap(zab_store *store, const zab_request *request)
 {
     zab_znode *node = zab_store_find(store, request->path);
-    if (node == NULL || node->kind < ZAB_KIND_CONTAINER || request->time_ms < 0 ||
-        node->lapsing->due.number > (uint64_t)request->time_ms) {
+    if (node == NULL || node->kind < ZAB_KIND_CONTAINER || node->czxid != request->fence ||
+        (node->kind != ZAB_KIND_LINGERING &&
+         (request->time_ms < 0 || node->lapsing->due.number > (uint64_t)request->time_ms))) {
         return ZAB_ENONODE;
     }
     int error = remove_znode(store, node);
-    commit(store);
+    zab_commit(store);
     return error;
 }

@@ -15,6 +15,11 @@ static inline int compare_names(const void *key, const zab_map_link *link)
         name_of((const void *)((const char *)link - offsetof(zab_znode, sibling))));
 }
 
+int zab_znode_compare_name(const void *name, const zab_map_link *sibling)
+{
+    return compare_names(name, sibling);
+}
+
 /* Where the child of that name is remembered, if it is. */
 static zab_znode **recent_slot(const zab_store *store, const zab_znode *parent, zab_bytes name)
 {
@@ -59,29 +64,31 @@ static size_t count_above(const zab_znode *node, int znodes, int64_t bytes)
     return zab_max(path_size, 1);
 }
 
-void zab_znode_set_value(zab_store *store, zab_znode *node, zab_bytes value, void *memory)
+void *zab_znode_set_value(zab_znode *node, zab_bytes value, void *memory)
 {
-    if (node->linked && value.size != node->size) {
+    if (value.size != node->size) {
         count_above(node, 0, (int64_t)value.size - node->size);
     }
     char *room = node->name + node->name_size + 1;
-    zab_free(store->env, outside_value(node));
+    void *old = outside_value(node);
     if (memory != NULL) {
         memcpy(room, &memory, sizeof memory);
     }
-    if (value.size > 0) {
+    if (value.size > 0 && value.data != memory) {
         memcpy(memory != NULL ? memory : room, value.data, value.size);
     }
     node->size = (uint32_t)value.size;
     node->null = value.data == NULL;
+    return old;
 }
 
 static void set_lifetime(zab_store *store, zab_znode *node, zab_lifetime lifetime, void *part)
 {
-    node->kind = lifetime.kind & 3U;
+    node->kind = lifetime.kind & 7U;
     node->folder = part;
     if (lifetime.kind == ZAB_KIND_EPHEMERAL) {
-        *node->ephemeral = (zab_ephemeral){.session = lifetime.session, .node = node};
+        *node->ephemeral = (zab_ephemeral){
+            .session = lifetime.session, .node = node, .delay_ms = (uint32_t)lifetime.ttl_ms};
     } else if (part != NULL) {
         *node->lapsing =
             (zab_lapsing){.node = node,
@@ -118,18 +125,19 @@ zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_
     set_lifetime(store, node, lifetime, part);
     memcpy(node->name, name.data, name.size);
     node->name[name.size] = '\0';
-    zab_znode_set_value(store, node, value, memory);
+    (void)zab_znode_set_value(node, value, memory);
     return node;
 }
 
 static void set_due(zab_store *store, zab_lapsing *lapsing, uint64_t due_ms)
 {
+    zab_map *map = lapsing->node->kind == ZAB_KIND_LINGERING ? &store->lingering : &store->lapsing;
     if (lapsing->due.number != ZAB_NEVER) {
-        zab_numbered_remove(&store->lapsing, &lapsing->due);
+        zab_numbered_remove(map, &lapsing->due);
     }
     lapsing->due.number = due_ms;
     if (due_ms != ZAB_NEVER) {
-        zab_numbered_insert(&store->lapsing, &lapsing->due);
+        zab_numbered_insert(map, &lapsing->due);
     }
 }
 
@@ -142,7 +150,25 @@ void zab_znode_reschedule(zab_store *store, const zab_znode *node)
         uint64_t mtime_ms = node->mtime_ms > 0 ? (uint64_t)node->mtime_ms : 0;
         set_due(store, node->lapsing,
                 node->folder->count == 0 ? mtime_ms + node->lapsing->ttl_ms + 1 : ZAB_NEVER);
+    } else if (node->kind == ZAB_KIND_LINGERING && node->lapsing->due.number == ZAB_NEVER) {
+        set_due(store, node->lapsing, store->now_ms + node->lapsing->ttl_ms + 1);
     }
+}
+
+bool zab_znode_linger(zab_store *store, zab_znode *node)
+{
+    zab_ephemeral *ephemeral = node->ephemeral;
+    zab_lapsing *lapsing = zab_alloc(store->env, sizeof *lapsing);
+    if (lapsing == NULL) {
+        return false;
+    }
+    store->ephemeral_count--;
+    zab_list_remove(&ephemeral->session->ephemerals, &ephemeral->of_session);
+    set_lifetime(store, node, (zab_lifetime){ZAB_KIND_LINGERING, .ttl_ms = ephemeral->delay_ms},
+                 lapsing);
+    zab_free(store->env, ephemeral);
+    zab_znode_reschedule(store, node);
+    return true;
 }
 
 void zab_znode_free(zab_store *store, zab_znode *node)
@@ -168,7 +194,6 @@ void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
 {
     zab_bytes name = name_of(node);
     node->parent = parent;
-    node->linked = true;
     store->znode_count++;
     store->path_bytes += count_above(node, 1, node->size);
     if (parent == NULL) {
@@ -189,7 +214,6 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     if (store->saver.next == node) {
         store->saver.next = zab_znode_next(node);
     }
-    node->linked = false;
     store->znode_count--;
     store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
     *recent_slot(store, node->parent, name) = NULL;
@@ -263,13 +287,19 @@ zab_znode *zab_store_find(const zab_store *store, zab_bytes path)
     return node;
 }
 
-void zab_put_path(zab_buf *out, const zab_znode *node)
+size_t zab_path_size(const zab_znode *node)
 {
     size_t size = 0;
     for (const zab_znode *at = node; at->parent != NULL; at = at->parent) {
         size += 1U + at->name_size;
     }
-    uint8_t *path = zab_buf_extend(out, zab_max(size, 1));
+    return zab_max(size, 1);
+}
+
+void zab_put_path(zab_buf *out, const zab_znode *node)
+{
+    size_t size = zab_path_size(node);
+    uint8_t *path = zab_buf_extend(out, size);
     if (path == NULL) {
         return;
     }

@@ -87,6 +87,22 @@ void zab_map_each(const zab_map *map, void (*visit)(void *arg, zab_map_link *lin
     }
 }
 
+bool zab_map_each_from(const zab_map *map, zab_compare_fn *compare, const void *key,
+                       bool (*visit)(void *arg, zab_map_link *link), void *arg)
+{
+    for (zab_map_link *link = map->root; link != NULL; link = link->side[1]) {
+        if (key != NULL && compare(key, link) > 0) {
+            continue;
+        }
+        if (!zab_map_each_from(&(zab_map){link->side[0]}, compare, key, visit, arg) ||
+            !visit(arg, link)) {
+            return false;
+        }
+        key = NULL; /* all that is left lies after it */
+    }
+    return true;
+}
+
 static int compare_numbered(const void *key, const zab_map_link *link)
 {
     const zab_numbered *a = key;

@@ -63,6 +63,9 @@ void zab_map_remove(zab_map *map, zab_compare_fn *compare, const void *key);
 zab_map_link *zab_map_shift(zab_map *map);
 /* Visits every item in order. The map must not change meanwhile. */
 void zab_map_each(const zab_map *map, void (*visit)(void *arg, zab_map_link *link), void *arg);
+/* Likewise from `key` on, for as long as `visit` returns true; returns whether it always did. */
+bool zab_map_each_from(const zab_map *map, zab_compare_fn *compare, const void *key,
+                       bool (*visit)(void *arg, zab_map_link *link), void *arg);
 
 /* A link with its key, for maps ordered by a number. `tie` orders items with equal numbers. */
 typedef struct zab_numbered {

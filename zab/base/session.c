@@ -3,7 +3,6 @@
 #include "zab/base/await.h"
 #include "zab/base/codec.h"
 
-enum { CONDITIONS = ZAB_IF_VERSION | ZAB_IF_CZXID };
 enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8, IN_MULTI_READ = 16 };
 
 static const struct {
@@ -11,27 +10,30 @@ static const struct {
     uint16_t flags;
 } rules[] = {
     [ZAB_CREATE] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER},
-    [ZAB_DELETE] = {NEEDS_PATH | ALONE | IN_MULTI, CONDITIONS},
-    [ZAB_SET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI, CONDITIONS},
-    [ZAB_SET_ACL] = {NEEDS_PATH | ALONE, CONDITIONS},
-    [ZAB_CHECK] = {NEEDS_PATH | IN_MULTI, CONDITIONS},
+    [ZAB_DELETE] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_CONDITIONS},
+    [ZAB_SET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_CONDITIONS},
+    [ZAB_SET_ACL] = {NEEDS_PATH | ALONE, ZAB_CONDITIONS},
+    [ZAB_CHECK] = {NEEDS_PATH | IN_MULTI, ZAB_COMPARISONS},
     [ZAB_MULTI] = {ALONE, 0},
-    [ZAB_EXISTS] = {NEEDS_PATH | ALONE | IN_MULTI_READ, 0},
-    [ZAB_GET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI_READ, 0},
-    [ZAB_GET_CHILDREN] = {NEEDS_PATH | ALONE | IN_MULTI_READ, 0},
+    [ZAB_EXISTS] = {NEEDS_PATH | ALONE | IN_MULTI | IN_MULTI_READ, 0},
+    [ZAB_GET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI | IN_MULTI_READ, 0},
+    [ZAB_GET_CHILDREN] = {NEEDS_PATH | ALONE | IN_MULTI | IN_MULTI_READ, 0},
     [ZAB_GET_ACL] = {NEEDS_PATH | ALONE, 0},
     [ZAB_COUNT_BELOW] = {NEEDS_PATH | ALONE, 0},
     [ZAB_GET_EPHEMERALS] = {ALONE, 0},
     [ZAB_WHO_AM_I] = {ALONE, 0},
+    [ZAB_GET_RANGE] = {NEEDS_PATH | ALONE, ZAB_RECURSIVE | ZAB_WITH_VALUES},
     [ZAB_MULTI_READ] = {ALONE, 0},
     [ZAB_SYNC] = {ALONE, 0},
-    [ZAB_ADD_WATCH] = {NEEDS_WATCH | ALONE, ZAB_RECURSIVE},
-    [ZAB_REMOVE_WATCH] = {NEEDS_WATCH | ALONE, ZAB_EVERY_WATCH},
-    [ZAB_CHECK_WATCH] = {NEEDS_PATH | NEEDS_WATCH | ALONE, ZAB_EVERY_WATCH},
+    [ZAB_ADD_WATCH] = {NEEDS_WATCH | ALONE, ZAB_RECURSIVE | ZAB_CONTINUOUS},
+    [ZAB_REMOVE_WATCH] = {NEEDS_WATCH | ALONE, ZAB_EVERY_WATCH | ZAB_CONTINUOUS},
+    [ZAB_CHECK_WATCH] = {NEEDS_PATH | NEEDS_WATCH | ALONE, ZAB_EVERY_WATCH | ZAB_CONTINUOUS},
     [ZAB_AUTH] = {NEEDS_PATH | ALONE, 0},
     [ZAB_PING] = {ALONE, 0},
     [ZAB_END] = {ALONE, 0},
     [ZAB_DETACH] = {ALONE, 0},
+    [ZAB_THEN] = {IN_MULTI, 0},
+    [ZAB_ELSE] = {IN_MULTI, 0},
 };
 
 static size_t text_size(const char *text)
@@ -39,25 +41,41 @@ static size_t text_size(const char *text)
     return text != NULL ? strnlen(text, ZAB_REQUEST_MAX + 1) : 0;
 }
 
+/* What was asked, such as a condition whose flag was forgotten, must not be dropped in silence. */
+static bool uses_all_fields(const zab_op *op, unsigned place)
+{
+    bool continuous = op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0;
+    bool takes_ttl = op->type == ZAB_CREATE || (op->type == ZAB_ADD_WATCH && op->path == NULL);
+    bool takes_range =
+        (continuous || op->type == ZAB_GET_RANGE) && (op->flags & ZAB_RECURSIVE) == 0;
+    return (op->version == 0 || (op->flags & ZAB_IF_VERSION) != 0) &&
+           (op->czxid == 0 || (op->flags & ZAB_IF_CZXID) != 0) &&
+           (op->mzxid == 0 || (op->flags & ZAB_IF_MZXID) != 0) &&
+           (op->owner == 0 || (op->flags & ZAB_IF_OWNER) != 0) &&
+           (op->data == NULL || op->type != ZAB_CHECK || (op->flags & ZAB_IF_VALUE) != 0) &&
+           (op->since == 0 || continuous) && (op->ttl_ms == 0 || takes_ttl) &&
+           (op->range == NULL || (takes_range && (op->range->limit == 0 || !continuous))) &&
+           (op->watch == NULL || !zab_op_is_read(op->type) ||
+            (place == ALONE && op->type <= ZAB_GET_CHILDREN)) &&
+           (op->path != NULL || (op->flags & ~(uint32_t)ZAB_LINEARIZABLE) == 0);
+}
+
 /* Adds the operation's size to `bytes`. `place` is ALONE, IN_MULTI or IN_MULTI_READ. */
 static int check_op(const zab_op *op, unsigned place, size_t *bytes)
 {
     unsigned form = (size_t)op->type < ZAB_COUNT_OF(rules) ? rules[op->type].form : 0;
-    if ((form & place) == 0 || (op->flags & ~(uint32_t)rules[op->type].flags) != 0 ||
+    uint32_t for_reads = zab_op_is_read(op->type) && place == ALONE ? ZAB_LINEARIZABLE : 0;
+    if ((form & place) == 0 || (op->flags & ~(rules[op->type].flags | for_reads)) != 0 ||
         ((form & NEEDS_PATH) != 0 && op->path == NULL) ||
         ((form & NEEDS_WATCH) != 0 && op->watch == NULL) || (op->data == NULL && op->size > 0) ||
-        (op->acl == NULL && op->acl_count > 0) || (op->ops == NULL && op->op_count > 0)) {
+        (op->acl == NULL && op->acl_count > 0) || (op->ops == NULL && op->op_count > 0) ||
+        !uses_all_fields(op, place) || !zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
         return ZAB_EINVAL;
     }
-    /* Or what was asked, such as a condition whose flag was forgotten, would be dropped in silence.
-     */
-    if ((op->version != 0 && (op->flags & ZAB_IF_VERSION) == 0) ||
-        (op->czxid != 0 && (op->flags & ZAB_IF_CZXID) == 0) ||
-        (op->ttl_ms != 0 && op->type != ZAB_CREATE &&
-         (op->type != ZAB_ADD_WATCH || op->path != NULL)) ||
-        (op->watch != NULL && place == IN_MULTI_READ) || (op->path == NULL && op->flags != 0) ||
-        !zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
-        return ZAB_EINVAL;
+    if (op->range != NULL) {
+        size_t range_size =
+            text_size(op->range->from) + text_size(op->range->until) + text_size(op->range->prefix);
+        *bytes += range_size <= 3 * ZAB_PATH_MAX ? range_size : ZAB_REQUEST_MAX;
     }
     size_t path_size = text_size(op->path);
     if (path_size > ZAB_PATH_MAX || op->size > ZAB_DATA_MAX || op->acl_count > ZAB_ACL_MAX ||
@@ -81,8 +99,11 @@ static int check_and_submit(zab_session *session, zab_submission *submission)
     unsigned place = op->type == ZAB_MULTI        ? IN_MULTI
                      : op->type == ZAB_MULTI_READ ? IN_MULTI_READ
                                                   : 0;
+    int part = 0;
     for (size_t i = 0; error == ZAB_OK && place != 0 && i < op->op_count; i++) {
-        error = check_op(&op->ops[i], place, &submission->bytes);
+        error = zab_multi_takes(&part, op->ops[i].type)
+                    ? check_op(&op->ops[i], place, &submission->bytes)
+                    : ZAB_EINVAL;
     }
     return error == ZAB_OK ? session->ops->submit(session, submission) : error;
 }

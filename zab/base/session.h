@@ -31,12 +31,31 @@ struct zab_session {
 };
 
 enum { ZAB_EVERY_WATCH = ZAB_RECURSIVE | ZAB_PERSISTENT | ZAB_ON_DATA | ZAB_ON_CHILDREN };
+enum {
+    ZAB_CONDITIONS = ZAB_IF_VERSION | ZAB_IF_CZXID,
+    ZAB_COMPARISONS = ZAB_CONDITIONS | ZAB_IF_MZXID | ZAB_IF_OWNER | ZAB_IF_VALUE | ZAB_UNLESS
+};
 
 /* Whether a create asks for no more than one way to be deleted. */
 static inline bool zab_lifetime_is_valid(uint32_t flags, uint64_t ttl_ms)
 {
-    int ways = ((flags & ZAB_EPHEMERAL) != 0) + ((flags & ZAB_CONTAINER) != 0) + (ttl_ms != 0);
-    return ways <= 1 && ttl_ms <= ZAB_TTL_MAX_MS;
+    bool ephemeral = (flags & ZAB_EPHEMERAL) != 0;
+    return (flags & ZAB_CONTAINER) != 0 ? !ephemeral && ttl_ms == 0
+                                        : ttl_ms <= (ephemeral ? ZAB_DELAY_MAX_MS : ZAB_TTL_MAX_MS);
+}
+
+/* Follows the form of a multi, from `*part` 0. False if `type` cannot come next. */
+static inline bool zab_multi_takes(int *part, zab_op_type type)
+{
+    enum { ONLY_CHECKS, PLAIN, AFTER_THEN, AFTER_ELSE };
+    if (type == ZAB_THEN || type == ZAB_ELSE) {
+        bool fits = *part == (type == ZAB_THEN ? ONLY_CHECKS : AFTER_THEN);
+        *part = type == ZAB_THEN ? AFTER_THEN : AFTER_ELSE;
+        return fits;
+    }
+    *part = *part == ONLY_CHECKS && type != ZAB_CHECK ? PLAIN : *part;
+    return type >= ZAB_CREATE && type <= ZAB_GET_CHILDREN && type != ZAB_SET_ACL &&
+           type != ZAB_MULTI;
 }
 
 static inline bool zab_op_is_write(zab_op_type type)

@@ -1,0 +1,300 @@
+/* Continuous watches. Past and new changes alike come from the history window, so nothing can fall
+ * between them. Only the driving thread adds or removes one. */
+#include "tree/replica/replica.h"
+
+enum { OVERHEAD_BYTES = 256, EVENT_BYTES = 40, PROGRESS_PERIOD_US = 1000000 };
+
+typedef enum stream_scope { ZNODE, CHILDREN, SUBTREE } stream_scope;
+
+/* Followed by what its path and bounds point into. */
+typedef struct stream {
+    zab_map_link by_path;
+    zab_numbered by_watcher;
+    zab_link in_all;
+    zab_link in_ending;
+    zab_handle *handle;
+    zab_watch_fn *fn;
+    void *arg;
+    uint64_t serial;
+    size_t bytes;
+    stream_scope scope;
+    const char *path;
+    size_t path_size;
+    zab_bounds bounds;
+    zab_zxid told;            /* it has had every change up to here */
+    const zab_past *last_due; /* of the write being delivered */
+} stream;
+
+typedef struct stream_key {
+    zab_bytes path;
+    uint64_t serial;
+} stream_key;
+
+static stream_key key_of(const stream *watch)
+{
+    return (stream_key){{watch->path, watch->path_size}, watch->serial};
+}
+
+static int compare_streams(const void *key, const zab_map_link *link)
+{
+    const stream_key *a = key;
+    stream_key b = key_of((const stream *)link);
+    int order = zab_compare_bytes(a->path, b.path);
+    return order != 0 ? order : zab_compare_numbers(a->serial, b.serial);
+}
+
+static stream *find(const zab_handle *handle, zab_watch_fn *fn, void *arg)
+{
+    return ZAB_MAP_ITEM(zab_numbered_find(&handle->streams, (uintptr_t)fn, (uintptr_t)arg), stream,
+                        by_watcher);
+}
+
+/* Takes it off the paths, so that it gets no more changes. */
+static void mark_ending(stream *watch)
+{
+    zab_streams *streams = &watch->handle->tree->streams;
+    stream_key key = key_of(watch);
+    if (!zab_list_has(&streams->ending, &watch->in_ending)) {
+        zab_map_remove(&streams->by_path, compare_streams, &key);
+        zab_list_append(&streams->ending, &watch->in_ending);
+        watch->handle->callbacks += watch->last_due == NULL;
+    }
+}
+
+static void free_stream(stream *watch)
+{
+    zab_handle *handle = watch->handle;
+    zab_streams *streams = &handle->tree->streams;
+    mark_ending(watch);
+    handle->callbacks--;
+    handle->stream_count--;
+    handle->watch_bytes -= watch->bytes;
+    streams->count--;
+    zab_list_remove(&streams->ending, &watch->in_ending);
+    zab_list_remove(&streams->all, &watch->in_all);
+    zab_numbered_remove(&handle->streams, &watch->by_watcher);
+    zab_free(&handle->tree->env, watch);
+}
+
+static bool wants(const stream *watch, const zab_past *past)
+{
+    zab_bytes path = zab_past_path(past);
+    const char *text = path.data;
+    size_t stem = watch->path_size > 1 ? watch->path_size : 0;
+    if (past->zxid <= watch->told || path.size < watch->path_size ||
+        memcmp(text, watch->path, watch->path_size) != 0) {
+        return false;
+    }
+    bool matches = watch->scope != CHILDREN;
+    if (path.size > watch->path_size) {
+        zab_bytes rest = {text + stem + 1, path.size - stem - 1};
+        matches = text[stem] == '/' &&
+                  (watch->scope == SUBTREE ||
+                   (watch->scope == CHILDREN && memchr(rest.data, '/', rest.size) == NULL &&
+                    zab_bounds_hold(&watch->bounds, rest)));
+    }
+    return matches &&
+           (past->acl == NULL ||
+            zab_acl_allows(past->acl, zab_buf_bytes(&watch->handle->identities), ZAB_MAY_READ));
+}
+
+static void tell(const stream *watch, const zab_event *event)
+{
+    zab_callback_begin(watch->handle);
+    watch->fn(watch->arg, event);
+    zab_callback_end(watch->handle);
+}
+
+static void tell_change(stream *watch, const zab_past *past, bool more)
+{
+    watch->told = more ? watch->told : past->zxid;
+    tell(watch, &(zab_event){past->type, zab_past_path(past).data, past->zxid, &past->stat,
+                             zab_past_value(past), past->size, more});
+}
+
+/* Each is held back until the next is found, which says whether its write goes on. */
+static size_t replay(stream *watch)
+{
+    const zab_history_window *window = &watch->handle->tree->window;
+    zab_past_cursor cursor = zab_window_seek(window, watch->told);
+    const zab_past *held = NULL;
+    size_t seen = 0;
+    for (const zab_past *past; (past = zab_window_next(window, &cursor)) != NULL; seen++) {
+        if (wants(watch, past)) {
+            if (held != NULL) {
+                tell_change(watch, held, held->zxid == past->zxid);
+            }
+            held = past;
+        }
+    }
+    if (held != NULL) {
+        tell_change(watch, held, false);
+    }
+    return seen;
+}
+
+void zab_put_stream(zab_buf *out, const zab_op *op)
+{
+    zab_put_raw(out, op->path, strlen(op->path) + 1);
+    zab_put_u64(out, op->since);
+    zab_put_u8(out, (op->flags & ZAB_RECURSIVE) != 0 ? SUBTREE
+                    : op->range != NULL              ? CHILDREN
+                                                     : ZNODE);
+    zab_put_query(out, op);
+}
+
+int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request, size_t *work)
+{
+    zab_tree *tree = handle->tree;
+    size_t bytes = OVERHEAD_BYTES + request.size;
+    size_t path_size = strlen(request.data);
+    zab_zxid since = zab_load_u64((const uint8_t *)request.data + path_size + 1);
+    if (since != 0 && since < tree->window.base) {
+        return ZAB_ECOMPACTED;
+    }
+    if (handle->stream_count >= ZAB_CONTINUOUS_MAX ||
+        handle->watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    stream *watch = zab_alloc(&tree->env, sizeof *watch + request.size);
+    if (watch == NULL) {
+        return ZAB_ENOMEM;
+    }
+    (void)zab_stream_remove(handle, fn, arg, (zab_bytes){NULL, 0}, false);
+    *watch = (stream){.by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
+                      .handle = handle,
+                      .fn = fn,
+                      .arg = arg,
+                      .serial = ++tree->watches.serial,
+                      .bytes = bytes,
+                      .path = memcpy(watch + 1, request.data, request.size),
+                      .path_size = path_size,
+                      .told = since != 0 ? since : tree->store.zxid};
+    zab_reader reader = zab_reader_of((zab_bytes){watch->path, request.size});
+    zab_get_raw(&reader, path_size + 1 + sizeof since);
+    watch->scope = zab_get_u8(&reader);
+    zab_get_path_and_bounds(&reader, &watch->bounds);
+    stream_key key = key_of(watch);
+    zab_map_insert(&tree->streams.by_path, compare_streams, &key, &watch->by_path);
+    zab_numbered_insert(&handle->streams, &watch->by_watcher);
+    zab_list_append(&tree->streams.all, &watch->in_all);
+    tree->streams.count++;
+    handle->stream_count++;
+    handle->watch_bytes += bytes;
+    *work += replay(watch);
+    return ZAB_OK;
+}
+
+int zab_stream_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
+                      bool only_checks)
+{
+    stream *watch = find(handle, fn, arg);
+    if (watch == NULL || (path.data != NULL && zab_compare_bytes(path, key_of(watch).path) != 0)) {
+        return ZAB_ENOWATCH;
+    }
+    if (!only_checks) {
+        free_stream(watch);
+    }
+    return ZAB_OK;
+}
+
+void zab_stream_drop(zab_handle *handle)
+{
+    while (handle->streams.root != NULL) {
+        free_stream(ZAB_MAP_ITEM(handle->streams.root, stream, by_watcher));
+    }
+}
+
+/* Visits the watches that want each change from `cursor` on. A visit may end its watch. */
+static void match(zab_tree *tree, zab_past_cursor cursor,
+                  void (*visit)(stream *watch, const zab_past *past))
+{
+    for (const zab_past *past; tree->streams.by_path.root != NULL &&
+                               (past = zab_window_next(&tree->window, &cursor)) != NULL;) {
+        for (zab_bytes path = zab_past_path(past), name;; path.size = zab_max(path.size, 1)) {
+            stream_key key = {path, 0};
+            stream *watch;
+            while ((watch = (stream *)zab_map_after(&tree->streams.by_path, compare_streams,
+                                                    &key)) != NULL &&
+                   zab_compare_bytes(key_of(watch).path, path) == 0) {
+                key.serial = watch->serial;
+                if (wants(watch, past)) {
+                    visit(watch, past);
+                }
+            }
+            if (path.size == 1) {
+                break;
+            }
+            zab_path_split(path, &path, &name);
+        }
+    }
+}
+
+/* Past the limit a watch is ended instead. Its watcher can start again, at its own pace. */
+static void note_due(stream *watch, const zab_past *past)
+{
+    zab_streams *streams = &watch->handle->tree->streams;
+    if (++streams->due_count > ZAB_EVENT_BYTES_MAX / EVENT_BYTES) {
+        mark_ending(watch);
+        return;
+    }
+    watch->handle->callbacks += watch->last_due == NULL;
+    watch->last_due = past;
+}
+
+static void deliver(stream *watch, const zab_past *past)
+{
+    bool more = past != watch->last_due;
+    if (!more) {
+        watch->last_due = NULL;
+        watch->handle->callbacks--;
+    }
+    tell_change(watch, past, more);
+}
+
+void zab_stream_fire(zab_tree *tree, zab_past_cursor cursor)
+{
+    tree->streams.due_count = 0;
+    match(tree, cursor, note_due);
+}
+
+void zab_stream_fire_gaps(zab_tree *tree)
+{
+    for (zab_link *link = tree->streams.all.first; link != NULL; link = link->next) {
+        stream *watch = ZAB_ITEM(link, stream, in_all);
+        if (watch->told < tree->window.base) {
+            mark_ending(watch);
+        }
+    }
+}
+
+void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor)
+{
+    match(tree, cursor, deliver);
+    zab_window_trim(&tree->window, &tree->store, tree->window.bytes_max);
+    for (stream *watch;
+         (watch = ZAB_ITEM(tree->streams.ending.first, stream, in_ending)) != NULL;) {
+        tell(watch,
+             &(zab_event){ZAB_EVENT_COMPACTED, watch->path, .zxid = zab_max(tree->window.base, 1)});
+        free_stream(watch);
+    }
+}
+
+uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us)
+{
+    zab_streams *streams = &tree->streams;
+    if (streams->all.first == NULL || tree->restoring || tree->halted) {
+        return ZAB_NEVER;
+    }
+    if (now_us >= streams->progress_due_us) {
+        streams->progress_due_us = now_us + PROGRESS_PERIOD_US;
+        for (zab_link *link = streams->all.first; link != NULL; link = link->next) {
+            stream *watch = ZAB_ITEM(link, stream, in_all);
+            if (watch->told < tree->store.zxid) {
+                watch->told = tree->store.zxid;
+                tell(watch, &(zab_event){ZAB_EVENT_PROGRESS, watch->path, .zxid = watch->told});
+            }
+        }
+    }
+    return streams->progress_due_us;
+}

@@ -1,0 +1,122 @@
+/* Runs the operations of a write, all or none. A lone one is a multi of one. */
+#include "tree/store/parts.h"
+
+#include "zab/base/session.h"
+
+/* Later operations may change what a read found, so its value or names go into `paths`. */
+static int read_and_copy(const zab_transaction *txn, const zab_change *change, zab_result *result)
+{
+    zab_store *store = txn->store;
+    zab_query query = {.path = change->path, .identities = txn->request->identities};
+    zab_store_read(store, &query, &store->names, result);
+    zab_put_raw(&store->paths, result->data, result->size);
+    for (size_t i = 0; i < result->child_count; i++) {
+        zab_put_raw(&store->paths, result->children[i], strlen(result->children[i]) + 1);
+    }
+    if (result->error == ZAB_ENOMEM || store->paths.failed) {
+        return ZAB_ENOMEM;
+    }
+    return store->paths.size <= ZAB_RESULTS_MAX ? ZAB_OK : ZAB_ETOOBIG;
+}
+
+/* Points the results at what `paths` holds for them, now that it has stopped moving. */
+static bool point_at_copies(zab_store *store, zab_result *results, size_t count)
+{
+    size_t name_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        name_count += results[i].child_count;
+    }
+    zab_buf_rewind(&store->names, 0);
+    if (name_count > 0 && !zab_buf_reserve(&store->names, name_count * sizeof(char *))) {
+        return false;
+    }
+    const char **name = (void *)store->names.data;
+    const char *text = store->paths.size > 0 ? (const char *)store->paths.data : "";
+    for (zab_result *result = results; result < results + count; result++) {
+        if (result->type == ZAB_CREATE && result->error == ZAB_OK) {
+            result->path = text;
+            text += strlen(text) + 1;
+        } else if (result->data != NULL) {
+            result->data = text;
+            text += result->size;
+        } else if (result->child_count > 0) {
+            result->children = name;
+            for (size_t i = 0; i < result->child_count; i++, text += strlen(text) + 1) {
+                *name++ = text;
+            }
+        }
+    }
+    return true;
+}
+
+static bool has_branches(const zab_request *request)
+{
+    const zab_change *change = request->changes;
+    while (change < request->changes + request->change_count && change->type == ZAB_CHECK) {
+        change++;
+    }
+    return change < request->changes + request->change_count && change->type == ZAB_THEN;
+}
+
+/* Returns the verdict, and sets `*at` to the operation that failed. */
+static int run(zab_transaction *txn, zab_result *results, size_t *at)
+{
+    const zab_request *request = txn->request;
+    bool choosing = has_branches(request);
+    bool holds = true;
+    bool runs = true;
+    for (*at = 0; *at < request->change_count; ++*at) {
+        const zab_change *change = &request->changes[*at];
+        zab_result *result = &results[*at];
+        *result = (zab_result){.type = change->type, .zxid = txn->store->zxid};
+        if (change->type == ZAB_THEN || change->type == ZAB_ELSE) {
+            choosing = false;
+            runs = holds == (change->type == ZAB_THEN);
+        }
+        int error = ZAB_OK;
+        if (!runs) {
+            result->error = ZAB_ESKIPPED;
+        } else if (zab_op_is_read(change->type)) {
+            error = read_and_copy(txn, change, result);
+        } else if (zab_op_is_write(change->type)) {
+            error = zab_perform(txn, change, &result->stat);
+        }
+        if (choosing &&
+            (error == ZAB_ENONODE || error == ZAB_EBADVERSION || error == ZAB_EEXISTS)) {
+            result->error = error;
+            holds = false;
+        } else if (error != ZAB_OK) {
+            return error;
+        }
+    }
+    return point_at_copies(txn->store, results, request->change_count) ? ZAB_OK : ZAB_ENOMEM;
+}
+
+int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
+                    zab_result *result)
+{
+    zab_transaction txn = {store, session, request, 0};
+    size_t count = request->change_count;
+    zab_result *results = result;
+    if (request->multi) {
+        if (!zab_buf_reserve(&store->results, count * sizeof *results)) {
+            return ZAB_ENOMEM;
+        }
+        result->results = results = (void *)store->results.data;
+        result->result_count = count;
+    }
+    store->paths.size = 0;
+    size_t failed;
+    int error = run(&txn, results, &failed);
+    if (error == ZAB_OK) {
+        zab_commit(store);
+        return ZAB_OK;
+    }
+    zab_roll_back(store);
+    for (size_t i = 0; request->multi && i < count; i++) {
+        results[i] =
+            (zab_result){.type = request->changes[i].type,
+                         .error = i < failed ? ZAB_OK : (i == failed ? error : ZAB_ESKIPPED)};
+    }
+    return error;
+}

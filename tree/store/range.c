@@ -1,0 +1,142 @@
+/* Reads a page of a folder, or a whole subtree. It first collects the znodes at the start of the
+ * scratch buffer, and then, knowing how much room the rest takes, lays the results out behind them.
+ */
+#include "tree/store/parts.h"
+
+zab_bytes zab_get_path_and_bounds(zab_reader *reader, zab_bounds *bounds)
+{
+    zab_bytes path = zab_get_nullable(reader);
+    bounds->from = zab_get_nullable(reader);
+    bounds->until = zab_get_nullable(reader);
+    bounds->prefix = zab_get_nullable(reader);
+    bounds->limit = zab_get_u32(reader);
+    return path;
+}
+
+bool zab_bounds_hold(const zab_bounds *bounds, zab_bytes name)
+{
+    return zab_compare_bytes(name, bounds->from) >= 0 &&
+           (bounds->until.data == NULL || zab_compare_bytes(name, bounds->until) < 0) &&
+           zab_compare_bytes((zab_bytes){name.data, zab_min(name.size, bounds->prefix.size)},
+                             bounds->prefix) == 0;
+}
+
+typedef struct collector {
+    const zab_query *query;
+    zab_bounds bounds;
+    zab_buf *nodes;
+    size_t count;
+    size_t bytes;
+    size_t room; /* that the results will take beside their arrays */
+    const zab_store *store;
+    const zab_znode *next; /* the first that did not fit */
+} collector;
+
+enum { ENTRY_BYTES = 96 }; /* what each counts beside its name and value */
+
+static bool has_values(const collector *page)
+{
+    return (page->query->flags & ZAB_WITH_VALUES) != 0;
+}
+
+static size_t weigh(const collector *page, const zab_znode *node)
+{
+    return node->name_size + (has_values(page) ? ENTRY_BYTES + node->size : sizeof(char *));
+}
+
+static void add(collector *page, const zab_znode *node)
+{
+    zab_put_raw(page->nodes, &node, sizeof(void *));
+    page->count++;
+    page->bytes += weigh(page, node);
+    page->room += zab_quota_is_usage(page->store, node) ? ZAB_USAGE_TEXT_MAX : 0;
+}
+
+static bool take_child(void *arg, zab_map_link *link)
+{
+    collector *page = arg;
+    const zab_znode *node = zab_znode_of(link);
+    if (!zab_bounds_hold(&page->bounds, (zab_bytes){node->name, node->name_size})) {
+        return false;
+    }
+    if (page->count > 0 &&
+        (page->count == page->bounds.limit || page->bytes + weigh(page, node) > ZAB_PAGE_BYTES)) {
+        page->next = node;
+        return false;
+    }
+    add(page, node);
+    return true;
+}
+
+static void collect_subtree(collector *page, const zab_znode *top)
+{
+    for (const zab_znode *node = top;
+         node != NULL && page->bytes + page->room <= ZAB_RESULTS_MAX;) {
+        add(page, node);
+        page->room += zab_path_size(node) + 1;
+        const zab_folder *folder = zab_znode_folder(node);
+        bool opens =
+            folder != NULL && zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
+        zab_map_link *next = opens ? zab_map_first(&folder->children) : NULL;
+        for (; next == NULL && node != top; node = node->parent) {
+            next = zab_map_after(&node->parent->folder->children, zab_znode_compare_name,
+                                 &(zab_bytes){node->name, node->name_size});
+        }
+        node = zab_znode_of(next);
+    }
+}
+
+static int lay_out(const collector *page, zab_buf *scratch, zab_result *result)
+{
+    bool recursive = (page->query->flags & ZAB_RECURSIVE) != 0;
+    size_t result_bytes = has_values(page) ? page->count * sizeof *result : 0;
+    if (!zab_buf_reserve(scratch, result_bytes + page->room + 1)) {
+        return ZAB_ENOMEM;
+    }
+    const char **names = (void *)scratch->data; /* each takes the place of its znode */
+    zab_result *results = (void *)(scratch->data + scratch->size);
+    scratch->size += result_bytes;
+    for (size_t i = 0; i < page->count; i++) {
+        const zab_znode *node;
+        memcpy(&node, &names[i], sizeof(void *));
+        names[i] = recursive ? (const char *)scratch->data + scratch->size : node->name;
+        if (recursive) {
+            zab_put_path(scratch, node);
+            zab_put_u8(scratch, '\0');
+        }
+        if (has_values(page)) {
+            results[i] = (zab_result){.type = ZAB_GET_DATA, .zxid = page->store->zxid};
+            results[i].error = zab_read_znode(page->store, page->query, node, scratch, &results[i]);
+        }
+    }
+    result->children = names;
+    result->child_count = page->count;
+    result->results = has_values(page) ? results : NULL;
+    result->result_count = has_values(page) ? page->count : 0;
+    result->path = page->next != NULL ? page->next->name : NULL;
+    return ZAB_OK;
+}
+
+int zab_read_range(const zab_store *store, const zab_query *query, zab_buf *scratch,
+                   zab_result *result)
+{
+    collector page = {query, .nodes = scratch, .store = store};
+    zab_reader reader = zab_reader_of(query->path);
+    const zab_znode *node = zab_store_find(store, zab_get_path_and_bounds(&reader, &page.bounds));
+    int error = zab_read_znode(store, query, node, scratch, result);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    zab_buf_rewind(scratch, 0);
+    if ((query->flags & ZAB_RECURSIVE) != 0) {
+        collect_subtree(&page, node);
+    } else if (zab_znode_folder(node) != NULL) {
+        const zab_bounds *bounds = &page.bounds;
+        zab_map_each_from(&node->folder->children, zab_znode_compare_name,
+                          zab_compare_bytes(bounds->from, bounds->prefix) > 0 ? &bounds->from
+                                                                              : &bounds->prefix,
+                          take_child, &page);
+    }
+    return page.bytes + page.room <= ZAB_RESULTS_MAX ? lay_out(&page, scratch, result)
+                                                     : ZAB_ETOOBIG;
+}
