@@ -1,8 +1,6 @@
 /* What a host calls on a local session, from any thread. */
 #include "tree/replica/replica.h"
 
-enum { TIMEOUT_DEFAULT_MS = 10000 };
-
 /* With nothing ahead of it, a read for a waiting caller needs no trip to the driving thread. */
 static bool read_at_once(zab_handle *handle, const zab_submission *submission)
 {
@@ -80,7 +78,7 @@ static void get_info(zab_session *session, zab_session_info *info)
                                .held_until_us = zab_handle_held_until(handle),
                                .now_us = zab_now_us(&tree->env),
                                .is_driver = zab_broadcast_is_driver(tree->broadcast),
-                               .watch_bytes = handle->watch_bytes};
+                               .watch_bytes = handle->watchers.watch_bytes};
     memcpy(info->password, handle->terms.password, sizeof info->password);
     pthread_mutex_unlock(&tree->lock);
 }
@@ -90,13 +88,15 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
     static const zab_session_ops ops = {submit, get_info};
     const zab_env *env = &tree->env;
     zab_client client = options->client != NULL ? *options->client : (zab_client){0};
-    uint32_t timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : TIMEOUT_DEFAULT_MS;
+    uint32_t timeout_ms =
+        options->timeout_ms != 0 ? options->timeout_ms : ZAB_SESSION_TIMEOUT_DEFAULT_MS;
     *handle = (zab_handle){.base = {&ops, env},
                            .tree = tree,
                            .client = options->client != NULL,
                            .read_only = options->read_only,
                            .on_event = options->on_event,
                            .arg = options->arg,
+                           .watchers.table = &tree->watches.table,
                            .identities.env = env,
                            .queue.records.env = env,
                            .terms = {.owner = tree->token, .timeout_ms = timeout_ms},

@@ -61,7 +61,7 @@ void zab_handle_lose(zab_handle *handle, int cause)
     handle->id = handle->fence = 0;
     handle->loss = cause;
     handle->loss_unheard = true;
-    zab_watch_drop(handle, false);
+    zab_watch_drop(&handle->watchers, false);
     zab_handle_schedule(handle);
 }
 
@@ -119,7 +119,7 @@ void zab_handle_report_loss(zab_handle *handle)
 static void announce_end(zab_handle *handle)
 {
     zab_watch_announce(handle, ZAB_EVENT_CLOSED);
-    zab_watch_drop(handle, true);
+    zab_watch_drop(&handle->watchers, true);
 }
 
 void zab_handle_release(zab_handle *handle, int error)

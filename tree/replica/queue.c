@@ -49,12 +49,6 @@ static zab_flight *flight_of(zab_queue *queue, const record *request)
     return request->type == ZAB_SYNC ? &queue->syncs : NULL;
 }
 
-bool zab_op_is_local(const zab_op *op)
-{
-    return op->type == ZAB_AUTH ||
-           (op->path == NULL && (op->type == ZAB_ADD_WATCH || op->type == ZAB_REMOVE_WATCH));
-}
-
 static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 {
     zab_bytes path = zab_text(op->path);
@@ -102,7 +96,7 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
     put_body(records, op, &handle->tree->settings.schemes);
     int error = zab_buf_reserve(records, ALIGNMENT) ? ZAB_OK : ZAB_ENOMEM;
     if (error == ZAB_OK && request.local && op->type == ZAB_ADD_WATCH) {
-        error = zab_watch_reserve_session(handle, op->watch, op->watch_arg, op->ttl_ms);
+        error = zab_watch_reserve_session(&handle->watchers, op->watch, op->watch_arg, op->ttl_ms);
     }
     if (error != ZAB_OK) {
         zab_buf_rewind(records, start);
@@ -153,7 +147,7 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, vo
     if (watch != NULL && type <= ZAB_GET_CHILDREN &&
         (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
         unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
-        int error = zab_watch_add(handle, watch, watch_arg, path, kind);
+        int error = zab_watch_add(&handle->watchers, watch, watch_arg, path, kind);
         if (error != ZAB_OK) {
             *result = (zab_result){.type = type, .error = error, .zxid = result->zxid};
         }
@@ -167,16 +161,16 @@ static int change_handle(zab_handle *handle, const record *request)
     switch (request->type) {
     case ZAB_ADD_WATCH:
         if (!request->has_path) {
-            zab_watch_session(handle, request->watch, request->watch_arg);
+            zab_watch_session(&handle->watchers, request->watch, request->watch_arg);
             return ZAB_OK;
         }
-        return zab_watch_add(handle, request->watch, request->watch_arg, body,
+        return zab_watch_add(&handle->watchers, request->watch, request->watch_arg, body,
                              request->flags != 0 ? ZAB_RECURSIVE : ZAB_PERSISTENT);
     case ZAB_REMOVE_WATCH:
-        return zab_watch_remove(handle, request->watch, request->watch_arg,
+        return zab_watch_remove(&handle->watchers, request->watch, request->watch_arg,
                                 request->has_path ? body : (zab_bytes){NULL, 0}, kinds);
     case ZAB_CHECK_WATCH:
-        return zab_watch_check(handle, request->watch, request->watch_arg, body, kinds);
+        return zab_watch_check(&handle->watchers, request->watch, request->watch_arg, body, kinds);
     case ZAB_AUTH:
         return zab_handle_authenticate(handle, body);
     default:

@@ -8,7 +8,7 @@
 #define TREE_REPLICA_REPLICA_H
 
 #include "tree/store/store.h"
-#include "zab/base/session.h"
+#include "zab/base/watch.h"
 
 #include <pthread.h>
 #include <zab/tree.h>
@@ -75,10 +75,7 @@ typedef struct zab_handle {
     bool lapsed;        /* the lease has run out since */
     uint64_t round;     /* of the lease: the last announced, or the last begun before a doubt */
 
-    zab_map watchers;
-    zab_list listeners; /* the watchers of the session's own events */
-    uint32_t watch_count;
-    size_t watch_bytes;
+    zab_watchers watchers;
 
     zab_numbered by_ticket;
     zab_numbered by_timeout;
@@ -116,12 +113,8 @@ typedef struct zab_settings {
 } zab_settings;
 
 typedef struct zab_watches {
-    zab_map by_path;
-    zab_map timers;
-    zab_map overrun; /* out of `by_path` until the write that brought too many events ends */
-    uint64_t count;  /* each kind apart */
-    uint64_t recursive_count;
-    uint64_t serial; /* numbers watchers and events */
+    /* A watch lies aside until the write that brought it too many events ends. */
+    zab_watch_table table;
     zab_buf notices; /* events that are due */
     zab_buf paths;   /* theirs */
 } zab_watches;
@@ -231,8 +224,6 @@ static inline bool zab_handle_can_read(const zab_handle *handle)
 
 /* queue.c: the order of requests. */
 
-/* Whether it needs no session. */
-bool zab_op_is_local(const zab_op *op);
 int zab_queue_add(zab_handle *handle, const zab_submission *submission);
 bool zab_queue_send(zab_handle *handle);
 /* Completes up to `limit` requests that need nothing from the broadcast, and returns how many. */
@@ -248,23 +239,10 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, zab_watch_fn *watch, vo
 
 /* watch.c */
 
-/* Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
-int zab_watch_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kind);
-/* With a null path, all of the watcher's. Errors of both: ZAB_ENOWATCH. */
-int zab_watch_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
-                     unsigned kinds);
-int zab_watch_check(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
-                    unsigned kinds);
 void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_listed *item),
                     void *arg);
-/* A watch on the session's events is reserved first, so that setting it cannot fail. Its timer
- * starts then. */
-int zab_watch_reserve_session(zab_handle *handle, zab_watch_fn *fn, void *arg, uint64_t timer_ms);
 /* Runs the callbacks of the timers that are due, and returns when the next is. */
 uint64_t zab_watch_run_timers(zab_tree *tree, uint64_t now_us);
-void zab_watch_session(zab_handle *handle, zab_watch_fn *fn, void *arg);
-/* Removes the handle's watches on znodes, and with `all` those on the session too. */
-void zab_watch_drop(zab_handle *handle, bool all);
 /* These three only note the events. Call the second after each write, before the lock is released.
  */
 void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node);

@@ -310,7 +310,7 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
                        .wake = options->wake,
                        .arg = options->arg,
                        .token = token,
-                       .watches = {.notices = scratch, .paths = scratch},
+                       .watches = {.table.env = &tree->env, .notices = scratch, .paths = scratch},
                        .changes = scratch,
                        .payload = scratch,
                        .output = scratch};

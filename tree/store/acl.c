@@ -1,6 +1,6 @@
 #include "tree/store/acl.h"
 
-#include "tree/store/path.h"
+#include "zab/base/path.h"
 
 typedef struct entry {
     uint32_t permissions;

@@ -3,12 +3,10 @@
 #define TREE_STORE_REQUEST_H
 
 #include "tree/store/identity.h"
+#include "zab/base/session.h"
 
-enum {
-    ZAB_RULES_VERSION = 1, /* of the format, and of the rules by which a request is evaluated */
-    ZAB_SESSION_TIMEOUT_MIN_MS = 100,
-    ZAB_SESSION_TIMEOUT_MAX_MS = 86400000
-};
+/* Of the format, and of the rules by which a request is evaluated. */
+enum { ZAB_RULES_VERSION = 1 };
 
 typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */

@@ -4,9 +4,9 @@
 #define TREE_STORE_STORE_H
 
 #include "tree/store/acl.h"
-#include "tree/store/path.h"
 #include "tree/store/request.h"
 #include "zab/base/list.h"
+#include "zab/base/path.h"
 
 #include <zab/broadcast.h>
 

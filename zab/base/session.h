@@ -10,6 +10,12 @@
 /* What an operation and an ACL entry count towards ZAB_REQUEST_MAX, beside their text and data. */
 enum { ZAB_OP_OVERHEAD = 24, ZAB_ACL_OVERHEAD = 12 };
 
+enum {
+    ZAB_SESSION_TIMEOUT_MIN_MS = 100,
+    ZAB_SESSION_TIMEOUT_DEFAULT_MS = 10000,
+    ZAB_SESSION_TIMEOUT_MAX_MS = 86400000
+};
+
 typedef struct zab_submission {
     const zab_op *op; /* well formed and within the limits */
     size_t bytes;     /* what it counts towards the limits */
@@ -47,6 +53,13 @@ static inline bool zab_op_is_write(zab_op_type type)
 static inline bool zab_op_is_read(zab_op_type type)
 {
     return type >= ZAB_EXISTS && type <= ZAB_MULTI_READ;
+}
+
+/* Whether it works while the session is in doubt. */
+static inline bool zab_op_is_local(const zab_op *op)
+{
+    return op->type == ZAB_AUTH ||
+           (op->path == NULL && (op->type == ZAB_ADD_WATCH || op->type == ZAB_REMOVE_WATCH));
 }
 
 #endif

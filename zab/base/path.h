@@ -1,6 +1,6 @@
 /* ZooKeeper's rules for paths. */
-#ifndef TREE_STORE_PATH_H
-#define TREE_STORE_PATH_H
+#ifndef ZAB_BASE_PATH_H
+#define ZAB_BASE_PATH_H
 
 #include <zab/common.h>
 

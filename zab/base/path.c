@@ -1,4 +1,4 @@
-#include "tree/store/path.h"
+#include "zab/base/path.h"
 
 #include <zab/session.h>
 
