@@ -1,7 +1,8 @@
-/* Assembles a member from the loop, TCP, the file storage and the tree. */
+/* Assembles a member from the loop, TCP, the file storage and the tree, or a client of servers. */
 #include "net/node.h"
 
 #include "net/members.h"
+#include "net/remote/remote.h"
 #include "net/tcp.h"
 #include "zab/base/thread.h"
 
@@ -17,7 +18,8 @@ struct zab_node {
     zab_loop *loop;
     zab_tree *tree;
     zab_broadcast *broadcast;
-    char *folder; /* NULL with a host's storage */
+    zab_remote *remote; /* instead of both */
+    char *folder;       /* NULL with a host's storage */
     zab_status_fn *on_status;
     void *arg;
     bool has_thread;
@@ -97,6 +99,35 @@ static int plan_members(node_plan *plan, zab_reason *why)
     return options->transport == NULL ? plan_tcp(plan, why) : ZAB_OK;
 }
 
+static int check_remote(const zab_options *options, zab_reason *why)
+{
+    const struct {
+        const char *name;
+        bool set;
+    } of_members[] = {{"id", options->id != 0},
+                      {"members", options->members != NULL},
+                      {"folder", options->folder != NULL},
+                      {"secret", options->secret != NULL},
+                      {"other_secret", options->other_secret != NULL},
+                      {"bind_host", options->bind_host != NULL},
+                      {"on_status", options->on_status != NULL},
+                      {"tree", options->tree != NULL},
+                      {"machine", options->machine != NULL},
+                      {"transport", options->transport != NULL},
+                      {"storage", options->storage != NULL},
+                      {"timeout_ms", options->timeout_ms != 0},
+                      {"snapshot_bytes", options->snapshot_bytes != 0},
+                      {"found_with_majority", options->found_with_majority}};
+    for (size_t i = 0; i < ZAB_COUNT_OF(of_members); i++) {
+        if (of_members[i].set) {
+            return ZAB_FAIL(why, ZAB_EINVAL,
+                            "`%s` is for a member, and a node with `servers` is none",
+                            of_members[i].name);
+        }
+    }
+    return ZAB_OK;
+}
+
 static int first_error(int a, int b)
 {
     return a != ZAB_OK ? a : b;
@@ -116,8 +147,8 @@ static int make_plan(node_plan *plan, const zab_options *given, zab_reason *why)
                                                 options->storage, "zab_storage", why));
     error = first_error(error, zab_options_copy(&plan->tree, sizeof plan->tree, options->tree,
                                                 "zab_tree_options", why));
-    if (error != ZAB_OK) {
-        return error;
+    if (error != ZAB_OK || options->servers != NULL) {
+        return error != ZAB_OK ? error : check_remote(options, why);
     }
     if (options->storage == NULL && (options->folder == NULL || options->folder[0] == '\0')) {
         return ZAB_FAIL(why, ZAB_EINVAL, "set `folder` to where this member keeps its data");
@@ -164,8 +195,8 @@ static uint64_t start_services(void *arg, uint64_t now_us)
 static int open_backends(zab_node *node, node_plan *plan, zab_reason *why)
 {
     const zab_options *options = &plan->options;
-    int error = zab_loop_open(&node->env, &node->loop, why);
-    if (error == ZAB_OK && options->storage == NULL) {
+    int error = ZAB_OK;
+    if (options->storage == NULL) {
         zab_file_storage_options files = {.size = sizeof files,
                                           .env = &node->env,
                                           .folder = options->folder,
@@ -244,6 +275,22 @@ static int open_replica(zab_node *node, node_plan *plan, zab_reason *why)
     return ZAB_OK;
 }
 
+static int open_parts(zab_node *node, node_plan *plan, zab_reason *why)
+{
+    int error = zab_loop_open(&node->env, &node->loop, why);
+    if (error == ZAB_OK && plan->options.servers != NULL) {
+        return zab_remote_open(node->loop, plan->options.servers, &node->remote, why);
+    }
+    error = error != ZAB_OK ? error : open_backends(node, plan, why);
+    return error != ZAB_OK ? error : open_replica(node, plan, why);
+}
+
+static bool is_driver(const zab_node *node)
+{
+    return node->remote != NULL ? zab_remote_is_driver(node->remote)
+                                : zab_broadcast_is_driver(node->broadcast);
+}
+
 static void *drive(void *arg)
 {
     zab_node *node = arg;
@@ -263,7 +310,7 @@ static int start_thread(zab_node *node, zab_reason *why)
     }
     /* Until the new thread enters `process`, a blocking call here would be refused. Waiting for the
      * end of its turn instead could deadlock with a callback that wants a lock held here. */
-    while (zab_broadcast_is_driver(node->broadcast)) {
+    while (is_driver(node)) {
         nanosleep(&(struct timespec){.tv_nsec = START_POLL_NS}, NULL);
     }
     return ZAB_OK;
@@ -274,6 +321,7 @@ static void free_node(zab_node *node)
 {
     node->entered = true;
     (void)start_services(node, 0);
+    zab_remote_close(node->remote);
     (void)(node->tree != NULL ? zab_tree_close(node->tree) : zab_broadcast_close(node->broadcast));
     (void)start_services(node, 0);
     while (node->services != NULL) {
@@ -317,8 +365,7 @@ int zab_open(const zab_options *options, zab_node **node, zab_reason *why)
         error = ZAB_FAIL(why, ZAB_EINVAL, "`node` is NULL");
     }
     error = error != ZAB_OK ? error : new_node(&plan.options, &fresh, why);
-    error = error != ZAB_OK ? error : open_backends(fresh, &plan, why);
-    error = error != ZAB_OK ? error : open_replica(fresh, &plan, why);
+    error = error != ZAB_OK ? error : open_parts(fresh, &plan, why);
     *node = fresh;
     if (error == ZAB_OK && !plan.options.host_loop) {
         error = start_thread(fresh, why);
@@ -345,13 +392,22 @@ static void on_settled(void *arg, int error, zab_zxid zxid)
     ((zab_node *)arg)->settled = true;
 }
 
+static bool is_drained(const zab_node *node)
+{
+    if (node->remote != NULL) {
+        return zab_remote_drain(node->remote);
+    }
+    return (node->tree == NULL || zab_tree_drain(node->tree)) && node->settled;
+}
+
 /* Drives the node on the calling thread until what it was given is done. */
 static int drain(zab_node *node, uint32_t grace_ms)
 {
     uint64_t end_us = zab_now_us(&node->env) + UINT64_C(1000) * grace_ms;
     node->entered = true;
-    node->settled = zab_broadcast_barrier(node->broadcast, on_settled, node) != ZAB_OK;
-    for (int wait_ms = 0; !((node->tree == NULL || zab_tree_drain(node->tree)) && node->settled);) {
+    node->settled =
+        node->remote != NULL || zab_broadcast_barrier(node->broadcast, on_settled, node) != ZAB_OK;
+    for (int wait_ms = 0; !is_drained(node);) {
         uint64_t now_us = zab_now_us(&node->env);
         if (now_us >= end_us) {
             return ZAB_ETIMEDOUT;
@@ -367,7 +423,7 @@ int zab_close(zab_node *node, uint32_t grace_ms)
     if (node == NULL) {
         return ZAB_OK;
     }
-    if (node->entered || (node->has_thread && zab_broadcast_is_driver(node->broadcast))) {
+    if (node->entered || (node->has_thread && is_driver(node))) {
         return ZAB_EDEADLOCK;
     }
     if (node->has_thread) {
@@ -382,6 +438,9 @@ int zab_close(zab_node *node, uint32_t grace_ms)
 
 int zab_session_open(zab_node *node, const zab_session_options *options, zab_session **session)
 {
+    if (node != NULL && node->remote != NULL) {
+        return zab_remote_open_session(node->remote, options, session);
+    }
     return zab_tree_open_session(node != NULL ? node->tree : NULL, options, session);
 }
 

@@ -4,17 +4,7 @@
  * that it takes its turn in a multi. */
 #include "net/zookeeper/wire.h"
 
-enum {
-    ACL_ENTRY_BYTES_MIN = 12,
-    ANY_VERSION = -1,
-    CREATE_EPHEMERAL = 1,
-    CREATE_SEQUENTIAL = 2,
-    CREATE_CONTAINER = 4,
-    CREATE_TTL = 5,
-    CREATE_SEQUENTIAL_TTL = 6,
-    MODE_RECURSIVE = 1,
-    XID_PING = -2
-};
+enum { ACL_ENTRY_BYTES_MIN = 12, ANY_VERSION = -1, MODE_RECURSIVE = 1, XID_PING = -2 };
 
 typedef struct decoder {
     zab_reader in;
@@ -152,20 +142,22 @@ static void get_create(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
     get_acl(from, op);
     uint32_t mode = zab_get_u32(&from->in);
     uint64_t ttl_ms = opcode == ZAB_WIRE_CREATE_TTL ? zab_get_u64(&from->in) : 0;
-    bool has_ttl = mode == CREATE_TTL || mode == CREATE_SEQUENTIAL_TTL;
-    bool container = in_multi ? mode == CREATE_CONTAINER : opcode == ZAB_WIRE_CREATE_CONTAINER;
+    bool has_ttl = mode == ZAB_WIRE_MODE_TTL || mode == ZAB_WIRE_MODE_SEQUENTIAL_TTL;
+    bool container =
+        in_multi ? mode == ZAB_WIRE_MODE_CONTAINER : opcode == ZAB_WIRE_CREATE_CONTAINER;
     from->has_ttl |= has_ttl;
-    if (mode > CREATE_SEQUENTIAL_TTL || (has_ttl ? ttl_ms == 0 || ttl_ms > ZAB_TTL_MAX_MS
-                                                 : opcode == ZAB_WIRE_CREATE_TTL && !in_multi)) {
+    if (mode > ZAB_WIRE_MODE_SEQUENTIAL_TTL ||
+        (has_ttl ? ttl_ms == 0 || ttl_ms > ZAB_TTL_MAX_MS
+                 : opcode == ZAB_WIRE_CREATE_TTL && !in_multi)) {
         op->path = "";
         return;
     }
-    bool ephemeral = mode < CREATE_CONTAINER && (mode & CREATE_EPHEMERAL) != 0;
+    bool ephemeral = mode < ZAB_WIRE_MODE_CONTAINER && (mode & ZAB_WIRE_MODE_EPHEMERAL) != 0;
     op->ttl_ms = has_ttl ? ttl_ms : 0;
     op->flags = (container   ? ZAB_CONTAINER
                  : ephemeral ? ZAB_EPHEMERAL
                              : 0) |
-                (mode & CREATE_SEQUENTIAL ? ZAB_SEQUENTIAL : 0);
+                (mode & ZAB_WIRE_MODE_SEQUENTIAL ? ZAB_SEQUENTIAL : 0);
 }
 
 /* The operations that a multi may hold. False for any other. */

@@ -1,7 +1,7 @@
 /* Writes what ZooKeeper clients expect. */
 #include "net/zookeeper/wire.h"
 
-enum { XID_NOTIFICATION = -1, STATE_CONNECTED = 3, MULTI_ERROR = -1, MULTI_END = -1 };
+enum { STATE_CONNECTED = 3 };
 
 static void put_i32(zab_buf *out, int32_t value)
 {
@@ -121,11 +121,11 @@ static void put_multi(zab_buf *out, const uint8_t *opcodes, const zab_result *re
             put_multi_header(out, opcodes[i], false, ZAB_OK);
             put_body(out, opcodes[i], part);
         } else {
-            put_multi_header(out, MULTI_ERROR, false, wire_error(part->error));
+            put_multi_header(out, ZAB_WIRE_MULTI_ERROR, false, wire_error(part->error));
             put_i32(out, wire_error(part->error));
         }
     }
-    put_multi_header(out, MULTI_END, true, MULTI_END);
+    put_multi_header(out, ZAB_WIRE_MULTI_END, true, ZAB_WIRE_MULTI_END);
 }
 
 void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result)
@@ -152,7 +152,7 @@ void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_r
 
 void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid)
 {
-    size_t start = begin_reply(out, XID_NOTIFICATION, zxid, ZAB_OK);
+    size_t start = begin_reply(out, ZAB_WIRE_XID_EVENT, zxid, ZAB_OK);
     zab_put_u32(out, type);
     put_i32(out, STATE_CONNECTED);
     zab_put_bytes(out, path.data, path.size);

@@ -13,6 +13,18 @@ enum {
     ZAB_WIRE_ERECONFIG_DISABLED = -123
 };
 
+/* An event's xid, and what stands for an opcode in a multi. */
+enum { ZAB_WIRE_XID_EVENT = -1, ZAB_WIRE_MULTI_ERROR = -1, ZAB_WIRE_MULTI_END = -1 };
+
+/* Of a create. The first two may be combined. */
+enum {
+    ZAB_WIRE_MODE_EPHEMERAL = 1,
+    ZAB_WIRE_MODE_SEQUENTIAL = 2,
+    ZAB_WIRE_MODE_CONTAINER = 4,
+    ZAB_WIRE_MODE_TTL = 5,
+    ZAB_WIRE_MODE_SEQUENTIAL_TTL = 6
+};
+
 typedef enum zab_wire_opcode {
     ZAB_WIRE_CLOSE_SESSION = -11,
     ZAB_WIRE_CREATE = 1,

@@ -1,0 +1,137 @@
+#include "net/remote/route.h"
+
+#include <errno.h>
+
+enum {
+    BACKOFF_MIN_US = 10000,
+    BACKOFF_MAX_US = 1000000,
+    SHORT_LINK_US = 1000000,
+    LOOKUP_LIMIT_US = 6000000 /* leaves room for one lost query */
+};
+
+static size_t present_server(const zab_route *route)
+{
+    return route->order[(route->calls - 1) % route->servers->count];
+}
+
+static void report(zab_route *route, zab_log_level level, const char *cause)
+{
+    size_t index = present_server(route);
+    const zab_endpoint *server = &route->servers->list[index];
+    /* A warning needs a person, so an earlier absence does not hide it. */
+    if (route->logged[index] <= level) {
+        route->logged[index] = (uint8_t)(level + 1);
+        zab_log(zab_loop_env(route->lookup.loop), level, "no link to the server at %s port %u: %s",
+                server->host, server->port, cause);
+    }
+}
+
+static void on_resolved(void *arg, const zab_addresses *addresses)
+{
+    zab_route *route = arg;
+    if (addresses->status != 0) {
+        report(route, ZAB_LOG_INFO, gai_strerror(addresses->status));
+    }
+    route->addresses = *addresses;
+    if (!route->dialling) {
+        route->wake(route->arg);
+    }
+}
+
+static void on_ready(void *arg, uint32_t events)
+{
+    zab_route *route = arg;
+    route->readable |= events != EPOLLOUT;
+    route->wake(route->arg);
+}
+
+void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers, uint64_t seed,
+                    void (*wake)(void *arg), void *arg)
+{
+    *route = (zab_route){
+        .servers = servers,
+        .wake = wake,
+        .arg = arg,
+        .jitter = {seed},
+        .lookup = {.loop = loop, .resolve = zab_socket_resolve, .done = on_resolved, .arg = route}};
+    for (size_t i = 0; i < servers->count; i++) {
+        size_t place = zab_prng_below(&route->jitter, i + 1);
+        route->order[i] = route->order[place];
+        route->order[place] = (uint8_t)i;
+    }
+}
+
+/* One name may stand for a whole ensemble, so its addresses are taken at random too. */
+static void call_an_address(zab_route *route, uint64_t now_us)
+{
+    zab_addresses *left = &route->addresses;
+    zab_socket_address *chosen = &left->list[zab_prng_below(&route->jitter, left->count)];
+    int fd = zab_socket_dial(chosen);
+    *chosen = left->list[--left->count];
+    route->open = fd >= 0 && zab_stream_open(&route->stream, route->lookup.loop, fd, on_ready,
+                                             route) == ZAB_OK;
+    route->opened_us = now_us;
+    if (!route->open) {
+        zab_reason why;
+        zab_explain_errno(&why, errno, "cannot connect");
+        report(route, ZAB_LOG_INFO, why.text);
+    }
+}
+
+static void back_off(zab_route *route, uint64_t now_us, uint64_t pause_max_us)
+{
+    route->backoff_us = zab_min(zab_max(2 * route->backoff_us, BACKOFF_MIN_US),
+                                zab_min(pause_max_us, BACKOFF_MAX_US));
+    uint64_t half_us = route->backoff_us / 2;
+    route->due_us = now_us + half_us + zab_prng_below(&route->jitter, half_us);
+    route->round_calls = 0;
+}
+
+uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us)
+{
+    while (!route->open && now_us >= route->due_us) {
+        if (route->addresses.count > 0) {
+            call_an_address(route, now_us);
+        } else if (route->lookup.running) {
+            if (now_us < route->asked_us + LOOKUP_LIMIT_US) {
+                return route->asked_us + LOOKUP_LIMIT_US;
+            }
+            zab_lookup_cancel(&route->lookup);
+            report(route, ZAB_LOG_INFO, "its name was not found in time");
+        } else if (route->round_calls == route->servers->count) {
+            back_off(route, now_us, pause_max_us);
+        } else {
+            route->calls++;
+            route->round_calls++;
+            route->asked_us = now_us;
+            route->dialling = true;
+            zab_lookup_start(&route->lookup, &route->servers->list[present_server(route)]);
+            route->dialling = false;
+        }
+    }
+    return route->due_us;
+}
+
+void zab_route_drop(zab_route *route, zab_log_level level, const char *cause)
+{
+    uint64_t now_us = zab_now_us(zab_loop_env(route->lookup.loop));
+    if (route->served && now_us - route->opened_us >= SHORT_LINK_US) {
+        /* All the clients of a server lose it at once. */
+        route->due_us = now_us + zab_prng_below(&route->jitter, BACKOFF_MIN_US);
+        route->backoff_us = route->round_calls = route->addresses.count = 0;
+        memset(route->logged, 0, sizeof route->logged);
+    }
+    if (cause != NULL) {
+        report(route, level, cause);
+    }
+    zab_stream_close(&route->stream);
+    route->open = route->readable = route->served = false;
+}
+
+void zab_route_close(zab_route *route)
+{
+    if (route->open) {
+        zab_route_drop(route, ZAB_LOG_INFO, NULL);
+    }
+    zab_lookup_cancel(&route->lookup);
+}
