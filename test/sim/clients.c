@@ -1,6 +1,6 @@
-/* A workload on the tree. Every member has a session on the registers and one that stands for
- * election, and remote clients move their sessions about. It checks what sessions promise: that
- * none ends while it is held, that ephemerals end with it, and that two holders never overlap. */
+/* A workload on the tree. Every member has a session on the registers and one that makes claims,
+ * and remote clients move their sessions about. It checks what sessions promise: that none ends
+ * while it is held, and that ephemerals end with it. */
 #include "test/sim/clients.h"
 
 #include <inttypes.h>
@@ -41,7 +41,7 @@ static void on_connected(actor *h)
     }
     zab_submit(h->session, &(zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = ephemeral_path(h->id).text},
                NULL, NULL);
-    if (h != all->contenders[h->member->id].handle) {
+    if (h != all->contenders[h->member->id]) {
         registers_watch(h);
     }
 }
@@ -101,42 +101,23 @@ static void drop_handle(actor *h, zab_op_type how)
     }
 }
 
-static void on_grant(void *arg, const zab_grant *grant)
-{
-    contender *c = arg;
-    sim_member *m = c->member;
-    if (grant->held) {
-        sim_note(m->sim, m->id, "wins the election with token %" PRIx64, grant->token);
-    } else if (!m->dying) {
-        sim_note(m->sim, m->id, "loses the election's grant");
-    }
-    SIM_CHECK(m, grant->error == ZAB_OK || m->may_halt || m->dying, "the election fails with %s",
-              zab_error_name(grant->error));
-}
-
 /* Opens whatever the member lacks; an allocation may have failed the last time. */
 static void equip(sim_member *m)
 {
     clients *all = m->sim->work;
-    contender *c = &all->contenders[m->id];
     if (all->own[m->id] == NULL) {
         all->own[m->id] = open_handle(m, NULL);
     }
-    if (c->handle == NULL) {
-        c->handle = open_handle(m, NULL);
+    if (all->contenders[m->id] == NULL) {
+        all->contenders[m->id] = open_handle(m, NULL);
     }
-    if (c->handle != NULL && c->election == NULL &&
-        zab_claim_start(c->handle->session,
-                        &(zab_claim_options){sizeof(zab_claim_options), ZAB_CLAIM_LEADER,
-                                             "/app/leader", "name", .on_change = on_grant, c},
-                        &c->election) != ZAB_OK) {
-        c->election = NULL;
+    if (all->contenders[m->id] != NULL) {
+        claims_equip(m, all->contenders[m->id]->session);
     }
 }
 
 static int open_tree(sim_member *m, const zab_broadcast_options *options, zab_reason *why)
 {
-    clients *all = m->sim->work;
     zab_tree_options settings = {sizeof settings, .enforce_quotas = true,
                                  .container_interval_ms = m->sim->config.timeout_ms};
     int error = zab_tree_open(options, &settings, &m->tree, why);
@@ -144,7 +125,6 @@ static int open_tree(sim_member *m, const zab_broadcast_options *options, zab_re
         m->broadcast = zab_tree_broadcast(m->tree);
         /* Small, so that even this tree changes between the pieces of a snapshot. */
         peek_set_piece_bytes(m, (size_t)64 << sim_below(m->sim, 7));
-        all->contenders[m->id].member = m;
         equip(m);
     }
     return error;
@@ -157,9 +137,9 @@ static void close_tree(sim_member *m)
         all->handles[i].session = all->handles[i].member == m ? NULL : all->handles[i].session;
     }
     all->own[m->id] = NULL;
-    zab_claim_release(all->contenders[m->id].election, NULL);
-    all->contenders[m->id] = (contender){.member = m};
+    all->contenders[m->id] = NULL;
     zab_tree_close(m->tree);
+    claims_close(m);
     registers_check(all);
 }
 
@@ -198,19 +178,17 @@ static void use_stale_handle(sim_member *m)
 static void act(sim_member *m, bool probe)
 {
     clients *all = m->sim->work;
-    contender *c = &all->contenders[m->id];
     uint64_t kind = probe ? UINT64_MAX : sim_below(m->sim, 200);
     equip(m);
-    if (kind < 2 && c->election != NULL) {
-        zab_claim_release(c->election, NULL);
-        c->election = NULL;
-    } else if (kind < 3) {
+    if (kind < 1) {
         drop_handle(all->own[m->id], sim_one_in(m->sim, 2) ? ZAB_END : ZAB_DETACH);
         all->own[m->id] = NULL;
     } else if (kind < 15) {
         use_stale_handle(m);
     } else if (kind < 70) {
         roam(m, &all->roamers[kind % ROAMERS]);
+    } else if (kind < 90 && all->contenders[m->id] != NULL) {
+        claims_act(m, all->contenders[m->id]->session);
     } else if (kind >= 170 && !probe && all->own[m->id] != NULL) {
         lifetimes_act(all->own[m->id]);
     } else if (all->own[m->id] != NULL) {
@@ -265,53 +243,37 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
         sim_add_entry(m->sim, entry->zxid);
         registers_applied(m, entry->zxid);
         lifetimes_applied(m, entry);
+        claims_applied(m);
         check_ended_sessions(m);
     }
     return error;
 }
 
-static bool holds(const contender *c, zab_grant *grant)
-{
-    return c->election != NULL && zab_claim_held(c->election, grant);
-}
-
-/* A grant begins or grows only in its member's turn. Paused members are asked too. */
 static void after_turn(sim_member *m)
 {
-    clients *all = m->sim->work;
-    zab_grant grant;
-    registers_check(all);
-    if (!holds(&all->contenders[m->id], &grant) ||
-        (grant.token == all->token && grant.held_until_us == all->token_until_us)) {
-        return;
-    }
-    SIM_CHECK(m, grant.token >= all->token, "holds with a token lower than an earlier one");
-    all->token = grant.token;
-    all->token_until_us = grant.held_until_us;
-    for (uint32_t id = 1; id <= m->sim->count; id++) {
-        SIM_CHECK(m, id == m->id || !holds(&all->contenders[id], NULL),
-                  "holds the election at the same time as m%" PRIu32, id);
-    }
+    registers_check(m->sim->work);
+    claims_after_turn(m);
 }
 
 /* Left alone, the remote clients' sessions must expire, and the members' own must not. */
 static const char *unsettled(sim *s)
 {
     const clients *all = s->work;
+    const char *unserved = claims_drain(s);
     uint64_t sessions = 0;
-    uint32_t holders = 0;
+    uint64_t folders = 0;
     zab_tree_counts counts = {0};
     for (uint32_t id = 1; id <= s->count; id++) {
-        const actor *own[] = {all->own[id], all->contenders[id].handle};
+        const actor *own[] = {all->own[id], all->contenders[id]};
         for (size_t i = 0; i < ZAB_COUNT_OF(own); i++) {
             if (own[i] != NULL && !own[i]->connected) {
                 return "a session has not connected";
             }
             sessions += own[i] != NULL;
         }
-        holders += holds(&all->contenders[id], NULL);
         if (s->members[id].tree != NULL) {
             zab_tree_count(s->members[id].tree, &counts);
+            folders = claims_count_folders(&s->members[id]);
         }
     }
     if (all->open > 0) {
@@ -323,13 +285,16 @@ static const char *unsettled(sim *s)
     if (lifetimes_are_overdue(s)) {
         return "a container or TTL znode is overdue";
     }
+    if (unserved != NULL) {
+        return unserved;
+    }
     counts.znodes -= lifetimes_count_znodes(all);
-    /* The built-in four, the registers, the election's folders, and for each member two ephemerals
+    /* The built-in four, the registers, the claims' folders, and for each member two ephemerals
      * and a place in the election. */
-    if (counts.znodes > 4 + REGISTERS + 2 + sessions / 2 * 3) {
+    if (counts.znodes > 4 + REGISTERS + folders + sessions / 2 * 3) {
         return "a znode is left over";
     }
-    return holders == 1 ? NULL : "nobody holds the election";
+    return NULL;
 }
 
 static void *create(sim *s)

@@ -1,5 +1,5 @@
-/* The tree workload's parts: clients.c has sessions and elections, registers.c what they read and
- * write. */
+/* The tree workload's parts: clients.c has sessions, registers.c what they read and write, and
+ * claims.c what they hold. */
 #ifndef TEST_SIM_CLIENTS_H
 #define TEST_SIM_CLIENTS_H
 
@@ -7,7 +7,14 @@
 
 #include <zab/claim.h>
 
-enum { REGISTERS = 3, LAPSING = 2, ROAMERS = 2, HANDLES_MAX = 4096, REQUESTS_MAX = 1 << 16 };
+enum {
+    REGISTERS = 3,
+    LAPSING = 2,
+    ROAMERS = 2,
+    SEATS = 3,
+    HANDLES_MAX = 4096,
+    REQUESTS_MAX = 1 << 16
+};
 
 /* A remote client: one session that moves from member to member. */
 typedef struct roamer {
@@ -53,19 +60,36 @@ typedef struct request {
     bool done;
 } request;
 
-typedef struct contender {
+/* Room for one claim. Each member's first stands for election. */
+typedef struct seat {
     sim_member *member;
-    actor *handle;
-    zab_claim *election;
-} contender;
+    zab_claim_kind kind;
+    const char *name;
+    zab_claim *claim;
+    bool timed;
+    bool ended;
+    bool leaving;
+    bool held_to_the_end;
+    zab_zxid token; /* of the last grant that was checked */
+    uint64_t until_us;
+} seat;
+
+typedef struct claims {
+    seat seats[(SIM_MEMBERS_MAX + 1) * SEATS]; /* by member id */
+    zab_grant last[3]; /* of the election, of the family, and of a second member's name */
+    zab_grant deposed; /* one that has had a successor */
+    zab_zxid read_token;
+    zab_zxid ready; /* the barrier's, after the last entry */
+    uint32_t entered_max;
+    bool draining;
+} claims;
 
 typedef struct clients {
     sim *sim;
     actor *own[SIM_MEMBERS_MAX + 1];
-    contender contenders[SIM_MEMBERS_MAX + 1];
+    actor *contenders[SIM_MEMBERS_MAX + 1]; /* the sessions that make claims */
     roamer roamers[ROAMERS];
-    zab_zxid token; /* the highest granted */
-    uint64_t token_until_us;
+    claims claims;
     zab_buf sessions; /* ids that connected and have not been seen to end */
 
     bool has_quota;
@@ -93,6 +117,20 @@ void lifetimes_act(actor *);
 void lifetimes_applied(sim_member *, const zab_entry *);
 bool lifetimes_are_overdue(sim *);
 uint64_t lifetimes_count_znodes(const clients *);
+
+/* claims.c */
+void claims_equip(sim_member *, zab_session *);
+void claims_act(sim_member *, zab_session *);
+void claims_after_turn(sim_member *);
+void claims_applied(sim_member *);
+/* After the member's tree has closed. */
+void claims_close(sim_member *);
+/* Who holds the election, or NULL. */
+sim_member *claims_leader(sim *);
+/* From the first call on, every claim but a leader's is released once it has been served. Returns
+ * NULL if that is done; else what is left. */
+const char *claims_drain(sim *);
+uint64_t claims_count_folders(const sim_member *);
 
 /* peek.c: looks into a member's store. */
 bool peek_znode(const sim_member *, const char *path, zab_stat *stat, zab_bytes *value);

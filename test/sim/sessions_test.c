@@ -264,33 +264,21 @@ START_TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
 }
 END_TEST
 
-static sim_member *holder(sim *s)
-{
-    const clients *all = s->work;
-    for (uint32_t id = 1; id <= s->count; id++) {
-        zab_claim *election = all->contenders[id].election;
-        if (election != NULL && zab_claim_held(election, NULL)) {
-            return &s->members[id];
-        }
-    }
-    return NULL;
-}
-
 START_TEST(a_frozen_holders_grant_runs_out_before_a_successor_wins)
 {
     sim *s = begin(0);
     sim_run(s, SECONDS);
-    sim_member *frozen = holder(s);
+    sim_member *frozen = claims_leader(s);
     REQUIRE(s, frozen != NULL);
     EXPECT(s, "wins the election");
     frozen->paused_until_us = s->now_us + 15 * SECONDS;
     sim_run(s, 10 * SECONDS);
     EXPECT(s, "wins the election");
-    sim_member *successor = holder(s);
+    sim_member *successor = claims_leader(s);
     REQUIRE(s, successor != NULL && successor != frozen);
     sim_run(s, 10 * SECONDS);
     EXPECT(s, "loses the election's grant", "has expired", "is connected");
-    REQUIRE(s, holder(s) == successor && sim_clients.unsettled(s) == NULL);
+    REQUIRE(s, claims_leader(s) == successor && sim_clients.unsettled(s) == NULL);
     scenario_end(s);
 }
 END_TEST
