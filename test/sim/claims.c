@@ -54,7 +54,8 @@ static void on_change(void *arg, const zab_grant *grant)
         sim_note(m->sim, m->id, "wins %s with token %" PRIx64,
                  leader ? "the election" : grant->path, grant->token);
     } else if (!m->dying) {
-        sim_note(m->sim, m->id, "loses %s grant", leader ? "the election's" : "another");
+        sim_note(m->sim, m->id, "loses %s grant: %s", leader ? "the election's" : "another",
+                 zab_error_name(grant->error));
     }
     place->ended = grant->error != ZAB_OK;
     bool expected = grant->error == ZAB_OK || (grant->error == ZAB_ETIMEDOUT && place->timed) ||

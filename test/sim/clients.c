@@ -259,11 +259,13 @@ static void after_turn(sim_member *m)
 static const char *unsettled(sim *s)
 {
     const clients *all = s->work;
-    const char *unserved = claims_drain(s);
     uint64_t sessions = 0;
     uint64_t folders = 0;
     zab_tree_counts counts = {0};
     for (uint32_t id = 1; id <= s->count; id++) {
+        if (all->contenders[id] != NULL) {
+            claims_equip(&s->members[id], all->contenders[id]->session);
+        }
         const actor *own[] = {all->own[id], all->contenders[id]};
         for (size_t i = 0; i < ZAB_COUNT_OF(own); i++) {
             if (own[i] != NULL && !own[i]->connected) {
@@ -276,6 +278,7 @@ static const char *unsettled(sim *s)
             folders = claims_count_folders(&s->members[id]);
         }
     }
+    const char *unserved = claims_drain(s);
     if (all->open > 0) {
         return "a request has not completed";
     }

@@ -137,7 +137,8 @@ START_TEST(any_allocation_may_fail)
         solo_run(&solo, SOLO_TIMEOUT_MS);
         zab_status status;
         zab_broadcast_status(zab_tree_broadcast(solo.tree), &status);
-        ck_assert(status.role == ZAB_HALTED || (held == (error == ZAB_OK) && count_ephemerals() == 0));
+        ck_assert(status.role == ZAB_HALTED ||
+                  (held == (error == ZAB_OK) && count_ephemerals() == 0));
         served += held && solo.heap.made >= solo.heap.fail_at;
         hosts_close();
     } while (solo.heap.made >= solo.heap.fail_at);
@@ -149,6 +150,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, any_request_or_reply_may_be_lost, 0, 2 * KINDS * STORIES);
     tcase_add_loop_test(tests, a_nested_claim_survives_a_lost_reply, 0, 2);
-    tcase_add_loop_test(tests, a_lost_reply_of_the_session_itself_leaves_no_twin_and_no_orphan, 0, 2);
+    tcase_add_loop_test(tests, a_lost_reply_of_the_session_itself_leaves_no_twin_and_no_orphan, 0,
+                        2);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, KINDS);
 }
