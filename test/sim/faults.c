@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 enum { PROGRESS_TIMEOUTS = 12, SETTLE_TIMEOUTS = 30, STEPS_MIN = 100, STEPS_MAX = 700 };
+enum { OUTSTAY_RARITY = 800 };
 
 static uint64_t timeout_us(const sim *s)
 {
@@ -273,6 +274,22 @@ static bool a_phase_changed(sim *s)
     return election_activity(s) != s->phases;
 }
 
+/* Other faults mostly mend before a host's session can expire, with all that it holds. */
+static void outstay_session(sim_member *m)
+{
+    sim *s = m->sim;
+    uint64_t duration_us = MS * s->config.session_timeout_ms + 2 * timeout_us(s);
+    if (sim_one_in(s, 2)) {
+        sim_note(s, m->id, "is paused for longer than its sessions last");
+        m->paused_until_us = s->now_us + duration_us;
+    } else {
+        sim_note(s, m->id, "is cut from all for longer than its sessions last");
+        sim_cut(s, m->id, 0, true);
+    }
+    sim_run(s, duration_us);
+    sim_cut(s, m->id, 0, false);
+}
+
 static void storm(sim *s)
 {
     size_t enabled[ZAB_COUNT_OF(faults)];
@@ -302,6 +319,9 @@ static void storm(sim *s)
         }
         if (sim_one_in(s, mend_rarity)) {
             mend_something(s);
+        }
+        if (s->config.workload == &sim_clients && sim_one_in(s, OUTSTAY_RARITY)) {
+            outstay_session(any_member(s));
         }
     }
 }
