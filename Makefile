@@ -34,7 +34,7 @@ INSTALLED := $(addprefix $(BUILD)/,libzab.a libzab.so $(PROGRAMS))
 EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 
-.PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop sim mutants torture lint format clean
+.PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop differential sim mutants torture lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -104,6 +104,11 @@ coverage: ## Show the share of lines that the C tests run
 
 test-interop: all ## Run real processes against ZooKeeper's clients
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop
+
+REQUESTS ?= 1000000
+differential: $(BUILD)/zabd ## Compare zabd with ZooKeeper on REQUESTS random requests; SEED=n picks them
+	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) test/interop/differential.py --requests $(REQUESTS) \
+		$(if $(SEED),--seed $(SEED))
 
 SEEDS ?= 100000
 sim: $(BUILD)/test/sim/sim ## Run SEEDS simulations under faults, or replay SEED=n with its trace

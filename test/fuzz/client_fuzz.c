@@ -10,6 +10,8 @@
 
 enum { FRAMED = 2, RECONNECT = 4, WAIT = 8, TURNS_MAX = 10000 };
 
+#define QUOTA "/zookeeper/quota/a"
+
 static struct sockaddr_in address;
 
 static uint16_t find_port(void)
@@ -61,9 +63,10 @@ void fuzz_one(zab_reader *input)
 {
     zab_storage storage;
     zab_memory_storage_open(&fuzz_env, &storage);
-    zab_options options = {sizeof options, .env = &fuzz_env, .host_loop = true, .storage = &storage,
-                           .snapshot_bytes = 2000};
-    zab_listener_options listening = {sizeof listening, .port = find_port()};
+    zab_tree_options tree = {sizeof tree, .enforce_quotas = true, .container_interval_ms = 1000};
+    zab_options options = {sizeof options,    .tree = &tree,       .env = &fuzz_env,
+                           .host_loop = true, .storage = &storage, .snapshot_bytes = 2000};
+    zab_listener_options listening = {sizeof listening, .port = find_port(), .words = "*"};
     zab_node *node;
     zab_reason why;
     fuzz_require(zab_open(&options, &node, &why) == ZAB_OK &&
@@ -99,9 +102,17 @@ void fuzz_one(zab_reader *input)
  * the other letters a string. */
 static void put_frame(zab_buf *seed, int32_t opcode, const char *form)
 {
-    static const char *const strings[128] = {
-        ['p'] = "/a",     ['q'] = "/a/b",   ['v'] = "user:password",   ['w'] = "world",
-        ['a'] = "anyone", ['d'] = "digest", ['k'] = "sixteen bytes..."};
+    static const char *const strings[128] = {['p'] = "/a",
+                                             ['q'] = "/a/b",
+                                             ['v'] = "user:password",
+                                             ['w'] = "world",
+                                             ['a'] = "anyone",
+                                             ['d'] = "digest",
+                                             ['k'] = "sixteen bytes...",
+                                             ['z'] = QUOTA,
+                                             ['s'] = QUOTA "/zookeeper_stats",
+                                             ['l'] = QUOTA "/zookeeper_limits",
+                                             ['h'] = "byteHardLimit=14"};
     zab_put_u8(seed, FRAMED);
     zab_put_u8(seed, 0);
     size_t start = seed->size;
@@ -143,6 +154,15 @@ void fuzz_make_seeds(void)
         {14, "1o 1n- qv1Owa0 5n- pv- =n- p1 2n- q- -y-"},
         {101, "1o 00 1p 1q 1p"},
         {105, "1o 00 1p 1q 1p 1p 1q"},
+        {16, "1o -v- --"},
+        {17, "1o p4"},
+        {19, "1o qv 1Owa 4"},
+        {21, "1o qv 1Owa 6 09"},
+        {22, "1o 4n- pn 8n- py 4n- qn -y-"},
+        {103, "1o p"},
+        {104, "1o p"},
+        {107, "1o"},
+        {14, "1o En- qv1Owa509 Cn- qv1Owa4 -y-"}, /* createTTL and createContainer */
     };
     zab_buf seed = {.env = &fuzz_env};
     for (size_t i = 0; i < ZAB_COUNT_OF(requests); i++) {
@@ -152,6 +172,19 @@ void fuzz_make_seeds(void)
         put_frame(&seed, 5, "1o pv-");
         fuzz_seed(&seed);
     }
-    zab_put_raw(&seed, "\0\4srvr\1\4envi\4\4ruok", 18);
+    put_frame(&seed, 4000, "0 00 o 00 k n");
+    static const char *const busy[] = {"1o pv 1Owa 1", "1o zv 1Owa 0", "1o sv 1Owa 0",
+                                       "1o lh 1Owa 0"};
+    for (size_t i = 0; i < ZAB_COUNT_OF(busy); i++) {
+        put_frame(&seed, 1, busy[i]);
+    }
+    put_frame(&seed, 5, "1o pk-");
+    put_frame(&seed, 4, "1o sy");
+    for (const char *word = "srvrruokisroenvistatmntrconfconsdirsdumpwchswchpsrstcrstwchc";
+         *word != '\0'; word += 4) {
+        zab_put_u8(&seed, RECONNECT | 1);
+        zab_put_u8(&seed, 4);
+        zab_put_raw(&seed, word, 4);
+    }
     fuzz_seed(&seed);
 }

@@ -30,6 +30,8 @@ QUOTA, LIMITED = "/zookeeper/quota/c", b"/c"
 UNWATCHED = "/unwatched"
 ONE_SHOT, PERSISTENT, RECURSIVE = 3, 4, 5  # as the types of removeWatches that match them
 CREATES = [raw.CREATE, raw.CREATE2, raw.CREATE_CONTAINER, raw.CREATE_TTL]
+WATCHING_READS = [raw.GET_DATA, raw.GET_DATA, raw.GET_CHILDREN, raw.GET_CHILDREN2]
+USUAL_FLAGS = {raw.CREATE_CONTAINER: [4], raw.CREATE_TTL: [5, 5, 6]}
 # Nothing may expire by itself, since the two would not do it at the same moment.
 SETTINGS = ["enforceQuota=true", "maxSessionTimeout=3600000", "minSessionTimeout=600000",
             "maxClientCnxns=0", f"DigestAuthenticationProvider.superDigest={raw.SUPER_DIGEST}"]
@@ -108,11 +110,11 @@ class Workload:
 
     def creation(self, path, in_multi=False):
         opcode = self.pick(CREATES + CREATES[:2] * 2)
-        flags = {raw.CREATE_CONTAINER: [4], raw.CREATE_TTL: [5, 5, 6]}.get(opcode, [0] * 7 + [1, 2, 3])
-        flags = self.pick(flags if self.chance(0.9) else range(-1, 9))
+        flags = self.pick(USUAL_FLAGS.get(opcode, [0] * 7 + [1, 2, 3])
+                          if self.chance(0.9) else range(-1, 9))
         ttl = self.pick([10**8] * 8 + [2**40 - 1, 2**40, 0, -1])
-        if (flags in (5, 6) and opcode != raw.CREATE_TTL and in_multi
-                or flags < 5 and opcode == raw.CREATE_TTL and ttl < 0) and self.differs("TTL flags"):
+        odd = flags < 5 and ttl < 0 if opcode == raw.CREATE_TTL else flags in (5, 6) and in_multi
+        if odd and self.differs("TTL flags"):
             flags, ttl = 0, 0
         return (opcode, sized(path), self.data(), self.acl(), flags,
                 long(ttl) if opcode == raw.CREATE_TTL else b"")
@@ -177,14 +179,14 @@ class Workload:
             return answer._replace(fields=[digests, [e for e in acl if e not in digests], stat])
 
         def amend(ours, theirs):
-            if ours.error == theirs.error == 0 and ours != theirs and self.differs("auth in an ACL"):
+            if ours.fields and theirs.fields and ours != theirs and self.differs("auth in an ACL"):
                 return settled(ours), settled(theirs)
             return ours, theirs
         self.send((raw.GET_ACL, sized(path or self.path())), amend=amend)
 
     def read(self):
         path = self.path()
-        opcode = self.pick([raw.GET_DATA, raw.GET_DATA, raw.GET_CHILDREN, raw.GET_CHILDREN2])
+        opcode = self.pick(WATCHING_READS)
         self.send((opcode, sized(path), self.chance(0.5) and self.may_watch(path, ONE_SHOT)))
 
     def exists(self):
@@ -233,8 +235,9 @@ class Workload:
 
         def check(ours, theirs):
             found.append(ours.error)
-            if ((ours.error, theirs.error) == (-121, 0) or theirs.error == -5 and path[:1] != b"/"
-                    ) and self.differs("checkWatches"):
+            relative = theirs.error == -5 and not path.startswith(b"/")
+            foreign = (ours.error, theirs.error) == (-121, 0)
+            if (relative or foreign) and self.differs("checkWatches"):
                 return ours, theirs._replace(error=ours.error)
             return ours, theirs
 
@@ -265,11 +268,12 @@ class Workload:
             raw.multi((raw.GET_DATA, path, False), opcode=raw.MULTI_READ),
             (raw.SET_ACL, path, self.acl(), -1), (raw.SET_WATCHES, long(0), [path], [path], []),
             (raw.SET_WATCHES2, long(0), [path], [], [], [path], []),
-            (self.pick([raw.EXISTS, raw.GET_DATA, raw.GET_CHILDREN, raw.GET_CHILDREN2]), path, True),
+            (self.pick([raw.EXISTS, *WATCHING_READS]), path, True),
             (self.pick([raw.GET_ACL, raw.SYNC, raw.COUNT_BELOW, raw.GET_EPHEMERALS]), path),
             (self.pick([raw.ADD_WATCH, raw.CHECK_WATCHES, raw.REMOVE_WATCHES]), path, 1)])
         body = pack(*fields)
-        if opcode in (raw.MULTI, raw.MULTI_READ, raw.SET_WATCHES, raw.SET_WATCHES2) or self.chance(0.7):
+        pathless = opcode in (raw.MULTI, raw.MULTI_READ, raw.SET_WATCHES, raw.SET_WATCHES2)
+        if pathless or self.chance(0.7):
             self.send((opcode, body[:self.random.randrange(len(body))]))
         else:
             self.null_path(opcode, fields[1:])
@@ -306,9 +310,13 @@ class Workload:
     def reconnect(self):
         self.ask((raw.PING,))
         if self.chance(0.5):
-            self.ask(self.pick([
-                (self.pick([10, 23, 99, 108, -3]),), (raw.AUTH, 0), (raw.AUTH, 0, "digest", NULL),
-                (raw.AUTH, 0, self.pick(["world", "auth", "nonsense", "", NULL]), "x")]))
+            check = raw.CHECK, "/", -1
+            last = self.pick([
+                check, (self.pick([10, 23, 99, 108, -3]),),
+                (raw.AUTH, 0), (raw.AUTH, 0, "digest", NULL),
+                (raw.AUTH, 0, self.pick(["world", "auth", "nonsense", "", NULL]), "x")])
+            unsafe = last is check and self.differs("check outside a multi")
+            self.ask(last, (99,) if unsafe else last)
             self.twins.expect_close()
         assert self.connect(self.twins.sessions())
         self.set_watches()
@@ -369,11 +377,13 @@ class Workload:
         for path in ("/", "/zookeeper"):
             self.send((raw.SET_ACL, path, raw.OPEN, -1))
 
-    ACTIONS = {write: 300, multi: 90, set_acl: 25, read: 200, exists: 40, inquire: 45, get_acl: 30, trifle: 15,
-               multi_read: 30, add_watch: 25, remove_watch: 30, set_watches: 2, malformed: 25,
-               authenticate: 5, set_quota: 3, reconnect: 2, close_session: 1.5, visit: 0.5}
+    ACTIONS = {write: 300, multi: 90, set_acl: 25, read: 200, exists: 40, inquire: 45, get_acl: 30,
+               trifle: 15, multi_read: 30, add_watch: 25, remove_watch: 30, set_watches: 2,
+               malformed: 25, authenticate: 5, set_quota: 3, reconnect: 2, close_session: 1.5,
+               visit: 0.5}
 
     def run(self, requests):
+        self.twins.sides[1].stamps_events = not self.differs("event zxids")
         for client in (*CLIENTS, ADMIN):
             self.twins.use(client)
             assert self.connect()

@@ -34,9 +34,9 @@ class LabelledBody(Body):
 class Side:
     """One of the two servers."""
 
-    def __init__(self, server, stamps_events):
+    def __init__(self, server):
         self.server = server
-        self.stamps_events = stamps_events
+        self.stamps_events = True
         self.links = {}
         self.seen = {}  # each client's last zxid
         self.sessions = {0: 0}
@@ -94,7 +94,8 @@ class Side:
             stamps.append(zxid)
         else:
             return Answer(CLOSED, [], events)
-        self.require(got_xid == (-2 if opcode == raw.PING else xid), f"reply {got_xid} came in place of {xid}")
+        xid = -2 if opcode == raw.PING else xid
+        self.require(got_xid == xid, f"reply {got_xid} came in place of {xid}")
         self.note_zxid(opcode, zxid, error, frame)
         for stamp in stamps if self.stamps_events else ():
             restored = stamp == -1 and opcode in (raw.SET_WATCHES, raw.SET_WATCHES2)
@@ -109,7 +110,7 @@ class Twins:
     """Requests of one client at a time are queued, and then sent as a pipeline."""
 
     def __init__(self, zabd, zookeeper):
-        self.sides = Side(zabd, True), Side(zookeeper, False)
+        self.sides = Side(zabd), Side(zookeeper)
         self.client = None
         self.queue = []
         self.recent = deque(maxlen=60)
