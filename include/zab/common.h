@@ -55,7 +55,8 @@ typedef enum zab_error {
     ZAB_ECLOSED = -208,      /* the replica or handle is closed or halted */
     ZAB_EDEADLOCK = -209,    /* the call would wait for the thread that made it */
     ZAB_ESTALEEPOCH = -210,  /* the epoch to which the proposal was bound is over */
-    ZAB_ELOST = -211         /* the claim has lost or given up its place */
+    ZAB_ELOST = -211,        /* the claim has lost or given up its place */
+    ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */
 } zab_error;
 
 /* An error's name ("ZAB_ENONODE") and its sentence. Static strings; any thread; never fail. */

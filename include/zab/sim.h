@@ -1,4 +1,5 @@
-/* A test kit for hosts: an ensemble in one process, on virtual time.
+/* A test kit for hosts: an ensemble in one process, on virtual time, and further down, checks for a
+ * host's own transport or storage.
  *
  * The members run the production tree, protocol and file log on a simulated network and disks, with
  * no thread, descriptor or real clock. The same seed and calls give the same run.
@@ -43,7 +44,7 @@ typedef struct zab_sim_options {
     /* Starts the host's service, at first and at each restart. An error crashes the member. */
     int (*start)(void *arg, zab_sim_member *member);
     /* Frees the service, once for each start, even one that failed. The replica has closed by now,
-     * so its last callbacks have run and its sessions and their handles are gone. */
+     * so its last callbacks have run and its sessions are gone. Release claims here. */
     void (*stop)(void *arg, zab_sim_member *member);
     /* Gets a line for each fault, change of role and line logged. Must not call the library. */
     void (*trace)(void *arg, const char *line);
@@ -118,6 +119,67 @@ ZAB_API int zab_sim_restart(zab_sim *sim, uint32_t id);
  * is lost at times. A `start` that fails is tried again. With no `faults`, those under way end as
  * soon as time passes. Errors: ZAB_EINVAL. */
 ZAB_API int zab_sim_inject(zab_sim *sim, uint32_t faults, uint32_t interval_ms);
+
+/* The checks of a host's own backends.
+ *
+ * A check calls the factory and the backend from one thread of its own, and stops at the first
+ * broken duty. It closes all that it opened, unless a call has not returned within the patience:
+ * then it leaves that thread, and what it holds, behind and makes no further call. */
+
+typedef struct zab_verdict {
+    const char *duty; /* static, in the words of transport.h or storage.h; NULL unless ZAB_EDUTY */
+    zab_reason seen;  /* what the check saw instead, or the cause of another error */
+} zab_verdict;
+
+/* Stands in for zab_broadcast_wake, until the backend is closed. Any thread. */
+typedef struct zab_waker {
+    void (*wake)(void *arg);
+    void *arg;
+} zab_waker;
+
+typedef struct zab_transport_check {
+    size_t size;
+    /* Fills in the transport of member `id`, which may have been open before. */
+    int (*open)(void *arg, uint32_t id, zab_waker waker, zab_transport *transport, zab_reason *why);
+    /* Optional: a turn of the event loop that would call `process`, waiting about a millisecond at
+     * most. Without it, a backend that has something to give must use the waker. */
+    void (*drive)(void *arg);
+    void *arg;
+    const char *addresses[3]; /* of the members 1 to 3; default empty */
+    const zab_env *env;
+    /* For each thing awaited, on the env's clock and on the real one. Default 10,000. */
+    uint32_t patience_ms;
+} zab_transport_check;
+
+/* Runs three transports through the duties of <zab/transport.h>. It cannot tell whether they would
+ * turn an impostor away. Blocks; any thread. `verdict` may be NULL.
+ * Errors: ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ETIMEDOUT if a function that may block does not
+ * return, and those of `open` and `set_peers`. */
+ZAB_API int zab_check_transport(const zab_transport_check *check, zab_verdict *verdict);
+
+typedef int zab_storage_factory(void *arg, zab_waker waker, zab_storage *storage, zab_reason *why);
+
+typedef struct zab_storage_check {
+    size_t size;
+    zab_storage_factory *open; /* an empty storage; the one before it is no longer needed */
+    /* Optional: a storage on what the last one left. Without it, no durability is checked. */
+    zab_storage_factory *reopen;
+    /* Optional, with `reopen`. Instead of `close`: frees the storage, which may be at work, and
+     * forgets what a power loss could take. */
+    void (*lose_power)(void *arg, const zab_storage *storage);
+    /* Optional, with `reopen`. Changes or removes some stored bytes while the storage is closed. */
+    void (*damage)(void *arg);
+    void (*drive)(void *arg); /* this and the rest as in zab_transport_check */
+    void *arg;
+    const zab_env *env;
+    uint32_t patience_ms;
+} zab_storage_check;
+
+/* Runs storages, one at a time, through the duties of <zab/storage.h>. It sends only requests that
+ * the library could. Blocks; any thread. `verdict` may be NULL.
+ * Errors: ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ETIMEDOUT if a function that may block does not
+ * return, and those of `open`. */
+ZAB_API int zab_check_storage(const zab_storage_check *check, zab_verdict *verdict);
 
 #ifdef __cplusplus
 }

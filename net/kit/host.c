@@ -7,7 +7,7 @@ enum {
     SCHEDULING_MAX_US = 40,
     DISK_MIN_US = 50,
     DISK_SPREAD_US = 500,
-    DRIVE_MAX_US = 1000000,
+    DRIVE_MAX_US = 1000, /* so that a wait with a time-out ends on time */
     RETRY_US = 1000000,
     SEGMENT_BYTES = 16 << 10
 };

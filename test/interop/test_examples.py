@@ -84,6 +84,21 @@ def test_the_counter_adds_each_number_once(lab):
     assert [member.wait() for member in members] == [0, 0, 0]
 
 
+def test_the_unit_test_passes_and_a_seed_repeats():
+    done = run(BUILD / "examples/unit_test")
+    assert (done.returncode, done.stdout) == (0, "seeds passed: 100\n"), done.stderr
+    first, again, other = (run(BUILD / "examples/unit_test", seed).stdout for seed in "778")
+    assert "partition:" in first
+    assert first == again != other
+
+
+def test_the_custom_backends_pass_the_checks_and_carry_a_write():
+    done = run(BUILD / "examples/backends")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [
+        "the transport keeps its duties", "the storage keeps its duties", "member 3 reads hello"]
+
+
 def test_the_demo_passes_though_its_first_port_is_busy():
     port = free_port()
     before = set(BUILD.glob("demo.*"))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zab/claim.h>
 #include <zab/sim.h>
 
 typedef struct service {
@@ -118,6 +119,25 @@ START_TEST(blocking_calls_run_the_ensemble)
     ck_assert_uint_eq(zab_sim_now_us(t.sim), before_us + 250000);
     uint32_t leader = zab_sim_leader(t.sim);
     assert_error(zab_sim_run(t.sim, 5000, has_leader, &leader), ZAB_ETIMEDOUT);
+}
+END_TEST
+
+START_TEST(a_wait_for_a_claim_takes_virtual_time)
+{
+    open_led(1);
+    zab_claim_options options = {sizeof options, ZAB_CLAIM_LOCK, .path = "/lock"};
+    zab_claim *first;
+    zab_claim *second;
+    assert_ok(zab_claim_start(service_of(1)->session, &options, &first));
+    assert_ok(zab_claim_wait(first, 0, NULL));
+    assert_ok(zab_claim_start(service_of(2)->session, &options, &second));
+    uint64_t before_us = zab_sim_now_us(t.sim);
+    assert_error(zab_claim_wait(second, 600000, NULL), ZAB_ETIMEDOUT);
+    ck_assert_uint_eq((zab_sim_now_us(t.sim) - before_us) / 1000, 600000);
+    assert_ok(zab_sim_crash(t.sim, 1, ZAB_SIM_CRASH));
+    assert_error(zab_claim_release(first, NULL), ZAB_ECLOSED);
+    assert_ok(zab_claim_wait(second, 0, NULL));
+    assert_ok(zab_claim_release_wait(second, 0));
 }
 END_TEST
 
@@ -384,6 +404,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, finish);
     tcase_add_loop_test(tests, blocking_calls_run_the_ensemble, 0, 2);
+    tcase_add_test(tests, a_wait_for_a_claim_takes_virtual_time);
     tcase_add_test(tests, a_callback_cannot_wait_or_kill_its_own_member);
     tcase_add_loop_test(tests, the_majority_goes_on_and_the_rest_does_not, 0, 2);
     tcase_add_test(tests, a_paused_member_hears_nothing);

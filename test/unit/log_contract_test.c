@@ -1,6 +1,6 @@
-/* What <zab/storage.h> promises, on memory, on the simulated disk and on a real folder. */
+/* What our storages do beyond the duties of <zab/storage.h>, on memory, on the simulated disk and
+ * on a real folder. kit_storage_test.c has the duties. */
 #include "test/unit/log_rig.h"
-#include "zab/base/crc32c.h"
 
 static void restart_if_durable(log_rig *rig)
 {
@@ -26,19 +26,6 @@ START_TEST(reads_start_anywhere_and_stop_when_told)
 }
 END_TEST
 
-START_TEST(records_of_every_size_round_trip)
-{
-    log_rig *rig = rig_start((rig_kind)_i, 2);
-    assert_ok(rig_append(rig, 500, 0, 0));
-    assert_ok(rig_append(rig, 3, ZAB_RECORD_MAX, 0));
-    assert_ok(rig_append(rig, 1, 1, 0));
-    assert_ok(rig_read(rig, 0, 0));
-    restart_if_durable(rig);
-    assert_error(rig_append(rig, 1, ZAB_RECORD_MAX + 1, 0), ZAB_ETOOBIG);
-    rig_free(rig);
-}
-END_TEST
-
 START_TEST(truncation_lands_inside_a_flush)
 {
     log_rig *rig = rig_start((rig_kind)_i, 3);
@@ -56,85 +43,26 @@ START_TEST(truncation_lands_inside_a_flush)
 }
 END_TEST
 
-static void write_piece(log_rig *rig, zab_zxid zxid, zab_bytes bytes, bool first)
+START_TEST(a_purge_drops_older_snapshots)
 {
-    assert_ok(rig_run(
-        rig, &(zab_storage_request){
-                 .op = ZAB_STORE_SNAPSHOT_WRITE, .zxid = zxid, .bytes = bytes, .first = first}));
-}
-
-START_TEST(a_snapshot_keeps_its_pieces_apart)
-{
-    static uint8_t large[ZAB_RECORD_MAX] = {1, 2, 3};
-    const zab_bytes pieces[] = {{"head", 4}, {NULL, 0}, {large, sizeof large}, {"x", 1}, {NULL, 0}};
     log_rig *rig = rig_start((rig_kind)_i, 4);
     assert_ok(rig_append(rig, 2, 10, 0));
-    zab_zxid zxid = rig->done.records[0].zxid;
-    write_piece(rig, zxid, (zab_bytes){"abandoned", 9}, true);
-    for (size_t i = 0; i < ZAB_COUNT_OF(pieces); i++) {
-        write_piece(rig, zxid, pieces[i], i == 0);
-    }
-    assert_ok(rig_run(rig, &(zab_storage_request){.op = ZAB_STORE_SNAPSHOT_SAVE, .zxid = zxid}));
+    zab_zxid older = rig->done.records[0].zxid;
+    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, older));
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig_last(&rig->done)));
-    assert_ok(rig_purge(rig, zxid));
+    assert_ok(rig_purge(rig, rig->done.snapshot));
     rig_taken taken;
     zab_storage_request read = {
-        .op = ZAB_STORE_SNAPSHOT_READ, .zxid = zxid, .sink = rig_sink(&taken)};
-    for (size_t i = 0; i < ZAB_COUNT_OF(pieces); i++) {
-        assert_ok(rig_run(rig, &read));
-        ck_assert_uint_eq(taken.count, i + 1);
-        ck_assert_uint_eq(taken.items[i].size, pieces[i].size);
-        ck_assert_uint_eq(taken.items[i].crc, zab_crc32c(0, pieces[i].data, pieces[i].size));
-        ck_assert(read.last == (i + 1 == ZAB_COUNT_OF(pieces)));
-    }
-    assert_ok(rig_purge(rig, rig->done.snapshot));
-    read.cursor = 0;
+        .op = ZAB_STORE_SNAPSHOT_READ, .zxid = older, .sink = rig_sink(&taken)};
     ck_assert_int_ne(rig_run(rig, &read), ZAB_OK);
     rig_free(rig);
 }
 END_TEST
 
-START_TEST(random_requests_agree_with_the_model)
+START_TEST(a_record_over_the_limit_is_refused)
 {
-    log_rig *rig = rig_start((rig_kind)_i, 5);
-    for (int i = 1; i <= 300; i++) {
-        assert_ok(rig_random_request(rig));
-        if (i % 50 == 0) {
-            restart_if_durable(rig);
-        }
-    }
-    rig_free(rig);
-}
-END_TEST
-
-START_TEST(requests_in_flight_keep_their_order)
-{
-    log_rig *rig = rig_start((rig_kind)_i, 6);
-    rig_taken taken[2];
-    const zab_record early = {1, 0, {"a", 1}};
-    const zab_record late = {10, 9, {"b", 1}};
-    zab_storage_request requests[] = {
-        {.op = ZAB_STORE_SNAPSHOT_WRITE, .zxid = 9, .first = true},
-        {.op = ZAB_STORE_APPEND, .records = &early, .record_count = 1},
-        {.op = ZAB_STORE_READ, .sink = rig_sink(&taken[0])},
-        {.op = ZAB_STORE_SNAPSHOT_INSTALL, .zxid = 9},
-        {.op = ZAB_STORE_SNAPSHOT_READ, .zxid = 9, .sink = rig_sink(&taken[1])},
-        {.op = ZAB_STORE_APPEND, .records = &late, .record_count = 1},
-        {.op = ZAB_STORE_CLEAR},
-    };
-    for (size_t i = 0; i < ZAB_COUNT_OF(requests); i++) {
-        rig->storage.submit(rig->storage.self, &requests[i]);
-    }
-    for (size_t i = 0; i < ZAB_COUNT_OF(requests); i++) {
-        zab_storage_request *request = rig_wait(rig);
-        assert_ok(request->error);
-        ck_assert((request == &requests[3]) == (i == 3));
-        ck_assert((request == &requests[6]) == (i == 6));
-    }
-    ck_assert_uint_eq(taken[0].count, 1);
-    ck_assert_uint_eq(taken[1].count, 1);
-    ck_assert_uint_gt(requests[1].stored_bytes, 1);
-    ck_assert_ptr_null(rig->storage.next(rig->storage.self));
+    log_rig *rig = rig_start((rig_kind)_i, 2);
+    assert_error(rig_append(rig, 1, ZAB_RECORD_MAX + 1, 0), ZAB_ETOOBIG);
     rig_free(rig);
 }
 END_TEST
@@ -173,21 +101,6 @@ START_TEST(a_bad_request_fails_and_so_do_all_after_it)
 }
 END_TEST
 
-START_TEST(closing_abandons_what_is_queued)
-{
-    log_rig *rig = rig_start((rig_kind)_i, 8);
-    zab_storage_request seals[20];
-    for (size_t i = 0; i < ZAB_COUNT_OF(seals); i++) {
-        seals[i] = (zab_storage_request){.op = ZAB_STORE_APPEND};
-        rig->storage.submit(rig->storage.self, &seals[i]);
-    }
-    rig_close(rig);
-    ck_assert_int_eq(rig->heap.live, 0);
-    restart_if_durable(rig);
-    rig_free(rig);
-}
-END_TEST
-
 START_TEST(each_allocation_may_fail)
 {
     int error = ZAB_ENOMEM;
@@ -209,12 +122,9 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, reads_start_anywhere_and_stop_when_told, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, records_of_every_size_round_trip, 0, RIG_KINDS);
     tcase_add_loop_test(tests, truncation_lands_inside_a_flush, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, a_snapshot_keeps_its_pieces_apart, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, random_requests_agree_with_the_model, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, requests_in_flight_keep_their_order, 0, RIG_KINDS);
+    tcase_add_loop_test(tests, a_purge_drops_older_snapshots, 0, RIG_KINDS);
+    tcase_add_loop_test(tests, a_record_over_the_limit_is_refused, 0, RIG_KINDS);
     tcase_add_loop_test(tests, a_bad_request_fails_and_so_do_all_after_it, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, closing_abandons_what_is_queued, 0, RIG_KINDS);
     tcase_add_loop_test(tests, each_allocation_may_fail, 0, RIG_KINDS);
 }

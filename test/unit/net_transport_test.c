@@ -1,6 +1,5 @@
-/* The duties of <zab/transport.h>, on every transport. */
+/* What our transports do beyond the duties of <zab/transport.h>; kit_transport_test.c has those. */
 #include "test/unit/net_trio.h"
-#include "zab/base/prng.h"
 
 static const char *const hosts[] = {NULL, "127.0.0.1", "localhost", "::1"};
 
@@ -19,23 +18,6 @@ static void await_second_link(uint32_t a, uint32_t b)
 {
     repeat_until(trio_view_of(a, b)->ups == 2 && trio_view_of(b, a)->ups == 2, trio_step());
 }
-
-START_TEST(messages_of_every_size_arrive_whole_and_in_order)
-{
-    start_linked(_i);
-    zab_prng prng = {1};
-    for (int i = 0; i < 200; i++) {
-        size_t size = 4 + zab_prng_below(&prng, 1U << zab_prng_below(&prng, 19));
-        trio_send(1, 2, size);
-        trio_send(2, 1, size);
-    }
-    trio_send(1, 2, ZAB_MESSAGE_MAX);
-    repeat_until(trio_view_of(2, 1)->received == 201 && trio_view_of(1, 2)->received == 200,
-                 trio_step());
-    ck_assert_uint_eq(trio_view_of(2, 1)->last_size, ZAB_MESSAGE_MAX);
-    ck_assert_int_eq(trio_view_of(2, 1)->downs, 0);
-}
-END_TEST
 
 START_TEST(a_message_over_the_limit_ends_the_link)
 {
@@ -57,29 +39,6 @@ START_TEST(a_peer_that_never_reads_loses_its_link_and_stalls_nobody)
     }
     ck_assert_int_eq(trio_view_of(1, 2)->downs, 1);
     repeat_until(trio_view_of(3, 1)->received == trio_view_of(1, 3)->sent, trio_step());
-}
-END_TEST
-
-START_TEST(nothing_crosses_from_one_link_to_the_next)
-{
-    start_linked(_i);
-    trio.members[1].deaf = true;
-    trio_reset(2, 1);
-    trio_send(2, 1, 4);
-    repeat_until(trio_view_of(2, 1)->ups == 2, trio_step());
-    trio_steps(20);
-    /* Member 1 has not heard of the new link, so these belong to the old one. */
-    trio_send(1, 2, 4);
-    trio_reset(1, 2);
-    ck_assert_uint_eq(trio_take(1), 2);
-    trio_send(1, 2, 4);
-    trio_reset(1, 2);
-    trio.members[1].deaf = false;
-    await_second_link(1, 2);
-    trio_send(1, 2, 5);
-    repeat_until(trio_view_of(2, 1)->last_size == 5, trio_step());
-    ck_assert_uint_eq(trio_view_of(2, 1)->received, 1);
-    ck_assert_int_eq(trio_view_of(2, 1)->ups, 2);
 }
 END_TEST
 
@@ -116,38 +75,6 @@ START_TEST(peers_are_served_in_turn)
 }
 END_TEST
 
-START_TEST(a_message_stays_valid_until_the_next_is_taken)
-{
-    start_linked(_i);
-    const zab_transport *transport = &trio.members[2].transport;
-    trio.members[2].deaf = true;
-    trio_send(1, 2, 4);
-    zab_link_event event;
-    repeat_until(transport->next(transport->self, &event), trio_step());
-    trio_send(1, 2, 1 << 20);
-    trio_steps(20);
-    assert_ok(transport->set_peers(transport->self, NULL, 0));
-    trio_steps(5);
-    ck_assert_uint_eq(event.message.size, 4);
-    ck_assert_mem_eq(event.message.data, "\0\0\0\0", 4);
-}
-END_TEST
-
-START_TEST(a_peer_that_is_no_longer_named_has_no_link_until_it_is)
-{
-    start_linked(_i);
-    const zab_transport *transport = &trio.members[2].transport;
-    assert_ok(transport->set_peers(transport->self, &trio.members[3].address, 1));
-    repeat_until(!trio_view_of(1, 2)->up && !trio_view_of(2, 1)->up, trio_step());
-    trio_steps(100);
-    ck_assert_int_eq(trio_view_of(1, 2)->ups, 1);
-    ck_assert_int_eq(trio_view_of(3, 2)->downs, 0);
-    assert_ok(transport->set_peers(transport->self, &trio.members[1].address, 1));
-    await_second_link(1, 2);
-    ck_assert_int_eq(trio_view_of(2, 3)->downs, 1);
-}
-END_TEST
-
 START_TEST(a_failed_allocation_costs_at_most_a_link)
 {
     start_linked(_i);
@@ -164,17 +91,13 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    const TTest *const duties[] = {messages_of_every_size_arrive_whole_and_in_order,
-                                   a_message_over_the_limit_ends_the_link,
+    const TTest *const extras[] = {a_message_over_the_limit_ends_the_link,
                                    a_peer_that_never_reads_loses_its_link_and_stalls_nobody,
-                                   nothing_crosses_from_one_link_to_the_next,
                                    what_was_sent_before_a_close_comes_before_the_down,
                                    peers_are_served_in_turn,
-                                   a_message_stays_valid_until_the_next_is_taken,
-                                   a_peer_that_is_no_longer_named_has_no_link_until_it_is,
                                    a_failed_allocation_costs_at_most_a_link};
     tcase_add_checked_fixture(tests, NULL, trio_stop);
-    for (size_t i = 0; i < ZAB_COUNT_OF(duties); i++) {
-        tcase_add_loop_test(tests, duties[i], 0, (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6());
+    for (size_t i = 0; i < ZAB_COUNT_OF(extras); i++) {
+        tcase_add_loop_test(tests, extras[i], 0, (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6());
     }
 }

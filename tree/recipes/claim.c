@@ -289,27 +289,43 @@ static bool on_driving_thread(const zab_claim *claim)
     return info.is_driver;
 }
 
-static struct timespec time_after(uint32_t ms)
+/* On the clock by which await_change waits. */
+static uint64_t time_after(const zab_claim *claim, uint32_t ms)
 {
+    if (ms == 0) {
+        return ZAB_NEVER;
+    }
+    if (claim->env.drive != NULL) {
+        return zab_now_us(&claim->env) + UINT64_C(1000) * ms;
+    }
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    long ns = now.tv_nsec + (long)(ms % 1000) * 1000000;
-    return (struct timespec){now.tv_sec + (time_t)(ms / 1000) + ns / 1000000000, ns % 1000000000};
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000 + UINT64_C(1000) * ms;
 }
 
-/* Returns false once `end`, which may be NULL, has passed. */
-static bool await_change(zab_claim *claim, const struct timespec *end)
+/* Returns false once `end_us` has passed. */
+static bool await_change(zab_claim *claim, uint64_t end_us)
 {
+    bool in_time;
     claim->waiters++;
-    int number = end != NULL ? pthread_cond_timedwait(&claim->changed, &claim->lock, end)
-                             : pthread_cond_wait(&claim->changed, &claim->lock);
+    if (claim->env.drive != NULL) {
+        pthread_mutex_unlock(&claim->lock);
+        claim->env.drive(claim->env.arg);
+        pthread_mutex_lock(&claim->lock);
+        in_time = zab_now_us(&claim->env) < end_us;
+    } else if (end_us == ZAB_NEVER) {
+        in_time = pthread_cond_wait(&claim->changed, &claim->lock) == 0;
+    } else {
+        struct timespec end = {(time_t)(end_us / 1000000), (long)(end_us % 1000000) * 1000};
+        in_time = pthread_cond_timedwait(&claim->changed, &claim->lock, &end) == 0;
+    }
     claim->waiters--;
-    return number == 0;
+    return in_time;
 }
 
 int zab_claim_wait(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
 {
-    struct timespec end = time_after(timeout_ms);
+    uint64_t end_us = time_after(claim, timeout_ms);
     pthread_mutex_lock(&claim->lock);
     int error = on_driving_thread(claim) ? ZAB_EDEADLOCK : ZAB_OK;
     uint64_t until_us = 0;
@@ -318,7 +334,7 @@ int zab_claim_wait(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
         if (zab_claim_is_out(claim)) {
             error = claim->error != ZAB_OK ? claim->error : ZAB_ELOST;
         } else if (in_time) {
-            in_time = await_change(claim, timeout_ms != 0 ? &end : NULL);
+            in_time = await_change(claim, end_us);
         } else {
             error = ZAB_ETIMEDOUT;
         }
@@ -367,18 +383,18 @@ int zab_claim_release_wait(zab_claim *claim, uint32_t timeout_ms)
     if (claim == NULL) {
         return ZAB_OK;
     }
-    struct timespec end = time_after(timeout_ms);
+    uint64_t end_us = time_after(claim, timeout_ms);
     pthread_mutex_lock(&claim->lock);
     if (on_driving_thread(claim)) {
         pthread_mutex_unlock(&claim->lock);
         return ZAB_EDEADLOCK;
     }
     begin_release(claim);
-    while (!claim->detached && await_change(claim, timeout_ms != 0 ? &end : NULL)) {
+    while (!claim->detached && await_change(claim, end_us)) {
     }
     claim->options.on_change = NULL;
     while (claim->calling) {
-        (void)await_change(claim, NULL);
+        (void)await_change(claim, ZAB_NEVER);
     }
     int error = claim->detached ? claim->release_error : ZAB_ETIMEDOUT;
     unlock_or_free(claim);
