@@ -25,7 +25,11 @@ EXAMPLE_SOURCES := $(wildcard examples/*.c)
 ZABD_SOURCES := $(wildcard examples/zabd/*.c)
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(wildcard $(PROGRAMS:%=examples/%/*.c))
 TEST_SOURCES := $(wildcard test/unit/*_test.c test/sim/*_test.c)
+<<<<<<< Updated upstream
 THREADED := node_* recipes_* tree_call log_folder net_loop net_tcp zookeeper_listener
+=======
+THREADED := node_* tree_call log_folder net_loop net_tcp zookeeper_listener remote_node session_contract
+>>>>>>> Stashed changes
 # What tests share. zabd's parts are here so that they can be tested.
 SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(wildcard test/unit/*.c test/sim/*.c) $(ZABD_SOURCES))
 C_FILES := $(call find,include zab tree log net examples test,*.[ch])
@@ -33,6 +37,9 @@ C_FILES := $(call find,include zab tree log net examples test,*.[ch])
 INSTALLED := $(addprefix $(BUILD)/,libzab.a libzab.so $(PROGRAMS))
 EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
+# What test/interop/test_remote.py runs.
+REMOTE_TESTS := $(BUILD)/test/interop/remote_client \
+	$(filter $(BUILD)/test/unit/recipes_% %/session_contract_test,$(TESTS))
 
 .PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop differential sim mutants torture lint format clean
 .SECONDARY:
@@ -61,6 +68,10 @@ $(BUILD)/libzab.so: $(call objects,$(LIBRARY_SOURCES))
 $(foreach name,$(PROGRAMS),$(eval $(BUILD)/$(name): $(call objects,$(call find,examples/$(name),*.c))))
 $(PROGRAMS:%=$(BUILD)/%): $(BUILD)/libzab.a
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a -o $@
+
+$(BUILD)/test/interop/remote_client: $(call objects,test/interop/remote_client.c) $(BUILD)/libzab.a
+	@mkdir -p $(@D)
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@
 
 $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(BUILD)/libzab.a
 	@mkdir -p $(@D)
@@ -102,7 +113,7 @@ coverage: ## Show the share of lines that the C tests run
 	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 --coverage' test-c
 	@$(PYTHON) test/unit/line_coverage.py $(BUILD)/coverage
 
-test-interop: all ## Run real processes against ZooKeeper's clients
+test-interop: all $(REMOTE_TESTS) ## Run real processes against ZooKeeper's clients
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop
 
 REQUESTS ?= 1000000

@@ -1,4 +1,5 @@
-/* A whole member in one call: a replica with TCP, a data folder and an event loop. */
+/* A whole member in one call: a replica with TCP, a data folder and an event loop. Or, with
+ * `servers`, only the loop and sessions. */
 #ifndef ZAB_NODE_H
 #define ZAB_NODE_H
 
@@ -48,10 +49,10 @@ typedef struct zab_options {
     const char *servers;
 } zab_options;
 
-/* Loads the folder, opens the peer port and starts the node; it does not wait for a leader. The
- * caller closes it. `*node` is set before any callback runs. The library's threads block all
- * signals, and have stacks of 8 MiB. Any thread.
- * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
+/* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a
+ * server. The caller closes it. `*node` is set before any callback runs. The library's threads
+ * block all signals, and have stacks of 8 MiB. Any thread. Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO,
+ * ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
 /* Stops the node and frees it, with its sessions and listeners. For up to `grace_ms` it first lets
@@ -71,7 +72,7 @@ ZAB_API int zab_session_open(zab_node *node, const zab_session_options *options,
                              zab_session **session);
 
 /* The node's tree (NULL with a host's own machine) and its broadcast, lent for as long as the node.
- * Do not close or drive them. Any thread; never fail. */
+ * Both are NULL with `servers`. Do not close or drive them. Any thread; never fail. */
 ZAB_API zab_tree *zab_node_tree(zab_node *node);
 ZAB_API zab_broadcast *zab_node_broadcast(zab_node *node);
 

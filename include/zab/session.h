@@ -2,7 +2,15 @@
  *
  * A session's requests take effect and complete in the order submitted, with many in flight. Reads
  * are local and may trail the leader; after ZAB_SYNC they are linearizable. A watch event comes
- * before any result that shows its change. Callbacks run on the driving thread. */
+ * before any result that shows its change. Callbacks run on the driving thread.
+ *
+ * A session on `servers` (<zab/node.h>) differs as follows; docs/remote.md has the details.
+ * - ZAB_IF_CZXID and a sequential container complete with ZAB_EUNSUPPORTED.
+ * - A lost connection fails the writes that were sent with ZAB_EUNKNOWN, and the reads before them
+ *   with ZAB_EUNAVAILABLE. The watches of ZAB_ADD_WATCH get ZAB_EVENT_GAP.
+ * - The server chooses the time-out, and limits a request: by default to 1 MiB.
+ * - On ZooKeeper, ZAB_SYNC asks no quorum, ZAB_GET_EPHEMERALS has no order, and an event's zxid and
+ *   the times of a create in a multi may be 0. */
 #ifndef ZAB_SESSION_H
 #define ZAB_SESSION_H
 

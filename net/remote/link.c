@@ -48,6 +48,7 @@ static void send_heartbeat(zab_proxy *proxy, uint64_t now_us)
         zab_ask_plainly(out, ZAB_XID_HEARTBEAT, ZAB_WIRE_SYNC);
     }
     proxy->beat.open = true;
+    proxy->beat.ahead = proxy->sent_count + (proxy->stage == ZAB_STAGE_RESTORING);
     proxy->beat.sent_us = proxy->heard_us = now_us;
 }
 
@@ -141,7 +142,8 @@ static void take_heartbeat(zab_proxy *proxy)
 static bool take_own_reply(zab_proxy *proxy, zab_reply *reply)
 {
     int32_t beat_xid = proxy->read_only ? ZAB_XID_PING : ZAB_XID_HEARTBEAT;
-    bool beats = reply->xid == beat_xid && proxy->beat.open && proxy->unproved == NULL;
+    bool beats = reply->xid == beat_xid && proxy->beat.open && proxy->beat.ahead == 0 &&
+                 proxy->unproved == NULL;
     bool restores = reply->xid == ZAB_XID_SET_WATCHES && proxy->stage == ZAB_STAGE_RESTORING;
     bool ends = reply->xid == proxy->end.xid && proxy->end.xid != 0;
     if (reply->xid == ZAB_XID_AUTH && proxy->unproved != NULL) {
@@ -176,6 +178,7 @@ static void take_reply(zab_proxy *proxy, zab_reply *reply)
     }
     if (reply->xid != ZAB_WIRE_XID_EVENT) {
         int error = take_own_reply(proxy, reply) ? ZAB_OK : zab_errands_answer(proxy, reply);
+        proxy->beat.ahead -= proxy->beat.ahead > 0 && reply->xid != ZAB_XID_UNWATCH;
         if (error == ZAB_EAUTHFAILED) {
             cut(proxy, ZAB_LOG_INFO, NULL);
         } else if (error != ZAB_OK) {
@@ -230,7 +233,7 @@ void zab_link_receive(zab_proxy *proxy)
     while (proxy->stage != ZAB_STAGE_DOWN && proxy->end.type != ZAB_DETACH && take_frame(proxy)) {
     }
     /* A server that trickles bytes must not keep the others from being tried. */
-    if (proxy->stage >= ZAB_STAGE_RESTORING) {
+    if (proxy->stage >= ZAB_STAGE_RESTORING && proxy->state == ZAB_PROXY_CONNECTED) {
         proxy->heard_us = zab_now_us(proxy->base.env);
     }
 }

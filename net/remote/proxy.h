@@ -96,6 +96,7 @@ typedef struct zab_proxy {
     uint64_t heard_us; /* when the link last brought a byte, or was last asked for one */
     struct {
         bool open;
+        size_t ahead; /* replies that must come before its own */
         uint64_t sent_us;
         uint64_t due_us;
         uint64_t earlier_us[2]; /* when the last two that were answered were sent, oldest first */

@@ -1,0 +1,67 @@
+"""Remote sessions and the recipes, on an ensemble of zabd and on one of ZooKeeper."""
+import os
+import re
+import signal
+import time
+
+import pytest
+
+from harness import BUILD, ROOT, Lab, run, wait_until
+from reference import as_zookeeper, serves
+
+CLIENT = BUILD / "test/interop/remote_client"
+PROGRAMS = ["session_contract_test",
+            *sorted(source.stem for source in (ROOT / "test/unit").glob("recipes_*_test.c"))]
+
+
+@pytest.fixture(scope="module", params=["zabd", "zookeeper"])
+def servers(request, tmp_path_factory):
+    made = Lab(tmp_path_factory.mktemp(request.param))
+    try:
+        ensemble = made.ensemble("maxClientCnxns=0")
+        for server in ensemble.servers:
+            (as_zookeeper(server) if request.param == "zookeeper" else server).start()
+        wait_until(lambda: all(map(serves, ensemble.servers)), "all serve")
+        yield ensemble
+    finally:
+        made.close()
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_c_test_passes_on_servers(servers, program):
+    ran = run(BUILD / "test/unit" / program, env={**os.environ, "ZAB_TEST_SERVERS": servers.address})
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_a_paused_session_expires_only_after_it_was_held(servers, lab, connect):
+    zk = connect(servers)
+    zk.create("/paused")
+    client = lab.process(CLIENT, "hold", f"{servers.address}/paused").start()
+    client.wait_for("holding")
+    wait_until(lambda: client.output().count("held until") >= 4, "the session is renewed")
+    gone = []
+    zk.sync("/")
+    assert zk.exists("/paused/held", lambda _: gone.append(time.clock_gettime(time.CLOCK_BOOTTIME)))
+    client.send_signal(signal.SIGSTOP)
+    wait_until(lambda: gone, "the session expires")
+    client.send_signal(signal.SIGCONT)
+    wait_until(lambda: "held until" in client.output().partition("expired")[2], "a new one starts")
+    assert client.wait() == 0
+    before, after = (re.findall(r"session (\d+) held until (\d+)", part)
+                     for part in client.output().split("expired"))
+    assert max(int(until) for _, until in before) / 1e6 < gone[0]
+    assert before[0][0] != after[0][0]
+
+
+def test_sessions_outlive_the_leader(servers, lab, connect):
+    """Last, since it leaves two servers."""
+    zk = connect(servers.followers()[0])
+    zk.create("/kill/once", makepath=True)
+    zk.create("/kill/always")
+    client = lab.process(CLIENT, "write", f"{servers.address}/kill").start()
+    client.wait_for("writing")
+    servers.leader().kill()
+    wait_until(lambda: all(serves(server) for server in servers.servers if server.running()),
+               "the others serve")
+    servers.leader()
+    assert client.wait() == 0, client.output()
