@@ -7,12 +7,6 @@
 
 static const char *const paths[REGISTERS] = {"/r0", "/r1", "/r2"};
 
-/* A register's change; its index is the version. */
-typedef struct change {
-    zab_zxid zxid;
-    uint32_t value;
-} change;
-
 typedef struct observation {
     enum { RESULT, PERSISTENT_EVENT, ONE_SHOT_EVENT, GAP, WATCHES_GONE } kind;
     actor *handle;
@@ -52,9 +46,14 @@ static change change_at(const clients *all, uint32_t reg, size_t index)
                                                             : (change){UINT64_MAX, 0};
 }
 
+change registers_next_change(const clients *all, uint32_t reg, zab_zxid after)
+{
+    return change_at(all, reg, changes_through(all, reg, after));
+}
+
 static zab_zxid next_change(const clients *all, uint32_t reg, zab_zxid after)
 {
-    return change_at(all, reg, changes_through(all, reg, after)).zxid;
+    return registers_next_change(all, reg, after).zxid;
 }
 
 static void record_write(sim_member *m, request *r, zab_zxid zxid, const zab_stat *stat)
@@ -151,6 +150,7 @@ static void submit(actor *h, const zab_op *op, uint32_t reg)
                    reg,
                    (op->flags & ZAB_IF_VERSION) != 0,
                    op->watch != NULL,
+                   (op->flags & ZAB_LINEARIZABLE) != 0,
                    h->superseded,
                    op->version,
                    all->sim->now_us,
@@ -179,7 +179,7 @@ void registers_act(actor *h, bool probe)
     zab_op op = {all->changes[reg].size == 0 ? ZAB_CREATE : ZAB_SET_DATA, 0, paths[reg], value,
                  .size = 4 + sim_below(s, s->config.payload_max)};
     zab_op pair[2] = {op, op};
-    switch (probe || op.type == ZAB_CREATE ? 0 : sim_below(s, 8)) {
+    switch (probe || op.type == ZAB_CREATE ? 0 : sim_below(s, 9)) {
     case 1:
         op.flags = ZAB_IF_VERSION;
         op.version = h->versions[reg];
@@ -197,6 +197,9 @@ void registers_act(actor *h, bool probe)
     case 5:
         op = (zab_op){ZAB_GET_DATA, .path = paths[reg]};
         break;
+    case 6:
+        op = (zab_op){ZAB_GET_DATA, ZAB_LINEARIZABLE, .path = paths[reg]};
+        break;
     default:
         break;
     }
@@ -209,6 +212,9 @@ static void check_read(clients *all, const observation *seen)
     size_t count = changes_through(all, seen->reg, seen->zxid);
     SIM_CHECK(h->member, seen->zxid >= h->synced,
               "a read after sync is at %" PRIx64 ", behind %" PRIx64, seen->zxid, h->synced);
+    SIM_CHECK(h->member, !seen->request->linearizable || seen->zxid >= seen->request->floor,
+              "a linearizable read is at %" PRIx64 ", behind %" PRIx64, seen->zxid,
+              seen->request->floor);
     if (seen->error == ZAB_ENONODE || count == 0) {
         SIM_CHECK(h->member, seen->error == ZAB_ENONODE && count == 0, "a read misses a creation");
         return;
@@ -316,4 +322,5 @@ void registers_check(clients *all)
         }
     }
     all->observations.size = 0;
+    streams_check(all);
 }

@@ -139,7 +139,7 @@ START_TEST(conflicting_requests_are_refused)
     const zab_op watched = {ZAB_GET_DATA, .path = "/", WATCH(&a)};
     const zab_op refused[] = {
         {ZAB_CREATE, ZAB_EPHEMERAL | ZAB_CONTAINER, .path = "/x"},
-        {ZAB_CREATE, ZAB_EPHEMERAL, "/x", .ttl_ms = 1},
+        {ZAB_CREATE, ZAB_EPHEMERAL, "/x", .ttl_ms = ZAB_DELAY_MAX_MS + 1},
         {ZAB_CREATE, .path = "/x", .ttl_ms = ZAB_TTL_MAX_MS + 1},
         {ZAB_SET_DATA, .path = "/x", .ttl_ms = 1},
         {ZAB_ADD_WATCH, .path = "/x", .ttl_ms = 1, WATCH(&a)},

@@ -340,7 +340,7 @@ END_TEST
 
 START_TEST(bad_requests_are_refused)
 {
-    const zab_op read = {ZAB_GET_DATA, .path = "/"};
+    const zab_op read = {ZAB_GET_ACL, .path = "/"};
     const zab_op bad[] = {{0},
                           {.type = 99},
                           {.type = ZAB_CREATE},

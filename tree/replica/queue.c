@@ -51,12 +51,6 @@ static zab_flight *flight_of(zab_queue *queue, const record *request)
                                                                                  : NULL;
 }
 
-bool zab_op_is_local(const zab_op *op)
-{
-    return op->type == ZAB_AUTH ||
-           (op->path == NULL && (op->type == ZAB_ADD_WATCH || op->type == ZAB_REMOVE_WATCH));
-}
-
 static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 {
     zab_bytes path = zab_text(op->path);
@@ -107,7 +101,7 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
     put_body(records, op, &handle->tree->settings.schemes);
     int error = zab_buf_reserve(records, ALIGNMENT) ? ZAB_OK : ZAB_ENOMEM;
     if (error == ZAB_OK && request.local && op->type == ZAB_ADD_WATCH) {
-        error = zab_watch_reserve_session(handle, op->watch, op->watch_arg, op->ttl_ms);
+        error = zab_watch_reserve_session(&handle->watchers, op->watch, op->watch_arg, op->ttl_ms);
     }
     if (error != ZAB_OK) {
         zab_buf_rewind(records, start);
@@ -158,7 +152,7 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_wat
     if (watch != NULL &&
         (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
         unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
-        int error = zab_watch_add(handle, watch, watch_arg, path, kind);
+        int error = zab_watch_add(&handle->watchers, watch, watch_arg, path, kind);
         if (error != ZAB_OK) {
             *result = (zab_result){.type = type, .error = error, .zxid = result->zxid};
         }
@@ -170,7 +164,7 @@ static int remove_watches(zab_handle *handle, const record *request)
     zab_bytes path = request->has_path ? body_of(request) : (zab_bytes){NULL, 0};
     unsigned kinds = request->flags != 0 ? request->flags : ZAB_EVERY_WATCH | ZAB_CONTINUOUS;
     bool checks = request->type == ZAB_CHECK_WATCH;
-    int error = (checks ? zab_watch_check : zab_watch_remove)(handle, request->watch,
+    int error = (checks ? zab_watch_check : zab_watch_remove)(&handle->watchers, request->watch,
                                                               request->watch_arg, path, kinds);
     bool continuous =
         (kinds & ZAB_CONTINUOUS) != 0 &&
@@ -184,13 +178,13 @@ static int change_handle(zab_handle *handle, const record *request, size_t *work
     switch (request->type) {
     case ZAB_ADD_WATCH:
         if (!request->has_path) {
-            zab_watch_session(handle, request->watch, request->watch_arg);
+            zab_watch_session(&handle->watchers, request->watch, request->watch_arg);
             return ZAB_OK;
         }
         if ((request->flags & ZAB_CONTINUOUS) != 0) {
             return zab_stream_add(handle, request->watch, request->watch_arg, body, work);
         }
-        return zab_watch_add(handle, request->watch, request->watch_arg, body,
+        return zab_watch_add(&handle->watchers, request->watch, request->watch_arg, body,
                              request->flags != 0 ? ZAB_RECURSIVE : ZAB_PERSISTENT);
     case ZAB_REMOVE_WATCH:
     case ZAB_CHECK_WATCH:

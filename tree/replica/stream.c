@@ -68,7 +68,7 @@ static void free_stream(stream *watch)
     mark_ending(watch);
     handle->callbacks--;
     handle->stream_count--;
-    handle->watch_bytes -= watch->bytes;
+    handle->watchers.watch_bytes -= watch->bytes;
     streams->count--;
     zab_list_remove(&streams->ending, &watch->in_ending);
     zab_list_remove(&streams->all, &watch->in_all);
@@ -153,7 +153,7 @@ int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes re
         return ZAB_ECOMPACTED;
     }
     if (handle->stream_count >= ZAB_CONTINUOUS_MAX ||
-        handle->watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
+        handle->watchers.watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
         return ZAB_ETOOBIG;
     }
     stream *watch = zab_alloc(&tree->env, sizeof *watch + request.size);
@@ -165,7 +165,7 @@ int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes re
                       .handle = handle,
                       .fn = fn,
                       .arg = arg,
-                      .serial = ++tree->watches.serial,
+                      .serial = ++tree->watches.table.serial,
                       .bytes = bytes,
                       .path = memcpy(watch + 1, request.data, request.size),
                       .path_size = path_size,
@@ -180,7 +180,7 @@ int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes re
     zab_list_append(&tree->streams.all, &watch->in_all);
     tree->streams.count++;
     handle->stream_count++;
-    handle->watch_bytes += bytes;
+    handle->watchers.watch_bytes += bytes;
     *work += replay(watch);
     return ZAB_OK;
 }
@@ -244,6 +244,9 @@ static void note_due(stream *watch, const zab_past *past)
 
 static void deliver(stream *watch, const zab_past *past)
 {
+    if (watch->last_due == NULL) { /* a credential came between the two passes */
+        return;
+    }
     bool more = past != watch->last_due;
     if (!more) {
         watch->last_due = NULL;

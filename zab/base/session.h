@@ -10,6 +10,12 @@
 /* What an operation and an ACL entry count towards ZAB_REQUEST_MAX, beside their text and data. */
 enum { ZAB_OP_OVERHEAD = 24, ZAB_ACL_OVERHEAD = 12 };
 
+enum {
+    ZAB_SESSION_TIMEOUT_MIN_MS = 100,
+    ZAB_SESSION_TIMEOUT_DEFAULT_MS = 10000,
+    ZAB_SESSION_TIMEOUT_MAX_MS = 86400000
+};
+
 typedef struct zab_submission {
     const zab_op *op; /* well formed and within the limits */
     size_t bytes;     /* what it counts towards the limits */
@@ -58,6 +64,15 @@ static inline bool zab_multi_takes(int *part, zab_op_type type)
            type != ZAB_MULTI;
 }
 
+/* Whether it takes nothing that ZooKeeper lacks. For a multi, ask of each part too. */
+static inline bool zab_op_is_classic(const zab_op *op, bool in_multi)
+{
+    uint32_t extensions = (ZAB_COMPARISONS & ~ZAB_IF_VERSION) | ZAB_CONTINUOUS | ZAB_LINEARIZABLE;
+    return (op->flags & extensions) == 0 && op->type != ZAB_GET_RANGE &&
+           ((op->flags & ZAB_EPHEMERAL) == 0 || op->ttl_ms == 0) &&
+           (!in_multi || op->type <= ZAB_CHECK);
+}
+
 static inline bool zab_op_is_write(zab_op_type type)
 {
     return type >= ZAB_CREATE && type <= ZAB_MULTI;
@@ -66,6 +81,13 @@ static inline bool zab_op_is_write(zab_op_type type)
 static inline bool zab_op_is_read(zab_op_type type)
 {
     return type >= ZAB_EXISTS && type <= ZAB_MULTI_READ;
+}
+
+/* Whether it works while the session is in doubt. */
+static inline bool zab_op_is_local(const zab_op *op)
+{
+    return op->type == ZAB_AUTH ||
+           (op->path == NULL && (op->type == ZAB_ADD_WATCH || op->type == ZAB_REMOVE_WATCH));
 }
 
 #endif
