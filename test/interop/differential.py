@@ -4,19 +4,22 @@ Every allowance for a difference goes through `differs`, by its name in docs/zoo
 import argparse
 import base64
 import hashlib
+import multiprocessing
 import random
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import raw
 import reference
 from harness import Lab
 from raw import long, pack, sized
-from twins import Twins
+from twins import Mismatch, Twins
 
 CLIENTS, ADMIN, VISITOR = range(4), "admin", "visitor"
+ROUND = 100000  # requests
 NULL = pack(-1)
 CREDENTIALS = ["ann:1", "ann:2", "bob:1", "bob", "", "a:b:c", "é:é"]
 NAMES = ["a", "a", "a", "b", "b", "c"]
@@ -417,26 +420,38 @@ def compare(lab, seed, requests, ignored=(), zabd_settings=()):
     return workload
 
 
+def run_round(seed, requests):
+    """On fresh servers, whose data is in memory so that flushes do not set the pace."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        lab = Lab(Path(folder))
+        try:
+            done = compare(lab, seed, requests)
+        except Mismatch as mismatch:
+            raise Mismatch(f"{mismatch}\nTo replay: SEED={seed} REQUESTS={requests}") from None
+        finally:
+            for process in lab.processes:
+                process.kill()
+    return done.twins.outcomes, done.twins.events, done.differences
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--requests", type=int, default=10**6)
     options = parser.parse_args()
-    print(f"seed {options.seed}", flush=True)
+    sizes = [min(ROUND, left) for left in range(options.requests, 0, -ROUND)]
+    seeds = range(options.seed, options.seed + len(sizes))
+    print(f"seeds {seeds[0]} to {seeds[-1]}", flush=True)
     start = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder:
-        lab = Lab(Path(folder))
-        try:
-            done = compare(lab, options.seed, options.requests)
-        finally:
-            for process in lab.processes:
-                process.kill()
-    outcomes = done.twins.outcomes
-    print(f"{outcomes.total()} requests and {done.twins.events.total()} events agree, "
+    # Not forked, or the workers would choose the same ports.
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        outcomes, events, differences = (sum(counts, Counter())
+                                         for counts in zip(*pool.map(run_round, seeds, sizes)))
+    print(f"{outcomes.total()} requests and {events.total()} events agree, "
           f"in {time.monotonic() - start:.0f} s")
     print(f"{sum(n for (_, error), n in outcomes.items() if error)} were refused; "
           f"{len(outcomes)} pairs of opcode and error")
-    for name, count in sorted(done.differences.items()):
+    for name, count in sorted(differences.items()):
         print(f"allowed for {name}: {count}")
 
 
