@@ -105,27 +105,42 @@ static bool check_path(const loader *load, const property *entry)
            reject(load, entry, "write a plain path, with no quotes, ~ or variable");
 }
 
+/* Whether a key fits one of the shell patterns, which `|` separates. */
+static bool matches(const char *patterns, const char *key)
+{
+    while (*patterns != '\0') {
+        char one[64];
+        size_t length = strcspn(patterns, "|");
+        snprintf(one, sizeof one, "%.*s", (int)length, patterns);
+        if (fnmatch(one, key, FNM_CASEFOLD) == 0) {
+            return true;
+        }
+        patterns += length + (patterns[length] == '|');
+    }
+    return false;
+}
+
 static bool check_unsupported(loader *load)
 {
     static const struct {
         const char *keys;
         const char *cause;
     } refused[] = {
-        {"@(secureClientPort*|sslQuorum|?(client.)portUnification)", "zabd has no TLS"},
-        {"@(requireClientAuthScheme|sessionRequireClientSASLAuth|enforce.auth.enabled)",
+        {"secureClientPort*|sslQuorum|portUnification|client.portUnification", "zabd has no TLS"},
+        {"requireClientAuthScheme|sessionRequireClientSASLAuth|enforce.auth.enabled",
          "zabd cannot require clients to authenticate"},
-        {"quorum.auth.@(enableSasl|*RequireSasl)", "zabd has no SASL; peers use peerSecretFile"},
+        {"quorum.auth.enableSasl|quorum.auth.*RequireSasl",
+         "zabd has no SASL; peers use peerSecretFile"},
         {"audit.enable", "zabd keeps no audit log"},
         {"enforceQuota", "zabd has no quotas"},
         {"skipACL", "zabd always enforces ACLs"},
         {"dynamicConfigFile", "zabd reads server.N lines only from this file"},
-        {"@(group.*|weight.*|oraclePath)", "zabd's quorum is always a plain majority"},
+        {"group.*|weight.*|oraclePath", "zabd's quorum is always a plain majority"},
     };
     const properties *file = &load->out->file;
     for (size_t i = 0; i < file->count; i++) {
         for (size_t j = 0; j < sizeof refused / sizeof refused[0]; j++) {
-            if (fnmatch(refused[j].keys, file->list[i].key, FNM_EXTMATCH | FNM_CASEFOLD) == 0 &&
-                !is_off(file->list[i].value)) {
+            if (matches(refused[j].keys, file->list[i].key) && !is_off(file->list[i].value)) {
                 return FAIL_AT(load->why, load->path, file->list[i].line,
                                "%s is not supported: %s. Remove the line to run without it",
                                file->list[i].key, refused[j].cause);
@@ -222,7 +237,7 @@ static bool load_servers(loader *load)
     for (size_t i = 0; i < file->count; i++) {
         const property *entry = &file->list[i];
         /* Also server1 and server_1: ignoring them would start a lone server. */
-        if (fnmatch("server@(.*|?([-_])[0-9]*|)", entry->key, FNM_EXTMATCH | FNM_CASEFOLD) == 0) {
+        if (matches("server|server.*|server[0-9]*|server[-_][0-9]*", entry->key)) {
             load->used[i] = true;
             const char *dot = strchr(entry->key, '.');
             if (!add_server(load, entry, dot != NULL ? dot + 1 : "")) {
