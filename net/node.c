@@ -220,14 +220,12 @@ static int open_backends(zab_node *node, node_plan *plan, zab_reason *why)
     return error;
 }
 
-/* As ZooKeeper has it, with a second port, since Curator parses it. */
+/* As ZooKeeper has it. Curator's parser demands an election port unlike the first, so that is 0. */
 static void describe_members(const zab_members *members, char *text, size_t size)
 {
     for (const zab_member *at = members->list; at < members->list + members->count; at++) {
-        const char *port = strrchr(at->address, ':');
-        size_t used =
-            (size_t)snprintf(text, size, "server.%u=%s%s:%s\n", at->id, at->address,
-                             port != NULL ? port : "", at->observer ? "observer" : "participant");
+        size_t used = (size_t)snprintf(text, size, "server.%u=%s:0:%s\n", at->id, at->address,
+                                       at->observer ? "observer" : "participant");
         text += used;
         size -= used;
     }
