@@ -202,7 +202,7 @@ static void fire_for_parent(zab_proxy *proxy, const zab_event *event)
     zab_watched *parent = find(proxy, path);
     if (parent != NULL && (parent->armed & ZAB_RECURSIVE) != 0) {
         parent->pins++; /* for the event's path */
-        trigger_path(proxy, &(zab_event){ZAB_EVENT_CHILDREN, parent->path, event->zxid},
+        trigger_path(proxy, &(zab_event){ZAB_EVENT_CHILDREN, parent->path, .zxid = event->zxid},
                      ++proxy->table.serial, path, ZAB_ON_CHILDREN | ZAB_PERSISTENT);
         parent->pins--;
         free_if_idle(proxy, parent);
@@ -247,7 +247,7 @@ void zab_watches_fire_gaps(zab_proxy *proxy)
     while ((watched = (zab_watched *)zab_map_after(&proxy->watched, compare_paths, &path)) !=
            NULL) {
         path = path_of(watched);
-        trigger_path(proxy, &(zab_event){ZAB_EVENT_GAP, watched->path, proxy->client.last_zxid},
+        trigger_path(proxy, &(zab_event){ZAB_EVENT_GAP, watched->path, .zxid = proxy->client.last_zxid},
                      ++proxy->table.serial, path, LASTING);
     }
 }
