@@ -73,8 +73,8 @@ static bool is_off(const char *value)
 static bool get_flag(loader *load, const char *key, bool *flag)
 {
     const property *entry = find(load, key);
-    *flag = entry != NULL && !is_off(entry->value);
-    return !*flag || strcasecmp(entry->value, "true") == 0 ||
+    *flag = entry != NULL ? !is_off(entry->value) : *flag;
+    return entry == NULL || !*flag || strcasecmp(entry->value, "true") == 0 ||
            strcasecmp(entry->value, "yes") == 0 || reject(load, entry, "write true or false");
 }
 
@@ -132,9 +132,7 @@ static bool check_unsupported(loader *load)
         {"quorum.auth.enableSasl|quorum.auth.*RequireSasl",
          "zabd has no SASL; peers use peerSecretFile"},
         {"audit.enable", "zabd keeps no audit log"},
-        {"enforceQuota", "zabd has no quotas"},
         {"skipACL", "zabd always enforces ACLs"},
-        {"dynamicConfigFile", "zabd reads server.N lines only from this file"},
         {"group.*|weight.*|oraclePath", "zabd's quorum is always a plain majority"},
     };
     const properties *file = &load->out->file;
@@ -233,12 +231,16 @@ static bool list_members(loader *load)
 
 static bool load_servers(loader *load)
 {
-    const properties *file = &load->out->file;
+    const property *dynamic = find(load, "dynamicConfigFile");
+    if (dynamic != NULL && !properties_read(dynamic->value, &load->out->dynamic, load->why)) {
+        return false;
+    }
+    const properties *file = dynamic != NULL ? &load->out->dynamic : &load->out->file;
     for (size_t i = 0; i < file->count; i++) {
         const property *entry = &file->list[i];
         /* Also server1 and server_1: ignoring them would start a lone server. */
         if (matches("server|server.*|server[0-9]*|server[-_][0-9]*", entry->key)) {
-            load->used[i] = true;
+            load->used[i] |= dynamic == NULL;
             const char *dot = strchr(entry->key, '.');
             if (!add_server(load, entry, dot != NULL ? dot + 1 : "")) {
                 return false;
@@ -397,6 +399,39 @@ static bool load_limits(loader *load)
                     *min_ms, *max_ms));
 }
 
+static bool load_features(loader *load)
+{
+    config *out = load->out;
+    const property *entry = find(load, "4lw.commands.whitelist");
+    out->listener.words = entry != NULL ? entry->value : NULL;
+    entry = find(load, "DigestAuthenticationProvider.superDigest");
+    out->tree.super_digest = entry != NULL ? entry->value : NULL;
+    entry = find(load, "jute.maxbuffer");
+    if (entry != NULL) {
+        char *end;
+        long long bytes = strtoll(entry->value, &end, 0);
+        if (*end != '\0' || bytes <= 0) {
+            return reject(load, entry, "not a number of bytes");
+        }
+        if (bytes > ZAB_DATA_MAX) {
+            bytes = ZAB_DATA_MAX;
+            zab_reason notice;
+            explain_at(&notice, load->path, entry->line, "jute.maxbuffer is lowered to %lld",
+                       bytes);
+            notify(load, &notice);
+        }
+        out->listener.request_bytes_max = (uint32_t)bytes;
+    }
+    bool ttl = true;
+    bool ok = get_flag(load, "readonlymode.enabled", &out->listener.read_only_mode) &&
+              get_flag(load, "enforceQuota", &out->tree.enforce_quotas) &&
+              get_flag(load, "extendedTypesEnabled", &ttl) &&
+              get_number(load, "znode.container.checkIntervalMs", 1, INT32_MAX,
+                         &out->tree.container_interval_ms);
+    out->listener.refuse_ttl = !ttl;
+    return ok;
+}
+
 static void notify_unused(const loader *load)
 {
     const properties *file = &load->out->file;
@@ -423,13 +458,16 @@ bool config_load(config *out, const char *path, const zab_env *env, zab_reason *
                                  .host = "127.0.0.1",
                                  .port = CLIENT_PORT,
                                  .address_connections_max = ADDRESS_CONNECTIONS}};
+    out->tree.size = sizeof out->tree;
+    out->node.tree = &out->tree;
     if (path == NULL) {
+        out->listener.words = "ruok, envi, isro, mntr, stat, conf, wchs";
         return true;
     }
     loader load = {.out = out, .path = path, .why = why};
     bool ok = properties_read(path, &out->file, why) && check_unsupported(&load) &&
               load_folder(&load) && load_limits(&load) && load_servers(&load) && load_id(&load) &&
-              load_client_address(&load) && load_peers(&load);
+              load_client_address(&load) && load_peers(&load) && load_features(&load);
     if (ok) {
         notify_unused(&load);
     }
@@ -439,6 +477,7 @@ bool config_load(config *out, const char *path, const zab_env *env, zab_reason *
 void config_free(config *loaded)
 {
     free(loaded->file.text);
+    free(loaded->dynamic.text);
     free(loaded->secrets[0]);
     free(loaded->secrets[1]);
 }

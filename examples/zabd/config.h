@@ -8,10 +8,12 @@
 
 typedef struct config {
     zab_options node;
+    zab_tree_options tree;
     zab_listener_options listener;
 
     /* What the options point into. */
     properties file;
+    properties dynamic;
     char *secrets[2];
     char members[ZAB_MEMBERS_MAX * (ZAB_ADDRESS_MAX + sizeof ",4294967295=/observer")];
 } config;

@@ -95,7 +95,8 @@ class Server(Process):
         self.config = folder / "zoo.cfg"
         self.config.write_text("\n".join([
             f"dataDir={self.data}", f"clientPort={self.port}", f"clientPortAddress={HOST}",
-            "tickTime=500", "initLimit=20", "syncLimit=10", "maxSessionTimeout=60000", *lines, ""]))
+            "tickTime=500", "initLimit=20", "syncLimit=10", "maxSessionTimeout=60000",
+            "4lw.commands.whitelist=*", *lines, ""]))
         super().__init__([*wrapper, BUILD / "zabd", self.config], folder / "log")
 
     def word(self, letters):

@@ -60,7 +60,7 @@ def assert_fails(server, cause):
 
 
 def test_a_bad_configuration(lab):
-    assert_fails(lab.server("maxCnxns=many").start(), r"zoo\.cfg:8: maxCnxns=many: not a whole")
+    assert_fails(lab.server("maxCnxns=many").start(), r"zoo\.cfg:9: maxCnxns=many: not a whole")
     assert_fails(lab.process(ZABD, "absent\n.cfg").start(), r"absent\?\.cfg: No such file")
 
 

@@ -166,7 +166,7 @@ static const char *const mistakes[][2] = {
     {"dataDir=.\nSSLQuorum=true\n", "zoo.cfg:2: SSLQuorum is not supported"},
     {"dataDir=.\nquorum.auth.serverRequireSasl=true\n", "is not supported: zabd has no SASL"},
     {"dataDir=.\nsessionRequireClientSASLAuth=true\n", "cannot require clients"},
-    {"dataDir=.\ndynamicConfigFile=x\n", "zoo.cfg:2: dynamicConfigFile is not supported"},
+    {"dataDir=.\ndynamicConfigFile=x\n", "x: No such file"},
     {"dataDir=.\nweight.1=0\n", "zoo.cfg:2: weight.1 is not supported"},
     {"dataDir=.\nserver1=a:1:2\n", "zoo.cfg:2: server1: the id is not"},
     {"dataDir=.\nserver.0=a:1:2\n", "zoo.cfg:2: server.0: the id is not"},
