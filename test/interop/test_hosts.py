@@ -1,5 +1,7 @@
 """The examples of how a host is built: its own loop, hot configuration, a master with workers."""
-from harness import wait_until
+import signal
+
+from harness import BUILD, HOST, free_port, wait_until
 
 
 def test_a_poll_loop_serves_its_own_descriptor_and_the_ensemble(lab):
@@ -18,3 +20,36 @@ def test_a_poll_loop_serves_its_own_descriptor_and_the_ensemble(lab):
     wait_until(lambda: all("message: last\n" in member.output() for member in (second, third)),
                "the others have the last line")
     assert [second.wait(), third.wait()] == [0, 0]
+
+
+def test_workers_join_leave_and_shut_down_together(lab):
+    port, program = free_port(), BUILD / "examples/workers"
+    master = lab.process(program, "master", port, lab.folder / "data").start()
+    a, b, c = (lab.process(program, "worker", f"{HOST}:{port}", name) for name in "abc")
+
+    def await_shares(*crew):
+        wait_until(lambda: master.output().endswith(f"workers: {len(crew)}\n") and
+                   all(worker.output().endswith(f"share {n} of {len(crew)}\n")
+                       for n, worker in enumerate(crew, 1)), f"{len(crew)} share the work")
+
+    await_shares(b.start())
+    await_shares(a.start(), b, c.start())
+    assert a.stop() == 0
+    await_shares(b, c)
+    b.kill()
+    await_shares(c)
+    master.kill()
+    a.start()
+    master.start()
+    await_shares(a, c)
+
+    c.send_signal(signal.SIGSTOP)
+    master.send_signal(signal.SIGTERM)
+    assert a.wait() == 0
+    wait_until(lambda: master.output().endswith("workers: 1\n"), "one is left")
+    assert master.running()
+    c.send_signal(signal.SIGCONT)
+    assert [c.wait(), master.wait()] == [0, 0]
+    assert c.output().endswith("leaving\n") and master.output().endswith("workers: 0\n")
+    master.start()
+    await_shares(b.start())

@@ -265,7 +265,7 @@ def test_a_callback_has_a_full_stack_on_musl(on_musl, project):
             return zab_open(&(zab_options){sizeof(zab_options), .folder = "data"}, &node, NULL) ||
                    zab_session_open(node, NULL, &session) ||
                    zab_submit(session, &sync, go_deep, &reached) ||
-                   zab_close(node, 60000) || !reached;
+                   zab_call(session, &sync, NULL) || !reached || zab_close(node, 0);
         }""")
     must("musl-gcc", "-static", "deep.c", *pkg_config(on_musl, "--static", "--cflags", "--libs"),
          cwd=project)
