@@ -51,8 +51,8 @@ typedef struct zab_options {
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a
  * server. The caller closes it. `*node` is set before any callback runs. The library's threads
- * block all signals, and have stacks of 8 MiB. Any thread. Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO,
- * ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
+ * block all signals, and have stacks of 8 MiB. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
 /* Stops the node and frees it, with its sessions and listeners. For up to `grace_ms` it first lets

@@ -1,12 +1,11 @@
 """Remote sessions and the recipes, on an ensemble of zabd and on one of ZooKeeper."""
-import os
 import re
 import signal
 import time
 
 import pytest
 
-from harness import BUILD, ROOT, Lab, run, wait_until
+from harness import BUILD, ROOT, Lab, wait_until
 from reference import as_zookeeper, serves
 
 CLIENT = BUILD / "test/interop/remote_client"
@@ -27,10 +26,11 @@ def servers(request, tmp_path_factory):
         made.close()
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
-def test_a_c_test_passes_on_servers(servers, program):
-    ran = run(BUILD / "test/unit" / program, env={**os.environ, "ZAB_TEST_SERVERS": servers.address})
-    assert ran.returncode == 0, ran.stdout + ran.stderr
+def test_the_session_contract_and_the_recipes(servers, lab):
+    """All at once, since they mostly wait."""
+    programs = {name: lab.process("env", f"ZAB_TEST_SERVERS={servers.address}",
+                                  BUILD / "test/unit" / name).start() for name in PROGRAMS}
+    assert [name for name, program in programs.items() if program.wait() != 0] == []
 
 
 def test_a_paused_session_expires_only_after_it_was_held(servers, lab, connect):

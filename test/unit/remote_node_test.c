@@ -17,7 +17,8 @@ static _Atomic long unknown;
 static void serve(size_t i)
 {
     test_node_open(i);
-    listeners[i] = (zab_listener_options){sizeof *listeners, .port = test_free_port()};
+    listeners[i].size = sizeof *listeners;
+    listeners[i].port = test_free_port();
     assert_ok(zab_listen(test_nodes.nodes[i], &listeners[i], NULL));
     size_t used = strlen(servers);
     (void)snprintf(servers + used, sizeof servers - used, "%s127.0.0.1:%u", used > 0 ? "," : "",
@@ -113,6 +114,29 @@ START_TEST(threads_write_while_each_server_restarts)
 }
 END_TEST
 
+START_TEST(a_read_only_session_needs_no_quorum)
+{
+    test_nodes_prepare();
+    listeners->read_only_mode = true;
+    for (size_t i = 0; i < TEST_NODES; i++) {
+        serve(i);
+    }
+    zab_node *node;
+    zab_session *session;
+    assert_ok(zab_open(&(zab_options){sizeof(zab_options), .servers = servers}, &node, NULL));
+    zab_session_options terms = {sizeof terms, 40000, .read_only = true};
+    assert_ok(zab_session_open(node, &terms, &session));
+    assert_ok(CALL(session, ZAB_EXISTS, .path = "/"));
+    assert_ok(CALL(session, ZAB_END));
+    test_node_close(1);
+    test_node_close(2);
+    assert_ok(zab_session_open(node, &terms, &session));
+    assert_ok(CALL(session, ZAB_EXISTS, .path = "/"));
+    assert_ok(zab_close(node, 30000));
+    test_nodes_clean_up();
+}
+END_TEST
+
 static void count_result(void *open, const zab_result *result)
 {
     bool lost = result->error == ZAB_EUNKNOWN || result->error == ZAB_EUNAVAILABLE;
@@ -177,5 +201,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, bad_options_are_refused_with_the_reason);
     tcase_add_test(tests, threads_write_while_each_server_restarts);
+    tcase_add_test(tests, a_read_only_session_needs_no_quorum);
     tcase_add_test(tests, any_allocation_may_fail);
 }

@@ -408,6 +408,51 @@ START_TEST(a_read_only_session_reads_and_holds_nothing)
 }
 END_TEST
 
+/* Runs while the session has no connection, since the server ends it after a refused credential. */
+static void change_unseen(void *writer, const zab_result *result)
+{
+    static const zab_op changes[] = {{ZAB_SET_DATA, .path = "/a"}, {ZAB_CREATE, .path = "/a/b"}};
+    assert_error(result->error, ZAB_EAUTHFAILED);
+    assert_ok(zab_call(writer, OP(ZAB_MULTI, .ops = changes, .op_count = 2), NULL));
+}
+
+START_TEST(a_new_connection_tells_what_was_missed)
+{
+    start(REMOTE);
+    zab_node *second = open_remote();
+    assert_ok(CALL(ZAB_CREATE, .path = "/a"));
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a", WATCH(&diary)));
+    assert_error(CALL(ZAB_EXISTS, .path = "/a/b", WATCH(&diary)), ZAB_ENONODE);
+    assert_ok(CALL(ZAB_GET_CHILDREN, .path = "/a", WATCH(&diary)));
+    assert_ok(CALL(ZAB_ADD_WATCH, .path = "/", WATCH(&other)));
+    assert_ok(zab_submit(session, OP(ZAB_AUTH, .path = "unknown"), change_unseen,
+                         open_session(second, (zab_session_options){0})));
+    SUBMIT(ZAB_CREATE, .path = "/c");
+    expect(&diary, "changed /a; created /a/b; children /a; ZAB_OK; ");
+    expect(&other, "gap /; children /; ");
+    assert_ok(zab_close(second, 30000));
+    stop();
+}
+END_TEST
+
+START_TEST(a_request_over_the_servers_limit_fails_alone)
+{
+    static char large[2 << 20];
+    static zab_op reads[40];
+    start(REMOTE);
+    memset(large, '/', ZAB_PATH_MAX / 2);
+    for (size_t i = 0; i < ZAB_COUNT_OF(reads); i++) {
+        reads[i] = (zab_op){ZAB_GET_DATA, .path = large};
+    }
+    SUBMIT(ZAB_SET_DATA, .path = "/", TEXT("v"));
+    SUBMIT(ZAB_SET_DATA, .path = "/", .data = large, .size = sizeof large);
+    SUBMIT(ZAB_MULTI_READ, .ops = reads, .op_count = ZAB_COUNT_OF(reads));
+    SUBMIT(ZAB_GET_DATA, .path = "/");
+    expect(&diary, "ZAB_OK; ZAB_EUNKNOWN; ZAB_ETOOBIG; ZAB_OK v; ");
+    stop();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     int first = getenv("ZAB_TEST_SERVERS") != NULL ? REMOTE : LOCAL;
@@ -423,4 +468,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_session_tells_of_its_life, first, KINDS);
     tcase_add_loop_test(tests, a_detached_session_lives_on_and_a_grace_ends_the_rest, first, KINDS);
     tcase_add_loop_test(tests, a_read_only_session_reads_and_holds_nothing, first, KINDS);
+    tcase_add_test(tests, a_new_connection_tells_what_was_missed);
+    tcase_add_test(tests, a_request_over_the_servers_limit_fails_alone);
 }
