@@ -60,7 +60,7 @@ def ask(program, line, answer):
 
 
 @pytest.mark.parametrize("name", ["mutex", "latch", "cache", "persistent_node", "transactions",
-                                  "ensemble_tracker"])
+                                  "containers", "ensemble_tracker"])
 def test_a_recipe_across_a_leader_kill(lab, java, name):
     ensemble = lab.ensemble("znode.container.checkIntervalMs=100").start()
     verdict = f"(passed|failed) {name}"

@@ -1,0 +1,80 @@
+"""kazoo's own tests, run where Debian installs them, with zabd in the place of `java`.
+
+They use fixed ports, and dial addresses where they expect nobody. So each shard has a network
+namespace with loopback alone, and a process namespace that takes its servers along when it ends.
+"""
+import contextlib
+import os
+import re
+import sys
+import warnings
+from pathlib import Path
+
+import kazoo
+
+from harness import BUILD, ROOT, run, wait_until
+
+SUITE = Path(kazoo.__file__).parent / "tests"
+SHARDS = 8  # the tests mostly sleep
+EXPECTED = 298  # of the 479 in kazoo 2.8.0
+# Some tests allow a fixed 0.1 s, or read at once from one server what was written through another.
+# A busy machine can fail those with any server, so a few may have a second run, each on its own.
+REPEATED_MAX = 4
+EXCLUDED = {
+    "test_eventlet_handler.py": "repeats other tests on green threads",
+    "test_gevent_handler.py": "repeats other tests on green threads",
+    "test_utils.py::TestCreateTCPConnection::test_timeout_arg_eventlet": "needs green threads",
+    "test_sasl.py": "zabd has no SASL",
+    "test_client.py::TestReconfig": "zabd has no reconfig",
+    "test_build.py": "checks kazoo's own CI, and skips itself elsewhere",
+}
+
+PYTEST = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-c", os.devnull,
+          "--rootdir", SUITE, "--disable-warnings", "--color=no"]
+ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "--pid", "--kill-child",
+            "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
+
+
+def collect():
+    listed = run(*PYTEST, "--collect-only", "-q", SUITE)
+    assert listed.returncode == 0, listed.stdout
+    names = re.findall(r"^test_\w+\.py::\S+$", listed.stdout, re.M)
+    for excluded in EXCLUDED:
+        kept = [name for name in names if not f"{name}::".startswith(f"{excluded}::")]
+        assert kept != names, f"{excluded} is not in the suite"
+        names = kept
+    return names
+
+
+def start(lab, names):
+    log = lab.folder / f"kazoo{len(lab.processes)}.log"
+    return lab.process(
+        *ISOLATED, "env", "-C", SUITE, f"PATH={ROOT}/test/interop/stand_in:{os.environ['PATH']}",
+        f"ZAB_BUILD={BUILD.resolve()}", f"TMPDIR={lab.folder}", "ZOOKEEPER_VERSION=3.9.0",
+        "ZOOKEEPER_CLASSPATH=unused", *PYTEST, "-v", "--tb=short", f"--log-file={log}",
+        *names).start()
+
+
+def passed(shards):
+    """The tests that pass. One that fails may hang, so a shard that falls silent is given up."""
+    def progress():
+        return [shard.output() for shard in shards if shard.running()]
+
+    with contextlib.suppress(AssertionError):
+        while seen := progress():
+            wait_until(lambda: progress() != seen, "a test ends")
+    return {name for shard in shards for name in re.findall(r"^(\S+) PASSED", shard.output(), re.M)}
+
+
+def test_kazoo_passes_its_own_tests(lab):
+    names = collect()
+    assert len(names) == EXPECTED
+    failed = set(names) - passed([start(lab, names[n::SHARDS]) for n in range(SHARDS)])
+    if 0 < len(failed) <= REPEATED_MAX:
+        warnings.warn(f"repeating {sorted(failed)}")
+        failed -= passed([start(lab, [name]) for name in failed])
+    assert not failed
+
+    # kazoo only logs how a server ended. SIGTERM may come before zabd has begun to catch it.
+    logs = "".join(log.read_text(errors="replace") for log in lab.folder.glob("*.log"))
+    assert set(re.findall(r"terminated with (\S+) return code", logs)) <= {"-15"}
