@@ -37,12 +37,12 @@ static seat *next_seat(const sim *s, seat *place)
 {
     seat *seats = claims_of(s)->seats;
     place = place != NULL ? place + 1 : &seats[SEATS];
-    return place < &seats[(s->count + 1) * SEATS] ? place : NULL;
+    return place < &seats[((size_t)s->count + 1) * SEATS] ? place : NULL;
 }
 
 static seat *seats_of(const sim_member *m)
 {
-    return &claims_of(m->sim)->seats[m->id * SEATS];
+    return &claims_of(m->sim)->seats[(size_t)m->id * SEATS];
 }
 
 static void on_change(void *arg, const zab_grant *grant)
