@@ -1,10 +1,13 @@
-/* Turns zoo.cfg and myid into the library's options. */
+/* Turns zoo.cfg, its dynamic file and myid into the library's options. */
 #ifndef ZABD_CONFIG_H
 #define ZABD_CONFIG_H
 
 #include "properties.h"
 
 #include <zab/node.h>
+
+/* Room for two addresses and some words on each member, and for the other settings. */
+enum { LISTING_BYTES = (ZAB_MEMBERS_MAX + 1) * (2 * ZAB_ADDRESS_MAX + 64) };
 
 typedef struct config {
     zab_options node;
@@ -15,12 +18,15 @@ typedef struct config {
     properties file;
     properties dynamic;
     char *secrets[2];
-    char members[ZAB_MEMBERS_MAX * (ZAB_ADDRESS_MAX + sizeof ",4294967295=/observer")];
+    char words[128];
+    char members[LISTING_BYTES];
+    char membership[LISTING_BYTES];
+    char settings[LISTING_BYTES];
 } config;
 
-/* With no `path`, gives a standalone server. Notices go to the log of `env`, which the options
- * borrow. Call config_free after a failure too. */
-bool config_load(config *out, const char *path, const zab_env *env, zab_reason *why);
+/* With no `path`, gives a standalone server. Only reads. Every fault and notice goes to the log of
+ * `env`, which the options borrow. Call config_free after a failure too. */
+bool config_load(config *out, const char *path, const zab_env *env);
 void config_free(config *loaded);
 
 #endif

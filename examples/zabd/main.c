@@ -17,27 +17,54 @@ enum { EXIT_USAGE = 2, LINE_BYTES = 1024, CLOSE_GRACE_MS = 250 };
 
 static const char usage[] =
     "Usage: zabd [zoo.cfg]\n"
+    "       zabd --check zoo.cfg\n"
     "Serves ZooKeeper's client protocol, alone or as a member of an ensemble.\n"
     "With no file it runs alone on 127.0.0.1:2181, with its data in ./zabd-data.\n"
     "\n"
+    "  --check    list what is wrong with the file, and start nothing\n"
     "  --help     show this text\n"
     "  --version  show the version\n";
 
-static void log_line(void *arg, zab_log_level level, const char *line)
+static void print_line(FILE *to, const char *prefix, zab_log_level level, const char *line)
 {
-    (void)arg;
     static const char *const levels[] = {"", "warning: ", "error: "};
-    struct timespec now;
-    struct tm utc;
-    char date[32];
-    clock_gettime(CLOCK_REALTIME, &now);
-    strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &utc));
     char text[LINE_BYTES];
     snprintf(text, sizeof text, "%s", line);
     for (char *at = text; *at != '\0'; at++) {
         *at = (char)(iscntrl((unsigned char)*at) ? '?' : *at);
     }
-    fprintf(stderr, "%s.%03ldZ %s%s\n", date, now.tv_nsec / 1000000, levels[level], text);
+    fprintf(to, "%s%s%s\n", prefix, levels[level], text);
+}
+
+static void log_line(void *arg, zab_log_level level, const char *line)
+{
+    (void)arg;
+    struct timespec now;
+    struct tm utc;
+    char date[64];
+    clock_gettime(CLOCK_REALTIME, &now);
+    size_t used = strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    snprintf(date + used, sizeof date - used, ".%03ldZ ", now.tv_nsec / 1000000);
+    print_line(stderr, date, level, line);
+}
+
+static void print_finding(void *arg, zab_log_level level, const char *line)
+{
+    (void)arg;
+    print_line(stdout, "", level, line);
+}
+
+static int check(const char *path)
+{
+    const zab_env env = {.size = sizeof env, .log = print_finding};
+    config settings;
+    bool ok = config_load(&settings, path, &env);
+    if (ok) {
+        printf("ok: member %u would listen on %s port %u\n", settings.node.id,
+               settings.listener.host, settings.listener.port);
+    }
+    config_free(&settings);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static void on_status(void *halted, const zab_status *status)
@@ -91,9 +118,9 @@ static int serve(const char *path)
     const zab_env env = {.size = sizeof env, .log = log_line};
     atomic_bool halted = false;
     config settings;
-    zab_reason why;
+    zab_reason why = {"not started, because of the configuration"};
     zab_node *node = NULL;
-    bool ok = config_load(&settings, path, &env, &why);
+    bool ok = config_load(&settings, path, &env);
     settings.node.on_status = on_status;
     settings.node.arg = &halted;
     allow_all_descriptors();
@@ -112,16 +139,22 @@ static int serve(const char *path)
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'V'}, {0}};
-    int option = getopt_long(argc, argv, "h", options, NULL);
+    static const struct option options[] = {{"check", no_argument, NULL, 'c'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {0}};
+    bool checking = false;
+    int option;
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) == 'c') {
+        checking = true;
+    }
     if (option == 'h' || option == 'V') {
         fputs(option == 'h' ? usage : "zabd " ZAB_VERSION "\n", stdout);
         return EXIT_SUCCESS;
     }
-    if (option != -1 || argc - optind > 1) {
+    if (option != -1 || argc - optind > 1 || (checking && optind == argc)) {
         fputs(usage, stderr);
         return EXIT_USAGE;
     }
-    return serve(argv[optind]);
+    return checking ? check(argv[optind]) : serve(argv[optind]);
 }

@@ -2,23 +2,12 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define BLANKS " \t\f"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-void explain_at(zab_reason *why, const char *path, unsigned line, const char *format, ...)
-{
-    int used = line > 0 ? snprintf(why->text, sizeof why->text, "%.200s:%u: ", path, line)
-                        : snprintf(why->text, sizeof why->text, "%.200s: ", path);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(why->text + used, sizeof why->text - (size_t)used, format, arguments);
-    va_end(arguments);
-}
 
 char *text_trim(char *text)
 {
@@ -29,20 +18,19 @@ char *text_trim(char *text)
     return text + strspn(text, BLANKS "\r\n");
 }
 
-char *text_read(const char *path, zab_reason *why)
+char *text_read(const char *path, const char **cause)
 {
     FILE *file = fopen(path, "re");
     char *text = file != NULL ? calloc(TEXT_BYTES_MAX + 1, 1) : NULL;
     size_t size = text != NULL ? fread(text, 1, TEXT_BYTES_MAX + 1, file) : 0;
-    const char *cause = text == NULL || ferror(file) ? strerror(errno)
-                        : size > TEXT_BYTES_MAX      ? "the file is larger than 1 MiB"
-                        : strlen(text) < size ? "the file is UTF-16 or binary; save it as UTF-8"
-                                              : NULL;
+    *cause = text == NULL || ferror(file) ? strerror(errno)
+             : size > TEXT_BYTES_MAX      ? "the file is larger than 1 MiB"
+             : strlen(text) < size        ? "the file is UTF-16 or binary; save it as UTF-8"
+                                          : NULL;
     if (file != NULL) {
         fclose(file);
     }
-    if (text == NULL || cause != NULL) {
-        explain_at(why, path, 0, "%s", cause);
+    if (text == NULL || *cause != NULL) {
         free(text);
         return NULL;
     }
@@ -137,11 +125,16 @@ static char *split(char *line)
     return value;
 }
 
-bool properties_read(const char *path, properties *file, zab_reason *why)
+bool properties_read(const char *path, properties *file, report *faults)
 {
+    const char *cause;
     file->count = 0;
-    file->text = text_read(path, why);
-    for (scanner scan = {.at = file->text}; scan.at != NULL && *scan.at != '\0';) {
+    file->text = text_read(path, &cause);
+    if (file->text == NULL) {
+        fault(faults, path, 0, "%s", cause);
+        return false;
+    }
+    for (scanner scan = {.at = file->text}; *scan.at != '\0';) {
         char *key = next_line(&scan);
         unsigned line = scan.line;
         if (*key == '\0' || *key == '#' || *key == '!') {
@@ -150,14 +143,16 @@ bool properties_read(const char *path, properties *file, zab_reason *why)
         join_lines(&scan, key);
         char *value = split(key);
         if (!unescape(key) || !unescape(value)) {
-            return FAIL_AT(why, path, line,
-                           "\\u must be followed by the four hex digits of a character; write a "
-                           "backslash as \\\\");
+            fault(faults, path, line,
+                  "\\u must be followed by the four hex digits of a character; write a "
+                  "backslash as \\\\");
+            continue;
         }
         if (file->count == PROPERTIES_MAX) {
-            return FAIL_AT(why, path, line, "more than %d keys", PROPERTIES_MAX);
+            fault(faults, path, line, "more than %d keys", PROPERTIES_MAX);
+            return false;
         }
-        file->list[file->count++] = (property){key, text_trim(value), line};
+        file->list[file->count++] = (property){.key = key, .value = text_trim(value), .line = line};
     }
-    return file->text != NULL;
+    return true;
 }

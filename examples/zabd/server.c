@@ -65,7 +65,8 @@ const char *parse_server(char *text, server *member)
         return "the quorum port is not a number from 1 to 65535";
     }
     field = next_field(&peer);
-    if (field != NULL && parse_number(field, UINT16_MAX) != 0) {
+    member->election_port = field != NULL ? (uint16_t)parse_number(field, UINT16_MAX) : 0;
+    if (member->election_port != 0) {
         field = next_field(&peer);
     }
     member->observer = field != NULL && strcasecmp(field, "observer") == 0;

@@ -11,6 +11,7 @@ typedef struct server {
     unsigned line;
     const char *host; /* both hosts are without brackets */
     uint16_t port;
+    uint16_t election_port; /* 0 if not given; only shown to clients */
     bool observer;
     const char *client_host; /* NULL if not given */
     uint16_t client_port;    /* 0 if not given */

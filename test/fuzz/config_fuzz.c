@@ -24,18 +24,26 @@ int fuzz_access(const char *path, int mode)
 {
     (void)mode;
     errno = ENOENT;
-    return strstr(path, "myid") != NULL && files[1].size > 0 ? 0 : -1;
+    return strstr(path, "version-2") == NULL && strstr(path, "absent") == NULL ? 0 : -1;
 }
 
-static void parse_members(const char *text)
+static void count_errors(void *errors, zab_log_level level, const char *line)
+{
+    (void)line;
+    *(size_t *)errors += level == ZAB_LOG_ERROR;
+}
+
+static bool parse_members(const char *text)
 {
     static zab_members members;
     static zab_endpoint endpoints[ZAB_MEMBERS_MAX];
     zab_reason why;
-    if (text != NULL && zab_members_parse(text, &members, &why) == ZAB_OK &&
-        zab_members_endpoints(&members, endpoints, &why) == ZAB_OK) {
-        (void)zab_host_is_loopback(endpoints[0].host);
+    if (zab_members_parse(text, &members, &why) != ZAB_OK ||
+        zab_members_endpoints(&members, endpoints, &why) != ZAB_OK) {
+        return false;
     }
+    (void)zab_host_is_loopback(endpoints[0].host);
+    return true;
 }
 
 void fuzz_one(zab_reader *input)
@@ -48,15 +56,17 @@ void fuzz_one(zab_reader *input)
         files[i].env = &fuzz_env;
         zab_put_raw(&files[i], bytes.data, bytes.size);
     }
-    zab_reason why = {""};
-    if (config_load(&loaded, "zoo.cfg", &fuzz_env, &why)) {
-        parse_members(loaded.node.members);
-    } else {
-        fuzz_require(why.text[0] != '\0', "a configuration is refused with no reason");
-    }
+    size_t errors = 0;
+    const zab_env env = {.size = sizeof env, .log = count_errors, .arg = &errors};
+    bool ok = config_load(&loaded, "zoo.cfg", &env);
+    fuzz_require(ok == (errors == 0), "the verdict and the errors disagree");
+    fuzz_require(!ok || loaded.node.members == NULL || parse_members(loaded.node.members),
+                 "the check passes members that the library refuses");
     config_free(&loaded);
     zab_put_u8(&files[1], '\0');
-    parse_members((const char *)files[1].data);
+    if (!files[1].failed) {
+        (void)parse_members((const char *)files[1].data);
+    }
     zab_buf_free(&files[0]);
     zab_buf_free(&files[1]);
 }
@@ -74,6 +84,10 @@ void fuzz_make_seeds(void)
          "peerTimeout=200\nfoundWithMajority=true\nserver.1=a.example:1:2\nserver.2=b.example:1:"
          "2\n",
          "00000000000000001\n"},
+        {"dataDir=/absent/d\ndynamicConfigFile=z.1f\nzookeeper.jute.maxbuffer=0xfffff\ntikTime=5\n"
+         "4lw.commands.whitelist=ruok, what,*\nstandaloneEnabled=false\npeerType=observer\n"
+         "DigestAuthenticationProvider.superDigest=a:012345678901234567890123456=\n",
+         "server.1=localhost:1:2;3\n"},
     };
     zab_buf seed = {.env = &fuzz_env};
     for (size_t i = 0; i < ZAB_COUNT_OF(seeds); i++) {

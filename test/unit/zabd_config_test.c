@@ -12,10 +12,12 @@
 
 #define LOCAL "dataDir=.\nserver.1=127.0.0.1:2888:3888\nserver.2=localhost:2889:3889\n"
 #define REMOTE "dataDir=.\nserver.1=a.example:2888:3888\nserver.2=b.example:2888:3888\n"
+#define PLACEHOLDER "put the id of this server here (1-255)\n"
+#define HASH "0123456789abcdefghijklmnopq="
 
 static char folder[] = "/tmp/zabd_config_XXXXXX";
 static config loaded;
-static zab_reason why;
+static char errors[4096];
 static char notices[4096];
 
 static void write_bytes(const char *path, const char *bytes, size_t size)
@@ -57,16 +59,17 @@ static void tear_down(void)
 
 static void note(void *arg, zab_log_level level, const char *line)
 {
-    (void)arg, (void)level;
-    snprintf(notices + strlen(notices), sizeof notices - strlen(notices), "%s\n", line);
+    (void)arg;
+    char *text = level == ZAB_LOG_ERROR ? errors : notices;
+    snprintf(text + strlen(text), sizeof notices - strlen(text), "%s\n", line);
 }
 
 static bool load_file(const char *path)
 {
     static const zab_env env = {.size = sizeof env, .log = note};
     config_free(&loaded);
-    notices[0] = why.text[0] = '\0';
-    return config_load(&loaded, path, &env, &why);
+    notices[0] = errors[0] = '\0';
+    return config_load(&loaded, path, &env);
 }
 
 static bool load(const char *text)
@@ -75,7 +78,7 @@ static bool load(const char *text)
     return load_file("zoo.cfg");
 }
 
-#define assert_loads(file) ck_assert_msg(load(file), "%s", why.text)
+#define assert_loads(file) ck_assert_msg(load(file), "%s", errors)
 #define assert_has(text, part) ck_assert_msg(strstr(text, part) != NULL, "got: %s", text)
 
 START_TEST(no_file_means_standalone_on_loopback)
@@ -90,7 +93,7 @@ END_TEST
 
 START_TEST(a_stock_file_loads_with_notices)
 {
-    assert_loads("tickTime=2000\ninitLimit=10\nsyncLimit=5\ndataDir=/d\ndataLogDir=/l\n"
+    assert_loads("tickTime=2000\ninitLimit=10\nsyncLimit=5\ndataDir=d\ndataLogDir=/l\n"
                  "clientPort=1\nclientPort=2182\nsslQuorum=false\n");
     ck_assert_uint_eq(loaded.node.id, 1);
     ck_assert_str_eq(loaded.listener.host, "127.0.0.1");
@@ -98,7 +101,7 @@ START_TEST(a_stock_file_loads_with_notices)
     ck_assert_uint_eq(loaded.listener.session_timeout_min_ms, 4000);
     ck_assert_uint_eq(loaded.listener.session_timeout_max_ms, 40000);
     ck_assert_uint_eq(loaded.listener.address_connections_max, 60);
-    ck_assert_str_eq(notices, "zoo.cfg:5: dataLogDir is not used: all data is in /d\n"
+    ck_assert_str_eq(notices, "zoo.cfg:5: dataLogDir is not used: all data is in d\n"
                               "zoo.cfg:7: clientPort replaces line 6\n"
                               "zoo.cfg: ignoring keys that have no meaning for zabd: initLimit, "
                               "syncLimit, sslQuorum\n");
@@ -106,18 +109,18 @@ START_TEST(a_stock_file_loads_with_notices)
 END_TEST
 
 static const char *const spellings[] = {
-    "dataDir=/a b/é\nclientPort=7",
-    "\ufeffdataDir=/a b/é\r\nclientPort=7\r\n",
-    "dataDir=/a b/é\rclientPort=7\r",
-    "\n  # note \\\n! note\n\tdataDir = /a b/é \t\n\n clientPort : 7 \n",
-    "dataDir /a\\ b/\\u00e9\nclientPort\t7\n",
-    "DATADIR=/a \\\r\n    b/\\\n é\nclient\\\n  port=\\u0037\\",
+    "dataDir=a b/é\nclientPort=7",
+    "\ufeffdataDir=a b/é\r\nclientPort=7\r\n",
+    "dataDir=a b/é\rclientPort=7\r",
+    "\n  # note \\\n! note\n\tdataDir = a b/é \t\n\n clientPort : 7 \n",
+    "dataDir a\\ b/\\u00e9\nclientPort\t7\n",
+    "DATADIR=a \\\r\n    b/\\\n é\nclient\\\n  port=\\u0037\\",
 };
 
 START_TEST(every_spelling_reads_the_same)
 {
     assert_loads(spellings[_i]);
-    ck_assert_str_eq(loaded.node.folder, "/a b/é");
+    ck_assert_str_eq(loaded.node.folder, "a b/é");
     ck_assert_uint_eq(loaded.listener.port, 7);
     ck_assert_str_eq(notices, "");
 }
@@ -132,7 +135,7 @@ START_TEST(every_key_reaches_its_option)
                  "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
                  "foundWithMajority=yes\n");
     ck_assert_str_eq(loaded.node.members,
-                     "1=a.example:1,2=[2001:db8::1]:3,30=c.example:5/observer,4=d.example:7");
+                     "1=a.example:1,2=[2001:db8::1]:3,4=d.example:7,30=c.example:5/observer");
     ck_assert_uint_eq(loaded.node.id, 2);
     ck_assert_str_eq(loaded.node.bind_host, "::");
     ck_assert_str_eq(loaded.node.secret, "0123456789abcdef");
@@ -154,7 +157,7 @@ static const char *const mistakes[][2] = {
     {"clientPort=2181\n", "zoo.cfg: add a line such as dataDir="},
     {"dataDir=\n", "zoo.cfg:1: dataDir=: write a plain path"},
     {"dataDir=\"/d\"\n", "zoo.cfg:1: dataDir=\"/d\": write a plain path"},
-    {"dataDir=/d # data\n", "zoo.cfg:1: dataDir=/d # data: a comment needs"},
+    {"dataDir=/d # data\n", "zoo.cfg:1: dataDir: a comment needs"},
     {"dataDir=c:\\users\n", "zoo.cfg:1: \\u must be followed"},
     {"dataDir=.\r\n\r\nclientPort=65536\n", "zoo.cfg:3: clientPort=65536: not a whole number"},
     {"dataDir=.\ntickTime=2,000\n", "zoo.cfg:2: tickTime=2,000: not a whole number"},
@@ -168,7 +171,7 @@ static const char *const mistakes[][2] = {
     {"dataDir=.\nsessionRequireClientSASLAuth=true\n", "cannot require clients"},
     {"dataDir=.\ndynamicConfigFile=x\n", "x: No such file"},
     {"dataDir=.\nweight.1=0\n", "zoo.cfg:2: weight.1 is not supported"},
-    {"dataDir=.\nserver1=a:1:2\n", "zoo.cfg:2: server1: the id is not"},
+    {"dataDir=.\nserver1=a:1:2\n", "zoo.cfg:2: server1 is not a key; write server.N"},
     {"dataDir=.\nserver.0=a:1:2\n", "zoo.cfg:2: server.0: the id is not"},
     {"dataDir=.\nserver.1=a\n", "zoo.cfg:2: server.1: the quorum port"},
     {"dataDir=.\nserver.1=::1:1:2\n", "zoo.cfg:2: server.1: the host is not"},
@@ -176,13 +179,29 @@ static const char *const mistakes[][2] = {
     {"dataDir=.\nserver.1=a:1:2|b:1:2\n", "only one address"},
     {"dataDir=.\nserver.1=a:1:2;b:c\n", "the client port is not"},
     {"dataDir=.\nserver.1=a:1:2:observer\n", "0 servers vote"},
+    {"dataDir=myid/d\n", "zoo.cfg:1: dataDir=myid/d: Not a directory"},
+    {"dataDir=.\njute.maxbuffer=4M\n", "zoo.cfg:2: jute.maxbuffer=4M: write a number"},
+    {"dataDir=.\n4lw.commands.whitelist=ruok # dump\n", "a comment needs"},
+    {"dataDir=.\nzookeeper.sslQuorum=true\n", "zoo.cfg:2: sslQuorum is not supported"},
+    {"dataDir=.\nsecureClinetPort=1\n", "looks like secureClientPort, which is not supported"},
+    {"dataDir=.\naudit.enabled=true\n", "looks like audit.enable,"},
+    {"dataDir=.\npeer_secret_file=secret\n", "is not a key; write peerSecretFile"},
+    {"dataDir=.\ndynamicConfFile=x\n", "is not a key; write dynamicConfigFile"},
+    {"dataDir=.\nsever.1=a:1:2\n", "sever.1 is not a key; write server.N"},
+    {"dataDri=.\n", "zoo.cfg:1: dataDri is not a key; write dataDir"},
+    {"dataDir=.\npeerType=watcher\n", "write participant or observer"},
+    {"dataDir=.\nstandaloneEnabled=false\n", "add a line for each member"},
+    {"dataDir=.\ndynamicConfigFile=myid\n", "myid:1: only server.N lines belong"},
+    {"dataDir=.\ndynamicConfigFile=/dev/null\n", "add a line for each member"},
+    {LOCAL "dynamicConfigFile=x\n", "zoo.cfg:2: with dynamicConfigFile, server.1 belongs in"},
+    {LOCAL "clientPort=2889\n", "but that is the client port"},
     {LOCAL "server.3=127.0.0.1:2888:1\n", "zoo.cfg:4: server.3 has the address of server.1"},
     {LOCAL "server.2=localhost:1:2;3\nclientPort=4\n", "zoo.cfg:4: server.2 has the client port"},
     {LOCAL "server.2=localhost:1:2;a:3\nclientPortAddress=b\n", "has the client address a"},
     {LOCAL "quorumListenOnAllIPs=true\n", "add the line peerSecretFile="},
     {LOCAL "otherPeerSecretFile=other\n", "add the line peerSecretFile="},
-    {LOCAL "peerSecretFile=short\n", "zoo.cfg:4: peerSecretFile=short: the secret"},
-    {LOCAL "peerSecretFile=absent\n", "zoo.cfg:4: peerSecretFile: absent: No such file"},
+    {LOCAL "peerSecretFile=short\n", "zoo.cfg:4: peerSecretFile: the secret"},
+    {LOCAL "peerSecretFile=absent\n", "zoo.cfg:4: peerSecretFile: No such file"},
     {REMOTE "peerSecretFile=secret\n", "add the line clientPortAddress="},
     {REMOTE "clientPortAddress=0.0.0.0\n", "add the line peerSecretFile="},
 };
@@ -190,7 +209,111 @@ static const char *const mistakes[][2] = {
 START_TEST(a_mistake_is_named)
 {
     ck_assert(!load(mistakes[_i][0]));
-    assert_has(why.text, mistakes[_i][1]);
+    assert_has(errors, mistakes[_i][1]);
+}
+END_TEST
+
+START_TEST(every_fault_is_named_once)
+{
+    ck_assert(!load(REMOTE "server.2=b\ntickTime=x\nx=\\u\nsslQuorum=true\n"));
+    const char *const parts[] = {":6: \\u must",
+                                 ":5: tickTime=x",
+                                 ":4: server.2: the quorum port",
+                                 "clientPortAddress=0.0.0.0",
+                                 "peerSecretFile=/",
+                                 ":7: sslQuorum"};
+    char *rest = errors;
+    for (size_t i = 0; i < ZAB_COUNT_OF(parts); i++) {
+        const char *line = strsep(&rest, "\n");
+        assert_has(line, parts[i]);
+    }
+    ck_assert_str_eq(rest, "");
+}
+END_TEST
+
+START_TEST(properties_of_the_jvm_are_keys)
+{
+    assert_loads("dataDir=.\n");
+    ck_assert_str_eq(loaded.listener.words, "");
+    ck_assert(!loaded.listener.refuse_ttl && !loaded.listener.read_only_mode);
+    assert_loads("dataDir=.\nreadonlymode.enabled=true\njute.maxbuffer=0x200000\n"
+                 "zookeeper.DigestAuthenticationProvider.superDigest=super:" HASH "\n"
+                 "zookeeper.enforceQuota=true\nextendedTypesEnabled=false\n"
+                 "znode.container.checkIntervalMs=70\n4lw.commands.whitelist=ruok , MNTR,ruok\n");
+    ck_assert(loaded.listener.refuse_ttl && loaded.listener.read_only_mode);
+    ck_assert(loaded.node.tree->enforce_quotas);
+    ck_assert_uint_eq(loaded.listener.request_bytes_max, 2 << 20);
+    ck_assert_uint_eq(loaded.tree.container_interval_ms, 70);
+    ck_assert_str_eq(loaded.tree.super_digest, "super:" HASH);
+    ck_assert_str_eq(loaded.listener.words, "ruok,mntr,");
+    ck_assert_str_eq(notices, "");
+}
+END_TEST
+
+static const char *const remarks[][2] = {
+    {"jute.maxbuffer=50000000", "lowered to zabd's limit, 10485760"},
+    {"4lw.commands.whitelist=ruok,kill", "ignoring kill, which is not"},
+    {"tikTime=5", "ignoring tikTime; did you mean tickTime?"},
+    {"initLimt=5", "did you mean initLimit?"},
+    {"maxClientCnxn=5", "did you mean maxClientCnxns?"},
+    {"reconfigEnabled=true", "reconfig is refused"},
+    {"localSessionsEnabled=true", "every session is global"},
+    {"peerType=observer", "ignoring peerType"},
+    {"snapCount=9\nserverCnxnFactory=x\nauthProvider.1=x\nssl.quorum.protocol=x\nsyncEnabled=true",
+     "for zabd: snapCount, serverCnxnFactory, authProvider.1, ssl.quorum.protocol, syncEnabled\n"},
+};
+
+START_TEST(a_harmless_line_gets_one_notice)
+{
+    char text[256];
+    snprintf(text, sizeof text, LOCAL "%s\n", remarks[_i][0]);
+    assert_loads(text);
+    assert_has(notices, remarks[_i][1]);
+    ck_assert_str_eq(strchr(notices, '\n'), "\n");
+}
+END_TEST
+
+static const char *const slips[] = {
+    "DigestAuthenticationProvider.superDigest=" HASH,
+    "DigestAuthenticationProvider.superDigest=super:\n" HASH,
+    "DigestAuthenticationProvider.superDigset=super:" HASH,
+    "tickTime=1\\\nDigestAuthenticationProvider.superDigest=super:" HASH,
+    "peerSecretFile=" HASH,
+    "peerSecret=" HASH,
+};
+
+START_TEST(no_message_shows_a_secret)
+{
+    ck_assert(!load(slips[_i]));
+    ck_assert_ptr_null(strstr(errors, "0123456789"));
+    ck_assert_ptr_null(strstr(notices, "0123456789"));
+}
+END_TEST
+
+START_TEST(the_dynamic_file_is_published_with_its_version)
+{
+    write_text("z.dynamic.10000000a",
+               "server.2=[::1]:3:4:observer;[::1]:6\nserver.3=localhost:7:8\n"
+               "server.1=localhost:1:2;5\n");
+    assert_loads("dataDir=.\ndynamicConfigFile=z.dynamic.10000000a\ninitLimit=9\nsyncLimit=4\n");
+    ck_assert_str_eq(loaded.tree.config,
+                     "server.1=localhost:1:2:participant;0.0.0.0:5\n"
+                     "server.2=[::1]:3:4:observer;[::1]:6\nserver.3=localhost:7:8:participant\n"
+                     "version=10000000a");
+    assert_has(loaded.listener.settings,
+               "tickTime=3000\ninitLimit=9\nsyncLimit=4\nelectionAlg=3\n"
+               "electionPort=4\nquorumPort=3\npeerType=1\nmembership: \nserver.1=");
+}
+END_TEST
+
+START_TEST(one_server_is_standalone_unless_that_is_disabled)
+{
+    write_text("myid", PLACEHOLDER);
+    assert_loads("dataDir=.\nserver.1=localhost:1:2;3\n");
+    ck_assert_str_eq(loaded.tree.config, "");
+    ck_assert_str_eq(loaded.listener.settings, "tickTime=3000\n");
+    assert_loads("dataDir=.\nserver.1=localhost:1:2\nstandaloneEnabled=false\nclientPort=3\n");
+    ck_assert_str_eq(loaded.tree.config, "server.1=localhost:1:2:participant\nversion=0");
 }
 END_TEST
 
@@ -199,18 +322,18 @@ START_TEST(myid_is_read_as_people_save_it)
     write_text("myid", "\xef\xbb\xbf 1 \r\n\r\n");
     assert_loads(LOCAL);
     ck_assert_uint_eq(loaded.node.id, 1);
-    const char *const wrong[] = {"", "one\n", "1 2\n", "1\n2\n", "myid=1\n"};
+    const char *const wrong[] = {"", "one\n", "1 2\n", "1\n2\n", "myid=1\n", PLACEHOLDER};
     for (size_t i = 0; i < ZAB_COUNT_OF(wrong); i++) {
         write_text("myid", wrong[i]);
         ck_assert(!load(LOCAL));
-        assert_has(why.text, "must hold only this server's number");
+        assert_has(errors, "must hold only this server's number");
     }
     write_text("myid", "3\n");
     ck_assert(!load(LOCAL));
-    ck_assert_str_eq(why.text, "./myid:1: zoo.cfg has no server.3 line");
+    ck_assert_str_eq(errors, "./myid: zoo.cfg has no server.3 line\n");
     ck_assert_int_eq(unlink("myid"), 0);
     ck_assert(!load(LOCAL));
-    assert_has(why.text, "./myid: No such file");
+    assert_has(errors, "./myid: No such file");
 }
 END_TEST
 
@@ -218,12 +341,12 @@ START_TEST(files_that_cannot_be_read_are_named)
 {
     write_bytes("zoo.cfg", "\xff\xfex\0=\0y\0", 8);
     ck_assert(!load_file("zoo.cfg"));
-    assert_has(why.text, "UTF-16");
+    assert_has(errors, "UTF-16");
     ck_assert_int_eq(truncate("zoo.cfg", TEXT_BYTES_MAX + 1), 0);
     ck_assert(!load_file("zoo.cfg"));
-    assert_has(why.text, "larger than 1 MiB");
+    assert_has(errors, "larger than 1 MiB");
     ck_assert(!load_file("."));
-    assert_has(why.text, "Is a directory");
+    assert_has(errors, "Is a directory");
 }
 END_TEST
 
@@ -231,7 +354,7 @@ START_TEST(a_folder_of_zookeeper_is_refused)
 {
     ck_assert_int_eq(mkdir("version-2", 0700), 0);
     ck_assert(!load("dataDir=.\n"));
-    assert_has(why.text, "holds ZooKeeper's data");
+    assert_has(errors, "holds ZooKeeper's data");
 }
 END_TEST
 
@@ -243,6 +366,12 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, every_spelling_reads_the_same, 0, ZAB_COUNT_OF(spellings));
     tcase_add_test(tests, every_key_reaches_its_option);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, ZAB_COUNT_OF(mistakes));
+    tcase_add_test(tests, every_fault_is_named_once);
+    tcase_add_test(tests, properties_of_the_jvm_are_keys);
+    tcase_add_loop_test(tests, a_harmless_line_gets_one_notice, 0, ZAB_COUNT_OF(remarks));
+    tcase_add_loop_test(tests, no_message_shows_a_secret, 0, ZAB_COUNT_OF(slips));
+    tcase_add_test(tests, the_dynamic_file_is_published_with_its_version);
+    tcase_add_test(tests, one_server_is_standalone_unless_that_is_disabled);
     tcase_add_test(tests, myid_is_read_as_people_save_it);
     tcase_add_test(tests, files_that_cannot_be_read_are_named);
     tcase_add_test(tests, a_folder_of_zookeeper_is_refused);

@@ -1,0 +1,261 @@
+/* The server lines, myid, and the addresses and secrets that follow from them. */
+#include "loader.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SECRET_BYTES_MIN = 16 };
+
+static server *find_server(loader *load, uint32_t id)
+{
+    for (size_t i = 0; i < load->server_count; i++) {
+        if (load->servers[i].id == id) {
+            return &load->servers[i];
+        }
+    }
+    return NULL;
+}
+
+static void add_server(loader *load, const property *entry)
+{
+    const char *path = load->servers_path;
+    server member = {.id = parse_number(strchr(entry->key, '.') + 1, UINT32_MAX),
+                     .line = entry->line};
+    const char *cause = member.id == 0 ? "the id is not a number from 1 to 4294967295"
+                                       : parse_server(entry->value, &member);
+    server *place = find_server(load, member.id);
+    if (cause != NULL) {
+        fault(&load->report, path, entry->line,
+              "%s: %s; write server.N=host:2888:3888[:observer][;[host:]2181]", entry->key, cause);
+    } else if (place != NULL) {
+        notice(&load->report, path, entry->line, "%s replaces line %u", entry->key, place->line);
+        *place = member;
+    } else if (load->server_count == ZAB_MEMBERS_MAX) {
+        fault(&load->report, path, entry->line, "more than %d servers", ZAB_MEMBERS_MAX);
+    } else {
+        place = &load->servers[load->server_count++];
+        for (; place > load->servers && place[-1].id > member.id; place--) {
+            *place = place[-1];
+        }
+        *place = member;
+    }
+}
+
+static bool is_server_line(const property *entry)
+{
+    return fnmatch("server.*", entry->key, FNM_CASEFOLD) == 0;
+}
+
+static void read_dynamic_file(loader *load)
+{
+    properties *file = &load->out->dynamic;
+    if (properties_read(load->servers_path, file, &load->report) && file->count == 0) {
+        fault(&load->report, load->servers_path, 0,
+              "add a line for each member, such as server.1=host:2888:3888");
+    }
+    for (const property *entry = file->list; entry < file->list + file->count; entry++) {
+        if (is_server_line(entry)) {
+            add_server(load, entry);
+        } else {
+            fault(&load->report, load->servers_path, entry->line,
+                  "only server.N lines belong in the dynamic file");
+        }
+    }
+}
+
+/* Returns how many server lines there are, the faulty ones included. */
+static size_t read_servers(loader *load)
+{
+    const property *dynamic = key_find(load, "dynamicConfigFile");
+    load->servers_path = dynamic != NULL ? dynamic->value : load->path;
+    properties *file = &load->out->file;
+    size_t lines = 0;
+    for (property *entry = file->list; entry < file->list + file->count; entry++) {
+        if (!is_server_line(entry)) {
+            continue;
+        }
+        entry->used = true;
+        lines++;
+        if (dynamic == NULL) {
+            add_server(load, entry);
+        } else {
+            fault(&load->report, load->path, entry->line,
+                  "with dynamicConfigFile, %s belongs in that file", entry->key);
+        }
+    }
+    if (dynamic != NULL) {
+        read_dynamic_file(load);
+    }
+    return lines + load->out->dynamic.count;
+}
+
+static void check_servers(loader *load, bool complete)
+{
+    size_t voters = 0;
+    for (const server *at = load->servers; at < load->servers + load->server_count; at++) {
+        for (const server *other = load->servers; other < at; other++) {
+            if (other->port == at->port && strcasecmp(other->host, at->host) == 0) {
+                fault(&load->report, load->servers_path, at->line,
+                      "server.%u has the address of server.%u", at->id, other->id);
+                break;
+            }
+        }
+        voters += !at->observer;
+    }
+    if (voters > ZAB_VOTERS_MAX || (voters == 0 && load->server_count > 0 && complete)) {
+        fault(&load->report, load->servers_path, 0, "%zu servers vote, but from 1 to %d must",
+              voters, ZAB_VOTERS_MAX);
+    }
+}
+
+static void read_myid(loader *load, bool complete)
+{
+    static const char advice[] = "must hold only this server's number, the N of its server.N line";
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/myid", load->out->node.folder);
+    const char *cause;
+    char *text = text_read(path, &cause);
+    uint32_t id = text != NULL ? parse_number(text_trim(text), UINT32_MAX) : 0;
+    load->own = find_server(load, id);
+    if (text == NULL) {
+        fault(&load->report, path, 0, "%s; it %s", cause, advice);
+    } else if (id == 0) {
+        fault(&load->report, path, 0, "the file %s", advice);
+    } else if (load->own == NULL && complete) {
+        fault(&load->report, path, 0, "%s has no server.%u line", load->servers_path, id);
+    }
+    free(text);
+}
+
+static void check_peer_type(loader *load)
+{
+    const property *entry = key_find(load, "peerType");
+    if (entry == NULL) {
+        return;
+    }
+    bool observer = strcasecmp(entry->value, "observer") == 0;
+    if (!observer && strcasecmp(entry->value, "participant") != 0) {
+        key_reject(load, entry, "write participant or observer");
+    } else if (load->own != NULL ? observer != load->own->observer : observer && !load->ensemble) {
+        notice(&load->report, load->path, entry->line,
+               "ignoring peerType: a member observes if its server line has :observer");
+    }
+}
+
+static const server *find_remote(const loader *load)
+{
+    for (size_t i = 0; i < load->server_count; i++) {
+        if (!is_loopback(load->servers[i].host)) {
+            return &load->servers[i];
+        }
+    }
+    return NULL;
+}
+
+static void load_client_port(loader *load, const server *own)
+{
+    uint16_t *port = &load->out->listener.port;
+    *port = (uint16_t)key_number(load, "clientPort", 1, UINT16_MAX,
+                                 own->client_port != 0 ? own->client_port : *port);
+    if (own->client_port != 0 && own->client_port != *port) {
+        fault(&load->report, load->servers_path, own->line,
+              "server.%u has the client port %u, but clientPort is %u", own->id, own->client_port,
+              *port);
+    } else if (load->server_count > 1 && own->port == *port) {
+        fault(&load->report, load->servers_path, own->line,
+              "server.%u has %u as its quorum port, but that is the client port", own->id, *port);
+    }
+}
+
+static void load_client_host(loader *load, const server *own)
+{
+    const property *entry = key_find(load, "clientPortAddress");
+    const char *host = entry != NULL ? parse_host(entry->value) : own->client_host;
+    const server *remote = find_remote(load);
+    /* With no own line, it is enough that some line could supply the host. */
+    bool undecided = load->own == NULL && remote != NULL && remote->client_host != NULL;
+    if (host != NULL) {
+        load->out->listener.host = host;
+        if (own->client_host != NULL && strcasecmp(own->client_host, host) != 0) {
+            fault(&load->report, load->servers_path, own->line,
+                  "server.%u has the client address %s, but clientPortAddress is %s", own->id,
+                  own->client_host, host);
+        }
+    } else if (entry != NULL) {
+        key_reject(load, entry, "not a name or an address");
+    } else if (remote != NULL && !undecided) {
+        fault(&load->report, load->path, 0,
+              "%s is not on loopback, so say where clients may connect: add the line "
+              "clientPortAddress=0.0.0.0 (or one address of this machine)",
+              remote->host);
+    }
+}
+
+/* Returns whether the key is there. Its value is never shown: it may be the secret itself. */
+static bool load_secret(loader *load, const char *key, char **text, const char **secret)
+{
+    const property *entry = key_find(load, key);
+    if (entry == NULL) {
+        return false;
+    }
+    const char *cause;
+    *text = text_read(entry->value, &cause);
+    *secret = *text != NULL ? text_trim(*text) : NULL;
+    if (*secret == NULL || strlen(*secret) < SECRET_BYTES_MIN) {
+        fault(&load->report, load->path, entry->line, "%s: %s", entry->key,
+              *secret == NULL ? cause : "the secret in the file is shorter than 16 bytes");
+    }
+    return true;
+}
+
+static void load_peers(loader *load)
+{
+    config *out = load->out;
+    zab_options *node = &out->node;
+    bool everywhere = key_flag(load, "quorumListenOnAllIPs", false);
+    node->found_with_majority = key_flag(load, "foundWithMajority", false);
+    node->timeout_ms = key_number(load, "peerTimeout", 50, 600000, 0);
+    bool secret = load_secret(load, "peerSecretFile", &out->secrets[0], &node->secret);
+    bool other = load_secret(load, "otherPeerSecretFile", &out->secrets[1], &node->other_secret);
+    if (load->own != NULL) {
+        node->id = load->own->id;
+        const char *all = strchr(load->own->host, ':') != NULL ? "::" : "0.0.0.0";
+        node->bind_host = everywhere ? all : NULL;
+    }
+    bool exposed = load->server_count > 1 && (everywhere || find_remote(load) != NULL);
+    if (!secret && (exposed || other)) {
+        fault(&load->report, load->path, 0,
+              "%s, so add the line peerSecretFile=/etc/zabd/secret and put the same 16 or more "
+              "random characters in that file on every member",
+              exposed ? "the quorum ports are not all on loopback" : "otherPeerSecretFile is set");
+    }
+}
+
+void load_ensemble(loader *load)
+{
+    size_t faults = load->report.faults;
+    size_t lines = read_servers(load);
+    /* What a faulty line would have said must not be reported as missing too. */
+    bool complete = load->report.faults == faults;
+    check_servers(load, complete);
+    bool several = (complete ? load->server_count : lines) > 1;
+    load->ensemble = !key_flag(load, "standaloneEnabled", true) || several;
+    if (load->ensemble && lines == 0 && complete) {
+        fault(&load->report, load->path, 0,
+              "standaloneEnabled is false, so add a line for each member, such as "
+              "server.1=localhost:2888:3888");
+    }
+    if (!several) {
+        load->own = load->server_count == 1 ? load->servers : NULL;
+    } else if (load->out->node.folder != NULL) {
+        read_myid(load, complete);
+    }
+    check_peer_type(load);
+    const server own = load->own != NULL ? *load->own : (server){0};
+    load_client_port(load, &own);
+    load_client_host(load, &own);
+    load_peers(load);
+}
