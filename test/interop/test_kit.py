@@ -10,7 +10,7 @@ def test_each_duty_is_quoted_from_its_header():
     assert parts[::2] == ["zab/transport.h", "zab/storage.h"]
     for header, definitions in zip(parts[::2], parts[1::2]):
         prose = re.sub(r"\s*\n\s*\* +", " ", (ROOT / "include" / header).read_text())
-        duties = re.findall(r'#define \w+ +"(.*)"', definitions)
+        duties = re.findall(r'#define \w+ +\("(.*)"\)', definitions)
         assert len(duties) == definitions.count("#define") > 0
         for duty in duties:
             assert re.sub(r'" +"', "", duty).replace('\\"', '"') in prose

@@ -276,10 +276,8 @@ static void expect(zab_storage_check check, const char *duty)
     ck_assert_msg(error == (duty != NULL ? ZAB_EDUTY : ZAB_OK), "%d: %s", error, verdict.seen.text);
     ck_assert_msg(duty == NULL || strcmp(verdict.duty, duty) == 0, "%s %s", verdict.duty,
                   verdict.seen.text);
-    if (t.fault != BLOCKS) {
-        rig_free(t.rig);
-        ck_assert_int_eq(heap.live, 0);
-    }
+    rig_free(t.rig);
+    ck_assert(heap.live == 0 || t.fault == BLOCKS);
     memset(&t, 0, sizeof t);
 }
 
