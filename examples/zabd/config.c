@@ -128,7 +128,8 @@ static void load_words(loader *load)
             snprintf(list + used, sizeof load->out->words - used, "%s,", *known);
         } else if (*known == NULL && word[0] != '\0') {
             notice(&load->report, load->path, entry->line,
-                   "ignoring %.16s, which is not one of the four-letter words", word);
+                   "ignoring %.*s, which is not one of the four-letter words",
+                   (int)strcspn(word, "=:"), word);
         }
     }
 }

@@ -17,20 +17,6 @@ const property *key_peek(loader *load, const char *key)
     return NULL;
 }
 
-/* Java takes such a comment for a part of the value, which is never what was meant. */
-static void cut_comment(loader *load, property *entry)
-{
-    for (char *at = entry->value; *at != '\0'; at++) {
-        if ((*at == ' ' || *at == '\t') && at[1] == '#') {
-            fault(&load->report, load->path, entry->line, "%s: a comment needs a line of its own",
-                  entry->key);
-            *at = '\0';
-            entry->value = text_trim(entry->value);
-            return;
-        }
-    }
-}
-
 const property *key_find(loader *load, const char *key)
 {
     properties *file = &load->out->file;
@@ -43,7 +29,6 @@ const property *key_find(loader *load, const char *key)
             }
             earlier = entry->line;
             entry->used = true;
-            cut_comment(load, entry);
         }
     }
     return key_peek(load, key);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define BLANKS " \t\f"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 char *text_trim(char *text)
@@ -125,6 +126,18 @@ static char *split(char *line)
     return value;
 }
 
+/* Java takes such a comment for a part of the value, which is never what was meant. */
+static bool cut_comment(char *value)
+{
+    for (char *at = value; *at != '\0'; at++) {
+        if (strchr(BLANKS, *at) != NULL && at[1] == '#') {
+            *at = '\0';
+            return true;
+        }
+    }
+    return false;
+}
+
 bool properties_read(const char *path, properties *file, report *faults)
 {
     const char *cause;
@@ -141,7 +154,13 @@ bool properties_read(const char *path, properties *file, report *faults)
             continue;
         }
         join_lines(&scan, key);
+        if (strstr(key, NO_BREAK_SPACE) != NULL) {
+            fault(faults, path, line, "the line has a no-break space; type a plain one");
+        }
         char *value = split(key);
+        if (cut_comment(value)) {
+            fault(faults, path, line, "a comment needs a line of its own");
+        }
         if (!unescape(key) || !unescape(value)) {
             fault(faults, path, line,
                   "\\u must be followed by the four hex digits of a character; write a "

@@ -7,6 +7,7 @@ import socket
 import pytest
 
 import raw
+import reference
 from harness import BUILD, HOST, VALGRIND, Ensemble, free_port, run, wait_until
 
 ZABD = BUILD / "zabd"
@@ -16,6 +17,7 @@ def test_arguments():
     assert re.fullmatch(r"zabd \d+\.\d+\.\d+\n", run(ZABD, "--version").stdout)
     assert run(ZABD, "--help").stdout.startswith("Usage: zabd [zoo.cfg]")
     assert run(ZABD, "--nonsense").returncode == run(ZABD, "a", "b").returncode == 2
+    assert run(ZABD, "--check").returncode == 2
 
 
 def test_with_no_argument_it_runs_alone_and_names_its_folder(lab):
@@ -62,6 +64,75 @@ def assert_fails(server, cause):
 def test_a_bad_configuration(lab):
     assert_fails(lab.server("maxCnxns=many").start(), r"zoo\.cfg:9: maxCnxns=many: not a whole")
     assert_fails(lab.process(ZABD, "absent\n.cfg").start(), r"absent\?\.cfg: No such file")
+
+
+def test_check_names_every_fault_and_its_lines_cure_them(lab):
+    config = lab.folder / "zoo.cfg"
+    (lab.folder / "myid").write_text("2")
+    (lab.folder / "secret").write_text("sixteen or more bytes\n")
+    text = f"dataDir={lab.folder}\nserver.1=a.example:1:2;2181\nserver.2=b.example:1:2;2181\n"
+    config.write_text(text)
+    result = run(ZABD, "--check", config)
+    lines = re.findall(r"^error: .* add the line (\S+)", result.stdout, re.M)
+    assert (result.returncode, len(lines)) == (1, 2)
+    config.write_text(text + "\n".join(lines).replace("/etc/zabd", str(lab.folder)))
+    result = run(ZABD, "--check", config)
+    assert (result.returncode, result.stdout) == (
+        0, "ok: member 2 would listen on 0.0.0.0 port 2181\n")
+
+
+def test_check_makes_no_folder_and_needs_no_port(lab):
+    server = lab.server(f"dataDir={lab.folder}/new/data")
+    with socket.create_server((HOST, server.port)):
+        assert run(ZABD, "--check", server.config).returncode == 0
+    assert not (lab.folder / "new").exists()
+
+
+def test_debians_own_file(lab):
+    server = lab.server()
+    with open("/etc/zookeeper/conf/zoo.cfg") as theirs, open("/etc/zookeeper/conf/myid") as myid:
+        server.config.write_text(f"{theirs.read()}\ndataDir={server.data}\n"
+                                 f"clientPort={server.port}\n")
+        (server.data / "myid").write_text(myid.read())
+    Ensemble([server]).start()
+    assert server.word("ruok") == "ruok is not executed because it is not in the whitelist.\n"
+
+
+def test_a_file_in_the_style_of_containers(lab):
+    server = lab.server()
+    server.config.write_text("\n".join([
+        f"dataDir={server.data}", "dataLogDir=/datalog", "autopurge.purgeInterval=0",
+        "standaloneEnabled=true", "admin.enableServer=true",
+        f"server.1=localhost:2888:3888;{server.port}",
+        "4lw.commands.whitelist=conf, cons, crst, dirs, dump, envi, gtmk, hash, isro, kill, mntr,"
+        "ruok, srst, srvr, stat, stmk, wchc, wchp, wchs"]))
+    Ensemble([server]).start()
+    assert server.word("ruok") == "imok"
+    assert re.findall(r"ignoring (\w+), which", server.output()) == ["kill"]
+
+
+def test_the_membership_reads_as_in_zookeeper(lab, connect):
+    ensemble = lab.ensemble("peerType=participant")
+    last = ensemble.servers[-1]
+    for server in ensemble.servers:
+        server.config.write_text(re.sub(r"(server\.3=.*)", rf"\1;{HOST}:{last.port}",
+                                        server.config.read_text()))
+
+    def observe():
+        client = connect(last)
+        seen = client.get("/zookeeper/config")[0], last.word("conf").partition("initLimit")[2]
+        client.stop()
+        for server in ensemble.servers:
+            server.kill()
+        return seen
+
+    ensemble.start()
+    ours = observe()
+    assert f":participant;{HOST}:{last.port}\nversion=0".encode() in ours[0]
+    for server in ensemble.servers[1:]:
+        reference.as_zookeeper(server).start()
+    wait_until(lambda: reference.serves(last), "ZooKeeper serves")
+    assert observe() == ours
 
 
 def test_a_busy_port(lab):
