@@ -122,7 +122,12 @@ static int parse_member(span text, zab_member *member, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL, "members: the id in \"%.*s\" is not a number from 1 to %u",
                         quoted_size(text), text.at, UINT32_MAX);
     }
-    span address = trimmed(equals + 1, text.end);
+    const char *semicolon = memchr(equals, ';', (size_t)(text.end - equals));
+    if (semicolon != NULL && !copy_text(member->note, trimmed(semicolon + 1, text.end))) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "members: the note of member %u is over %d bytes",
+                        member->id, ZAB_ADDRESS_MAX - 1);
+    }
+    span address = trimmed(equals + 1, semicolon != NULL ? semicolon : text.end);
     const char *slash = memrchr(address.at, '/', size_of(address));
     if (slash != NULL) {
         span role = trimmed(slash + 1, address.end);

@@ -20,7 +20,8 @@ int zab_endpoint_parse(const char *address, zab_endpoint *endpoint, zab_reason *
 /* Whether `host` is "localhost", in 127.0.0.0/8 or ::1. */
 bool zab_host_is_loopback(const char *host);
 
-/* Reads "id=address[/observer],...". An address is any text without a comma. Errors: ZAB_EINVAL. */
+/* Reads "id=address[/observer][;note],...". Neither has a comma, nor an address a semicolon.
+ * Errors: ZAB_EINVAL. */
 int zab_members_parse(const char *text, zab_members *members, zab_reason *why);
 
 /* Reads every address as an endpoint, and checks that they differ. Errors: ZAB_EINVAL. */

@@ -4,12 +4,16 @@
 #include "net/plan.h"
 #include "net/remote/remote.h"
 #include "net/tcp.h"
+#include "zab/base/archive.h"
 #include "zab/base/thread.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
+#include <zab/backup.h>
 
 enum { START_POLL_NS = 50000 };
 
@@ -66,6 +70,27 @@ static uint64_t start_services(void *arg, uint64_t now_us)
     return ZAB_NEVER;
 }
 
+/* A seed goes for good once it is installed, or it could come back in an emptied folder. */
+static int open_folder(const zab_file_storage_options *files, zab_storage *storage, zab_reason *why)
+{
+    char seed[PATH_MAX];
+    zab_storage empty;
+    (void)snprintf(seed, sizeof seed, "%s/" ZAB_SEED_NAME, files->folder);
+    if (access(seed, F_OK) == 0) {
+        int error = zab_file_storage_open(files, &empty, why);
+        error = error != ZAB_OK ? error : zab_storage_seed(&empty, seed, files->env, why);
+        if (error != ZAB_OK) {
+            return error;
+        }
+        if (unlink(seed) != 0) {
+            zab_explain_errno(why, errno, "cannot remove %s", seed);
+            return ZAB_EIO;
+        }
+        zab_log(files->env, ZAB_LOG_INFO, "installed %s", seed);
+    }
+    return zab_file_storage_open(files, storage, why); /* which flushes the folder */
+}
+
 /* The folder comes before the port: a second copy of a member is told of the first by its lock. */
 static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
 {
@@ -79,7 +104,7 @@ static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
                                           .wake = wake,
                                           .wake_arg = node};
         node->folder = zab_strdup(&node->env, options->folder);
-        error = node->folder != NULL ? zab_file_storage_open(&files, &plan->storage, why)
+        error = node->folder != NULL ? open_folder(&files, &plan->storage, why)
                                      : ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the node");
     }
     if (error == ZAB_OK && plan->needs_tcp) {
@@ -124,7 +149,9 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .arg = node,
         .timeout_ms = options->timeout_ms,
         .snapshot_bytes = options->snapshot_bytes,
-        .found_with_majority = options->found_with_majority};
+        .found_with_majority = options->found_with_majority,
+        .join = options->join,
+        .read_lease_ms = options->read_lease_ms};
     char config[ZAB_MEMBERS_MAX * (ZAB_ADDRESS_MAX + 64)];
     if (plan->tree.config == NULL && plan->needs_tcp) {
         describe_members(&plan->members, config, sizeof config);

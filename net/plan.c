@@ -26,8 +26,8 @@ static int plan_tcp(zab_plan *plan, zab_reason *why)
     const zab_options *options = &plan->options;
     zab_endpoint endpoints[ZAB_MEMBERS_MAX];
     int error = zab_members_endpoints(&plan->members, endpoints, why);
-    plan->needs_tcp = plan->members.count > 1;
-    if (error != ZAB_OK || !plan->needs_tcp) {
+    plan->needs_tcp = true;
+    if (error != ZAB_OK) {
         return error;
     }
     plan->own = endpoints[zab_members_find(&plan->members, options->id)];
@@ -80,6 +80,8 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"storage", options->storage != NULL},
                       {"timeout_ms", options->timeout_ms != 0},
                       {"snapshot_bytes", options->snapshot_bytes != 0},
+                      {"join", options->join},
+                      {"read_lease_ms", options->read_lease_ms != 0},
                       {"found_with_majority", options->found_with_majority}};
     for (size_t i = 0; i < ZAB_COUNT_OF(of_members); i++) {
         if (of_members[i].set) {

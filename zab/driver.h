@@ -5,7 +5,7 @@
  *   outbox.c   proposals, notes and barriers      replay.c   reading history from tail or storage
  *   status.c   roles, reasons and halting         feed.c     history to followers
  *   saver.c    snapshots and purging              apply.c    history to the machine
- *   members.c  membership, and its changes
+ *   members.c  membership, and its changes       backup.c   a snapshot to the host
  *
  * Only `shared` is touched by other threads. */
 #ifndef ZAB_DRIVER_H
@@ -15,7 +15,7 @@
 #include "zab/format.h"
 
 #include <pthread.h>
-#include <zab/broadcast.h>
+#include <zab/backup.h>
 
 /* Sizes that trade memory or latency for speed. The simulator shrinks them, to reach what happens
  * at each. */
@@ -83,6 +83,21 @@ typedef struct zab_feed {
     uint64_t sent_bytes;
     char address[ZAB_ADDRESS_MAX]; /* the peer's last, for when it is a leader in no roster here */
 } zab_feed;
+
+typedef struct zab_backup {
+    enum {
+        ZAB_BACKUP_IDLE,
+        ZAB_BACKUP_CATCHING_UP,
+        ZAB_BACKUP_SAVING,
+        ZAB_BACKUP_READING,
+        ZAB_BACKUP_READ
+    } stage;
+    zab_zxid zxid; /* that the snapshot must reach */
+    zab_replay replay;
+    zab_buf bytes;
+    uint32_t crc;
+    uint64_t drop_due_us;
+} zab_backup;
 
 enum { ZAB_SNAPSHOTS_PINNED = 4 };
 
@@ -180,6 +195,7 @@ struct zab_broadcast {
     zab_feed *feeds; /* in the order of core.peers */
     zab_saver saver;
     zab_outbox outbox;
+    zab_backup backup;
     zab_petition petition;
     bool petition_due; /* to be sent */
 
@@ -210,9 +226,13 @@ struct zab_broadcast {
         uint64_t note_period_us;
         uint64_t after_note; /* the number of the first barrier after the last note */
         zab_summary summary;
-        zab_buf roster;                    /* as applied */
-        zab_petition petition;             /* until the driving thread takes it */
-        bool petitioning;                  /* until it is done */
+        zab_buf roster;        /* as applied */
+        zab_petition petition; /* until the driving thread takes it */
+        bool petitioning;      /* until it is done */
+        bool backing_up;
+        bool backup_first;
+        zab_backup_fn *_Atomic backup_take; /* while a call is open */
+        void *backup_arg;
         _Atomic uint64_t current_until_us; /* read without the lock */
     } shared;
 };
@@ -250,6 +270,12 @@ void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored);
 void zab_petition_pump(zab_broadcast *broadcast);
 void zab_petition_refuse(zab_broadcast *broadcast, const zab_message *refusal);
 void zab_petition_close(zab_broadcast *broadcast);
+
+/* backup.c */
+void zab_backup_pump(zab_broadcast *broadcast);
+/* The snapshot that it reads is being replaced, or the replica is closing. */
+void zab_backup_drop(zab_broadcast *broadcast);
+void zab_backup_close(zab_broadcast *broadcast);
 
 /* writer.c */
 void zab_writer_add(zab_broadcast *broadcast, const zab_action *action);

@@ -2,6 +2,8 @@
 
 #include <zab/broadcast.h>
 
+const uint8_t zab_seed_head[2] = {ZAB_FORMAT_VERSION, ZAB_RECORD_SEED};
+
 static int get_version(zab_reader *reader)
 {
     uint8_t version = zab_get_u8(reader);
@@ -22,6 +24,7 @@ void zab_put_state(zab_buf *buf, const zab_state *state)
     zab_put_u8(buf, state->lost);
     zab_put_u32(buf, state->promised);
     zab_put_u64(buf, state->ensemble);
+    zab_put_u64(buf, state->seed);
 }
 
 int zab_parse_state(zab_bytes bytes, zab_state *state)
@@ -31,6 +34,7 @@ int zab_parse_state(zab_bytes bytes, zab_state *state)
     state->lost = zab_get_u8(&reader);
     state->promised = zab_get_u32(&reader);
     state->ensemble = zab_get_u64(&reader);
+    state->seed = zab_get_u64(&reader);
     return finish(&reader, error);
 }
 
@@ -93,6 +97,10 @@ void zab_put_origins(zab_buf *buf, const zab_origins *origins)
 int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins)
 {
     zab_reader reader = zab_reader_of(bytes);
+    if (bytes.size == sizeof zab_seed_head && memcmp(bytes.data, zab_seed_head, bytes.size) == 0) {
+        roster->count = origins->count = roster->since = 0;
+        return ZAB_OK;
+    }
     int error = get_logged_roster(&reader, roster);
     origins->count = zab_get_u8(&reader);
     for (size_t i = 0; i < origins->count; i++) {
@@ -113,9 +121,8 @@ int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batc
     if (opens_epoch || zab_is_roster(bytes)) {
         zab_reader reader = zab_reader_of(bytes);
         int error = get_logged_roster(&reader, roster);
-        bool fits = opens_epoch && previous != 0
-                        ? roster->since <= previous
-                        : roster->since == zxid && (opens_epoch || zxid == previous + 1);
+        bool fits = roster->since == zxid ? opens_epoch || zxid == previous + 1
+                                          : opens_epoch && roster->since <= previous;
         reader.failed |= !fits;
         return finish(&reader, error);
     }

@@ -35,7 +35,9 @@ int zab_parse_state(zab_bytes bytes, zab_state *state);
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch);
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 
-/* A snapshot's first piece is a roster and then the origins. */
+/* A snapshot's first piece is a roster and then the origins; a seed's has neither, and leaves both
+ * counts at 0. */
+extern const uint8_t zab_seed_head[2];
 void zab_put_origins(zab_buf *buf, const zab_origins *origins);
 int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins);
 

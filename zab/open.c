@@ -88,8 +88,8 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     zab_core *core = &broadcast->core;
     core->actions.env = core->history.ends.env = broadcast->writer.records.env = env;
     broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
-    broadcast->shared.notes.env = broadcast->shared.roster.env = core->rosters.env =
-        core->made.env = env;
+    broadcast->backup.bytes.env = broadcast->shared.notes.env = broadcast->shared.roster.env =
+        core->rosters.env = core->made.env = env;
     broadcast->limits = (zab_limits){.batch_count = 128,
                                      .turn_entries = 2048,
                                      .open_count = ZAB_OPEN_COUNT_MAX,
@@ -151,7 +151,8 @@ static int load_head(void *arg, const zab_record *piece)
     zab_roster roster;
     zab_origins origins;
     load->error = zab_parse_snapshot_head(piece->bytes, &roster, &origins);
-    load->error = load->error == ZAB_OK ? load_roster(load->core, &roster) : load->error;
+    load->error =
+        load->error == ZAB_OK && roster.count > 0 ? load_roster(load->core, &roster) : load->error;
     return load->error;
 }
 
@@ -202,7 +203,8 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_
         zab_explain(&broadcast->damage, "part of the log is missing");
     } else if (!stored->damaged) {
         broadcast->damage.text[0] = '\0';
-        core->commit = zab_max(stored->snapshot, stored->committed);
+        bool on_seed = zab_rosters_at(&core->rosters, stored->snapshot).size == 0;
+        core->commit = zab_max(on_seed ? 0 : stored->snapshot, stored->committed);
         broadcast->saver.saved[0] = stored->snapshot;
         broadcast->saver.newest_bytes = stored->snapshot_bytes;
         broadcast->saver.log_bytes = stored->log_bytes;
@@ -221,6 +223,19 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_
     core->rosters.size = core->ensemble = 0;
     core->log_damaged = true;
     return ZAB_OK;
+}
+
+/* The ensemble that a seed came from may have gone on for any number of epochs, and may itself have
+ * begun from a seed. But it has hardly had an election every four seconds. */
+static uint32_t choose_seed_epoch(const zab_broadcast *broadcast)
+{
+    enum { LEAP = 1 << 16, MS_PER_EPOCH = 4000 };
+    const int64_t start_of_2024_ms = 1704067200000;
+    int64_t elapsed_ms = broadcast->env.wall_ms(broadcast->env.arg) - start_of_2024_ms;
+    uint64_t by_clock = elapsed_ms > 0 ? (uint64_t)elapsed_ms / MS_PER_EPOCH : 0;
+    return (uint32_t)zab_min(
+        zab_max(by_clock, (uint64_t)zab_zxid_epoch(broadcast->core.history.last) + LEAP),
+        INT32_MAX - LEAP);
 }
 
 static int load(zab_broadcast *broadcast, zab_reason *why)
@@ -249,6 +264,7 @@ static int load(zab_broadcast *broadcast, zab_reason *why)
     if (error != ZAB_OK) {
         return error;
     }
+    core->seed_epoch = choose_seed_epoch(broadcast);
     broadcast->now_us = zab_now_us(&broadcast->env);
     zab_core_start(core, stored.state_size > 0, broadcast->now_us);
     if (core->roster.count > 1 && broadcast->transport.set_peers == NULL) {
@@ -274,6 +290,8 @@ static void destroy(zab_broadcast *broadcast)
         zab_buf_free(&broadcast->feeds[i].replay.fetched);
     }
     zab_buf_free(&broadcast->applier.fetched);
+    zab_buf_free(&broadcast->backup.replay.fetched);
+    zab_buf_free(&broadcast->backup.bytes);
     zab_buf_free(&broadcast->saver.head);
     zab_buf_free(&broadcast->saver.piece);
     zab_buf_free(&broadcast->core.actions);

@@ -371,4 +371,5 @@ void zab_outbox_close(zab_broadcast *broadcast)
         finish_first_barrier(broadcast, ZAB_ECLOSED, 0);
     }
     zab_petition_close(broadcast);
+    zab_backup_close(broadcast);
 }

@@ -252,6 +252,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     zab_status_share_lease(broadcast);
     zab_outbox_pass_barriers(broadcast);
     zab_petition_pump(broadcast);
+    zab_backup_pump(broadcast);
     zab_saver_pump(broadcast);
     uint64_t deadline = tick_machine(broadcast);
     start_writes(broadcast);
@@ -264,6 +265,9 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     deadline = zab_min(deadline, zab_core_deadline(&broadcast->core));
     deadline = zab_min(deadline, stalled ? ZAB_NEVER : stall_due_us(broadcast));
     deadline = zab_min(deadline, zab_writer_deadline(broadcast));
+    if (broadcast->backup.stage >= ZAB_BACKUP_READING && broadcast->shared.backup_take == NULL) {
+        deadline = zab_min(deadline, broadcast->backup.drop_due_us);
+    }
     deadline = zab_min(deadline, zab_status_publish(broadcast));
     return broadcast->again ? 0 : deadline;
 }

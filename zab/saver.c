@@ -64,7 +64,9 @@ static bool is_due(const zab_broadcast *broadcast)
                      broadcast->core.phase == ZAB_PHASE_RECEIVING || broadcast->writer.pieces > 0;
     /* One taken while it starts or catches up would only delay its service. */
     bool behind = !zab_driver_has_leader(broadcast) && broadcast->applied < broadcast->core.commit;
-    return grown && !replacing && !behind && broadcast->applied > saver->saved[0];
+    bool wanted =
+        broadcast->backup.stage == ZAB_BACKUP_SAVING && saver->saved[0] < broadcast->backup.zxid;
+    return (wanted || (grown && !behind)) && !replacing && broadcast->applied > saver->saved[0];
 }
 
 static void begin(zab_broadcast *broadcast)
@@ -93,6 +95,9 @@ static void purge(zab_broadcast *broadcast)
         }
     }
     zab_zxid zxid = zab_min(saver->saved[1], zab_feed_floor(broadcast));
+    if (broadcast->backup.stage == ZAB_BACKUP_READING || broadcast->backup.replay.job.busy) {
+        zxid = zab_min(zxid, broadcast->backup.replay.job.request.zxid);
+    }
     if (zxid > broadcast->core.history.base) {
         zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_PURGED, .receipt.zxid = zxid});
         submit(broadcast, &saver->job, (zab_storage_request){.op = ZAB_STORE_PURGE, .zxid = zxid});

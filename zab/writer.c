@@ -51,6 +51,7 @@ void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
         break;
     default:
         op = ZAB_STORE_SNAPSHOT_INSTALL;
+        zab_backup_drop(broadcast);
         zab_tail_truncate(&broadcast->tail, 0);
         zab_replay_seek(&broadcast->applier, action->receipt.zxid, true);
         break;

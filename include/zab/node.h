@@ -15,10 +15,11 @@ typedef struct zab_node zab_node;
 typedef struct zab_options {
     size_t size;
     uint32_t id; /* default 1 if `members` is NULL */
-    /* The same on every member: "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer".
-     * NULL runs alone. A member that is alone opens no port. */
+    /* The same on every founder: "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer". An
+     * entry may end in ";" and a note. NULL runs alone, with no port, and so cannot grow. */
     const char *members;
-    const char *folder; /* required unless `storage` is given; created if missing */
+    const char
+        *folder; /* required unless `storage` is given; created if missing; may hold a seed */
     /* What peers prove to each other; at least 16 bytes. Required unless every member is on
      * loopback. While it is being changed, `other_secret` is accepted too. */
     const char *secret;
@@ -43,6 +44,8 @@ typedef struct zab_options {
     uint32_t timeout_ms;
     uint64_t snapshot_bytes;
     bool found_with_majority;
+    bool join;
+    uint32_t read_lease_ms;
 
     /* "host:port,host:port/chroot": be no member, and run the sessions over TCP on these servers,
      * which speak ZooKeeper's protocol (docs/remote.md). Only `env` and `host_loop` go with it. */

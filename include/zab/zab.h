@@ -6,6 +6,7 @@
 #ifndef ZAB_H
 #define ZAB_H
 
+#include <zab/backup.h>
 #include <zab/broadcast.h>
 #include <zab/common.h>
 #include <zab/node.h>

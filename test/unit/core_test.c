@@ -88,7 +88,7 @@ START_TEST(a_later_format_is_not_taken_for_damage)
 {
     uint8_t memory[ZAB_STATE_MAX];
     zab_buf buf = zab_buf_over(memory, sizeof memory);
-    zab_put_state(&buf, &(zab_state){5, ZAB_LOST_LOG, ENSEMBLE});
+    zab_put_state(&buf, &(zab_state){5, ZAB_LOST_LOG, .ensemble = ENSEMBLE});
     zab_state state;
     assert_ok(zab_parse_state(zab_buf_bytes(&buf), &state));
     ck_assert_uint_eq(state.promised, 5);

@@ -17,6 +17,7 @@ typedef struct zab_state {
     uint32_t promised;
     uint8_t lost;
     uint64_t ensemble; /* 0 until its id is committed */
+    zab_zxid seed;     /* the latest that any founder had: no leader may have less */
 } zab_state;
 
 /* A member as this one sees it. This member has an entry too, which is never linked. */
@@ -114,6 +115,7 @@ typedef struct zab_core {
     zab_buf rosters;   /* of the log */
     uint32_t lease_ms;
     bool joins;
+    uint32_t seed_epoch; /* the least in which to found from a seed */
     uint64_t timeout_us;
     uint32_t counter_max;
     bool found_with_majority;

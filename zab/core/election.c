@@ -65,7 +65,7 @@ static uint64_t gives_hope(const zab_core *core, const zab_peer *peer)
 /* A voter on its way out may be the only one that has the roster which says so. */
 static bool may_lead(const zab_core *core)
 {
-    return zab_peer_is_sound(core->self) &&
+    return zab_peer_is_sound(core->self) && core->history.last >= core->state.seed &&
            (core->self->voter ||
             (core->commit < core->roster.version && zab_seating_is_or_was_voter(core, core->self)));
 }
@@ -103,7 +103,8 @@ static zab_peer *find_better_leader(zab_core *core)
             leader = peer;
             floor = advert->promised;
         } else if (advert->phase == ZAB_PHASE_CANDIDATE &&
-                   advert->promised > core->state.promised && may_promise(core->self, peer)) {
+                   advert->promised > core->state.promised && may_promise(core->self, peer) &&
+                   advert->last >= core->state.seed) {
             candidate = candidate == NULL || outranks(core, peer, candidate) ? peer : candidate;
         }
     }
@@ -136,7 +137,7 @@ static uint64_t campaign_due_us(const zab_core *core)
     for (size_t i = 0; i < core->peer_count; i++) {
         const zab_peer *peer = &core->peers[i];
         /* A founder lets the others drop their marks, or they would start out as recovering. */
-        if (core->history.last == 0 && peer->known && peer->voter && peer->advert.lost != 0) {
+        if (core->ensemble == 0 && peer->known && peer->voter && peer->advert.lost != 0) {
             due_us = zab_max(due_us, core->viable_since_us + 2 * core->timeout_us);
         }
         if (!zab_peer_is_sound(peer) || !outranks(core, peer, core->self) ||
@@ -172,7 +173,8 @@ static void consider_campaign(zab_core *core)
         zab_core_fail(core, ZAB_ETOOBIG, "the ensemble has used up its epochs");
         return;
     }
-    promise_epoch(core, core->self, highest + 1);
+    bool seeded = core->ensemble == 0 && core->history.last != 0;
+    promise_epoch(core, core->self, (uint32_t)zab_max(highest + 1, seeded ? core->seed_epoch : 0));
 }
 
 void zab_election_decide(zab_core *core)

@@ -44,7 +44,7 @@ static void replace_log(zab_core *core, zab_action_type type, zab_zxid base)
 {
     zab_history_reset(&core->history, base);
     core->rosters.size = 0;
-    if (type == ZAB_DO_INSTALL) {
+    if (type == ZAB_DO_INSTALL && zab_is_roster(zab_buf_bytes(&core->made))) {
         zab_seating_take(core, zab_buf_bytes(&core->made));
     }
     zab_seating_update(core);
@@ -128,7 +128,9 @@ static bool take_piece(zab_core *core, const zab_message *piece)
     if (piece->last && !core->made.failed) {
         /* The leader's log starts after the last shared record, so none here is worth keeping. */
         replace_log(core, ZAB_DO_INSTALL, piece->zxid);
-        core->leader_commit = zab_max(core->leader_commit, piece->zxid);
+        if (core->rosters.size > 0) { /* a seed commits only with the first epoch */
+            core->leader_commit = zab_max(core->leader_commit, piece->zxid);
+        }
         become_follower(core);
     }
     return true;

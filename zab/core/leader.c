@@ -43,7 +43,7 @@ static void synchronise(zab_core *core, zab_peer *peer)
 void zab_leader_begin(zab_core *core)
 {
     zab_roster roster = core->roster;
-    if (core->history.last == 0) {
+    if (core->ensemble == 0) {
         roster.ensemble = core->ensemble = zab_prng_next(&core->prng) | 1;
         roster.since = roster.version = zab_core_epoch_start(core);
     }
@@ -73,7 +73,7 @@ static bool attach(zab_core *core, zab_peer *peer, const zab_message *follow)
         return false;
     }
     /* Equal zxids mean equal records only within one ensemble. */
-    bool related = follow->ensemble == core->ensemble;
+    bool related = follow->ensemble == core->ensemble && core->ensemble != 0;
     peer->progress.attached = true;
     peer->leased_until_us = 0;
     peer->progress.shared = related ? zab_history_shared(&core->history, follow->payload) : 0;

@@ -3,10 +3,11 @@
 
 static bool is_blank(const zab_advert *advert)
 {
-    return advert->last == 0 && (advert->lost & ZAB_LOST_LOG) == 0;
+    return advert->ensemble == 0 && (advert->lost & ZAB_LOST_LOG) == 0;
 }
 
-/* If no other voter has any history, nothing that this member may have forgotten survives. */
+/* If no other voter has any history but a seed, nothing that this member may have forgotten
+ * survives. */
 static bool may_found(const zab_core *core)
 {
     uint32_t blank = 1;
@@ -61,6 +62,11 @@ void zab_recovery_decide(zab_core *core)
     }
     /* The leader's log, as it was at SYNC, has all that this member once vouched for. */
     bool repaired = core->phase == ZAB_PHASE_FOLLOWER && core->durable >= core->repair_end;
+    for (size_t i = 0; founding && i < core->peer_count; i++) {
+        core->state.seed =
+            zab_max(core->state.seed,
+                    core->peers[i].known && core->peers[i].voter ? core->peers[i].advert.last : 0);
+    }
     if (founding || repaired) {
         core->state.lost = 0;
         zab_core_save_state(core);

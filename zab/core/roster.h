@@ -10,6 +10,8 @@ enum {
     ZAB_FORMAT_VERSION = 1,
     ZAB_RECORD_BATCH = 1,
     ZAB_RECORD_ROSTER = 2,
+    ZAB_RECORD_SEED = 3, /* in place of the roster, in a snapshot that belongs to no ensemble yet */
+
     ZAB_LEASE_MAX_MS = 60000
 };
 

@@ -1,0 +1,231 @@
+#include "zab/base/archive.h"
+
+#include "zab/base/crc32c.h"
+#include "zab/base/entries.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define UNFINISHED_NAME ZAB_SEED_NAME ".tmp"
+
+enum {
+    MAGIC = 0x5a414241 /* ZABA */,
+    VERSION = 1,
+    HEAD_BYTES = 20,
+    PIECE_HEAD_BYTES = 5,
+    CRC_BYTES = 4
+};
+
+static void put_checksum(zab_buf *out, size_t start, uint32_t *crc)
+{
+    *crc = out->failed ? 0 : zab_crc32c(*crc, out->data + start, out->size - start);
+    zab_put_u32(out, *crc);
+}
+
+void zab_put_archive_head(zab_buf *out, uint32_t *crc, zab_zxid zxid)
+{
+    size_t start = out->size;
+    *crc = 0;
+    zab_put_u32(out, MAGIC);
+    zab_put_u32(out, VERSION);
+    zab_put_u64(out, zxid);
+    put_checksum(out, start, crc);
+}
+
+void zab_put_archive_piece(zab_buf *out, uint32_t *crc, const zab_piece *piece)
+{
+    size_t start = out->size;
+    zab_put_u8(out, piece->last);
+    zab_put_bytes(out, piece->data, piece->size);
+    put_checksum(out, start, crc);
+}
+
+static int damaged(const zab_archive_reader *reader, const char *what, zab_reason *why)
+{
+    return ZAB_FAIL(why, ZAB_ECORRUPT, "%s is damaged at offset %" PRIu64 ": %s", reader->path,
+                    reader->offset, what);
+}
+
+static int read_more(zab_archive_reader *reader, size_t size, zab_reason *why)
+{
+    uint8_t *at = zab_buf_extend(&reader->bytes, size);
+    if (at == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    for (ssize_t got; size > 0; at += got, size -= (size_t)got) {
+        got = read(reader->fd, at, size);
+        if (got < 0) {
+            zab_explain_errno(why, errno, "cannot read %s", reader->path);
+            return ZAB_EIO;
+        }
+        if (got == 0) {
+            return damaged(reader, "it ends too soon", why);
+        }
+    }
+    return ZAB_OK;
+}
+
+static int check(zab_archive_reader *reader, zab_reason *why)
+{
+    size_t size = reader->bytes.size - CRC_BYTES;
+    reader->crc = zab_crc32c(reader->crc, reader->bytes.data, size);
+    if (reader->crc != zab_load_u32(reader->bytes.data + size)) {
+        return damaged(reader, "a checksum fails", why);
+    }
+    reader->offset += reader->bytes.size;
+    return ZAB_OK;
+}
+
+int zab_archive_open(zab_archive_reader *reader, const zab_env *env, const char *path,
+                     zab_reason *why)
+{
+    *reader = (zab_archive_reader){path, open(path, O_RDONLY | O_CLOEXEC), .bytes.env = env};
+    if (reader->fd < 0) {
+        zab_explain_errno(why, errno, "cannot open %s", path);
+        return ZAB_EIO;
+    }
+    int error = read_more(reader, HEAD_BYTES, why);
+    zab_reader head = zab_reader_of(zab_buf_bytes(&reader->bytes));
+    if (error == ZAB_ECORRUPT || (error == ZAB_OK && zab_get_u32(&head) != MAGIC)) {
+        return ZAB_FAIL(why, ZAB_ECORRUPT, "%s is not a backup of libzab", path);
+    }
+    error = error != ZAB_OK ? error : check(reader, why);
+    if (error == ZAB_OK && zab_get_u32(&head) != VERSION) {
+        return ZAB_FAIL(why, ZAB_EUNSUPPORTED, "%s was written by a later release of libzab", path);
+    }
+    reader->zxid = error == ZAB_OK ? zab_get_u64(&head) : 0;
+    return error == ZAB_OK && reader->zxid == 0 ? damaged(reader, "it has no zxid", why) : error;
+}
+
+int zab_archive_read(zab_archive_reader *reader, zab_piece *piece, zab_reason *why)
+{
+    bool first = reader->offset == HEAD_BYTES;
+    zab_buf_rewind(&reader->bytes, 0);
+    int error = read_more(reader, PIECE_HEAD_BYTES, why);
+    size_t size = error == ZAB_OK ? zab_load_u32(reader->bytes.data + 1) : 0;
+    if (size > ZAB_PAYLOAD_MAX) {
+        return damaged(reader, "a piece is malformed", why);
+    }
+    error = error != ZAB_OK ? error : read_more(reader, size + CRC_BYTES, why);
+    error = error != ZAB_OK ? error : check(reader, why);
+    if (error == ZAB_OK) {
+        *piece = (zab_piece){reader->bytes.data + PIECE_HEAD_BYTES, size, first,
+                             reader->bytes.data[0] != 0};
+    }
+    return error;
+}
+
+void zab_archive_close(zab_archive_reader *reader)
+{
+    if (reader->fd >= 0) {
+        close(reader->fd);
+    }
+    zab_buf_free(&reader->bytes);
+}
+
+static int cannot(const zab_seed_writer *writer, const char *what, zab_reason *why)
+{
+    zab_explain_errno(why, errno, "cannot %s %s", what, writer->path);
+    return ZAB_EIO;
+}
+
+/* The parents too, each flushed so that the seed cannot be lost with its folder. */
+static bool make_folders(char *path)
+{
+    for (char *end = path + 1;; end++) {
+        end += strcspn(end, "/");
+        char cut = *end;
+        *end = '\0';
+        bool made = mkdir(path, 0700) == 0;
+        int folder = made ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+        int parent = folder >= 0 ? openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+        bool good = made ? fsync(parent) == 0 : errno == EEXIST;
+        if (folder >= 0) {
+            close(folder);
+        }
+        if (parent >= 0) {
+            close(parent);
+        }
+        *end = cut;
+        if (!good || cut == '\0') {
+            return good;
+        }
+    }
+}
+
+static void notice_data(void *found, const char *name)
+{
+    *(bool *)found |=
+        (strncmp(name, "zab-", strlen("zab-")) == 0 && strcmp(name, UNFINISHED_NAME) != 0) ||
+        strcmp(name, "version-2") == 0;
+}
+
+static int drain(zab_seed_writer *writer, zab_reason *why)
+{
+    if (writer->bytes.failed) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    for (size_t done = 0; done < writer->bytes.size;) {
+        ssize_t put = write(writer->fd, writer->bytes.data + done, writer->bytes.size - done);
+        if (put < 0) {
+            return cannot(writer, "write the seed in", why);
+        }
+        done += (size_t)put;
+    }
+    writer->bytes.size = 0;
+    return ZAB_OK;
+}
+
+int zab_seed_begin(zab_seed_writer *writer, const zab_env *env, const char *folder, zab_zxid zxid,
+                   zab_reason *why)
+{
+    writer->folder = writer->fd = -1;
+    writer->bytes = (zab_buf){.env = env};
+    if (folder == NULL || folder[0] == '\0' || strlen(folder) >= sizeof writer->path) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "the new folder's path is empty or too long");
+    }
+    (void)snprintf(writer->path, sizeof writer->path, "%s", folder);
+    if (!make_folders(writer->path) ||
+        (writer->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0) {
+        return cannot(writer, "create the folder", why);
+    }
+    bool has_data = false;
+    errno = zab_each_entry(writer->folder, notice_data, &has_data);
+    if (errno != 0) {
+        return cannot(writer, "list", why);
+    }
+    if (has_data) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "%s holds data already; choose a new folder", folder);
+    }
+    writer->fd = openat(writer->folder, UNFINISHED_NAME,
+                        O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    zab_put_archive_head(&writer->bytes, &writer->crc, zxid);
+    return writer->fd >= 0 ? ZAB_OK : cannot(writer, "create a file in", why);
+}
+
+int zab_seed_write(zab_seed_writer *writer, const zab_piece *piece, zab_reason *why)
+{
+    zab_put_archive_piece(&writer->bytes, &writer->crc, piece);
+    int error = drain(writer, why);
+    if (error == ZAB_OK && piece->last &&
+        (fsync(writer->fd) != 0 ||
+         renameat(writer->folder, UNFINISHED_NAME, writer->folder, ZAB_SEED_NAME) != 0 ||
+         fsync(writer->folder) != 0)) {
+        return cannot(writer, "finish the seed in", why);
+    }
+    return error;
+}
+
+void zab_seed_close(zab_seed_writer *writer)
+{
+    if (writer->fd >= 0) {
+        (void)unlinkat(writer->folder, UNFINISHED_NAME, 0);
+        close(writer->fd);
+    }
+    if (writer->folder >= 0) {
+        close(writer->folder);
+    }
+    zab_buf_free(&writer->bytes);
+}
