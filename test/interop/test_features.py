@@ -53,6 +53,12 @@ def test_a_ttl_runs_from_the_last_change(trio, top, dial):
     assert time.time() * 1000 > stat.mtime + 1500
 
 
+def test_ttl_znodes_can_be_turned_off(lab, dial):
+    link = dial(lab.standalone("extendedTypesEnabled=false"))
+    assert link.call(*lapsing("/a", 1000)).error == -6
+    link.ok(*container("/a"))
+
+
 @pytest.mark.parametrize("enforced", [True, False])
 def test_a_hard_quota(lab, dial, enforced):
     server = lab.standalone(f"enforceQuota={str(enforced).lower()}")
