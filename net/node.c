@@ -120,18 +120,6 @@ static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
     return error;
 }
 
-/* As ZooKeeper has it. Curator's parser demands an election port unlike the first, so that is 0. */
-static void describe_members(const zab_members *members, char *text, size_t size)
-{
-    for (const zab_member *at = members->list; at < members->list + members->count; at++) {
-        size_t used = (size_t)snprintf(text, size, "server.%u=%s:0:%s\n", at->id, at->address,
-                                       at->observer ? "observer" : "participant");
-        text += used;
-        size -= used;
-    }
-    (void)snprintf(text, size, "version=0");
-}
-
 static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
 {
     const zab_options *options = &plan->options;
@@ -152,15 +140,8 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .found_with_majority = options->found_with_majority,
         .join = options->join,
         .read_lease_ms = options->read_lease_ms};
-    char config[ZAB_MEMBERS_MAX * (ZAB_ADDRESS_MAX + 64)];
-    if (plan->tree.config == NULL && plan->needs_tcp) {
-        describe_members(&plan->members, config, sizeof config);
-        plan->tree.config = config;
-    }
-    plan->tree.size = sizeof plan->tree;
     int error = options->machine != NULL ? zab_broadcast_open(&replica, &node->broadcast, why)
-                                         : zab_tree_open(&replica, &plan->tree, &node->tree, why);
-    plan->tree.config = NULL;
+                                         : zab_tree_open(&replica, options->tree, &node->tree, why);
     plan->transport.close = NULL;
     plan->storage.close = NULL;
     if (error != ZAB_OK) {

@@ -110,8 +110,6 @@ int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
                              "zab_transport", why);
     error = first_error(error, zab_options_copy(&plan->storage, sizeof plan->storage,
                                                 options->storage, "zab_storage", why));
-    error = first_error(error, zab_options_copy(&plan->tree, sizeof plan->tree, options->tree,
-                                                "zab_tree_options", why));
     if (error != ZAB_OK || options->servers != NULL) {
         return error != ZAB_OK ? error : check_remote(options, why);
     }

@@ -9,7 +9,6 @@
 /* The options, checked, and the parts that the broadcast has not yet taken over. */
 typedef struct zab_plan {
     zab_options options;
-    zab_tree_options tree;
     zab_members members;
     bool needs_tcp;
     zab_endpoint own;

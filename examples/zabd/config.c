@@ -160,6 +160,10 @@ static void load_options(loader *load)
     out->listener.address_connections_max =
         key_number(load, "maxClientCnxns", 0, INT32_MAX, ADDRESS_CONNECTIONS);
     out->listener.read_only_mode = key_flag(load, "readonlymode.enabled", false);
+    out->listener.allow_reconfig = key_flag(load, "reconfigEnabled", false);
+    out->node.join = key_flag(load, "joinEnsemble", false);
+    out->node.read_lease_ms = key_number(load, "readLease", 0, 60000, 0);
+    out->tree.history_bytes = (size_t)1024 * key_number(load, "watchHistoryInKb", 1, INT32_MAX, 0);
     out->listener.refuse_ttl = !key_flag(load, "extendedTypesEnabled", true);
     out->tree.enforce_quotas = key_flag(load, "enforceQuota", false);
     out->tree.container_interval_ms =
@@ -170,7 +174,6 @@ static void load_options(loader *load)
 static void explain_switches(loader *load)
 {
     static const char *const switches[][2] = {
-        {"reconfigEnabled", "reconfig is refused, and the members are those of the server lines"},
         {"localSessionsEnabled", "every session is global, so it can move and own ephemerals"},
         {"localSessionsUpgradingEnabled", "every session is global from its start"},
     };

@@ -20,7 +20,6 @@ typedef struct config {
     char *secrets[2];
     char words[128];
     char members[LISTING_BYTES];
-    char membership[LISTING_BYTES];
     char settings[LISTING_BYTES];
 } config;
 

@@ -3,7 +3,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 __attribute__((format(printf, 2, 3))) static void append(char text[LISTING_BYTES],
@@ -21,44 +20,22 @@ static void append_address(char text[LISTING_BYTES], const char *host, uint16_t 
     append(text, strchr(host, ':') != NULL ? "[%s]:%u" : "%s:%u", host, port);
 }
 
-/* The hex suffix of a dynamic file's name, as in zoo.cfg.dynamic.100000000, or 0. */
-static unsigned long long find_version(const loader *load)
-{
-    const char *dot = strrchr(load->servers_path, '.');
-    char *end = NULL;
-    unsigned long long version =
-        dot != NULL && load->servers_path != load->path ? strtoull(dot + 1, &end, 16) : 0;
-    return end != NULL && *end == '\0' ? version : 0;
-}
-
+/* The note holds the rest of the server line. Curator dials the client addresses in it; as in
+ * ZooKeeper, they come only from server lines, never from clientPort. */
 static void list_members(loader *load)
 {
     char *text = load->out->members;
     for (const server *at = load->servers; at < load->servers + load->server_count; at++) {
         append(text, "%s%u=", at > load->servers ? "," : "", at->id);
         append_address(text, at->host, at->port);
-        append(text, "%s", at->observer ? "/observer" : "");
-        load->out->node.members = text;
-    }
-}
-
-/* Curator dials the client addresses in this text. As in ZooKeeper, they come only from server
- * lines, never from clientPort. */
-static void describe_membership(loader *load)
-{
-    char *text = load->out->membership;
-    for (const server *at = load->servers; at < load->servers + load->server_count; at++) {
-        append(text, "server.%u=", at->id);
-        append_address(text, at->host, at->port);
-        append(text, ":%u:%s", at->election_port, at->observer ? "observer" : "participant");
+        append(text, "%s;%u", at->observer ? "/observer" : "", at->election_port);
         if (at->client_port != 0) {
             append(text, ";");
             append_address(text, at->client_host != NULL ? at->client_host : "0.0.0.0",
                            at->client_port);
         }
-        append(text, "\n");
+        load->out->node.members = text;
     }
-    append(text, "version=%llx", find_version(load));
 }
 
 /* Shown because tools look for it, but without effect. */
@@ -73,16 +50,14 @@ void publish_settings(loader *load)
     config *out = load->out;
     uint32_t init_limit = peek_limit(load, "initLimit");
     uint32_t sync_limit = peek_limit(load, "syncLimit");
-    list_members(load);
     append(out->settings, "tickTime=%u\n", load->tick_ms);
     if (load->ensemble && load->own != NULL) {
-        describe_membership(load);
+        list_members(load);
         append(out->settings,
                "initLimit=%u\nsyncLimit=%u\nelectionAlg=3\nelectionPort=%u\nquorumPort=%u\n"
-               "peerType=%d\nmembership: \n%s",
+               "peerType=%d\n",
                init_limit, sync_limit, load->own->election_port, load->own->port,
-               load->own->observer, out->membership);
+               load->own->observer);
     }
-    out->tree.config = out->membership;
     out->listener.settings = out->settings;
 }

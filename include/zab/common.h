@@ -47,7 +47,6 @@ typedef enum zab_error {
     ZAB_ENOWATCH = -121,     /* no such watch */
     ZAB_EQUOTA = -125,       /* over a hard quota */
     ZAB_EUNKNOWN = -200,     /* the write may or may not have been applied, or may yet be */
-    ZAB_ECOMPACTED = -220,   /* the changes asked for are no longer kept */
     ZAB_EUNAVAILABLE = -201, /* no quorum is in reach */
     ZAB_EBUSY = -202,        /* a queue is full: retry after a completion */
     ZAB_ETOOBIG = -203,      /* over a stated limit */
@@ -58,6 +57,7 @@ typedef enum zab_error {
     ZAB_ECLOSED = -208,      /* the replica or handle is closed or halted */
     ZAB_EDEADLOCK = -209,    /* the call would wait for the thread that made it */
     ZAB_ESTALEEPOCH = -210,  /* the epoch to which the proposal was bound is over */
+    ZAB_ECOMPACTED = -215,   /* the changes asked for are no longer kept */
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
     ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */
 } zab_error;

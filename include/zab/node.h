@@ -103,6 +103,7 @@ typedef struct zab_listener_options {
     size_t buffer_bytes_max;
     uint32_t request_bytes_max; /* default 1,048,575, as in ZooKeeper; up to ZAB_DATA_MAX */
     bool read_only_mode;        /* with no leader, serve reads to the clients that allow it */
+    bool allow_reconfig;        /* let the super user change the members */
     bool refuse_ttl;            /* answer "unimplemented" to the creation of TTL znodes */
     /* The four-letter words to answer, as "ruok, mntr" or "*". Always "srvr", and with
      * `read_only_mode` "isro". They ignore ACLs. */

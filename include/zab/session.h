@@ -177,6 +177,14 @@ typedef enum zab_op_type {
     ZAB_END,
     /* As ZAB_END, but at once, failing open requests, and the session lives on until it expires. */
     ZAB_DETACH,
+    /* Only on `servers` that are libzab's, and for their super user; a member's host has the calls
+     * of <zab/broadcast.h> and <zab/backup.h>. `path` is the command and `data` its argument:
+     * - "change": lines "+server.N=..." as in zoo.cfg, "-N" and "version=hex". Gives the new
+     * members.
+     * - "hand-over": the id of the member that is to lead, in decimal.
+     * - "backup", then "more" until that gives no bytes. Gives the next bytes of a backup.
+     * With an error, `data` is the reason in words. */
+    ZAB_ADMIN,
     ZAB_THEN, /* in a multi; the result of the one whose branch ran is ZAB_OK */
     ZAB_ELSE
 } zab_op_type;

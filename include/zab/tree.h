@@ -37,8 +37,6 @@ typedef struct zab_tree_options {
     bool enforce_quotas; /* refuse writes over a hard quota, instead of only logging them */
     uint32_t container_interval_ms; /* between searches for emptied containers; default 60,000 */
     size_t history_bytes; /* of past changes, kept for continuous watches; default 16 MiB */
-    /* What /zookeeper/config reads as here. zab_open's default lists the members. */
-    const char *config;
 } zab_tree_options;
 
 /* Opens a broadcast whose machine is the tree; `broadcast->machine` must be NULL, and `options` may

@@ -1,4 +1,5 @@
 #include "net/zookeeper/report.h"
+#include "zab/base/config_text.h"
 #include "zab/base/entries.h"
 
 #include <fcntl.h>
@@ -235,6 +236,12 @@ void zab_report_settings(zab_report *report)
                      options->address_connections_max, options->session_timeout_min_ms,
                      options->session_timeout_max_ms, report->status.id,
                      listener->settings != NULL ? listener->settings : "");
+    zab_membership membership;
+    zab_broadcast_members(zab_tree_broadcast(listener->tree), &membership);
+    if (membership.members[0].address[0] != '\0') {
+        zab_report_print(report, "membership: \n");
+    }
+    zab_put_config_text(report->out, &membership);
 }
 
 void zab_report_folder(zab_report *report)

@@ -25,8 +25,8 @@ static bool check_token(void *prefix, zab_bytes credential, char id[ZAB_ID_MAX])
 
 static const zab_scheme token = {"token", check_token, (char[]){"signed "}};
 static const zab_tree_options options = {
-    sizeof options,     "super:D/InIHSb7yEEbrWz8b9l71RjZJU=", &token, 1, .enforce_quotas = true,
-    .config = "members"};
+    sizeof options, "super:D/InIHSb7yEEbrWz8b9l71RjZJU=", &token, 1, .enforce_quotas = true,
+};
 
 static int64_t read_wall_clock(void *arg)
 {
@@ -183,7 +183,7 @@ START_TEST(the_parts_of_a_multi_read_fail_by_themselves)
                             {ZAB_GET_DATA, .path = "/zookeeper/config"},
                             {ZAB_GET_CHILDREN, .path = "/"}};
     ask(&a, ZAB_MULTI_READ, .ops = reads, .op_count = 4);
-    solo_expect(&solo, "a=ok a=ok(2) config quota a=ZAB_ENONODE a=ok(members) a=ok(1) zookeeper");
+    solo_expect(&solo, "a=ok a=ok(2) config quota a=ZAB_ENONODE a=ok() a=ok(1) zookeeper");
 }
 END_TEST
 

@@ -258,7 +258,6 @@ static const char *const remarks[][2] = {
     {"tikTime=5", "ignoring tikTime; did you mean tickTime?"},
     {"initLimt=5", "did you mean initLimit?"},
     {"maxClientCnxn=5", "did you mean maxClientCnxns?"},
-    {"reconfigEnabled=true", "reconfig is refused"},
     {"localSessionsEnabled=true", "every session is global"},
     {"peerType=observer", "ignoring peerType"},
     {"snapCount=9\nserverCnxnFactory=x\nauthProvider.1=x\nssl.quorum.protocol=x\nsyncEnabled=true",

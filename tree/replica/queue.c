@@ -146,8 +146,12 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_wat
                      void *watch_arg, zab_buf *scratch, zab_result *result)
 {
     zab_op_type type = result->type;
-    zab_query query = {path, handle->id, zab_buf_bytes(&handle->identities),
-                       handle->tree->settings.config, flags};
+    zab_query query = {path,
+                       handle->id,
+                       zab_buf_bytes(&handle->identities),
+                       flags,
+                       zab_buf_bytes(&handle->tree->config),
+                       handle->tree->config_version};
     zab_store_read(&handle->tree->store, &query, scratch, result);
     if (watch != NULL &&
         (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
@@ -191,6 +195,8 @@ static int change_handle(zab_handle *handle, const record *request, size_t *work
         return remove_watches(handle, request);
     case ZAB_AUTH:
         return zab_handle_authenticate(handle, body);
+    case ZAB_ADMIN:
+        return ZAB_EUNSUPPORTED;
     default:
         return request->refused ? ZAB_EREADONLY : ZAB_OK;
     }

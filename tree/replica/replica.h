@@ -109,7 +109,6 @@ typedef struct zab_reaper {
 typedef struct zab_settings {
     zab_schemes schemes;
     char *super_digest;
-    char *config;
     bool enforce_quotas;
     uint64_t container_interval_us;
     size_t history_bytes;
@@ -142,6 +141,8 @@ struct zab_tree {
     zab_settings settings;
 
     zab_store store;
+    zab_buf config; /* the members, as /zookeeper/config shows them */
+    zab_zxid config_version;
     uint32_t request_bytes[3]; /* as in zab_tree_counts */
     uint64_t quota_quiet_until_us;
     uint64_t token; /* names this run of this replica as an owner of sessions */

@@ -32,11 +32,6 @@ static bool is_digest_id(const char *id)
     return colon != NULL && strlen(colon + 1) == HASH_TEXT_SIZE && colon[HASH_TEXT_SIZE] == '=';
 }
 
-static bool copy_text(const zab_env *env, const char *text, char **copy)
-{
-    return text == NULL || (*copy = zab_strdup(env, text)) != NULL;
-}
-
 int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, const zab_env *env,
                       zab_reason *why)
 {
@@ -52,8 +47,8 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the super user's digest is not user:base64 of SHA-1 of user:password");
     }
-    if (!copy_text(env, options.super_digest, &settings->super_digest) ||
-        !copy_text(env, options.config, &settings->config)) {
+    if (options.super_digest != NULL &&
+        (settings->super_digest = zab_strdup(env, options.super_digest)) == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
     }
     uint32_t interval_ms = options.container_interval_ms;
@@ -71,5 +66,4 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
 void zab_settings_free(zab_settings *settings, const zab_env *env)
 {
     zab_free(env, settings->super_digest);
-    zab_free(env, settings->config);
 }

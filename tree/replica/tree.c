@@ -1,6 +1,8 @@
 /* The tree as a state machine of the broadcast. */
 #include "tree/replica/replica.h"
 
+#include "zab/base/config_text.h"
+
 #include <inttypes.h>
 
 enum { TICK_WORK = 16384 }; /* handles and requests, after which the broadcast has a turn */
@@ -87,6 +89,26 @@ static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64
     }
 }
 
+/* Follows each change of the store, whose outcome is `error`. */
+static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
+{
+    error = tree->window.failed ? ZAB_ENOMEM : error;
+    tree->halted |= error != ZAB_OK;
+    zab_watch_fire_overruns(tree);
+    if (error == ZAB_OK) {
+        zab_stream_fire(tree, changes);
+    }
+    if (tree->loser != NULL) {
+        zab_handle_report_loss(tree->loser); /* before a successor here learns that it has won */
+        tree->loser = NULL;
+    }
+    if (error == ZAB_OK) {
+        zab_stream_deliver(tree, changes);
+    }
+    int undelivered = zab_watch_deliver(tree);
+    return error == ZAB_OK ? undelivered : error;
+}
+
 /* `sender` is the handle that proposed the request, if it is here. */
 static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *request,
                          zab_handle *sender)
@@ -96,31 +118,17 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
         zab_handle_report_loss(sender); /* in case a restore has just found one */
         zab_queue_before_write(sender);
     }
-    zab_result result;
-    tree->loser = NULL;
     if (request->expired) {
         tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     }
+    zab_result result;
     zab_past_cursor changes = zab_window_end(&tree->window);
     int error = zab_store_apply(&tree->store, zxid, request, &result);
-    error = tree->window.failed ? ZAB_ENOMEM : error;
-    zab_watch_fire_overruns(tree);
-    if (error == ZAB_OK) {
-        zab_stream_fire(tree, changes);
-    }
-    tree->halted |= error != ZAB_OK;
     if (error == ZAB_OK && sender != NULL && request->kind == ZAB_REQUEST_ATTACH &&
         result.error != ZAB_OK) {
         zab_handle_lose(sender, result.error);
     }
-    if (tree->loser != NULL) {
-        zab_handle_report_loss(tree->loser); /* before a successor here learns that it has won */
-    }
-    if (error == ZAB_OK) {
-        zab_stream_deliver(tree, changes);
-    }
-    int undelivered = zab_watch_deliver(tree);
-    error = error == ZAB_OK ? undelivered : error;
+    error = tell_watchers(tree, changes, error);
     if (error == ZAB_OK && own_write) {
         zab_queue_after_write(sender, &result);
     }
@@ -192,6 +200,24 @@ static int restore(void *arg, const zab_piece *piece)
         zab_stream_fire_gaps(tree);
         zab_stream_deliver(tree, zab_window_end(&tree->window));
         error = zab_watch_deliver(tree);
+    }
+    pthread_mutex_unlock(&tree->lock);
+    return error;
+}
+
+static int members(void *arg, const zab_membership *membership)
+{
+    zab_tree *tree = arg;
+    pthread_mutex_lock(&tree->lock);
+    tree->config.size = 0;
+    tree->config_version = membership->version;
+    zab_put_config_text(&tree->config, membership);
+    int error = tree->config.failed ? ZAB_ENOMEM : ZAB_OK;
+    if (error == ZAB_OK && tree->config.size > 0 && membership->version > tree->store.zxid) {
+        zab_past_cursor changes = zab_window_end(&tree->window);
+        zab_store_note_config(&tree->store, &(zab_query){.config = zab_buf_bytes(&tree->config),
+                                                         membership->version});
+        error = tell_watchers(tree, changes, ZAB_OK);
     }
     pthread_mutex_unlock(&tree->lock);
     return error;
@@ -298,6 +324,7 @@ static void destroy(zab_tree *tree)
     zab_settings_free(&tree->settings, &env);
     zab_buf_free(&tree->watches.notices);
     zab_buf_free(&tree->watches.paths);
+    zab_buf_free(&tree->config);
     zab_buf_free(&tree->changes);
     zab_buf_free(&tree->payload);
     zab_buf_free(&tree->output);
@@ -332,6 +359,7 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
                        .arg = options->arg,
                        .token = token,
                        .watches = {.table.env = &tree->env, .notices = scratch, .paths = scratch},
+                       .config = scratch,
                        .changes = scratch,
                        .payload = scratch,
                        .output = scratch};
@@ -363,7 +391,7 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
         (void)zab_broadcast_open(&own, &(zab_broadcast *){NULL}, NULL);
         return error;
     }
-    zab_machine machine = {sizeof machine, opened, apply, save, restore, message, .tick = tick};
+    zab_machine machine = {sizeof machine, opened, apply, save, restore, message, tick, members};
     own.machine = &machine;
     own.on_status = on_status;
     own.wake = wake;

@@ -13,13 +13,24 @@ static int show_value(const zab_store *store, const zab_query *query, const zab_
             return ZAB_ENOMEM;
         }
         *value = zab_quota_usage(store, node, text);
-    } else if (node->parent == store->quotas->parent && query->config != NULL &&
+    } else if (node->parent == store->quotas->parent && query->config.size > 0 &&
                strcmp(node->name, strrchr(ZAB_CONFIG_PATH, '/') + 1) == 0) {
-        *value = zab_text(query->config);
+        *value = query->config;
+        stat->mzxid = query->config_version;
         stat->version = -1;
     }
     stat->data_size = (uint32_t)value->size;
     return ZAB_OK;
+}
+
+void zab_store_note_config(zab_store *store, const zab_query *config)
+{
+    const zab_znode *node = zab_store_find(store, zab_text(ZAB_CONFIG_PATH));
+    zab_bytes value;
+    zab_stat stat;
+    store->zxid = config->config_version;
+    (void)show_value(store, config, node, &store->names, &value, &stat);
+    store->observer.changed(store->observer.arg, ZAB_EVENT_CHANGED, node, &stat, value);
 }
 
 static void list_name(void *arg, zab_map_link *link)

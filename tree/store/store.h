@@ -171,8 +171,9 @@ typedef struct zab_query {
     zab_bytes path; /* for ZAB_MULTI_READ and ZAB_GET_RANGE, what zab_put_query wrote */
     uint64_t session;
     zab_bytes identities;
-    const char *config; /* if not NULL, what /zookeeper/config reads as */
     uint32_t flags;
+    zab_bytes config; /* if not empty, what /zookeeper/config reads as */
+    zab_zxid config_version;
 } zab_query;
 
 /* Writes the ops of a multi-read, or else the path and range, which the second reads. */
@@ -183,6 +184,9 @@ bool zab_bounds_hold(const zab_bounds *bounds, zab_bytes name);
 /* Evaluates the read that `result->type` names. The result is lent from the store and `scratch`. */
 void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scratch,
                     zab_result *result);
+
+/* A new membership took effect: tells the observer that /zookeeper/config changed. */
+void zab_store_note_config(zab_store *store, const zab_query *config);
 
 /* The bytes of all paths and values. */
 uint64_t zab_store_bytes(const zab_store *store);

@@ -32,6 +32,7 @@ static const struct {
     [ZAB_PING] = {ALONE, 0},
     [ZAB_END] = {ALONE, 0},
     [ZAB_DETACH] = {ALONE, 0},
+    [ZAB_ADMIN] = {NEEDS_PATH | ALONE, 0},
     [ZAB_THEN] = {IN_MULTI, 0},
     [ZAB_ELSE] = {IN_MULTI, 0},
 };

@@ -68,7 +68,7 @@ static inline bool zab_multi_takes(int *part, zab_op_type type)
 static inline bool zab_op_is_classic(const zab_op *op, bool in_multi)
 {
     uint32_t extensions = (ZAB_COMPARISONS & ~ZAB_IF_VERSION) | ZAB_CONTINUOUS | ZAB_LINEARIZABLE;
-    return (op->flags & extensions) == 0 && op->type != ZAB_GET_RANGE &&
+    return (op->flags & extensions) == 0 && op->type != ZAB_GET_RANGE && op->type != ZAB_ADMIN &&
            ((op->flags & ZAB_EPHEMERAL) == 0 || op->ttl_ms == 0) &&
            (!in_multi || op->type <= ZAB_CHECK);
 }
