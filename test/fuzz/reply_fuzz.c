@@ -79,7 +79,7 @@ static void on_done(void *arg, const zab_result *result)
 
 static void listen_once(void)
 {
-    zab_socket_address address;
+    zab_socket_address address = {0};
     if (listener < 0) {
         fuzz_require(zab_socket_listen("127.0.0.1", 0, &listener, NULL) == ZAB_OK &&
                          getsockname(listener, &address.any, &(socklen_t){sizeof address}) == 0,

@@ -122,8 +122,8 @@ static void print_event(void *arg, const zab_event *event)
 {
     zab_session_info info;
     zab_session_get_info(*(zab_session **)arg, &info);
-    if (event->type == ZAB_EVENT_EXPIRED) {
-        puts("expired");
+    if (event->type == ZAB_EVENT_EXPIRED || event->type == ZAB_EVENT_IN_DOUBT) {
+        puts(event->type == ZAB_EVENT_EXPIRED ? "expired" : "in doubt");
     } else if (info.held_until_us != 0) {
         printf("session %llu held until %llu\n", (unsigned long long)info.id,
                (unsigned long long)info.held_until_us);

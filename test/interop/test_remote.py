@@ -1,4 +1,5 @@
 """Remote sessions and the recipes, on an ensemble of zabd and on one of ZooKeeper."""
+import os
 import re
 import signal
 import time
@@ -54,7 +55,7 @@ def test_a_paused_session_expires_only_after_it_was_held(servers, lab, connect):
 
 
 def test_sessions_outlive_the_leader(servers, lab, connect):
-    """Last, since it leaves two servers."""
+    """This and the next come last, since they harm the ensemble."""
     zk = connect(servers.followers()[0])
     zk.create("/kill/once", makepath=True)
     zk.create("/kill/always")
@@ -65,3 +66,18 @@ def test_sessions_outlive_the_leader(servers, lab, connect):
                "the others serve")
     servers.leader()
     assert client.wait() == 0, client.output()
+
+
+def test_a_follower_alone_renews_nothing(servers, lab):
+    """ZooKeeper's goes on answering pings for syncLimit, which is longer than this session."""
+    follower = servers.followers()[0]
+    client = lab.process(CLIENT, "hold", follower.address).start()
+    client.wait_for("holding")
+    for server in servers.servers:
+        if server is not follower and server.running():
+            server.send_signal(signal.SIGSTOP)
+            os.waitpid(server.child.pid, os.WUNTRACED)
+    alone_since = time.clock_gettime(time.CLOCK_BOOTTIME)
+    client.wait_for("in doubt")
+    held = re.findall(r"held until (\d+)", client.output())
+    assert max(map(int, held)) / 1e6 <= alone_since + 2
