@@ -8,6 +8,7 @@
 
 #include <zab/broadcast.h>
 #include <zab/common.h>
+#include <zab/import.h>
 #include <zab/node.h>
 #include <zab/recipes.h>
 #include <zab/session.h>

@@ -1,0 +1,50 @@
+/* Moving in from Apache ZooKeeper: turns its snapshots and logs into a new data folder.
+ * docs/moving-in.md has the procedure for an ensemble. */
+#ifndef ZAB_IMPORT_H
+#define ZAB_IMPORT_H
+
+#include <zab/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct zab_import_options {
+    size_t size;
+    /* Its log is told of each damaged file that is passed over, and of each znode that cannot be
+     * carried. */
+    const zab_env *env;
+    const char *zookeeper_data_dir; /* ZooKeeper's dataDir, or the version-2 in it */
+    const char *zookeeper_log_dir;  /* its dataLogDir, likewise. Default: the same folder */
+    const char *data_dir;           /* the new folder, which holds no member's data yet */
+    /* Called now and then on the calling thread, with bytes of ZooKeeper's files. `done` starts
+     * again if a snapshot proves damaged. */
+    void (*progress)(void *arg, uint64_t done, uint64_t total);
+    void *arg;
+} zab_import_options;
+
+typedef struct zab_import_report {
+    zab_zxid zxid;          /* where the history stands; the new ensemble goes on above it */
+    zab_zxid snapshot_zxid; /* in the name of the snapshot that was used; 0 with none */
+    uint64_t transactions;  /* replayed on top of it */
+    uint64_t znodes;
+    uint64_t ephemerals;
+    uint64_t sessions;
+    bool verified; /* the files carried a digest of the tree, and the result matches it */
+} zab_import_report;
+
+/* Reads the files of a ZooKeeper that has stopped, and never alters them. A member that starts in
+ * the new folder, with any id and member list, has the same znodes, Stats, ACLs and sessions.
+ * Blocks; any thread. `report` may be NULL. After an error there is nothing to start from.
+ *
+ * Errors: ZAB_EINVAL (an option is missing, or there are no such files), ZAB_ECORRUPT (damage, a
+ * gap in the history, or another digest), ZAB_EUNSUPPORTED (a compressed snapshot, or a znode whose
+ * ACL, value or path cannot be carried), ZAB_EEXISTS (the new folder is in use), ZAB_EIO,
+ * ZAB_ENOMEM. */
+ZAB_API int zab_import(const zab_import_options *options, zab_import_report *report,
+                       zab_reason *why);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
