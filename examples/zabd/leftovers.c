@@ -81,9 +81,10 @@ static bool resembles(const char *key, const char *name, size_t slips)
 static bool resembles_server(const char *key)
 {
     char stem[KEY_BYTES];
-    size_t size = strcspn(key, "0123456789");
-    snprintf(stem, sizeof stem, "%.*s", (int)size, key);
-    return key[size] != '\0' && resembles(stem, "server", 1);
+    size_t size = simplify(key, stem);
+    size_t letters = strcspn(stem, "0123456789");
+    stem[letters] = '\0';
+    return (letters < size || strcmp(stem, "server") == 0) && within(stem, "server", 1);
 }
 
 static bool refuse(loader *load, const property *entry)
