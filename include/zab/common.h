@@ -56,6 +56,7 @@ typedef enum zab_error {
     ZAB_EDEADLOCK = -209,    /* the call would wait for the thread that made it */
     ZAB_ESTALEEPOCH = -210,  /* the epoch to which the proposal was bound is over */
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
+    ZAB_ECANCELLED = -212,   /* the task was cancelled */
     ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */
 } zab_error;
 

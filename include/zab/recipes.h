@@ -3,5 +3,7 @@
 #define ZAB_RECIPES_H
 
 #include <zab/claim.h>
+#include <zab/task.h>
+#include <zab/view.h>
 
 #endif

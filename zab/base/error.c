@@ -41,6 +41,7 @@ static error_words find(int error)
         {ZAB_EDEADLOCK, "ZAB_EDEADLOCK", "the call would wait for the thread that made it"},
         {ZAB_ESTALEEPOCH, "ZAB_ESTALEEPOCH", "the epoch to which the proposal was bound is over"},
         {ZAB_ELOST, "ZAB_ELOST", "the claim has lost or given up its place"},
+        {ZAB_ECANCELLED, "ZAB_ECANCELLED", "the task was cancelled"},
         {ZAB_EDUTY, "ZAB_EDUTY", "the backend broke a duty"},
     };
     for (size_t i = 0; i < ZAB_COUNT_OF(table); i++) {

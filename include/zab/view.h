@@ -1,0 +1,108 @@
+/* A cache follows a subtree, and hands any thread an immutable view of it.
+ *
+ * Consistency. A view is the subtree as it was at one zxid, so it never shows half of a multi, and
+ * later views never go back. It may skip states, and may trail the session's own writes. It stays
+ * readable through elections, partitions, expiry and the session's close; its age tells how stale
+ * it may be. A new view comes once the cache has read all that changed. So on a remote session,
+ * writers that in every round trip both change a znode again and touch another can hold it back.
+ *
+ * ACLs. A znode that the session may not read is left out, with all below it. A change of ACL sends
+ * no event, so it may not show until the next resync.
+ *
+ * Limits. The subtree is in memory, with each znode's whole path; a resync builds a second copy. A
+ * change costs the logarithm of the number of znodes. A view that is kept pins only what has
+ * changed since, and delays nobody. To know its age, a cache syncs at each ZAB_EVENT_RENEWED. */
+#ifndef ZAB_VIEW_H
+#define ZAB_VIEW_H
+
+#include <zab/session.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct zab_cache zab_cache;
+typedef struct zab_view zab_view;
+
+/* Lent for as long as its view. */
+typedef struct zab_view_node {
+    const char *path;
+    const char *name; /* the end of `path` */
+    zab_bytes value;
+    /* But `pzxid`, `cversion`, `aversion` and `child_count` are 0: no event tells of them. */
+    zab_stat stat;
+} zab_view_node;
+
+typedef struct zab_view_change {
+    zab_event_type type;       /* ZAB_EVENT_CREATED, ZAB_EVENT_CHANGED or ZAB_EVENT_DELETED */
+    const zab_view_node *node; /* as it is now, or as it last was */
+} zab_view_change;
+
+typedef struct zab_view_update {
+    const zab_view *view;
+    /* Forget all, and start from `view`; there are no `changes`. So is the first update, and any
+     * after the cache may have missed something. */
+    bool resync;
+    /* All that differs from the last update's view: deletions, children first, and then the rest,
+     * parents first. A znode that was deleted and made again is in both. */
+    const zab_view_change *changes;
+    size_t change_count;
+} zab_view_update;
+
+typedef struct zab_cache_options {
+    size_t size;
+    const char *path; /* it need not exist */
+    /* How many levels: 1 for the znode alone, 2 for its children too, such as a group's members.
+     * Default: all. */
+    uint32_t depth;
+    /* Runs on the driving thread, once the update's view is the one that zab_view_take gives. */
+    void (*on_update)(void *arg, const zab_view_update *update);
+    void *arg;
+} zab_cache_options;
+
+/* Starts a cache and returns at once. The caller must release the handle, even after its session
+ * has closed. `*cache` is set before any callback runs, or to NULL. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EBUSY, ZAB_ECLOSED. */
+ZAB_API int zab_cache_start(zab_session *session, const zab_cache_options *options,
+                            zab_cache **cache);
+
+/* Waits for the first view, which has every write completed before the start. A `timeout_ms` of 0
+ * is no limit. Any thread but the driving one. Errors: ZAB_ETIMEDOUT, ZAB_ECLOSED, ZAB_EDEADLOCK.
+ */
+ZAB_API int zab_cache_wait(zab_cache *cache, uint32_t timeout_ms);
+
+/* Stops the cache. Every view must have been given back, and no other call may be under way. It
+ * waits only for an `on_update` that runs on another thread; none starts afterwards. NULL is
+ * ignored. Any thread; never fails. */
+ZAB_API void zab_cache_release(zab_cache *cache);
+
+/* The rest take no lock, allocate nothing, work on any thread, and never fail. */
+
+/* The latest view, to be given back once. Before the first, an empty one with a zxid of 0. */
+ZAB_API const zab_view *zab_view_take(zab_cache *cache);
+ZAB_API void zab_view_give_back(const zab_view *view);
+
+typedef struct zab_view_info {
+    zab_zxid zxid;
+    /* It has every write that was completed, anywhere, longer ago than this; on ZooKeeper, as far
+     * as ZAB_SYNC can tell. ZAB_NEVER if that is unknown, as on a read-only session. */
+    uint64_t age_us;
+    size_t node_count;
+    /* Why the cache is not following now, or ZAB_OK. It keeps trying, unless it is ZAB_ECLOSED. */
+    int error;
+} zab_view_info;
+
+ZAB_API void zab_view_get_info(const zab_view *view, zab_view_info *info);
+
+/* The znode with this whole path, or NULL. */
+ZAB_API const zab_view_node *zab_view_find(const zab_view *view, const char *path);
+
+/* The child of `path` that follows `after` in byte order, or the first if that is NULL. NULL if
+ * there is none. */
+ZAB_API const zab_view_node *zab_view_next_child(const zab_view *view, const char *path,
+                                                 const zab_view_node *after);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,281 @@
+/* What each kind of task asks of the tree, one request at a time. */
+#include "tree/recipes/task.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define ITEM "item-"
+
+/* A write that is too large for a server ends the connection each time. */
+enum { LOSSES_MAX = 8 };
+
+static zab_task_step first_step(const zab_task *task)
+{
+    static const zab_task_step steps[] = {
+        [ZAB_TASK_CREATE] = ZAB_TASK_STEP_MAKE, [ZAB_TASK_DELETE] = ZAB_TASK_STEP_PRUNE,
+        [ZAB_TASK_ADD] = ZAB_TASK_STEP_READ,    [ZAB_TASK_COUNT] = ZAB_TASK_STEP_SYNC,
+        [ZAB_TASK_PUT] = ZAB_TASK_STEP_WRITE,   [ZAB_TASK_TAKE] = ZAB_TASK_STEP_READ,
+        [ZAB_TASK_PASS] = ZAB_TASK_STEP_SYNC};
+    return steps[task->options.kind];
+}
+
+static int go_to(zab_task *task, zab_task_step step)
+{
+    task->step = step;
+    return ZAB_OK;
+}
+
+static int finish(zab_task *task, int error)
+{
+    zab_task_end(task, error);
+    return ZAB_OK;
+}
+
+static int succeed(zab_task *task)
+{
+    task->unsure = false;
+    return finish(task, ZAB_OK);
+}
+
+static uint64_t session_id(const zab_task *task)
+{
+    zab_session_info info;
+    zab_session_get_info(task->session, &info);
+    return info.id;
+}
+
+static int submit_make(zab_task *task)
+{
+    static const uint8_t zero[sizeof(uint64_t)];
+    char cut = task->path[task->made_size];
+    zab_op op = {ZAB_CREATE, .path = task->path, .data = ""};
+    if (cut == '\0' && zab_task_is(task, ZAB_TASK_CREATE)) {
+        op.flags = task->options.flags;
+        op.data = task->options.data.data;
+        op.size = task->options.data.size;
+    } else if (cut == '\0') {
+        op.data = zero;
+        op.size = sizeof zero;
+    }
+    task->path[task->made_size] = '\0';
+    int error = zab_task_submit(task, &op);
+    task->path[task->made_size] = cut;
+    return error;
+}
+
+/* Climbs until a parent exists, and then comes down again. */
+static int take_made(zab_task *task, int error)
+{
+    bool whole = task->path[task->made_size] == '\0';
+    if (error == ZAB_ENONODE) {
+        size_t size = (size_t)((char *)memrchr(task->path, '/', task->made_size) - task->path);
+        task->made_size = size > 0 ? size : task->made_size;
+        return size > 0 ? ZAB_OK : error; /* a chroot is missing */
+    }
+    if (whole && zab_task_is(task, ZAB_TASK_CREATE)) {
+        task->unsure |= error == ZAB_EUNKNOWN;
+        if (error == ZAB_EUNKNOWN && ++task->losses == LOSSES_MAX) {
+            return finish(task, error);
+        }
+        return error == ZAB_OK ? succeed(task) : error;
+    }
+    if (error != ZAB_OK && error != ZAB_EEXISTS) {
+        return error;
+    }
+    if (whole) {
+        return go_to(task, first_step(task));
+    }
+    task->made_size += 1 + strcspn(task->path + task->made_size + 1, "/");
+    return ZAB_OK;
+}
+
+static int aim_at_item(zab_task *task, const char *name)
+{
+    zab_buf_rewind(&task->cursor, 0);
+    zab_put_raw(&task->cursor, task->path, strlen(task->path));
+    zab_put_u8(&task->cursor, '/');
+    zab_put_raw(&task->cursor, name, strlen(name) + 1);
+    return task->cursor.failed ? ZAB_ENOMEM : go_to(task, ZAB_TASK_STEP_READ_ITEM);
+}
+
+static uint64_t number_after(const char *item)
+{
+    const char *name = strrchr(item, '/') + 1;
+    return strncmp(name, ITEM, strlen(ITEM)) == 0 ? strtoull(name + strlen(ITEM), NULL, 10) + 1 : 0;
+}
+
+static int submit_write(zab_task *task, const zab_grant *turn)
+{
+    char item[sizeof task->receipt];
+    uint8_t number[sizeof(uint64_t)];
+    zab_op ops[4] = {{ZAB_CREATE, ZAB_EPHEMERAL, .path = task->receipt},
+                     {ZAB_SET_DATA, .path = task->path, .data = number, .size = sizeof number}};
+    size_t count = 2;
+    if (zab_task_is(task, ZAB_TASK_ADD)) {
+        zab_store_u64(number, (uint64_t)task->outcome->result.count);
+        ops[1].flags = ZAB_IF_VERSION;
+        ops[1].version = task->version;
+    } else if (zab_task_is(task, ZAB_TASK_PUT)) {
+        (void)snprintf(item, sizeof item, "%s/" ITEM, task->path);
+        ops[1] = (zab_op){ZAB_CREATE, ZAB_SEQUENTIAL, item, .data = task->options.data.data,
+                          .size = task->options.data.size};
+    } else {
+        const char *taken = (const char *)task->cursor.data;
+        zab_store_u64(number, number_after(taken));
+        ops[count++] = (zab_op){ZAB_DELETE, ZAB_IF_VERSION, taken, .version = task->version};
+        /* In a queue that was deleted and made again, the name would be another item's. */
+        ops[count++] = (zab_op){ZAB_CHECK, .path = turn->path};
+    }
+    task->session_id = session_id(task);
+    if (task->session_id == 0) {
+        return ZAB_EUNAVAILABLE;
+    }
+    return zab_task_submit(task, &(zab_op){ZAB_MULTI, .ops = ops, .op_count = count});
+}
+
+static int take_written(zab_task *task, int error)
+{
+    task->has_receipt = error == ZAB_OK || error == ZAB_EUNKNOWN;
+    if (error == ZAB_OK) {
+        return succeed(task);
+    }
+    if (error == ZAB_EUNKNOWN) {
+        task->unsure = true;
+        return go_to(task, ZAB_TASK_STEP_CHECK_RECEIPT);
+    }
+    bool homeless = error == ZAB_ENONODE && zab_task_is(task, ZAB_TASK_PUT);
+    task->step = homeless ? ZAB_TASK_STEP_MAKE : first_step(task);
+    return error == ZAB_ENONODE || error == ZAB_EBADVERSION ? ZAB_OK : error;
+}
+
+static int take_receipt(zab_task *task, int error)
+{
+    if (error != ZAB_ENONODE) {
+        return error == ZAB_OK ? succeed(task) : error;
+    }
+    task->has_receipt = false;
+    if (session_id(task) != task->session_id) {
+        return finish(task, ZAB_EUNKNOWN); /* any receipt went with its session */
+    }
+    task->unsure = false;
+    return ++task->losses < LOSSES_MAX ? go_to(task, first_step(task))
+                                       : finish(task, ZAB_EUNAVAILABLE);
+}
+
+/* A counter's value is its count, and that of a queue's folder the number of its oldest item. */
+static int take_read(zab_task *task, const zab_result *result)
+{
+    bool missing = result->error == ZAB_ENONODE;
+    if (result->error != ZAB_OK && !missing) {
+        return result->error;
+    }
+    if (zab_task_is(task, ZAB_TASK_PASS)) {
+        return missing ? succeed(task) : go_to(task, ZAB_TASK_STEP_REST);
+    }
+    if (missing) {
+        return zab_task_is(task, ZAB_TASK_COUNT) ? succeed(task) : go_to(task, ZAB_TASK_STEP_MAKE);
+    }
+    uint64_t number = result->size == sizeof number ? zab_load_u64(result->data) : 0;
+    if (zab_task_is(task, ZAB_TASK_TAKE)) {
+        char name[32];
+        (void)snprintf(name, sizeof name, ITEM "%010" PRIu64, number);
+        return result->stat.child_count > 0 ? aim_at_item(task, name)
+                                            : go_to(task, ZAB_TASK_STEP_LIST_ITEMS);
+    }
+    if (result->size != 0 && result->size != sizeof number) {
+        return ZAB_ECORRUPT;
+    }
+    task->version = result->stat.version;
+    task->outcome->result.count = (int64_t)(number + (uint64_t)task->options.amount);
+    return zab_task_is(task, ZAB_TASK_COUNT) ? succeed(task) : go_to(task, ZAB_TASK_STEP_WRITE);
+}
+
+static int take_items(zab_task *task, const zab_result *list)
+{
+    if (list->error != ZAB_OK) {
+        return list->error == ZAB_ENONODE ? go_to(task, ZAB_TASK_STEP_READ) : list->error;
+    }
+    return list->child_count > 0 ? aim_at_item(task, list->children[0])
+                                 : go_to(task, ZAB_TASK_STEP_REST);
+}
+
+static int take_item(zab_task *task, const zab_result *item)
+{
+    if (item->error != ZAB_OK) {
+        return item->error == ZAB_ENONODE ? go_to(task, ZAB_TASK_STEP_LIST_ITEMS) : item->error;
+    }
+    zab_task_outcome *outcome =
+        zab_realloc(&task->env, task->outcome, sizeof *outcome + item->size);
+    if (outcome == NULL) {
+        return ZAB_ENOMEM;
+    }
+    task->outcome = outcome;
+    outcome->result.item.data =
+        item->data != NULL ? memcpy(outcome->item, item->data, item->size) : NULL;
+    outcome->result.item.size = item->size;
+    task->version = item->stat.version;
+    return go_to(task, ZAB_TASK_STEP_WRITE);
+}
+
+int zab_task_submit_step(zab_task *task)
+{
+    zab_grant turn;
+    if (zab_task_is(task, ZAB_TASK_TAKE) && !task->unsure) {
+        int error = zab_task_await_turn(task, &turn);
+        if (error != ZAB_OK) {
+            return error;
+        }
+    }
+    zab_op watching = {ZAB_EXISTS, .path = task->path, .watch = zab_task_on_event,
+                       .watch_arg = task};
+    zab_op check = {ZAB_CHECK, .path = task->receipt};
+    switch (task->step) {
+    case ZAB_TASK_STEP_MAKE:
+        return submit_make(task);
+    case ZAB_TASK_STEP_SYNC:
+        return zab_task_submit(task, &(zab_op){ZAB_SYNC, .path = task->path});
+    case ZAB_TASK_STEP_READ:
+        return zab_task_submit(task, zab_task_is(task, ZAB_TASK_PASS)
+                                         ? &watching
+                                         : &(zab_op){ZAB_GET_DATA, .path = task->path});
+    case ZAB_TASK_STEP_LIST_ITEMS:
+        watching.type = ZAB_GET_CHILDREN;
+        return zab_task_submit(task, &watching);
+    case ZAB_TASK_STEP_READ_ITEM:
+        return zab_task_submit(task, &(zab_op){ZAB_GET_DATA, .path = (char *)task->cursor.data});
+    case ZAB_TASK_STEP_WRITE:
+        return submit_write(task, &turn);
+    case ZAB_TASK_STEP_CHECK_RECEIPT: /* as a write, which fails if the session has ended */
+        return zab_task_submit(task, &(zab_op){ZAB_MULTI, .ops = &check, .op_count = 1});
+    case ZAB_TASK_STEP_PRUNE:
+        return zab_prune_submit(task);
+    default:
+        return ZAB_OK;
+    }
+}
+
+int zab_task_take_result(zab_task *task, const zab_result *result)
+{
+    int error = result->error;
+    switch (task->step) {
+    case ZAB_TASK_STEP_MAKE:
+        return take_made(task, error);
+    case ZAB_TASK_STEP_SYNC:
+        return error == ZAB_OK || error == ZAB_EREADONLY ? go_to(task, ZAB_TASK_STEP_READ) : error;
+    case ZAB_TASK_STEP_READ:
+        return take_read(task, result);
+    case ZAB_TASK_STEP_LIST_ITEMS:
+        return take_items(task, result);
+    case ZAB_TASK_STEP_READ_ITEM:
+        return take_item(task, result);
+    case ZAB_TASK_STEP_WRITE:
+        return take_written(task, error);
+    case ZAB_TASK_STEP_CHECK_RECEIPT:
+        return take_receipt(task, error);
+    case ZAB_TASK_STEP_PRUNE:
+        return zab_prune_take_result(task, result);
+    default:
+        return go_to(task, first_step(task));
+    }
+}

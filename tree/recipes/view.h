@@ -1,0 +1,56 @@
+/* Immutable views, and the draft from which a cache makes the next.
+ *
+ * The znodes are in one treap, ordered by depth and then by path, so that siblings are neighbours.
+ * Versions share whatever a change did not have to copy. Only the writer counts references. */
+#ifndef TREE_RECIPES_VIEW_H
+#define TREE_RECIPES_VIEW_H
+
+#include "zab/base/env.h"
+#include "zab/base/prng.h"
+
+#include <stdatomic.h>
+#include <zab/view.h>
+
+typedef struct zab_branch zab_branch;
+
+/* What a cache has published, and the draft of its next view. */
+typedef struct zab_views {
+    const zab_env *env;
+    zab_prng prng;
+    zab_branch *draft;
+    size_t draft_count;
+    zab_view *_Atomic latest;
+    zab_view *retired; /* may still have readers */
+    /* Not freed before the end, as a reader may be about to touch one that it saw as the latest. */
+    zab_view *spare;
+    _Atomic int error;
+} zab_views;
+
+struct zab_view {
+    _Atomic size_t readers;
+    _Atomic uint64_t current_us; /* or ZAB_NEVER */
+    zab_view *self;              /* for those who hold it as const */
+    zab_views *views;
+    zab_branch *root;
+    size_t count;
+    zab_zxid zxid;
+    zab_view *next;
+};
+
+/* The number of names in it. */
+size_t zab_view_depth(const char *path);
+
+/* The rest are the writer's. After ZAB_ENOMEM the draft is sound, but may be partly changed. */
+int zab_views_init(zab_views *views, const zab_env *env);
+void zab_views_free(zab_views *views);
+/* The earlier view stays whole until the next zab_views_reclaim. */
+int zab_views_publish(zab_views *views, zab_zxid zxid, uint64_t current_us);
+void zab_views_reclaim(zab_views *views);
+
+const zab_view_node *zab_draft_find(const zab_views *views, const char *path);
+int zab_draft_put(zab_views *views, const char *path, const zab_result *read);
+/* With all below it. */
+int zab_draft_remove(zab_views *views, const char *path);
+void zab_draft_clear(zab_views *views);
+
+#endif
