@@ -140,6 +140,7 @@ static void close_tree(sim_member *m)
     all->contenders[m->id] = NULL;
     zab_tree_close(m->tree);
     claims_close(m);
+    tasks_close(all->tasks, m);
     registers_check(all);
 }
 
@@ -180,6 +181,10 @@ static void act(sim_member *m, bool probe)
     clients *all = m->sim->work;
     uint64_t kind = probe ? UINT64_MAX : sim_below(m->sim, 200);
     equip(m);
+    if (!probe && all->contenders[m->id] != NULL &&
+        tasks_act(all->tasks, m, all->contenders[m->id]->session)) {
+        return;
+    }
     if (kind < 1) {
         drop_handle(all->own[m->id], sim_one_in(m->sim, 2) ? ZAB_END : ZAB_DETACH);
         all->own[m->id] = NULL;
@@ -244,6 +249,7 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
         registers_applied(m, entry->zxid);
         lifetimes_applied(m, entry);
         claims_applied(m);
+        tasks_applied(((clients *)m->sim->work)->tasks, m, entry->zxid);
         check_ended_sessions(m);
     }
     return error;
@@ -279,6 +285,7 @@ static const char *unsettled(sim *s)
         }
     }
     const char *unserved = claims_drain(s);
+    unserved = unserved != NULL ? unserved : tasks_drain(all->tasks);
     if (all->open > 0) {
         return "a request has not completed";
     }
@@ -291,7 +298,7 @@ static const char *unsettled(sim *s)
     if (unserved != NULL) {
         return unserved;
     }
-    counts.znodes -= lifetimes_count_znodes(all);
+    counts.znodes -= lifetimes_count_znodes(all) + tasks_count_znodes(all->tasks);
     /* The built-in four, the registers, the claims' folders, and for each member two ephemerals
      * and a place in the election. */
     if (counts.znodes > 4 + REGISTERS + folders + sessions / 2 * 3) {
@@ -304,6 +311,7 @@ static void *create(sim *s)
 {
     clients *all = calloc(1, sizeof *all);
     all->sim = s;
+    all->tasks = tasks_create(s);
     all->requests = malloc(REQUESTS_MAX * sizeof *all->requests);
     all->handles = malloc(HANDLES_MAX * sizeof *all->handles);
     all->sessions.env = all->observations.env = &s->env;
@@ -324,6 +332,7 @@ static void destroy(sim *s)
     }
     zab_buf_free(&all->sessions);
     zab_buf_free(&all->observations);
+    tasks_destroy(all->tasks);
     free(all->requests);
     free(all->handles);
     free(all);

@@ -4,6 +4,7 @@
 #define TEST_SIM_CLIENTS_H
 
 #include "test/sim/sim.h"
+#include "test/sim/tasks.h"
 
 #include <zab/claim.h>
 
@@ -90,6 +91,7 @@ typedef struct clients {
     actor *contenders[SIM_MEMBERS_MAX + 1]; /* the sessions that make claims */
     roamer roamers[ROAMERS];
     claims claims;
+    tasks *tasks;
     zab_buf sessions; /* ids that connected and have not been seen to end */
 
     bool has_quota;
