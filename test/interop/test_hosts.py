@@ -1,4 +1,5 @@
 """The examples of how a host is built: its own loop, hot configuration, a master with workers."""
+import re
 import signal
 
 from harness import BUILD, HOST, free_port, wait_until
@@ -53,3 +54,41 @@ def test_workers_join_leave_and_shut_down_together(lab):
     assert c.output().endswith("leaving\n") and master.output().endswith("workers: 0\n")
     master.start()
     await_shares(b.start())
+
+
+def test_threads_see_whole_configurations_in_order_and_through_an_outage(lab, connect):
+    server = lab.standalone()
+    host = lab.process(BUILD / "examples/hot_config", server.address).start()
+
+    def routes():
+        return [re.findall(f"thread {n} routes to (.*)", host.output()) for n in (1, 2, 3, 4)]
+
+    def await_route(route):
+        wait_until(lambda: all(seen[-1:] == [route] for seen in routes()), f"all route to {route}")
+
+    def configure(client, number, operation="set_data"):
+        multi = client.transaction()
+        getattr(multi, operation)("/config/host", b"host%d" % number)
+        getattr(multi, operation)("/config/port", b"%d" % number)
+        multi.commit()
+
+    await_route("localhost:80")
+    client = connect(server)
+    client.create("/config")
+    configure(client, 100, "create")
+    for number in range(101, 301):
+        configure(client, number)
+    await_route("host300:300")
+    client.stop()
+    server.kill()
+    await_route("host300:300 (stale)")
+    wait_until(server.start().mode, "it serves again")
+    configure(connect(server), 301)
+    await_route("host301:301")
+    assert host.stop() == 0
+
+    for seen in routes():
+        pairs = [route.split()[0].split(":") for route in seen]
+        assert all(name == ("localhost" if port == "80" else f"host{port}") for name, port in pairs)
+        ports = [int(port) for _, port in pairs]
+        assert ports == sorted(ports)
