@@ -135,7 +135,8 @@ START_TEST(every_key_reaches_its_option)
                  "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
                  "foundWithMajority=yes\n");
     ck_assert_str_eq(loaded.node.members,
-                     "1=a.example:1,2=[2001:db8::1]:3,4=d.example:7,30=c.example:5/observer");
+                     "1=a.example:1;2;0.0.0.0:2181,2=[2001:db8::1]:3;4;[::]:2182,"
+                     "4=d.example:7;0,30=c.example:5/observer;6");
     ck_assert_uint_eq(loaded.node.id, 2);
     ck_assert_str_eq(loaded.node.bind_host, "::");
     ck_assert_str_eq(loaded.node.secret, "0123456789abcdef");
@@ -291,19 +292,16 @@ START_TEST(no_message_shows_a_secret)
 }
 END_TEST
 
-START_TEST(the_dynamic_file_is_published_with_its_version)
+START_TEST(the_dynamic_file_gives_the_members)
 {
     write_text("z.dynamic.10000000a",
                "server.2=[::1]:3:4:observer;[::1]:6\nserver.3=localhost:7:8\n"
                "server.1=localhost:1:2;5\n");
     assert_loads("dataDir=.\ndynamicConfigFile=z.dynamic.10000000a\ninitLimit=9\nsyncLimit=4\n");
-    ck_assert_str_eq(loaded.tree.config,
-                     "server.1=localhost:1:2:participant;0.0.0.0:5\n"
-                     "server.2=[::1]:3:4:observer;[::1]:6\nserver.3=localhost:7:8:participant\n"
-                     "version=10000000a");
-    assert_has(loaded.listener.settings,
-               "tickTime=3000\ninitLimit=9\nsyncLimit=4\nelectionAlg=3\n"
-               "electionPort=4\nquorumPort=3\npeerType=1\nmembership: \nserver.1=");
+    ck_assert_str_eq(loaded.node.members, "1=localhost:1;2;0.0.0.0:5,2=[::1]:3/observer;4;[::1]:6,"
+                                          "3=localhost:7;8");
+    assert_has(loaded.listener.settings, "tickTime=3000\ninitLimit=9\nsyncLimit=4\nelectionAlg=3\n"
+                                         "electionPort=4\nquorumPort=3\npeerType=1\n");
 }
 END_TEST
 
@@ -311,10 +309,10 @@ START_TEST(one_server_is_standalone_unless_that_is_disabled)
 {
     write_text("myid", PLACEHOLDER);
     assert_loads("dataDir=.\nserver.1=localhost:1:2;3\n");
-    ck_assert_str_eq(loaded.tree.config, "");
+    ck_assert_ptr_null(loaded.node.members);
     ck_assert_str_eq(loaded.listener.settings, "tickTime=3000\n");
     assert_loads("dataDir=.\nserver.1=localhost:1:2\nstandaloneEnabled=false\nclientPort=3\n");
-    ck_assert_str_eq(loaded.tree.config, "server.1=localhost:1:2:participant\nversion=0");
+    ck_assert_str_eq(loaded.node.members, "1=localhost:1;2");
 }
 END_TEST
 
@@ -371,7 +369,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, properties_of_the_jvm_are_keys);
     tcase_add_loop_test(tests, a_harmless_line_gets_one_notice, 0, ZAB_COUNT_OF(remarks));
     tcase_add_loop_test(tests, no_message_shows_a_secret, 0, ZAB_COUNT_OF(slips));
-    tcase_add_test(tests, the_dynamic_file_is_published_with_its_version);
+    tcase_add_test(tests, the_dynamic_file_gives_the_members);
     tcase_add_test(tests, one_server_is_standalone_unless_that_is_disabled);
     tcase_add_test(tests, myid_is_read_as_people_save_it);
     tcase_add_test(tests, files_that_cannot_be_read_are_named);
