@@ -17,8 +17,8 @@ from harness import BUILD, ROOT, run, wait_until
 SUITE = Path(kazoo.__file__).parent / "tests"
 SHARDS = 8  # the tests mostly sleep
 EXPECTED = 298  # of the 479 in kazoo 2.8.0
-# Some tests allow a fixed 0.1 s, or read at once from one server what was written through another.
-# A busy machine can fail those with any server, so a few may have a second run, each on its own.
+# Some tests allow a fixed 0.1 s, and test_lock_many_threads can hang if a thread sleeps through its
+# barrier. A busy machine can fail those with any server, so a few may have a second run, alone.
 REPEATED_MAX = 4
 EXCLUDED = {
     "test_eventlet_handler.py": "repeats other tests on green threads",
@@ -52,27 +52,44 @@ def start(lab, names):
         *ISOLATED, "env", "-C", SUITE, f"PATH={ROOT}/test/interop/stand_in:{os.environ['PATH']}",
         f"ZAB_BUILD={BUILD.resolve()}", f"TMPDIR={lab.folder}", "ZOOKEEPER_VERSION=3.9.0",
         "ZOOKEEPER_CLASSPATH=unused", *PYTEST, "-v", "--tb=short", f"--log-file={log}",
-        *names).start()
+        "-o", "faulthandler_timeout=40", *names).start()
 
 
-def passed(shards):
-    """The tests that pass. One that fails may hang, so a shard that falls silent is given up."""
+def wait_for_all(shards):
+    """Until each has ended or hangs. A hang leaves the stacks of its threads in the output."""
     def progress():
         return [shard.output() for shard in shards if shard.running()]
 
     with contextlib.suppress(AssertionError):
         while seen := progress():
             wait_until(lambda: progress() != seen, "a test ends")
-    return {name for shard in shards for name in re.findall(r"^(\S+) PASSED", shard.output(), re.M)}
+    for shard in shards:
+        shard.kill()
+
+
+def failures(lab, groups):
+    """Runs each group of tests in a shard. After one that hangs, the rest get a new shard."""
+    failed = set()
+    while groups and len(failed) <= REPEATED_MAX:
+        shards = [start(lab, group) for group in groups]
+        wait_for_all(shards)
+        for shard, group in zip(shards, groups):
+            verdicts = re.findall(r"^(\S+) (PASSED|FAILED|ERROR|SKIPPED)", shard.output(), re.M)
+            failed |= {name for name, verdict in verdicts if verdict != "PASSED"}
+            group[:] = [name for name in group if name not in dict(verdicts)]
+            if group:
+                failed.add(group.pop(0))
+        groups = [group for group in groups if group]
+    return failed.union(*groups)
 
 
 def test_kazoo_passes_its_own_tests(lab):
     names = collect()
     assert len(names) == EXPECTED
-    failed = set(names) - passed([start(lab, names[n::SHARDS]) for n in range(SHARDS)])
+    failed = failures(lab, [names[n::SHARDS] for n in range(SHARDS)])
     if 0 < len(failed) <= REPEATED_MAX:
         warnings.warn(f"repeating {sorted(failed)}")
-        failed -= passed([start(lab, [name]) for name in failed])
+        failed = failures(lab, [[name] for name in failed])
     assert not failed
 
     # kazoo only logs how a server ended. SIGTERM may come before zabd has begun to catch it.
