@@ -10,8 +10,6 @@
 
 enum { FRAMED = 2, RECONNECT = 4, WAIT = 8, TURNS_MAX = 10000 };
 
-#define QUOTA "/zookeeper/quota/a"
-
 static struct sockaddr_in address;
 
 static uint16_t find_port(void)
@@ -109,9 +107,9 @@ static void put_frame(zab_buf *seed, int32_t opcode, const char *form)
                                              ['a'] = "anyone",
                                              ['d'] = "digest",
                                              ['k'] = "sixteen bytes...",
-                                             ['z'] = QUOTA,
-                                             ['s'] = QUOTA "/zookeeper_stats",
-                                             ['l'] = QUOTA "/zookeeper_limits",
+                                             ['z'] = "/zookeeper/quota/a",
+                                             ['s'] = "/zookeeper/quota/a/zookeeper_stats",
+                                             ['l'] = "/zookeeper/quota/a/zookeeper_limits",
                                              ['h'] = "byteHardLimit=14"};
     zab_put_u8(seed, FRAMED);
     zab_put_u8(seed, 0);

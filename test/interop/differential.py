@@ -19,7 +19,7 @@ from raw import long, pack, sized
 from twins import Mismatch, Twins
 
 CLIENTS, ADMIN, VISITOR = range(4), "admin", "visitor"
-ROUND = 100000  # requests
+ROUND, WORKERS = 100000, 5  # a round of requests mostly waits for replies
 NULL = pack(-1)
 CREDENTIALS = ["ann:1", "ann:2", "bob:1", "bob", "", "a:b:c", "é:é"]
 NAMES = ["a", "a", "a", "b", "b", "c"]
@@ -147,7 +147,11 @@ class Workload:
         path = self.path()
         if path.startswith(LIMITED) and self.differs("quota in a pipeline"):
             self.twins.flush()
-        self.send(self.change(path))
+        change = self.change(path)
+        self.send(change)
+        ephemeral_container = change[0] == raw.CREATE_CONTAINER and change[4] in (1, 3)
+        if ephemeral_container and self.differs("container flags"):
+            self.twins.flush()
 
     def multi(self):
         paths = [self.path() for _ in range(self.pick([0, 1, 1, 2, 2, 2, 3, 5]))]
@@ -371,7 +375,7 @@ class Workload:
             self.named.append(child if b"quota" not in child else b"/a")
             self.audit(child, clear)
             if clear and not child.startswith(QUOTA.encode()):
-                self.ask((raw.DELETE, sized(child), -1))
+                self.send((raw.DELETE, sized(child), -1))
 
     def tidy(self):
         self.twins.use(ADMIN)
@@ -444,7 +448,7 @@ def main():
     print(f"seeds {seeds[0]} to {seeds[-1]}", flush=True)
     start = time.monotonic()
     # Not forked, or the workers would choose the same ports.
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn")) as pool:
         outcomes, events, differences = (sum(counts, Counter())
                                          for counts in zip(*pool.map(run_round, seeds, sizes)))
     print(f"{outcomes.total()} requests and {events.total()} events agree, "

@@ -113,7 +113,7 @@ class Twins:
         self.sides = Side(zabd), Side(zookeeper)
         self.client = None
         self.queue = []
-        self.recent = deque(maxlen=60)
+        self.recent = deque(maxlen=20)
         self.outcomes = Counter()
         self.events = Counter()
 
@@ -125,7 +125,7 @@ class Twins:
     def agree(self, what, ours, theirs):
         self.recent.append((self.client, what, theirs))
         if ours != theirs:
-            story = "\n".join(f"client {c}: {w} -> {a}"[:600] for c, w, a in self.recent)
+            story = "\n".join(f"client {c}: {w} -> {a}"[:300] for c, w, a in self.recent)
             raise Mismatch(f"{story}\n\nrequest:   {what}\nzabd:      {ours}\nZooKeeper: {theirs}")
 
     def use(self, client):

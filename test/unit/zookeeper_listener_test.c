@@ -157,7 +157,7 @@ static bool call(int fd, zab_wire_opcode opcode, size_t size)
 static void assert_served(int fd, zab_wire_opcode opcode, size_t size)
 {
     ck_assert(call(fd, opcode, size));
-    ck_assert_uint_eq(zab_load_u32(reply), 1);
+    ck_assert_int_eq((int32_t)zab_load_u32(reply), opcode == ZAB_WIRE_PING ? -2 : 1);
     ck_assert_uint_eq(zab_load_u32(reply + 12), ZAB_OK);
 }
 
