@@ -37,10 +37,9 @@ typedef struct zab_import_report {
  * the new folder, with any id and member list, has the same znodes, Stats, ACLs and sessions.
  * Blocks; any thread. `report` may be NULL. After an error there is nothing to start from.
  *
- * Errors: ZAB_EINVAL (an option is missing, or there are no such files), ZAB_ECORRUPT (damage, a
- * gap in the history, or another digest), ZAB_EUNSUPPORTED (a compressed snapshot, or a znode whose
- * ACL, value or path cannot be carried), ZAB_EEXISTS (the new folder is in use), ZAB_EIO,
- * ZAB_ENOMEM. */
+ * Errors: ZAB_EINVAL (an option is missing, there are no such files, or the new folder has data),
+ * ZAB_ECORRUPT (damage, a gap in the history, or another digest), ZAB_EUNSUPPORTED (a compressed
+ * snapshot, or a znode whose ACL, value or path cannot be carried), ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_import(const zab_import_options *options, zab_import_report *report,
                        zab_reason *why);
 

@@ -1,4 +1,4 @@
-FUZZERS := peer client reply log snapshot config
+FUZZERS := peer client reply log snapshot config import
 FUZZ_SECONDS ?= 600
 FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 FUZZ_BUILD := $(BUILD)/fuzz

@@ -19,7 +19,7 @@ static int load_session(zab_store *store, zab_reader *reader)
     uint64_t id = zab_get_u64(reader);
     zab_zxid fence = zab_get_u64(reader);
     zab_terms terms;
-    if (!zab_get_terms(reader, &terms) || id == 0 || id > fence || fence > store->zxid ||
+    if (!zab_get_terms(reader, &terms) || id == 0 || fence == 0 || fence > store->zxid ||
         zab_store_session(store, id) != NULL) {
         return ZAB_ECORRUPT;
     }

@@ -90,6 +90,9 @@ int zab_store_attach(zab_store *store, const zab_request *request)
     }
     zab_session_record *session = zab_store_session(store, request->session);
     if (request->session == 0) {
+        if (zab_store_session(store, store->zxid) != NULL) {
+            return ZAB_EUNAVAILABLE; /* an imported session has this id; the next zxid will do */
+        }
         session = zab_store_add_session(store, store->zxid, store->zxid, &request->terms);
         if (session == NULL) {
             return ZAB_ENOMEM;

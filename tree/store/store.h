@@ -20,7 +20,7 @@ typedef struct zab_owner {
 } zab_owner;
 
 typedef struct zab_session_record {
-    zab_numbered id; /* the zxid that started it */
+    zab_numbered id; /* the zxid that started it, or the id that it had in ZooKeeper */
     zab_terms terms;
     zab_zxid fence; /* the zxid that last attached it */
     zab_owner *owner;
