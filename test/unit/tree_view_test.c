@@ -107,7 +107,7 @@ END_TEST
 START_TEST(a_view_ages_while_nothing_commits_and_outlives_its_session)
 {
     assert_ok(follow("/", 2));
-    solo_run(&solo, 10 * SOLO_TIMEOUT_MS);
+    solo_run(&solo, UINT64_C(10) * SOLO_TIMEOUT_MS);
     solo_expect(&solo, "resync:2");
     ck_assert_uint_le(latest_info().age_us, 1000 * SOLO_TIMEOUT_MS / 4);
     solo.stalled = true;
