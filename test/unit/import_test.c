@@ -248,6 +248,10 @@ START_TEST(the_digest_is_checked)
     log_failures(3, 3);
     save("log.3");
     expect_zxid(3);
+    ck_assert(importer.report.verified);
+    LOG(4, ZK_CREATE, "/a", .number = 1);
+    save("log.4");
+    expect_zxid(4);
     ck_assert(!importer.report.verified);
 }
 END_TEST

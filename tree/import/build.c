@@ -77,14 +77,19 @@ static int replay_logs(zab_importer *importer)
     return error;
 }
 
-/* The old member list would send Curator's clients to the old servers. */
-static void reset_config(zab_store *store)
+/* These are worked out when they are read. ZooKeeper's servers need not agree on them, while
+ * imports at one zxid must; and its member list would send Curator to the old servers. */
+static void clear_derived(zab_store *store)
 {
     zab_znode *config = zab_store_find(store, zab_text(ZAB_CONFIG_PATH));
-    zab_free(store->env, zab_znode_set_value(config, zab_text(""), NULL));
     config->mzxid = config->czxid;
     config->mtime_ms = config->ctime_ms;
     config->version = 0;
+    for (zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
+        if (node == config || zab_quota_is_usage(store, node)) {
+            zab_free(store->env, zab_znode_set_value(node, zab_text(""), NULL));
+        }
+    }
 }
 
 static int check_end(zab_importer *importer)
@@ -143,7 +148,7 @@ int zab_importer_build(zab_importer *importer)
     error = error == ZAB_OK ? load_snapshot(importer, &damage) : error;
     error = error == ZAB_OK ? replay_logs(importer) : error;
     if (error == ZAB_OK) {
-        reset_config(&importer->store);
+        clear_derived(&importer->store);
         error = check_end(importer);
     }
     error = error == ZAB_OK ? zab_zk_audit(importer) : error;

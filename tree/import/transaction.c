@@ -30,6 +30,7 @@ typedef struct transaction {
     uint64_t session;
     zab_zxid zxid;
     int64_t time_ms;
+    bool failed; /* in ZooKeeper, so it changed nothing */
 } transaction;
 
 /* Clears the path. `*parent` gets a folder, or is NULL if it cannot have children. */
@@ -197,17 +198,16 @@ static int apply_operation(const transaction *txn, int32_t type, zab_reader *rea
 }
 
 /* In a multi that failed, the operations before the failure look like successes. */
-static int apply_multi(const transaction *txn, zab_reader *reader)
+static int apply_multi(transaction *txn, zab_reader *reader)
 {
     uint32_t count = zab_get_u32(reader);
     zab_reader again = *reader;
-    bool failed = false;
     for (uint32_t i = 0; i < count && !reader->failed; i++) {
-        failed |= (int32_t)zab_get_u32(reader) == FAILURE;
+        txn->failed |= (int32_t)zab_get_u32(reader) == FAILURE;
         zab_get_nullable(reader);
     }
     int error = reader->failed ? ZAB_ECORRUPT : ZAB_OK;
-    for (uint32_t i = 0; i < count && !failed && error == ZAB_OK; i++) {
+    for (uint32_t i = 0; i < count && !txn->failed && error == ZAB_OK; i++) {
         int32_t type = (int32_t)zab_get_u32(&again);
         zab_reader body = zab_reader_of(zab_get_nullable(&again));
         error = apply_operation(txn, type, &body);
@@ -224,10 +224,13 @@ int zab_zk_apply(zab_importer *importer, zab_bytes payload)
     txn.zxid = zab_get_u64(&reader);
     txn.time_ms = (int64_t)zab_get_u64(&reader);
     int32_t type = (int32_t)zab_get_u32(&reader);
+    txn.failed = type == FAILURE;
     int error = type == MULTI ? apply_multi(&txn, &reader) : apply_operation(&txn, type, &reader);
     if (only_digest_is_left(&reader) && txn.zxid >= importer->digest.zxid) {
         zab_get_u32(&reader);
         importer->digest = (zab_zk_digest){txn.zxid, zab_get_u64(&reader)};
+    } else if (txn.failed && importer->digest.zxid != 0 && txn.zxid == importer->digest.zxid + 1) {
+        importer->digest.zxid = txn.zxid; /* a failure may carry none */
     }
     importer->store.zxid = txn.zxid;
     importer->report.transactions++;
