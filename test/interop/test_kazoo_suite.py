@@ -31,8 +31,9 @@ EXCLUDED = {
 
 PYTEST = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "-c", os.devnull,
           "--rootdir", SUITE, "--disable-warnings", "--color=no"]
-ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "--pid", "--kill-child",
-            "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
+ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "--pid", "--mount-proc",
+            "--kill-child", "sh", "-c",
+            'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
 
 
 def collect():
