@@ -126,9 +126,8 @@ def test_an_observer_serves_but_does_not_vote(lab, dial):
     assert link.take_events() == [(DELETED, "/a")]
 
     config, stat = link.get(raw.GET_DATA, "/zookeeper/config", False)
-    lines = re.findall(r"^(server\.\d=[\d.]+:\d+):\d+(:\w+)$", observer.config.read_text(), re.M)
-    assert re.fullmatch("".join(rf"{start}:\d+{role}\n" for start, role in lines) + "version=0",
-                        config.decode())
+    lines = re.findall(r"^server\..*\n", observer.config.read_text(), re.M)
+    assert config.decode() == "".join(lines) + f"version={stat.mzxid:x}"
     assert (len(lines), stat.version, stat.size) == (4, -1, len(config))
     assert link.call(raw.SET_DATA, "/zookeeper/config", "", -1).error == NO_AUTH
 
