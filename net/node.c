@@ -362,6 +362,15 @@ void zab_node_add_service(zab_node *node, zab_service *service)
     zab_loop_wake(node->loop);
 }
 
+uint32_t zab_node_connections(zab_node *node)
+{
+    uint32_t count = 0;
+    for (const zab_service *service = node->services; service != NULL; service = service->next) {
+        count += service->connections != NULL ? *service->connections : 0;
+    }
+    return count;
+}
+
 const zab_env *zab_node_env(zab_node *node)
 {
     return &node->env;

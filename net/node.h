@@ -17,6 +17,7 @@ typedef struct zab_service {
     /* Frees the service. The tree has closed by now, so its requests have completed and its session
      * handles are gone; the loop is still there. */
     void (*close)(void *self);
+    const uint32_t *connections; /* optional: its count of clients */
 
     struct zab_service *next; /* the node's */
     zab_hook hook;            /* the node's */
@@ -24,6 +25,9 @@ typedef struct zab_service {
 
 /* Hands a service over for as long as the node. Any thread, callbacks included; never fails. */
 void zab_node_add_service(zab_node *node, zab_service *service);
+
+/* The sum over its services. On the driving thread. */
+uint32_t zab_node_connections(zab_node *node);
 
 /* Both are lent for as long as the node. Any thread. */
 const zab_env *zab_node_env(zab_node *node); /* with every default filled in */

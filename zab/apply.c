@@ -78,6 +78,7 @@ static void apply_batch(zab_broadcast *broadcast, const zab_record *record, zab_
             waiter.done(waiter.arg, ZAB_OK, entry.zxid);
         }
     }
+    broadcast->metrics.applied += done;
     zab_outbox_finish(broadcast, own, done, ZAB_EUNKNOWN);
 }
 

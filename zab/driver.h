@@ -6,6 +6,7 @@
  *   status.c   roles, reasons and halting         feed.c     history to followers
  *   saver.c    snapshots and purging              apply.c    history to the machine
  *   members.c  membership, and its changes       backup.c   a snapshot to the host
+ *   metrics.c  counters and histograms
  *
  * Only `shared` is touched by other threads. */
 #ifndef ZAB_DRIVER_H
@@ -16,6 +17,7 @@
 
 #include <pthread.h>
 #include <zab/backup.h>
+#include <zab/metrics.h>
 
 /* Sizes that trade memory or latency for speed. The simulator shrinks them, to reach what happens
  * at each. */
@@ -56,6 +58,7 @@ typedef struct zab_writer {
     zab_zxid noted_commit;
     bool unsealed;
     uint64_t idle_since_us;
+    uint64_t submitted_us;
 } zab_writer;
 
 typedef struct zab_tail {
@@ -207,6 +210,8 @@ struct zab_broadcast {
     zab_summary summary;
     zab_wait wait; /* as at the end of the last turn */
     uint64_t wait_log_due_us;
+    zab_metrics metrics;   /* its totals */
+    uint32_t served_epoch; /* the last */
 
     struct {
         pthread_mutex_t lock;
@@ -226,6 +231,7 @@ struct zab_broadcast {
         uint64_t note_period_us;
         uint64_t after_note; /* the number of the first barrier after the last note */
         zab_summary summary;
+        zab_metrics metrics;
         zab_buf roster;        /* as applied */
         zab_petition petition; /* until the driving thread takes it */
         bool petitioning;      /* until it is done */
@@ -259,6 +265,11 @@ static inline bool zab_driver_has_leader(const zab_broadcast *broadcast)
 {
     return broadcast->summary.leader != 0 && broadcast->error == ZAB_OK;
 }
+
+/* metrics.c */
+void zab_histogram_add(zab_histogram *histogram, uint64_t duration_us, uint32_t count);
+/* With the lock. */
+void zab_metrics_share(zab_broadcast *broadcast);
 
 /* members.c */
 int zab_members_check(const zab_member *members, size_t count, zab_reason *why);
@@ -325,6 +336,7 @@ typedef struct zab_open_batch {
     zab_buf bytes;
     zab_buf waiters;
     size_t payload_bytes;
+    uint64_t begun_us;
     bool sent;
 } zab_open_batch;
 
@@ -335,7 +347,8 @@ void zab_outbox_rewind(zab_outbox *outbox);
 zab_open_batch *zab_outbox_take(zab_broadcast *broadcast, const zab_origin *origin);
 /* These two take NULL for a batch from elsewhere. */
 zab_waiter zab_outbox_waiter(const zab_open_batch *batch, uint32_t index);
-/* Completes the batch's proposals from index `first` on with `error`, and frees it. */
+/* The proposals before index `first` were applied. Completes the rest with `error`, and frees the
+ * batch. */
 void zab_outbox_finish(zab_broadcast *broadcast, zab_open_batch *batch, uint32_t first, int error);
 void zab_outbox_confirm(zab_broadcast *broadcast, uint64_t number, zab_zxid zxid);
 void zab_outbox_pass_barriers(zab_broadcast *broadcast);

@@ -73,8 +73,10 @@ static int add_proposal(zab_broadcast *broadcast, zab_bytes payload, uint32_t ep
         if (batch == NULL) {
             return ZAB_ENOMEM;
         }
-        *batch = (zab_open_batch){
-            .head.epoch = epoch, .bytes.env = &broadcast->env, .waiters.env = &broadcast->env};
+        *batch = (zab_open_batch){.head.epoch = epoch,
+                                  .begun_us = zab_now_us(&broadcast->env),
+                                  .bytes.env = &broadcast->env,
+                                  .waiters.env = &broadcast->env};
     }
     if (!add_to_batch(batch, payload, waiter)) {
         if (fresh) {
@@ -191,6 +193,7 @@ static zab_buf collect(zab_broadcast *broadcast)
     while ((link = zab_list_shift(&batches)) != NULL) {
         zab_open_batch *batch = ZAB_ITEM(link, zab_open_batch, link);
         zab_buf head = zab_buf_over(batch->bytes.data, ZAB_BATCH_HEAD_BYTES);
+        broadcast->metrics.proposals += batch->head.count;
         outbox->origin.sequence++;
         batch->head.origin = outbox->origin;
         zab_put_batch_head(&head, &batch->head);
@@ -318,6 +321,8 @@ void zab_outbox_finish(zab_broadcast *broadcast, zab_open_batch *batch, uint32_t
     if (batch == NULL) {
         return;
     }
+    zab_histogram_add(&broadcast->metrics.commits, zab_now_us(&broadcast->env) - batch->begun_us,
+                      first);
     for (uint32_t i = first; i < batch->head.count; i++) {
         zab_waiter waiter = zab_outbox_waiter(batch, i);
         if (waiter.done != NULL) {

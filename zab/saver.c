@@ -8,6 +8,7 @@ static void on_stored(zab_broadcast *broadcast, zab_job *job)
         memmove(saver->saved + 1, saver->saved, sizeof saver->saved - sizeof saver->saved[0]);
         saver->saved[0] = saver->zxid;
         saver->newest_bytes = saver->bytes;
+        broadcast->metrics.snapshots_taken++;
     }
 }
 

@@ -108,6 +108,11 @@ static void share_summary(zab_broadcast *broadcast, zab_role role)
 {
     const zab_core *core = &broadcast->core;
     bool led = role != ZAB_LOOKING && role != ZAB_HALTED;
+    broadcast->metrics.leader_losses += !led && broadcast->summary.leader != 0;
+    if (led && core->state.promised != broadcast->served_epoch) {
+        broadcast->served_epoch = core->state.promised;
+        broadcast->metrics.elections++;
+    }
     broadcast->summary = (zab_summary){
         .role = role,
         .leader = led ? core->leader->id : 0,
@@ -129,6 +134,7 @@ static void share_summary(zab_broadcast *broadcast, zab_role role)
     }
     pthread_mutex_lock(&broadcast->shared.lock);
     broadcast->shared.summary = broadcast->summary;
+    zab_metrics_share(broadcast);
     broadcast->shared.closed |= role == ZAB_HALTED;
     pthread_mutex_unlock(&broadcast->shared.lock);
 }

@@ -85,8 +85,13 @@ static void on_written(zab_broadcast *broadcast, zab_job *job)
         release_first(broadcast);
     }
     writer->idle_since_us = broadcast->now_us;
-    broadcast->saver.log_bytes +=
-        job->request.op == ZAB_STORE_APPEND ? job->request.stored_bytes : 0;
+    zab_metrics *metrics = &broadcast->metrics;
+    if (job->request.op == ZAB_STORE_APPEND) {
+        broadcast->saver.log_bytes += job->request.stored_bytes;
+        metrics->logged_bytes += job->request.stored_bytes;
+        zab_histogram_add(&metrics->flushes, zab_now_us(&broadcast->env) - writer->submitted_us, 1);
+    }
+    metrics->snapshots_received += job->request.op == ZAB_STORE_SNAPSHOT_INSTALL;
     if (stored.count > 0) {
         zab_driver_step(broadcast, &stored);
     }
@@ -152,6 +157,7 @@ void zab_writer_pump(zab_broadcast *broadcast)
         zab_driver_out_of_memory(broadcast);
     }
     writer->job.done = on_written;
+    writer->submitted_us = zab_now_us(&broadcast->env);
     zab_driver_submit(broadcast, &writer->job);
 }
 

@@ -18,6 +18,8 @@ enum {
     ADDRESS_CONNECTIONS = 60,
     SESSION_TIMEOUT_MIN_MS = 100,
     SESSION_TIMEOUT_MAX_MS = 86400000,
+    READ_LEASE_MIN_MS = 20,
+    READ_LEASE_MAX_MS = 60000,
     HASH_DIGITS = 27 /* of SHA-1 in base64, before the final = */
 };
 
@@ -161,13 +163,45 @@ static void load_options(loader *load)
         key_number(load, "maxClientCnxns", 0, INT32_MAX, ADDRESS_CONNECTIONS);
     out->listener.read_only_mode = key_flag(load, "readonlymode.enabled", false);
     out->listener.allow_reconfig = key_flag(load, "reconfigEnabled", false);
-    out->node.join = key_flag(load, "joinEnsemble", false);
-    out->node.read_lease_ms = key_number(load, "readLease", 0, 60000, 0);
+    out->node.read_lease_ms = key_number(load, "readLease", 0, READ_LEASE_MAX_MS, 0);
+    if (out->node.read_lease_ms != 0 && out->node.read_lease_ms < READ_LEASE_MIN_MS) {
+        key_reject(load, key_peek(load, "readLease"), "write 0 for none, or from 20 to 60000 ms");
+    }
     out->tree.history_bytes = (size_t)1024 * key_number(load, "watchHistoryInKb", 1, INT32_MAX, 0);
     out->listener.refuse_ttl = !key_flag(load, "extendedTypesEnabled", true);
     out->tree.enforce_quotas = key_flag(load, "enforceQuota", false);
     out->tree.container_interval_ms =
         key_number(load, "znode.container.checkIntervalMs", 1, INT32_MAX, 0);
+}
+
+/* ZooKeeper serves metrics if className names its Prometheus provider, by default to the whole
+ * network. Here only a port opens one. */
+static void load_metrics(loader *load)
+{
+    zab_metrics_options *metrics = &load->out->metrics;
+    size_t faults = load->report.faults;
+    metrics->port = (uint16_t)key_number(load, "metricsProvider.httpPort", 1, UINT16_MAX, 0);
+    const property *host = key_find(load, "metricsProvider.httpHost");
+    const property *provider = key_find(load, "metricsProvider.className");
+    bool prometheus = provider != NULL && strstr(provider->value, "Prometheus") != NULL;
+    if (host != NULL && (metrics->host = parse_host(host->value)) == NULL) {
+        key_reject(load, host, "not a name or an address");
+    }
+    if (metrics->port == 0) {
+        if ((prometheus || host != NULL) && load->report.faults == faults) {
+            notice(&load->report, load->path, 0,
+                   "no metrics are served without a line such as metricsProvider.httpPort=7000");
+        }
+    } else if (metrics->port == load->out->listener.port ||
+               (load->server_count > 1 && load->own != NULL && metrics->port == load->own->port)) {
+        key_reject(load, key_peek(load, "metricsProvider.httpPort"),
+                   "that is this member's client port or quorum port");
+    } else if (provider != NULL) {
+        notice(&load->report, load->path, provider->line,
+               "%s has no effect: the metrics are zabd's own, named zab_*%s", provider->key,
+               host != NULL ? ""
+                            : ", and on loopback unless you add metricsProvider.httpHost=0.0.0.0");
+    }
 }
 
 /* Switches that zabd can do without, but whose users should know it. */
@@ -202,6 +236,7 @@ bool config_load(config *out, const char *path, const zab_env *env)
                              .env = env,
                              .tree = &out->tree},
                     .tree = {.size = sizeof out->tree},
+                    .metrics = {.size = sizeof out->metrics, .host = "127.0.0.1"},
                     .listener = {.size = sizeof out->listener,
                                  .host = "127.0.0.1",
                                  .port = CLIENT_PORT,
@@ -223,6 +258,7 @@ bool config_load(config *out, const char *path, const zab_env *env)
     load_options(&load);
     explain_switches(&load);
     load_ensemble(&load);
+    load_metrics(&load);
     publish_settings(&load);
     judge_leftovers(&load);
     return load.report.faults == 0;

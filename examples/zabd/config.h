@@ -4,6 +4,7 @@
 
 #include "properties.h"
 
+#include <zab/metrics.h>
 #include <zab/node.h>
 
 /* Room for two addresses and some words on each member, and for the other settings. */
@@ -13,6 +14,7 @@ typedef struct config {
     zab_options node;
     zab_tree_options tree;
     zab_listener_options listener;
+    zab_metrics_options metrics; /* none are served if its port is 0 */
 
     /* What the options point into. */
     properties file;

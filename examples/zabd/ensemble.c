@@ -248,6 +248,11 @@ void load_ensemble(loader *load)
               "standaloneEnabled is false, so add a line for each member, such as "
               "server.1=localhost:2888:3888");
     }
+    load->out->node.join = key_flag(load, "joinEnsemble", false);
+    if (load->out->node.join && !several) {
+        fault(&load->report, load->path, 0,
+              "joinEnsemble is true, so add server lines for this member and the present ones");
+    }
     if (!several) {
         load->own = load->server_count == 1 ? load->servers : NULL;
     } else if (load->out->node.folder != NULL) {

@@ -63,6 +63,10 @@ static int check(const char *path)
         printf("ok: member %u would listen on %s port %u\n", settings.node.id,
                settings.listener.host, settings.listener.port);
     }
+    if (ok && settings.metrics.port != 0) {
+        printf("ok: metrics would be on %s port %u\n", settings.metrics.host,
+               settings.metrics.port);
+    }
     config_free(&settings);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -103,6 +107,11 @@ static void announce(const config *settings)
              folder != NULL ? folder : settings->node.folder);
     log_line(NULL, ZAB_LOG_INFO, line);
     free(folder);
+    if (settings->metrics.port != 0) {
+        snprintf(line, sizeof line, "metrics are on %s port %u", settings->metrics.host,
+                 settings->metrics.port);
+        log_line(NULL, ZAB_LOG_INFO, line);
+    }
 }
 
 static int serve(const char *path)
@@ -125,7 +134,8 @@ static int serve(const char *path)
     settings.node.arg = &halted;
     allow_all_descriptors();
     ok = ok && zab_open(&settings.node, &node, &why) == ZAB_OK &&
-         zab_listen(node, &settings.listener, &why) == ZAB_OK;
+         zab_listen(node, &settings.listener, &why) == ZAB_OK &&
+         (settings.metrics.port == 0 || zab_serve_metrics(node, &settings.metrics, &why) == ZAB_OK);
     if (ok) {
         announce(&settings);
         int number;

@@ -131,7 +131,7 @@ typedef struct zab_broadcast_options {
     bool found_with_majority;
     bool join; /* never founds: waits to be added to the ensemble of the other `members` */
     /* Makes this member's barriers and linearizable reads local, by a lease of this length. In
-     * return every write waits for this member, or if it dies, once for the lease. Up to 60,000. */
+     * return every write waits for this member, or if it dies, once for the lease. 20 to 60,000. */
     uint32_t read_lease_ms;
 } zab_broadcast_options;
 

@@ -64,6 +64,7 @@ typedef struct zab_tree_counts {
     uint64_t bytes;    /* of all paths and values */
     uint64_t sessions; /* in the whole ensemble */
     uint64_t watches;  /* on this replica */
+    uint64_t requests; /* accepted from this replica's sessions since it opened */
     /* Sizes of the requests applied since it opened: the last, the least and the most. */
     uint32_t request_bytes[3];
 } zab_tree_counts;

@@ -10,6 +10,7 @@
 #include <zab/broadcast.h>
 #include <zab/common.h>
 #include <zab/import.h>
+#include <zab/metrics.h>
 #include <zab/node.h>
 #include <zab/recipes.h>
 #include <zab/session.h>

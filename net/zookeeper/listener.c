@@ -285,8 +285,11 @@ int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *
     listener->tree = zab_node_tree(node);
     listener->scratch = zab_wire_scratch_of(env);
     listener->outage_us = ZAB_NEVER;
-    listener->service = (zab_service){
-        .self = listener, .start = start, .after_turn = after_turn, .close = close_listener};
+    listener->service = (zab_service){.self = listener,
+                                      .start = start,
+                                      .after_turn = after_turn,
+                                      .close = close_listener,
+                                      .connections = &listener->socket_count};
     zab_node_add_service(node, &listener->service);
     return ZAB_OK;
 }

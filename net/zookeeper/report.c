@@ -19,15 +19,8 @@ void zab_report_print(zab_report *report, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
+    zab_put_vformat(report->out, format, arguments);
     va_end(arguments);
-    char *text = (char *)zab_buf_extend(report->out, size + 1);
-    if (text != NULL) {
-        va_start(arguments, format);
-        (void)vsnprintf(text, size + 1, format, arguments);
-        va_end(arguments);
-        report->out->size--;
-    }
 }
 
 void zab_report_mean_latency(zab_report *report, const zab_traffic *traffic)

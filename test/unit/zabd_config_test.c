@@ -13,6 +13,9 @@
 #define LOCAL "dataDir=.\nserver.1=127.0.0.1:2888:3888\nserver.2=localhost:2889:3889\n"
 #define REMOTE "dataDir=.\nserver.1=a.example:2888:3888\nserver.2=b.example:2888:3888\n"
 #define PLACEHOLDER "put the id of this server here (1-255)\n"
+#define PROMETHEUS                                                                                 \
+    "metricsProvider.className=org.apache.zookeeper.metrics.prometheus."                           \
+    "PrometheusMetricsProvider\n"
 #define HASH "0123456789abcdefghijklmnopq="
 
 static char folder[] = "/tmp/zabd_config_XXXXXX";
@@ -128,12 +131,19 @@ END_TEST
 
 START_TEST(every_key_reaches_its_option)
 {
-    assert_loads("dataDir=.\nserver.1=a.example:1:2:participant;2181\n"
-                 "server.2=[2001:db8::1]:3:4;[::]:2182\nserver.30 = c.example:5:6:Observer\n"
-                 "server.4=d.example:7\nquorumListenOnAllIPs=true\nminSessionTimeout=300\n"
-                 "maxSessionTimeout=-1\nmaxClientCnxns=0\nmaxCnxns=9\nsnapSizeLimitInKb=4194304\n"
-                 "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
-                 "foundWithMajority=yes\n");
+    assert_loads(
+        "dataDir=.\nserver.1=a.example:1:2:participant;2181\n"
+        "server.2=[2001:db8::1]:3:4;[::]:2182\nserver.30 = c.example:5:6:Observer\n"
+        "server.4=d.example:7\nquorumListenOnAllIPs=true\nminSessionTimeout=300\n"
+        "maxSessionTimeout=-1\nmaxClientCnxns=0\nmaxCnxns=9\nsnapSizeLimitInKb=4194304\n"
+        "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
+        "foundWithMajority=yes\nreconfigEnabled=true\njoinEnsemble=true\nreadLease=20\n"
+        "watchHistoryInKb=3\nmetricsProvider.httpPort=7000\nmetricsProvider.httpHost=[::1]\n");
+    ck_assert(loaded.listener.allow_reconfig && loaded.node.join);
+    ck_assert_uint_eq(loaded.node.read_lease_ms, 20);
+    ck_assert_uint_eq(loaded.tree.history_bytes, 3072);
+    ck_assert_str_eq(loaded.metrics.host, "::1");
+    ck_assert_uint_eq(loaded.metrics.port, 7000);
     ck_assert_str_eq(loaded.node.members,
                      "1=a.example:1;2;0.0.0.0:2181,2=[2001:db8::1]:3;4;[::]:2182,"
                      "4=d.example:7;0,30=c.example:5/observer;6");
@@ -205,6 +215,12 @@ static const char *const mistakes[][2] = {
     {LOCAL "otherPeerSecretFile=other\n", "add the line peerSecretFile="},
     {LOCAL "peerSecretFile=short\n", "zoo.cfg:4: peerSecretFile: the secret"},
     {LOCAL "peerSecretFile=absent\n", "zoo.cfg:4: peerSecretFile: No such file"},
+    {"dataDir=.\nreadLease=19\n", "zoo.cfg:2: readLease=19: write 0 for none, or from 20"},
+    {"dataDir=.\njoinEnsemble=true\n", "joinEnsemble is true, so add server lines"},
+    {"dataDir=.\nmetricsProvider.httpPort=0\n", "httpPort=0: not a whole number from 1"},
+    {"dataDir=.\nmetricsProvider.httpPort=2181\n", "httpPort=2181: that is this member's"},
+    {LOCAL "metricsProvider.httpPort=2889\n", "httpPort=2889: that is this member's"},
+    {"dataDir=.\nmetricsProvider.httpHost=a b\n", "httpHost=a b: not a name"},
     {REMOTE "peerSecretFile=secret\n", "add the line clientPortAddress="},
     {REMOTE "clientPortAddress=0.0.0.0\n", "add the line peerSecretFile="},
 };
@@ -238,6 +254,8 @@ START_TEST(properties_of_the_jvm_are_keys)
 {
     assert_loads("dataDir=.\n");
     ck_assert_str_eq(loaded.listener.words, "");
+    ck_assert_uint_eq(loaded.metrics.port, 0);
+    ck_assert_str_eq(loaded.metrics.host, "127.0.0.1");
     ck_assert(!loaded.listener.refuse_ttl && !loaded.listener.read_only_mode);
     assert_loads("dataDir=.\nreadonlymode.enabled=true\njute.maxbuffer=0x200000\n"
                  "zookeeper.DigestAuthenticationProvider.superDigest=super:" HASH "\n"
@@ -259,6 +277,15 @@ static const char *const remarks[][2] = {
     {"tikTime=5", "ignoring tikTime; did you mean tickTime?"},
     {"initLimt=5", "did you mean initLimit?"},
     {"maxClientCnxn=5", "did you mean maxClientCnxns?"},
+    {"reconfigEnable=true", "did you mean reconfigEnabled?"},
+    {"joinEnsamble=true", "did you mean joinEnsemble?"},
+    {"readLeaseMs=500", "did you mean readLease?"},
+    {"watchHistoryKb=5", "did you mean watchHistoryInKb?"},
+    {"metricProvider.httpPort=7000", "did you mean metricsProvider.httpPort?"},
+    {"metricsProvider.httpHost=::", "no metrics are served without"},
+    {PROMETHEUS, "without a line such as metricsProvider.httpPort=7000"},
+    {PROMETHEUS "metricsProvider.httpPort=7000", "zab_*, and on loopback unless you add"},
+    {PROMETHEUS "metricsProvider.httpPort=7000\nmetricsProvider.httpHost=::", "named zab_*\n"},
     {"localSessionsEnabled=true", "every session is global"},
     {"peerType=observer", "ignoring peerType"},
     {"snapCount=9\nserverCnxnFactory=x\nauthProvider.1=x\nssl.quorum.protocol=x\nsyncEnabled=true",

@@ -68,6 +68,7 @@ static int submit(zab_session *session, const zab_submission *submission)
     zab_tree *tree = handle->tree;
     pthread_mutex_lock(&tree->lock);
     int error = accept_request(handle, submission);
+    tree->requests += error == ZAB_OK;
     pthread_mutex_unlock(&tree->lock);
     return error;
 }

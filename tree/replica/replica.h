@@ -143,7 +143,8 @@ struct zab_tree {
     zab_store store;
     zab_buf config; /* the members, as /zookeeper/config shows them */
     zab_zxid config_version;
-    uint32_t request_bytes[3]; /* as in zab_tree_counts */
+    uint64_t requests; /* this and the next as in zab_tree_counts */
+    uint32_t request_bytes[3];
     uint64_t quota_quiet_until_us;
     uint64_t token; /* names this run of this replica as an owner of sessions */
     bool restoring;

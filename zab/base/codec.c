@@ -1,5 +1,7 @@
 #include "zab/base/codec.h"
 
+#include <stdio.h>
+
 enum { CAPACITY_MIN = 64 };
 
 bool zab_buf_reserve(zab_buf *buf, size_t extra)
@@ -35,4 +37,25 @@ void zab_buf_consume(zab_buf *buf, size_t count)
     if (count > 0 && buf->size > 0) {
         memmove(buf->data, buf->data + count, buf->size);
     }
+}
+
+void zab_put_vformat(zab_buf *buf, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    char *text = (char *)zab_buf_extend(buf, size + 1);
+    if (text != NULL) {
+        (void)vsnprintf(text, size + 1, format, arguments);
+        buf->size--;
+    }
+}
+
+void zab_put_format(zab_buf *buf, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    zab_put_vformat(buf, format, arguments);
+    va_end(arguments);
 }

@@ -7,6 +7,7 @@
 
 #include "zab/base/env.h"
 
+#include <stdarg.h>
 #include <string.h>
 
 static inline void zab_store_u32(uint8_t *at, uint32_t value)
@@ -121,6 +122,10 @@ static inline void zab_put_nullable(zab_buf *buf, const void *data, size_t size)
         zab_put_bytes(buf, data, size);
     }
 }
+
+/* Text as by printf, with no final NUL. */
+ZAB_PRINTF(2, 3) void zab_put_format(zab_buf *buf, const char *format, ...);
+ZAB_PRINTF(2, 0) void zab_put_vformat(zab_buf *buf, const char *format, va_list arguments);
 
 /* What is put between these two gets its length in front, as by zab_put_bytes. */
 static inline size_t zab_begin_sized(zab_buf *buf)

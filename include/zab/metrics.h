@@ -1,0 +1,60 @@
+/* What a replica has done and how long it took. Its role and lag are in zab_status, and its
+ * sessions, watches and znodes in zab_tree_counts. docs/metrics.md says what to alert on. */
+#ifndef ZAB_METRICS_H
+#define ZAB_METRICS_H
+
+#include <zab/node.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { ZAB_BUCKETS = 20, ZAB_BUCKET_FIRST_US = 32 };
+
+/* Durations, on the env's clock. Each is counted in one bucket: the first for which it is at most
+ * `ZAB_BUCKET_FIRST_US << index`, or else the last. */
+typedef struct zab_histogram {
+    uint64_t count;
+    uint64_t total_us;
+    uint64_t buckets[ZAB_BUCKETS];
+} zab_histogram;
+
+typedef struct zab_metrics {
+    /* Totals since the replica was opened. */
+    uint64_t proposals;    /* made on this member */
+    uint64_t applied;      /* of all members' proposals, those replayed at the start included */
+    uint64_t logged_bytes; /* as the storage counts them, padding included */
+    uint64_t snapshots_taken;
+    uint64_t snapshots_received;
+    uint64_t elections;     /* epochs in which this member has served */
+    uint64_t leader_losses; /* times that it stopped serving, however briefly */
+    /* From a proposal on this member until it is applied here. Proposals that share a record are
+     * all timed from the first. */
+    zab_histogram commits;
+    /* From handing an append to the storage until taking its completion. */
+    zab_histogram flushes;
+
+    /* Present values. */
+    uint64_t open_proposals;
+    uint64_t log_bytes;      /* logged since the last snapshot began */
+    uint64_t snapshot_bytes; /* of the newest */
+} zab_metrics;
+
+/* Copies the metrics as of the last `process` or role change. Any thread; never fails. */
+ZAB_API void zab_broadcast_metrics(zab_broadcast *broadcast, zab_metrics *metrics);
+
+typedef struct zab_metrics_options {
+    size_t size;
+    const char *host; /* default "127.0.0.1" */
+    uint16_t port;    /* required */
+} zab_metrics_options;
+
+/* Serves /metrics in Prometheus's text format, /healthz and /readyz over HTTP, to anyone who can
+ * connect, until the node closes. Blocks while it looks up the host. Any thread.
+ * Errors: ZAB_EINVAL (also with no replica), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
+ZAB_API int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_reason *why);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
