@@ -51,7 +51,7 @@ static void answer(zab_broadcast *broadcast, int error)
     pthread_mutex_lock(&broadcast->shared.lock);
     zab_backup_fn *take = broadcast->shared.backup_take;
     void *arg = broadcast->shared.backup_arg;
-    broadcast->shared.backup_take = NULL;
+    broadcast->shared.backup_take = (zab_backup_fn *)NULL;
     pthread_mutex_unlock(&broadcast->shared.lock);
     backup->drop_due_us = broadcast->now_us + PATIENCE_TIMEOUTS * broadcast->core.timeout_us;
     take(arg, error, bytes);
