@@ -24,9 +24,9 @@ typedef struct zk_txn {
     int32_t type;
     const char *path;
     const char *value;
-    int32_t number;     /* the parent's counter, a version or a time-out */
-    const char *scheme; /* of an ACL with the id "who:hash"; NULL for the open one */
+    int32_t number; /* the parent's counter, a version or a time-out */
     bool ephemeral;
+    const char *scheme;       /* of an ACL with the id "who:hash"; NULL for the open one */
     const struct zk_txn *ops; /* up to one of type 0 */
 } zk_txn;
 
