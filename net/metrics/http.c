@@ -108,7 +108,7 @@ static void take_request(visit *guest)
 {
     zab_bytes input = zab_stream_input(&guest->stream);
     size_t size = zab_min(input.size, HEAD_BYTES_MAX);
-    if (size == 0) {
+    if (input.data == NULL) {
         return;
     }
     bool whole = memmem(input.data, size, "\n\r\n", 3) != NULL ||

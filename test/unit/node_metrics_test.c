@@ -8,7 +8,7 @@
 
 static struct {
     zab_env env;
-    _Atomic uint64_t skipped_us;
+    _Atomic uint64_t frozen_us; /* or 0 for the real clock */
     uint16_t port;
     char text[16384];
     size_t size;
@@ -17,7 +17,7 @@ static struct {
 static uint64_t read_clock(void *arg)
 {
     (void)arg;
-    return test_clock_us() + t.skipped_us;
+    return t.frozen_us != 0 ? t.frozen_us : test_clock_us();
 }
 
 static int refuse(void *arg, const zab_entry *entry)
@@ -158,6 +158,7 @@ END_TEST
 
 START_TEST(silent_clients_make_room_and_time_out)
 {
+    t.frozen_us = test_clock_us();
     serve();
     int silent[64];
     for (size_t i = 0; i < ZAB_COUNT_OF(silent); i++) {
@@ -165,8 +166,10 @@ START_TEST(silent_clients_make_room_and_time_out)
     }
     ck_assert_ptr_nonnull(strstr(get("/healthz"), " 200 "));
     ck_assert_str_eq(reply_on(silent[0]), "");
+    t.frozen_us += 4999999;
+    turn();
     ck_assert(!test_is_closed(silent[1]));
-    t.skipped_us += 5000000;
+    t.frozen_us++;
     turn();
     for (size_t i = 1; i < ZAB_COUNT_OF(silent); i++) {
         ck_assert_str_eq(reply_on(silent[i]), "");
