@@ -110,6 +110,10 @@ int zab_archive_read(zab_archive_reader *reader, zab_piece *piece, zab_reason *w
     }
     error = error != ZAB_OK ? error : read_more(reader, size + CRC_BYTES, why);
     error = error != ZAB_OK ? error : check(reader, why);
+    /* Or a backup that was appended to an older one would restore the older. */
+    if (error == ZAB_OK && reader->bytes.data[0] != 0 && read(reader->fd, &(char){0}, 1) > 0) {
+        return damaged(reader, "more follows its last piece", why);
+    }
     if (error == ZAB_OK) {
         *piece = (zab_piece){reader->bytes.data + PIECE_HEAD_BYTES, size, first,
                              reader->bytes.data[0] != 0};
