@@ -5,6 +5,9 @@
 
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
 
+_Static_assert(ZAB_CREATE == 1 && ZAB_GET_CHILDREN == 9 && ZAB_THEN == 25 && ZAB_ELSE == 26,
+               "logs hold these numbers: add new operations after them");
+
 static bool has_data(zab_op_type type, uint32_t flags)
 {
     return type == ZAB_CREATE || type == ZAB_SET_DATA || (flags & ZAB_IF_VALUE) != 0;

@@ -1,0 +1,217 @@
+"""A reader that knows only docs/formats.md, on what zabd writes and sends."""
+import hmac
+import io
+import socket
+import struct
+from functools import reduce
+
+from harness import HOST, PATIENCE, Ensemble, free_port, wait_until
+
+BLOCK = 4096
+TABLE = [reduce(lambda c, _: c >> 1 ^ 0x82f63b78 * (c & 1), range(8), n) for n in range(256)]
+OPEN_ACL = b"\0\0\0\x1f\1\0\0\0\6anyone"
+
+
+def crc(start, data):
+    return reduce(lambda c, byte: TABLE[(c ^ byte) & 255] ^ c >> 8, data,
+                  start ^ 0xffffffff) ^ 0xffffffff
+
+
+def sized(data):
+    return struct.pack(">I", len(data)) + data
+
+
+class Reader(io.BytesIO):
+    def take(self, layout):
+        """The fields of a layout such as "1 8 B"."""
+        return [self.field(word) for word in layout.split()]
+
+    def field(self, word):
+        size = self.field("4") if word == "B" else int(word)
+        if size == 0xffffffff:
+            return None
+        data = self.read(size)
+        assert len(data) == size
+        return data if word == "B" else int.from_bytes(data, "big")
+
+    def more(self):
+        return self.tell() < len(self.getbuffer())
+
+
+def header(data, magic, size, layout):
+    assert data[:12] == magic + struct.pack(">II", 1, size)
+    assert data[size - 4:size] == struct.pack(">I", crc(0, data[:size - 4]))
+    return Reader(data[12:]).take(layout)
+
+
+def read_segment(path):
+    data = path.read_bytes()
+    _, _, previous, commit, salt, _, _ = header(data, b"ZABL", BLOCK, "4 8 8 8 4 4 4")
+    payloads = b""
+    for index in range(1, len(data) // BLOCK):
+        block = data[index * BLOCK:][:BLOCK]
+        checksum, durable, noted, _, size, _ = Reader(block).take("4 4 8 8 2 2")
+        if checksum != crc(salt ^ index, block[4:]):
+            break
+        assert 1 <= durable <= index
+        commit = max(commit, noted)
+        payloads += block[28:28 + size]
+    joined, records = Reader(payloads), []
+    while joined.more():
+        records.append(joined.take("8 B"))
+    return previous, commit, records
+
+
+def read_folder(folder):
+    """The state, the first segment's number, the commit point and the records."""
+    _, _, first, last, state = header((folder / "zab-state.a").read_bytes(), b"ZABS", 320,
+                                      "4 8 8 8 B")
+    limit, commits, log = 1 << 64, [], []
+    for number in range(last, first - 1, -1):
+        previous, commit, records = read_segment(folder / f"zab-log.{number:016x}")
+        log[:0] = [record for record in records if record[0] <= limit]
+        limit = min(limit, previous)
+        commits.append(commit)
+    return Reader(state).take("1 1 4 8 8"), first, commits[0], log
+
+
+def read_roster(reader):
+    assert reader.take("1 1") == [1, 2]
+    ensemble, _, _, _, _, stage, count = reader.take("8 8 8 8 4 1 1")
+    assert stage == 0
+    return ensemble, [reader.take("4 4 1 1 B B") for _ in range(count)]
+
+
+def read_op(reader):
+    kind, flags, path = reader.take("1 2 B")
+    present = [kind in (1, 3) or flags & 0x1000, kind in (1, 4),
+               *(flags & flag for flag in (0x4, 0x8, 0x400, 0x800, 0x80))]
+    return [kind, flags, path, *(reader.field(word) for word, there in zip("BB48888", present)
+                                 if there)]
+
+
+def read_request(entry):
+    reader = Reader(entry)
+    version, kind = reader.take("1 1")
+    fields = reader.take({1: "8 8 8 4 16 8", 2: "8 8 1", 3: "8 8 8 B 1", 4: "8 8 B"}[kind])
+    if kind == 3:
+        count = reader.take("1 4")[1] if entry[reader.tell()] == 6 else 1
+        fields.append([read_op(reader) for _ in range(count)])
+    assert version == 1 and not reader.more()
+    return kind, fields
+
+
+def test_the_state_and_the_log(lab, connect):
+    server = lab.standalone()
+    client = connect(server, timeout=20)
+    session, password = client.client_id
+    _, stat = client.create("/a", b"x" * 9000, include_data=True)
+    assert server.stop() == 0
+    Ensemble([server]).start()
+    wait_until(lambda: "sid=" in server.word("cons") and client.connected, "the client is back")
+    multi = client.transaction()
+    multi.check("/a", 0)
+    multi.create("/b", b"", ephemeral=True, sequence=True)
+    multi.set_data("/a", b"y", 0)
+    multi.commit()
+    client.stop()
+    assert server.stop() == 0
+
+    (version, lost, promised, ensemble, seed), _, commit, log = read_folder(server.data)
+    assert (version, lost, promised, seed) == (1, 0, 2, 0) and commit >= stat.czxid
+    requests = {}
+    for zxid, record in log:
+        reader = Reader(record)
+        if zxid & 0xffffffff == 0:
+            assert read_roster(reader) == (ensemble, [[1, 0, 2, 1, b"", b""]])
+        else:
+            *head, _, _, _, count = reader.take("1 1 4 8 8 4 4")
+            assert head == [1, 1, 1]
+            for index in range(count):
+                requests[zxid - count + 1 + index] = read_request(reader.field("B"))
+        assert not reader.more()
+    assert [kind for kind, _ in requests.values()] == [1, 3, 1, 3, 2]
+    assert requests[session][1][3:5] == [20000, int.from_bytes(password, "big")]
+    assert requests[stat.czxid][1] == [session, session, stat.ctime, sized(b"\x7f\0\0\1"), 0,
+                                       [[1, 0, b"/a", b"x" * 9000, OPEN_ACL]]]
+    _, _, moved, written, closed = requests
+    assert requests[written][1][-1] == [[5, 4, b"/a", 0], [1, 3, b"/b", b"", OPEN_ACL],
+                                        [3, 4, b"/a", b"y", 0]]
+    assert requests[closed][1] == [session, moved, 0]
+
+
+def read_pieces(path):
+    data = path.read_bytes()
+    zxid, salt, size = header(data, b"ZABP", 64, "8 4 8")
+    assert path.name.endswith(f".{zxid:016x}") and size == len(data)
+    reader = Reader(data)
+    reader.seek(64)
+    while reader.more():
+        offset = reader.tell()
+        checksum, piece = reader.take("4 B")
+        assert checksum == crc(salt, struct.pack(">Q", offset) + sized(piece))
+        yield piece
+
+
+def test_a_snapshot(lab, connect):
+    server = lab.standalone("snapSizeLimitInKb=200")
+    client = connect(server)
+    client.create("/a", b"one")
+    client.create("/a/gone")
+    client.delete("/a/gone")
+    client.create("/a/mine", None, ephemeral=True)
+    client.create("/large", bytes(200 << 10))
+    path = wait_until(lambda: max(server.data.glob("zab-snapshot.*.*"), default=None), "it saves")
+    own, *pieces = read_pieces(path)
+
+    reader = Reader(own)
+    read_roster(reader)
+    count, member, _, batches = reader.take("1 4 8 8")
+    assert (count, member, batches) == (1, 1, 6) and not reader.more()
+    reader = Reader(b"".join(pieces))
+    version, zxid, sessions, count = reader.take("1 8 8 8")
+    assert (version, zxid, sessions) == (1, client.exists("/large").czxid, 1)
+    assert reader.take("8 8 8 8 4 16")[0] == client.client_id[0]
+    parent, acl, znodes = b"", None, {}
+    for _ in range(count):
+        named, name, value, given, kind = reader.take("B B B B 1")
+        parent, acl = named or parent, given or acl
+        owner = reader.take("8 8")[0] if kind != 0 else 0
+        znodes[(parent.rstrip(b"/") + b"/" + name).decode()] = [
+            value, acl, kind, owner, *reader.take("8 8 8 8 8 4 4 8")]
+    assert not reader.more()
+    assert set(znodes) == {"/", "/zookeeper", "/zookeeper/quota", "/zookeeper/config", "/a",
+                           "/a/mine", "/large"}
+    for name, kind in ("/a", 0), ("/a/mine", 1):
+        value, stat = client.get(name)
+        assert znodes[name] == [value, OPEN_ACL, kind, stat.ephemeralOwner, stat.czxid, stat.mzxid,
+                                stat.pzxid, stat.ctime, stat.mtime, stat.version, stat.aversion,
+                                (stat.cversion + stat.numChildren) // 2]
+
+
+def split_mix(seed):
+    value = seed + 0x9e3779b97f4a7c15
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9 % 2 ** 64
+    value = (value ^ value >> 27) * 0x94d049bb133111eb % 2 ** 64
+    return value ^ value >> 31
+
+
+def test_the_handshake_and_the_first_advert(lab):
+    """The test is member 2 of its own ensemble."""
+    secret, port = b"0123456789abcdef", free_port()
+    (lab.folder / "secret").write_bytes(secret)
+    server = lab.server(f"server.1={HOST}:{port}", f"server.2={HOST}:{free_port()}", "readLease=70",
+                        f"peerSecretFile={lab.folder / 'secret'}").start()
+    server.wait_for("listens on")
+    with socket.create_connection((HOST, port), PATIENCE) as link, link.makefile("rb") as stream:
+        hello = b"ZABP" + struct.pack(">III", 1, 2, 1) + bytes(range(16))
+        link.sendall(hello)
+        answer = stream.read(32)
+        assert answer[:16] == b"ZABP" + struct.pack(">III", 1, 1, 2)
+        link.sendall(2 * hmac.digest(secret, b"C" + hello + answer, "sha256"))
+        assert stream.read(64) == 2 * hmac.digest(secret, b"A" + hello + answer, "sha256")
+        advert = Reader(stream.read(int.from_bytes(stream.read(4), "big")))
+    digest = sum(split_mix(4 * member + 2) for member in (1, 2)) % 2 ** 32
+    assert advert.take("1 1 4") == [1, 0, 0]
+    assert advert.take("1 1 1 4 4 4 4 4 8 8") == [0, 2, 0, 0, 0, digest, 70, 0, 0, 0]
+    assert not advert.more()
