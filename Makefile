@@ -9,7 +9,7 @@ VERSION := $(shell sed -n 's/^.define ZAB_VERSION "\(.*\)"/\1/p' include/zab/com
 ABI := $(basename $(if $(filter 0.%,$(VERSION)),$(VERSION),$(basename $(VERSION))))
 SONAME := libzab.so.$(ABI)
 # Each is built from examples/NAME/*.c, and installed with the man page examples/NAME/NAME.1.in.
-PROGRAMS := zabd
+PROGRAMS := zabd zabctl
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wcast-qual -Wwrite-strings

@@ -1,0 +1,156 @@
+/* Listing and changing the members, and handing the lead over. */
+#include "members.h"
+#include "client.h"
+#include "output.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LINE_BYTES = 1024 };
+
+static const zab_op get_config = {.type = ZAB_GET_DATA, .path = "/zookeeper/config"};
+
+request without_chroot(const request *asked, char servers[SERVERS_BYTES])
+{
+    const char *all = asked->text[OPTION_SERVER];
+    snprintf(servers, SERVERS_BYTES, "%.*s", (int)strcspn(all, "/"), all);
+    request copy = *asked;
+    copy.text[OPTION_SERVER] = servers;
+    return copy;
+}
+
+static int host_length(const char *address)
+{
+    return (int)(*address == '[' ? strcspn(address, "]") + (strchr(address, ']') != NULL)
+                                 : strcspn(address, ":"));
+}
+
+/* "host:port:port:role;host:port". A client host that stands for any is the peer's. */
+static void parse_addresses(member *out, char *rest)
+{
+    const char *peer = strsep(&rest, ";");
+    int host = host_length(peer);
+    int port = peer[host] == ':' ? 1 + (int)strcspn(peer + host + 1, ":") : 0;
+    snprintf(out->peer, sizeof out->peer, "%.*s", host + port, peer);
+    out->observer = strstr(peer + host, ":observer") != NULL;
+    if (rest == NULL) {
+        return;
+    }
+    const char *colon = strrchr(rest, ':');
+    if (colon == NULL || strncmp(rest, "0.0.0.0:", strlen("0.0.0.0:")) == 0 ||
+        (*rest == '[' && rest[1 + strspn(rest + 1, "0:")] == ']')) {
+        snprintf(out->client, sizeof out->client, "%.*s:%s", host, peer,
+                 colon != NULL ? colon + 1 : rest);
+    } else {
+        snprintf(out->client, sizeof out->client, "%s", rest);
+    }
+}
+
+static void parse_roster(roster *list, const char *text, size_t size)
+{
+    *list = (roster){0};
+    for (size_t at = 0; at < size;) {
+        const char *end = memchr(text + at, '\n', size - at);
+        size_t length = end != NULL ? (size_t)(end - text) - at : size - at;
+        char line[LINE_BYTES];
+        snprintf(line, sizeof line, "%.*s", (int)length, text + at);
+        at += length + 1;
+        char *value = line;
+        const char *key = strsep(&value, "=");
+        uint64_t id;
+        if (value != NULL && strcmp(key, "version") == 0) {
+            list->version = strtoull(value, NULL, 16);
+        } else if (value != NULL && strncmp(key, "server.", strlen("server.")) == 0 &&
+                   parse_number(key + strlen("server."), 0, INT64_MAX, &id) &&
+                   list->count < SERVERS_MAX) {
+            list->members[list->count].id = id;
+            parse_addresses(&list->members[list->count++], value);
+        }
+    }
+}
+
+int fetch_roster(const request *asked, roster *list)
+{
+    client link;
+    zab_result *result = NULL;
+    int code = client_open(&link, asked);
+    if (code == 0 && (code = client_call(&link, &get_config, &result)) == 0) {
+        parse_roster(list, result->data, result->size);
+    }
+    zab_result_free(result);
+    client_close(&link);
+    return code;
+}
+
+static void show_members(const zab_result *result)
+{
+    const char *text = result->data;
+    if (!output_json) {
+        put_escaped(stdout, text, result->size, "\n");
+        fputs(result->size > 0 && text[result->size - 1] != '\n' ? "\n" : "", stdout);
+        return;
+    }
+    roster list;
+    parse_roster(&list, text, result->size);
+    begin_record(NULL);
+    field_hex("version", list.version);
+    begin_list("members");
+    for (const member *at = list.members; at < list.members + list.count; at++) {
+        begin_record(NULL);
+        field_number("id", (int64_t)at->id);
+        field_text("role", at->observer ? "observer" : "participant");
+        field_text("peer", at->peer);
+        field_text("client", *at->client != '\0' ? at->client : NULL);
+        end_record();
+    }
+    end_list();
+    end_record();
+}
+
+int run_members(const request *asked)
+{
+    char servers[SERVERS_BYTES];
+    request whole = without_chroot(asked, servers);
+    return call_once(&whole, get_config, show_members);
+}
+
+/* Sends a line for each operand, after `sign`. The server judges them. */
+static int change(const request *asked, const char *sign)
+{
+    static char lines[2 * SERVERS_MAX * LINE_BYTES];
+    size_t size = 0;
+    for (char **word = asked->words; *word != NULL; word++) {
+        if (strpbrk(*word, "\r\n") != NULL) {
+            return complain(EXIT_USAGE, "\"%s\" is more than one line", *word);
+        }
+        size += (size_t)snprintf(lines + size, sizeof lines - size, "%s%s\n", sign, *word);
+        if (size >= sizeof lines) {
+            return complain(EXIT_USAGE, "a change has fewer than %zu bytes", sizeof lines);
+        }
+    }
+    zab_op op = {.type = ZAB_ADMIN, .path = "change", .data = lines, .size = size};
+    return call_once(asked, op, show_members);
+}
+
+int run_members_add(const request *asked)
+{
+    return change(asked, "+");
+}
+
+int run_members_remove(const request *asked)
+{
+    return change(asked, "-");
+}
+
+int run_members_change(const request *asked)
+{
+    return change(asked, "");
+}
+
+int run_hand_over(const request *asked)
+{
+    const char *id = asked->words[0];
+    zab_op op = {.type = ZAB_ADMIN, .path = "hand-over", .data = id, .size = strlen(id)};
+    return call_once(asked, op, NULL);
+}

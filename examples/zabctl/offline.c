@@ -1,0 +1,270 @@
+/* The commands on backups and data folders. */
+#include "client.h"
+#include "output.h"
+
+#include <zab/backup.h>
+#include <zab/import.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void log_line(void *arg, zab_log_level level, const char *line)
+{
+    (void)arg;
+    if (level != ZAB_LOG_INFO) {
+        note("%s", line);
+    }
+}
+
+static void on_progress(void *arg, uint64_t bytes)
+{
+    (void)arg;
+    show_progress(bytes, 0, "bytes read");
+}
+
+static const zab_env env = {.size = sizeof env, .log = log_line};
+static const zab_offline_options usual = {
+    .size = sizeof usual, .env = &env, .progress = on_progress};
+
+static void show_holdings(const zab_holdings *holdings)
+{
+    const zab_membership *list = &holdings->membership;
+    begin_record(NULL);
+    if (holdings->id != 0) {
+        field_number("id", holdings->id);
+        field_flag("recovering", holdings->recovering);
+    }
+    field_number("epoch", holdings->promised);
+    field_hex("snapshot", holdings->snapshot);
+    field_hex("committed", holdings->committed);
+    field_hex("last", holdings->last);
+    begin_list("members");
+    for (const zab_member *at = list->members; at < list->members + list->count; at++) {
+        char line[ZAB_ADDRESS_MAX + 32];
+        snprintf(line, sizeof line, "%" PRIu32 "=%s%s", at->id, at->address,
+                 at->observer ? "/observer" : "");
+        field_text(output_json ? NULL : "member", line);
+    }
+    end_list();
+    end_record();
+}
+
+static int conclude(const char *command, int error, const zab_holdings *holdings,
+                    const zab_reason *why)
+{
+    if (error != ZAB_OK) {
+        return fail(error, command, why->text);
+    }
+    show_holdings(holdings);
+    return 0;
+}
+
+int run_verify(const request *asked)
+{
+    zab_holdings holdings;
+    zab_reason why = {""};
+    int error = zab_inspect(asked->words[0], &usual, &holdings, &why);
+    return conclude("verify", error, &holdings, &why);
+}
+
+int run_restore(const request *asked)
+{
+    zab_holdings holdings;
+    zab_reason why = {""};
+    int error = zab_restore(asked->words[0], asked->words[1], &usual, &holdings, &why);
+    return conclude("restore", error, &holdings, &why);
+}
+
+static void print_line(const char *part, const char *line)
+{
+    begin_record(NULL);
+    field_text(output_json ? part : NULL, line);
+    end_record();
+}
+
+static void print_log_line(void *arg, const char *line)
+{
+    (void)arg;
+    print_line("log", line);
+}
+
+static void print_snapshot_line(void *arg, const char *line)
+{
+    (void)arg;
+    print_line("snapshot", line);
+}
+
+int run_print(const request *asked)
+{
+    bool log = given(asked, OPTION_LOG);
+    bool snapshot = given(asked, OPTION_SNAPSHOT);
+    zab_offline_options options = {.size = sizeof options,
+                                   .env = &env,
+                                   .log_line = log || !snapshot ? print_log_line : NULL,
+                                   .snapshot_line = snapshot || !log ? print_snapshot_line : NULL};
+    zab_reason why = {""};
+    int error = zab_inspect(asked->words[0], &options, NULL, &why);
+    return error == ZAB_OK ? 0 : fail(error, "print", why.text);
+}
+
+static void warn_of_losses(const zab_holdings *holdings)
+{
+    note("writes after zxid 0x%" PRIx64 " will be lost, even if they were acknowledged; of several "
+         "survivors, take the one whose last zxid is highest",
+         holdings->last);
+    if (holdings->committed < holdings->last) {
+        note("writes after 0x%" PRIx64 " up to 0x%" PRIx64
+             " will be kept, though their clients may have been told \"unknown\"",
+             holdings->committed, holdings->last);
+    }
+    if (holdings->recovering) {
+        note("this member had lost data, and may not have got all of it back");
+    }
+    note("the old members must never start again on their old folders");
+}
+
+int run_salvage(const request *asked)
+{
+    zab_holdings holdings;
+    zab_reason why = {""};
+    int error = zab_inspect(asked->words[0], &usual, &holdings, &why);
+    if (error != ZAB_OK) {
+        return fail(error, "salvage", why.text);
+    }
+    warn_of_losses(&holdings);
+    if (!given(asked, OPTION_YES)) {
+        show_holdings(&holdings);
+        return complain(EXIT_USAGE, "nothing was done; to go ahead, add --yes");
+    }
+    error = zab_salvage(asked->words[0], asked->words[1], &usual, &holdings, &why);
+    return conclude("salvage", error, &holdings, &why);
+}
+
+static void on_import_progress(void *arg, uint64_t done, uint64_t total)
+{
+    (void)arg;
+    show_progress(done, total, "bytes read");
+}
+
+int run_import(const request *asked)
+{
+    zab_import_options options = {.size = sizeof options,
+                                  .env = &env,
+                                  .zookeeper_data_dir = asked->words[0],
+                                  .zookeeper_log_dir = asked->text[OPTION_LOG_DIR],
+                                  .data_dir = asked->words[1],
+                                  .progress = on_import_progress};
+    zab_import_report report;
+    zab_reason why = {""};
+    int error = zab_import(&options, &report, &why);
+    if (error != ZAB_OK) {
+        return fail(error, "import", why.text);
+    }
+    begin_record(NULL);
+    field_hex("zxid", report.zxid);
+    field_hex("snapshot", report.snapshot_zxid);
+    field_number("transactions", (int64_t)report.transactions);
+    field_number("znodes", (int64_t)report.znodes);
+    field_number("ephemerals", (int64_t)report.ephemerals);
+    field_number("sessions", (int64_t)report.sessions);
+    field_flag("verified", report.verified);
+    end_record();
+    return 0;
+}
+
+/* A backup until it is whole and checked. */
+static char draft[PATH_MAX];
+
+static void drop_draft(int number)
+{
+    unlink(draft);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static int download(const request *asked, FILE *file)
+{
+    client link;
+    int code = client_open(&link, asked);
+    zab_op op = {.type = ZAB_ADMIN, .path = "backup"};
+    for (uint64_t total = 0, size = 1; code == 0 && size > 0; op.path = "more") {
+        zab_result *part = NULL;
+        if ((code = client_call(&link, &op, &part)) == 0 && (size = part->size) > 0) {
+            code = fwrite(part->data, part->size, 1, file) == 1 ? 0 : fail_system("write", draft);
+            show_progress(total += size, 0, "bytes saved");
+        }
+        zab_result_free(part);
+    }
+    client_close(&link);
+    if (code == 0 && (fflush(file) != 0 || fsync(fileno(file)) != 0)) {
+        code = fail_system("write", draft);
+    }
+    return code;
+}
+
+static int refuse_to_overwrite(const char *path)
+{
+    return complain(EXIT_CONFLICT, "%s exists already, and a backup never overwrites", path);
+}
+
+/* A link is the rename that cannot replace a file. */
+static int publish(const char *path)
+{
+    if (link(draft, path) != 0) {
+        return errno == EEXIST ? refuse_to_overwrite(path) : fail_system("create", path);
+    }
+    unlink(draft);
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int code = folder >= 0 && fsync(folder) == 0 ? 0 : fail_system("flush the folder of", path);
+    if (folder >= 0) {
+        close(folder);
+    }
+    return code;
+}
+
+int run_backup(const request *asked)
+{
+    const char *path = asked->words[0];
+    struct stat present;
+    if (lstat(path, &present) == 0) {
+        return refuse_to_overwrite(path);
+    }
+    errno = ENAMETOOLONG;
+    bool fits = snprintf(draft, sizeof draft, "%s.part-XXXXXX", path) < (int)sizeof draft;
+    int descriptor = fits ? mkstemp(draft) : -1;
+    if (descriptor < 0) {
+        return fail_system("create a file beside", path);
+    }
+    static const int fatal[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
+    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {
+        if (signal(fatal[i], drop_draft) == SIG_IGN) {
+            signal(fatal[i], SIG_IGN);
+        }
+    }
+    FILE *file = fdopen(descriptor, "w");
+    int code = file != NULL ? download(asked, file) : fail_system("open", draft);
+    if (file != NULL && fclose(file) != 0 && code == 0) {
+        code = fail_system("write", draft);
+    }
+    zab_holdings holdings;
+    zab_reason why = {""};
+    if (code == 0) {
+        int error = zab_inspect(draft, &usual, &holdings, &why);
+        code = error == ZAB_OK ? publish(path) : fail(error, "backup", why.text);
+    }
+    if (code != 0) {
+        unlink(draft);
+        return code;
+    }
+    show_holdings(&holdings);
+    return 0;
+}

@@ -1,0 +1,133 @@
+#include "probe.h"
+#include "members.h"
+#include "output.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { ANSWER_BYTES = 4096 };
+
+bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char **port)
+{
+    const char *colon = strrchr(address, ':');
+    uint64_t number;
+    if (colon == NULL || colon == address || strlen(address) >= ZAB_ADDRESS_MAX ||
+        !parse_number(colon + 1, 1, UINT16_MAX, &number)) {
+        return false;
+    }
+    int bracket = *address == '[' && colon[-1] == ']';
+    snprintf(host, ZAB_ADDRESS_MAX, "%.*s", (int)(colon - address) - 2 * bracket,
+             address + bracket);
+    *port = colon + 1;
+    return true;
+}
+
+static bool await(int link, short event, uint64_t deadline_us)
+{
+    uint64_t now = now_us();
+    struct pollfd source = {link, event, 0};
+    errno = ETIMEDOUT;
+    return now < deadline_us && poll(&source, 1, (int)((deadline_us - now) / 1000) + 1) > 0;
+}
+
+/* Returns 0 or an errno. An answer is cut short at ANSWER_BYTES. */
+static int ask(const struct addrinfo *server, const char *word, uint64_t deadline_us,
+               char answer[ANSWER_BYTES])
+{
+    *answer = '\0';
+    int link = socket(server->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (link < 0) {
+        return errno;
+    }
+    bool ok = (connect(link, server->ai_addr, server->ai_addrlen) == 0 || errno == EINPROGRESS) &&
+              await(link, POLLOUT, deadline_us) && send(link, word, 4, MSG_NOSIGNAL) == 4;
+    size_t size = 0;
+    for (ssize_t got = 1; ok && got > 0 && size < ANSWER_BYTES - 1;) {
+        ok = await(link, POLLIN, deadline_us) &&
+             (got = recv(link, answer + size, ANSWER_BYTES - 1 - size, 0)) >= 0;
+        size += ok ? (size_t)got : 0;
+    }
+    answer[size] = '\0';
+    int error = ok ? 0 : errno;
+    close(link);
+    return error;
+}
+
+/* Copies what follows `label` on its line, as far as it is made of `allowed`. */
+static void find(const char *answer, const char *label, const char *allowed, char *out, size_t size)
+{
+    const char *at = strstr(answer, label);
+    at = at != NULL ? at + strlen(label) : "";
+    snprintf(out, size, "%.*s", (int)strspn(at, allowed), at);
+}
+
+static const char *judge(probe *target, const char *answer)
+{
+    char zxid[sizeof "ffffffffffffffff"];
+    find(answer, "\nZxid: 0x", "0123456789abcdef", zxid, sizeof zxid);
+    find(answer, "\nMode: ", "abcdefghijklmnopqrstuvwxyz-", target->role, sizeof target->role);
+    target->zxid = strtoull(zxid, NULL, 16);
+    target->serves = *target->role != '\0' && strcmp(target->role, "read-only") != 0;
+    if (target->serves) {
+        return "ok";
+    }
+    bool understood = *target->role != '\0' || strstr(answer, "not currently serving") != NULL;
+    return understood ? "not in a quorum" : "no answer to srvr";
+}
+
+static void *examine(void *arg)
+{
+    probe *target = arg;
+    char host[ZAB_ADDRESS_MAX];
+    const char *port;
+    struct addrinfo *found;
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int error = split_address(target->address, host, &port)
+                    ? getaddrinfo(host, port, &hints, &found)
+                    : EAI_NONAME;
+    if (error != 0) {
+        snprintf(target->health, sizeof target->health, "unreachable: %s", gai_strerror(error));
+        return NULL;
+    }
+    char answer[ANSWER_BYTES];
+    const struct addrinfo *at = found;
+    while ((error = ask(at, "srvr", target->deadline_us, answer)) != 0 && at->ai_next != NULL) {
+        at = at->ai_next;
+    }
+    if (error != 0) {
+        snprintf(target->health, sizeof target->health, "unreachable: %s", strerror(error));
+    } else {
+        snprintf(target->health, sizeof target->health, "%s", judge(target, answer));
+        if (*target->id == '\0' && ask(at, "conf", target->deadline_us, answer) == 0) {
+            find(answer, "\nserverId=", "0123456789", target->id, sizeof target->id);
+        }
+    }
+    freeaddrinfo(found);
+    return NULL;
+}
+
+void probe_all(probe *probes, size_t count, uint64_t timeout_ms)
+{
+    pthread_t threads[SERVERS_MAX];
+    size_t started = 0;
+    for (probe *at = probes; at < probes + count; at++) {
+        if (*at->health != '\0') {
+            continue;
+        }
+        at->deadline_us = now_us() + timeout_ms * 1000;
+        int error = pthread_create(&threads[started], NULL, examine, at);
+        if (error != 0) {
+            snprintf(at->health, sizeof at->health, "not asked: %s", strerror(error));
+        }
+        started += error == 0;
+    }
+    while (started > 0) {
+        pthread_join(threads[--started], NULL);
+    }
+}
