@@ -1,62 +1,18 @@
 /* Claims on real threads and clocks: on an embedded node, or on the servers in ZAB_TEST_SERVERS. */
-#include "test/unit/test.h"
+#include "test/unit/recipes_rig.h"
 
-#include <ftw.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <zab/zab.h>
 
-enum { THREADS = 4, ROUNDS = 8, PATIENCE_MS = 60000, BRIEF_MS = 50 };
-
-static test_heap heap;
-static char folder[32];
-static char path[64];
-static zab_node *node;
-static zab_session *sessions[THREADS];
-
-static void open_node(void)
-{
-    static zab_env env;
-    env = test_env(&heap);
-    uint64_t root;
-    assert_ok(env.random(env.arg, &root, sizeof root));
-    (void)snprintf(path, sizeof path, "/claims-%" PRIx64 "/it", root);
-    (void)snprintf(folder, sizeof folder, "/tmp/zab-claims-XXXXXX");
-    ck_assert_ptr_nonnull(mkdtemp(folder));
-    const char *servers = getenv("ZAB_TEST_SERVERS");
-    zab_options options = {sizeof options, .folder = servers == NULL ? folder : NULL, .env = &env,
-                           .servers = servers};
-    zab_session_options lease = {sizeof lease, .timeout_ms = 30000};
-    assert_ok(zab_open(&options, &node, NULL));
-    for (size_t i = 0; i < THREADS; i++) {
-        assert_ok(zab_session_open(node, &lease, &sessions[i]));
-        assert_ok(zab_call(sessions[i], &(zab_op){ZAB_EXISTS, .path = "/"}, NULL));
-    }
-}
-
-static int remove_entry(const char *name, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(name);
-}
-
-static void close_node(void)
-{
-    assert_ok(zab_close(node, PATIENCE_MS));
-    ck_assert_int_eq(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
-    ck_assert_int_eq(heap.live, 0);
-}
+enum { ROUNDS = 8 };
 
 static zab_claim *start(size_t session, zab_claim_options options)
 {
     zab_claim *claim;
     options.size = sizeof options;
-    options.path = path;
-    assert_ok(zab_claim_start(sessions[session], &options, &claim));
+    options.path = rig_path;
+    assert_ok(zab_claim_start(rig_sessions[session], &options, &claim));
     return claim;
 }
 
@@ -74,35 +30,15 @@ static void give_back(zab_claim *claim)
 
 static int fence(const zab_grant *grant)
 {
-    zab_op ops[] = {{ZAB_CHECK, .path = grant->path}, {ZAB_SET_DATA, .path = path}};
-    return zab_call(sessions[0], &(zab_op){ZAB_MULTI, .ops = ops, .op_count = 2}, NULL);
-}
-
-static size_t count_ephemerals(size_t session)
-{
-    zab_result *result;
-    assert_ok(zab_call(sessions[session], &(zab_op){.type = ZAB_GET_EPHEMERALS}, &result));
-    size_t count = result->child_count;
-    zab_result_free(result);
-    return count;
-}
-
-static void await_ephemerals(size_t session, size_t count)
-{
-    while (count_ephemerals(session) != count) {
-        sched_yield();
-    }
+    zab_op ops[] = {{ZAB_CHECK, .path = grant->path}, {ZAB_SET_DATA, .path = rig_path}};
+    return zab_call(rig_sessions[0], &(zab_op){ZAB_MULTI, .ops = ops, .op_count = 2}, NULL);
 }
 
 static void run_threads(void *(*run)(void *session))
 {
-    pthread_t threads[THREADS];
+    rig_run_threads(run);
     for (size_t i = 0; i < THREADS; i++) {
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, run, &sessions[i]), 0);
-    }
-    for (size_t i = 0; i < THREADS; i++) {
-        ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
-        ck_assert_uint_eq(count_ephemerals(i), 0);
+        ck_assert_uint_eq(rig_count_ephemerals(i), 0);
     }
 }
 
@@ -122,7 +58,7 @@ static _Atomic zab_zxid last_token;
 
 static void *contend(void *session)
 {
-    size_t self = (size_t)((zab_session **)session - sessions);
+    size_t self = (size_t)((zab_session **)session - rig_sessions);
     bool reads = contest.kind == ZAB_CLAIM_WRITE && self % 2 == 0;
     for (int round = 0; round < ROUNDS; round++) {
         zab_grant grant;
@@ -166,7 +102,7 @@ START_TEST(a_wait_and_a_claim_time_out)
     assert_error(zab_claim_wait(hasty, 0, &grant), ZAB_ETIMEDOUT);
     assert_error(grant.error, ZAB_ETIMEDOUT);
     give_back(hasty);
-    ck_assert_uint_eq(count_ephemerals(2), 0);
+    ck_assert_uint_eq(rig_count_ephemerals(2), 0);
     give_back(holder);
     assert_ok(zab_claim_wait(patient, PATIENCE_MS, NULL));
     give_back(patient);
@@ -187,12 +123,12 @@ START_TEST(another_thread_ends_a_wait)
     pthread_t thread;
     void *error;
     ck_assert_int_eq(pthread_create(&thread, NULL, wait_in_vain, waiter), 0);
-    await_ephemerals(1, 1);
+    rig_await_ephemerals(1, 1);
     if (_i == 0) {
         zab_claim_resign(waiter);
     } else {
-        assert_ok(zab_close(node, 0));
-        node = NULL;
+        assert_ok(zab_close(rig_node, 0));
+        rig_node = NULL;
     }
     ck_assert_int_eq(pthread_join(thread, &error), 0);
     assert_error(*(int *)error, _i == 0 ? ZAB_ELOST : ZAB_ECLOSED);
@@ -208,7 +144,7 @@ START_TEST(a_downgrade_lets_no_writer_in)
     zab_grant read;
     zab_claim *writer = take(0, (zab_claim_options){.kind = ZAB_CLAIM_WRITE}, &written);
     zab_claim *rival = start(1, (zab_claim_options){.kind = ZAB_CLAIM_WRITE});
-    await_ephemerals(1, 1);
+    rig_await_ephemerals(1, 1);
     zab_claim *reader =
         take(0, (zab_claim_options){.kind = ZAB_CLAIM_READ, .within = writer}, &read);
     ck_assert_uint_eq(read.token, written.token);
@@ -236,10 +172,10 @@ START_TEST(an_observer_sees_a_resignation_and_the_end_of_a_session)
     zab_claim *first = take(1, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, .name = "1"}, NULL);
     zab_claim *second = start(2, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, .name = "2"});
     await_leader(observer, "1");
-    await_ephemerals(2, 1);
+    rig_await_ephemerals(2, 1);
     zab_claim_resign(first);
     await_leader(observer, "2");
-    assert_ok(zab_call(sessions[2], &(zab_op){.type = ZAB_END}, NULL));
+    assert_ok(zab_call(rig_sessions[2], &(zab_op){.type = ZAB_END}, NULL));
     await_leader(observer, "1");
     assert_error(zab_claim_release(second, NULL), ZAB_ECLOSED);
     give_back(first);
@@ -252,7 +188,7 @@ static _Atomic int leaving;
 
 static void *march(void *session)
 {
-    size_t self = (size_t)((zab_session **)session - sessions);
+    size_t self = (size_t)((zab_session **)session - rig_sessions);
     for (int round = 1; round <= ROUNDS; round++) {
         entered++;
         zab_claim *claim =
@@ -269,8 +205,9 @@ START_TEST(a_barrier_keeps_threads_in_step)
 {
     entered = leaving = 0;
     run_threads(march);
-    assert_ok(zab_call(sessions[0], &(zab_op){.type = ZAB_SYNC}, NULL));
-    assert_error(zab_call(sessions[0], &(zab_op){ZAB_EXISTS, .path = path}, NULL), ZAB_ENONODE);
+    assert_ok(zab_call(rig_sessions[0], &(zab_op){.type = ZAB_SYNC}, NULL));
+    assert_error(zab_call(rig_sessions[0], &(zab_op){ZAB_EXISTS, .path = rig_path}, NULL),
+                 ZAB_ENONODE);
 }
 END_TEST
 
@@ -282,13 +219,13 @@ START_TEST(a_release_goes_on_after_its_wait_has_timed_out)
     assert_ok(zab_claim_wait(first, PATIENCE_MS, NULL));
     assert_error(zab_claim_release_wait(first, BRIEF_MS), ZAB_ETIMEDOUT);
     give_back(second);
-    await_ephemerals(0, 0);
+    rig_await_ephemerals(0, 0);
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, open_node, close_node);
+    tcase_add_checked_fixture(tests, rig_open_node, rig_close_node);
     tcase_add_loop_test(tests, holders_exclude_each_other_and_all_are_served, 0, CONTESTED);
     tcase_add_loop_test(tests, a_wait_and_a_claim_time_out, 0, EXCLUSIVE);
     tcase_add_loop_test(tests, another_thread_ends_a_wait, 0, 2);

@@ -8,11 +8,11 @@
 #include <stdlib.h>
 
 char rig_path[64];
+zab_node *rig_node;
 zab_session *rig_sessions[THREADS];
 
 static test_heap heap;
 static char folder[32];
-static zab_node *node;
 
 void rig_open_node(void)
 {
@@ -27,9 +27,9 @@ void rig_open_node(void)
     zab_options options = {sizeof options, .folder = servers == NULL ? folder : NULL, .env = &env,
                            .servers = servers};
     zab_session_options lease = {sizeof lease, .timeout_ms = 30000};
-    assert_ok(zab_open(&options, &node, NULL));
+    assert_ok(zab_open(&options, &rig_node, NULL));
     for (size_t i = 0; i < THREADS; i++) {
-        assert_ok(zab_session_open(node, &lease, &rig_sessions[i]));
+        assert_ok(zab_session_open(rig_node, &lease, &rig_sessions[i]));
         assert_ok(zab_call(rig_sessions[i], &(zab_op){ZAB_EXISTS, .path = "/"}, NULL));
     }
 }
@@ -42,12 +42,12 @@ static int remove_entry(const char *name, const struct stat *status, int type, s
 
 void rig_close_node(void)
 {
-    assert_ok(zab_close(node, PATIENCE_MS));
+    assert_ok(zab_close(rig_node, PATIENCE_MS));
     ck_assert_int_eq(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
     ck_assert_int_eq(heap.live, 0);
 }
 
-static size_t count_ephemerals(size_t session)
+size_t rig_count_ephemerals(size_t session)
 {
     zab_result *result;
     assert_ok(zab_call(rig_sessions[session], &(zab_op){.type = ZAB_GET_EPHEMERALS}, &result));
@@ -58,7 +58,7 @@ static size_t count_ephemerals(size_t session)
 
 void rig_await_ephemerals(size_t session, size_t count)
 {
-    while (count_ephemerals(session) != count) {
+    while (rig_count_ephemerals(session) != count) {
         sched_yield();
     }
 }

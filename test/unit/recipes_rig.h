@@ -8,7 +8,8 @@
 
 enum { THREADS = 4, PATIENCE_MS = 60000, BRIEF_MS = 50 };
 
-extern char rig_path[64]; /* fresh for each test; neither it nor its parent exists */
+extern char rig_path[64];  /* fresh for each test; neither it nor its parent exists */
+extern zab_node *rig_node; /* a test that closes it sets it to NULL */
 extern zab_session *rig_sessions[THREADS];
 
 void rig_open_node(void);
@@ -16,6 +17,7 @@ void rig_open_node(void);
 void rig_close_node(void);
 /* Runs a thread for each session, and gives it that session's place in `rig_sessions`. */
 void rig_run_threads(void *(*run)(void *session));
+size_t rig_count_ephemerals(size_t session);
 /* Waits until the session has so many. */
 void rig_await_ephemerals(size_t session, size_t count);
 
