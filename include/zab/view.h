@@ -3,8 +3,12 @@
  * Consistency. A view is the subtree as it was at one zxid, so it never shows half of a multi, and
  * later views never go back. It may skip states, and may trail the session's own writes. It stays
  * readable through elections, partitions, expiry and the session's close; its age tells how stale
- * it may be. A new view comes once the cache has read all that changed. So on a remote session,
- * writers that in every round trip both change a znode again and touch another can hold it back.
+ * it may be.
+ *
+ * The cache loads the subtree in one read, and a continuous watch then gives a view for each write.
+ * On ZooKeeper, for a subtree beyond ZAB_RESULTS_MAX and for a `depth` of 1, it reads again what
+ * changed. Then writers that in every round trip of a remote session both change a znode again and
+ * touch another can hold the view back.
  *
  * ACLs. A znode that the session may not read is left out, with all below it. A change of ACL sends
  * no event, so it may not show until the next resync.
@@ -29,7 +33,8 @@ typedef struct zab_view_node {
     const char *path;
     const char *name; /* the end of `path` */
     zab_bytes value;
-    /* But `pzxid`, `cversion`, `aversion` and `child_count` are 0: no event tells of them. */
+    /* But `pzxid`, `cversion`, `aversion` and `child_count` are 0: no event tells of them. Nor does
+     * one tell that a lock delay has taken away the `owner`. */
     zab_stat stat;
 } zab_view_node;
 

@@ -3,6 +3,7 @@
 #include "test/sim/tasks.h"
 
 #include "test/sim/clients.h"
+#include "test/unit/classic_session.h"
 #include "tree/replica/replica.h"
 #include "zab/base/path.h"
 
@@ -37,6 +38,7 @@ typedef struct job {
 typedef struct follower {
     sim_member *member;
     zab_cache *cache;
+    classic_session classic;
     zab_zxid zxid;
     size_t count;
     struct mirrored {
@@ -60,7 +62,8 @@ struct tasks {
     uint32_t order[ITEMS_MAX]; /* the items by their place in the queue */
     uint32_t head;
     uint32_t tail;
-    uint64_t count; /* the counter, after the last entry */
+    zab_zxid applied; /* the last entry */
+    uint64_t count;   /* the counter, after the last entry */
     uint64_t adds;
     uint64_t unknown_adds;
     uint64_t folder_count;
@@ -187,6 +190,8 @@ static bool check_latest(follower *f)
 static void on_update(void *arg, const zab_view_update *update)
 {
     follower *f = arg;
+    /* A stream tells of an entry while it is being applied, perhaps for the first time anywhere. */
+    tasks_applied(tasks_of(f->member), f->member, f->member->tree->store.zxid);
     if (update->resync) {
         f->count = 0;
         walk_view(update->view, f);
@@ -257,7 +262,9 @@ bool tasks_act(tasks *all, sim_member *m, zab_session *session)
         f->member = m;
         f->count = f->zxid = 0;
         zab_cache_options options = {sizeof options, ROOT, .on_update = on_update, .arg = f};
-        (void)zab_cache_start(session, &options, &f->cache);
+        /* Those with an even id must read again, as on ZooKeeper. */
+        (void)zab_cache_start(m->id % 2 == 0 ? classic_wrap(&f->classic, session) : session,
+                              &options, &f->cache);
     } else if (sim_one_in(m->sim, 64)) {
         zab_cache_release(f->cache);
         f->cache = NULL;
@@ -284,8 +291,12 @@ static bool peek_item(const sim_member *m, uint32_t place, zab_bytes *value)
 
 void tasks_applied(tasks *all, sim_member *m, zab_zxid zxid)
 {
-    uint64_t digest = all != NULL ? digest_tree(all, m) : 0;
-    if (all == NULL || digest == last_era(all)->digest) {
+    if (all == NULL || zxid <= all->applied) {
+        return;
+    }
+    all->applied = zxid;
+    uint64_t digest = digest_tree(all, m);
+    if (digest == last_era(all)->digest) {
         return;
     }
     zab_put_raw(&all->eras, &(era){zxid, m->sim->now_us, digest}, sizeof(era));

@@ -124,6 +124,52 @@ START_TEST(a_view_follows_a_group_despite_another_watch_on_its_path)
 }
 END_TEST
 
+static _Atomic int32_t seen_version;
+static _Atomic int open_writes;
+
+/* Each write changes one znode again and touches another, until the view has advanced enough. */
+static void write_on(void *session, const zab_result *result)
+{
+    char fresh[PATH_SIZE];
+    zab_op ops[] = {{ZAB_SET_DATA, .path = rig_path},
+                    {ZAB_CREATE, ZAB_SEQUENTIAL, .path = child(fresh, 0)}};
+    assert_ok(result->error);
+    if (seen_version < ROUNDS) {
+        assert_ok(zab_submit(session, &(zab_op){ZAB_MULTI, .ops = ops, .op_count = 2}, write_on,
+                             session));
+    } else {
+        open_writes--;
+    }
+}
+
+static void expect_next_version(void *arg, const zab_view_update *update)
+{
+    (void)arg;
+    int32_t version = zab_view_find(update->view, rig_path)->stat.version;
+    ck_assert_int_eq(version, update->resync ? 0 : seen_version + 1);
+    seen_version = version;
+}
+
+START_TEST(a_view_keeps_advancing_under_steady_writes)
+{
+    enum { WINDOW = 16 };
+    create(rig_path, &(int){0});
+    if (zab_call(rig_sessions[1], &(zab_op){ZAB_GET_RANGE, .path = "/"}, NULL) ==
+        ZAB_EUNSUPPORTED) {
+        return; /* ZooKeeper has no stream, and the cache makes no such promise there */
+    }
+    follow((zab_cache_options){.on_update = expect_next_version});
+    open_writes = WINDOW;
+    for (int i = 0; i < WINDOW; i++) {
+        write_on(rig_sessions[0], &(zab_result){0});
+    }
+    while (open_writes > 0) {
+        sched_yield();
+    }
+    zab_cache_release(cache);
+}
+END_TEST
+
 static void expect_wanted(void *wanted, const zab_view_update *update)
 {
     (void)update;
@@ -151,5 +197,6 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, rig_open_node, rig_close_node);
     tcase_add_test(tests, readers_never_see_half_of_a_multi);
     tcase_add_test(tests, a_view_follows_a_group_despite_another_watch_on_its_path);
+    tcase_add_test(tests, a_view_keeps_advancing_under_steady_writes);
     tcase_add_test(tests, no_callback_runs_after_a_release);
 }

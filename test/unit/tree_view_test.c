@@ -1,4 +1,5 @@
-/* Caches and views on a clock that the test drives. */
+/* Caches and views on a clock that the test drives, by a stream and by reading again. */
+#include "test/unit/classic_session.h"
 #include "test/unit/tree_solo.h"
 
 #include "zab/base/env.h"
@@ -11,6 +12,22 @@
 static tree_solo solo;
 static solo_user a;
 static zab_cache *cache;
+static classic_session relay;
+static bool streams;
+
+/* Takes the way from a loop test's index, and gives what is left of that. */
+static int choose_way(int index)
+{
+    streams = index % 2 == 0;
+    return index / 2;
+}
+
+static int start(zab_session *session, const zab_cache_options *options)
+{
+    session = classic_wrap(&relay, session);
+    relay.lenient = streams;
+    return zab_cache_start(session, options, &cache);
+}
 
 static void begin(void)
 {
@@ -39,7 +56,7 @@ static void note_update(void *arg, const zab_view_update *update)
 static int follow(const char *path, uint32_t depth)
 {
     zab_cache_options options = {sizeof options, path, depth, .on_update = note_update};
-    return zab_cache_start(a.session, &options, &cache);
+    return start(a.session, &options);
 }
 
 static void write_all(const zab_op *ops, size_t count)
@@ -63,6 +80,7 @@ static zab_view_info latest_info(void)
 
 START_TEST(a_multi_is_one_update_and_an_old_view_stays_as_it_was)
 {
+    choose_way(_i);
     assert_ok(follow("/t", 0));
     ck_assert_uint_eq(latest_info().zxid, 0);
     solo_expect(&solo, "resync:0");
@@ -83,18 +101,20 @@ END_TEST
 
 START_TEST(depth_bounds_what_is_kept)
 {
+    int depth = choose_way(_i);
     static const char *const expected[] = {"resync:3 update:4 ~/t +/t/b", "resync:1 update:1 ~/t",
                                            "resync:2 update:3 ~/t +/t/b"};
     WRITE(MAKE("/t"), MAKE("/t/a"), MAKE("/t/a/x"));
-    assert_ok(follow("/t", (uint32_t)_i));
+    assert_ok(follow("/t", (uint32_t)depth));
     solo_run(&solo, 0);
     WRITE(SET("/t"), MAKE("/t/b"));
-    solo_expect(&solo, expected[_i]);
+    solo_expect(&solo, expected[depth]);
 }
 END_TEST
 
 START_TEST(what_may_not_be_read_is_left_out_with_all_below_it)
 {
+    choose_way(_i);
     zab_acl blind = {ZAB_MAY_ALL & ~ZAB_MAY_READ, "world", "anyone"};
     WRITE(MAKE("/t"), {ZAB_CREATE, .path = "/t/s", .acl = &blind, .acl_count = 1}, MAKE("/t/s/x"));
     assert_ok(follow("/t", 0));
@@ -104,8 +124,102 @@ START_TEST(what_may_not_be_read_is_left_out_with_all_below_it)
 }
 END_TEST
 
+static void set_acl(const char *path, uint32_t permissions)
+{
+    zab_acl acl = {permissions, "world", "anyone"};
+    zab_op op = {ZAB_SET_ACL, .path = path, .acl = &acl, .acl_count = 1};
+    assert_ok(zab_submit(a.session, &op, NULL, NULL));
+}
+
+START_TEST(a_znode_that_is_no_longer_hidden_comes_with_all_below_it)
+{
+    choose_way(_i);
+    WRITE(MAKE("/t"), MAKE("/t/s"), MAKE("/t/s/x"));
+    set_acl("/t", ZAB_MAY_ALL & ~ZAB_MAY_READ);
+    assert_ok(follow("/t", 0));
+    solo_run(&solo, 0);
+    WRITE(SET("/t/s"));
+    solo_expect(&solo, "resync:0");
+    set_acl("/t", ZAB_MAY_ALL);
+    WRITE(SET("/t"));
+    solo_expect(&solo, streams ? "resync:3" : "update:3 +/t +/t/s +/t/s/x");
+    WRITE(SET("/t/s"));
+    solo_expect(&solo, "update:3 ~/t/s");
+}
+END_TEST
+
+START_TEST(a_znode_that_went_unseen_goes_with_its_parent)
+{
+    choose_way(_i);
+    WRITE(MAKE("/t"), MAKE("/t/s"), MAKE("/t/s/x"));
+    assert_ok(follow("/t", 0));
+    solo_expect(&solo, "resync:3");
+    set_acl("/t/s/x", ZAB_MAY_ALL & ~ZAB_MAY_READ);
+    WRITE(DROP("/t/s/x"), DROP("/t/s"));
+    solo_expect(&solo, "resync:1");
+}
+END_TEST
+
+START_TEST(a_stream_gives_each_write_with_no_read_even_across_an_expiry)
+{
+    streams = true;
+    WRITE(MAKE("/t"), MAKE("/t/a"));
+    assert_ok(follow("/t", 0));
+    solo_expect(&solo, "resync:2");
+    WRITE(SET("/t"));
+    WRITE(SET("/t"), SET("/t/a"));
+    WRITE(DROP("/t/a"));
+    solo_expect(&solo, "update:2 ~/t update:2 ~/t ~/t/a update:1 -/t/a");
+    solo.now_us += UINT64_C(2000) * SOLO_TIMEOUT_MS;
+    solo_expect(&solo, "a:in-doubt a:expired a:connected");
+    WRITE(MAKE("/t/b"));
+    solo_expect(&solo, "update:2 +/t/b");
+    assert_ok(latest_info().error);
+    ck_assert_uint_eq(relay.reads, 1);
+}
+END_TEST
+
+START_TEST(a_stream_that_starts_behind_the_window_loads_again)
+{
+    static const zab_tree_options brief = {sizeof brief, .history_bytes = 1024};
+    static const char big[4096];
+    end();
+    solo = (tree_solo){.tree_options = &brief};
+    assert_ok(solo_try_open(&solo));
+    solo_connect(&solo, &a, "a");
+    streams = true;
+    WRITE(MAKE("/t"));
+    assert_ok(follow("/t", 0));
+    while (relay.reads == 0) {
+        zab_broadcast_process(zab_tree_broadcast(solo.tree));
+    }
+    WRITE({ZAB_CREATE, .path = "/t/a", .data = big, .size = sizeof big});
+    solo_expect(&solo, "resync:1 resync:2");
+    WRITE(SET("/t"));
+    solo_expect(&solo, "update:2 ~/t");
+}
+END_TEST
+
+START_TEST(a_subtree_too_big_for_one_read_is_read_in_parts)
+{
+    static char big[ZAB_RESULTS_MAX / 7];
+    streams = true;
+    WRITE(MAKE("/t"));
+    for (int i = 0; i < 7; i++) {
+        WRITE({ZAB_CREATE, ZAB_SEQUENTIAL, "/t/", big, .size = sizeof big});
+        solo_run(&solo, 0);
+    }
+    assert_ok(follow("/t", 0));
+    solo_expect(&solo, "resync:8");
+    WRITE(SET("/t"));
+    solo_expect(&solo, "update:8 ~/t");
+    ck_assert_uint_gt(relay.reads, 8);
+}
+END_TEST
+
 START_TEST(a_view_ages_while_nothing_commits_and_outlives_its_session)
 {
+    choose_way(_i);
     assert_ok(follow("/", 2));
     solo_run(&solo, UINT64_C(10) * SOLO_TIMEOUT_MS);
     solo_expect(&solo, "resync:2");
@@ -128,6 +242,7 @@ END_TEST
 
 START_TEST(a_change_shares_all_but_a_path_with_the_view_before)
 {
+    choose_way(_i);
     enum { WIDTH = 4000 };
     WRITE(MAKE("/t"));
     for (int i = 0; i < WIDTH; i++) {
@@ -225,7 +340,8 @@ static void write_step(zab_prng *prng, int step)
 
 START_TEST(every_view_is_a_state_that_the_tree_had)
 {
-    zab_prng prng = {(uint64_t)_i};
+    int seed = choose_way(_i);
+    zab_prng prng = {(uint64_t)seed};
     zab_cache_options options = {sizeof options, "/m", .on_update = check_update};
     const zab_view *kept[KEPT] = {0};
     model kept_as[KEPT];
@@ -244,8 +360,8 @@ START_TEST(every_view_is_a_state_that_the_tree_had)
         for (uint64_t turns = zab_prng_below(&prng, 3); turns > 0; turns--) {
             zab_broadcast_process(zab_tree_broadcast(solo.tree));
         }
-        if (step == 1 + 10 * _i) {
-            assert_ok(zab_cache_start(reader.session, &options, &cache));
+        if (step == 1 + 10 * seed) {
+            assert_ok(start(reader.session, &options));
         }
         size_t slot = zab_prng_below(&prng, UINT64_C(4) * KEPT);
         if (slot < KEPT && kept[slot] != NULL) {
@@ -275,10 +391,11 @@ static void release_at_once(void *arg, const zab_view_update *update)
 
 START_TEST(a_callback_may_release_and_bad_options_are_refused)
 {
+    choose_way(_i);
     assert_error(follow(NULL, 0), ZAB_EINVAL);
     assert_error(follow("/t/", 0), ZAB_EINVAL);
     zab_cache_options options = {sizeof options, "/t", .on_update = release_at_once};
-    assert_ok(zab_cache_start(a.session, &options, &cache));
+    assert_ok(start(a.session, &options));
     solo_run(&solo, 0);
     WRITE(MAKE("/t"));
     solo_expect(&solo, "resync:0");
@@ -293,6 +410,7 @@ static void keep_count(void *arg, const zab_result *result)
 /* A failure while a write is applied halts the replica; after any other the view catches up. */
 START_TEST(every_allocation_may_fail)
 {
+    choose_way(_i);
     for (long failing = 1;; failing++) {
         end();
         begin();
@@ -323,12 +441,17 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, begin, end);
-    tcase_add_test(tests, a_multi_is_one_update_and_an_old_view_stays_as_it_was);
-    tcase_add_loop_test(tests, depth_bounds_what_is_kept, 0, 3);
-    tcase_add_test(tests, what_may_not_be_read_is_left_out_with_all_below_it);
-    tcase_add_test(tests, a_view_ages_while_nothing_commits_and_outlives_its_session);
-    tcase_add_test(tests, a_change_shares_all_but_a_path_with_the_view_before);
-    tcase_add_loop_test(tests, every_view_is_a_state_that_the_tree_had, 0, 12);
-    tcase_add_test(tests, a_callback_may_release_and_bad_options_are_refused);
-    tcase_add_test(tests, every_allocation_may_fail);
+    tcase_add_loop_test(tests, a_multi_is_one_update_and_an_old_view_stays_as_it_was, 0, 2);
+    tcase_add_loop_test(tests, depth_bounds_what_is_kept, 0, 2 * 3);
+    tcase_add_loop_test(tests, what_may_not_be_read_is_left_out_with_all_below_it, 0, 2);
+    tcase_add_loop_test(tests, a_znode_that_is_no_longer_hidden_comes_with_all_below_it, 0, 2);
+    tcase_add_loop_test(tests, a_znode_that_went_unseen_goes_with_its_parent, 0, 2);
+    tcase_add_test(tests, a_stream_gives_each_write_with_no_read_even_across_an_expiry);
+    tcase_add_test(tests, a_stream_that_starts_behind_the_window_loads_again);
+    tcase_add_test(tests, a_subtree_too_big_for_one_read_is_read_in_parts);
+    tcase_add_loop_test(tests, a_view_ages_while_nothing_commits_and_outlives_its_session, 0, 2);
+    tcase_add_loop_test(tests, a_change_shares_all_but_a_path_with_the_view_before, 0, 2);
+    tcase_add_loop_test(tests, every_view_is_a_state_that_the_tree_had, 0, 2 * 12);
+    tcase_add_loop_test(tests, a_callback_may_release_and_bad_options_are_refused, 0, 2);
+    tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
 }

@@ -37,10 +37,16 @@ static int submit(zab_cache *cache, const zab_op *op)
     return error;
 }
 
-static void stall_on(zab_cache *cache, int error)
+/* After any error the cache starts afresh: at once if that is the cure, else when unstalled. */
+static void stop_on(zab_cache *cache, int error)
 {
-    if (error != ZAB_OK && !cache->detached) {
-        cache->following = false;
+    if (error == ZAB_OK || cache->detached) {
+        return;
+    }
+    cache->following = false;
+    if (!cache->rereads && (error == ZAB_EUNSUPPORTED || error == ZAB_ETOOBIG)) {
+        cache->rereads = true;
+    } else if (error != ZAB_ECOMPACTED) {
         cache->stalled = true;
         cache->views.error = error;
     }
@@ -54,13 +60,37 @@ static int submit_sync(zab_cache *cache)
     return error;
 }
 
+static zab_op watch_op(zab_cache *cache, zab_op_type type, uint32_t flags)
+{
+    return (zab_op){type, flags, cache->path, .watch = on_event, .watch_arg = cache};
+}
+
+static int start_stream(zab_cache *cache)
+{
+    zab_op watch = watch_op(cache, ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE);
+    watch.since = zab_max(cache->now.zxid, 1); /* 0 would be "now" */
+    int error = submit(cache, &watch);
+    cache->streaming = error == ZAB_OK;
+    return error;
+}
+
 static int start_afresh(zab_cache *cache)
 {
     zab_round_reset(cache);
     cache->following = true;
-    zab_op watch = {ZAB_ADD_WATCH, cache->options.depth != 1 ? ZAB_RECURSIVE : 0, cache->path,
-                    .watch = on_event, .watch_arg = cache};
-    int error = submit(cache, &watch);
+    int error = ZAB_OK;
+    if (cache->streaming) {
+        zab_op stop = watch_op(cache, ZAB_REMOVE_WATCH, 0);
+        error = zab_submit(cache->session, &stop, NULL, NULL);
+        cache->streaming = error != ZAB_OK;
+    }
+    if (!cache->rereads) {
+        zab_op load = {ZAB_GET_RANGE, ZAB_RECURSIVE | ZAB_WITH_VALUES, .path = cache->path};
+        error = error == ZAB_OK ? submit_sync(cache) : error;
+        return error == ZAB_OK ? submit(cache, &load) : error;
+    }
+    zab_op watch = watch_op(cache, ZAB_ADD_WATCH, cache->options.depth != 1 ? ZAB_RECURSIVE : 0);
+    error = error == ZAB_OK ? submit(cache, &watch) : error;
     error = error == ZAB_OK ? submit_sync(cache) : error;
     return error == ZAB_OK ? zab_round_take_change(cache, cache->path) : error;
 }
@@ -74,14 +104,14 @@ static void advance(zab_cache *cache)
         return;
     }
     if (!cache->following && !cache->stalled && cache->open == 0) {
-        stall_on(cache, start_afresh(cache));
+        stop_on(cache, start_afresh(cache));
     }
     /* Long paths must leave room in the session for the host's own requests. */
     while (cache->following && cache->open < IN_FLIGHT_MAX && zab_round_next_read(cache, &op) &&
            cache->open * strlen(op.path) < IN_FLIGHT_PATH_BYTES) {
         int error = submit(cache, &op);
         if (error != ZAB_OK) {
-            stall_on(cache, error == ZAB_EBUSY ? ZAB_OK : error);
+            stop_on(cache, error == ZAB_EBUSY ? ZAB_OK : error);
             break;
         }
         zab_round_asked(cache);
@@ -90,7 +120,7 @@ static void advance(zab_cache *cache)
 
 static void tell_host(zab_cache *cache, const zab_view_update *update)
 {
-    cache->views.error = ZAB_OK;
+    cache->views.error = cache->stalled ? cache->views.error : ZAB_OK;
     cache->loaded = true;
     if (cache->options.on_update != NULL) {
         cache->calling = true;
@@ -103,16 +133,26 @@ static void tell_host(zab_cache *cache, const zab_view_update *update)
     pthread_cond_broadcast(&cache->changed);
 }
 
+static void end_step(zab_cache *cache, const zab_view_update *update)
+{
+    if (update->view != NULL) {
+        tell_host(cache, update);
+    }
+    if (!cache->round.is_cut) {
+        zab_views_reclaim(&cache->views);
+    }
+}
+
 static void take_sync(zab_cache *cache, int error)
 {
     zab_view *latest = cache->views.latest;
     if (error != ZAB_OK) {
         /* The first view is promised to follow a sync. */
-        stall_on(cache, cache->loaded || error == ZAB_EREADONLY ? ZAB_OK : error);
+        stop_on(cache, cache->loaded || error == ZAB_EREADONLY ? ZAB_OK : error);
         return;
     }
     cache->now.synced_us = cache->sync_us;
-    if (!cache->round.unpublished) {
+    if (!cache->round.unpublished && !cache->round.resync) {
         latest->current_us = cache->sync_us;
     }
 }
@@ -123,17 +163,15 @@ static void take_result(zab_cache *cache, const zab_result *result)
     if (result->type == ZAB_SYNC) {
         take_sync(cache, result->error);
     } else if (result->type == ZAB_ADD_WATCH) {
-        stall_on(cache, result->error);
+        stop_on(cache, result->error);
+    } else if (result->type == ZAB_GET_RANGE) {
+        int error = zab_cache_take_subtree(cache, result, &update);
+        stop_on(cache, error == ZAB_OK ? start_stream(cache) : error);
     } else {
         int error = zab_round_take_result(cache, result);
-        stall_on(cache, error == ZAB_OK ? zab_round_end(cache, &update) : error);
+        stop_on(cache, error == ZAB_OK ? zab_round_end(cache, &update) : error);
     }
-    if (update.view != NULL) {
-        tell_host(cache, &update);
-    }
-    if (!cache->round.is_cut) {
-        zab_views_reclaim(&cache->views);
-    }
+    end_step(cache, &update);
 }
 
 static void on_result(void *arg, const zab_result *result)
@@ -150,21 +188,35 @@ static void on_result(void *arg, const zab_result *result)
     unlock_or_free(cache);
 }
 
+static void take_change(zab_cache *cache, const zab_event *event)
+{
+    zab_view_update update = {0};
+    if (cache->rereads) {
+        stop_on(cache, zab_round_take_change(cache, event->path));
+    } else if (cache->streaming) {
+        stop_on(cache, zab_cache_take_streamed(cache, event, &update));
+    }
+    end_step(cache, &update);
+}
+
 static void take_event(zab_cache *cache, const zab_event *event)
 {
     zab_event_type type = event->type;
-    if (type == ZAB_EVENT_GAP || type == ZAB_EVENT_EXPIRED) {
+    if (type == ZAB_EVENT_GAP || type == ZAB_EVENT_COMPACTED ||
+        (type == ZAB_EVENT_EXPIRED && cache->rereads)) {
         cache->following = false;
-    } else if (event->path != NULL && type != ZAB_EVENT_CHILDREN && cache->following) {
-        stall_on(cache, zab_round_take_change(cache, event->path));
+    } else if (type <= ZAB_EVENT_CHANGED && cache->following) {
+        take_change(cache, event);
     } else if (type == ZAB_EVENT_IN_DOUBT) {
         cache->views.error = ZAB_EUNAVAILABLE;
-    } else if (event->path == NULL) {
+    } else if (event->path == NULL && type != ZAB_EVENT_EXPIRED) {
         cache->stalled = false;
         zab_views_reclaim(&cache->views);
         if (cache->following) {
             cache->views.error = cache->round.resync ? cache->views.error : ZAB_OK;
-            (void)(cache->sync_us == ZAB_NEVER ? submit_sync(cache) : ZAB_OK);
+            /* A sync speaks for the view only if it follows the watch. */
+            bool syncs = cache->sync_us == ZAB_NEVER && (cache->rereads || cache->streaming);
+            (void)(syncs ? submit_sync(cache) : ZAB_OK);
         }
     }
 }
@@ -204,6 +256,8 @@ static zab_cache *make_cache(zab_session *session, const zab_cache_options *opti
     cache->options = *options;
     cache->options.path = memcpy(cache->path, options->path, path_size);
     cache->sync_us = cache->now.synced_us = ZAB_NEVER;
+    /* One read of one znode is always one state, and spares loading all that is below it. */
+    cache->rereads = options->depth == 1;
     cache->open = 1;
     return cache;
 }

@@ -1,4 +1,5 @@
-/* What a cache reads, and when its draft is a state that the subtree really had. */
+/* What a cache reads again, when its draft is a state that the subtree really had, and how that
+ * differs from the latest view. */
 #include "tree/recipes/cache.h"
 
 #include "zab/base/path.h"
@@ -79,17 +80,22 @@ void zab_round_reset(zab_cache *cache)
     zab_draft_clear(&cache->views);
 }
 
-/* Whether the cache keeps what is `more` levels below the path. */
-static bool reaches(const zab_cache *cache, const char *path, size_t more)
+bool zab_round_reaches(const zab_cache *cache, const char *path, size_t more)
 {
     return cache->options.depth == 0 ||
            zab_view_depth(path) + more < zab_view_depth(cache->path) + cache->options.depth;
 }
 
+int zab_round_mark(zab_cache *cache, const char *path)
+{
+    cache->round.unpublished = true;
+    return mark_of(cache, path) != NULL ? ZAB_OK : ZAB_ENOMEM;
+}
+
 int zab_round_take_change(zab_cache *cache, const char *path)
 {
     zab_round *round = &cache->round;
-    if (!reaches(cache, path, 0)) {
+    if (!zab_round_reaches(cache, path, 0)) {
         return ZAB_OK;
     }
     mark *item = mark_of(cache, path);
@@ -140,12 +146,12 @@ static int take_children(zab_cache *cache, const char *path, const zab_result *l
     return error;
 }
 
-static int take_value(zab_cache *cache, const char *path, const zab_result *read)
+int zab_round_store(zab_cache *cache, const char *path, const zab_result *read, bool *opens)
 {
     zab_round *round = &cache->round;
     zab_views *views = &cache->views;
     const zab_view_node *old = zab_draft_find(views, path);
-    round->past_cut |= read->error == ZAB_OK && read->stat.mzxid > round->cut.zxid;
+    *opens = false;
     if (read->error == ZAB_OK && old != NULL && old->stat.czxid == read->stat.czxid) {
         return zab_draft_put(views, path, read);
     }
@@ -159,19 +165,31 @@ static int take_value(zab_cache *cache, const char *path, const zab_result *read
         zab_bytes above = {path, (size_t)(strrchr(path, '/') - path)};
         const char *parent = join(&round->path, above, "");
         if (parent == NULL || zab_draft_find(views, parent) == NULL) {
-            return parent == NULL ? ZAB_ENOMEM : ZAB_OK; /* it is listed if its parent comes */
+            return parent == NULL ? ZAB_ENOMEM : ZAB_OK; /* it is read if its parent comes */
         }
     }
-    if (read->stat.child_count > 0 && reaches(cache, path, 1)) {
-        mark *listing = make_mark(cache, path);
-        if (make_due(round, listing) != ZAB_OK) {
-            return ZAB_ENOMEM;
-        }
-        listing->lists = true;
-    } else if (reaches(cache, path, 1)) {
-        round->past_cut |= read->stat.pzxid > round->cut.zxid;
-    }
+    *opens = zab_round_reaches(cache, path, 1);
     return zab_draft_put(views, path, read);
+}
+
+static int take_value(zab_cache *cache, const char *path, const zab_result *read)
+{
+    zab_round *round = &cache->round;
+    bool opens;
+    round->past_cut |= read->error == ZAB_OK && read->stat.mzxid > round->cut.zxid;
+    int error = zab_round_store(cache, path, read, &opens);
+    if (error != ZAB_OK || !opens) {
+        return error;
+    }
+    if (read->stat.child_count == 0) {
+        round->past_cut |= read->stat.pzxid > round->cut.zxid;
+        return ZAB_OK;
+    }
+    mark *listing = make_mark(cache, path);
+    if (listing != NULL) {
+        listing->lists = true;
+    }
+    return make_due(round, listing);
 }
 
 int zab_round_take_result(zab_cache *cache, const zab_result *result)
@@ -255,7 +273,7 @@ static void note_changes(zab_cache *cache)
     }
 }
 
-static int publish(zab_cache *cache, zab_moment moment, zab_view_update *update)
+int zab_round_publish(zab_cache *cache, zab_moment moment, zab_view_update *update)
 {
     zab_round *round = &cache->round;
     note_changes(cache);
@@ -281,7 +299,8 @@ int zab_round_end(zab_cache *cache, zab_view_update *update)
     }
     int error = ZAB_OK;
     if (round->later.first == NULL || !round->past_cut) {
-        error = publish(cache, round->later.first == NULL ? cache->now : round->cut, update);
+        error =
+            zab_round_publish(cache, round->later.first == NULL ? cache->now : round->cut, update);
     }
     round->is_cut = round->past_cut = false;
     for (mark *item; (item = ZAB_ITEM(zab_list_shift(&round->later), mark, later)) != NULL;) {
