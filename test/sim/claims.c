@@ -1,6 +1,7 @@
 /* Claims under faults. Every member stands for election, and makes up to two more claims of a
  * family that the seed picks. No two that exclude each other may be held at one instant, paused
- * members included; tokens rise; a deposed holder is fenced; and in the end all are served. */
+ * members included; tokens rise; a deposed holder is fenced; an expired one keeps others out for
+ * its lock delay; and in the end all are served. */
 #include "test/sim/clients.h"
 
 #include <inttypes.h>
@@ -26,6 +27,13 @@ static uint32_t count_of(const sim *s)
 {
     uint32_t count = 1 + (uint32_t)(s->config.seed / ZAB_COUNT_OF(families) % 3);
     return family(s) == ZAB_CLAIM_BARRIER ? count + 1 : count;
+}
+
+/* In one seed of three, half of the claims that can have a lock delay do. */
+static uint32_t draw_delay_ms(sim *s, zab_claim_kind kind)
+{
+    bool delays = s->config.seed % 3 == 0 && kind <= ZAB_CLAIM_PERMIT && sim_one_in(s, 2);
+    return delays ? 1 + (uint32_t)sim_below(s, s->config.session_timeout_ms) : 0;
 }
 
 static bool holds(const seat *place, zab_grant *grant)
@@ -84,8 +92,19 @@ static void on_released(void *arg, int error)
     }
 }
 
+/* A release after a crash, or after the loss, gives up nothing. */
+static void give_up_delay(const seat *place)
+{
+    claims *all = claims_of(place->member->sim);
+    size_t which = place->kind != ZAB_CLAIM_LEADER;
+    if (!place->member->dying && !place->ended && place->token == all->last[which].token) {
+        all->delays[which].ms = 0;
+    }
+}
+
 static void release(seat *place)
 {
+    give_up_delay(place);
     place->held_to_the_end = holds(place, NULL);
     place->leaving = zab_claim_release(place->claim, on_released) == ZAB_OK;
     place->claim = NULL;
@@ -95,6 +114,7 @@ static void start(sim_member *m, seat *place, zab_session *session, zab_claim_op
 {
     *place = (seat){m, options.kind, options.name, .timed = options.timeout_ms != 0};
     options.size = sizeof options;
+    options.delay_ms = place->delay_ms = draw_delay_ms(m->sim, options.kind);
     options.on_change = on_change;
     options.arg = place;
     (void)zab_claim_start(session, &options, &place->claim);
@@ -166,6 +186,7 @@ void claims_act(sim_member *m, zab_session *session)
             start(m, place, session, draw_options(s, seats_of(m) + SEATS - which));
         }
     } else if (sim_one_in(s, which == 0 ? 2 : 12)) {
+        give_up_delay(place);
         zab_claim_resign(place->claim);
     } else if (place->ended || holds(place, NULL) || sim_one_in(s, 4)) {
         release(place);
@@ -193,6 +214,14 @@ static void check_rivals(const seat *place, uint32_t holders_max)
                       other->member->id);
         }
     }
+}
+
+static void check_delay(const seat *place)
+{
+    sim_member *m = place->member;
+    struct lock_delay *delay = &claims_of(m->sim)->delays[place->kind != ZAB_CLAIM_LEADER];
+    SIM_CHECK(m, m->sim->now_us >= delay->end_us, "holds during an expired holder's lock delay");
+    delay->ms = place->kind != ZAB_CLAIM_READ ? place->delay_ms : delay->ms;
 }
 
 static void check_token(const seat *place, const zab_grant *grant)
@@ -233,6 +262,7 @@ static void check_grant(seat *place, const zab_grant *grant)
     check_rivals(place, holders_max);
     if (holders_max == 1) {
         check_token(place, grant);
+        check_delay(place);
     }
 }
 
@@ -253,12 +283,31 @@ void claims_after_turn(sim_member *m)
     }
 }
 
-void claims_applied(sim_member *m)
+static void start_delays(sim_member *m, const zab_entry *entry)
+{
+    claims *all = claims_of(m->sim);
+    zab_stat stat;
+    zab_bytes value;
+    for (size_t i = 0; i < ZAB_COUNT_OF(all->delays); i++) {
+        struct lock_delay *delay = &all->delays[i];
+        if (delay->ms == 0 || peek_znode(m, all->last[i].path, &stat, &value)) {
+            continue;
+        }
+        if (peek_is_expiry(m->sim, entry)) {
+            /* An eighth allows for the leader's clock. */
+            delay->end_us = m->sim->now_us + UINT64_C(875) * delay->ms;
+        }
+        delay->ms = 0;
+    }
+}
+
+void claims_applied(sim_member *m, const zab_entry *entry)
 {
     claims *all = claims_of(m->sim);
     zab_stat folder = {0};
     zab_stat ready = {0};
     zab_bytes value;
+    start_delays(m, entry);
     if (family(m->sim) != ZAB_CLAIM_BARRIER) {
         return;
     }

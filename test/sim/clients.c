@@ -251,7 +251,7 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
         sim_add_entry(m->sim, entry->zxid);
         registers_applied(m, entry->zxid);
         lifetimes_applied(m, entry);
-        claims_applied(m);
+        claims_applied(m, entry);
         tasks_applied(((clients *)m->sim->work)->tasks, m, entry->zxid);
         check_ended_sessions(m);
     }
@@ -302,6 +302,7 @@ static const char *unsettled(sim *s)
         return unserved;
     }
     counts.znodes -= lifetimes_count_znodes(all) + tasks_count_znodes(all->tasks);
+    counts.znodes -= all->claims.delays[0].ms > 0; /* the twin of the leader's place */
     /* The built-in four, the registers, the claims' folders, and for each member two ephemerals
      * and a place in the election. */
     if (counts.znodes > 4 + REGISTERS + folders + sessions / 2 * 3) {

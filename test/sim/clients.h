@@ -71,6 +71,7 @@ typedef struct seat {
     const char *name;
     zab_claim *claim;
     bool timed;
+    uint32_t delay_ms;
     bool ended;
     bool leaving;
     bool held_to_the_end;
@@ -83,6 +84,11 @@ typedef struct claims {
     zab_grant last[3]; /* of the election, of the family, and of a second member's name */
     zab_grant deposed; /* one that has had a successor */
     zab_zxid read_token;
+    /* Of the election and the family: the last grant's lock delay. */
+    struct lock_delay {
+        uint32_t ms;     /* 0 once that grant has been given up, or its znode has gone */
+        uint64_t end_us; /* of the last that an expiry began */
+    } delays[2];
     zab_zxid ready; /* the barrier's, after the last entry */
     uint32_t entered_max;
     bool draining;
@@ -156,7 +162,7 @@ uint64_t lifetimes_count_znodes(const clients *);
 void claims_equip(sim_member *, zab_session *);
 void claims_act(sim_member *, zab_session *);
 void claims_after_turn(sim_member *);
-void claims_applied(sim_member *);
+void claims_applied(sim_member *, const zab_entry *);
 /* After the member's tree has closed. */
 void claims_close(sim_member *);
 /* Who holds the election, or NULL. */
@@ -167,6 +173,7 @@ const char *claims_drain(sim *);
 uint64_t claims_count_folders(const sim_member *);
 
 /* peek.c: looks into a member's store. */
+bool peek_is_expiry(const sim *, const zab_entry *);
 bool peek_znode(const sim_member *, const char *path, zab_stat *stat, zab_bytes *value);
 bool peek_session(const sim_member *, uint64_t id);
 void peek_set_piece_bytes(sim_member *, size_t bytes);

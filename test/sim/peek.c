@@ -19,6 +19,15 @@ bool peek_session(const sim_member *m, uint64_t id)
     return zab_store_session(&m->tree->store, id) != NULL;
 }
 
+bool peek_is_expiry(const sim *s, const zab_entry *entry)
+{
+    zab_buf scratch = {.env = &s->env};
+    zab_request parsed = {0};
+    (void)zab_parse_request((zab_bytes){entry->data, entry->size}, &scratch, &parsed);
+    zab_buf_free(&scratch);
+    return parsed.kind == ZAB_REQUEST_CLOSE && parsed.expired;
+}
+
 void peek_set_piece_bytes(sim_member *m, size_t bytes)
 {
     m->tree->store.piece_bytes = bytes;

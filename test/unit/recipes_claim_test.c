@@ -157,6 +157,19 @@ START_TEST(a_downgrade_lets_no_writer_in)
 }
 END_TEST
 
+START_TEST(a_release_frees_a_lock_with_a_delay_at_once)
+{
+    zab_claim_options delayed = {.kind = ZAB_CLAIM_LOCK, .delay_ms = ZAB_DELAY_MAX_MS};
+    int offered = zab_call(rig_sessions[0], &(zab_op){ZAB_GET_RANGE, .path = "/"}, NULL);
+    for (size_t i = 0; i < 2; i++) {
+        zab_claim *claim = start(i, delayed);
+        assert_error(zab_claim_wait(claim, PATIENCE_MS, NULL), offered);
+        give_back(claim);
+        ck_assert_uint_eq(rig_count_ephemerals(i), 0);
+    }
+}
+END_TEST
+
 static void await_leader(zab_claim *observer, const char *name)
 {
     zab_grant grant;
@@ -230,6 +243,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_wait_and_a_claim_time_out, 0, EXCLUSIVE);
     tcase_add_loop_test(tests, another_thread_ends_a_wait, 0, 2);
     tcase_add_test(tests, a_downgrade_lets_no_writer_in);
+    tcase_add_test(tests, a_release_frees_a_lock_with_a_delay_at_once);
     tcase_add_test(tests, an_observer_sees_a_resignation_and_the_end_of_a_session);
     tcase_add_test(tests, a_barrier_keeps_threads_in_step);
     tcase_add_test(tests, a_release_goes_on_after_its_wait_has_timed_out);

@@ -9,6 +9,8 @@ static const zab_claim_options kinds[] = {
     {.kind = ZAB_CLAIM_READ},
     {.kind = ZAB_CLAIM_WRITE},
     {.kind = ZAB_CLAIM_PERMIT, .count = 1},
+    {.kind = ZAB_CLAIM_LOCK, .delay_ms = 60000},
+    {.kind = ZAB_CLAIM_PERMIT, .count = 1, .delay_ms = 60000},
     {.kind = ZAB_CLAIM_MEMBER, .name = "m"},
     {.kind = ZAB_CLAIM_MEMBER},
     {.kind = ZAB_CLAIM_BARRIER, .count = 2},
@@ -37,10 +39,11 @@ static void release_and_wait(host *self)
 static void play(zab_claim_options options, story which)
 {
     bool barrier = options.kind == ZAB_CLAIM_BARRIER;
+    uint64_t held = options.delay_ms > 0 ? 2 : 1; /* the znodes of one holder */
     if (which == SERVED) {
         host_start(&a, options);
         solo_run(&solo, RETRY_MS);
-        ck_assert_uint_eq(count_ephemerals(), 1);
+        ck_assert_uint_eq(count_ephemerals(), held);
         host_start(&b, options);
         solo_run(&solo, RETRY_MS);
         ck_assert(zab_claim_held(a.claim, NULL));
@@ -52,9 +55,10 @@ static void play(zab_claim_options options, story which)
         options.timeout_ms = which == TIMED_OUT;
         host_start(&a, options);
         solo_run(&solo, which == TIMED_OUT ? RETRY_MS : 0);
-        ck_assert(which != TIMED_OUT || zab_claim_held(a.claim, NULL) || count_ephemerals() == 1);
+        ck_assert(which != TIMED_OUT || zab_claim_held(a.claim, NULL) ||
+                  count_ephemerals() == held);
         release_and_wait(&a);
-        ck_assert_uint_eq(count_ephemerals(), 1);
+        ck_assert_uint_eq(count_ephemerals(), held);
     }
     release_and_wait(&b);
     hosts_sort_trace();

@@ -163,10 +163,12 @@ static int check_options(const zab_claim_options *options)
         path == NULL || path[0] != '/' ||
         (path[strlen(path) - 1] == '/' && (path[1] != '\0' || kind == ZAB_CLAIM_BARRIER)) ||
         (options->data.size > 0 && (!member || options->data.data == NULL)) ||
+        (options->delay_ms > 0 && zab_line_marker(kind) == NULL) ||
         (member && name != NULL && (name[0] == '\0' || strchr(name, '/') != NULL))) {
         return ZAB_EINVAL;
     }
     bool fits = strlen(path) <= ZAB_CLAIM_PATH_MAX && options->data.size <= ZAB_DATA_MAX &&
+                options->delay_ms <= ZAB_DELAY_MAX_MS &&
                 (name == NULL || strlen(name) <= ZAB_CLAIM_NAME_MAX);
     return fits ? ZAB_OK : ZAB_ETOOBIG;
 }
@@ -200,7 +202,8 @@ static zab_claim *make_claim(zab_session *session, const zab_claim_options *opti
                                          .count = options->count,
                                          .timeout_ms = options->timeout_ms,
                                          .on_change = options->on_change,
-                                         .arg = options->arg};
+                                         .arg = options->arg,
+                                         .delay_ms = options->delay_ms};
     memcpy(claim->name, name, strlen(name) + 1);
     if (value.size > 0) {
         memcpy(claim->value, value.data, value.size);
@@ -226,6 +229,7 @@ static int share_place(zab_claim *claim, zab_claim *outer)
     bool has_place = outer->was_held && !zab_claim_is_out(outer);
     memcpy(claim->outer, outer->own.path, sizeof claim->outer);
     claim->token = outer->token;
+    claim->options.delay_ms = (uint32_t)zab_max(claim->options.delay_ms, outer->options.delay_ms);
     pthread_mutex_unlock(&outer->lock);
     return !allowed ? ZAB_EINVAL : (has_place ? ZAB_OK : ZAB_ELOST);
 }

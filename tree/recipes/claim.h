@@ -1,8 +1,9 @@
 /* A claim's parts. claim.c is the handle: what the host asks and is told. claim_steps.c keeps its
- * znodes in being, line.c says who holds among those in a line, and barrier.c has the barrier.
+ * znodes in being, line.c says who holds among those in a line, barrier.c has the barrier, and
+ * delay.c the lock delay.
  *
  * One request is open at a time. After any surprise the claim plans again from what it is sure of,
- * and looks for its own uuid, so a lost reply leaves neither an orphan nor a twin. */
+ * and looks for its own uuid, so a lost reply leaves neither an orphan nor a double. */
 #ifndef TREE_RECIPES_CLAIM_H
 #define TREE_RECIPES_CLAIM_H
 
@@ -23,6 +24,8 @@ typedef enum zab_claim_step {
     ZAB_STEP_WATCH_OTHER,
     ZAB_STEP_WATCH_OWN,
     ZAB_STEP_DELETE,
+    ZAB_STEP_CREATE_TWIN,
+    ZAB_STEP_DELETE_TWIN,
     ZAB_STEP_WATCH_READY,
     ZAB_STEP_CREATE_READY,
     ZAB_STEP_DELETE_BARRIER,
@@ -79,6 +82,8 @@ struct zab_claim {
     bool full;    /* a barrier's last list had `count` in it */
     bool entered; /* a barrier's, until it has nothing more to wait for or delete */
 
+    bool has_twin; /* or may have; see delay.c */
+
     zab_place own;
     zab_place gate; /* a permit's place in the line of those who wait for one */
     zab_place *at;  /* the one that the step is about */
@@ -98,7 +103,7 @@ static inline bool zab_claim_is_out(const zab_claim *claim)
 static inline bool zab_claim_is_gone(const zab_claim *claim)
 {
     return zab_claim_is_out(claim) && claim->own.presence == ZAB_ABSENT &&
-           claim->gate.presence == ZAB_ABSENT && !claim->entered;
+           claim->gate.presence == ZAB_ABSENT && !claim->entered && !claim->has_twin;
 }
 
 static inline bool zab_claim_stands_again(const zab_claim *claim)
@@ -118,12 +123,19 @@ int zab_claim_take_result(zab_claim *claim, const zab_result *result);
 void zab_claim_take_event(zab_claim *claim, const zab_event *event);
 /* Ends the claim. If it is out already, `error` is its release's, and it gives up on its znodes. */
 void zab_claim_fail(zab_claim *claim, int error);
+void zab_claim_forget(zab_claim *claim, zab_place *place);
 /* Writes the path of a child of the folder that the step is about. ZAB_ETOOBIG if it cannot. */
 int zab_claim_child_path(const zab_claim *claim, const char *name, char path[ZAB_ZNODE_PATH_SIZE]);
 
 /* line.c */
 const char *zab_line_marker(zab_claim_kind kind);
+bool zab_line_is_twin(const char *path);
 int zab_line_take_list(zab_claim *claim, const zab_result *list);
+
+/* delay.c */
+#define ZAB_TWIN_MARKER "delay-" /* comes before a twin's usual marker */
+int zab_delay_submit(zab_claim *claim);
+int zab_delay_take_result(zab_claim *claim, int error);
 
 /* barrier.c */
 bool zab_barrier_awaits_others(const zab_claim *claim);

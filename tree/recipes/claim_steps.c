@@ -93,6 +93,13 @@ static int submit_create(zab_claim *claim)
                   is_nested(claim) ? (zab_op){ZAB_MULTI, .ops = ops, .op_count = 2} : ops[1]);
 }
 
+/* ZooKeeper refuses the flag, so a claim with a delay ends there at once, and not at its turn. */
+static int submit_list(zab_claim *claim, const char *folder)
+{
+    bool probes = claim->options.delay_ms > 0 && !is_leaving(claim);
+    return submit(claim, (zab_op){ZAB_GET_CHILDREN, probes ? ZAB_LINEARIZABLE : 0, .path = folder});
+}
+
 static int submit_step(zab_claim *claim)
 {
     const zab_place *place = claim->at;
@@ -107,7 +114,7 @@ static int submit_step(zab_claim *claim)
     case ZAB_STEP_CREATE_ANCESTOR:
         return submit(claim, (zab_op){ZAB_CREATE, ZAB_CONTAINER, folder, .data = ""});
     case ZAB_STEP_LIST:
-        return submit(claim, (zab_op){ZAB_GET_CHILDREN, .path = folder});
+        return submit_list(claim, folder);
     case ZAB_STEP_WATCH_LIST:
         return submit_watch(claim, ZAB_GET_CHILDREN, folder);
     case ZAB_STEP_WATCH_FOLDER:
@@ -118,6 +125,9 @@ static int submit_step(zab_claim *claim)
         return submit_watch(claim, ZAB_GET_DATA, place->path);
     case ZAB_STEP_DELETE:
         return submit(claim, (zab_op){ZAB_DELETE, .path = place->path});
+    case ZAB_STEP_CREATE_TWIN:
+    case ZAB_STEP_DELETE_TWIN:
+        return zab_delay_submit(claim);
     case ZAB_STEP_STOP_LISTENING:
         return submit_watch(claim, ZAB_REMOVE_WATCH, NULL);
     default:
@@ -151,6 +161,9 @@ static zab_claim_step plan(zab_claim *claim)
     if (zab_claim_is_gone(claim)) {
         return claim->released ? ZAB_STEP_STOP_LISTENING : ZAB_STEP_REST;
     }
+    if (claim->has_twin && (is_leaving(claim) || !has_own)) {
+        return ZAB_STEP_DELETE_TWIN;
+    }
     claim->resigning &= has_own;
     if (is_leaving(claim)) {
         return claim->entered ? ZAB_STEP_LIST
@@ -183,17 +196,23 @@ void zab_claim_advance(zab_claim *claim)
 
 void zab_claim_fail(zab_claim *claim, int error)
 {
-    if (zab_claim_is_out(claim) && claim->step != ZAB_STEP_CREATE &&
-        claim->step != ZAB_STEP_CREATE_ANCESTOR) {
+    zab_claim_step step = claim->step;
+    bool refused_probe =
+        step == ZAB_STEP_LIST && error == ZAB_EUNSUPPORTED && claim->options.delay_ms > 0;
+    if (!zab_claim_is_out(claim)) {
+        claim->error = error;
+    } else if (step == ZAB_STEP_DELETE_TWIN) {
+        claim->release_error = error;
+        claim->has_twin = false;
+    } else if (step != ZAB_STEP_CREATE && step != ZAB_STEP_CREATE_ANCESTOR &&
+               step != ZAB_STEP_CREATE_TWIN && !refused_probe) {
         claim->release_error = error;
         claim->at->presence = ZAB_ABSENT;
         claim->entered = false;
-    } else if (!zab_claim_is_out(claim)) {
-        claim->error = error;
     }
 }
 
-static void forget(zab_claim *claim, zab_place *place)
+void zab_claim_forget(zab_claim *claim, zab_place *place)
 {
     place->presence = ZAB_ABSENT;
     if (place == &claim->own) {
@@ -220,7 +239,7 @@ void zab_claim_take_event(zab_claim *claim, const zab_event *event)
     if (claim->earned &&
         (type == ZAB_EVENT_EXPIRED ||
          (type == ZAB_EVENT_DELETED && strcmp(event->path, claim->own.path) == 0))) {
-        forget(claim, &claim->own);
+        zab_claim_forget(claim, &claim->own);
     }
     claim->outdated |= type != ZAB_EVENT_RENEWED && type != ZAB_EVENT_TIMER;
     if (claim->deadline_us != ZAB_NEVER && zab_now_us(&claim->env) >= claim->deadline_us) {
@@ -305,7 +324,7 @@ static int take_list(zab_claim *claim, const zab_result *list)
             return error;
         }
     } else if (place->presence != ZAB_ABSENT) {
-        forget(claim, place);
+        zab_claim_forget(claim, place);
     }
     if (is_kind(claim, ZAB_CLAIM_BARRIER)) {
         return zab_barrier_take_list(claim, list);
@@ -337,7 +356,7 @@ static int take_own(zab_claim *claim, const zab_stat *stat)
     }
     claim->step = ZAB_STEP_PLAN;
     if (stat->owner != info.id) { /* a namesake's, or one that goes with a session that was lost */
-        forget(claim, &claim->own);
+        zab_claim_forget(claim, &claim->own);
         return ZAB_OK;
     }
     claim->own.presence = ZAB_PRESENT;
@@ -376,6 +395,9 @@ int zab_claim_take_result(zab_claim *claim, const zab_result *result)
     if (step == ZAB_STEP_CREATE_ANCESTOR) {
         return take_ancestor(claim, result->error);
     }
+    if (step == ZAB_STEP_CREATE_TWIN || step == ZAB_STEP_DELETE_TWIN) {
+        return zab_delay_take_result(claim, result->error);
+    }
     if (step >= ZAB_STEP_WATCH_READY) {
         return zab_barrier_take_result(claim, result);
     }
@@ -391,8 +413,9 @@ int zab_claim_take_result(zab_claim *claim, const zab_result *result)
         return take_own(claim, &result->stat);
     }
     if (step == ZAB_STEP_WATCH_OWN || step == ZAB_STEP_DELETE) {
-        forget(claim, claim->at);
-    } else if (step == ZAB_STEP_WATCH_OTHER && found && observes) {
+        zab_claim_forget(claim, claim->at);
+    } else if (step == ZAB_STEP_WATCH_OTHER && found && observes &&
+               !zab_line_is_twin(claim->other)) {
         take_leader(claim, result);
     }
     bool waits = step == (found ? ZAB_STEP_WATCH_OTHER : ZAB_STEP_WATCH_FOLDER);

@@ -12,6 +12,7 @@ typedef struct contender {
     const char *name;
     const char *digits; /* NULL if the name is no contender's */
     zab_claim_kind kind;
+    bool is_twin;
 } contender;
 
 const char *zab_line_marker(zab_claim_kind kind)
@@ -30,10 +31,35 @@ static contender parse(const char *name)
         const char *digits = name + size - ZAB_SEQUENCE_DIGITS;
         if (memcmp(digits - marker_size, markers[kind], marker_size) == 0 &&
             strspn(digits, "0123456789") == ZAB_SEQUENCE_DIGITS) {
-            return (contender){name, digits, kind};
+            size_t stem_size = (size_t)(digits - name) - marker_size;
+            size_t twin_size = strlen(ZAB_TWIN_MARKER);
+            bool is_twin = stem_size >= twin_size &&
+                           memcmp(name + stem_size - twin_size, ZAB_TWIN_MARKER, twin_size) == 0;
+            return (contender){name, digits, kind, is_twin};
         }
     }
     return (contender){0};
+}
+
+bool zab_line_is_twin(const char *path)
+{
+    return parse(path).is_twin;
+}
+
+static bool is_original(const zab_result *list, size_t i, contender twin)
+{
+    contender other = i < list->child_count ? parse(list->children[i]) : (contender){0};
+    return other.digits != NULL && !other.is_twin && other.kind == twin.kind &&
+           strcmp(other.digits, twin.digits) == 0;
+}
+
+/* A twin counts only once it is alone. Its uuid makes it the neighbour of its original. */
+static contender contender_at(const zab_result *list, size_t i)
+{
+    contender found = parse(list->children[i]);
+    bool doubles =
+        found.is_twin && (is_original(list, i - 1, found) || is_original(list, i + 1, found));
+    return doubles ? (contender){0} : found;
 }
 
 static int watch(zab_claim *claim, const char *name)
@@ -52,13 +78,14 @@ static int observe(zab_claim *claim, const zab_result *list)
 {
     contender first = {0};
     for (size_t i = 0; i < list->child_count; i++) {
-        contender next = parse(list->children[i]);
+        contender next = contender_at(list, i);
         if (next.digits != NULL &&
             (first.digits == NULL || strcmp(next.digits, first.digits) < 0)) {
             first = next;
         }
     }
     if (first.digits != NULL) {
+        claim->verified &= !first.is_twin;
         return watch(claim, first.name);
     }
     claim->verified = false;
@@ -82,7 +109,7 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
     contender nearest = {.digits = ""};
     size_t ahead = 0;
     for (size_t i = 0; i < list->child_count; i++) {
-        contender next = parse(list->children[i]);
+        contender next = contender_at(list, i);
         bool shares = own.kind == ZAB_CLAIM_READ && next.kind == ZAB_CLAIM_READ;
         if (next.digits != NULL && !shares && strcmp(next.digits, own.digits) < 0) {
             ahead++;
@@ -93,9 +120,11 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
         watch_list(claim); /* the gate lets one at a time come this far */
     } else if (own.kind != ZAB_CLAIM_PERMIT && nearest.name != NULL) {
         return watch(claim, nearest.name);
-    } else {
-        claim->step = claim->at == &claim->gate ? ZAB_STEP_CREATE : ZAB_STEP_WATCH_OWN;
+    } else if (claim->at == &claim->gate) {
+        claim->step = ZAB_STEP_CREATE;
         claim->at = &claim->own;
+    } else {
+        claim->step = claim->options.delay_ms > 0 ? ZAB_STEP_CREATE_TWIN : ZAB_STEP_WATCH_OWN;
     }
     return ZAB_OK;
 }
