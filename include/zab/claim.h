@@ -75,7 +75,7 @@ typedef struct zab_claim_options {
     /* A lock delay, up to ZAB_DELAY_MAX_MS: if the session expires while it holds, what it held
      * stays unavailable for so long. Not for a member, barrier or observer. With `within`, it is at
      * least that claim's. On ZooKeeper the claim ends with ZAB_EUNSUPPORTED. */
-    uint32_t delay_ms;
+    uint64_t delay_ms;
 } zab_claim_options;
 
 /* Starts a claim and returns at once. Waiters are served in order. The caller must release the

@@ -229,7 +229,7 @@ static int share_place(zab_claim *claim, zab_claim *outer)
     bool has_place = outer->was_held && !zab_claim_is_out(outer);
     memcpy(claim->outer, outer->own.path, sizeof claim->outer);
     claim->token = outer->token;
-    claim->options.delay_ms = (uint32_t)zab_max(claim->options.delay_ms, outer->options.delay_ms);
+    claim->options.delay_ms = zab_max(claim->options.delay_ms, outer->options.delay_ms);
     pthread_mutex_unlock(&outer->lock);
     return !allowed ? ZAB_EINVAL : (has_place ? ZAB_OK : ZAB_ELOST);
 }
