@@ -33,7 +33,7 @@ int client_fail(int error, const char *subject)
     }
     pthread_mutex_unlock(&trouble_lock);
     return fail(error, subject,
-                error == ZAB_EINVAL ? "not a valid path for this: it must be absolute, with no "
+                error == ZAB_EINVAL ? "not a valid path for this: it may have no "
                                       "empty name, \".\", \"..\" or control character"
                                     : reason);
 }

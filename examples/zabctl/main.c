@@ -20,64 +20,68 @@ typedef struct command {
     const char *synopsis; /* it takes the options that this names */
     size_t least;         /* operands */
     size_t most;
+    enum { ZNODE, OTHER } first; /* operand */
     command_fn *run;
     const char *summary;
     const char *details;
 } command;
 
 static const command commands[] = {
-    {"ls", "PATH", 1, 1, run_ls, "List a znode's children", ""},
-    {"tree", "PATH", 1, 1, run_tree, "List every path from a znode down", ""},
-    {"get", "PATH", 1, 1, run_get, "Print a value",
+    {"ls", "PATH", 1, 1, ZNODE, run_ls, "List a znode's children", ""},
+    {"tree", "PATH", 1, 1, ZNODE, run_tree, "List every path from a znode down", ""},
+    {"get", "PATH", 1, 1, ZNODE, run_get, "Print a value",
      "A pipe or file gets the exact bytes; a terminal gets control characters escaped.\n"},
-    {"set", "[--if-version N] PATH [VALUE|-]", 1, 2, run_set, "Change a value",
+    {"set", "[--if-version N] PATH [VALUE|-]", 1, 2, ZNODE, run_set, "Change a value",
      "With - or no VALUE, it is read from standard input.\n"},
     {"create", "[--parents] [--sequential] [--container] [--ttl MS] [--acl ACL] PATH [VALUE|-]", 1,
-     2, run_create, "Create a znode and print its path",
+     2, ZNODE, run_create, "Create a znode and print its path",
      "With - the value is read from standard input; with none it is empty.\n"
      "  --parents     create missing parents too, empty and with the same ACL\n"
      "  --sequential  add a rising number to the name\n"
      "  --container   have it deleted once it has lost its last child\n"
      "  --ttl MS      have it deleted once it is childless and so long unchanged\n"
      "  --acl ACL     default: world:anyone:cdrwa\n" ACL_HELP},
-    {"rm", "[--recursive | --if-version N] PATH", 1, 1, run_rm, "Delete a znode",
+    {"rm", "[--recursive | --if-version N] PATH", 1, 1, ZNODE, run_rm, "Delete a znode",
      "With --recursive all below it goes first, in many steps.\n"},
-    {"stat", "PATH", 1, 1, run_stat, "Print a znode's Stat", ""},
-    {"getacl", "PATH", 1, 1, run_getacl, "Print an ACL", ACL_HELP},
-    {"setacl", "[--if-version N] PATH ACL...", 2, MANY, run_setacl, "Replace an ACL",
+    {"stat", "PATH", 1, 1, ZNODE, run_stat, "Print a znode's Stat", ""},
+    {"getacl", "PATH", 1, 1, ZNODE, run_getacl, "Print an ACL", ACL_HELP},
+    {"setacl", "[--if-version N] PATH ACL...", 2, MANY, ZNODE, run_setacl, "Replace an ACL",
      ACL_HELP "N is compared to the aversion.\n"},
-    {"watch", "[--recursive] [--from ZXID] [--count N] PATH", 1, 1, run_watch,
+    {"watch", "[--recursive] [--from ZXID] [--count N] PATH", 1, 1, ZNODE, run_watch,
      "Print the zxid, kind and path of each change",
      "  --recursive  of every znode from PATH down\n"
      "  --from ZXID  start after this zxid (0x... or decimal), not now; needs zabd\n"
      "  --count N    exit after N changes\n"},
-    {"lock", "[--wait MS] PATH -- COMMAND...", 2, MANY, run_lock,
+    {"lock", "[--wait MS] PATH -- COMMAND...", 2, MANY, ZNODE, run_lock,
      "Run a command while holding a lock",
      "The command gets the fencing token in ZAB_FENCING_TOKEN, and gives the exit code.\n"
      "If the lock falls in doubt, it gets SIGTERM, then SIGKILL before another can hold it.\n"
      "  --wait MS  give up unless the lock is held within this time\n"},
-    {"status", "", 0, 0, run_status, "Show each member's role, zxid, lag and health",
+    {"status", "", 0, 0, OTHER, run_status, "Show each member's role, zxid, lag and health",
      "The exit code is 0 if all serve, 11 if only some do, and 6 if none does.\n"},
-    {"members add", "LINE...", 1, MANY, run_members_add, "Add members", LINE_HELP SUPER_HELP},
-    {"members remove", "ID...", 1, MANY, run_members_remove, "Remove members", SUPER_HELP},
-    {"members change", "[+LINE|-ID]... [version=HEX]", 1, MANY, run_members_change,
+    {"members add", "LINE...", 1, MANY, OTHER, run_members_add, "Add members",
+     LINE_HELP SUPER_HELP},
+    {"members remove", "ID...", 1, MANY, OTHER, run_members_remove, "Remove members", SUPER_HELP},
+    {"members change", "[+LINE|-ID]... [version=HEX]", 1, MANY, OTHER, run_members_change,
      "Add, remove, promote and demote in one step",
      LINE_HELP "One with a member's id replaces that member's line. With a version, as `members`\n"
                "prints it, the change is refused if another came first.\n" SUPER_HELP},
-    {"members", "", 0, 0, run_members, "List the members",
+    {"members", "", 0, 0, OTHER, run_members, "List the members",
      "To change them, see members add, members remove and members change.\n"},
-    {"hand-over", "ID", 1, 1, run_hand_over, "Make a member the leader", SUPER_HELP},
-    {"backup", "FILE", 1, 1, run_backup, "Save a live ensemble to a new file", SUPER_HELP},
-    {"digest", "", 0, 0, run_digest, "Print the credential's id, for an ACL or superDigest",
+    {"hand-over", "ID", 1, 1, OTHER, run_hand_over, "Make a member the leader", SUPER_HELP},
+    {"backup", "FILE", 1, 1, OTHER, run_backup, "Save a live ensemble to a new file", SUPER_HELP},
+    {"digest", "", 0, 0, OTHER, run_digest, "Print the credential's id, for an ACL or superDigest",
      "It needs no server.\n"},
-    {"restore", "BACKUP NEW_DIR", 2, 2, run_restore, "Make a data folder from a backup",
+    {"restore", "BACKUP NEW_DIR", 2, 2, OTHER, run_restore, "Make a data folder from a backup",
      "Members that start on such folders found a new ensemble.\n"},
-    {"verify", "PATH", 1, 1, run_verify, "Check a backup, or a stopped member's data folder", ""},
-    {"print", "[--log] [--snapshot] PATH", 1, 1, run_print, "Print a backup or data folder",
+    {"verify", "PATH", 1, 1, OTHER, run_verify, "Check a backup, or a stopped member's data folder",
+     ""},
+    {"print", "[--log] [--snapshot] PATH", 1, 1, OTHER, run_print, "Print a backup or data folder",
      "With neither option it prints both the snapshot and the log.\n"},
-    {"salvage", "[--yes] DIR NEW_DIR", 2, 2, run_salvage, "Found again from one survivor's folder",
+    {"salvage", "[--yes] DIR NEW_DIR", 2, 2, OTHER, run_salvage,
+     "Found again from one survivor's folder",
      "It says what may be lost, and acts only with --yes.\n"},
-    {"import", "[--log-dir DIR] ZOOKEEPER_DATA_DIR NEW_DATA_DIR", 2, 2, run_import,
+    {"import", "[--log-dir DIR] ZOOKEEPER_DATA_DIR NEW_DATA_DIR", 2, 2, OTHER, run_import,
      "Make a data folder from a stopped ZooKeeper's",
      "  --log-dir DIR  ZooKeeper's dataLogDir, if it has one\n"},
     {0}};
@@ -152,6 +156,9 @@ static int dispatch(request *asked)
     if (code == 0 && (asked->count < chosen->least || asked->count > chosen->most)) {
         code = complain(EXIT_USAGE, "too %s arguments for %s",
                         asked->count < chosen->least ? "few" : "many", chosen->name);
+    }
+    if (code == 0 && chosen->first == ZNODE && *asked->words[0] != '/') {
+        code = complain(EXIT_USAGE, "\"%s\" is not an absolute path", asked->words[0]);
     }
     if (code != 0) {
         print_usage(stderr, chosen);

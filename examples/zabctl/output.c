@@ -52,7 +52,8 @@ void put_escaped(FILE *to, const void *data, size_t size, const char *kept)
     for (size_t i = 0; i < size;) {
         uint32_t character;
         size_t length = decode(bytes + i, size - i, &character);
-        if (length > 0 && (!is_control(character) || memchr(kept, bytes[i], strlen(kept)))) {
+        bool is_kept = bytes[i] != 0 && strchr(kept, bytes[i]) != NULL;
+        if (length > 0 && (is_kept || !is_control(character))) {
             fwrite(bytes + i, 1, length, to);
             i += length;
         } else {

@@ -23,7 +23,7 @@ typedef struct walk {
 static int delete_batch(walk *state)
 {
     zab_op all = {.type = ZAB_MULTI, .ops = state->batch, .op_count = state->batch_count};
-    if (zab_call(state->link.session, &all, NULL) != ZAB_OK) {
+    if (all.op_count > 0 && zab_call(state->link.session, &all, NULL) != ZAB_OK) {
         /* One by one, to pass over those that are gone and to name the one that stays. */
         for (const zab_op *op = all.ops; op < all.ops + all.op_count; op++) {
             int error = zab_call(state->link.session, op, NULL);
@@ -51,6 +51,30 @@ static int delete_later(walk *state)
     return code;
 }
 
+/* Its parent may still allow that, if it has no children. */
+static int delete_unreadable(walk *state)
+{
+    zab_op op = {.type = ZAB_DELETE, .path = state->path};
+    int error = zab_call(state->link.session, &op, NULL);
+    if (error == ZAB_ENOTEMPTY) {
+        return fail(ZAB_ENOAUTH, op.path, "the ACL forbids listing its children");
+    }
+    return error == ZAB_OK || error == ZAB_ENONODE ? 0 : client_fail(error, op.path);
+}
+
+/* The znode could not be listed. Gives 0 if the walk can go on. */
+static int pass_over(walk *state, int error, bool is_top)
+{
+    if (error != ZAB_ENOAUTH) {
+        return error == ZAB_ENONODE && !is_top ? 0 : client_fail(error, state->path);
+    }
+    if (state->deleting) {
+        return delete_unreadable(state);
+    }
+    state->skipped = client_fail(error, state->path);
+    return 0;
+}
+
 /* The session refuses paths beyond ZAB_DEPTH_MAX, which bounds the recursion. */
 static int visit(walk *state, bool is_top)
 {
@@ -59,17 +83,16 @@ static int visit(walk *state, bool is_top)
     zab_op op = {.type = ZAB_GET_CHILDREN, .path = path};
     int error = zab_call(state->link.session, &op, &list);
     error = error == ZAB_OK && list == NULL ? ZAB_ENOMEM : error;
-    if (error != ZAB_OK && error != ZAB_ENOAUTH) {
-        zab_result_free(list);
-        return error == ZAB_ENONODE && !is_top ? 0 : client_fail(error, path);
-    }
-    if (!state->deleting) {
+    if (!state->deleting && (error == ZAB_OK || error == ZAB_ENOAUTH)) {
         field_text(NULL, path);
-        state->skipped = error != ZAB_OK ? client_fail(error, path) : state->skipped;
+    }
+    if (error != ZAB_OK) {
+        zab_result_free(list);
+        return pass_over(state, error, is_top);
     }
     int code = 0;
     size_t length = strlen(path);
-    for (size_t i = 0; error == ZAB_OK && code == 0 && i < list->child_count; i++) {
+    for (size_t i = 0; code == 0 && i < list->child_count; i++) {
         size_t room = sizeof state->path - length;
         int added = snprintf(path + length, room, length > 1 ? "/%s" : "%s", list->children[i]);
         code = (size_t)added < room ? visit(state, false) : client_fail(ZAB_ETOOBIG, path);
