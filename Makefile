@@ -25,7 +25,7 @@ EXAMPLE_SOURCES := $(wildcard examples/*.c)
 ZABD_SOURCES := $(wildcard examples/zabd/*.c)
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(wildcard $(PROGRAMS:%=examples/%/*.c))
 TEST_SOURCES := $(wildcard test/unit/*_test.c test/sim/*_test.c)
-THREADED := kit_storage node_* recipes_* tree_call log_folder net_loop net_tcp zookeeper_listener remote_node session_contract
+THREADED := kit_storage node_* recipes_* tree_call log_folder net_loop net_tcp zookeeper_listener remote_node remote_native session_contract
 # What tests share. zabd's parts are here so that they can be tested.
 SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(wildcard test/unit/*.c test/sim/*.c) $(ZABD_SOURCES))
 C_FILES := $(call find,include zab tree log net examples test,*.[ch])

@@ -241,7 +241,8 @@ static int tcp_check(void *self, const zab_member *list, size_t count, zab_reaso
     memcpy(members.list, list, count * sizeof *list);
     int error = zab_members_endpoints(&members, endpoints, why);
     for (size_t i = 0; error == ZAB_OK && i < count && !((tcp_transport *)self)->has_secret; i++) {
-        if (!zab_host_is_loopback(endpoints[i].host)) {
+        /* A call to the wildcard stays on this machine. */
+        if (!zab_host_is_loopback(endpoints[i].host) && strcmp(endpoints[i].host, "0.0.0.0") != 0) {
             return ZAB_FAIL(
                 why, ZAB_EINVAL,
                 "%s is not a loopback address, so the members need a shared secret first",

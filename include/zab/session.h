@@ -5,10 +5,11 @@
  * watch event comes before any result that shows its change. Callbacks run on the driving thread.
  *
  * A session on `servers` (<zab/node.h>) differs as follows; docs/remote.md has the details.
- * - ZAB_IF_CZXID and a sequential container complete with ZAB_EUNSUPPORTED.
  * - A lost connection fails the writes that were sent with ZAB_EUNKNOWN, and the reads before them
- *   with ZAB_EUNAVAILABLE. The watches of ZAB_ADD_WATCH get ZAB_EVENT_GAP.
+ *   with ZAB_EUNAVAILABLE. The watches of ZAB_ADD_WATCH, unless continuous, get ZAB_EVENT_GAP.
  * - The server chooses the time-out, and limits a request: by default to 1 MiB.
+ * - On ZooKeeper, what it lacks completes with ZAB_EUNSUPPORTED: continuous watches, ranges, lock
+ *   delays, ZAB_LINEARIZABLE, conditions other than the version, and reads or branches in a multi.
  * - On ZooKeeper, ZAB_SYNC asks no quorum, ZAB_GET_EPHEMERALS has no order, and an event's zxid and
  *   the times of a create in a multi may be 0. */
 #ifndef ZAB_SESSION_H
@@ -179,8 +180,8 @@ typedef enum zab_op_type {
     ZAB_DETACH,
     /* Only on `servers` that are libzab's, and for their super user; a member's host has the calls
      * of <zab/broadcast.h> and <zab/backup.h>. `path` is the command and `data` its argument:
-     * - "change": lines "+server.N=..." as in zoo.cfg, "-N" and "version=hex". Gives the new
-     * members.
+     * - "change": lines "+server.N=..." as in zoo.cfg, "-N", "-*" for all, and "version=hex" as a
+     *   condition. Gives the new members.
      * - "hand-over": the id of the member that is to lead, in decimal.
      * - "backup", then "more" until that gives no bytes. Gives the next bytes of a backup.
      * With an error, `data` is the reason in words. */

@@ -4,7 +4,12 @@
 #include "zab/base/path.h"
 #include "zab/base/session.h"
 
-enum { OP_FRAMING_MAX = 64 /* bytes, the default ACL among them */ };
+enum {
+    OP_FRAMING_MAX = 96, /* bytes, the default ACL among them */
+    /* From the end of a native frame. */
+    SINCE_OFFSET = 17,
+    STREAM_OFFSET = 9
+};
 
 zab_asked zab_asked_of(const zab_op *op)
 {
@@ -82,27 +87,11 @@ static void put_create(zab_buf *out, const zab_op *op)
 
 static int32_t opcode_of(const zab_op *op)
 {
-    static const int32_t opcodes[] = {[ZAB_CREATE] = ZAB_WIRE_CREATE2,
-                                      [ZAB_DELETE] = ZAB_WIRE_DELETE,
-                                      [ZAB_SET_DATA] = ZAB_WIRE_SET_DATA,
-                                      [ZAB_SET_ACL] = ZAB_WIRE_SET_ACL,
-                                      [ZAB_CHECK] = ZAB_WIRE_CHECK,
-                                      [ZAB_MULTI] = ZAB_WIRE_MULTI,
-                                      [ZAB_EXISTS] = ZAB_WIRE_EXISTS,
-                                      [ZAB_GET_DATA] = ZAB_WIRE_GET_DATA,
-                                      [ZAB_GET_CHILDREN] = ZAB_WIRE_GET_CHILDREN2,
-                                      [ZAB_GET_ACL] = ZAB_WIRE_GET_ACL,
-                                      [ZAB_COUNT_BELOW] = ZAB_WIRE_COUNT_BELOW,
-                                      [ZAB_GET_EPHEMERALS] = ZAB_WIRE_GET_EPHEMERALS,
-                                      [ZAB_WHO_AM_I] = ZAB_WIRE_WHO_AM_I,
-                                      [ZAB_MULTI_READ] = ZAB_WIRE_MULTI_READ,
-                                      [ZAB_SYNC] = ZAB_WIRE_SYNC,
-                                      [ZAB_ADD_WATCH] = ZAB_WIRE_ADD_WATCH,
-                                      [ZAB_AUTH] = ZAB_WIRE_AUTH};
     if (op->ttl_ms != 0) {
         return ZAB_WIRE_CREATE_TTL;
     }
-    return (op->flags & ZAB_CONTAINER) != 0 ? ZAB_WIRE_CREATE_CONTAINER : opcodes[op->type];
+    return (op->flags & ZAB_CONTAINER) != 0 ? ZAB_WIRE_CREATE_CONTAINER
+                                            : zab_wire_opcode_of(op->type);
 }
 
 /* The body of an operation that begins with a path. */
@@ -158,6 +147,90 @@ static void put_multi(zab_buf *out, zab_bytes chroot, const zab_op *multi)
     put_part_header(out, ZAB_WIRE_MULTI_END);
 }
 
+static bool is_classic(const zab_op *op)
+{
+    const uint32_t extensions =
+        (ZAB_COMPARISONS & ~ZAB_IF_VERSION) | ZAB_CONTINUOUS | ZAB_LINEARIZABLE;
+    const uint32_t sequential_container = ZAB_SEQUENTIAL | ZAB_CONTAINER;
+    return (op->flags & extensions) == 0 && op->type != ZAB_GET_RANGE && op->type < ZAB_ADMIN &&
+           (op->flags & sequential_container) != sequential_container &&
+           ((op->flags & ZAB_EPHEMERAL) == 0 || op->ttl_ms == 0);
+}
+
+bool zab_ask_is_native(const zab_op *op)
+{
+    bool classic = is_classic(op);
+    for (size_t i = 0; i < zab_op_part_count(op); i++) {
+        classic &= is_classic(&op->ops[i]) &&
+                   (op->type == ZAB_MULTI_READ || !zab_op_is_read(op->ops[i].type));
+    }
+    return !classic;
+}
+
+static void put_optional(zab_buf *out, const char *text)
+{
+    zab_put_nullable(out, text, zab_text(text).size);
+}
+
+static void put_native_op(zab_buf *out, zab_bytes chroot, const zab_op *op)
+{
+    zab_put_u8(out, (uint8_t)op->type);
+    zab_put_u32(out, op->flags);
+    if (op->path != NULL || op->type == ZAB_GET_EPHEMERALS) {
+        put_path(out, chroot, op);
+    } else {
+        put_optional(out, NULL);
+    }
+    zab_put_nullable(out, op->data, op->size);
+    zab_put_u8(out, op->acl != NULL);
+    if (op->acl != NULL) {
+        put_acl(out, op->acl, op->acl_count);
+    }
+    zab_put_u32(out, (uint32_t)op->version);
+    zab_put_u64(out, op->czxid);
+    zab_put_u64(out, op->mzxid);
+    zab_put_u64(out, op->owner);
+    zab_put_u64(out, op->ttl_ms);
+}
+
+static void ask_natively(zab_buf *out, zab_bytes chroot, const zab_op *op, uint64_t stream)
+{
+    size_t start = begin_request(out, ZAB_XID_UNWATCH, ZAB_WIRE_NATIVE);
+    put_native_op(out, chroot, op);
+    zab_put_u8(out, op->range != NULL);
+    if (op->range != NULL) {
+        put_optional(out, op->range->from);
+        put_optional(out, op->range->until);
+        put_optional(out, op->range->prefix);
+        zab_put_u32(out, op->range->limit);
+    }
+    zab_put_u32(out, (uint32_t)zab_op_part_count(op));
+    for (size_t i = 0; i < zab_op_part_count(op); i++) {
+        put_native_op(out, chroot, &op->ops[i]);
+    }
+    zab_put_u64(out, op->since);
+    zab_put_u64(out, stream);
+    zab_put_u8(out, false);
+    zab_end_sized(out, start);
+}
+
+void zab_ask_end_stream(zab_buf *out, uint64_t stream)
+{
+    ask_natively(out, zab_text(NULL), &(zab_op){.type = ZAB_REMOVE_WATCH}, stream);
+}
+
+void zab_ask_stamp_stream(uint8_t *frame, size_t size, int32_t xid, uint64_t stream, zab_zxid since)
+{
+    zab_store_u32(frame + ZAB_WIRE_LENGTH_BYTES, (uint32_t)xid);
+    zab_store_u64(frame + size - SINCE_OFFSET, since);
+    zab_store_u64(frame + size - STREAM_OFFSET, stream);
+}
+
+zab_zxid zab_ask_since(const uint8_t *frame, size_t size)
+{
+    return zab_load_u64(frame + size - SINCE_OFFSET);
+}
+
 size_t zab_ask_bound(const zab_op *op, size_t bytes)
 {
     return (bytes + (op->op_count + 1) * OP_FRAMING_MAX) * (op->type == ZAB_MULTI_READ ? 2 : 1);
@@ -165,6 +238,10 @@ size_t zab_ask_bound(const zab_op *op, size_t bytes)
 
 void zab_ask(zab_buf *out, zab_bytes chroot, const zab_op *op)
 {
+    if (zab_ask_is_native(op)) {
+        ask_natively(out, chroot, op, 0);
+        return;
+    }
     size_t start = begin_request(out, ZAB_XID_AUTH, opcode_of(op));
     if (op->type == ZAB_MULTI || op->type == ZAB_MULTI_READ) {
         put_multi(out, chroot, op);
@@ -199,6 +276,7 @@ void zab_ask_session(zab_buf *out, const zab_client *client, uint32_t timeout_ms
     zab_put_u64(out, client->id);
     zab_put_bytes(out, client->password, sizeof client->password);
     zab_put_u8(out, read_only);
+    zab_put_u32(out, ZAB_WIRE_NATIVE_MARK); /* ZooKeeper reads no further */
     zab_end_sized(out, start);
 }
 

@@ -9,29 +9,22 @@ enum {
     CREDENTIAL_BYTES_MAX = 128 << 10
 };
 
-static bool is_expressible(const zab_op *op)
-{
-    const uint32_t sequential_container = ZAB_SEQUENTIAL | ZAB_CONTAINER;
-    return (op->flags & ZAB_IF_CZXID) == 0 &&
-           (op->flags & sequential_container) != sequential_container;
-}
-
-static size_t part_count_of(const zab_op *op)
-{
-    return op->type == ZAB_MULTI || op->type == ZAB_MULTI_READ ? op->op_count : 0;
-}
-
 static int refusal_of(const zab_proxy *proxy, const zab_op *op)
 {
-    if (proxy->read_only && (zab_op_is_write(op->type) || op->type == ZAB_SYNC)) {
-        return ZAB_EREADONLY;
-    }
-    bool expressible = is_expressible(op) && zab_op_is_classic(op, false);
-    for (size_t i = 0; i < part_count_of(op); i++) {
-        expressible &=
-            is_expressible(&op->ops[i]) && zab_op_is_classic(&op->ops[i], op->type == ZAB_MULTI);
-    }
-    return expressible ? ZAB_OK : ZAB_EUNSUPPORTED;
+    bool needs_quorum =
+        zab_op_is_write(op->type) || op->type == ZAB_SYNC || (op->flags & ZAB_LINEARIZABLE) != 0;
+    return proxy->read_only && needs_quorum ? ZAB_EREADONLY : ZAB_OK;
+}
+
+/* Such a request is never repeated. */
+static bool has_effect(const zab_errand *errand)
+{
+    return zab_op_is_write(errand->asked->type) || errand->asked->type == ZAB_ADMIN;
+}
+
+static bool is_continuous(const zab_errand *errand)
+{
+    return errand->asked->type == ZAB_ADD_WATCH && errand->native;
 }
 
 static bool needs_server(const zab_op *op)
@@ -60,7 +53,7 @@ int zab_errand_new(const zab_proxy *proxy, const zab_submission *submission, zab
 {
     const zab_op *op = submission->op;
     zab_bytes chroot = proxy->remote->chroot;
-    size_t part_count = part_count_of(op);
+    size_t part_count = zab_op_part_count(op);
     size_t bytes = submission->bytes + (part_count + 1) * chroot.size;
     if (op->type == ZAB_ADD_WATCH && op->path != NULL &&
         zab_path_check(zab_text(op->path)) != ZAB_OK) {
@@ -88,6 +81,7 @@ int zab_errand_new(const zab_proxy *proxy, const zab_submission *submission, zab
                          .bytes = (uint32_t)bytes,
                          .part_count = (uint32_t)part_count,
                          .refusal = refusal,
+                         .native = frame_room > 0 && zab_ask_is_native(op),
                          .local = zab_op_is_local(op)};
     for (size_t i = 0; i <= part_count; i++) {
         made->asked[i] = zab_asked_of(i == 0 ? op : &op->ops[i - 1]);
@@ -135,6 +129,9 @@ static void mark_unsent(zab_proxy *proxy, zab_errand *errand)
         proxy->sent_bytes -= errand->frame_size;
         proxy->fenced &= proxy->sent_count > 0;
         zab_watches_unpin(proxy, errand);
+        if (is_continuous(errand)) {
+            zab_followed_recall(proxy, errand);
+        }
     }
 }
 
@@ -196,24 +193,29 @@ static int keep_credential(zab_proxy *proxy, const zab_errand *credential)
     return ZAB_OK;
 }
 
+static int remove_watches(zab_proxy *proxy, const zab_errand *errand)
+{
+    unsigned kinds =
+        errand->asked->flags != 0 ? errand->asked->flags : ZAB_EVERY_WATCH | ZAB_CONTINUOUS;
+    int error = (errand->asked->type == ZAB_CHECK_WATCH ? zab_watch_check : zab_watch_remove)(
+        &proxy->watchers, errand->watch, errand->watch_arg, zab_text(errand->path), kinds);
+    return (kinds & ZAB_CONTINUOUS) != 0 && zab_followed_remove(proxy, errand) == ZAB_OK ? ZAB_OK
+                                                                                         : error;
+}
+
 /* The result of an errand that no server is asked. */
 static int evaluate(zab_proxy *proxy, const zab_errand *errand)
 {
-    unsigned kinds = errand->asked->flags != 0 ? errand->asked->flags : ZAB_EVERY_WATCH;
-    zab_watchers *watchers = &proxy->watchers;
     if (errand->refusal != ZAB_OK) {
         return errand->refusal;
     }
     switch (errand->asked->type) {
     case ZAB_ADD_WATCH:
-        zab_watch_session(watchers, errand->watch, errand->watch_arg);
+        zab_watch_session(&proxy->watchers, errand->watch, errand->watch_arg);
         return ZAB_OK;
     case ZAB_REMOVE_WATCH:
-        return zab_watch_remove(watchers, errand->watch, errand->watch_arg, zab_text(errand->path),
-                                kinds);
     case ZAB_CHECK_WATCH:
-        return zab_watch_check(watchers, errand->watch, errand->watch_arg, zab_text(errand->path),
-                               kinds);
+        return remove_watches(proxy, errand);
     case ZAB_AUTH:
         return keep_credential(proxy, errand);
     default:
@@ -241,7 +243,7 @@ void zab_errands_fail(zab_proxy *proxy, size_t count, int error)
 {
     for (; count > 0; count--) {
         zab_errand *errand = errand_of(proxy->errands.first);
-        bool may_apply = errand->sent && zab_op_is_write(errand->asked->type);
+        bool may_apply = errand->sent && has_effect(errand);
         mark_unsent(proxy, errand);
         complete_with(proxy, errand->local ? evaluate(proxy, errand)
                              : may_apply   ? ZAB_EUNKNOWN
@@ -270,8 +272,7 @@ void zab_errands_recall(zab_proxy *proxy)
                     errand->frame_size);
             error = ZAB_ETOOBIG;
             doomed = seen;
-        } else if (errand->sent &&
-                   (zab_op_is_write(errand->asked->type) || ++errand->losses >= LOSSES_MAX)) {
+        } else if (errand->sent && (has_effect(errand) || ++errand->losses >= LOSSES_MAX)) {
             doomed = seen;
         }
     }
@@ -283,6 +284,13 @@ void zab_errands_recall(zab_proxy *proxy)
     proxy->unsent = errand_of(proxy->errands.first);
 }
 
+size_t zab_errands_awaited(const zab_proxy *proxy)
+{
+    bool overtaken =
+        proxy->sent_count > 0 && errand_of(proxy->errands.first)->asked->type == ZAB_ADMIN;
+    return overtaken ? 0 : proxy->sent_count;
+}
+
 int32_t zab_errands_next_xid(zab_proxy *proxy)
 {
     bool wraps = proxy->xid < ZAB_XID_FIRST || proxy->xid == INT32_MAX;
@@ -290,10 +298,11 @@ int32_t zab_errands_next_xid(zab_proxy *proxy)
 }
 
 /* A credential overtakes requests in ZooKeeper. It may end the link, as an oversized request may,
- * and must take no other along. */
+ * and must take no other along. Requests overtake a ZAB_ADMIN. */
 static bool goes_alone(const zab_errand *errand)
 {
-    return errand->asked->type == ZAB_AUTH || is_oversized(errand);
+    return errand->asked->type == ZAB_AUTH || errand->asked->type == ZAB_ADMIN ||
+           is_oversized(errand);
 }
 
 static void send_errand(zab_proxy *proxy, zab_errand *errand)
@@ -301,11 +310,13 @@ static void send_errand(zab_proxy *proxy, zab_errand *errand)
     zab_op_type type = errand->asked->type;
     zab_buf *out = &proxy->route.stream.out;
     unsigned watch = 0;
-    if (!zab_buf_reserve(out, errand->frame_size) ||
-        (errand->path != NULL && !zab_watches_pin(proxy, errand, &watch))) {
+    bool supported = proxy->native || !errand->native;
+    if (!supported || !zab_buf_reserve(out, errand->frame_size) ||
+        !(is_continuous(errand) ? zab_followed_begin(proxy, errand)
+                                : errand->path == NULL || zab_watches_pin(proxy, errand, &watch))) {
         zab_buf_rewind(out, out->size);
         errand->frame = NULL;
-        errand->refusal = ZAB_ENOMEM;
+        errand->refusal = supported ? ZAB_ENOMEM : ZAB_EUNSUPPORTED;
         return;
     }
     errand->xid = type == ZAB_AUTH ? ZAB_XID_AUTH : zab_errands_next_xid(proxy);
@@ -343,18 +354,21 @@ int zab_errands_answer(zab_proxy *proxy, zab_reply *reply)
         return ZAB_ECORRUPT;
     }
     zab_remote *remote = proxy->remote;
-    zab_question question = {remote->chroot, proxy->client.id, errand->asked, errand->part_count};
+    zab_question question = {remote->chroot, proxy->client.id, errand->asked, errand->part_count,
+                             errand->native};
     zab_result result;
     int error = zab_reply_result(reply, &question, &remote->scratch, &result);
     if (error == ZAB_ECORRUPT) {
         return error;
     }
     if (error != ZAB_OK) {
-        error = zab_op_is_write(result.type) ? ZAB_EUNKNOWN : error;
+        error = has_effect(errand) ? ZAB_EUNKNOWN : error;
         result = (zab_result){.type = result.type, .error = error};
     }
-    result.zxid = proxy->client.last_zxid;
-    if (errand->pin != NULL) {
+    result.zxid = result.error == ZAB_ECOMPACTED ? result.zxid : proxy->client.last_zxid;
+    if (is_continuous(errand)) {
+        zab_followed_settle(proxy, &result);
+    } else if (errand->pin != NULL) {
         zab_watches_settle(proxy, errand, &result);
     }
     complete(proxy, &result);

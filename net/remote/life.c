@@ -68,6 +68,7 @@ static void announce_end(zab_proxy *proxy)
 {
     zab_watches_announce(proxy, ZAB_EVENT_CLOSED);
     zab_watch_drop(&proxy->watchers, true);
+    zab_followed_drop(proxy);
 }
 
 void zab_proxy_release(zab_proxy *proxy, int error)

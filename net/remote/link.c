@@ -48,7 +48,7 @@ static void send_heartbeat(zab_proxy *proxy, uint64_t now_us)
         zab_ask_plainly(out, ZAB_XID_HEARTBEAT, ZAB_WIRE_SYNC);
     }
     proxy->beat.open = true;
-    proxy->beat.ahead = proxy->sent_count + (proxy->stage == ZAB_STAGE_RESTORING);
+    proxy->beat.ahead = zab_errands_awaited(proxy) + (proxy->stage == ZAB_STAGE_RESTORING);
     proxy->beat.sent_us = proxy->heard_us = now_us;
 }
 
@@ -57,6 +57,7 @@ static void greet(zab_proxy *proxy, uint64_t now_us)
     /* A read-only server resumes no session, and a read-only session has nothing to resume. */
     zab_client client = proxy->client;
     client.id = proxy->read_only ? 0 : client.id;
+    client.last_zxid = zab_max(client.last_zxid, proxy->streams.seen);
     zab_ask_session(&proxy->route.stream.out, &client, proxy->timeout_ms, proxy->read_only);
     proxy->stage = ZAB_STAGE_GREETING;
     proxy->stale = false;
@@ -70,7 +71,7 @@ static void take_greeting(zab_proxy *proxy, zab_bytes frame)
     zab_client granted = proxy->client;
     uint64_t wanted = proxy->read_only ? 0 : proxy->client.id;
     uint32_t timeout_ms;
-    if (!zab_reply_session(frame, &granted, &timeout_ms) ||
+    if (!zab_reply_session(frame, &granted, &timeout_ms, &proxy->native) ||
         (wanted == 0 ? granted.id == 0 : granted.id != 0 && granted.id != wanted)) {
         drop_broken(proxy);
         return;
@@ -112,6 +113,7 @@ static void restore_more(zab_proxy *proxy)
     if (!zab_watches_restore(proxy)) {
         proxy->stage = ZAB_STAGE_SERVING;
         proxy->route.served = true;
+        zab_followed_resume(proxy);
         zab_watches_fire_gaps(proxy);
     }
 }
@@ -170,6 +172,15 @@ static void take_reply(zab_proxy *proxy, zab_reply *reply)
     zab_event event;
     if (reply->code == ZAB_EEXPIRED || reply->code == ZAB_EMOVED) { /* the next handshake tells */
         cut(proxy, ZAB_LOG_INFO, "it no longer has the session");
+        return;
+    }
+    if (reply->xid == ZAB_WIRE_XID_STREAM || reply->xid == ZAB_XID_RESUME) {
+        int error = zab_followed_take(proxy, reply);
+        if (error == ZAB_ENOMEM) {
+            drop_failed(proxy, error);
+        } else if (error != ZAB_OK) {
+            drop_broken(proxy);
+        }
         return;
     }
     /* Until the watches are back, the events up to the reply's zxid have not all come. */

@@ -45,6 +45,7 @@ typedef enum zab_link_stage {
 } zab_link_stage;
 
 typedef struct zab_watched zab_watched;
+typedef struct zab_followed zab_followed;
 
 /* A host's request. Its path and its frame follow `asked` in the same block. */
 typedef struct zab_errand {
@@ -63,6 +64,7 @@ typedef struct zab_errand {
     int refusal;    /* its result if it has no frame */
     uint8_t losses; /* of links on which it was sent */
     bool sent;
+    bool native;   /* only libzab's servers take it */
     bool local;    /* see zab_op_is_local */
     bool accepted; /* a credential, by some server */
     zab_asked asked[];
@@ -93,6 +95,7 @@ typedef struct zab_proxy {
 
     zab_route route;
     zab_link_stage stage;
+    bool native;       /* the link's server is libzab's */
     uint64_t heard_us; /* when the link last brought a byte, or was last asked for one */
     struct {
         bool open;
@@ -119,6 +122,14 @@ typedef struct zab_proxy {
     zab_watchers watchers;
     zab_map watched;  /* by path */
     zab_buf restored; /* the last path whose watches were sent on this link */
+
+    struct {
+        zab_map by_number;
+        zab_map by_watcher;
+        zab_followed *adding; /* its errand is the last that was sent */
+        uint64_t number;
+        zab_zxid seen; /* the latest of their events */
+    } streams;
 } zab_proxy;
 
 static inline void zab_proxy_unlock(zab_proxy *proxy)
@@ -160,6 +171,8 @@ uint64_t zab_link_send(zab_proxy *proxy, uint64_t now_us);
 int zab_errand_new(const zab_proxy *proxy, const zab_submission *submission, zab_errand **errand);
 /* Takes the errand over unless it fails. Errors: ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM. */
 int zab_errands_add(zab_proxy *proxy, zab_errand *errand, uint64_t timer_ms);
+/* How many replies would come before that of a request sent now. */
+size_t zab_errands_awaited(const zab_proxy *proxy);
 int32_t zab_errands_next_xid(zab_proxy *proxy);
 /* Returns whether zab_errands_serve now has work. */
 bool zab_errands_send(zab_proxy *proxy);
@@ -188,5 +201,19 @@ void zab_watches_fire(zab_proxy *proxy, const zab_event *event);
 void zab_watches_fire_gaps(zab_proxy *proxy);
 void zab_watches_announce(zab_proxy *proxy, zab_event_type type);
 void zab_watches_run_timers(zab_proxy *proxy, uint64_t now_us);
+
+/* followed.c: continuous watches */
+
+/* Before and after the errand of a continuous watch is on the link. False if memory ran out. */
+bool zab_followed_begin(zab_proxy *proxy, zab_errand *errand);
+void zab_followed_settle(zab_proxy *proxy, const zab_result *result);
+/* It has left the link. If it is sent again, it goes on after the events that it got. */
+void zab_followed_recall(zab_proxy *proxy, zab_errand *errand);
+/* As zab_watch_remove and zab_watch_check. */
+int zab_followed_remove(zab_proxy *proxy, const zab_errand *errand);
+void zab_followed_drop(zab_proxy *proxy);
+/* These run callbacks. Errors: ZAB_ECORRUPT, ZAB_ENOMEM. */
+void zab_followed_resume(zab_proxy *proxy);
+int zab_followed_take(zab_proxy *proxy, zab_reply *reply);
 
 #endif

@@ -1,13 +1,15 @@
 /* Reads what ZooKeeper servers send, and trusts none of it. */
 #include "net/remote/protocol.h"
 
+#include "zab/base/path.h"
 #include "zab/base/session.h"
 
 #include <stdlib.h>
 
 enum {
     SUFFIX_DIGITS = 10,
-    LIST_GROWTH_MAX = 3, /* bytes of a list in memory, for each on the wire */
+    LIST_GROWTH_MAX = 3,        /* bytes of a list in memory, for each on the wire */
+    RESULT_COUNT_MAX = 1 << 20, /* more cannot fit ZAB_RESULTS_MAX */
     ETHROTTLED = -127,
     ESASL_REQUIRED = -124,
     ELOCAL_SESSION = -120
@@ -26,7 +28,7 @@ static zab_zxid get_zxid(zab_reader *in)
     return zxid <= INT64_MAX ? zxid : 0;
 }
 
-bool zab_reply_session(zab_bytes frame, zab_client *client, uint32_t *timeout_ms)
+bool zab_reply_session(zab_bytes frame, zab_client *client, uint32_t *timeout_ms, bool *native)
 {
     zab_reader in = zab_reader_of(frame);
     (void)zab_get_u32(&in); /* the protocol version */
@@ -37,6 +39,8 @@ bool zab_reply_session(zab_bytes frame, zab_client *client, uint32_t *timeout_ms
         return false;
     }
     memcpy(client->password, password.data, password.size);
+    (void)zab_get_u8(&in); /* read-only */
+    *native = zab_get_u32(&in) == ZAB_WIRE_NATIVE_MARK;
     client->id = *timeout_ms != 0 ? client->id : 0;
     return client->id == 0 ||
            (*timeout_ms >= ZAB_SESSION_TIMEOUT_MIN_MS && *timeout_ms <= ZAB_SESSION_TIMEOUT_MAX_MS);
@@ -131,6 +135,36 @@ static void get_stat(zab_reader *in, zab_stat *stat)
     stat->data_size = zab_get_u32(in);
     stat->child_count = zab_get_u32(in);
     stat->pzxid = zab_get_u64(in);
+}
+
+uint64_t zab_reply_stream(zab_reply *reply, bool *more)
+{
+    uint64_t stream = zab_get_u64(&reply->body);
+    *more = zab_get_u8(&reply->body) != 0;
+    return stream;
+}
+
+bool zab_reply_stream_event(zab_reply *reply, zab_bytes chroot, zab_stat *stat, zab_event *event)
+{
+    *event = (zab_event){.type = (zab_event_type)zab_get_u8(&reply->body), .zxid = reply->zxid};
+    if (event->type < ZAB_EVENT_CREATED || event->type > ZAB_EVENT_CHANGED) {
+        return event->type == ZAB_EVENT_PROGRESS || event->type == ZAB_EVENT_COMPACTED;
+    }
+    event->path = get_path(reply, chroot);
+    zab_bytes data = zab_get_nullable(&reply->body);
+    get_stat(&reply->body, stat);
+    event->data = data.data;
+    event->size = data.size;
+    event->stat = stat;
+    return !reply->body.failed && event->path != NULL &&
+           zab_path_check(zab_text(event->path)) == ZAB_OK;
+}
+
+bool zab_reply_resumed(zab_reply *reply, uint64_t *stream, int *error)
+{
+    *error = (int32_t)zab_get_u32(&reply->body);
+    *stream = zab_get_u64(&reply->body);
+    return !reply->body.failed;
 }
 
 /* Room for the entries of a list, each of which takes `wire_min` bytes or more of the frame. */
@@ -302,6 +336,59 @@ static void get_multi(const parser *from, zab_result *result)
     result->result_count = count;
 }
 
+static void get_range(const parser *from, zab_result *result)
+{
+    bool recursive = (from->question->asked->flags & ZAB_RECURSIVE) != 0;
+    const char *next = get_text(from->reply);
+    result->path = next[0] != '\0' ? next : NULL;
+    const char **names = get_list(from, sizeof(uint32_t), sizeof *names, &result->child_count);
+    for (size_t i = 0; i < result->child_count; i++) {
+        names[i] =
+            recursive ? get_path(from->reply, from->question->chroot) : get_text(from->reply);
+        from->in->failed |= names[i] == NULL;
+    }
+    result->children = names;
+    get_stat(from->in, &result->stat);
+}
+
+static int get_native_error(const parser *from)
+{
+    int32_t error = (int32_t)zab_get_u32(from->in);
+    from->in->failed |= error > 0;
+    return error;
+}
+
+/* `result` has its error and its count of results. */
+static void get_native(const parser *from, zab_result *result)
+{
+    const zab_asked *asked = from->question->asked;
+    size_t count = result->result_count;
+    zab_result *parts =
+        count > 0 ? (void *)zab_buf_extend(from->scratch, count * sizeof *parts) : NULL;
+    bool range = asked->type == ZAB_GET_RANGE;
+    if (asked->type == ZAB_ADMIN && from->in->left > 0) {
+        zab_bytes data = zab_get_nullable(from->in);
+        result->data = data.data;
+        result->size = data.size;
+    } else if (result->error == ZAB_OK && range) {
+        get_range(from, result);
+    } else if (result->error == ZAB_OK) {
+        get_body(from, asked, result);
+    }
+    size_t expected =
+        (asked->flags & ZAB_WITH_VALUES) != 0 ? result->child_count : from->question->part_count;
+    from->in->failed |= count != expected && (count != 0 || result->error == ZAB_OK);
+    for (size_t i = 0; parts != NULL && i < count && !from->in->failed; i++) {
+        const zab_asked *part = range ? &(zab_asked){.type = ZAB_GET_DATA} : &asked[i + 1];
+        parts[i] = (zab_result){.type = part->type, .error = get_native_error(from)};
+        if (result->error == ZAB_OK && parts[i].error == ZAB_OK) {
+            parts[i].zxid = result->zxid;
+            get_body(from, part, &parts[i]);
+        }
+    }
+    result->results = parts;
+}
+
 int zab_reply_result(zab_reply *reply, const zab_question *question, zab_buf *scratch,
                      zab_result *result)
 {
@@ -311,15 +398,27 @@ int zab_reply_result(zab_reply *reply, const zab_question *question, zab_buf *sc
     if (result->error != ZAB_OK) {
         return ZAB_OK;
     }
-    bool has_lists = zab_op_is_read(type) && type != ZAB_EXISTS && type != ZAB_GET_DATA;
-    size_t room = question->part_count * sizeof(zab_result) +
-                  (has_lists ? LIST_GROWTH_MAX * reply->body.left : 0);
+    parser from = {reply, &reply->body, question, scratch};
+    size_t part_count = question->part_count;
+    if (question->native) {
+        result->error = get_native_error(&from);
+        (void)zab_get_u64(from.in); /* the number of a continuous watch */
+        part_count = result->result_count = zab_get_u32(from.in);
+        if (part_count > zab_min(from.in->left / sizeof(uint32_t), RESULT_COUNT_MAX)) {
+            return ZAB_ECORRUPT;
+        }
+    }
+    bool has_lists = zab_op_is_read(type) ? type != ZAB_EXISTS && type != ZAB_GET_DATA
+                                          : question->native && multi;
+    size_t room =
+        part_count * sizeof(zab_result) + (has_lists ? LIST_GROWTH_MAX * reply->body.left : 0);
     zab_buf_rewind(scratch, 0);
     if (room > 0 && !zab_buf_reserve(scratch, room)) {
         return ZAB_ENOMEM;
     }
-    parser from = {reply, &reply->body, question, scratch};
-    if (multi) {
+    if (question->native) {
+        get_native(&from, result);
+    } else if (multi) {
         get_multi(&from, result);
     } else {
         get_body(&from, question->asked, result);

@@ -51,6 +51,10 @@ void zab_connection_free(zab_connection *connection)
     zab_connection_drop(connection, NULL);
     zab_list_set(&listener->active, &connection->in_active, false);
     zab_list_remove(&listener->all, &connection->in_all);
+    zab_streams_free(connection);
+    if (listener->backup_reader == connection) {
+        listener->backup_reader = NULL;
+    }
     zab_free(listener->env, connection);
 }
 
@@ -71,8 +75,9 @@ static void answer_handshake(zab_connection *connection, bool expired)
     if (!expired) {
         zab_session_get_info(connection->session, &session);
     }
-    zab_wire_put_handshake(&connection->stream.out, &session, connection->has_read_only,
-                           connection->read_only);
+    zab_wire_handshake asked = {.has_read_only = connection->has_read_only,
+                                .native = connection->native};
+    zab_wire_put_handshake(&connection->stream.out, &session, &asked, connection->read_only);
     connection->phase = expired ? ZAB_CONNECTION_CLOSING : ZAB_CONNECTION_SERVING;
     connection->sessionless = expired;
     connection->owes_reply = true;
@@ -107,6 +112,7 @@ static int take_handshake(zab_connection *connection, zab_bytes frame)
     connection->phase = ZAB_CONNECTION_OPENING;
     connection->timeout_us = timeout_ms * 1000;
     connection->has_read_only = handshake.has_read_only;
+    connection->native = handshake.native;
     connection->read_only = listener->read_only;
     zab_session_options options = {.size = sizeof options,
                                    .timeout_ms = (uint32_t)timeout_ms,
@@ -294,9 +300,9 @@ static void on_detached(void *arg, const zab_result *result)
 
 static void release(zab_connection *connection)
 {
-    if (connection->session == NULL) {
+    if (connection->session == NULL && !connection->admin.running) {
         zab_connection_free(connection);
-    } else if (!connection->releasing) {
+    } else if (connection->session != NULL && !connection->releasing) {
         connection->releasing = true;
         (void)zab_submit(connection->session, &(zab_op){.type = ZAB_DETACH}, on_detached,
                          connection);

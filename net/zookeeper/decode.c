@@ -2,22 +2,14 @@
  *
  * An operation that the session API cannot express becomes one that fails with the same error, so
  * that it takes its turn in a multi. */
-#include "net/zookeeper/wire.h"
+#include "net/zookeeper/decode.h"
 
 enum { ACL_ENTRY_BYTES_MIN = 12, ANY_VERSION = -1, MODE_RECURSIVE = 1, XID_PING = -2 };
-
-typedef struct decoder {
-    zab_reader in;
-    zab_wire_scratch *scratch;
-    int refusal;
-    bool has_nul; /* in the last string */
-    bool has_ttl;
-} decoder;
 
 zab_wire_scratch zab_wire_scratch_of(const zab_env *env)
 {
     const zab_buf empty = {.env = env};
-    return (zab_wire_scratch){empty, empty, empty, empty};
+    return (zab_wire_scratch){empty, empty, empty, .echo = empty};
 }
 
 void zab_wire_scratch_free(zab_wire_scratch *scratch)
@@ -25,7 +17,7 @@ void zab_wire_scratch_free(zab_wire_scratch *scratch)
     zab_buf_free(&scratch->text);
     zab_buf_free(&scratch->acls);
     zab_buf_free(&scratch->ops);
-    zab_buf_free(&scratch->opcodes);
+    zab_buf_free(&scratch->echo);
 }
 
 /* Operations point into `text` and `acls`, so those get all the room that a frame can need. */
@@ -34,7 +26,7 @@ static bool prepare(zab_wire_scratch *scratch, size_t frame_size)
     zab_buf_rewind(&scratch->text, 0);
     zab_buf_rewind(&scratch->acls, 0);
     zab_buf_rewind(&scratch->ops, 0);
-    zab_buf_rewind(&scratch->opcodes, 0);
+    zab_buf_rewind(&scratch->echo, 0);
     return zab_buf_reserve(&scratch->text, frame_size) &&
            zab_buf_reserve(&scratch->acls,
                            (frame_size / ACL_ENTRY_BYTES_MIN + 1) * sizeof(zab_acl));
@@ -54,10 +46,11 @@ bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake)
     }
     handshake->has_read_only = in.left > 0;
     handshake->allows_read_only = in.left > 0 && zab_get_u8(&in) != 0;
+    handshake->native = in.left >= sizeof(uint32_t) && zab_get_u32(&in) == ZAB_WIRE_NATIVE_MARK;
     return !in.failed;
 }
 
-static void refuse(decoder *from, int error)
+static void refuse(zab_decoder *from, int error)
 {
     from->refusal = from->refusal != ZAB_OK ? from->refusal : error;
 }
@@ -69,8 +62,7 @@ static uint32_t get_count(zab_reader *in)
     return count > INT32_MAX ? 0 : count;
 }
 
-/* A null string is an empty one. A NUL becomes another character that no path may have. */
-static const char *to_string(decoder *from, zab_bytes bytes)
+const char *zab_decode_string(zab_decoder *from, zab_bytes bytes)
 {
     from->has_nul = false;
     if (bytes.size == 0) {
@@ -86,15 +78,15 @@ static const char *to_string(decoder *from, zab_bytes bytes)
     return string;
 }
 
-static zab_bytes get_path_bytes(decoder *from)
+static zab_bytes get_path_bytes(zab_decoder *from)
 {
     return zab_get_bytes(&from->in); /* a null path fails the reader */
 }
 
-static void get_path(decoder *from, zab_op *op, zab_op_type type)
+static void get_path(zab_decoder *from, zab_op *op, zab_op_type type)
 {
     op->type = type;
-    op->path = to_string(from, get_path_bytes(from));
+    op->path = zab_decode_string(from, get_path_bytes(from));
     if (from->has_nul && (type == ZAB_CREATE || type == ZAB_DELETE)) {
         op->path = "";
     } else if (from->has_nul && type == ZAB_EXISTS) {
@@ -102,14 +94,14 @@ static void get_path(decoder *from, zab_op *op, zab_op_type type)
     }
 }
 
-static void get_data(decoder *from, zab_op *op)
+static void get_data(zab_decoder *from, zab_op *op)
 {
     zab_bytes data = zab_get_nullable(&from->in);
     op->data = data.data;
     op->size = data.size;
 }
 
-static void get_version(decoder *from, zab_op *op)
+static void get_version(zab_decoder *from, zab_op *op)
 {
     int32_t version = (int32_t)zab_get_u32(&from->in);
     if (version != ANY_VERSION) {
@@ -118,14 +110,14 @@ static void get_version(decoder *from, zab_op *op)
     }
 }
 
-static void get_acl(decoder *from, zab_op *op)
+void zab_decode_acl(zab_decoder *from, zab_op *op)
 {
     zab_buf *acls = &from->scratch->acls;
     op->acl = (const void *)(acls->data + acls->size);
     for (uint32_t count = get_count(&from->in); op->acl_count < count; op->acl_count++) {
         zab_acl entry = {.permissions = zab_get_u32(&from->in)};
-        entry.scheme = to_string(from, zab_get_nullable(&from->in));
-        entry.id = to_string(from, zab_get_nullable(&from->in));
+        entry.scheme = zab_decode_string(from, zab_get_nullable(&from->in));
+        entry.id = zab_decode_string(from, zab_get_nullable(&from->in));
         entry.id = from->has_nul ? "" : entry.id;
         if (from->in.failed) {
             return;
@@ -135,11 +127,11 @@ static void get_acl(decoder *from, zab_op *op)
 }
 
 /* Alone, the opcode says whether it makes a container; in a multi, the mode does. */
-static void get_create(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
+static void get_create(zab_decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 {
     get_path(from, op, ZAB_CREATE);
     get_data(from, op);
-    get_acl(from, op);
+    zab_decode_acl(from, op);
     uint32_t mode = zab_get_u32(&from->in);
     uint64_t ttl_ms = opcode == ZAB_WIRE_CREATE_TTL ? zab_get_u64(&from->in) : 0;
     bool has_ttl = mode == ZAB_WIRE_MODE_TTL || mode == ZAB_WIRE_MODE_SEQUENTIAL_TTL;
@@ -161,7 +153,7 @@ static void get_create(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 }
 
 /* The operations that a multi may hold. False for any other. */
-static bool get_write(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
+static bool get_write(zab_decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 {
     switch (opcode) {
     case ZAB_WIRE_CREATE:
@@ -186,7 +178,7 @@ static bool get_write(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 }
 
 /* Returns the opcode that the operation's result will have. */
-static int32_t get_part(decoder *from, zab_op_type whole, int32_t opcode, zab_op *op)
+static int32_t get_part(zab_decoder *from, zab_op_type whole, int32_t opcode, zab_op *op)
 {
     if (whole == ZAB_MULTI_READ) {
         get_path(from, op, opcode == ZAB_WIRE_GET_DATA ? ZAB_GET_DATA : ZAB_GET_CHILDREN);
@@ -199,7 +191,7 @@ static int32_t get_part(decoder *from, zab_op_type whole, int32_t opcode, zab_op
     return op->type == ZAB_CREATE && gives_stat ? ZAB_WIRE_CREATE2 : opcode;
 }
 
-static void get_multi(decoder *from, zab_op_type type, zab_wire_request *request)
+static void get_multi(zab_decoder *from, zab_op_type type, zab_wire_request *request)
 {
     zab_wire_scratch *scratch = from->scratch;
     for (;;) {
@@ -209,30 +201,29 @@ static void get_multi(decoder *from, zab_op_type type, zab_wire_request *request
         if (done || from->in.failed) {
             break;
         }
-        if (scratch->opcodes.size == ZAB_MULTI_MAX) {
+        if (scratch->echo.size == ZAB_MULTI_MAX) {
             refuse(from, ZAB_ETOOBIG);
             break;
         }
         zab_op op = {0};
         opcode = get_part(from, type, opcode, &op);
         zab_put_raw(&scratch->ops, &op, sizeof op);
-        zab_put_u8(&scratch->opcodes, (uint8_t)opcode);
+        zab_put_u8(&scratch->echo, (uint8_t)opcode);
     }
-    if (scratch->opcodes.size > 0) {
-        request->op = (zab_op){.type = type,
-                               .ops = (const void *)scratch->ops.data,
-                               .op_count = scratch->opcodes.size};
-        request->header.echo = zab_buf_bytes(&scratch->opcodes);
+    if (scratch->echo.size > 0) {
+        request->op = (zab_op){
+            .type = type, .ops = (const void *)scratch->ops.data, .op_count = scratch->echo.size};
+        request->header.echo = zab_buf_bytes(&scratch->echo);
     }
 }
 
-static void get_read(decoder *from, zab_wire_request *request, zab_op_type type)
+static void get_read(zab_decoder *from, zab_wire_request *request, zab_op_type type)
 {
     get_path(from, &request->op, type);
     request->watched = zab_get_u8(&from->in) != 0;
 }
 
-static void get_add_watch(decoder *from, zab_wire_request *request)
+static void get_add_watch(zab_decoder *from, zab_wire_request *request)
 {
     get_path(from, &request->op, ZAB_ADD_WATCH);
     uint32_t mode = zab_get_u32(&from->in);
@@ -241,7 +232,7 @@ static void get_add_watch(decoder *from, zab_wire_request *request)
     request->watched = true;
 }
 
-static void get_watch_kind(decoder *from, zab_wire_request *request, zab_op_type type)
+static void get_watch_kind(zab_decoder *from, zab_wire_request *request, zab_op_type type)
 {
     static const uint32_t kinds[] = {ZAB_ON_CHILDREN, ZAB_ON_DATA, 0, ZAB_PERSISTENT,
                                      ZAB_RECURSIVE};
@@ -252,35 +243,26 @@ static void get_watch_kind(decoder *from, zab_wire_request *request, zab_op_type
     request->watched = true;
 }
 
-static void get_prefix(decoder *from, zab_op *op)
+static void get_prefix(zab_decoder *from, zab_op *op)
 {
-    const char *prefix = to_string(from, zab_get_nullable(&from->in));
+    const char *prefix = zab_decode_string(from, zab_get_nullable(&from->in));
     op->type = ZAB_GET_EPHEMERALS;
     op->path = prefix[strspn(prefix, " \t\r\n")] != '\0' ? prefix : NULL;
 }
 
-static void get_auth(decoder *from, zab_op *op)
+static void get_auth(zab_decoder *from, zab_op *op)
 {
     (void)zab_get_u32(&from->in);
     op->type = ZAB_AUTH;
-    op->path = to_string(from, zab_get_nullable(&from->in));
+    op->path = zab_decode_string(from, zab_get_nullable(&from->in));
     get_data(from, op);
     if (op->data == NULL && strcmp(op->path, "digest") == 0) {
         op->path = ""; /* a null credential fails as an unknown scheme does */
     }
 }
 
-static void get_reconfig(decoder *from)
-{
-    for (int list = 0; list < 3; list++) {
-        (void)zab_get_nullable(&from->in);
-    }
-    (void)zab_get_u64(&from->in);
-    refuse(from, ZAB_WIRE_ERECONFIG_DISABLED);
-}
-
 /* False for an unknown opcode. */
-static bool get_body(decoder *from, zab_wire_request *request)
+static bool get_body(zab_decoder *from, zab_wire_request *request)
 {
     zab_op *op = &request->op;
     switch (request->header.opcode) {
@@ -299,7 +281,7 @@ static bool get_body(decoder *from, zab_wire_request *request)
         return true;
     case ZAB_WIRE_SET_ACL:
         get_path(from, op, ZAB_SET_ACL);
-        get_acl(from, op);
+        zab_decode_acl(from, op);
         get_version(from, op);
         return true;
     case ZAB_WIRE_SYNC:
@@ -322,7 +304,10 @@ static bool get_body(decoder *from, zab_wire_request *request)
         get_multi(from, ZAB_MULTI_READ, request);
         return true;
     case ZAB_WIRE_RECONFIG:
-        get_reconfig(from);
+        zab_decode_reconfig(from, request);
+        return true;
+    case ZAB_WIRE_NATIVE:
+        zab_decode_native(from, request);
         return true;
     case ZAB_WIRE_ADD_WATCH:
         get_add_watch(from, request);
@@ -355,7 +340,7 @@ static bool get_body(decoder *from, zab_wire_request *request)
 
 int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_request *request)
 {
-    decoder from = {.in = zab_reader_of(frame), .scratch = scratch};
+    zab_decoder from = {.in = zab_reader_of(frame), .scratch = scratch};
     *request = (zab_wire_request){.op.type = ZAB_PING};
     zab_wire_header *header = &request->header;
     header->xid = (int32_t)zab_get_u32(&from.in);
@@ -379,7 +364,7 @@ int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_re
         request->op = (zab_op){.type = ZAB_PING};
         request->watched = false;
     }
-    return scratch->ops.failed || scratch->opcodes.failed ? ZAB_ENOMEM : ZAB_OK;
+    return scratch->ops.failed || scratch->echo.failed ? ZAB_ENOMEM : ZAB_OK;
 }
 
 int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch *watch)

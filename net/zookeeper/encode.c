@@ -1,5 +1,6 @@
 /* Writes what ZooKeeper clients expect. */
 #include "net/zookeeper/wire.h"
+#include "zab/base/path.h"
 
 enum { STATE_CONNECTED = 3 };
 
@@ -85,6 +86,7 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
         put_children(out, result);
         break;
     case ZAB_WIRE_GET_DATA:
+    case ZAB_WIRE_RECONFIG:
         zab_put_nullable(out, result->data, result->size);
         break;
     case ZAB_WIRE_GET_ACL:
@@ -128,8 +130,37 @@ static void put_multi(zab_buf *out, const uint8_t *opcodes, const zab_result *re
     put_multi_header(out, ZAB_WIRE_MULTI_END, true, ZAB_WIRE_MULTI_END);
 }
 
+static void put_native(zab_buf *out, const zab_wire_header *header, const zab_result *result)
+{
+    int error = header->refusal != ZAB_OK ? header->refusal : result->error;
+    put_i32(out, error);
+    zab_put_u64(out, header->stream);
+    zab_put_u32(out, (uint32_t)result->result_count);
+    if (result->type == ZAB_ADMIN) {
+        zab_put_nullable(out, result->data, result->size);
+    } else if (result->type == ZAB_GET_RANGE && error == ZAB_OK) {
+        zab_put_nullable(out, result->path, zab_text(result->path).size);
+        put_body(out, ZAB_WIRE_GET_CHILDREN2, result);
+    } else if (error == ZAB_OK && header->stream == 0) {
+        put_body(out, zab_wire_opcode_of(result->type), result);
+    }
+    for (size_t i = 0; i < result->result_count; i++) {
+        const zab_result *part = &result->results[i];
+        put_i32(out, part->error);
+        if (error == ZAB_OK && part->error == ZAB_OK) {
+            put_body(out, zab_wire_opcode_of(part->type), part);
+        }
+    }
+}
+
 void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result)
 {
+    if (header->opcode == ZAB_WIRE_NATIVE && header->refusal != ZAB_WIRE_EMARSHALLING) {
+        size_t start = begin_reply(out, header->xid, result->zxid, ZAB_OK);
+        put_native(out, header, result);
+        zab_end_sized(out, start);
+        return;
+    }
     /* A multi that was evaluated reports its failure in its entries. */
     int error = header->refusal != ZAB_OK  ? header->refusal
                 : result->result_count > 0 ? ZAB_OK
@@ -159,16 +190,33 @@ void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_z
     zab_end_sized(out, start);
 }
 
-void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only,
-                            bool read_only)
+void zab_wire_put_stream_event(zab_buf *out, uint64_t stream, const zab_event *event)
+{
+    size_t start = begin_reply(out, ZAB_WIRE_XID_STREAM, event->zxid, ZAB_OK);
+    zab_put_u64(out, stream);
+    zab_put_u8(out, event->more);
+    zab_put_u8(out, (uint8_t)event->type);
+    if (event->stat != NULL) {
+        put_string(out, event->path);
+        zab_put_nullable(out, event->data, event->size);
+        put_stat(out, event->stat);
+    }
+    zab_end_sized(out, start);
+}
+
+void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session,
+                            const zab_wire_handshake *asked, bool read_only)
 {
     size_t start = zab_begin_sized(out);
     zab_put_u32(out, 0); /* the protocol version */
     zab_put_u32(out, session->timeout_ms);
     zab_put_u64(out, session->id);
     zab_put_bytes(out, session->password, sizeof session->password);
-    if (has_read_only) {
+    if (asked->has_read_only) {
         zab_put_u8(out, read_only);
+    }
+    if (asked->native) {
+        zab_put_u32(out, ZAB_WIRE_NATIVE_MARK);
     }
     zab_end_sized(out, start);
 }

@@ -9,6 +9,7 @@
 #include "net/socket.h"
 #include "net/stream.h"
 #include "net/zookeeper/wire.h"
+#include "zab/base/map.h"
 
 #include <netinet/in.h>
 
@@ -59,6 +60,7 @@ typedef struct zab_listener {
     uint64_t turn_us;   /* the time, read once a turn; 0 until then */
     uint64_t quiet_until_us;
     zab_traffic traffic;
+    const struct zab_connection *backup_reader; /* the last to begin one */
 } zab_listener;
 
 typedef enum zab_connection_phase {
@@ -70,6 +72,14 @@ typedef enum zab_connection_phase {
     ZAB_CONNECTION_LINGERING, /* has written it, and lets the client close first */
     ZAB_CONNECTION_DROPPED    /* has no socket, and awaits the end of its session's handle */
 } zab_connection_phase;
+
+typedef enum zab_admin_command {
+    ZAB_ADMIN_CHANGE,
+    ZAB_ADMIN_HAND_OVER,
+    ZAB_ADMIN_BACKUP,
+    ZAB_ADMIN_MORE,
+    ZAB_ADMIN_UNKNOWN
+} zab_admin_command;
 
 typedef struct zab_connection {
     zab_listener *listener;
@@ -84,6 +94,7 @@ typedef struct zab_connection {
     zab_session *session;
     uint64_t timeout_us;
     bool has_read_only; /* the handshake had that flag */
+    bool native;        /* and libzab's mark */
     bool read_only;
     bool releasing;   /* ZAB_END or ZAB_DETACH was submitted */
     bool sessionless; /* the output cannot make the client trust a session */
@@ -96,6 +107,15 @@ typedef struct zab_connection {
     size_t window_used_bytes;
     size_t read_estimate_bytes;
     zab_wire_cursor cursor; /* in the setWatches frame at the head of the input */
+
+    zab_map streams; /* continuous watches, by the client's number */
+    uint64_t last_stream;
+    struct {
+        bool open;    /* from its frame to its reply */
+        bool running; /* the broadcast will call back, so the connection cannot be freed */
+        zab_admin_command command;
+        zab_wire_header header;
+    } admin;
 
     uint16_t port;
     int64_t established_ms; /* Unix time */
@@ -145,6 +165,27 @@ void zab_connection_free(zab_connection *connection);
 int zab_requests_take(zab_connection *connection, zab_bytes frame);
 /* Gives up on answering the open requests. */
 void zab_requests_forget(zab_connection *connection);
+
+/* Answers a request that the session does not: now, or with the result of `op`. */
+void zab_requests_answer(zab_connection *connection, const zab_wire_header *header,
+                         const zab_result *result);
+void zab_requests_answer_by(zab_connection *connection, const zab_wire_header *header,
+                            const zab_op *op);
+
+/* streams.c */
+
+/* Gives the operation its watcher. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+int zab_streams_bind(zab_connection *connection, uint64_t number, zab_op *op);
+/* The session no longer has that watch, or never will. */
+void zab_streams_forget(zab_connection *connection, uint64_t number);
+void zab_streams_free(zab_connection *connection);
+
+/* admin.c */
+
+zab_admin_command zab_admin_command_of(const char *name);
+/* Runs the connection's command, now that `who`, a ZAB_WHO_AM_I, has had its turn. */
+void zab_admin_run(zab_connection *connection, const zab_wire_header *header,
+                   const zab_result *who);
 
 /* words.c */
 

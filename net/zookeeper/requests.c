@@ -21,6 +21,7 @@ typedef struct ticket {
     uint64_t received_us;
     uint32_t frame_bytes;
     uint32_t weight_bytes;
+    bool administers; /* the result only says who asks */
     /* One watch of a setWatches, whose path is the echo. It gets no reply. */
     bool restores;
     bool probes; /* it only looks, and sets no watch */
@@ -31,7 +32,7 @@ typedef struct ticket {
 static bool has_large_reply(zab_op_type type)
 {
     return type == ZAB_GET_DATA || type == ZAB_GET_CHILDREN || type == ZAB_GET_ACL ||
-           type == ZAB_GET_EPHEMERALS || type == ZAB_MULTI_READ;
+           type == ZAB_GET_EPHEMERALS || type == ZAB_GET_RANGE || type == ZAB_MULTI_READ;
 }
 
 /* The echo is lent until the queue changes. */
@@ -126,7 +127,7 @@ static void reply(zab_connection *connection, const ticket *request, const zab_r
 static bool ends_connection(int error)
 {
     return error == ZAB_EEXPIRED || error == ZAB_EMOVED ||
-           (error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG);
+           (error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG && error != ZAB_ECOMPACTED);
 }
 
 static void finish_restore(zab_connection *connection, const ticket *step,
@@ -147,8 +148,13 @@ static void on_done(void *arg, const zab_result *result)
         return;
     }
     ticket oldest = take_ticket(connection);
+    if (result->type == ZAB_REMOVE_WATCH || result->error != ZAB_OK) {
+        zab_streams_forget(connection, oldest.header.stream);
+    }
     if (oldest.restores) {
         finish_restore(connection, &oldest, result);
+    } else if (oldest.administers) {
+        zab_admin_run(connection, &oldest.header, result);
     } else {
         reply(connection, &oldest, result);
     }
@@ -182,6 +188,11 @@ static int submit(zab_connection *connection, ticket *request, const zab_op *op)
         weight = zab_max(weight, zab_max(connection->read_estimate_bytes,
                                          READ_WEIGHT_MIN * zab_max(op->op_count, 1)));
     }
+    if (op->since != 0 || (op->type == ZAB_GET_RANGE && (op->flags & ZAB_RECURSIVE) != 0)) {
+        weight = WINDOW_BYTES; /* it may bring the whole history, or tree */
+    } else if (op->type == ZAB_MULTI && request->header.opcode == ZAB_WIRE_NATIVE) {
+        weight = zab_max(weight, READ_WEIGHT_MIN);
+    }
     zab_listener *listener = connection->listener;
     request->weight_bytes = (uint32_t)zab_min(weight, WINDOW_BYTES);
     request->received_us = zab_listener_now_us(listener);
@@ -194,6 +205,21 @@ static int submit(zab_connection *connection, ticket *request, const zab_op *op)
     connection->traffic.outstanding++;
     listener->open_syncs += request->header.opcode == ZAB_WIRE_SYNC;
     return ZAB_OK;
+}
+
+void zab_requests_answer(zab_connection *connection, const zab_wire_header *header,
+                         const zab_result *result)
+{
+    reply(connection, &(ticket){*header, .received_us = zab_listener_now_us(connection->listener)},
+          result);
+}
+
+void zab_requests_answer_by(zab_connection *connection, const zab_wire_header *header,
+                            const zab_op *op)
+{
+    if (submit(connection, &(ticket){.header = *header}, op) != ZAB_OK) {
+        zab_connection_drop(connection, NULL);
+    }
 }
 
 static int restore_watch(zab_connection *connection, const zab_wire_watch *watch, bool probes)
@@ -297,6 +323,47 @@ static int restore_watches(zab_connection *connection, zab_bytes frame, zab_wire
     }
 }
 
+static int submit_stream(zab_connection *connection, ticket *request, zab_op *op)
+{
+    uint64_t number = request->header.stream;
+    int error = zab_streams_bind(connection, number, op);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = submit(connection, request, op);
+    if (op->type == ZAB_ADD_WATCH && error == ZAB_OK) {
+        connection->last_stream = number;
+    } else if (op->type == ZAB_ADD_WATCH) {
+        zab_streams_forget(connection, number);
+    }
+    return error;
+}
+
+static int submit_decoded(zab_connection *connection, ticket *request, zab_wire_request *decoded)
+{
+    if (decoded->has_ttl && connection->listener->options.refuse_ttl) {
+        return ZAB_EUNSUPPORTED;
+    }
+    if (decoded->header.stream != 0 && decoded->header.refusal == ZAB_OK) {
+        return submit_stream(connection, request, &decoded->op);
+    }
+    if (decoded->op.type != ZAB_ADMIN) {
+        return submit(connection, request, &decoded->op);
+    }
+    request->administers = true;
+    int error = submit(connection, request, &(zab_op){.type = ZAB_WHO_AM_I});
+    connection->admin.open = error == ZAB_OK;
+    connection->admin.command = zab_admin_command_of(decoded->op.path);
+    return error;
+}
+
+/* A command may take long. Pings overtake it, as does all that a native client dares to send. */
+static bool waits_for_admin(const zab_connection *connection, const zab_wire_request *decoded)
+{
+    return connection->admin.open && (connection->native ? decoded->op.type == ZAB_ADMIN
+                                                         : decoded->header.opcode != ZAB_WIRE_PING);
+}
+
 int zab_requests_take(zab_connection *connection, zab_bytes frame)
 {
     if (!has_room(connection)) {
@@ -304,6 +371,9 @@ int zab_requests_take(zab_connection *connection, zab_bytes frame)
     }
     zab_wire_request decoded;
     int error = zab_wire_get_request(frame, &connection->listener->scratch, &decoded);
+    if (error == ZAB_OK && waits_for_admin(connection, &decoded)) {
+        return ZAB_EBUSY;
+    }
     if (error == ZAB_OK && (decoded.header.opcode == ZAB_WIRE_SET_WATCHES ||
                             decoded.header.opcode == ZAB_WIRE_SET_WATCHES2)) {
         error = restore_watches(connection, frame, &decoded.header);
@@ -316,11 +386,10 @@ int zab_requests_take(zab_connection *connection, zab_bytes frame)
         decoded.op.watch_arg = connection;
     }
     ticket request = {.header = decoded.header, .frame_bytes = (uint32_t)frame.size};
-    error = decoded.has_ttl && connection->listener->options.refuse_ttl
-                ? ZAB_EUNSUPPORTED
-                : submit(connection, &request, &decoded.op);
+    error = submit_decoded(connection, &request, &decoded);
     if (error != ZAB_OK && !ends_connection(error)) {
         request.header.refusal = error;
+        request.administers = false;
         error = submit(connection, &request, &(zab_op){.type = ZAB_PING});
     }
     if (error == ZAB_OK) {

@@ -1,4 +1,5 @@
-/* ZooKeeper's client protocol as bytes: frames to operations, and results to frames. No I/O. */
+/* ZooKeeper's client protocol as bytes: frames to operations, and results to frames. No I/O.
+ * docs/remote.md specifies what libzab adds to it, here called native. */
 #ifndef NET_ZOOKEEPER_WIRE_H
 #define NET_ZOOKEEPER_WIRE_H
 
@@ -15,6 +16,11 @@ enum {
 
 /* An event's xid, and what stands for an opcode in a multi. */
 enum { ZAB_WIRE_XID_EVENT = -1, ZAB_WIRE_MULTI_ERROR = -1, ZAB_WIRE_MULTI_END = -1 };
+
+enum {
+    ZAB_WIRE_NATIVE_MARK = 0x7a616231, /* "zab1", after a handshake */
+    ZAB_WIRE_XID_STREAM = -9           /* an event of a continuous watch */
+};
 
 /* Of a create. The first two may be combined. */
 enum {
@@ -53,14 +59,39 @@ typedef enum zab_wire_opcode {
     ZAB_WIRE_COUNT_BELOW = 104,
     ZAB_WIRE_SET_WATCHES2 = 105,
     ZAB_WIRE_ADD_WATCH = 106,
-    ZAB_WIRE_WHO_AM_I = 107
+    ZAB_WIRE_WHO_AM_I = 107,
+    ZAB_WIRE_NATIVE = 0x7a00
 } zab_wire_opcode;
+
+/* The opcode whose reply has all of such a result, or 0. */
+static inline int32_t zab_wire_opcode_of(zab_op_type type)
+{
+    static const int32_t opcodes[] = {[ZAB_CREATE] = ZAB_WIRE_CREATE2,
+                                      [ZAB_DELETE] = ZAB_WIRE_DELETE,
+                                      [ZAB_SET_DATA] = ZAB_WIRE_SET_DATA,
+                                      [ZAB_SET_ACL] = ZAB_WIRE_SET_ACL,
+                                      [ZAB_CHECK] = ZAB_WIRE_CHECK,
+                                      [ZAB_MULTI] = ZAB_WIRE_MULTI,
+                                      [ZAB_EXISTS] = ZAB_WIRE_EXISTS,
+                                      [ZAB_GET_DATA] = ZAB_WIRE_GET_DATA,
+                                      [ZAB_GET_CHILDREN] = ZAB_WIRE_GET_CHILDREN2,
+                                      [ZAB_GET_ACL] = ZAB_WIRE_GET_ACL,
+                                      [ZAB_COUNT_BELOW] = ZAB_WIRE_COUNT_BELOW,
+                                      [ZAB_GET_EPHEMERALS] = ZAB_WIRE_GET_EPHEMERALS,
+                                      [ZAB_WHO_AM_I] = ZAB_WIRE_WHO_AM_I,
+                                      [ZAB_MULTI_READ] = ZAB_WIRE_MULTI_READ,
+                                      [ZAB_SYNC] = ZAB_WIRE_SYNC,
+                                      [ZAB_ADD_WATCH] = ZAB_WIRE_ADD_WATCH,
+                                      [ZAB_AUTH] = ZAB_WIRE_AUTH};
+    return (size_t)type < ZAB_COUNT_OF(opcodes) ? opcodes[type] : 0;
+}
 
 typedef struct zab_wire_handshake {
     zab_client client; /* with no address */
     int32_t timeout_ms;
     bool has_read_only; /* older clients neither send nor expect that flag */
     bool allows_read_only;
+    bool native;
 } zab_wire_handshake;
 
 /* What decoded requests point into, apart from their frames; each decoding reuses it. */
@@ -68,7 +99,8 @@ typedef struct zab_wire_scratch {
     zab_buf text;
     zab_buf acls;
     zab_buf ops;
-    zab_buf opcodes;
+    zab_buf echo;
+    zab_range range;
 } zab_wire_scratch;
 
 /* What the reply to a request depends on, apart from its result. */
@@ -77,7 +109,9 @@ typedef struct zab_wire_header {
     int32_t opcode;
     int32_t refusal; /* if not zero, the reply's error */
     bool last;       /* the connection closes after the reply */
-    zab_bytes echo;  /* the path of a sync, or a byte for each opcode in a multi */
+    zab_bytes
+        echo; /* the path of a sync, a byte for each opcode in a multi, or an admin's argument */
+    uint64_t stream; /* the client's number for the continuous watch that it adds or removes */
 } zab_wire_header;
 
 typedef struct zab_wire_request {
@@ -127,9 +161,10 @@ int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch 
 /* Encoding. Each appends one frame with its length. */
 
 /* A `session` of zeros tells the client that its session has expired. */
-void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session, bool has_read_only,
-                            bool read_only);
+void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session,
+                            const zab_wire_handshake *asked, bool read_only);
 void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result);
 void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid);
+void zab_wire_put_stream_event(zab_buf *out, uint64_t stream, const zab_event *event);
 
 #endif

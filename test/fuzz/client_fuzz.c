@@ -1,5 +1,6 @@
 /* What ZooKeeper clients send, through a real listener on loopback. The input is a run of parts,
  * each for one of two connections. Whatever they hold, the replica must not halt. */
+#include "net/remote/protocol.h"
 #include "test/fuzz/fuzz.h"
 
 #include <netinet/in.h>
@@ -61,10 +62,12 @@ void fuzz_one(zab_reader *input)
 {
     zab_storage storage;
     zab_memory_storage_open(&fuzz_env, &storage);
-    zab_tree_options tree = {sizeof tree, .enforce_quotas = true, .container_interval_ms = 1000};
+    zab_tree_options tree = {sizeof tree, .enforce_quotas = true, .container_interval_ms = 1000,
+                             .super_digest = "super:D/InIHSb7yEEbrWz8b9l71RjZJU="};
     zab_options options = {sizeof options,    .tree = &tree,       .env = &fuzz_env,
                            .host_loop = true, .storage = &storage, .snapshot_bytes = 2000};
-    zab_listener_options listening = {sizeof listening, .port = find_port(), .words = "*"};
+    zab_listener_options listening = {sizeof listening, .port = find_port(), .words = "*",
+                                      .allow_reconfig = true};
     zab_node *node;
     zab_reason why;
     fuzz_require(zab_open(&options, &node, &why) == ZAB_OK &&
@@ -103,6 +106,7 @@ static void put_frame(zab_buf *seed, int32_t opcode, const char *form)
     static const char *const strings[128] = {['p'] = "/a",
                                              ['q'] = "/a/b",
                                              ['v'] = "user:password",
+                                             ['u'] = "super:test",
                                              ['w'] = "world",
                                              ['a'] = "anyone",
                                              ['d'] = "digest",
@@ -128,8 +132,50 @@ static void put_frame(zab_buf *seed, int32_t opcode, const char *form)
     seed->data[start - 1] = (uint8_t)(seed->size - start);
 }
 
+static void put_native(zab_buf *seed, const zab_op *op, uint64_t stream)
+{
+    uint8_t memory[UINT8_MAX];
+    zab_buf frame = zab_buf_over(memory, sizeof memory);
+    zab_ask(&frame, (zab_bytes){NULL, 0}, op);
+    fuzz_require(!frame.failed, "a seed's frame is too long");
+    zab_ask_stamp_stream(frame.data, frame.size, 1, stream, op->since);
+    zab_put_u8(seed, 0);
+    zab_put_u8(seed, (uint8_t)frame.size);
+    zab_put_raw(seed, frame.data, frame.size);
+}
+
+static void make_native_seeds(void)
+{
+    static const zab_op branches[] = {
+        {ZAB_CHECK, ZAB_UNLESS, .path = "/b"}, {.type = ZAB_THEN}, {ZAB_GET_DATA, .path = "/a"}};
+    static const zab_range range = {"a", "z", "", 0};
+    static const zab_op ops[] = {
+        {ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", .since = 1ULL << 32, .range = &range},
+        {ZAB_GET_RANGE, ZAB_WITH_VALUES | ZAB_LINEARIZABLE, "/", .range = &range},
+        {ZAB_GET_RANGE, ZAB_RECURSIVE, .path = "/"},
+        {ZAB_MULTI, .ops = branches, .op_count = 3},
+        {ZAB_CREATE, ZAB_EPHEMERAL, "/e", .ttl_ms = 100},
+        {ZAB_ADMIN, .path = "change", .data = "-2\n+server.3=[::1]:1:2:observer;3", .size = 33},
+        {ZAB_ADMIN, .path = "hand-over", .data = "1", .size = 1},
+        {ZAB_ADMIN, .path = "backup"}};
+    zab_buf seed = {.env = &fuzz_env};
+    for (size_t i = 0; i < ZAB_COUNT_OF(ops); i++) {
+        put_frame(&seed, 4000, "0 00 o 00 k n");
+        put_frame(&seed, 100, "1o 0du");
+        put_frame(&seed, 1, "1o pv 1Owa 0");
+        put_native(&seed, &ops[i], i == 0);
+        put_frame(&seed, 5, "1o pv-");
+        put_native(&seed,
+                   i == 0 ? &(zab_op){ZAB_REMOVE_WATCH, .flags = ZAB_CONTINUOUS}
+                          : &(zab_op){ZAB_ADMIN, .path = "more"},
+                   i == 0);
+        fuzz_seed(&seed);
+    }
+}
+
 void fuzz_make_seeds(void)
 {
+    make_native_seeds();
     static const struct {
         int32_t opcode;
         const char *form;

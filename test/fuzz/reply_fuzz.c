@@ -21,6 +21,9 @@ static void on_event(void *arg, const zab_event *event)
 {
     (void)arg;
     sink += event->path != NULL ? strlen(event->path) : 0;
+    for (size_t i = 0; i < event->size; i++) {
+        sink += ((const uint8_t *)event->data)[i];
+    }
 }
 
 static const zab_op writes[] = {{ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/a/s"},
@@ -44,6 +47,10 @@ static const struct {
     {{ZAB_ADD_WATCH, .path = "/a", .watch = on_event}, .opcode = ZAB_WIRE_ADD_WATCH},
     {{ZAB_ADD_WATCH, ZAB_RECURSIVE, "/a", .watch = on_event}, .opcode = ZAB_WIRE_ADD_WATCH},
     {{ZAB_AUTH, .path = "digest"}, .opcode = ZAB_WIRE_AUTH},
+    {{ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", .watch = on_event}, .opcode = ZAB_WIRE_NATIVE},
+    {{ZAB_GET_RANGE, ZAB_RECURSIVE | ZAB_WITH_VALUES, .path = "/"}, ZAB_WIRE_NATIVE, "\4\4"},
+    {{ZAB_MULTI, .ops = reads, .op_count = 2}, ZAB_WIRE_NATIVE, "\14\3"},
+    {{ZAB_ADMIN, .path = "backup"}, .opcode = ZAB_WIRE_NATIVE},
     {.op = {ZAB_ADD_WATCH, .watch = on_event, .ttl_ms = 100}},
     {.op = {ZAB_REMOVE_WATCH, .watch = on_event}},
     {.op = {.type = ZAB_END}},
@@ -107,7 +114,7 @@ static void submit(size_t index)
 {
     const zab_op *op = &requests[index % ZAB_COUNT_OF(requests)].op;
     open_requests += session != NULL && zab_submit(session, op, on_done, NULL) == ZAB_OK;
-    session = op->type >= ZAB_END ? NULL : session;
+    session = op->type == ZAB_END || op->type == ZAB_DETACH ? NULL : session;
 }
 
 void fuzz_one(zab_reader *input)
@@ -141,7 +148,8 @@ void fuzz_one(zab_reader *input)
     fuzz_require(open_requests == 0, "a request did not complete once");
 }
 
-static void put_reply(zab_buf *seed, int32_t xid, int32_t opcode, const char *parts)
+static void put_reply(zab_buf *seed, int32_t xid, int32_t opcode, const char *parts,
+                      const zab_op *op)
 {
     static const char *const names[] = {"/r/b", "/r/a"};
     static const zab_acl acl = {ZAB_MAY_ALL, "world", "anyone"};
@@ -153,7 +161,11 @@ static void put_reply(zab_buf *seed, int32_t xid, int32_t opcode, const char *pa
                        .acl = &acl,
                        .acl_count = 1};
     zab_result whole = part;
-    const zab_result results[] = {part, part, part};
+    zab_result results[] = {part, part, part};
+    for (size_t i = 0; op != NULL && i < ZAB_COUNT_OF(results); i++) {
+        whole.type = op->type;
+        results[i].type = i < op->op_count ? op->ops[i].type : ZAB_GET_DATA;
+    }
     whole.results = results;
     whole.result_count = parts != NULL ? strlen(parts) : 0;
     zab_put_u8(seed, SEND_FRAMED);
@@ -164,13 +176,14 @@ static void put_reply(zab_buf *seed, int32_t xid, int32_t opcode, const char *pa
 static void put_greeting(zab_buf *seed, uint64_t id)
 {
     zab_put_u8(seed, SEND_FRAMED);
-    zab_wire_put_handshake(seed, &(zab_session_info){id, .timeout_ms = 10000}, true, false);
+    zab_wire_put_handshake(seed, &(zab_session_info){id, .timeout_ms = 10000},
+                           &(zab_wire_handshake){.has_read_only = true, .native = true}, false);
 }
 
 static void put_start(zab_buf *seed)
 {
     put_greeting(seed, 1);
-    put_reply(seed, ZAB_XID_HEARTBEAT, ZAB_WIRE_PING, NULL);
+    put_reply(seed, ZAB_XID_HEARTBEAT, ZAB_WIRE_PING, NULL, NULL);
 }
 
 /* Each request with its reply, then a new link, an event and an expiry. */
@@ -182,10 +195,15 @@ void fuzz_make_seeds(void)
         put_start(&seed);
         zab_put_raw(&seed, (uint8_t[]){SUBMIT, (uint8_t)i}, 2);
         put_reply(&seed, requests[i].opcode == ZAB_WIRE_AUTH ? ZAB_XID_AUTH : ZAB_XID_FIRST,
-                  requests[i].opcode, requests[i].parts);
+                  requests[i].opcode, requests[i].parts, &requests[i].op);
+        for (int more = 1; more >= 0; more--) {
+            zab_put_u8(&seed, SEND_FRAMED);
+            zab_wire_put_stream_event(
+                &seed, 1, &(zab_event){ZAB_EVENT_CHANGED, "/r/a", 9, &(zab_stat){0}, "v", 1, more});
+        }
         zab_put_raw(&seed, redial, sizeof redial);
         put_start(&seed);
-        put_reply(&seed, ZAB_XID_SET_WATCHES, ZAB_WIRE_SET_WATCHES, NULL);
+        put_reply(&seed, ZAB_XID_SET_WATCHES, ZAB_WIRE_SET_WATCHES, NULL, NULL);
         zab_put_u8(&seed, SEND_FRAMED);
         zab_wire_put_event(&seed, ZAB_EVENT_DELETED, (zab_bytes){"/r/a/b", 6}, 1);
         zab_put_raw(&seed, redial, sizeof redial);

@@ -16,7 +16,7 @@ from harness import BUILD, ROOT, run, wait_until
 
 SUITE = Path(kazoo.__file__).parent / "tests"
 SHARDS = 8  # the tests mostly sleep
-EXPECTED = 298  # of the 479 in kazoo 2.8.0
+EXPECTED = 301  # of the 479 in kazoo 2.8.0
 # Some tests allow a fixed 0.1 s, and test_lock_many_threads can hang if a thread sleeps through its
 # barrier. A busy machine can fail those with any server, so a few may have a second run, alone.
 REPEATED_MAX = 4
@@ -25,7 +25,6 @@ EXCLUDED = {
     "test_gevent_handler.py": "repeats other tests on green threads",
     "test_utils.py::TestCreateTCPConnection::test_timeout_arg_eventlet": "needs green threads",
     "test_sasl.py": "zabd has no SASL",
-    "test_client.py::TestReconfig": "zabd has no reconfig",
     "test_build.py": "checks kazoo's own CI, and skips itself elsewhere",
 }
 

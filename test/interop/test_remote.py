@@ -22,6 +22,7 @@ def servers(request, tmp_path_factory):
         for server in ensemble.servers:
             (as_zookeeper(server) if request.param == "zookeeper" else server).start()
         wait_until(lambda: all(map(serves, ensemble.servers)), "all serve")
+        ensemble.kind = request.param
         yield ensemble
     finally:
         made.close()
@@ -30,6 +31,7 @@ def servers(request, tmp_path_factory):
 def test_the_session_contract_and_the_recipes(servers, lab):
     """All at once, since they mostly wait."""
     programs = {name: lab.process("env", f"ZAB_TEST_SERVERS={servers.address}",
+                                  f"ZAB_TEST_{servers.kind.upper()}=1",
                                   BUILD / "test/unit" / name).start() for name in PROGRAMS}
     assert [name for name, program in programs.items() if program.wait() != 0] == []
 

@@ -91,20 +91,20 @@ START_TEST(an_event_comes_before_the_read_that_shows_its_change)
 {
     sim *s = begin(0);
     talker writer;
-    talker reader;
+    talker watcher;
     open_talker(&writer, &s->members[1], "writer", NULL);
-    open_talker(&reader, &s->members[2], "reader", NULL);
+    open_talker(&watcher, &s->members[2], "watcher", NULL);
     call(&writer, (zab_op){ZAB_CREATE, 0, "/x", .data = "old"});
-    call(&reader, (zab_op){ZAB_ADD_WATCH, 0, "/x", .watch = say_event});
+    call(&watcher, (zab_op){ZAB_ADD_WATCH, 0, "/x", .watch = say_event});
     ask(&writer, (zab_op){ZAB_SET_DATA, 0, "/x", .data = "new"});
     for (int i = 0; i < 100; i++) {
-        ask(&reader, (zab_op){ZAB_GET_DATA, .path = "/x"});
+        ask(&watcher, (zab_op){ZAB_GET_DATA, .path = "/x"});
         sim_run(s, 50);
     }
     const char *trace = sim_trace(s);
-    REQUIRE(s, strstr(trace, "reader hears changed") < strstr(trace, "reader gets ZAB_OK new"));
-    EXPECT(s, "reader gets ZAB_OK old", "reader hears changed /x");
-    scenario_reject(s, "reader gets ZAB_OK old");
+    REQUIRE(s, strstr(trace, "watcher hears changed") < strstr(trace, "watcher gets ZAB_OK new"));
+    EXPECT(s, "watcher gets ZAB_OK old", "watcher hears changed /x");
+    scenario_reject(s, "watcher gets ZAB_OK old");
     scenario_end(s);
 }
 END_TEST

@@ -1,5 +1,7 @@
 #include "test/unit/classic_session.h"
 
+#include "net/remote/protocol.h"
+
 #include <stdlib.h>
 
 typedef struct refusal {
@@ -22,11 +24,7 @@ static int submit(zab_session *session, const zab_submission *submission)
 {
     classic_session *self = (classic_session *)session;
     const zab_op *op = submission->op;
-    bool classic = zab_op_is_classic(op, false);
-    for (size_t i = 0; i < op->op_count; i++) {
-        classic &= zab_op_is_classic(&op->ops[i], op->type == ZAB_MULTI);
-    }
-    if (classic || self->lenient) {
+    if (!zab_ask_is_native(op) || self->lenient) {
         self->reads += zab_op_is_read(op->type);
         return self->inner->ops->submit(self->inner, submission);
     }

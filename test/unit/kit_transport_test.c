@@ -202,8 +202,9 @@ static int open_simulated(void *arg, uint32_t id, zab_waker waker, zab_transport
     (void)arg, (void)waker, (void)why;
     wrapper *w = &t.wrappers[id];
     *w = (wrapper){.id = id};
-    *transport = (zab_transport){sizeof *transport, w,          wrap_set_peers, wrap_send,
-                                 wrap_flush,        wrap_reset, wrap_next,      wrap_close};
+    *transport =
+        (zab_transport){sizeof *transport, w,          wrap_set_peers, wrap_send,
+                        wrap_flush,        wrap_reset, wrap_next,      .close = wrap_close};
     return zab_sim_net_join(t.net, id, t.fault != NONE ? &w->inner : transport);
 }
 

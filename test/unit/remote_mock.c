@@ -142,7 +142,7 @@ void mock_grant(uint64_t id)
 {
     zab_buf out = {.env = &plain};
     zab_session_info session = {id, {(uint8_t)id}, .timeout_ms = id != 0 ? MOCK_TIMEOUT_MS : 0};
-    zab_wire_put_handshake(&out, &session, true, false);
+    zab_wire_put_handshake(&out, &session, &(zab_wire_handshake){.has_read_only = true}, false);
     send_and_free(&out);
 }
 

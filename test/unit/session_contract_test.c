@@ -178,16 +178,19 @@ START_TEST(a_multi_is_all_or_nothing)
 }
 END_TEST
 
-START_TEST(what_the_protocol_lacks_harms_nothing)
+START_TEST(what_zookeeper_lacks_harms_nothing)
 {
     start(_i);
     assert_ok(CALL(ZAB_CREATE, .path = "/a"));
     zab_op check = {ZAB_CHECK, ZAB_IF_CZXID, "/a", .czxid = last->stat.czxid};
-    int expected = _i == REMOTE ? ZAB_EUNSUPPORTED : ZAB_OK;
+    int expected = getenv("ZAB_TEST_ZOOKEEPER") != NULL ? ZAB_EUNSUPPORTED : ZAB_OK;
+    assert_error(CALL(ZAB_GET_RANGE, .path = "/"), expected);
+    assert_error(CALL(ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/b", WATCH(&diary)), expected);
+    assert_error(CALL(ZAB_EXISTS, ZAB_LINEARIZABLE, .path = "/a"), expected);
     assert_error(CALL(ZAB_MULTI, .ops = &check, .op_count = 1), expected);
     assert_error(CALL(ZAB_DELETE, ZAB_IF_CZXID, "/a", .czxid = check.czxid), expected);
     assert_error(CALL(ZAB_CREATE, ZAB_CONTAINER | ZAB_SEQUENTIAL, "/c"), expected);
-    assert_error(CALL(ZAB_EXISTS, .path = "/a"), _i == REMOTE ? ZAB_OK : ZAB_ENONODE);
+    assert_error(CALL(ZAB_EXISTS, .path = "/a"), expected != ZAB_OK ? ZAB_OK : ZAB_ENONODE);
     stop();
 }
 END_TEST
@@ -459,7 +462,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, znodes_are_written_and_read, first, KINDS);
     tcase_add_loop_test(tests, odd_paths_stay_under_the_root, first, KINDS);
     tcase_add_loop_test(tests, a_multi_is_all_or_nothing, first, KINDS);
-    tcase_add_loop_test(tests, what_the_protocol_lacks_harms_nothing, first, KINDS);
+    tcase_add_loop_test(tests, what_zookeeper_lacks_harms_nothing, first, KINDS);
     tcase_add_loop_test(tests, credentials_take_their_turn, first, KINDS);
     tcase_add_loop_test(tests, requests_keep_their_order, first, KINDS);
     tcase_add_loop_test(tests, watchers_of_one_path_are_told_and_removed_apart, first, KINDS);

@@ -14,12 +14,17 @@ static void note(test_diary *diary, const char *word, const char *detail, size_t
 
 void test_note_event(void *diary, const zab_event *event)
 {
-    static const char *const names[] = {
-        [ZAB_EVENT_CREATED] = "created",   [ZAB_EVENT_DELETED] = "deleted",
-        [ZAB_EVENT_CHANGED] = "changed",   [ZAB_EVENT_CHILDREN] = "children",
-        [ZAB_EVENT_GAP] = "gap",           [ZAB_EVENT_CONNECTED] = "connected",
-        [ZAB_EVENT_IN_DOUBT] = "in-doubt", [ZAB_EVENT_EXPIRED] = "expired",
-        [ZAB_EVENT_CLOSED] = "closed",     [ZAB_EVENT_TIMER] = "timer"};
+    static const char *const names[] = {[ZAB_EVENT_CREATED] = "created",
+                                        [ZAB_EVENT_DELETED] = "deleted",
+                                        [ZAB_EVENT_CHANGED] = "changed",
+                                        [ZAB_EVENT_CHILDREN] = "children",
+                                        [ZAB_EVENT_GAP] = "gap",
+                                        [ZAB_EVENT_CONNECTED] = "connected",
+                                        [ZAB_EVENT_IN_DOUBT] = "in-doubt",
+                                        [ZAB_EVENT_EXPIRED] = "expired",
+                                        [ZAB_EVENT_CLOSED] = "closed",
+                                        [ZAB_EVENT_TIMER] = "timer",
+                                        [ZAB_EVENT_COMPACTED] = "compacted"};
     if (event->type == ZAB_EVENT_RENEWED) {
         ((test_diary *)diary)->renewals++;
     } else {

@@ -90,8 +90,6 @@ static const struct {
     {"00000001 00000003 00000003 2f0061 01", ZAB_EINVAL, false},
     {"00000001 00000001 " PATH_A "00000000 7fffffff", ZAB_WIRE_EMARSHALLING, false},
     {"00000001 00000010", ZAB_WIRE_EMARSHALLING, false},
-    {"00000001 00000010 ffffffff ffffffff ffffffff 00000000 00000000", ZAB_WIRE_ERECONFIG_DISABLED,
-     false},
     {"00000001 0000000e 00000004 00 ffffffff " PATH_A "00", ZAB_WIRE_EMARSHALLING, false},
     {"00000001 0000006a " PATH_A "00000002", ZAB_WIRE_EMARSHALLING, false},
     {"00000001 00000012 " PATH_A "00000006", ZAB_WIRE_EMARSHALLING, false},
@@ -169,7 +167,8 @@ START_TEST(the_read_only_flag_is_optional)
     ck_assert(!zab_wire_get_handshake(frame, &handshake));
 
     zab_buf out = {.env = &env};
-    zab_wire_put_handshake(&out, &(zab_session_info){.id = 6, .timeout_ms = 4000}, false, false);
+    zab_wire_put_handshake(&out, &(zab_session_info){.id = 6, .timeout_ms = 4000},
+                           &(zab_wire_handshake){0}, false);
     assert_frame(&out,
                  "00000000 00000fa0 0000000000000006 00000010 00000000000000000000000000000000");
 }

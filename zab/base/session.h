@@ -64,13 +64,9 @@ static inline bool zab_multi_takes(int *part, zab_op_type type)
            type != ZAB_MULTI;
 }
 
-/* Whether it takes nothing that ZooKeeper lacks. For a multi, ask of each part too. */
-static inline bool zab_op_is_classic(const zab_op *op, bool in_multi)
+static inline size_t zab_op_part_count(const zab_op *op)
 {
-    uint32_t extensions = (ZAB_COMPARISONS & ~ZAB_IF_VERSION) | ZAB_CONTINUOUS | ZAB_LINEARIZABLE;
-    return (op->flags & extensions) == 0 && op->type != ZAB_GET_RANGE && op->type != ZAB_ADMIN &&
-           ((op->flags & ZAB_EPHEMERAL) == 0 || op->ttl_ms == 0) &&
-           (!in_multi || op->type <= ZAB_CHECK);
+    return op->type == ZAB_MULTI || op->type == ZAB_MULTI_READ ? op->op_count : 0;
 }
 
 static inline bool zab_op_is_write(zab_op_type type)
