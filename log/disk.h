@@ -50,4 +50,8 @@ typedef struct zab_disk {
  * Errors: ZAB_EIO, ZAB_ENOMEM. */
 int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, zab_reason *why);
 
+/* The real folder, locked already, with all changes kept in memory. For one thread. Returns 0 or an
+ * errno value. */
+int zab_overlay_disk_open(const zab_env *env, const char *path, zab_disk *disk);
+
 #endif

@@ -47,8 +47,8 @@ static int refuse_zookeeper(const zab_folder *folder, zab_reason *why)
     int number = folder->disk.ops->list(folder->disk.self, "version-2", notice_zookeeper, &found);
     if (found) {
         return ZAB_FAIL(why, ZAB_EINVAL,
-                        "%s/version-2 holds ZooKeeper's data, which libzab cannot read; to start "
-                        "with no data, choose another folder",
+                        "%s/version-2 holds ZooKeeper's data, which must be imported into a new "
+                        "folder; to start with no data, choose another folder",
                         folder->disk.path);
     }
     return zab_folder_result(folder, number, "list version-2 in", why);

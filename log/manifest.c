@@ -2,7 +2,7 @@
 
 enum { MAGIC = 0x5a414253 /* ZABS */, FILE_BYTES = 64 + ZAB_STATE_MAX };
 
-static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind kind,
+static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind kind, uint32_t *id,
                      zab_reason *why)
 {
     zab_file file;
@@ -13,7 +13,7 @@ static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind
         error = zab_header_read(&header, MAGIC, &file, &fields, why);
     }
     if (error == ZAB_OK) {
-        uint32_t id = zab_get_u32(&fields);
+        *id = zab_get_u32(&fields);
         copy->sequence = zab_get_u64(&fields);
         copy->first_segment = zab_get_u64(&fields);
         copy->last_segment = zab_get_u64(&fields);
@@ -23,11 +23,17 @@ static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind
         } else {
             memcpy(copy->state, state.data, state.size);
             copy->state_size = state.size;
-            error = zab_folder_check_id(folder, id, why);
         }
     }
     zab_file_close(&file);
     return error;
+}
+
+int zab_manifest_owner(const zab_folder *folder, uint32_t *id, zab_reason *why)
+{
+    zab_manifest unused;
+    int error = read_copy(&unused, folder, ZAB_FILE_STATE_A, id, why);
+    return error != ZAB_ECORRUPT ? error : read_copy(&unused, folder, ZAB_FILE_STATE_B, id, why);
 }
 
 int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reason *why)
@@ -36,7 +42,9 @@ int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reas
     zab_reason reason = {""};
     for (zab_file_kind kind = ZAB_FILE_STATE_A; kind <= ZAB_FILE_STATE_B; kind++) {
         zab_manifest copy = {0};
-        int error = read_copy(&copy, folder, kind, &reason);
+        uint32_t id = 0;
+        int error = read_copy(&copy, folder, kind, &id, &reason);
+        error = error != ZAB_OK ? error : zab_folder_check_id(folder, id, &reason);
         if (error != ZAB_OK && error != ZAB_ECORRUPT) {
             return ZAB_FAIL(why, error, "%s", reason.text);
         }

@@ -17,6 +17,8 @@ typedef struct zab_manifest {
     size_t state_size;
 } zab_manifest;
 
+/* Whose the folder is. ZAB_ECORRUPT if neither copy says. */
+int zab_manifest_owner(const zab_folder *folder, uint32_t *id, zab_reason *why);
 /* Takes the newer of the copies that are intact, or leaves zeros. */
 int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reason *why);
 /* Replaces both copies, durably. */

@@ -6,47 +6,6 @@
 /* A turn ends when it has applied for this part of the time-out, so that heartbeats go out. */
 enum { TURNS_PER_TIMEOUT = 100 };
 
-static zab_origin *find_origin(zab_origins *origins, uint32_t id)
-{
-    for (size_t i = 0; i < origins->count; i++) {
-        if (origins->of[i].id == id) {
-            return &origins->of[i];
-        }
-    }
-    return NULL;
-}
-
-static void forget_oldest_former_member(zab_broadcast *broadcast)
-{
-    zab_origins *origins = &broadcast->origins;
-    size_t at = 0;
-    while (at + 1 < origins->count && zab_members_have(broadcast, origins->of[at].id)) {
-        at++;
-    }
-    memmove(&origins->of[at], &origins->of[at + 1],
-            (--origins->count - at) * sizeof origins->of[0]);
-}
-
-/* An origin sends again whatever is open, so the log may hold a batch twice. Only the next counts.
- */
-static bool accept_once(zab_broadcast *broadcast, const zab_origin *origin)
-{
-    zab_origins *origins = &broadcast->origins;
-    zab_origin *known = find_origin(origins, origin->id);
-    bool same_run = known != NULL && known->incarnation == origin->incarnation;
-    if (origin->sequence != (same_run ? known->sequence + 1 : 1)) {
-        return false;
-    }
-    if (known == NULL) {
-        if (origins->count == ZAB_ORIGINS_MAX) {
-            forget_oldest_former_member(broadcast);
-        }
-        known = &origins->of[origins->count++];
-    }
-    *known = *origin;
-    return true;
-}
-
 static void apply_batch(zab_broadcast *broadcast, const zab_record *record, zab_batch *batch)
 {
     zab_open_batch *own = zab_outbox_take(broadcast, &batch->origin);
@@ -93,7 +52,8 @@ static uint32_t apply_record(zab_broadcast *broadcast, const zab_record *record)
                         record->zxid);
         return 0;
     }
-    if (batch.count > 0 && accept_once(broadcast, &batch.origin)) {
+    if (batch.count > 0 && zab_origins_accept(&broadcast->origins, &batch.origin,
+                                              zab_buf_bytes(&broadcast->shared.roster))) {
         apply_batch(broadcast, record, &batch);
     }
     if (broadcast->error == ZAB_OK) {
@@ -108,7 +68,7 @@ static uint32_t apply_record(zab_broadcast *broadcast, const zab_record *record)
 /* The snapshot tells that these proposals were settled, but not how. */
 static void fail_covered_proposals(zab_broadcast *broadcast)
 {
-    const zab_origin *own = find_origin(&broadcast->origins, broadcast->options.id);
+    const zab_origin *own = zab_origins_find(&broadcast->origins, broadcast->options.id);
     zab_open_batch *batch;
     while (own != NULL && (batch = zab_outbox_take(broadcast, own)) != NULL) {
         zab_outbox_finish(broadcast, batch, 0, ZAB_EUNKNOWN);

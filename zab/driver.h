@@ -275,6 +275,11 @@ void zab_metrics_share(zab_broadcast *broadcast);
 int zab_members_check(const zab_member *members, size_t count, zab_reason *why);
 /* With the lock, or on the driving thread. */
 bool zab_members_have(const zab_broadcast *broadcast, uint32_t id);
+/* Fails if the host's list would let a minority of the voters found anew. */
+int zab_members_check_list(const zab_core *core, zab_reason *why);
+/* `core` may be NULL; then the host's list moves no founder. */
+void zab_members_describe(const zab_core *core, const zab_roster *roster,
+                          zab_membership *membership);
 int zab_members_relink(zab_broadcast *broadcast);
 /* Takes over the roster in force at `zxid`, that of a record or snapshot just applied. */
 void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored);

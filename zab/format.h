@@ -18,6 +18,11 @@ typedef struct zab_origins {
     size_t count;
 } zab_origins;
 
+zab_origin *zab_origins_find(zab_origins *origins, uint32_t id);
+/* An origin sends again whatever is open, so the log may hold a batch twice. Only the next counts,
+ * and is noted. `roster` is the one in force. */
+bool zab_origins_accept(zab_origins *origins, const zab_origin *origin, zab_bytes roster);
+
 /* A record of proposals from one origin. They take consecutive zxids, the last the record's. */
 typedef struct zab_batch {
     zab_origin origin;

@@ -40,7 +40,8 @@ static void describe_seat(const zab_core *core, const zab_seat *seat, int side, 
 {
     member->id = seat->id;
     member->observer = seat->sides[side].standing != ZAB_VOTER;
-    copy_text(member->address, zab_core_address(core, seat, side));
+    copy_text(member->address,
+              core != NULL ? zab_core_address(core, seat, side) : seat->sides[side].address);
     copy_text(member->note, seat->sides[side].note);
 }
 
@@ -52,9 +53,12 @@ int zab_members_relink(zab_broadcast *broadcast)
         return ZAB_ENOMEM;
     }
     size_t count = 0;
+    zab_roster hint;
+    zab_core_hint(core, &hint);
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         const zab_seat *seat = zab_roster_seat(&core->roster, peer->id);
         seat = seat != NULL ? seat : zab_roster_seat(&core->listed, peer->id);
+        seat = seat != NULL ? seat : zab_roster_seat(&hint, peer->id);
         if (peer->id == 0 || peer == core->self) {
             continue;
         }
@@ -95,20 +99,49 @@ bool zab_members_have(const zab_broadcast *broadcast, uint32_t id)
     return zab_roster_seat(&roster, id) != NULL;
 }
 
+int zab_members_check_list(const zab_core *core, zab_reason *why)
+{
+    int side = zab_roster_side(&core->roster);
+    int margin = 0;
+    for (size_t i = 0; i < core->roster.count; i++) {
+        margin -= core->roster.seats[i].sides[side].standing == ZAB_VOTER;
+    }
+    for (const zab_seat *listed = core->listed.seats;
+         listed < core->listed.seats + core->listed.count; listed++) {
+        const zab_seat *seat = zab_roster_seat(&core->roster, listed->id);
+        if (listed->sides[0].standing == ZAB_VOTER &&
+            (seat == NULL || seat->sides[side].standing != ZAB_VOTER)) {
+            return ZAB_OK;
+        }
+        margin += listed->sides[0].standing == ZAB_VOTER ? 2 : 0;
+    }
+    return margin > 0 || core->joins
+               ? ZAB_OK
+               : ZAB_FAIL(why, ZAB_EINVAL,
+                          "the ensemble has outgrown this member's list: after a lost disk it "
+                          "would found a second one. List the present members");
+}
+
+void zab_members_describe(const zab_core *core, const zab_roster *roster,
+                          zab_membership *membership)
+{
+    int side = zab_roster_side(roster);
+    membership->version = roster->version;
+    membership->changing = roster->stage == ZAB_STAGE_PREPARING || roster->stage == ZAB_STAGE_JOINT;
+    membership->count = 0;
+    for (const zab_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
+        if (seat->sides[side].standing != ZAB_ABSENT) {
+            describe_seat(core, seat, side, &membership->members[membership->count++]);
+        }
+    }
+}
+
 void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)
 {
     zab_roster roster;
     pthread_mutex_lock(&broadcast->shared.lock);
     get_applied(broadcast, &roster);
-    int side = zab_roster_side(&roster);
-    membership->version = roster.version;
-    membership->changing = roster.stage == ZAB_STAGE_PREPARING || roster.stage == ZAB_STAGE_JOINT;
-    membership->count = 0;
-    for (const zab_seat *seat = roster.seats; seat < roster.seats + roster.count; seat++) {
-        if (seat->sides[side].standing != ZAB_ABSENT) {
-            describe_seat(&broadcast->core, seat, side, &membership->members[membership->count++]);
-        }
-    }
+    zab_members_describe(&broadcast->core, &roster, membership);
     pthread_mutex_unlock(&broadcast->shared.lock);
 }
 
@@ -161,6 +194,11 @@ void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored)
     }
     const zab_petition *petition = &broadcast->petition;
     zab_reason why = {""};
+    zab_reason danger;
+    if (roster.version != old_version &&
+        zab_members_check_list(&broadcast->core, &danger) != ZAB_OK) {
+        zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s before it starts again", danger.text);
+    }
     if (petition->roster.size > 0 && petition->number != roster.change) {
         if (restored && petition->sent_epoch != 0) {
             finish(broadcast, ZAB_EUNKNOWN,
@@ -284,11 +322,10 @@ void zab_petition_refuse(zab_broadcast *broadcast, const zab_message *refusal)
         refusal->end <= -(int64_t)ZAB_ETOOBIG && refusal->end > 0 ? -(int)refusal->end : ZAB_EINVAL;
     zab_reason why;
     if (error == ZAB_ENOQUORUM) {
-        zab_explain(
-            &why, "member %" PRIu64 " is not in reach%s", refusal->bytes,
-            handing_over
-                ? ", or not up to date"
-                : ": a change needs a quorum of the new voters, and all of them if it adds one");
+        zab_explain(&why, "member %" PRIu64 " is not in reach%s", refusal->bytes,
+                    handing_over ? ", or not up to date"
+                                 : ": a change needs a quorum of the new voters at their present "
+                                   "addresses, and all of them if it adds one");
     } else if (error == ZAB_EINVAL) {
         zab_explain(&why, "member %" PRIu64 " is not a voter", refusal->bytes);
     } else {

@@ -89,7 +89,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->actions.env = core->history.ends.env = broadcast->writer.records.env = env;
     broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
     broadcast->backup.bytes.env = broadcast->shared.notes.env = broadcast->shared.roster.env =
-        core->rosters.env = core->made.env = env;
+        core->rosters.env = core->hint.env = core->made.env = env;
     broadcast->limits = (zab_limits){.batch_count = 128,
                                      .turn_entries = 2048,
                                      .open_count = ZAB_OPEN_COUNT_MAX,
@@ -226,16 +226,18 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_
 }
 
 /* The ensemble that a seed came from may have gone on for any number of epochs, and may itself have
- * begun from a seed. But it has hardly had an election every four seconds. */
+ * begun from a seed. But it has hardly had an election every two seconds. Where the clock cannot be
+ * right, a long leap must do. */
 static uint32_t choose_seed_epoch(const zab_broadcast *broadcast)
 {
-    enum { LEAP = 1 << 16, MS_PER_EPOCH = 4000 };
+    enum { STEP = 16, LEAP = 1 << 16, MS_PER_EPOCH = 2000 };
     const int64_t start_of_2024_ms = 1704067200000;
     int64_t elapsed_ms = broadcast->env.wall_ms(broadcast->env.arg) - start_of_2024_ms;
     uint64_t by_clock = elapsed_ms > 0 ? (uint64_t)elapsed_ms / MS_PER_EPOCH : 0;
-    return (uint32_t)zab_min(
-        zab_max(by_clock, (uint64_t)zab_zxid_epoch(broadcast->core.history.last) + LEAP),
-        INT32_MAX - LEAP);
+    uint64_t epoch = zab_zxid_epoch(broadcast->core.history.last);
+    bool clock_fits = by_clock > LEAP && by_clock + STEP * STEP > epoch;
+    return (uint32_t)zab_min(zab_max(by_clock, epoch + (clock_fits ? STEP : LEAP)),
+                             INT32_MAX - LEAP);
 }
 
 static int load(zab_broadcast *broadcast, zab_reason *why)
@@ -271,6 +273,15 @@ static int load(zab_broadcast *broadcast, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the stored data belongs to an ensemble, so it needs the list of members");
     }
+    if (stored.state_size == 0 && core->rosters.size == 0 && core->history.last != 0 &&
+        (core->joins || !core->self->voter)) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "this member has a seed, but only voters that do not join found from one; "
+                        "start it with an empty folder");
+    }
+    if (zab_members_check_list(core, why) != ZAB_OK) {
+        return ZAB_EINVAL;
+    }
     if (zab_roster_digest(&core->roster) != core->listed_digest) {
         zab_log(&broadcast->env, ZAB_LOG_WARNING,
                 "the stored members differ from those listed, and rule; only a change of members "
@@ -298,6 +309,7 @@ static void destroy(zab_broadcast *broadcast)
     zab_buf_free(&broadcast->core.history.ends);
     zab_buf_free(&broadcast->core.rosters);
     zab_buf_free(&broadcast->core.made);
+    zab_buf_free(&broadcast->core.hint);
     zab_buf_free(&broadcast->shared.roster);
     pthread_mutex_destroy(&broadcast->shared.lock);
     zab_free(&env, broadcast->feeds);

@@ -167,6 +167,9 @@ static void take_message(zab_broadcast *broadcast, zab_peer *peer, zab_bytes byt
     zab_input input = {.type = ZAB_IN_MESSAGE, .peer = peer, .message = &message};
     if (!zab_message_parse(bytes, &message) || !payload_is_sound(peer, &message, &input.count)) {
         input.type = ZAB_IN_DROP;
+        zab_log(&broadcast->env, ZAB_LOG_WARNING,
+                "member %" PRIu32 " sent a message that is malformed, or of a later release",
+                peer->id);
     }
     bool was_foreign = peer->foreign;
     zab_driver_step(broadcast, &input);
@@ -189,6 +192,7 @@ static bool take_link_events(zab_broadcast *broadcast)
             !broadcast->transport.next(broadcast->transport.self, &event)) {
             return false;
         }
+        broadcast->now_us = zab_now_us(&broadcast->env); /* leases run from no earlier than this */
         zab_peer *peer = zab_core_peer(&broadcast->core, event.peer);
         if (peer == NULL || peer == broadcast->core.self) {
             continue;

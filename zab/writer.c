@@ -2,6 +2,8 @@
  * during one flush share the next: that is the group commit. */
 #include "zab/driver.h"
 
+#include <inttypes.h>
+
 static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_action *action,
                     zab_bytes bytes)
 {
@@ -28,6 +30,19 @@ static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_actio
     zab_list_append(&broadcast->writer.queue, &write->link);
 }
 
+/* No other snapshot is ever cleared, since those are committed. */
+static void discard_seed(zab_broadcast *broadcast)
+{
+    zab_saver *saver = &broadcast->saver;
+    if (saver->saved[0] != 0) {
+        zab_log(&broadcast->env, ZAB_LOG_ERROR,
+                "discarding the seed at zxid 0x%" PRIx64 ": the ensemble was founded without it",
+                saver->saved[0]);
+        saver->saved[0] = saver->newest_bytes = 0;
+        zab_replay_seek(&broadcast->applier, 0, false);
+    }
+}
+
 void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
 {
     zab_buf made = {.env = &broadcast->env};
@@ -41,9 +56,13 @@ void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
         op = ZAB_STORE_APPEND;
         break;
     case ZAB_DO_TRUNCATE:
-    case ZAB_DO_CLEAR:
-        op = action->type == ZAB_DO_CLEAR ? ZAB_STORE_CLEAR : ZAB_STORE_TRUNCATE;
+        op = ZAB_STORE_TRUNCATE;
         zab_tail_truncate(&broadcast->tail, action->receipt.zxid);
+        break;
+    case ZAB_DO_CLEAR:
+        op = ZAB_STORE_CLEAR;
+        zab_tail_truncate(&broadcast->tail, 0);
+        discard_seed(broadcast);
         break;
     case ZAB_DO_WRITE_PIECE:
         op = ZAB_STORE_SNAPSHOT_WRITE;

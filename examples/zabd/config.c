@@ -33,8 +33,8 @@ static const char *probe_folder(const char *folder)
     }
     snprintf(inside, sizeof inside, "%s/version-2", name);
     if (access(inside, F_OK) == 0) {
-        return "it holds ZooKeeper's data (version-2), which zabd does not read; choose another "
-               "folder to start with an empty tree";
+        return "it holds ZooKeeper's data (version-2), which zabd does not read; bring it over "
+               "with zabctl import, or choose another folder to start with an empty tree";
     }
     for (char *at = name;; at = dirname(at)) {
         snprintf(inside, sizeof inside, "%s/.", at);

@@ -2,9 +2,9 @@
  * procedures.
  *
  * A backup is one point in the history, as a stream of bytes with checksums. To restore it is to
- * put it in a new folder as a *seed*. The members that start on such folders found a new ensemble,
- * whatever their ids, from the latest seed that any of them has. Its zxids lie above all of the old
- * one's. */
+ * put it in a new folder as a *seed*. Voters that start on such folders, or on empty ones, found a
+ * new ensemble, whatever their ids, from the latest seed that any of them has. Its zxids lie above
+ * all of the old one's. */
 #ifndef ZAB_BACKUP_H
 #define ZAB_BACKUP_H
 
@@ -54,8 +54,8 @@ typedef struct zab_holdings {
  * `new_folder` must be missing or hold no data. Any thread.
  * Errors: ZAB_ECORRUPT, ZAB_EUNSUPPORTED, ZAB_EINUSE, ZAB_EINVAL, ZAB_EIO, ZAB_ENOMEM. */
 
-/* Checks every byte of a data folder, which it reads into memory, or of a backup file, and that the
- * machine can load it all. */
+/* Checks a backup file, or all that a member would load from a data folder, and that the machine
+ * takes it. Damage that a twin or the snapshot makes up for is only logged, as a warning. */
 ZAB_API int zab_inspect(const char *path, const zab_offline_options *options,
                         zab_holdings *holdings, zab_reason *why);
 /* Checks a backup file likewise, and makes it the seed of `new_folder`. */

@@ -111,7 +111,8 @@ typedef struct zab_broadcast_options {
     const zab_env *env;
     uint32_t id;
     /* The same on every founder. From then on the stored membership rules: this list only says
-     * where the founders are now, and whom to call at the start. */
+     * where the founders are now, and whom to call at the start. Keep it up to date: one that names
+     * only a minority of the voters is refused, since it could found again after a lost disk. */
     const zab_member *members;
     size_t member_count;
     const zab_transport *transport; /* may be NULL with a single member */

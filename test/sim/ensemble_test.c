@@ -353,12 +353,13 @@ START_TEST(founders_must_agree_on_the_list_and_then_the_stored_one_rules)
     scenario_settle(s);
 
     sim_kill(&s->members[1]);
-    s->voters_now = 1U << 1;
-    sim_cut(s, 1, 0, true);
+    s->voters_now = 1U << 1 | 1U << 2;
+    sim_cut(s, 3, 0, true);
+    sim_kill(&s->members[2]);
     sim_start(&s->members[1]);
-    sim_run(s, 5 * SECONDS);
     EXPECT(s, "m1 logs: the stored members differ from those listed, and rule");
-    scenario_reject(s, "m1 leading");
+    sim_cut(s, 3, 0, false);
+    scenario_write(&s->members[1], 1); /* with member 3, which its list denies a vote */
     scenario_end(s);
 }
 END_TEST

@@ -1,25 +1,9 @@
 /* Changes of members, hand-overs and read leases, one script each. */
 #include "test/sim/scenario.h"
 
-#define SET(...) set_of((const uint32_t[]){__VA_ARGS__, 0})
-
-static uint32_t set_of(const uint32_t *ids)
-{
-    uint32_t set = 0;
-    for (; *ids != 0; ids++) {
-        set |= 1U << *ids;
-    }
-    return set;
-}
-
-static bool nothing_is_asked(sim *s)
-{
-    return s->petitions == 0;
-}
-
 static void await(sim *s)
 {
-    REQUIRE(s, sim_run_until(s, nothing_is_asked, 60 * SECONDS));
+    REQUIRE(s, sim_run_until(s, scenario_nothing_is_asked, 60 * SECONDS));
 }
 
 static void change(sim *s, uint32_t on, uint32_t members, uint32_t voters)

@@ -67,3 +67,17 @@ void scenario_reject(sim *s, const char *text)
 {
     scenario_require(s, strstr(sim_trace(s) + s->trace_read, text) == NULL, text, __LINE__);
 }
+
+uint32_t scenario_set(const uint32_t *ids)
+{
+    uint32_t set = 0;
+    for (; *ids != 0; ids++) {
+        set |= 1U << *ids;
+    }
+    return set;
+}
+
+bool scenario_nothing_is_asked(sim *s)
+{
+    return s->petitions == 0;
+}

@@ -16,6 +16,12 @@ void scenario_write(sim_member *, uint32_t count);
 /* Makes them without waiting. */
 void scenario_submit(sim_member *, uint32_t count);
 
+/* A set of members, by their ids. */
+#define SET(...) scenario_set((const uint32_t[]){__VA_ARGS__, 0})
+uint32_t scenario_set(const uint32_t *ids);
+/* Whether every change and hand-over has ended. */
+bool scenario_nothing_is_asked(sim *);
+
 /* The trace, from where the last call left off, must have lines with these texts in this order. */
 #define EXPECT(s, ...) scenario_expect(s, (const char *[]){__VA_ARGS__, NULL})
 void scenario_expect(sim *, const char *const *texts);

@@ -81,24 +81,30 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     zab_lease *lease = &tree->lease;
     const zab_handle *shortest =
         ZAB_MAP_ITEM(zab_map_first(&tree->by_timeout), zab_handle, by_timeout);
-    if (shortest == NULL || lease->open || !tree->has_leader) {
+    if (shortest == NULL || !tree->has_leader) {
         return ZAB_NEVER;
     }
     uint64_t interval_us = round_interval_us(shortest->terms.timeout_ms);
-    if (!lease->spoiled && now_us < lease->begun_us + interval_us) {
-        return lease->begun_us + interval_us;
+    uint64_t due_us = (lease->open ? lease->sent_us : lease->begun_us) + interval_us;
+    if ((lease->open || !lease->spoiled) && now_us < due_us) {
+        return due_us;
     }
+    /* The token goes even while a round is held up, as by a dead holder of a read lease. */
     uint8_t token[sizeof tree->token];
     zab_store_u64(token, tree->token);
     if (zab_broadcast_send(tree->broadcast, 0, token, sizeof token) != ZAB_OK ||
-        zab_broadcast_barrier(tree->broadcast, end_round, tree) != ZAB_OK) {
+        (!lease->open && zab_broadcast_barrier(tree->broadcast, end_round, tree) != ZAB_OK)) {
         return now_us + ZAB_TREE_RETRY_US;
+    }
+    lease->sent_us = now_us;
+    if (lease->open) {
+        return now_us + interval_us;
     }
     lease->begun++;
     lease->begun_us = now_us;
     lease->open = true;
     lease->spoiled = false;
-    return ZAB_NEVER;
+    return now_us + interval_us;
 }
 
 /* Returns when the owner's next session would be due. */

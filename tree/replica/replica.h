@@ -91,6 +91,7 @@ typedef struct zab_handle {
 typedef struct zab_lease {
     uint64_t begun; /* rounds so far */
     uint64_t begun_us;
+    uint64_t sent_us; /* the token, last */
     bool open;
     bool spoiled;       /* the role has changed since the last round began */
     uint64_t confirmed; /* the last good round, or 0 */

@@ -2,6 +2,8 @@
  * change is in the roster, so a new leader finishes what the last one began. */
 #include "zab/core/steps.h"
 
+#include "zab/base/map.h"
+
 enum { PATIENCE_TIMEOUTS = 10 };
 
 void zab_change_log(zab_core *core, const zab_roster *roster, zab_zxid zxid)
@@ -87,8 +89,33 @@ static bool changes_voters(const zab_roster *roster)
     return false;
 }
 
+static bool has_moved(const zab_core *core, const zab_seat *seat)
+{
+    return seat->sides[ZAB_BEFORE].standing != ZAB_ABSENT &&
+           zab_compare_bytes(zab_core_address(core, seat, ZAB_BEFORE),
+                             seat->sides[ZAB_AFTER].address) != 0;
+}
+
+/* The standing links say nothing of a new address, so a quorum must stay where it is. Returns a
+ * voter that moves if too many do. */
+static uint32_t find_rash_move(const zab_core *core, const zab_roster *roster)
+{
+    uint32_t moved = 0;
+    int margin = 0;
+    int voters = 0;
+    for (const zab_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
+        if (seat->sides[ZAB_AFTER].standing == ZAB_VOTER) {
+            bool moves = has_moved(core, seat);
+            moved = moves ? seat->id : moved;
+            margin += moves ? -1 : 1;
+            voters++;
+        }
+    }
+    return margin <= 0 && voters > 1 ? moved : 0;
+}
+
 /* Makes `wanted` the side after. False if the seats run out. */
-static bool merge(zab_roster *roster, const zab_roster *wanted)
+static bool merge(const zab_core *core, zab_roster *roster, const zab_roster *wanted)
 {
     for (size_t i = 0; i < roster->count; i++) {
         roster->seats[i].sides[ZAB_AFTER].standing = ZAB_ABSENT;
@@ -103,7 +130,8 @@ static bool merge(zab_roster *roster, const zab_roster *wanted)
             roster->seats[roster->count++] = (zab_seat){.id = seat->id};
         }
         roster->seats[at].sides[ZAB_AFTER] = seat->sides[ZAB_AFTER];
-        roster->seats[at].sides[ZAB_AFTER].founder = false;
+        roster->seats[at].sides[ZAB_AFTER].founder =
+            old != NULL && old->sides[ZAB_BEFORE].founder && !has_moved(core, old);
     }
     return true;
 }
@@ -123,10 +151,11 @@ static int begin_change(zab_core *core, const zab_roster *wanted, uint64_t numbe
         return under_way ? ZAB_ECHANGING : ZAB_EBADVERSION;
     }
     keep_side(core, &next, zab_roster_side(&next));
-    if (!merge(&next, wanted)) {
+    if (!merge(core, &next, wanted)) {
         return ZAB_ETOOBIG;
     }
     *concerned = find_unready(core, &next, true);
+    *concerned = *concerned != 0 ? *concerned : find_rash_move(core, &next);
     if (*concerned != 0) {
         return ZAB_ENOQUORUM;
     }
@@ -184,8 +213,10 @@ static void await_joiners(zab_core *core)
 {
     uint32_t unready = find_unready(core, &core->roster, false);
     const zab_peer *peer = zab_core_peer(core, unready);
-    if (is_present(core, peer) && peer->progress.durable < core->catch_up_mark &&
-        !peer->advert.stalled) {
+    /* One that has caught up and is still recovering waits for something else. */
+    if (is_present(core, peer) && !peer->advert.stalled &&
+        peer->progress.durable <
+            (peer->advert.lost == 0 ? core->catch_up_mark : core->roster.since)) {
         core->patience_due_us = core->now_us + PATIENCE_TIMEOUTS * core->timeout_us;
     }
     if (unready == 0 || core->now_us >= core->patience_due_us) {

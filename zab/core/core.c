@@ -96,7 +96,8 @@ static void describe_self(zab_core *core)
         .successor = core->phase != ZAB_PHASE_LEADER ? core->successor : 0,
         .last = core->history.last,
         .ensemble = core->state.ensemble != 0 ? core->state.ensemble : core->ensemble,
-        .lost = core->state.lost,
+        /* Or a crash could take away a vote that a change of members has counted on. */
+        .lost = core->unmarking_writes > 0 ? core->self->advert.lost : core->state.lost,
         .bound = core->state.ensemble != 0,
         .stalled = core->stalled,
         .viable = core->viable_since_us != ZAB_NEVER,
@@ -149,6 +150,13 @@ static void take_advert(zab_core *core, zab_peer *peer, const zab_advert *advert
     }
     if (advert->leader != core->self->id || advert->promised != core->state.promised) {
         zab_leader_detach(core, peer);
+    } else if (core->phase == ZAB_PHASE_LEADER) {
+        zab_leader_advance(core); /* what it holds may count from now on */
+    }
+    if (peer->known && advert->phase == ZAB_PHASE_LOOKING && advert->last < core->roster.since) {
+        zab_core_send(core, peer,
+                      (zab_message){.type = ZAB_MSG_HINT,
+                                    .payload = zab_rosters_at(&core->rosters, UINT64_MAX)});
     }
 }
 
@@ -167,6 +175,8 @@ static void take_message(zab_core *core, const zab_input *input)
     bool legal = true;
     if (message->type == ZAB_MSG_ADVERT) {
         take_advert(core, peer, &message->advert);
+    } else if (message->type == ZAB_MSG_HINT) {
+        legal = !peer->known || zab_seating_take_hint(core, message->payload);
     } else if (!peer->known || message->epoch != core->state.promised) {
         /* Meant for a role that this member has left. */
     } else if (core->leader == core->self) {
@@ -182,6 +192,7 @@ static void take_message(zab_core *core, const zab_input *input)
 static void take_stored(zab_core *core, const zab_input *input)
 {
     core->writes_pending -= input->count;
+    core->unmarking_writes -= (uint32_t)zab_min(core->unmarking_writes, input->count);
     core->stored_bytes += input->receipt.bytes;
     if (input->receipt.generation == core->generation) {
         core->durable = input->receipt.zxid;
@@ -209,6 +220,7 @@ static void note_introduction(zab_core *core)
                        (core->phase == ZAB_PHASE_FOLLOWER && core->durable >= core->repair_end));
     if (up_to_date && !core->introduced) {
         core->introduced = true;
+        core->hint.size = 0;
         zab_seating_update(core);
     }
 }
@@ -233,7 +245,7 @@ static void settle(zab_core *core, const zab_advert *told)
         }
     }
     if (core->actions.failed || core->history.ends.failed || core->rosters.failed ||
-        core->made.failed) {
+        core->made.failed || core->hint.failed) {
         zab_core_fail(core, ZAB_ENOMEM, "out of memory");
     }
 }

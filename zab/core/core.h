@@ -113,41 +113,43 @@ typedef struct zab_core {
     zab_peer *self;
     zab_roster listed; /* the host's list, which is the roster of an empty log */
     zab_buf rosters;   /* of the log */
-    uint32_t lease_ms;
-    bool joins;
-    uint32_t seed_epoch; /* the least in which to found from a seed */
     uint64_t timeout_us;
+    uint32_t lease_ms;
+    uint32_t seed_epoch; /* the least in which to found from a seed */
     uint32_t counter_max;
+    bool joins;
     bool found_with_majority;
+    bool log_damaged; /* storage holds a log that must be replaced before use */
     zab_prng prng;
     zab_state state; /* as it will be once storage drains */
     zab_history history;
     uint64_t ensemble; /* that the log belongs to */
     zab_zxid commit;
-    bool log_damaged; /* storage holds a log that must be replaced before use */
 
     zab_roster roster; /* the latest */
     uint32_t listed_digest;
     uint8_t side_voters[ZAB_SIDES]; /* 0 for a side that does not count now */
     uint32_t voters;
     bool introduced; /* it has been up to date, so it needs the host's list no more */
+    zab_buf hint;    /* till then, a later roster that a peer has, for the links alone */
     zab_buf made;    /* the roster that this step appends, or that a snapshot on its way holds */
 
     uint64_t now_us;
-    zab_phase phase;
     zab_peer *leader; /* or candidate; NULL while looking. Its epoch is state.promised. */
-    zab_zxid ready;   /* the role is established once this is applied */
+    zab_phase phase;
+    uint32_t highest_heard; /* of each voter's first promise heard */
+    zab_zxid ready;         /* the role is established once this is applied */
 
     zab_zxid durable;
     uint32_t generation;
     uint32_t writes_pending;
+    uint32_t unmarking_writes; /* to go until the recovering mark is off the disk too */
     bool stalled;
 
     uint64_t heartbeat_due_us;
     uint64_t viable_since_us; /* ZAB_NEVER while it could not win */
     uint64_t campaign_due_us; /* ZAB_NEVER unless only time holds it back */
     uint64_t rest_until_us;   /* after a failed campaign */
-    uint32_t highest_heard;   /* of each voter's first promise heard */
 
     uint64_t round; /* the leader's latest quorum round; a follower's latest seen */
 
@@ -207,6 +209,8 @@ uint64_t zab_core_deadline(const zab_core *core);
 
 /* NULL if `id` is no peer. */
 zab_peer *zab_core_peer(zab_core *core, uint32_t id);
+/* Has no seats if there is no hint. */
+void zab_core_hint(const zab_core *core, zab_roster *hint);
 /* Where the seat's member is, on a side on which it is present. */
 zab_bytes zab_core_address(const zab_core *core, const zab_seat *seat, int side);
 

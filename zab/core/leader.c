@@ -43,8 +43,9 @@ static void synchronise(zab_core *core, zab_peer *peer)
 void zab_leader_begin(zab_core *core)
 {
     zab_roster roster = core->roster;
-    if (core->ensemble == 0) {
-        roster.ensemble = core->ensemble = zab_prng_next(&core->prng) | 1;
+    if (core->rosters.size == 0) { /* a founder that died may have told it an id */
+        core->ensemble = core->ensemble != 0 ? core->ensemble : zab_prng_next(&core->prng) | 1;
+        roster.ensemble = core->ensemble;
         roster.since = roster.version = zab_core_epoch_start(core);
     }
     core->phase = ZAB_PHASE_LEADER;

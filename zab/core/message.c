@@ -34,6 +34,7 @@ static const unsigned parts_of[] = {
     [ZAB_MSG_CHANGE] = NUMBER | PAYLOAD,
     [ZAB_MSG_HAND_OVER] = NUMBER | BYTES,
     [ZAB_MSG_REFUSED] = END | NUMBER | BYTES,
+    [ZAB_MSG_HINT] = PAYLOAD,
 };
 
 static void put_flags(zab_buf *buf, bool a, bool b, bool c)

@@ -58,8 +58,8 @@ typedef enum zab_message_type {
     ZAB_MSG_NOTE,      /* payload, for the machine */
     ZAB_MSG_CHANGE,    /* number; payload = the wanted members as a roster, with the version seen */
     ZAB_MSG_HAND_OVER, /* number, bytes = to whom */
-    ZAB_MSG_REFUSED /* number of one of those two, end = the error negated, bytes = whom it concerns
-                     */
+    ZAB_MSG_REFUSED,   /* number of either, end = the error negated, bytes = whom it concerns */
+    ZAB_MSG_HINT,      /* payload = the roster, for a peer whose log lacks it */
 } zab_message_type;
 
 typedef struct zab_message {

@@ -70,5 +70,6 @@ void zab_recovery_decide(zab_core *core)
     if (founding || repaired) {
         core->state.lost = 0;
         zab_core_save_state(core);
+        core->unmarking_writes = core->writes_pending;
     }
 }

@@ -43,10 +43,19 @@ bool zab_seating_is_or_was_voter(const zab_core *core, const zab_peer *peer)
     return seat != NULL && seat->sides[ZAB_BEFORE].standing == ZAB_VOTER;
 }
 
-/* A member that is catching up passes through old rosters, which may lack even its leader. */
-static bool is_needed(const zab_core *core, const zab_peer *peer)
+void zab_core_hint(const zab_core *core, zab_roster *hint)
 {
-    return peer == core->self || peer == core->leader ||
+    zab_reader reader = zab_reader_of(zab_buf_bytes(&core->hint));
+    hint->count = hint->since = 0;
+    if (reader.left > 0) {
+        zab_get_roster(&reader, hint);
+    }
+}
+
+/* A member that is catching up passes through old rosters, which may lack even its leader. */
+static bool is_needed(const zab_core *core, const zab_roster *hint, const zab_peer *peer)
+{
+    return peer == core->self || peer == core->leader || zab_roster_seat(hint, peer->id) != NULL ||
            zab_roster_seat(&core->roster, peer->id) != NULL ||
            (!core->introduced && zab_roster_seat(&core->listed, peer->id) != NULL);
 }
@@ -79,12 +88,15 @@ void zab_seating_update(zab_core *core)
     } else {
         core->roster = core->listed;
     }
-    /* Those that only the host names come last, so that they cannot crowd out a member. */
+    zab_roster hint;
+    zab_core_hint(core, &hint);
+    /* Those that only a hint or the host names come last, so that they cannot crowd out a member.
+     */
     size_t room = ZAB_PEERS_MAX - 2 - core->roster.count;
     for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         bool extra = peer != core->self && peer != core->leader &&
                      zab_roster_seat(&core->roster, peer->id) == NULL;
-        if (peer->id != 0 && (!is_needed(core, peer) || (extra && room == 0))) {
+        if (peer->id != 0 && (!is_needed(core, &hint, peer) || (extra && room == 0))) {
             zab_leader_detach(core, peer);
             *peer = (zab_peer){0};
         }
@@ -101,6 +113,9 @@ void zab_seating_update(zab_core *core)
         core->side_voters[ZAB_BEFORE] += peer->votes >> ZAB_BEFORE & 1;
         core->side_voters[ZAB_AFTER] += peer->votes >> ZAB_AFTER & 1;
     }
+    for (size_t i = 0; i < hint.count; i++) {
+        find_place(core, hint.seats[i].id);
+    }
     for (size_t i = 0; i < core->listed.count && !core->introduced; i++) {
         find_place(core, core->listed.seats[i].id);
     }
@@ -116,4 +131,22 @@ void zab_seating_take(zab_core *core, zab_bytes record)
                         (zab_bytes){record.data, record.size - reader.left})) {
         zab_seating_update(core);
     }
+}
+
+/* Without it, a member that missed a change or lost its log would refuse the calls of the leader.
+ */
+bool zab_seating_take_hint(zab_core *core, zab_bytes roster)
+{
+    zab_roster hint;
+    zab_core_hint(core, &hint);
+    zab_zxid known = zab_max(hint.since, core->roster.since);
+    zab_reader reader = zab_reader_of(roster);
+    zab_get_roster(&reader, &hint);
+    if (zab_reader_done(&reader) && hint.since > known && core->phase == ZAB_PHASE_LOOKING) {
+        zab_buf_rewind(&core->hint, 0);
+        zab_put_raw(&core->hint, roster.data, roster.size);
+        core->introduced = false;
+        zab_seating_update(core);
+    }
+    return zab_reader_done(&reader);
 }

@@ -32,6 +32,8 @@ uint64_t zab_quorum_measure(const zab_core *core, zab_measure_fn *measure);
 void zab_seating_update(zab_core *core);
 /* `record` is a valid roster, perhaps followed by more, that the log now holds. */
 void zab_seating_take(zab_core *core, zab_bytes record);
+/* False if `roster` is malformed. */
+bool zab_seating_take_hint(zab_core *core, zab_bytes roster);
 /* Whether a member votes, or did until a change that may still be open. */
 bool zab_seating_is_or_was_voter(const zab_core *core, const zab_peer *peer);
 

@@ -1,0 +1,222 @@
+/* A real folder that is only read. What recovery changes, it changes in memory. */
+#include "log/disk.h"
+#include "zab/base/codec.h"
+#include "zab/base/entries.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Its place in the table is its handle. */
+typedef struct entry {
+    char name[NAME_MAX + 1]; /* empty once it is removed */
+    bool real;               /* the file of that name; else `bytes`, and then zeros */
+    int fd;
+    uint32_t users;
+    uint64_t size;
+    zab_buf bytes;
+} entry;
+
+typedef struct overlay {
+    zab_env env;
+    int folder;
+    zab_buf entries;
+    char path[];
+} overlay;
+
+static entry *entry_at(void *self, int file)
+{
+    return (entry *)((overlay *)self)->entries.data + file;
+}
+
+static int count_of(void *self)
+{
+    return (int)(((overlay *)self)->entries.size / sizeof(entry));
+}
+
+static int find(void *self, const char *name)
+{
+    int file = count_of(self) - 1;
+    while (file >= 0 && strcmp(entry_at(self, file)->name, name) != 0) {
+        file--;
+    }
+    return file;
+}
+
+static void add(overlay *disk, const char *name, bool real)
+{
+    entry added = {.real = real, .bytes.env = &disk->env};
+    (void)snprintf(added.name, sizeof added.name, "%s", name);
+    zab_put_raw(&disk->entries, &added, sizeof added);
+}
+
+static void add_real(void *disk, const char *name)
+{
+    add(disk, name, true);
+}
+
+/* Taken when the disk is opened, so that the list of files is that of a stopped member. */
+static int keep(void *self)
+{
+    (void)self;
+    return 0;
+}
+
+static void unlock(void *self)
+{
+    (void)self;
+}
+
+static void release(void *self)
+{
+    overlay *disk = self;
+    zab_env env = disk->env;
+    for (int file = 0; file < count_of(self); file++) {
+        zab_buf_free(&entry_at(self, file)->bytes);
+    }
+    if (disk->folder >= 0) {
+        close(disk->folder);
+    }
+    zab_buf_free(&disk->entries);
+    zab_free(&env, disk);
+}
+
+static int list(void *self, const char *subfolder, zab_disk_visit *visit, void *arg)
+{
+    for (int file = 0; strcmp(subfolder, ".") == 0 && file < count_of(self); file++) {
+        visit(arg, entry_at(self, file)->name);
+    }
+    return 0;
+}
+
+static int remove_file(void *self, const char *name)
+{
+    int file = find(self, name);
+    if (file >= 0) {
+        entry_at(self, file)->name[0] = '\0';
+    }
+    return file >= 0 ? 0 : ENOENT;
+}
+
+static int rename_file(void *self, const char *from, const char *to)
+{
+    int file = find(self, from);
+    if (file < 0 || entry_at(self, file)->real) {
+        return file < 0 ? ENOENT : EROFS;
+    }
+    (void)remove_file(self, to);
+    (void)snprintf(entry_at(self, file)->name, NAME_MAX + 1, "%s", to);
+    return 0;
+}
+
+static int create_file(void *self, const char *name, int *file)
+{
+    if (find(self, name) >= 0) {
+        return EEXIST;
+    }
+    *file = count_of(self);
+    add(self, name, false);
+    return ((overlay *)self)->entries.failed ? ENOMEM : 0;
+}
+
+static int open_file(void *self, const char *name, int *file, uint64_t *size)
+{
+    *file = find(self, name);
+    if (*file < 0) {
+        return ENOENT;
+    }
+    entry *at = entry_at(self, *file);
+    struct stat status;
+    if (at->real && at->users == 0) {
+        if (fstatat(((overlay *)self)->folder, name, &status, 0) != 0 ||
+            (at->fd = openat(((overlay *)self)->folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) <
+                0) {
+            return errno;
+        }
+        at->size = at->size != 0 ? at->size : (uint64_t)status.st_size;
+    }
+    at->users += at->real;
+    *size = at->size;
+    return 0;
+}
+
+static void close_file(void *self, int file)
+{
+    entry *at = entry_at(self, file);
+    if (at->real && --at->users == 0) {
+        close(at->fd);
+    }
+}
+
+static int read_file(void *self, int file, uint64_t offset, void *out, size_t size)
+{
+    const entry *at = entry_at(self, file);
+    if (offset > at->size || size > at->size - offset) {
+        return ENODATA;
+    }
+    if (at->real) { /* a regular file gives all that it has */
+        ssize_t got = pread(at->fd, out, size, (off_t)offset);
+        return got < 0 ? errno : (size_t)got < size ? ENODATA : 0;
+    }
+    memset(out, 0, size);
+    if (offset < at->bytes.size) {
+        memcpy(out, at->bytes.data + offset, zab_min(size, at->bytes.size - offset));
+    }
+    return 0;
+}
+
+static int write_file(void *self, int file, uint64_t offset, const void *data, size_t size)
+{
+    entry *at = entry_at(self, file);
+    size_t growth = offset + size > at->bytes.size ? offset + size - at->bytes.size : 0;
+    if (at->real || (growth > 0 && zab_buf_extend(&at->bytes, growth) == NULL)) {
+        return at->real ? EROFS : ENOMEM;
+    }
+    memset(at->bytes.data + at->bytes.size - growth, 0, growth);
+    memcpy(at->bytes.data + offset, data, size);
+    at->size = zab_max(at->size, at->bytes.size);
+    return 0;
+}
+
+static int flush_file(void *self, int file)
+{
+    (void)file;
+    return keep(self);
+}
+
+static int resize(void *self, int file, uint64_t size)
+{
+    entry *at = entry_at(self, file);
+    at->size = size;
+    at->bytes.size = zab_min(at->bytes.size, size);
+    return 0;
+}
+
+int zab_overlay_disk_open(const zab_env *env, const char *path, zab_disk *disk)
+{
+    static const zab_disk_ops ops = {keep,        unlock,     release,     list,      rename_file,
+                                     remove_file, keep,       create_file, open_file, close_file,
+                                     read_file,   write_file, flush_file,  resize,    resize};
+    size_t path_size = strlen(path) + 1;
+    overlay *self = zab_alloc(env, sizeof *self + path_size);
+    if (self == NULL) {
+        return ENOMEM;
+    }
+    *self = (overlay){.env = *env,
+                      .folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                      .entries.env = &self->env};
+    int number = self->folder < 0 || flock(self->folder, LOCK_SH | LOCK_NB) != 0
+                     ? errno
+                     : zab_each_entry(self->folder, add_real, self);
+    number = number == 0 && self->entries.failed ? ENOMEM : number;
+    if (number != 0) {
+        release(self);
+        return number;
+    }
+    *disk = (zab_disk){&ops, self, memcpy(self->path, path, path_size), ZAB_BLOCK_BYTES_MAX};
+    return 0;
+}

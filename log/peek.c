@@ -1,0 +1,76 @@
+/* The file store on a stopped member's folder, which stays as it is. */
+#include "log/file_store.h"
+#include "zab/base/offline.h"
+
+enum { SEGMENT_BYTES = 1 << 20 }; /* of the one that recovery begins */
+
+typedef struct peek {
+    zab_file_store store;
+    zab_storage_request *done;
+} peek;
+
+static int load(void *self, zab_sink head, zab_sink log, zab_stored *stored, zab_reason *why)
+{
+    return zab_file_store_load(&((peek *)self)->store, head, log, stored, why);
+}
+
+static void submit(void *self, zab_storage_request *request)
+{
+    request->error = zab_file_store_execute(&((peek *)self)->store, request);
+    ((peek *)self)->done = request;
+}
+
+static zab_storage_request *next(void *self)
+{
+    zab_storage_request *done = ((peek *)self)->done;
+    ((peek *)self)->done = NULL;
+    return done;
+}
+
+static void close_peek(void *self)
+{
+    zab_env env = ((peek *)self)->store.folder.env;
+    zab_file_store_close(&((peek *)self)->store);
+    zab_free(&env, self);
+}
+
+static void note_file(void *found, zab_name name)
+{
+    (void)name;
+    *(bool *)found = true;
+}
+
+static int find_owner(zab_folder *folder, zab_reason *why)
+{
+    bool found = false;
+    int error = zab_folder_list(folder, note_file, &found, why);
+    if (error == ZAB_OK && !found) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "%s holds none of libzab's files", folder->disk.path);
+    }
+    return error != ZAB_OK ? error : zab_manifest_owner(folder, &folder->id, why);
+}
+
+int zab_storage_peek(const zab_env *env, const char *path, zab_storage *storage, uint32_t *id,
+                     zab_reason *why)
+{
+    zab_folder folder = {.env = *env, .disk.path = path};
+    int error =
+        zab_folder_result(&folder, zab_overlay_disk_open(env, path, &folder.disk), "read", why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = find_owner(&folder, why);
+    peek *self = error == ZAB_OK ? zab_zalloc(env, sizeof *self) : NULL;
+    if (self == NULL) {
+        folder.disk.ops->release(folder.disk.self);
+        return error != ZAB_OK ? error : zab_out_of_memory(why);
+    }
+    error = zab_file_store_open(&self->store, &folder, SEGMENT_BYTES, why);
+    if (error != ZAB_OK) {
+        close_peek(self);
+        return error;
+    }
+    *id = folder.id;
+    *storage = (zab_storage){sizeof *storage, self, load, submit, next, close_peek};
+    return ZAB_OK;
+}
