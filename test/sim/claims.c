@@ -29,10 +29,11 @@ static uint32_t count_of(const sim *s)
     return family(s) == ZAB_CLAIM_BARRIER ? count + 1 : count;
 }
 
-/* In one seed of three, half of the claims that can have a lock delay do. */
+/* In one seed of three, half of the claims that can have a lock delay do. Scripts use seed 0. */
 static uint32_t draw_delay_ms(sim *s, zab_claim_kind kind)
 {
-    bool delays = s->config.seed % 3 == 0 && kind <= ZAB_CLAIM_PERMIT && sim_one_in(s, 2);
+    bool delays = s->config.seed % 3 == 0 && s->config.seed != 0 && kind <= ZAB_CLAIM_PERMIT &&
+                  sim_one_in(s, 2);
     return delays ? 1 + (uint32_t)sim_below(s, s->config.session_timeout_ms) : 0;
 }
 
