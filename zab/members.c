@@ -115,11 +115,15 @@ int zab_members_check_list(const zab_core *core, zab_reason *why)
         }
         margin += listed->sides[0].standing == ZAB_VOTER ? 2 : 0;
     }
-    return margin > 0 || core->joins
+    const zab_seat *own = zab_roster_seat(&core->listed, core->self->id);
+    bool changing =
+        core->roster.stage == ZAB_STAGE_PREPARING || core->roster.stage == ZAB_STAGE_JOINT;
+    return margin > 0 || changing || core->joins || own->sides[0].standing != ZAB_VOTER ||
+                   core->state.lost != 0
                ? ZAB_OK
                : ZAB_FAIL(why, ZAB_EINVAL,
                           "the ensemble has outgrown this member's list: after a lost disk it "
-                          "would found a second one. List the present members");
+                          "would found a second one. List the present members, or have it join");
 }
 
 void zab_members_describe(const zab_core *core, const zab_roster *roster,
@@ -197,7 +201,7 @@ void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored)
     zab_reason danger;
     if (roster.version != old_version &&
         zab_members_check_list(&broadcast->core, &danger) != ZAB_OK) {
-        zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s before it starts again", danger.text);
+        zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s", danger.text);
     }
     if (petition->roster.size > 0 && petition->number != roster.change) {
         if (restored && petition->sent_epoch != 0) {

@@ -168,7 +168,7 @@ START_TEST(a_list_that_could_found_a_second_ensemble_is_refused)
 {
     sim *s = scenario_begin((sim_config){.voters = 1, .spares = 2});
     change(s, 1, SET(1, 2, 3));
-    EXPECT(s, "List the present members before it starts again");
+    EXPECT(s, "m1 logs: the ensemble has outgrown");
     scenario_write(&s->members[1], 3);
     sim_kill(&s->members[1]);
     start_with_list(s, 1, SET(1));
@@ -203,6 +203,28 @@ START_TEST(a_founder_that_lost_its_log_finds_a_later_member_that_leads)
     scenario_settle(s);
     sim_wipe(&s->members[1]);
     start_with_list(s, 1, SET(1, 2, 3));
+    scenario_settle(s);
+    scenario_end(s);
+}
+END_TEST
+
+static bool first_is_at_the_founding(sim *s)
+{
+    return CORE(1)->rosters.size > 0 && CORE(1)->voters == 1;
+}
+
+START_TEST(a_member_that_catches_up_through_its_time_alone_founds_nothing)
+{
+    sim *s = scenario_begin((sim_config){.voters = 1, .spares = 2});
+    scenario_write(&s->members[1], 200);
+    change(s, 1, SET(1, 2, 3));
+    sim_wipe(&s->members[1]);
+    sim_start(&s->members[1]);
+    REQUIRE(s, sim_run_until(s, first_is_at_the_founding, 10 * SECONDS));
+    sim_cut(s, 1, 0, true);
+    sim_run(s, 5 * SECONDS);
+    REQUIRE(s, CORE(1)->voters == 1 && CORE(1)->state.lost != 0);
+    sim_cut(s, 1, 0, false);
     scenario_settle(s);
     scenario_end(s);
 }
@@ -293,6 +315,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_member_that_catches_up_through_its_time_alone_founds_nothing);
     tcase_add_test(tests, first_leader_dies_between_sync_and_first_record);
     tcase_add_test(tests, joiner_crashes_before_its_mark_is_off_its_disk);
     tcase_add_loop_test(tests, a_change_that_cannot_succeed_ends_under_load, 0, 2);

@@ -36,6 +36,8 @@ size_t sim_list_members(const sim_member *m, zab_member *members, bool *joins)
         listed |= s->electorates[i];
     }
     *joins = !has(s->members_now, m->id) || (listed != s->members_now && s->committed != 0);
+    /* A member that missed a shrinking cannot tell a new list from an outgrown one. */
+    *joins |= s->changes > 0 && s->count > 5 && __builtin_popcount(s->voters_now) > 2;
     /* A lone voter is told by the list, so that must not lag behind the log. */
     return list(s, listed, *joins ? listed & (s->voters_now | s->electorates[1]) : s->voters_now,
                 members);

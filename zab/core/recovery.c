@@ -21,7 +21,9 @@ static bool may_found(const zab_core *core)
         }
         blank += peer->voter;
     }
+    /* A member that is catching up may be at an old roster, in which it was the only voter. */
     return core->state.lost == ZAB_LOST_PROMISE && !core->joins &&
+           zab_roster_digest(&core->roster) == core->listed_digest &&
            blank >= (core->found_with_majority ? core->voters / 2 + 1 : core->voters);
 }
 
