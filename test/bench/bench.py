@@ -47,7 +47,7 @@ def main(parts: list[str]) -> int:
         print(f"{part}:", flush=True)
         if part == "compare":
             peers, ours = compare.measure("ZooKeeper"), compare.measure("zabd")
-            met = all(compare.ratio(row, ours, peers) >= row.target for row in compare.ROWS)
+            met = compare.all_met(ours, peers)
             (BUILD / "performance.svg").write_text(chart(ours, peers))
             lines = compare.tables(ours, peers)
         else:

@@ -36,12 +36,17 @@ ROWS = [
     Row("Embedded local read", "lone read", "p50", 200),
 ]
 
+# libzab against itself: the work, its key, and the key of what it may cost twice as much as.
+OWN_ROWS = [("A leased read, and a plain one", "leased read", "lone read"),
+            ("A page of 100 from 1 million children, and from 1,000", "large page", "small page")]
+OWN_FACTOR_MAX = 2
+
 Runs = dict[str, list[Result]]
 
 
 def record(runs: Runs, system: str, key: str, result: Result) -> None:
     runs.setdefault(key, []).append(result)
-    figure = next(row.figure for row in ROWS if row.key == key)
+    figure = next((row.figure for row in ROWS if row.key == key), "p50")
     print(f"  {system}, {key}: {show(figure, result[figure])}", flush=True)
 
 
@@ -88,7 +93,9 @@ def measure(system: str) -> Runs:
             record(runs, "libraft", "proposals", propose("raft_proposer", SECONDS))
         else:
             record(runs, system, "proposals", propose("zab_proposer", SECONDS))
-            record(runs, system, "lone read", read_locally())
+            for key, result in zip(("lone read", "leased read", "small page", "large page"),
+                                   read_locally(), strict=True):
+                record(runs, system, key, result)
     return runs
 
 
@@ -110,6 +117,15 @@ def ratio(row: Row, ours: Runs, peers: Runs) -> float:
     return quotient if row.figure == "rate" else 1 / quotient
 
 
+def own_factor(ours: Runs, key: str, base: str) -> float:
+    return median(ours, key, "p50") / median(ours, base, "p50")
+
+
+def all_met(ours: Runs, peers: Runs) -> bool:
+    return (all(ratio(row, ours, peers) >= row.target for row in ROWS)
+            and all(own_factor(ours, key, base) <= OWN_FACTOR_MAX for _, key, base in OWN_ROWS))
+
+
 def tables(ours: Runs, peers: Runs) -> list[str]:
     lines = ["| Work | libzab | Peer | Times better | Target | Met |", "|---|--:|--:|--:|--:|---|"]
     for row in ROWS:
@@ -125,4 +141,11 @@ def tables(ours: Runs, peers: Runs) -> list[str]:
                        for runs in (ours, peers) for figure in ("p50", "p99", "cpu"))
             lines.append(f"| {row.work.removesuffix(', p50').removesuffix(', p99.9')} | "
                          f"{' | '.join(figures)} |")
+    lines += ["", "| Work | First | Second | Times the cost | At most | Met |",
+              "|---|--:|--:|--:|--:|---|"]
+    for work, key, base in OWN_ROWS:
+        figures = (show("p50", median(ours, which, "p50")) for which in (key, base))
+        factor = own_factor(ours, key, base)
+        lines.append(f"| {work} | {' | '.join(figures)} | {factor:.2f} | {OWN_FACTOR_MAX} | "
+                     f"{'yes' if factor <= OWN_FACTOR_MAX else 'no'} |")
     return lines

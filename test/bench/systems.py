@@ -160,10 +160,10 @@ def propose(program: str, seconds: int) -> Result:
         return complete(json.loads(output), cpu_seconds(members) * seconds / (seconds + 1))
 
 
-def read_locally() -> Result:
-    reader = Process([PROGRAMS / "local_read", SCRATCH], SCRATCH / "log")
+def read_locally() -> list[Result]:
+    reader = Process([PROGRAMS / "local_read", SCRATCH, free_port(), free_port()], SCRATCH / "log")
     with running(lambda: [reader]):
         if reader.wait() != 0:
             sys.exit(reader.output())
-        result: Result = json.loads(reader.output())
-        return complete(result, result["seconds"])
+        results: list[Result] = [json.loads(line) for line in reader.output().splitlines()]
+        return [complete(result, result["seconds"]) for result in results]
