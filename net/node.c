@@ -286,6 +286,9 @@ static int drain(zab_node *node, uint32_t grace_ms)
 {
     uint64_t end_us = zab_now_us(&node->env) + UINT64_C(1000) * grace_ms;
     node->entered = true;
+    if (node->broadcast != NULL) {
+        zab_broadcast_end_lease(node->broadcast);
+    }
     node->settled =
         node->remote != NULL || zab_broadcast_barrier(node->broadcast, on_settled, node) != ZAB_OK;
     for (int wait_ms = 0; !is_drained(node);) {

@@ -240,6 +240,7 @@ struct zab_broadcast {
         zab_backup_fn *_Atomic backup_take; /* while a call is open */
         void *backup_arg;
         _Atomic uint64_t current_until_us; /* read without the lock */
+        _Atomic bool ending_lease;
     } shared;
 };
 

@@ -116,8 +116,9 @@ int zab_members_check_list(const zab_core *core, zab_reason *why)
         margin += listed->sides[0].standing == ZAB_VOTER ? 2 : 0;
     }
     const zab_seat *own = zab_roster_seat(&core->listed, core->self->id);
-    bool changing =
-        core->roster.stage == ZAB_STAGE_PREPARING || core->roster.stage == ZAB_STAGE_JOINT;
+    bool changing = core->commit < core->roster.version ||
+                    core->roster.stage == ZAB_STAGE_PREPARING ||
+                    core->roster.stage == ZAB_STAGE_JOINT;
     return margin > 0 || changing || core->joins || own->sides[0].standing != ZAB_VOTER ||
                    core->state.lost != 0
                ? ZAB_OK

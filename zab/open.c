@@ -230,12 +230,12 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_
  * right, a long leap must do. */
 static uint32_t choose_seed_epoch(const zab_broadcast *broadcast)
 {
-    enum { STEP = 16, LEAP = 1 << 16, MS_PER_EPOCH = 2000 };
+    enum { STEP = 16, AHEAD_MAX = 256, LEAP = 1 << 16, MS_PER_EPOCH = 2000 };
     const int64_t start_of_2024_ms = 1704067200000;
     int64_t elapsed_ms = broadcast->env.wall_ms(broadcast->env.arg) - start_of_2024_ms;
     uint64_t by_clock = elapsed_ms > 0 ? (uint64_t)elapsed_ms / MS_PER_EPOCH : 0;
     uint64_t epoch = zab_zxid_epoch(broadcast->core.history.last);
-    bool clock_fits = by_clock > LEAP && by_clock + STEP * STEP > epoch;
+    bool clock_fits = by_clock > LEAP && by_clock + AHEAD_MAX > epoch;
     return (uint32_t)zab_min(zab_max(by_clock, epoch + (clock_fits ? STEP : LEAP)),
                              INT32_MAX - LEAP);
 }

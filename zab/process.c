@@ -236,6 +236,10 @@ static uint64_t tick_machine(zab_broadcast *broadcast)
 static uint64_t run_turn(zab_broadcast *broadcast)
 {
     zab_status_update(broadcast);
+    if (broadcast->core.lease_ms != 0 && broadcast->shared.ending_lease) {
+        broadcast->shared.current_until_us = 0;
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_END_LEASE});
+    }
     /* Input comes before the timers, so that a pause here is not blamed on a peer or the disk. */
     bool more = take_link_events(broadcast);
     take_completions(broadcast);

@@ -169,8 +169,14 @@ void zab_status_share_lease(zab_broadcast *broadcast)
 
 bool zab_broadcast_is_current(zab_broadcast *broadcast)
 {
-    uint64_t until_us = broadcast->shared.current_until_us;
+    uint64_t until_us = broadcast != NULL ? broadcast->shared.current_until_us : 0;
     return until_us != 0 && zab_now_us(&broadcast->env) < until_us;
+}
+
+void zab_broadcast_end_lease(zab_broadcast *broadcast)
+{
+    broadcast->shared.ending_lease = true;
+    zab_broadcast_wake(broadcast);
 }
 
 /* Only a wait that lasts is worth a line; an ordinary election is not. */
@@ -196,6 +202,10 @@ uint64_t zab_status_publish(zab_broadcast *broadcast)
 
 void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
 {
+    if (broadcast == NULL) {
+        *status = (zab_status){0};
+        return;
+    }
     pthread_mutex_lock(&broadcast->shared.lock);
     zab_summary summary = broadcast->shared.summary;
     pthread_mutex_unlock(&broadcast->shared.lock);

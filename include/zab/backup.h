@@ -4,7 +4,7 @@
  * A backup is one point in the history, as a stream of bytes with checksums. To restore it is to
  * put it in a new folder as a *seed*. Voters that start on such folders, or on empty ones, found a
  * new ensemble, whatever their ids, from the latest seed that any of them has. Its zxids lie above
- * all of the old one's. */
+ * all of the old one's, if the wall clock is right and the last restore was over a minute ago. */
 #ifndef ZAB_BACKUP_H
 #define ZAB_BACKUP_H
 

@@ -172,8 +172,13 @@ ZAB_API int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, si
 ZAB_API int zab_broadcast_barrier(zab_broadcast *broadcast, zab_broadcast_done_fn *done, void *arg);
 
 /* Whether a read lease vouches that this member has applied all that was committed anywhere before
- * the call, so that a read needs no barrier. Takes no lock. Any thread; never fails. */
+ * the call, so that a read needs no barrier. False for NULL. Takes no lock. Any thread; never
+ * fails. */
 ZAB_API bool zab_broadcast_is_current(zab_broadcast *broadcast);
+
+/* Before a close: gives up the read lease for good, in the next `process`. Once a later barrier has
+ * passed, no write will wait for this member. Any thread; never fails. */
+ZAB_API void zab_broadcast_end_lease(zab_broadcast *broadcast);
 
 /* The end of a change of members or leader. `why` names the cause of an error. */
 typedef void zab_change_done_fn(void *arg, int error, const char *why);
@@ -207,7 +212,8 @@ ZAB_API void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *mem
 ZAB_API int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data,
                                size_t size);
 
-/* Copies the status as of the last `process` or role change. Any thread; never fails. */
+/* Copies the status as of the last `process` or role change; for NULL, which a node on `servers`
+ * has, zeros. Any thread; never fails. */
 ZAB_API void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status);
 
 /* Has `process` called soon, through the `wake` option. Any thread; never fails. */

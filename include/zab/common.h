@@ -35,7 +35,7 @@ typedef enum zab_error {
     ZAB_ECHANGING = -14,     /* another change of members or leader is under way */
     ZAB_ENONODE = -101,      /* the znode, or its parent, does not exist */
     ZAB_ENOAUTH = -102,      /* the ACL forbids it */
-    ZAB_EBADVERSION = -103,  /* a version or czxid condition failed */
+    ZAB_EBADVERSION = -103,  /* a condition, such as the version, failed */
     ZAB_EEPHEMERAL = -108,   /* an ephemeral znode cannot have children */
     ZAB_EEXISTS = -110,      /* the znode exists already */
     ZAB_ENOTEMPTY = -111,    /* the znode has children */

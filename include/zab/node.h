@@ -59,11 +59,11 @@ typedef struct zab_options {
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
 /* Stops the node and frees it, with its sessions and listeners. For up to `grace_ms` it first lets
- * open requests finish and ends the host's sessions, so that what they held passes on at once;
- * those that are left expire. If it led the ensemble, the others elect a successor at once. The
- * last callbacks run on the calling thread. Calls that are waiting on other threads return; no new
- * one may start. NULL is ignored. Errors: ZAB_EDEADLOCK from a callback; ZAB_ETIMEDOUT if a grace
- * was given and did not suffice, but the node is freed all the same. */
+ * open requests finish, gives up a read lease and ends the host's sessions, so that what they held
+ * passes on at once; those that are left expire. If it led the ensemble, the others elect a
+ * successor at once. The last callbacks run on the calling thread. Calls that are waiting on other
+ * threads return; no new one may start. NULL is ignored. Errors: ZAB_EDEADLOCK from a callback;
+ * ZAB_ETIMEDOUT if a grace was given and did not suffice, but the node is freed all the same. */
 ZAB_API int zab_close(zab_node *node, uint32_t grace_ms);
 
 /* Starts a session that keeps itself alive, and returns at once; requests wait for it to connect,

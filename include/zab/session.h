@@ -10,7 +10,7 @@
  * - The server chooses the time-out, and limits a request: by default to 1 MiB.
  * - On ZooKeeper, what it lacks completes with ZAB_EUNSUPPORTED: continuous watches, ranges, lock
  *   delays, ZAB_LINEARIZABLE, conditions other than the version, and reads or branches in a multi.
- * - On ZooKeeper, ZAB_SYNC asks no quorum, ZAB_GET_EPHEMERALS has no order, and an event's zxid and
+ * - On ZooKeeper, ZAB_SYNC asks no quorum, and an event's zxid and
  *   the times of a create in a multi may be 0. */
 #ifndef ZAB_SESSION_H
 #define ZAB_SESSION_H
@@ -104,7 +104,7 @@ typedef enum zab_event_type {
     ZAB_EVENT_TIMER,  /* only for the watcher that asked; see ZAB_ADD_WATCH */
 
     /* Of a continuous watch, with its path. */
-    ZAB_EVENT_PROGRESS, /* it has had every change up to the zxid; about once a second */
+    ZAB_EVENT_PROGRESS, /* it has had every change up to the zxid; each second, if that has moved */
     /* Its last: changes after those that it got can no longer be given. The zxid is the oldest that
      * a new watch can start after. */
     ZAB_EVENT_COMPACTED
@@ -144,7 +144,7 @@ typedef enum zab_op_type {
     ZAB_GET_ACL,      /* path                           acl, stat */
     ZAB_COUNT_BELOW,  /* path                           descendant_count */
     /* path: any prefix, or NULL. Gives as `children` the paths of the session's ephemerals that
-     * start with it, oldest first. */
+     * start with it, in no order. */
     ZAB_GET_EPHEMERALS,
     ZAB_WHO_AM_I, /* gives as `acl` the session's address and ids; of a digest id, only the user */
     /* path, range, flags: gives a page of `children`, the stat, and as `path` the next page's
@@ -164,8 +164,10 @@ typedef enum zab_op_type {
      * With ZAB_CONTINUOUS it misses nothing: it gets every creation, change and deletion after
      * `since` (0 for now) of the znode, with ZAB_RECURSIVE of the subtree, or of the children in
      * `range`. Past events come before the result. If they are no longer kept, that is
-     * ZAB_ECOMPACTED, and its zxid the oldest `since` that works. It outlasts an expiry, and
-     * replaces the watcher's last one. */
+     * ZAB_ECOMPACTED, and its zxid the oldest `since` that works. A `since` that the ensemble has
+     * not reached ends it with ZAB_EVENT_COMPACTED within seconds. It skips znodes that the session
+     * may not read, and outlasts an expiry. A watcher has one such watch: this replaces any other,
+     * on any path. */
     ZAB_ADD_WATCH,
     /* path, watch, flags: removes that watcher's watches on the path, of the kinds in `flags` or of
      * any. With no path it removes all that the watcher has. */
@@ -209,12 +211,12 @@ enum {
     /* Further conditions, of ZAB_CHECK alone. With none at all, it checks that the znode exists. */
     ZAB_IF_MZXID = 1 << 10,
     ZAB_IF_OWNER = 1 << 11,
-    ZAB_IF_VALUE = 1 << 12, /* it has the bytes of `data` */
-    ZAB_UNLESS =
-        1 << 13, /* the check holds if it would have failed for its conditions or a missing znode */
+    ZAB_IF_VALUE = 1 << 12, /* it has the bytes of `data`; NULL counts as empty */
+    ZAB_UNLESS = 1 << 13, /* the check holds if it would have failed for its conditions or a missing
+                             znode, and else gives ZAB_EEXISTS */
 
-    /* On any read: it shows every write completed anywhere before it. That takes a quorum round,
-     * shared with other reads, unless the replica has a read lease. */
+    /* On any read that is not part of a multi: it shows every write completed anywhere before it.
+     * That takes a quorum round, shared with other reads, unless the replica has a read lease. */
     ZAB_LINEARIZABLE = 1 << 14,
     ZAB_WITH_VALUES = 1 << 15
 };
@@ -224,7 +226,7 @@ typedef struct zab_range {
     const char *from;  /* this name and later ones */
     const char *until; /* names before this one */
     const char *prefix;
-    uint32_t limit; /* of a page; it ends early too if it would pass ZAB_PAGE_BYTES */
+    uint32_t limit; /* of a page, which ends at ZAB_PAGE_BYTES too; not for a watch */
 } zab_range;
 
 /* A request. Leave what it does not take as zero. */

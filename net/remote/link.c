@@ -175,6 +175,7 @@ static void take_reply(zab_proxy *proxy, zab_reply *reply)
         return;
     }
     if (reply->xid == ZAB_WIRE_XID_STREAM || reply->xid == ZAB_XID_RESUME) {
+        zab_errands_serve(proxy, proxy->count); /* an earlier removal must not hit a new watch */
         int error = zab_followed_take(proxy, reply);
         if (error == ZAB_ENOMEM) {
             drop_failed(proxy, error);

@@ -1,6 +1,7 @@
 /* Reads the requests that go beyond the classic tree. The session checks what they ask. */
 #include "net/zookeeper/decode.h"
 
+#include "net/zookeeper/reconfig.h"
 #include "zab/base/path.h"
 #include "zab/base/session.h"
 
@@ -98,7 +99,8 @@ void zab_decode_reconfig(zab_decoder *from, zab_wire_request *request)
         char line[sizeof "version=ffffffffffffffff"];
         zab_put_raw(lines, line, (size_t)snprintf(line, sizeof line, "version=%" PRIx64, version));
     }
-    put_lines(lines, '-', all.size > 0 ? zab_text("*") : leaving);
+    put_lines(lines, all.size > 0 ? '-' : ZAB_RECONFIG_IF_PRESENT,
+              all.size > 0 ? zab_text("*") : leaving);
     put_lines(lines, '+', all.size > 0 ? all : joining);
     request->op = (zab_op){ZAB_ADMIN, .path = "change"};
     request->header.echo = zab_buf_bytes(lines);

@@ -108,10 +108,12 @@ static int apply_line(const char *line, zab_membership *membership, zab_reason *
         membership->count = 0;
         return ZAB_OK;
     }
-    if (line[0] == '-') { /* as in ZooKeeper, one that has gone already is no error */
+    if (line[0] == '-' || line[0] == ZAB_RECONFIG_IF_PRESENT) {
         uint32_t id = zab_reconfig_id(zab_text(line + 1));
-        (void)remove_member(membership, id);
-        return id != 0 ? ZAB_OK : ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" is no member's id", line + 1);
+        bool removed = remove_member(membership, id);
+        return removed || (id != 0 && line[0] != '-')
+                   ? ZAB_OK
+                   : ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" is no member's id", line + 1);
     }
     if (strncmp(line, version_key, strlen(version_key)) != 0) {
         return line[0] == '\0'
@@ -137,7 +139,7 @@ int zab_reconfig_apply(zab_bytes lines, zab_membership *membership, zab_reason *
         if (i == lines.size || text[i] == '\n') {
             line[size] = '\0';
             size = 0;
-            asks |= line[0] == '+' || line[0] == '-';
+            asks |= line[0] == '+' || line[0] == '-' || line[0] == ZAB_RECONFIG_IF_PRESENT;
             error = apply_line(line, membership, why);
         } else if (size + 1 == sizeof line || text[i] == '\0') {
             error = ZAB_FAIL(why, ZAB_EINVAL, "a line is over %d bytes, or is not text",

@@ -4,6 +4,9 @@
 
 #include <zab/broadcast.h>
 
+/* In place of "-", for ZooKeeper's reconfig, to which a member that has gone is no error. */
+enum { ZAB_RECONFIG_IF_PRESENT = '~' };
+
 /* Applies the lines of a "change" (<zab/session.h>). Errors: ZAB_EINVAL, ZAB_EBADVERSION. */
 int zab_reconfig_apply(zab_bytes lines, zab_membership *membership, zab_reason *why);
 

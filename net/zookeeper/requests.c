@@ -191,7 +191,11 @@ static int submit(zab_connection *connection, ticket *request, const zab_op *op)
     if (op->since != 0 || (op->type == ZAB_GET_RANGE && (op->flags & ZAB_RECURSIVE) != 0)) {
         weight = WINDOW_BYTES; /* it may bring the whole history, or tree */
     } else if (op->type == ZAB_MULTI && request->header.opcode == ZAB_WIRE_NATIVE) {
-        weight = zab_max(weight, READ_WEIGHT_MIN);
+        size_t reads = 0;
+        for (size_t i = 0; i < op->op_count; i++) {
+            reads += has_large_reply(op->ops[i].type);
+        }
+        weight = zab_max(weight, zab_max(reads, 1) * READ_WEIGHT_MIN);
     }
     zab_listener *listener = connection->listener;
     request->weight_bytes = (uint32_t)zab_min(weight, WINDOW_BYTES);

@@ -1,6 +1,8 @@
 /* A connection's continuous watches. The client gives each a number, higher than the last. */
 #include "net/zookeeper/listener.h"
 
+enum { BACKLOG_BYTES_MAX = 32 << 20 };
+
 typedef struct stream {
     zab_numbered key;
     zab_connection *connection;
@@ -35,6 +37,13 @@ static void on_event(void *arg, const zab_event *event)
         zab_wire_put_stream_event(&connection->stream.out, watch->key.number, event);
         zab_connection_sent(connection);
     }
+    /* Better to send what there is than to be dropped with it: the client goes on from there. */
+    size_t backlog_max =
+        zab_min(connection->listener->options.buffer_bytes_max / 4, BACKLOG_BYTES_MAX);
+    if (!event->more && connection->phase == ZAB_CONNECTION_SERVING &&
+        zab_stream_unsent(&connection->stream) > backlog_max) {
+        connection->phase = ZAB_CONNECTION_CLOSING;
+    }
     if (event->type == ZAB_EVENT_COMPACTED) {
         zab_streams_forget(connection, watch->key.number);
     }
@@ -44,7 +53,8 @@ int zab_streams_bind(zab_connection *connection, uint64_t number, zab_op *op)
 {
     if (op->type == ZAB_REMOVE_WATCH) {
         *op = (zab_op){ZAB_REMOVE_WATCH, .watch = on_event, .watch_arg = find(connection, number)};
-        return ZAB_OK;
+        /* Its completion frees the watch of that number, which must not be a later one. */
+        return number <= connection->last_stream ? ZAB_OK : ZAB_EINVAL;
     }
     if (number <= connection->last_stream) {
         return ZAB_EINVAL;

@@ -285,6 +285,29 @@ START_TEST(a_pause_inside_the_leaders_turn_does_not_shorten_a_lease)
 }
 END_TEST
 
+/* The holder is an observer, or the leader. */
+START_TEST(a_lease_that_is_given_up_delays_no_write)
+{
+    sim *s = sim_new((sim_config){.observers = 1});
+    sim_member *holder = &s->members[4 - _i];
+    for (uint32_t id = 1; id <= s->count; id++) {
+        s->config.lease_ms = id == holder->id ? 10000 : 0;
+        s->members[id].wants_lease = true;
+        sim_start(&s->members[id]);
+    }
+    sim_run(s, 11 * SECONDS);
+    REQUIRE(s, zab_broadcast_is_current(holder->broadcast));
+    zab_broadcast_end_lease(holder->broadcast);
+    sim_run(s, 50 * MS);
+    REQUIRE(s, !zab_broadcast_is_current(holder->broadcast));
+    sim_kill(holder);
+    uint64_t killed_us = s->now_us;
+    scenario_write(&s->members[1], 1);
+    REQUIRE(s, s->now_us < killed_us + SECONDS);
+    scenario_end(s);
+}
+END_TEST
+
 static void note_expiry(void *expired, const zab_event *event)
 {
     *(bool *)expired |= event->type == ZAB_EVENT_EXPIRED;
@@ -315,6 +338,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_lease_that_is_given_up_delays_no_write, 0, 2);
     tcase_add_test(tests, a_member_that_catches_up_through_its_time_alone_founds_nothing);
     tcase_add_test(tests, first_leader_dies_between_sync_and_first_record);
     tcase_add_test(tests, joiner_crashes_before_its_mark_is_off_its_disk);

@@ -6,6 +6,7 @@
 #include "zab/base/crc32c.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 typedef struct known_record {
     zab_zxid zxid;
@@ -84,7 +85,11 @@ static void note_voters(sim *s, known_record *known, zab_bytes bytes)
     zab_roster roster;
     zab_reader reader = zab_reader_of(bytes);
     if (!zab_is_roster(bytes)) {
-        memcpy(known->voters, record_at(s, known->previous)->voters, sizeof known->voters);
+        const known_record *before = record_at(s, known->previous);
+        if (before == NULL) {
+            abort(); /* a log begins with a roster */
+        }
+        memcpy(known->voters, before->voters, sizeof known->voters);
         return;
     }
     zab_get_roster(&reader, &roster);
@@ -279,6 +284,9 @@ static void check_commit(sim_member *m)
     if (commit == m->seen.commit) {
         return;
     }
+    /* It may have committed that in the turn in which it halted, when nothing is checked. */
+    bool loaded = m->seen.commit == 0 && m->broadcast->core.phase != ZAB_PHASE_LEADER &&
+                  m->broadcast->core.ready == 0;
     m->seen.commit = commit;
     zab_zxid last = commit > s->committed ? last_known(m) : 0;
     known_record *record = record_at(s, commit);
@@ -287,7 +295,7 @@ static void check_commit(sim_member *m)
                   "commits %" PRIx64 ", which the others did not", commit);
         return;
     }
-    SIM_CHECK(m, zab_zxid_epoch(commit) == m->seen.led,
+    SIM_CHECK(m, loaded || zab_zxid_epoch(commit) == m->seen.led,
               "commits the inherited %" PRIx64 " before its own epoch's first record", commit);
     SIM_CHECK(m, has_quorum(s, record, last), "commits %" PRIx64 " before a quorum has stored it",
               commit);

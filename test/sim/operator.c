@@ -39,7 +39,9 @@ size_t sim_list_members(const sim_member *m, zab_member *members, bool *joins)
     /* A member that missed a shrinking cannot tell a new list from an outgrown one. */
     *joins |= s->changes > 0 && s->count > 5 && __builtin_popcount(s->voters_now) > 2;
     /* A lone voter is told by the list, so that must not lag behind the log. */
-    return list(s, listed, *joins ? listed & (s->voters_now | s->electorates[1]) : s->voters_now,
+    uint32_t both = s->voters_now | s->electorates[1];
+    return list(s, listed,
+                *joins && __builtin_popcount(both) <= ZAB_VOTERS_MAX ? both : s->voters_now,
                 members);
 }
 
@@ -194,7 +196,8 @@ void sim_hand_over_somewhere(sim_member *m)
 void sim_tidy_members(sim *s)
 {
     const sim_member *leader = sim_leader(s);
-    if (leader == NULL || s->committed < leader->broadcast->core.roster.since) {
+    if (leader == NULL || s->committed < leader->broadcast->core.roster.since ||
+        leader->status.epoch < zab_zxid_epoch(s->committed)) {
         return;
     }
     for (sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {

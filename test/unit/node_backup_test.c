@@ -112,6 +112,11 @@ static void found_anew(uint32_t children)
         assert_ok(CALL(ZAB_SET_DATA, .path = "/v"));
         ck_assert(last->stat.child_count == children && last->stat.version == run + 1);
         ck_assert_uint_gt(last->zxid >> 32, old >> 32);
+        /* A watcher may have seen writes that are now lost. */
+        assert_error(zab_call(session,
+                              OP(ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", WATCH(NULL), .since = old),
+                              NULL),
+                     ZAB_ECOMPACTED);
         close_all();
     }
 }

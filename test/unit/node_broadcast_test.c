@@ -293,7 +293,7 @@ START_TEST(a_service_starts_first_and_closes_after_the_last_completion)
 {
     test_nodes.options[0].host_loop = _i;
     test_node_open(0);
-    zab_service service = {&tallies[0], service_start, service_turn, service_close, NULL, {0}};
+    zab_service service = {&tallies[0], service_start, service_turn, .close = service_close};
     zab_node_add_service(test_nodes.nodes[0], &service);
     propose(0);
     repeat_until(_i || service_stage == 2, step());

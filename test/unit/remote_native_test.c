@@ -2,6 +2,7 @@
 #include "test/unit/node_support.h"
 #include "test/unit/session_diary.h"
 
+#include "net/remote/protocol.h"
 #include "net/zookeeper/reconfig.h"
 #include "zab/base/config_text.h"
 #include "zab/base/path.h"
@@ -9,6 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define CALL(on, ...) call(on, OP(__VA_ARGS__))
 #define OPS(...)                                                                                   \
@@ -18,6 +20,7 @@
 
 static zab_tree_options tree = {sizeof tree, .super_digest = "super:D/InIHSb7yEEbrWz8b9l71RjZJU="};
 static zab_listener_options listeners[TEST_NODES];
+static size_t buffer_bytes;
 static zab_node *client;
 static zab_session *remote;
 static zab_session *local; /* on the last member, with no chroot */
@@ -45,8 +48,9 @@ static void start(size_t count)
     size_t used = 0;
     test_nodes_prepare();
     for (size_t i = 0; i < TEST_NODES; i++) {
-        listeners[i] = (zab_listener_options){sizeof *listeners, .port = test_free_port(),
-                                              .allow_reconfig = i == 0};
+        listeners[i] =
+            (zab_listener_options){sizeof *listeners, .port = test_free_port(),
+                                   .allow_reconfig = i == 0, .buffer_bytes_max = buffer_bytes};
         serve(i);
     }
     for (size_t i = 0; i < count; i++) {
@@ -202,6 +206,81 @@ START_TEST(continuous_watches_replay_replace_and_end)
 }
 END_TEST
 
+START_TEST(a_removal_frees_no_later_watch_of_its_number)
+{
+    start(1);
+    int fd = test_connect("127.0.0.1", listeners[0].port);
+    uint8_t memory[1024];
+    zab_buf out = zab_buf_over(memory, sizeof memory);
+    zab_ask_session(&out, &(zab_client){0}, 10000, false);
+    zab_ask_end_stream(&out, 1);
+    size_t at = out.size;
+    zab_ask(&out, zab_text(NULL), OP(ZAB_ADD_WATCH, ZAB_CONTINUOUS, .path = "/app"));
+    zab_ask_stamp_stream(memory + at, out.size - at, ZAB_XID_FIRST, 1, 0);
+    zab_ask(&out, zab_text(NULL), OP(ZAB_SET_DATA, .path = "/app"));
+    ck_assert_int_eq(write(fd, memory, out.size), (ssize_t)out.size);
+    repeat_until(CALL(remote, ZAB_EXISTS, .path = "/") == ZAB_OK && last->stat.version == 1,
+                 test_nap());
+    close(fd);
+    stop();
+}
+END_TEST
+
+START_TEST(a_watch_from_the_future_ends)
+{
+    start(1);
+    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&diary),
+                   .since = last->zxid + 1000));
+    expect(&diary, "compacted; ");
+    stop();
+}
+END_TEST
+
+static _Atomic int completions;
+
+static void count_success(void *arg, const zab_result *result)
+{
+    (void)arg;
+    assert_ok(result->error);
+    completions++;
+}
+
+START_TEST(transactions_with_large_reads_wait_their_turn)
+{
+    static const char value[1000000];
+    zab_op get = {ZAB_GET_DATA, .path = "/"};
+    start(1);
+    assert_ok(CALL(remote, ZAB_SET_DATA, .path = "/", .data = value, .size = sizeof value));
+    for (int i = 0; i < 64; i++) {
+        assert_ok(zab_submit(remote, OP(ZAB_MULTI, OPS(get, get, get, get)), count_success, NULL));
+    }
+    repeat_until(completions == 64, test_nap());
+    stop();
+}
+END_TEST
+
+static void count_in_order(void *arg, const zab_event *event)
+{
+    (void)arg;
+    ck_assert(event->type == ZAB_EVENT_PROGRESS || event->stat->version == ++completions);
+}
+
+START_TEST(a_replay_larger_than_the_listeners_buffers_comes_in_parts)
+{
+    static const char value[500000];
+    buffer_bytes = 8 << 20;
+    start(1);
+    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", .watch = count_in_order));
+    test_node_close(0);
+    for (int i = 0; i < 24; i++) {
+        assert_ok(CALL(local, ZAB_SET_DATA, .path = "/app", .data = value, .size = sizeof value));
+    }
+    serve(0);
+    repeat_until(completions == 24, test_nap());
+    stop();
+}
+END_TEST
+
 enum { PARTS = 40 };
 
 static _Atomic int32_t changes_seen;
@@ -303,7 +382,8 @@ static const struct {
      "server.1=b:1:2:observer;0.0.0.0:3\nserver.5=a:1:0:participant\nversion=a"},
     {"-*\n+server.9=[::1]:4:participant;[::]:5", ZAB_OK,
      "server.9=[::1]:4:0:participant;[::]:5\nversion=a"},
-    {"-7\n+server.5=c:1:observer", ZAB_OK, "server.5=c:1:0:observer\nversion=a"},
+    {"-7", ZAB_EINVAL, "no member's id"},
+    {"~7\n+server.5=c:1:observer", ZAB_OK, "server.5=c:1:0:observer\nversion=a"},
     {"", ZAB_EINVAL, "nobody"},
     {"version=b\n-5", ZAB_EBADVERSION, "version a"},
     {"-five", ZAB_EINVAL, "no member's id"},
@@ -337,6 +417,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_transaction_gives_the_results_of_its_branch);
     tcase_add_test(tests, any_read_can_be_linearizable);
     tcase_add_test(tests, continuous_watches_replay_replace_and_end);
+    tcase_add_test(tests, a_removal_frees_no_later_watch_of_its_number);
+    tcase_add_test(tests, a_watch_from_the_future_ends);
+    tcase_add_test(tests, transactions_with_large_reads_wait_their_turn);
+    tcase_add_test(tests, a_replay_larger_than_the_listeners_buffers_comes_in_parts);
     tcase_add_test(tests, a_watch_misses_and_repeats_nothing_as_its_servers_come_and_go);
     tcase_add_test(tests, only_the_super_user_administers);
     tcase_add_loop_test(tests, a_change_is_read_as_zookeeper_writes_it, 0, ZAB_COUNT_OF(changes));

@@ -305,8 +305,47 @@ START_TEST(a_lock_delay_holds_after_an_expiry_but_not_after_an_end)
 }
 END_TEST
 
+START_TEST(a_write_with_too_many_changes_ends_the_watches)
+{
+    static char path[ZAB_PATH_MAX];
+    memset(path, 'x', 60000);
+    path[0] = '/';
+    quietly(ZAB_CREATE, .path = path);
+    memcpy(path + 60000, "/e", sizeof "/e");
+    for (int i = 0; i < 1200; i++) {
+        quietly(ZAB_CREATE, ZAB_EPHEMERAL | ZAB_SEQUENTIAL, .path = path);
+        solo_run(&solo, 0);
+    }
+    assert_ok(zab_submit(b.session,
+                         &(zab_op){ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/", STREAM(&b)},
+                         NULL, NULL));
+    solo_expect(&solo, "");
+    quietly(.type = ZAB_END);
+    solo_run(&solo, 0);
+    ck_assert(strstr(solo.trace, "compacted") != NULL && strstr(solo.trace, "deleted") == NULL);
+}
+END_TEST
+
+START_TEST(watches_beside_a_write_do_not_count_towards_its_limit)
+{
+    static zab_op sets[1000];
+    static char watchers[2000];
+    quietly(ZAB_CREATE, .path = "/x");
+    for (size_t i = 0; i < sizeof sets / sizeof *sets; i++) {
+        sets[i] = (zab_op){ZAB_SET_DATA, .path = "/x"};
+    }
+    for (size_t i = 0; i < sizeof watchers; i++) {
+        quietly(ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&watchers[i]));
+    }
+    quietly(ZAB_MULTI, .ops = sets, .op_count = sizeof sets / sizeof *sets);
+    solo_expect(&solo, "");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_write_with_too_many_changes_ends_the_watches);
+    tcase_add_test(tests, watches_beside_a_write_do_not_count_towards_its_limit);
     tcase_add_checked_fixture(tests, open_solo, close_solo);
     tcase_add_test(tests,
                    a_continuous_watch_gives_the_past_then_the_present_with_each_multi_together);

@@ -48,6 +48,10 @@ static chunk *make_room(zab_history_window *window, const zab_env *env, size_t s
 void zab_window_add(zab_history_window *window, zab_store *store, zab_event_type type,
                     const zab_znode *node, const zab_stat *stat, zab_bytes value)
 {
+    if (window->bytes > window->bytes_max + ZAB_EVENT_BYTES_MAX) {
+        window->overflowed = true;
+        return;
+    }
     size_t path_size = zab_path_size(node);
     chunk *last = make_room(window, store->env, span(path_size, value.size));
     if (last == NULL) {
@@ -117,14 +121,15 @@ zab_past_cursor zab_window_end(const zab_history_window *window)
 
 const zab_past *zab_window_next(const zab_history_window *window, zab_past_cursor *cursor)
 {
-    if (cursor->chunk == NULL || cursor->offset == chunk_at(cursor->chunk)->used) {
-        zab_link *next = cursor->chunk != NULL ? cursor->chunk->next : window->chunks.first;
-        if (next == NULL) {
+    const chunk *at = chunk_at(cursor->chunk);
+    if (at == NULL || cursor->offset == at->used) {
+        zab_link *next = at != NULL ? at->link.next : window->chunks.first;
+        if ((at = chunk_at(next)) == NULL) {
             return NULL;
         }
         *cursor = (zab_past_cursor){next, 0};
     }
-    const zab_past *past = (const void *)(chunk_at(cursor->chunk)->bytes + cursor->offset);
+    const zab_past *past = (const void *)(at->bytes + cursor->offset);
     cursor->offset += span(past->path_size, past->size);
     return past;
 }

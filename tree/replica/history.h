@@ -20,8 +20,9 @@ typedef struct zab_history_window {
     zab_link *spare;
     size_t bytes;
     size_t bytes_max;
-    zab_zxid base; /* it holds every change after this */
-    bool failed;   /* memory ran out */
+    zab_zxid base;   /* it holds every change after this */
+    bool overflowed; /* one write brought ZAB_EVENT_BYTES_MAX too much, and the rest is not here */
+    bool failed;     /* memory ran out */
 } zab_history_window;
 
 typedef struct zab_past_cursor {

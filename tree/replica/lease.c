@@ -61,7 +61,6 @@ void zab_lease_on_attach(zab_tree *tree, zab_session_record *session)
 
 static void end_round(void *arg, int error, zab_zxid zxid)
 {
-    (void)zxid;
     zab_tree *tree = arg;
     zab_lease *lease = &tree->lease;
     pthread_mutex_lock(&tree->lock);
@@ -69,6 +68,7 @@ static void end_round(void *arg, int error, zab_zxid zxid)
     if (error == ZAB_OK && !lease->spoiled) {
         lease->confirmed = lease->begun;
         lease->confirmed_us = lease->begun_us;
+        lease->confirmed_zxid = zxid;
         for (zab_link *link = lease->handles.first; link != NULL; link = link->next) {
             zab_handle_schedule(ZAB_ITEM(link, zab_handle, on_lease));
         }

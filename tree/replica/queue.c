@@ -61,7 +61,8 @@ static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
     } else if (op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0) {
         zab_put_stream(out, op);
     } else if (op->type == ZAB_AUTH) {
-        zab_put_raw(out, path.data, path.size + 1);
+        zab_put_raw(out, path.data, path.size);
+        zab_put_u8(out, '\0');
         zab_put_raw(out, op->data, op->size);
     } else {
         zab_put_raw(out, path.data, path.size);

@@ -96,6 +96,7 @@ typedef struct zab_lease {
     bool spoiled;       /* the role has changed since the last round began */
     uint64_t confirmed; /* the last good round, or 0 */
     uint64_t confirmed_us;
+    zab_zxid confirmed_zxid;
     zab_list handles; /* to run after each good round */
 } zab_lease;
 

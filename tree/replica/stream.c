@@ -4,7 +4,8 @@
 
 enum { OVERHEAD_BYTES = 256, EVENT_BYTES = 40, PROGRESS_PERIOD_US = 1000000 };
 
-typedef enum stream_scope { ZNODE, CHILDREN, SUBTREE } stream_scope;
+/* In this order, those that a change can concern are neighbours on each path. */
+typedef enum stream_scope { ZNODE, SUBTREE, CHILDREN } stream_scope;
 
 /* Followed by what its path and bounds point into. */
 typedef struct stream {
@@ -16,6 +17,7 @@ typedef struct stream {
     zab_watch_fn *fn;
     void *arg;
     uint64_t serial;
+    uint64_t round; /* the last of the tree's lease that began before it */
     size_t bytes;
     stream_scope scope;
     const char *path;
@@ -27,12 +29,13 @@ typedef struct stream {
 
 typedef struct stream_key {
     zab_bytes path;
+    stream_scope scope;
     uint64_t serial;
 } stream_key;
 
 static stream_key key_of(const stream *watch)
 {
-    return (stream_key){{watch->path, watch->path_size}, watch->serial};
+    return (stream_key){{watch->path, watch->path_size}, watch->scope, watch->serial};
 }
 
 static int compare_streams(const void *key, const zab_map_link *link)
@@ -40,6 +43,7 @@ static int compare_streams(const void *key, const zab_map_link *link)
     const stream_key *a = key;
     stream_key b = key_of((const stream *)link);
     int order = zab_compare_bytes(a->path, b.path);
+    order = order != 0 ? order : zab_compare_numbers(a->scope, b.scope);
     return order != 0 ? order : zab_compare_numbers(a->serial, b.serial);
 }
 
@@ -166,6 +170,7 @@ int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes re
                       .fn = fn,
                       .arg = arg,
                       .serial = ++tree->watches.table.serial,
+                      .round = tree->lease.begun,
                       .bytes = bytes,
                       .path = memcpy(watch + 1, request.data, request.size),
                       .path_size = path_size,
@@ -205,27 +210,30 @@ void zab_stream_drop(zab_handle *handle)
     }
 }
 
-/* Visits the watches that want each change from `cursor` on. A visit may end its watch. */
+/* Visits the watches whose scope has each change from `cursor` on. A visit may end its watch. */
 static void match(zab_tree *tree, zab_past_cursor cursor,
                   void (*visit)(stream *watch, const zab_past *past))
 {
     for (const zab_past *past; tree->streams.by_path.root != NULL &&
                                (past = zab_window_next(&tree->window, &cursor)) != NULL;) {
-        for (zab_bytes path = zab_past_path(past), name;; path.size = zab_max(path.size, 1)) {
-            stream_key key = {path, 0};
+        zab_bytes path = zab_past_path(past);
+        for (size_t above = 0;; above++) {
+            stream_key key = {path, above == 0 ? ZNODE : SUBTREE, 0};
             stream *watch;
             while ((watch = (stream *)zab_map_after(&tree->streams.by_path, compare_streams,
                                                     &key)) != NULL &&
+                   watch->scope <= (above == 1 ? CHILDREN : SUBTREE) &&
                    zab_compare_bytes(key_of(watch).path, path) == 0) {
+                key.scope = watch->scope;
                 key.serial = watch->serial;
-                if (wants(watch, past)) {
-                    visit(watch, past);
-                }
+                visit(watch, past);
             }
             if (path.size == 1) {
                 break;
             }
+            zab_bytes name;
             zab_path_split(path, &path, &name);
+            path.size = zab_max(path.size, 1);
         }
     }
 }
@@ -236,15 +244,15 @@ static void note_due(stream *watch, const zab_past *past)
     zab_streams *streams = &watch->handle->tree->streams;
     if (++streams->due_count > ZAB_EVENT_BYTES_MAX / EVENT_BYTES) {
         mark_ending(watch);
-        return;
+    } else if (wants(watch, past)) {
+        watch->handle->callbacks += watch->last_due == NULL;
+        watch->last_due = past;
     }
-    watch->handle->callbacks += watch->last_due == NULL;
-    watch->last_due = past;
 }
 
 static void deliver(stream *watch, const zab_past *past)
 {
-    if (watch->last_due == NULL) { /* a credential came between the two passes */
+    if (watch->last_due == NULL || !wants(watch, past)) {
         return;
     }
     bool more = past != watch->last_due;
@@ -271,16 +279,29 @@ void zab_stream_fire_gaps(zab_tree *tree)
     }
 }
 
-void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor)
+static void end_marked(zab_tree *tree)
 {
-    match(tree, cursor, deliver);
-    zab_window_trim(&tree->window, &tree->store, tree->window.bytes_max);
     for (stream *watch;
          (watch = ZAB_ITEM(tree->streams.ending.first, stream, in_ending)) != NULL;) {
         tell(watch,
              &(zab_event){ZAB_EVENT_COMPACTED, watch->path, .zxid = zab_max(tree->window.base, 1)});
         free_stream(watch);
     }
+}
+
+void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor)
+{
+    match(tree, cursor, deliver);
+    zab_window_trim(&tree->window, &tree->store, tree->window.bytes_max);
+    end_marked(tree);
+}
+
+/* A round of the lease is a barrier, so no replica had a later zxid when the watch began. */
+static bool is_from_another_history(const stream *watch)
+{
+    const zab_lease *lease = &watch->handle->tree->lease;
+    return lease->confirmed > watch->round &&
+           watch->told > zab_max(lease->confirmed_zxid, watch->handle->tree->store.zxid);
 }
 
 uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us)
@@ -296,8 +317,11 @@ uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us)
             if (watch->told < tree->store.zxid) {
                 watch->told = tree->store.zxid;
                 tell(watch, &(zab_event){ZAB_EVENT_PROGRESS, watch->path, .zxid = watch->told});
+            } else if (is_from_another_history(watch)) {
+                mark_ending(watch);
             }
         }
+        end_marked(tree);
     }
     return streams->progress_due_us;
 }

@@ -89,12 +89,25 @@ static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64
     }
 }
 
+/* No watch can start before `zxid` any more, and those that have not reached it are to end. */
+static void forget_history(zab_tree *tree, zab_zxid zxid)
+{
+    zab_window_trim(&tree->window, &tree->store, 0);
+    tree->window.base = zxid;
+    tree->window.overflowed = false;
+    zab_stream_fire_gaps(tree);
+}
+
 /* Follows each change of the store, whose outcome is `error`. */
 static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
 {
     error = tree->window.failed ? ZAB_ENOMEM : error;
     tree->halted |= error != ZAB_OK;
     zab_watch_fire_overruns(tree);
+    if (tree->window.overflowed) {
+        forget_history(tree, tree->store.zxid);
+        changes = zab_window_end(&tree->window);
+    }
     if (error == ZAB_OK) {
         zab_stream_fire(tree, changes);
     }
@@ -195,9 +208,8 @@ static int restore(void *arg, const zab_piece *piece)
     if (error == ZAB_OK && piece->last) {
         tree->restoring = false;
         match_handles(tree);
-        tree->window.base = tree->store.zxid;
         zab_watch_fire_gaps(tree);
-        zab_stream_fire_gaps(tree);
+        forget_history(tree, tree->store.zxid);
         zab_stream_deliver(tree, zab_window_end(&tree->window));
         error = zab_watch_deliver(tree);
     }
@@ -209,6 +221,12 @@ static int members(void *arg, const zab_membership *membership)
 {
     zab_tree *tree = arg;
     pthread_mutex_lock(&tree->lock);
+    /* After a seed, the zxids up to the founding may stand for writes that are lost. */
+    if (tree->config_version == 0 && tree->store.zxid != 0 &&
+        membership->version > tree->store.zxid) {
+        forget_history(tree, membership->version);
+        zab_stream_deliver(tree, zab_window_end(&tree->window));
+    }
     tree->config.size = 0;
     tree->config_version = membership->version;
     zab_put_config_text(&tree->config, membership);

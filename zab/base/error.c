@@ -19,7 +19,7 @@ static error_words find(int error)
         {ZAB_ECHANGING, "ZAB_ECHANGING", "another change of members or leader is under way"},
         {ZAB_ENONODE, "ZAB_ENONODE", "the znode, or its parent, does not exist"},
         {ZAB_ENOAUTH, "ZAB_ENOAUTH", "the ACL forbids it"},
-        {ZAB_EBADVERSION, "ZAB_EBADVERSION", "a version or czxid condition failed"},
+        {ZAB_EBADVERSION, "ZAB_EBADVERSION", "a condition, such as the version, failed"},
         {ZAB_EEPHEMERAL, "ZAB_EEPHEMERAL", "an ephemeral znode cannot have children"},
         {ZAB_EEXISTS, "ZAB_EEXISTS", "the znode exists already"},
         {ZAB_ENOTEMPTY, "ZAB_ENOTEMPTY", "the znode has children"},

@@ -76,7 +76,7 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
     if (op->range != NULL) {
         size_t range_size =
             text_size(op->range->from) + text_size(op->range->until) + text_size(op->range->prefix);
-        *bytes += range_size <= 3 * ZAB_PATH_MAX ? range_size : ZAB_REQUEST_MAX;
+        *bytes += range_size <= (size_t)3 * ZAB_PATH_MAX ? range_size : ZAB_REQUEST_MAX;
     }
     size_t path_size = text_size(op->path);
     if (path_size > ZAB_PATH_MAX || op->size > ZAB_DATA_MAX || op->acl_count > ZAB_ACL_MAX ||

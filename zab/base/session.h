@@ -7,8 +7,9 @@
 
 #include <zab/session.h>
 
-/* What an operation and an ACL entry count towards ZAB_REQUEST_MAX, beside their text and data. */
-enum { ZAB_OP_OVERHEAD = 24, ZAB_ACL_OVERHEAD = 12 };
+/* What an operation and an ACL entry count towards ZAB_REQUEST_MAX, beside their text and data.
+ * Neither takes more in the log. */
+enum { ZAB_OP_OVERHEAD = 40, ZAB_ACL_OVERHEAD = 12 };
 
 enum {
     ZAB_SESSION_TIMEOUT_MIN_MS = 100,

@@ -109,7 +109,8 @@ static bool advert_changed(const zab_advert *a, const zab_advert *b)
 {
     return a->phase != b->phase || a->leader != b->leader || a->promised != b->promised ||
            a->ensemble != b->ensemble || a->lost != b->lost || a->bound != b->bound ||
-           a->stalled != b->stalled || a->viable != b->viable || a->successor != b->successor;
+           a->stalled != b->stalled || a->viable != b->viable || a->successor != b->successor ||
+           a->lease_ms != b->lease_ms;
 }
 
 static void advertise(zab_core *core, zab_peer *peer)
@@ -151,6 +152,7 @@ static void take_advert(zab_core *core, zab_peer *peer, const zab_advert *advert
     if (advert->leader != core->self->id || advert->promised != core->state.promised) {
         zab_leader_detach(core, peer);
     } else if (core->phase == ZAB_PHASE_LEADER) {
+        peer->leased_until_us = advert->lease_ms != 0 ? peer->leased_until_us : 0;
         zab_leader_advance(core); /* what it holds may count from now on */
     }
     if (peer->known && advert->phase == ZAB_PHASE_LOOKING && advert->last < core->roster.since) {
@@ -290,6 +292,9 @@ void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)
         break;
     case ZAB_IN_STALL:
         core->stalled = input->count > 0;
+        break;
+    case ZAB_IN_END_LEASE:
+        core->lease_until_us = core->self->leased_until_us = core->lease_ms = 0;
         break;
     case ZAB_IN_PURGED:
         zab_history_purge(&core->history, input->receipt.zxid);

@@ -57,10 +57,11 @@ typedef enum zab_input_type {
     ZAB_IN_DROP,      /* peer: the driver wants this link ended */
     ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. What is meant for a leader may be this
                          member's own. */
-    ZAB_IN_STORED,  /* count writes are durable; the last one's receipt, with their bytes summed */
-    ZAB_IN_STALL,   /* count: 1 if storage has stopped answering, 0 if it answers again */
-    ZAB_IN_APPLIED, /* receipt.zxid: a roster or snapshot, so that earlier rosters are needless */
-    ZAB_IN_PURGED   /* receipt.zxid: the records up to it can no longer be read */
+    ZAB_IN_STORED, /* count writes are durable; the last one's receipt, with their bytes summed */
+    ZAB_IN_STALL,  /* count: 1 if storage has stopped answering, 0 if it answers again */
+    ZAB_IN_END_LEASE, /* this member wants no read lease any more */
+    ZAB_IN_APPLIED,   /* receipt.zxid: a roster or snapshot, so that earlier rosters are needless */
+    ZAB_IN_PURGED     /* receipt.zxid: the records up to it can no longer be read */
 } zab_input_type;
 
 /* Goes out with a write and comes back when that is durable. */
