@@ -176,6 +176,35 @@ START_TEST(a_list_that_could_found_a_second_ensemble_is_refused)
 }
 END_TEST
 
+START_TEST(a_member_that_missed_a_shrinking_starts_with_the_new_list)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_kill(&s->members[1]);
+    assert_ok(sim_change(&s->members[3], SET(1, 2, 3), SET(3)));
+    REQUIRE(s, sim_run_until(s, scenario_nothing_is_asked, 60 * SECONDS));
+    REQUIRE(s, sim_start(&s->members[1]));
+    scenario_settle(s);
+    scenario_end(s);
+}
+END_TEST
+
+static bool first_is_settling(sim *s)
+{
+    return CORE(1)->roster.stage == ZAB_STAGE_SETTLING && CORE(1)->durable >= CORE(1)->roster.since;
+}
+
+START_TEST(a_list_is_not_outgrown_before_the_change_is_committed)
+{
+    sim *s = scenario_begin((sim_config){.voters = 1, .spares = 1, .disk_max_us = 5 * MS});
+    assert_ok(sim_change(&s->members[1], SET(1, 2), SET(1, 2)));
+    REQUIRE(s, sim_run_until(s, first_is_settling, 10 * SECONDS));
+    sim_kill(&s->members[1]);
+    start_with_list(s, 1, SET(1));
+    scenario_settle(s);
+    scenario_end(s);
+}
+END_TEST
+
 START_TEST(a_change_may_move_only_a_minority)
 {
     sim *s = scenario_begin((sim_config){0});
@@ -338,6 +367,8 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_member_that_missed_a_shrinking_starts_with_the_new_list);
+    tcase_add_test(tests, a_list_is_not_outgrown_before_the_change_is_committed);
     tcase_add_loop_test(tests, a_lease_that_is_given_up_delays_no_write, 0, 2);
     tcase_add_test(tests, a_member_that_catches_up_through_its_time_alone_founds_nothing);
     tcase_add_test(tests, first_leader_dies_between_sync_and_first_record);
