@@ -28,8 +28,8 @@ ZAB_API int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backu
 typedef struct zab_offline_options {
     size_t size;
     const zab_env *env;
-    const zab_machine
-        *machine; /* an empty one of the kind that wrote the data; default: the tree */
+    /* An empty one of the kind that wrote the data. Default: the tree. */
+    const zab_machine *machine;
     /* Optional. Told now and then how many bytes are done. */
     void (*progress)(void *arg, uint64_t bytes);
     /* Optional, for zab_inspect. Gets a line with no control characters for each entry of the log,

@@ -111,8 +111,9 @@ typedef struct zab_broadcast_options {
     const zab_env *env;
     uint32_t id;
     /* The same on every founder. From then on the stored membership rules: this list only says
-     * where the founders are now, and whom to call at the start. Keep it up to date: one that names
-     * only a minority of the voters is refused, since it could found again after a lost disk. */
+     * where the founders are now, and whom to call at the start. Keep it up to date: without
+     * `join`, one that names half of the voters or fewer is refused, since it could found again
+     * after a lost disk. */
     const zab_member *members;
     size_t member_count;
     const zab_transport *transport; /* may be NULL with a single member */
@@ -188,16 +189,16 @@ typedef void zab_change_done_fn(void *arg, int error, const char *why);
  * To admit a voter, every voter that stays must be in reach; otherwise a quorum of them. It waits
  * through elections, and `done`, which may be NULL, runs when the change is applied here. Any
  * thread. Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EUNAVAILABLE before the founding, ZAB_ENOMEM,
- * ZAB_ECLOSED. In `done`: ZAB_ENOQUORUM, ZAB_ECHANGING, ZAB_EBADVERSION, ZAB_ETOOBIG if old and new
- * members together exceed ZAB_MEMBERS_MAX, ZAB_ECLOSED, ZAB_EUNKNOWN. */
+ * ZAB_EIO, ZAB_ECLOSED. In `done`: ZAB_ENOQUORUM, ZAB_ECHANGING, ZAB_EBADVERSION, ZAB_ETOOBIG if
+ * old and new members together exceed ZAB_MEMBERS_MAX, ZAB_ECLOSED, ZAB_EUNKNOWN. */
 ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *members, size_t count,
                                  zab_zxid version, zab_change_done_fn *done, void *arg,
                                  zab_reason *why);
 
 /* Has the leader bring the voter `id` up to date and make way for it. No proposal fails meanwhile.
- * `done` may be NULL. Any thread. Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_ECLOSED. In `done`:
- * ZAB_EINVAL for no such voter, ZAB_ENOQUORUM if it is not in reach or another won, ZAB_ECHANGING,
- * ZAB_ECLOSED, ZAB_EUNKNOWN. */
+ * `done` may be NULL. Any thread. Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EIO, ZAB_ECLOSED. In
+ * `done`: ZAB_EINVAL for no such voter, ZAB_ENOQUORUM if it is not in reach or another won,
+ * ZAB_ECHANGING, ZAB_ECLOSED, ZAB_EUNKNOWN. */
 ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
                                     void *arg);
 

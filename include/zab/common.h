@@ -110,7 +110,7 @@ typedef struct zab_env {
     void (*log)(void *arg, zab_log_level level, const char *line);
     /* Never steps back, and counts suspension. Default: CLOCK_BOOTTIME. */
     uint64_t (*now_us)(void *arg);
-    /* Unix time, only for the times in a Stat. Default: CLOCK_REALTIME. */
+    /* Unix time, for Stats, TTLs and the first epoch after a seed. Default: CLOCK_REALTIME. */
     int64_t (*wall_ms)(void *arg);
     /* Fills at most 256 bytes, fit for passwords. Returns ZAB_OK or an error. Default: getrandom.
      */

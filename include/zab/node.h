@@ -18,8 +18,8 @@ typedef struct zab_options {
     /* The same on every founder: "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer". An
      * entry may end in ";" and a note. NULL runs alone, with no port, and so cannot grow. */
     const char *members;
-    const char
-        *folder; /* required unless `storage` is given; created if missing; may hold a seed */
+    /* Required unless `storage` is given. It is created if missing, and may hold a seed. */
+    const char *folder;
     /* What peers prove to each other; at least 16 bytes. Required unless every member is on
      * loopback. While it is being changed, `other_secret` is accepted too. */
     const char *secret;

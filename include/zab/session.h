@@ -9,9 +9,10 @@
  *   with ZAB_EUNAVAILABLE. The watches of ZAB_ADD_WATCH, unless continuous, get ZAB_EVENT_GAP.
  * - The server chooses the time-out, and limits a request: by default to 1 MiB.
  * - On ZooKeeper, what it lacks completes with ZAB_EUNSUPPORTED: continuous watches, ranges, lock
- *   delays, ZAB_LINEARIZABLE, conditions other than the version, and reads or branches in a multi.
- * - On ZooKeeper, ZAB_SYNC asks no quorum, and an event's zxid and
- *   the times of a create in a multi may be 0. */
+ *   delays, sequential containers, ZAB_LINEARIZABLE, ZAB_ADMIN, conditions other than the version,
+ *   and reads or branches in a multi.
+ * - On ZooKeeper, ZAB_SYNC asks no quorum, and an event's zxid and the times of a create in a multi
+ *   may be 0. */
 #ifndef ZAB_SESSION_H
 #define ZAB_SESSION_H
 
@@ -29,15 +30,16 @@ enum {
     ZAB_MULTI_MAX = 65536,      /* operations in a multi */
     ZAB_REQUEST_MAX = 11 << 20, /* bytes in a request, a whole multi included */
     ZAB_RESULTS_MAX = 64 << 20, /* bytes of values and names that a multi or range gives */
-    ZAB_PAGE_BYTES = 1 << 20,
-    ZAB_IDENTITIES_MAX = 64, /* credentials on one session */
+    ZAB_PAGE_BYTES = 1 << 20,   /* at which a page of ZAB_GET_RANGE ends */
+    ZAB_IDENTITIES_MAX = 64,    /* credentials on one session */
     /* One session's requests that have not completed, by count and bytes, and its watches. */
     ZAB_PENDING_COUNT_MAX = 16384,
     ZAB_PENDING_BYTES_MAX = 16 << 20,
     ZAB_WATCHES_MAX = 2 << 20,
     ZAB_WATCH_BYTES_MAX = 192 << 20, /* each counts as its path and 64 bytes */
     /* The events of one write, for all sessions; each counts as 40 bytes, and each path once.
-     * Beyond it, the watches of ZAB_ADD_WATCH get one ZAB_EVENT_GAP for the rest. */
+     * Beyond it, the watches of ZAB_ADD_WATCH get one ZAB_EVENT_GAP for the rest, or if they are
+     * continuous, end with ZAB_EVENT_COMPACTED. */
     ZAB_EVENT_BYTES_MAX = 64 << 20,
     ZAB_CONTINUOUS_MAX = 65536, /* such watches of one session */
     ZAB_DELAY_MAX_MS = 3600000, /* for which an ephemeral outlives its session */
@@ -87,7 +89,7 @@ typedef enum zab_event_type {
     ZAB_EVENT_CHANGED = 3,
     ZAB_EVENT_CHILDREN = 4,
     /* The replica jumped ahead by a snapshot, so changes went unseen: read again. Sent for every
-     * watch on a znode, with its path; it uses up a one-shot watch.
+     * watch on a znode but a continuous one, with its path; it uses up a one-shot watch.
      * ZAB_EVENT_BYTES_MAX names its other cause. */
     ZAB_EVENT_GAP = 16,
 
@@ -97,8 +99,8 @@ typedef enum zab_event_type {
     /* No quorum has confirmed it for 2/3 of its time-out: stop acting on what it holds. Open
      * requests fail, and new ones are refused, until CONNECTED. Watches stay. */
     ZAB_EVENT_IN_DOUBT,
-    /* Its ephemerals and its watches on znodes are gone. The handle starts a new session, with the
-     * same credentials, and reports CONNECTED again. */
+    /* Its ephemerals are gone, and its watches on znodes unless they are continuous. The handle
+     * starts a new session, with the same credentials, and reports CONNECTED again. */
     ZAB_EVENT_EXPIRED,
     ZAB_EVENT_CLOSED, /* the last event: the session was ended, or the node closed */
     ZAB_EVENT_TIMER,  /* only for the watcher that asked; see ZAB_ADD_WATCH */
@@ -182,8 +184,8 @@ typedef enum zab_op_type {
     ZAB_DETACH,
     /* Only on `servers` that are libzab's, and for their super user; a member's host has the calls
      * of <zab/broadcast.h> and <zab/backup.h>. `path` is the command and `data` its argument:
-     * - "change": lines "+server.N=..." as in zoo.cfg, "-N", "-*" for all, and "version=hex" as a
-     *   condition. Gives the new members.
+     * - "change": lines "+server.N=..." as in zoo.cfg, "-N" for a present member, "-*" for all,
+     *   and "version=hex" as a condition. Gives the new members. The server must allow reconfig.
      * - "hand-over": the id of the member that is to lead, in decimal.
      * - "backup", then "more" until that gives no bytes. Gives the next bytes of a backup.
      * With an error, `data` is the reason in words. */

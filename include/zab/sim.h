@@ -9,6 +9,7 @@
  *   until their result has come, from the test's own code and from `start`. In a member's
  *   callbacks they give ZAB_EDEADLOCK, as in production.
  * - Members have the ids 1 to `members`. A function that takes an id gives ZAB_EINVAL for others.
+ * - All members are founders and voters, and none has a read lease.
  * - This header is not part of <zab/zab.h>. */
 #ifndef ZAB_SIM_H
 #define ZAB_SIM_H

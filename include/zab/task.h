@@ -6,7 +6,9 @@
  * create lost its reply and then found the znode there, whoever made it.
  *
  * Any other error means that the job was not done. Parents that were made stay, though, and a
- * delete may have removed any part of its subtree. Tasks that run side by side have no order. */
+ * delete may have removed any part of its subtree. Tasks that run side by side have no order.
+ *
+ * A task takes no fence: it goes on even if a claim of its caller has passed on. */
 #ifndef ZAB_TASK_H
 #define ZAB_TASK_H
 

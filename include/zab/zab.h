@@ -1,8 +1,9 @@
-/* libzab: ZooKeeper inside your own process. This header includes the whole API.
+/* libzab: ZooKeeper inside your own process. This header includes the whole API but the test kit,
+ * <zab/sim.h>.
  *
- * Start with node.h (open a member), tree.h (open a session), session.h (read, write and watch) and
- * recipes.h. broadcast.h replicates a state machine of your own; transport.h and storage.h replace
- * the network and the disk. common.h has the rules that hold for all of them. */
+ * Start with node.h (open a member and a session), session.h (read, write and watch) and recipes.h.
+ * broadcast.h replicates a state machine of your own; transport.h and storage.h replace the network
+ * and the disk. common.h has the rules that hold for all of them. */
 #ifndef ZAB_H
 #define ZAB_H
 
