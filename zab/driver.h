@@ -138,7 +138,9 @@ typedef struct zab_petition {
     void *arg;
     zab_buf roster; /* empty for a hand-over */
     uint32_t successor;
-    uint32_t sent_epoch; /* in which it was last sent, or 0 */
+    uint32_t sent_epoch;    /* in which it was last sent, or 0 */
+    uint64_t hope_until_us; /* until when a member that is not in reach may be on its way */
+    uint64_t retry_us;
 } zab_petition;
 
 /* Enough to put the reason for looking into words later, on any thread. */

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+enum { RETRIES_PER_TIMEOUT = 20 };
+
 int zab_members_check(const zab_member *members, size_t count, zab_reason *why)
 {
     if (members == NULL || count > ZAB_MEMBERS_MAX) {
@@ -307,8 +309,13 @@ void zab_petition_pump(zab_broadcast *broadcast)
     } else if (petition->successor != 0 && petition->sent_epoch != 0 &&
                petition->sent_epoch != summary->epoch) {
         finish(broadcast, ZAB_ENOQUORUM, "another member won the election");
-    } else if (broadcast->petition_due) {
+    } else if (broadcast->petition_due ||
+               (petition->retry_us != 0 && broadcast->now_us >= petition->retry_us)) {
         broadcast->petition_due = false;
+        petition->retry_us = 0;
+        if (petition->sent_epoch != summary->epoch) {
+            petition->hope_until_us = broadcast->now_us + broadcast->core.timeout_us / 2;
+        }
         petition->sent_epoch = summary->epoch;
         zab_message message = {.type =
                                    petition->successor != 0 ? ZAB_MSG_HAND_OVER : ZAB_MSG_CHANGE,
@@ -325,6 +332,12 @@ void zab_petition_refuse(zab_broadcast *broadcast, const zab_message *refusal)
     bool handing_over = broadcast->petition.successor != 0;
     int error =
         refusal->end <= -(int64_t)ZAB_ETOOBIG && refusal->end > 0 ? -(int)refusal->end : ZAB_EINVAL;
+    zab_petition *petition = &broadcast->petition;
+    if (error == ZAB_ENOQUORUM && refusal->number == petition->number &&
+        broadcast->now_us < petition->hope_until_us) {
+        petition->retry_us = broadcast->now_us + broadcast->core.timeout_us / RETRIES_PER_TIMEOUT;
+        return;
+    }
     zab_reason why;
     if (error == ZAB_ENOQUORUM) {
         zab_explain(&why, "member %" PRIu64 " is not in reach%s", refusal->bytes,

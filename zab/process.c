@@ -276,6 +276,9 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     if (broadcast->backup.stage >= ZAB_BACKUP_READING && broadcast->shared.backup_take == NULL) {
         deadline = zab_min(deadline, broadcast->backup.drop_due_us);
     }
+    if (broadcast->petition.retry_us != 0 && zab_driver_has_leader(broadcast)) {
+        deadline = zab_min(deadline, broadcast->petition.retry_us);
+    }
     deadline = zab_min(deadline, zab_status_publish(broadcast));
     return broadcast->again ? 0 : deadline;
 }

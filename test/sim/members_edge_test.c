@@ -205,6 +205,20 @@ START_TEST(a_list_is_not_outgrown_before_the_change_is_committed)
 }
 END_TEST
 
+START_TEST(a_hand_over_waits_for_a_member_that_is_just_coming_back)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_kill(&s->members[2]);
+    sim_run(s, SECONDS);
+    assert_ok(sim_hand_over(&s->members[1], 2));
+    sim_run(s, 100 * MS);
+    sim_start(&s->members[2]);
+    REQUIRE(s, sim_run_until(s, scenario_nothing_is_asked, 60 * SECONDS));
+    EXPECT(s, "m1 its hand-over ends with ZAB_OK");
+    scenario_end(s);
+}
+END_TEST
+
 START_TEST(a_change_may_move_only_a_minority)
 {
     sim *s = scenario_begin((sim_config){0});
@@ -367,6 +381,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_hand_over_waits_for_a_member_that_is_just_coming_back);
     tcase_add_test(tests, a_member_that_missed_a_shrinking_starts_with_the_new_list);
     tcase_add_test(tests, a_list_is_not_outgrown_before_the_change_is_committed);
     tcase_add_loop_test(tests, a_lease_that_is_given_up_delays_no_write, 0, 2);
