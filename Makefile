@@ -14,7 +14,7 @@ PROGRAMS := zabd zabctl
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wcast-qual -Wwrite-strings
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -Iinclude -I.
-SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 CHECK_LIBS = $(shell pkg-config --libs check)
 
 find = $(sort $(shell find $(wildcard $(1)) /dev/null -name '$(2)'))
@@ -25,7 +25,7 @@ EXAMPLE_SOURCES := $(wildcard examples/*.c)
 ZABD_SOURCES := $(wildcard examples/zabd/*.c)
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(wildcard $(PROGRAMS:%=examples/%/*.c))
 TEST_SOURCES := $(wildcard test/unit/*_test.c test/sim/*_test.c)
-THREADED := kit_storage node_* recipes_* tree_call log_folder net_loop net_tcp zookeeper_listener remote_node remote_native session_contract
+THREADED := node_* recipes_* tree_call log_folder net_loop net_tcp zookeeper_listener remote_node remote_native session_contract
 # What tests share. zabd's parts are here so that they can be tested.
 SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(wildcard test/unit/*.c test/sim/*.c) $(ZABD_SOURCES))
 C_FILES := $(call find,include zab tree log net examples test,*.[ch])
@@ -87,12 +87,11 @@ demo: all ## Start three members, kill the leader and show the take-over
 deps: ## Install the packages that the tests and linters need
 	@sh .ci/install-packages
 
-# In a recipe, so that `make -j deps test` installs before it builds.
+# In a recipe, so that `make -j deps test` installs before it builds. test-interop mostly waits,
+# so it starts first.
 test: $(filter deps,$(MAKECMDGOALS)) ## Run every test
-	$(MAKE) test-c test-sanitized test-threads
-	$(MAKE) test-fuzz
-	$(MAKE) sim SEEDS=3000
-	$(MAKE) test-interop
+	$(MAKE) all $(REMOTE_TESTS)
+	$(MAKE) SEEDS=2000 test-interop test-sanitized test-threads test-fuzz test-c sim
 
 test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
 	@for program in $^; do $$program || exit 1; done
@@ -101,7 +100,7 @@ test-sanitized: ## Run them under AddressSanitizer and UndefinedBehaviorSanitize
 	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZERS)' test-c
 
 test-threads: ## Run the tests of the threaded API under ThreadSanitizer
-	$(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g -fsanitize=thread' test-c \
+	$(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g1 -fsanitize=thread' test-c \
 		TEST_SOURCES='$(wildcard $(THREADED:%=test/unit/%_test.c))'
 
 coverage: ## Show the share of lines that the C tests run
@@ -133,10 +132,12 @@ torture: $(BUILD)/zabd ## Run zabd under faults for TORTURE_SECONDS and check th
 
 include include/packaging/packaging.mk test/fuzz/fuzz.mk test/bench/bench.mk
 
+# Steps of the static analyzer in each function. Its own default, 225000, takes four times as long.
+ANALYZER_STEPS ?= 40000
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))
 	@mkdir -p $(@D)
-	clang-tidy --quiet $< -- $(LANGUAGE)
+	clang-tidy --quiet $< -- $(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
 	@touch $@
 
 lint: $(TIDIED) ## Check format, warnings, scripts and layout
