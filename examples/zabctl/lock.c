@@ -43,7 +43,7 @@ static int acquire(holder *state, const request *asked)
     char host[HOST_NAME_MAX + 1] = "";
     char name[ZAB_CLAIM_NAME_MAX + 1];
     gethostname(host, sizeof host - 1);
-    snprintf(name, sizeof name, "%s:%ld", host, (long)getpid());
+    snprintf(name, sizeof name, "%.200s:%ld", host, (long)getpid());
     zab_claim_options options = {.size = sizeof options,
                                  .kind = ZAB_CLAIM_LOCK,
                                  .path = asked->words[0],

@@ -26,8 +26,10 @@ static void finish(watcher *state, int code)
 
 static int fail_compacted(const watcher *state, zab_zxid oldest)
 {
-    return complain(EXIT_COMPACTED, "%s: compacted: the oldest zxid available is 0x%" PRIx64,
-                    state->op.path, oldest);
+    return complain(EXIT_COMPACTED, "%s: compacted: the oldest zxid available is 0x%" PRIx64 "%s",
+                    state->op.path, oldest,
+                    oldest <= state->op.since ? ", and the ensemble has not reached the one given"
+                                              : "");
 }
 
 static void print_change(watcher *state, const zab_event *event, const char *kind)

@@ -25,8 +25,10 @@ def next_leader(members, token=0):
 def test_elected_leaders_never_overlap(lab):
     members = lab.members("election")
     leader = next_leader(members)
+    resigned = None
     for number in (signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM, signal.SIGSTOP, signal.SIGKILL):
         victim = members[leader.member]
+        resigned = leader.token if number == signal.SIGTERM else resigned
         if number == signal.SIGSTOP:
             victim.send_signal(number)
         else:
@@ -47,7 +49,8 @@ def test_elected_leaders_never_overlap(lab):
     history = work_of(members)
     held_until = 0
     for earlier, later in zip(history, history[1:]):
-        held_until = max(held_until, earlier.until)
+        # One that resigns gives up the rest of its time.
+        held_until = max(held_until, earlier.at if earlier.token == resigned else earlier.until)
         assert earlier.at < earlier.until
         if earlier.token == later.token:
             assert earlier.member == later.member

@@ -156,7 +156,7 @@ def test_a_staged_install_can_move(from_clone, project, lab):
     assert not (project / "final").exists()
     (stage / project.relative_to("/") / "final").rename(moved)
     assert files(stage) == set()
-    assert not any(b"the stage" in (moved / name).read_bytes() for name in files(moved))
+    assert not any(bytes(stage) in (moved / name).read_bytes() for name in files(moved))
     assert pkg_config(moved, f"--define-variable=prefix={moved}", "--cflags", "--libs",
                       libdir=libdir) == [f"-I{moved}/other/headers", f"-L{moved}/{libdir}", "-lzab"]
     build_by_cmake(project, moved)

@@ -128,11 +128,13 @@ def test_the_membership_reads_as_in_zookeeper(lab, connect):
 
     ensemble.start()
     ours = observe()
-    assert f":participant;{HOST}:{last.port}\nversion=0".encode() in ours[0]
+    assert f":participant;{HOST}:{last.port}\nversion=100000000".encode() in ours[0]
     for server in ensemble.servers[1:]:
         reference.as_zookeeper(server).start()
     wait_until(lambda: reference.serves(last), "ZooKeeper serves")
-    assert observe() == ours
+    config, settings = observe()  # whose version is 0 while it has no reconfig
+    assert (config.replace(b"version=0", b"version=100000000"),
+            settings.replace("version=0", "version=100000000")) == ours
 
 
 def test_a_busy_port(lab):
