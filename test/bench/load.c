@@ -1,10 +1,14 @@
 /* The load generator, for zabd and ZooKeeper alike. It checks every reply, and prints one line of
  * JSON. Key n is the znode ROOT/FFFF/NNNNNNNN, in folder n modulo `folders`.
  *
- *   create     the root, the folders and `count` keys   herd       `links` sessions watch one
- * change get, set   random keys of `count`, for `seconds`    ephemerals one session ends with
- * `count` mixed      nine reads to one write                  list       the children of folder 0
- *   watch      sets a watch on each of `count` keys     failover   signals `pid` between writes */
+ *   create      the root, the folders and `count` keys
+ *   get, set    random keys of `count`, for `seconds`
+ *   mixed       nine reads to one write
+ *   watch       sets a watch on each of `count` keys
+ *   herd        `links` sessions watch one change
+ *   ephemerals  one session ends with `count`
+ *   list        the children of folder 0
+ *   failover    signals `pid` between writes */
 #include "test/bench/link.h"
 #include "test/bench/measure.h"
 #include "zab/base/prng.h"
