@@ -80,7 +80,7 @@ for program in $PROGRAMS; do
     place program "$BUILD/$program" "$BINDIR/$program"
     place template "examples/$program/$program.1.in" "$MANDIR/man1/$program.1"
 done
-for page in docs/*.md; do
+for page in docs/*; do
     place data "$page" "$DOCDIR/${page#docs/}"
 done
 

@@ -1,7 +1,6 @@
 /* Writes what ZooKeeper servers expect. */
 #include "net/remote/protocol.h"
 
-#include "zab/base/map.h"
 #include "zab/base/path.h"
 #include "zab/base/session.h"
 
@@ -51,7 +50,7 @@ void zab_ask_path(zab_buf *out, zab_bytes chroot, zab_bytes path)
 static void put_path(zab_buf *out, zab_bytes chroot, const zab_op *op)
 {
     zab_bytes path = zab_text(op->path);
-    if ((op->flags & ZAB_SEQUENTIAL) != 0 && zab_compare_bytes(path, zab_text("/")) == 0) {
+    if ((op->flags & ZAB_SEQUENTIAL) != 0 && op->path != NULL && strcmp(op->path, "/") == 0) {
         put_joined(out, chroot, path);
     } else {
         zab_ask_path(out, chroot,
