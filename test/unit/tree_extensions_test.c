@@ -326,6 +326,13 @@ START_TEST(a_write_with_too_many_changes_ends_the_watches)
 }
 END_TEST
 
+START_TEST(an_empty_multi_succeeds)
+{
+    solo_submit(&a, .type = ZAB_MULTI);
+    solo_expect(&solo, "a=ok");
+}
+END_TEST
+
 START_TEST(watches_beside_a_write_do_not_count_towards_its_limit)
 {
     static zab_op sets[1000];
@@ -358,6 +365,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_transaction_runs_one_branch_and_its_reads_see_its_writes);
     tcase_add_loop_test(tests, each_comparison_holds_only_for_its_value, 0, 5);
     tcase_add_test(tests, a_failure_in_a_branch_or_a_forbidden_check_undoes_everything);
+    tcase_add_test(tests, an_empty_multi_succeeds);
     tcase_add_test(tests, malformed_requests_are_refused);
     tcase_add_loop_test(tests, a_lock_delay_holds_after_an_expiry_but_not_after_an_end, 0, 2);
 }

@@ -69,7 +69,7 @@ void zab_window_add(zab_history_window *window, zab_store *store, zab_event_type
     zab_buf rest = zab_buf_over(past + 1, path_size + 1 + value.size);
     zab_put_path(&rest, node);
     zab_put_u8(&rest, '\0');
-    zab_put_raw(&rest, value.data, past->null ? 0 : value.size);
+    zab_put_raw(&rest, value.data, value.data != NULL ? value.size : 0);
     last->used += span(path_size, value.size);
     if (past->acl != NULL) {
         /* A long ACL that nothing else keeps alive counts too. */

@@ -98,6 +98,9 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
     zab_transaction txn = {store, session, request, 0};
     size_t count = request->change_count;
     zab_result *results = result;
+    if (count == 0) {
+        return ZAB_OK;
+    }
     if (request->multi) {
         if (!zab_buf_reserve(&store->results, count * sizeof *results)) {
             return ZAB_ENOMEM;
