@@ -247,7 +247,8 @@ void zab_watches_fire_gaps(zab_proxy *proxy)
     while ((watched = (zab_watched *)zab_map_after(&proxy->watched, compare_paths, &path)) !=
            NULL) {
         path = path_of(watched);
-        trigger_path(proxy, &(zab_event){ZAB_EVENT_GAP, watched->path, .zxid = proxy->client.last_zxid},
+        trigger_path(proxy,
+                     &(zab_event){ZAB_EVENT_GAP, watched->path, .zxid = proxy->client.last_zxid},
                      ++proxy->table.serial, path, LASTING);
     }
 }
