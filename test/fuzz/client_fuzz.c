@@ -3,6 +3,7 @@
 #include "net/remote/protocol.h"
 #include "test/fuzz/fuzz.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -27,14 +28,19 @@ static uint16_t find_port(void)
     return ntohs(address.sin_port);
 }
 
-/* It closes with a reset, so that no port is left waiting. */
+/* It closes with a reset, so that no port is left waiting. libFuzzer's alarm may interrupt it. */
 static int dial(void)
 {
-    int link = socket(AF_INET, SOCK_STREAM, 0);
-    setsockopt(link, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
-    setsockopt(link, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    fuzz_require(connect(link, (struct sockaddr *)&address, sizeof address) == 0, "cannot connect");
-    return link;
+    for (;;) {
+        int link = socket(AF_INET, SOCK_STREAM, 0);
+        setsockopt(link, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+        setsockopt(link, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        if (connect(link, (struct sockaddr *)&address, sizeof address) == 0) {
+            return link;
+        }
+        fuzz_require(errno == EINTR, strerror(errno));
+        close(link);
+    }
 }
 
 static void settle(zab_node *node)

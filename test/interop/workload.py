@@ -227,6 +227,7 @@ def read_tree(server):
                     name, at = sized_at(names, at)
                     paths.append(f"{path.rstrip('/')}/{name.decode()}")
     link.close()
+    del tree["/zookeeper/config"]  # each member shows the founders at the relays that it was given
     return tree
 
 

@@ -26,15 +26,19 @@ def build(mutant: dict[str, str], build_dir: Path, compiler: list[str]) -> Path:
     return program
 
 
-def hunt(program: Path, original: Path, seeds: str) -> str | None:
+def hunt(program: Path, original: Path, seeds: int) -> str | None:
     """Returns the first failure. A crash is no catch: a check must name the bug."""
-    run = subprocess.run([program, "--count", seeds], capture_output=True, text=True, check=False)
-    for line in run.stdout.splitlines():
-        if " failed: " in line and "crashed" not in line:
+    first = 1
+    while first <= seeds:
+        command = [str(program), "--first", str(first), "--count", str(seeds + 1 - first)]
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        failures = [line for line in run.stdout.splitlines() if " failed: " in line]
+        for line in (line for line in failures if "crashed" not in line):
             replay = [str(original), "--seed", line.split()[1]]
             if subprocess.run(replay, stdout=subprocess.DEVNULL, check=False).returncode != 0:
                 sys.exit(f"with no mutant too, {line}")
             return line
+        first = 1 + max((int(line.split()[1]) for line in failures), default=seeds)
     return None
 
 
@@ -45,7 +49,7 @@ def main() -> int:
     original = Path(build_dir) / "test/sim/sim"
     caught = 0
     for mutant in mutants:
-        failure = hunt(build(mutant, Path(build_dir), compiler), original, seeds)
+        failure = hunt(build(mutant, Path(build_dir), compiler), original, int(seeds))
         caught += failure is not None
         print(f"{mutant['name']}\n    {' '.join((failure or 'NOT CAUGHT').split())}", flush=True)
     print(f"{caught} of {len(mutants)} mutants caught")
