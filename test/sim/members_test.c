@@ -236,8 +236,28 @@ START_TEST(a_holder_whose_disk_stalls_is_not_renewed)
 }
 END_TEST
 
+START_TEST(a_change_that_is_cut_from_the_log_is_undone)
+{
+    sim *s = scenario_begin((sim_config){.observers = 1});
+    const zab_core *core = &s->members[3].broadcast->core;
+    sim_cut(s, 3, 0, true);
+    assert_ok(sim_change(&s->members[3], SET(1, 2, 3), SET(1, 2, 3)));
+    sim_run(s, 100 * MS);
+    REQUIRE(s, core->roster.stage == ZAB_STAGE_SETTLING);
+    sim_run(s, 3 * SECONDS);
+    sim_kill(&s->members[3]); /* or it would ask again */
+    sim_cut(s, 3, 0, false);
+    sim_start(&s->members[3]);
+    scenario_settle(s);
+    EXPECT(s, "syncs m3 by TRUNC");
+    REQUIRE(s, s->members[3].broadcast->core.roster.stage == ZAB_STAGE_STABLE);
+    scenario_end(s);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_change_that_is_cut_from_the_log_is_undone);
     tcase_add_loop_test(tests, three_grow_to_five_and_all_are_replaced_with_no_write_failing, 0, 2);
     tcase_add_test(tests, a_dead_voter_is_replaced);
     tcase_add_test(tests, a_change_that_would_lose_the_quorum_is_refused);

@@ -20,9 +20,12 @@ def build(mutant: dict[str, str], build_dir: Path, compiler: list[str]) -> Path:
     folder = build_dir / "mutant"
     folder.mkdir(exist_ok=True)
     (folder / "mutant.c").write_text(source.replace(mutant["find"], mutant["put"]))
-    parts = ["mutant/mutant.c", "obj/test/sim/main.o", "test/support.a", "libzab.a"]
+    main = "members_test.o" if mutant.get("scripted") else "main.o"
+    parts = ["mutant/mutant.c", f"obj/test/sim/{main}", "test/support.a", "libzab.a"]
     program = folder / "sim"
-    subprocess.run([*compiler, "-w", *(build_dir / p for p in parts), "-o", program], check=True)
+    check = subprocess.check_output(["pkg-config", "--libs", "check"], text=True).split()
+    subprocess.run([*compiler, "-w", *(build_dir / p for p in parts), *check, "-o", program],
+                   check=True)
     return program
 
 
@@ -42,6 +45,12 @@ def hunt(program: Path, original: Path, seeds: int) -> str | None:
     return None
 
 
+def run_scripts(program: Path) -> str | None:
+    """For a bug that random seeds reach too rarely. Check marks a failure F, and a crash E."""
+    run = subprocess.run([program], capture_output=True, text=True, check=False)
+    return next((line for line in run.stdout.splitlines() if ":F:" in line), None)
+
+
 def main() -> int:
     build_dir, seeds, *compiler = sys.argv[1:]
     wanted = os.environ.get("MUTANT", "")
@@ -49,7 +58,9 @@ def main() -> int:
     original = Path(build_dir) / "test/sim/sim"
     caught = 0
     for mutant in mutants:
-        failure = hunt(build(mutant, Path(build_dir), compiler), original, int(seeds))
+        program = build(mutant, Path(build_dir), compiler)
+        scripted = mutant.get("scripted")
+        failure = run_scripts(program) if scripted else hunt(program, original, int(seeds))
         caught += failure is not None
         print(f"{mutant['name']}\n    {' '.join((failure or 'NOT CAUGHT').split())}", flush=True)
     print(f"{caught} of {len(mutants)} mutants caught")
