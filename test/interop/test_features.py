@@ -5,10 +5,10 @@ import time
 import pytest
 
 import raw
-from harness import NOT_SERVING, wait_until
+from harness import HOST, NOT_SERVING, free_port, wait_until
 from raw import CHILDREN, DELETED, pack
 
-NO_NODE, NO_AUTH, NOT_READ_ONLY, OVER_QUOTA = -101, -102, -119, -125
+NO_QUORUM, NO_NODE, NO_AUTH, NOT_READ_ONLY, OVER_QUOTA = -13, -101, -102, -119, -125
 READ_ONLY = b"\1"
 
 
@@ -231,3 +231,14 @@ def test_a_value_of_9_mib_survives_a_snapshot_and_a_restart(lab, dial):
         link = dial(server)
         link.ok(raw.SYNC, "/")
         assert link.get(raw.GET_DATA, "/large", False)[0] == value
+
+
+def test_a_ping_overtakes_a_reconfig_that_waits(lab, dial):
+    ensemble = lab.ensemble("reconfigEnabled=true", "peerTimeout=400",
+                            f"DigestAuthenticationProvider.superDigest={raw.SUPER_DIGEST}").start()
+    link = dial(ensemble.leader())
+    link.ok(raw.AUTH, 0, "digest", raw.SUPER)
+    absent = f"server.4={HOST}:{free_port()}:{free_port()}"
+    link.send(raw.request(1, raw.RECONFIG, absent, "", "", raw.long(-1))
+              + raw.request(-2, raw.PING) + raw.request(2, raw.EXISTS, "/", False))
+    assert [link.reply()[::2] for _ in range(3)] == [(-2, 0), (1, NO_QUORUM), (2, 0)]

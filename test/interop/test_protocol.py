@@ -56,6 +56,13 @@ def test_close_session_answers_what_came_before(server, link, zk, top, dial):
     assert dial(server, session=link.session).session == raw.NO_SESSION
 
 
+def test_a_refused_reconfig_keeps_its_place(link, top):
+    reconfig = raw.RECONFIG, "", "1", "", raw.long(-1)
+    link.send(request(1, *reconfig) + request(-2, raw.PING) + request(2, *reconfig)
+              + request(3, raw.EXISTS, top, False))
+    assert [link.reply()[::2] for _ in range(4)] == [(1, -123), (-2, 0), (2, -123), (3, 0)]
+
+
 def test_an_event_precedes_the_reply_that_shows_its_change(link, top):
     link.ok(raw.GET_DATA, top, True)
     link.ok(raw.EXISTS, top, True)
