@@ -43,7 +43,7 @@ static void send_heartbeat(zab_proxy *proxy, uint64_t now_us)
 {
     zab_buf *out = &proxy->route.stream.out;
     if (proxy->read_only) {
-        zab_ask_plainly(out, ZAB_XID_PING, ZAB_WIRE_PING);
+        zab_ask_plainly(out, ZAB_WIRE_XID_PING, ZAB_WIRE_PING);
     } else {
         zab_ask_plainly(out, ZAB_XID_HEARTBEAT, ZAB_WIRE_SYNC);
     }
@@ -143,7 +143,7 @@ static void take_heartbeat(zab_proxy *proxy)
 /* The answers to what the link asks by itself. False if this is none. */
 static bool take_own_reply(zab_proxy *proxy, zab_reply *reply)
 {
-    int32_t beat_xid = proxy->read_only ? ZAB_XID_PING : ZAB_XID_HEARTBEAT;
+    int32_t beat_xid = proxy->read_only ? ZAB_WIRE_XID_PING : ZAB_XID_HEARTBEAT;
     bool beats = reply->xid == beat_xid && proxy->beat.open && proxy->beat.ahead == 0 &&
                  proxy->unproved == NULL;
     bool restores = reply->xid == ZAB_XID_SET_WATCHES && proxy->stage == ZAB_STAGE_RESTORING;

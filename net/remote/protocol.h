@@ -7,7 +7,6 @@
 
 /* Those below zero are the protocol's. The rest are this client's choice. */
 enum {
-    ZAB_XID_PING = -2,
     ZAB_XID_AUTH = -4,
     ZAB_XID_SET_WATCHES = -8,
     ZAB_XID_HEARTBEAT = 1,

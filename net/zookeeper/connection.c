@@ -321,6 +321,11 @@ void zab_connection_serve(zab_connection *connection, uint64_t now_us)
     }
     connection->watch_bytes = session.watch_bytes;
     write_output(connection, &session, now_us);
+    if (connection->admin.running && !connection->native &&
+        connection->phase == ZAB_CONNECTION_SERVING) {
+        zab_list_set(&connection->listener->timed, &connection->in_timed, true);
+        zab_admin_keep_alive(connection, now_us);
+    }
     if (now_us < connection->deadline_us) {
         take_input(connection);
         return;

@@ -4,7 +4,7 @@
  * that it takes its turn in a multi. */
 #include "net/zookeeper/decode.h"
 
-enum { ACL_ENTRY_BYTES_MIN = 12, ANY_VERSION = -1, MODE_RECURSIVE = 1, XID_PING = -2 };
+enum { ACL_ENTRY_BYTES_MIN = 12, ANY_VERSION = -1, MODE_RECURSIVE = 1 };
 
 zab_wire_scratch zab_wire_scratch_of(const zab_env *env)
 {
@@ -326,7 +326,7 @@ static bool get_body(zab_decoder *from, zab_wire_request *request)
         request->header.last = true;
         return true;
     case ZAB_WIRE_PING:
-        request->header.xid = XID_PING;
+        request->header.xid = ZAB_WIRE_XID_PING;
         return true;
     case ZAB_WIRE_SET_WATCHES:
     case ZAB_WIRE_SET_WATCHES2:

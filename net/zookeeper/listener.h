@@ -115,6 +115,7 @@ typedef struct zab_connection {
         bool running; /* the broadcast will call back, so the connection cannot be freed */
         zab_admin_command command;
         zab_wire_header header;
+        uint64_t pinged_us;
     } admin;
 
     uint16_t port;
@@ -186,6 +187,9 @@ zab_admin_command zab_admin_command_of(const char *name);
 /* Runs the connection's command, now that `who`, a ZAB_WHO_AM_I, has had its turn. */
 void zab_admin_run(zab_connection *connection, const zab_wire_header *header,
                    const zab_result *who);
+/* A ZooKeeper client's pings wait behind its running command, and a busy client sends none. So
+ * this pings for it: the session lives, and the client hears the reply. */
+void zab_admin_keep_alive(zab_connection *connection, uint64_t now_us);
 
 /* words.c */
 

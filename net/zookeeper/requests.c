@@ -361,14 +361,10 @@ static int submit_decoded(zab_connection *connection, ticket *request, zab_wire_
     return error;
 }
 
-/* A command that has begun may take long, so pings overtake it, as does all that a native client
- * dares to send. One that is refused keeps its place. */
+/* A command may take long. Only a native client lets other requests overtake it. */
 static bool waits_for_admin(const zab_connection *connection, const zab_wire_request *decoded)
 {
-    bool overtakes = connection->native
-                         ? decoded->op.type != ZAB_ADMIN
-                         : decoded->header.opcode == ZAB_WIRE_PING && connection->admin.running;
-    return connection->admin.open && !overtakes;
+    return connection->admin.open && (!connection->native || decoded->op.type == ZAB_ADMIN);
 }
 
 int zab_requests_take(zab_connection *connection, zab_bytes frame)

@@ -15,7 +15,8 @@ enum {
 };
 
 /* An event's xid, and what stands for an opcode in a multi. */
-enum { ZAB_WIRE_XID_EVENT = -1, ZAB_WIRE_MULTI_ERROR = -1, ZAB_WIRE_MULTI_END = -1 };
+enum { ZAB_WIRE_XID_EVENT = -1, ZAB_WIRE_XID_PING = -2 };
+enum { ZAB_WIRE_MULTI_ERROR = -1, ZAB_WIRE_MULTI_END = -1 };
 
 enum {
     ZAB_WIRE_NATIVE_MARK = 0x7a616231, /* "zab1", after a handshake */

@@ -3,9 +3,10 @@ import re
 import time
 
 import pytest
+from kazoo.exceptions import NewConfigNoQuorumError
 
 import raw
-from harness import HOST, NOT_SERVING, free_port, wait_until
+from harness import HOST, NOT_SERVING, PATIENCE, free_port, wait_until
 from raw import CHILDREN, DELETED, pack
 
 NO_QUORUM, NO_NODE, NO_AUTH, NOT_READ_ONLY, OVER_QUOTA = -13, -101, -102, -119, -125
@@ -233,12 +234,26 @@ def test_a_value_of_9_mib_survives_a_snapshot_and_a_restart(lab, dial):
         assert link.get(raw.GET_DATA, "/large", False)[0] == value
 
 
-def test_a_ping_overtakes_a_reconfig_that_waits(lab, dial):
-    ensemble = lab.ensemble("reconfigEnabled=true", "peerTimeout=400",
+def test_sessions_outlive_a_reconfig_that_takes_longer_than_their_time_out(lab, dial, connect):
+    """The leader waits ten peer time-outs for a joiner that never comes."""
+    ensemble = lab.ensemble("reconfigEnabled=true", "peerTimeout=500",
                             f"DigestAuthenticationProvider.superDigest={raw.SUPER_DIGEST}").start()
-    link = dial(ensemble.leader())
-    link.ok(raw.AUTH, 0, "digest", raw.SUPER)
     absent = f"server.4={HOST}:{free_port()}:{free_port()}"
+    link = dial(ensemble.leader(), timeout_ms=3000)
+    link.ok(raw.AUTH, 0, "digest", raw.SUPER)
+    link.ok(*raw.create("/held", flags=1))
     link.send(raw.request(1, raw.RECONFIG, absent, "", "", raw.long(-1))
-              + raw.request(-2, raw.PING) + raw.request(2, raw.EXISTS, "/", False))
-    assert [link.reply()[::2] for _ in range(3)] == [(-2, 0), (1, NO_QUORUM), (2, 0)]
+              + raw.request(2, raw.EXISTS, "/held", False) + raw.request(-2, raw.PING))
+    reassurances = 0
+    while (reply := link.reply()).xid == -2:
+        reassurances += 1
+    assert reassurances > 0 and reply[::2] == (1, NO_QUORUM)
+    assert [link.reply()[::2] for _ in range(2)] == [(2, 0), (-2, 0)]
+
+    zk, states = connect(ensemble.followers()[0], timeout=3), []
+    zk.add_auth("digest", raw.SUPER)
+    zk.add_listener(states.append)
+    change, behind = zk.reconfig_async(absent, None, None, -1), zk.exists_async("/")
+    with pytest.raises(NewConfigNoQuorumError):
+        change.get(timeout=PATIENCE)
+    assert behind.get(timeout=PATIENCE) and states == []
