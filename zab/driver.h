@@ -6,7 +6,7 @@
  *   status.c   roles, reasons and halting         feed.c     history to followers
  *   saver.c    snapshots and purging              apply.c    history to the machine
  *   members.c  membership, and its changes       backup.c   a snapshot to the host
- *   metrics.c  counters and histograms
+ *   metrics.c  counters and histograms            stopwatch.c  how fast the disk is
  *
  * Only `shared` is touched by other threads. */
 #ifndef ZAB_DRIVER_H
@@ -14,6 +14,7 @@
 
 #include "zab/base/list.h"
 #include "zab/format.h"
+#include "zab/stopwatch.h"
 
 #include <pthread.h>
 #include <zab/backup.h>
@@ -195,6 +196,7 @@ struct zab_broadcast {
 
     uint32_t awaited_jobs; /* with storage, but for the saver's, which nobody waits for */
     uint64_t storage_progress_us;
+    zab_stopwatch stopwatch;
     zab_writer writer;
     zab_tail tail;
     zab_feed *feeds; /* in the order of core.peers */

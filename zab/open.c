@@ -5,7 +5,6 @@
 
 enum {
     TIMEOUT_DEFAULT_MS = 1000,
-    TIMEOUT_MIN_MS = 50,
     TIMEOUT_MAX_MS = 600000,
     LEASE_MIN_MS = 20,
     SNAPSHOT_DEFAULT_BYTES = 64 << 20
@@ -29,9 +28,9 @@ static int check_options(const zab_broadcast *broadcast, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL, "a machine needs apply, save and restore");
     }
     uint32_t timeout_ms = broadcast->options.timeout_ms;
-    if (timeout_ms < TIMEOUT_MIN_MS || timeout_ms > TIMEOUT_MAX_MS) {
+    if (timeout_ms < ZAB_TIMEOUT_MIN_MS || timeout_ms > TIMEOUT_MAX_MS) {
         return ZAB_FAIL(why, ZAB_EINVAL, "the peer time-out must be from %d to %d ms, not %" PRIu32,
-                        TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, timeout_ms);
+                        ZAB_TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, timeout_ms);
     }
     const zab_broadcast_options *options = &broadcast->options;
     if (options->read_lease_ms > ZAB_LEASE_MAX_MS ||
@@ -116,7 +115,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->self->id = options->id;
     core->lease_ms = options->read_lease_ms;
     core->joins = options->join;
-    core->timeout_us = (uint64_t)options->timeout_ms * 1000;
+    core->timeout_us = broadcast->stopwatch.timeout_us = (uint64_t)options->timeout_ms * 1000;
     core->counter_max = UINT32_MAX;
     core->found_with_majority = options->found_with_majority;
 

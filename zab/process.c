@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20, STALL_TIMEOUTS = 2 };
+enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20 };
 
 void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
 {
@@ -24,14 +24,34 @@ static bool is_awaited(const zab_broadcast *broadcast, const zab_job *job)
     return job != &broadcast->saver.job && job != &broadcast->saver.head_job;
 }
 
-/* A sole voter has nobody to make way for, so it waits for its disk however long that takes. */
-static uint64_t stall_due_us(const zab_broadcast *broadcast)
+/* Since when storage has owed an answer, or ZAB_NEVER. Reads may go on beside a hung write. */
+static uint64_t waiting_since_us(const zab_broadcast *broadcast)
 {
-    if (broadcast->awaited_jobs == 0 ||
-        (broadcast->core.voters == 1 && broadcast->core.self->voter)) {
+    if (broadcast->writer.job.busy) {
+        return zab_min(broadcast->writer.submitted_us, broadcast->storage_progress_us);
+    }
+    return broadcast->awaited_jobs > 0 ? broadcast->storage_progress_us : ZAB_NEVER;
+}
+
+static void report_disk(zab_broadcast *broadcast)
+{
+    uint64_t now_us = broadcast->now_us;
+    uint64_t waited_us = now_us - zab_min(waiting_since_us(broadcast), now_us);
+    zab_disk_pace pace = zab_stopwatch_read(&broadcast->stopwatch, waited_us, now_us);
+    const zab_disk_pace *known = &broadcast->core.disk;
+    if (pace.recent_ms != known->recent_ms || pace.steady_ms != known->steady_ms ||
+        pace.overdue != known->overdue) {
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_DISK, .disk = pace});
+    }
+}
+
+static uint64_t overdue_us(const zab_broadcast *broadcast)
+{
+    uint64_t since_us = waiting_since_us(broadcast);
+    if (since_us == ZAB_NEVER || broadcast->core.disk.overdue) {
         return ZAB_NEVER;
     }
-    return broadcast->storage_progress_us + STALL_TIMEOUTS * broadcast->core.timeout_us;
+    return since_us + zab_stopwatch_patience_us(&broadcast->stopwatch);
 }
 
 void zab_driver_submit(zab_broadcast *broadcast, zab_job *job)
@@ -243,10 +263,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     /* Input comes before the timers, so that a pause here is not blamed on a peer or the disk. */
     bool more = take_link_events(broadcast);
     take_completions(broadcast);
-    bool stalled = broadcast->now_us >= stall_due_us(broadcast);
-    if (stalled != broadcast->core.stalled) {
-        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_STALL, .count = stalled});
-    }
+    report_disk(broadcast);
     if (broadcast->now_us >= zab_core_deadline(&broadcast->core)) {
         zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_TICK});
     }
@@ -271,7 +288,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     zab_tail_trim(&broadcast->tail, &broadcast->limits, broadcast->core.durable,
                   zab_min(broadcast->applier.position, zab_feed_floor(broadcast)));
     deadline = zab_min(deadline, zab_core_deadline(&broadcast->core));
-    deadline = zab_min(deadline, stalled ? ZAB_NEVER : stall_due_us(broadcast));
+    deadline = zab_min(deadline, overdue_us(broadcast));
     deadline = zab_min(deadline, zab_writer_deadline(broadcast));
     if (broadcast->backup.stage >= ZAB_BACKUP_READING && broadcast->shared.backup_take == NULL) {
         deadline = zab_min(deadline, broadcast->backup.drop_due_us);

@@ -34,7 +34,7 @@ static zab_wait find_wait(const zab_core *core)
 {
     const zab_seat *seat = zab_roster_seat(&core->roster, core->self->id);
     zab_wait wait = {.kind = ZAB_WAIT_QUORUM};
-    if (core->self->advert.stalled) {
+    if (core->self->stalled) {
         wait.kind = ZAB_WAIT_DISK;
     } else if (core->leader != NULL) {
         return (zab_wait){.kind = core->leader == core->self ? ZAB_WAIT_ELECTION : ZAB_WAIT_SYNC};

@@ -4,6 +4,10 @@
 
 #include <inttypes.h>
 
+/* An idle log is sealed after this share of the time-out. A record that comes meanwhile waits for
+ * the seal, so a slow disk must have been idle for the length of a few writes. */
+enum { SEALS_PER_TIMEOUT = 20, SEAL_AFTER_WRITES = 2 };
+
 static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_action *action,
                     zab_bytes bytes)
 {
@@ -104,11 +108,15 @@ static void on_written(zab_broadcast *broadcast, zab_job *job)
         release_first(broadcast);
     }
     writer->idle_since_us = broadcast->now_us;
+    uint64_t duration_us = zab_now_us(&broadcast->env) - writer->submitted_us;
+    if (job->request.op != ZAB_STORE_SNAPSHOT_WRITE) { /* which need not be flushed */
+        zab_stopwatch_note_write(&broadcast->stopwatch, duration_us, broadcast->now_us);
+    }
     zab_metrics *metrics = &broadcast->metrics;
     if (job->request.op == ZAB_STORE_APPEND) {
         broadcast->saver.log_bytes += job->request.stored_bytes;
         metrics->logged_bytes += job->request.stored_bytes;
-        zab_histogram_add(&metrics->flushes, zab_now_us(&broadcast->env) - writer->submitted_us, 1);
+        zab_histogram_add(&metrics->flushes, duration_us, 1);
     }
     metrics->snapshots_received += job->request.op == ZAB_STORE_SNAPSHOT_INSTALL;
     if (stored.count > 0) {
@@ -151,7 +159,8 @@ uint64_t zab_writer_deadline(const zab_broadcast *broadcast)
     if (writer->job.busy || !wants_seal) {
         return ZAB_NEVER;
     }
-    return writer->idle_since_us + zab_core_heartbeat_us(&broadcast->core) / 4;
+    return writer->idle_since_us + zab_max(broadcast->core.timeout_us / SEALS_PER_TIMEOUT,
+                                           SEAL_AFTER_WRITES * broadcast->stopwatch.usual_us);
 }
 
 void zab_writer_pump(zab_broadcast *broadcast)

@@ -69,7 +69,7 @@ void sim_trace_message(sim *s, uint32_t from, uint32_t to, const zab_message *me
                  "  to m%" PRIu32 " ADVERT %s of m%" PRIu32 " promised %" PRIu32 " last %" PRIx64
                  "%s%s%s",
                  to, phases[advert->phase], advert->leader, advert->promised, advert->last,
-                 advert->lost != 0 ? " recovering" : "", advert->stalled ? " stalled" : "",
+                 advert->lost != 0 ? " recovering" : "", advert->overdue ? " overdue" : "",
                  advert->viable ? " viable" : "");
     } else {
         sim_note(s, from,

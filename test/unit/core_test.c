@@ -68,7 +68,8 @@ START_TEST(a_message_parses_whole_or_not_at_all)
                         true,
                         false,
                         true,
-                        .advert = {ZAB_PHASE_LEADER, 9, 10, 11, 12, 13, 1, true, false, true}};
+                        .advert = {ZAB_PHASE_LEADER, 9, 10, 11, 12, 13, 14, 15, 1, true, false, 16,
+                                   17, 18, true, true}};
     zab_buf buf = zab_buf_over(memory, sizeof memory);
     zab_message_put_head(&buf, &sent);
     ck_assert(!buf.failed);

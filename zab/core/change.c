@@ -214,7 +214,7 @@ static void await_joiners(zab_core *core)
     uint32_t unready = find_unready(core, &core->roster, false);
     const zab_peer *peer = zab_core_peer(core, unready);
     /* One that has caught up and is still recovering waits for something else. */
-    if (is_present(core, peer) && !peer->advert.stalled &&
+    if (is_present(core, peer) && !peer->stalled &&
         peer->progress.durable <
             (peer->advert.lost == 0 ? core->catch_up_mark : core->roster.since)) {
         core->patience_due_us = core->now_us + PATIENCE_TIMEOUTS * core->timeout_us;
@@ -247,6 +247,14 @@ static void fit_leases(zab_core *core)
             log_next(core, &next, next.stage);
             return;
         }
+    }
+}
+
+static void yield_if_slow(zab_core *core)
+{
+    const zab_peer *successor = zab_pace_choose_successor(core);
+    if (successor != NULL) {
+        (void)begin_hand_over(core, successor->id);
     }
 }
 
@@ -283,5 +291,8 @@ void zab_change_decide(zab_core *core)
         log_next(core, &next, ZAB_STAGE_STABLE);
     } else {
         fit_leases(core);
+    }
+    if (core->phase == ZAB_PHASE_LEADER && core->successor == 0 && is_settled(core)) {
+        yield_if_slow(core);
     }
 }

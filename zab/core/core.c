@@ -99,18 +99,23 @@ static void describe_self(zab_core *core)
         /* Or a crash could take away a vote that a change of members has counted on. */
         .lost = core->unmarking_writes > 0 ? core->self->advert.lost : core->state.lost,
         .bound = core->state.ensemble != 0,
-        .stalled = core->stalled,
         .viable = core->viable_since_us != ZAB_NEVER,
+        .timeout_ms = (uint32_t)(core->timeout_us / 1000),
+        .disk_ms = core->disk.recent_ms,
+        .quorum_ms = core->quorum_ms,
+        .overdue = core->disk.overdue,
+        .slow = core->slow,
     };
 }
 
-/* The log's end is left out: it moves only under a leader, and matters only without one. */
+/* The log's end is left out: it moves only under a leader, and matters only without one. The times
+ * of disks can wait for the next heartbeat. */
 static bool advert_changed(const zab_advert *a, const zab_advert *b)
 {
     return a->phase != b->phase || a->leader != b->leader || a->promised != b->promised ||
            a->ensemble != b->ensemble || a->lost != b->lost || a->bound != b->bound ||
-           a->stalled != b->stalled || a->viable != b->viable || a->successor != b->successor ||
-           a->lease_ms != b->lease_ms;
+           a->overdue != b->overdue || a->slow != b->slow || a->viable != b->viable ||
+           a->successor != b->successor || a->lease_ms != b->lease_ms;
 }
 
 static void advertise(zab_core *core, zab_peer *peer)
@@ -231,6 +236,7 @@ static void note_introduction(zab_core *core)
 static void settle(zab_core *core, const zab_advert *told)
 {
     describe_self(core);
+    zab_pace_judge(core);
     zab_recovery_decide(core);
     zab_change_decide(core);
     note_introduction(core);
@@ -290,8 +296,8 @@ void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)
     case ZAB_IN_STORED:
         take_stored(core, input);
         break;
-    case ZAB_IN_STALL:
-        core->stalled = input->count > 0;
+    case ZAB_IN_DISK:
+        core->disk = input->disk;
         break;
     case ZAB_IN_END_LEASE:
         core->lease_until_us = core->self->leased_until_us = core->lease_ms = 0;

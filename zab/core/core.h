@@ -12,6 +12,15 @@
 /* Beside the roster's members there are those that only the host has named. */
 enum { ZAB_PEERS_MAX = ZAB_MEMBERS_MAX + 16 };
 
+enum { ZAB_TIMEOUT_MIN_MS = 50 };
+
+/* How this member's disk is doing. */
+typedef struct zab_disk_pace {
+    uint32_t recent_ms; /* what its writes have lately taken, the one that is open included */
+    uint32_t steady_ms; /* what they usually take, if it has been slow for a while; else 0 */
+    bool overdue;       /* a request has been out for far longer than is usual here */
+} zab_disk_pace;
+
 /* What a member stores besides its log. */
 typedef struct zab_state {
     uint32_t promised;
@@ -30,6 +39,7 @@ typedef struct zab_peer {
     bool linked;
     bool known;   /* `advert` came on this link, from this ensemble */
     bool foreign; /* the last one came from another */
+    bool stalled; /* its disk is overdue, and a much faster quorum can go on without it */
     uint64_t heard_us;
     zab_advert advert;
     uint64_t leased_until_us; /* kept by a leader, across links: no commit passes it until then */
@@ -58,7 +68,7 @@ typedef enum zab_input_type {
     ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. What is meant for a leader may be this
                          member's own. */
     ZAB_IN_STORED, /* count writes are durable; the last one's receipt, with their bytes summed */
-    ZAB_IN_STALL,  /* count: 1 if storage has stopped answering, 0 if it answers again */
+    ZAB_IN_DISK,   /* disk */
     ZAB_IN_END_LEASE, /* this member wants no read lease any more */
     ZAB_IN_APPLIED,   /* receipt.zxid: a roster or snapshot, so that earlier rosters are needless */
     ZAB_IN_PURGED     /* receipt.zxid: the records up to it can no longer be read */
@@ -77,6 +87,7 @@ typedef struct zab_input {
     const zab_message *message;
     uint32_t count;
     zab_receipt receipt;
+    zab_disk_pace disk;
 } zab_input;
 
 typedef enum zab_action_type {
@@ -145,8 +156,13 @@ typedef struct zab_core {
     uint32_t generation;
     uint32_t writes_pending;
     uint32_t unmarking_writes; /* to go until the recovering mark is off the disk too */
-    bool stalled;
 
+    zab_disk_pace disk;
+    uint32_t quorum_ms;    /* as in the advert */
+    bool slow;             /* likewise */
+    uint64_t yield_due_us; /* before this it does not hand over again for being slow */
+
+    uint64_t shortest_timeout_us; /* of this member and those that it hears */
     uint64_t heartbeat_due_us;
     uint64_t viable_since_us; /* ZAB_NEVER while it could not win */
     uint64_t campaign_due_us; /* ZAB_NEVER unless only time holds it back */
@@ -180,7 +196,7 @@ typedef struct zab_core {
 /* Whether the peer has an intact memory and a working disk. */
 static inline bool zab_peer_is_sound(const zab_peer *peer)
 {
-    return peer->known && peer->advert.lost == 0 && !peer->advert.stalled;
+    return peer->known && peer->advert.lost == 0 && !peer->stalled;
 }
 
 static inline bool zab_peer_counts(const zab_peer *peer)
@@ -196,7 +212,7 @@ static inline uint64_t zab_window_cost(zab_bytes payload)
 
 static inline uint64_t zab_core_heartbeat_us(const zab_core *core)
 {
-    return core->timeout_us / 5;
+    return core->shortest_timeout_us / 5;
 }
 
 /* `has_state` is false if storage had none. Like a step, it leaves actions. */

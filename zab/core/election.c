@@ -13,13 +13,19 @@ static uint32_t find_successor(const zab_core *core)
     return successor;
 }
 
+/* Among equal logs: the successor, then a member that is not slow, then the higher id. */
 static bool outranks(const zab_core *core, const zab_peer *a, const zab_peer *b)
 {
     uint32_t successor = find_successor(core);
-    bool by_name = b->id != successor && (a->id == successor || a->id > b->id);
     /* A successor that has yet to notice last told of its log a while ago. */
     bool stale = a->id == successor && a->advert.phase == ZAB_PHASE_FOLLOWER;
-    return a->advert.last == b->advert.last || stale ? by_name : a->advert.last > b->advert.last;
+    if (a->advert.last != b->advert.last && !stale) {
+        return a->advert.last > b->advert.last;
+    }
+    if (a->id == successor || b->id == successor) {
+        return b->id != successor;
+    }
+    return a->advert.slow != b->advert.slow ? b->advert.slow : a->id > b->id;
 }
 
 /* A member whose ensemble is settled takes no history from outside it. */

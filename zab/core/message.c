@@ -37,24 +37,30 @@ static const unsigned parts_of[] = {
     [ZAB_MSG_HINT] = PAYLOAD,
 };
 
-static void put_flags(zab_buf *buf, bool a, bool b, bool c)
+/* A flag's bit is its place in the list. */
+static void put_flags(zab_buf *buf, const bool *flags, size_t count)
 {
-    zab_put_u8(buf, (uint8_t)((a ? 1 : 0) | (b ? 2 : 0) | (c ? 4 : 0)));
+    unsigned bits = 0;
+    for (size_t i = 0; i < count; i++) {
+        bits |= (unsigned)flags[i] << i;
+    }
+    zab_put_u8(buf, (uint8_t)bits);
 }
 
-static void get_flags(zab_reader *reader, bool *a, bool *b, bool *c)
+static void get_flags(zab_reader *reader, bool *const *flags, size_t count)
 {
-    uint8_t flags = zab_get_u8(reader);
-    *a = (flags & 1) != 0;
-    *b = (flags & 2) != 0;
-    *c = (flags & 4) != 0;
+    uint8_t bits = zab_get_u8(reader);
+    for (size_t i = 0; i < count; i++) {
+        *flags[i] = (bits >> i & 1) != 0;
+    }
 }
 
 static void put_advert(zab_buf *buf, const zab_advert *advert)
 {
     zab_put_u8(buf, (uint8_t)advert->phase);
     zab_put_u8(buf, advert->lost);
-    put_flags(buf, advert->bound, advert->stalled, advert->viable);
+    const bool flags[] = {advert->bound, advert->overdue, advert->viable, advert->slow};
+    put_flags(buf, flags, ZAB_COUNT_OF(flags));
     zab_put_u32(buf, advert->leader);
     zab_put_u32(buf, advert->promised);
     zab_put_u32(buf, advert->roster);
@@ -62,13 +68,17 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
     zab_put_u32(buf, advert->successor);
     zab_put_u64(buf, advert->last);
     zab_put_u64(buf, advert->ensemble);
+    zab_put_u32(buf, advert->timeout_ms);
+    zab_put_u32(buf, advert->disk_ms);
+    zab_put_u32(buf, advert->quorum_ms);
 }
 
 static void get_advert(zab_reader *reader, zab_advert *advert)
 {
     advert->phase = (zab_phase)zab_get_u8(reader);
     advert->lost = zab_get_u8(reader);
-    get_flags(reader, &advert->bound, &advert->stalled, &advert->viable);
+    bool *const flags[] = {&advert->bound, &advert->overdue, &advert->viable, &advert->slow};
+    get_flags(reader, flags, ZAB_COUNT_OF(flags));
     advert->leader = zab_get_u32(reader);
     advert->promised = zab_get_u32(reader);
     advert->roster = zab_get_u32(reader);
@@ -76,13 +86,17 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->successor = zab_get_u32(reader);
     advert->last = zab_get_u64(reader);
     advert->ensemble = zab_get_u64(reader);
+    advert->timeout_ms = zab_get_u32(reader);
+    advert->disk_ms = zab_get_u32(reader);
+    advert->quorum_ms = zab_get_u32(reader);
 }
 
 void zab_message_put_head(zab_buf *buf, const zab_message *message)
 {
     unsigned parts = parts_of[message->type];
     zab_put_u8(buf, (uint8_t)message->type);
-    put_flags(buf, message->snapshot, message->first, message->last);
+    const bool flags[] = {message->snapshot, message->first, message->last};
+    put_flags(buf, flags, ZAB_COUNT_OF(flags));
     zab_put_u32(buf, message->epoch);
     for (size_t i = 0; i < ZAB_COUNT_OF(field_offsets); i++) {
         if ((parts >> i & 1) != 0) {
@@ -105,7 +119,8 @@ bool zab_message_parse(zab_bytes bytes, zab_message *message)
     }
     unsigned parts = parts_of[type];
     *message = (zab_message){.type = (zab_message_type)type};
-    get_flags(&reader, &message->snapshot, &message->first, &message->last);
+    bool *const flags[] = {&message->snapshot, &message->first, &message->last};
+    get_flags(&reader, flags, ZAB_COUNT_OF(flags));
     message->epoch = zab_get_u32(&reader);
     for (size_t i = 0; i < ZAB_COUNT_OF(field_offsets); i++) {
         if ((parts >> i & 1) != 0) {

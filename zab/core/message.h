@@ -1,4 +1,4 @@
-/* The messages between members, version 1. docs/design.md describes the exchange. */
+/* The messages between members. docs/design.md describes the exchange. */
 #ifndef ZAB_CORE_MESSAGE_H
 #define ZAB_CORE_MESSAGE_H
 
@@ -31,9 +31,14 @@ typedef struct zab_advert {
     zab_zxid last;
     uint64_t ensemble;
     uint8_t lost;
-    bool bound; /* the ensemble's id is committed */
-    bool stalled;
+    bool bound;  /* the ensemble's id is committed */
     bool viable; /* it could win an election now */
+
+    uint32_t timeout_ms;
+    uint32_t disk_ms;   /* what a write to its disk has lately taken */
+    uint32_t quorum_ms; /* the same for the fastest quorum that it could lead, or UINT32_MAX */
+    bool overdue;       /* its disk has not answered for far longer than is usual there */
+    bool slow;          /* a quorum of others has been much faster for a while */
 } zab_advert;
 
 /* Why a member asks for a quorum round. */
@@ -79,7 +84,7 @@ typedef struct zab_message {
     zab_bytes payload;
 } zab_message;
 
-enum { ZAB_MESSAGE_HEAD_MAX = 64 };
+enum { ZAB_MESSAGE_HEAD_MAX = 80 };
 
 /* Writes all but the payload, which follows it to the end of the message. */
 void zab_message_put_head(zab_buf *buf, const zab_message *message);

@@ -1,0 +1,84 @@
+/* Judges members by their disks, against each other and never against the clock alone.
+ *
+ * A member gives up its role only when a faster quorum can go on without it. If all disks are slow
+ * there is no such quorum, so nobody is passed over: the ensemble is slow, and still elects and
+ * commits. Each advert says how long the member's own disk takes, and how long the fastest quorum
+ * around it would. None of this bears on safety. */
+#include "zab/core/steps.h"
+
+enum {
+    /* One request may take several flushes, so equal disks can differ by less than this. */
+    STALLED_FACTOR = 8,
+    SLOW_FACTOR = 4,
+    TIMEOUTS_BETWEEN_YIELDS = 30
+};
+
+static uint64_t speed_of(const zab_core *core, const zab_peer *peer)
+{
+    (void)core;
+    return UINT32_MAX - peer->advert.disk_ms;
+}
+
+/* How long a write would take with this member as the leader, or UINT32_MAX if it has no quorum. */
+static uint32_t measure_own_quorum_ms(const zab_core *core)
+{
+    if (!zab_peer_counts(core->self)) {
+        return UINT32_MAX;
+    }
+    return (uint32_t)zab_max(core->disk.recent_ms, UINT32_MAX - zab_quorum_measure(core, speed_of));
+}
+
+/* Each end of a link times the other by its own setting, so the shortest sets the heartbeat. */
+static void follow_shortest_timeout(zab_core *core)
+{
+    core->shortest_timeout_us = core->timeout_us;
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        if (peer->known || peer->foreign) {
+            uint64_t timeout_us = 1000 * zab_max(peer->advert.timeout_ms, ZAB_TIMEOUT_MIN_MS);
+            core->shortest_timeout_us = zab_min(core->shortest_timeout_us, timeout_us);
+        }
+    }
+    core->heartbeat_due_us =
+        zab_min(core->heartbeat_due_us, core->now_us + zab_core_heartbeat_us(core));
+}
+
+void zab_pace_judge(zab_core *core)
+{
+    zab_peer *end = core->peers + core->peer_count;
+    for (zab_peer *peer = core->peers; peer < end; peer++) {
+        peer->stalled = false;
+    }
+    core->quorum_ms = measure_own_quorum_ms(core);
+    uint64_t fastest_ms = core->quorum_ms;
+    for (const zab_peer *peer = core->peers; peer < end; peer++) {
+        if (peer->known && peer != core->self) {
+            fastest_ms = zab_min(fastest_ms, peer->advert.quorum_ms);
+        }
+    }
+    for (zab_peer *peer = core->peers; peer < end; peer++) {
+        peer->stalled = peer->advert.overdue && peer->advert.disk_ms > STALLED_FACTOR * fastest_ms;
+    }
+    core->slow = core->disk.steady_ms > SLOW_FACTOR * fastest_ms;
+    follow_shortest_timeout(core);
+}
+
+/* A hand-over costs an election and may fail, so one member does not try it often. */
+const zab_peer *zab_pace_choose_successor(zab_core *core)
+{
+    if (!core->slow || core->now_us < core->yield_due_us) {
+        return NULL;
+    }
+    const zab_peer *successor = NULL;
+    uint64_t fastest_ms = core->disk.steady_ms / SLOW_FACTOR;
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        bool up_to_date = peer->progress.attached && peer->progress.durable >= core->commit;
+        if (up_to_date && zab_peer_counts(peer) && peer->advert.quorum_ms <= fastest_ms) {
+            successor = peer;
+            fastest_ms = peer->advert.quorum_ms;
+        }
+    }
+    if (successor != NULL) {
+        core->yield_due_us = core->now_us + TIMEOUTS_BETWEEN_YIELDS * core->timeout_us;
+    }
+    return successor;
+}
