@@ -1,48 +1,104 @@
-/* Gives the machine the snapshot, and then each record once it is committed and durable here. */
+/* Gives the machine the snapshot, and then each record once it is committed and durable here.
+ *
+ * A turn's time may run out in the middle of a batch. The rest is then kept for the next turn, and
+ * `applied` stays at the record before. */
 #include "zab/driver.h"
 
 #include <inttypes.h>
 
-/* A turn ends when it has applied for this part of the time-out, so that heartbeats go out. */
-enum { TURNS_PER_TIMEOUT = 100 };
-
-static void apply_batch(zab_broadcast *broadcast, const zab_record *record, zab_batch *batch)
+static bool is_same_batch(const zab_open_batch *own, const zab_batch *logged)
 {
-    zab_open_batch *own = zab_outbox_take(broadcast, &batch->origin);
-    /* Its waiters would be told of entries that are not theirs. */
-    if (own != NULL && (own->bytes.size != record->bytes.size ||
-                        memcmp(own->bytes.data, record->bytes.data, own->bytes.size) != 0)) {
-        zab_driver_halt(broadcast, ZAB_ECORRUPT,
-                        "the record at zxid 0x%" PRIx64 " is not what this member proposed",
-                        record->zxid);
-        zab_outbox_finish(broadcast, own, 0, ZAB_EUNKNOWN);
-        return;
-    }
-    if (batch->epoch != 0 && batch->epoch != zab_zxid_epoch(record->zxid)) {
-        zab_outbox_finish(broadcast, own, 0, ZAB_ESTALEEPOCH);
-        return;
-    }
-    uint32_t done = 0;
-    for (; done < batch->count; done++) {
-        zab_waiter waiter = zab_outbox_waiter(own, done);
-        zab_bytes payload = zab_get_bytes(&batch->payloads);
-        zab_entry entry = {record->previous + 1 + done, payload.data, payload.size, waiter.arg};
-        int error = broadcast->machine.apply(broadcast->machine.arg, &entry);
-        if (error != ZAB_OK) {
-            zab_driver_halt(broadcast, error, "the state machine failed at zxid 0x%" PRIx64 ": %s",
-                            entry.zxid, zab_error_text(error));
-            break;
-        }
-        if (waiter.done != NULL) {
-            waiter.done(waiter.arg, ZAB_OK, entry.zxid);
-        }
-    }
-    broadcast->metrics.applied += done;
-    zab_outbox_finish(broadcast, own, done, ZAB_EUNKNOWN);
+    return own->bytes.size - ZAB_BATCH_HEAD_BYTES == logged->payloads.left &&
+           memcmp(own->bytes.data + ZAB_BATCH_HEAD_BYTES, logged->payloads.at,
+                  logged->payloads.left) == 0;
 }
 
-/* Returns the number of entries in the record. */
-static uint32_t apply_record(zab_broadcast *broadcast, const zab_record *record)
+void zab_apply_end_batch(zab_broadcast *broadcast, int error)
+{
+    zab_applying ended = broadcast->applying;
+    broadcast->applying = (zab_applying){.rest.env = &broadcast->env};
+    broadcast->metrics.applied += ended.done;
+    zab_buf_free(&ended.rest);
+    zab_outbox_finish(broadcast, ended.own, ended.done, error);
+}
+
+/* Once another run has proposed under this member's id, no batch of this run is accepted again. */
+static void check_not_superseded(zab_broadcast *broadcast, const zab_origin *accepted)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    if (accepted->id != outbox->origin.id) {
+        return;
+    }
+    if (accepted->incarnation == outbox->origin.incarnation) {
+        outbox->was_accepted = true;
+    } else if (outbox->was_accepted) {
+        zab_driver_halt(broadcast, ZAB_EINUSE,
+                        "another process has run as member %" PRIu32
+                        " beside this one; stop it, then start this one again",
+                        accepted->id);
+    }
+}
+
+static void begin_batch(zab_broadcast *broadcast, zab_zxid zxid, const zab_batch *batch)
+{
+    zab_applying *applying = &broadcast->applying;
+    applying->zxid = zxid;
+    applying->batch = *batch;
+    applying->own = zab_outbox_take(broadcast, &batch->origin);
+    check_not_superseded(broadcast, &batch->origin);
+    /* Its waiters would be told of entries that are not theirs. */
+    if (applying->own != NULL && !is_same_batch(applying->own, batch)) {
+        zab_driver_halt(broadcast, ZAB_ECORRUPT,
+                        "the record at zxid 0x%" PRIx64 " is not what this member proposed", zxid);
+    } else if (batch->epoch != 0 && batch->epoch != zab_zxid_epoch(zxid)) {
+        zab_apply_end_batch(broadcast, ZAB_ESTALEEPOCH);
+        broadcast->applied = zxid;
+    }
+}
+
+static void apply_entry(zab_broadcast *broadcast)
+{
+    zab_applying *applying = &broadcast->applying;
+    zab_batch *batch = &applying->batch;
+    zab_waiter waiter = zab_outbox_waiter(applying->own, applying->done);
+    zab_bytes payload = zab_get_bytes(&batch->payloads);
+    zab_entry entry = {.zxid = applying->zxid - batch->count + 1 + applying->done,
+                       .data = payload.data,
+                       .size = payload.size,
+                       .arg = waiter.arg,
+                       .time_ms = batch->time_ms};
+    int error = broadcast->machine.apply(broadcast->machine.arg, &entry);
+    if (error != ZAB_OK) {
+        zab_driver_halt(broadcast, error, "the state machine failed at zxid 0x%" PRIx64 ": %s",
+                        entry.zxid, zab_error_text(error));
+        return;
+    }
+    if (waiter.done != NULL) {
+        waiter.done(waiter.arg, ZAB_OK, entry.zxid);
+    }
+    if (++applying->done == batch->count) {
+        zab_apply_end_batch(broadcast, ZAB_OK);
+        broadcast->applied = entry.zxid;
+        zab_status_update(broadcast);
+    }
+}
+
+/* The record is only lent, and may be gone by the next turn. */
+static void keep_rest_of_batch(zab_broadcast *broadcast)
+{
+    zab_applying *applying = &broadcast->applying;
+    zab_reader *payloads = &applying->batch.payloads;
+    if (applying->zxid == 0 || applying->rest.size > 0) {
+        return;
+    }
+    zab_put_raw(&applying->rest, payloads->at, payloads->left);
+    *payloads = zab_reader_of(zab_buf_bytes(&applying->rest));
+    if (applying->rest.failed) {
+        zab_driver_out_of_memory(broadcast);
+    }
+}
+
+static void take_record(zab_broadcast *broadcast, const zab_record *record)
 {
     zab_batch batch;
     zab_roster roster;
@@ -50,27 +106,29 @@ static uint32_t apply_record(zab_broadcast *broadcast, const zab_record *record)
     if (error != ZAB_OK) {
         zab_driver_halt(broadcast, error, "cannot read the record at zxid 0x%" PRIx64,
                         record->zxid);
-        return 0;
+        return;
     }
     if (batch.count > 0 && zab_origins_accept(&broadcast->origins, &batch.origin,
                                               zab_buf_bytes(&broadcast->shared.roster))) {
-        apply_batch(broadcast, record, &batch);
+        begin_batch(broadcast, record->zxid, &batch);
+        return;
     }
-    if (broadcast->error == ZAB_OK) {
-        broadcast->applied = record->zxid;
-    }
+    broadcast->applied = record->zxid;
     if (roster.count > 0 && roster.since == record->zxid) {
         zab_members_apply(broadcast, record->zxid, false);
     }
-    return batch.count;
 }
 
 /* The snapshot tells that these proposals were settled, but not how. */
 static void fail_covered_proposals(zab_broadcast *broadcast)
 {
     const zab_origin *own = zab_origins_find(&broadcast->origins, broadcast->options.id);
+    if (own == NULL) {
+        return;
+    }
+    check_not_superseded(broadcast, own);
     zab_open_batch *batch;
-    while (own != NULL && (batch = zab_outbox_take(broadcast, own)) != NULL) {
+    while ((batch = zab_outbox_take(broadcast, own)) != NULL) {
         zab_outbox_finish(broadcast, batch, 0, ZAB_EUNKNOWN);
     }
 }
@@ -98,31 +156,45 @@ static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
     }
 }
 
-void zab_apply_pump(zab_broadcast *broadcast)
+/* Restores the next piece or takes the next record. False if none is ready. */
+static bool take_next(zab_broadcast *broadcast)
 {
     zab_replay *replay = &broadcast->applier;
     zab_zxid limit = zab_min(broadcast->core.commit, broadcast->core.durable);
-    size_t entries = 0;
-    uint64_t end_us = broadcast->now_us + broadcast->core.timeout_us / TURNS_PER_TIMEOUT;
-    while (broadcast->error == ZAB_OK) {
-        zab_piece piece;
-        zab_record record;
-        if (entries >= broadcast->limits.turn_entries ||
-            (entries > 0 && zab_now_us(&broadcast->env) >= end_us)) {
+    zab_piece piece;
+    zab_record record;
+    if (replay->in_snapshot) {
+        if (replay->position > limit || broadcast->saver.stage == ZAB_SAVER_PIECES ||
+            !zab_replay_piece(broadcast, replay, &piece)) {
+            return false;
+        }
+        restore_piece(broadcast, piece);
+    } else if (zab_replay_record(broadcast, replay, limit, &record)) {
+        take_record(broadcast, &record);
+    } else {
+        return false;
+    }
+    zab_status_update(broadcast);
+    return true;
+}
+
+void zab_apply_pump(zab_broadcast *broadcast)
+{
+    const zab_applying *applying = &broadcast->applying;
+    uint64_t end_us = zab_driver_slice_end_us(broadcast);
+    /* A snapshot can begin only between records, so a turn that finishes one stops there. */
+    bool finishing = applying->zxid != 0;
+    for (uint32_t steps = 1; broadcast->error == ZAB_OK; steps++) {
+        if (applying->zxid != 0) {
+            apply_entry(broadcast);
+        } else if (!take_next(broadcast)) {
+            return;
+        }
+        if (steps >= broadcast->limits.turn_entries || (finishing && applying->zxid == 0) ||
+            zab_now_us(&broadcast->env) >= end_us) {
+            keep_rest_of_batch(broadcast);
             broadcast->again = true;
             return;
         }
-        if (replay->in_snapshot) {
-            if (replay->position > limit || broadcast->saver.stage == ZAB_SAVER_PIECES ||
-                !zab_replay_piece(broadcast, replay, &piece)) {
-                return;
-            }
-            restore_piece(broadcast, piece);
-        } else if (zab_replay_record(broadcast, replay, limit, &record)) {
-            entries += apply_record(broadcast, &record);
-        } else {
-            return;
-        }
-        zab_status_update(broadcast);
     }
 }

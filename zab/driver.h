@@ -2,11 +2,12 @@
  *
  *   open.c     options, loading and closing       writer.c   ordered writes, group commit
  *   process.c  one turn; the core's actions       tail.c     the newest records, in memory
- *   outbox.c   proposals, notes and barriers      replay.c   reading history from tail or storage
+ *   outbox.c   proposals and barriers             replay.c   reading history from tail or storage
  *   status.c   roles, reasons and halting         feed.c     history to followers
  *   saver.c    snapshots and purging              apply.c    history to the machine
  *   members.c  membership, and its changes       backup.c   a snapshot to the host
  *   metrics.c  counters and histograms            stopwatch.c  how fast the disk is
+ *   notes.c    unlogged messages
  *
  * Only `shared` is touched by other threads. */
 #ifndef ZAB_DRIVER_H
@@ -23,7 +24,7 @@
 /* Sizes that trade memory or latency for speed. The simulator shrinks them, to reach what happens
  * at each. */
 typedef struct zab_limits {
-    uint32_t batch_count;    /* proposals in a record, which is applied without a break */
+    uint32_t batch_count;    /* proposals in a record */
     uint32_t turn_entries;   /* applied in one turn */
     uint32_t open_count;     /* proposals, and barriers */
     uint32_t append_bytes;   /* in one flush */
@@ -81,6 +82,15 @@ typedef struct zab_replay {
     size_t taken;
 } zab_replay;
 
+/* The batch whose entries the machine is being given. */
+typedef struct zab_applying {
+    zab_zxid zxid; /* of its record; 0 between records */
+    zab_batch batch;
+    uint32_t done;              /* entries */
+    struct zab_open_batch *own; /* if this member proposed it */
+    zab_buf rest;               /* its payloads, once it has outlasted a turn */
+} zab_applying;
+
 typedef struct zab_feed {
     zab_replay replay;
     bool active;
@@ -123,6 +133,7 @@ typedef struct zab_saver {
 /* The driving thread's half of what the host submitted. */
 typedef struct zab_outbox {
     zab_origin origin; /* with the sequence of the last batch sealed */
+    bool was_accepted; /* a batch of this run has been applied */
     zab_list batches;  /* sealed and not yet applied */
     zab_link *unsent;
     zab_list barriers;
@@ -131,6 +142,13 @@ typedef struct zab_outbox {
     uint64_t after_note; /* as last collected */
     uint64_t answered;   /* the last barrier that the leader confirmed */
 } zab_outbox;
+
+/* The leader's notes to members, each as the member's id and the bytes. */
+typedef struct zab_notes {
+    zab_buf waiting;  /* for the next quorum round */
+    zab_buf in_round; /* empty if no round is open */
+    bool confirmed;   /* that round has passed */
+} zab_notes;
 
 /* This member's request for a change of members or leader. */
 typedef struct zab_petition {
@@ -166,6 +184,7 @@ typedef struct zab_summary {
     bool recovering;
     bool votes;
     uint64_t lag;
+    uint32_t quorum_write_ms;
     uint32_t voters;
     uint32_t observers;
     uint32_t followers;
@@ -202,11 +221,13 @@ struct zab_broadcast {
     zab_feed *feeds; /* in the order of core.peers */
     zab_saver saver;
     zab_outbox outbox;
+    zab_notes notes;
     zab_backup backup;
     zab_petition petition;
     bool petition_due; /* to be sent */
 
     zab_replay applier;
+    zab_applying applying;
     zab_zxid applied;
     zab_origins origins;
 
@@ -252,9 +273,14 @@ struct zab_broadcast {
 /* Makes the caller the driving thread. False from a callback. */
 bool zab_driver_enter(zab_broadcast *broadcast);
 void zab_driver_step(zab_broadcast *broadcast, const zab_input *input);
+/* Steps the core with a message of this member's own, which is meant for the leader. */
+void zab_driver_tell_leader(zab_broadcast *broadcast, zab_input input);
 void zab_driver_act(zab_broadcast *broadcast);
 void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message);
 void zab_driver_submit(zab_broadcast *broadcast, zab_job *job);
+
+/* When a loop that starts now, and may run the host's code, must stop for this turn. */
+uint64_t zab_driver_slice_end_us(const zab_broadcast *broadcast);
 
 /* status.c. Halting only notes the cause; the turn then winds down. */
 ZAB_PRINTF(3, 4) void zab_driver_halt(zab_broadcast *broadcast, int error, const char *format, ...);
@@ -328,11 +354,21 @@ zab_zxid zab_feed_floor(const zab_broadcast *broadcast);
 
 /* apply.c */
 void zab_apply_pump(zab_broadcast *broadcast);
+/* Ends the open batch, if any. Its proposals that were not applied complete with `error`. */
+void zab_apply_end_batch(zab_broadcast *broadcast, int error);
 
 /* saver.c */
 void zab_saver_pump(zab_broadcast *broadcast);
 /* A snapshot is coming from the leader, and takes the place of all others once it is whole. */
 void zab_saver_note_piece(zab_saver *saver, const zab_message *piece);
+
+/* notes.c */
+/* With the lock. Errors as for zab_broadcast_send. */
+int zab_notes_add(zab_broadcast *broadcast, uint32_t to, zab_bytes payload);
+/* `added` is what `shared.notes` held. */
+void zab_notes_pump(zab_broadcast *broadcast, zab_bytes added);
+/* After a change of role, since a later round says nothing of an earlier term of office. */
+void zab_notes_drop(zab_notes *notes);
 
 /* outbox.c */
 typedef struct zab_waiter {

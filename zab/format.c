@@ -4,13 +4,13 @@
 
 const uint8_t zab_seed_head[2] = {ZAB_FORMAT_VERSION, ZAB_RECORD_SEED};
 
-static int get_version(zab_reader *reader)
+static int get_version(zab_reader *reader, uint8_t latest)
 {
     uint8_t version = zab_get_u8(reader);
-    if (version > ZAB_FORMAT_VERSION) {
+    if (version > latest) {
         return ZAB_EUNSUPPORTED;
     }
-    return version == ZAB_FORMAT_VERSION ? ZAB_OK : ZAB_ECORRUPT;
+    return version != 0 ? ZAB_OK : ZAB_ECORRUPT;
 }
 
 static int finish(const zab_reader *reader, int error)
@@ -30,7 +30,7 @@ void zab_put_state(zab_buf *buf, const zab_state *state)
 int zab_parse_state(zab_bytes bytes, zab_state *state)
 {
     zab_reader reader = zab_reader_of(bytes);
-    int error = get_version(&reader);
+    int error = get_version(&reader, ZAB_FORMAT_VERSION);
     state->lost = zab_get_u8(&reader);
     state->promised = zab_get_u32(&reader);
     state->ensemble = zab_get_u64(&reader);
@@ -54,21 +54,36 @@ static void get_origin(zab_reader *reader, zab_origin *origin)
 
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch)
 {
-    zab_put_u8(buf, ZAB_FORMAT_VERSION);
+    zab_put_u8(buf, ZAB_BATCH_VERSION);
     zab_put_u8(buf, ZAB_RECORD_BATCH);
     put_origin(buf, &batch->origin);
     zab_put_u32(buf, batch->epoch);
     zab_put_u32(buf, batch->count);
+    zab_put_u64(buf, (uint64_t)batch->time_ms);
+}
+
+static bool batch_has_time(const uint8_t *encoded)
+{
+    return encoded[0] > 1;
+}
+
+void zab_stamp_batch(uint8_t *encoded, int64_t time_ms)
+{
+    if (batch_has_time(encoded)) {
+        zab_store_u64(encoded + ZAB_BATCH_HEAD_BYTES - sizeof time_ms, (uint64_t)time_ms);
+    }
 }
 
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
 {
     zab_reader reader = zab_reader_of(bytes);
-    int error = get_version(&reader);
+    int error = get_version(&reader, ZAB_BATCH_VERSION);
+    bool has_time = error == ZAB_OK && batch_has_time(bytes.data);
     uint8_t kind = zab_get_u8(&reader);
     get_origin(&reader, &batch->origin);
     batch->epoch = zab_get_u32(&reader);
     batch->count = zab_get_u32(&reader);
+    batch->time_ms = has_time ? (int64_t)zab_get_u64(&reader) : 0;
     batch->payloads = reader;
     reader.failed |= kind != ZAB_RECORD_BATCH || batch->count == 0 || bytes.size > ZAB_RECORD_MAX;
     for (uint32_t i = 0; i < batch->count && !reader.failed; i++) {
@@ -79,7 +94,7 @@ int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
 
 static int get_logged_roster(zab_reader *reader, zab_roster *roster)
 {
-    int error = get_version(&(zab_reader){reader->at, reader->left, false});
+    int error = get_version(&(zab_reader){reader->at, reader->left, false}, ZAB_FORMAT_VERSION);
     zab_get_roster(reader, roster);
     reader->failed |=
         roster->ensemble == 0 || roster->version == 0 || roster->version > roster->since;

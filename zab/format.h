@@ -4,7 +4,7 @@
 
 #include "zab/core/core.h"
 
-enum { ZAB_BATCH_HEAD_BYTES = 30, ZAB_ORIGINS_MAX = 255 };
+enum { ZAB_BATCH_HEAD_BYTES = 38, ZAB_ORIGINS_MAX = 255 };
 
 /* One run of a member, and how many of its batches have been applied. */
 typedef struct zab_origin {
@@ -28,6 +28,7 @@ typedef struct zab_batch {
     zab_origin origin;
     uint32_t epoch; /* to which it is bound, or 0 */
     uint32_t count;
+    int64_t time_ms;     /* the leader's; 0 until it has logged the batch, and in version 1 */
     zab_reader payloads; /* `count` times zab_get_bytes */
 } zab_batch;
 
@@ -38,6 +39,8 @@ int zab_parse_state(zab_bytes bytes, zab_state *state);
 
 /* Writes the ZAB_BATCH_HEAD_BYTES that precede the payloads. */
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch);
+/* Sets the time in an encoded batch, unless that is of version 1. */
+void zab_stamp_batch(uint8_t *encoded, int64_t time_ms);
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 
 /* A snapshot's first piece is a roster and then the origins; a seed's has neither, and leaves both

@@ -322,8 +322,7 @@ void zab_petition_pump(zab_broadcast *broadcast)
                                .number = petition->number,
                                .bytes = petition->successor,
                                .payload = zab_buf_bytes(&petition->roster)};
-        zab_driver_step(broadcast,
-                        &(zab_input){ZAB_IN_MESSAGE, broadcast->core.self, .message = &message});
+        zab_driver_tell_leader(broadcast, (zab_input){.message = &message});
     }
 }
 

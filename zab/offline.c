@@ -224,9 +224,10 @@ static int take_record(void *arg, const zab_record *record)
         (batch.epoch == 0 || batch.epoch == zab_zxid_epoch(record->zxid));
     for (uint32_t i = 0; error == ZAB_OK && i < batch.count; i++) {
         zab_bytes payload = zab_get_bytes(&batch.payloads);
-        error = take_entry(
-            work, &(zab_entry){record->previous + 1 + i, payload.data, .size = payload.size},
-            applies);
+        error = take_entry(work,
+                           &(zab_entry){record->previous + 1 + i, payload.data,
+                                        .size = payload.size, .time_ms = batch.time_ms},
+                           applies);
     }
     return blame(work, error, "record", record->zxid);
 }

@@ -89,6 +89,8 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
     broadcast->backup.bytes.env = broadcast->shared.notes.env = broadcast->shared.roster.env =
         core->rosters.env = core->hint.env = core->made.env = env;
+    broadcast->applying.rest.env = broadcast->notes.waiting.env = broadcast->notes.in_round.env =
+        env;
     broadcast->limits = (zab_limits){.batch_count = 128,
                                      .turn_entries = 2048,
                                      .open_count = ZAB_OPEN_COUNT_MAX,
@@ -296,6 +298,7 @@ static void destroy(zab_broadcast *broadcast)
     zab_env env = broadcast->env;
     close_vtables(broadcast); /* first: storage may still be using the buffers below */
     zab_writer_free(broadcast);
+    zab_notes_drop(&broadcast->notes);
     for (size_t i = 0; i < broadcast->core.peer_count; i++) {
         zab_buf_free(&broadcast->feeds[i].replay.fetched);
     }

@@ -2,7 +2,7 @@
  * thread moves that to the outbox, sends it to the leader, and sends it again to the next. */
 #include "zab/driver.h"
 
-enum { BATCH_BYTES = 64 << 10, NOTE_OVERHEAD_BYTES = 32, SECOND_US = 1000000 };
+enum { BATCH_BYTES = 64 << 10 };
 
 typedef struct barrier {
     zab_link link;
@@ -96,6 +96,9 @@ int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t siz
                           zab_broadcast_done_fn *done, void *arg)
 {
     int error = check_payload(data, size, ZAB_PAYLOAD_MAX);
+    if (error == ZAB_OK && broadcast->machine.check != NULL) {
+        error = broadcast->machine.check(broadcast->machine.arg, data, size);
+    }
     if (error != ZAB_OK) {
         return error;
     }
@@ -131,40 +134,6 @@ int zab_broadcast_barrier(zab_broadcast *broadcast, zab_broadcast_done_fn *done,
     return unlock_and_wake(broadcast, add_barrier(broadcast, (zab_waiter){done, arg}));
 }
 
-static int add_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
-{
-    zab_buf *notes = &broadcast->shared.notes;
-    const zab_summary *summary = &broadcast->shared.summary;
-    if (broadcast->shared.closed) {
-        return ZAB_ECLOSED;
-    }
-    if (summary->leader == 0) {
-        return ZAB_EUNAVAILABLE;
-    }
-    if (to != 0 && (summary->role != ZAB_LEADING || !zab_members_have(broadcast, to))) {
-        return ZAB_EINVAL;
-    }
-    /* Nothing acknowledges a note, so only a rate keeps notes from swamping a link. */
-    uint64_t now_us = zab_now_us(&broadcast->env);
-    if (now_us >= broadcast->shared.note_period_us + SECOND_US && notes->size == 0) {
-        broadcast->shared.note_period_us = now_us;
-        broadcast->shared.note_bytes = 0;
-    }
-    if (broadcast->shared.note_bytes >= ZAB_SEND_RATE_MAX) {
-        return ZAB_EBUSY;
-    }
-    broadcast->shared.note_bytes += NOTE_OVERHEAD_BYTES + payload.size;
-    size_t size = notes->size;
-    zab_put_u32(notes, to);
-    zab_put_bytes(notes, payload.data, payload.size);
-    if (notes->failed) {
-        zab_buf_rewind(notes, size);
-        return ZAB_ENOMEM;
-    }
-    broadcast->shared.after_note = broadcast->shared.barrier_number + 1;
-    return ZAB_OK;
-}
-
 int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data, size_t size)
 {
     int error = check_payload(data, size, ZAB_SEND_MAX);
@@ -172,7 +141,7 @@ int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data, 
         return error;
     }
     pthread_mutex_lock(&broadcast->shared.lock);
-    return unlock_and_wake(broadcast, add_note(broadcast, to, (zab_bytes){data, size}));
+    return unlock_and_wake(broadcast, zab_notes_add(broadcast, to, (zab_bytes){data, size}));
 }
 
 /* Takes everything at one instant, so that a barrier never overtakes what came before it. */
@@ -207,31 +176,6 @@ static zab_buf collect(zab_broadcast *broadcast)
     return notes;
 }
 
-static void tell_leader(zab_broadcast *broadcast, const zab_message *message, uint32_t count)
-{
-    zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_MESSAGE,
-                                            .peer = broadcast->core.self,
-                                            .message = message,
-                                            .count = count});
-}
-
-static void send_notes(zab_broadcast *broadcast, zab_bytes notes)
-{
-    zab_core *core = &broadcast->core;
-    zab_reader reader = zab_reader_of(notes);
-    while (reader.left > 0 && zab_driver_has_leader(broadcast)) {
-        uint32_t to = zab_get_u32(&reader);
-        const zab_peer *peer = zab_core_peer(core, to);
-        zab_message note = {
-            .type = ZAB_MSG_NOTE, .epoch = core->state.promised, .payload = zab_get_bytes(&reader)};
-        if (to == 0 || (peer == core->self && core->leader == core->self)) {
-            tell_leader(broadcast, &note, 0);
-        } else if (peer != NULL && peer->progress.attached) {
-            zab_driver_send(broadcast, peer, &note);
-        }
-    }
-}
-
 static void confirm_through(zab_broadcast *broadcast, uint64_t number, zab_zxid zxid)
 {
     zab_outbox *outbox = &broadcast->outbox;
@@ -263,9 +207,10 @@ void zab_outbox_pump(zab_broadcast *broadcast)
         zab_message forward = {.type = ZAB_MSG_FORWARD, .payload = zab_buf_bytes(&batch->bytes)};
         outbox->unsent = outbox->unsent->next;
         batch->sent = true;
-        tell_leader(broadcast, &forward, batch->head.count);
+        zab_driver_tell_leader(broadcast,
+                               (zab_input){.message = &forward, .count = batch->head.count});
     }
-    send_notes(broadcast, zab_buf_bytes(&notes));
+    zab_notes_pump(broadcast, zab_buf_bytes(&notes));
     zab_buf_free(&notes);
 
     if (outbox->unconfirmed != NULL && lease_serves(broadcast)) {
@@ -276,7 +221,8 @@ void zab_outbox_pump(zab_broadcast *broadcast)
     if (outbox->unconfirmed != NULL && !outbox->asking && zab_driver_has_leader(broadcast)) {
         uint64_t number = ZAB_ITEM(outbox->barriers.last, barrier, link)->number;
         outbox->asking = true;
-        tell_leader(broadcast, &(zab_message){.type = ZAB_MSG_BARRIER, .number = number}, 0);
+        zab_message ask = {.type = ZAB_MSG_BARRIER, .number = number, .bytes = ZAB_FOR_BARRIER};
+        zab_driver_tell_leader(broadcast, (zab_input){.message = &ask});
     }
 }
 
@@ -350,12 +296,22 @@ static void finish_first_barrier(zab_broadcast *broadcast, int error, zab_zxid z
     waiter.done(waiter.arg, error, zxid);
 }
 
+static bool first_barrier_has_passed(zab_broadcast *broadcast)
+{
+    const zab_outbox *outbox = &broadcast->outbox;
+    return outbox->barriers.first != outbox->unconfirmed && !broadcast->applier.in_snapshot &&
+           ZAB_ITEM(outbox->barriers.first, barrier, link)->zxid <= broadcast->applied;
+}
+
 void zab_outbox_pass_barriers(zab_broadcast *broadcast)
 {
-    zab_outbox *outbox = &broadcast->outbox;
-    while (outbox->barriers.first != outbox->unconfirmed && !broadcast->applier.in_snapshot &&
-           ZAB_ITEM(outbox->barriers.first, barrier, link)->zxid <= broadcast->applied) {
+    uint64_t end_us = zab_driver_slice_end_us(broadcast);
+    while (first_barrier_has_passed(broadcast)) {
         finish_first_barrier(broadcast, ZAB_OK, broadcast->applied);
+        if (zab_now_us(&broadcast->env) >= end_us) {
+            broadcast->again = true;
+            return;
+        }
     }
 }
 
@@ -367,6 +323,7 @@ void zab_outbox_close(zab_broadcast *broadcast)
     pthread_mutex_unlock(&broadcast->shared.lock);
     zab_buf notes = collect(broadcast);
     zab_buf_free(&notes);
+    zab_apply_end_batch(broadcast, ZAB_EUNKNOWN);
     zab_open_batch *batch;
     while ((batch = zab_outbox_take(broadcast, &outbox->origin)) != NULL) {
         zab_outbox_finish(broadcast, batch, 0, batch->sent ? ZAB_EUNKNOWN : ZAB_ECLOSED);

@@ -5,6 +5,16 @@
 
 enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20 };
 
+/* A turn has a few slices of work, each within this share of the time-out, so that heartbeats go
+ * out in time however slow the host's callbacks are. */
+enum { SLICES_PER_TIMEOUT = 100, SLICE_MAX_US = 10000 };
+
+uint64_t zab_driver_slice_end_us(const zab_broadcast *broadcast)
+{
+    return zab_now_us(&broadcast->env) +
+           zab_min(broadcast->core.shortest_timeout_us / SLICES_PER_TIMEOUT, SLICE_MAX_US);
+}
+
 void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
 {
     if (broadcast->error != ZAB_OK || peer->id == 0) { /* the same step may have unseated it */
@@ -89,7 +99,11 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
         }
         break;
     case ZAB_DO_CONFIRM:
-        zab_outbox_confirm(broadcast, message->number, message->zxid);
+        if (message->bytes == ZAB_FOR_NOTES) {
+            broadcast->notes.confirmed = broadcast->again = true;
+        } else {
+            zab_outbox_confirm(broadcast, message->number, message->zxid);
+        }
         break;
     case ZAB_DO_REFUSE:
         zab_petition_refuse(broadcast, message);
@@ -129,6 +143,13 @@ void zab_driver_step(zab_broadcast *broadcast, const zab_input *input)
         zab_driver_act(broadcast);
         zab_status_update(broadcast);
     }
+}
+
+void zab_driver_tell_leader(zab_broadcast *broadcast, zab_input input)
+{
+    input.type = ZAB_IN_MESSAGE;
+    input.peer = broadcast->core.self;
+    zab_driver_step(broadcast, &input);
 }
 
 static bool take_completions(zab_broadcast *broadcast)
@@ -206,7 +227,9 @@ static void take_message(zab_broadcast *broadcast, zab_peer *peer, zab_bytes byt
 static bool take_link_events(zab_broadcast *broadcast)
 {
     size_t bytes = 0;
-    for (size_t i = 0; i < TURN_EVENTS && bytes < TURN_EVENT_BYTES; i++) {
+    uint64_t end_us = zab_driver_slice_end_us(broadcast);
+    for (size_t i = 0; i < TURN_EVENTS && bytes < TURN_EVENT_BYTES && broadcast->now_us < end_us;
+         i++) {
         zab_link_event event = {0};
         if (broadcast->transport.next == NULL ||
             !broadcast->transport.next(broadcast->transport.self, &event)) {
@@ -269,7 +292,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     }
     start_writes(broadcast); /* so that the disk works while the machine does */
 
-    broadcast->again = more;
+    broadcast->again = more; /* all else that came up so far is seen to below */
     zab_apply_pump(broadcast);
     if (broadcast->error != ZAB_OK) {
         return 0;

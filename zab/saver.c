@@ -67,7 +67,9 @@ static bool is_due(const zab_broadcast *broadcast)
     bool behind = !zab_driver_has_leader(broadcast) && broadcast->applied < broadcast->core.commit;
     bool wanted =
         broadcast->backup.stage == ZAB_BACKUP_SAVING && saver->saved[0] < broadcast->backup.zxid;
-    return (wanted || (grown && !behind)) && !replacing && broadcast->applied > saver->saved[0];
+    bool between_records = broadcast->applying.zxid == 0;
+    return (wanted || (grown && !behind)) && !replacing && between_records &&
+           broadcast->applied > saver->saved[0];
 }
 
 static void begin(zab_broadcast *broadcast)

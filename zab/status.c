@@ -104,6 +104,12 @@ static uint64_t find_lag(const zab_broadcast *broadcast)
     return known > from ? known - from : 0;
 }
 
+/* A voter on its way out may lead, though it is in no quorum. */
+static uint32_t find_quorum_write_ms(const zab_core *core)
+{
+    return core->quorum_ms != UINT32_MAX ? core->quorum_ms : core->disk.recent_ms;
+}
+
 static void share_summary(zab_broadcast *broadcast, zab_role role)
 {
     const zab_core *core = &broadcast->core;
@@ -122,6 +128,7 @@ static void share_summary(zab_broadcast *broadcast, zab_role role)
         .recovering = core->state.lost != 0,
         .votes = role != ZAB_HALTED && zab_peer_counts(core->self),
         .lag = find_lag(broadcast),
+        .quorum_write_ms = role == ZAB_LEADING ? find_quorum_write_ms(core) : 0,
         .applied = broadcast->applied,
         .committed = core->commit,
         .logged = core->history.last,
@@ -149,6 +156,7 @@ void zab_status_update(zab_broadcast *broadcast)
     broadcast->announced = broadcast->again = true;
     share_summary(broadcast, role);
     zab_outbox_rewind(&broadcast->outbox);
+    zab_notes_drop(&broadcast->notes);
     broadcast->petition_due = true;
     if (broadcast->options.on_status != NULL) {
         zab_status status;
@@ -223,6 +231,7 @@ void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
         .votes = summary.votes,
         .serves = summary.leader != 0,
         .lag = summary.lag,
+        .quorum_write_ms = summary.quorum_write_ms,
         .applied = summary.applied,
         .committed = summary.committed,
         .logged = summary.logged,

@@ -17,7 +17,7 @@ extern "C" {
 enum {
     ZAB_PAYLOAD_MAX = 12 << 20,    /* bytes in a proposal or a snapshot piece */
     ZAB_SEND_MAX = 64 << 10,       /* bytes in an unlogged message */
-    ZAB_SEND_RATE_MAX = 1 << 20,   /* such bytes in a second, counting 32 more for each message */
+    ZAB_SEND_RATE_MAX = 4 << 20,   /* such bytes in a second, counting 32 more for each message */
     ZAB_OPEN_BYTES_MAX = 24 << 20, /* one member's proposals that have not completed */
     ZAB_OPEN_COUNT_MAX = 65536     /* the same by count; also its open barriers */
 };
@@ -55,6 +55,8 @@ typedef struct zab_status {
     uint64_t lag;   /* at least this many commits that it has heard of are not applied here */
     int error;      /* why it halted */
     zab_reason why; /* why it does not serve, or else why it does not vote; or empty */
+    /* On the leader: what a write has lately taken on its disk and on those of a quorum. */
+    uint32_t quorum_write_ms;
 } zab_status;
 
 typedef struct zab_membership {
@@ -70,6 +72,8 @@ typedef struct zab_entry {
     const void *data; /* not aligned */
     size_t size;
     void *arg; /* as given to zab_broadcast_propose if this handle proposed it, else NULL */
+    /* Unix time by the leader's clock, when it ordered the entry. 0 in a log of release 0.1. */
+    int64_t time_ms;
 } zab_entry;
 
 /* Part of a snapshot. Pieces come back to `restore` as `save` cut them. */
@@ -85,8 +89,8 @@ typedef struct zab_piece {
 typedef struct zab_machine {
     size_t size;
     void *arg;
-    /* Must be deterministic: what it does may depend only on its state, `zxid` and the bytes.
-     * Up to 128 calls run with no heartbeat between, and must take well under the time-out. */
+    /* Must be deterministic: what it does may depend only on its state and the entry, but not on
+     * `arg`. No heartbeat goes out during a call, so each must take well under the time-out. */
     int (*apply)(void *arg, const zab_entry *entry);
     /* Sets `data` and `size` to the next piece, which is copied on return. All pieces together hold
      * the state as it was at the call with `first`, though `apply` goes on between calls. `last`
@@ -100,6 +104,10 @@ typedef struct zab_machine {
     uint64_t (*tick)(void *arg, uint64_t now_us);
     /* Optional. Told of each new membership at its place in the history, and after a `restore`. */
     int (*members)(void *arg, const zab_membership *membership);
+    /* Optional, and called by zab_broadcast_propose on its thread. An error refuses the proposal.
+     * Refuse whatever `apply` would fail on: once logged, that halts every member, at every start.
+     */
+    int (*check)(void *arg, const void *data, size_t size);
 } zab_machine;
 
 /* Told of every change of role, leader or epoch. A follower whose link to the leader breaks,
@@ -160,9 +168,9 @@ ZAB_API uint64_t zab_broadcast_process(zab_broadcast *broadcast);
 /* Proposes a copy of `data`, on any member. One member's proposals apply in the order made, and
  * wait through elections for as long as it takes. `done` may be NULL; it runs right after the local
  * `apply`. With a non-zero `epoch`, the proposal applies in that epoch or not at all. Any thread.
- * Errors: ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL, ZAB_ECLOSED. In `done`: ZAB_ESTALEEPOCH,
- * ZAB_ECLOSED, and ZAB_EUNKNOWN after a close, a halt or a snapshot from the leader that covers it.
- */
+ * Errors: ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL (also on a tree's broadcast), ZAB_ECLOSED,
+ * and those of the machine's `check`. In `done`: ZAB_ESTALEEPOCH, ZAB_ECLOSED, and ZAB_EUNKNOWN
+ * after a close, a halt or a snapshot from the leader that covers it. */
 ZAB_API int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t size,
                                   uint32_t epoch, zab_broadcast_done_fn *done, void *arg);
 
@@ -206,8 +214,9 @@ ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_c
 ZAB_API void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership);
 
 /* Sends a copy of `data`, unlogged, to the leader's machine (`to` is 0, on the leader too) or from
- * the leader to a member's. It is lost only if either end changes role or their link breaks, and it
- * reaches the leader before any later barrier passes. Any thread.
+ * the leader to a member's. It waits for no write, and is lost only if either end changes role or
+ * their link breaks. It reaches the leader before any later barrier passes. It reaches a member
+ * only if a quorum confirms, after the call, that the sender still leads. Any thread.
  * Errors: ZAB_EUNAVAILABLE with no leader, ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL,
  * ZAB_ECLOSED. */
 ZAB_API int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data,

@@ -54,8 +54,8 @@ ZAB_API bool zab_tree_drain(zab_tree *tree);
  * no new one may start. NULL is ignored. Errors: ZAB_EDEADLOCK from a callback. */
 ZAB_API int zab_tree_close(zab_tree *tree);
 
-/* The tree's broadcast, lent for driving it and reading its status. Propose and send nothing on
- * it. Any thread; never fails. */
+/* The tree's broadcast, lent for driving it and reading its status. It refuses proposals; send
+ * nothing on it. Any thread; never fails. */
 ZAB_API zab_broadcast *zab_tree_broadcast(zab_tree *tree);
 
 typedef struct zab_tree_counts {
@@ -93,7 +93,8 @@ ZAB_API int zab_tree_list(zab_tree *tree, zab_list_subject subject,
 
 /* For a server that holds a session on behalf of a remote client, as the ZooKeeper listener does.
  * Such a session differs from a host's own:
- * - It lives only while requests come, and expires after 1.1 time-outs without one.
+ * - It lives only while requests come, and expires after 1.125 time-outs without one.
+ * - When it moves, it keeps its time-out if that is longer than the one asked for.
  * - It gets no ZAB_EVENT_RENEWED. A client trusts its session for 2/3 of the time-out after any
  *   reply, so send it nothing unless "held until" is at least that far ahead.
  * - The handle does not recover. After ZAB_EVENT_EXPIRED (also for a wrong id or password) or

@@ -68,7 +68,9 @@ void fuzz_one(zab_reader *input)
     while (error == ZAB_OK && input->left > 0) {
         zab_request request;
         zab_result result;
-        if (zab_parse_request(zab_get_bytes(input), &scratch, &request) == ZAB_OK) {
+        zab_bytes bytes = zab_get_bytes(input);
+        zab_entry entry = {.data = bytes.data, .size = bytes.size};
+        if (zab_parse_request(&entry, &scratch, &request) == ZAB_OK) {
             error = zab_store_apply(&store, store.zxid + 1, &request, &result);
         }
     }

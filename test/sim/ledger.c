@@ -32,7 +32,7 @@ typedef struct ledger {
 
 typedef struct work {
     ledger ledgers[SIM_MEMBERS_MAX + 1];
-    uint32_t notes_heard[SIM_MEMBERS_MAX + 1][SIM_MEMBERS_MAX + 1];
+    uint32_t notes_heard[SIM_MEMBERS_MAX + 1][SIM_MEMBERS_MAX + 1][2]; /* to the leader, or by id */
     uint32_t count;
     uint32_t open;
     call *calls; /* from 1 */
@@ -78,8 +78,9 @@ static int ledger_restore(void *arg, const zab_piece *piece)
 static void ledger_message(void *arg, uint32_t from, const void *data, size_t size)
 {
     sim_member *m = ((ledger *)arg)->member;
-    uint32_t *heard = &((work *)m->sim->work)->notes_heard[m->id][from];
-    SIM_CHECK(m, size == 4 && zab_load_u32(data) > *heard, "gets a note twice or out of order");
+    bool by_id = ((const uint8_t *)data)[size - 1] != 0;
+    uint32_t *heard = &((work *)m->sim->work)->notes_heard[m->id][from][by_id];
+    SIM_CHECK(m, size == 5 && zab_load_u32(data) > *heard, "gets a note twice or out of order");
     *heard = zab_load_u32(data);
 }
 
@@ -146,10 +147,11 @@ static void on_barrier(void *arg, int error, zab_zxid zxid)
 
 static void send_note(sim_member *m)
 {
-    uint8_t note[4];
+    uint8_t note[5];
     zab_store_u32(note, ++ledger_of(m)->notes_sent);
     uint32_t to =
         m->status.role == ZAB_LEADING ? (uint32_t)sim_below(m->sim, m->sim->count + 1) : 0;
+    note[4] = (uint8_t)to;
     zab_broadcast_send(m->broadcast, to, note, sizeof note);
 }
 

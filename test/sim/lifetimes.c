@@ -78,7 +78,7 @@ static int64_t time_of(const sim *s, const zab_entry *entry)
 {
     zab_buf scratch = {.env = &s->env};
     zab_request parsed = {0};
-    (void)zab_parse_request((zab_bytes){entry->data, entry->size}, &scratch, &parsed);
+    (void)zab_parse_request(entry, &scratch, &parsed);
     zab_buf_free(&scratch);
     return parsed.time_ms;
 }

@@ -359,10 +359,10 @@ static int spy_apply(void *arg, const zab_entry *entry)
     sim_member *m = arg;
     sim *s = m->sim;
     check_core(m);
-    const known_record *record = record_at(s, m->broadcast->applier.position);
+    const known_record *record = record_at(s, m->broadcast->applying.zxid);
     SIM_CHECK(m,
               record != NULL && record->committed && record->previous < entry->zxid &&
-                  entry->zxid <= zab_min(record->zxid, m->seen.durable),
+                  entry->zxid <= record->zxid && is_stored(m, record->zxid),
               "applies %" PRIx64 " before it is committed and stored here", entry->zxid);
     /* Every member applies the same entries, so this one must be the next after its last. */
     size_t at = lower_bound(&s->entries, sizeof(zab_zxid), m->seen.entry + 1) * sizeof(zab_zxid);
@@ -409,6 +409,12 @@ static int spy_members(void *arg, const zab_membership *membership)
     return machine->members(machine->arg, membership);
 }
 
+static int spy_check(void *arg, const void *data, size_t size)
+{
+    const zab_machine *machine = &((sim_member *)arg)->seen.machine;
+    return machine->check(machine->arg, data, size);
+}
+
 void sim_monitor_opened(sim_member *m)
 {
     const zab_core *core = &m->broadcast->core;
@@ -420,7 +426,8 @@ void sim_monitor_opened(sim_member *m)
                                           spy_restore,
                                           spy_message,
                                           spy_tick,
-                                          m->seen.machine.members != NULL ? spy_members : NULL};
+                                          m->seen.machine.members != NULL ? spy_members : NULL,
+                                          m->seen.machine.check != NULL ? spy_check : NULL};
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     if (core->log_damaged) {
@@ -437,7 +444,7 @@ static void check_digest(sim_member *m)
 {
     const zab_broadcast *broadcast = m->broadcast;
     known_record *record = record_at(m->sim, broadcast->applied);
-    if (record == NULL || broadcast->applier.in_snapshot ||
+    if (record == NULL || broadcast->applier.in_snapshot || broadcast->applying.zxid != 0 ||
         broadcast->applied == m->seen.digested) {
         return;
     }

@@ -23,7 +23,7 @@ bool peek_is_expiry(const sim *s, const zab_entry *entry)
 {
     zab_buf scratch = {.env = &s->env};
     zab_request parsed = {0};
-    (void)zab_parse_request((zab_bytes){entry->data, entry->size}, &scratch, &parsed);
+    (void)zab_parse_request(entry, &scratch, &parsed);
     zab_buf_free(&scratch);
     return parsed.kind == ZAB_REQUEST_CLOSE && parsed.expired;
 }

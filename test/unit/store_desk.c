@@ -61,7 +61,9 @@ void desk_close(store_desk *desk)
 int desk_apply(store_desk *desk, zab_bytes payload)
 {
     zab_request request;
-    int error = zab_parse_request(payload, &desk->changes, &request);
+    zab_entry entry = {
+        .data = payload.data, .size = payload.size, .time_ms = (int64_t)desk->store.zxid + 1};
+    int error = zab_parse_request(&entry, &desk->changes, &request);
     if (error == ZAB_OK) {
         error = zab_store_apply(&desk->store, desk->store.zxid + 1, &request, &desk->result);
     }
@@ -88,7 +90,6 @@ int desk_op(store_desk *desk, const zab_op *op)
     zab_put_request(&desk->payload, &(zab_request){.kind = ZAB_REQUEST_WRITE,
                                                    .session = desk->session,
                                                    .fence = desk->fence,
-                                                   .time_ms = (int64_t)desk->store.zxid + 1,
                                                    .identities = identities,
                                                    .enforces_quotas = true});
     zab_put_op(&desk->payload, op, NULL);

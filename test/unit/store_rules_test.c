@@ -243,7 +243,9 @@ START_TEST(a_fence_keeps_out_the_earlier_holder)
     expect(ZAB_OK, ZAB_CREATE, ZAB_EPHEMERAL, .path = "/e");
     assert_ok(desk_request(&desk, (zab_request){ZAB_REQUEST_ATTACH, desk.session,
                                                 .terms = {.owner = 9, .timeout_ms = 100}}));
-    ck_assert(zab_store_owner(&desk.store, 0) == NULL && zab_store_owner(&desk.store, 9) != NULL);
+    const zab_terms *terms = &zab_store_session(&desk.store, desk.session)->terms;
+    ck_assert_uint_eq(terms->owner, 9);
+    ck_assert_uint_eq(terms->timeout_ms, 1000); /* a move never shortens it */
     assert_error(desk_request(&desk, stale_close), ZAB_EMOVED);
     stale_close.fence = desk.fence;
     assert_ok(desk_request(&desk, stale_close));

@@ -295,7 +295,7 @@ START_TEST(a_lock_delay_holds_after_an_expiry_but_not_after_an_end)
     quietly(ZAB_EXISTS, .path = "/lock", .watch = solo_on_event, .watch_arg = &a);
     assert_ok(zab_submit(b.session, &(zab_op){.type = _i ? ZAB_DETACH : ZAB_END}, NULL, NULL));
     if (_i) {
-        solo_run(&solo, SOLO_TIMEOUT_MS * 11 / 10 + 4990);
+        solo_run(&solo, SOLO_EXPIRY_MS + 4990);
         solo_submit(&a, ZAB_CREATE, .path = "/lock/child");
         solo_submit(&a, ZAB_MULTI, OPS({ZAB_CHECK, ZAB_IF_OWNER, .path = "/lock"}));
         solo_expect(&solo, "b:closed a=ZAB_EEPHEMERAL a=ok");

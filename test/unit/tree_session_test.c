@@ -1,5 +1,6 @@
 /* The order of one session's requests, its watches, and its life, on a tree of one member. */
 #include "test/unit/tree_solo.h"
+#include "zab/driver.h"
 
 #include <string.h>
 
@@ -214,7 +215,7 @@ START_TEST(a_session_given_up_while_it_opens_does_not_linger)
     solo.stalled = false;
     solo_expect(&solo, "a:connected");
     ck_assert_uint_eq(counts().sessions, _i == 0 ? 1 : 2);
-    solo_run(&solo, SOLO_TIMEOUT_MS * 11 / 10);
+    solo_run(&solo, SOLO_EXPIRY_MS);
     ck_assert_uint_eq(counts().sessions, 1);
 }
 END_TEST
@@ -228,8 +229,8 @@ START_TEST(a_client_session_lives_while_requests_come)
         solo_expect(&solo, "b=ok");
     }
     uint64_t last_us = solo.now_us;
-    solo_run(&solo, SOLO_TIMEOUT_MS * 11 / 10 - 1);
-    ck_assert_uint_eq(info_of(&b).held_until_us, last_us + 1070 * (uint64_t)SOLO_TIMEOUT_MS);
+    solo_run(&solo, SOLO_EXPIRY_MS - 1);
+    ck_assert_uint_eq(info_of(&b).held_until_us, last_us + 1010 * (uint64_t)SOLO_TIMEOUT_MS);
     solo_expect(&solo, "");
     solo_run(&solo, 1);
     solo_expect(&solo, "b:expired a:deleted(/e)");
@@ -249,14 +250,14 @@ START_TEST(a_detached_session_expires_unless_it_is_taken_up)
     solo_expect(&solo, "b:closed b=ok b:connected");
     ck_assert_uint_eq(info_of(&b).id, client.id);
     solo_submit(&b, .type = ZAB_DETACH);
-    solo_run(&solo, SOLO_TIMEOUT_MS * 11 / 10 - 1);
+    solo_run(&solo, SOLO_EXPIRY_MS - 1);
     solo_expect(&solo, "b:closed b=ok");
     solo_run(&solo, 1);
     solo_expect(&solo, "a:deleted(/e)");
 }
 END_TEST
 
-START_TEST(a_lapsed_lease_restarts_the_timer_of_a_detached_session)
+START_TEST(a_lapsed_lease_does_not_prolong_a_detached_session)
 {
     connect_client();
     solo_submit(&b, .type = ZAB_DETACH);
@@ -264,7 +265,7 @@ START_TEST(a_lapsed_lease_restarts_the_timer_of_a_detached_session)
     solo_submit(&a, ZAB_CREATE, .path = "/x");
     solo_run(&solo, SOLO_TIMEOUT_MS * 9 / 10);
     solo.stalled = false;
-    solo_run(&solo, SOLO_TIMEOUT_MS * 11 / 10 - 1);
+    solo_run(&solo, SOLO_EXPIRY_MS - SOLO_TIMEOUT_MS * 9 / 10 - 1);
     solo_expect(&solo, "b:closed b=ok a:in-doubt a=ZAB_EUNKNOWN a:connected");
     solo_run(&solo, 1);
     solo_expect(&solo, "a:deleted(/e)");
@@ -304,9 +305,21 @@ START_TEST(a_bad_attempt_to_move_disturbs_nobody)
 }
 END_TEST
 
-START_TEST(a_payload_that_is_no_request_halts_the_replica)
+START_TEST(a_host_cannot_propose_on_the_trees_broadcast)
+{
+    zab_broadcast *broadcast = zab_tree_broadcast(solo.tree);
+    assert_error(zab_broadcast_propose(broadcast, "\x63", 1, 0, NULL, NULL), ZAB_EINVAL);
+    assert_error(zab_broadcast_propose(broadcast, NULL, 0, 0, NULL, NULL), ZAB_EINVAL);
+    assert_ok(zab_broadcast_send(broadcast, 0, "no renewal, though it is as long as one", 40));
+    solo_submit(&a, ZAB_CREATE, .path = "/x");
+    solo_expect(&solo, "a=ok(/x)");
+}
+END_TEST
+
+START_TEST(a_request_of_a_later_release_halts_the_replica)
 {
     zab_status status;
+    zab_tree_broadcast(solo.tree)->machine.check = NULL;
     assert_ok(zab_broadcast_propose(zab_tree_broadcast(solo.tree), "\x63", 1, 0, NULL, NULL));
     solo_submit(&a, ZAB_CREATE, .path = "/x");
     solo_expect(&solo, "a=ZAB_EUNKNOWN a:in-doubt");
@@ -475,10 +488,11 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_session_given_up_while_it_opens_does_not_linger, 0, 2);
     tcase_add_test(tests, a_client_session_lives_while_requests_come);
     tcase_add_test(tests, a_detached_session_expires_unless_it_is_taken_up);
-    tcase_add_test(tests, a_lapsed_lease_restarts_the_timer_of_a_detached_session);
+    tcase_add_test(tests, a_lapsed_lease_does_not_prolong_a_detached_session);
     tcase_add_test(tests, a_move_fences_the_earlier_handle);
     tcase_add_loop_test(tests, a_bad_attempt_to_move_disturbs_nobody, 0, 3);
-    tcase_add_test(tests, a_payload_that_is_no_request_halts_the_replica);
+    tcase_add_test(tests, a_host_cannot_propose_on_the_trees_broadcast);
+    tcase_add_test(tests, a_request_of_a_later_release_halts_the_replica);
     tcase_add_test(tests, closing_the_tree_completes_everything);
     tcase_add_test(tests, bad_requests_are_refused);
     tcase_add_loop_test(tests, writes_wait_in_order_while_the_broadcast_is_full, 0, 2);

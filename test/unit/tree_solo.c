@@ -1,6 +1,6 @@
 #include "test/unit/tree_solo.h"
 
-#include "zab/base/env.h"
+#include "zab/driver.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -37,6 +37,19 @@ static void close_storage(void *self)
     inner->close(inner->self);
 }
 
+/* The solo is the env's `arg`. */
+static void take_message(void *tree, uint32_t from, const void *data, size_t size)
+{
+    tree_solo *solo = zab_tree_broadcast(tree)->env.arg;
+    if (solo->stalled) {
+        ck_assert_uint_le(size, sizeof solo->held_message);
+        solo->held_size = size;
+        memcpy(solo->held_message, data, size);
+    } else {
+        solo->take_message(tree, from, data, size);
+    }
+}
+
 int solo_try_open(tree_solo *solo)
 {
     solo->env = test_env(&solo->heap);
@@ -56,7 +69,13 @@ int solo_try_open(tree_solo *solo)
                                      .member_count = 1,
                                      .storage = &storage,
                                      .timeout_ms = BROADCAST_TIMEOUT_MS};
-    return zab_tree_open(&options, solo->tree_options, &solo->tree, NULL);
+    error = zab_tree_open(&options, solo->tree_options, &solo->tree, NULL);
+    if (error == ZAB_OK) {
+        zab_machine *machine = &zab_tree_broadcast(solo->tree)->machine;
+        solo->take_message = machine->message;
+        machine->message = take_message;
+    }
+    return error;
 }
 
 void solo_open(tree_solo *solo)
@@ -75,6 +94,10 @@ void solo_close(tree_solo *solo)
 void solo_run(tree_solo *solo, uint64_t ms)
 {
     uint64_t end_us = solo->now_us + 1000 * ms;
+    if (!solo->stalled && solo->held_size > 0) {
+        solo->take_message(solo->tree, 1, solo->held_message, solo->held_size);
+        solo->held_size = 0;
+    }
     for (size_t turns = 0; turns < IDLE_TURNS_MAX; turns++) {
         uint64_t due_us = zab_broadcast_process(zab_tree_broadcast(solo->tree));
         if (due_us > solo->now_us) {

@@ -6,7 +6,7 @@
 
 #include <zab/tree.h>
 
-enum { SOLO_TIMEOUT_MS = 3000 };
+enum { SOLO_TIMEOUT_MS = 3000, SOLO_EXPIRY_MS = SOLO_TIMEOUT_MS * 9 / 8 };
 
 typedef struct tree_solo {
     test_heap heap; /* first, as it is the env's `arg` */
@@ -17,8 +17,12 @@ typedef struct tree_solo {
     int64_t (*wall_ms)(void *solo);
     void (*log)(void *solo, zab_log_level level, const char *line);
     zab_tree *tree;
-    /* While set, the storage reports nothing done, so nothing commits. */
+    /* While set it is as if cut from a quorum: nothing commits, and no renewal is answered. The
+     * last one arrives afterwards. */
     bool stalled;
+    void (*take_message)(void *tree, uint32_t from, const void *data, size_t size);
+    uint8_t held_message[1024];
+    size_t held_size;
     zab_storage storage;
     char trace[8192]; /* one word for each callback */
 } tree_solo;

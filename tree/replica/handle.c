@@ -18,7 +18,8 @@ static bool read_at_once(zab_handle *handle, const zab_submission *submission)
     submission->done(submission->arg, &result);
     zab_buf_free(&scratch);
     if (handle->client) {
-        handle->active_us = zab_now_us(&handle->tree->env);
+        handle->touched = true;
+        zab_handle_schedule(handle);
     }
     return true;
 }
@@ -172,7 +173,8 @@ void zab_handle_free(zab_handle *handle)
     }
     zab_list_set(&tree->runnable, &handle->runnable, false);
     zab_list_set(&tree->blocked, &handle->blocked, false);
-    zab_list_set(&tree->lease.handles, &handle->on_lease, false);
+    zab_list_set(&tree->lease.due, &handle->in_due, false);
+    zab_list_set(&tree->lease.lapsed, &handle->in_lapsed, false);
     zab_buf_free(&handle->identities);
     zab_free(&tree->env, handle);
 }

@@ -1,81 +1,84 @@
-/* Both ends of the lease by which sessions live.
+/* A replica's end of the lease by which its sessions live. expiry.c has the leader's.
  *
- * A replica with sessions sends its token to the leader, then passes a barrier. The leader expires
- * a session only a whole time-out after it last heard the owner's token, and a barrier waits for
- * every expiry proposed before it. So when a barrier passes under one leader, no session that is
- * still here can expire until a time-out after the token was sent. */
+ * The replica tells the leader when it last knew each holder to be alive, and the leader answers
+ * with the sessions that it will keep for a time-out from then. The answer comes only after a
+ * quorum round, so any successor of that leader starts its timers later still. Neither message
+ * waits for a disk, and an answer holds whenever it arrives, since it says what it is for.
+ *
+ * A replica vouches only while it can serve. One that gets no answers, or that trails the leader
+ * for long, lets its sessions go, and their holders may carry on elsewhere. */
 #include "tree/replica/replica.h"
 
-enum { ROUNDS_PER_TIMEOUT = 8, ROUND_INTERVAL_MAX_US = 1000000 };
+enum {
+    SILENCE_MAX_US = 1000000, /* between messages to the leader, and before asking again */
+    SPACING_US = 5000,        /* so that many sessions share a message and a quorum round */
+    /* A replica may trail the leader by half a time-out, or by this many of a quorum's writes. */
+    TRAILING_WRITES = 8,
+    MESSAGE_BYTES = ZAB_SEND_MAX - sizeof(zab_renewed)
+};
 
-static uint64_t round_interval_us(uint32_t timeout_ms)
+/* Up to when the replica counts as having kept up with the leader. */
+static uint64_t current_until_us(const zab_handle *handle)
 {
-    return zab_min(UINT64_C(1000) * timeout_ms / ROUNDS_PER_TIMEOUT, ROUND_INTERVAL_MAX_US);
+    const zab_lease *lease = &handle->tree->lease;
+    if (handle->tree->store.zxid >= lease->goal) {
+        return ZAB_NEVER;
+    }
+    uint64_t grace_ms =
+        zab_max(handle->terms.timeout_ms / 2, (uint64_t)TRAILING_WRITES * lease->quorum_write_ms);
+    return lease->goal_since_us + 1000 * grace_ms;
 }
 
-/* The owner may have served its clients for one more interval after it was last heard, and they are
- * due a whole time-out in which to move. */
-static uint64_t expiry_us(const zab_owner *owner, uint32_t timeout_ms)
+uint64_t zab_lease_lapse_us(const zab_handle *handle)
 {
-    return owner->heard_us + round_interval_us(timeout_ms) + UINT64_C(1000) * timeout_ms;
+    const zab_lease *lease = &handle->tree->lease;
+    if (!lease->answered || handle->tree->halted) {
+        return 0;
+    }
+    return zab_min(lease->answered_us, current_until_us(handle)) + zab_handle_patience_us(handle);
 }
 
-static zab_owner *next_owner(const zab_store *store, const zab_owner *owner)
+/* A host's holder is this very process. A client's is known only by its requests. */
+static uint64_t alive_us(const zab_handle *handle, uint64_t now_us)
 {
-    zab_map_link *link = owner != NULL ? zab_numbered_after(&store->owners, &owner->token)
-                                       : zab_map_first(&store->owners);
-    return ZAB_MAP_ITEM(link, zab_owner, token);
+    return zab_min(handle->client ? handle->active_us : now_us, current_until_us(handle));
 }
 
-void zab_lease_on_status(zab_tree *tree, const zab_status *status)
+uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
 {
-    tree->has_leader = status->leader != 0;
-    tree->role_since_us = zab_now_us(&tree->env);
-    tree->lease.spoiled = true;
-    tree->leading_epoch = status->role == ZAB_LEADING ? status->epoch : 0;
-    if (tree->leading_epoch != 0) {
-        /* An earlier leader may have heard from any of them a moment ago. */
-        uint64_t now_us = tree->role_since_us;
-        for (zab_owner *owner = NULL; (owner = next_owner(&tree->store, owner)) != NULL;) {
-            owner->heard_us = now_us;
-        }
-        tree->sweep_due_us = now_us;
+    zab_lease *lease = &handle->tree->lease;
+    bool lapsed = now_us >= zab_lease_lapse_us(handle);
+    zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->read_only);
+    bool has_holder = handle->state != ZAB_HANDLE_RELEASED &&
+                      (!handle->client || handle->state != ZAB_HANDLE_IN_DOUBT);
+    bool has_news = !handle->client || handle->active_us > handle->vouched_us;
+    if (lapsed || !has_holder || !has_news || handle->fence == 0 || handle->closing) {
+        return ZAB_NEVER;
+    }
+    if (now_us < handle->renewal_due_us) {
+        return handle->renewal_due_us;
+    }
+    zab_list_set(&lease->due, &handle->in_due, true);
+    return ZAB_NEVER;
+}
+
+static void put_due_sessions(zab_tree *tree, zab_buf *out, uint64_t now_us)
+{
+    zab_handle *handle;
+    while (out->size < MESSAGE_BYTES &&
+           (handle = ZAB_ITEM(zab_list_shift(&tree->lease.due), zab_handle, in_due)) != NULL) {
+        uint64_t age_us = now_us - zab_min(alive_us(handle, now_us), now_us);
+        zab_put_renewed(out,
+                        &(zab_renewed){.session = handle->id,
+                                       .fence = handle->fence,
+                                       .age_ms = (uint32_t)zab_min(age_us / 1000, UINT32_MAX)});
+        handle->renewal_due_us =
+            now_us + zab_min(zab_handle_renewal_interval_us(handle), SILENCE_MAX_US);
+        zab_handle_schedule(handle);
     }
 }
 
-void zab_lease_on_message(zab_tree *tree, zab_bytes message)
-{
-    zab_reader reader = zab_reader_of(message);
-    zab_owner *owner = zab_store_owner(&tree->store, zab_get_u64(&reader));
-    if (owner != NULL && zab_reader_done(&reader)) {
-        owner->heard_us = zab_now_us(&tree->env);
-    }
-}
-
-void zab_lease_on_attach(zab_tree *tree, zab_session_record *session)
-{
-    session->owner->heard_us = zab_now_us(&tree->env);
-    uint64_t due_us = expiry_us(session->owner, session->terms.timeout_ms);
-    tree->sweep_due_us = zab_min(tree->sweep_due_us, due_us);
-}
-
-static void end_round(void *arg, int error, zab_zxid zxid)
-{
-    zab_tree *tree = arg;
-    zab_lease *lease = &tree->lease;
-    pthread_mutex_lock(&tree->lock);
-    lease->open = false;
-    if (error == ZAB_OK && !lease->spoiled) {
-        lease->confirmed = lease->begun;
-        lease->confirmed_us = lease->begun_us;
-        lease->confirmed_zxid = zxid;
-        for (zab_link *link = lease->handles.first; link != NULL; link = link->next) {
-            zab_handle_schedule(ZAB_ITEM(link, zab_handle, on_lease));
-        }
-    }
-    pthread_mutex_unlock(&tree->lock);
-}
-
+/* With no session to renew it still asks, to know that the leader is there and how far it is. */
 uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
 {
     zab_lease *lease = &tree->lease;
@@ -84,71 +87,64 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     if (shortest == NULL || !tree->has_leader) {
         return ZAB_NEVER;
     }
-    uint64_t interval_us = round_interval_us(shortest->terms.timeout_ms);
-    uint64_t due_us = (lease->open ? lease->sent_us : lease->begun_us) + interval_us;
-    if ((lease->open || !lease->spoiled) && now_us < due_us) {
+    uint64_t silence_us = zab_min(zab_handle_renewal_interval_us(shortest), SILENCE_MAX_US);
+    uint64_t due_us = lease->sent_us + (lease->due.first != NULL ? SPACING_US : silence_us);
+    if (lease->sent && now_us < due_us) {
         return due_us;
     }
-    /* The token goes even while a round is held up, as by a dead holder of a read lease. */
-    uint8_t token[sizeof tree->token];
-    zab_store_u64(token, tree->token);
-    if (zab_broadcast_send(tree->broadcast, 0, token, sizeof token) != ZAB_OK ||
-        (!lease->open && zab_broadcast_barrier(tree->broadcast, end_round, tree) != ZAB_OK)) {
-        return now_us + ZAB_TREE_RETRY_US;
-    }
+    lease->sent = true;
     lease->sent_us = now_us;
-    if (lease->open) {
-        return now_us + interval_us;
+    zab_buf *out = &tree->payload;
+    zab_buf_rewind(out, 0);
+    zab_put_renewal(out, &(zab_renewal){.token = tree->token, .sent_us = now_us});
+    put_due_sessions(tree, out, now_us);
+    if (!out->failed) { /* else it is as if the message were lost */
+        (void)zab_broadcast_send(tree->broadcast, 0, out->data, out->size);
     }
-    lease->begun++;
-    lease->begun_us = now_us;
-    lease->open = true;
-    lease->spoiled = false;
-    return now_us + interval_us;
+    return now_us + (lease->due.first != NULL ? SPACING_US : silence_us);
 }
 
-/* Returns when the owner's next session would be due. */
-static uint64_t expire_silent(zab_tree *tree, const zab_owner *owner, uint64_t now_us)
+void zab_lease_restart(zab_tree *tree)
 {
-    uint64_t next_us = expiry_us(owner, owner->timeout_floor_ms);
-    if (now_us < next_us) {
-        return next_us;
+    tree->lease.sent = false;
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
+        handle->renewal_due_us = 0;
+        zab_handle_schedule(handle);
     }
-    next_us = ZAB_NEVER;
-    for (zab_link *link = owner->sessions.first; link != NULL; link = link->next) {
-        zab_session_record *session = ZAB_ITEM(link, zab_session_record, of_owner);
-        uint64_t due_us = expiry_us(owner, session->terms.timeout_ms);
-        if (session->expiring_epoch == tree->leading_epoch) {
-            continue;
-        }
-        if (now_us < due_us) {
-            next_us = zab_min(next_us, due_us);
-            continue;
-        }
-        zab_request close = {.kind = ZAB_REQUEST_CLOSE,
-                             .session = session->id.number,
-                             .fence = session->fence,
-                             .expired = true};
-        if (zab_tree_propose(tree, &close, (zab_bytes){0}, tree->leading_epoch, NULL, NULL) !=
-            ZAB_OK) {
-            return now_us;
-        }
-        session->expiring_epoch = tree->leading_epoch;
-    }
-    return next_us;
 }
 
-uint64_t zab_lease_sweep(zab_tree *tree, uint64_t now_us)
+static void take_granted(zab_tree *tree, const zab_renewed *granted, uint64_t sent_us)
 {
-    if (tree->leading_epoch == 0) {
-        return ZAB_NEVER;
+    const zab_session_record *session = zab_store_session(&tree->store, granted->session);
+    zab_handle *handle = session != NULL ? zab_tree_holder_of(tree, session) : NULL;
+    if (handle == NULL || handle->fence != granted->fence) {
+        return;
     }
-    if (now_us >= tree->sweep_due_us) {
-        uint64_t due_us = ZAB_NEVER;
-        for (zab_owner *owner = NULL; (owner = next_owner(&tree->store, owner)) != NULL;) {
-            due_us = zab_min(due_us, expire_silent(tree, owner, now_us));
-        }
-        tree->sweep_due_us = zab_max(due_us, now_us + ZAB_TREE_RETRY_US);
+    uint64_t age_us = zab_min(UINT64_C(1000) * granted->age_ms, sent_us);
+    handle->vouched_us = zab_max(handle->vouched_us, sent_us - age_us);
+    handle->renewal_due_us =
+        zab_max(handle->renewal_due_us, sent_us + zab_handle_renewal_interval_us(handle));
+    zab_handle_schedule(handle);
+}
+
+void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader sessions)
+{
+    zab_lease *lease = &tree->lease;
+    if (grant->token != tree->token) {
+        return; /* an earlier run of this member asked */
     }
-    return tree->sweep_due_us;
+    lease->answered = true;
+    lease->answered_us = grant->sent_us;
+    lease->leader_logged = grant->logged;
+    lease->quorum_write_ms = grant->quorum_write_ms;
+    if (tree->store.zxid >= lease->goal) {
+        lease->goal = grant->applied;
+        lease->goal_since_us = zab_now_us(&tree->env);
+    }
+    for (zab_renewed granted; zab_get_renewed(&sessions, &granted);) {
+        take_granted(tree, &granted, grant->sent_us);
+    }
+    for (zab_link *link; (link = zab_list_shift(&lease->lapsed)) != NULL;) {
+        zab_handle_schedule(ZAB_ITEM(link, zab_handle, in_lapsed));
+    }
 }

@@ -1,58 +1,56 @@
 /* A handle's life: attaching to a session, doubting it, losing it, and the end. Whatever happens to
- * a handle schedules it, and its step works out from its state what is due.
- *
- * A handle outlives the host's use of it for as long as the store has, or may yet get, a session
- * under its ticket. So every session of a live replica has a timer. */
+ * a handle schedules it, and its step works out from its state what is due. */
 #include "tree/replica/replica.h"
 
-/* In thousandths of the time-out. The gaps between them allow for clocks that drift. */
-enum {
-    HELD_FOR = 900,       /* from the last confirmation; the leader waits for 1,000 */
-    IDLE_HELD_FOR = 1070, /* from a client's last request */
-    IDLE_EXPIRY_AFTER = 1100
-};
+/* How long a session is held after its holder was vouched for, in thousandths of the time-out. The
+ * leader waits for 1,125, which leaves a tenth or more for clocks that drift. A client pings after
+ * a third of the time-out, and can be answered at once only if two thirds are left. */
+enum { HELD_FOR = 900, CLIENT_HELD_FOR = 1010 };
 
 enum { STEP_REQUESTS = 1024 };
 
-static uint64_t after(const zab_handle *handle, uint64_t start_us, uint64_t thousandths)
+static uint64_t unrenewed_us(const zab_handle *handle)
 {
-    return start_us + thousandths * handle->terms.timeout_ms;
+    return handle->vouched_us + zab_handle_patience_us(handle);
 }
 
-static uint64_t doubt_due(const zab_handle *handle, uint64_t start_us)
-{
-    return start_us + after(handle, 0, 2000) / 3;
-}
-
-/* When the lease stops being good enough for this handle. */
+/* When a connected handle falls in doubt. A client is renewed only when it speaks, so its silence
+ * is no reason for doubt; nor is a session renewed while it is being closed. */
 static uint64_t lapse_us(const zab_handle *handle)
 {
-    const zab_tree *tree = handle->tree;
-    if (handle->read_only && !tree->halted) {
+    if (handle->read_only && !handle->tree->halted) {
         return ZAB_NEVER;
     }
-    bool leased = tree->lease.confirmed != 0 && !tree->halted;
-    return leased ? doubt_due(handle, tree->lease.confirmed_us) : 0;
+    bool is_renewed = !handle->client && !handle->closing;
+    return zab_min(zab_lease_lapse_us(handle), is_renewed ? unrenewed_us(handle) : ZAB_NEVER);
+}
+
+/* An attach takes as long as the disks do, so a handle waits for as long as its replica serves. */
+static uint64_t waiting_end_us(const zab_handle *handle)
+{
+    return zab_max(handle->waiting_since_us + zab_handle_patience_us(handle),
+                   handle->read_only ? 0 : zab_lease_lapse_us(handle));
 }
 
 uint64_t zab_handle_held_until(const zab_handle *handle)
 {
-    const zab_tree *tree = handle->tree;
     if (handle->state != ZAB_HANDLE_CONNECTED || handle->fence == 0 || handle->closing ||
-        tree->halted) {
+        handle->tree->halted) {
         return 0;
     }
-    uint64_t idle_us = handle->client ? after(handle, handle->active_us, IDLE_HELD_FOR) : ZAB_NEVER;
-    return zab_min(after(handle, tree->lease.confirmed_us, HELD_FOR), idle_us);
+    uint64_t thousandths = handle->client ? CLIENT_HELD_FOR : HELD_FOR;
+    return handle->vouched_us + thousandths * handle->terms.timeout_ms;
 }
 
 void zab_handle_attach(zab_handle *handle, const zab_session_record *session)
 {
     handle->id = session->id.number;
     handle->fence = session->fence;
+    handle->terms.timeout_ms = session->terms.timeout_ms;
     handle->loss = ZAB_OK;
-    /* An earlier holder may have been confirmed until just now. */
     handle->active_us = zab_now_us(&handle->tree->env);
+    /* The attach counts as the first renewal. */
+    handle->renewal_due_us = handle->vouched_us + zab_handle_renewal_interval_us(handle);
     zab_handle_schedule(handle);
 }
 
@@ -76,7 +74,6 @@ static void interrupt(zab_handle *handle, zab_event_type event, int error, int w
 static void doubt(zab_handle *handle, int error, int write_error)
 {
     handle->state = ZAB_HANDLE_IN_DOUBT;
-    handle->round = handle->tree->lease.begun;
     interrupt(handle, ZAB_EVENT_IN_DOUBT, error, write_error);
 }
 
@@ -140,22 +137,24 @@ void zab_handle_release(zab_handle *handle, int error)
     zab_buf_free(&handle->queue.records);
 }
 
+static bool is_vouched_for(const zab_handle *handle, uint64_t now_us)
+{
+    return handle->fence != 0 && !handle->closing &&
+           now_us < zab_min(lapse_us(handle), unrenewed_us(handle));
+}
+
 static void follow_lease(zab_handle *handle, uint64_t now_us)
 {
-    const zab_tree *tree = handle->tree;
-    bool fresh = now_us < lapse_us(handle);
     bool connected = handle->state == ZAB_HANDLE_CONNECTED;
     bool waiting = handle->state == ZAB_HANDLE_WAITING;
-    bool new_round = !handle->client && tree->lease.confirmed > handle->round;
-    if (fresh && handle->fence != 0 && !handle->closing && (waiting || new_round)) {
+    bool wants_news = waiting || (!handle->client && handle->vouched_us > handle->announced_us);
+    if (wants_news && is_vouched_for(handle, now_us)) {
         handle->state = ZAB_HANDLE_CONNECTED;
         handle->shown_id = handle->id;
-        handle->round = tree->lease.confirmed;
-        handle->active_us = zab_max(handle->active_us, now_us);
+        handle->announced_us = handle->vouched_us;
         zab_watch_announce(handle, connected ? ZAB_EVENT_RENEWED : ZAB_EVENT_CONNECTED);
-    } else if ((connected && !fresh) ||
-               (waiting &&
-                (tree->halted || now_us >= doubt_due(handle, handle->waiting_since_us)))) {
+    } else if ((connected && now_us >= lapse_us(handle)) ||
+               (waiting && (handle->tree->halted || now_us >= waiting_end_us(handle)))) {
         doubt(handle, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
     }
 }
@@ -195,10 +194,9 @@ static uint64_t follow_replica(zab_handle *handle, uint64_t now_us)
     return now_us + ZAB_TREE_RETRY_US;
 }
 
-static void follow_end(zab_handle *handle, uint64_t now_us)
+static void follow_end(zab_handle *handle)
 {
     if (handle->end.type == ZAB_DETACH) {
-        handle->active_us = handle->client ? handle->active_us : now_us;
         zab_handle_release(handle, ZAB_OK);
     } else if (handle->end.type == ZAB_END && handle->queue.count == 0) {
         handle->closing = true;
@@ -210,29 +208,6 @@ static void follow_end(zab_handle *handle, uint64_t now_us)
             announce_end(handle); /* before anyone else can have what it holds */
         }
     }
-}
-
-/* Decides whether a session that nobody keeps alive has expired. Returns when to look again. */
-static uint64_t follow_idleness(zab_handle *handle, uint64_t now_us)
-{
-    bool kept_alive = !handle->client && handle->state != ZAB_HANDLE_RELEASED;
-    if (kept_alive || handle->fence == 0 || handle->closing) {
-        return ZAB_NEVER;
-    }
-    if (now_us >= lapse_us(handle)) {
-        handle->lapsed = true;
-        return ZAB_NEVER;
-    }
-    if (handle->lapsed) { /* its client could not have reached it, or moved it */
-        handle->lapsed = false;
-        handle->active_us = zab_max(handle->active_us, now_us);
-    }
-    /* An election restarts the timer, since clients may have been turned away during it. */
-    const zab_tree *tree = handle->tree;
-    uint64_t since_us = tree->has_leader ? zab_max(handle->active_us, tree->role_since_us) : now_us;
-    uint64_t expiry_us = after(handle, since_us, IDLE_EXPIRY_AFTER);
-    handle->closing = now_us >= expiry_us && !handle->touched;
-    return handle->closing ? ZAB_NEVER : zab_min(expiry_us, lapse_us(handle));
 }
 
 /* After a snapshot has covered an attach, the restore has found out whether it holds. */
@@ -267,8 +242,10 @@ bool zab_handle_send(zab_handle *handle)
                                .session = handle->id,
                                .terms = handle->terms,
                                .last_zxid = handle->last_zxid,
-                               .fence = handle->fence,
-                               .expired = handle->end.type != ZAB_END};
+                               .fence = handle->fence};
+        if (!handle->closing) { /* the leader starts the session's timer later than this */
+            handle->vouched_us = zab_now_us(&handle->tree->env);
+        }
         handle->control_open = zab_tree_propose(handle->tree, &request, (zab_bytes){0}, 0,
                                                 on_control_done, handle) == ZAB_OK;
         return handle->control_open;
@@ -281,7 +258,7 @@ static void set_timer(zab_handle *handle, uint64_t due_us)
 {
     zab_map *timers = &handle->tree->by_due;
     if (handle->state == ZAB_HANDLE_WAITING) {
-        due_us = zab_min(due_us, doubt_due(handle, handle->waiting_since_us));
+        due_us = zab_min(due_us, waiting_end_us(handle));
     } else if (handle->state == ZAB_HANDLE_CONNECTED) {
         due_us = zab_min(due_us, lapse_us(handle));
     }
@@ -294,16 +271,25 @@ static void set_timer(zab_handle *handle, uint64_t due_us)
     }
 }
 
+/* A released handle stays for what it has with the broadcast, its close and its last renewal. */
+static bool is_spent(const zab_handle *handle)
+{
+    const zab_tree *tree = handle->tree;
+    return handle->state == ZAB_HANDLE_RELEASED && !tree->draining && !handle->control_open &&
+           !(handle->closing && handle->fence != 0) &&
+           !zab_list_has(&tree->lease.due, &handle->in_due) &&
+           handle->queue.writes.open + handle->queue.syncs.open == 0;
+}
+
 size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
 {
-    zab_tree *tree = handle->tree;
     size_t served = 0;
-    uint64_t due_us = ZAB_NEVER;
     if (handle->touched) {
         handle->touched = false;
         handle->active_us = zab_max(handle->active_us, now_us);
     }
     zab_handle_report_loss(handle);
+    uint64_t due_us = zab_lease_follow(handle, now_us);
     if (handle->state != ZAB_HANDLE_RELEASED && handle->end.type != ZAB_DETACH) {
         due_us = handle->read_only ? follow_replica(handle, now_us) : due_us;
         follow_lease(handle, now_us);
@@ -313,20 +299,13 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
         zab_handle_schedule(handle);
     }
     if (handle->state != ZAB_HANDLE_RELEASED) {
-        follow_end(handle, now_us);
+        follow_end(handle);
     }
-    due_us = zab_min(due_us, follow_idleness(handle, now_us));
-    zab_list_set(&tree->blocked, &handle->blocked, !zab_handle_send(handle));
-
-    bool released = handle->state == ZAB_HANDLE_RELEASED;
-    if (released && !tree->draining && handle->fence == 0 && !handle->control_open &&
-        handle->queue.writes.open + handle->queue.syncs.open == 0) {
+    zab_list_set(&handle->tree->blocked, &handle->blocked, !zab_handle_send(handle));
+    if (is_spent(handle)) {
         zab_handle_free(handle);
-        return served;
+    } else {
+        set_timer(handle, due_us);
     }
-    zab_list_set(&tree->lease.handles, &handle->on_lease,
-                 handle->lapsed || handle->state == ZAB_HANDLE_WAITING ||
-                     (!handle->client && !released));
-    set_timer(handle, due_us);
     return served;
 }

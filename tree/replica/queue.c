@@ -234,6 +234,10 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
             break;
         }
         work += serve_oldest(handle);
+        /* A host's callback may be slow. A server's only copies the result. */
+        if (!handle->client && zab_tree_tick_is_over(handle->tree)) {
+            return limit;
+        }
     }
     return work;
 }
@@ -332,11 +336,9 @@ static void on_sync_done(void *arg, int error, zab_zxid zxid)
 
 static int send_write(zab_handle *handle, const record *request)
 {
-    const zab_env *env = &handle->tree->env;
     zab_request write = {.kind = ZAB_REQUEST_WRITE,
                          .session = handle->id,
                          .fence = handle->fence,
-                         .time_ms = env->wall_ms(env->arg),
                          .identities = zab_buf_bytes(&handle->identities),
                          .enforces_quotas = handle->tree->settings.enforce_quotas};
     return zab_tree_propose(handle->tree, &write, body_of(request), 0, on_write_done, handle);

@@ -2,7 +2,10 @@
  * checks that again on apply, so a znode that has been used meanwhile stays.
  *
  * Emptied containers are left for a while, since a client that has just found its parent there is
- * about to create a child. */
+ * about to create a child.
+ *
+ * A TTL runs by the wall clock, which may jump, and may differ from that of the last leader. So a
+ * leader that saw the write also waits for the TTL to pass on its steady clock. */
 #include "tree/replica/replica.h"
 
 enum { INTERVAL_US = 1000000, PROPOSALS_MAX = 1024 };
@@ -21,10 +24,15 @@ static bool propose_due(zab_tree *tree, const zab_map *map, uint64_t first_ms, i
 {
     zab_request reap = {.kind = ZAB_REQUEST_REAP, .time_ms = last_ms};
     const zab_numbered *at = &(zab_numbered){.number = first_ms};
+    uint64_t now_us = zab_now_us(&tree->env);
     for (;;) {
         const zab_lapsing *next = ZAB_MAP_ITEM(zab_numbered_after(map, at), zab_lapsing, due);
         if (next == NULL || last_ms < 0 || next->due.number > (uint64_t)last_ms) {
             return true;
+        }
+        at = &next->due;
+        if (now_us < next->earliest_end_us) {
+            continue;
         }
         zab_buf_rewind(&tree->output, 0);
         zab_put_path(&tree->output, next->node);
@@ -36,7 +44,6 @@ static bool propose_due(zab_tree *tree, const zab_map *map, uint64_t first_ms, i
             return false;
         }
         tree->reaper.open++;
-        at = &next->due;
     }
 }
 

@@ -8,6 +8,7 @@
 #define TREE_REPLICA_REPLICA_H
 
 #include "tree/replica/history.h"
+#include "tree/replica/renewal.h"
 #include "zab/base/watch.h"
 
 #include <pthread.h>
@@ -20,7 +21,7 @@ typedef enum zab_handle_state {
     ZAB_HANDLE_WAITING, /* for a session: requests are queued */
     ZAB_HANDLE_CONNECTED,
     ZAB_HANDLE_IN_DOUBT, /* requests are refused */
-    ZAB_HANDLE_RELEASED  /* the host is done with it; it stays until its session is gone */
+    ZAB_HANDLE_RELEASED  /* the host is done with it; it stays until nothing refers to it */
 } zab_handle_state;
 
 /* Requests of one kind that the broadcast has yet to complete, which it does in order. */
@@ -70,10 +71,12 @@ typedef struct zab_handle {
     } end;
 
     uint64_t waiting_since_us;
-    uint64_t active_us; /* the last request, or when the idle timer restarted */
+    uint64_t active_us; /* a client's last request */
     bool touched;       /* a request came since */
-    bool lapsed;        /* the lease has run out since */
-    uint64_t round;     /* of the lease: the last announced, or the last begun before a doubt */
+    /* The leader keeps the session for a time-out from this. At first, when the attach was sent. */
+    uint64_t vouched_us;
+    uint64_t announced_us; /* `vouched_us`, as the host was last told */
+    uint64_t renewal_due_us;
 
     zab_watchers watchers;
     zab_map streams; /* its continuous watches */
@@ -84,20 +87,22 @@ typedef struct zab_handle {
     zab_numbered by_due; /* in the map unless ZAB_NEVER */
     zab_link runnable;
     zab_link blocked;
-    zab_link on_lease;
+    zab_link in_due;
+    zab_link in_lapsed;
 } zab_handle;
 
-/* This replica's proof that the leader has heard from it. */
+/* This replica's exchange of renewals with the leader. */
 typedef struct zab_lease {
-    uint64_t begun; /* rounds so far */
-    uint64_t begun_us;
-    uint64_t sent_us; /* the token, last */
-    bool open;
-    bool spoiled;       /* the role has changed since the last round began */
-    uint64_t confirmed; /* the last good round, or 0 */
-    uint64_t confirmed_us;
-    zab_zxid confirmed_zxid;
-    zab_list handles; /* to run after each good round */
+    bool sent; /* anything, to the present leader */
+    uint64_t sent_us;
+    bool answered;
+    uint64_t answered_us;   /* when the last renewal that was answered was sent */
+    zab_zxid leader_logged; /* this and the next as in that answer */
+    uint32_t quorum_write_ms;
+    zab_zxid goal; /* what the leader had applied at an answer; it moves on once it is reached */
+    uint64_t goal_since_us;
+    zab_list due;    /* handles for the next renewal */
+    zab_list lapsed; /* handles to run after the next answer */
 } zab_lease;
 
 /* The leader's search for container and TTL znodes that are due. */
@@ -155,9 +160,8 @@ struct zab_tree {
     bool closing;
     bool in_callback;
     bool has_leader;
-    uint64_t role_since_us;
     uint32_t leading_epoch; /* 0 unless it leads */
-    uint64_t sweep_due_us;  /* when the leader next looks for silent owners */
+    zab_map expiries;       /* while it leads: the sessions' timers */
     zab_lease lease;
     zab_reaper reaper;
     zab_watches watches;
@@ -171,11 +175,13 @@ struct zab_tree {
     zab_list runnable;
     zab_list blocked; /* waiting, in turn, for the broadcast to have room */
     bool tick_coming;
+    uint64_t tick_end_us;
     zab_handle *loser; /* lost its session in the request being applied */
 
     /* Scratch for the driving thread. */
     zab_buf changes;
     zab_buf payload;
+    const void *_Atomic proposing; /* `payload`, while it is being proposed; read on any thread */
     zab_buf output;
 };
 
@@ -193,8 +199,29 @@ static inline void zab_callback_end(zab_handle *handle)
     handle->callbacks--;
 }
 
+/* Whether the running tick has used up its time, and should leave the rest to the next. */
+static inline bool zab_tree_tick_is_over(const zab_tree *tree)
+{
+    return zab_now_us(&tree->env) >= tree->tick_end_us;
+}
+
+/* Two thirds of the time-out: how long a holder goes without word before it doubts its session. */
+static inline uint64_t zab_handle_patience_us(const zab_handle *handle)
+{
+    return UINT64_C(2000) * handle->terms.timeout_ms / 3;
+}
+
+static inline uint64_t zab_handle_renewal_interval_us(const zab_handle *handle)
+{
+    return UINT64_C(1000) * handle->terms.timeout_ms / 8;
+}
+
 /* tree.c */
 
+/* The first with NULL; NULL after the last. */
+zab_handle *zab_tree_next_handle(const zab_tree *tree, const zab_handle *handle);
+/* NULL if no handle here serves the session. */
+zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *session);
 /* Has zab_handle_step run soon. */
 void zab_handle_schedule(zab_handle *handle);
 /* Proposes `request`, followed by the encoded `op`. */
@@ -294,11 +321,26 @@ uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us);
 
 /* lease.c */
 
-void zab_lease_on_status(zab_tree *tree, const zab_status *status);
-void zab_lease_on_message(zab_tree *tree, zab_bytes message);
-void zab_lease_on_attach(zab_tree *tree, zab_session_record *session);
-/* Both return when they next need to run. */
+/* When the replica will have gone too long without an answer, or have trailed the leader for too
+ * long, to serve this handle. */
+uint64_t zab_lease_lapse_us(const zab_handle *handle);
+/* Puts the handle in the next renewal if one is due. Returns when to call again. */
+uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us);
+/* Returns when it next needs to run. */
 uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us);
-uint64_t zab_lease_sweep(zab_tree *tree, uint64_t now_us);
+/* After a change of role, in which messages may have been lost. */
+void zab_lease_restart(zab_tree *tree);
+void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader sessions);
+
+/* expiry.c. All but the third do nothing unless this replica leads. */
+
+void zab_expiry_start(zab_tree *tree, zab_session_record *session);
+void zab_expiry_stop(zab_tree *tree, zab_session_record *session);
+/* After a change of role. */
+void zab_expiry_restart_all(zab_tree *tree);
+void zab_expiry_take_renewal(zab_tree *tree, uint32_t from, zab_renewal renewal,
+                             zab_reader sessions);
+/* Returns when it next needs to run. */
+uint64_t zab_expiry_run(zab_tree *tree, uint64_t now_us);
 
 #endif

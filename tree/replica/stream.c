@@ -17,7 +17,7 @@ typedef struct stream {
     zab_watch_fn *fn;
     void *arg;
     uint64_t serial;
-    uint64_t round; /* the last of the tree's lease that began before it */
+    uint64_t begun_us;
     size_t bytes;
     stream_scope scope;
     const char *path;
@@ -170,7 +170,7 @@ int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes re
                       .fn = fn,
                       .arg = arg,
                       .serial = ++tree->watches.table.serial,
-                      .round = tree->lease.begun,
+                      .begun_us = zab_now_us(&tree->env),
                       .bytes = bytes,
                       .path = memcpy(watch + 1, request.data, request.size),
                       .path_size = path_size,
@@ -296,12 +296,12 @@ void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor)
     end_marked(tree);
 }
 
-/* A round of the lease is a barrier, so no replica had a later zxid when the watch began. */
+/* A leader that answered a later renewal had logged all that any replica had when it began. */
 static bool is_from_another_history(const stream *watch)
 {
     const zab_lease *lease = &watch->handle->tree->lease;
-    return lease->confirmed > watch->round &&
-           watch->told > zab_max(lease->confirmed_zxid, watch->handle->tree->store.zxid);
+    return lease->answered_us > watch->begun_us &&
+           watch->told > zab_max(lease->leader_logged, watch->handle->tree->store.zxid);
 }
 
 uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us)

@@ -4,8 +4,10 @@
 #include "zab/base/config_text.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
-enum { TICK_WORK = 16384 }; /* handles and requests, after which the broadcast has a turn */
+/* The broadcast has a turn after this many handles and requests, or this much time. */
+enum { TICK_WORK = 16384, TICK_US = 10000 };
 enum { QUOTA_WARNING_PERIOD_US = 1000000, QUOTA_PATH_SHOWN = 256 };
 
 void zab_handle_schedule(zab_handle *handle)
@@ -18,8 +20,7 @@ void zab_handle_schedule(zab_handle *handle)
     }
 }
 
-/* The first with NULL; NULL after the last. */
-static zab_handle *next_handle(const zab_tree *tree, const zab_handle *handle)
+zab_handle *zab_tree_next_handle(const zab_tree *tree, const zab_handle *handle)
 {
     zab_map_link *link = handle != NULL ? zab_numbered_after(&tree->by_ticket, &handle->by_ticket)
                                         : zab_map_first(&tree->by_ticket);
@@ -36,11 +37,22 @@ int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, u
     if (payload->failed) {
         return ZAB_ENOMEM;
     }
-    return zab_broadcast_propose(tree->broadcast, payload->data, payload->size, epoch, done, arg);
+    atomic_store_explicit(&tree->proposing, payload->data, memory_order_relaxed);
+    int error =
+        zab_broadcast_propose(tree->broadcast, payload->data, payload->size, epoch, done, arg);
+    atomic_store_explicit(&tree->proposing, NULL, memory_order_relaxed);
+    return error;
 }
 
-/* NULL if another replica serves the session. */
-static zab_handle *holder_of(const zab_tree *tree, const zab_session_record *session)
+/* Only the tree proposes on its broadcast. Anything else could halt every replica, for good. */
+static int check(void *arg, const void *data, size_t size)
+{
+    zab_tree *tree = arg;
+    bool own = size > 0 && data == atomic_load_explicit(&tree->proposing, memory_order_relaxed);
+    return own ? ZAB_OK : ZAB_EINVAL;
+}
+
+zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *session)
 {
     if (session->terms.owner != tree->token) {
         return NULL;
@@ -55,12 +67,15 @@ static void on_changed(void *arg, zab_event_type type, const zab_znode *node, co
     zab_tree *tree = arg;
     zab_window_add(&tree->window, &tree->store, type, node, stat, value);
     zab_watch_fire(tree, type, node);
+    if (node->kind == ZAB_KIND_TTL && tree->has_leader) { /* not while it replays the log */
+        node->lapsing->earliest_end_us = zab_now_us(&tree->env) + 1000 * node->lapsing->ttl_ms;
+    }
 }
 
 static void on_attached(void *arg, zab_session_record *session)
 {
-    zab_handle *handle = holder_of(arg, session);
-    zab_lease_on_attach(arg, session);
+    zab_handle *handle = zab_tree_holder_of(arg, session);
+    zab_expiry_start(arg, session);
     if (handle != NULL) {
         zab_handle_attach(handle, session);
     }
@@ -69,7 +84,8 @@ static void on_attached(void *arg, zab_session_record *session)
 static void on_detached(void *arg, const zab_session_record *session, int cause)
 {
     zab_tree *tree = arg;
-    tree->loser = holder_of(tree, session);
+    zab_expiry_stop(tree, zab_store_session(&tree->store, session->id.number));
+    tree->loser = zab_tree_holder_of(tree, session);
     if (tree->loser != NULL) {
         zab_handle_lose(tree->loser, cause);
     }
@@ -152,7 +168,7 @@ static int apply(void *arg, const zab_entry *entry)
 {
     zab_tree *tree = arg;
     zab_request request;
-    int error = zab_parse_request((zab_bytes){entry->data, entry->size}, &tree->changes, &request);
+    int error = zab_parse_request(entry, &tree->changes, &request);
     if (error == ZAB_OK) {
         pthread_mutex_lock(&tree->lock);
         tree->tick_coming = true;
@@ -179,18 +195,16 @@ static int save(void *arg, zab_piece *piece)
 /* A snapshot may hide any loss of a session, and any attach. */
 static void match_handles(zab_tree *tree)
 {
-    for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
         const zab_session_record *session = zab_store_session(&tree->store, handle->id);
         if (handle->fence != 0 && (session == NULL || session->fence != handle->fence)) {
             zab_handle_lose(handle, session == NULL ? ZAB_EEXPIRED : ZAB_EMOVED);
         }
         zab_handle_schedule(handle);
     }
-    const zab_owner *self = zab_store_owner(&tree->store, tree->token);
-    for (zab_link *link = self != NULL ? self->sessions.first : NULL; link != NULL;
-         link = link->next) {
-        const zab_session_record *session = ZAB_ITEM(link, zab_session_record, of_owner);
-        zab_handle *handle = holder_of(tree, session);
+    for (const zab_session_record *session = NULL;
+         (session = zab_store_next_session(&tree->store, session)) != NULL;) {
+        zab_handle *handle = zab_tree_holder_of(tree, session);
         if (handle != NULL && handle->fence == 0) {
             zab_handle_attach(handle, session);
         }
@@ -243,10 +257,18 @@ static int members(void *arg, const zab_membership *membership)
 
 static void message(void *arg, uint32_t from, const void *data, size_t size)
 {
-    (void)from;
     zab_tree *tree = arg;
+    zab_renewal renewal;
+    zab_reader reader = zab_reader_of((zab_bytes){data, size});
+    if (!zab_get_renewal(&reader, &renewal)) {
+        return;
+    }
     pthread_mutex_lock(&tree->lock);
-    zab_lease_on_message(tree, (zab_bytes){data, size});
+    if (renewal.granted) {
+        zab_lease_take_grant(tree, &renewal, reader);
+    } else {
+        zab_expiry_take_renewal(tree, from, renewal, reader);
+    }
     pthread_mutex_unlock(&tree->lock);
 }
 
@@ -274,19 +296,21 @@ static void run_handles(zab_tree *tree, uint64_t now_us)
         zab_link *link = zab_list_shift(&tree->runnable);
         more = link != last;
         work += zab_handle_step(ZAB_ITEM(link, zab_handle, runnable), now_us);
+        more = more && !zab_tree_tick_is_over(tree);
     }
 }
 
-/* The lease comes first, so that sessions cannot take all the room that the broadcast has. */
+/* Expiries come first, so that sessions cannot take all the room that the broadcast has. */
 static uint64_t tick(void *arg, uint64_t now_us)
 {
     zab_tree *tree = arg;
     pthread_mutex_lock(&tree->lock);
     tree->tick_coming = true;
-    uint64_t due_us = zab_lease_renew(tree, now_us);
-    due_us = zab_min(due_us, zab_lease_sweep(tree, now_us));
+    tree->tick_end_us = now_us + TICK_US;
+    uint64_t due_us = zab_expiry_run(tree, now_us);
     due_us = zab_min(due_us, zab_reaper_run(tree, now_us));
     run_handles(tree, now_us);
+    due_us = zab_min(due_us, zab_lease_renew(tree, zab_now_us(&tree->env)));
     due_us = zab_min(due_us, zab_stream_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
     const zab_handle *next = next_due(tree);
@@ -306,13 +330,11 @@ static void on_status(void *arg, const zab_status *status)
 {
     zab_tree *tree = arg;
     pthread_mutex_lock(&tree->lock);
-    zab_lease_on_status(tree, status);
-    if (status->role == ZAB_HALTED) {
-        tree->halted = true;
-        for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
-            zab_handle_schedule(handle);
-        }
-    }
+    tree->has_leader = status->leader != 0;
+    tree->leading_epoch = status->role == ZAB_LEADING ? status->epoch : 0;
+    tree->halted |= status->role == ZAB_HALTED;
+    zab_expiry_restart_all(tree);
+    zab_lease_restart(tree);
     if (tree->on_status != NULL) {
         tree->in_callback = true;
         pthread_mutex_unlock(&tree->lock);
@@ -334,7 +356,7 @@ static void wake(void *arg)
 static void destroy(zab_tree *tree)
 {
     zab_env env = tree->env;
-    for (zab_handle *handle; (handle = next_handle(tree, NULL)) != NULL;) {
+    for (zab_handle *handle; (handle = zab_tree_next_handle(tree, NULL)) != NULL;) {
         zab_handle_free(handle);
     }
     zab_window_trim(&tree->window, &tree->store, 0);
@@ -409,7 +431,15 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
         (void)zab_broadcast_open(&own, &(zab_broadcast *){NULL}, NULL);
         return error;
     }
-    zab_machine machine = {sizeof machine, opened, apply, save, restore, message, tick, members};
+    zab_machine machine = {.size = sizeof machine,
+                           .arg = opened,
+                           .apply = apply,
+                           .save = save,
+                           .restore = restore,
+                           .message = message,
+                           .tick = tick,
+                           .members = members,
+                           .check = check};
     own.machine = &machine;
     own.on_status = on_status;
     own.wake = wake;
@@ -428,7 +458,7 @@ bool zab_tree_drain(zab_tree *tree)
     bool drained = true;
     pthread_mutex_lock(&tree->lock);
     tree->draining = true;
-    for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
         if (!handle->client && handle->end.type == 0) {
             handle->end.type = ZAB_END;
             zab_handle_schedule(handle);
@@ -453,7 +483,7 @@ int zab_tree_close(zab_tree *tree)
         return ZAB_EDEADLOCK;
     }
     tree->closing = true;
-    for (zab_handle *handle = NULL; (handle = next_handle(tree, handle)) != NULL;) {
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
         if (handle->state != ZAB_HANDLE_RELEASED) {
             zab_handle_release(handle, handle->closing ? ZAB_EUNKNOWN : ZAB_ECLOSED);
         }

@@ -35,7 +35,7 @@ static void ignore_quota(void *arg, zab_bytes path, const char *measure, uint64_
 
 static int parse(bare_tree *tree, const zab_entry *entry)
 {
-    return zab_parse_request((zab_bytes){entry->data, entry->size}, &tree->changes, &tree->request);
+    return zab_parse_request(entry, &tree->changes, &tree->request);
 }
 
 static int apply(void *arg, const zab_entry *entry)

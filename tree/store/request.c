@@ -56,7 +56,6 @@ void zab_put_request(zab_buf *out, const zab_request *request)
     }
     zab_put_u64(out, request->fence);
     if (request->kind == ZAB_REQUEST_WRITE) {
-        zab_put_u64(out, (uint64_t)request->time_ms);
         zab_put_bytes(out, request->identities.data, request->identities.size);
     }
     zab_put_u8(out,
@@ -147,7 +146,9 @@ static bool get_change(zab_reader *reader, zab_change *change)
 static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
 {
     request->fence = zab_get_u64(reader);
-    request->time_ms = (int64_t)zab_get_u64(reader);
+    if (request->is_version_1) {
+        request->time_ms = (int64_t)zab_get_u64(reader);
+    }
     request->identities = zab_get_bytes(reader);
     request->enforces_quotas = zab_get_u8(reader) != 0;
     request->multi = reader->left > 0 && *reader->at == ZAB_MULTI;
@@ -176,14 +177,15 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
     return ZAB_OK;
 }
 
-int zab_parse_request(zab_bytes bytes, zab_buf *scratch, zab_request *request)
+int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request)
 {
-    zab_reader reader = zab_reader_of(bytes);
+    zab_reader reader = zab_reader_of((zab_bytes){entry->data, entry->size});
     uint8_t version = zab_get_u8(&reader);
-    if (version != ZAB_RULES_VERSION) {
+    if (version == 0 || version > ZAB_RULES_VERSION) {
         return version > ZAB_RULES_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
     }
-    *request = (zab_request){.kind = zab_get_u8(&reader)};
+    *request = (zab_request){
+        .kind = zab_get_u8(&reader), .is_version_1 = version == 1, .time_ms = entry->time_ms};
     request->session = request->kind != ZAB_REQUEST_REAP ? zab_get_u64(&reader) : 0;
     int error = ZAB_OK;
     switch (request->kind) {

@@ -5,8 +5,11 @@
 #include "tree/store/identity.h"
 #include "zab/base/session.h"
 
-/* Of the format, and of the rules by which a request is evaluated. */
-enum { ZAB_RULES_VERSION = 1 };
+#include <zab/broadcast.h>
+
+/* Of the format, and of the rules by which a request is evaluated. In version 1 a write had the
+ * time of the replica that took it, and a move could shorten a session's time-out. */
+enum { ZAB_RULES_VERSION = 2 };
 
 typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
@@ -48,7 +51,7 @@ typedef struct zab_request {
         fence; /* CLOSE and WRITE: the zxid at which the sender attached. REAP: the znode's czxid */
     bool expired; /* CLOSE: its holder did not ask for it */
 
-    int64_t time_ms; /* WRITE and REAP */
+    int64_t time_ms; /* WRITE and REAP: by the leader's clock. A write has it from its entry. */
     zab_bytes path;  /* REAP */
 
     zab_bytes identities; /* WRITE */
@@ -56,6 +59,8 @@ typedef struct zab_request {
     bool multi; /* these three come from what zab_put_op wrote */
     const zab_change *changes;
     size_t change_count;
+
+    bool is_version_1;
 } zab_request;
 
 /* For a WRITE, follow it with zab_put_op. */
@@ -63,9 +68,9 @@ void zab_put_request(zab_buf *out, const zab_request *request);
 /* `op` is a write that zab_submit accepts. `schemes` may be NULL. */
 void zab_put_op(zab_buf *out, const zab_op *op, const zab_schemes *schemes);
 
-/* The request points into `bytes` and `scratch`.
+/* The request points into the entry's data and `scratch`.
  * Errors: ZAB_EUNSUPPORTED, ZAB_ECORRUPT, ZAB_ENOMEM. */
-int zab_parse_request(zab_bytes bytes, zab_buf *scratch, zab_request *request);
+int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request);
 
 void zab_put_terms(zab_buf *out, const zab_terms *terms);
 /* False if they are cut short or out of range. */

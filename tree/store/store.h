@@ -10,23 +10,14 @@
 
 #include <zab/broadcast.h>
 
-/* A replica that serves sessions. It is here for as long as it has one. */
-typedef struct zab_owner {
-    zab_numbered token;
-    zab_list sessions;
-    /* Not replicated: */
-    uint32_t timeout_floor_ms; /* none of its sessions has a shorter time-out */
-    uint64_t heard_us;         /* for the leader to use */
-} zab_owner;
-
 typedef struct zab_session_record {
     zab_numbered id; /* the zxid that started it, or the id that it had in ZooKeeper */
     zab_terms terms;
     zab_zxid fence; /* the zxid that last attached it */
-    zab_owner *owner;
-    zab_link of_owner;
     zab_list ephemerals;
-    uint32_t expiring_epoch; /* not replicated: for the leader to use; 0 after each attach */
+    /* Not replicated, and for the leader to use: */
+    uint64_t expiry_us;
+    zab_numbered timer;
 } zab_session_record;
 
 typedef struct zab_znode zab_znode;
@@ -49,6 +40,8 @@ typedef struct zab_lapsing {
     /* The Unix time from which it may be deleted: 0 for an emptied container, or ZAB_NEVER. In the
      * store's map unless ZAB_NEVER. For a lingering one, a time of this replica's own clock. */
     zab_numbered due;
+    /* Not replicated: when its TTL ends by this replica's own clock, if it saw the last write. */
+    uint64_t earliest_end_us;
 } zab_lapsing;
 
 /* The part that only an ephemeral needs. */
@@ -126,7 +119,6 @@ typedef struct zab_store {
     zab_acls acls;
     zab_map sessions;
     uint64_t session_count;
-    zab_map owners;
 
     /* Scratch for one request. */
     zab_buf undo;
@@ -202,7 +194,6 @@ zab_session_record *zab_store_session(const zab_store *store, uint64_t id);
 /* The first with NULL; NULL after the last. */
 zab_session_record *zab_store_next_session(const zab_store *store,
                                            const zab_session_record *session);
-zab_owner *zab_store_owner(const zab_store *store, uint64_t token);
 
 /* Takes the same time wherever they differ. */
 bool zab_same_password(const zab_terms *a, const zab_terms *b);

@@ -33,7 +33,7 @@ void zab_core_answer(zab_core *core, zab_peer *peer, zab_message answer)
         zab_core_send(core, peer, answer);
     } else if (answer.type == ZAB_MSG_REFUSED) {
         zab_core_act(core, (zab_action){.type = ZAB_DO_REFUSE, .message = answer});
-    } else if (answer.bytes == ZAB_FOR_BARRIER) {
+    } else if (answer.bytes == ZAB_FOR_BARRIER || answer.bytes == ZAB_FOR_NOTES) {
         zab_core_act(core, (zab_action){.type = ZAB_DO_CONFIRM, .message = answer});
     } else if (answer.bytes == ZAB_FOR_LEASE) {
         zab_read_lease_take(core, &answer);

@@ -97,7 +97,7 @@ typedef enum zab_action_type {
                          newest snapshot and the records after that */
     ZAB_DO_STOP_FEED, /* peer */
     ZAB_DO_DELIVER,   /* peer, message: a note for the machine */
-    ZAB_DO_CONFIRM,   /* message: this member's barrier passed */
+    ZAB_DO_CONFIRM,   /* message: this member's barrier, or the round for its notes, passed */
     ZAB_DO_REFUSE,    /* message: the leader refused this member's change */
     ZAB_DO_RELINK,    /* the peers or their addresses changed */
 

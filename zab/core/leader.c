@@ -153,10 +153,18 @@ bool zab_leader_has_room(zab_core *core, uint32_t count)
 static void open_round(zab_core *core, zab_peer *peer, zab_purpose purpose, uint64_t number)
 {
     if (purpose != ZAB_FOR_LEASE || zab_read_lease_consider(core, peer)) {
-        peer->progress.asks[purpose] = (struct zab_ask){number, ++core->round, core->history.last};
+        zab_zxid to_commit = purpose != ZAB_FOR_NOTES ? core->history.last : 0;
+        peer->progress.asks[purpose] = (struct zab_ask){number, ++core->round, to_commit};
         broadcast_commit(core);
         zab_leader_advance(core);
     }
+}
+
+/* A leader that is making way takes no more proposals, nor anything that must come after them. */
+static bool passes_in_hand_over(const zab_message *message)
+{
+    return message->type == ZAB_MSG_ACK || message->type == ZAB_MSG_NOTE ||
+           (message->type == ZAB_MSG_BARRIER && message->bytes == ZAB_FOR_NOTES);
 }
 
 bool zab_leader_receive(zab_core *core, const zab_input *input)
@@ -169,7 +177,7 @@ bool zab_leader_receive(zab_core *core, const zab_input *input)
     if (core->phase != ZAB_PHASE_LEADER || (peer != core->self && !peer->progress.attached)) {
         return false;
     }
-    if (core->successor != 0 && message->type != ZAB_MSG_ACK) {
+    if (core->successor != 0 && !passes_in_hand_over(message)) {
         return true;
     }
     switch (message->type) {

@@ -46,6 +46,7 @@ typedef enum zab_purpose {
     ZAB_FOR_BARRIER,
     ZAB_FOR_LEASE,  /* the number is the asker's time */
     ZAB_FOR_REPAIR, /* to know that this leader is not a deposed one */
+    ZAB_FOR_NOTES,  /* the same, for the leader's own notes; it waits for no record */
     ZAB_PURPOSES
 } zab_purpose;
 

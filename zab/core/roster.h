@@ -7,7 +7,8 @@
 
 /* These numbers are stored, as are those of the next two. */
 enum {
-    ZAB_FORMAT_VERSION = 1,
+    ZAB_FORMAT_VERSION = 1, /* of all but a batch */
+    ZAB_BATCH_VERSION = 2,
     ZAB_RECORD_BATCH = 1,
     ZAB_RECORD_ROSTER = 2,
     ZAB_RECORD_SEED = 3, /* in place of the roster, in a snapshot that belongs to no ensemble yet */

@@ -1,0 +1,132 @@
+/* The leader's end of the lease by which sessions live: it alone times them, and expires them.
+ *
+ * A session expires a little over its time-out after its holder was last known to be alive. Only a
+ * report of that delays it, so a silent holder frees what it held whatever state its replica is in.
+ * A new leader cannot know what the last one granted, and starts every timer afresh. */
+#include "tree/replica/replica.h"
+
+/* In thousandths of the time-out. A replica may put off a report for the last 125. */
+enum { EXPIRY_AFTER = 1125 };
+
+static uint64_t lifetime_us(const zab_session_record *session)
+{
+    return (uint64_t)EXPIRY_AFTER * session->terms.timeout_ms;
+}
+
+/* A session is among the timers until its expiry has been proposed. */
+static bool is_timed(const zab_session_record *session)
+{
+    return session->timer.number != ZAB_NEVER;
+}
+
+static void set_timer(zab_tree *tree, zab_session_record *session)
+{
+    session->timer = (zab_numbered){.number = session->expiry_us, .tie = session->id.number};
+    zab_numbered_insert(&tree->expiries, &session->timer);
+}
+
+static void clear_timer(zab_tree *tree, zab_session_record *session)
+{
+    zab_numbered_remove(&tree->expiries, &session->timer);
+    session->timer.number = ZAB_NEVER;
+}
+
+void zab_expiry_start(zab_tree *tree, zab_session_record *session)
+{
+    if (tree->leading_epoch != 0) {
+        session->expiry_us = zab_now_us(&tree->env) + lifetime_us(session);
+        set_timer(tree, session);
+    }
+}
+
+void zab_expiry_stop(zab_tree *tree, zab_session_record *session)
+{
+    if (tree->leading_epoch != 0 && is_timed(session)) {
+        clear_timer(tree, session);
+    }
+}
+
+void zab_expiry_restart_all(zab_tree *tree)
+{
+    tree->expiries = (zab_map){0};
+    zab_session_record *session = NULL;
+    while (tree->leading_epoch != 0 &&
+           (session = zab_store_next_session(&tree->store, session)) != NULL) {
+        zab_expiry_start(tree, session);
+    }
+}
+
+/* Returns whether the session will last as asked. */
+static bool renew(zab_tree *tree, const zab_renewed *asked, uint64_t now_us)
+{
+    if (asked->fence > tree->store.zxid) {
+        return true; /* its timer will start later than now, when the attach is applied here */
+    }
+    zab_session_record *session = zab_store_session(&tree->store, asked->session);
+    if (session == NULL || session->fence != asked->fence || !is_timed(session)) {
+        return false;
+    }
+    uint64_t age_us = zab_min(UINT64_C(1000) * asked->age_ms, lifetime_us(session));
+    session->expiry_us = zab_max(session->expiry_us, now_us + lifetime_us(session) - age_us);
+    return true;
+}
+
+/* If the answer is lost, the replica asks again. */
+void zab_expiry_take_renewal(zab_tree *tree, uint32_t from, zab_renewal renewal,
+                             zab_reader sessions)
+{
+    if (tree->leading_epoch == 0) {
+        return;
+    }
+    zab_status status;
+    zab_broadcast_status(tree->broadcast, &status);
+    renewal.granted = true;
+    renewal.applied = tree->store.zxid;
+    renewal.logged = status.logged;
+    renewal.quorum_write_ms = status.quorum_write_ms;
+    zab_buf *answer = &tree->payload;
+    zab_buf_rewind(answer, 0);
+    zab_put_renewal(answer, &renewal);
+    uint64_t now_us = zab_now_us(&tree->env);
+    for (zab_renewed asked; zab_get_renewed(&sessions, &asked);) {
+        if (renew(tree, &asked, now_us)) {
+            zab_put_renewed(answer, &asked);
+        }
+    }
+    if (!answer->failed) {
+        (void)zab_broadcast_send(tree->broadcast, from, answer->data, answer->size);
+    }
+}
+
+/* Bound to this epoch, since a later leader may have renewed the session. */
+static int propose_expiry(zab_tree *tree, const zab_session_record *session)
+{
+    zab_request close = {.kind = ZAB_REQUEST_CLOSE,
+                         .session = session->id.number,
+                         .fence = session->fence,
+                         .expired = true};
+    return zab_tree_propose(tree, &close, (zab_bytes){0}, tree->leading_epoch, NULL, NULL);
+}
+
+/* A renewal leaves the timer as it is, and that is set anew when it fires. */
+uint64_t zab_expiry_run(zab_tree *tree, uint64_t now_us)
+{
+    for (;;) {
+        zab_session_record *first =
+            ZAB_MAP_ITEM(zab_map_first(&tree->expiries), zab_session_record, timer);
+        if (first == NULL) {
+            return ZAB_NEVER;
+        }
+        if (now_us < first->timer.number || zab_tree_tick_is_over(tree)) {
+            return first->timer.number;
+        }
+        bool renewed = now_us < first->expiry_us;
+        if (!renewed && propose_expiry(tree, first) != ZAB_OK) {
+            return now_us + ZAB_TREE_RETRY_US;
+        }
+        clear_timer(tree, first);
+        if (renewed) {
+            set_timer(tree, first);
+        }
+    }
+}
