@@ -7,13 +7,14 @@
  *   saver.c    snapshots and purging              apply.c    history to the machine
  *   members.c  membership, and its changes       backup.c   a snapshot to the host
  *   metrics.c  counters and histograms            stopwatch.c  how fast the disk is
- *   notes.c    unlogged messages
+ *   notes.c    unlogged messages                  channel.c  checksums and pacing on a link
  *
  * Only `shared` is touched by other threads. */
 #ifndef ZAB_DRIVER_H
 #define ZAB_DRIVER_H
 
 #include "zab/base/list.h"
+#include "zab/channel.h"
 #include "zab/format.h"
 #include "zab/stopwatch.h"
 
@@ -32,6 +33,7 @@ typedef struct zab_limits {
     uint32_t window_bytes;   /* that a follower may have received and not yet stored */
     uint32_t tail_min_bytes; /* kept though nobody needs them, for a follower that reconnects */
     uint32_t tail_max_bytes;
+    uint32_t link_window_min_bytes; /* of bulk data on its way, however thin the link */
 } zab_limits;
 
 /* A storage request, and what to do when it succeeds. */
@@ -75,6 +77,7 @@ typedef struct zab_replay {
     zab_zxid position;
     bool in_snapshot;
     uint64_t pieces; /* taken so far */
+    uint64_t cursor; /* the storage's, for the next piece */
     bool stale;      /* it was moved while the job was out */
     zab_zxid fetch_limit;
     size_t fetch_bytes;
@@ -95,6 +98,12 @@ typedef struct zab_feed {
     zab_replay replay;
     bool active;
     uint64_t sent_bytes;
+    /* The last snapshot begun, until the follower has it: so that a new link can go on with it. */
+    struct {
+        uint64_t number; /* 0 for none */
+        zab_zxid zxid;
+        zab_buf cursors; /* of each piece that was sent, and of the next */
+    } transfer;
     char address[ZAB_ADDRESS_MAX]; /* the peer's last, for when it is a leader in no roster here */
 } zab_feed;
 
@@ -218,7 +227,9 @@ struct zab_broadcast {
     zab_stopwatch stopwatch;
     zab_writer writer;
     zab_tail tail;
-    zab_feed *feeds; /* in the order of core.peers */
+    zab_feed *feeds;       /* in the order of core.peers */
+    zab_channel *channels; /* likewise */
+    uint64_t transfers;    /* begun in this run */
     zab_saver saver;
     zab_outbox outbox;
     zab_notes notes;
@@ -276,7 +287,6 @@ void zab_driver_step(zab_broadcast *broadcast, const zab_input *input);
 /* Steps the core with a message of this member's own, which is meant for the leader. */
 void zab_driver_tell_leader(zab_broadcast *broadcast, zab_input input);
 void zab_driver_act(zab_broadcast *broadcast);
-void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message);
 void zab_driver_submit(zab_broadcast *broadcast, zab_job *job);
 
 /* When a loop that starts now, and may run the host's code, must stop for this turn. */
@@ -351,6 +361,8 @@ void zab_feed_stop(zab_broadcast *broadcast, const zab_peer *peer);
 void zab_feed_pump(zab_broadcast *broadcast);
 /* The lowest position from which a feed still reads, or UINT64_MAX. */
 zab_zxid zab_feed_floor(const zab_broadcast *broadcast);
+/* Forgets the transfers of snapshots before `zxid`. Returns the lowest left, or UINT64_MAX. */
+zab_zxid zab_feed_forget_transfers(zab_broadcast *broadcast, zab_zxid zxid);
 
 /* apply.c */
 void zab_apply_pump(zab_broadcast *broadcast);
@@ -388,7 +400,7 @@ typedef struct zab_open_batch {
 
 void zab_outbox_pump(zab_broadcast *broadcast);
 /* After a change of leader or link: what is open must be sent again. */
-void zab_outbox_rewind(zab_outbox *outbox);
+void zab_outbox_rewind(zab_broadcast *broadcast);
 /* Removes the oldest open batch if it is at or before `origin`; else NULL. */
 zab_open_batch *zab_outbox_take(zab_broadcast *broadcast, const zab_origin *origin);
 /* These two take NULL for a batch from elsewhere. */

@@ -6,13 +6,7 @@
 
 enum { ZAB_BATCH_HEAD_BYTES = 38, ZAB_ORIGINS_MAX = 255 };
 
-/* One run of a member, and how many of its batches have been applied. */
-typedef struct zab_origin {
-    uint32_t id;
-    uint64_t incarnation;
-    uint64_t sequence;
-} zab_origin;
-
+/* For each member, its last batch that was applied. */
 typedef struct zab_origins {
     zab_origin of[ZAB_ORIGINS_MAX];
     size_t count;

@@ -50,7 +50,7 @@ static void send_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
     if (to == 0 || peer == broadcast->core.self) {
         zab_driver_tell_leader(broadcast, (zab_input){.message = &note});
     } else if (peer != NULL && peer->progress.attached) {
-        zab_driver_send(broadcast, peer, &note);
+        zab_channel_send(broadcast, peer, &note);
     }
 }
 

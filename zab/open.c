@@ -98,14 +98,17 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
                                      .read_bytes = 1 << 20,
                                      .window_bytes = 8 << 20,
                                      .tail_min_bytes = 256 << 10,
-                                     .tail_max_bytes = 32 << 20};
+                                     .tail_max_bytes = 32 << 20,
+                                     .link_window_min_bytes = 8 << 10};
+    core->backlog_max_bytes = broadcast->limits.window_bytes;
     pthread_mutex_init(&broadcast->shared.lock, NULL);
     broadcast->shared.driver = pthread_self();
 
     size_t listed_bytes = options->member_count * sizeof *broadcast->listed;
     broadcast->listed = zab_alloc(env, listed_bytes);
     broadcast->feeds = zab_zalloc(env, ZAB_PEERS_MAX * sizeof *broadcast->feeds);
-    if (broadcast->listed == NULL || broadcast->feeds == NULL) {
+    broadcast->channels = zab_zalloc(env, ZAB_PEERS_MAX * sizeof *broadcast->channels);
+    if (broadcast->listed == NULL || broadcast->feeds == NULL || broadcast->channels == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
     }
     zab_roster_make(&core->listed, memcpy(broadcast->listed, options->members, listed_bytes),
@@ -301,6 +304,8 @@ static void destroy(zab_broadcast *broadcast)
     zab_notes_drop(&broadcast->notes);
     for (size_t i = 0; i < broadcast->core.peer_count; i++) {
         zab_buf_free(&broadcast->feeds[i].replay.fetched);
+        zab_buf_free(&broadcast->feeds[i].transfer.cursors);
+        zab_channel_close(&broadcast->channels[i]);
     }
     zab_buf_free(&broadcast->applier.fetched);
     zab_buf_free(&broadcast->backup.replay.fetched);
@@ -315,6 +320,7 @@ static void destroy(zab_broadcast *broadcast)
     zab_buf_free(&broadcast->shared.roster);
     pthread_mutex_destroy(&broadcast->shared.lock);
     zab_free(&env, broadcast->feeds);
+    zab_free(&env, broadcast->channels);
     zab_free(&env, broadcast->listed);
     zab_free(&env, broadcast);
 }

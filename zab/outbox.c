@@ -8,7 +8,8 @@ typedef struct barrier {
     zab_link link;
     zab_waiter waiter;
     uint64_t number;
-    zab_zxid zxid; /* to apply first, once confirmed */
+    uint64_t after_sequence; /* this member's last batch before it, which it must not overtake */
+    zab_zxid zxid;           /* to apply first, once confirmed */
 } barrier;
 
 /* Ends a submission that began by taking the lock. */
@@ -170,6 +171,7 @@ static zab_buf collect(zab_broadcast *broadcast)
         outbox->unsent = outbox->unsent != NULL ? outbox->unsent : link;
     }
     while ((link = zab_list_shift(&barriers)) != NULL) {
+        ZAB_ITEM(link, barrier, link)->after_sequence = outbox->origin.sequence;
         zab_list_append(&outbox->barriers, link);
         outbox->unconfirmed = outbox->unconfirmed != NULL ? outbox->unconfirmed : link;
     }
@@ -198,38 +200,71 @@ static bool lease_serves(zab_broadcast *broadcast)
            zab_now_us(&broadcast->env) < broadcast->core.lease_until_us;
 }
 
-void zab_outbox_pump(zab_broadcast *broadcast)
+static void forward_batches(zab_broadcast *broadcast)
 {
     zab_outbox *outbox = &broadcast->outbox;
-    zab_buf notes = collect(broadcast);
-    while (outbox->unsent != NULL && zab_driver_has_leader(broadcast)) {
+    while (outbox->unsent != NULL && zab_driver_has_leader(broadcast) &&
+           zab_channel_has_room(broadcast, broadcast->core.leader)) {
         zab_open_batch *batch = ZAB_ITEM(outbox->unsent, zab_open_batch, link);
         zab_message forward = {.type = ZAB_MSG_FORWARD, .payload = zab_buf_bytes(&batch->bytes)};
         outbox->unsent = outbox->unsent->next;
         batch->sent = true;
-        zab_driver_tell_leader(broadcast,
-                               (zab_input){.message = &forward, .count = batch->head.count});
+        zab_driver_tell_leader(broadcast, (zab_input){.message = &forward,
+                                                      .count = batch->head.count,
+                                                      .origin = batch->head.origin});
     }
-    zab_notes_pump(broadcast, zab_buf_bytes(&notes));
-    zab_buf_free(&notes);
+}
 
-    if (outbox->unconfirmed != NULL && lease_serves(broadcast)) {
-        const zab_core *core = &broadcast->core;
-        confirm_through(broadcast, UINT64_MAX, zab_max(core->history.last, core->lease_floor));
+/* The sequence of the last batch that has gone to the leader whole. */
+static uint64_t last_forwarded(zab_broadcast *broadcast)
+{
+    const zab_outbox *outbox = &broadcast->outbox;
+    const zab_open_batch *unsent = ZAB_ITEM(outbox->unsent, zab_open_batch, link);
+    uint64_t begun = unsent != NULL ? unsent->head.origin.sequence - 1 : outbox->origin.sequence;
+    return zab_channel_is_sending(broadcast, broadcast->core.leader) ? begun - 1 : begun;
+}
+
+/* One request stands for all the barriers that may go; later ones share the next. */
+static void ask_for_barriers(zab_broadcast *broadcast)
+{
+    zab_outbox *outbox = &broadcast->outbox;
+    uint64_t forwarded = last_forwarded(broadcast);
+    zab_message ask = {.type = ZAB_MSG_BARRIER, .bytes = ZAB_FOR_BARRIER};
+    for (const barrier *next = ZAB_ITEM(outbox->unconfirmed, barrier, link);
+         next != NULL && next->after_sequence <= forwarded;
+         next = ZAB_ITEM(next->link.next, barrier, link)) {
+        ask.number = next->number;
     }
-    /* One request stands for all the barriers so far; later ones share the next. */
-    if (outbox->unconfirmed != NULL && !outbox->asking && zab_driver_has_leader(broadcast)) {
-        uint64_t number = ZAB_ITEM(outbox->barriers.last, barrier, link)->number;
+    if (ask.number != 0) {
         outbox->asking = true;
-        zab_message ask = {.type = ZAB_MSG_BARRIER, .number = number, .bytes = ZAB_FOR_BARRIER};
         zab_driver_tell_leader(broadcast, (zab_input){.message = &ask});
     }
 }
 
-void zab_outbox_rewind(zab_outbox *outbox)
+void zab_outbox_pump(zab_broadcast *broadcast)
 {
+    zab_outbox *outbox = &broadcast->outbox;
+    zab_buf notes = collect(broadcast);
+    zab_notes_pump(broadcast, zab_buf_bytes(&notes));
+    zab_buf_free(&notes);
+    forward_batches(broadcast);
+    if (outbox->unconfirmed != NULL && lease_serves(broadcast)) {
+        const zab_core *core = &broadcast->core;
+        confirm_through(broadcast, UINT64_MAX, zab_max(core->history.last, core->lease_floor));
+    }
+    if (outbox->unconfirmed != NULL && !outbox->asking && zab_driver_has_leader(broadcast)) {
+        ask_for_barriers(broadcast);
+    }
+}
+
+void zab_outbox_rewind(zab_broadcast *broadcast)
+{
+    zab_outbox *outbox = &broadcast->outbox;
     outbox->unsent = outbox->batches.first;
     outbox->asking = false;
+    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
+        zab_channel_abandon(broadcast, &broadcast->core.peers[i], true);
+    }
 }
 
 zab_open_batch *zab_outbox_take(zab_broadcast *broadcast, const zab_origin *origin)

@@ -15,20 +15,6 @@ uint64_t zab_driver_slice_end_us(const zab_broadcast *broadcast)
            zab_min(broadcast->core.shortest_timeout_us / SLICES_PER_TIMEOUT, SLICE_MAX_US);
 }
 
-void zab_driver_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
-{
-    if (broadcast->error != ZAB_OK || peer->id == 0) { /* the same step may have unseated it */
-        return;
-    }
-    uint8_t memory[ZAB_MESSAGE_HEAD_MAX];
-    zab_buf head = zab_buf_over(memory, sizeof memory);
-    zab_message_put_head(&head, message);
-    zab_bytes parts[] = {zab_buf_bytes(&head), message->payload};
-    broadcast->transport.send(broadcast->transport.self, peer->id, parts,
-                              message->payload.size > 0 ? 2 : 1);
-    broadcast->unflushed = true;
-}
-
 static bool is_awaited(const zab_broadcast *broadcast, const zab_job *job)
 {
     return job != &broadcast->saver.job && job != &broadcast->saver.head_job;
@@ -80,7 +66,11 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
     const zab_message *message = &action->message;
     switch (action->type) {
     case ZAB_DO_SEND:
-        zab_driver_send(broadcast, action->peer, message);
+        if (message->type == ZAB_MSG_FORWARD) {
+            zab_channel_send_bulk(broadcast, action->peer, message);
+        } else {
+            zab_channel_send(broadcast, action->peer, message);
+        }
         break;
     case ZAB_DO_RESET:
         broadcast->transport.reset(broadcast->transport.self, action->peer->id);
@@ -177,8 +167,9 @@ static bool take_completions(zab_broadcast *broadcast)
 }
 
 /* Checks what the core does not look into, so that nothing unreadable enters the log. */
-static bool payload_is_sound(const zab_peer *peer, const zab_message *message, uint32_t *count)
+static bool payload_is_sound(zab_input *input)
 {
+    const zab_message *message = input->message;
     zab_batch batch;
     zab_roster roster;
     zab_origins origins;
@@ -187,8 +178,9 @@ static bool payload_is_sound(const zab_peer *peer, const zab_message *message, u
         if (zab_parse_batch(message->payload, &batch) != ZAB_OK) {
             return false;
         }
-        *count = batch.count;
-        return batch.origin.id == peer->id;
+        input->count = batch.count;
+        input->origin = batch.origin;
+        return batch.origin.id == input->peer->id;
     case ZAB_MSG_PROPOSE:
         return zab_parse_record(message->zxid, message->previous, message->payload, &batch,
                                 &roster) == ZAB_OK;
@@ -202,24 +194,60 @@ static bool payload_is_sound(const zab_peer *peer, const zab_message *message, u
     }
 }
 
-static void take_message(zab_broadcast *broadcast, zab_peer *peer, zab_bytes bytes)
+static zab_input_type judge_arrival(zab_broadcast *broadcast, zab_arrival arrival, zab_input *input)
+{
+    if (arrival == ZAB_ARRIVAL_UPKEEP) {
+        return ZAB_IN_PROGRESS;
+    }
+    if (arrival == ZAB_ARRIVAL_MESSAGE && payload_is_sound(input)) {
+        return ZAB_IN_MESSAGE;
+    }
+    zab_log(&broadcast->env, ZAB_LOG_WARNING, "ending the link to member %" PRIu32 ": %s",
+            input->peer->id,
+            arrival == ZAB_ARRIVAL_DAMAGED
+                ? "a message was damaged on its way, and fails its checksum"
+                : "it sent a message that is malformed, or of a later release");
+    return ZAB_IN_DROP;
+}
+
+static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame)
 {
     zab_message message;
-    zab_input input = {.type = ZAB_IN_MESSAGE, .peer = peer, .message = &message};
-    if (!zab_message_parse(bytes, &message) || !payload_is_sound(peer, &message, &input.count)) {
-        input.type = ZAB_IN_DROP;
-        zab_log(&broadcast->env, ZAB_LOG_WARNING,
-                "member %" PRIu32 " sent a message that is malformed, or of a later release",
-                peer->id);
-    }
+    zab_buf assembled = {0};
+    zab_input input = {.peer = peer, .message = &message};
+    zab_arrival arrival = zab_channel_receive(broadcast, peer, frame, &message, &assembled);
+    input.type = judge_arrival(broadcast, arrival, &input);
     bool was_foreign = peer->foreign;
     zab_driver_step(broadcast, &input);
+    zab_buf_free(&assembled);
     if (peer->foreign && !was_foreign) {
         bool same_roster =
             peer->advert.bound || peer->advert.roster == broadcast->core.listed_digest;
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s", peer->id,
                 same_roster ? "its data belongs to another ensemble"
                             : "its list of members differs from this one's");
+    }
+}
+
+static void take_link_event(zab_broadcast *broadcast, zab_peer *peer, const zab_link_event *event)
+{
+    switch (event->type) {
+    case ZAB_LINK_UP:
+        zab_channel_open(broadcast, peer);
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_LINK_UP, .peer = peer});
+        break;
+    case ZAB_LINK_MESSAGE:
+        if (peer->linked && broadcast->error == ZAB_OK) {
+            take_frame(broadcast, peer, event->message);
+        }
+        break;
+    case ZAB_LINK_PROGRESS:
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_PROGRESS, .peer = peer});
+        break;
+    default:
+        zab_channel_close(&broadcast->channels[peer - broadcast->core.peers]);
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_LINK_DOWN, .peer = peer});
+        break;
     }
 }
 
@@ -240,15 +268,8 @@ static bool take_link_events(zab_broadcast *broadcast)
         if (peer == NULL || peer == broadcast->core.self) {
             continue;
         }
-        if (event.type == ZAB_LINK_MESSAGE) {
-            bytes += event.message.size;
-            take_message(broadcast, peer, event.message);
-        } else {
-            zab_input_type type = event.type == ZAB_LINK_UP         ? ZAB_IN_LINK_UP
-                                  : event.type == ZAB_LINK_PROGRESS ? ZAB_IN_PROGRESS
-                                                                    : ZAB_IN_LINK_DOWN;
-            zab_driver_step(broadcast, &(zab_input){.type = type, .peer = peer});
-        }
+        bytes += event.type == ZAB_LINK_MESSAGE ? event.message.size : 0;
+        take_link_event(broadcast, peer, &event);
     }
     return true;
 }
@@ -263,6 +284,9 @@ static void start_writes(zab_broadcast *broadcast)
 static void send_output(zab_broadcast *broadcast)
 {
     zab_feed_pump(broadcast);
+    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
+        zab_channel_probe(broadcast, &broadcast->core.peers[i]);
+    }
     if (broadcast->unflushed && broadcast->transport.flush != NULL) {
         broadcast->transport.flush(broadcast->transport.self);
     }

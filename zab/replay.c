@@ -39,7 +39,6 @@ static void on_fetched(zab_broadcast *broadcast, zab_job *job)
 /* What lies past `limit` may yet be cut from the log, so it must not be read ahead. */
 static void fetch(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit)
 {
-    uint64_t next_piece = replay->pieces > 0 ? replay->job.request.cursor : 0;
     replay->fetched.env = &broadcast->env;
     replay->fetched.size = replay->taken = 0;
     replay->fetch_limit = limit;
@@ -48,7 +47,7 @@ static void fetch(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit)
     replay->job.request = (zab_storage_request){
         .op = replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
         .zxid = replay->position,
-        .cursor = next_piece,
+        .cursor = replay->cursor,
         .sink = {take, replay},
     };
     zab_driver_submit(broadcast, &replay->job);
@@ -69,7 +68,7 @@ void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)
 {
     replay->position = position;
     replay->in_snapshot = in_snapshot;
-    replay->pieces = 0;
+    replay->pieces = replay->cursor = 0;
     replay->stale = replay->job.busy;
     if (!replay->job.busy) {
         drop_fetched(replay);
@@ -89,6 +88,7 @@ bool zab_replay_piece(zab_broadcast *broadcast, zab_replay *replay, zab_piece *p
     replay->taken = peek(replay, &record);
     *piece = (zab_piece){record.bytes.data, record.bytes.size, replay->pieces++ == 0,
                          replay->job.request.last};
+    replay->cursor = piece->last ? 0 : replay->job.request.cursor;
     replay->in_snapshot = !piece->last;
     return true;
 }

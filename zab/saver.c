@@ -61,7 +61,7 @@ static bool is_due(const zab_broadcast *broadcast)
     bool grown =
         saver->log_bytes >= zab_max(broadcast->options.snapshot_bytes, saver->newest_bytes);
     /* Storage has room for one unfinished snapshot, and the leader's comes first. */
-    bool replacing = broadcast->applier.in_snapshot ||
+    bool replacing = broadcast->applier.in_snapshot || broadcast->core.receiving != 0 ||
                      broadcast->core.phase == ZAB_PHASE_RECEIVING || broadcast->writer.pieces > 0;
     /* One taken while it starts or catches up would only delay its service. */
     bool behind = !zab_driver_has_leader(broadcast) && broadcast->applied < broadcast->core.commit;
@@ -86,7 +86,8 @@ static void begin(zab_broadcast *broadcast)
 }
 
 /* The snapshot before the newest stays, with the log since, so that a follower that was briefly
- * away gets a DIFF. A follower that is catching up pins more, but not without bound. */
+ * away gets a DIFF. A follower that is catching up pins more, also between links, but not without
+ * bound. */
 static void purge(zab_broadcast *broadcast)
 {
     zab_saver *saver = &broadcast->saver;
@@ -98,6 +99,8 @@ static void purge(zab_broadcast *broadcast)
         }
     }
     zab_zxid zxid = zab_min(saver->saved[1], zab_feed_floor(broadcast));
+    zxid =
+        zab_min(zxid, zab_feed_forget_transfers(broadcast, saver->saved[ZAB_SNAPSHOTS_PINNED - 1]));
     if (broadcast->backup.stage == ZAB_BACKUP_READING || broadcast->backup.replay.job.busy) {
         zxid = zab_min(zxid, broadcast->backup.replay.job.request.zxid);
     }

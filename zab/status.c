@@ -155,7 +155,7 @@ void zab_status_update(zab_broadcast *broadcast)
     }
     broadcast->announced = broadcast->again = true;
     share_summary(broadcast, role);
-    zab_outbox_rewind(&broadcast->outbox);
+    zab_outbox_rewind(broadcast);
     zab_notes_drop(&broadcast->notes);
     broadcast->petition_due = true;
     if (broadcast->options.on_status != NULL) {

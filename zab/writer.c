@@ -71,6 +71,7 @@ void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
     case ZAB_DO_CLEAR:
         op = ZAB_STORE_CLEAR;
         zab_tail_truncate(&broadcast->tail, 0);
+        (void)zab_feed_forget_transfers(broadcast, UINT64_MAX);
         discard_seed(broadcast);
         break;
     case ZAB_DO_WRITE_PIECE:
@@ -80,6 +81,7 @@ void zab_writer_add(zab_broadcast *broadcast, const zab_action *action)
     default:
         op = ZAB_STORE_SNAPSHOT_INSTALL;
         zab_backup_drop(broadcast);
+        (void)zab_feed_forget_transfers(broadcast, UINT64_MAX);
         zab_tail_truncate(&broadcast->tail, 0);
         zab_replay_seek(&broadcast->applier, action->receipt.zxid, true);
         break;

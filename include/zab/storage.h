@@ -60,7 +60,8 @@ typedef enum zab_storage_op {
      * record's `previous` is its zxid. */
     ZAB_STORE_SNAPSHOT_INSTALL,
     /* Gives `sink` one piece of the snapshot at `zxid`, as a record with only `bytes` set. `cursor`
-     * is 0 for the first piece; the storage sets it for the next, and sets `last`. */
+     * is 0 for the first piece; the storage sets it for the next, and sets `last`. A cursor may be
+     * used again, for as long as the snapshot is kept. */
     ZAB_STORE_SNAPSHOT_READ,
     /* May drop the snapshots before `zxid` and the records up to it. It is at most the newest
      * snapshot's zxid. */

@@ -11,7 +11,8 @@
  * - No function blocks. When an event is waiting, the transport has `process` called, if need be
  *   through zab_broadcast_wake.
  *
- * The library calls these functions from one thread at a time. It notices a silent link itself. */
+ * The library calls these functions from one thread at a time. It notices a silent link or a
+ * damaged message itself, and keeps little data on its way at a time. */
 #ifndef ZAB_TRANSPORT_H
 #define ZAB_TRANSPORT_H
 

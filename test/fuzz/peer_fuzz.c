@@ -2,6 +2,7 @@
 #include "net/handshake.h"
 #include "test/fuzz/fuzz.h"
 #include "test/sim/sim.h"
+#include "zab/base/crc32c.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -67,6 +68,15 @@ static void shake_hands(zab_reader *input)
     zab_loop_close(self.loop);
 }
 
+/* Or hardly any input would get past it. */
+static zab_bytes add_checksum(zab_buf *frame, zab_bytes message)
+{
+    zab_buf_rewind(frame, 0);
+    zab_put_u32(frame, zab_crc32c(0, message.data, message.size));
+    zab_put_raw(frame, message.data, message.size);
+    return zab_buf_bytes(frame);
+}
+
 void fuzz_one(zab_reader *input)
 {
     uint8_t first = zab_get_u8(input);
@@ -80,6 +90,7 @@ void fuzz_one(zab_reader *input)
     zab_storage storage;
     zab_memory_storage_open(&fuzz_env, &storage);
     zab_tree *tree = fuzz_open_tree(id, 3, &transport, &storage);
+    zab_buf frame = {.env = &fuzz_env};
     while (input->left > 0) {
         uint8_t step = zab_get_u8(input);
         unsigned kind = (step >> 2) % STEPS;
@@ -89,10 +100,12 @@ void fuzz_one(zab_reader *input)
             fuzz_use_tree(tree);
         } else {
             waiting = (zab_link_event){ZAB_LINK_UP + kind, step & 3U, {NULL, 0}};
-            waiting.message = kind == MESSAGE ? zab_get_bytes(input) : waiting.message;
+            waiting.message =
+                kind == MESSAGE ? add_checksum(&frame, zab_get_bytes(input)) : waiting.message;
         }
         fuzz_settle(zab_tree_broadcast(tree));
     }
+    zab_buf_free(&frame);
     zab_tree_close(tree);
 }
 
@@ -104,7 +117,8 @@ static void record(uint32_t id, const zab_link_event *event)
     if (id == listener && seed.size < SEED_BYTES_MAX) {
         zab_put_u8(&seed, (uint8_t)((event->type - ZAB_LINK_UP) << 2 | event->peer));
         if (event->type == ZAB_LINK_MESSAGE) {
-            zab_put_bytes(&seed, event->message.data, event->message.size);
+            zab_put_bytes(&seed, (const uint8_t *)event->message.data + ZAB_CHECKSUM_BYTES,
+                          event->message.size - ZAB_CHECKSUM_BYTES);
         }
     }
 }

@@ -222,7 +222,8 @@ static void shrink_limits(sim *s, zab_limits *limits)
                            .read_bytes = 256U << sim_below(s, 6),
                            .window_bytes = 1024U << sim_below(s, 4),
                            .tail_min_bytes = (uint32_t)sim_below(s, 1000),
-                           .tail_max_bytes = 1000U << sim_below(s, 4)};
+                           .tail_max_bytes = 1000U << sim_below(s, 4),
+                           .link_window_min_bytes = 128U << sim_below(s, 5)};
 }
 
 bool sim_start(sim_member *m)
@@ -245,6 +246,7 @@ bool sim_start(sim_member *m)
     m->broadcast->core.counter_max = m->sim->config.counter_max;
     if (m->sim->config.tight) {
         shrink_limits(m->sim, &m->broadcast->limits);
+        m->broadcast->core.backlog_max_bytes = m->broadcast->limits.window_bytes;
     }
     if (!m->unmonitored) {
         sim_monitor_opened(m);

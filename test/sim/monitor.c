@@ -499,7 +499,9 @@ void sim_monitor_send(void *arg, uint32_t from, uint32_t to, zab_bytes bytes)
     sim *s = arg;
     sim_member *m = &s->members[from];
     zab_message message;
-    if (!zab_message_parse(bytes, &message)) {
+    zab_reader frame = zab_reader_of(bytes);
+    zab_get_raw(&frame, ZAB_CHECKSUM_BYTES);
+    if (!zab_message_parse((zab_bytes){frame.at, frame.left}, &message)) {
         sim_fail(s, from, "sends a malformed message");
         return;
     }

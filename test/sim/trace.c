@@ -55,9 +55,10 @@ const char *sim_trace(sim *s)
 
 void sim_trace_message(sim *s, uint32_t from, uint32_t to, const zab_message *message)
 {
-    static const char *const types[] = {
-        "",        "ADVERT",  "FOLLOW",    "SYNC", "PIECE",  "PROPOSE",   "ACK",     "COMMIT",
-        "FORWARD", "BARRIER", "CONFIRMED", "NOTE", "CHANGE", "HAND_OVER", "REFUSED", "HINT"};
+    static const char *const types[] = {"",          "ADVERT", "FOLLOW",  "SYNC",      "PIECE",
+                                        "PROPOSE",   "ACK",    "COMMIT",  "FORWARD",   "BARRIER",
+                                        "CONFIRMED", "NOTE",   "CHANGE",  "HAND_OVER", "REFUSED",
+                                        "HINT",      "PROBE",  "RECEIPT", "FRAGMENT"};
     static const char *const phases[] = {"looking",  "candidate", "leader",  "promising",
                                          "promised", "receiving", "follower"};
     const zab_advert *advert = &message->advert;

@@ -45,6 +45,7 @@ void zab_core_answer(zab_core *core, zab_peer *peer, zab_message answer)
 void zab_core_write(zab_core *core, zab_action action)
 {
     core->writes_pending++;
+    core->backlog_bytes += action.receipt.bytes;
     action.receipt.zxid = core->history.last;
     action.receipt.generation = core->generation;
     zab_core_act(core, action);
@@ -200,6 +201,7 @@ static void take_stored(zab_core *core, const zab_input *input)
 {
     core->writes_pending -= input->count;
     core->unmarking_writes -= (uint32_t)zab_min(core->unmarking_writes, input->count);
+    core->backlog_bytes -= input->receipt.bytes;
     core->stored_bytes += input->receipt.bytes;
     if (input->receipt.generation == core->generation) {
         core->durable = input->receipt.zxid;

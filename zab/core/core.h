@@ -29,6 +29,20 @@ typedef struct zab_state {
     zab_zxid seed;     /* the latest that any founder had: no leader may have less */
 } zab_state;
 
+/* One run of a member, and the number of one of its batches. */
+typedef struct zab_origin {
+    uint32_t id;
+    uint64_t incarnation;
+    uint64_t sequence;
+} zab_origin;
+
+/* How much of a snapshot has come from a leader. It outlasts their link, and that leader's epoch.
+ */
+typedef struct zab_transfer {
+    uint64_t number; /* by which that leader knows it; 0 for none */
+    uint64_t pieces;
+} zab_transfer;
+
 /* A member as this one sees it. This member has an entry too, which is never linked. */
 typedef struct zab_peer {
     uint32_t id;     /* 0 in a free place */
@@ -43,11 +57,13 @@ typedef struct zab_peer {
     uint64_t heard_us;
     zab_advert advert;
     uint64_t leased_until_us; /* kept by a leader, across links: no commit passes it until then */
+    zab_origin logged;        /* likewise: its last batch in this epoch */
 
     /* Kept by a candidate or leader, from the peer's FOLLOW on. */
     struct zab_progress {
         bool attached;
         zab_zxid shared;
+        zab_transfer transfer;
         zab_zxid durable;
         uint64_t stored_bytes;
         uint64_t round;
@@ -65,10 +81,10 @@ typedef enum zab_input_type {
     ZAB_IN_LINK_DOWN, /* peer */
     ZAB_IN_PROGRESS,  /* peer: part of a message came */
     ZAB_IN_DROP,      /* peer: the driver wants this link ended */
-    ZAB_IN_MESSAGE,   /* peer, message; with FORWARD, count. What is meant for a leader may be this
-                         member's own. */
-    ZAB_IN_STORED, /* count writes are durable; the last one's receipt, with their bytes summed */
-    ZAB_IN_DISK,   /* disk */
+    ZAB_IN_MESSAGE, /* peer, message; with FORWARD, count and origin. What is meant for a leader may
+                       be this member's own. */
+    ZAB_IN_STORED,  /* count writes are durable; the last one's receipt, with their bytes summed */
+    ZAB_IN_DISK,    /* disk */
     ZAB_IN_END_LEASE, /* this member wants no read lease any more */
     ZAB_IN_APPLIED,   /* receipt.zxid: a roster or snapshot, so that earlier rosters are needless */
     ZAB_IN_PURGED     /* receipt.zxid: the records up to it can no longer be read */
@@ -78,7 +94,7 @@ typedef enum zab_input_type {
 typedef struct zab_receipt {
     zab_zxid zxid;       /* the log's end after the write */
     uint32_t generation; /* so that it cannot vouch for records that were cut since */
-    uint64_t bytes;      /* of the leader's window */
+    uint64_t bytes;      /* its zab_window_cost, if it is a record or piece */
 } zab_receipt;
 
 typedef struct zab_input {
@@ -88,13 +104,14 @@ typedef struct zab_input {
     uint32_t count;
     zab_receipt receipt;
     zab_disk_pace disk;
+    zab_origin origin;
 } zab_input;
 
 typedef enum zab_action_type {
     ZAB_DO_SEND,      /* peer, message */
     ZAB_DO_RESET,     /* peer: end the link */
-    ZAB_DO_FEED,      /* peer: send the records after message.zxid, or with message.snapshot the
-                         newest snapshot and the records after that */
+    ZAB_DO_FEED,      /* peer: send the records after message.zxid, or with message.snapshot a
+                         snapshot and the records after that */
     ZAB_DO_STOP_FEED, /* peer */
     ZAB_DO_DELIVER,   /* peer, message: a note for the machine */
     ZAB_DO_CONFIRM,   /* message: this member's barrier, or the round for its notes, passed */
@@ -129,6 +146,7 @@ typedef struct zab_core {
     uint32_t lease_ms;
     uint32_t seed_epoch; /* the least in which to found from a seed */
     uint32_t counter_max;
+    uint64_t backlog_max_bytes; /* of writes, beyond which a leader commits no further ahead */
     bool joins;
     bool found_with_majority;
     bool log_damaged; /* storage holds a log that must be replaced before use */
@@ -155,6 +173,7 @@ typedef struct zab_core {
     zab_zxid durable;
     uint32_t generation;
     uint32_t writes_pending;
+    uint64_t backlog_bytes;    /* of those */
     uint32_t unmarking_writes; /* to go until the recovering mark is off the disk too */
 
     zab_disk_pace disk;
@@ -185,7 +204,8 @@ typedef struct zab_core {
     uint64_t leader_ensemble;
     zab_zxid leader_commit;
     zab_zxid repair_end; /* the leader's log end at SYNC */
-    zab_zxid receiving;  /* the snapshot whose pieces are coming */
+    zab_zxid receiving;  /* the snapshot of which some pieces have come, or 0 */
+    zab_transfer transfer;
     uint64_t stored_bytes;
 
     zab_buf actions; /* of the last step, as zab_action */

@@ -5,10 +5,11 @@ void zab_follower_promise(zab_core *core)
 {
     core->phase = ZAB_PHASE_PROMISED;
     core->round = core->stored_bytes = 0;
-    core->receiving = 0;
     zab_core_send(core, core->leader,
                   (zab_message){.type = ZAB_MSG_FOLLOW,
                                 .ensemble = core->ensemble,
+                                .number = core->transfer.number,
+                                .bytes = core->transfer.pieces,
                                 .payload = zab_history_ends_from(&core->history, core->commit)});
 }
 
@@ -64,9 +65,16 @@ static void truncate_log(zab_core *core, zab_zxid shared)
     zab_core_write(core, (zab_action){.type = ZAB_DO_TRUNCATE});
 }
 
+void zab_follower_forget_transfer(zab_core *core)
+{
+    core->receiving = 0;
+    core->transfer = (zab_transfer){0};
+}
+
 static void become_follower(zab_core *core)
 {
     core->phase = ZAB_PHASE_FOLLOWER;
+    zab_follower_forget_transfer(core);
     core->ensemble = core->leader_ensemble;
     advance_commit(core);
     if ((core->state.lost & ZAB_LOST_PROMISE) != 0) {
@@ -112,14 +120,17 @@ static void store(zab_core *core, zab_action_type type, const zab_message *messa
 
 static bool take_piece(zab_core *core, const zab_message *piece)
 {
+    bool is_next = piece->zxid == core->receiving && piece->number == core->transfer.number &&
+                   piece->bytes == core->transfer.pieces;
     if (piece->zxid == 0 || zab_zxid_epoch(piece->zxid) > piece->epoch ||
-        core->receiving != (piece->first ? 0 : piece->zxid)) {
+        !(piece->first || is_next)) {
         return false;
     }
     if (!keeps_commits(core, piece->zxid)) {
         return true;
     }
     core->receiving = piece->zxid;
+    core->transfer = (zab_transfer){.number = piece->number, .pieces = piece->bytes + 1};
     if (piece->first) {
         zab_buf_rewind(&core->made, 0);
         zab_put_raw(&core->made, piece->payload.data, piece->payload.size);

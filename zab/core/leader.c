@@ -5,7 +5,9 @@ void zab_leader_append(zab_core *core, zab_zxid zxid, zab_bytes record)
 {
     zab_message message = {.zxid = zxid, .previous = core->history.last, .payload = record};
     zab_history_end_at(&core->history, zxid);
-    zab_core_write(core, (zab_action){.type = ZAB_DO_APPEND, .message = message});
+    zab_core_write(core, (zab_action){.type = ZAB_DO_APPEND,
+                                      .message = message,
+                                      .receipt.bytes = zab_window_cost(record)});
 }
 
 static void send_commit(zab_core *core, zab_peer *peer)
@@ -51,6 +53,10 @@ void zab_leader_begin(zab_core *core)
     core->phase = ZAB_PHASE_LEADER;
     core->ready = zab_core_epoch_start(core);
     core->round = core->successor = 0;
+    zab_follower_forget_transfer(core);
+    for (size_t i = 0; i < core->peer_count; i++) {
+        core->peers[i].logged = (zab_origin){0};
+    }
     zab_read_lease_inherit(core);
     zab_change_log(core, &roster, zab_core_epoch_start(core));
     for (size_t i = 0; i < core->peer_count; i++) {
@@ -76,6 +82,7 @@ static bool attach(zab_core *core, zab_peer *peer, const zab_message *follow)
     /* Equal zxids mean equal records only within one ensemble. */
     bool related = follow->ensemble == core->ensemble && core->ensemble != 0;
     peer->progress.attached = true;
+    peer->progress.transfer = (zab_transfer){.number = follow->number, .pieces = follow->bytes};
     peer->leased_until_us = 0;
     peer->progress.shared = related ? zab_history_shared(&core->history, follow->payload) : 0;
     if (core->phase == ZAB_PHASE_LEADER) {
@@ -114,6 +121,13 @@ static void confirm_rounds(zab_core *core)
     }
 }
 
+/* Followers alone can commit a record, and its origin then sends more. So a leader whose own disk
+ * has fallen far behind waits for it, or its queue would grow without bound. */
+static zab_zxid backlog_commit_limit(const zab_core *core)
+{
+    return core->backlog_bytes > core->backlog_max_bytes ? core->durable : UINT64_MAX;
+}
+
 void zab_leader_advance(zab_core *core)
 {
     core->self->progress.durable = core->durable;
@@ -121,6 +135,7 @@ void zab_leader_advance(zab_core *core)
     /* Inherited records commit with NEWLEADER, never by their own count. */
     zab_zxid commit =
         zab_min(zab_quorum_measure(core, durable_of), zab_read_lease_commit_limit(core));
+    commit = zab_min(commit, backlog_commit_limit(core));
     if (commit > core->commit && commit >= zab_core_epoch_start(core)) {
         zab_core_commit(core, commit);
         broadcast_commit(core);
@@ -147,6 +162,19 @@ bool zab_leader_has_room(zab_core *core, uint32_t count)
         zab_core_look(core); /* the origin asks again in the next epoch */
     }
     return core->phase == ZAB_PHASE_LEADER;
+}
+
+/* An origin sends its open batches again on each new link. To log them each time would let a link
+ * that keeps breaking fill the leader's queue. */
+static void take_forward(zab_core *core, const zab_input *input)
+{
+    zab_origin *logged = &input->peer->logged;
+    bool is_repeat = input->origin.incarnation == logged->incarnation &&
+                     input->origin.sequence <= logged->sequence;
+    if (!is_repeat && zab_leader_has_room(core, input->count)) {
+        *logged = input->origin;
+        zab_leader_append(core, core->history.last + input->count, input->message->payload);
+    }
 }
 
 /* Only a round that starts after the request shows that this member still led when it was made. */
@@ -184,9 +212,7 @@ bool zab_leader_receive(zab_core *core, const zab_input *input)
     case ZAB_MSG_ACK:
         return take_ack(core, peer, message);
     case ZAB_MSG_FORWARD:
-        if (zab_leader_has_room(core, input->count)) {
-            zab_leader_append(core, core->history.last + input->count, message->payload);
-        }
+        take_forward(core, input);
         return true;
     case ZAB_MSG_BARRIER:
         if (message->bytes < ZAB_PURPOSES) {

@@ -21,9 +21,9 @@ static const size_t field_offsets[] = {
 
 static const unsigned parts_of[] = {
     [ZAB_MSG_ADVERT] = ADVERT,
-    [ZAB_MSG_FOLLOW] = ENSEMBLE | PAYLOAD,
+    [ZAB_MSG_FOLLOW] = ENSEMBLE | NUMBER | BYTES | PAYLOAD,
     [ZAB_MSG_SYNC] = ZXID | END | COMMIT | ENSEMBLE,
-    [ZAB_MSG_PIECE] = ZXID | PAYLOAD,
+    [ZAB_MSG_PIECE] = ZXID | NUMBER | BYTES | PAYLOAD,
     [ZAB_MSG_PROPOSE] = ZXID | PREVIOUS | PAYLOAD,
     [ZAB_MSG_ACK] = ZXID | NUMBER | BYTES,
     [ZAB_MSG_COMMIT] = COMMIT | NUMBER,
@@ -35,6 +35,9 @@ static const unsigned parts_of[] = {
     [ZAB_MSG_HAND_OVER] = NUMBER | BYTES,
     [ZAB_MSG_REFUSED] = END | NUMBER | BYTES,
     [ZAB_MSG_HINT] = PAYLOAD,
+    [ZAB_MSG_PROBE] = 0,
+    [ZAB_MSG_RECEIPT] = 0,
+    [ZAB_MSG_FRAGMENT] = PAYLOAD,
 };
 
 /* A flag's bit is its place in the list. */

@@ -52,9 +52,10 @@ typedef enum zab_purpose {
 
 typedef enum zab_message_type {
     ZAB_MSG_ADVERT = 1,
-    ZAB_MSG_FOLLOW,    /* the promise: ensemble; payload = epoch ends */
+    ZAB_MSG_FOLLOW,    /* the promise: ensemble; number, bytes = a transfer to go on with, and
+ how many of its pieces have come; payload = epoch ends */
     ZAB_MSG_SYNC,      /* ensemble, zxid = last shared, end, commit, snapshot */
-    ZAB_MSG_PIECE,     /* zxid, first, last, payload */
+    ZAB_MSG_PIECE,     /* zxid, number = the transfer, bytes = its index, first, last, payload */
     ZAB_MSG_PROPOSE,   /* zxid, previous, payload = record */
     ZAB_MSG_ACK,       /* zxid = durable, number = round, bytes = stored since FOLLOW */
     ZAB_MSG_COMMIT,    /* commit, number = round */
@@ -66,6 +67,11 @@ typedef enum zab_message_type {
     ZAB_MSG_HAND_OVER, /* number, bytes = to whom */
     ZAB_MSG_REFUSED,   /* number of either, end = the error negated, bytes = whom it concerns */
     ZAB_MSG_HINT,      /* payload = the roster, for a peer whose log lacks it */
+
+    /* These are the driver's, and never reach the core. */
+    ZAB_MSG_PROBE,
+    ZAB_MSG_RECEIPT, /* all that went before the probe has come */
+    ZAB_MSG_FRAGMENT /* first, last; payload = part of another message */
 } zab_message_type;
 
 typedef struct zab_message {

@@ -72,6 +72,7 @@ void zab_leader_append(zab_core *core, zab_zxid zxid, zab_bytes record);
 bool zab_leader_has_room(zab_core *core, uint32_t count);
 void zab_follower_promise(zab_core *core);
 bool zab_follower_receive(zab_core *core, const zab_message *message);
+void zab_follower_forget_transfer(zab_core *core);
 void zab_follower_acknowledge(zab_core *core);
 
 #endif

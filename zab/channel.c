@@ -1,0 +1,221 @@
+/* Checks every message on a link, and keeps bulk data from delaying the signs of life.
+ *
+ * A link delivers in order, so a heartbeat, a commit or a renewal waits behind all that the
+ * transport and the network already hold. Hence records and pieces get only a window, and one that
+ * does not fit goes in fragments. A PROBE follows them, and the peer answers it with a RECEIPT as
+ * soon as it arrives. How long that took sizes the window, to what the link carries in a small
+ * share of the time-out. */
+#include "zab/base/crc32c.h"
+#include "zab/driver.h"
+
+enum {
+    /* In multiples of the least window. */
+    WINDOW_AT_FIRST = 4,
+    WINDOW_MAX = 1024,
+    /* The delay to aim for: this share of the time-out, and enough round trips to fill the link. */
+    DELAYS_PER_TIMEOUT = 20,
+    DELAY_ROUND_TRIPS = 3
+};
+
+static zab_channel *channel_of(const zab_broadcast *broadcast, const zab_peer *peer)
+{
+    return &broadcast->channels[peer - broadcast->core.peers];
+}
+
+void zab_channel_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
+{
+    if (broadcast->error != ZAB_OK || peer->id == 0) { /* the same step may have unseated it */
+        return;
+    }
+    uint8_t memory[ZAB_MESSAGE_HEAD_MAX + ZAB_CHECKSUM_BYTES];
+    zab_buf head = zab_buf_over(memory, sizeof memory);
+    zab_put_u32(&head, 0);
+    zab_message_put_head(&head, message);
+    uint32_t checksum = zab_crc32c(0, memory + ZAB_CHECKSUM_BYTES, head.size - ZAB_CHECKSUM_BYTES);
+    zab_store_u32(memory, zab_crc32c(checksum, message->payload.data, message->payload.size));
+    zab_bytes parts[] = {zab_buf_bytes(&head), message->payload};
+    broadcast->transport.send(broadcast->transport.self, peer->id, parts,
+                              message->payload.size > 0 ? 2 : 1);
+    broadcast->unflushed = true;
+}
+
+static void send_probe(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    zab_channel *channel = channel_of(broadcast, peer);
+    channel->probed_bytes = channel->flying_bytes;
+    channel->probe_sent_us = zab_now_us(&broadcast->env);
+    zab_channel_send(broadcast, peer, &(zab_message){.type = ZAB_MSG_PROBE});
+}
+
+static void drop_outgoing(zab_channel *channel)
+{
+    zab_buf_free(&channel->outgoing);
+    channel->outgoing_sent = 0;
+}
+
+void zab_channel_close(zab_channel *channel)
+{
+    drop_outgoing(channel);
+    zab_buf_free(&channel->incoming);
+}
+
+/* The first probe has nothing ahead of it, and so measures the bare round trip. */
+void zab_channel_open(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    zab_channel *channel = channel_of(broadcast, peer);
+    zab_channel_close(channel);
+    *channel = (zab_channel){.window_bytes = (uint64_t)WINDOW_AT_FIRST *
+                                             broadcast->limits.link_window_min_bytes,
+                             .round_trip_us = ZAB_NEVER,
+                             .outgoing.env = &broadcast->env,
+                             .incoming.env = &broadcast->env};
+    send_probe(broadcast, peer);
+}
+
+void zab_channel_probe(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    const zab_channel *channel = channel_of(broadcast, peer);
+    if (peer->linked && channel->probe_sent_us == ZAB_NEVER &&
+        channel->flying_bytes >= channel->window_bytes / 4) {
+        send_probe(broadcast, peer);
+    }
+}
+
+bool zab_channel_is_sending(const zab_broadcast *broadcast, const zab_peer *peer)
+{
+    return channel_of(broadcast, peer)->outgoing.size > 0;
+}
+
+bool zab_channel_has_room(const zab_broadcast *broadcast, const zab_peer *peer)
+{
+    const zab_channel *channel = channel_of(broadcast, peer);
+    return peer == broadcast->core.self ||
+           (channel->outgoing.size == 0 && channel->flying_bytes < channel->window_bytes);
+}
+
+static void send_fragment(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    zab_channel *channel = channel_of(broadcast, peer);
+    size_t left = channel->outgoing.size - channel->outgoing_sent;
+    if (left == 0 || channel->flying_bytes >= channel->window_bytes) {
+        return;
+    }
+    size_t size = zab_min(left, channel->window_bytes - channel->flying_bytes);
+    zab_message fragment = {.type = ZAB_MSG_FRAGMENT,
+                            .first = channel->outgoing_sent == 0,
+                            .last = size == left,
+                            .payload = {channel->outgoing.data + channel->outgoing_sent, size}};
+    zab_channel_send(broadcast, peer, &fragment);
+    channel->flying_bytes += size;
+    channel->outgoing_sent += size;
+    if (fragment.last) {
+        drop_outgoing(channel);
+    }
+}
+
+/* The window may be overrun by half, so that a message that is small for the link is never cut. */
+void zab_channel_send_bulk(zab_broadcast *broadcast, const zab_peer *peer,
+                           const zab_message *message)
+{
+    zab_channel *channel = channel_of(broadcast, peer);
+    uint64_t bytes = ZAB_MESSAGE_HEAD_MAX + message->payload.size;
+    if (channel->flying_bytes + bytes <= channel->window_bytes + channel->window_bytes / 2) {
+        channel->flying_bytes += bytes;
+        zab_channel_send(broadcast, peer, message);
+        return;
+    }
+    (void)zab_buf_reserve(&channel->outgoing, bytes);
+    zab_message_put_head(&channel->outgoing, message);
+    zab_put_raw(&channel->outgoing, message->payload.data, message->payload.size);
+    if (channel->outgoing.failed) {
+        zab_driver_out_of_memory(broadcast);
+        return;
+    }
+    send_fragment(broadcast, peer);
+}
+
+void zab_channel_abandon(zab_broadcast *broadcast, const zab_peer *peer, bool forwarded)
+{
+    zab_channel *channel = channel_of(broadcast, peer);
+    if (channel->outgoing.size > 0 && (channel->outgoing.data[0] == ZAB_MSG_FORWARD) == forwarded) {
+        drop_outgoing(channel);
+    }
+}
+
+/* A window grows only if it was used up, since a trickle says nothing of what the link can take. */
+static void resize_window(const zab_broadcast *broadcast, zab_channel *channel, uint64_t took_us)
+{
+    channel->round_trip_us = zab_min(channel->round_trip_us, took_us);
+    uint64_t aim_us = broadcast->core.shortest_timeout_us / DELAYS_PER_TIMEOUT +
+                      DELAY_ROUND_TRIPS * channel->round_trip_us;
+    uint64_t fitting_bytes = channel->probed_bytes * aim_us / zab_max(took_us, 1);
+    uint64_t least_bytes = broadcast->limits.link_window_min_bytes;
+    if (took_us > aim_us) {
+        channel->window_bytes = zab_max(zab_min(channel->window_bytes, fitting_bytes), least_bytes);
+    } else if (channel->flying_bytes >= channel->window_bytes) {
+        uint64_t most_bytes = zab_min(2 * channel->window_bytes, WINDOW_MAX * least_bytes);
+        channel->window_bytes = zab_max(channel->window_bytes, zab_min(fitting_bytes, most_bytes));
+    }
+}
+
+static zab_arrival take_receipt(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    zab_channel *channel = channel_of(broadcast, peer);
+    if (channel->probe_sent_us == ZAB_NEVER) {
+        return ZAB_ARRIVAL_MALFORMED;
+    }
+    resize_window(broadcast, channel, broadcast->now_us - channel->probe_sent_us);
+    channel->flying_bytes -= channel->probed_bytes;
+    channel->probe_sent_us = ZAB_NEVER;
+    send_fragment(broadcast, peer);
+    return ZAB_ARRIVAL_UPKEEP;
+}
+
+/* A first fragment ends a message that the sender has abandoned. */
+static zab_arrival take_fragment(zab_broadcast *broadcast, zab_buf *incoming, zab_message *message,
+                                 zab_buf *assembled)
+{
+    if (message->first) {
+        zab_buf_free(incoming);
+    }
+    if (message->first != (incoming->size == 0) ||
+        incoming->size + message->payload.size > ZAB_MESSAGE_MAX) {
+        return ZAB_ARRIVAL_MALFORMED;
+    }
+    zab_put_raw(incoming, message->payload.data, message->payload.size);
+    if (incoming->failed) {
+        zab_driver_out_of_memory(broadcast);
+    }
+    if (incoming->failed || !message->last) {
+        return ZAB_ARRIVAL_UPKEEP;
+    }
+    *assembled = *incoming;
+    *incoming = (zab_buf){.env = &broadcast->env};
+    bool sound =
+        zab_message_parse(zab_buf_bytes(assembled), message) && message->type < ZAB_MSG_PROBE;
+    return sound ? ZAB_ARRIVAL_MESSAGE : ZAB_ARRIVAL_MALFORMED;
+}
+
+zab_arrival zab_channel_receive(zab_broadcast *broadcast, const zab_peer *peer, zab_bytes frame,
+                                zab_message *message, zab_buf *assembled)
+{
+    zab_reader reader = zab_reader_of(frame);
+    uint32_t checksum = zab_get_u32(&reader);
+    if (reader.failed || checksum != zab_crc32c(0, reader.at, reader.left)) {
+        return ZAB_ARRIVAL_DAMAGED;
+    }
+    if (!zab_message_parse((zab_bytes){reader.at, reader.left}, message)) {
+        return ZAB_ARRIVAL_MALFORMED;
+    }
+    switch (message->type) {
+    case ZAB_MSG_PROBE:
+        zab_channel_send(broadcast, peer, &(zab_message){.type = ZAB_MSG_RECEIPT});
+        return ZAB_ARRIVAL_UPKEEP;
+    case ZAB_MSG_RECEIPT:
+        return take_receipt(broadcast, peer);
+    case ZAB_MSG_FRAGMENT:
+        return take_fragment(broadcast, &channel_of(broadcast, peer)->incoming, message, assembled);
+    default:
+        return ZAB_ARRIVAL_MESSAGE;
+    }
+}
