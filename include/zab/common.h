@@ -21,7 +21,7 @@ extern "C" {
 
 #define ZAB_API __attribute__((visibility("default")))
 
-#define ZAB_VERSION "0.1.0"
+#define ZAB_VERSION "0.2.0"
 
 /* Codes above -200 have ZooKeeper's numbers and meanings. Every error but ZAB_EUNKNOWN means that
  * the request changed nothing and never will. */

@@ -93,11 +93,11 @@ def read_op(reader):
 def read_request(entry):
     reader = Reader(entry)
     version, kind = reader.take("1 1")
-    fields = reader.take({1: "8 8 8 4 16 8", 2: "8 8 1", 3: "8 8 8 B 1", 4: "8 8 B"}[kind])
+    fields = reader.take({1: "8 8 8 4 16 8", 2: "8 8 1", 3: "8 8 B 1", 4: "8 8 B"}[kind])
     if kind == 3:
         count = reader.take("1 4")[1] if entry[reader.tell()] == 6 else 1
         fields.append([read_op(reader) for _ in range(count)])
-    assert version == 1 and not reader.more()
+    assert version == 2 and not reader.more()
     return kind, fields
 
 
@@ -119,20 +119,22 @@ def test_the_state_and_the_log(lab, connect):
 
     (version, lost, promised, ensemble, seed), _, commit, log = read_folder(server.data)
     assert (version, lost, promised, seed) == (1, 0, 2, 0) and commit >= stat.czxid
-    requests = {}
+    requests, times = {}, {}
     for zxid, record in log:
         reader = Reader(record)
         if zxid & 0xffffffff == 0:
             assert read_roster(reader) == (ensemble, [[1, 0, 2, 1, b"", b""]])
         else:
-            *head, _, _, _, count = reader.take("1 1 4 8 8 4 4")
-            assert head == [1, 1, 1]
+            *head, _, _, _, count, time = reader.take("1 1 4 8 8 4 4 8")
+            assert head == [2, 1, 1]
             for index in range(count):
+                times[zxid - count + 1 + index] = time
                 requests[zxid - count + 1 + index] = read_request(reader.field("B"))
         assert not reader.more()
     assert [kind for kind, _ in requests.values()] == [1, 3, 1, 3, 2]
     assert requests[session][1][3:5] == [20000, int.from_bytes(password, "big")]
-    assert requests[stat.czxid][1] == [session, session, stat.ctime, sized(b"\x7f\0\0\1"), 0,
+    assert times[stat.czxid] == stat.ctime
+    assert requests[stat.czxid][1] == [session, session, sized(b"\x7f\0\0\1"), 0,
                                        [[1, 0, b"/a", b"x" * 9000, OPEN_ACL]]]
     _, _, moved, written, closed = requests
     assert requests[written][1][-1] == [[5, 4, b"/a", 0], [1, 3, b"/b", b"", OPEN_ACL],
