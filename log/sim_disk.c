@@ -30,6 +30,7 @@ struct zab_sim_disk {
     zab_buf namings; /* an array of naming: those since the last folder flush */
     uint64_t capacity_bytes;
     uint64_t operations;
+    uint64_t flushes;
     uint64_t die_at; /* values of `operations` */
     uint64_t fail_at;
     bool locked;
@@ -171,10 +172,12 @@ static int sim_remove(void *self, const char *name)
 
 static int sim_flush_folder(void *self)
 {
-    if (fails(self)) {
+    zab_sim_disk *disk = self;
+    disk->flushes++;
+    if (fails(disk)) {
         return EIO;
     }
-    settle_names(self);
+    settle_names(disk);
     return 0;
 }
 
@@ -254,6 +257,7 @@ static int sim_write(void *self, int file, uint64_t offset, const void *data, si
 static int sim_flush(void *self, int file)
 {
     zab_sim_disk *disk = self;
+    disk->flushes++;
     bool failed = fails(disk);
     if (!zab_sim_disk_is_dead(disk)) {
         zab_sim_file_write_back(&inode_at(disk, file)->file, &disk->prng,
@@ -328,6 +332,11 @@ void zab_sim_disk_free(zab_sim_disk *disk)
 uint64_t zab_sim_disk_operations(const zab_sim_disk *disk)
 {
     return disk->operations;
+}
+
+uint64_t zab_sim_disk_flushes(const zab_sim_disk *disk)
+{
+    return disk->flushes;
 }
 
 void zab_sim_disk_die_after(zab_sim_disk *disk, uint64_t count)

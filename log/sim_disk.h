@@ -15,6 +15,8 @@ zab_disk zab_sim_disk_seam(zab_sim_disk *disk);
 
 /* How many operations were asked for. Those that cannot fail do not count. */
 uint64_t zab_sim_disk_operations(const zab_sim_disk *disk);
+/* How many of them were flushes, of a file or the folder. */
+uint64_t zab_sim_disk_flushes(const zab_sim_disk *disk);
 
 /* After `count` more operations the process is dead: a write that it dies in is cut short, and all
  * else fails with EIO and no effect until one of the two calls below. */

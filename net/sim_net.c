@@ -4,7 +4,12 @@
 #include "zab/base/list.h"
 #include "zab/base/prng.h"
 
-enum { IDS = ZAB_MEMBERS_MAX + 1, CONNECT_RETRY_US = 1000 };
+enum {
+    IDS = ZAB_MEMBERS_MAX + 1,
+    CONNECT_RETRY_US = 1000,
+    PROGRESS_US = 10000,
+    SECOND_US = 1000000
+};
 
 typedef struct packet {
     zab_link link;
@@ -22,6 +27,8 @@ typedef struct link_end {
     zab_list inbox;      /* arrived, and not yet taken */
     packet *down;        /* set aside, so that ending a link cannot fail */
     size_t queued_bytes; /* on the wire and in the inbox */
+    uint64_t busy_us;    /* until when the bandwidth is taken by what is on the wire */
+    size_t flip_bytes;   /* the next message of this size or more is damaged; 0 for none */
     uint32_t ups_waiting;
     bool up; /* the last change put in the inbox was UP */
     bool names_peer;
@@ -31,6 +38,9 @@ typedef struct member_pair {
     link_end ends[2];    /* of the lower id and of the higher */
     bool intact;         /* a link stands that neither end has left */
     uint64_t connect_us; /* when the next link is made, or ZAB_NEVER */
+    zab_sim_shape shape;
+    uint64_t shaped_us;
+    uint64_t reset_us; /* the next periodic one, or ZAB_NEVER */
 } member_pair;
 
 typedef struct sim_member {
@@ -118,20 +128,64 @@ static uint64_t wire_clear_us(const link_end *end)
     return end->wire.last != NULL ? ZAB_ITEM(end->wire.last, packet, link)->due_us : 0;
 }
 
-static void transmit(zab_sim_net *net, link_end *to, packet *sent, uint64_t now_us)
+/* The first moment from `at_us` on that lies in no periodic silence. */
+static uint64_t after_silence(const member_pair *pair, uint64_t at_us)
 {
-    sent->due_us = zab_max(wire_clear_us(to), now_us + message_delay_us(net));
+    if (pair->shape.silent_every_us == 0 || at_us < pair->shaped_us) {
+        return at_us;
+    }
+    uint64_t into_us = (at_us - pair->shaped_us) % pair->shape.silent_every_us;
+    return into_us < pair->shape.silent_us ? at_us - into_us + pair->shape.silent_us : at_us;
+}
+
+static uint64_t draw_arrival_us(zab_sim_net *net, const member_pair *pair, const link_end *to,
+                                uint64_t sent_us)
+{
+    return after_silence(pair, zab_max(wire_clear_us(to), sent_us + message_delay_us(net)));
+}
+
+static void transmit(zab_sim_net *net, member_pair *pair, link_end *to, packet *sent,
+                     uint64_t sent_us)
+{
+    sent->due_us = draw_arrival_us(net, pair, to, sent_us);
     to->queued_bytes += sent->size;
     zab_list_append(&to->wire, &sent->link);
 }
 
-static void transmit_close(zab_sim_net *net, link_end *to)
+/* Takes the bandwidth for a message, and returns when its last byte leaves. Meanwhile the far end
+ * hears of its progress, as far as there is memory for that. */
+static uint64_t occupy_wire(zab_sim_net *net, member_pair *pair, link_end *to, size_t size)
 {
+    uint64_t now_us = zab_now_us(&net->env);
+    if (pair->shape.bytes_per_s == 0) {
+        return now_us;
+    }
+    uint64_t left_us = (uint64_t)size * SECOND_US / pair->shape.bytes_per_s;
+    uint64_t at_us = after_silence(pair, zab_max(to->busy_us, now_us));
+    for (; left_us > PROGRESS_US; left_us -= PROGRESS_US) {
+        at_us = after_silence(pair, at_us + PROGRESS_US);
+        packet *progress = new_packet(net, ZAB_LINK_PROGRESS, 0);
+        if (progress != NULL) {
+            transmit(net, pair, to, progress, at_us);
+        }
+    }
+    to->busy_us = at_us + left_us;
+    return to->busy_us;
+}
+
+static void transmit_close(zab_sim_net *net, member_pair *pair, link_end *to)
+{
+    uint64_t now_us = zab_now_us(&net->env);
     if (to->passes_us == ZAB_NEVER) {
         drop_all(net, to, &to->wire);
-    } else {
-        to->close_us = zab_max(wire_clear_us(to), zab_now_us(&net->env) + message_delay_us(net));
+        return;
     }
+    /* What still waits for bandwidth is never sent. */
+    while (to->busy_us > now_us && to->wire.last != NULL &&
+           wire_clear_us(to) > now_us + net->options.delays.message_max_us) {
+        drop_last(net, to, &to->wire);
+    }
+    to->close_us = draw_arrival_us(net, pair, to, now_us);
 }
 
 /* This end knows that its link is over. */
@@ -146,6 +200,7 @@ static void finish(zab_sim_net *net, link_end *end)
     end->down = NULL;
     end->up = false;
     end->close_us = ZAB_NEVER;
+    end->busy_us = 0;
 }
 
 static uint64_t arrival_us(const link_end *end)
@@ -185,24 +240,12 @@ static void make_link(zab_sim_net *net, member_pair *pair, uint64_t now_us)
         if (failed) {
             zab_free(&net->env, ups[i]);
         } else {
-            transmit(net, &pair->ends[i], ups[i], pair->connect_us);
+            transmit(net, pair, &pair->ends[i], ups[i], pair->connect_us);
             arrive(net, &pair->ends[i], now_us);
         }
     }
     pair->intact = !failed;
     pair->connect_us = failed ? now_us + CONNECT_RETRY_US : ZAB_NEVER;
-}
-
-/* A pair is brought up to the present only when something looks at it. */
-static member_pair *settle(zab_sim_net *net, uint32_t a, uint32_t b, uint64_t now_us)
-{
-    member_pair *pair = &net->pairs[pair_index(a, b)];
-    arrive(net, &pair->ends[0], now_us);
-    arrive(net, &pair->ends[1], now_us);
-    if (pair->connect_us <= now_us) {
-        make_link(net, pair, now_us);
-    }
-    return pair;
 }
 
 /* Follows every change to a pair: plans the next link, or calls it off. */
@@ -219,8 +262,38 @@ static void plan_link(zab_sim_net *net, member_pair *pair)
         pair->connect_us = ZAB_NEVER;
     } else if (pair->connect_us == ZAB_NEVER) {
         const zab_sim_delays *delays = &net->options.delays;
-        pair->connect_us = start_us + draw(net, delays->connect_min_us, delays->connect_max_us);
+        pair->connect_us = after_silence(
+            pair, start_us + draw(net, delays->connect_min_us, delays->connect_max_us));
     }
+}
+
+static void break_link(zab_sim_net *net, member_pair *pair)
+{
+    if (!pair->intact) {
+        return;
+    }
+    pair->intact = false;
+    for (size_t i = 0; i < 2; i++) {
+        cut_wire(net, &pair->ends[i]);
+        transmit_close(net, pair, &pair->ends[i]);
+    }
+    plan_link(net, pair);
+}
+
+/* A pair is brought up to the present only when something looks at it. */
+static member_pair *settle(zab_sim_net *net, uint32_t a, uint32_t b, uint64_t now_us)
+{
+    member_pair *pair = &net->pairs[pair_index(a, b)];
+    arrive(net, &pair->ends[0], now_us);
+    arrive(net, &pair->ends[1], now_us);
+    if (pair->connect_us <= now_us) {
+        make_link(net, pair, now_us);
+    }
+    if (pair->reset_us <= now_us) {
+        pair->reset_us = now_us + pair->shape.reset_every_us;
+        break_link(net, pair);
+    }
+    return pair;
 }
 
 static void hang_up(zab_sim_net *net, member_pair *pair, bool higher)
@@ -228,7 +301,7 @@ static void hang_up(zab_sim_net *net, member_pair *pair, bool higher)
     finish(net, &pair->ends[higher]);
     if (pair->intact) {
         pair->intact = false;
-        transmit_close(net, &pair->ends[!higher]);
+        transmit_close(net, pair, &pair->ends[!higher]);
     }
     plan_link(net, pair);
 }
@@ -292,9 +365,13 @@ static void sim_send(void *self, uint32_t peer, const zab_bytes *parts, size_t c
     for (size_t i = 0; i < count; i++) {
         zab_put_raw(&joined, parts[i].data, parts[i].size);
     }
-    transmit(net, to, message, now_us);
+    transmit(net, pair, to, message, occupy_wire(net, pair, to, size));
     if (net->options.on_send != NULL) {
         net->options.on_send(net->options.arg, member->id, peer, zab_buf_bytes(&joined));
+    }
+    if (to->flip_bytes != 0 && size >= to->flip_bytes) {
+        to->flip_bytes = 0;
+        message->data[draw(net, 0, size - 1)] ^= (uint8_t)(1U << draw(net, 0, 7));
     }
 }
 
@@ -379,6 +456,7 @@ int zab_sim_net_open(const zab_sim_net_options *options, zab_sim_net **net)
     for (size_t i = 0; i < ZAB_COUNT_OF(fresh->pairs); i++) {
         member_pair *pair = &fresh->pairs[i];
         pair->connect_us = pair->ends[0].close_us = pair->ends[1].close_us = ZAB_NEVER;
+        pair->reset_us = ZAB_NEVER;
     }
     *net = fresh;
     return ZAB_OK;
@@ -423,6 +501,7 @@ uint64_t zab_sim_net_due_us(const zab_sim_net *net, uint32_t id)
                 return zab_now_us(&net->env);
             }
             due_us = zab_min(due_us, zab_min(arrival_us(end), pair->connect_us));
+            due_us = zab_min(due_us, pair->reset_us);
         }
     }
     return due_us;
@@ -451,16 +530,33 @@ void zab_sim_net_block(zab_sim_net *net, uint32_t from, uint32_t to, bool blocke
 
 void zab_sim_net_break(zab_sim_net *net, uint32_t a, uint32_t b)
 {
-    member_pair *pair = is_pair(a, b) ? settle(net, a, b, zab_now_us(&net->env)) : NULL;
-    if (pair == NULL || !pair->intact) {
+    if (is_pair(a, b)) {
+        break_link(net, settle(net, a, b, zab_now_us(&net->env)));
+    }
+}
+
+void zab_sim_net_shape(zab_sim_net *net, uint32_t a, uint32_t b, zab_sim_shape shape)
+{
+    if (!is_pair(a, b)) {
         return;
     }
-    pair->intact = false;
-    for (size_t i = 0; i < 2; i++) {
-        cut_wire(net, &pair->ends[i]);
-        transmit_close(net, &pair->ends[i]);
+    uint64_t now_us = zab_now_us(&net->env);
+    member_pair *pair = settle(net, a, b, now_us);
+    pair->shape = shape;
+    pair->shaped_us = now_us;
+    pair->reset_us = shape.reset_every_us != 0 ? now_us + shape.reset_every_us : ZAB_NEVER;
+}
+
+void zab_sim_net_flip(zab_sim_net *net, uint32_t from, uint32_t to, size_t min_bytes)
+{
+    if (is_pair(from, to)) {
+        net->pairs[pair_index(from, to)].ends[to > from].flip_bytes = min_bytes;
     }
-    plan_link(net, pair);
+}
+
+size_t zab_sim_net_backlog_bytes(const zab_sim_net *net, uint32_t from, uint32_t to)
+{
+    return is_pair(from, to) ? net->pairs[pair_index(from, to)].ends[to > from].queued_bytes : 0;
 }
 
 void zab_sim_net_vanish(zab_sim_net *net, uint32_t id)

@@ -19,6 +19,15 @@ typedef struct zab_sim_delays {
     uint64_t connect_max_us;
 } zab_sim_delays;
 
+/* What is wrong with a pair's links for good, in both directions. Zero means that nothing is. */
+typedef struct zab_sim_shape {
+    uint64_t bytes_per_s; /* a message that takes long is preceded by ZAB_LINK_PROGRESS */
+    /* Each period begins with a silence, in which nothing passes and nothing is lost. */
+    uint64_t silent_us;
+    uint64_t silent_every_us;
+    uint64_t reset_every_us; /* as by zab_sim_net_break */
+} zab_sim_shape;
+
 typedef struct zab_sim_net_options {
     const zab_env *env; /* its `now_us` is the network's clock */
     uint64_t seed;
@@ -50,6 +59,16 @@ void zab_sim_net_set_delays(zab_sim_net *net, zab_sim_delays delays);
  * link outlasts the block. A close does not get through: the far end stays half-open until it
  * resets or a new link replaces the old. */
 void zab_sim_net_block(zab_sim_net *net, uint32_t from, uint32_t to, bool blocked);
+
+/* For what is sent from now on, across links and restarts. The periods begin now. */
+void zab_sim_net_shape(zab_sim_net *net, uint32_t a, uint32_t b, zab_sim_shape shape);
+
+/* Flips one bit of the next message of at least `min_bytes`, after `on_send` has seen it. With 0
+ * it calls that off. */
+void zab_sim_net_flip(zab_sim_net *net, uint32_t from, uint32_t to, size_t min_bytes);
+
+/* The bytes that were sent and have not been taken. */
+size_t zab_sim_net_backlog_bytes(const zab_sim_net *net, uint32_t from, uint32_t to);
 
 /* Ends the link, if one stands. In each direction, messages in flight are lost from some point. */
 void zab_sim_net_break(zab_sim_net *net, uint32_t a, uint32_t b);

@@ -81,8 +81,8 @@ static actor *open_handle(sim_member *m, roamer *r)
     *h = (actor){.member = m, .roamer = r, .opened_us = m->sim->now_us};
     h->id_asked = r != NULL ? r->client.id : 0;
     h->seen = r != NULL ? r->client.last_zxid : 0;
-    zab_session_options options = {sizeof options, m->sim->config.session_timeout_ms,
-                                   on_session_event, h, .client = r != NULL ? &r->client : NULL};
+    zab_session_options options = {sizeof options, sim_session_timeout_ms(m), on_session_event, h,
+                                   .client = r != NULL ? &r->client : NULL};
     if (zab_tree_open_session(m->tree, &options, &h->session) != ZAB_OK) {
         return NULL;
     }

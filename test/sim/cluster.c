@@ -66,10 +66,14 @@ static void *member_reallocate(void *arg, void *memory, size_t size)
     return realloc(memory, size);
 }
 
+void sim_wake(sim_member *m)
+{
+    m->turn_us = zab_min(m->turn_us, m->sim->now_us + 1 + sim_below(m->sim, SCHEDULING_MAX_US));
+}
+
 static void wake(void *arg)
 {
-    sim_member *m = arg;
-    m->turn_us = zab_min(m->turn_us, m->sim->now_us + 1 + sim_below(m->sim, SCHEDULING_MAX_US));
+    sim_wake(arg);
 }
 
 static void on_status(void *arg, const zab_status *status)
@@ -206,7 +210,7 @@ static int open_member(sim_member *m, zab_reason *why)
                                      .on_status = on_status,
                                      .wake = wake,
                                      .arg = m,
-                                     .timeout_ms = s->config.timeout_ms,
+                                     .timeout_ms = sim_timeout_ms(m),
                                      .snapshot_bytes = s->config.snapshot_bytes,
                                      .found_with_majority =
                                          s->config.found_with_majority && s->records.size == 0};
@@ -269,6 +273,8 @@ static void stop(sim_member *m)
     }
     m->broadcast = NULL;
     m->tree = NULL;
+    m->completed = (zab_requests){0};
+    memset(m->flushing, 0, sizeof m->flushing);
     m->dying = false;
     m->status = (zab_status){0};
 }
@@ -301,24 +307,21 @@ void sim_cut(sim *s, uint32_t a, uint32_t b, bool cut)
     }
 }
 
-static void schedule_lanes(sim_member *m)
+void sim_schedule_lanes(sim_member *m)
 {
     sim *s = m->sim;
     for (int lane = 0; lane < ZAB_LANES; lane++) {
-        if (m->lane_us[lane] == ZAB_NEVER && zab_file_storage_runnable(&m->files, (zab_lane)lane)) {
+        bool idle = m->lane_us[lane] == ZAB_NEVER && m->flushing[lane].request == NULL;
+        if (idle && zab_file_storage_runnable(&m->files, (zab_lane)lane)) {
             m->lane_us[lane] = s->now_us + 10 + sim_below(s, s->config.disk_max_us);
         }
     }
 }
 
-static uint64_t lane_due_us(const sim_member *m, int lane)
-{
-    return zab_max(m->lane_us[lane], m->stalled_until_us);
-}
-
+/* A slow machine runs the scheduler from inside its member's turn. */
 static uint64_t turn_due_us(const sim_member *m)
 {
-    return zab_min(m->turn_us, zab_sim_net_due_us(m->sim->net, m->id));
+    return m->in_turn ? ZAB_NEVER : zab_min(m->turn_us, zab_sim_net_due_us(m->sim->net, m->id));
 }
 
 static uint64_t due_us(const sim_member *m)
@@ -326,7 +329,8 @@ static uint64_t due_us(const sim_member *m)
     if (m->broadcast == NULL) {
         return m->restart_us;
     }
-    uint64_t disk_us = zab_min(lane_due_us(m, ZAB_LANE_LOG), lane_due_us(m, ZAB_LANE_SNAPSHOT));
+    uint64_t disk_us =
+        zab_min(sim_lane_due_us(m, ZAB_LANE_LOG), sim_lane_due_us(m, ZAB_LANE_SNAPSHOT));
     return zab_max(zab_min(turn_due_us(m), disk_us), m->paused_until_us);
 }
 
@@ -334,7 +338,9 @@ static void take_turn(sim_member *m)
 {
     sim *s = m->sim;
     m->turn_us = ZAB_NEVER;
+    m->in_turn = true;
     uint64_t deadline_us = to_true_time(m, zab_broadcast_process(m->broadcast));
+    m->in_turn = false;
     m->turn_us = zab_min(m->turn_us, zab_max(deadline_us, s->now_us + 1));
     sim_monitor_turn(m);
     s->config.workload->after_turn(m);
@@ -349,15 +355,14 @@ static void run_member(sim_member *m)
     } else if (turn_due_us(m) <= s->now_us) {
         take_turn(m);
     } else {
-        int lane = lane_due_us(m, ZAB_LANE_LOG) <= s->now_us ? ZAB_LANE_LOG : ZAB_LANE_SNAPSHOT;
-        m->lane_us[lane] = ZAB_NEVER;
-        zab_file_storage_run(&m->files, (zab_lane)lane);
+        bool log_is_due = sim_lane_due_us(m, ZAB_LANE_LOG) <= s->now_us;
+        sim_run_lane(m, log_is_due ? ZAB_LANE_LOG : ZAB_LANE_SNAPSHOT);
     }
-    if (zab_sim_disk_is_dead(m->disk)) {
+    if (zab_sim_disk_is_dead(m->disk) && !m->in_turn) {
         (sim_one_in(s, 3) ? sim_kill : sim_lose_power)(m);
         m->restart_us = s->now_us + sim_below(s, s->config.timeout_ms * MS);
     } else if (m->broadcast != NULL) {
-        schedule_lanes(m);
+        sim_schedule_lanes(m);
     }
 }
 

@@ -195,7 +195,7 @@ static void spy_submit(void *self, zab_storage_request *request)
 static zab_storage_request *spy_next(void *self)
 {
     sim_member *m = self;
-    zab_storage_request *request = m->files.next(m->files.self);
+    zab_storage_request *request = zab_requests_shift(&m->completed);
     if (request == NULL || request->error != ZAB_OK) {
         return request;
     }
@@ -359,6 +359,10 @@ static int spy_apply(void *arg, const zab_entry *entry)
     sim_member *m = arg;
     sim *s = m->sim;
     check_core(m);
+    if (m->apply_us != 0) {
+        sim_schedule_lanes(m);
+        sim_run(s, m->apply_us);
+    }
     const known_record *record = record_at(s, m->broadcast->applier.position);
     SIM_CHECK(m,
               record != NULL && record->committed && record->previous < entry->zxid &&

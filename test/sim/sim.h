@@ -5,6 +5,7 @@
 #define TEST_SIM_SIM_H
 
 #include "log/file_storage.h"
+#include "log/request.h"
 #include "log/sim_disk.h"
 #include "net/sim_net.h"
 #include "zab/driver.h"
@@ -62,6 +63,14 @@ typedef struct sim_config {
     sim_tracing tracing;
 } sim_config;
 
+/* A storage request that has run, and whose flushes are taking their time. */
+typedef struct sim_flushing {
+    zab_storage_request *request; /* NULL if the lane is free */
+    uint64_t since_us;
+    uint64_t flushes;
+    bool follows_other; /* its time starts when the other lane's request completes */
+} sim_flushing;
+
 struct sim_member {
     sim *sim;
     uint32_t id;
@@ -77,6 +86,16 @@ struct sim_member {
     bool unmonitored; /* its disk is from another ensemble, whose zxids mean other things */
     zab_status status;
     zab_reason open_error;
+
+    /* Its own settings, which count from its next start or session. Zero means the config's. */
+    uint32_t timeout_ms;
+    uint32_t session_timeout_ms;
+
+    uint64_t flush_us;
+    uint64_t apply_us;
+    sim_flushing flushing[ZAB_LANES];
+    zab_requests completed;
+    bool in_turn;
 
     uint64_t clock_base_us;
     uint64_t clock_rate_ppm;
@@ -154,6 +173,9 @@ bool sim_free(sim *, zab_reason *why);
 void sim_run(sim *, uint64_t duration_us);
 /* Runs until `holds` does, and returns false if that takes longer than `limit_us`. */
 bool sim_run_until(sim *, bool (*holds)(sim *), uint64_t limit_us);
+void sim_wake(sim_member *);
+/* Gives a time to the storage requests that can run. */
+void sim_schedule_lanes(sim_member *);
 bool sim_start(sim_member *);
 void sim_start_all(sim *);
 void sim_kill(sim_member *);
@@ -183,10 +205,34 @@ static inline bool sim_is_awake(const sim_member *m)
     return m->broadcast != NULL && m->paused_until_us <= m->sim->now_us;
 }
 
+static inline uint32_t sim_timeout_ms(const sim_member *m)
+{
+    return m->timeout_ms != 0 ? m->timeout_ms : m->sim->config.timeout_ms;
+}
+
+static inline uint32_t sim_session_timeout_ms(const sim_member *m)
+{
+    return m->session_timeout_ms != 0 ? m->session_timeout_ms : m->sim->config.session_timeout_ms;
+}
+
 static inline bool sim_failed(const sim *s)
 {
     return s->failure.text[0] != '\0';
 }
+
+/* slow.c. All of these last through restarts, and zero ends them. */
+/* For each flush that a storage request makes, those under way too. ZAB_NEVER hangs them. */
+void sim_set_flush_time(sim_member *, uint64_t flush_us);
+/* For each entry. The other members, and this one's disk, go on meanwhile. */
+void sim_set_apply_time(sim_member *, uint64_t apply_us);
+void sim_set_wall_offset(sim_member *, int64_t offset_ms);
+/* Between a member and one other, or all others if `b` is 0. */
+void sim_shape_link(sim *, uint32_t a, uint32_t b, zab_sim_shape shape);
+/* Once, in the next message of at least `min_bytes`. */
+void sim_flip_bit(sim *, uint32_t from, uint32_t to, size_t min_bytes);
+/* For the scheduler: when a lane of the storage has its next step, and that step. */
+uint64_t sim_lane_due_us(const sim_member *, zab_lane);
+void sim_run_lane(sim_member *, zab_lane);
 
 /* trace.c. `id` is the member that the line is about, or 0. */
 ZAB_PRINTF(3, 4) void sim_note(sim *, uint32_t id, const char *format, ...);
