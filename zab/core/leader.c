@@ -122,10 +122,12 @@ static void confirm_rounds(zab_core *core)
 }
 
 /* Followers alone can commit a record, and its origin then sends more. So a leader whose own disk
- * has fallen far behind waits for it, or its queue would grow without bound. */
+ * has fallen far behind waits for it, or its queue would grow without bound. One that is handing
+ * over takes no more, and need not wait. */
 static zab_zxid backlog_commit_limit(const zab_core *core)
 {
-    return core->backlog_bytes > core->backlog_max_bytes ? core->durable : UINT64_MAX;
+    bool must_wait = core->backlog_bytes > core->backlog_max_bytes && core->successor == 0;
+    return must_wait ? core->durable : UINT64_MAX;
 }
 
 void zab_leader_advance(zab_core *core)
