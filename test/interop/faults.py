@@ -1,13 +1,19 @@
-"""Links that can be cut and disks that can be filled, with no privilege."""
+"""Links, disks and clocks that can be made to misbehave, with no privilege."""
+import ctypes
 import errno
+import mmap
 import os
 import socket
+import struct
 import threading
+import time
 from contextlib import suppress
 
-from harness import HOST, Ensemble, free_port, wait_until
+from harness import HOST, ROOT, Ensemble, free_port, run, wait_until
 
 DISK_MB = 192
+HUNG = 1 << 62  # a flush time
+RELAY_BYTES = 1 << 18  # what a relay takes in before it pushes back, as a router's queue would
 
 
 def spawn(function, *arguments):
@@ -16,29 +22,160 @@ def spawn(function, *arguments):
     return thread
 
 
+class Machine(ctypes.Structure):
+    """The disk and the clock of one process. Assign to a field at any time: preload.c, which
+    says what each means, shares this memory. The faults outlast restarts of the process."""
+    _fields_ = [(name, ctypes.c_int64)
+                for name in ("flush_ms", "clock_offset_s", "full", "cached", "slowed")]
+
+    @classmethod
+    def of(cls, lab, process, **fields):
+        """Call it before the process starts."""
+        library = lab.folder / "preload.so"
+        if not library.exists():
+            built = run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", ROOT / "test/interop/preload.c",
+                        "-ldl", "-o", library)
+            assert built.returncode == 0, built.stderr
+        controls = process.log.with_suffix(".faults")
+        controls.write_bytes(bytes(cls(**fields)))
+        process.command[:0] = ["env", f"LD_PRELOAD={library}", f"ZAB_FAULTS={controls}"]
+        with open(controls, "r+b") as file:
+            return cls.from_buffer(mmap.mmap(file.fileno(), 0))
+
+
+def machines(lab, processes, **fields):
+    """Gives each process a Machine, and returns them by process."""
+    return {process: Machine.of(lab, process, **fields) for process in processes}
+
+
 class Direction:
     """From one member to another. While it is shut its bytes wait, as they do in TCP."""
 
     def __init__(self):
         self.open = threading.Event()
         self.open.set()
+        self.mbit_per_s = None
+        self.flip_in = None  # the next time that these bytes pass, one of their bits flips
+        self.relays = set()
         self.stalls = 0
+        self.carried = 0  # bytes
+        self._busy_until = 0
 
-    def carry(self, source, sink):
+    def piece_bytes(self):
+        """A thin link delivers in steps of 10 ms."""
+        rate = self.mbit_per_s
+        return RELAY_BYTES if rate is None else int(rate * 1e6 / 8 / 100)
+
+    def carry(self, data):
+        """Returns the bytes as they arrive, when they arrive."""
+        if rate := self.mbit_per_s:
+            # It makes up for sleeping a little too long, so that a busy machine keeps the rate.
+            now = time.monotonic()
+            self._busy_until = max(self._busy_until, now - 0.05) + len(data) * 8 / (rate * 1e6)
+            time.sleep(max(0, self._busy_until - now))
+        self.stalls += not self.open.is_set()
+        self.open.wait()
+        self.carried += len(data)
+        if (target := self.flip_in) and target in data:
+            self.flip_in = None
+            return data.replace(target, bytes([target[0] ^ 1]) + target[1:], 1)
+        return data
+
+
+class Relay:
+    """One connection between two members."""
+
+    def __init__(self, caller, callee):
+        self.ends = caller, callee
+        self.is_reset = False
+        for end in self.ends:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RELAY_BYTES)
+
+    def run(self, forth, back):
+        returning = spawn(self._pump, back, *reversed(self.ends))
+        self._pump(forth, *self.ends)
+        returning.join()
+
+    def _pump(self, direction, source, sink):
+        direction.relays.add(self)
         data = True
-        while data:
+        while data and not self.is_reset:
             try:
-                data = source.recv(1 << 18)
+                data = source.recv(direction.piece_bytes())
             except OSError:
                 data = b""
-            self.stalls += not self.open.is_set()
-            self.open.wait()
             try:
-                sink.sendall(data)
+                sink.sendall(direction.carry(data))
             except OSError:
                 break
+        direction.relays.remove(self)
         with suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
+            sink.shutdown(socket.SHUT_RD if self.is_reset else socket.SHUT_RDWR)
+
+    def reset(self):
+        """Wakes the pumps. What they have not passed on is lost, and the close sends RST."""
+        self.is_reset = True
+        for end in self.ends:
+            with suppress(OSError):
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                end.shutdown(socket.SHUT_RD)
+
+
+class Links:
+    """Directions that fail together."""
+
+    def __init__(self, directions):
+        self.directions = directions
+
+    def limit(self, mbit_per_s):
+        """Each direction gets this bandwidth. None lifts the limit."""
+        for direction in self.directions:
+            direction.mbit_per_s = mbit_per_s
+
+    def shut(self):
+        for direction in self.directions:
+            direction.open.clear()
+
+    def open(self):
+        for direction in self.directions:
+            direction.open.set()
+
+    def silence(self, seconds):
+        self.shut()
+        time.sleep(seconds)
+        self.open()
+
+    def reset(self):
+        for direction in self.directions:
+            for relay in list(direction.relays):
+                relay.reset()
+
+    def carried(self):
+        return sum(direction.carried for direction in self.directions)
+
+
+class Periodic:
+    """Calls a function every `seconds` within a `with` block, first after `delay`."""
+
+    def __init__(self, seconds, function, *arguments, delay=0):
+        self.period, self.delay = seconds, delay
+        self.action = lambda: function(*arguments)
+        self.calls = 0
+        self.stop = threading.Event()
+
+    def __enter__(self):
+        self.thread = spawn(self._run, time.monotonic() + self.delay)
+        return self
+
+    def _run(self, first):
+        while not self.stop.wait(first + self.calls * self.period - time.monotonic()):
+            self.calls += 1
+            self.action()
+
+    def __exit__(self, *_):
+        self.stop.set()
+        self.thread.join()
 
 
 class Network:
@@ -57,6 +194,15 @@ class Network:
         self.ensemble = Ensemble([
             lab.server(*(member(a, b) for b in range(3)), *lines, number=a + 1) for a in range(3)])
 
+    def direction(self, sender, receiver):
+        index = self.ensemble.servers.index
+        return self.directions[index(sender), index(receiver)]
+
+    def links(self, *servers):
+        """Both ways: between two servers, all those of one server, or with none given, all."""
+        members = {self.ensemble.servers.index(server) for server in servers}
+        return Links([self.directions[pair] for pair in self.directions if members <= set(pair)])
+
     def _accept(self, pair, port):
         with suppress(OSError):
             while True:
@@ -64,13 +210,10 @@ class Network:
 
     def _relay(self, pair, caller, port):
         with caller, suppress(OSError), socket.create_connection((HOST, port)) as callee:
-            for end in (caller, callee):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            back = spawn(self.directions[pair[::-1]].carry, callee, caller)
-            self.directions[pair].carry(caller, callee)
-            back.join()
+            Relay(caller, callee).run(self.directions[pair], self.directions[pair[::-1]])
 
     def close(self):
+        self.links().open()
         for door in self.doors.values():
             door.shutdown(socket.SHUT_RDWR)
             door.close()

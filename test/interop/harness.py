@@ -167,11 +167,15 @@ class Lab:
                    for n, role in enumerate(roles, 1)]
         return Ensemble([self.server(*members, *lines, number=n + 1) for n in range(len(roles))])
 
-    def members(self, example, wrapper=()):
-        """Three processes of an example that takes ID MEMBERS FOLDER. The first gets `wrapper`."""
+    def example(self, name, wrapper=()):
+        """Three processes of an example that takes ID MEMBERS FOLDER; not started yet. The first
+        gets `wrapper`."""
         members = ",".join(f"{n}={HOST}:{free_port()}" for n in (1, 2, 3))
-        return [self.process(*(wrapper if n == 1 else ()), BUILD / "examples" / example, n, members,
-                             self.folder / f"{example}{n}").start() for n in (1, 2, 3)]
+        return [self.process(*(wrapper if n == 1 else ()), BUILD / "examples" / name, n, members,
+                             self.folder / f"{name}{n}") for n in (1, 2, 3)]
+
+    def members(self, example, wrapper=()):
+        return [member.start() for member in self.example(example, wrapper)]
 
     def close(self):
         for process in self.processes:
