@@ -17,13 +17,17 @@ from random import Random, randrange
 import checker
 import raw
 import workload
-from faults import Network, NoNamespace, SmallDisk
+from faults import HUNG, Links, Machine, Network, Periodic
 from harness import Lab, wait_until
 
 PROCESS_FAULTS = ["kill a follower", "kill the leader", "kill all", "pause a follower",
                   "pause the leader"]
 PARTITIONS = ["isolate a follower", "isolate the leader", "cut one link", "cut one way"]
-FAULTS = [*PROCESS_FAULTS, *PARTITIONS, "fill a disk"]
+SLOW_DISKS = ["slow a follower's disk", "slow the leader's disk", "slow all disks",
+              "hang a follower's disk", "hang the leader's disk"]
+BAD_LINKS = ["thin a follower's links", "thin all links", "silence a follower's links",
+             "silence all links", "reset a follower's links", "reset the leader's links"]
+FAULTS = [*PROCESS_FAULTS, *PARTITIONS, *SLOW_DISKS, *BAD_LINKS, "fill a disk", "flip bits"]
 KINDS = ["write", "append", "increment", "read", "sync and read", "lock", "fenced write"]
 WANTED = {**dict.fromkeys(FAULTS, 1), **{f"{kind} ok": 200 for kind in KINDS}, "lock ok": 20,
           "increment refused": 1, "fenced write refused": 1, "epochs": 3, "snapshots": 6}
@@ -33,7 +37,7 @@ class Torture:
     def __init__(self, lab, network, seed):
         self.network, self.ensemble = network, network.ensemble
         self.servers = self.ensemble.servers
-        self.disks = [SmallDisk(lab, server) for server in self.servers]
+        self.disks = [Machine.of(lab, server) for server in self.servers]
         self.random = Random(seed)
         kinds = [workload.Mixer] * 6 + [workload.Locker] * 3
         self.clients = [kind(f"c{n}", self.servers, Random(f"{seed} {n}"))
@@ -75,20 +79,62 @@ class Torture:
     def filled(self, member):
         server, disk = self.servers[member], self.disks[member]
         earlier = len(server.output())
-        wait_until(lambda: disk.fill() or not server.running(), "the full disk halts the member")
+        disk.full = True
         assert server.wait() == 1
         assert re.search("is halted: .*No space left on device", server.output()[earlier:])
         yield
-        disk.make_room()
+        disk.full = False
         server.start()
+
+    @contextmanager
+    def slowed(self, members, flush_ms):
+        disks = [self.disks[member] for member in members]
+        for disk in disks:
+            disk.slowed, disk.flush_ms = 0, flush_ms
+        wait_until(lambda: any(disk.slowed for disk in disks), "a flush is held up")
+        yield
+        for disk in disks:
+            disk.flush_ms = 0
+
+    @contextmanager
+    def thinned(self, links):
+        links.limit(self.random.choice([0.5, 2, 8]))
+        yield
+        links.limit(None)
+
+    @contextmanager
+    def flipped(self, pair):
+        direction = self.network.directions[pair]
+        with Periodic(0.2, setattr, direction, "flip_in", workload.PADDING[:16].encode()):
+            yield
+        wait_until(lambda: direction.flip_in is None, "the last bit has flipped")
+
+    def bad_links(self, name, members):
+        links = Links([direction for pair, direction in self.network.directions.items()
+                       if set(pair) & set(members)])
+        if name.startswith("thin"):
+            return self.thinned(links)
+        if name.startswith("silence"):
+            seconds = self.random.choice([0.3, 0.8, 1.5])
+            return Periodic(2 * seconds, links.silence, seconds)
+        return Periodic(self.random.choice([0.1, 0.5, 2]), links.reset)
 
     def fault(self, name, leader):
         """Members are drawn by role, so that a seed's schedule does not depend on who leads."""
         follower = (leader + self.random.choice([1, 2])) % 3
         one, other = ((leader + step) % 3 for step in self.random.sample(range(3), 2))
         member = leader if "leader" in name else follower
+        members = range(3) if "all" in name.split() else [member]
+        if name in BAD_LINKS:
+            return self.bad_links(name, members)
+        if name.startswith("slow"):
+            return self.slowed(members, self.random.choice([100, 250, 750, 2500]))
+        if name.startswith("hang"):
+            return self.slowed(members, HUNG)
+        if name.startswith("flip"):
+            return self.flipped((leader, follower))
         if name.startswith("kill"):
-            return self.killed(range(3) if name == "kill all" else [member])
+            return self.killed(members)
         if name.startswith("pause"):
             return self.paused(member)
         if name.startswith("isolate"):
@@ -98,15 +144,16 @@ class Torture:
         return self.filled(one)
 
     def strike(self, name):
-        """Some process faults come in the middle of a partition."""
+        """Some process faults come in the middle of a partition or of slowness."""
         names = [name]
-        if name in PROCESS_FAULTS and self.random.random() < 0.3:
-            names.insert(0, self.random.choice(PARTITIONS))
+        if name in PROCESS_FAULTS and self.random.random() < 0.5:
+            names.insert(0, self.random.choice(PARTITIONS + SLOW_DISKS + BAD_LINKS))
         leader = self.servers.index(self.ensemble.leader())
         with ExitStack() as faults:
             for each in names:
                 faults.enter_context(self.fault(each, leader))
-                time.sleep(self.random.choice([0.1, 0.7, 1.5, 3.5]))
+                gradual = each in SLOW_DISKS + BAD_LINKS
+                time.sleep(self.random.choice([1.5, 3.5, 7] if gradual else [0.1, 0.7, 1.5, 3.5]))
         self.counts.update(names)
         return " + ".join(names)
 
@@ -173,16 +220,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=180)
     parser.add_argument("--seed", type=int, default=randrange(1 << 32))
+    parser.add_argument("--folder", default="/var/tmp", help="a place on a real disk")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    lab = Lab(Path(tempfile.mkdtemp(prefix="zab-torture-")))
+    lab = Lab(Path(tempfile.mkdtemp(prefix="zab-torture-", dir=options.folder)))
     print(f"seed {options.seed}; a failure leaves its logs in {lab.folder}", flush=True)
     try:
         with closing(Network(lab, "snapSizeLimitInKb=64")) as network:
             torture = Torture(lab, network, options.seed)
             history = torture.run(options.seconds)
-    except NoNamespace as refusal:
-        return f"the full disks need user namespaces: {refusal}"
     finally:
         for process in lab.processes:
             process.kill()
