@@ -37,7 +37,7 @@ TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 REMOTE_TESTS := $(BUILD)/test/interop/remote_client \
 	$(filter $(BUILD)/test/unit/recipes_% %/session_contract_test,$(TESTS))
 
-.PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop differential sim mutants torture lint format clean
+.PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow differential sim mutants torture lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -87,11 +87,11 @@ demo: all ## Start three members, kill the leader and show the take-over
 deps: ## Install the packages that the tests and linters need
 	@sh .ci/install-packages
 
-# In a recipe, so that `make -j deps test` installs before it builds. test-interop mostly waits,
-# so it starts first.
+# In a recipe, so that `make -j deps test` installs before it builds. test-interop and test-slow
+# mostly wait, so they start first.
 test: $(filter deps,$(MAKECMDGOALS)) ## Run every test
 	$(MAKE) all $(REMOTE_TESTS)
-	$(MAKE) SEEDS=2000 test-interop test-sanitized test-threads test-fuzz test-c sim
+	$(MAKE) SEEDS=2000 test-interop test-slow test-sanitized test-threads test-fuzz test-c sim
 
 test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
 	@for program in $^; do $$program || exit 1; done
@@ -109,7 +109,12 @@ coverage: ## Show the share of lines that the C tests run
 	@$(PYTHON) test/unit/line_coverage.py $(BUILD)/coverage
 
 test-interop: all $(REMOTE_TESTS) ## Run real processes against ZooKeeper's clients
-	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop
+	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop \
+		--ignore-glob='*/test_slow_*'
+
+test-slow: all ## Run real processes on slow disks, slow links and wrong clocks, several tests at once
+	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider -n 4 \
+		test/interop/test_slow_*.py
 
 REQUESTS ?= 1000000
 differential: $(BUILD)/zabd ## Compare zabd with ZooKeeper on REQUESTS random requests; SEED=n picks them

@@ -21,6 +21,22 @@ def time_limit():
 
 
 @pytest.fixture
+def figure(record_property):
+    """Notes a measurement for the end of the run, and returns it."""
+    def note(unit, value):
+        record_property(unit, round(value, 2))
+        return value
+    return note
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    for report in sorted(reports, key=lambda report: report.nodeid):
+        if figures := [f"{value} {unit}" for unit, value in report.user_properties]:
+            terminalreporter.write_line(f"{report.head_line}: {'; '.join(figures)}")
+
+
+@pytest.fixture
 def lab(tmp_path):
     made = Lab(tmp_path)
     yield made

@@ -15,12 +15,15 @@ PATIENCE = 60  # seconds; only a failing test waits this long
 NOT_SERVING = "This ZooKeeper instance is not currently serving requests\n"
 VALGRIND = ["valgrind", "--leak-check=full", "--errors-for-leak-kinds=all", "--error-exitcode=99"]
 
+# Each of pytest's parallel workers has ports of its own, so none takes one that another has chosen.
+_worker = os.environ.get("PYTEST_XDIST_WORKER")
+PORTS = range(20000, 32000)[int(_worker[2:])::12] if _worker else range(10000, 20000)
 _ports = itertools.count(os.getpid() * 397)
 
 
 def free_port():
     """A port below those that the kernel gives to dialling sockets."""
-    for port in (10000 + n % 10000 for n in itertools.islice(_ports, 10000)):
+    for port in (PORTS[n % len(PORTS)] for n in itertools.islice(_ports, len(PORTS))):
         with socket.socket() as probe:
             try:
                 probe.bind((HOST, port))
@@ -181,3 +184,7 @@ class Lab:
         for process in self.processes:
             process.kill()
             print(f"--- {process.log}\n{process.output()[-4000:]}")  # shown only for a failure
+        # pytest keeps the folders of its last runs, and the tests of bulk data leave gigabytes.
+        for file in self.folder.glob("server*/data/zab-*"):
+            if file.stat().st_size > 4 << 20:
+                file.unlink()
