@@ -7,7 +7,23 @@ import raw
 from faults import spawn
 from harness import wait_until
 
-NO_NODE = -101
+NO_NODE, PING_XID = -101, -2
+
+
+def answer(link):
+    """The next reply, past the ping replies that a server sends to a client that waits."""
+    while (reply := link.reply()) and reply.xid == PING_XID:
+        pass
+    if reply is None:
+        raise ConnectionError("the server closed the connection")
+    return reply
+
+
+def ask(link, *request, allowed=(0,)):
+    link.send(raw.request(1, *request))
+    reply = answer(link)
+    assert reply.error in allowed, reply
+    return reply
 
 
 class Probe:
@@ -35,7 +51,7 @@ class Probe:
         self.stopping = True
         if not failed:
             self.thread.join()
-            assert self.failure is None, f"a {type(self).__name__} was dropped: {self.failure!r}"
+            assert self.failure is None, f"a client of {self.link.socket} failed: {self.failure!r}"
 
 
 class Reader(Probe):
@@ -44,7 +60,7 @@ class Reader(Probe):
 
     def step(self):
         began = time.monotonic()
-        self.link.ok(raw.EXISTS, "/", False)
+        ask(self.link, raw.EXISTS, "/", False)
         self.longest_wait = max(self.longest_wait, time.monotonic() - began)
         time.sleep(0.1)
 
@@ -68,8 +84,7 @@ class Writer(Probe):
             self.due = max(self.due, now) + self.pause
             self.link.send(self.request)
             self.unanswered += 1
-        reply = self.link.reply()
-        assert reply is not None and reply.error == 0, reply
+        assert answer(self.link).error == 0
         self.unanswered -= 1
 
 
@@ -83,14 +98,12 @@ def seconds_until(condition, limit, what):
 
 
 def exists(link, path):
-    reply = link.call(raw.EXISTS, path, False)
-    assert reply is not None and reply.error in (0, NO_NODE), reply
-    return reply.error == 0
+    return ask(link, raw.EXISTS, path, False, allowed=(0, NO_NODE)).error == 0
 
 
 def epoch_of(link):
     """Writes, and returns the epoch of the write."""
-    return link.ok(*raw.create("/epoch", flags=2)).zxid >> 32
+    return ask(link, *raw.create("/epoch", flags=2)).zxid >> 32
 
 
 def peak_megabytes(process):

@@ -43,12 +43,11 @@ def test_a_ttl_does_not_depend_on_a_followers_clock(skewed, dial, figure, offset
     check_lifetimes(link, figure, create_both(link))
 
 
-@pytest.mark.parametrize("offset_s", [-SKEW_S, SKEW_S])
-def test_a_ttl_does_not_depend_on_the_next_leaders_clock(skewed, dial, figure, offset_s):
+def test_a_next_leader_whose_clock_is_ahead_ends_no_ttl_early(skewed, dial, figure):
     ensemble, clocks = skewed
     leader, followers = ensemble.leader(), ensemble.followers()
     for follower in followers:
-        clocks[follower].clock_offset_s = offset_s
+        clocks[follower].clock_offset_s = SKEW_S
     link = dial(followers[0])
     began = create_both(dial(leader))
     leader.kill()

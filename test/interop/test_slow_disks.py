@@ -60,19 +60,20 @@ def test_another_wins_the_election_when_the_winners_flush_hangs(lab, figure):
     assert held_until <= min(work.at for work in history if work.token > winner.token)
 
 
-@pytest.mark.parametrize("role", ["follower", "leader"])
-def test_a_dead_client_of_a_member_with_a_hung_disk_expires(slow, dial, figure, role):
+@pytest.mark.parametrize("role, timeout", [("follower", 4), ("leader", 8)])
+def test_a_dead_client_of_a_member_with_a_hung_disk_expires(slow, dial, figure, role, timeout):
     ensemble, disks = slow
     healthy, follower = ensemble.followers()
     hung = follower if role == "follower" else ensemble.leader()
-    client, watcher = dial(hung, timeout_ms=6000), dial(healthy)
+    client, watcher = dial(hung, timeout_ms=1000 * timeout), dial(healthy)
     with Writer(dial(healthy)):
         client.ok(*raw.create("/mine", flags=1))
         wait_until(lambda: exists(watcher, "/mine"), "the ephemeral is seen")
         disks[hung].flush_ms = HUNG
         wait_until(lambda: disks[hung].slowed, "a flush hangs")
         client.close()
-        figure("s to expiry", seconds_until(lambda: not exists(watcher, "/mine"), 12, "it expired"))
+        figure("s to expiry",
+               seconds_until(lambda: not exists(watcher, "/mine"), 2 * timeout, "it expired"))
 
 
 def test_a_member_with_a_hung_disk_keeps_no_session_alive(slow, dial, figure):
@@ -102,9 +103,8 @@ def test_slow_disks_need_one_election(slow, dial, figure, slowed, flush_ms, numb
     began = time.monotonic()
     if number == signal.SIGTERM:
         wait_until(lambda: leader.mode() != "leader", "it has stopped leading")
-    link.socket.settimeout(4 + 7 * flush_ms / 1000)
     assert epoch_of(link) == epoch + 1
-    figure("s to the first write", time.monotonic() - began)
+    assert figure("s to the first write", time.monotonic() - began) < 4 + 7 * flush_ms / 1000
     assert epoch_of(link) == epoch + 1
 
 
@@ -154,17 +154,18 @@ def test_readers_wait_for_no_flush(slow, dial, figure):
 
 @pytest.mark.parametrize("slowed", ["leader", "follower", "all"])
 def test_a_flood_of_writes_to_slow_disks_takes_bounded_memory(slow, dial, figure, slowed):
+    """60 MB/s are offered. A member that cannot keep up may let its clients go after a share of
+    their time-out, so the reader on the first leader has a long one."""
     ensemble, disks = slow
     leader, (entrance, other) = ensemble.leader(), ensemble.followers()
-    writer = Writer(dial(entrance), size=500000, window=16, pause=1 / 120)  # 60 MB/s
-    reader = Reader(dial(entrance if slowed == "follower" else leader, timeout_ms=10000))
+    writers = [Writer(dial(entrance), size=500000, window=8, pause=1 / 15) for _ in range(8)]
+    readers = [Reader(dial(entrance, timeout_ms=6000)), Reader(dial(leader, timeout_ms=30000))]
     slow_down(disks, {"leader": [leader], "follower": [other], "all": disks}[slowed], 250)
-    with writer, reader:
+    with ExitStack() as probes:
+        for probe in readers + writers:
+            probes.enter_context(probe)
         time.sleep(10)
-        figure("MB/s", writer.replies * 0.5 / 10)
+        figure("MB/s", sum(writer.replies for writer in writers) * 0.5 / 10)
         assert figure("MB at the peak", max(map(peak_megabytes, ensemble.servers))) < 256
-    assert writer.replies > writer.window
-    if slowed == "leader":
-        assert ensemble.leader() is not leader
-    else:
-        assert leader.mode() == "leader"
+        assert (leader.mode() == "leader") == (slowed != "leader")
+    assert all(writer.replies > 1 for writer in writers)

@@ -7,7 +7,7 @@ import pytest
 import raw
 from faults import Network, Periodic, machines
 from harness import wait_until
-from probes import Reader, Writer, epoch_of, exists, seconds_until
+from probes import Reader, Writer, ask, epoch_of, exists, seconds_until
 
 CATCH_UP_MB = 60
 
@@ -55,7 +55,7 @@ def test_a_silence_of_all_links_disconnects_no_patient_client(network, connect, 
             probes.enter_context(Reader(dial(server, timeout_ms=30000)))
         network.links().silence(4)
         for link in idle:
-            link.ok(*raw.create("/n", flags=2))
+            ask(link, *raw.create("/n", flags=2))
     for client in clients:
         client.create("/n", sequence=True)
     assert states == []

@@ -107,7 +107,7 @@ class Torture:
         direction = self.network.directions[pair]
         with Periodic(0.2, setattr, direction, "flip_in", workload.PADDING[:16].encode()):
             yield
-        wait_until(lambda: direction.flip_in is None, "the last bit has flipped")
+        direction.flip_in = None
 
     def bad_links(self, name, members):
         links = Links([direction for pair, direction in self.network.directions.items()

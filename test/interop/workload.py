@@ -7,6 +7,7 @@ import time
 
 import raw
 from checker import COUNTER, INITIAL, OK, REFUSED, Entry, History, Hold, Op, State
+from probes import answer
 from raw import pack, request
 
 REGISTERS = ["/r0", "/r1", "/r2"]
@@ -96,12 +97,12 @@ class Client:
             self.link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             # The patient ones are still there when a paused or deposed member comes back.
             self.link.socket.settimeout(self.random.choice([0.5, TRUST, 6]))
-            answer = self.link.handshake(timeout_ms=TIMEOUT_MS, session=self.session,
-                                         last_zxid=self.last_zxid)
+            granted = self.link.handshake(timeout_ms=TIMEOUT_MS, session=self.session,
+                                          last_zxid=self.last_zxid)
         except OSError:
-            answer = None
-        self.session = answer or self.session
-        if answer in (None, raw.NO_SESSION):
+            granted = None
+        self.session = granted or self.session
+        if granted in (None, raw.NO_SESSION):
             self.disconnect()
             time.sleep(0.05)
 
@@ -110,9 +111,7 @@ class Client:
         try:
             self.link.send(b"".join(request(n, *fields) for n, fields in enumerate(requests)))
             for xid in range(len(requests)):
-                reply = self.link.reply()
-                if reply is None:
-                    raise ConnectionError
+                reply = answer(self.link)
                 assert reply.xid == xid, "the replies are out of order"
                 self.last_zxid = max(self.last_zxid, reply.zxid)
                 yield reply
