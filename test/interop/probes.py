@@ -51,7 +51,9 @@ class Probe:
         self.stopping = True
         if not failed:
             self.thread.join()
-            assert self.failure is None, f"a client of {self.link.socket} failed: {self.failure!r}"
+            assert self.failure is None, (
+                f"the {type(self).__name__} with T = {self.link.session.timeout_ms} ms failed "
+                f"after {self.replies} replies: {self.failure!r}")
 
 
 class Reader(Probe):

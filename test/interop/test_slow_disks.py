@@ -154,13 +154,15 @@ def test_readers_wait_for_no_flush(slow, dial, figure):
 
 @pytest.mark.parametrize("slowed", ["leader", "follower", "all"])
 def test_a_flood_of_writes_to_slow_disks_takes_bounded_memory(slow, dial, figure, slowed):
-    """60 MB/s are offered. A member that cannot keep up may let its clients go after a share of
-    their time-out, so the reader on the first leader has a long one."""
+    """60 MB/s are offered. A slow member that is left behind lets its clients go, so only the
+    others have readers."""
     ensemble, disks = slow
     leader, (entrance, other) = ensemble.leader(), ensemble.followers()
     writers = [Writer(dial(entrance), size=500000, window=8, pause=1 / 15) for _ in range(8)]
-    readers = [Reader(dial(entrance, timeout_ms=6000)), Reader(dial(leader, timeout_ms=30000))]
-    slow_down(disks, {"leader": [leader], "follower": [other], "all": disks}[slowed], 250)
+    left_behind = {"leader": leader, "follower": other}.get(slowed)
+    readers = [Reader(dial(server, timeout_ms=10000))
+               for server in ensemble.servers if server is not left_behind]
+    slow_down(disks, [left_behind] if left_behind else ensemble.servers, 250)
     with ExitStack() as probes:
         for probe in readers + writers:
             probes.enter_context(probe)
