@@ -112,9 +112,9 @@ typedef struct zab_listener_options {
 } zab_listener_options;
 
 /* Serves the node's tree to ZooKeeper clients until the node closes. `options` may be NULL. Blocks
- * while it looks up the host. Clients wait through an election, and are turned away after 3 s with
- * no leader. docs/zookeeper.md lists what is served, and the limits. Any thread.
- * Errors: ZAB_EINVAL (also with no tree), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
+ * while it looks up the host. Clients wait through an election, and are let go after a third of
+ * their time-out with no leader. docs/zookeeper.md lists what is served, and the limits. Any
+ * thread. Errors: ZAB_EINVAL (also with no tree), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why);
 
 #ifdef __cplusplus

@@ -7,8 +7,6 @@
 
 #include <zab/backup.h>
 
-enum { PINGS_PER_TIMEOUT = 6 };
-
 zab_admin_command zab_admin_command_of(const char *name)
 {
     static const char *const names[] = {[ZAB_ADMIN_CHANGE] = "change",
@@ -173,19 +171,8 @@ void zab_admin_run(zab_connection *connection, const zab_wire_header *header, co
     zab_reason why;
     connection->admin.header = (zab_wire_header){.xid = header->xid, .opcode = header->opcode};
     connection->admin.running = true;
-    connection->admin.pinged_us = zab_listener_now_us(connection->listener);
     int error = start(connection, header->echo, who, &why);
     if (error != ZAB_OK) {
         finish(connection, error, zab_text(why.text));
-    }
-}
-
-void zab_admin_keep_alive(zab_connection *connection, uint64_t now_us)
-{
-    if (connection->tickets.size == 0 &&
-        now_us >= connection->admin.pinged_us + connection->timeout_us / PINGS_PER_TIMEOUT) {
-        connection->admin.pinged_us = now_us;
-        zab_wire_header ping = {.xid = ZAB_WIRE_XID_PING, .opcode = ZAB_WIRE_PING};
-        zab_requests_answer_by(connection, &ping, &(zab_op){.type = ZAB_PING});
     }
 }

@@ -8,8 +8,6 @@ enum {
     HANDSHAKE_BYTES_MAX = 1024,
     HANDSHAKE_US = 10000000,
     LINGER_US = 1000000,
-    /* Pausing costs two system calls, so this much input may wait before reading stops. */
-    BACKLOG_BYTES = 64 << 10,
     UNSENT_BYTES_MAX = 128 << 20
 };
 
@@ -73,10 +71,14 @@ static void answer_handshake(zab_connection *connection, bool expired)
 {
     zab_session_info session = {0};
     if (!expired) {
+        /* A session that has moved here may have a longer time-out than this server grants. */
         zab_session_get_info(connection->session, &session);
+        connection->timeout_us = UINT64_C(1000) * session.timeout_ms;
+        connection->heartbeat.heard_us = zab_listener_now_us(connection->listener);
     }
     zab_wire_handshake asked = {.has_read_only = connection->has_read_only,
-                                .native = connection->native};
+                                .native = connection->native,
+                                .level = connection->level};
     zab_wire_put_handshake(&connection->stream.out, &session, &asked, connection->read_only);
     connection->phase = expired ? ZAB_CONNECTION_CLOSING : ZAB_CONNECTION_SERVING;
     connection->sessionless = expired;
@@ -102,9 +104,6 @@ static int take_handshake(zab_connection *connection, zab_bytes frame)
     if (!zab_wire_get_handshake(frame, &handshake)) {
         return ZAB_EINVAL;
     }
-    if (listener->refusing && !(listener->read_only && handshake.allows_read_only)) {
-        return ZAB_EUNAVAILABLE;
-    }
     uint64_t wanted_ms = handshake.timeout_ms > 0 ? (uint64_t)handshake.timeout_ms : 0;
     uint64_t timeout_ms = zab_min(zab_max(wanted_ms, listener->options.session_timeout_min_ms),
                                   listener->options.session_timeout_max_ms);
@@ -113,7 +112,14 @@ static int take_handshake(zab_connection *connection, zab_bytes frame)
     connection->timeout_us = timeout_ms * 1000;
     connection->has_read_only = handshake.has_read_only;
     connection->native = handshake.native;
-    connection->read_only = listener->read_only;
+    connection->level = handshake.level;
+    connection->allows_read_only = handshake.allows_read_only;
+    connection->read_only = listener->read_only && handshake.allows_read_only;
+    if (zab_listener_gives_up(connection)) {
+        return ZAB_EUNAVAILABLE;
+    }
+    /* From here on it is the server that takes the time, and the handle gives up if it must. */
+    set_deadline(connection, ZAB_NEVER);
     zab_session_options options = {.size = sizeof options,
                                    .timeout_ms = (uint32_t)timeout_ms,
                                    .on_event = on_session_event,
@@ -124,7 +130,7 @@ static int take_handshake(zab_connection *connection, zab_bytes frame)
 }
 
 /* Takes the first frame of the input. Returns false if there is none, or it cannot be taken. */
-static bool take_frame(zab_connection *connection, bool *stalled)
+static bool take_frame(zab_connection *connection)
 {
     zab_bytes input = zab_stream_input(&connection->stream);
     if (input.size < ZAB_WIRE_LENGTH_BYTES) {
@@ -149,16 +155,21 @@ static bool take_frame(zab_connection *connection, bool *stalled)
     if (in.failed) {
         return false;
     }
-    int error = greeting ? take_handshake(connection, frame)
-                : connection->phase == ZAB_CONNECTION_OPENING
-                    ? ZAB_EBUSY
-                    : zab_requests_take(connection, frame);
-    *stalled = error == ZAB_EBUSY;
+    int error = ZAB_EBUSY; /* requests wait for the session */
+    if (greeting) {
+        error = take_handshake(connection, frame);
+    } else if (connection->phase == ZAB_CONNECTION_SERVING) {
+        error = zab_heartbeat_take(connection, frame);
+    }
+    if (connection->phase == ZAB_CONNECTION_DROPPED) {
+        return false;
+    }
+    connection->stalled = error == ZAB_EBUSY;
     if (error == ZAB_OK) {
         connection->listener->traffic.received++;
         connection->traffic.received++;
         zab_stream_consume(&connection->stream, ZAB_WIRE_LENGTH_BYTES + size);
-    } else if (!*stalled) {
+    } else if (!connection->stalled) {
         zab_connection_drop(connection, error == ZAB_EINVAL   ? "it sent a frame that is cut short"
                                         : error == ZAB_ENOMEM ? zab_error_text(error)
                                                               : NULL);
@@ -166,11 +177,31 @@ static bool take_frame(zab_connection *connection, bool *stalled)
     return error == ZAB_OK;
 }
 
+/* Has the connection served again in time, if it has a deadline or its client waits. */
+static void set_timer(zab_connection *connection)
+{
+    zab_listener *listener = connection->listener;
+    uint64_t due_us = zab_heartbeat_due_us(connection);
+    listener->timed_due_us = zab_min(listener->timed_due_us, due_us);
+    zab_list_set(&listener->timed, &connection->in_timed,
+                 zab_min(due_us, connection->deadline_us) != ZAB_NEVER);
+}
+
 static void take_input(zab_connection *connection)
 {
     zab_stream *stream = &connection->stream;
-    bool stalled = false;
-    while (connection->phase <= ZAB_CONNECTION_SERVING && take_frame(connection, &stalled)) {
+    connection->stalled = false;
+    bool took_any = false;
+    while (connection->phase <= ZAB_CONNECTION_SERVING && take_frame(connection)) {
+        took_any = true;
+    }
+    if (took_any) {
+        zab_heartbeat_on_taken(connection);
+    }
+    if (connection->stalled) {
+        zab_heartbeat_search(connection);
+    } else {
+        connection->heartbeat.reads_ahead = false;
     }
     if (connection->phase == ZAB_CONNECTION_DROPPED) {
         return;
@@ -178,8 +209,10 @@ static void take_input(zab_connection *connection)
     if (connection->phase > ZAB_CONNECTION_SERVING) {
         zab_stream_consume(stream, zab_stream_input(stream).size);
     }
-    if (zab_stream_pause(stream, stalled && zab_stream_input(stream).size >= BACKLOG_BYTES) !=
-        ZAB_OK) {
+    set_timer(connection);
+    bool pauses = connection->stalled &&
+                  zab_stream_input(stream).size >= zab_heartbeat_backlog_max(connection);
+    if (zab_stream_pause(stream, pauses) != ZAB_OK) {
         zab_connection_drop(connection, "its socket cannot be watched");
     }
     zab_listener_account(connection);
@@ -198,6 +231,7 @@ static void on_ready(void *arg, uint32_t events)
         zab_connection_drop(connection, NULL);
         return;
     }
+    zab_heartbeat_on_input(connection);
     take_input(connection);
 }
 
@@ -229,30 +263,20 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address)
 /* A client trusts its session for 2/3 of the time-out after anything that it receives. */
 static bool may_write(const zab_connection *connection, const zab_session_info *session)
 {
-    if (connection->sessionless || connection->read_only) {
+    bool promises_nothing = connection->sessionless || connection->read_only ||
+                            connection->phase == ZAB_CONNECTION_OPENING;
+    if (promises_nothing) {
         return true;
     }
-    if (connection->session == NULL || !connection->listener->has_leader) {
+    /* With no leader a member serves nothing, but it keeps its clients through the election. */
+    if (!connection->listener->has_leader && !zab_heartbeat_is_all_output(connection)) {
         return false;
     }
     return session->now_us + connection->timeout_us * 2 / 3 <= session->held_until_us;
 }
 
-static void on_refreshed(void *arg, const zab_result *result)
-{
-    (void)result;
-    zab_connection *connection = arg;
-    connection->refreshing = false;
-}
-
-/* A client that awaits a reply may send nothing more, so its session is refreshed for it. Events
- * give no such right: they would keep the session of a dead client alive. */
 static int hold_output(zab_connection *connection)
 {
-    if (connection->owes_reply && !connection->refreshing && !connection->releasing) {
-        connection->refreshing = zab_submit(connection->session, &(zab_op){.type = ZAB_PING},
-                                            on_refreshed, connection) == ZAB_OK;
-    }
     /* Stop asking whether the socket is writable, or the loop would spin. */
     connection->stream.blocked = false;
     return zab_stream_pause(&connection->stream, connection->stream.paused);
@@ -268,8 +292,12 @@ static void write_output(zab_connection *connection, const zab_session_info *ses
     }
     bool held = !may_write(connection, session);
     zab_list_set(&connection->listener->held, &connection->in_held, held);
+    bool was_blocked = stream->blocked;
     int error = held ? hold_output(connection) : zab_stream_flush(stream);
     size_t after = zab_stream_unsent(stream);
+    if (was_blocked && after < before) {
+        connection->heartbeat.heard_us = now_us; /* it has read, or there would be no room */
+    }
     if (error != ZAB_OK) {
         zab_connection_drop(connection, error == ZAB_ENOMEM ? zab_error_text(error) : NULL);
     } else if (after > 0) {
@@ -286,6 +314,9 @@ static void write_output(zab_connection *connection, const zab_session_info *ses
         uint64_t silent_us =
             connection->owes_reply ? now_us + connection->timeout_us : connection->deadline_us;
         set_deadline(connection, connection->read_only ? silent_us : ZAB_NEVER);
+        if (connection->owes_reply) {
+            connection->heartbeat.quiet_since_us = now_us;
+        }
         connection->owes_reply = false;
     }
 }
@@ -321,11 +352,7 @@ void zab_connection_serve(zab_connection *connection, uint64_t now_us)
     }
     connection->watch_bytes = session.watch_bytes;
     write_output(connection, &session, now_us);
-    if (connection->admin.running && !connection->native &&
-        connection->phase == ZAB_CONNECTION_SERVING) {
-        zab_list_set(&connection->listener->timed, &connection->in_timed, true);
-        zab_admin_keep_alive(connection, now_us);
-    }
+    zab_heartbeat_serve(connection, now_us);
     if (now_us < connection->deadline_us) {
         take_input(connection);
         return;

@@ -47,6 +47,9 @@ bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake)
     handshake->has_read_only = in.left > 0;
     handshake->allows_read_only = in.left > 0 && zab_get_u8(&in) != 0;
     handshake->native = in.left >= sizeof(uint32_t) && zab_get_u32(&in) == ZAB_WIRE_NATIVE_MARK;
+    if (handshake->native && in.left >= sizeof(uint32_t)) {
+        handshake->level = (uint32_t)zab_min(zab_get_u32(&in), ZAB_WIRE_LEVEL);
+    }
     return !in.failed;
 }
 

@@ -218,5 +218,13 @@ void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session,
     if (asked->native) {
         zab_put_u32(out, ZAB_WIRE_NATIVE_MARK);
     }
+    if (asked->level != 0) {
+        zab_put_u32(out, asked->level);
+    }
     zab_end_sized(out, start);
+}
+
+void zab_wire_put_progress(zab_buf *out)
+{
+    zab_put_u32(out, 0);
 }

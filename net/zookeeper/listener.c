@@ -17,6 +17,7 @@ enum {
     TIMEOUT_MIN_MS = 100,
     TIMEOUT_MAX_MS = 86400000,
     OUTAGE_US = 3000000,
+    LET_GO_PERIOD_US = 50000,
     HELD_PERIOD_US = 5000,
     TIMED_PERIOD_US = 250000,
     COMPLAINT_PERIOD_US = 1000000
@@ -130,28 +131,60 @@ static void admit(void *arg, int fd, const char *address)
     zab_connection_open(listener, fd, address);
 }
 
-/* Sessions ride out a short election; after a long one their clients had better try elsewhere. */
+/* A client rides out an election for a third of its time-out, which leaves it another third in
+ * which to move before it doubts its session. One that has no session here yet, or can be served
+ * read-only, waits no longer than OUTAGE_US. */
+static uint64_t leader_patience_us(const zab_connection *connection)
+{
+    bool can_read_only =
+        connection->allows_read_only && connection->listener->options.read_only_mode;
+    bool loses_little = connection->phase == ZAB_CONNECTION_OPENING || can_read_only;
+    return zab_min(connection->timeout_us / 3, loses_little ? OUTAGE_US : ZAB_NEVER);
+}
+
+bool zab_listener_gives_up(zab_connection *connection)
+{
+    zab_listener *listener = connection->listener;
+    if (connection->read_only) {
+        return !listener->read_only; /* it can do better now, or nothing at all */
+    }
+    if (listener->halted) {
+        return true;
+    }
+    return !listener->has_leader &&
+           zab_listener_now_us(listener) >=
+               listener->leaderless_since_us + leader_patience_us(connection);
+}
+
+static void let_go(zab_listener *listener)
+{
+    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
+        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+        if (connection->session != NULL && zab_listener_gives_up(connection)) {
+            zab_connection_drop(connection, NULL);
+        }
+    }
+}
+
 static void follow_leader(zab_listener *listener, uint64_t now_us)
 {
     zab_status status;
     zab_broadcast_status(zab_tree_broadcast(listener->tree), &status);
-    listener->leader_since_us = listener->has_leader ? listener->leader_since_us : now_us;
-    listener->has_leader = status.leader != 0;
-    listener->outage_us =
-        listener->has_leader ? ZAB_NEVER : zab_min(listener->outage_us, now_us + OUTAGE_US);
-    bool was_refusing = listener->refusing;
-    listener->refusing = status.role == ZAB_HALTED || now_us >= listener->outage_us;
-    listener->read_only = listener->refusing && listener->options.read_only_mode &&
-                          status.role != ZAB_HALTED && !status.recovering;
-    if (was_refusing == listener->refusing) {
-        return;
+    if (listener->has_leader) {
+        listener->leaderless_since_us = now_us;
+    } else {
+        listener->leader_since_us = now_us;
     }
-    /* Either all have lost their leader, or all are read-only and can now do better. */
-    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
-        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
-        if (connection->session != NULL) {
-            zab_connection_drop(connection, NULL);
-        }
+    listener->has_leader = status.leader != 0;
+    listener->halted = status.role == ZAB_HALTED;
+    bool was_read_only = listener->read_only;
+    bool in_outage = !listener->has_leader && now_us >= listener->leaderless_since_us + OUTAGE_US;
+    listener->read_only =
+        in_outage && listener->options.read_only_mode && !listener->halted && !status.recovering;
+    bool is_due = (!listener->has_leader || listener->halted) && now_us >= listener->let_go_due_us;
+    if (is_due || was_read_only != listener->read_only) {
+        listener->let_go_due_us = now_us + LET_GO_PERIOD_US;
+        let_go(listener);
     }
 }
 
@@ -182,7 +215,7 @@ static uint64_t after_turn(void *self, uint64_t now_us)
     }
     listener->turn_us = 0;
 
-    uint64_t due_us = listener->refusing ? ZAB_NEVER : listener->outage_us;
+    uint64_t due_us = listener->has_leader ? ZAB_NEVER : listener->let_go_due_us;
     if (listener->has_leader && listener->held.first != NULL) {
         due_us = zab_min(due_us, listener->held_due_us);
     }
@@ -284,7 +317,7 @@ int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *
     listener->env = env;
     listener->tree = zab_node_tree(node);
     listener->scratch = zab_wire_scratch_of(env);
-    listener->outage_us = ZAB_NEVER;
+    listener->leaderless_since_us = listener->started_us;
     listener->service = (zab_service){.self = listener,
                                       .start = start,
                                       .after_turn = after_turn,

@@ -42,7 +42,7 @@ typedef struct zab_listener {
     zab_list all;
     zab_list active; /* have work in this turn */
     zab_list held;   /* have output that may not be written yet */
-    zab_list timed;  /* have a deadline */
+    zab_list timed;  /* have a deadline, or a client that waits */
     zab_list by_address[ZAB_ADDRESS_BUCKETS];
     uint64_t held_due_us;
     uint64_t timed_due_us;
@@ -54,10 +54,11 @@ typedef struct zab_listener {
     uint64_t started_us;
     uint64_t leader_since_us;
     bool has_leader;
-    bool refusing;      /* it has had no leader for too long */
-    bool read_only;     /* and so it serves only reads */
-    uint64_t outage_us; /* when it starts to refuse */
-    uint64_t turn_us;   /* the time, read once a turn; 0 until then */
+    bool read_only; /* it has had no leader for long, and serves only reads */
+    bool halted;
+    uint64_t leaderless_since_us; /* while it has no leader */
+    uint64_t let_go_due_us; /* when to look again for clients that have waited too long for one */
+    uint64_t turn_us;       /* the time, read once a turn; 0 until then */
     uint64_t quiet_until_us;
     zab_traffic traffic;
     const struct zab_connection *backup_reader; /* the last to begin one */
@@ -81,6 +82,18 @@ typedef enum zab_admin_command {
     ZAB_ADMIN_UNKNOWN
 } zab_admin_command;
 
+/* What heartbeat.c knows of a client. */
+typedef struct zab_heartbeat {
+    uint64_t heard_us;       /* its last sign of life */
+    uint64_t taken_us;       /* when a frame last left the input */
+    uint64_t renewed_us;     /* when the listener last renewed the session for it */
+    uint64_t quiet_since_us; /* the last reply that went out, or when `unanswered` was set */
+    size_t searched_bytes;   /* of the input; the pings in them have been answered */
+    bool unanswered;         /* it has sent something, perhaps a ping, that still waits */
+    bool past_credentials;   /* until then kazoo takes no reply but the one that it awaits */
+    bool reads_ahead;        /* its input has long been stalled, and is read all the same */
+} zab_heartbeat;
+
 typedef struct zab_connection {
     zab_listener *listener;
     zab_connection_phase phase;
@@ -95,11 +108,14 @@ typedef struct zab_connection {
     uint64_t timeout_us;
     bool has_read_only; /* the handshake had that flag */
     bool native;        /* and libzab's mark */
+    uint32_t level;     /* of the native protocol */
+    bool allows_read_only;
     bool read_only;
     bool releasing;   /* ZAB_END or ZAB_DETACH was submitted */
     bool sessionless; /* the output cannot make the client trust a session */
     bool owes_reply;  /* the output holds more than events */
-    bool refreshing;  /* a ping of the listener's own is open */
+    bool stalled;     /* the first frame of the input cannot be taken yet */
+    zab_heartbeat heartbeat;
 
     /* One ticket for each open request, oldest first from `tickets_taken`. */
     zab_buf tickets;
@@ -115,7 +131,6 @@ typedef struct zab_connection {
         bool running; /* the broadcast will call back, so the connection cannot be freed */
         zab_admin_command command;
         zab_wire_header header;
-        uint64_t pinged_us;
     } admin;
 
     uint16_t port;
@@ -143,6 +158,8 @@ uint64_t zab_listener_now_us(zab_listener *listener);
 void zab_listener_complain(zab_listener *listener, const char *address, const char *cause);
 /* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
 void zab_listener_account(zab_connection *connection);
+/* Whether the client has waited so long for a leader that it had better try another server. */
+bool zab_listener_gives_up(zab_connection *connection);
 zab_list *zab_listener_bucket(zab_listener *listener, const char *address);
 
 /* connection.c */
@@ -158,6 +175,24 @@ void zab_connection_drop(zab_connection *connection, const char *cause);
 /* Writes, takes waiting input and checks the deadline. May free the connection. */
 void zab_connection_serve(zab_connection *connection, uint64_t now_us);
 void zab_connection_free(zab_connection *connection);
+
+/* heartbeat.c */
+
+/* To be called when bytes have come, and when frames have left the input. */
+void zab_heartbeat_on_input(zab_connection *connection);
+void zab_heartbeat_on_taken(zab_connection *connection);
+/* How much stalled input may wait before reading stops. */
+size_t zab_heartbeat_backlog_max(const zab_connection *connection);
+/* As zab_requests_take, but the pings of libzab's own clients overtake open requests. */
+int zab_heartbeat_take(zab_connection *connection, zab_bytes frame);
+/* Answers those pings in stalled input. May drop the connection. */
+void zab_heartbeat_search(zab_connection *connection);
+/* Whether the unsent output holds nothing but ping replies. */
+bool zab_heartbeat_is_all_output(const zab_connection *connection);
+/* Does what is due for a client that waits. May drop the connection. */
+void zab_heartbeat_serve(zab_connection *connection, uint64_t now_us);
+/* When to call that again, or ZAB_NEVER. */
+uint64_t zab_heartbeat_due_us(zab_connection *connection);
 
 /* requests.c */
 
@@ -187,9 +222,6 @@ zab_admin_command zab_admin_command_of(const char *name);
 /* Runs the connection's command, now that `who`, a ZAB_WHO_AM_I, has had its turn. */
 void zab_admin_run(zab_connection *connection, const zab_wire_header *header,
                    const zab_result *who);
-/* A ZooKeeper client's pings wait behind its running command, and a busy client sends none. So
- * this pings for it: the session lives, and the client hears the reply. */
-void zab_admin_keep_alive(zab_connection *connection, uint64_t now_us);
 
 /* words.c */
 

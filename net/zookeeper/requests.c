@@ -397,6 +397,7 @@ int zab_requests_take(zab_connection *connection, zab_bytes frame)
     }
     if (error == ZAB_OK) {
         connection->cursor = (zab_wire_cursor){0};
+        connection->heartbeat.past_credentials |= decoded.header.opcode != ZAB_WIRE_AUTH;
         connection->releasing = decoded.op.type == ZAB_END;
         connection->phase = request.header.last ? ZAB_CONNECTION_FINISHING : connection->phase;
     }

@@ -23,6 +23,13 @@ enum {
     ZAB_WIRE_XID_STREAM = -9           /* an event of a continuous watch */
 };
 
+/* What a native handshake may give after the mark. Both sides keep to the lower of their levels. */
+enum {
+    ZAB_WIRE_LEVEL_HEARTBEATS =
+        2, /* pings overtake requests, and a slow handshake shows progress */
+    ZAB_WIRE_LEVEL = ZAB_WIRE_LEVEL_HEARTBEATS
+};
+
 /* Of a create. The first two may be combined. */
 enum {
     ZAB_WIRE_MODE_EPHEMERAL = 1,
@@ -93,6 +100,7 @@ typedef struct zab_wire_handshake {
     bool has_read_only; /* older clients neither send nor expect that flag */
     bool allows_read_only;
     bool native;
+    uint32_t level; /* 0 if it gave none; at most ZAB_WIRE_LEVEL */
 } zab_wire_handshake;
 
 /* What decoded requests point into, apart from their frames; each decoding reuses it. */
@@ -164,6 +172,8 @@ int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch 
 /* A `session` of zeros tells the client that its session has expired. */
 void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session,
                             const zab_wire_handshake *asked, bool read_only);
+/* An empty frame, which may come before the answer to a handshake. */
+void zab_wire_put_progress(zab_buf *out);
 void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result);
 void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid);
 void zab_wire_put_stream_event(zab_buf *out, uint64_t stream, const zab_event *event);

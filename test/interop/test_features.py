@@ -247,6 +247,7 @@ def test_sessions_outlive_a_reconfig_that_takes_longer_than_their_time_out(lab, 
     reassurances = 0
     while (reply := link.reply()).xid == -2:
         reassurances += 1
+        link.send(raw.request(-2, raw.PING))  # a client that stays silent would expire
     assert reassurances > 0 and reply[::2] == (1, NO_QUORUM)
     assert [link.reply()[::2] for _ in range(2)] == [(2, 0), (-2, 0)]
 

@@ -111,12 +111,17 @@ static bool receive(int fd)
            transfer(fd, reply, zab_load_u32(reply), false);
 }
 
-static bool greet(int fd)
+static bool send_handshake(int fd)
 {
     uint8_t bytes[48] = {0};
     zab_store_u32(bytes + 16, TIMEOUT_MS);
     zab_store_u32(bytes + 28, ZAB_PASSWORD_SIZE);
-    return send_frame(fd, &(zab_buf){.data = bytes, .size = sizeof bytes}) && receive(fd);
+    return send_frame(fd, &(zab_buf){.data = bytes, .size = sizeof bytes});
+}
+
+static bool greet(int fd)
+{
+    return send_handshake(fd) && receive(fd);
 }
 
 static int dial(void)
@@ -206,6 +211,20 @@ START_TEST(a_handshake_has_ten_seconds)
     repeat_until(test_is_closed(silent), turn());
     assert_says(warnings, "no handshake");
     assert_served(late, ZAB_WIRE_EXISTS, 0);
+    stop();
+}
+END_TEST
+
+START_TEST(the_answer_to_a_handshake_may_take_longer)
+{
+    start((zab_listener_options){0});
+    int fd = dial();
+    pass_time(9ULL * SECOND_US);
+    ck_assert(send_handshake(fd));
+    ck_assert_int_lt(recv(fd, reply, 1, MSG_DONTWAIT | MSG_PEEK), 0);
+    clock_us += 1200000;
+    ck_assert(receive(fd));
+    assert_served(fd, ZAB_WIRE_EXISTS, 0);
     stop();
 }
 END_TEST
@@ -344,6 +363,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, bad_options_are_explained);
     tcase_add_test(tests, a_handshake_has_ten_seconds);
+    tcase_add_test(tests, the_answer_to_a_handshake_may_take_longer);
     tcase_add_loop_test(tests, connections_are_limited, 0, 2);
     tcase_add_test(tests, a_declared_length_allocates_nothing);
     tcase_add_test(tests, a_client_that_never_reads_is_slowed_then_dropped);
