@@ -277,6 +277,7 @@ void zab_ask_session(zab_buf *out, const zab_client *client, uint32_t timeout_ms
     zab_put_bytes(out, client->password, sizeof client->password);
     zab_put_u8(out, read_only);
     zab_put_u32(out, ZAB_WIRE_NATIVE_MARK); /* ZooKeeper reads no further */
+    zab_put_u32(out, ZAB_WIRE_LEVEL);
     zab_end_sized(out, start);
 }
 

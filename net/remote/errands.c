@@ -2,7 +2,7 @@
 #include "net/remote/proxy.h"
 
 enum {
-    /* A heartbeat waits behind all that was sent. */
+    /* On ZooKeeper, a heartbeat waits behind all that was sent. */
     SENT_COUNT_MAX = 256,
     SENT_BYTES_MAX = 4 << 20,
     LOSSES_MAX = 3, /* a request that was sent on so many links that ended may be the cause */

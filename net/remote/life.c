@@ -23,6 +23,15 @@ void zab_proxy_confirm(zab_proxy *proxy, uint64_t held_until_us)
     }
 }
 
+void zab_proxy_limit(zab_proxy *proxy, uint64_t held_until_us)
+{
+    if (proxy->state == ZAB_PROXY_CONNECTED && !proxy->read_only &&
+        held_until_us < proxy->doubt_us) {
+        proxy->doubt_us = held_until_us;
+        zab_watches_announce(proxy, ZAB_EVENT_RENEWED);
+    }
+}
+
 /* Without failing the requests that were sent on it. */
 static void cut_link(zab_proxy *proxy, const char *cause)
 {

@@ -1,4 +1,5 @@
-/* One connection of a session: the handshake, credentials, a sync, the watches, then requests. */
+/* One connection of a session: the handshake, credentials, a heartbeat, the watches, then requests.
+ */
 #include "net/remote/proxy.h"
 
 #include <errno.h>
@@ -8,7 +9,10 @@ enum {
     REPLY_BYTES_MAX = ZAB_RESULTS_MAX + (16 << 20), /* with a Stat for each part of a multi */
     BEATS_PER_TIMEOUT = 8,
     SET_UP_MIN_US = 1000000,
-    SET_UP_MAX_US = 3000000
+    SET_UP_MAX_US = 3000000,
+    SLOW_SET_UP_MAX_US = 60000000,
+    /* The least that ZooKeeper grants by default, less a tenth for clocks that drift. */
+    UNKNOWN_TIMEOUT_US = 3600000
 };
 
 static void cut(zab_proxy *proxy, zab_log_level level, const char *cause)
@@ -38,17 +42,29 @@ static void drop_failed(zab_proxy *proxy, int error)
     cut(proxy, ZAB_LOG_INFO, why.text);
 }
 
+/* Such a server answers a ping ahead of open requests, and never shortens a session's time-out. */
+static bool has_native_heartbeats(const zab_proxy *proxy)
+{
+    return proxy->level >= ZAB_WIRE_LEVEL_HEARTBEATS;
+}
+
 /* A follower of ZooKeeper answers pings with no leader, but a sync only through one. */
+static bool beats_by_ping(const zab_proxy *proxy)
+{
+    return proxy->read_only || has_native_heartbeats(proxy);
+}
+
 static void send_heartbeat(zab_proxy *proxy, uint64_t now_us)
 {
     zab_buf *out = &proxy->route.stream.out;
-    if (proxy->read_only) {
+    if (beats_by_ping(proxy)) {
         zab_ask_plainly(out, ZAB_WIRE_XID_PING, ZAB_WIRE_PING);
     } else {
         zab_ask_plainly(out, ZAB_XID_HEARTBEAT, ZAB_WIRE_SYNC);
     }
+    size_t awaited = zab_errands_awaited(proxy) + (proxy->stage == ZAB_STAGE_RESTORING);
     proxy->beat.open = true;
-    proxy->beat.ahead = zab_errands_awaited(proxy) + (proxy->stage == ZAB_STAGE_RESTORING);
+    proxy->beat.ahead = has_native_heartbeats(proxy) ? 0 : awaited;
     proxy->beat.sent_us = proxy->heard_us = now_us;
 }
 
@@ -63,32 +79,57 @@ static void greet(zab_proxy *proxy, uint64_t now_us)
     proxy->stale = false;
     proxy->end.xid = 0;
     proxy->beat.open = true;
-    proxy->heard_us = proxy->beat.earlier_us[0] = proxy->beat.earlier_us[1] = now_us;
+    proxy->greeted_us = proxy->heard_us = now_us;
+    proxy->beat.earlier_us[0] = proxy->beat.earlier_us[1] = now_us;
+}
+
+/* The server has a leader and is at work on the session. While the session is still held, its time
+ * is better spent on another server, which may be faster. */
+static void take_progress(zab_proxy *proxy)
+{
+    uint64_t now_us = zab_now_us(proxy->base.env);
+    if (proxy->state == ZAB_PROXY_CONNECTED || now_us >= proxy->greeted_us + SLOW_SET_UP_MAX_US) {
+        return;
+    }
+    proxy->heard_us = now_us;
+    if (proxy->state == ZAB_PROXY_WAITING) {
+        zab_proxy_start(proxy);
+    }
 }
 
 static void take_greeting(zab_proxy *proxy, zab_bytes frame)
 {
-    zab_client granted = proxy->client;
+    zab_wire_handshake granted = {.client = proxy->client};
     uint64_t wanted = proxy->read_only ? 0 : proxy->client.id;
-    uint32_t timeout_ms;
-    if (!zab_reply_session(frame, &granted, &timeout_ms, &proxy->native) ||
-        (wanted == 0 ? granted.id == 0 : granted.id != 0 && granted.id != wanted)) {
+    if (!zab_reply_session(frame, &granted)) {
         drop_broken(proxy);
         return;
     }
-    if (granted.id == 0) {
+    if (granted.client.id == 0 && wanted != 0) {
         zab_proxy_expire(proxy);
         return;
     }
-    proxy->client = granted;
-    proxy->timeout_ms = timeout_ms;
+    if (granted.client.id == 0 || (wanted != 0 && granted.client.id != wanted)) {
+        drop_broken(proxy);
+        return;
+    }
+    proxy->client = granted.client;
+    proxy->timeout_ms = (uint32_t)granted.timeout_ms;
+    proxy->native = granted.native;
+    proxy->level = granted.level;
     proxy->stage = ZAB_STAGE_CONFIRMING;
     proxy->unproved = proxy->credentials.first;
     for (zab_link *link = proxy->unproved; link != NULL; link = link->next) {
         const zab_errand *credential = ZAB_ITEM(link, zab_errand, link);
         zab_put_raw(&proxy->route.stream.out, credential->frame, credential->frame_size);
     }
-    send_heartbeat(proxy, zab_now_us(proxy->base.env));
+    /* The first heartbeat ends the set-up, so it must not overtake the credentials. */
+    proxy->heard_us = zab_now_us(proxy->base.env);
+    if (proxy->unproved == NULL || !has_native_heartbeats(proxy)) {
+        send_heartbeat(proxy, proxy->heard_us);
+    }
+    /* ZooKeeper times the session anew, by a time-out that may be shorter than the last. */
+    zab_proxy_limit(proxy, proxy->greeted_us + zab_proxy_timeout_us(proxy) * 2 / 3);
 }
 
 /* A credential that a server once took is kept, or one odd server could cost the session an id. */
@@ -98,6 +139,9 @@ static void take_proof(zab_proxy *proxy, const zab_reply *reply)
     proxy->unproved = proxy->unproved->next;
     if (reply->code == ZAB_OK) {
         credential->accepted = true;
+        if (proxy->unproved == NULL && has_native_heartbeats(proxy)) {
+            send_heartbeat(proxy, zab_now_us(proxy->base.env));
+        }
     } else if (credential->accepted) {
         cut(proxy, ZAB_LOG_WARNING, "it refuses a credential that was accepted before");
     } else {
@@ -113,21 +157,26 @@ static void restore_more(zab_proxy *proxy)
     if (!zab_watches_restore(proxy)) {
         proxy->stage = ZAB_STAGE_SERVING;
         proxy->route.served = true;
+        proxy->slow_set_up_us = 0;
         zab_followed_resume(proxy);
         zab_watches_fire_gaps(proxy);
     }
 }
 
-/* zabd answers only while the session has 2/3 of its time-out left. A follower of ZooKeeper tells
- * the leader of a request up to a quarter of the time-out later, so an answered sync proves only
- * that the leader has heard of the heartbeat before last, or of the handshake. A tenth of the
- * time-out is left for clocks that drift. */
+/* zabd answers only while the session has 2/3 of its time-out left. It sends this client no ping
+ * reply unasked, and one heartbeat is open at a time, so the answer left after that was sent.
+ *
+ * A follower of ZooKeeper tells the leader of a request up to a quarter of the time-out later, so
+ * an answered sync proves only that the leader has heard of the heartbeat before last, or of the
+ * handshake. A tenth of the time-out is left for clocks that drift. */
 static void take_heartbeat(zab_proxy *proxy)
 {
     uint64_t timeout_us = zab_proxy_timeout_us(proxy);
     uint64_t *earlier_us = proxy->beat.earlier_us;
-    uint64_t held_until_us =
-        zab_min(proxy->beat.sent_us + timeout_us * 2 / 3, earlier_us[0] + timeout_us * 9 / 10);
+    uint64_t held_until_us = proxy->beat.sent_us + timeout_us * 2 / 3;
+    if (!has_native_heartbeats(proxy)) {
+        held_until_us = zab_min(held_until_us, earlier_us[0] + timeout_us * 9 / 10);
+    }
     earlier_us[0] = earlier_us[1];
     earlier_us[1] = proxy->beat.sent_us;
     proxy->beat.open = false;
@@ -143,7 +192,7 @@ static void take_heartbeat(zab_proxy *proxy)
 /* The answers to what the link asks by itself. False if this is none. */
 static bool take_own_reply(zab_proxy *proxy, zab_reply *reply)
 {
-    int32_t beat_xid = proxy->read_only ? ZAB_WIRE_XID_PING : ZAB_XID_HEARTBEAT;
+    int32_t beat_xid = beats_by_ping(proxy) ? ZAB_WIRE_XID_PING : ZAB_XID_HEARTBEAT;
     bool beats = reply->xid == beat_xid && proxy->beat.open && proxy->beat.ahead == 0 &&
                  proxy->unproved == NULL;
     bool restores = reply->xid == ZAB_XID_SET_WATCHES && proxy->stage == ZAB_STAGE_RESTORING;
@@ -221,7 +270,9 @@ static bool take_frame(zab_proxy *proxy)
     uint8_t *frame = stream->in.data + stream->consumed + ZAB_WIRE_LENGTH_BYTES;
     zab_stream_consume(stream, ZAB_WIRE_LENGTH_BYTES + size);
     zab_reply reply;
-    if (greeting) {
+    if (greeting && size == 0) {
+        take_progress(proxy);
+    } else if (greeting) {
         take_greeting(proxy, (zab_bytes){frame, size});
     } else if (zab_reply_open(frame, size, &reply)) {
         take_reply(proxy, &reply);
@@ -250,13 +301,38 @@ void zab_link_receive(zab_proxy *proxy)
     }
 }
 
-/* A silent server is left in time to find another before the session falls in doubt. */
+/* A silent server is left in time to find another before the session falls in doubt. Once there is
+ * nothing to save, each set-up gets twice as long as the last, since all servers may be slow. */
 static uint64_t patience_us(const zab_proxy *proxy)
 {
     uint64_t third_us = zab_proxy_timeout_us(proxy) / 3;
-    return proxy->stage >= ZAB_STAGE_RESTORING
-               ? third_us
-               : zab_min(zab_max(third_us, SET_UP_MIN_US), SET_UP_MAX_US);
+    if (proxy->stage >= ZAB_STAGE_RESTORING) {
+        return third_us;
+    }
+    uint64_t usual_us = zab_min(zab_max(third_us, SET_UP_MIN_US), SET_UP_MAX_US);
+    if (proxy->state == ZAB_PROXY_CONNECTED) {
+        return usual_us;
+    }
+    return zab_min(zab_max(usual_us, 2 * proxy->slow_set_up_us), SLOW_SET_UP_MAX_US);
+}
+
+static void leave_silent_server(zab_proxy *proxy)
+{
+    if (proxy->stage < ZAB_STAGE_RESTORING) {
+        proxy->slow_set_up_us = patience_us(proxy);
+    }
+    cut(proxy, ZAB_LOG_INFO, "it did not answer in time");
+}
+
+/* ZooKeeper may shorten the time-out as soon as it has the handshake, and the answer that says so
+ * may never come. */
+static void allow_for_lost_answer(zab_proxy *proxy)
+{
+    bool has_left =
+        proxy->stage == ZAB_STAGE_GREETING && zab_stream_unsent(&proxy->route.stream) == 0;
+    if (has_left && !has_native_heartbeats(proxy)) {
+        zab_proxy_limit(proxy, proxy->greeted_us + UNKNOWN_TIMEOUT_US);
+    }
 }
 
 uint64_t zab_link_send(zab_proxy *proxy, uint64_t now_us)
@@ -274,7 +350,7 @@ uint64_t zab_link_send(zab_proxy *proxy, uint64_t now_us)
         greet(proxy, now_us);
     }
     if (proxy->beat.open && now_us >= proxy->heard_us + patience_us(proxy)) {
-        cut(proxy, ZAB_LOG_INFO, "it did not answer in time");
+        leave_silent_server(proxy);
         return now_us;
     }
     if (!proxy->beat.open && now_us >= proxy->beat.due_us) {
@@ -293,6 +369,7 @@ uint64_t zab_link_send(zab_proxy *proxy, uint64_t now_us)
         drop_failed(proxy, error);
         return now_us;
     }
+    allow_for_lost_answer(proxy);
     return more               ? now_us
            : proxy->beat.open ? proxy->heard_us + patience_us(proxy)
                               : proxy->beat.due_us;

@@ -69,8 +69,9 @@ typedef struct zab_reply {
     zab_reader body;
 } zab_reply;
 
-/* The id is 0 if the session has expired. False if the frame is malformed. */
-bool zab_reply_session(zab_bytes frame, zab_client *client, uint32_t *timeout_ms, bool *native);
+/* Sets the session's id and password in `granted->client`, its time-out, and what the server
+ * speaks. The id is 0 if the session has expired. False if the frame is malformed. */
+bool zab_reply_session(zab_bytes frame, zab_wire_handshake *granted);
 bool zab_reply_open(uint8_t *frame, size_t size, zab_reply *reply);
 /* The path is NULL for an event that is of no concern under `chroot`. */
 bool zab_reply_event(zab_reply *reply, zab_bytes chroot, zab_event *event);

@@ -95,8 +95,11 @@ typedef struct zab_proxy {
 
     zab_route route;
     zab_link_stage stage;
-    bool native;       /* the link's server is libzab's */
-    uint64_t heard_us; /* when the link last brought a byte, or was last asked for one */
+    bool native;    /* the link's server is libzab's */
+    uint32_t level; /* of the native protocol, on the last server that answered a handshake */
+    uint64_t slow_set_up_us; /* the longest wait that has proved too short since a link served */
+    uint64_t greeted_us;     /* when the link's handshake was made */
+    uint64_t heard_us;       /* when the link last brought a byte, or was last asked for one */
     struct {
         bool open;
         size_t ahead; /* replies that must come before its own */
@@ -155,6 +158,8 @@ uint64_t zab_proxy_step(zab_proxy *proxy);
 void zab_proxy_start(zab_proxy *proxy);
 /* A server has shown that the session lives until `held_until_us`. */
 void zab_proxy_confirm(zab_proxy *proxy, uint64_t held_until_us);
+/* The session may now expire as early as `held_until_us`, whatever was shown before. */
+void zab_proxy_limit(zab_proxy *proxy, uint64_t held_until_us);
 void zab_proxy_expire(zab_proxy *proxy);
 /* Runs its last callbacks, and frees all but the proxy itself. */
 void zab_proxy_release(zab_proxy *proxy, int error);

@@ -28,11 +28,12 @@ static zab_zxid get_zxid(zab_reader *in)
     return zxid <= INT64_MAX ? zxid : 0;
 }
 
-bool zab_reply_session(zab_bytes frame, zab_client *client, uint32_t *timeout_ms, bool *native)
+bool zab_reply_session(zab_bytes frame, zab_wire_handshake *granted)
 {
+    zab_client *client = &granted->client;
     zab_reader in = zab_reader_of(frame);
     (void)zab_get_u32(&in); /* the protocol version */
-    *timeout_ms = zab_get_u32(&in);
+    granted->timeout_ms = (int32_t)zab_get_u32(&in);
     client->id = zab_get_u64(&in);
     zab_bytes password = zab_get_bytes(&in);
     if (in.failed || password.size != sizeof client->password) {
@@ -40,10 +41,11 @@ bool zab_reply_session(zab_bytes frame, zab_client *client, uint32_t *timeout_ms
     }
     memcpy(client->password, password.data, password.size);
     (void)zab_get_u8(&in); /* read-only */
-    *native = zab_get_u32(&in) == ZAB_WIRE_NATIVE_MARK;
-    client->id = *timeout_ms != 0 ? client->id : 0;
-    return client->id == 0 ||
-           (*timeout_ms >= ZAB_SESSION_TIMEOUT_MIN_MS && *timeout_ms <= ZAB_SESSION_TIMEOUT_MAX_MS);
+    granted->native = zab_get_u32(&in) == ZAB_WIRE_NATIVE_MARK;
+    granted->level = granted->native ? zab_get_u32(&in) : 0;
+    client->id = granted->timeout_ms != 0 ? client->id : 0;
+    return client->id == 0 || (granted->timeout_ms >= ZAB_SESSION_TIMEOUT_MIN_MS &&
+                               granted->timeout_ms <= ZAB_SESSION_TIMEOUT_MAX_MS);
 }
 
 bool zab_reply_open(uint8_t *frame, size_t size, zab_reply *reply)

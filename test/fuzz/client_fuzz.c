@@ -179,9 +179,28 @@ static void make_native_seeds(void)
     }
 }
 
+/* A handshake with requests behind it, for which there is no room, and pings among them. */
+static void make_heartbeat_seed(void)
+{
+    uint8_t memory[UINT8_MAX];
+    zab_buf frames = zab_buf_over(memory, sizeof memory);
+    zab_ask_session(&frames, &(zab_client){0}, 4000, false);
+    for (int i = 0; i < 6; i++) {
+        zab_ask(&frames, (zab_bytes){NULL, 0}, &(zab_op){ZAB_GET_DATA, .path = "/"});
+        zab_ask_plainly(&frames, ZAB_WIRE_XID_PING, ZAB_WIRE_PING);
+    }
+    fuzz_require(!frames.failed, "a seed's frames are too long");
+    zab_buf seed = {.env = &fuzz_env};
+    zab_put_u8(&seed, 0);
+    zab_put_u8(&seed, (uint8_t)frames.size);
+    zab_put_raw(&seed, frames.data, frames.size);
+    fuzz_seed(&seed);
+}
+
 void fuzz_make_seeds(void)
 {
     make_native_seeds();
+    make_heartbeat_seed();
     static const struct {
         int32_t opcode;
         const char *form;

@@ -173,17 +173,21 @@ static void put_reply(zab_buf *seed, int32_t xid, int32_t opcode, const char *pa
                        &whole);
 }
 
-static void put_greeting(zab_buf *seed, uint64_t id)
+static void put_greeting(zab_buf *seed, uint64_t id, uint32_t level)
 {
+    zab_wire_handshake asked = {.has_read_only = true, .native = true, .level = level};
     zab_put_u8(seed, SEND_FRAMED);
-    zab_wire_put_handshake(seed, &(zab_session_info){id, .timeout_ms = 10000},
-                           &(zab_wire_handshake){.has_read_only = true, .native = true}, false);
+    zab_wire_put_handshake(seed, &(zab_session_info){id, .timeout_ms = 10000}, &asked, false);
 }
 
-static void put_start(zab_buf *seed)
+static void put_start(zab_buf *seed, uint32_t level)
 {
-    put_greeting(seed, 1);
-    put_reply(seed, ZAB_XID_HEARTBEAT, ZAB_WIRE_PING, NULL, NULL);
+    if (level != 0) {
+        zab_put_u8(seed, SEND_FRAMED);
+        zab_wire_put_progress(seed);
+    }
+    put_greeting(seed, 1, level);
+    put_reply(seed, level != 0 ? ZAB_WIRE_XID_PING : ZAB_XID_HEARTBEAT, ZAB_WIRE_PING, NULL, NULL);
 }
 
 /* Each request with its reply, then a new link, an event and an expiry. */
@@ -192,7 +196,8 @@ void fuzz_make_seeds(void)
     static const uint8_t redial[] = {HANG_UP, WAIT, 1};
     for (size_t i = 0; i < ZAB_COUNT_OF(requests); i++) {
         zab_buf seed = {.env = &fuzz_env};
-        put_start(&seed);
+        uint32_t level = i % 2 == 0 ? ZAB_WIRE_LEVEL : 0;
+        put_start(&seed, level);
         zab_put_raw(&seed, (uint8_t[]){SUBMIT, (uint8_t)i}, 2);
         put_reply(&seed, requests[i].opcode == ZAB_WIRE_AUTH ? ZAB_XID_AUTH : ZAB_XID_FIRST,
                   requests[i].opcode, requests[i].parts, &requests[i].op);
@@ -202,12 +207,12 @@ void fuzz_make_seeds(void)
                 &seed, 1, &(zab_event){ZAB_EVENT_CHANGED, "/r/a", 9, &(zab_stat){0}, "v", 1, more});
         }
         zab_put_raw(&seed, redial, sizeof redial);
-        put_start(&seed);
+        put_start(&seed, level);
         put_reply(&seed, ZAB_XID_SET_WATCHES, ZAB_WIRE_SET_WATCHES, NULL, NULL);
         zab_put_u8(&seed, SEND_FRAMED);
         zab_wire_put_event(&seed, ZAB_EVENT_DELETED, (zab_bytes){"/r/a/b", 6}, 1);
         zab_put_raw(&seed, redial, sizeof redial);
-        put_greeting(&seed, 0);
+        put_greeting(&seed, 0, level);
         fuzz_seed(&seed);
     }
 }

@@ -82,4 +82,6 @@ def test_a_follower_alone_renews_nothing(servers, lab):
     alone_since = time.clock_gettime(time.CLOCK_BOOTTIME)
     client.wait_for("in doubt")
     held = re.findall(r"held until (\d+)", client.output())
-    assert max(map(int, held)) / 1e6 <= alone_since + 2
+    # zabd goes on answering for as long as its last lease, of 1.01 time-outs, covers the answer.
+    share = 1.01 if servers.kind == "zabd" else 2 / 3
+    assert max(map(int, held)) / 1e6 <= alone_since + 3 * share

@@ -326,6 +326,136 @@ START_TEST(a_heartbeat_may_not_pass_a_request)
 }
 END_TEST
 
+static void start_on(uint32_t level, uint32_t timeout_ms)
+{
+    mock_start();
+    mock.level = level;
+    mock.timeout_ms = timeout_ms;
+    mock_connect();
+    expect("connected; ");
+}
+
+START_TEST(on_zabd_a_heartbeat_passes_a_slow_write)
+{
+    start_on(ZAB_WIRE_LEVEL, MOCK_TIMEOUT_MS);
+    SUBMIT(ZAB_DELETE, .path = "/a");
+    zab_wire_header write = mock_hear(ZAB_WIRE_DELETE);
+    for (int i = 0; i < 20; i++) {
+        mock_pass_time(BEAT_US);
+        uint64_t sent_us = mock.now_us;
+        zab_wire_header ping = mock_hear(ZAB_WIRE_PING);
+        mock_pass_time(BEAT_US);
+        mock_answer(ping, fine);
+        ck_assert_uint_eq(info().held_until_us, sent_us + MOCK_TIMEOUT_US * 2 / 3);
+    }
+    mock_answer(write, fine);
+    expect("ZAB_OK; ");
+
+    uint64_t held_until_us = info().held_until_us;
+    mock_answer((zab_wire_header){ZAB_WIRE_XID_PING, .opcode = ZAB_WIRE_PING}, fine);
+    ck_assert_msg(info().held_until_us == held_until_us, "an unasked answer proves nothing");
+    assert_says(mock.log, "its reply");
+    mock_stop();
+}
+END_TEST
+
+START_TEST(on_zabd_the_first_heartbeat_follows_the_credentials)
+{
+    start_on(ZAB_WIRE_LEVEL, MOCK_TIMEOUT_MS);
+    SUBMIT(ZAB_AUTH, .path = "digest", TEXT("a:b"));
+    mock_serve(ZAB_WIRE_AUTH, fine);
+    mock_accept();
+    mock_grant(1);
+    SUBMIT(ZAB_DELETE, .path = "/a");
+    zab_wire_header credential = mock_hear(ZAB_WIRE_AUTH);
+    ck_assert(mock_is_quiet());
+    mock_answer(credential, fine);
+    mock_serve(ZAB_WIRE_PING, fine);
+    mock_serve(ZAB_WIRE_DELETE, fine);
+    expect("ZAB_OK; ZAB_OK; ");
+    mock_stop();
+}
+END_TEST
+
+START_TEST(each_set_up_gets_longer_until_one_succeeds)
+{
+    mock_start();
+    for (uint64_t patience_us = 1000000; patience_us <= 4000000; patience_us *= 2) {
+        mock_accept();
+        mock_pass_time(patience_us - 100000);
+        ck_assert(!mock_is_dropped());
+        mock_pass_time(100000);
+        repeat_until(mock_is_dropped(), test_nap());
+    }
+    mock_accept();
+    mock_pass_time(7000000);
+    mock_grant(1);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    mock_pass_time(BEAT_US);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    mock_pass_time(BEAT_US);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    mock_pass_time(BEAT_US);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    expect("in-doubt; connected; ");
+    mock_stop();
+}
+END_TEST
+
+/* For a minute, and not while another server could still save the session. */
+START_TEST(a_server_that_shows_progress_is_waited_for)
+{
+    enum { PERIOD_US = 400000 };
+    mock_start();
+    mock.level = ZAB_WIRE_LEVEL;
+    mock_accept();
+    for (int i = 0; i < 20; i++) {
+        mock_pass_time(PERIOD_US);
+        mock_send("\0\0\0\0", 4);
+    }
+    mock_grant(1);
+    mock_serve(ZAB_WIRE_PING, fine);
+    expect("connected; ");
+
+    for (int round = 0; round < 2; round++) {
+        mock_accept();
+        uint64_t since_us = mock.now_us;
+        for (; !mock_is_dropped(); mock_pass_time(PERIOD_US)) {
+            mock_send("\0\0\0\0", 4);
+        }
+        ck_assert_uint_eq((mock.now_us - since_us) / 10000000, round == 0 ? 0 : 6);
+    }
+    mock_stop();
+}
+END_TEST
+
+START_TEST(held_until_allows_for_a_time_out_that_shrinks)
+{
+    bool on_zabd = _i == 1;
+    start_on(on_zabd ? ZAB_WIRE_LEVEL : 0, 30000);
+    uint64_t held_until_us = info().held_until_us;
+    mock_accept();
+    if (on_zabd) {
+        ck_assert_uint_eq(info().held_until_us, held_until_us);
+        mock_stop();
+        return;
+    }
+    ck_assert_msg(info().held_until_us <= mock.now_us + 3600000, "the answer may be lost");
+    mock_grant(1);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    ck_assert_uint_ge(info().held_until_us, held_until_us);
+
+    mock.timeout_ms = 3000;
+    mock_accept();
+    mock_grant(1);
+    ck_assert_uint_le(info().held_until_us, mock.now_us + 2000000);
+    expect("");
+    mock_pass_time(2000000);
+    expect("in-doubt; ");
+    mock_stop();
+}
+END_TEST
+
 START_TEST(a_read_only_session_asks_for_no_leader)
 {
     start();
@@ -375,6 +505,11 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_queue_and_the_window_are_bounded);
     tcase_add_loop_test(tests, a_broken_reply_ends_only_the_link, 0, 6);
     tcase_add_test(tests, a_heartbeat_may_not_pass_a_request);
+    tcase_add_test(tests, on_zabd_a_heartbeat_passes_a_slow_write);
+    tcase_add_test(tests, on_zabd_the_first_heartbeat_follows_the_credentials);
+    tcase_add_test(tests, each_set_up_gets_longer_until_one_succeeds);
+    tcase_add_test(tests, a_server_that_shows_progress_is_waited_for);
+    tcase_add_loop_test(tests, held_until_allows_for_a_time_out_that_shrinks, 0, 2);
     tcase_add_test(tests, a_read_only_session_asks_for_no_leader);
     tcase_add_test(tests, calls_back_off);
 }

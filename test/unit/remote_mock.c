@@ -27,6 +27,7 @@ void mock_start(void)
     mock = (test_mock){.now_us = 1000000,
                        .diary = TEST_DIARY,
                        .link = -1,
+                       .timeout_ms = MOCK_TIMEOUT_MS,
                        .frame.env = &plain,
                        .scratch = zab_wire_scratch_of(&plain)};
     mock.env = test_env(&mock.heap);
@@ -141,8 +142,10 @@ static void send_and_free(zab_buf *out)
 void mock_grant(uint64_t id)
 {
     zab_buf out = {.env = &plain};
-    zab_session_info session = {id, {(uint8_t)id}, .timeout_ms = id != 0 ? MOCK_TIMEOUT_MS : 0};
-    zab_wire_put_handshake(&out, &session, &(zab_wire_handshake){.has_read_only = true}, false);
+    zab_session_info session = {id, {(uint8_t)id}, .timeout_ms = id != 0 ? mock.timeout_ms : 0};
+    zab_wire_handshake asked = {
+        .has_read_only = true, .native = mock.level != 0, .level = mock.level};
+    zab_wire_put_handshake(&out, &session, &asked, false);
     send_and_free(&out);
 }
 
@@ -150,7 +153,7 @@ void mock_connect(void)
 {
     mock_accept();
     mock_grant(1);
-    mock_serve(ZAB_WIRE_SYNC, (zab_result){0});
+    mock_serve(mock.level != 0 ? ZAB_WIRE_PING : ZAB_WIRE_SYNC, (zab_result){0});
 }
 
 zab_wire_header mock_hear(int32_t opcode)

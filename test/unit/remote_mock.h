@@ -18,8 +18,10 @@ typedef struct test_mock {
     test_diary diary;     /* gets the session's events */
     int listeners[MOCK_SERVERS];
     int link;
-    size_t server; /* that has the link */
-    zab_zxid zxid; /* of the replies */
+    size_t server;       /* that has the link */
+    zab_zxid zxid;       /* of the replies */
+    uint32_t timeout_ms; /* that the servers grant */
+    uint32_t level;      /* that they speak; at 0 they are ZooKeeper */
     zab_wire_handshake handshake;
     zab_buf frame; /* the last that was heard, without its length */
     zab_wire_scratch scratch;
