@@ -24,10 +24,11 @@ typedef struct guard {
     pid_t command; /* 0 once reaped */
     int code;
     bool lost;
-    uint64_t term_us; /* when to send each signal */
+    uint64_t held_until_us; /* as last told */
+    uint64_t term_us;       /* when to send each signal */
     uint64_t kill_us;
     uint64_t grace_us;
-    bool stopping; /* SIGTERM is sent, and the times stand */
+    bool stopping; /* SIGTERM is sent, and the times can only come nearer */
 } guard;
 
 int exit_code_of(int status)
@@ -80,28 +81,48 @@ static pid_t start_command(char **command, zab_zxid token, const sigset_t *mask)
     _exit(code);
 }
 
+static uint64_t earlier(uint64_t a_us, uint64_t b_us)
+{
+    return a_us < b_us ? a_us : b_us;
+}
+
+/* The time-out of which the margins are parts. "Held until" moves back when ZooKeeper may have
+ * shortened the time-out; what is then left counts as the usual 2/3 of one. */
+static uint64_t margin_base_us(const guard *state, const guard_order *order)
+{
+    uint64_t timeout_us = order->timeout_ms * UINT64_C(1000);
+    if (order->held_until_us == 0 || order->held_until_us >= state->held_until_us) {
+        return timeout_us;
+    }
+    uint64_t left_us = order->held_until_us - earlier(now_us(), order->held_until_us);
+    return earlier(timeout_us, left_us * 3 / 2);
+}
+
 static void obey(guard *state, const guard_order *order)
 {
     if (order->signal != 0 && state->command != 0) {
         kill(state->command, order->signal);
     }
-    if (state->stopping) {
+    if (order->held_until_us == state->held_until_us) {
         return;
     }
+    uint64_t base_us = margin_base_us(state, order);
+    uint64_t grace_us = base_us / TERM_PARTS - base_us / KILL_PARTS;
+    state->held_until_us = order->held_until_us;
     if (order->held_until_us == 0) {
+        state->grace_us = earlier(state->grace_us, grace_us);
         state->term_us = 0;
         return;
     }
-    uint64_t timeout_us = order->timeout_ms * UINT64_C(1000);
-    state->grace_us = timeout_us / TERM_PARTS - timeout_us / KILL_PARTS;
-    state->kill_us = order->held_until_us - timeout_us / KILL_PARTS;
-    state->term_us = state->kill_us - state->grace_us;
+    uint64_t kill_us = order->held_until_us - base_us / KILL_PARTS;
+    state->kill_us = state->stopping ? earlier(state->kill_us, kill_us) : kill_us;
+    state->grace_us = grace_us;
+    state->term_us = kill_us - grace_us;
 }
 
 static void begin_stop(guard *state)
 {
-    uint64_t latest_us = now_us() + state->grace_us;
-    state->kill_us = latest_us < state->kill_us ? latest_us : state->kill_us;
+    state->kill_us = earlier(state->kill_us, now_us() + state->grace_us);
     state->stopping = true;
     signal_children(SIGTERM);
 }
