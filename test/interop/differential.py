@@ -311,7 +311,11 @@ class Workload:
 
     def connect(self, *sessions):
         self.modes[self.twins.client] = {}
-        return self.twins.connect(*sessions, timeout_ms=self.pick([-1, 0, 10**6, 2**31 - 1]),
+        timeout_ms = self.pick([-1, 0, 10**6, 2**31 - 1])
+        granted_ms = sessions[0][0].timeout_ms if sessions else 0
+        if sessions and timeout_ms < granted_ms and self.differs("time-out at a resume"):
+            timeout_ms = granted_ms
+        return self.twins.connect(*sessions, timeout_ms=timeout_ms,
                                   tail=self.pick([b"", b"\0", b"\1"]))
 
     def reconnect(self):

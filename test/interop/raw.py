@@ -160,6 +160,8 @@ class Raw:
         self.xid += 1
         self.send(request(self.xid, opcode, *fields))
         reply = self.reply()
+        while reply and reply.xid == -2 and opcode != PING:  # zabd reassures a client that waits
+            reply = self.reply()
         assert reply is None or reply.xid == (-2 if opcode == PING else self.xid)
         return reply
 
