@@ -181,7 +181,7 @@ START_TEST(a_halted_replica_is_neither_live_nor_ready)
 {
     test_nodes.options[0].members = NULL;
     test_nodes.options[0].machine =
-        &(zab_machine){sizeof(zab_machine), NULL, refuse, save, restore, NULL, NULL, NULL};
+        &(zab_machine){sizeof(zab_machine), NULL, refuse, save, .restore = restore};
     serve();
     repeat_until(strstr(get("/readyz"), " 200 ") != NULL, turn());
     assert_ok(zab_broadcast_propose(zab_node_broadcast(test_nodes.nodes[0]), "", 0, 0, NULL, NULL));
