@@ -1,12 +1,15 @@
 #include "net/dialer.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum {
     BACKOFF_MIN_US = 10000,
     BACKOFF_MAX_US = 1000000,
     CONNECT_LIMIT_US = 2000000, /* leaves room for one lost SYN */
-    SHORT_LINK_US = 1000000,
+    BRIEF_CONNECT_LIMIT_US = 200000,
+    BRIEF_OUTAGE_US = 4000000,
+    SHORT_LINK_US = 100000,
     SHORT_LINK_DOUBLINGS_MAX = 4
 };
 
@@ -26,7 +29,7 @@ static void back_off(zab_dialer *dialer)
     dialer->restarted = false;
     uint64_t half_us = dialer->backoff_us / 2;
     enter(dialer, ZAB_DIAL_WAITING, half_us + zab_prng_below(&dialer->jitter, half_us));
-    dialer->backoff_us = zab_min(2 * dialer->backoff_us, BACKOFF_MAX_US);
+    dialer->backoff_us = zab_min(dialer->backoff_us + dialer->backoff_us / 4, BACKOFF_MAX_US);
 }
 
 /* A refusal needs a person. An absent peer is normal, and worth one line once it has lasted. */
@@ -46,6 +49,18 @@ static void report(zab_dialer *dialer, int error, const char *cause)
             dialer->endpoint.port, cause);
 }
 
+/* The kernel repeats a lost SYN only after a second. Early in an outage it is quicker to give up a
+ * connect that takes far longer than the last one, and make another. */
+static uint64_t connect_limit_us(const zab_dialer *dialer)
+{
+    bool is_early = dialer->called_us - dialer->started_us < BRIEF_OUTAGE_US;
+    bool must_be_sure = dialer->vacancy == ZAB_VACANCY_CHECKING;
+    if (!is_early || must_be_sure || dialer->connect_us == ZAB_NEVER) {
+        return CONNECT_LIMIT_US;
+    }
+    return zab_min(BRIEF_CONNECT_LIMIT_US + 2 * dialer->connect_us, CONNECT_LIMIT_US);
+}
+
 static void try_next_address(zab_dialer *dialer)
 {
     zab_loop *loop = dialer->self->loop;
@@ -53,7 +68,8 @@ static void try_next_address(zab_dialer *dialer)
     while (dialer->tried < dialer->addresses.count) {
         dialer->handler.fd = zab_socket_dial(&dialer->addresses.list[dialer->tried++]);
         if (dialer->handler.fd >= 0 && zab_loop_watch(loop, &dialer->handler, EPOLLOUT) == ZAB_OK) {
-            enter(dialer, ZAB_DIAL_CONNECTING, CONNECT_LIMIT_US);
+            dialer->called_us = zab_now_us(env_of(dialer));
+            enter(dialer, ZAB_DIAL_CONNECTING, connect_limit_us(dialer));
             return;
         }
         zab_reason why;
@@ -61,21 +77,39 @@ static void try_next_address(zab_dialer *dialer)
         report(dialer, ZAB_EIO, why.text);
         zab_loop_drop(loop, &dialer->handler);
     }
+    if (dialer->vacancy == ZAB_VACANCY_CHECKING) {
+        dialer->vacancy = ZAB_VACANCY_FOUND;
+    }
     back_off(dialer);
 }
 
-static void resolved(void *arg, const zab_addresses *addresses)
+static void try_known_addresses(zab_dialer *dialer)
+{
+    dialer->addresses = dialer->lookup.known;
+    dialer->tried = 0;
+    if (dialer->addresses.count == 0) {
+        report(dialer, ZAB_EIO, zab_lookup_failure(&dialer->lookup));
+    }
+    try_next_address(dialer);
+}
+
+/* An answer that comes too late for its round serves the next. */
+static void resolved(void *arg)
 {
     zab_dialer *dialer = arg;
-    if (dialer->stage != ZAB_DIAL_RESOLVING) {
-        return;
+    if (dialer->stage == ZAB_DIAL_RESOLVING) {
+        try_known_addresses(dialer);
     }
-    if (addresses->status != 0) {
-        report(dialer, ZAB_EIO, gai_strerror(addresses->status));
+}
+
+static void begin_round(zab_dialer *dialer)
+{
+    if (dialer->vacancy == ZAB_VACANCY_ASKED) {
+        dialer->vacancy = ZAB_VACANCY_CHECKING;
     }
-    dialer->addresses = *addresses;
-    dialer->tried = 0;
-    try_next_address(dialer);
+    zab_lookup_start(&dialer->lookup, &dialer->endpoint);
+    dialer->stage = ZAB_DIAL_RESOLVING;
+    dialer->deadline_us = zab_lookup_deadline_us(&dialer->lookup);
 }
 
 /* If the connection failed, sending the hello says why. */
@@ -87,7 +121,11 @@ static int greet(zab_dialer *dialer, zab_reason *why)
     }
     int error = zab_handshake_start(&dialer->handshake, dialer->self, dialer->peer,
                                     dialer->handler.fd, why);
-    return error != ZAB_OK ? error : ZAB_EBUSY;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    dialer->connect_us = zab_now_us(env_of(dialer)) - dialer->called_us;
+    return ZAB_EBUSY;
 }
 
 static void socket_ready(void *arg, uint32_t events)
@@ -100,8 +138,9 @@ static void socket_ready(void *arg, uint32_t events)
                     ? greet(dialer, &why)
                     : zab_handshake_step(&dialer->handshake, dialer->handler.fd, &why);
     if (error == ZAB_OK) {
+        dialer->vacancy = ZAB_VACANCY_UNASKED;
         back_off(dialer);
-        self->met(self->arg, dialer->peer, zab_loop_release(self->loop, &dialer->handler), true);
+        self->met(self->arg, &dialer->handshake, zab_loop_release(self->loop, &dialer->handler));
     } else if (error != ZAB_EBUSY) {
         report(dialer, error, why.text);
         try_next_address(dialer);
@@ -115,9 +154,23 @@ void zab_dialer_init(zab_dialer *dialer, const zab_identity *self, uint32_t peer
         .self = self,
         .peer = peer,
         .deadline_us = ZAB_NEVER,
+        .connect_us = ZAB_NEVER,
         .jitter = {seed},
         .lookup = {.loop = self->loop, .resolve = resolve, .done = resolved, .arg = dialer},
         .handler = {.fd = -1, .ready = socket_ready, .arg = dialer}};
+}
+
+void zab_dialer_aim(zab_dialer *dialer, const zab_endpoint *endpoint)
+{
+    bool is_same = endpoint->port == dialer->endpoint.port &&
+                   strcmp(endpoint->host, dialer->endpoint.host) == 0;
+    if (is_same) {
+        return;
+    }
+    dialer->endpoint = *endpoint;
+    dialer->vacancy = ZAB_VACANCY_UNASKED;
+    zab_lookup_cancel(&dialer->lookup);
+    dialer->lookup.known.count = 0;
 }
 
 void zab_dialer_start(zab_dialer *dialer)
@@ -125,7 +178,8 @@ void zab_dialer_start(zab_dialer *dialer)
     if (dialer->stage != ZAB_DIAL_STOPPED) {
         return;
     }
-    bool was_short = zab_now_us(env_of(dialer)) - dialer->stopped_us < SHORT_LINK_US;
+    dialer->started_us = zab_now_us(env_of(dialer));
+    bool was_short = dialer->started_us - dialer->stopped_us < SHORT_LINK_US;
     dialer->short_links = was_short ? dialer->short_links + 1 : 0;
     dialer->backoff_us = (uint64_t)BACKOFF_MIN_US
                          << zab_min(dialer->short_links, SHORT_LINK_DOUBLINGS_MAX);
@@ -146,27 +200,47 @@ void zab_dialer_hurry(zab_dialer *dialer)
     }
 }
 
+bool zab_dialer_check_vacancy(zab_dialer *dialer)
+{
+    if (dialer->vacancy == ZAB_VACANCY_UNASKED) {
+        dialer->vacancy = ZAB_VACANCY_ASKED;
+    }
+    if (dialer->vacancy == ZAB_VACANCY_ASKED) {
+        zab_dialer_hurry(dialer);
+    }
+    return dialer->vacancy == ZAB_VACANCY_FOUND;
+}
+
 void zab_dialer_stop(zab_dialer *dialer)
 {
+    dialer->vacancy = ZAB_VACANCY_UNASKED;
     zab_loop_drop(dialer->self->loop, &dialer->handler);
     enter(dialer, ZAB_DIAL_STOPPED, ZAB_NEVER);
     dialer->stopped_us = zab_now_us(env_of(dialer));
 }
 
+static void give_up_call(zab_dialer *dialer)
+{
+    /* A port that takes the connection and then says nothing is a paused process, not a vacancy. */
+    if (dialer->stage == ZAB_DIAL_GREETING) {
+        dialer->vacancy = ZAB_VACANCY_UNASKED;
+    }
+    report(dialer, ZAB_EIO, "it did not answer in time");
+    try_next_address(dialer);
+}
+
 uint64_t zab_dialer_tick(zab_dialer *dialer, uint64_t now_us)
 {
+    if (now_us >= dialer->deadline_us && dialer->stage == ZAB_DIAL_WAITING) {
+        begin_round(dialer);
+    }
     if (now_us < dialer->deadline_us) {
         return dialer->deadline_us;
     }
-    if (dialer->stage == ZAB_DIAL_WAITING) {
-        enter(dialer, ZAB_DIAL_RESOLVING, ZAB_NEVER);
-        /* One from before a stop may still be running, and then serves this round. */
-        if (!dialer->lookup.running) {
-            zab_lookup_start(&dialer->lookup, &dialer->endpoint);
-        }
+    if (dialer->stage == ZAB_DIAL_RESOLVING) {
+        try_known_addresses(dialer);
     } else {
-        report(dialer, ZAB_EIO, "it did not answer in time");
-        try_next_address(dialer);
+        give_up_call(dialer);
     }
     return dialer->deadline_us;
 }

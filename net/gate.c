@@ -41,7 +41,7 @@ static void caller_ready(void *arg, uint32_t events)
     int error = zab_handshake_step(&caller->handshake, caller->handler.fd, &why);
     if (error == ZAB_OK) {
         int fd = zab_loop_release(self->loop, &caller->handler);
-        self->met(self->arg, caller->handshake.peer, fd, false);
+        self->met(self->arg, &caller->handshake, fd);
     }
     if (error == ZAB_EAUTHFAILED) {
         refuse(caller->gate, caller, why.text);

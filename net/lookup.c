@@ -6,22 +6,34 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Long enough for a healthy resolver, so that a closed node normally leaves no thread behind. */
-enum { CANCEL_WAIT_MS = 20 };
+enum {
+    /* Long enough for a healthy resolver, so that a closed node normally leaves no thread behind.
+     */
+    CANCEL_WAIT_MS = 20,
+    WAIT_IF_KNOWN_US = 50000,
+    WAIT_IF_UNKNOWN_US = 1000000,
+    HUNG_US = 30000000 /* by then a resolver has normally given up on all its servers */
+};
 
 typedef struct question {
     zab_resolve_fn *resolve;
     zab_endpoint endpoint;
 } question;
 
-static void answer(const question *asked, int flags, zab_addresses *addresses)
+typedef struct answer {
+    int status;
+    zab_addresses addresses;
+} answer;
+
+static void ask(const question *asked, int flags, answer *given)
 {
-    memset(addresses, 0, sizeof *addresses);
+    memset(given, 0, sizeof *given);
     struct addrinfo *found;
-    addresses->status = asked->resolve(asked->endpoint.host, asked->endpoint.port, flags, &found);
-    if (addresses->status != 0) {
+    given->status = asked->resolve(asked->endpoint.host, asked->endpoint.port, flags, &found);
+    if (given->status != 0) {
         return;
     }
+    zab_addresses *addresses = &given->addresses;
     for (const struct addrinfo *at = found; at != NULL && addresses->count < ZAB_ADDRESSES_MAX;
          at = at->ai_next) {
         addresses->list[addresses->count++] = zab_socket_address_of(at);
@@ -29,14 +41,22 @@ static void answer(const question *asked, int flags, zab_addresses *addresses)
     freeaddrinfo(found);
 }
 
+static void remember(zab_lookup *lookup, const answer *given)
+{
+    lookup->status = given->status;
+    if (given->status == 0) {
+        lookup->known = given->addresses;
+    }
+}
+
 static void *answer_on_thread(void *arg)
 {
     int fd = (int)(intptr_t)arg;
     question asked;
     if (recv(fd, &asked, sizeof asked, 0) == sizeof asked) {
-        zab_addresses addresses;
-        answer(&asked, 0, &addresses);
-        (void)send(fd, &addresses, sizeof addresses, MSG_NOSIGNAL);
+        answer given;
+        ask(&asked, 0, &given);
+        (void)send(fd, &given, sizeof given, MSG_NOSIGNAL);
     }
     close(fd);
     return NULL;
@@ -46,14 +66,15 @@ static void take_answer(void *arg, uint32_t events)
 {
     (void)events;
     zab_lookup *lookup = arg;
-    zab_addresses addresses;
-    if (recv(lookup->handler.fd, &addresses, sizeof addresses, MSG_DONTWAIT) != sizeof addresses) {
-        addresses = (zab_addresses){.status = EAI_SYSTEM};
+    answer given;
+    if (recv(lookup->handler.fd, &given, sizeof given, MSG_DONTWAIT) != sizeof given) {
+        given = (answer){.status = EAI_SYSTEM};
     }
     pthread_join(lookup->thread, NULL);
     zab_loop_drop(lookup->loop, &lookup->handler);
     lookup->running = false;
-    lookup->done(lookup->arg, &addresses);
+    remember(lookup, &given);
+    lookup->done(lookup->arg);
 }
 
 static bool start_thread(zab_lookup *lookup, const question *asked)
@@ -80,20 +101,37 @@ static bool start_thread(zab_lookup *lookup, const question *asked)
 
 void zab_lookup_start(zab_lookup *lookup, const zab_endpoint *endpoint)
 {
+    uint64_t now_us = zab_now_us(zab_loop_env(lookup->loop));
+    if (lookup->running && now_us - lookup->started_us < HUNG_US) {
+        return;
+    }
+    zab_lookup_cancel(lookup);
+    lookup->started_us = now_us;
     question asked;
     memset(&asked, 0, sizeof asked);
     asked.resolve = lookup->resolve;
     asked.endpoint.port = endpoint->port;
     memcpy(asked.endpoint.host, endpoint->host, strlen(endpoint->host) + 1);
-    zab_addresses addresses;
-    answer(&asked, AI_NUMERICHOST, &addresses);
-    if (addresses.status == EAI_NONAME) {
-        if (start_thread(lookup, &asked)) {
-            return;
-        }
-        addresses.status = EAI_SYSTEM;
+    answer given;
+    ask(&asked, AI_NUMERICHOST, &given);
+    if (given.status != EAI_NONAME) {
+        remember(lookup, &given);
+    } else if (!start_thread(lookup, &asked)) {
+        lookup->status = EAI_SYSTEM;
     }
-    lookup->done(lookup->arg, &addresses);
+}
+
+uint64_t zab_lookup_deadline_us(const zab_lookup *lookup)
+{
+    if (!lookup->running) {
+        return 0;
+    }
+    return lookup->started_us + (lookup->known.count > 0 ? WAIT_IF_KNOWN_US : WAIT_IF_UNKNOWN_US);
+}
+
+const char *zab_lookup_failure(const zab_lookup *lookup)
+{
+    return lookup->running ? "its name was not found in time" : gai_strerror(lookup->status);
 }
 
 void zab_lookup_cancel(zab_lookup *lookup)

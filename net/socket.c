@@ -119,6 +119,56 @@ static void format_address(const zab_socket_address *address, char text[INET6_AD
     }
 }
 
+zab_socket_address zab_socket_own_address(int fd)
+{
+    zab_socket_address address = {.v6 = {0}};
+    (void)getsockname(fd, &address.any, &(socklen_t){sizeof address});
+    return address;
+}
+
+static struct sockaddr_in6 as_ipv6(const zab_socket_address *address)
+{
+    if (address->any.sa_family != AF_INET) {
+        return address->v6;
+    }
+    struct sockaddr_in6 mapped = {.sin6_port = address->v4.sin_port};
+    memset(&mapped.sin6_addr.s6_addr[10], 0xff, 2);
+    memcpy(&mapped.sin6_addr.s6_addr[12], &address->v4.sin_addr, sizeof address->v4.sin_addr);
+    return mapped;
+}
+
+static bool is_wildcard(const zab_socket_address *address)
+{
+    if (address->any.sa_family == AF_INET) {
+        return address->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+    }
+    return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+zab_packed_address zab_address_pack(const zab_socket_address *listener, int fd)
+{
+    zab_socket_address own = is_wildcard(listener) ? zab_socket_own_address(fd) : *listener;
+    struct in6_addr host = as_ipv6(&own).sin6_addr;
+    in_port_t port = as_ipv6(listener).sin6_port;
+    zab_packed_address packed;
+    memcpy(packed.bytes, &host, sizeof host);
+    memcpy(packed.bytes + sizeof host, &port, sizeof port);
+    return packed;
+}
+
+zab_address_text zab_address_format(const zab_packed_address *address)
+{
+    zab_socket_address unpacked = {.v6 = {.sin6_family = AF_INET6}};
+    memcpy(&unpacked.v6.sin6_addr, address->bytes, sizeof(struct in6_addr));
+    memcpy(&unpacked.v6.sin6_port, address->bytes + sizeof(struct in6_addr), sizeof(in_port_t));
+    char host[INET6_ADDRSTRLEN];
+    format_address(&unpacked, host);
+    zab_address_text result;
+    (void)snprintf(result.text, sizeof result.text, "%s port %u", host,
+                   ntohs(unpacked.v6.sin6_port));
+    return result;
+}
+
 /* The socket stays readable while a connection cannot be accepted, so stop watching it. */
 static void rest(zab_acceptor *acceptor, int number)
 {

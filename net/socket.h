@@ -29,6 +29,23 @@ int zab_socket_dial(const zab_socket_address *address);
 /* The port at the other end, or 0 if the connection is gone. */
 uint16_t zab_socket_peer_port(int fd);
 
+/* An IPv6 address, or an IPv4 one mapped into it, and then a big-endian port. */
+enum { ZAB_PACKED_ADDRESS_SIZE = 18 };
+
+typedef struct zab_packed_address {
+    uint8_t bytes[ZAB_PACKED_ADDRESS_SIZE];
+} zab_packed_address;
+
+typedef struct zab_address_text {
+    char text[INET6_ADDRSTRLEN + sizeof " port 65535"];
+} zab_address_text;
+
+/* The address of this end of the socket, or zeros. */
+zab_socket_address zab_socket_own_address(int fd);
+/* Packs a listener's address. A wildcard gives way to this end of the connection `fd`. */
+zab_packed_address zab_address_pack(const zab_socket_address *listener, int fd);
+zab_address_text zab_address_format(const zab_packed_address *address);
+
 /* Takes over `fd`. `address` is numeric, and plain IPv4 even on a dual-stack socket. */
 typedef void zab_accept_fn(void *arg, int fd, const char *address);
 

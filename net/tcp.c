@@ -1,13 +1,14 @@
 #include "net/tcp.h"
 
-#include "net/dialer.h"
+#include "net/admission.h"
 #include "net/gate.h"
 #include "net/stream.h"
+#include "zab/base/crc32c.h"
 
 #include <unistd.h>
 
 enum {
-    LENGTH_SIZE = 4,
+    HEADER_SIZE = 8,
     UNDELIVERED_MAX = 1 << 20 /* bytes above which reading waits, if a whole message is there */
 };
 
@@ -25,12 +26,14 @@ typedef struct tcp_peer {
     size_t reported_bytes; /* of the unfinished message */
     int next_fd;           /* a proven connection whose UP has not been taken, or -1 */
     zab_dialer dialer;
+    zab_admission admission;
 } tcp_peer;
 
 struct tcp_transport {
     const zab_env *env;
     zab_identity self;
     bool has_secret;
+    bool has_had_link;
     zab_resolve_fn *resolve;
     zab_prng seeds;
     zab_gate gate;
@@ -60,6 +63,11 @@ static bool stands(const tcp_peer *peer)
     return peer != NULL && peer->announced && peer->stream.handler.fd >= 0;
 }
 
+static bool is_linked(const tcp_peer *peer)
+{
+    return stands(peer) || peer->next_fd >= 0;
+}
+
 static void set_next_fd(tcp_peer *peer, int fd)
 {
     if (peer->next_fd >= 0) {
@@ -70,7 +78,7 @@ static void set_next_fd(tcp_peer *peer, int fd)
 
 static void dial_if_unlinked(tcp_peer *peer)
 {
-    if (peer->named && !stands(peer) && peer->next_fd < 0) {
+    if (peer->named && !is_linked(peer)) {
         zab_dialer_start(&peer->dialer);
     }
 }
@@ -99,17 +107,32 @@ static void write_out(tcp_peer *peer)
     }
 }
 
-/* Whether a whole message starts the input. A length over the limit ends the link. */
+static uint32_t checksum_of_length(uint32_t size)
+{
+    uint8_t bytes[sizeof size];
+    zab_store_u32(bytes, size);
+    return zab_crc32c(0, bytes, sizeof bytes);
+}
+
+/* Whether a whole message starts the input. A bad length ends the link at once: otherwise the
+ * messages behind it would pass for the progress of one that never ends. */
 static bool peek_message(tcp_peer *peer, zab_bytes *message)
 {
     zab_reader input = zab_reader_of(zab_stream_input(&peer->stream));
     uint32_t size = zab_get_u32(&input);
-    if (size > ZAB_MESSAGE_MAX && !peer->abandoned) {
+    uint32_t checksum = zab_get_u32(&input);
+    if (input.failed || peer->abandoned) {
+        return false;
+    }
+    bool is_damaged = checksum != checksum_of_length(size);
+    if (is_damaged || size > ZAB_MESSAGE_MAX) {
         peer->abandoned = true;
-        end_link_because(peer, "it sent a message over the size limit");
+        end_link_because(peer, is_damaged ? "the length of a message was damaged on its way"
+                                          : "it sent a message over the size limit");
+        return false;
     }
     *message = zab_get_raw(&input, size);
-    return !input.failed && !peer->abandoned;
+    return !input.failed;
 }
 
 static void link_ready(void *arg, uint32_t events)
@@ -147,22 +170,82 @@ static bool knows(void *arg, uint32_t id)
     return peer != NULL && peer->named;
 }
 
-static void met(void *arg, uint32_t id, int fd, bool called)
+/* Whether this process is a newcomer whose id some peer knows to be in use. */
+static bool is_duplicate(const tcp_transport *tcp)
+{
+    if (tcp->has_had_link) {
+        return false;
+    }
+    uint64_t now_us = zab_now_us(tcp->env);
+    for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
+         peer = peer_at(peer->link.next)) {
+        if (now_us < peer->admission.refused_until_us) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool wants_link(void *arg, uint32_t id)
+{
+    const tcp_transport *tcp = arg;
+    return tcp->self.id > id && !is_linked(find_peer(tcp, id)) && !is_duplicate(tcp);
+}
+
+static void judge(void *arg, zab_handshake *handshake)
 {
     tcp_transport *tcp = arg;
-    tcp_peer *peer = knows(tcp, id) ? find_peer(tcp, id) : NULL;
-    bool is_knock = called == (tcp->self.id < id);
-    if (peer == NULL || is_knock) {
-        close(fd);
-        if (peer != NULL && !called) {
-            zab_dialer_hurry(&peer->dialer);
-        }
+    if (!knows(tcp, handshake->peer)) {
+        handshake->verdict = ZAB_VERDICT_LATER;
         return;
     }
-    /* The peer dials only when it has no link, so one that stands here is half-open. */
+    tcp_peer *peer = find_peer(tcp, handshake->peer);
+    if (is_linked(peer)) {
+        zab_admission_judge_linked(&peer->admission, &peer->dialer, handshake);
+    } else if (handshake->knock || is_duplicate(tcp)) {
+        handshake->verdict = ZAB_VERDICT_LATER;
+        if (wants_link(tcp, peer->id)) {
+            zab_dialer_hurry(&peer->dialer);
+        }
+    } else {
+        zab_admission_judge_unlinked(&peer->admission, &peer->dialer, handshake);
+    }
+}
+
+static void take_answer(tcp_peer *peer, const zab_handshake *handshake)
+{
+    tcp_transport *tcp = peer->tcp;
+    bool was_duplicate = is_duplicate(tcp);
+    zab_admission_take_answer(&peer->admission, handshake);
+    if (was_duplicate && !is_duplicate(tcp)) {
+        for (zab_link *link = tcp->peers.first; link != NULL; link = link->next) {
+            zab_dialer_hurry(&peer_at(link)->dialer);
+        }
+    }
+    if (is_linked(peer) && zab_admission_has_restarted(&peer->admission)) {
+        set_next_fd(peer, -1);
+        end_link(peer);
+        zab_dialer_hurry(&peer->dialer);
+    }
+}
+
+static void met(void *arg, const zab_handshake *handshake, int fd)
+{
+    tcp_transport *tcp = arg;
+    tcp_peer *peer = find_peer(tcp, handshake->peer);
+    if (handshake->calling) {
+        take_answer(peer, handshake);
+    }
+    if (handshake->knock || handshake->verdict != ZAB_VERDICT_WELCOME) {
+        close(fd);
+        return;
+    }
+    /* A run asks for a link only when it has none, so one that stands here is half-open. */
     set_next_fd(peer, fd);
     end_link(peer);
     zab_dialer_stop(&peer->dialer);
+    peer->admission.linked = handshake->peer_run;
+    tcp->has_had_link = true;
 }
 
 static void free_peer(tcp_transport *tcp, tcp_peer *peer)
@@ -206,7 +289,7 @@ static int name_peer(tcp_transport *tcp, const zab_member *member)
         zab_list_append(&tcp->peers, &peer->link);
     }
     peer->named = true;
-    peer->dialer.endpoint = endpoint;
+    zab_dialer_aim(&peer->dialer, &endpoint);
     dial_if_unlinked(peer);
     return ZAB_OK;
 }
@@ -267,10 +350,11 @@ static void tcp_send(void *self, uint32_t id, const zab_bytes *parts, size_t cou
         end_link_because(peer, "a message is over the size limit");
     } else if (zab_stream_unsent(&peer->stream) > ZAB_BACKLOG_MAX) {
         end_link_because(peer, "it does not read what is sent");
-    } else if (!zab_buf_reserve(out, LENGTH_SIZE + size)) {
+    } else if (!zab_buf_reserve(out, HEADER_SIZE + size)) {
         end_link_because(peer, "no memory for a message");
     } else {
         zab_put_u32(out, (uint32_t)size);
+        zab_put_u32(out, checksum_of_length((uint32_t)size));
         for (size_t i = 0; i < count; i++) {
             zab_put_raw(out, parts[i].data, parts[i].size);
         }
@@ -312,7 +396,7 @@ static bool take_event(tcp_peer *peer, zab_link_event *event)
     if (peek_message(peer, &message)) {
         *event = (zab_link_event){ZAB_LINK_MESSAGE, peer->id, message};
         peer->tcp->lender = peer;
-        peer->tcp->lent_bytes = LENGTH_SIZE + message.size;
+        peer->tcp->lent_bytes = HEADER_SIZE + message.size;
         peer->reported_bytes = 0;
         return true;
     }
@@ -347,6 +431,16 @@ static bool tcp_next(void *self, zab_link_event *event)
     return false;
 }
 
+/* While a link stands, the dialer runs only to see whether the peer has restarted. */
+static uint64_t tick_dialer(tcp_peer *peer, uint64_t now_us)
+{
+    bool is_needed = !is_linked(peer) || now_us < peer->admission.successor_until_us;
+    if (!is_needed && peer->dialer.stage != ZAB_DIAL_STOPPED) {
+        zab_dialer_stop(&peer->dialer);
+    }
+    return zab_dialer_tick(&peer->dialer, now_us);
+}
+
 static uint64_t after_turn(void *arg, uint64_t now_us)
 {
     tcp_transport *tcp = arg;
@@ -357,7 +451,7 @@ static uint64_t after_turn(void *arg, uint64_t now_us)
         if (!peer->named && !peer->announced && !peer->dialer.lookup.running) {
             free_peer(tcp, peer);
         } else {
-            deadline_us = zab_min(deadline_us, zab_dialer_tick(&peer->dialer, now_us));
+            deadline_us = zab_min(deadline_us, tick_dialer(peer, now_us));
         }
     }
     return deadline_us;
@@ -379,7 +473,9 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
 {
     const zab_env *env = zab_loop_env(options->loop);
     zab_prng seeds;
-    if (env->random(env->arg, &seeds, sizeof seeds) != ZAB_OK) {
+    uint64_t run;
+    if (env->random(env->arg, &seeds, sizeof seeds) != ZAB_OK ||
+        env->random(env->arg, &run, sizeof run) != ZAB_OK) {
         return ZAB_FAIL(why, ZAB_EIO, "the random source failed");
     }
     int fd;
@@ -392,13 +488,21 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
         close(fd);
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the transport");
     }
-    *tcp = (tcp_transport){
-        .env = env,
-        .self = {.loop = options->loop, .id = options->id, .knows = knows, .met = met, .arg = tcp},
-        .has_secret = options->secret != NULL,
-        .resolve = options->resolve != NULL ? options->resolve : zab_socket_resolve,
-        .seeds = seeds,
-        .hook = {.run = after_turn, .arg = tcp}};
+    *tcp =
+        (tcp_transport){.env = env,
+                        .self = {.loop = options->loop,
+                                 .id = options->id,
+                                 .run = zab_max(run, 1),
+                                 .address = zab_socket_own_address(fd),
+                                 .knows = knows,
+                                 .wants_link = wants_link,
+                                 .judge = judge,
+                                 .met = met,
+                                 .arg = tcp},
+                        .has_secret = options->secret != NULL,
+                        .resolve = options->resolve != NULL ? options->resolve : zab_socket_resolve,
+                        .seeds = seeds,
+                        .hook = {.run = after_turn, .arg = tcp}};
     zab_identity_set_secrets(&tcp->self, options->secret, options->other_secret);
     zab_gate_start(&tcp->gate, &tcp->self, fd);
     zab_loop_add_hook(options->loop, &tcp->hook);

@@ -1,6 +1,7 @@
 /* The TCP transport. Of each pair, the higher id dials the link. While the lower has none it
  * "knocks": it dials, proves itself and hangs up, and the higher then dials without waiting out its
- * back-off. After the handshake, each message is a 32-bit length and that many bytes. */
+ * back-off. net/admission.h says who gets a link. After the handshake, each message is a 32-bit
+ * length, the checksum of that length, and that many bytes, which the driver checks. */
 #ifndef NET_TCP_H
 #define NET_TCP_H
 

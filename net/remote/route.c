@@ -2,12 +2,7 @@
 
 #include <errno.h>
 
-enum {
-    BACKOFF_MIN_US = 10000,
-    BACKOFF_MAX_US = 1000000,
-    SHORT_LINK_US = 1000000,
-    LOOKUP_LIMIT_US = 6000000 /* leaves room for one lost query */
-};
+enum { BACKOFF_MIN_US = 10000, BACKOFF_MAX_US = 1000000, SHORT_LINK_US = 100000 };
 
 static size_t present_server(const zab_route *route)
 {
@@ -21,21 +16,15 @@ static void report(zab_route *route, zab_log_level level, const char *cause)
     /* A warning needs a person, so an earlier absence does not hide it. */
     if (route->logged[index] <= level) {
         route->logged[index] = (uint8_t)(level + 1);
-        zab_log(zab_loop_env(route->lookup.loop), level, "no link to the server at %s port %u: %s",
+        zab_log(zab_loop_env(route->loop), level, "no link to the server at %s port %u: %s",
                 server->host, server->port, cause);
     }
 }
 
-static void on_resolved(void *arg, const zab_addresses *addresses)
+static void on_resolved(void *arg)
 {
     zab_route *route = arg;
-    if (addresses->status != 0) {
-        report(route, ZAB_LOG_INFO, gai_strerror(addresses->status));
-    }
-    route->addresses = *addresses;
-    if (!route->dialling) {
-        route->wake(route->arg);
-    }
+    route->wake(route->arg);
 }
 
 static void on_ready(void *arg, uint32_t events)
@@ -48,12 +37,8 @@ static void on_ready(void *arg, uint32_t events)
 void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers, uint64_t seed,
                     void (*wake)(void *arg), void *arg)
 {
-    *route = (zab_route){
-        .servers = servers,
-        .wake = wake,
-        .arg = arg,
-        .jitter = {seed},
-        .lookup = {.loop = loop, .resolve = zab_socket_resolve, .done = on_resolved, .arg = route}};
+    *route =
+        (zab_route){.loop = loop, .servers = servers, .wake = wake, .arg = arg, .jitter = {seed}};
     for (size_t i = 0; i < servers->count; i++) {
         size_t place = zab_prng_below(&route->jitter, i + 1);
         route->order[i] = route->order[place];
@@ -68,8 +53,8 @@ static void call_an_address(zab_route *route, uint64_t now_us)
     zab_socket_address *chosen = &left->list[zab_prng_below(&route->jitter, left->count)];
     int fd = zab_socket_dial(chosen);
     *chosen = left->list[--left->count];
-    route->open = fd >= 0 && zab_stream_open(&route->stream, route->lookup.loop, fd, on_ready,
-                                             route) == ZAB_OK;
+    route->open =
+        fd >= 0 && zab_stream_open(&route->stream, route->loop, fd, on_ready, route) == ZAB_OK;
     route->opened_us = now_us;
     if (!route->open) {
         zab_reason why;
@@ -87,26 +72,51 @@ static void back_off(zab_route *route, uint64_t now_us, uint64_t pause_max_us)
     route->round_calls = 0;
 }
 
+static bool make_lookups(zab_route *route)
+{
+    if (route->lookups != NULL) {
+        return true;
+    }
+    size_t count = route->servers->count;
+    route->lookups = zab_alloc(zab_loop_env(route->loop), count * sizeof *route->lookups);
+    if (route->lookups == NULL) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        route->lookups[i] = (zab_lookup){
+            .loop = route->loop, .resolve = zab_socket_resolve, .done = on_resolved, .arg = route};
+    }
+    return true;
+}
+
+static void turn_to_next_server(zab_route *route)
+{
+    route->calls++;
+    route->round_calls++;
+    route->resolving = true;
+    size_t index = present_server(route);
+    zab_lookup_start(&route->lookups[index], &route->servers->list[index]);
+}
+
 uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us)
 {
     while (!route->open && now_us >= route->due_us) {
         if (route->addresses.count > 0) {
             call_an_address(route, now_us);
-        } else if (route->lookup.running) {
-            if (now_us < route->asked_us + LOOKUP_LIMIT_US) {
-                return route->asked_us + LOOKUP_LIMIT_US;
+        } else if (route->resolving) {
+            const zab_lookup *lookup = &route->lookups[present_server(route)];
+            if (now_us < zab_lookup_deadline_us(lookup)) {
+                return zab_lookup_deadline_us(lookup);
             }
-            zab_lookup_cancel(&route->lookup);
-            report(route, ZAB_LOG_INFO, "its name was not found in time");
-        } else if (route->round_calls == route->servers->count) {
+            route->resolving = false;
+            route->addresses = lookup->known;
+            if (route->addresses.count == 0) {
+                report(route, ZAB_LOG_INFO, zab_lookup_failure(lookup));
+            }
+        } else if (route->round_calls == route->servers->count || !make_lookups(route)) {
             back_off(route, now_us, pause_max_us);
         } else {
-            route->calls++;
-            route->round_calls++;
-            route->asked_us = now_us;
-            route->dialling = true;
-            zab_lookup_start(&route->lookup, &route->servers->list[present_server(route)]);
-            route->dialling = false;
+            turn_to_next_server(route);
         }
     }
     return route->due_us;
@@ -114,7 +124,7 @@ uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us
 
 void zab_route_drop(zab_route *route, zab_log_level level, const char *cause)
 {
-    uint64_t now_us = zab_now_us(zab_loop_env(route->lookup.loop));
+    uint64_t now_us = zab_now_us(zab_loop_env(route->loop));
     if (route->served && now_us - route->opened_us >= SHORT_LINK_US) {
         /* All the clients of a server lose it at once. */
         route->due_us = now_us + zab_prng_below(&route->jitter, BACKOFF_MIN_US);
@@ -133,5 +143,10 @@ void zab_route_close(zab_route *route)
     if (route->open) {
         zab_route_drop(route, ZAB_LOG_INFO, NULL);
     }
-    zab_lookup_cancel(&route->lookup);
+    for (size_t i = 0; route->lookups != NULL && i < route->servers->count; i++) {
+        zab_lookup_cancel(&route->lookups[i]);
+    }
+    zab_free(zab_loop_env(route->loop), route->lookups);
+    route->lookups = NULL;
+    route->resolving = false;
 }

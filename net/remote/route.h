@@ -1,5 +1,6 @@
 /* A session's way to a server: it calls the servers in a shuffled order, with jittered back-off
- * between rounds, and looks a name up anew each time. Only the driving thread touches it. */
+ * between rounds, and looks a name up anew each time. If no answer comes at once, it calls the
+ * addresses that the name last had. Only the driving thread touches it. */
 #ifndef NET_REMOTE_ROUTE_H
 #define NET_REMOTE_ROUTE_H
 
@@ -9,23 +10,23 @@
 #include "zab/base/prng.h"
 
 typedef struct zab_route {
+    zab_loop *loop;
     const zab_servers *servers;
     void (*wake)(void *arg); /* zab_route_dial or the stream has something to do */
     void *arg;
     zab_stream stream;
-    bool open;         /* the stream is, though it may still be connecting */
-    bool readable;     /* the owner clears it */
-    bool served;       /* the owner sets it once the server has proved to work */
-    bool dialling;     /* zab_route_dial is running */
-    uint64_t asked_us; /* for the name */
+    bool open;      /* the stream is, though it may still be connecting */
+    bool readable;  /* the owner clears it */
+    bool served;    /* the owner sets it once the server has proved to work */
+    bool resolving; /* it waits for the present server's name */
     uint64_t opened_us;
     uint64_t due_us; /* of the next call */
     uint64_t backoff_us;
     zab_prng jitter;
     uint8_t order[ZAB_SERVERS_MAX];
-    size_t calls;       /* to servers, so far */
-    size_t round_calls; /* since the last pause */
-    zab_lookup lookup;
+    size_t calls;                    /* to servers, so far */
+    size_t round_calls;              /* since the last pause */
+    zab_lookup *lookups;             /* one for each server, from the first call on */
     zab_addresses addresses;         /* of the present server, and not yet tried */
     uint8_t logged[ZAB_SERVERS_MAX]; /* one more than the highest level in this outage */
 } zab_route;

@@ -44,10 +44,16 @@ static bool knows(void *arg, uint32_t peer)
     return peer == 2;
 }
 
+static void judge(void *arg, zab_handshake *handshake)
+{
+    (void)arg, (void)handshake;
+    fuzz_require(false, "a stranger's proof holds");
+}
+
 /* The input cannot know the secret, so it must never get through. */
 static void shake_hands(zab_reader *input)
 {
-    zab_identity self = {.id = 1, .knows = knows};
+    zab_identity self = {.id = 1, .knows = knows, .wants_link = knows, .judge = judge};
     zab_handshake handshake;
     int ends[2] = {-1, -1};
     fuzz_require(zab_loop_open(&fuzz_env, &self.loop, NULL) == ZAB_OK &&
@@ -155,6 +161,16 @@ static void record_run(uint32_t id, bool late)
     fuzz_seed(&seed);
 }
 
+/* Appends a message of the handshake that has the right size and checksum. */
+static void put_handshake_message(const char *start, size_t start_size, size_t size)
+{
+    uint8_t message[ZAB_PROOF_SIZE];
+    memset(message, 'n', sizeof message);
+    memcpy(message, start, start_size);
+    zab_put_raw(&seed, message, size - 4);
+    zab_put_u32(&seed, zab_crc32c(0, message, size - 4));
+}
+
 void fuzz_make_seeds(void)
 {
     for (uint32_t id = 1; id <= 3; id++) {
@@ -164,8 +180,8 @@ void fuzz_make_seeds(void)
     for (uint8_t peer = 0; peer <= 2; peer += 2) {
         zab_put_u8(&seed, HANDSHAKE);
         zab_put_u8(&seed, peer);
-        zab_put_raw(&seed, "ZABP\0\0\0\1\0\0\0\2\0\0\0\1", 16);
-        memset(zab_buf_extend(&seed, 16 + ZAB_PROOF_SIZE), 'n', 16 + ZAB_PROOF_SIZE);
+        put_handshake_message("ZABP\0\0\0\2\0\0\0\2\0\0\0\1", 16, ZAB_HELLO_SIZE);
+        put_handshake_message("", 0, ZAB_PROOF_SIZE);
         fuzz_seed(&seed);
     }
 }

@@ -198,6 +198,36 @@ def split_mix(seed):
     return value ^ value >> 31
 
 
+def checked(data):
+    return data + struct.pack(">I", crc(0, data))
+
+
+def call_as_member_2(secret, port):
+    """Returns the first message, or None if the verdict is to call again."""
+    def address(number):
+        return socket.inet_pton(socket.AF_INET6, f"::ffff:{HOST}") + struct.pack(">H", number)
+
+    def proof(label, verdict):
+        verdict = bytes([verdict]) + bytes(18)
+        mac = hmac.digest(secret, label + hello + answer + verdict, "sha256")
+        return checked(verdict + 2 * mac)
+
+    with socket.create_connection((HOST, port), PATIENCE) as link, link.makefile("rb") as stream:
+        hello = checked(b"ZABP" + struct.pack(">IIIQ", 2, 2, 1, 77) + address(1) + bytes(17))
+        link.sendall(hello)
+        answer = stream.read(63)
+        assert answer[:16] == b"ZABP" + struct.pack(">III", 2, 1, 2)
+        assert answer[24:43] == address(port) + b"\0" and answer == checked(answer[:-4])
+        link.sendall(proof(b"C", 0))
+        reply = stream.read(87)
+        if reply == proof(b"A", 1):
+            return None
+        assert reply == proof(b"A", 0)
+        head = stream.read(8)
+        assert head == checked(head[:4])
+        return stream.read(int.from_bytes(head[:4], "big"))
+
+
 def test_the_handshake_and_the_first_advert(lab):
     """The test is member 2 of its own ensemble."""
     secret, port = b"0123456789abcdef", free_port()
@@ -205,14 +235,7 @@ def test_the_handshake_and_the_first_advert(lab):
     server = lab.server(f"server.1={HOST}:{port}", f"server.2={HOST}:{free_port()}", "readLease=70",
                         f"peerSecretFile={lab.folder / 'secret'}").start()
     server.wait_for("listens on")
-    with socket.create_connection((HOST, port), PATIENCE) as link, link.makefile("rb") as stream:
-        hello = b"ZABP" + struct.pack(">III", 1, 2, 1) + bytes(range(16))
-        link.sendall(hello)
-        answer = stream.read(32)
-        assert answer[:16] == b"ZABP" + struct.pack(">III", 1, 1, 2)
-        link.sendall(2 * hmac.digest(secret, b"C" + hello + answer, "sha256"))
-        assert stream.read(64) == 2 * hmac.digest(secret, b"A" + hello + answer, "sha256")
-        advert = Reader(stream.read(int.from_bytes(stream.read(4), "big")))
+    advert = Reader(wait_until(lambda: call_as_member_2(secret, port), "the test is let in"))
     digest = sum(split_mix(4 * member + 2) for member in (1, 2)) % 2 ** 32
     assert advert.take("1 1 4") == [1, 0, 0]
     assert advert.take("1 1 1 4 4 4 4 4 8 8") == [0, 2, 0, 0, 0, digest, 70, 0, 0, 0]

@@ -2,6 +2,7 @@
 #include "net/gate.h"
 #include "test/unit/net_trio.h"
 #include "zab/base/codec.h"
+#include "zab/base/crc32c.h"
 
 #include <fcntl.h>
 #include <semaphore.h>
@@ -91,16 +92,22 @@ static void await_close(int fd)
     close(fd);
 }
 
+static void put_checksum_last(void *message, size_t size)
+{
+    zab_store_u32((uint8_t *)message + size - 4, zab_crc32c(0, message, size - 4));
+}
+
 static const struct {
     char hello[ZAB_HELLO_SIZE];
     const char *reason;
 } strangers[] = {
     {"GET / HTTP/1.1", "does not speak libzab's peer protocol"},
-    {"ZABP\0\0\0\2\0\0\0\2\0\0\0\1", "speaks version 2"},
-    {"ZABP\0\0\0\1\0\0\0\7\0\0\0\1", "claims id 7, which is not a peer"},
-    {"ZABP\0\0\0\1\0\0\0\1\0\0\0\1", "claims id 1, which is not a peer"},
-    {"ZABP\0\0\0\1\0\0\0\2\0\0\0\3", "takes this for member 3"},
-    {"ZABP\0\0\0\1\0\0\0\2\0\0\0\1", "different secret"},
+    {"ZABP\0\0\0\1\0\0\0\2\0\0\0\1", "speaks version 1 of the peer protocol, not 2"},
+    {"ZABP\0\0\0\3\0\0\0\2\0\0\0\1", "speaks version 3"},
+    {"ZABP\0\0\0\2\0\0\0\7\0\0\0\1", "claims id 7, which is not a peer"},
+    {"ZABP\0\0\0\2\0\0\0\1\0\0\0\1", "claims id 1, which is not a peer"},
+    {"ZABP\0\0\0\2\0\0\0\2\0\0\0\3", "takes this for member 3"},
+    {"ZABP\0\0\0\2\0\0\0\2\0\0\0\1", "different secret"},
 };
 
 START_TEST(a_stranger_is_refused_with_the_reason_and_disturbs_no_link)
@@ -108,10 +115,13 @@ START_TEST(a_stranger_is_refused_with_the_reason_and_disturbs_no_link)
     open_pair();
     trio_await_link(1, 2);
     int fd = call(1);
-    put(fd, strangers[_i].hello, 5);
+    uint8_t bytes[ZAB_HELLO_SIZE + ZAB_PROOF_SIZE] = {0};
+    memcpy(bytes, strangers[_i].hello, ZAB_HELLO_SIZE);
+    put_checksum_last(bytes, ZAB_HELLO_SIZE);
+    put_checksum_last(bytes + ZAB_HELLO_SIZE, ZAB_PROOF_SIZE);
+    put(fd, bytes, 5);
     trio_steps(3);
-    put(fd, strangers[_i].hello + 5, ZAB_HELLO_SIZE - 5);
-    put(fd, (char[ZAB_PROOF_SIZE]){0}, ZAB_PROOF_SIZE);
+    put(fd, bytes + 5, sizeof bytes - 5);
     await_close(fd);
     assert_says(trio.log, strangers[_i].reason);
     assert_link_undisturbed();
@@ -149,39 +159,125 @@ START_TEST(silent_callers_are_bounded_and_keep_no_peer_out)
 }
 END_TEST
 
-/* Shakes hands as member `as`, and returns the socket. */
-static int call_as(uint32_t as, uint32_t id, zab_handshake *handshake)
+static bool is_lower(void *arg, uint32_t peer)
 {
-    static zab_identity self;
-    self = (zab_identity){.loop = trio.loop, .id = as};
-    zab_identity_set_secrets(&self, NULL, NULL);
+    return peer < ((const zab_identity *)arg)->id;
+}
+
+/* A process that says that it listens where member `id` does, but answers no call. */
+static void pose_as(zab_identity *self, uint32_t id, uint64_t run)
+{
+    *self = (zab_identity){.loop = trio.loop,
+                           .id = id,
+                           .run = run,
+                           .address.v4 = {.sin_family = AF_INET,
+                                          .sin_port = htons(trio.members[id].tcp.port),
+                                          .sin_addr = {htonl(INADDR_LOOPBACK)}},
+                           .wants_link = is_lower,
+                           .arg = self};
+    zab_identity_set_secrets(self, NULL, NULL);
+}
+
+/* Shakes hands with member `id`, and returns the socket. */
+static int call_as(const zab_identity *self, uint32_t id, zab_verdict *verdict)
+{
+    zab_handshake handshake;
     int fd = call(id);
     ck_assert_int_eq(fcntl(fd, F_SETFL, O_NONBLOCK), 0);
-    assert_ok(zab_handshake_start(handshake, &self, id, fd, NULL));
-    repeat_until(zab_handshake_step(handshake, fd, NULL) == ZAB_OK, trio_step());
+    assert_ok(zab_handshake_start(&handshake, self, id, fd, NULL));
+    repeat_until(zab_handshake_step(&handshake, fd, NULL) == ZAB_OK, trio_step());
+    *verdict = handshake.verdict;
     return fd;
 }
 
-START_TEST(a_new_connection_replaces_a_half_open_link)
+static zab_verdict verdict_on(const zab_identity *self, uint32_t id)
+{
+    zab_verdict verdict;
+    close(call_as(self, id, &verdict));
+    return verdict;
+}
+
+/* Links member 1 to a run of member 2 that the test plays, and returns the socket. */
+static int link_as_member_2(void)
+{
+    zab_identity self;
+    pose_as(&self, 2, 77);
+    zab_verdict verdict;
+    int fd;
+    repeat_until((fd = call_as(&self, 1, &verdict), verdict == ZAB_VERDICT_WELCOME), close(fd));
+    trio_steps(3);
+    ck_assert(trio_view_of(1, 2)->up);
+    return fd;
+}
+
+START_TEST(a_restart_replaces_a_half_open_link)
 {
     trio_open(1);
-    zab_handshake handshake;
-    int stale = call_as(2, 1, &handshake);
-    repeat_until(trio_view_of(1, 2)->up, trio_step());
+    int stale = link_as_member_2();
     trio_open(2);
     await_close(stale);
     trio_await_link(1, 2);
     ck_assert_int_eq(trio_view_of(1, 2)->ups, 2);
+    ck_assert_ptr_null(strstr(trio.log, "still running"));
 }
 END_TEST
+
+START_TEST(a_run_replaces_its_own_half_open_link)
+{
+    trio_open(1);
+    int stale = link_as_member_2();
+    int fresh = link_as_member_2();
+    await_close(stale);
+    ck_assert_int_eq(trio_view_of(1, 2)->ups, 2);
+    close(fresh);
+}
+END_TEST
+
+START_TEST(a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link)
+{
+    uint32_t id = 1 + (uint32_t)_i;
+    open_pair();
+    trio_await_link(1, 2);
+    zab_identity copy;
+    pose_as(&copy, id, 77);
+    ck_assert_int_eq(verdict_on(&copy, 3 - id), ZAB_VERDICT_LATER);
+    trio_steps(20);
+    trio.skipped_us += ZAB_HANDSHAKE_LIMIT_US;
+    ck_assert_int_eq(verdict_on(&copy, 3 - id), ZAB_VERDICT_DUPLICATE);
+    assert_link_undisturbed();
+}
+END_TEST
+
+START_TEST(a_paused_process_keeps_its_id_until_its_port_closes)
+{
+    int paused;
+    assert_ok(zab_socket_listen("127.0.0.1", trio.members[2].tcp.port, &paused, NULL));
+    trio_open(1);
+    zab_identity copy;
+    pose_as(&copy, 2, 77);
+    for (int i = 0; i < 10; i++) {
+        ck_assert_int_eq(verdict_on(&copy, 1), ZAB_VERDICT_LATER);
+        trio_steps(5);
+        trio.skipped_us += ZAB_HANDSHAKE_LIMIT_US / 2;
+    }
+    close(paused);
+    close(link_as_member_2());
+}
+END_TEST
+
+static void make_header(uint8_t *header, uint32_t size)
+{
+    zab_store_u32(header, size);
+    put_checksum_last(header, 8);
+}
 
 START_TEST(a_frame_over_the_limit_ends_the_link_after_those_before_it)
 {
     trio_open(1);
-    zab_handshake handshake;
-    int fd = call_as(2, 1, &handshake);
-    uint8_t frames[12] = {0, 0, 0, 4};
-    zab_store_u32(frames + 8, ZAB_MESSAGE_MAX + 1);
+    int fd = link_as_member_2();
+    uint8_t frames[20] = {0};
+    make_header(frames, 4);
+    make_header(frames + 12, ZAB_MESSAGE_MAX + 1);
     put(fd, frames, sizeof frames);
     await_close(fd);
     ck_assert(trio_view_of(1, 2)->received == 1 && !trio_view_of(1, 2)->up);
@@ -189,11 +285,85 @@ START_TEST(a_frame_over_the_limit_ends_the_link_after_those_before_it)
 }
 END_TEST
 
+START_TEST(any_flipped_bit_of_a_length_ends_the_link_at_once)
+{
+    trio_open(1);
+    for (int bit = 0; bit < 64; bit++) {
+        int fd = link_as_member_2();
+        uint8_t frame[12] = {0};
+        make_header(frame, 4);
+        frame[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        put(fd, frame, sizeof frame);
+        await_close(fd);
+        ck_assert(trio_view_of(1, 2)->received == 0 && !trio_view_of(1, 2)->up);
+    }
+    assert_says(trio.log, "was damaged");
+}
+END_TEST
+
+static bool knows_all(void *arg, uint32_t peer)
+{
+    (void)arg, (void)peer;
+    return true;
+}
+
+static void welcome(void *arg, zab_handshake *handshake)
+{
+    (void)arg;
+    handshake->verdict = ZAB_VERDICT_WELCOME;
+}
+
+/* Carries a handshake's four messages, and flips bit number `bit` of them all. Returns the first
+ * error, or else the caller's result. */
+static int shake_hands_with_flip(size_t bit)
+{
+    zab_identity selves[2];
+    zab_handshake handshakes[2];
+    int fds[2][2];
+    for (uint32_t side = 0; side < 2; side++) {
+        pose_as(&selves[side], 2 - side, 77);
+        selves[side].knows = knows_all;
+        selves[side].judge = welcome;
+        ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds[side]), 0);
+        assert_ok(
+            zab_handshake_start(&handshakes[side], &selves[side], 1 - side, fds[side][0], NULL));
+    }
+    int error = ZAB_EBUSY;
+    for (size_t step = 0; step < 4 && (error == ZAB_EBUSY || error == ZAB_OK); step++) {
+        size_t to = 1 - step % 2;
+        uint8_t message[ZAB_PROOF_SIZE];
+        size_t size = step < 2 ? ZAB_HELLO_SIZE : ZAB_PROOF_SIZE;
+        ck_assert_int_eq(read(fds[1 - to][1], message, sizeof message), (ssize_t)size);
+        if (bit < 8 * size) {
+            message[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        }
+        bit -= 8 * size;
+        put(fds[to][1], message, size);
+        error = zab_handshake_step(&handshakes[to], fds[to][0], NULL);
+    }
+    for (size_t i = 0; i < 4; i++) {
+        close(fds[i / 2][i % 2]);
+    }
+    return error;
+}
+
+START_TEST(any_flipped_bit_of_a_handshake_ends_it_at_once)
+{
+    enum { HELLO_BITS = 8 * ZAB_HELLO_SIZE, BITS = 2 * HELLO_BITS + 16 * ZAB_PROOF_SIZE };
+    for (size_t bit = 0; bit < BITS; bit++) {
+        bool hits_magic_or_version = bit / HELLO_BITS < 2 && bit % HELLO_BITS < 64;
+        assert_error(shake_hands_with_flip(bit), hits_magic_or_version ? ZAB_EAUTHFAILED : ZAB_EIO);
+    }
+    assert_ok(shake_hands_with_flip(BITS));
+}
+END_TEST
+
 START_TEST(a_proof_cannot_be_reflected)
 {
     int fds[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-    zab_identity self = {.loop = trio.loop, .id = 2};
+    zab_identity self;
+    pose_as(&self, 2, 77);
     zab_identity_set_secrets(&self, OLD, NULL);
     zab_handshake handshake;
     assert_ok(zab_handshake_start(&handshake, &self, 1, fds[0], NULL));
@@ -201,6 +371,7 @@ START_TEST(a_proof_cannot_be_reflected)
     ck_assert_int_eq(read(fds[1], echo, sizeof echo), ZAB_HELLO_SIZE);
     zab_store_u32(echo + 8, 1);
     zab_store_u32(echo + 12, 2);
+    put_checksum_last(echo, ZAB_HELLO_SIZE);
     put(fds[1], echo, ZAB_HELLO_SIZE);
     assert_error(zab_handshake_step(&handshake, fds[0], NULL), ZAB_EBUSY);
     ck_assert_int_eq(read(fds[1], echo, sizeof echo), ZAB_PROOF_SIZE);
@@ -225,10 +396,60 @@ START_TEST(a_knock_cuts_the_back_off_short_and_leaves_a_link_alone)
     trio_open(1);
     trio.skipped_us += 100000;
     trio_await_link(1, 2);
-    zab_handshake handshake;
-    await_close(call_as(1, 2, &handshake));
+    zab_identity knocker;
+    pose_as(&knocker, 1, 77);
+    zab_verdict verdict;
+    await_close(call_as(&knocker, 2, &verdict));
     trio_steps(10);
     assert_link_undisturbed();
+}
+END_TEST
+
+/* Returns how long the link between members 1 and 2 takes to come back, on the held clock. */
+static uint64_t time_next_link(void)
+{
+    uint64_t start_us = trio.skipped_us;
+    int ups = trio_view_of(2, 1)->ups;
+    repeat_until(trio_view_of(2, 1)->ups > ups, (trio.skipped_us += 2000, trio_step()));
+    return trio.skipped_us - start_us;
+}
+
+START_TEST(a_link_that_is_reset_again_and_again_comes_back_promptly)
+{
+    trio.env.now_us = held_clock;
+    open_pair();
+    (void)time_next_link();
+    for (int i = 0; i < 10; i++) {
+        trio.skipped_us += 500000;
+        trio_reset(2, 1);
+        ck_assert_uint_lt(time_next_link(), 50000);
+    }
+}
+END_TEST
+
+START_TEST(a_lost_syn_is_not_waited_for_early_in_an_outage)
+{
+    trio.env.now_us = held_clock;
+    open_pair();
+    (void)time_next_link();
+    trio_close(1);
+    /* A listener whose queue is full drops every SYN. */
+    int full;
+    assert_ok(zab_socket_listen("127.0.0.1", trio.members[1].tcp.port, &full, NULL));
+    ck_assert_int_eq(listen(full, 0), 0);
+    int filler = call(1);
+    for (int i = 0; i < 50; i++) {
+        trio.skipped_us += 10000;
+        trio_step();
+    }
+    close(accept(full, NULL, NULL));
+    uint64_t start_us = trio.skipped_us;
+    int fd;
+    repeat_until((fd = accept(full, NULL, NULL)) >= 0, (trio.skipped_us += 10000, trio_step()));
+    ck_assert_uint_lt(trio.skipped_us - start_us, 500000);
+    close(fd);
+    close(filler);
+    close(full);
 }
 END_TEST
 
@@ -297,7 +518,15 @@ void add_tests(TCase *tests)
                         ZAB_COUNT_OF(strangers));
     tcase_add_test(tests, swapped_addresses_are_named);
     tcase_add_test(tests, silent_callers_are_bounded_and_keep_no_peer_out);
-    tcase_add_test(tests, a_new_connection_replaces_a_half_open_link);
+    tcase_add_test(tests, a_restart_replaces_a_half_open_link);
+    tcase_add_test(tests, a_run_replaces_its_own_half_open_link);
+    tcase_add_test(tests, a_paused_process_keeps_its_id_until_its_port_closes);
+    tcase_add_test(tests, any_flipped_bit_of_a_length_ends_the_link_at_once);
+    tcase_add_test(tests, any_flipped_bit_of_a_handshake_ends_it_at_once);
+    tcase_add_test(tests, a_link_that_is_reset_again_and_again_comes_back_promptly);
+    tcase_add_test(tests, a_lost_syn_is_not_waited_for_early_in_an_outage);
+    tcase_add_loop_test(tests, a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link, 0,
+                        2);
     tcase_add_test(tests, a_frame_over_the_limit_ends_the_link_after_those_before_it);
     tcase_add_test(tests, a_proof_cannot_be_reflected);
     tcase_add_test(tests, a_knock_cuts_the_back_off_short_and_leaves_a_link_alone);
