@@ -248,6 +248,43 @@ START_TEST(a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link)
 }
 END_TEST
 
+START_TEST(a_duplicate_does_not_slip_in_when_the_link_is_reset)
+{
+    open_pair();
+    zab_identity copy;
+    pose_as(&copy, 2, 77);
+    for (int i = 0; i < 5; i++) {
+        trio_await_link(1, 2);
+        trio_reset(1, 2);
+        ck_assert_int_ne(verdict_on(&copy, 1), ZAB_VERDICT_WELCOME);
+        trio_steps(3);
+    }
+    trio_await_link(1, 2);
+    trio_send(1, 2, 7);
+    repeat_until(trio_view_of(2, 1)->last_size == 7, trio_step());
+}
+END_TEST
+
+START_TEST(a_newcomer_that_one_peer_refuses_links_to_none)
+{
+    trio_open(1);
+    int first = link_as_member_2();
+    /* Member 2's name now leads to a second process, and member 3 has never met the first. */
+    trio.members[2].tcp.port = test_free_port();
+    (void)snprintf(trio.members[2].address.address, ZAB_ADDRESS_MAX, "127.0.0.1:%u",
+                   trio.members[2].tcp.port);
+    trio_open(2);
+    await_line("another member 2 is still running");
+    trio_open(3);
+    trio_await_link(1, 3);
+    trio_steps(100);
+    ck_assert_int_eq(trio_view_of(3, 2)->ups + trio_view_of(2, 1)->ups, 0);
+    close(first);
+    trio_await_link(2, 1);
+    trio_await_link(2, 3);
+}
+END_TEST
+
 START_TEST(a_paused_process_keeps_its_id_until_its_port_closes)
 {
     int paused;
@@ -520,6 +557,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, silent_callers_are_bounded_and_keep_no_peer_out);
     tcase_add_test(tests, a_restart_replaces_a_half_open_link);
     tcase_add_test(tests, a_run_replaces_its_own_half_open_link);
+    tcase_add_test(tests, a_duplicate_does_not_slip_in_when_the_link_is_reset);
+    tcase_add_test(tests, a_newcomer_that_one_peer_refuses_links_to_none);
     tcase_add_test(tests, a_paused_process_keeps_its_id_until_its_port_closes);
     tcase_add_test(tests, any_flipped_bit_of_a_length_ends_the_link_at_once);
     tcase_add_test(tests, any_flipped_bit_of_a_handshake_ends_it_at_once);
