@@ -203,7 +203,7 @@ def checked(data):
 
 
 def call_as_member_2(secret, port):
-    """Returns the first message, or None if the verdict is to call again."""
+    """Returns the first two messages, or None if the verdict is to call again."""
     def address(number):
         return socket.inet_pton(socket.AF_INET6, f"::ffff:{HOST}") + struct.pack(">H", number)
 
@@ -211,6 +211,13 @@ def call_as_member_2(secret, port):
         verdict = bytes([verdict]) + bytes(18)
         mac = hmac.digest(secret, label + hello + answer + verdict, "sha256")
         return checked(verdict + 2 * mac)
+
+    def read_message():
+        head = stream.read(8)
+        assert head == checked(head[:4])
+        message = Reader(stream.read(int.from_bytes(head[:4], "big")))
+        assert message.field("4") == crc(0, message.getvalue()[4:])
+        return message
 
     with socket.create_connection((HOST, port), PATIENCE) as link, link.makefile("rb") as stream:
         hello = checked(b"ZABP" + struct.pack(">IIIQ", 2, 2, 1, 77) + address(1) + bytes(17))
@@ -223,9 +230,7 @@ def call_as_member_2(secret, port):
         if reply == proof(b"A", 1):
             return None
         assert reply == proof(b"A", 0)
-        head = stream.read(8)
-        assert head == checked(head[:4])
-        return stream.read(int.from_bytes(head[:4], "big"))
+        return read_message(), read_message()
 
 
 def test_the_handshake_and_the_first_advert(lab):
@@ -235,8 +240,11 @@ def test_the_handshake_and_the_first_advert(lab):
     server = lab.server(f"server.1={HOST}:{port}", f"server.2={HOST}:{free_port()}", "readLease=70",
                         f"peerSecretFile={lab.folder / 'secret'}").start()
     server.wait_for("listens on")
-    advert = Reader(wait_until(lambda: call_as_member_2(secret, port), "the test is let in"))
+    probe, advert = wait_until(lambda: call_as_member_2(secret, port), "the test is let in")
+    assert probe.take("1 1 4") == [16, 0, 0] and not probe.more()
     digest = sum(split_mix(4 * member + 2) for member in (1, 2)) % 2 ** 32
     assert advert.take("1 1 4") == [1, 0, 0]
     assert advert.take("1 1 1 4 4 4 4 4 8 8") == [0, 2, 0, 0, 0, digest, 70, 0, 0, 0]
+    timeout_ms, _, quorum_ms = advert.take("4 4 4")
+    assert (timeout_ms, quorum_ms) == (1000, 0xffffffff)
     assert not advert.more()

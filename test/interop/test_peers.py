@@ -1,15 +1,20 @@
-"""Members find each other, and only each other: copies, moves, old releases and failing names."""
+"""Members find each other, and only each other: copies, moves, old releases, noise and names."""
+import random
 import shutil
 import signal
 import socket
 import struct
 import time
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import raw
+from faults import Direction, Network
 from harness import BUILD, HOST, NOT_SERVING, PATIENCE, Ensemble, free_port, run, wait_until
+from workload import read_tree
 
 OTHER_HOST = "127.0.0.2"
 
@@ -93,6 +98,42 @@ def test_version_1_is_refused_and_told_why(lab):
         link.sendall(hello(3, 2))
         assert link.recv(8) == b"ZABP\0\0\0\2"
     server.wait_for(f"from {HOST}: {complaint}")
+
+
+class NoisyDirection(Direction):
+    """Flips a bit in one of every twenty reads, handshakes included, while `noisy` is set."""
+    noisy = True
+
+    def carry(self, source, sink):
+        def recv(size):
+            data = bytearray(source.recv(size))
+            if data and self.noisy and random.randrange(20) == 0:
+                data[random.randrange(len(data))] ^= 1 << random.randrange(8)
+            return data
+        super().carry(SimpleNamespace(recv=recv), sink)
+
+
+def test_flipped_bits_cost_links_and_no_data(lab, dial):
+    with closing(Network(lab)) as network:
+        noise = NoisyDirection()
+        network.directions.update({pair: noise for pair in network.directions if 0 in pair})
+        victim, *others = network.ensemble.servers
+        noise.noisy = False
+        network.ensemble.start()
+        victim.stop()
+        writer = dial(Ensemble(others).leader())
+        noise.noisy = True
+        victim.start()
+        paths = []
+
+        def write_until_damaged():
+            paths.append(f"/value{len(paths)}")
+            writer.ok(*raw.create(paths[-1], "v" * 200))
+            return "".join(s.output() for s in network.ensemble.servers).count("damaged") >= 5
+        wait_until(write_until_damaged, "damage has been noticed several times")
+        noise.noisy = False
+        network.ensemble.leader()
+        assert read_tree(victim) == read_tree(others[0])
 
 
 class Names:
