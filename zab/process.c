@@ -98,6 +98,12 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
     case ZAB_DO_REFUSE:
         zab_petition_refuse(broadcast, message);
         break;
+    case ZAB_DO_YIELD:
+        zab_log(&broadcast->env, ZAB_LOG_WARNING,
+                "handing over to member %" PRIu32 ": a write takes %" PRIu32
+                " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
+                action->peer->id, broadcast->core.disk.steady_ms, action->peer->advert.quorum_ms);
+        break;
     case ZAB_DO_RELINK: {
         int error = zab_members_relink(broadcast);
         if (error != ZAB_OK) {

@@ -34,6 +34,7 @@ START_TEST(a_winner_whose_disk_hangs_is_succeeded_within_two_time_outs)
     scenario_submit(sim_leader(s), 1);
     sim_run(s, 2 * TIMEOUT_US);
     REQUIRE(s, claims_leader(s) != NULL && claims_leader(s) != winner);
+    EXPECT(s, "behind the leader, and is letting go of its sessions");
     scenario_end(s);
 }
 END_TEST

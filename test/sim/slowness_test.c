@@ -86,6 +86,7 @@ START_TEST(a_slow_leader_has_a_bounded_queue_and_hands_over)
     sim_set_flush_time(&s->members[3], 250 * MS);
     REQUIRE(s, flood(&s->members[1], 4 * SECONDS) < (10 << 20) + ZAB_OPEN_BYTES_MAX);
     REQUIRE(s, epochs(s) == 2 && sim_leader(s)->id != 3);
+    EXPECT(s, "m3 logs: handing over to member");
     REQUIRE(s, time_a_write(&s->members[1]) < 100 * MS);
     scenario_end(s);
 }

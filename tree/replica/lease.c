@@ -9,13 +9,22 @@
  * for long, lets its sessions go, and their holders may carry on elsewhere. */
 #include "tree/replica/replica.h"
 
+#include <inttypes.h>
+
 enum {
     SILENCE_MAX_US = 1000000, /* between messages to the leader, and before asking again */
     SPACING_US = 5000,        /* so that many sessions share a message and a quorum round */
     /* A replica may trail the leader by half a time-out, or by this many of a quorum's writes. */
     TRAILING_WRITES = 8,
+    WARNING_PERIOD_US = 10000000,
     MESSAGE_BYTES = ZAB_SEND_MAX - sizeof(zab_renewed)
 };
+
+/* The one with the shortest time-out, or NULL. */
+static const zab_handle *shortest_handle(const zab_tree *tree)
+{
+    return ZAB_MAP_ITEM(zab_map_first(&tree->by_timeout), zab_handle, by_timeout);
+}
 
 /* Up to when the replica counts as having kept up with the leader. */
 static uint64_t current_until_us(const zab_handle *handle)
@@ -82,8 +91,7 @@ static void put_due_sessions(zab_tree *tree, zab_buf *out, uint64_t now_us)
 uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
 {
     zab_lease *lease = &tree->lease;
-    const zab_handle *shortest =
-        ZAB_MAP_ITEM(zab_map_first(&tree->by_timeout), zab_handle, by_timeout);
+    const zab_handle *shortest = shortest_handle(tree);
     if (shortest == NULL || !tree->has_leader) {
         return ZAB_NEVER;
     }
@@ -127,6 +135,25 @@ static void take_granted(zab_tree *tree, const zab_renewed *granted, uint64_t se
     zab_handle_schedule(handle);
 }
 
+static void follow_goal(zab_tree *tree, zab_zxid leader_applied)
+{
+    zab_lease *lease = &tree->lease;
+    uint64_t now_us = zab_now_us(&tree->env);
+    if (tree->store.zxid >= lease->goal) {
+        lease->goal = leader_applied;
+        lease->goal_since_us = now_us;
+        return;
+    }
+    const zab_handle *shortest = shortest_handle(tree);
+    if (shortest != NULL && now_us >= zab_max(current_until_us(shortest), lease->quiet_until_us)) {
+        lease->quiet_until_us = now_us + WARNING_PERIOD_US;
+        zab_log(&tree->env, ZAB_LOG_WARNING,
+                "this member is %" PRIu64 " ms behind the leader, and is letting go of its "
+                "sessions; look at its disk and its link",
+                (now_us - lease->goal_since_us) / 1000);
+    }
+}
+
 void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader sessions)
 {
     zab_lease *lease = &tree->lease;
@@ -137,10 +164,7 @@ void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader s
     lease->answered_us = grant->sent_us;
     lease->leader_logged = grant->logged;
     lease->quorum_write_ms = grant->quorum_write_ms;
-    if (tree->store.zxid >= lease->goal) {
-        lease->goal = grant->applied;
-        lease->goal_since_us = zab_now_us(&tree->env);
-    }
+    follow_goal(tree, grant->applied);
     for (zab_renewed granted; zab_get_renewed(&sessions, &granted);) {
         take_granted(tree, &granted, grant->sent_us);
     }

@@ -252,9 +252,9 @@ static void fit_leases(zab_core *core)
 
 static void yield_if_slow(zab_core *core)
 {
-    const zab_peer *successor = zab_pace_choose_successor(core);
-    if (successor != NULL) {
-        (void)begin_hand_over(core, successor->id);
+    zab_peer *successor = zab_pace_choose_successor(core);
+    if (successor != NULL && begin_hand_over(core, successor->id) == ZAB_OK) {
+        zab_core_act(core, (zab_action){.type = ZAB_DO_YIELD, .peer = successor});
     }
 }
 

@@ -116,6 +116,7 @@ typedef enum zab_action_type {
     ZAB_DO_DELIVER,   /* peer, message: a note for the machine */
     ZAB_DO_CONFIRM,   /* message: this member's barrier, or the round for its notes, passed */
     ZAB_DO_REFUSE,    /* message: the leader refused this member's change */
+    ZAB_DO_YIELD,     /* peer: only to be told; this slow leader hands over to it */
     ZAB_DO_RELINK,    /* the peers or their addresses changed */
 
     /* Writes, each with a receipt. They must become durable in order. */

@@ -63,14 +63,14 @@ void zab_pace_judge(zab_core *core)
 }
 
 /* A hand-over costs an election and may fail, so one member does not try it often. */
-const zab_peer *zab_pace_choose_successor(zab_core *core)
+zab_peer *zab_pace_choose_successor(zab_core *core)
 {
     if (!core->slow || core->now_us < core->yield_due_us) {
         return NULL;
     }
-    const zab_peer *successor = NULL;
+    zab_peer *successor = NULL;
     uint64_t fastest_ms = core->disk.steady_ms / SLOW_FACTOR;
-    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+    for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         bool up_to_date = peer->progress.attached && peer->progress.durable >= core->commit;
         if (up_to_date && zab_peer_counts(peer) && peer->advert.quorum_ms <= fastest_ms) {
             successor = peer;

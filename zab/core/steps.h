@@ -46,7 +46,7 @@ void zab_change_log(zab_core *core, const zab_roster *roster, zab_zxid zxid);
 /* pace.c: slow and stalled disks, and the rate of heartbeats. */
 void zab_pace_judge(zab_core *core);
 /* The follower to which a slow leader should hand over now, or NULL. */
-const zab_peer *zab_pace_choose_successor(zab_core *core);
+zab_peer *zab_pace_choose_successor(zab_core *core);
 
 /* read_lease.c */
 void zab_read_lease_decide(zab_core *core);
