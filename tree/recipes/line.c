@@ -1,4 +1,8 @@
-/* Who holds, among sequential znodes in one folder, and whom each of the others watches. */
+/* Who holds, among sequential znodes in one folder, and whom each of the others watches.
+ *
+ * Each client library has its own names, and to pass one of them would make two holders. So every
+ * child whose name ends in a sequence number is in line, and holds alone unless its name is known
+ * for a reader's. */
 #include "tree/recipes/claim.h"
 
 #include <string.h>
@@ -8,11 +12,19 @@ static const char *const markers[] = {
     [ZAB_CLAIM_WRITE] = "__WRIT__", [ZAB_CLAIM_PERMIT] = "lease-",
 };
 
+/* Curator's and ours, kazoo's, and that of the recipe in ZooKeeper's manual. */
+static const char *const reader_markers[] = {"__READ__", "__rlock__", "-read-"};
+
+/* ZooKeeper's counter stops at this number. It gives it to every later child, or a negative one to
+ * those that come while another create is under way. */
+static const char LAST_NUMBER[] = "2147483647";
+
 typedef struct contender {
     const char *name;
     const char *digits; /* NULL if the name is no contender's */
-    zab_claim_kind kind;
+    bool is_reader;
     bool is_twin;
+    bool is_negative;
 } contender;
 
 const char *zab_line_marker(zab_claim_kind kind)
@@ -20,25 +32,49 @@ const char *zab_line_marker(zab_claim_kind kind)
     return (size_t)kind < ZAB_COUNT_OF(markers) ? markers[kind] : NULL;
 }
 
-static contender parse(const char *name)
+static bool ends_with(const char *name, size_t size, const char *end)
 {
-    size_t size = strlen(name);
-    for (zab_claim_kind kind = ZAB_CLAIM_LEADER; kind < ZAB_COUNT_OF(markers); kind++) {
-        size_t marker_size = strlen(markers[kind]);
-        if (size < marker_size + ZAB_SEQUENCE_DIGITS) {
-            continue;
-        }
-        const char *digits = name + size - ZAB_SEQUENCE_DIGITS;
-        if (memcmp(digits - marker_size, markers[kind], marker_size) == 0 &&
-            strspn(digits, "0123456789") == ZAB_SEQUENCE_DIGITS) {
-            size_t stem_size = (size_t)(digits - name) - marker_size;
-            size_t twin_size = strlen(ZAB_TWIN_MARKER);
-            bool is_twin = stem_size >= twin_size &&
-                           memcmp(name + stem_size - twin_size, ZAB_TWIN_MARKER, twin_size) == 0;
-            return (contender){name, digits, kind, is_twin};
+    return size >= strlen(end) && memcmp(name + size - strlen(end), end, strlen(end)) == 0;
+}
+
+/* `size` is that of the name without its number. */
+static bool is_readers_name(const char *name, size_t size)
+{
+    for (size_t i = 0; i < ZAB_COUNT_OF(reader_markers); i++) {
+        if (ends_with(name, size, reader_markers[i])) {
+            return true;
         }
     }
-    return (contender){0};
+    return size == strlen("read-") && ends_with(name, size, "read-");
+}
+
+static bool is_twins_name(const char *name, size_t size)
+{
+    for (zab_claim_kind kind = ZAB_CLAIM_LEADER; kind < ZAB_COUNT_OF(markers); kind++) {
+        if (ends_with(name, size, markers[kind])) {
+            return ends_with(name, size - strlen(markers[kind]), ZAB_TWIN_MARKER);
+        }
+    }
+    return false;
+}
+
+static contender parse(const char *name)
+{
+    if (strlen(name) < ZAB_SEQUENCE_DIGITS) {
+        return (contender){0};
+    }
+    size_t size = strlen(name) - ZAB_SEQUENCE_DIGITS;
+    const char *digits = name + size;
+    if (strspn(digits, "0123456789") != ZAB_SEQUENCE_DIGITS) {
+        return (contender){0};
+    }
+    /* Markers end in a dash or an underscore, so a dash after one of those is a sign. */
+    bool has_sign = ends_with(name, size, "--") || ends_with(name, size, "_-");
+    return (contender){.name = name,
+                       .digits = digits,
+                       .is_reader = is_readers_name(name, size),
+                       .is_twin = is_twins_name(name, size),
+                       .is_negative = has_sign && digits[0] != '0'};
 }
 
 bool zab_line_is_twin(const char *path)
@@ -49,7 +85,7 @@ bool zab_line_is_twin(const char *path)
 static bool is_original(const zab_result *list, size_t i, contender twin)
 {
     contender other = i < list->child_count ? parse(list->children[i]) : (contender){0};
-    return other.digits != NULL && !other.is_twin && other.kind == twin.kind &&
+    return other.digits != NULL && !other.is_twin && other.is_reader == twin.is_reader &&
            strcmp(other.digits, twin.digits) == 0;
 }
 
@@ -60,6 +96,29 @@ static contender contender_at(const zab_result *list, size_t i)
     bool doubles =
         found.is_twin && (is_original(list, i - 1, found) || is_original(list, i + 1, found));
     return doubles ? (contender){0} : found;
+}
+
+static bool excludes(contender own, contender next)
+{
+    bool shares = own.is_reader && next.is_reader;
+    return next.digits != NULL && !shares;
+}
+
+/* Whether the numbers fail to say which of `own` and some rival came first. Of two such, the later
+ * always finds the earlier in its list, so it is safe to go on while none is there. */
+static bool has_no_order(const zab_result *list, contender own)
+{
+    if (strcmp(own.digits, LAST_NUMBER) != 0) {
+        return false;
+    }
+    for (size_t i = 0; i < list->child_count; i++) {
+        contender next = contender_at(list, i);
+        bool is_rival = excludes(own, next) && strcmp(next.name, own.name) != 0;
+        if (is_rival && (next.is_negative || strcmp(next.digits, LAST_NUMBER) == 0)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static int watch(zab_claim *claim, const char *name)
@@ -79,12 +138,12 @@ static int observe(zab_claim *claim, const zab_result *list)
     contender first = {0};
     for (size_t i = 0; i < list->child_count; i++) {
         contender next = contender_at(list, i);
-        if (next.digits != NULL &&
+        if (next.digits != NULL && !next.is_negative &&
             (first.digits == NULL || strcmp(next.digits, first.digits) < 0)) {
             first = next;
         }
     }
-    if (first.digits != NULL) {
+    if (first.digits != NULL && !has_no_order(list, first)) {
         claim->verified &= !first.is_twin;
         return watch(claim, first.name);
     }
@@ -102,23 +161,24 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
     if (claim->options.kind == ZAB_CLAIM_OBSERVER) {
         return observe(claim, list);
     }
-    contender own = parse(claim->at->path);
-    if (own.digits == NULL) {
-        return ZAB_ETOOBIG; /* the folder's counter has passed 2^31 */
+    contender own = parse(claim->at->path + claim->at->folder_size + 1);
+    bool is_nested = claim->outer[0] != '\0'; /* it shares its number on purpose */
+    if (own.digits == NULL || own.is_negative || (!is_nested && has_no_order(list, own))) {
+        return ZAB_ETOOBIG;
     }
+    bool is_permit = claim->options.kind == ZAB_CLAIM_PERMIT && claim->at == &claim->own;
     contender nearest = {.digits = ""};
     size_t ahead = 0;
     for (size_t i = 0; i < list->child_count; i++) {
         contender next = contender_at(list, i);
-        bool shares = own.kind == ZAB_CLAIM_READ && next.kind == ZAB_CLAIM_READ;
-        if (next.digits != NULL && !shares && strcmp(next.digits, own.digits) < 0) {
+        if (excludes(own, next) && strcmp(next.digits, own.digits) < 0) {
             ahead++;
             nearest = strcmp(next.digits, nearest.digits) > 0 ? next : nearest;
         }
     }
-    if (own.kind == ZAB_CLAIM_PERMIT && ahead >= claim->options.count) {
+    if (is_permit && ahead >= claim->options.count) {
         watch_list(claim); /* the gate lets one at a time come this far */
-    } else if (own.kind != ZAB_CLAIM_PERMIT && nearest.name != NULL) {
+    } else if (!is_permit && nearest.name != NULL) {
         return watch(claim, nearest.name);
     } else if (claim->at == &claim->gate) {
         claim->step = ZAB_STEP_CREATE;

@@ -17,6 +17,8 @@ typedef enum zab_task_step {
     ZAB_TASK_STEP_MAKE, /* the first `made_size` bytes of `path` */
     ZAB_TASK_STEP_SYNC,
     ZAB_TASK_STEP_READ,
+    ZAB_TASK_STEP_CHECK_ROOM,   /* for another number in a queue */
+    ZAB_TASK_STEP_CHECK_SERVER, /* for whether its numbers go past 2^31 */
     ZAB_TASK_STEP_LIST_ITEMS,
     ZAB_TASK_STEP_READ_ITEM,
     ZAB_TASK_STEP_WRITE,

@@ -10,12 +10,16 @@
 /* A write that is too large for a server ends the connection each time. */
 enum { LOSSES_MAX = 8 };
 
+/* ZooKeeper's sequence numbers repeat or turn negative from 2^31 - 1 on, and a put cannot be made
+ * conditional on its number. So puts stop early, by more than can be under way at once. */
+enum { ZOOKEEPER_PUTS_MAX = INT32_MAX - (1 << 24) };
+
 static zab_task_step first_step(const zab_task *task)
 {
     static const zab_task_step steps[] = {
-        [ZAB_TASK_CREATE] = ZAB_TASK_STEP_MAKE, [ZAB_TASK_DELETE] = ZAB_TASK_STEP_PRUNE,
-        [ZAB_TASK_ADD] = ZAB_TASK_STEP_READ,    [ZAB_TASK_COUNT] = ZAB_TASK_STEP_SYNC,
-        [ZAB_TASK_PUT] = ZAB_TASK_STEP_WRITE,   [ZAB_TASK_TAKE] = ZAB_TASK_STEP_READ,
+        [ZAB_TASK_CREATE] = ZAB_TASK_STEP_MAKE,    [ZAB_TASK_DELETE] = ZAB_TASK_STEP_PRUNE,
+        [ZAB_TASK_ADD] = ZAB_TASK_STEP_READ,       [ZAB_TASK_COUNT] = ZAB_TASK_STEP_SYNC,
+        [ZAB_TASK_PUT] = ZAB_TASK_STEP_CHECK_ROOM, [ZAB_TASK_TAKE] = ZAB_TASK_STEP_READ,
         [ZAB_TASK_PASS] = ZAB_TASK_STEP_SYNC};
     return steps[task->options.kind];
 }
@@ -191,6 +195,32 @@ static int take_read(zab_task *task, const zab_result *result)
     return zab_task_is(task, ZAB_TASK_COUNT) ? succeed(task) : go_to(task, ZAB_TASK_STEP_WRITE);
 }
 
+static int take_room(zab_task *task, const zab_result *folder)
+{
+    if (folder->error == ZAB_ENONODE) {
+        return go_to(task, ZAB_TASK_STEP_MAKE);
+    }
+    if (folder->error == ZAB_ENOAUTH) { /* a producer need not be allowed to read */
+        return go_to(task, ZAB_TASK_STEP_WRITE);
+    }
+    if (folder->error != ZAB_OK) {
+        return folder->error;
+    }
+    /* The cversion counts creations and deletions, and the children are their difference. */
+    uint32_t next_number = ((uint32_t)folder->stat.cversion + folder->stat.child_count) / 2;
+    bool has_room = next_number < ZOOKEEPER_PUTS_MAX;
+    return go_to(task, has_room ? ZAB_TASK_STEP_WRITE : ZAB_TASK_STEP_CHECK_SERVER);
+}
+
+/* Only ZooKeeper refuses a linearizable read. Our own numbers never repeat. */
+static int take_server(zab_task *task, int error)
+{
+    if (error == ZAB_EUNSUPPORTED) {
+        return finish(task, ZAB_ETOOBIG);
+    }
+    return error == ZAB_OK || error == ZAB_ENONODE ? go_to(task, ZAB_TASK_STEP_WRITE) : error;
+}
+
 static int take_items(zab_task *task, const zab_result *list)
 {
     if (list->error != ZAB_OK) {
@@ -239,6 +269,10 @@ int zab_task_submit_step(zab_task *task)
         return zab_task_submit(task, zab_task_is(task, ZAB_TASK_PASS)
                                          ? &watching
                                          : &(zab_op){ZAB_GET_DATA, .path = task->path});
+    case ZAB_TASK_STEP_CHECK_ROOM:
+        return zab_task_submit(task, &(zab_op){ZAB_EXISTS, .path = task->path});
+    case ZAB_TASK_STEP_CHECK_SERVER:
+        return zab_task_submit(task, &(zab_op){ZAB_EXISTS, ZAB_LINEARIZABLE, .path = task->path});
     case ZAB_TASK_STEP_LIST_ITEMS:
         watching.type = ZAB_GET_CHILDREN;
         return zab_task_submit(task, &watching);
@@ -265,6 +299,10 @@ int zab_task_take_result(zab_task *task, const zab_result *result)
         return error == ZAB_OK || error == ZAB_EREADONLY ? go_to(task, ZAB_TASK_STEP_READ) : error;
     case ZAB_TASK_STEP_READ:
         return take_read(task, result);
+    case ZAB_TASK_STEP_CHECK_ROOM:
+        return take_room(task, result);
+    case ZAB_TASK_STEP_CHECK_SERVER:
+        return take_server(task, error);
     case ZAB_TASK_STEP_LIST_ITEMS:
         return take_items(task, result);
     case ZAB_TASK_STEP_READ_ITEM:
