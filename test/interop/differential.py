@@ -4,6 +4,7 @@ Every allowance for a difference goes through `differs`, by its name in docs/zoo
 import argparse
 import base64
 import hashlib
+import itertools
 import multiprocessing
 import random
 import tempfile
@@ -68,6 +69,9 @@ class Workload:
         self.modes = {}  # for each client and path, the kind of watch that it may have
         self.named = [b"/a"]  # paths that the servers chose or listed
         self.ended = []
+        self.closed = set()  # paths that may have an ACL other than the open one
+        self.recursive = {}  # for each client, the paths on which it may have a recursive watch
+        twins.amend_events = self.amend_events
 
     def differs(self, name):
         """Whether to allow for this difference."""
@@ -111,6 +115,12 @@ class Workload:
                    for _ in range(self.pick([0, 1, 1, 1, 2, 2, 3, 6]))]
         return entries or self.pick([[], NULL])
 
+    def acl_for(self, path):
+        acl = self.acl()
+        if acl != raw.OPEN:
+            self.closed.add(path)
+        return acl
+
     def creation(self, path, in_multi=False):
         opcode = self.pick(CREATES + CREATES[:2] * 2)
         flags = self.pick(USUAL_FLAGS.get(opcode, [0] * 7 + [1, 2, 3])
@@ -119,7 +129,7 @@ class Workload:
         odd = flags < 5 and ttl < 0 if opcode == raw.CREATE_TTL else flags in (5, 6) and in_multi
         if odd and self.differs("TTL flags"):
             flags, ttl = 0, 0
-        return (opcode, sized(path), self.data(), self.acl(), flags,
+        return (opcode, sized(path), self.data(), self.acl_for(path), flags,
                 long(ttl) if opcode == raw.CREATE_TTL else b"")
 
     def change(self, path, in_multi=False):
@@ -135,11 +145,41 @@ class Workload:
             return False
         if not is_text(path) and self.differs("malformed text"):
             return False
+        if mode == RECURSIVE:
+            self.recursive[self.twins.client].add(path)
         modes = self.modes[self.twins.client]
         return modes.setdefault(path, mode) == mode or not self.differs("watch modes")
 
     def is_hidden(self, path):
         return self.ask((raw.GET_DATA, sized(path), False)).error == -102
+
+    def survey(self, path):
+        """How many names the client can list below `path`, and whether it can read them all."""
+        answer = self.ask((raw.GET_CHILDREN, sized(path), False))
+        if answer.error != 0:
+            return 0, answer.error != -102
+        below = [self.survey(path.rstrip(b"/") + b"/" + name) for name in answer.fields[0]]
+        return sum(1 + count for count, _ in below), all(whole for _, whole in below)
+
+    def may_be_unlisted(self, path):
+        """Whether a closed znode may lie between a recursive watch of the client and `path`."""
+        above = [path[:n] or b"/" for n in range(len(path)) if path[n:n + 1] == b"/"]
+        watched = itertools.dropwhile(lambda top: top not in self.recursive[self.twins.client],
+                                      above)
+        return any(top in self.closed or top[-10:].isdigit() and top[:-10] in self.closed
+                   for top in watched)
+
+    def amend_events(self, ours, theirs):
+        """Returns ZooKeeper's events without those that zabd has reason to withhold."""
+        kept, surplus = [], Counter(theirs) - Counter(ours)
+        for event in theirs:
+            is_missing = surplus[event] > 0 and event not in ours[len(kept):len(kept) + 1]
+            if (is_missing and self.may_be_unlisted(event[-1])
+                    and self.differs("recursive watches need READ")):
+                surplus[event] -= 1
+            else:
+                kept.append(event)
+        return kept
 
     # Actions
 
@@ -175,7 +215,8 @@ class Workload:
         self.send(raw.multi(*changes), amend=amend)
 
     def set_acl(self):
-        self.send((raw.SET_ACL, sized(self.path()), self.acl(), self.version()))
+        path = self.path()
+        self.send((raw.SET_ACL, sized(path), self.acl_for(path or b"/"), self.version()))
         if self.differs("setACL in a pipeline"):
             self.twins.flush()
 
@@ -207,8 +248,19 @@ class Workload:
         opcode = self.pick([raw.COUNT_BELOW, raw.GET_EPHEMERALS, raw.SYNC])
         if opcode == raw.SYNC and not is_text(path) and self.differs("malformed text"):
             return
-        if opcode != raw.COUNT_BELOW or path != b"" or not self.differs("empty path"):
+        if opcode != raw.COUNT_BELOW:
             self.send((opcode, sized(path)))
+        elif path != b"" or not self.differs("empty path"):
+            self.count_below(path)
+
+    def count_below(self, path):
+        count, whole = self.survey(path)
+
+        def amend(ours, theirs):
+            if theirs.error == 0 and not whole and self.differs("counts need READ"):
+                return ours, theirs._replace(fields=[count])
+            return ours, theirs
+        self.send((raw.COUNT_BELOW, sized(path)), amend=amend)
 
     def trifle(self):
         self.send(self.pick([(raw.PING,), (raw.WHO_AM_I,), (raw.GET_EPHEMERALS, NULL),
@@ -304,13 +356,16 @@ class Workload:
         limits = self.pick([f"count={count},bytes={size}",
                             f"count=-1,bytes=-1=;byteHardLimit={size};countHardLimit={count}",
                             f"count=1,bytes=-1=;byteHardLimit={size}"])
-        self.send((raw.GET_DATA, f"{QUOTA}/zookeeper_stats", False))
+        refused = not self.survey(LIMITED)[1] and self.differs("usage needs READ")
+        self.send((raw.GET_DATA, f"{QUOTA}/zookeeper_stats", False), amend=lambda ours, theirs: (
+            ours, theirs._replace(error=-102, fields=[]) if refused else theirs))
         self.ask((raw.SET_DATA, f"{QUOTA}/zookeeper_limits", limits, -1))
 
     # Connections and sessions
 
     def connect(self, *sessions):
         self.modes[self.twins.client] = {}
+        self.recursive[self.twins.client] = set()
         return self.twins.connect(*sessions, timeout_ms=self.pick([-1, 0, 10**6, 2**31 - 1]),
                                   tail=self.pick([b"", b"\0", b"\1"]))
 
@@ -370,6 +425,8 @@ class Workload:
         """Compares every znode from `path` down, and may delete them."""
         self.send((raw.GET_DATA, sized(path), False))
         self.get_acl(path)
+        if self.twins.flush().fields[0] != [(31, b"world", b"anyone")]:
+            self.closed.add(path)
         for name in self.ask((raw.GET_CHILDREN2, sized(path), False)).fields[0]:
             child = path.rstrip(b"/") + b"/" + name
             self.named.append(child if b"quota" not in child else b"/a")
@@ -378,6 +435,8 @@ class Workload:
                 self.send((raw.DELETE, sized(child), -1))
 
     def tidy(self):
+        self.hear_all()
+        self.closed = set()
         self.twins.use(ADMIN)
         self.named = [b"/a"]
         self.audit(b"/", self.chance(0.3))

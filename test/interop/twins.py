@@ -116,6 +116,7 @@ class Twins:
         self.recent = deque(maxlen=20)
         self.outcomes = Counter()
         self.events = Counter()
+        self.amend_events = lambda ours, theirs: theirs
 
     def close(self):
         for side in self.sides:
@@ -159,6 +160,8 @@ class Twins:
         for xid, item in enumerate(queue):
             ours, theirs = (side.receive(self.client, xid, item[n][0])
                             for n, side in enumerate(self.sides))
+            if ours.events != theirs.events:
+                theirs = theirs._replace(events=self.amend_events(ours.events, theirs.events))
             if item[2]:
                 ours, theirs = item[2](ours, theirs)
             self.agree(item[0], ours, theirs)

@@ -16,10 +16,15 @@ static chunk *chunk_at(zab_link *link)
     return ZAB_ITEM(link, chunk, link);
 }
 
-static size_t span(size_t path_size, size_t value_size)
+static size_t span(size_t acl_count, size_t path_size, size_t value_size)
 {
-    size_t size = sizeof(zab_past) + path_size + 1 + value_size;
+    size_t size = sizeof(zab_past) + acl_count * sizeof(zab_past_acl) + path_size + 1 + value_size;
     return size + -size % _Alignof(zab_past);
+}
+
+static size_t span_of(const zab_past *past)
+{
+    return span(past->acl_count, past->path_size, past->size);
 }
 
 static size_t usual_capacity(const zab_history_window *window)
@@ -45,6 +50,54 @@ static chunk *make_room(zab_history_window *window, const zab_env *env, size_t s
     return last;
 }
 
+/* Counts the restricted ACLs from `node` up, and lists them unless `out` is NULL. One that repeats
+ * is left out, since a watch that reaches the higher znode reaches the lower one too. */
+static size_t list_acls(const zab_znode *node, size_t path_size, zab_past_acl *out)
+{
+    size_t count = 0;
+    for (const zab_shared_acl *last = NULL; node != NULL; node = node->parent) {
+        if (zab_acl_is_restricted(node->acl) && node->acl != last) {
+            if (out != NULL) {
+                out[count] = (zab_past_acl){node->acl, zab_max(path_size, 1)};
+            }
+            last = node->acl;
+            count++;
+        }
+        path_size -= 1U + node->name_size;
+    }
+    return count;
+}
+
+/* A long ACL that nothing else keeps alive counts towards the window's size too. */
+static void hold_acls(zab_history_window *window, const zab_past *past)
+{
+    for (size_t i = 0; i < past->acl_count; i++) {
+        zab_shared_acl *acl = zab_past_acls(past)[i].acl;
+        window->bytes += acl->size;
+        acl->users++;
+    }
+}
+
+static void release_acls(zab_history_window *window, zab_store *store, const zab_past *past)
+{
+    for (size_t i = 0; i < past->acl_count; i++) {
+        zab_shared_acl *acl = zab_past_acls(past)[i].acl;
+        window->bytes -= acl->size;
+        zab_acl_release(&store->acls, acl);
+    }
+}
+
+bool zab_past_was_readable(const zab_past *past, size_t top_size, zab_bytes identities)
+{
+    const zab_past_acl *acls = zab_past_acls(past);
+    for (size_t i = 0; i < past->acl_count && acls[i].path_size >= top_size; i++) {
+        if (!zab_acl_allows(acls[i].acl, identities, ZAB_MAY_READ)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 void zab_window_add(zab_history_window *window, zab_store *store, zab_event_type type,
                     const zab_znode *node, const zab_stat *stat, zab_bytes value)
 {
@@ -53,28 +106,29 @@ void zab_window_add(zab_history_window *window, zab_store *store, zab_event_type
         return;
     }
     size_t path_size = zab_path_size(node);
-    chunk *last = make_room(window, store->env, span(path_size, value.size));
+    size_t acl_count = list_acls(node, path_size, NULL);
+    chunk *last = make_room(window, store->env, span(acl_count, path_size, value.size));
     if (last == NULL) {
         window->failed = true;
         return;
     }
     zab_past *past = (void *)(last->bytes + last->used);
     past->zxid = last->last = store->zxid;
-    past->acl = (node->acl->anyone & ZAB_MAY_READ) == 0 ? node->acl : NULL;
     past->stat = *stat;
     past->size = (uint32_t)value.size;
     past->path_size = (uint16_t)path_size;
+    past->acl_count = (uint16_t)acl_count;
     past->type = (uint8_t)type;
     past->null = value.data == NULL;
-    zab_buf rest = zab_buf_over(past + 1, path_size + 1 + value.size);
+    zab_past_acl *acls = (void *)(past + 1);
+    zab_buf rest = zab_buf_over(acls + acl_count, path_size + 1 + value.size);
     zab_put_path(&rest, node);
     zab_put_u8(&rest, '\0');
     zab_put_raw(&rest, value.data, value.data != NULL ? value.size : 0);
-    last->used += span(path_size, value.size);
-    if (past->acl != NULL) {
-        /* A long ACL that nothing else keeps alive counts too. */
-        window->bytes += past->acl->size;
-        past->acl->users++;
+    last->used += span_of(past);
+    if (acl_count > 0) {
+        list_acls(node, path_size, acls);
+        hold_acls(window, past);
         last->has_acls = true;
     }
 }
@@ -85,9 +139,8 @@ void zab_window_trim(zab_history_window *window, zab_store *store, size_t bytes_
         chunk *oldest = chunk_at(zab_list_shift(&window->chunks));
         for (size_t at = 0; oldest->has_acls && at < oldest->used;) {
             const zab_past *past = (const void *)(oldest->bytes + at);
-            window->bytes -= past->acl != NULL ? past->acl->size : 0;
-            zab_acl_release(&store->acls, past->acl);
-            at += span(past->path_size, past->size);
+            release_acls(window, store, past);
+            at += span_of(past);
         }
         window->bytes -= oldest->capacity;
         window->base = oldest->last;
@@ -130,6 +183,6 @@ const zab_past *zab_window_next(const zab_history_window *window, zab_past_curso
         *cursor = (zab_past_cursor){next, 0};
     }
     const zab_past *past = (const void *)(at->bytes + cursor->offset);
-    cursor->offset += span(past->path_size, past->size);
+    cursor->offset += span_of(past);
     return past;
 }

@@ -4,13 +4,19 @@
 
 #include "tree/store/store.h"
 
-/* Followed by the path, a NUL and the value. */
+/* A share of the ACL that a restricted znode had at the time of a change at or below it. */
+typedef struct zab_past_acl {
+    zab_shared_acl *acl;
+    size_t path_size; /* of that znode */
+} zab_past_acl;
+
+/* Followed by its ACLs, deepest first, then the path, a NUL and the value. */
 typedef struct zab_past {
     zab_zxid zxid;
-    zab_shared_acl *acl; /* a share of the znode's then; NULL if anyone could read it */
     zab_stat stat;
     uint32_t size;
     uint16_t path_size;
+    uint16_t acl_count;
     uint8_t type;
     bool null;
 } zab_past;
@@ -30,15 +36,24 @@ typedef struct zab_past_cursor {
     size_t offset;
 } zab_past_cursor;
 
+static inline const zab_past_acl *zab_past_acls(const zab_past *past)
+{
+    return (const void *)(past + 1);
+}
+
 static inline zab_bytes zab_past_path(const zab_past *past)
 {
-    return (zab_bytes){past + 1, past->path_size};
+    return (zab_bytes){zab_past_acls(past) + past->acl_count, past->path_size};
 }
 
 static inline const void *zab_past_value(const zab_past *past)
 {
-    return past->null ? NULL : (const char *)(past + 1) + past->path_size + 1;
+    return past->null ? NULL : (const char *)zab_past_path(past).data + past->path_size + 1;
 }
+
+/* Whether, at the time of the change, the caller could read the znode and each one above it, up to
+ * the one whose path has `top_size` bytes. */
+bool zab_past_was_readable(const zab_past *past, size_t top_size, zab_bytes identities);
 
 void zab_window_add(zab_history_window *window, zab_store *store, zab_event_type type,
                     const zab_znode *node, const zab_stat *stat, zab_bytes value);

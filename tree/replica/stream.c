@@ -1,5 +1,6 @@
 /* Continuous watches. Past and new changes alike come from the history window, so nothing can fall
  * between them. Only the driving thread adds or removes one. */
+#include "tree/replica/replay_filter.h"
 #include "tree/replica/replica.h"
 
 enum { OVERHEAD_BYTES = 256, EVENT_BYTES = 40, PROGRESS_PERIOD_US = 1000000 };
@@ -80,7 +81,7 @@ static void free_stream(stream *watch)
     zab_free(&handle->tree->env, watch);
 }
 
-static bool wants(const stream *watch, const zab_past *past)
+static bool is_in_scope(const stream *watch, const zab_past *past)
 {
     zab_bytes path = zab_past_path(past);
     const char *text = path.data;
@@ -97,9 +98,13 @@ static bool wants(const stream *watch, const zab_past *past)
                    (watch->scope == CHILDREN && memchr(rest.data, '/', rest.size) == NULL &&
                     zab_bounds_hold(&watch->bounds, rest)));
     }
-    return matches &&
-           (past->acl == NULL ||
-            zab_acl_allows(past->acl, zab_buf_bytes(&watch->handle->identities), ZAB_MAY_READ));
+    return matches;
+}
+
+static bool wants(const stream *watch, const zab_past *past)
+{
+    return is_in_scope(watch, past) &&
+           zab_past_was_readable(past, watch->path_size, zab_buf_bytes(&watch->handle->identities));
 }
 
 static void tell(const stream *watch, const zab_event *event)
@@ -116,15 +121,28 @@ static void tell_change(stream *watch, const zab_past *past, bool more)
                              zab_past_value(past), past->size, more});
 }
 
+static bool fill_filter(const stream *watch, zab_replay_filter *filter)
+{
+    const zab_history_window *window = &watch->handle->tree->window;
+    zab_past_cursor cursor = zab_window_seek(window, watch->told);
+    size_t seen = 0;
+    for (const zab_past *past; (past = zab_window_next(window, &cursor)) != NULL; seen++) {
+        if (is_in_scope(watch, past) && !zab_replay_filter_note(filter, past, seen)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Each is held back until the next is found, which says whether its write goes on. */
-static size_t replay(stream *watch)
+static size_t tell_past(stream *watch, const zab_replay_filter *filter)
 {
     const zab_history_window *window = &watch->handle->tree->window;
     zab_past_cursor cursor = zab_window_seek(window, watch->told);
     const zab_past *held = NULL;
     size_t seen = 0;
     for (const zab_past *past; (past = zab_window_next(window, &cursor)) != NULL; seen++) {
-        if (wants(watch, past)) {
+        if (wants(watch, past) && zab_replay_filter_passes(filter, past, seen)) {
             if (held != NULL) {
                 tell_change(watch, held, held->zxid == past->zxid);
             }
@@ -135,6 +153,19 @@ static size_t replay(stream *watch)
         tell_change(watch, held, false);
     }
     return seen;
+}
+
+static int replay(stream *watch, size_t *work)
+{
+    zab_replay_filter filter = {.store = &watch->handle->tree->store,
+                                .identities = zab_buf_bytes(&watch->handle->identities),
+                                .top_size = watch->path_size};
+    bool is_filled = fill_filter(watch, &filter);
+    if (is_filled) {
+        *work += tell_past(watch, &filter);
+    }
+    zab_replay_filter_free(&filter);
+    return is_filled ? ZAB_OK : ZAB_ENOMEM;
 }
 
 void zab_put_stream(zab_buf *out, const zab_op *op)
@@ -186,8 +217,11 @@ int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes re
     tree->streams.count++;
     handle->stream_count++;
     handle->watchers.watch_bytes += bytes;
-    *work += replay(watch);
-    return ZAB_OK;
+    int error = replay(watch, work);
+    if (error != ZAB_OK) {
+        free_stream(watch);
+    }
+    return error;
 }
 
 int zab_stream_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,

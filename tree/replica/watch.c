@@ -43,10 +43,25 @@ void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_list
 typedef struct firing {
     zab_watches *watches;
     zab_event_type type;
-    const zab_shared_acl *acl; /* NULL if anyone may hear */
+    const zab_znode *node;    /* NULL if anyone may hear */
+    const zab_znode *watched; /* the same, or one above it */
     size_t path_offset;
     uint64_t serial;
 } firing;
+
+/* An event names its znode, so the watcher must be able to list its way down to that. */
+static bool may_hear(const firing *event, const zab_handle *handle)
+{
+    for (const zab_znode *at = event->node; at != NULL; at = at->parent) {
+        if (!zab_acl_allows(at->acl, zab_buf_bytes(&handle->identities), ZAB_MAY_READ)) {
+            return false;
+        }
+        if (at == event->watched) {
+            break;
+        }
+    }
+    return true;
+}
 
 /* Uses up the one-shot kinds among `kinds`, which may free the watch. */
 static void trigger(const firing *event, zab_watch *item, unsigned kinds)
@@ -54,9 +69,7 @@ static void trigger(const firing *event, zab_watch *item, unsigned kinds)
     const zab_watcher *who = item->watcher;
     zab_handle *handle = handle_of(who);
     notice due = {handle, who->fn, who->arg, event->type, event->path_offset};
-    if (zab_watch_trigger(item, kinds, event->serial) &&
-        (event->acl == NULL ||
-         zab_acl_allows(event->acl, zab_buf_bytes(&handle->identities), ZAB_MAY_READ))) {
+    if (zab_watch_trigger(item, kinds, event->serial) && may_hear(event, handle)) {
         zab_put_raw(&event->watches->notices, &due, sizeof due);
         handle->callbacks += !event->watches->notices.failed;
     }
@@ -80,7 +93,12 @@ static void trigger_path(const firing *event, zab_bytes path, unsigned kinds)
 
 static void fire(zab_watches *watches, zab_event_type type, const zab_znode *node, unsigned kinds)
 {
-    firing event = {watches, type, node->acl, watches->paths.size, ++watches->table.serial};
+    firing event = {.watches = watches,
+                    .type = type,
+                    .node = node,
+                    .watched = node,
+                    .path_offset = watches->paths.size,
+                    .serial = ++watches->table.serial};
     size_t noted = watches->notices.size;
     zab_put_path(&watches->paths, node);
     zab_put_u8(&watches->paths, '\0');
@@ -93,6 +111,7 @@ static void fire(zab_watches *watches, zab_event_type type, const zab_znode *nod
     bool recursive = (kinds & ZAB_RECURSIVE) != 0 && watches->table.recursive_count > 0;
     for (; recursive && node->parent != NULL; node = node->parent) {
         path.size = zab_max(path.size - node->name_size - 1, 1);
+        event.watched = node->parent;
         trigger_path(&event, path, ZAB_RECURSIVE);
     }
     if (watches->notices.size == noted) {
@@ -114,7 +133,10 @@ void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node)
 
 static void fire_gap(zab_watches *watches, zab_watch *item)
 {
-    firing event = {watches, ZAB_EVENT_GAP, NULL, watches->paths.size, ++watches->table.serial};
+    firing event = {.watches = watches,
+                    .type = ZAB_EVENT_GAP,
+                    .path_offset = watches->paths.size,
+                    .serial = ++watches->table.serial};
     zab_put_raw(&watches->paths, item->path, item->path_size);
     zab_put_u8(&watches->paths, '\0');
     if (!watches->paths.failed) {

@@ -30,6 +30,12 @@ void zab_put_acl(zab_buf *out, const zab_acl *acl, size_t count, const zab_schem
 int zab_acl_acquire(zab_acls *acls, zab_bytes encoded, zab_bytes identities, zab_shared_acl **acl);
 void zab_acl_release(zab_acls *acls, zab_shared_acl *acl);
 
+/* Whether there may be callers who cannot read. */
+static inline bool zab_acl_is_restricted(const zab_shared_acl *acl)
+{
+    return (acl->anyone & ZAB_MAY_READ) == 0;
+}
+
 /* Whether the caller has any of `permissions`. */
 bool zab_acl_allows(const zab_shared_acl *acl, zab_bytes identities, uint32_t permissions);
 

@@ -3,11 +3,27 @@
 
 #include "zab/base/session.h"
 
+/* A quota's usage counts towards the limit on results even if it is withheld. The verdict on a
+ * logged request, and so the state, must not depend on who is shown what. */
+static size_t withheld_size(const zab_transaction *txn, const zab_change *change,
+                            const zab_result *result)
+{
+    if (change->type != ZAB_GET_DATA || result->error != ZAB_ENOAUTH) {
+        return 0;
+    }
+    const zab_znode *node = zab_store_find(txn->store, change->path);
+    char text[ZAB_USAGE_TEXT_MAX];
+    bool is_withheld = zab_quota_is_usage(txn->store, node) &&
+                       zab_acl_allows(node->acl, txn->request->identities, ZAB_MAY_READ);
+    return is_withheld ? zab_quota_usage(txn->store, node, text).size : 0;
+}
+
 /* Later operations may change what a read found, so its value or names go into `paths`. */
-static int read_and_copy(const zab_transaction *txn, const zab_change *change, zab_result *result)
+static int read_and_copy(zab_transaction *txn, const zab_change *change, zab_result *result)
 {
     zab_store *store = txn->store;
-    zab_query query = {.path = change->path, .identities = txn->request->identities};
+    zab_query query = {
+        .path = change->path, .identities = txn->request->identities, .flags = ZAB_QUERY_BATCHED};
     zab_store_read(store, &query, &store->names, result);
     zab_put_raw(&store->paths, result->data, result->size);
     for (size_t i = 0; i < result->child_count; i++) {
@@ -16,7 +32,8 @@ static int read_and_copy(const zab_transaction *txn, const zab_change *change, z
     if (result->error == ZAB_ENOMEM || store->paths.failed) {
         return ZAB_ENOMEM;
     }
-    return store->paths.size <= ZAB_RESULTS_MAX ? ZAB_OK : ZAB_ETOOBIG;
+    txn->withheld_bytes += withheld_size(txn, change, result);
+    return store->paths.size + txn->withheld_bytes <= ZAB_RESULTS_MAX ? ZAB_OK : ZAB_ETOOBIG;
 }
 
 /* Points the results at what `paths` holds for them, now that it has stopped moving. */
@@ -95,7 +112,7 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
 int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
                     zab_result *result)
 {
-    zab_transaction txn = {store, session, request, 0};
+    zab_transaction txn = {.store = store, .session = session, .request = request};
     size_t count = request->change_count;
     zab_result *results = result;
     if (count == 0) {

@@ -28,6 +28,8 @@ void zab_znode_unlink(zab_store *store, zab_znode *node);
 /* `memory` has the value's size if that exceeds the znode's room, and is taken over. Returns the
  * old value's, or NULL, for the caller to free. */
 void *zab_znode_set_value(zab_znode *node, zab_bytes value, void *memory);
+/* The znode is linked. It takes over the share of `acl`, and returns that of its old one. */
+zab_shared_acl *zab_znode_swap_acl(zab_znode *node, zab_shared_acl *acl);
 /* Starts the lock delay of an ephemeral. False if memory runs out. */
 bool zab_znode_linger(zab_store *store, zab_znode *node);
 
@@ -64,8 +66,27 @@ static inline bool zab_znode_may_have_children(const zab_znode *node)
     return node->kind != ZAB_KIND_EPHEMERAL && node->kind != ZAB_KIND_LINGERING;
 }
 
-/* read.c. Evaluates a read of `node`, which may be NULL, adding to `scratch`. */
+static inline bool zab_znode_has_restricted_below(const zab_znode *node)
+{
+    return zab_znode_folder(node) != NULL && node->folder->restricted > 0;
+}
 
+/* access.c */
+
+typedef struct zab_hidden {
+    bool any;       /* there is a znode that the caller may not read */
+    uint64_t names; /* the znodes below those, which it cannot list */
+} zab_hidden;
+
+/* The caller may read `top`. This may visit every znode below it. */
+zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_bytes identities);
+
+/* read.c */
+
+/* Among a query's flags: it is one of many in a request, so it must not walk a subtree. */
+enum { ZAB_QUERY_BATCHED = 1 << 30 };
+
+/* Evaluates a read of `node`, which may be NULL, adding to `scratch`. */
 int zab_read_znode(const zab_store *store, const zab_query *query, const zab_znode *node,
                    zab_buf *scratch, zab_result *result);
 
@@ -85,6 +106,9 @@ int zab_quota_check(const zab_store *store, zab_bytes path, int64_t znodes, int6
 bool zab_quota_is_usage(const zab_store *store, const zab_znode *node);
 zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
                           char text[ZAB_USAGE_TEXT_MAX]);
+/* Anyone can make such a znode, so its text is only for those who may read all that it counts. */
+bool zab_quota_may_read_usage(const zab_store *store, const zab_query *query,
+                              const zab_znode *node);
 
 /* store.c */
 
@@ -111,7 +135,8 @@ typedef struct zab_transaction {
     zab_store *store;
     zab_session_record *session;
     const zab_request *request;
-    size_t acl_bytes; /* so far; "auth" must not make a small multi enormous */
+    size_t acl_bytes;      /* so far; "auth" must not make a small multi enormous */
+    size_t withheld_bytes; /* of quotas' usage that its reads were refused */
 } zab_transaction;
 
 /* `stat` must stay until the commit. A create adds its path to the store's `paths`. */

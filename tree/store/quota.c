@@ -35,8 +35,8 @@ bool zab_quota_is_usage(const zab_store *store, const zab_znode *node)
     return above != NULL;
 }
 
-zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
-                          char text[ZAB_USAGE_TEXT_MAX])
+/* The top of the subtree whose usage `node` reads as, or NULL if there is none. */
+static const zab_znode *subject_of(const zab_store *store, const zab_znode *node)
 {
     const zab_znode *mirrors[ZAB_DEPTH_MAX];
     size_t depth = 0;
@@ -46,7 +46,29 @@ zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
     for (node = store->root; node != NULL && depth-- > 0;) {
         node = zab_znode_child(node, (zab_bytes){mirrors[depth]->name, mirrors[depth]->name_size});
     }
-    usage used = usage_of(node);
+    return node;
+}
+
+bool zab_quota_may_read_usage(const zab_store *store, const zab_query *query, const zab_znode *node)
+{
+    const zab_znode *top = subject_of(store, node);
+    if (top == NULL ||
+        zab_identities_have(query->identities, (zab_identity){.scheme = ZAB_SCHEME_SUPER})) {
+        return true;
+    }
+    if (!zab_acl_allows(top->acl, query->identities, ZAB_MAY_READ)) {
+        return false;
+    }
+    if ((query->flags & ZAB_QUERY_BATCHED) != 0) {
+        return !zab_znode_has_restricted_below(top);
+    }
+    return !zab_znode_hidden_below(top, query->identities).any;
+}
+
+zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
+                          char text[ZAB_USAGE_TEXT_MAX])
+{
+    usage used = usage_of(subject_of(store, node));
     (void)snprintf(text, ZAB_USAGE_TEXT_MAX, "count=%" PRIu64 ",bytes=%" PRIu64, used.znodes,
                    used.bytes);
     return zab_text(text);

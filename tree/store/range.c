@@ -39,9 +39,14 @@ static bool has_values(const collector *page)
     return (page->query->flags & ZAB_WITH_VALUES) != 0;
 }
 
+/* A value that is withheld weighs nothing, or the end of the page would tell its size. */
 static size_t weigh(const collector *page, const zab_znode *node)
 {
-    return node->name_size + (has_values(page) ? ENTRY_BYTES + node->size : sizeof(char *));
+    if (!has_values(page)) {
+        return node->name_size + sizeof(char *);
+    }
+    bool is_readable = zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
+    return node->name_size + ENTRY_BYTES + (is_readable ? node->size : 0);
 }
 
 static void add(collector *page, const zab_znode *node)
@@ -120,7 +125,9 @@ static int lay_out(const collector *page, zab_buf *scratch, zab_result *result)
 int zab_read_range(const zab_store *store, const zab_query *query, zab_buf *scratch,
                    zab_result *result)
 {
-    collector page = {query, .nodes = scratch, .store = store};
+    zab_query each = *query;
+    each.flags |= ZAB_QUERY_BATCHED;
+    collector page = {.query = &each, .nodes = scratch, .store = store};
     zab_reader reader = zab_reader_of(query->path);
     const zab_znode *node = zab_store_find(store, zab_get_path_and_bounds(&reader, &page.bounds));
     int error = zab_read_znode(store, query, node, scratch, result);

@@ -1,13 +1,18 @@
 /* Reads. Each adds to the scratch buffer what it cannot lend from the store. */
 #include "tree/store/parts.h"
 
-/* Two kinds of znode show something other than what they store. */
+/* Two kinds of znode show something other than what they store. With ZAB_ENOAUTH the Stat is still
+ * set, to that of an empty znode. */
 static int show_value(const zab_store *store, const zab_query *query, const zab_znode *node,
                       zab_buf *scratch, zab_bytes *value, zab_stat *stat)
 {
     *value = zab_znode_value(node);
     *stat = zab_znode_stat(node);
     if (zab_quota_is_usage(store, node)) {
+        if (!zab_quota_may_read_usage(store, query, node)) {
+            stat->data_size = 0;
+            return ZAB_ENOAUTH;
+        }
         char *text = (char *)zab_buf_extend(scratch, ZAB_USAGE_TEXT_MAX);
         if (text == NULL) {
             return ZAB_ENOMEM;
@@ -65,8 +70,12 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
     }
     zab_bytes value;
     int error = show_value(store, query, node, scratch, &value, &result->stat);
+    if (error == ZAB_ENOMEM || (error == ZAB_ENOAUTH && result->type == ZAB_GET_DATA)) {
+        result->stat = (zab_stat){0};
+        return error;
+    }
     const zab_folder *folder = zab_znode_folder(node);
-    switch (error == ZAB_OK ? result->type : ZAB_EXISTS) {
+    switch (result->type) {
     case ZAB_GET_DATA:
         result->data = value.data;
         result->size = value.size;
@@ -80,9 +89,10 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
         return result->acl != NULL ? ZAB_OK : ZAB_ENOMEM;
     case ZAB_COUNT_BELOW:
         result->descendant_count = folder != NULL ? folder->descendants : 0;
+        result->descendant_count -= zab_znode_hidden_below(node, query->identities).names;
         return ZAB_OK;
     default:
-        return error;
+        return ZAB_OK;
     }
 }
 
@@ -90,7 +100,10 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
 static int list_ephemerals(const zab_store *store, const zab_query *query, zab_buf *scratch,
                            zab_result *result)
 {
-    const zab_session_record *session = zab_store_session(store, query->session);
+    zab_session_record *session = zab_store_session(store, query->session);
+    if (session != NULL) {
+        zab_store_sort_ephemerals(session);
+    }
     zab_bytes prefix = query->path;
     size_t count = 0;
     for (zab_link *link = session != NULL ? session->ephemerals.first : NULL;
@@ -144,6 +157,7 @@ static int try_reads(const zab_store *store, const zab_query *query, zab_buf *sc
 {
     zab_reader reader = zab_reader_of(query->path);
     zab_query each = *query;
+    each.flags |= ZAB_QUERY_BATCHED;
     size_t bytes = 0;
     result->result_count = zab_get_u32(&reader);
     zab_buf_rewind(scratch, 0);

@@ -28,6 +28,7 @@ typedef struct zab_folder {
     zab_zxid pzxid;   /* 0 until a child has changed */
     uint64_t created; /* children ever */
     uint32_t count;
+    uint32_t restricted; /* descendants that not everyone may read */
     uint64_t descendants;
     uint64_t descendant_bytes; /* of their values */
 } zab_folder;
@@ -176,6 +177,14 @@ bool zab_bounds_hold(const zab_bounds *bounds, zab_bytes name);
 /* Evaluates the read that `result->type` names. The result is lent from the store and `scratch`. */
 void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scratch,
                     zab_result *result);
+
+/* Whether the caller may read each znode that exists on the way to `path`, from the one whose own
+ * path is the first `top_size` bytes. */
+bool zab_store_may_read_down(const zab_store *store, zab_bytes path, size_t top_size,
+                             zab_bytes identities);
+
+/* Puts a session's list of them in the order that is the same on every replica. */
+void zab_store_sort_ephemerals(zab_session_record *session);
 
 /* A new membership took effect: tells the observer that /zookeeper/config changed. */
 void zab_store_note_config(zab_store *store, const zab_query *config);

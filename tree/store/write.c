@@ -319,9 +319,7 @@ static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *sta
         error = ZAB_ENOMEM;
     }
     if (error == ZAB_OK) {
-        zab_shared_acl *old = node->acl;
-        node->acl = spare;
-        spare = old;
+        spare = zab_znode_swap_acl(node, spare);
         node->aversion = next_version(node->aversion);
         *stat = zab_znode_stat(node);
     }
@@ -348,6 +346,7 @@ int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat)
 int zab_store_end_ephemerals(zab_store *store, zab_session_record *session, bool expired)
 {
     int error = ZAB_OK;
+    zab_store_sort_ephemerals(session);
     while (error == ZAB_OK && session->ephemerals.first != NULL) {
         const zab_ephemeral *first = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session);
         if (expired && first->delay_ms > 0) {

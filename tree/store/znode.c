@@ -64,6 +64,26 @@ static size_t count_above(const zab_znode *node, int znodes, int64_t bytes)
     return zab_max(path_size, 1);
 }
 
+/* Adds a znode to the count of restricted ones in all that lie above it, or takes it off. */
+static void count_restricted(const zab_znode *node, int change)
+{
+    if (!zab_acl_is_restricted(node->acl)) {
+        return;
+    }
+    for (; node->parent != NULL; node = node->parent) {
+        node->parent->folder->restricted += (uint32_t)change;
+    }
+}
+
+zab_shared_acl *zab_znode_swap_acl(zab_znode *node, zab_shared_acl *acl)
+{
+    zab_shared_acl *old = node->acl;
+    count_restricted(node, -1);
+    node->acl = acl;
+    count_restricted(node, 1);
+    return old;
+}
+
 void *zab_znode_set_value(zab_znode *node, zab_bytes value, void *memory)
 {
     if (value.size != node->size) {
@@ -196,6 +216,7 @@ void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
     node->parent = parent;
     store->znode_count++;
     store->path_bytes += count_above(node, 1, node->size);
+    count_restricted(node, 1);
     if (parent == NULL) {
         store->root = node;
     } else {
@@ -216,6 +237,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     }
     store->znode_count--;
     store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
+    count_restricted(node, -1);
     *recent_slot(store, node->parent, name) = NULL;
     zab_map_remove(&node->parent->folder->children, compare_names, &name);
     node->parent->folder->count--;

@@ -1,0 +1,65 @@
+/* What a caller may learn of a subtree: as much as plain reads from its top would tell. A znode's
+ * name takes the right to read each znode on the way to it, and its size the right to read it too.
+ *
+ * Each folder counts the restricted znodes below it, so a subtree with none is never walked. */
+#include "tree/store/parts.h"
+
+bool zab_store_may_read_down(const zab_store *store, zab_bytes path, size_t top_size,
+                             zab_bytes identities)
+{
+    zab_bytes rest = {path.data, path.size > 1 ? path.size : 0};
+    size_t size = 1;
+    for (const zab_znode *node = store->root; node != NULL;) {
+        if (size >= top_size && !zab_acl_allows(node->acl, identities, ZAB_MAY_READ)) {
+            return false;
+        }
+        if (rest.size == 0 || !zab_znode_has_restricted_below(node)) {
+            break;
+        }
+        node = zab_znode_child(node, zab_path_shift(&rest));
+        size = path.size - rest.size;
+    }
+    return true;
+}
+
+typedef struct walk {
+    zab_bytes identities;
+    zab_hidden hidden;
+    const zab_znode *left;    /* the child that it has come back from */
+    const zab_znode *entered; /* the child that it is to go into */
+} walk;
+
+static bool visit_child(void *arg, zab_map_link *link)
+{
+    walk *state = arg;
+    const zab_znode *node = zab_znode_of(link);
+    if (node == state->left) {
+        return true;
+    }
+    bool is_readable = node->acl == node->parent->acl ||
+                       zab_acl_allows(node->acl, state->identities, ZAB_MAY_READ);
+    if (!is_readable) {
+        const zab_folder *folder = zab_znode_folder(node);
+        state->hidden.any = true;
+        state->hidden.names += folder != NULL ? folder->descendants : 0;
+        return true;
+    }
+    state->entered = node;
+    return !zab_znode_has_restricted_below(node);
+}
+
+zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_bytes identities)
+{
+    walk state = {.identities = identities};
+    if (!zab_znode_has_restricted_below(top)) {
+        return state.hidden;
+    }
+    for (const zab_znode *node = top; state.left != top;) {
+        zab_bytes from = zab_text(state.left != NULL ? state.left->name : "");
+        bool finished = zab_map_each_from(&node->folder->children, zab_znode_compare_name, &from,
+                                          visit_child, &state);
+        state.left = finished ? node : NULL;
+        node = finished ? node->parent : state.entered;
+    }
+    return state.hidden;
+}
