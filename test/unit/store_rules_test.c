@@ -237,6 +237,32 @@ START_TEST(a_multi_reports_each_operation)
 }
 END_TEST
 
+START_TEST(a_withheld_usage_still_counts_towards_the_results_of_version_1)
+{
+    enum { PART_BYTES = 1 << 19, PARTS = ZAB_RESULTS_MAX / PART_BYTES };
+    static const char part[PART_BYTES];
+    static const char usage[] = "/zookeeper/quota/p/zookeeper_stats";
+    expect(ZAB_OK, ZAB_CREATE, .path = "/p", ACL({ZAB_MAY_WRITE, "world", "anyone"}));
+    expect(ZAB_OK, ZAB_CREATE, .path = "/zookeeper/quota/p");
+    expect(ZAB_OK, ZAB_CREATE, .path = usage);
+    expect(ZAB_OK, ZAB_CREATE, .path = "/part", .data = part, .size = sizeof part);
+    zab_change reads[PARTS + 1];
+    for (size_t i = 0; i <= PARTS; i++) {
+        reads[i] = (zab_change){ZAB_GET_DATA, .path = zab_text(i < PARTS ? "/part" : usage)};
+    }
+    zab_request multi = {.kind = ZAB_REQUEST_WRITE,
+                         .session = desk.session,
+                         .fence = desk.fence,
+                         .identities = zab_buf_bytes(&desk.identities),
+                         .multi = true,
+                         .changes = reads,
+                         .change_count = PARTS + 1,
+                         .is_version_1 = _i == 1};
+    assert_ok(zab_store_apply(&desk.store, desk.store.zxid + 1, &multi, &desk.result));
+    assert_error(desk.result.error, multi.is_version_1 ? ZAB_ETOOBIG : ZAB_OK);
+}
+END_TEST
+
 START_TEST(a_fence_keeps_out_the_earlier_holder)
 {
     zab_request stale_close = {ZAB_REQUEST_CLOSE, desk.session, .fence = desk.fence};
@@ -280,6 +306,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, ip_entries_match_by_prefix);
     tcase_add_test(tests, credentials_and_their_expansion_are_limited);
     tcase_add_test(tests, a_multi_reports_each_operation);
+    tcase_add_loop_test(tests, a_withheld_usage_still_counts_towards_the_results_of_version_1, 0,
+                        2);
     tcase_add_test(tests, a_fence_keeps_out_the_earlier_holder);
     tcase_add_test(tests, sha1_gives_the_standards_examples);
 }

@@ -3,12 +3,13 @@
 
 #include "zab/base/session.h"
 
-/* A quota's usage counts towards the limit on results even if it is withheld. The verdict on a
- * logged request, and so the state, must not depend on who is shown what. */
+/* Version 1 showed a quota's usage to anyone, and so counted it towards the limit on results. Its
+ * requests must get the same verdict when they are replayed. */
 static size_t withheld_size(const zab_transaction *txn, const zab_change *change,
                             const zab_result *result)
 {
-    if (change->type != ZAB_GET_DATA || result->error != ZAB_ENOAUTH) {
+    if (!txn->request->is_version_1 || change->type != ZAB_GET_DATA ||
+        result->error != ZAB_ENOAUTH) {
         return 0;
     }
     const zab_znode *node = zab_store_find(txn->store, change->path);

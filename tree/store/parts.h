@@ -136,7 +136,7 @@ typedef struct zab_transaction {
     zab_session_record *session;
     const zab_request *request;
     size_t acl_bytes;      /* so far; "auth" must not make a small multi enormous */
-    size_t withheld_bytes; /* of quotas' usage that its reads were refused */
+    size_t withheld_bytes; /* of quotas' usage that version 1 would have shown */
 } zab_transaction;
 
 /* `stat` must stay until the commit. A create adds its path to the store's `paths`. */
