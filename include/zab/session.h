@@ -168,8 +168,8 @@ typedef enum zab_op_type {
      * `range`. Past events come before the result. If they are no longer kept, that is
      * ZAB_ECOMPACTED, and its zxid the oldest `since` that works. A `since` that the ensemble has
      * not reached ends it with ZAB_EVENT_COMPACTED within seconds. It skips znodes that the session
-     * may not read, and outlasts an expiry. A watcher has one such watch: this replaces any other,
-     * on any path. */
+     * may not read or list its way to, then or now, and outlasts an expiry. A watcher has one such
+     * watch: this replaces any other, on any path. */
     ZAB_ADD_WATCH,
     /* path, watch, flags: removes that watcher's watches on the path, of the kinds in `flags` or of
      * any. With no path it removes all that the watcher has. */

@@ -20,10 +20,13 @@ static void list_sessions(const zab_store *store, zab_buf *path,
                           bool (*take)(void *arg, const zab_listed *item), void *arg)
 {
     bool more = true;
-    for (const zab_session_record *session = NULL;
+    for (zab_session_record *session = NULL;
          more && (session = zab_store_next_session(store, session)) != NULL;) {
         zab_listed item = {.session = session->id.number, .timeout_ms = session->terms.timeout_ms};
         more = path != NULL || take(arg, &item);
+        if (path != NULL) {
+            zab_store_sort_ephemerals(session);
+        }
         for (zab_link *link = session->ephemerals.first; path != NULL && more && link != NULL;
              link = link->next) {
             path->size = 0;

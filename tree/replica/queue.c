@@ -6,6 +6,7 @@
 #include "tree/replica/replica.h"
 
 enum { QUEUE_KEPT_BYTES = 32 << 10, ITEMS_PER_WORK = 4, ALIGNMENT = _Alignof(void *) };
+enum { READS_PER_CLOCK_CHECK = 16 };
 
 /* Followed by its body: an encoded write or multi, a scheme with its credential, or a path. */
 typedef struct record {
@@ -235,7 +236,8 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
         }
         work += serve_oldest(handle);
         /* A host's callback may be slow. A server's only copies the result. */
-        if (!handle->client && zab_tree_tick_is_over(handle->tree)) {
+        bool checks_time = !handle->client || left % READS_PER_CLOCK_CHECK == 0;
+        if (checks_time && zab_tree_tick_is_over(handle->tree)) {
             return limit;
         }
     }
