@@ -95,7 +95,7 @@ typedef enum zab_event_type {
 
     /* Of the session. */
     ZAB_EVENT_CONNECTED, /* it is live, and every earlier write has been applied or never will */
-    ZAB_EVENT_RENEWED,   /* "held until" moved on; several times in each time-out */
+    ZAB_EVENT_RENEWED, /* "held until" moved, on ZooKeeper perhaps back; several times a time-out */
     /* No quorum has confirmed it for 2/3 of its time-out: stop acting on what it holds. Open
      * requests fail, and new ones are refused, until CONNECTED. Watches stay. */
     ZAB_EVENT_IN_DOUBT,
