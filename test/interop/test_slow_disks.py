@@ -1,4 +1,5 @@
 """Disks that are slow or hung for good. T is a session's time-out."""
+import os
 import signal
 import time
 from contextlib import ExitStack
@@ -101,8 +102,7 @@ def test_slow_disks_need_one_election(slow, dial, figure, slowed, flush_ms, numb
     epoch = epoch_of(link)
     leader.send_signal(number)
     began = time.monotonic()
-    if number == signal.SIGTERM:
-        wait_until(lambda: leader.mode() != "leader", "it has stopped leading")
+    os.waitid(os.P_PID, leader.child.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
     assert epoch_of(link) == epoch + 1
     assert figure("s to the first write", time.monotonic() - began) < 4 + 7 * flush_ms / 1000
     assert epoch_of(link) == epoch + 1
