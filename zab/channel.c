@@ -8,14 +8,7 @@
 #include "zab/base/crc32c.h"
 #include "zab/driver.h"
 
-enum {
-    /* In multiples of the least window. */
-    WINDOW_AT_FIRST = 4,
-    WINDOW_MAX = 1024,
-    /* The delay to aim for: this share of the time-out, and enough round trips to fill the link. */
-    DELAYS_PER_TIMEOUT = 20,
-    DELAY_ROUND_TRIPS = 3
-};
+enum { DELAYS_PER_TIMEOUT = 20 };
 
 static zab_channel *channel_of(const zab_broadcast *broadcast, const zab_peer *peer)
 {
@@ -41,9 +34,7 @@ void zab_channel_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_
 
 static void send_probe(zab_broadcast *broadcast, const zab_peer *peer)
 {
-    zab_channel *channel = channel_of(broadcast, peer);
-    channel->probed_bytes = channel->flying_bytes;
-    channel->probe_sent_us = zab_now_us(&broadcast->env);
+    zab_flow_begin_probe(&channel_of(broadcast, peer)->flow, zab_now_us(&broadcast->env));
     zab_channel_send(broadcast, peer, &(zab_message){.type = ZAB_MSG_PROBE});
 }
 
@@ -64,9 +55,7 @@ void zab_channel_open(zab_broadcast *broadcast, const zab_peer *peer)
 {
     zab_channel *channel = channel_of(broadcast, peer);
     zab_channel_close(channel);
-    *channel = (zab_channel){.window_bytes = (uint64_t)WINDOW_AT_FIRST *
-                                             broadcast->limits.link_window_min_bytes,
-                             .round_trip_us = ZAB_NEVER,
+    *channel = (zab_channel){.flow = zab_flow_start(broadcast->limits.link_window_min_bytes),
                              .outgoing.env = &broadcast->env,
                              .incoming.env = &broadcast->env};
     send_probe(broadcast, peer);
@@ -75,8 +64,8 @@ void zab_channel_open(zab_broadcast *broadcast, const zab_peer *peer)
 void zab_channel_probe(zab_broadcast *broadcast, const zab_peer *peer)
 {
     const zab_channel *channel = channel_of(broadcast, peer);
-    if (peer->linked && channel->probe_sent_us == ZAB_NEVER &&
-        channel->flying_bytes >= channel->window_bytes / 4) {
+    if (peer->linked && !zab_flow_is_probing(&channel->flow) &&
+        channel->flow.flying_bytes >= channel->flow.window_bytes / 4) {
         send_probe(broadcast, peer);
     }
 }
@@ -90,23 +79,23 @@ bool zab_channel_has_room(const zab_broadcast *broadcast, const zab_peer *peer)
 {
     const zab_channel *channel = channel_of(broadcast, peer);
     return peer == broadcast->core.self ||
-           (channel->outgoing.size == 0 && channel->flying_bytes < channel->window_bytes);
+           (channel->outgoing.size == 0 && zab_flow_has_room(&channel->flow));
 }
 
 static void send_fragment(zab_broadcast *broadcast, const zab_peer *peer)
 {
     zab_channel *channel = channel_of(broadcast, peer);
     size_t left = channel->outgoing.size - channel->outgoing_sent;
-    if (left == 0 || channel->flying_bytes >= channel->window_bytes) {
+    if (left == 0 || !zab_flow_has_room(&channel->flow)) {
         return;
     }
-    size_t size = zab_min(left, channel->window_bytes - channel->flying_bytes);
+    size_t size = zab_min(left, channel->flow.window_bytes - channel->flow.flying_bytes);
     zab_message fragment = {.type = ZAB_MSG_FRAGMENT,
                             .first = channel->outgoing_sent == 0,
                             .last = size == left,
                             .payload = {channel->outgoing.data + channel->outgoing_sent, size}};
     zab_channel_send(broadcast, peer, &fragment);
-    channel->flying_bytes += size;
+    channel->flow.flying_bytes += size;
     channel->outgoing_sent += size;
     if (fragment.last) {
         drop_outgoing(channel);
@@ -119,8 +108,9 @@ void zab_channel_send_bulk(zab_broadcast *broadcast, const zab_peer *peer,
 {
     zab_channel *channel = channel_of(broadcast, peer);
     uint64_t bytes = ZAB_MESSAGE_HEAD_MAX + message->payload.size;
-    if (channel->flying_bytes + bytes <= channel->window_bytes + channel->window_bytes / 2) {
-        channel->flying_bytes += bytes;
+    if (channel->flow.flying_bytes + bytes <=
+        channel->flow.window_bytes + channel->flow.window_bytes / 2) {
+        channel->flow.flying_bytes += bytes;
         zab_channel_send(broadcast, peer, message);
         return;
     }
@@ -142,31 +132,15 @@ void zab_channel_abandon(zab_broadcast *broadcast, const zab_peer *peer, bool fo
     }
 }
 
-/* A window grows only if it was used up, since a trickle says nothing of what the link can take. */
-static void resize_window(const zab_broadcast *broadcast, zab_channel *channel, uint64_t took_us)
-{
-    channel->round_trip_us = zab_min(channel->round_trip_us, took_us);
-    uint64_t aim_us = broadcast->core.shortest_timeout_us / DELAYS_PER_TIMEOUT +
-                      DELAY_ROUND_TRIPS * channel->round_trip_us;
-    uint64_t fitting_bytes = channel->probed_bytes * aim_us / zab_max(took_us, 1);
-    uint64_t least_bytes = broadcast->limits.link_window_min_bytes;
-    if (took_us > aim_us) {
-        channel->window_bytes = zab_max(zab_min(channel->window_bytes, fitting_bytes), least_bytes);
-    } else if (channel->flying_bytes >= channel->window_bytes) {
-        uint64_t most_bytes = zab_min(2 * channel->window_bytes, WINDOW_MAX * least_bytes);
-        channel->window_bytes = zab_max(channel->window_bytes, zab_min(fitting_bytes, most_bytes));
-    }
-}
-
 static zab_arrival take_receipt(zab_broadcast *broadcast, const zab_peer *peer)
 {
     zab_channel *channel = channel_of(broadcast, peer);
-    if (channel->probe_sent_us == ZAB_NEVER) {
+    if (!zab_flow_is_probing(&channel->flow)) {
         return ZAB_ARRIVAL_MALFORMED;
     }
-    resize_window(broadcast, channel, broadcast->now_us - channel->probe_sent_us);
-    channel->flying_bytes -= channel->probed_bytes;
-    channel->probe_sent_us = ZAB_NEVER;
+    zab_flow_end_probe(&channel->flow, broadcast->now_us,
+                       broadcast->core.shortest_timeout_us / DELAYS_PER_TIMEOUT,
+                       broadcast->limits.link_window_min_bytes);
     send_fragment(broadcast, peer);
     return ZAB_ARRIVAL_UPKEEP;
 }

@@ -2,6 +2,7 @@
 #ifndef ZAB_CHANNEL_H
 #define ZAB_CHANNEL_H
 
+#include "zab/base/flow.h"
 #include "zab/core/core.h"
 
 #include <zab/broadcast.h>
@@ -10,12 +11,8 @@ enum { ZAB_CHECKSUM_BYTES = 4 };
 
 /* All of it belongs to one link, and starts over with the next. */
 typedef struct zab_channel {
-    uint64_t window_bytes;  /* of bulk data that may be on its way */
-    uint64_t flying_bytes;  /* sent, and not known to have arrived */
-    uint64_t probed_bytes;  /* those of them that went before the open probe */
-    uint64_t probe_sent_us; /* ZAB_NEVER if no probe is open */
-    uint64_t round_trip_us; /* the shortest so far */
-    zab_buf outgoing;       /* the message that is going out in fragments */
+    zab_flow flow;    /* of bulk data: records and pieces */
+    zab_buf outgoing; /* the message that is going out in fragments */
     size_t outgoing_sent;
     zab_buf incoming; /* the fragments that have come */
 } zab_channel;
@@ -26,13 +23,15 @@ void zab_channel_close(zab_channel *channel);
 
 /* Sends a message at once, ahead of any bulk data that has yet to go. */
 void zab_channel_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message);
-/* Records and pieces go by the second, and only when the first allows. */
+/* Whether a bulk message may be sent now. */
 bool zab_channel_has_room(const zab_broadcast *broadcast, const zab_peer *peer);
+/* Sends a record or piece, for which there must be room. */
 void zab_channel_send_bulk(zab_broadcast *broadcast, const zab_peer *peer,
                            const zab_message *message);
 /* Whether the last bulk message has yet to go out whole. */
 bool zab_channel_is_sending(const zab_broadcast *broadcast, const zab_peer *peer);
-/* Gives up that message, unless it is of another kind: `forwarded` picks FORWARD, or the rest. */
+/* Gives up the message that is going out, if it is a FORWARD and `forwarded` is set, or is a
+ * leader's PROPOSE or PIECE and `forwarded` is not. */
 void zab_channel_abandon(zab_broadcast *broadcast, const zab_peer *peer, bool forwarded);
 /* At the end of a turn: asks whether the bulk data has arrived, if it is time to. */
 void zab_channel_probe(zab_broadcast *broadcast, const zab_peer *peer);

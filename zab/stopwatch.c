@@ -4,11 +4,10 @@
 enum {
     OVERDUE_TIMEOUTS = 2,
     OVERDUE_FACTOR = 8,
-    /* A disk is steadily slow after this many writes in a row, which took this many time-outs
-     * together, and each more than this share of one. */
+    /* A disk is steadily slow after this many slow writes in a row, which took this many time-outs
+     * together. */
     STEADY_WRITES = 3,
-    STEADY_TIMEOUTS = 2,
-    SLOW_WRITES_PER_TIMEOUT = 20
+    STEADY_TIMEOUTS = 2
 };
 
 /* After a long write the disk still counts as slow, less and less, for twice as long again. */
@@ -23,7 +22,7 @@ void zab_stopwatch_note_write(zab_stopwatch *watch, uint64_t duration_us, uint64
     watch->last_us = duration_us;
     watch->peak_us = zab_max(fading_peak_us(watch, now_us), duration_us);
     watch->peak_end_us = now_us;
-    bool slow = duration_us > watch->timeout_us / SLOW_WRITES_PER_TIMEOUT;
+    bool slow = duration_us > watch->timeout_us / ZAB_SLOW_WRITES_PER_TIMEOUT;
     watch->slow_writes = slow ? watch->slow_writes + 1 : 0;
     watch->slow_total_us = slow ? watch->slow_total_us + duration_us : 0;
 }

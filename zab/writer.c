@@ -25,9 +25,9 @@ static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_actio
     if (bytes.size > 0) {
         memcpy(write->data, bytes.data, bytes.size);
     }
+    bool is_from_leader = action->message.type == ZAB_MSG_PROPOSE;
     /* Followers are fed from this copy, so every member gets the time of one clock. */
-    if (op == ZAB_STORE_APPEND && broadcast->core.phase == ZAB_PHASE_LEADER &&
-        !zab_is_roster(bytes)) {
+    if (op == ZAB_STORE_APPEND && !is_from_leader && !zab_is_roster(bytes)) {
         zab_stamp_batch(write->data, broadcast->env.wall_ms(broadcast->env.arg));
     }
     if (op == ZAB_STORE_APPEND && !zab_tail_add(&broadcast->tail, write)) {

@@ -81,3 +81,8 @@ bool scenario_nothing_is_asked(sim *s)
 {
     return s->petitions == 0;
 }
+
+size_t scenario_epochs(const sim *s)
+{
+    return s->leaders.size / sizeof(uint64_t);
+}

@@ -8,8 +8,10 @@ static const uint64_t TIMEOUT_US = TIMEOUT_MS * MS;
 
 static sim *begin(uint32_t timeout_ms)
 {
-    sim *s = scenario_begin((sim_config){
-        .workload = &sim_clients, .session_timeout_ms = timeout_ms, .segment_bytes = 16 << 20});
+    sim *s = scenario_begin((sim_config){.workload = &sim_clients,
+                                         .session_timeout_ms = timeout_ms,
+                                         .snapshot_bytes = 1 << 30,
+                                         .segment_bytes = 16 << 20});
     sim_run(s, SECONDS);
     return s;
 }
@@ -124,6 +126,74 @@ START_TEST(a_reader_waits_for_little_of_the_data_on_a_link)
 }
 END_TEST
 
+/* Returns how long the ephemeral of a silent client lasts while the leader's host writes more than
+ * the links carry. */
+static uint64_t outlast_flood(sim *s, size_t value_bytes, uint64_t limit_us)
+{
+    static char value[1 << 20];
+    talker dead;
+    open_talker(&writer, &s->members[3], "writer", NULL);
+    open_talker(&dead, &s->members[1], "dead", &(zab_client){0});
+    call(&dead, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = "/x"});
+    sim_run(s, 2 * SECONDS);
+    REQUIRE(s, exists(&s->members[3], "/x"));
+    call(&dead, (zab_op){.type = ZAB_PING});
+    sim_shape_link(s, 3, 0, (zab_sim_shape){.bytes_per_s = 1000000});
+    uint64_t start_us = s->now_us;
+    while (exists(&s->members[3], "/x") && s->now_us < start_us + limit_us && !sim_failed(s)) {
+        zab_op op = {ZAB_SET_DATA, .path = "/", .data = value, .size = value_bytes};
+        (void)zab_submit(writer.session, &op, NULL, NULL);
+        sim_run(s, 50 * MS);
+    }
+    return s->now_us - start_us;
+}
+
+START_TEST(an_expiry_waits_for_little_of_the_data_on_a_link)
+{
+    sim *s = begin(TIMEOUT_MS);
+    REQUIRE(s, outlast_flood(s, 1 << 20, 60 * SECONDS) <= 2 * TIMEOUT_US);
+    scenario_end(s);
+}
+END_TEST
+
+/* A hand-over that ended early would elect the same member, and start every timer afresh. */
+START_TEST(a_slow_leader_hands_over_though_its_links_are_full)
+{
+    sim *s = begin(30000);
+    sim_set_flush_time(&s->members[3], 250 * MS);
+    uint64_t lasted_us = outlast_flood(s, 100000, 200 * SECONDS);
+    REQUIRE(s, lasted_us <= 60 * SECONDS && scenario_epochs(s) <= 2);
+    scenario_end(s);
+}
+END_TEST
+
+static void take_ten_ms(void *arg, const zab_result *result)
+{
+    (void)result;
+    sim_member *m = arg;
+    sim_schedule_lanes(m);
+    sim_run(m->sim, 10 * MS);
+}
+
+/* With and without a write behind the reads. */
+START_TEST(slow_callbacks_of_reads_cause_no_election)
+{
+    sim *s = begin(30000);
+    sim_member *leader = &s->members[3];
+    talker a;
+    open_talker(&a, leader, "a", NULL);
+    for (int i = 0; i < 300; i++) {
+        assert_ok(zab_submit(a.session, &(zab_op){ZAB_EXISTS, .path = "/"}, take_ten_ms, leader));
+    }
+    if (_i == 1) {
+        ask(&a, (zab_op){ZAB_SET_DATA, .path = "/", .data = "x"});
+    }
+    sim_run(s, 10 * SECONDS);
+    REQUIRE(s, scenario_epochs(s) == 1);
+    scenario_end(s);
+}
+END_TEST
+
 START_TEST(a_silence_that_is_short_for_a_session_leaves_it_connected)
 {
     sim *s = begin(30000);
@@ -188,6 +258,26 @@ START_TEST(a_ttl_runs_by_one_clock)
 }
 END_TEST
 
+/* Member 1's clock is ahead. It never restarts, but it applies the write while it catches up. */
+START_TEST(a_ttl_holds_under_a_leader_that_caught_up_on_the_write)
+{
+    sim *s = begin(TIMEOUT_MS);
+    sim_member *leader = &s->members[3];
+    talker a;
+    sim_set_wall_offset(&s->members[1], 90000);
+    open_talker(&a, leader, "a", NULL);
+    sim_cut(s, 1, 0, true);
+    call(&a, (zab_op){ZAB_CREATE, .path = "/x", .ttl_ms = 60000});
+    sim_run(s, 1500 * MS);
+    sim_cut(s, 1, 0, false);
+    scenario_settle(s);
+    assert_ok(sim_hand_over(leader, 1));
+    sim_run(s, 3 * SECONDS);
+    REQUIRE(s, exists(leader, "/x"));
+    scenario_end(s);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_winner_whose_disk_hangs_is_succeeded_within_two_time_outs, 0, 5);
@@ -195,7 +285,11 @@ void add_tests(TCase *tests)
                         0, 5);
     tcase_add_loop_test(tests, a_reader_waits_for_no_flush, 0, 3);
     tcase_add_loop_test(tests, a_reader_waits_for_little_of_the_data_on_a_link, 0, 2);
+    tcase_add_test(tests, an_expiry_waits_for_little_of_the_data_on_a_link);
+    tcase_add_test(tests, a_slow_leader_hands_over_though_its_links_are_full);
+    tcase_add_loop_test(tests, slow_callbacks_of_reads_cause_no_election, 0, 2);
     tcase_add_test(tests, a_silence_that_is_short_for_a_session_leaves_it_connected);
     tcase_add_test(tests, a_move_to_a_shorter_time_out_breaks_no_promise);
     tcase_add_loop_test(tests, a_ttl_runs_by_one_clock, 0, 2);
+    tcase_add_test(tests, a_ttl_holds_under_a_leader_that_caught_up_on_the_write);
 }

@@ -8,11 +8,6 @@ static void slow_all_disks(sim *s, uint64_t flush_us)
     }
 }
 
-static size_t epochs(const sim *s)
-{
-    return s->leaders.size / sizeof(uint64_t);
-}
-
 static uint64_t time_a_write(sim_member *m)
 {
     uint64_t start_us = m->sim->now_us;
@@ -35,7 +30,7 @@ START_TEST(slow_disks_elect_once_and_within_five_flushes)
     sim_kill(&s->members[3]);
     REQUIRE(s, time_a_write(&s->members[1]) < 5 * flush_us + 50 * MS);
     scenario_write(&s->members[2], 5);
-    REQUIRE(s, epochs(s) == 2);
+    REQUIRE(s, scenario_epochs(s) == 2);
     scenario_end(s);
 }
 END_TEST
@@ -51,7 +46,24 @@ START_TEST(a_leader_stays_when_all_disks_slow_down_or_hang)
     slow_all_disks(s, ZAB_NEVER);
     scenario_submit(&s->members[1], 1);
     sim_run(s, 60 * SECONDS);
-    REQUIRE(s, epochs(s) == 1 && sim_leader(s) != NULL);
+    REQUIRE(s, scenario_epochs(s) == 1 && sim_leader(s) != NULL);
+    scenario_end(s);
+}
+END_TEST
+
+/* After the kill no faster quorum exists, but member 2's last advert still tells of one. */
+START_TEST(a_leader_stays_when_its_fast_quorum_loses_a_member)
+{
+    sim *s = scenario_begin((sim_config){.voters = 5});
+    sim_run(s, SECONDS);
+    for (uint32_t id = 3; id <= 4; id++) {
+        sim_set_flush_time(&s->members[id], _i == 0 ? ZAB_NEVER : 5 * SECONDS);
+    }
+    scenario_submit(&s->members[5], 1);
+    sim_run(s, 3 * SECONDS);
+    sim_kill(&s->members[1]);
+    sim_run(s, _i == 0 ? 60 * SECONDS : 100 * SECONDS);
+    REQUIRE(s, scenario_epochs(s) == 1 && sim_leader(s) != NULL);
     scenario_end(s);
 }
 END_TEST
@@ -85,18 +97,20 @@ START_TEST(a_slow_leader_has_a_bounded_queue_and_hands_over)
     sim *s = scenario_begin((sim_config){.payload_max = 1 << 19, .segment_bytes = 16 << 20});
     sim_set_flush_time(&s->members[3], 250 * MS);
     REQUIRE(s, flood(&s->members[1], 4 * SECONDS) < (10 << 20) + ZAB_OPEN_BYTES_MAX);
-    REQUIRE(s, epochs(s) == 2 && sim_leader(s)->id != 3);
+    REQUIRE(s, scenario_epochs(s) == 2 && sim_leader(s)->id != 3);
     EXPECT(s, "m3 logs: handing over to member");
     REQUIRE(s, time_a_write(&s->members[1]) < 100 * MS);
     scenario_end(s);
 }
 END_TEST
 
+/* One slow write is enough to tell. */
 START_TEST(a_slow_member_loses_a_tie)
 {
     sim *s = scenario_begin((sim_config){.voters = 5});
-    sim_set_flush_time(&s->members[4], 500 * MS);
-    scenario_write(&s->members[4], 6);
+    sim_set_flush_time(&s->members[4], _i % 2 == 0 ? 500 * MS : 1900 * MS);
+    scenario_write(&s->members[4], _i < 2 ? 6 : 1);
+    sim_run(s, _i < 2 ? 0 : 10 * SECONDS);
     sim_kill(&s->members[5]);
     REQUIRE(s, time_a_write(&s->members[1]) < 50 * MS);
     EXPECT(s, "m3 leading epoch 2");
@@ -167,7 +181,7 @@ START_TEST(a_barrier_does_not_overtake_a_proposal_on_a_thin_link)
         sim_run(s, MS);
         REQUIRE(s, s->now_us < 20 * SECONDS);
     }
-    REQUIRE(s, s->acknowledged == 3 && epochs(s) == 1);
+    REQUIRE(s, s->acknowledged == 3 && scenario_epochs(s) == 1);
     scenario_end(s);
 }
 END_TEST
@@ -183,7 +197,7 @@ START_TEST(a_slow_machine_causes_no_election)
     sim_run(s, 10 * SECONDS);
     REQUIRE(s, s->members[3].broadcast->saver.saved[0] != 0);
     sim_run(s, 60 * SECONDS);
-    REQUIRE(s, s->acknowledged == 1000 && epochs(s) == 1);
+    REQUIRE(s, s->acknowledged == 1000 && scenario_epochs(s) == 1);
     EXPECT(s, "its machine takes");
     scenario_reject(s, "looking");
     scenario_end(s);
@@ -237,9 +251,10 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, slow_disks_elect_once_and_within_five_flushes, 0, 9);
     tcase_add_loop_test(tests, a_leader_stays_when_all_disks_slow_down_or_hang, 0, 10);
+    tcase_add_loop_test(tests, a_leader_stays_when_its_fast_quorum_loses_a_member, 0, 2);
     tcase_add_test(tests, a_leader_whose_disk_hangs_is_replaced_in_two_time_outs);
     tcase_add_test(tests, a_slow_leader_has_a_bounded_queue_and_hands_over);
-    tcase_add_test(tests, a_slow_member_loses_a_tie);
+    tcase_add_loop_test(tests, a_slow_member_loses_a_tie, 0, 4);
     tcase_add_loop_test(tests, a_snapshot_goes_on_where_it_stopped, 0, 4);
     tcase_add_test(tests, a_link_that_keeps_breaking_does_not_fill_the_log_with_repeats);
     tcase_add_test(tests, a_barrier_does_not_overtake_a_proposal_on_a_thin_link);

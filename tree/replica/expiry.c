@@ -5,7 +5,8 @@
  * A new leader cannot know what the last one granted, and starts every timer afresh. */
 #include "tree/replica/replica.h"
 
-/* In thousandths of the time-out. A replica may put off a report for the last 125. */
+/* In thousandths of the time-out. A replica reports a holder only once in each eighth of it, so one
+ * eighth more gives the holder a whole time-out after its last request. */
 enum { EXPIRY_AFTER = 1125 };
 
 static uint64_t lifetime_us(const zab_session_record *session)

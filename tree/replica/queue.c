@@ -6,7 +6,7 @@
 #include "tree/replica/replica.h"
 
 enum { QUEUE_KEPT_BYTES = 32 << 10, ITEMS_PER_WORK = 4, ALIGNMENT = _Alignof(void *) };
-enum { READS_PER_CLOCK_CHECK = 16 };
+enum { READS_PER_CLOCK_CHECK = 16, UNBROKEN_READS_MAX = 16 };
 
 /* Followed by its body: an encoded write or multi, a scheme with its credential, or a path. */
 typedef struct record {
@@ -279,6 +279,9 @@ static bool land(zab_handle *handle, zab_flight *flight)
 {
     zab_handle_schedule(handle);
     flight->open--;
+    if (flight == &handle->queue.writes) {
+        zab_throttle_note_done(handle->tree);
+    }
     if (flight->abandoned == 0) {
         return true;
     }
@@ -343,7 +346,23 @@ static int send_write(zab_handle *handle, const record *request)
                          .fence = handle->fence,
                          .identities = zab_buf_bytes(&handle->identities),
                          .enforces_quotas = handle->tree->settings.enforce_quotas};
-    return zab_tree_propose(handle->tree, &write, body_of(request), 0, on_write_done, handle);
+    if (!zab_flow_has_room(&handle->tree->throttle.flow)) {
+        return ZAB_EBUSY;
+    }
+    int error = zab_tree_propose(handle->tree, &write, body_of(request), 0, on_write_done, handle);
+    if (error == ZAB_OK) {
+        zab_throttle_note_sent(handle->tree, handle->tree->payload.size);
+    }
+    return error;
+}
+
+/* The reads just ahead of a write or sync run without a break, and a host's callbacks may be slow.
+ */
+static bool waits_for_reads(const zab_handle *handle)
+{
+    const zab_queue *queue = &handle->queue;
+    return !handle->client && queue->reads_passed > UNBROKEN_READS_MAX &&
+           queue->head < queue->unsent;
 }
 
 bool zab_queue_send(zab_handle *handle)
@@ -355,7 +374,8 @@ bool zab_queue_send(zab_handle *handle)
         zab_flight *flight = flight_of(queue, request);
         if (request->type == ZAB_AUTH ||
             (request->type == ZAB_ADD_WATCH && (request->flags & ZAB_CONTINUOUS) != 0) ||
-            (flight == &queue->writes && queue->syncs.open > queue->syncs.abandoned)) {
+            (flight == &queue->writes && queue->syncs.open > queue->syncs.abandoned) ||
+            (flight != NULL && waits_for_reads(handle))) {
             break;
         }
         if (flight != NULL) {
@@ -370,6 +390,7 @@ bool zab_queue_send(zab_handle *handle)
             }
             flight->open++;
         }
+        queue->reads_passed = flight != NULL ? 0 : queue->reads_passed + 1;
         queue->unsent += span(request->body_size);
     }
     return true;

@@ -9,6 +9,7 @@
 
 #include "tree/replica/history.h"
 #include "tree/replica/renewal.h"
+#include "zab/base/flow.h"
 #include "zab/base/watch.h"
 
 #include <pthread.h>
@@ -33,8 +34,9 @@ typedef struct zab_flight {
 /* Requests in the order submitted, back to back in one buffer. */
 typedef struct zab_queue {
     zab_buf records;
-    size_t head;   /* offset of the oldest */
-    size_t unsent; /* the writes and syncs before this offset are with the broadcast */
+    size_t head;           /* offset of the oldest */
+    size_t unsent;         /* the writes and syncs before this offset are with the broadcast */
+    uint32_t reads_passed; /* by `unsent`, since the last write or sync */
     uint32_t count;
     size_t bytes;
     zab_flight writes;
@@ -106,6 +108,13 @@ typedef struct zab_lease {
     zab_list lapsed; /* handles to run after the next answer */
 } zab_lease;
 
+/* The sessions' writes that are with the broadcast. */
+typedef struct zab_throttle {
+    zab_flow flow;
+    uint32_t open;
+    uint32_t probed; /* the oldest of them, which the flow is timing */
+} zab_throttle;
+
 /* The leader's search for container and TTL znodes that are due. */
 typedef struct zab_reaper {
     uint64_t due_us;
@@ -161,9 +170,11 @@ struct zab_tree {
     bool closing;
     bool in_callback;
     bool has_leader;
+    bool has_served;        /* it has had a leader, so it no longer replays its stored log */
     uint32_t leading_epoch; /* 0 unless it leads */
     zab_map expiries;       /* while it leads: the sessions' timers */
     zab_lease lease;
+    zab_throttle throttle;
     zab_reaper reaper;
     zab_watches watches;
     zab_history_window window;
@@ -332,6 +343,13 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us);
 /* After a change of role, in which messages may have been lost. */
 void zab_lease_restart(zab_tree *tree);
 void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader sessions);
+
+/* throttle.c */
+
+zab_throttle zab_throttle_start(void);
+void zab_throttle_note_sent(zab_tree *tree, size_t bytes);
+/* For each write, when it is applied or has failed. */
+void zab_throttle_note_done(zab_tree *tree);
 
 /* expiry.c. All but the third do nothing unless this replica leads. */
 

@@ -67,7 +67,7 @@ static void on_changed(void *arg, zab_event_type type, const zab_znode *node, co
     zab_tree *tree = arg;
     zab_window_add(&tree->window, &tree->store, type, node, stat, value);
     zab_watch_fire(tree, type, node);
-    if (node->kind == ZAB_KIND_TTL && tree->has_leader) { /* not while it replays the log */
+    if (node->kind == ZAB_KIND_TTL && tree->has_served) {
         node->lapsing->earliest_end_us = zab_now_us(&tree->env) + 1000 * node->lapsing->ttl_ms;
     }
 }
@@ -331,6 +331,7 @@ static void on_status(void *arg, const zab_status *status)
     zab_tree *tree = arg;
     pthread_mutex_lock(&tree->lock);
     tree->has_leader = status->leader != 0;
+    tree->has_served |= tree->has_leader;
     tree->leading_epoch = status->role == ZAB_LEADING ? status->epoch : 0;
     tree->halted |= status->role == ZAB_HALTED;
     zab_expiry_restart_all(tree);
@@ -398,6 +399,7 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
                        .wake = options->wake,
                        .arg = options->arg,
                        .token = token,
+                       .throttle = zab_throttle_start(),
                        .watches = {.table.env = &tree->env, .notices = scratch, .paths = scratch},
                        .config = scratch,
                        .changes = scratch,

@@ -179,7 +179,7 @@ static int begin_hand_over(zab_core *core, uint64_t id)
     }
     if (peer != core->self) {
         core->successor = peer->id;
-        core->patience_due_us = core->now_us + core->timeout_us;
+        core->successor_durable = 0;
     }
     return ZAB_OK;
 }
@@ -258,10 +258,17 @@ static void yield_if_slow(zab_core *core)
     }
 }
 
+/* To step down before the successor has the whole log would only elect this member again. So it
+ * waits for as long as the successor gets on. */
 static void follow_hand_over(zab_core *core)
 {
     const zab_peer *peer = zab_core_peer(core, core->successor);
-    if (!is_present(core, peer) || core->now_us >= core->patience_due_us ||
+    bool is_able = is_present(core, peer) && zab_peer_is_sound(peer);
+    if (is_able && peer->progress.durable > core->successor_durable) {
+        core->successor_durable = peer->progress.durable;
+        core->patience_due_us = core->now_us + PATIENCE_TIMEOUTS * core->timeout_us;
+    }
+    if (!is_able || core->now_us >= core->patience_due_us ||
         zab_min(peer->progress.durable, core->commit) == core->history.last) {
         zab_core_look(core);
         core->patience_due_us = core->now_us + core->timeout_us;

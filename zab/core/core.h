@@ -12,7 +12,10 @@
 /* Beside the roster's members there are those that only the host has named. */
 enum { ZAB_PEERS_MAX = ZAB_MEMBERS_MAX + 16 };
 
-enum { ZAB_TIMEOUT_MIN_MS = 50 };
+enum {
+    ZAB_TIMEOUT_MIN_MS = 50,
+    ZAB_SLOW_WRITES_PER_TIMEOUT = 20 /* a write within this share of the time-out is never slow */
+};
 
 /* How this member's disk is doing. */
 typedef struct zab_disk_pace {
@@ -178,9 +181,10 @@ typedef struct zab_core {
     uint32_t unmarking_writes; /* to go until the recovering mark is off the disk too */
 
     zab_disk_pace disk;
-    uint32_t quorum_ms;    /* as in the advert */
-    bool slow;             /* likewise */
-    uint64_t yield_due_us; /* before this it does not hand over again for being slow */
+    uint32_t quorum_ms;         /* as in the advert */
+    bool slow;                  /* likewise */
+    uint64_t outpaced_since_us; /* when a peer's quorum was last not far faster than its own */
+    uint64_t yield_due_us;      /* before this it does not hand over again for being slow */
 
     uint64_t shortest_timeout_us; /* of this member and those that it hears */
     uint64_t heartbeat_due_us;
@@ -191,9 +195,10 @@ typedef struct zab_core {
     uint64_t round; /* the leader's latest quorum round; a follower's latest seen */
 
     /* As a leader. */
-    uint64_t patience_due_us; /* when the roster's stage, or a hand-over, ends at the latest */
-    zab_zxid catch_up_mark;   /* the log's end within the last heartbeat */
-    uint32_t successor;       /* of a hand-over; it stays through the election that follows */
+    uint64_t patience_due_us;   /* when the roster's stage, or a hand-over, ends at the latest */
+    zab_zxid catch_up_mark;     /* the log's end within the last heartbeat */
+    zab_zxid successor_durable; /* as last seen, to tell that a hand-over goes on */
+    uint32_t successor;         /* of a hand-over; it stays through the election that follows */
 
     /* As the holder of a read lease. */
     uint64_t lease_due_us; /* when to ask again */

@@ -38,7 +38,7 @@ typedef struct zab_advert {
     uint32_t disk_ms;   /* what a write to its disk has lately taken */
     uint32_t quorum_ms; /* the same for the fastest quorum that it could lead, or UINT32_MAX */
     bool overdue;       /* its disk has not answered for far longer than is usual there */
-    bool slow;          /* a quorum of others has been much faster for a while */
+    bool slow;          /* a quorum of others has lately been much faster */
 } zab_advert;
 
 /* Why a member asks for a quorum round. */

@@ -42,6 +42,27 @@ static void follow_shortest_timeout(zab_core *core)
         zab_min(core->heartbeat_due_us, core->now_us + zab_core_heartbeat_us(core));
 }
 
+static uint64_t fastest_other_quorum_ms(const zab_core *core)
+{
+    uint64_t fastest_ms = UINT32_MAX;
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        if (peer->known && peer != core->self) {
+            fastest_ms = zab_min(fastest_ms, peer->advert.quorum_ms);
+        }
+    }
+    return fastest_ms;
+}
+
+/* A peer may tell of a quorum that has just lost a member. Within a time-out it knows better, so
+ * only a claim that stands for so long counts. */
+static uint64_t fastest_proven_quorum_ms(zab_core *core, uint64_t other_ms)
+{
+    if (core->quorum_ms <= STALLED_FACTOR * other_ms) {
+        core->outpaced_since_us = core->now_us;
+    }
+    return core->now_us >= core->outpaced_since_us + core->timeout_us ? other_ms : core->quorum_ms;
+}
+
 void zab_pace_judge(zab_core *core)
 {
     zab_peer *end = core->peers + core->peer_count;
@@ -49,23 +70,21 @@ void zab_pace_judge(zab_core *core)
         peer->stalled = false;
     }
     core->quorum_ms = measure_own_quorum_ms(core);
-    uint64_t fastest_ms = core->quorum_ms;
-    for (const zab_peer *peer = core->peers; peer < end; peer++) {
-        if (peer->known && peer != core->self) {
-            fastest_ms = zab_min(fastest_ms, peer->advert.quorum_ms);
-        }
-    }
+    uint64_t other_ms = fastest_other_quorum_ms(core);
+    uint64_t fastest_ms = fastest_proven_quorum_ms(core, other_ms);
     for (zab_peer *peer = core->peers; peer < end; peer++) {
         peer->stalled = peer->advert.overdue && peer->advert.disk_ms > STALLED_FACTOR * fastest_ms;
     }
-    core->slow = core->disk.steady_ms > SLOW_FACTOR * fastest_ms;
+    uint64_t harmless_ms = core->timeout_us / 1000 / ZAB_SLOW_WRITES_PER_TIMEOUT;
+    core->slow = core->disk.recent_ms > zab_max(harmless_ms, SLOW_FACTOR * other_ms);
     follow_shortest_timeout(core);
 }
 
-/* A hand-over costs an election and may fail, so one member does not try it often. */
+/* A hand-over costs an election and may fail, so it takes a disk that has been slow for a while,
+ * and one member does not try it often. */
 zab_peer *zab_pace_choose_successor(zab_core *core)
 {
-    if (!core->slow || core->now_us < core->yield_due_us) {
+    if (core->disk.steady_ms == 0 || core->now_us < core->yield_due_us) {
         return NULL;
     }
     zab_peer *successor = NULL;
