@@ -29,12 +29,18 @@ static uint32_t count_of(const sim *s)
     return family(s) == ZAB_CLAIM_BARRIER ? count + 1 : count;
 }
 
-/* In one seed of three, half of the claims that can have a lock delay do. Scripts use seed 0. */
+/* One seed in three has lock delays. Scripts use seed 0. */
+uint32_t claims_longest_delay_ms(const sim *s)
+{
+    return s->config.seed % 3 == 0 && s->config.seed != 0 ? s->config.session_timeout_ms : 0;
+}
+
+/* Half of the claims that can have a lock delay do. */
 static uint32_t draw_delay_ms(sim *s, zab_claim_kind kind)
 {
-    bool delays = s->config.seed % 3 == 0 && s->config.seed != 0 && kind <= ZAB_CLAIM_PERMIT &&
-                  sim_one_in(s, 2);
-    return delays ? 1 + (uint32_t)sim_below(s, s->config.session_timeout_ms) : 0;
+    uint32_t longest_ms = claims_longest_delay_ms(s);
+    bool delays = longest_ms != 0 && kind <= ZAB_CLAIM_PERMIT && sim_one_in(s, 2);
+    return delays ? 1 + (uint32_t)sim_below(s, longest_ms) : 0;
 }
 
 static bool holds(const seat *place, zab_grant *grant)

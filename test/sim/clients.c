@@ -1,22 +1,36 @@
 /* A workload on the tree. Every member has a session on the registers and one that makes claims,
- * and remote clients move their sessions about. It checks what sessions promise: that none ends
- * while it is held, and that ephemerals end with it. */
+ * and remote clients move their sessions about. */
 #include "test/sim/clients.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { SESSION_TIMEOUT_MIN_MS = 1500 };
+
 typedef struct path_text {
     char text[32];
 } path_text;
 
-static path_text ephemeral_path(uint64_t id)
+/* A session makes its ephemerals in this order, which is not that of their names. */
+static path_text ephemeral_path(uint64_t id, uint32_t index)
 {
     path_text path = {"/e"};
     for (size_t i = 0; i < 16; i++) {
         path.text[2 + i] = (char)('a' + (id >> (60 - 4 * i) & 15));
     }
+    path.text[2 + 16] = "zam"[index];
     return path;
+}
+
+bool clients_has_ephemeral(const sim_member *m, uint64_t session)
+{
+    zab_stat stat;
+    zab_bytes value;
+    bool found = false;
+    for (uint32_t i = 0; i <= m->sim->config.extra_ephemerals; i++) {
+        found |= peek_znode(m, ephemeral_path(session, i).text, &stat, &value);
+    }
+    return found;
 }
 
 static void on_connected(actor *h)
@@ -24,12 +38,11 @@ static void on_connected(actor *h)
     clients *all = h->member->sim->work;
     zab_session_info info;
     zab_session_get_info(h->session, &info);
-    if (h->id != info.id) {
-        zab_put_u64(&all->sessions, info.id);
-    }
     h->id = info.id;
     h->connected = true;
     h->connected_us = all->sim->now_us;
+    lives_begin(h);
+    lives_note_trust(h);
     if (h->roamer != NULL && h->roamer->handle == h) {
         h->roamer->client.id = info.id;
         memcpy(h->roamer->client.password, info.password, sizeof info.password);
@@ -39,8 +52,10 @@ static void on_connected(actor *h)
         actor *other = &all->handles[i];
         other->superseded |= other->id == h->id && other->connected_us < h->opened_us;
     }
-    zab_submit(h->session, &(zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = ephemeral_path(h->id).text},
-               NULL, NULL);
+    for (uint32_t i = 0; i <= all->sim->config.extra_ephemerals; i++) {
+        path_text path = ephemeral_path(h->id, i);
+        zab_submit(h->session, &(zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = path.text}, NULL, NULL);
+    }
     if (h != all->contenders[h->member->id]) {
         registers_watch(h);
     }
@@ -51,6 +66,7 @@ static void on_session_event(void *arg, const zab_event *event)
     actor *h = arg;
     sim_member *m = h->member;
     if (h->session == NULL || event->type == ZAB_EVENT_RENEWED) {
+        lives_note_trust(h);
         return;
     }
     h->connected = false;
@@ -71,7 +87,16 @@ static void on_session_event(void *arg, const zab_event *event)
     }
 }
 
-static actor *open_handle(sim_member *m, roamer *r)
+static uint32_t draw_timeout_ms(sim_member *m)
+{
+    uint32_t longest_ms = sim_session_timeout_ms(m);
+    if (!m->sim->config.mixed_timeouts) {
+        return longest_ms;
+    }
+    return (uint32_t)zab_max(longest_ms >> sim_below(m->sim, 3), SESSION_TIMEOUT_MIN_MS);
+}
+
+actor *clients_open(sim_member *m, roamer *r)
 {
     clients *all = m->sim->work;
     if (all->handle_count == HANDLES_MAX) {
@@ -81,16 +106,17 @@ static actor *open_handle(sim_member *m, roamer *r)
     *h = (actor){.member = m, .roamer = r, .opened_us = m->sim->now_us};
     h->id_asked = r != NULL ? r->client.id : 0;
     h->seen = r != NULL ? r->client.last_zxid : 0;
-    zab_session_options options = {sizeof options, sim_session_timeout_ms(m), on_session_event, h,
+    zab_session_options options = {sizeof options, draw_timeout_ms(m), on_session_event, h,
                                    .client = r != NULL ? &r->client : NULL};
     if (zab_tree_open_session(m->tree, &options, &h->session) != ZAB_OK) {
         return NULL;
     }
     all->handle_count++;
+    secrets_log_in(h);
     return h;
 }
 
-static void drop_handle(actor *h, zab_op_type how)
+void clients_drop(actor *h, zab_op_type how)
 {
     if (h != NULL && h->session != NULL) {
         zab_session *session = h->session;
@@ -106,10 +132,10 @@ static void equip(sim_member *m)
 {
     clients *all = m->sim->work;
     if (all->own[m->id] == NULL) {
-        all->own[m->id] = open_handle(m, NULL);
+        all->own[m->id] = clients_open(m, NULL);
     }
     if (all->contenders[m->id] == NULL) {
-        all->contenders[m->id] = open_handle(m, NULL);
+        all->contenders[m->id] = clients_open(m, NULL);
     }
     if (all->contenders[m->id] != NULL) {
         claims_equip(m, all->contenders[m->id]->session);
@@ -156,9 +182,9 @@ static void roam(sim_member *m, roamer *r)
         return;
     }
     if (h != NULL && (h->broken || sim_one_in(m->sim, 2))) {
-        drop_handle(h, sim_one_in(m->sim, 8) ? ZAB_END : ZAB_DETACH);
+        clients_drop(h, sim_one_in(m->sim, 8) ? ZAB_END : ZAB_DETACH);
     }
-    r->handle = open_handle(m, r);
+    r->handle = clients_open(m, r);
 }
 
 static void use_stale_handle(sim_member *m)
@@ -170,7 +196,7 @@ static void use_stale_handle(sim_member *m)
             continue;
         }
         if (h->broken) {
-            drop_handle(h, ZAB_DETACH);
+            clients_drop(h, ZAB_DETACH);
         } else {
             registers_act(h, true);
         }
@@ -187,7 +213,7 @@ static void act(sim_member *m, bool probe)
         return;
     }
     if (kind < 1) {
-        drop_handle(all->own[m->id], sim_one_in(m->sim, 2) ? ZAB_END : ZAB_DETACH);
+        clients_drop(all->own[m->id], sim_one_in(m->sim, 2) ? ZAB_END : ZAB_DETACH);
         all->own[m->id] = NULL;
     } else if (kind < 15) {
         use_stale_handle(m);
@@ -195,6 +221,8 @@ static void act(sim_member *m, bool probe)
         roam(m, &all->roamers[kind % ROAMERS]);
     } else if (kind < 90 && all->contenders[m->id] != NULL) {
         claims_act(m, all->contenders[m->id]->session);
+    } else if (kind >= 135 && kind < 162 && m->sim->config.secrets && all->own[m->id] != NULL) {
+        secrets_act(all->own[m->id]);
     } else if (kind >= 162 && kind < 170 && all->own[m->id] != NULL) {
         streams_act(all->own[m->id]);
     } else if (kind >= 170 && !probe && all->own[m->id] != NULL) {
@@ -203,45 +231,6 @@ static void act(sim_member *m, bool probe)
         registers_act(all->own[m->id], probe);
     }
     equip(m);
-}
-
-static void check_not_held(const clients *all, uint64_t id)
-{
-    for (uint32_t i = 0; i < all->handle_count; i++) {
-        const actor *h = &all->handles[i];
-        if (h->id_asked == id && h->ended) {
-            return; /* the client itself asked for the end */
-        }
-    }
-    for (uint32_t i = 0; i < all->handle_count; i++) {
-        const actor *h = &all->handles[i];
-        zab_session_info info;
-        if (h->id == id && h->session != NULL) {
-            zab_session_get_info(h->session, &info);
-            SIM_CHECK(h->member, info.id != id || info.held_until_us <= info.now_us,
-                      "session %" PRIx64 " expires while it is held", id);
-        }
-    }
-}
-
-static void check_ended_sessions(sim_member *m)
-{
-    clients *all = m->sim->work;
-    for (size_t at = 0; at < all->sessions.size;) {
-        uint8_t *slot = all->sessions.data + at;
-        uint64_t id = zab_load_u64(slot);
-        if (peek_session(m, id)) {
-            at += sizeof id;
-            continue;
-        }
-        zab_stat stat;
-        zab_bytes value;
-        SIM_CHECK(m, !peek_znode(m, ephemeral_path(id).text, &stat, &value),
-                  "an ephemeral outlives session %" PRIx64, id);
-        check_not_held(all, id);
-        all->sessions.size -= sizeof id;
-        memmove(slot, all->sessions.data + all->sessions.size, sizeof id);
-    }
 }
 
 static int apply(sim_member *m, const zab_entry *entry, bool is_new)
@@ -253,7 +242,7 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
         lifetimes_applied(m, entry);
         claims_applied(m, entry);
         tasks_applied(((clients *)m->sim->work)->tasks, m, entry->zxid);
-        check_ended_sessions(m);
+        lives_applied(m);
     }
     return error;
 }
@@ -284,7 +273,7 @@ static const char *unsettled(sim *s)
         }
         if (s->members[id].tree != NULL) {
             zab_tree_count(s->members[id].tree, &counts);
-            folders = claims_count_folders(&s->members[id]);
+            folders = claims_count_folders(&s->members[id]) + secrets_count_znodes(&s->members[id]);
         }
     }
     const char *unserved = claims_drain(s);
@@ -303,9 +292,10 @@ static const char *unsettled(sim *s)
     }
     counts.znodes -= lifetimes_count_znodes(all) + tasks_count_znodes(all->tasks);
     counts.znodes -= all->claims.delays[0].ms > 0; /* the twin of the leader's place */
-    /* The built-in four, the registers, the claims' folders, and for each member two ephemerals
-     * and a place in the election. */
-    if (counts.znodes > 4 + REGISTERS + folders + sessions / 2 * 3) {
+    /* The built-in four, the registers, the folders, each session's ephemerals, and for each
+     * member a place in the election. */
+    uint64_t ephemerals = sessions * (1 + s->config.extra_ephemerals);
+    if (counts.znodes > 4 + REGISTERS + folders + ephemerals + sessions / 2) {
         return "a znode is left over";
     }
     return NULL;
@@ -318,7 +308,7 @@ static void *create(sim *s)
     all->tasks = tasks_create(s);
     all->requests = malloc(REQUESTS_MAX * sizeof *all->requests);
     all->handles = malloc(HANDLES_MAX * sizeof *all->handles);
-    all->sessions.env = all->sightings.env = all->observations.env = &s->env;
+    all->lives.env = all->events.env = all->sightings.env = all->observations.env = &s->env;
     for (size_t reg = 0; reg < REGISTERS; reg++) {
         all->changes[reg].env = &s->env;
     }
@@ -334,7 +324,8 @@ static void destroy(sim *s)
     for (size_t reg = 0; reg < REGISTERS; reg++) {
         zab_buf_free(&all->changes[reg]);
     }
-    zab_buf_free(&all->sessions);
+    zab_buf_free(&all->lives);
+    zab_buf_free(&all->events);
     zab_buf_free(&all->sightings);
     zab_buf_free(&all->observations);
     tasks_destroy(all->tasks);

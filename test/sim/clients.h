@@ -34,6 +34,7 @@ typedef struct actor {
     uint64_t id_asked; /* by a roamer that moves */
     uint64_t opened_us;
     uint64_t connected_us;
+    const char *user; /* the digest id that it has proved, or NULL */
     bool connected;
     bool ended;
     bool broken;     /* a roamer's, after doubt or expiry */
@@ -43,6 +44,8 @@ typedef struct actor {
     zab_zxid seen;
     zab_zxid synced; /* what the last sync promised to show */
     int32_t versions[REGISTERS];
+    zab_zxid heard_zxid;  /* of the last event of its watch on the whole tree */
+    uint32_t heard_count; /* of the events of that zxid */
     bool watching;
     zab_zxid told[REGISTERS];     /* the persistent watch has reported all up to here */
     zab_zxid one_shot[REGISTERS]; /* when the pending one-shot watch was set, or 0 */
@@ -55,6 +58,7 @@ typedef struct request {
     bool conditional;
     bool watches;
     bool linearizable;
+    bool blocking;
     bool fenced; /* made on a superseded actor */
     int32_t version;
     uint64_t submit_us;
@@ -113,6 +117,16 @@ typedef struct stream {
     sim_member *member;
 } stream;
 
+/* A member's sessions while things are slow for good. */
+typedef struct witness {
+    actor *reader;
+    uint64_t asked_us; /* the open read, or ZAB_NEVER */
+    uint64_t answered_us;
+    uint64_t served_us; /* the first answer under the steady leader */
+    roamer client;
+    uint64_t client_dies_us;
+} witness;
+
 typedef struct clients {
     sim *sim;
     actor *own[SIM_MEMBERS_MAX + 1];
@@ -120,7 +134,12 @@ typedef struct clients {
     roamer roamers[ROAMERS];
     claims claims;
     tasks *tasks;
-    zab_buf sessions; /* ids that connected and have not been seen to end */
+    zab_buf lives;  /* of the sessions that connected and have not been seen to end */
+    zab_buf events; /* of each write, in their order */
+
+    witness witnesses[SIM_MEMBERS_MAX + 1];
+    uint64_t led_us; /* when the election was last seen to be held */
+    uint64_t contender_ended_us;
 
     reader readers[READERS];
     stream streams[STREAMS_MAX];
@@ -129,6 +148,7 @@ typedef struct clients {
 
     bool has_quota;
     zab_stat lapsing[LAPSING]; /* after the last entry; zeros if missing */
+    uint64_t ttl_asked_us;     /* when the write of the TTL znode's value was submitted */
 
     zab_buf changes[REGISTERS];
     zab_buf observations; /* made in this turn, and checked after it */
@@ -138,6 +158,31 @@ typedef struct clients {
     request *requests; /* from 1; a write's value is its index */
     actor *handles;
 } clients;
+
+/* clients.c */
+/* A client's session if there is a roamer, else the host's. NULL if that fails. */
+actor *clients_open(sim_member *, roamer *);
+/* By ZAB_END or ZAB_DETACH. NULL is ignored. */
+void clients_drop(actor *, zab_op_type how);
+bool clients_has_ephemeral(const sim_member *, uint64_t session);
+
+/* lives.c */
+void lives_begin(const actor *);
+/* Its holder lives, and remembers what "held until" it is given now. */
+void lives_note_trust(const actor *);
+void lives_applied(sim_member *);
+/* One leader has committed since `since_us`, and needs up to `commit_us` for each write. */
+void lives_check_silent_ones_end(sim *, uint64_t since_us, uint64_t commit_us);
+
+/* secrets.c */
+void secrets_log_in(actor *);
+void secrets_act(actor *);
+/* Returns whether the event is of a znode that not everyone may read. */
+bool secrets_check_event(const actor *, const zab_event *);
+uint64_t secrets_count_znodes(const sim_member *);
+
+/* order.c: for a watch that sees every znode. */
+void order_check_event(actor *, const zab_event *);
 
 /* registers.c */
 void registers_act(actor *, bool probe);
@@ -170,12 +215,17 @@ sim_member *claims_leader(sim *);
 /* From the first call on, every claim but a leader's is released once it has been served. Returns
  * NULL if that is done; else what is left. */
 const char *claims_drain(sim *);
+uint32_t claims_longest_delay_ms(const sim *);
 uint64_t claims_count_folders(const sim_member *);
 
 /* peek.c: looks into a member's store. */
 bool peek_is_expiry(const sim *, const zab_entry *);
 bool peek_znode(const sim_member *, const char *path, zab_stat *stat, zab_bytes *value);
 bool peek_session(const sim_member *, uint64_t id);
+/* Whether the znode exists, and its ACL lets anyone read it, or `user` if that is not NULL. */
+bool peek_may_read(const sim_member *, const char *path, const char *user);
+/* Submits as zab_call does on another thread, but does not wait. `done` may run at once. */
+int peek_submit_blocking(const actor *, const zab_op *, zab_done_fn *done, void *arg);
 void peek_set_piece_bytes(sim_member *, size_t bytes);
 uint64_t peek_digest(sim_member *);
 

@@ -11,7 +11,7 @@ uint64_t sim_clock_us(const sim_member *m)
     return m->clock_base_us + m->sim->now_us * m->clock_rate_ppm / MILLION;
 }
 
-static uint64_t to_true_time(const sim_member *m, uint64_t clock_us)
+uint64_t sim_true_time_us(const sim_member *m, uint64_t clock_us)
 {
     if (clock_us == ZAB_NEVER) {
         return ZAB_NEVER;
@@ -30,10 +30,15 @@ static uint64_t member_now_us(void *arg)
     return sim_clock_us(arg);
 }
 
+int64_t sim_wall_ms(const sim_member *m, uint64_t true_us)
+{
+    return 1700000000000 + m->wall_offset_ms + (int64_t)(true_us / MS);
+}
+
 static int64_t member_wall_ms(void *arg)
 {
     const sim_member *m = arg;
-    return 1700000000000 + m->wall_offset_ms + (int64_t)(m->sim->now_us / MS);
+    return sim_wall_ms(m, m->sim->now_us);
 }
 
 static int member_random(void *arg, void *out, size_t size)
@@ -237,6 +242,11 @@ bool sim_start(sim_member *m)
     }
     sim_note(m->sim, m->id, "starts");
     m->run++;
+    if (m->sim->config.mixed_timeouts) {
+        static const uint32_t halves[] = {1, 2, 2, 12};
+        m->timeout_ms =
+            m->sim->config.timeout_ms * halves[sim_below(m->sim, ZAB_COUNT_OF(halves))] / 2;
+    }
     m->status = (zab_status){0};
     m->restart_us = m->lane_us[ZAB_LANE_LOG] = m->lane_us[ZAB_LANE_SNAPSHOT] = ZAB_NEVER;
     m->paused_until_us = 0;
@@ -341,7 +351,8 @@ static void take_turn(sim_member *m)
     sim *s = m->sim;
     m->turn_us = ZAB_NEVER;
     m->in_turn = true;
-    uint64_t deadline_us = to_true_time(m, zab_broadcast_process(m->broadcast));
+    m->turn_entries = 0;
+    uint64_t deadline_us = sim_true_time_us(m, zab_broadcast_process(m->broadcast));
     m->in_turn = false;
     m->turn_us = zab_min(m->turn_us, zab_max(deadline_us, s->now_us + 1));
     sim_monitor_turn(m);
@@ -396,6 +407,15 @@ bool sim_run_until(sim *s, bool (*holds)(sim *), uint64_t limit_us)
 void sim_run(sim *s, uint64_t duration_us)
 {
     sim_run_until(s, NULL, duration_us);
+}
+
+uint64_t sim_longest_timeout_us(const sim *s)
+{
+    uint64_t longest_ms = s->config.timeout_ms;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        longest_ms = zab_max(longest_ms, s->members[id].timeout_ms);
+    }
+    return MS * longest_ms;
 }
 
 sim_member *sim_leader(sim *s)

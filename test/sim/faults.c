@@ -1,12 +1,12 @@
 /* One seed's run: a storm of faults, then a healed quorum that must make progress, then a healed
- * ensemble that must converge. Each seed draws its own mix, since faults that all happen at once
- * hide each other. */
-#include "test/sim/sim.h"
+ * ensemble that must converge, and on some seeds slowness that never heals. Each seed draws its own
+ * mix, since faults that all happen at once hide each other. */
+#include "test/sim/liveness.h"
 
 #include <inttypes.h>
 
 enum { PROGRESS_TIMEOUTS = 12, SETTLE_TIMEOUTS = 30, STEPS_MIN = 100, STEPS_MAX = 700 };
-enum { OUTSTAY_RARITY = 800 };
+enum { OUTSTAY_RARITY = 800, SLOW_STAGE_RARITY = 4, PROGRESS_FLUSHES = 48 };
 
 static uint64_t timeout_us(const sim *s)
 {
@@ -100,8 +100,29 @@ static void stall_disk(sim_member *m)
 
 static void jump_wall_clock(sim_member *m)
 {
-    sim_note(m->sim, m->id, "its wall clock jumps");
-    m->wall_offset_ms = (int64_t)sim_below(m->sim, 200000000) - 100000000;
+    sim_set_wall_offset(m, (int64_t)sim_below(m->sim, 200000000) - 100000000);
+}
+
+static void slow_down_disk(sim_member *m)
+{
+    sim_set_flush_time(m, sim_one_in(m->sim, 4) ? ZAB_NEVER : sim_draw_flush_us(m->sim));
+}
+
+static void slow_down_machine(sim_member *m)
+{
+    sim_set_apply_time(m, any_scale(m->sim, 10 * MS));
+}
+
+static void spoil_link(sim_member *m)
+{
+    uint32_t other = sim_one_in(m->sim, 2) ? 0 : any_member(m->sim)->id;
+    sim_shape_link(m->sim, m->id, other, sim_draw_shape(m->sim));
+}
+
+static void flip_bit(sim_member *m)
+{
+    uint32_t other = any_member(m->sim)->id;
+    sim_flip_bit(m->sim, m->id, other, any_scale(m->sim, 200));
 }
 
 static void isolate(sim_member *m)
@@ -215,6 +236,35 @@ static void wipe_beside_the_deposed(sim_member *m)
     }
 }
 
+static void act_often(sim_member *m, uint64_t count)
+{
+    for (; count > 0 && sim_is_awake(m); count--) {
+        m->sim->config.workload->act(m, false);
+    }
+}
+
+/* A member's requests get out and it hears nothing, while the others move far ahead. So it may
+ * learn what became of them only from a snapshot. */
+static void leave_behind(sim_member *m)
+{
+    sim *s = m->sim;
+    sim_member *leader = sim_leader(s);
+    if (leader == NULL || leader == m) {
+        return;
+    }
+    uint64_t round_us = 2 * (s->config.disk_max_us + s->config.delays.message_max_us);
+    sim_note(s, leader->id, "is not heard by m%" PRIu32, m->id);
+    zab_sim_net_block(s->net, leader->id, m->id, true);
+    act_often(m, 12);
+    sim_run(s, round_us);
+    zab_sim_net_break(s->net, leader->id, m->id);
+    for (int i = 0; i < 8; i++) {
+        act_often(leader, 3);
+        sim_run(s, round_us);
+    }
+    sim_cut(s, m->id, leader->id, false);
+}
+
 static void (*const faults[])(sim_member *) = {
     crash,
     crash_all,
@@ -235,6 +285,11 @@ static void (*const faults[])(sim_member *) = {
     abandon,
     wipe_beside_the_deposed,
     sim_hand_over_somewhere,
+    slow_down_disk,
+    slow_down_machine,
+    spoil_link,
+    flip_bit,
+    leave_behind,
 };
 
 /* What an operator would do: end the member's own troubles, and start it if it is not running. */
@@ -257,6 +312,9 @@ static void mend_something(sim *s)
         m->status.role == ZAB_HALTED || (m->broadcast == NULL && m->restart_us == ZAB_NEVER);
     if (stuck) {
         nurse(m);
+    } else if (sim_one_in(s, 4)) {
+        sim_note(s, m->id, "is slow no more");
+        sim_end_slowness(m, UINT32_MAX);
     } else {
         sim_cut(s, m->id, sim_one_in(s, 2) ? 0 : any_member(s)->id, false);
     }
@@ -265,9 +323,7 @@ static void mend_something(sim *s)
 static void act_somewhere(sim *s, uint64_t burst_max)
 {
     sim_member *m = any_member(s);
-    for (uint64_t i = 1 + sim_below(s, burst_max); i > 0 && sim_is_awake(m); i--) {
-        s->config.workload->act(m, false);
-    }
+    act_often(m, 1 + sim_below(s, burst_max));
 }
 
 static uint64_t election_activity(sim *s)
@@ -308,7 +364,7 @@ static void outstay_session(sim_member *m)
     sim_cut(s, m->id, 0, false);
 }
 
-static void storm(sim *s)
+static void storm(sim *s, uint64_t steps)
 {
     size_t enabled[ZAB_COUNT_OF(faults)];
     size_t count = 0;
@@ -323,7 +379,6 @@ static void storm(sim *s)
     bool ambush = sim_one_in(s, 2); /* faults that strike in the middle of elections */
     uint64_t ambush_rarity = 3 + sim_below(s, 12);
     uint64_t change_rarity = 3 + sim_below(s, 30);
-    uint64_t steps = STEPS_MIN + sim_below(s, STEPS_MAX - STEPS_MIN);
     for (; steps > 0 && !sim_failed(s); steps--) {
         s->phases = election_activity(s);
         bool electing = sim_run_until(s, ambush ? a_phase_changed : NULL, any_scale(s, gap_max_us));
@@ -387,6 +442,7 @@ static void heal(sim_member *m, uint32_t among)
         sim_kill(m); /* it missed the start of a change, and needs the new list */
     }
     nurse(m);
+    sim_end_slowness(m, among);
     for (uint32_t id = 1; id <= m->sim->count; id++) {
         if ((among >> id & 1) != 0 && id < m->id) {
             sim_cut(m->sim, m->id, id, false);
@@ -409,7 +465,10 @@ static void demand_progress(sim *s)
         m->paused_until_us = m->paused_until_us > s->now_us ? ZAB_NEVER : 0;
         m->stalled_until_us = m->stalled_until_us > s->now_us ? ZAB_NEVER : 0;
     }
+    /* The leader may be a slow one outside the quorum, and it takes writes to find that out. */
     uint64_t healed_us = s->now_us;
+    uint64_t bound_us =
+        PROGRESS_TIMEOUTS * sim_longest_timeout_us(s) + PROGRESS_FLUSHES * s->slowest_flush_us;
     while (quorum != 0 && !sim_failed(s)) {
         for (uint32_t id = 1; id <= s->count; id++) {
             if ((quorum >> id & 1) == 0) {
@@ -421,7 +480,7 @@ static void demand_progress(sim *s)
             s->config.workload->act(&s->members[id], true);
         }
         sim_run(s, timeout_us(s) / 3);
-        if (s->now_us > healed_us + PROGRESS_TIMEOUTS * timeout_us(s)) {
+        if (s->now_us > healed_us + bound_us) {
             sim_fail(s, 0, "a healed quorum commits nothing");
         }
     }
@@ -441,8 +500,8 @@ static void demand_convergence(sim *s)
     for (uint32_t id = 1; id <= s->count; id++) {
         heal(&s->members[id], UINT32_MAX);
     }
-    uint64_t end_us =
-        s->now_us + SETTLE_TIMEOUTS * timeout_us(s) + 4 * MS * s->config.session_timeout_ms;
+    uint64_t end_us = s->now_us + SETTLE_TIMEOUTS * sim_longest_timeout_us(s) +
+                      4 * MS * s->config.session_timeout_ms;
     while (!is_settled(s) && !sim_failed(s)) {
         sim_run(s, timeout_us(s) / 3);
         if (s->now_us > end_us && !is_settled(s)) {
@@ -478,24 +537,50 @@ static sim_config draw_config(uint64_t seed)
         config.spares = 1 + (uint32_t)zab_prng_below(&prng, 3);
     }
     config.lease_ms = zab_prng_below(&prng, 5) == 0 ? 1000U << zab_prng_below(&prng, 3) : 0;
+    config.mixed_timeouts = zab_prng_below(&prng, 3) == 0;
+    config.secrets = zab_prng_below(&prng, 3) == 0;
+    config.blocking = zab_prng_below(&prng, 3) == 0;
+    config.extra_ephemerals = zab_prng_below(&prng, 4) == 0 ? 2 : 0;
     return config;
+}
+
+static void slow_stage(sim *s)
+{
+    if (s->config.workload == &sim_ledger && s->config.snapshot_bytes <= 4096 && sim_one_in(s, 3)) {
+        liveness_demand_catch_up(s);
+    } else {
+        liveness_demand_service(s);
+    }
 }
 
 sim *sim_run_seed(uint64_t seed, sim_tracing tracing)
 {
     sim_config config = draw_config(seed);
     config.tracing = tracing;
+    /* Workloads pick by the seed's remainders, so this goes by a hash of it. */
+    bool ends_slow = zab_prng_below(&(zab_prng){seed * 31}, SLOW_STAGE_RARITY) == 0;
+    if (ends_slow) {
+        config.segment_bytes = 16384; /* or one write would flush many segments */
+    }
     sim *s = sim_new(config);
     sim_note(s, 0, "seed %" PRIu64 ": %s on %" PRIu32 " voters and %" PRIu32 " observers", seed,
              config.workload == &sim_ledger ? "ledger" : "clients", config.voters,
              config.observers);
+    for (uint32_t id = sim_one_in(s, 2) ? s->count : 0; id > 0; id--) {
+        sim_set_wall_offset(&s->members[id], (int64_t)sim_below(s, 200000) - 100000);
+    }
     sim_start_all(s);
     if (!sim_one_in(s, 4)) { /* else the faults strike during the founding too */
         sim_run_until(s, sim_converged, SETTLE_TIMEOUTS * timeout_us(s));
     }
-    storm(s);
+    uint64_t steps = STEPS_MIN + sim_below(s, STEPS_MAX - STEPS_MIN);
+    storm(s, ends_slow ? steps / 4 : steps);
     widen_counters(s);
     demand_progress(s);
     demand_convergence(s);
+    if (ends_slow && !sim_failed(s)) {
+        slow_stage(s);
+        demand_convergence(s);
+    }
     return s;
 }

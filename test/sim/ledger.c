@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { CALLS_MAX = 1 << 16, PAYLOAD_BYTES_MAX = 1 << 20 };
+enum { CALLS_MAX = 1 << 16, PAYLOAD_BYTES_MAX = 1 << 20, PIECE_HEAD_BYTES = 12 };
 
 typedef struct call {
     sim_member *member;
@@ -22,8 +22,10 @@ typedef struct call {
 typedef struct ledger {
     sim_member *member;
     uint64_t hash;
-    uint8_t piece[8];
+    uint8_t piece[SIM_BALLAST_BYTES];
+    size_t piece_bytes;
     uint32_t pieces_left;
+    uint32_t pieces_awaited; /* by a restore */
     uint32_t last_made;
     uint32_t last_done;
     uint32_t last_applied;
@@ -52,16 +54,19 @@ static int ledger_apply(void *arg, const zab_entry *entry)
     return ZAB_OK;
 }
 
-/* Each piece holds the hash as it was at the first. */
+/* Each piece holds the hash as it was at the first, and the count of those to come. */
 static int ledger_save(void *arg, zab_piece *piece)
 {
     ledger *l = arg;
     SIM_CHECK(l->member, piece->first == (l->pieces_left == 0), "a save starts inside another");
     if (piece->first) {
         zab_store_u64(l->piece, l->hash);
-        l->pieces_left = 1 + (uint32_t)sim_below(l->member->sim, 5);
+        uint32_t ballast = l->member->sim->ballast_pieces;
+        l->pieces_left = 1 + ballast + (uint32_t)sim_below(l->member->sim, 5);
+        l->piece_bytes = ballast != 0 ? sizeof l->piece : PIECE_HEAD_BYTES;
     }
-    *piece = (zab_piece){l->piece, sizeof l->piece, piece->first, --l->pieces_left == 0};
+    zab_store_u32(l->piece + sizeof l->hash, --l->pieces_left);
+    *piece = (zab_piece){l->piece, l->piece_bytes, piece->first, l->pieces_left == 0};
     return ZAB_OK;
 }
 
@@ -71,8 +76,13 @@ static int ledger_restore(void *arg, const zab_piece *piece)
     SIM_CHECK(l->member, l->pieces_left == 0, "a restore starts inside a save");
     SIM_CHECK(l->member, piece->first || l->hash == zab_load_u64(piece->data),
               "restores pieces of two snapshots");
+    uint32_t to_come = zab_load_u32((const uint8_t *)piece->data + sizeof l->hash);
+    SIM_CHECK(l->member, piece->first || to_come + 1 == l->pieces_awaited,
+              "skips or repeats a piece of a snapshot");
     l->hash = zab_load_u64(piece->data);
-    return piece->size == sizeof l->piece ? ZAB_OK : ZAB_ECORRUPT;
+    l->pieces_awaited = to_come;
+    return piece->size == PIECE_HEAD_BYTES || piece->size == sizeof l->piece ? ZAB_OK
+                                                                             : ZAB_ECORRUPT;
 }
 
 static void ledger_message(void *arg, uint32_t from, const void *data, size_t size)

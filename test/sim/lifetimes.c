@@ -53,12 +53,16 @@ void lifetimes_act(actor *h)
     size_t which = sim_below(s, LAPSING);
     char child[32];
     (void)snprintf(child, sizeof child, "%s/%d", lapsing[which], (int)sim_below(s, 2));
+    uint8_t value[sizeof s->now_us + sizeof TOP] = {0};
+    zab_store_u64(value, s->now_us);
+    size_t size = sizeof s->now_us + sim_below(s, sizeof TOP);
     zab_op ops[] = {
-        {ZAB_CREATE, which == 0 ? ZAB_CONTAINER : 0, lapsing[which], .ttl_ms = which * ttl_ms(s)},
+        {ZAB_CREATE, which == 0 ? ZAB_CONTAINER : 0, lapsing[which], value, size,
+         .ttl_ms = which * ttl_ms(s)},
         {ZAB_CREATE, sim_one_in(s, 2) ? ZAB_EPHEMERAL : 0, .path = child},
         {ZAB_DELETE, .path = child},
         {ZAB_DELETE, .path = child},
-        {ZAB_SET_DATA, 0, lapsing[which], child, .size = sim_below(s, sizeof TOP)},
+        {ZAB_SET_DATA, 0, lapsing[which], value, .size = size},
         {ZAB_MULTI_READ, .ops = reads, .op_count = ZAB_COUNT_OF(reads)},
     };
     zab_op op = ops[all->lapsing[which].czxid != 0 ? sim_below(s, ZAB_COUNT_OF(ops)) : 0];
@@ -83,6 +87,18 @@ static int64_t time_of(const sim *s, const zab_entry *entry)
     return parsed.time_ms;
 }
 
+/* Its value says when it was submitted. Only one clock, left alone, can be held to the TTL. */
+static void check_ttl_was_lived(sim_member *m, const zab_stat *last, zab_zxid deleted)
+{
+    sim *s = m->sim;
+    const clients *all = s->work;
+    const sim_member *leader = sim_leader_of(s, deleted);
+    if (leader == sim_leader_of(s, last->mzxid) && leader->wall_set_us < all->ttl_asked_us) {
+        SIM_CHECK(m, s->now_us - all->ttl_asked_us >= MS * ttl_ms(s),
+                  "deletes a znode before it has lived its TTL");
+    }
+}
+
 void lifetimes_applied(sim_member *m, const zab_entry *entry)
 {
     clients *all = m->sim->work;
@@ -95,7 +111,12 @@ void lifetimes_applied(sim_member *m, const zab_entry *entry)
                       all->lapsing[i].czxid == 0 ||
                           is_due(m->sim, i, &all->lapsing[i], time_of(m->sim, entry)),
                       "deletes %s, which is not due", lapsing[i]);
+            if (i == 1 && all->lapsing[i].czxid != 0) {
+                check_ttl_was_lived(m, &all->lapsing[i], entry->zxid);
+            }
             stat = (zab_stat){0};
+        } else if (i == 1) {
+            all->ttl_asked_us = zab_load_u64(value.data);
         }
         all->lapsing[i] = stat;
     }

@@ -42,7 +42,7 @@ static void work(tally *all, uint64_t end, uint64_t *running)
         all->changes += s->changes;
         all->hand_overs += s->hand_overs;
         all->writes += s->acknowledged;
-        all->epochs += s->leaders.size / sizeof(uint64_t);
+        all->epochs += sim_count_leaders(s);
         for (size_t i = 0; i < ZAB_COUNT_OF(s->syncs); i++) {
             all->syncs[i] += s->syncs[i];
         }

@@ -20,6 +20,11 @@ typedef struct known_record {
     uint64_t digest; /* of the state after it */
 } known_record;
 
+typedef struct reign {
+    uint64_t epoch;
+    sim_member *leader;
+} reign;
+
 /* The index of the first item at or after `key`, among items that begin with their key. */
 static size_t lower_bound(const zab_buf *items, size_t item_bytes, uint64_t key)
 {
@@ -35,8 +40,7 @@ static size_t lower_bound(const zab_buf *items, size_t item_bytes, uint64_t key)
     return low;
 }
 
-/* Finds the item with this key, or with `add` inserts one of zeros. */
-static void *find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add)
+void *sim_find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add)
 {
     size_t at = lower_bound(items, item_bytes, key) * item_bytes;
     if (at < items->size && memcmp(items->data + at, &key, sizeof key) == 0) {
@@ -53,7 +57,7 @@ static void *find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add
 
 static known_record *record_at(sim *s, zab_zxid zxid)
 {
-    return find_item(&s->records, sizeof(known_record), zxid, false);
+    return sim_find_item(&s->records, sizeof(known_record), zxid, false);
 }
 
 static bool log_holds(sim *s, zab_zxid last, zab_zxid zxid)
@@ -116,7 +120,7 @@ static void check_append(sim_member *m, const zab_record *record)
     uint32_t checksum = zab_crc32c(0, record->bytes.data, record->bytes.size);
     known_record *known = record_at(m->sim, record->zxid);
     if (known == NULL) {
-        known = find_item(&m->sim->records, sizeof *known, record->zxid, true);
+        known = sim_find_item(&m->sim->records, sizeof *known, record->zxid, true);
         known->previous = record->previous;
         known->checksum = checksum;
         note_voters(m->sim, known, record->bytes);
@@ -320,9 +324,9 @@ static void check_leadership(sim_member *m)
         return;
     }
     m->seen.led = epoch;
-    SIM_CHECK(m, find_item(&s->leaders, sizeof(uint64_t), epoch, false) == NULL,
+    SIM_CHECK(m, sim_find_item(&s->leaders, sizeof(reign), epoch, false) == NULL,
               "is the second leader of epoch %" PRIu32, epoch);
-    find_item(&s->leaders, sizeof(uint64_t), epoch, true);
+    ((reign *)sim_find_item(&s->leaders, sizeof(reign), epoch, true))->leader = m;
     SIM_CHECK(m, m->seen.promised >= epoch, "leads before its own promise is durable");
     SIM_CHECK(m, core->state.lost == 0 && (s->ever_voted >> m->id & 1) != 0,
               "leads without a vote");
@@ -354,11 +358,23 @@ zab_zxid sim_last_entry(const sim *s)
     return last;
 }
 
+uint64_t sim_count_leaders(const sim *s)
+{
+    return s->leaders.size / sizeof(reign);
+}
+
+sim_member *sim_leader_of(sim *s, zab_zxid zxid)
+{
+    const reign *found = sim_find_item(&s->leaders, sizeof *found, zab_zxid_epoch(zxid), false);
+    return found != NULL ? found->leader : NULL;
+}
+
 static int spy_apply(void *arg, const zab_entry *entry)
 {
     sim_member *m = arg;
     sim *s = m->sim;
     check_core(m);
+    m->turn_entries++;
     if (m->apply_us != 0) {
         sim_schedule_lanes(m);
         sim_run(s, m->apply_us);
@@ -481,6 +497,7 @@ void sim_monitor_turn(sim_member *m)
     }
     check_core(m);
     check_digest(m);
+    sim_check_bounds(m);
     if (m->sim->config.lease_ms != 0) {
         check_leases(m->sim);
     }

@@ -19,6 +19,39 @@ bool peek_session(const sim_member *m, uint64_t id)
     return zab_store_session(&m->tree->store, id) != NULL;
 }
 
+bool peek_may_read(const sim_member *m, const char *path, const char *user)
+{
+    const zab_znode *node = zab_store_find(&m->tree->store, zab_text(path));
+    if (node == NULL) {
+        return false;
+    }
+    zab_buf scratch = {.env = &m->sim->env};
+    const zab_acl *acl = zab_acl_show(node->acl, true, &scratch);
+    bool may = false;
+    for (size_t i = 0; i < node->acl->count; i++) {
+        bool is_named =
+            strcmp(acl[i].id, "anyone") == 0 || strcmp(acl[i].id, user != NULL ? user : "") == 0;
+        may |= is_named && (acl[i].permissions & ZAB_MAY_READ) != 0;
+    }
+    zab_buf_free(&scratch);
+    return may;
+}
+
+int peek_submit_blocking(const actor *h, const zab_op *op, zab_done_fn *done, void *arg)
+{
+    zab_broadcast *broadcast = h->member->broadcast;
+    zab_submission submission = {.op = op,
+                                 .bytes = ZAB_OP_OVERHEAD + strlen(op->path),
+                                 .done = done,
+                                 .arg = arg,
+                                 .blocking = true};
+    pthread_t driver = broadcast->shared.driver;
+    broadcast->shared.driver = (pthread_t){0};
+    int error = h->session->ops->submit(h->session, &submission);
+    broadcast->shared.driver = driver;
+    return error;
+}
+
 bool peek_is_expiry(const sim *s, const zab_entry *entry)
 {
     zab_buf scratch = {.env = &s->env};

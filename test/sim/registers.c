@@ -63,6 +63,12 @@ static void record_write(sim_member *m, request *r, zab_zxid zxid, const zab_sta
     SIM_CHECK(m, !r->fenced, "applies a write that came through a session's earlier member");
     SIM_CHECK(m, !r->conditional || stat->version == r->version + 1, "ignores a write's condition");
     r->applied = zxid;
+    const sim_member *leader = sim_leader_of(m->sim, zxid);
+    SIM_CHECK(m,
+              leader->wall_set_us >= r->submit_us ||
+                  (stat->mtime_ms >= sim_wall_ms(leader, r->submit_us) &&
+                   stat->mtime_ms <= sim_wall_ms(leader, m->sim->now_us)),
+              "the time of %" PRIx64 " is not from its leader's clock", zxid);
 }
 
 void registers_applied(sim_member *m, zab_zxid zxid)
@@ -109,9 +115,18 @@ static void observe_event(actor *h, const zab_event *event, bool one_shot)
     }
 }
 
+static void read_from_another_thread(const actor *beside);
+
 static void on_persistent_event(void *arg, const zab_event *event)
 {
-    observe_event(arg, event, false);
+    actor *h = arg;
+    observe_event(h, event, false);
+    if (!secrets_check_event(h, event)) {
+        order_check_event(h, event);
+    }
+    if (h->member->sim->config.blocking && sim_one_in(h->member->sim, 16)) {
+        read_from_another_thread(h);
+    }
 }
 
 static void on_one_shot_event(void *arg, const zab_event *event)
@@ -133,12 +148,16 @@ static void on_done(void *arg, const zab_result *result)
     clients_of(h)->open--;
     observe((observation){RESULT, h, r, r->reg, result->error, result->zxid, result->stat,
                           value_of((zab_bytes){result->data, result->size})});
+    if (r->blocking) {
+        return; /* this may run under the tree's lock */
+    }
+    lives_note_trust(h);
     if (h->session != NULL && result->error == ZAB_OK && sim_one_in(h->member->sim, 8)) {
         registers_act(h, false);
     }
 }
 
-static void submit(actor *h, const zab_op *op, uint32_t reg)
+static void submit_as(actor *h, const zab_op *op, uint32_t reg, bool blocking)
 {
     clients *all = clients_of(h);
     request *r = &all->requests[all->request_count + 1];
@@ -151,13 +170,37 @@ static void submit(actor *h, const zab_op *op, uint32_t reg)
                    (op->flags & ZAB_IF_VERSION) != 0,
                    op->watch != NULL,
                    (op->flags & ZAB_LINEARIZABLE) != 0,
+                   blocking,
                    h->superseded,
                    op->version,
                    all->sim->now_us,
                    .floor = sim_last_entry(all->sim)};
-    if (zab_submit(h->session, op, on_done, r) == ZAB_OK) {
+    int error =
+        blocking ? peek_submit_blocking(h, op, on_done, r) : zab_submit(h->session, op, on_done, r);
+    if (error == ZAB_OK) {
         all->request_count++;
         all->open++;
+    }
+}
+
+static void submit(actor *h, const zab_op *op, uint32_t reg)
+{
+    sim *s = h->member->sim;
+    submit_as(h, op, reg, s->config.blocking && op->type == ZAB_GET_DATA && sim_one_in(s, 2));
+}
+
+/* While one session's callback runs, the events of the member's others may still be waiting. */
+static void read_from_another_thread(const actor *beside)
+{
+    clients *all = clients_of(beside);
+    uint32_t reg = (uint32_t)sim_below(all->sim, REGISTERS);
+    actor *others[] = {all->own[beside->member->id], all->roamers[0].handle,
+                       all->roamers[1].handle};
+    for (size_t i = 0; i < ZAB_COUNT_OF(others); i++) {
+        actor *h = others[i];
+        if (h != NULL && h != beside && h->member == beside->member && h->session != NULL) {
+            submit_as(h, &(zab_op){ZAB_GET_DATA, .path = paths[reg]}, reg, true);
+        }
     }
 }
 
@@ -206,10 +249,20 @@ void registers_act(actor *h, bool probe)
     submit(h, &op, reg);
 }
 
+static void check_no_later_write_shows(const clients *all, const observation *seen)
+{
+    for (const request *r = seen->request; r <= &all->requests[all->request_count]; r++) {
+        SIM_CHECK(seen->handle->member,
+                  r->handle != seen->handle || r->applied == 0 || r->applied > seen->zxid,
+                  "a read shows its session's later write %" PRIx64, r->applied);
+    }
+}
+
 static void check_read(clients *all, const observation *seen)
 {
     actor *h = seen->handle;
     size_t count = changes_through(all, seen->reg, seen->zxid);
+    check_no_later_write_shows(all, seen);
     SIM_CHECK(h->member, seen->zxid >= h->synced,
               "a read after sync is at %" PRIx64 ", behind %" PRIx64, seen->zxid, h->synced);
     SIM_CHECK(h->member, !seen->request->linearizable || seen->zxid >= seen->request->floor,

@@ -12,7 +12,9 @@
 
 #include <zab/tree.h>
 
-enum { SIM_MEMBERS_MAX = 11, SIM_ELECTORATES = 6 };
+enum { SIM_MEMBERS_MAX = 11, SIM_ELECTORATES = 6, SIM_BALLAST_BYTES = 1024 };
+/* The most that `tight` draws for these limits. */
+enum { SIM_TIGHT_BATCH_MAX = 8, SIM_TIGHT_WINDOW_BYTES_MAX = 8192 };
 
 #define MS UINT64_C(1000)
 #define SECONDS UINT64_C(1000000)
@@ -56,6 +58,11 @@ typedef struct sim_config {
     uint32_t counter_max;
     uint32_t payload_max;
     bool tight; /* shrinks the driver's limits, anew at each start */
+    /* Draws a member's time-out at each start, and a session's at each move. */
+    bool mixed_timeouts;
+    bool secrets;              /* sessions have credentials, and some znodes ACLs */
+    bool blocking;             /* some reads come as if from a thread that waits for them */
+    uint32_t extra_ephemerals; /* of each session, up to 2 */
     bool found_with_majority;
     uint64_t disk_max_us;
     uint32_t drift_ppm;
@@ -96,10 +103,12 @@ struct sim_member {
     sim_flushing flushing[ZAB_LANES];
     zab_requests completed;
     bool in_turn;
+    uint64_t turn_entries; /* applied in this turn */
 
     uint64_t clock_base_us;
     uint64_t clock_rate_ppm;
     int64_t wall_offset_ms;
+    uint64_t wall_set_us; /* when that last changed */
 
     uint64_t turn_us;
     uint64_t lane_us[ZAB_LANES];
@@ -146,7 +155,7 @@ struct sim {
 
     zab_buf records; /* every one ever appended, in zxid order */
     zab_buf entries; /* the zxids applied, in order */
-    zab_buf leaders;
+    zab_buf leaders; /* of each epoch */
     zab_zxid committed;
     /* Sets of members, as bits by id. */
     uint32_t members_now; /* as last committed */
@@ -157,6 +166,8 @@ struct sim {
     uint32_t petitions;                    /* open */
     uint32_t changes;                      /* of members, committed */
     uint32_t hand_overs;
+    uint64_t slowest_flush_us; /* that any member has had, short of hanging */
+    uint32_t ballast_pieces;   /* of SIM_BALLAST_BYTES, that a ledger adds to its snapshots */
     uint64_t leased_reads;
     uint64_t phases;   /* all members', as last seen by the storm */
     uint32_t syncs[3]; /* DIFF, TRUNC, SNAP */
@@ -183,6 +194,11 @@ void sim_lose_power(sim_member *);
 /* Blocks or unblocks both directions between a member and one other, or all others if `b` is 0. */
 void sim_cut(sim *, uint32_t a, uint32_t b, bool cut);
 uint64_t sim_clock_us(const sim_member *);
+/* When the member's clock will show `clock_us`. */
+uint64_t sim_true_time_us(const sim_member *, uint64_t clock_us);
+/* What the member's wall clock, as it is set now, shows at a true time. */
+int64_t sim_wall_ms(const sim_member *, uint64_t true_us);
+uint64_t sim_longest_timeout_us(const sim *);
 /* The established leader with the highest epoch, or NULL. */
 sim_member *sim_leader(sim *);
 /* Whether every member that is up follows one leader, is repaired, and has applied all. */
@@ -230,6 +246,12 @@ void sim_set_wall_offset(sim_member *, int64_t offset_ms);
 void sim_shape_link(sim *, uint32_t a, uint32_t b, zab_sim_shape shape);
 /* Once, in the next message of at least `min_bytes`. */
 void sim_flip_bit(sim *, uint32_t from, uint32_t to, size_t min_bytes);
+/* Ends all of these on a member, but for the offset, and on its links to those in `among`. */
+void sim_end_slowness(sim_member *, uint32_t among);
+/* From 0.1 to 5 s. */
+uint64_t sim_draw_flush_us(sim *);
+/* Thin, often silent, or often reset. */
+zab_sim_shape sim_draw_shape(sim *);
 /* For the scheduler: when a lane of the storage has its next step, and that step. */
 uint64_t sim_lane_due_us(const sim_member *, zab_lane);
 void sim_run_lane(sim_member *, zab_lane);
@@ -252,6 +274,15 @@ void sim_monitor_send(void *sim, uint32_t from, uint32_t to, zab_bytes message);
 void sim_add_entry(sim *, zab_zxid zxid);
 /* The last entry applied anywhere. */
 zab_zxid sim_last_entry(const sim *);
+uint64_t sim_count_leaders(const sim *);
+/* The member that gave out this zxid. */
+sim_member *sim_leader_of(sim *, zab_zxid zxid);
+/* Among items in the order of the 64-bit key that each begins with, finds the one with this key, or
+ * with `add` inserts one of zeros. */
+void *sim_find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add);
+
+/* bounds.c: after each turn. */
+void sim_check_bounds(sim_member *);
 
 /* operator.c: changes of members and leader, as a person would make them. */
 /* The list that the member's host would give it now. Returns the count. */

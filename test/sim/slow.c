@@ -12,6 +12,7 @@ void sim_set_flush_time(sim_member *m, uint64_t flush_us)
         sim_note(m->sim, m->id, "its flushes hang");
     } else {
         sim_note(m->sim, m->id, "its flushes take %" PRIu64 " ms", flush_us / MS);
+        m->sim->slowest_flush_us = zab_max(m->sim->slowest_flush_us, flush_us);
     }
     m->flush_us = flush_us;
 }
@@ -26,6 +27,7 @@ void sim_set_wall_offset(sim_member *m, int64_t offset_ms)
 {
     sim_note(m->sim, m->id, "its wall clock is off by %" PRId64 " ms", offset_ms);
     m->wall_offset_ms = offset_ms;
+    m->wall_set_us = m->sim->now_us;
 }
 
 void sim_shape_link(sim *s, uint32_t a, uint32_t b, zab_sim_shape shape)
@@ -46,6 +48,36 @@ void sim_flip_bit(sim *s, uint32_t from, uint32_t to, size_t min_bytes)
 {
     sim_note(s, from, "a bit will flip on its way to m%" PRIu32, to);
     zab_sim_net_flip(s->net, from, to, min_bytes);
+}
+
+void sim_end_slowness(sim_member *m, uint32_t among)
+{
+    m->flush_us = m->apply_us = 0;
+    for (uint32_t id = 1; id <= m->sim->count; id++) {
+        if ((among >> id & 1) != 0) {
+            zab_sim_net_shape(m->sim->net, m->id, id, (zab_sim_shape){0});
+            zab_sim_net_flip(m->sim->net, m->id, id, 0);
+        }
+    }
+}
+
+uint64_t sim_draw_flush_us(sim *s)
+{
+    return 100 * MS + sim_below(s, 4900 * MS >> sim_below(s, 5));
+}
+
+zab_sim_shape sim_draw_shape(sim *s)
+{
+    uint64_t period_us = 2 * SECONDS + sim_below(s, 6 * SECONDS);
+    switch (sim_below(s, 3)) {
+    case 0:
+        return (zab_sim_shape){.bytes_per_s = UINT64_C(2000) << sim_below(s, 6)};
+    case 1:
+        return (zab_sim_shape){.silent_us = sim_below(s, period_us / 2),
+                               .silent_every_us = period_us};
+    default:
+        return (zab_sim_shape){.reset_every_us = period_us / 2};
+    }
 }
 
 static zab_lane other_lane(zab_lane lane)

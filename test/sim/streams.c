@@ -28,6 +28,8 @@ static void sight(const stream *watch, sighting seen)
 
 static void on_event(void *arg, const zab_event *event)
 {
+    const stream *watch = arg;
+    secrets_check_event(watch->handle, event);
     bool is_register =
         event->stat != NULL && strncmp(event->path, "/r", 2) == 0 && strlen(event->path) == 3;
     sight(arg, (sighting){.type = event->type,

@@ -1,0 +1,60 @@
+/* Every queue of a member, and every turn, stays within its bound. The bounds follow the driver's
+ * limits, so they bite on the seeds that shrink those. */
+#include "test/sim/sim.h"
+
+#include <inttypes.h>
+
+enum {
+    ENTRY_OVERHEAD_BYTES = 400, /* the most that a workload adds to two payloads */
+    CONTROL_BYTES = 64 << 10,   /* for the small messages that gather until a dead link ends */
+    TURNS_PER_TIMEOUT = 10
+};
+
+static void check_within(sim_member *m, const char *what, uint64_t amount, uint64_t bound)
+{
+    SIM_CHECK(m, amount <= bound, "%s has grown to %" PRIu64 ", over its bound of %" PRIu64, what,
+              amount, bound);
+}
+
+static uint64_t unflushed_bytes(const zab_broadcast *broadcast)
+{
+    uint64_t bytes = 0;
+    for (zab_link *link = broadcast->writer.queue.first; link != NULL; link = link->next) {
+        const zab_write *write = ZAB_ITEM(link, zab_write, link);
+        bytes += write->op == ZAB_STORE_APPEND ? zab_window_cost(write->record.bytes) : 0;
+    }
+    return bytes;
+}
+
+static uint64_t open_proposals(const zab_broadcast *broadcast)
+{
+    uint64_t count = 0;
+    for (zab_link *link = broadcast->outbox.batches.first; link != NULL; link = link->next) {
+        count += ZAB_ITEM(link, zab_open_batch, link)->head.count;
+    }
+    return count;
+}
+
+void sim_check_bounds(sim_member *m)
+{
+    const sim *s = m->sim;
+    const zab_broadcast *broadcast = m->broadcast;
+    const zab_limits *limits = &broadcast->limits;
+    if (m->turn_entries > 1) {
+        check_within(m, "a turn's time in us", (m->turn_entries - 1) * m->apply_us,
+                     MS * broadcast->options.timeout_ms / TURNS_PER_TIMEOUT);
+    }
+    if (!s->config.tight) {
+        return;
+    }
+    uint64_t entry_bytes = 2 * (uint64_t)s->config.payload_max + ENTRY_OVERHEAD_BYTES;
+    uint64_t window_bytes = SIM_TIGHT_WINDOW_BYTES_MAX + SIM_TIGHT_BATCH_MAX * entry_bytes;
+    uint64_t queue_bytes = unflushed_bytes(broadcast);
+    check_within(m, "the outbox", open_proposals(broadcast), limits->open_count);
+    check_within(m, "the writer's queue", queue_bytes, 2 * window_bytes);
+    check_within(m, "the tail", broadcast->tail.bytes, limits->tail_max_bytes + 2 * window_bytes);
+    for (uint32_t id = 1; id <= s->count; id++) {
+        check_within(m, "a link's backlog", zab_sim_net_backlog_bytes(s->net, m->id, id),
+                     window_bytes + limits->open_count * entry_bytes + CONTROL_BYTES);
+    }
+}

@@ -1,0 +1,278 @@
+/* Slow is a fault too. A settled ensemble is given troubles that never heal: some that all members
+ * share, and one that a victim has alone. Its leader may be killed too. A quorum always remains, so
+ * it must elect in a time that follows its flush time, keep that leader, and serve every healthy
+ * member. */
+#include "test/sim/liveness.h"
+
+#include <inttypes.h>
+
+enum {
+    /* A promise takes two flushes and a write up to three, and each may have to wait for another.
+     */
+    WRITE_FLUSHES = 8,
+    ELECTION_FLUSHES = 24,
+    HANG_FLUSHES = 24, /* until a disk that was slow is known to hang */
+    ELECTION_TIMEOUTS = 4,
+    CLEARLY_SLOWER = 16,
+    BURST_WRITES = 120,
+    BURST_US = 3000000, /* that a burst takes on a thin link */
+    BALLAST_PIECES = 48
+};
+
+typedef struct trial {
+    sim *sim;
+    liveness owed;
+    uint64_t common_flush_us;
+    uint64_t burst_us; /* that the burst may add to a write; 0 if there is none */
+    uint64_t election_us;
+    uint64_t leaders_max;
+    uint32_t epoch;                           /* of the leader at the last step, or 0 */
+    uint64_t changed_us;                      /* when that last changed */
+    uint64_t asked_us[SIM_MEMBERS_MAX + 1];   /* the member's oldest write since it had an answer */
+    uint64_t retried_us[SIM_MEMBERS_MAX + 1]; /* and its latest */
+} trial;
+
+static bool has(uint32_t set, uint32_t id)
+{
+    return (set >> id & 1) != 0;
+}
+
+static bool is_quorum(const sim *s, uint32_t set)
+{
+    return 2 * __builtin_popcount(set & s->voters_now) > __builtin_popcount(s->voters_now);
+}
+
+static sim_member *draw_member(sim *s, uint32_t among)
+{
+    uint32_t id;
+    do {
+        id = 1 + (uint32_t)sim_below(s, s->count);
+    } while (!has(among, id));
+    return &s->members[id];
+}
+
+/* The longest time from a write's submission to its answer, if no disk is slow. */
+static uint64_t round_trips_us(const sim *s)
+{
+    return 2 * (uint64_t)LIVENESS_STEP_US +
+           16 * (s->config.delays.message_max_us + s->config.disk_max_us);
+}
+
+static void trouble_everyone(trial *t)
+{
+    sim *s = t->sim;
+    uint64_t kind = sim_below(s, 8);
+    uint64_t apply_us = MS + sim_below(s, 9 * MS);
+    uint64_t burst_bytes = BURST_WRITES * (200 + (uint64_t)s->config.payload_max);
+    /* Shrunken limits let little through in each flush or round trip, so no bound would hold. */
+    if (s->config.tight || kind > 5) {
+        return;
+    }
+    t->common_flush_us = kind < 4 ? sim_draw_flush_us(s) : 0;
+    for (sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
+        if (kind < 4) {
+            sim_set_flush_time(m, t->common_flush_us);
+        } else if (kind == 4) {
+            sim_set_apply_time(m, apply_us);
+            t->burst_us = BURST_WRITES * apply_us * s->count;
+        } else {
+            sim_shape_link(s, m->id, 0,
+                           (zab_sim_shape){.bytes_per_s = burst_bytes * SECONDS / BURST_US});
+            t->burst_us = 3 * (uint64_t)BURST_US;
+        }
+    }
+}
+
+/* No ensemble keeps a leader whose links keep failing, so only others get such links. */
+static void trouble_victim(trial *t, bool leader_lives)
+{
+    sim *s = t->sim;
+    sim_member *leader = sim_leader(s);
+    sim_member *m = leader_lives && sim_one_in(s, 3) ? leader : draw_member(s, t->owed.healthy);
+    bool dispensable = is_quorum(s, t->owed.healthy & ~(1U << m->id));
+    uint64_t kind = sim_below(s, 4);
+    if (!dispensable && s->config.tight) {
+        return;
+    }
+    if (!dispensable || kind == 0) {
+        sim_set_flush_time(m, zab_max(sim_draw_flush_us(s), t->common_flush_us));
+    } else if (kind == 1 || m == leader || !leader_lives) {
+        sim_set_flush_time(m, ZAB_NEVER);
+    } else {
+        sim_shape_link(s, m->id, 0, sim_draw_shape(s));
+    }
+    t->owed.healthy &= dispensable ? ~(1U << m->id) : UINT32_MAX;
+}
+
+static uint64_t slowest_flush_us(const sim *s, uint32_t among)
+{
+    uint64_t slowest_us = 0;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        if (has(among, id) && s->members[id].flush_us != ZAB_NEVER) {
+            slowest_us = zab_max(slowest_us, s->members[id].flush_us);
+        }
+    }
+    return slowest_us;
+}
+
+/* A write may wait for the leader's disk, and for any holder of a read lease. */
+static uint64_t write_bound_us(const trial *t, const sim_member *leader)
+{
+    const sim *s = t->sim;
+    uint32_t awaited = s->config.lease_ms != 0 ? UINT32_MAX : t->owed.healthy | 1U << leader->id;
+    return round_trips_us(s) + WRITE_FLUSHES * slowest_flush_us(s, awaited) + t->burst_us +
+           2 * MS * s->config.lease_ms;
+}
+
+static void begin_trial(trial *t)
+{
+    sim *s = t->sim;
+    sim_member *leader = sim_leader(s);
+    uint32_t survivors = s->members_now & ~(1U << leader->id);
+    trouble_everyone(t);
+    bool kills = t->burst_us == 0 && is_quorum(s, survivors) && sim_one_in(s, 3);
+    t->owed.healthy = kills ? survivors : s->members_now;
+    if (t->burst_us == 0 && !sim_one_in(s, 4)) {
+        trouble_victim(t, !kills);
+    }
+    t->leaders_max = sim_count_leaders(s) + kills + 1; /* one more may take over from a slow one */
+    t->election_us = ELECTION_TIMEOUTS * sim_longest_timeout_us(s) +
+                     ELECTION_FLUSHES * slowest_flush_us(s, UINT32_MAX) +
+                     (leader->flush_us == ZAB_NEVER ? HANG_FLUSHES * s->slowest_flush_us : 0) +
+                     write_bound_us(t, leader);
+    t->epoch = leader->status.epoch;
+    t->changed_us = s->now_us;
+    t->owed.steady_us = has(t->owed.healthy, leader->id) ? s->now_us : ZAB_NEVER;
+    if (kills) {
+        (sim_one_in(s, 2) ? sim_kill : sim_lose_power)(leader);
+    }
+}
+
+/* Each healthy member has one write open. It is made again now and then, since a session that
+ * falls in doubt fails its writes. */
+static void keep_writing(trial *t, sim_member *m)
+{
+    sim *s = t->sim;
+    bool answered = s->acknowledged_submit_us[m->id] >= t->asked_us[m->id];
+    if (answered || s->now_us > t->retried_us[m->id] + t->owed.write_us / 4) {
+        t->asked_us[m->id] = answered ? s->now_us : t->asked_us[m->id];
+        t->retried_us[m->id] = s->now_us;
+        s->config.workload->act(m, true);
+    }
+    uint64_t waited_us = s->now_us - t->asked_us[m->id];
+    bool steady = t->asked_us[m->id] >= t->owed.steady_us;
+    SIM_CHECK(m, waited_us <= (steady ? t->owed.write_us : t->election_us),
+              "has had no write committed for %" PRIu64 " ms %s", waited_us / MS,
+              steady ? "under a steady leader" : "though a stable quorum could elect");
+}
+
+/* A leader that is worse off than a quorum may go at any moment, so it is steady only once it is
+ * clear that it need not. */
+static bool should_yield(const trial *t, const sim_member *leader)
+{
+    const sim *s = t->sim;
+    uint64_t others_us = t->common_flush_us + s->config.disk_max_us;
+    return !has(t->owed.healthy, leader->id) && leader->flush_us / CLEARLY_SLOWER > others_us &&
+           leader->flush_us > MS * sim_timeout_ms(leader) / 10;
+}
+
+static void follow_leadership(trial *t)
+{
+    sim *s = t->sim;
+    sim_member *leader = sim_leader(s);
+    uint32_t epoch = leader != NULL ? leader->status.epoch : 0;
+    if (epoch != t->epoch) {
+        t->epoch = epoch;
+        t->changed_us = s->now_us;
+        t->owed.steady_us = ZAB_NEVER;
+    }
+    if (sim_count_leaders(s) > t->leaders_max) {
+        sim_fail(s, 0, "a stable quorum does not keep its leader");
+    }
+    if (leader == NULL) {
+        return;
+    }
+    t->owed.write_us = write_bound_us(t, leader);
+    bool serves_all = !should_yield(t, leader);
+    SIM_CHECK(leader, serves_all || s->now_us <= t->changed_us + t->election_us,
+              "keeps leading though a quorum is far faster");
+    for (uint32_t id = 1; id <= s->count; id++) {
+        serves_all &= !has(t->owed.healthy, id) || s->acknowledged_submit_us[id] >= t->changed_us;
+    }
+    if (serves_all && t->owed.steady_us == ZAB_NEVER) {
+        sim_note(s, leader->id, "is a steady leader");
+        t->owed.steady_us = s->now_us;
+    }
+}
+
+void liveness_demand_service(sim *s)
+{
+    bool has_tree = s->config.workload == &sim_clients;
+    sim_note(s, 0, "things become slow for good");
+    if (has_tree) {
+        witnesses_open(s);
+    }
+    if (sim_leader(s) == NULL) {
+        sim_fail(s, 0, "a healed ensemble loses its leader");
+        return;
+    }
+    trial t = {.sim = s};
+    begin_trial(&t);
+    for (int i = 0; i < BURST_WRITES && t.burst_us != 0; i++) {
+        s->config.workload->act(i % 2 == 0 ? sim_leader(s) : draw_member(s, t.owed.healthy), true);
+    }
+    for (bool seen_enough = false; !seen_enough && !sim_failed(s);) {
+        follow_leadership(&t);
+        for (uint32_t id = 1; id <= s->count; id++) {
+            if (has(t.owed.healthy, id)) {
+                keep_writing(&t, &s->members[id]);
+            }
+        }
+        seen_enough = !has_tree || witnesses_check(s, &t.owed);
+        seen_enough &= t.owed.steady_us != ZAB_NEVER &&
+                       s->now_us > t.owed.steady_us + t.owed.write_us + 3 * SECONDS;
+        sim_run(s, LIVENESS_STEP_US);
+    }
+    if (has_tree) {
+        witnesses_close(s);
+    }
+}
+
+static bool needs_big_snapshot(sim *s, zab_zxid before)
+{
+    const sim_member *leader = sim_leader(s);
+    return leader != NULL && leader->broadcast->core.history.base != 0 &&
+           leader->broadcast->saver.saved[0] > before;
+}
+
+/* No link lasts for more than a third of the snapshot, so a transfer must go on where it stopped.
+ */
+void liveness_demand_catch_up(sim *s)
+{
+    sim_member *leader = sim_leader(s);
+    uint32_t others = s->members_now & ~(1U << leader->id);
+    sim_member *m = others != 0 ? draw_member(s, others) : NULL;
+    if (m == NULL || !sim_hurt_are_few(s, 1U << m->id)) {
+        return;
+    }
+    sim_wipe(m);
+    s->ballast_pieces = BALLAST_PIECES;
+    zab_zxid before = leader->broadcast->applied;
+    for (int i = 0; i < 200 && !needs_big_snapshot(s, before); i++) {
+        s->config.workload->act(leader, true);
+        sim_run(s, 2 * (s->config.disk_max_us + s->config.delays.message_max_us));
+    }
+    zab_sim_shape shape = {.bytes_per_s = BALLAST_PIECES * SIM_BALLAST_BYTES / 6};
+    if (sim_one_in(s, 2)) {
+        shape.reset_every_us = 2 * SECONDS;
+    } else {
+        shape.silent_us = sim_longest_timeout_us(s) * 5 / 4;
+        shape.silent_every_us = shape.silent_us + 2 * SECONDS;
+    }
+    sim_shape_link(s, m->id, 0, shape);
+    sim_start(m);
+    if (!sim_run_until(s, sim_converged, 20 * (shape.silent_us + 2 * SECONDS))) {
+        sim_fail(s, m->id, "never catches up over a link that keeps breaking");
+    }
+    s->ballast_pieces = 0;
+}
