@@ -26,13 +26,22 @@ static uint64_t unflushed_bytes(const zab_broadcast *broadcast)
     return bytes;
 }
 
-static uint64_t open_proposals(const zab_broadcast *broadcast)
+static void check_outbox(sim_member *m)
 {
+    sim *s = m->sim;
     uint64_t count = 0;
-    for (zab_link *link = broadcast->outbox.batches.first; link != NULL; link = link->next) {
-        count += ZAB_ITEM(link, zab_open_batch, link)->head.count;
+    m->open_bytes = 0;
+    for (zab_link *link = m->broadcast->outbox.batches.first; link != NULL; link = link->next) {
+        const zab_open_batch *batch = ZAB_ITEM(link, zab_open_batch, link);
+        count += batch->head.count;
+        m->open_bytes += zab_window_cost(zab_buf_bytes(&batch->bytes));
     }
-    return count;
+    check_within(m, "the outbox", count, m->broadcast->limits.open_count);
+    uint64_t everyones_bytes = 0;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        everyones_bytes += s->members[id].open_bytes;
+    }
+    s->most_open_bytes = zab_max(s->most_open_bytes, everyones_bytes);
 }
 
 void sim_check_bounds(sim_member *m)
@@ -49,10 +58,11 @@ void sim_check_bounds(sim_member *m)
     }
     uint64_t entry_bytes = 2 * (uint64_t)s->config.payload_max + ENTRY_OVERHEAD_BYTES;
     uint64_t window_bytes = SIM_TIGHT_WINDOW_BYTES_MAX + SIM_TIGHT_BATCH_MAX * entry_bytes;
-    uint64_t queue_bytes = unflushed_bytes(broadcast);
-    check_within(m, "the outbox", open_proposals(broadcast), limits->open_count);
-    check_within(m, "the writer's queue", queue_bytes, 2 * window_bytes);
-    check_within(m, "the tail", broadcast->tail.bytes, limits->tail_max_bytes + 2 * window_bytes);
+    check_outbox(m);
+    /* A leader takes all that is open anywhere, and may still have what was open before a crash. */
+    uint64_t queue_bytes = window_bytes + 2 * s->most_open_bytes;
+    check_within(m, "the writer's queue", unflushed_bytes(broadcast), queue_bytes);
+    check_within(m, "the tail", broadcast->tail.bytes, limits->tail_max_bytes + queue_bytes);
     for (uint32_t id = 1; id <= s->count; id++) {
         check_within(m, "a link's backlog", zab_sim_net_backlog_bytes(s->net, m->id, id),
                      window_bytes + limits->open_count * entry_bytes + CONTROL_BYTES);

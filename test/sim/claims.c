@@ -338,6 +338,12 @@ sim_member *claims_leader(sim *s)
     return NULL;
 }
 
+void claims_resign(sim_member *m)
+{
+    give_up_delay(seats_of(m));
+    zab_claim_resign(seats_of(m)->claim);
+}
+
 const char *claims_drain(sim *s)
 {
     zab_grant leader;

@@ -140,6 +140,7 @@ typedef struct clients {
     witness witnesses[SIM_MEMBERS_MAX + 1];
     uint64_t led_us; /* when the election was last seen to be held */
     uint64_t contender_ended_us;
+    uint32_t resignations; /* still to come */
 
     reader readers[READERS];
     stream streams[STREAMS_MAX];
@@ -215,6 +216,8 @@ sim_member *claims_leader(sim *);
 /* From the first call on, every claim but a leader's is released once it has been served. Returns
  * NULL if that is done; else what is left. */
 const char *claims_drain(sim *);
+/* The member, which holds the election, goes to the back of the line. */
+void claims_resign(sim_member *);
 uint32_t claims_longest_delay_ms(const sim *);
 uint64_t claims_count_folders(const sim_member *);
 

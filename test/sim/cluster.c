@@ -85,6 +85,7 @@ static void on_status(void *arg, const zab_status *status)
 {
     sim_member *m = arg;
     m->status = *status;
+    m->role_changes++;
     if (status->role == ZAB_HALTED) {
         sim_note(m->sim, m->id, "halted: %s", status->why.text);
         bool excused =

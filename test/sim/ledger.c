@@ -5,7 +5,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { CALLS_MAX = 1 << 16, PAYLOAD_BYTES_MAX = 1 << 20, PIECE_HEAD_BYTES = 12 };
+enum { CALLS_MAX = 1 << 16, PAYLOAD_BYTES_MAX = 1 << 20 };
+
+/* A note has its number, and then these bytes. */
+enum { NOTE_TO = 4, NOTE_IS_STALE, NOTE_BYTES };
 
 typedef struct call {
     sim_member *member;
@@ -14,6 +17,8 @@ typedef struct call {
     uint64_t submit_us;
     zab_zxid floor;        /* the last entry applied anywhere when it was made */
     uint32_t earlier_open; /* for a barrier: the member's last proposal before it */
+    uint32_t earlier_note; /* and its last note to the leader */
+    uint32_t note_role;
     zab_zxid applied;
     bool refused; /* reported as never to be applied */
     bool done;
@@ -30,6 +35,8 @@ typedef struct ledger {
     uint32_t last_done;
     uint32_t last_applied;
     uint32_t notes_sent;
+    uint32_t last_note; /* to the leader */
+    uint32_t note_role; /* the count of the member's changes of role at that time */
 } ledger;
 
 typedef struct work {
@@ -54,7 +61,7 @@ static int ledger_apply(void *arg, const zab_entry *entry)
     return ZAB_OK;
 }
 
-/* Each piece holds the hash as it was at the first, and the count of those to come. */
+/* Each piece holds the hash as it was at the first, and ballast the count of those to come. */
 static int ledger_save(void *arg, zab_piece *piece)
 {
     ledger *l = arg;
@@ -63,7 +70,7 @@ static int ledger_save(void *arg, zab_piece *piece)
         zab_store_u64(l->piece, l->hash);
         uint32_t ballast = l->member->sim->ballast_pieces;
         l->pieces_left = 1 + ballast + (uint32_t)sim_below(l->member->sim, 5);
-        l->piece_bytes = ballast != 0 ? sizeof l->piece : PIECE_HEAD_BYTES;
+        l->piece_bytes = ballast != 0 ? sizeof l->piece : sizeof l->hash;
     }
     zab_store_u32(l->piece + sizeof l->hash, --l->pieces_left);
     *piece = (zab_piece){l->piece, l->piece_bytes, piece->first, l->pieces_left == 0};
@@ -76,22 +83,30 @@ static int ledger_restore(void *arg, const zab_piece *piece)
     SIM_CHECK(l->member, l->pieces_left == 0, "a restore starts inside a save");
     SIM_CHECK(l->member, piece->first || l->hash == zab_load_u64(piece->data),
               "restores pieces of two snapshots");
+    l->hash = zab_load_u64(piece->data);
+    if (piece->size != sizeof l->piece) {
+        return piece->size == sizeof l->hash ? ZAB_OK : ZAB_ECORRUPT;
+    }
     uint32_t to_come = zab_load_u32((const uint8_t *)piece->data + sizeof l->hash);
     SIM_CHECK(l->member, piece->first || to_come + 1 == l->pieces_awaited,
               "skips or repeats a piece of a snapshot");
-    l->hash = zab_load_u64(piece->data);
     l->pieces_awaited = to_come;
-    return piece->size == PIECE_HEAD_BYTES || piece->size == sizeof l->piece ? ZAB_OK
-                                                                             : ZAB_ECORRUPT;
+    return ZAB_OK;
 }
 
 static void ledger_message(void *arg, uint32_t from, const void *data, size_t size)
 {
     sim_member *m = ((ledger *)arg)->member;
-    bool by_id = ((const uint8_t *)data)[size - 1] != 0;
+    const uint8_t *note = data;
+    if (size != NOTE_BYTES) {
+        sim_fail(m->sim, m->id, "gets a note that nobody sent");
+        return;
+    }
+    bool by_id = note[NOTE_TO] != 0;
     uint32_t *heard = &((work *)m->sim->work)->notes_heard[m->id][from][by_id];
-    SIM_CHECK(m, size == 5 && zab_load_u32(data) > *heard, "gets a note twice or out of order");
-    *heard = zab_load_u32(data);
+    SIM_CHECK(m, zab_load_u32(note) > *heard, "gets a note twice or out of order");
+    SIM_CHECK(m, !by_id || !note[NOTE_IS_STALE], "gets a note that a deposed leader wrote");
+    *heard = zab_load_u32(note);
 }
 
 static int open_ledger(sim_member *m, const zab_broadcast_options *given, zab_reason *why)
@@ -150,6 +165,11 @@ static void on_barrier(void *arg, int error, zab_zxid zxid)
         SIM_CHECK(m, zxid >= c->floor && m->seen.entry >= c->floor,
                   "passes a barrier at %" PRIx64 ", behind %" PRIx64, zxid, c->floor);
         SIM_CHECK(m, ledger_of(m)->last_done >= c->earlier_open, "a barrier overtakes a proposal");
+        const work *w = m->sim->work;
+        SIM_CHECK(m,
+                  c->note_role != m->role_changes ||
+                      w->notes_heard[m->status.leader][m->id][false] >= c->earlier_note,
+                  "a barrier passes a note that the leader has not heard");
     } else {
         SIM_CHECK(m, m->dying || m->may_halt, "a barrier fails for no reason");
     }
@@ -157,12 +177,17 @@ static void on_barrier(void *arg, int error, zab_zxid zxid)
 
 static void send_note(sim_member *m)
 {
-    uint8_t note[5];
-    zab_store_u32(note, ++ledger_of(m)->notes_sent);
+    ledger *l = ledger_of(m);
+    uint8_t note[NOTE_BYTES];
+    zab_store_u32(note, ++l->notes_sent);
     uint32_t to =
         m->status.role == ZAB_LEADING ? (uint32_t)sim_below(m->sim, m->sim->count + 1) : 0;
-    note[4] = (uint8_t)to;
-    zab_broadcast_send(m->broadcast, to, note, sizeof note);
+    note[NOTE_TO] = (uint8_t)to;
+    note[NOTE_IS_STALE] = m->status.epoch < sim_last_epoch(m->sim);
+    if (zab_broadcast_send(m->broadcast, to, note, sizeof note) == ZAB_OK && to == 0) {
+        l->last_note = l->notes_sent;
+        l->note_role = m->role_changes;
+    }
 }
 
 static void act(sim_member *m, bool probe)
@@ -181,7 +206,9 @@ static void act(sim_member *m, bool probe)
                 kind == 3 ? m->status.epoch : 0,
                 s->now_us,
                 sim_last_entry(s),
-                .earlier_open = ledger_of(m)->last_made};
+                .earlier_open = ledger_of(m)->last_made,
+                .earlier_note = ledger_of(m)->last_note,
+                .note_role = ledger_of(m)->note_role};
     int error;
     if (kind <= 2) {
         error = zab_broadcast_barrier(m->broadcast, on_barrier, c);

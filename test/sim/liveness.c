@@ -7,11 +7,11 @@
 #include <inttypes.h>
 
 enum {
-    /* A promise takes two flushes and a write up to three, and each may have to wait for another.
-     */
-    WRITE_FLUSHES = 8,
-    ELECTION_FLUSHES = 24,
-    HANG_FLUSHES = 24, /* until a disk that was slow is known to hang */
+    /* A write may wait for a sync of its session. Each of the two may wait for a flush that is
+     * under way, and a new segment costs the leader and a follower four more each. */
+    WRITE_FLUSHES = 14,
+    ELECTION_FLUSHES = 16, /* a promise takes two, after what was under way */
+    HANG_WRITES = 8,       /* of the slowest lately, until a disk is known to hang */
     ELECTION_TIMEOUTS = 4,
     CLEARLY_SLOWER = 16,
     BURST_WRITES = 120,
@@ -54,31 +54,47 @@ static sim_member *draw_member(sim *s, uint32_t among)
 /* The longest time from a write's submission to its answer, if no disk is slow. */
 static uint64_t round_trips_us(const sim *s)
 {
+    /* Shrunken limits may let only one write through at a time, and each member has some open. */
+    uint64_t trips = s->config.tight ? 16 * (uint64_t)s->count : 16;
     return 2 * (uint64_t)LIVENESS_STEP_US +
-           16 * (s->config.delays.message_max_us + s->config.disk_max_us);
+           trips * (s->config.delays.message_max_us + s->config.disk_max_us);
+}
+
+/* The bursts here are small, so the links' windows are made small too. */
+static void thin_links(sim_member *m)
+{
+    enum { WINDOW_BYTES = 512 };
+    uint64_t burst_bytes = BURST_WRITES * (200 + (uint64_t)m->sim->config.payload_max);
+    sim_shape_link(m->sim, m->id, 0,
+                   (zab_sim_shape){.bytes_per_s = burst_bytes * SECONDS / BURST_US});
+    if (m->broadcast == NULL) {
+        return;
+    }
+    m->broadcast->limits.link_window_min_bytes = WINDOW_BYTES;
+    for (size_t i = 0; i < m->broadcast->core.peer_count; i++) {
+        zab_channel *channel = &m->broadcast->channels[i];
+        channel->window_bytes = WINDOW_BYTES;
+        channel->flying_bytes = channel->probe_sent_us != ZAB_NEVER ? channel->probed_bytes : 0;
+    }
 }
 
 static void trouble_everyone(trial *t)
 {
     sim *s = t->sim;
-    uint64_t kind = sim_below(s, 8);
-    uint64_t apply_us = MS + sim_below(s, 9 * MS);
-    uint64_t burst_bytes = BURST_WRITES * (200 + (uint64_t)s->config.payload_max);
     /* Shrunken limits let little through in each flush or round trip, so no bound would hold. */
-    if (s->config.tight || kind > 5) {
-        return;
-    }
-    t->common_flush_us = kind < 4 ? sim_draw_flush_us(s) : 0;
-    for (sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
-        if (kind < 4) {
-            sim_set_flush_time(m, t->common_flush_us);
-        } else if (kind == 4) {
-            sim_set_apply_time(m, apply_us);
-            t->burst_us = BURST_WRITES * apply_us * s->count;
-        } else {
-            sim_shape_link(s, m->id, 0,
-                           (zab_sim_shape){.bytes_per_s = burst_bytes * SECONDS / BURST_US});
-            t->burst_us = 3 * (uint64_t)BURST_US;
+    uint64_t kind = s->config.tight ? UINT64_MAX : sim_below(s, 8);
+    if (kind < 4) {
+        t->common_flush_us = sim_draw_flush_us(s);
+        for (uint32_t id = 1; id <= s->count; id++) {
+            sim_set_flush_time(&s->members[id], t->common_flush_us);
+        }
+    } else if (kind == 4) {
+        sim_set_apply_time(sim_leader(s), MS + sim_below(s, 9 * MS));
+        t->burst_us = 2 * sim_leader(s)->apply_us * BURST_WRITES;
+    } else if (kind == 5) {
+        t->burst_us = 3 * (uint64_t)BURST_US;
+        for (uint32_t id = 1; id <= s->count; id++) {
+            thin_links(&s->members[id]);
         }
     }
 }
@@ -88,7 +104,7 @@ static void trouble_victim(trial *t, bool leader_lives)
 {
     sim *s = t->sim;
     sim_member *leader = sim_leader(s);
-    sim_member *m = leader_lives && sim_one_in(s, 3) ? leader : draw_member(s, t->owed.healthy);
+    sim_member *m = leader_lives && sim_one_in(s, 2) ? leader : draw_member(s, t->owed.healthy);
     bool dispensable = is_quorum(s, t->owed.healthy & ~(1U << m->id));
     uint64_t kind = sim_below(s, 4);
     if (!dispensable && s->config.tight) {
@@ -115,6 +131,18 @@ static uint64_t slowest_flush_us(const sim *s, uint32_t among)
     return slowest_us;
 }
 
+/* Members judge a disk by its own past and by that of the others, the storm included. */
+static uint64_t slowest_write_us(const sim *s)
+{
+    uint64_t slowest_us = 3 * slowest_flush_us(s, UINT32_MAX);
+    for (const sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
+        if (m->broadcast != NULL) {
+            slowest_us = zab_max(slowest_us, m->broadcast->stopwatch.peak_us);
+        }
+    }
+    return slowest_us;
+}
+
 /* A write may wait for the leader's disk, and for any holder of a read lease. */
 static uint64_t write_bound_us(const trial *t, const sim_member *leader)
 {
@@ -122,6 +150,16 @@ static uint64_t write_bound_us(const trial *t, const sim_member *leader)
     uint32_t awaited = s->config.lease_ms != 0 ? UINT32_MAX : t->owed.healthy | 1U << leader->id;
     return round_trips_us(s) + WRITE_FLUSHES * slowest_flush_us(s, awaited) + t->burst_us +
            2 * MS * s->config.lease_ms;
+}
+
+/* If so, that member may lead, now or after an election, and then hand over. */
+static bool has_slower_disk(const trial *t)
+{
+    bool found = false;
+    for (uint32_t id = 1; id <= t->sim->count; id++) {
+        found |= t->sim->members[id].flush_us > t->common_flush_us;
+    }
+    return found;
 }
 
 static void begin_trial(trial *t)
@@ -135,10 +173,10 @@ static void begin_trial(trial *t)
     if (t->burst_us == 0 && !sim_one_in(s, 4)) {
         trouble_victim(t, !kills);
     }
-    t->leaders_max = sim_count_leaders(s) + kills + 1; /* one more may take over from a slow one */
+    t->leaders_max = sim_count_leaders(s) + kills + has_slower_disk(t);
     t->election_us = ELECTION_TIMEOUTS * sim_longest_timeout_us(s) +
                      ELECTION_FLUSHES * slowest_flush_us(s, UINT32_MAX) +
-                     (leader->flush_us == ZAB_NEVER ? HANG_FLUSHES * s->slowest_flush_us : 0) +
+                     (leader->flush_us == ZAB_NEVER ? HANG_WRITES * slowest_write_us(s) : 0) +
                      write_bound_us(t, leader);
     t->epoch = leader->status.epoch;
     t->changed_us = s->now_us;

@@ -363,6 +363,12 @@ uint64_t sim_count_leaders(const sim *s)
     return s->leaders.size / sizeof(reign);
 }
 
+uint32_t sim_last_epoch(const sim *s)
+{
+    const reign *reigns = (const void *)s->leaders.data;
+    return s->leaders.size > 0 ? (uint32_t)reigns[sim_count_leaders(s) - 1].epoch : 0;
+}
+
 sim_member *sim_leader_of(sim *s, zab_zxid zxid)
 {
     const reign *found = sim_find_item(&s->leaders, sizeof *found, zab_zxid_epoch(zxid), false);
@@ -527,6 +533,9 @@ void sim_monitor_send(void *arg, uint32_t from, uint32_t to, zab_bytes bytes)
         return;
     }
     sim_trace_message(s, from, to, &message);
+    if (m->unmonitored) {
+        return;
+    }
     check_core(m);
     if (message.type == ZAB_MSG_FOLLOW) {
         if (m->broadcast->core.leader->advert.phase == ZAB_PHASE_CANDIDATE) {

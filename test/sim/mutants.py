@@ -20,7 +20,7 @@ def build(mutant: dict[str, str], build_dir: Path, compiler: list[str]) -> Path:
     folder = build_dir / "mutant"
     folder.mkdir(exist_ok=True)
     (folder / "mutant.c").write_text(source.replace(mutant["find"], mutant["put"]))
-    main = "members_test.o" if mutant.get("scripted") else "main.o"
+    main = f"{mutant['scripted']}_test.o" if "scripted" in mutant else "main.o"
     parts = ["mutant/mutant.c", f"obj/test/sim/{main}", "test/support.a", "libzab.a"]
     program = folder / "sim"
     check = subprocess.check_output(["pkg-config", "--libs", "check"], text=True).split()

@@ -67,7 +67,7 @@ static void on_event(void *arg, const zab_event *event)
 static void on_read(void *arg, const zab_result *result)
 {
     const actor *h = arg;
-    for (size_t i = 0; result->error == ZAB_OK && i < result->result_count; i++) {
+    for (size_t i = 0; result->error == ZAB_OK && i < ZAB_COUNT_OF(paths); i++) {
         int error = result->results[i].error;
         SIM_CHECK(h->member,
                   error == ZAB_ENONODE ||

@@ -87,6 +87,7 @@ struct sim_member {
     zab_storage files;
     zab_broadcast *broadcast; /* NULL while it is down */
     zab_tree *tree;
+    uint32_t role_changes;
     bool petitioning;
     bool wants_lease; /* always, instead of by chance */
     bool dying;       /* it is being closed */
@@ -103,6 +104,7 @@ struct sim_member {
     sim_flushing flushing[ZAB_LANES];
     zab_requests completed;
     bool in_turn;
+    uint64_t open_bytes;   /* of its proposals, after its last turn */
     uint64_t turn_entries; /* applied in this turn */
 
     uint64_t clock_base_us;
@@ -168,6 +170,7 @@ struct sim {
     uint32_t hand_overs;
     uint64_t slowest_flush_us; /* that any member has had, short of hanging */
     uint32_t ballast_pieces;   /* of SIM_BALLAST_BYTES, that a ledger adds to its snapshots */
+    uint64_t most_open_bytes;  /* of all members at once */
     uint64_t leased_reads;
     uint64_t phases;   /* all members', as last seen by the storm */
     uint32_t syncs[3]; /* DIFF, TRUNC, SNAP */
@@ -275,6 +278,8 @@ void sim_add_entry(sim *, zab_zxid zxid);
 /* The last entry applied anywhere. */
 zab_zxid sim_last_entry(const sim *);
 uint64_t sim_count_leaders(const sim *);
+/* The highest that has had a leader. */
+uint32_t sim_last_epoch(const sim *);
 /* The member that gave out this zxid. */
 sim_member *sim_leader_of(sim *, zab_zxid zxid);
 /* Among items in the order of the 64-bit key that each begins with, finds the one with this key, or

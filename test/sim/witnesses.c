@@ -56,6 +56,7 @@ void witnesses_open(sim *s)
         }
     }
     all->led_us = s->now_us;
+    all->resignations = (uint32_t)sim_below(s, s->count);
 }
 
 /* An election may have cost the reader its session, so it is judged from its first answer under the
@@ -102,7 +103,13 @@ bool witnesses_check(sim *s, const liveness *owed)
             lives_note_trust(h);
         }
     }
-    all->led_us = claims_leader(s) != NULL ? s->now_us : all->led_us;
+    sim_member *holder = claims_leader(s);
+    all->led_us = holder != NULL ? s->now_us : all->led_us;
+    /* So that the turn of a member that is not healthy comes too. */
+    if (holder != NULL && (owed->healthy >> holder->id & 1) != 0 && all->resignations > 0) {
+        all->resignations--;
+        claims_resign(holder);
+    }
     if (owed->steady_us == ZAB_NEVER) {
         return false;
     }
@@ -114,7 +121,7 @@ bool witnesses_check(sim *s, const liveness *owed)
     lives_check_silent_ones_end(s, owed->steady_us, owed->write_us);
     check_election(s, owed);
     uint64_t watch_us = 3 * MS * s->config.session_timeout_ms + 2 * SECONDS + owed->write_us;
-    return served_us != ZAB_NEVER && s->now_us > served_us + watch_us;
+    return holder != NULL && served_us != ZAB_NEVER && s->now_us > served_us + watch_us;
 }
 
 void witnesses_close(sim *s)

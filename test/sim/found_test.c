@@ -1,0 +1,103 @@
+/* Scripts for faults that random seeds reach too rarely, or that they once found. */
+#include "test/sim/scenario.h"
+
+enum { SEED_HASH = 42 };
+
+static bool second_has_left_the_joint_stage(sim *s)
+{
+    const zab_core *core = &s->members[2].broadcast->core;
+    return core->roster.stage == ZAB_STAGE_SETTLING && core->commit >= core->roster.since;
+}
+
+/* The leaver may be the only one that knows of a promise which the wiped member has forgotten. */
+START_TEST(a_wiped_member_must_hear_a_voter_that_is_leaving)
+{
+    sim *s = scenario_begin((sim_config){.voters = 4});
+    sim_member *wiped = &s->members[2];
+    sim_kill(&s->members[1]);
+    assert_ok(sim_change(&s->members[4], SET(2, 3, 4), SET(2, 3, 4)));
+    REQUIRE(s, sim_run_until(s, second_has_left_the_joint_stage, SECONDS));
+    sim_wipe(wiped);
+    sim_start(wiped);
+    sim_run(s, 500 * MS);
+    REQUIRE(s, second_has_left_the_joint_stage(s));
+    REQUIRE(s, wiped->hurt);
+    sim_start(&s->members[1]);
+    sim_run(s, 2 * SECONDS);
+    REQUIRE(s, !wiped->hurt);
+    scenario_end(s);
+}
+END_TEST
+
+static void store(zab_storage *files, zab_storage_request request)
+{
+    files->submit(files->self, &request);
+    while (files->next(files->self) == NULL) {
+        zab_file_storage_run(files, ZAB_LANE_LOG);
+        zab_file_storage_run(files, ZAB_LANE_SNAPSHOT);
+    }
+    assert_ok(request.error);
+}
+
+static int skip_record(void *arg, const zab_record *record)
+{
+    (void)arg, (void)record;
+    return ZAB_OK;
+}
+
+static void give_seed(sim_member *m)
+{
+    zab_storage files;
+    zab_reason why;
+    zab_zxid zxid = zab_zxid_of(7, 9);
+    zab_sink skip = {skip_record, NULL};
+    uint8_t state[sizeof(uint64_t)];
+    zab_store_u64(state, SEED_HASH);
+    zab_file_storage_options options = {.size = sizeof options, .env = &m->env, .id = m->id};
+    assert_ok(zab_file_storage_open_on(&options, zab_sim_disk_seam(m->disk), &files, &why));
+    assert_ok(files.load(files.self, skip, skip, &(zab_stored){0}, &why));
+    store(&files, (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE,
+                                        .first = true,
+                                        .zxid = zxid,
+                                        .bytes = {zab_seed_head, sizeof zab_seed_head}});
+    store(&files, (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE,
+                                        .zxid = zxid,
+                                        .bytes = {state, sizeof state}});
+    store(&files, (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_INSTALL, .zxid = zxid});
+    files.close(files.self);
+}
+
+static bool others_know_of_the_seed(sim *s)
+{
+    return s->members[2].broadcast->core.state.lost == 0 &&
+           s->members[3].broadcast->core.state.lost == 0;
+}
+
+START_TEST(founders_wait_for_the_member_that_has_the_seed)
+{
+    sim *s = sim_new((sim_config){0});
+    give_seed(&s->members[1]);
+    for (uint32_t id = 1; id <= s->count; id++) {
+        s->members[id].unmonitored = true; /* the monitor knows no seeds */
+    }
+    sim_start_all(s);
+    REQUIRE(s, sim_run_until(s, others_know_of_the_seed, SECONDS));
+    sim_kill(&s->members[1]);
+    sim_run(s, 10 * SECONDS);
+    REQUIRE(s, sim_leader(s) == NULL);
+    REQUIRE(s, s->members[3].broadcast->core.phase == ZAB_PHASE_LOOKING);
+    sim_start(&s->members[1]);
+    sim_run(s, 5 * SECONDS);
+    REQUIRE(s, sim_leader(s) == &s->members[1]);
+    for (uint32_t id = 1; id <= s->count; id++) {
+        REQUIRE(s, s->config.workload->digest(&s->members[id]) == SEED_HASH);
+    }
+    scenario_end(s);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_wiped_member_must_hear_a_voter_that_is_leaving);
+    tcase_add_test(tests, founders_wait_for_the_member_that_has_the_seed);
+}
