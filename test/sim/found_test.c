@@ -1,5 +1,5 @@
 /* Scripts for faults that random seeds reach too rarely, or that they once found. */
-#include "test/sim/scenario.h"
+#include "test/sim/talker.h"
 
 enum { SEED_HASH = 42 };
 
@@ -96,8 +96,28 @@ START_TEST(founders_wait_for_the_member_that_has_the_seed)
 }
 END_TEST
 
+/* A renewal takes four messages. Each answer is still good when it comes, but not until the next.
+ */
+START_TEST(a_session_whose_answers_come_too_late_to_trust_ends)
+{
+    enum { TIMEOUT_MS = 4000, DELAY_MS = 575 };
+    sim *s = scenario_begin((sim_config){
+        .workload = &sim_clients, .timeout_ms = 10000, .session_timeout_ms = TIMEOUT_MS});
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){.type = ZAB_CREATE, .flags = ZAB_EPHEMERAL, .path = "/x"});
+    zab_sim_net_set_delays(s->net, (zab_sim_delays){.message_min_us = MS * DELAY_MS});
+    sim_run(s, MS * TIMEOUT_MS);
+    EXPECT(s, "a hears in doubt");
+    sim_run(s, 2 * MS * TIMEOUT_MS);
+    REQUIRE(s, !exists(&s->members[3], "/x"));
+    scenario_end(s);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_session_whose_answers_come_too_late_to_trust_ends);
     tcase_add_test(tests, a_wiped_member_must_hear_a_voter_that_is_leaving);
     tcase_add_test(tests, founders_wait_for_the_member_that_has_the_seed);
 }

@@ -53,10 +53,17 @@ static uint64_t alive_us(const zab_handle *handle, uint64_t now_us)
     return zab_min(handle->client ? handle->active_us : now_us, current_until_us(handle));
 }
 
+/* An answer that is about to lapse would end a doubt for a moment at best. To renew on such answers
+ * would keep a session for ever that its holder cannot use. */
+static uint64_t margin_us(const zab_handle *handle)
+{
+    return handle->state == ZAB_HANDLE_IN_DOUBT ? 2 * zab_handle_renewal_interval_us(handle) : 0;
+}
+
 uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
 {
     zab_lease *lease = &handle->tree->lease;
-    bool lapsed = now_us >= zab_lease_lapse_us(handle);
+    bool lapsed = now_us + margin_us(handle) >= zab_lease_lapse_us(handle);
     zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->read_only);
     bool has_holder = handle->state != ZAB_HANDLE_RELEASED &&
                       (!handle->client || handle->state != ZAB_HANDLE_IN_DOUBT);
