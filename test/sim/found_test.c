@@ -96,6 +96,30 @@ START_TEST(founders_wait_for_the_member_that_has_the_seed)
 }
 END_TEST
 
+/* The snapshot already holds the second write, which the read between the two must not show. */
+START_TEST(a_read_between_two_writes_that_a_snapshot_covers_fails)
+{
+    sim *s = scenario_begin(
+        (sim_config){.workload = &sim_clients, .snapshot_bytes = 256, .segment_bytes = 1024});
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){.type = ZAB_CREATE, .path = "/x"});
+    zab_sim_net_block(s->net, 3, 1, true);
+    ask(&a, (zab_op){.type = ZAB_SET_DATA, .path = "/x", .data = "first"});
+    ask(&a, (zab_op){.type = ZAB_GET_DATA, .path = "/x"});
+    call(&a, (zab_op){.type = ZAB_SET_DATA, .path = "/x", .data = "second"});
+    zab_sim_net_break(s->net, 3, 1);
+    scenario_write(&s->members[3], 150);
+    sim_cut(s, 1, 3, false);
+    scenario_settle(s);
+    EXPECT(s, "m3 syncs m1 by SNAP", "a gets ZAB_EUNKNOWN", "a gets ZAB_EUNAVAILABLE",
+           "a gets ZAB_EUNKNOWN");
+    call(&a, (zab_op){.type = ZAB_GET_DATA, .path = "/x"});
+    EXPECT(s, "a gets ZAB_OK second");
+    scenario_end(s);
+}
+END_TEST
+
 /* A renewal takes four messages. Each answer is still good when it comes, but not until the next.
  */
 START_TEST(a_session_whose_answers_come_too_late_to_trust_ends)
@@ -117,6 +141,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_read_between_two_writes_that_a_snapshot_covers_fails);
     tcase_add_test(tests, a_session_whose_answers_come_too_late_to_trust_ends);
     tcase_add_test(tests, a_wiped_member_must_hear_a_voter_that_is_leaving);
     tcase_add_test(tests, founders_wait_for_the_member_that_has_the_seed);

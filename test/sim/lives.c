@@ -37,6 +37,16 @@ void lives_begin(const actor *h)
     }
 }
 
+static bool holder_ended_it(const clients *all, uint64_t id)
+{
+    for (const actor *h = all->handles; h < all->handles + all->handle_count; h++) {
+        if (h->ended && (h->id == id || h->id_asked == id)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void lives_note_trust(const actor *h)
 {
     const sim *s = h->member->sim;
@@ -50,23 +60,13 @@ void lives_note_trust(const actor *h)
     }
     life *one = find_life(s->work, info.id);
     if (one == NULL) {
-        sim_fail(h->member->sim, h->member->id, "holds session %" PRIx64 ", which has ended",
-                 info.id);
+        SIM_CHECK(h->member, holder_ended_it(s->work, info.id),
+                  "holds session %" PRIx64 ", which has ended", info.id);
         return;
     }
     one->timeout_ms = (uint32_t)zab_max(one->timeout_ms, info.timeout_ms);
     one->promised_us = zab_max(one->promised_us, sim_true_time_us(h->member, info.held_until_us));
     one->trusted_us = s->now_us;
-}
-
-static bool holder_ended_it(const clients *all, uint64_t id)
-{
-    for (const actor *h = all->handles; h < all->handles + all->handle_count; h++) {
-        if (h->ended && (h->id == id || h->id_asked == id)) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static void check_end(sim_member *m, const life *one)
