@@ -1,5 +1,5 @@
-/* The tree workload's parts: clients.c has sessions, registers.c what they read and write, and
- * claims.c what they hold. */
+/* The tree workload's parts: clients.c has sessions, registers.c what they read and write,
+ * claims.c what they hold, and lives.c how long they last. */
 #ifndef TEST_SIM_CLIENTS_H
 #define TEST_SIM_CLIENTS_H
 
