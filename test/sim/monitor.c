@@ -20,11 +20,6 @@ typedef struct known_record {
     uint64_t digest; /* of the state after it */
 } known_record;
 
-typedef struct reign {
-    uint64_t epoch;
-    sim_member *leader;
-} reign;
-
 /* The index of the first item at or after `key`, among items that begin with their key. */
 static size_t lower_bound(const zab_buf *items, size_t item_bytes, uint64_t key)
 {
@@ -324,9 +319,9 @@ static void check_leadership(sim_member *m)
         return;
     }
     m->seen.led = epoch;
-    SIM_CHECK(m, sim_find_item(&s->leaders, sizeof(reign), epoch, false) == NULL,
+    SIM_CHECK(m, sim_leader_of(s, zab_zxid_of(epoch, 0)) == NULL,
               "is the second leader of epoch %" PRIu32, epoch);
-    ((reign *)sim_find_item(&s->leaders, sizeof(reign), epoch, true))->leader = m;
+    sim_find_item(&s->leaders, sizeof(zab_zxid), zab_zxid_of(epoch, m->id), true);
     SIM_CHECK(m, m->seen.promised >= epoch, "leads before its own promise is durable");
     SIM_CHECK(m, core->state.lost == 0 && (s->ever_voted >> m->id & 1) != 0,
               "leads without a vote");
@@ -360,19 +355,22 @@ zab_zxid sim_last_entry(const sim *s)
 
 uint64_t sim_count_leaders(const sim *s)
 {
-    return s->leaders.size / sizeof(reign);
+    return s->leaders.size / sizeof(zab_zxid);
 }
 
 uint32_t sim_last_epoch(const sim *s)
 {
-    const reign *reigns = (const void *)s->leaders.data;
-    return s->leaders.size > 0 ? (uint32_t)reigns[sim_count_leaders(s) - 1].epoch : 0;
+    const zab_zxid *leaders = (const void *)s->leaders.data;
+    return s->leaders.size > 0 ? zab_zxid_epoch(leaders[sim_count_leaders(s) - 1]) : 0;
 }
 
 sim_member *sim_leader_of(sim *s, zab_zxid zxid)
 {
-    const reign *found = sim_find_item(&s->leaders, sizeof *found, zab_zxid_epoch(zxid), false);
-    return found != NULL ? found->leader : NULL;
+    const zab_zxid *leaders = (const void *)s->leaders.data;
+    uint32_t epoch = zab_zxid_epoch(zxid);
+    size_t at = lower_bound(&s->leaders, sizeof *leaders, zab_zxid_of(epoch, 0));
+    bool found = at < sim_count_leaders(s) && zab_zxid_epoch(leaders[at]) == epoch;
+    return found ? &s->members[zab_zxid_counter(leaders[at])] : NULL;
 }
 
 static int spy_apply(void *arg, const zab_entry *entry)

@@ -157,7 +157,7 @@ struct sim {
 
     zab_buf records; /* every one ever appended, in zxid order */
     zab_buf entries; /* the zxids applied, in order */
-    zab_buf leaders; /* of each epoch */
+    zab_buf leaders; /* a zxid for each epoch, with its leader's id as the counter */
     zab_zxid committed;
     /* Sets of members, as bits by id. */
     uint32_t members_now; /* as last committed */
