@@ -35,8 +35,7 @@ static size_t lower_bound(const zab_buf *items, size_t item_bytes, uint64_t key)
     return low;
 }
 
-/* Finds the item with this key, or with `add` inserts one of zeros. */
-static void *find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add)
+void *sim_find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add)
 {
     size_t at = lower_bound(items, item_bytes, key) * item_bytes;
     if (at < items->size && memcmp(items->data + at, &key, sizeof key) == 0) {
@@ -53,7 +52,7 @@ static void *find_item(zab_buf *items, size_t item_bytes, uint64_t key, bool add
 
 static known_record *record_at(sim *s, zab_zxid zxid)
 {
-    return find_item(&s->records, sizeof(known_record), zxid, false);
+    return sim_find_item(&s->records, sizeof(known_record), zxid, false);
 }
 
 static bool log_holds(sim *s, zab_zxid last, zab_zxid zxid)
@@ -116,7 +115,7 @@ static void check_append(sim_member *m, const zab_record *record)
     uint32_t checksum = zab_crc32c(0, record->bytes.data, record->bytes.size);
     known_record *known = record_at(m->sim, record->zxid);
     if (known == NULL) {
-        known = find_item(&m->sim->records, sizeof *known, record->zxid, true);
+        known = sim_find_item(&m->sim->records, sizeof *known, record->zxid, true);
         known->previous = record->previous;
         known->checksum = checksum;
         note_voters(m->sim, known, record->bytes);
@@ -320,9 +319,9 @@ static void check_leadership(sim_member *m)
         return;
     }
     m->seen.led = epoch;
-    SIM_CHECK(m, find_item(&s->leaders, sizeof(uint64_t), epoch, false) == NULL,
+    SIM_CHECK(m, sim_leader_of(s, zab_zxid_of(epoch, 0)) == NULL,
               "is the second leader of epoch %" PRIu32, epoch);
-    find_item(&s->leaders, sizeof(uint64_t), epoch, true);
+    sim_find_item(&s->leaders, sizeof(zab_zxid), zab_zxid_of(epoch, m->id), true);
     SIM_CHECK(m, m->seen.promised >= epoch, "leads before its own promise is durable");
     SIM_CHECK(m, core->state.lost == 0 && (s->ever_voted >> m->id & 1) != 0,
               "leads without a vote");
@@ -354,11 +353,32 @@ zab_zxid sim_last_entry(const sim *s)
     return last;
 }
 
+uint64_t sim_count_leaders(const sim *s)
+{
+    return s->leaders.size / sizeof(zab_zxid);
+}
+
+uint32_t sim_last_epoch(const sim *s)
+{
+    const zab_zxid *leaders = (const void *)s->leaders.data;
+    return s->leaders.size > 0 ? zab_zxid_epoch(leaders[sim_count_leaders(s) - 1]) : 0;
+}
+
+sim_member *sim_leader_of(sim *s, zab_zxid zxid)
+{
+    const zab_zxid *leaders = (const void *)s->leaders.data;
+    uint32_t epoch = zab_zxid_epoch(zxid);
+    size_t at = lower_bound(&s->leaders, sizeof *leaders, zab_zxid_of(epoch, 0));
+    bool found = at < sim_count_leaders(s) && zab_zxid_epoch(leaders[at]) == epoch;
+    return found ? &s->members[zab_zxid_counter(leaders[at])] : NULL;
+}
+
 static int spy_apply(void *arg, const zab_entry *entry)
 {
     sim_member *m = arg;
     sim *s = m->sim;
     check_core(m);
+    m->turn_entries++;
     if (m->apply_us != 0) {
         sim_schedule_lanes(m);
         sim_run(s, m->apply_us);
@@ -481,6 +501,7 @@ void sim_monitor_turn(sim_member *m)
     }
     check_core(m);
     check_digest(m);
+    sim_check_bounds(m);
     if (m->sim->config.lease_ms != 0) {
         check_leases(m->sim);
     }
@@ -510,6 +531,9 @@ void sim_monitor_send(void *arg, uint32_t from, uint32_t to, zab_bytes bytes)
         return;
     }
     sim_trace_message(s, from, to, &message);
+    if (m->unmonitored) {
+        return;
+    }
     check_core(m);
     if (message.type == ZAB_MSG_FOLLOW) {
         if (m->broadcast->core.leader->advert.phase == ZAB_PHASE_CANDIDATE) {
