@@ -72,9 +72,9 @@ static void thin_links(sim_member *m)
     }
     m->broadcast->limits.link_window_min_bytes = WINDOW_BYTES;
     for (size_t i = 0; i < m->broadcast->core.peer_count; i++) {
-        zab_channel *channel = &m->broadcast->channels[i];
-        channel->window_bytes = WINDOW_BYTES;
-        channel->flying_bytes = channel->probe_sent_us != ZAB_NEVER ? channel->probed_bytes : 0;
+        zab_flow *flow = &m->broadcast->channels[i].flow;
+        flow->window_bytes = WINDOW_BYTES;
+        flow->flying_bytes = zab_flow_is_probing(flow) ? flow->probed_bytes : 0;
     }
 }
 
