@@ -454,6 +454,7 @@ static void heal(sim_member *m, uint32_t among)
 static void demand_progress(sim *s)
 {
     uint32_t quorum = draw_quorum(s);
+    bool some_disk_hangs = false;
     sim_note(s, 0, "a quorum is healed: bits %" PRIx32, quorum);
     for (uint32_t id = 1; id <= s->count && quorum != 0; id++) {
         sim_member *m = &s->members[id];
@@ -464,11 +465,13 @@ static void demand_progress(sim *s)
         m->restart_us = ZAB_NEVER;
         m->paused_until_us = m->paused_until_us > s->now_us ? ZAB_NEVER : 0;
         m->stalled_until_us = m->stalled_until_us > s->now_us ? ZAB_NEVER : 0;
+        some_disk_hangs |= m->stalled_until_us == ZAB_NEVER || m->flush_us == ZAB_NEVER;
     }
     /* The leader may be a slow one outside the quorum, and it takes writes to find that out. */
     uint64_t healed_us = s->now_us;
     uint64_t bound_us =
         PROGRESS_TIMEOUTS * sim_longest_timeout_us(s) + PROGRESS_FLUSHES * s->slowest_flush_us;
+    uint64_t patience_us = 0;
     while (quorum != 0 && !sim_failed(s)) {
         for (uint32_t id = 1; id <= s->count; id++) {
             if ((quorum >> id & 1) == 0) {
@@ -480,7 +483,10 @@ static void demand_progress(sim *s)
             s->config.workload->act(&s->members[id], true);
         }
         sim_run(s, timeout_us(s) / 3);
-        if (s->now_us > healed_us + bound_us) {
+        if (some_disk_hangs) {
+            patience_us = zab_max(patience_us, liveness_patience_us(s));
+        }
+        if (s->now_us > healed_us + bound_us + patience_us) {
             sim_fail(s, 0, "a healed quorum commits nothing");
         }
     }

@@ -131,8 +131,7 @@ static uint64_t slowest_flush_us(const sim *s, uint32_t among)
     return slowest_us;
 }
 
-/* Members judge a disk by its own past and by that of the others, the storm included. */
-static uint64_t slowest_write_us(const sim *s)
+uint64_t liveness_patience_us(const sim *s)
 {
     uint64_t slowest_us = 3 * slowest_flush_us(s, UINT32_MAX);
     for (const sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
@@ -140,7 +139,7 @@ static uint64_t slowest_write_us(const sim *s)
             slowest_us = zab_max(slowest_us, m->broadcast->stopwatch.peak_us);
         }
     }
-    return slowest_us;
+    return HANG_WRITES * slowest_us;
 }
 
 /* A write may wait for the leader's disk, and for any holder of a read lease. */
@@ -176,7 +175,7 @@ static void begin_trial(trial *t)
     t->leaders_max = sim_count_leaders(s) + kills + has_slower_disk(t);
     t->election_us = ELECTION_TIMEOUTS * sim_longest_timeout_us(s) +
                      ELECTION_FLUSHES * slowest_flush_us(s, UINT32_MAX) +
-                     (leader->flush_us == ZAB_NEVER ? HANG_WRITES * slowest_write_us(s) : 0) +
+                     (leader->flush_us == ZAB_NEVER ? liveness_patience_us(s) : 0) +
                      write_bound_us(t, leader);
     t->epoch = leader->status.epoch;
     t->changed_us = s->now_us;

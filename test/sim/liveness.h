@@ -17,6 +17,10 @@ typedef struct liveness {
 void liveness_demand_service(sim *);
 void liveness_demand_catch_up(sim *);
 
+/* How long members may wait for a hung disk. They judge it by its own past and by that of the
+ * others, in which a write that spanned a pause or a stall counts too. */
+uint64_t liveness_patience_us(const sim *);
+
 /* witnesses.c: the tree's part of the first. */
 void witnesses_open(sim *);
 /* Once in each step. Returns whether it has seen enough of the present leader. */

@@ -68,10 +68,10 @@ void sim_trace_message(sim *s, uint32_t from, uint32_t to, const zab_message *me
     if (message->type == ZAB_MSG_ADVERT) {
         sim_note(s, from,
                  "  to m%" PRIu32 " ADVERT %s of m%" PRIu32 " promised %" PRIu32 " last %" PRIx64
-                 "%s%s%s",
+                 " disk %" PRIu32 " ms quorum %" PRIu32 " ms%s%s%s",
                  to, phases[advert->phase], advert->leader, advert->promised, advert->last,
-                 advert->lost != 0 ? " recovering" : "", advert->overdue ? " overdue" : "",
-                 advert->viable ? " viable" : "");
+                 advert->disk_ms, advert->quorum_ms, advert->lost != 0 ? " recovering" : "",
+                 advert->overdue ? " overdue" : "", advert->viable ? " viable" : "");
     } else {
         sim_note(s, from,
                  "  to m%" PRIu32 " %s epoch %" PRIu32 " zxid %" PRIx64 " commit %" PRIx64
