@@ -1,4 +1,8 @@
-# `make help` lists the targets. CC, CFLAGS, CPPFLAGS and LDFLAGS are honoured.
+# `make help` lists the targets. CC, CFLAGS, CPPFLAGS and LDFLAGS are honoured, and V=1 shows commands.
+ifneq ($(V),1)
+MAKEFLAGS += --silent --no-print-directory
+endif
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
 # Debian's Python, which sees Debian's kazoo.
@@ -20,14 +24,16 @@ CHECK_LIBS = $(shell pkg-config --libs check)
 find = $(sort $(shell find $(wildcard $(1)) /dev/null -name '$(2)'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
-LIBRARY_SOURCES := $(call find,zab tree log net,*.c)
+LIBRARY_SOURCES := $(call find,zab tree log net test/kit,*.c)
 EXAMPLE_SOURCES := $(wildcard examples/*.c)
 ZABD_SOURCES := $(wildcard examples/zabd/*.c)
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(wildcard $(PROGRAMS:%=examples/%/*.c))
-TEST_SOURCES := $(wildcard test/unit/*_test.c test/sim/*_test.c)
-THREADED := node_* recipes_* tree_call log_folder net_loop net_tcp zookeeper_listener remote_node remote_native session_contract
+TEST_SOURCES := $(call find,test/unit test/sim,*_test.c)
+THREADED := net/node/* net/io/loop net/peer/tcp net/zookeeper/server/listener \
+	net/zookeeper/client/node net/zookeeper/client/native log/folder \
+	tree/recipes/threaded_* tree/replica/call tree/session/contract
 # What tests share. zabd's parts are here so that they can be tested.
-SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(wildcard test/unit/*.c test/sim/*.c) $(ZABD_SOURCES))
+SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(call find,test/unit test/sim,*.c) $(ZABD_SOURCES))
 C_FILES := $(call find,include zab tree log net examples test,*.[ch])
 
 INSTALLED := $(addprefix $(BUILD)/,libzab.a libzab.so $(PROGRAMS))
@@ -35,7 +41,7 @@ EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 # What test/interop/test_remote.py runs.
 REMOTE_TESTS := $(BUILD)/test/interop/remote_client \
-	$(filter $(BUILD)/test/unit/recipes_% %/session_contract_test,$(TESTS))
+	$(filter $(BUILD)/test/unit/tree/recipes/threaded_% %/session/contract_test,$(TESTS))
 
 .PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow differential sim mutants torture lint format clean
 .SECONDARY:
@@ -136,7 +142,7 @@ torture: $(BUILD)/zabd ## Run zabd under faults for TORTURE_SECONDS and check th
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) test/interop/torture.py --seconds $(TORTURE_SECONDS) \
 		$(if $(SEED),--seed $(SEED))
 
-include include/packaging/packaging.mk test/fuzz/fuzz.mk test/bench/bench.mk
+include .packaging/packaging.mk test/fuzz/fuzz.mk test/bench/bench.mk
 
 # Steps of the static analyzer in each function. Its own default, 225000, takes four times as long.
 ANALYZER_STEPS ?= 40000
@@ -146,14 +152,14 @@ $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES))
 	clang-tidy --quiet $< -- $(LANGUAGE) -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
 	@touch $@
 
-lint: $(TIDIED) ## Check format, warnings, scripts and layout
+lint: $(TIDIED) $(call objects,$(PRODUCT_SOURCES)) ## Check format, warnings, scripts and layout
 	clang-format --dry-run --Werror $(C_FILES)
 	gcc $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only $(PRODUCT_SOURCES)
 	clang $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only $(PRODUCT_SOURCES)
 	shellcheck .ci/* $(call find,include examples test,*.sh)
 	mandoc -T lint -W warning $(call find,examples,*.1.in)
 	$(PYTHON) -m flake8 --max-line-length 100 test
-	sh .ci/check-layout
+	$(PYTHON) test/layout.py $(BUILD)/obj
 
 format: ## Format all C
 	clang-format -i $(C_FILES)

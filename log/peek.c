@@ -1,6 +1,7 @@
-/* The file store on a stopped member's folder, which stays as it is. */
+/* Runs the file store on an overlay of the folder, so that even its recovery changes no file. */
+#include "log/peek.h"
+
 #include "log/file_store.h"
-#include "zab/base/offline.h"
 
 enum { SEGMENT_BYTES = 1 << 20 }; /* of the one that recovery begins */
 

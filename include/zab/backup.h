@@ -14,6 +14,9 @@
 extern "C" {
 #endif
 
+/* The file that holds a seed in its new folder, until zab_open installs it. */
+#define ZAB_SEED_NAME "zab-seed"
+
 /* The next bytes of a backup, lent for the call; none after the last, or with an error. */
 typedef void zab_backup_fn(void *arg, int error, zab_bytes bytes);
 

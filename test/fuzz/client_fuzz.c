@@ -1,6 +1,6 @@
 /* What ZooKeeper clients send, through a real listener on loopback. The input is a run of parts,
  * each for one of two connections. Whatever they hold, the replica must not halt. */
-#include "net/remote/protocol.h"
+#include "net/zookeeper/wire/protocol.h"
 #include "test/fuzz/fuzz.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* ZooKeeper's snapshot and log, mostly with checksums that hold. A tree that the import accepts
  * must be one that a member can restore. */
 #include "test/fuzz/fuzz.h"
-#include "test/unit/import_files.h"
+#include "test/unit/tree/offline/import_files.h"
 
 #include <stdlib.h>
 

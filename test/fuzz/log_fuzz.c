@@ -1,7 +1,7 @@
 /* A data folder: the input is its files, as names and contents. A sole member opens it, and if it
  * can, works in it and opens it again. */
 #include "log/file_storage.h"
-#include "log/sim_disk.h"
+#include "test/kit/sim_disk.h"
 #include "test/fuzz/fuzz.h"
 #include "zab/base/crc32c.h"
 

@@ -1,5 +1,5 @@
 /* What peers send: a handshake, or a script of link events and messages to one member of three. */
-#include "net/handshake.h"
+#include "net/peer/handshake.h"
 #include "test/fuzz/fuzz.h"
 #include "test/sim/sim.h"
 #include "zab/base/crc32c.h"

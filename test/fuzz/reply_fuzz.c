@@ -1,7 +1,7 @@
 /* What a server sends to a remote session, on loopback. The input is a run of steps: the host
  * submits, time passes, the link ends, or bytes come. Every request must complete once. */
-#include "net/remote/protocol.h"
-#include "net/socket.h"
+#include "net/zookeeper/wire/protocol.h"
+#include "net/io/socket.h"
 #include "test/fuzz/fuzz.h"
 
 #include <netinet/tcp.h>

@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, free_port, run, wait_until
 
 VERSION = re.search(r'ZAB_VERSION "(.*)"', (ROOT / "include/zab/common.h").read_text())[1]
-SONAME = (ROOT / "include/packaging/symbols.txt").read_text().split()[0]
+SONAME = (ROOT / ".packaging/symbols.txt").read_text().split()[0]
 # Nothing of the make that runs these tests, or of the user's settings, gets through.
 CLEAN = {"PATH": os.environ["PATH"]}
 FOLDERS = ["PREFIX", "BINDIR", "LIBDIR", "INCLUDEDIR", "MANDIR", "DOCDIR", "PKGCONFIGDIR",
@@ -214,10 +214,10 @@ def test_dist_refuses_to_leave_out_a_change(clone):
 
 
 def test_make_symbols_writes_the_list(from_clone):
-    listed = from_clone.source / "include/packaging/symbols.txt"
+    listed = from_clone.source / ".packaging/symbols.txt"
     listed.unlink()
     make(from_clone.source, "symbols")
-    assert listed.read_text() == (ROOT / "include/packaging/symbols.txt").read_text()
+    assert listed.read_text() == (ROOT / ".packaging/symbols.txt").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from harness import ROOT
 
 
 def test_each_duty_is_quoted_from_its_header():
-    source = (ROOT / "net/kit/duties.h").read_text().replace("\\\n", "")
+    source = (ROOT / "test/kit/duties.h").read_text().replace("\\\n", "")
     parts = re.split(r"/\* <(zab/\w+\.h)> \*/", source)[1:]
     assert parts[::2] == ["zab/transport.h", "zab/storage.h"]
     for header, definitions in zip(parts[::2], parts[1::2]):

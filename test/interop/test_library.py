@@ -35,7 +35,7 @@ def test_the_shared_library_exports_exactly_the_public_functions():
 
 
 def test_the_exports_are_those_on_the_list():
-    soname, *listed = (ROOT / "include/packaging/symbols.txt").read_text().split()
+    soname, *listed = (ROOT / ".packaging/symbols.txt").read_text().split()
     exported = symbols("--dynamic", BUILD / "libzab.so")
     assert dynamic("SONAME") == [soname], "the soname has changed: run `make symbols`"
     assert set(listed) <= exported, "a removal breaks the ABI: see docs/install.md"

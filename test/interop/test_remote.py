@@ -10,8 +10,9 @@ from harness import BUILD, ROOT, Lab, wait_until
 from reference import as_zookeeper, serves
 
 CLIENT = BUILD / "test/interop/remote_client"
-PROGRAMS = ["session_contract_test",
-            *sorted(source.stem for source in (ROOT / "test/unit").glob("recipes_*_test.c"))]
+PROGRAMS = ["tree/session/contract_test",
+            *sorted(f"tree/recipes/{source.stem}"
+                    for source in (ROOT / "test/unit/tree/recipes").glob("threaded_*_test.c"))]
 
 
 @pytest.fixture(scope="module", params=["zabd", "zookeeper"])

@@ -1,7 +1,7 @@
 /* Foundings, changes of members and read leases, where a crash or an old list meets them. */
 #include "test/sim/scenario.h"
 
-#include "zab/format.h"
+#include "zab/driver/format.h"
 
 #define CORE(id) (&s->members[id].broadcast->core)
 

@@ -6,9 +6,9 @@
 
 #include "log/file_storage.h"
 #include "log/request.h"
-#include "log/sim_disk.h"
-#include "net/sim_net.h"
-#include "zab/driver.h"
+#include "test/kit/sim_disk.h"
+#include "test/kit/sim_net.h"
+#include "zab/driver/driver.h"
 
 #include <zab/tree.h>
 

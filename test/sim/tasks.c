@@ -3,9 +3,9 @@
 #include "test/sim/tasks.h"
 
 #include "test/sim/clients.h"
-#include "test/unit/classic_session.h"
+#include "test/unit/tree/recipes/classic_session.h"
 #include "tree/replica/replica.h"
-#include "zab/base/path.h"
+#include "tree/session/path.h"
 
 #include <inttypes.h>
 #include <stdio.h>

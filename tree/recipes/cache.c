@@ -1,7 +1,7 @@
 /* A cache's handle, and its dealings with the session. */
 #include "tree/recipes/cache.h"
 
-#include "zab/base/path.h"
+#include "tree/session/path.h"
 
 #include <time.h>
 

@@ -2,7 +2,7 @@
  * differs from the latest view. */
 #include "tree/recipes/cache.h"
 
-#include "zab/base/path.h"
+#include "tree/session/path.h"
 
 typedef struct mark {
     zab_map_link by_path;

@@ -2,7 +2,7 @@
 #include "tree/recipes/task.h"
 
 #include "zab/base/await.h"
-#include "zab/base/path.h"
+#include "tree/session/path.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -10,7 +10,7 @@
 #include "tree/replica/history.h"
 #include "tree/replica/renewal.h"
 #include "zab/base/flow.h"
-#include "zab/base/watch.h"
+#include "tree/session/watch.h"
 
 #include <pthread.h>
 #include <zab/tree.h>

@@ -1,7 +1,7 @@
 /* The tree as a state machine of the broadcast. */
 #include "tree/replica/replica.h"
 
-#include "zab/base/config_text.h"
+#include "tree/session/config_text.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

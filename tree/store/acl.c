@@ -1,6 +1,6 @@
 #include "tree/store/acl.h"
 
-#include "zab/base/path.h"
+#include "tree/session/path.h"
 
 typedef struct entry {
     uint32_t permissions;

@@ -1,7 +1,7 @@
 /* Runs the operations of a write, all or none. A lone one is a multi of one. */
 #include "tree/store/parts.h"
 
-#include "zab/base/session.h"
+#include "tree/session/session.h"
 
 /* Version 1 showed a quota's usage to anyone, and so counted it towards the limit on results. Its
  * requests must get the same verdict when they are replayed. */

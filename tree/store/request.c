@@ -1,7 +1,7 @@
 #include "tree/store/request.h"
 
 #include "tree/store/acl.h"
-#include "zab/base/session.h"
+#include "tree/session/session.h"
 
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
 

@@ -3,7 +3,7 @@
 #define TREE_STORE_REQUEST_H
 
 #include "tree/store/identity.h"
-#include "zab/base/session.h"
+#include "tree/session/session.h"
 
 #include <zab/broadcast.h>
 

@@ -6,7 +6,7 @@
 #include "tree/store/acl.h"
 #include "tree/store/request.h"
 #include "zab/base/list.h"
-#include "zab/base/path.h"
+#include "tree/session/path.h"
 
 #include <zab/broadcast.h>
 

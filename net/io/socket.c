@@ -1,0 +1,238 @@
+#include "net/io/socket.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { ACCEPTS_PER_TURN = 16, ACCEPT_RETRY_US = 100000 };
+
+zab_socket_address zab_socket_address_of(const struct addrinfo *found)
+{
+    zab_socket_address address = {.v6 = {0}};
+    memcpy(&address, found->ai_addr, zab_min(found->ai_addrlen, sizeof address));
+    return address;
+}
+
+int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses)
+{
+    char service[sizeof "65535"];
+    (void)snprintf(service, sizeof service, "%u", port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
+    *addresses = NULL;
+    return getaddrinfo(host, service, &hints, addresses);
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    (void)setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Accepted sockets inherit the options. A dialling one has SO_REUSEADDR so that the port it happens
+ * to get cannot keep a member on the same machine from starting. */
+static int open_socket(int family)
+{
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0) {
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+        if (family == AF_INET6) {
+            set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+        }
+    }
+    return fd;
+}
+
+static int give_up(int fd)
+{
+    int number = errno;
+    close(fd);
+    errno = number;
+    return -1;
+}
+
+static int listen_at(const struct addrinfo *address)
+{
+    int fd = open_socket(address->ai_family);
+    if (fd >= 0 &&
+        (bind(fd, address->ai_addr, address->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0)) {
+        return give_up(fd);
+    }
+    return fd;
+}
+
+int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why)
+{
+    struct addrinfo *addresses;
+    int status = zab_socket_resolve(host, port, 0, &addresses);
+    if (status != 0) {
+        int error = status == EAI_SYSTEM ? ZAB_EIO : ZAB_EINVAL;
+        return ZAB_FAIL(why, status == EAI_MEMORY ? ZAB_ENOMEM : error,
+                        "cannot resolve \"%s\" to listen on it: %s", host, gai_strerror(status));
+    }
+    *fd = -1;
+    int number = EADDRNOTAVAIL;
+    for (const struct addrinfo *at = addresses;
+         at != NULL && *fd < 0 && (number == EADDRNOTAVAIL || number == EAFNOSUPPORT);
+         at = at->ai_next) {
+        *fd = listen_at(at);
+        number = errno;
+    }
+    freeaddrinfo(addresses);
+    if (*fd >= 0) {
+        return ZAB_OK;
+    }
+    if (number == EADDRNOTAVAIL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "cannot listen on %s: not an address of this machine",
+                        host);
+    }
+    zab_explain_errno(why, number, "cannot listen on %s port %u", host, port);
+    return number == EADDRINUSE ? ZAB_EINUSE : ZAB_EIO;
+}
+
+int zab_socket_dial(const zab_socket_address *address)
+{
+    int fd = open_socket(address->any.sa_family);
+    if (fd >= 0 && connect(fd, &address->any, sizeof *address) != 0 && errno != EINPROGRESS) {
+        return give_up(fd);
+    }
+    return fd;
+}
+
+uint16_t zab_socket_peer_port(int fd)
+{
+    zab_socket_address address = {.v6 = {0}};
+    (void)getpeername(fd, &address.any, &(socklen_t){sizeof address});
+    return ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
+}
+
+static void format_address(const zab_socket_address *address, char text[INET6_ADDRSTRLEN])
+{
+    if (address->any.sa_family == AF_INET) {
+        inet_ntop(AF_INET, &address->v4.sin_addr, text, INET6_ADDRSTRLEN);
+    } else if (IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr)) {
+        inet_ntop(AF_INET, &address->v6.sin6_addr.s6_addr[12], text, INET6_ADDRSTRLEN);
+    } else {
+        inet_ntop(AF_INET6, &address->v6.sin6_addr, text, INET6_ADDRSTRLEN);
+    }
+}
+
+zab_socket_address zab_socket_own_address(int fd)
+{
+    zab_socket_address address = {.v6 = {0}};
+    (void)getsockname(fd, &address.any, &(socklen_t){sizeof address});
+    return address;
+}
+
+static struct sockaddr_in6 as_ipv6(const zab_socket_address *address)
+{
+    if (address->any.sa_family != AF_INET) {
+        return address->v6;
+    }
+    struct sockaddr_in6 mapped = {.sin6_port = address->v4.sin_port};
+    memset(&mapped.sin6_addr.s6_addr[10], 0xff, 2);
+    memcpy(&mapped.sin6_addr.s6_addr[12], &address->v4.sin_addr, sizeof address->v4.sin_addr);
+    return mapped;
+}
+
+static bool is_wildcard(const zab_socket_address *address)
+{
+    if (address->any.sa_family == AF_INET) {
+        return address->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+    }
+    return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+zab_packed_address zab_address_pack(const zab_socket_address *listener, int fd)
+{
+    zab_socket_address own = is_wildcard(listener) ? zab_socket_own_address(fd) : *listener;
+    struct in6_addr host = as_ipv6(&own).sin6_addr;
+    in_port_t port = as_ipv6(listener).sin6_port;
+    zab_packed_address packed;
+    memcpy(packed.bytes, &host, sizeof host);
+    memcpy(packed.bytes + sizeof host, &port, sizeof port);
+    return packed;
+}
+
+zab_address_text zab_address_format(const zab_packed_address *address)
+{
+    zab_socket_address unpacked = {.v6 = {.sin6_family = AF_INET6}};
+    memcpy(&unpacked.v6.sin6_addr, address->bytes, sizeof(struct in6_addr));
+    memcpy(&unpacked.v6.sin6_port, address->bytes + sizeof(struct in6_addr), sizeof(in_port_t));
+    char host[INET6_ADDRSTRLEN];
+    format_address(&unpacked, host);
+    zab_address_text result;
+    (void)snprintf(result.text, sizeof result.text, "%s port %u", host,
+                   ntohs(unpacked.v6.sin6_port));
+    return result;
+}
+
+/* The socket stays readable while a connection cannot be accepted, so stop watching it. */
+static void rest(zab_acceptor *acceptor, int number)
+{
+    const zab_env *env = zab_loop_env(acceptor->loop);
+    if (!acceptor->starved) {
+        zab_reason why;
+        zab_explain_errno(&why, number, "cannot accept connections for now");
+        zab_log(env, ZAB_LOG_WARNING, "%s", why.text);
+    }
+    acceptor->starved = true;
+    acceptor->retry_us = zab_now_us(env) + ACCEPT_RETRY_US;
+    (void)zab_loop_watch(acceptor->loop, &acceptor->handler, 0);
+    zab_loop_add_hook(acceptor->loop, &acceptor->retry);
+}
+
+static uint64_t resume(void *arg, uint64_t now_us)
+{
+    zab_acceptor *acceptor = arg;
+    if (now_us < acceptor->retry_us) {
+        return acceptor->retry_us;
+    }
+    if (zab_loop_watch(acceptor->loop, &acceptor->handler, EPOLLIN) != ZAB_OK) {
+        rest(acceptor, errno);
+        return acceptor->retry_us;
+    }
+    zab_loop_remove_hook(acceptor->loop, &acceptor->retry);
+    return ZAB_NEVER;
+}
+
+static void accept_some(void *arg, uint32_t events)
+{
+    (void)events;
+    zab_acceptor *acceptor = arg;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        zab_socket_address address = {.v6 = {0}};
+        socklen_t size = sizeof address;
+        int fd = accept4(acceptor->handler.fd, &address.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0) {
+            char text[INET6_ADDRSTRLEN];
+            format_address(&address, text);
+            acceptor->accepted(acceptor->arg, fd, text);
+        } else if (errno == EAGAIN) {
+            acceptor->starved = false;
+            return;
+        } else if (errno != ECONNABORTED) {
+            rest(acceptor, errno);
+            return;
+        }
+    }
+}
+
+void zab_acceptor_start(zab_acceptor *acceptor, zab_loop *loop, int fd, zab_accept_fn *accepted,
+                        void *arg)
+{
+    *acceptor = (zab_acceptor){.loop = loop,
+                               .handler = {.fd = fd, .ready = accept_some, .arg = acceptor},
+                               .retry = {.run = resume, .arg = acceptor},
+                               .accepted = accepted,
+                               .arg = arg};
+    (void)resume(acceptor, 0);
+}
+
+void zab_acceptor_close(zab_acceptor *acceptor)
+{
+    zab_loop_remove_hook(acceptor->loop, &acceptor->retry);
+    zab_loop_drop(acceptor->loop, &acceptor->handler);
+}

@@ -1,0 +1,144 @@
+#include "net/io/stream.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+enum {
+    READ_BYTES_MAX = 1 << 20,
+    SPILL_BYTES = 16 << 10,
+    KEPT_BYTES = 64 << 10, /* a buffer up to this size is never given back */
+    TRIM_PERIOD_US = 1000000
+};
+
+static bool is_large(const zab_stream *stream)
+{
+    return stream->in.capacity > KEPT_BYTES || stream->out.capacity > KEPT_BYTES;
+}
+
+static void free_if_empty(zab_buf *buf, size_t *used)
+{
+    if (*used == buf->size && !buf->failed) {
+        zab_buf_free(buf);
+        *used = 0;
+    }
+}
+
+static uint64_t trim(void *arg, uint64_t now_us)
+{
+    zab_stream *stream = arg;
+    if (now_us < stream->trim_us) {
+        return stream->trim_us;
+    }
+    if (stream->peak_bytes <= KEPT_BYTES / 2) {
+        free_if_empty(&stream->in, &stream->consumed);
+        free_if_empty(&stream->out, &stream->sent);
+    }
+    if (!is_large(stream)) {
+        zab_loop_remove_hook(stream->loop, &stream->trim);
+        return ZAB_NEVER;
+    }
+    stream->peak_bytes = 0;
+    stream->trim_us = now_us + TRIM_PERIOD_US;
+    return stream->trim_us;
+}
+
+static void note_use(zab_stream *stream, const zab_buf *buf)
+{
+    stream->peak_bytes = zab_max(stream->peak_bytes, buf->size);
+    if (is_large(stream)) {
+        zab_loop_add_hook(stream->loop, &stream->trim);
+    }
+}
+
+/* Moves no more bytes than it drops, which keeps the total cost linear. */
+static void compact(zab_buf *buf, size_t *used)
+{
+    if (*used >= buf->size - *used) {
+        zab_buf_consume(buf, *used);
+        *used = 0;
+    }
+}
+
+static int watch(zab_stream *stream)
+{
+    uint32_t events = (stream->paused ? 0 : EPOLLIN) | (stream->blocked ? EPOLLOUT : 0);
+    return zab_loop_watch(stream->loop, &stream->handler, events);
+}
+
+int zab_stream_open(zab_stream *stream, zab_loop *loop, int fd,
+                    void (*ready)(void *arg, uint32_t events), void *arg)
+{
+    *stream = (zab_stream){.loop = loop,
+                           .handler = {.fd = fd, .ready = ready, .arg = arg},
+                           .in = {.env = zab_loop_env(loop)},
+                           .out = {.env = zab_loop_env(loop)},
+                           .trim = {.run = trim, .arg = stream}};
+    int error = watch(stream);
+    if (error != ZAB_OK) {
+        zab_stream_shut(stream);
+    }
+    return error;
+}
+
+void zab_stream_shut(zab_stream *stream)
+{
+    zab_loop_drop(stream->loop, &stream->handler);
+    zab_buf_free(&stream->out);
+    stream->sent = 0;
+}
+
+void zab_stream_close(zab_stream *stream)
+{
+    zab_stream_shut(stream);
+    zab_loop_remove_hook(stream->loop, &stream->trim);
+    zab_buf_free(&stream->in);
+    stream->consumed = 0;
+}
+
+int zab_stream_read(zab_stream *stream)
+{
+    zab_buf *in = &stream->in;
+    compact(in, &stream->consumed);
+    /* What does not fit spills onto the stack, so the buffer grows only for bytes that came. */
+    uint8_t spill[SPILL_BYTES];
+    size_t room = zab_min(in->capacity - in->size, READ_BYTES_MAX);
+    struct iovec parts[] = {{room > 0 ? in->data + in->size : NULL, room}, {spill, sizeof spill}};
+    ssize_t got = readv(stream->handler.fd, parts, ZAB_COUNT_OF(parts));
+    if (got < 0) {
+        return errno == EAGAIN ? ZAB_OK : ZAB_EIO;
+    }
+    if (got == 0) {
+        return ZAB_ECLOSED;
+    }
+    size_t direct = zab_min((size_t)got, room);
+    in->size += direct;
+    zab_put_raw(in, spill, (size_t)got - direct);
+    note_use(stream, in);
+    return in->failed ? ZAB_ENOMEM : ZAB_OK;
+}
+
+int zab_stream_pause(zab_stream *stream, bool paused)
+{
+    stream->paused = paused;
+    return watch(stream);
+}
+
+int zab_stream_flush(zab_stream *stream)
+{
+    if (stream->out.failed) {
+        return ZAB_ENOMEM;
+    }
+    if (zab_stream_unsent(stream) > 0) {
+        note_use(stream, &stream->out);
+        ssize_t put = send(stream->handler.fd, stream->out.data + stream->sent,
+                           zab_stream_unsent(stream), MSG_NOSIGNAL);
+        if (put < 0 && errno != EAGAIN) {
+            return ZAB_EIO;
+        }
+        stream->sent += put > 0 ? (size_t)put : 0;
+        compact(&stream->out, &stream->sent);
+    }
+    stream->blocked = zab_stream_unsent(stream) > 0;
+    return watch(stream);
+}

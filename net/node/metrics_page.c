@@ -1,0 +1,118 @@
+#include "net/node/metrics_page.h"
+
+#include <inttypes.h>
+#include <zab/metrics.h>
+
+/* With a decimal point whatever the host's locale. */
+#define SECONDS "%" PRIu64 ".%06" PRIu64
+
+enum { SECOND_US = 1000000 };
+
+typedef struct figure {
+    const char *name; /* a counter's ends in "_total" */
+    uint64_t value;
+    const char *help;
+} figure;
+
+static void put_head(zab_buf *out, const char *name, const char *type, const char *help)
+{
+    zab_put_format(out, "# HELP zab_%s %s\n# TYPE zab_%s %s\n", name, help, name, type);
+}
+
+static void put_figures(zab_buf *out, const figure *figures, size_t count)
+{
+    for (const figure *at = figures; at < figures + count; at++) {
+        put_head(out, at->name, strstr(at->name, "_total") != NULL ? "counter" : "gauge", at->help);
+        zab_put_format(out, "zab_%s %" PRIu64 "\n", at->name, at->value);
+    }
+}
+
+static void put_histogram(zab_buf *out, const char *name, const zab_histogram *histogram,
+                          const char *help)
+{
+    put_head(out, name, "histogram", help);
+    uint64_t count = 0;
+    for (size_t i = 0; i < ZAB_BUCKETS - 1; i++) {
+        uint64_t bound_us = (uint64_t)ZAB_BUCKET_FIRST_US << i;
+        count += histogram->buckets[i];
+        zab_put_format(out, "zab_%s_bucket{le=\"" SECONDS "\"} %" PRIu64 "\n", name,
+                       bound_us / SECOND_US, bound_us % SECOND_US, count);
+    }
+    zab_put_format(out, "zab_%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name, histogram->count);
+    zab_put_format(out, "zab_%s_sum " SECONDS "\n", name, histogram->total_us / SECOND_US,
+                   histogram->total_us % SECOND_US);
+    zab_put_format(out, "zab_%s_count %" PRIu64 "\n", name, histogram->count);
+}
+
+static void put_status(zab_buf *out, zab_broadcast *broadcast)
+{
+    zab_status status;
+    zab_broadcast_status(broadcast, &status);
+    put_head(out, "info", "gauge", "The release and this member's id.");
+    zab_put_format(out, "zab_info{version=\"" ZAB_VERSION "\",id=\"%" PRIu32 "\"} 1\n", status.id);
+    put_head(out, "role", "gauge", "1 for this member's role.");
+    for (zab_role role = ZAB_LOOKING; role <= ZAB_HALTED; role++) {
+        zab_put_format(out, "zab_role{role=\"%s\"} %d\n", zab_role_name(role), role == status.role);
+    }
+    const figure figures[] = {
+        {"serves", status.serves, "1 if it has a leader and has caught up with it."},
+        {"votes", status.votes, "1 if it counts in quorums."},
+        {"recovering", status.recovering, "1 if it lost its data or has none yet."},
+        {"leader_id", status.leader, "The leader's id, or 0."},
+        {"epoch", status.epoch, "The leader's epoch, or 0."},
+        {"lag", status.lag, "Commits that it has heard of and not applied."},
+        {"voters", status.voters, "Voters in the ensemble."},
+        {"observers", status.observers, "Observers in the ensemble."},
+        {"synced_voters", status.synced_voters, "On the leader: other voters that have caught up."},
+        {"synced_observers", status.synced_observers,
+         "On the leader: observers that have caught up."},
+    };
+    put_figures(out, figures, ZAB_COUNT_OF(figures));
+}
+
+static void put_broadcast(zab_buf *out, zab_broadcast *broadcast)
+{
+    zab_metrics metrics;
+    zab_broadcast_metrics(broadcast, &metrics);
+    const figure figures[] = {
+        {"elections_total", metrics.elections, "Epochs in which it has served."},
+        {"leader_losses_total", metrics.leader_losses, "Times that it stopped serving."},
+        {"proposals_total", metrics.proposals, "Proposals made on this member."},
+        {"applied_total", metrics.applied, "Proposals of all members applied here."},
+        {"logged_bytes_total", metrics.logged_bytes, "Bytes appended to the log."},
+        {"snapshots_taken_total", metrics.snapshots_taken, "Snapshots taken."},
+        {"snapshots_received_total", metrics.snapshots_received, "Snapshots got from a leader."},
+        {"open_proposals", metrics.open_proposals, "Proposals made here that have not completed."},
+        {"log_bytes", metrics.log_bytes, "Bytes logged since the last snapshot began."},
+        {"snapshot_bytes", metrics.snapshot_bytes, "Size of the newest snapshot."},
+    };
+    put_figures(out, figures, ZAB_COUNT_OF(figures));
+    put_histogram(out, "commit_seconds", &metrics.commits,
+                  "Time from a proposal here until it is applied here.");
+    put_histogram(out, "flush_seconds", &metrics.flushes, "Time to make an append durable.");
+}
+
+static void put_tree(zab_buf *out, zab_node *node)
+{
+    zab_tree_counts counts;
+    zab_tree_count(zab_node_tree(node), &counts);
+    const figure figures[] = {
+        {"requests_total", counts.requests, "Requests accepted from this member's sessions."},
+        {"connections", zab_node_connections(node), "Connections of ZooKeeper clients."},
+        {"sessions", counts.sessions, "Sessions in the whole ensemble."},
+        {"watches", counts.watches, "Watches on this member."},
+        {"znodes", counts.znodes, "Znodes in the tree."},
+        {"ephemerals", counts.ephemerals, "Ephemeral znodes."},
+        {"tree_bytes", counts.bytes, "Bytes in all paths and values."},
+    };
+    put_figures(out, figures, ZAB_COUNT_OF(figures));
+}
+
+void zab_put_metrics_page(zab_buf *out, zab_node *node)
+{
+    put_status(out, zab_node_broadcast(node));
+    put_broadcast(out, zab_node_broadcast(node));
+    if (zab_node_tree(node) != NULL) {
+        put_tree(out, node);
+    }
+}

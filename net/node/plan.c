@@ -1,0 +1,121 @@
+#include "net/node/plan.h"
+
+#include "zab/base/env.h"
+
+#include <string.h>
+
+enum { SECRET_BYTES_MIN = 16 };
+
+static int check_secrets(const zab_options *options, zab_reason *why)
+{
+    if (options->other_secret != NULL && options->secret == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`other_secret` is set without `secret`");
+    }
+    const char *secrets[] = {options->secret, options->other_secret};
+    for (size_t i = 0; i < ZAB_COUNT_OF(secrets); i++) {
+        if (secrets[i] != NULL && strlen(secrets[i]) < SECRET_BYTES_MIN) {
+            return ZAB_FAIL(why, ZAB_EINVAL, "a secret must have at least %d bytes",
+                            SECRET_BYTES_MIN);
+        }
+    }
+    return ZAB_OK;
+}
+
+static int plan_tcp(zab_plan *plan, zab_reason *why)
+{
+    const zab_options *options = &plan->options;
+    zab_endpoint endpoints[ZAB_MEMBERS_MAX];
+    int error = zab_members_endpoints(&plan->members, endpoints, why);
+    plan->needs_tcp = true;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    plan->own = endpoints[zab_members_find(&plan->members, options->id)];
+    for (size_t i = 0; i <= plan->members.count && options->secret == NULL; i++) {
+        const char *host = i < plan->members.count ? endpoints[i].host : options->bind_host;
+        if (host != NULL && !zab_host_is_loopback(host)) {
+            return ZAB_FAIL(why, ZAB_EINVAL,
+                            "%s is not a loopback address, so the members need a shared secret of "
+                            "at least %d bytes",
+                            host, SECRET_BYTES_MIN);
+        }
+    }
+    return ZAB_OK;
+}
+
+static int plan_members(zab_plan *plan, zab_reason *why)
+{
+    zab_options *options = &plan->options;
+    if (options->members == NULL) {
+        options->id = options->id != 0 ? options->id : 1;
+        plan->members.list[plan->members.count++].id = options->id;
+        return ZAB_OK;
+    }
+    int error = zab_members_parse(options->members, &plan->members, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (zab_members_find(&plan->members, options->id) == plan->members.count) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "this member's id, %u, is not in the member list",
+                        options->id);
+    }
+    return options->transport == NULL ? plan_tcp(plan, why) : ZAB_OK;
+}
+
+static int check_remote(const zab_options *options, zab_reason *why)
+{
+    const struct {
+        const char *name;
+        bool set;
+    } of_members[] = {{"id", options->id != 0},
+                      {"members", options->members != NULL},
+                      {"folder", options->folder != NULL},
+                      {"secret", options->secret != NULL},
+                      {"other_secret", options->other_secret != NULL},
+                      {"bind_host", options->bind_host != NULL},
+                      {"on_status", options->on_status != NULL},
+                      {"tree", options->tree != NULL},
+                      {"machine", options->machine != NULL},
+                      {"transport", options->transport != NULL},
+                      {"storage", options->storage != NULL},
+                      {"timeout_ms", options->timeout_ms != 0},
+                      {"snapshot_bytes", options->snapshot_bytes != 0},
+                      {"join", options->join},
+                      {"read_lease_ms", options->read_lease_ms != 0},
+                      {"found_with_majority", options->found_with_majority}};
+    for (size_t i = 0; i < ZAB_COUNT_OF(of_members); i++) {
+        if (of_members[i].set) {
+            return ZAB_FAIL(why, ZAB_EINVAL,
+                            "`%s` is for a member, and a node with `servers` is none",
+                            of_members[i].name);
+        }
+    }
+    return ZAB_OK;
+}
+
+static int first_error(int a, int b)
+{
+    return a != ZAB_OK ? a : b;
+}
+
+int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
+{
+    zab_options *options = &plan->options;
+    int error = zab_options_copy(options, sizeof *options, given, "zab_options", why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    /* Both are copied whatever else is wrong, so that they can be closed. */
+    error = zab_options_copy(&plan->transport, sizeof plan->transport, options->transport,
+                             "zab_transport", why);
+    error = first_error(error, zab_options_copy(&plan->storage, sizeof plan->storage,
+                                                options->storage, "zab_storage", why));
+    if (error != ZAB_OK || options->servers != NULL) {
+        return error != ZAB_OK ? error : check_remote(options, why);
+    }
+    if (options->storage == NULL && (options->folder == NULL || options->folder[0] == '\0')) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "set `folder` to where this member keeps its data");
+    }
+    error = check_secrets(options, why);
+    return error != ZAB_OK ? error : plan_members(plan, why);
+}

@@ -1,0 +1,23 @@
+/* Checks the options of a node before anything is opened. */
+#ifndef NET_NODE_PLAN_H
+#define NET_NODE_PLAN_H
+
+#include "net/io/members.h"
+
+#include <zab/node.h>
+
+/* The options, checked, and the parts that the broadcast has not yet taken over. */
+typedef struct zab_plan {
+    zab_options options;
+    zab_members members;
+    bool needs_tcp;
+    zab_endpoint own;
+    zab_transport transport;
+    zab_storage storage;
+} zab_plan;
+
+/* `plan` starts as zeros. Its transport and storage are the caller's to close even after an error.
+ * Errors: ZAB_EINVAL. */
+int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why);
+
+#endif

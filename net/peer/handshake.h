@@ -1,0 +1,83 @@
+/* The exchange that opens every peer connection. The caller sends a hello, the answerer its hello,
+ * the caller a proof, and the answerer its proof with a verdict. All four have a fixed size and a
+ * checksum; docs/formats.md has their fields.
+ *
+ * A proof is an HMAC-SHA-256 of a direction label, both hellos and the verdict, under each of two
+ * keys. One key in common is enough. The caller proves first, so that a stranger who connects gets
+ * nothing to guess the secret from. */
+#ifndef NET_PEER_HANDSHAKE_H
+#define NET_PEER_HANDSHAKE_H
+
+#include "net/io/socket.h"
+#include "zab/base/sha256.h"
+
+enum {
+    ZAB_HELLO_SIZE = 63,
+    ZAB_KEYS = 2,
+    ZAB_VERDICT_SIZE = 1 + ZAB_PACKED_ADDRESS_SIZE,
+    ZAB_PROOF_SIZE = ZAB_VERDICT_SIZE + ZAB_KEYS * ZAB_SHA256_SIZE + 4,
+    ZAB_HANDSHAKE_LIMIT_US = 5000000,
+    ZAB_COMPLAINT_GAP_US = 10000000 /* between log lines about refusals from one source */
+};
+
+/* One run of a member's process. */
+typedef struct zab_run {
+    uint64_t number;            /* random, and never 0 */
+    zab_packed_address address; /* where it says that it listens */
+} zab_run;
+
+/* What the answerer says to a caller that has proved itself. */
+typedef enum zab_verdict {
+    ZAB_VERDICT_WELCOME,
+    ZAB_VERDICT_LATER,    /* the caller is to call again */
+    ZAB_VERDICT_DUPLICATE /* the answerer has a link to another process with the caller's id */
+} zab_verdict;
+
+typedef struct zab_handshake zab_handshake;
+
+/* This member, as its handshakes see it. */
+typedef struct zab_identity {
+    zab_loop *loop;
+    uint32_t id;
+    uint64_t run;
+    zab_socket_address address; /* of the listening socket */
+    zab_hmac_key keys[ZAB_KEYS];
+    bool (*knows)(void *arg, uint32_t peer);
+    /* Whether a call to `peer` is to become the link. If not, it is a knock. */
+    bool (*wants_link)(void *arg, uint32_t peer);
+    /* Sets the verdict on a proven caller, and for a duplicate the address of the first. */
+    void (*judge)(void *arg, zab_handshake *handshake);
+    /* Takes over the socket of a finished handshake, whatever the verdict. */
+    void (*met)(void *arg, const zab_handshake *handshake, int fd);
+    void *arg;
+} zab_identity;
+
+/* With no secret the key is empty. */
+void zab_identity_set_secrets(zab_identity *self, const char *secret, const char *other_secret);
+
+struct zab_handshake {
+    const zab_identity *self;
+    uint32_t peer;
+    zab_run peer_run;
+    zab_packed_address own_address; /* as the hello gave it */
+    bool calling;
+    bool knock;   /* the caller will hang up after the handshake */
+    bool greeted; /* both hellos have passed */
+    zab_verdict verdict;
+    zab_packed_address first_address; /* of the process that the caller duplicates */
+    uint8_t own_hello[ZAB_HELLO_SIZE];
+    uint8_t peer_hello[ZAB_HELLO_SIZE];
+    uint8_t peer_proof[ZAB_PROOF_SIZE];
+    size_t received; /* of the message that is awaited */
+};
+
+/* Starts on a connected socket: calls `peer`, or answers if it is 0. Errors: ZAB_EIO. */
+int zab_handshake_start(zab_handshake *handshake, const zab_identity *self, uint32_t peer, int fd,
+                        zab_reason *why);
+
+/* Goes on when `fd` is readable, and reads nothing past the handshake. Returns ZAB_OK when `peer`
+ * is proven and the verdict given, ZAB_EBUSY to wait for more, ZAB_EAUTHFAILED if either side
+ * refuses, and ZAB_EIO if the connection ends or damages a message. */
+int zab_handshake_step(zab_handshake *handshake, int fd, zab_reason *why);
+
+#endif

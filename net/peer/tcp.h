@@ -1,0 +1,26 @@
+/* The TCP transport. Of each pair, the higher id dials the link. While the lower has none it
+ * "knocks": it dials, proves itself and hangs up, and the higher then dials without waiting out its
+ * back-off. net/peer/admission.h says who gets a link. After the handshake, each message is a 32-bit
+ * length, the checksum of that length, and that many bytes, which the driver checks. */
+#ifndef NET_PEER_TCP_H
+#define NET_PEER_TCP_H
+
+#include "net/io/lookup.h"
+
+#include <zab/transport.h>
+
+typedef struct zab_tcp_options {
+    zab_loop *loop; /* outlives the transport */
+    uint32_t id;
+    const char *host; /* where to listen */
+    uint16_t port;
+    const char *secret; /* either may be NULL */
+    const char *other_secret;
+    zab_resolve_fn *resolve; /* for peers' names; default zab_socket_resolve */
+} zab_tcp_options;
+
+/* Opens the port and fills in `transport`, which belongs to the loop's thread and gives the loop's
+ * work a turn for every event. Errors: those of zab_socket_listen. */
+int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_reason *why);
+
+#endif

@@ -1,0 +1,44 @@
+/* A session's way to a server: it calls the servers in a shuffled order, with jittered back-off
+ * between rounds, and looks a name up anew each time. If no answer comes at once, it calls the
+ * addresses that the name last had. Only the driving thread touches it. */
+#ifndef NET_ZOOKEEPER_CLIENT_ROUTE_H
+#define NET_ZOOKEEPER_CLIENT_ROUTE_H
+
+#include "net/io/lookup.h"
+#include "net/zookeeper/client/servers.h"
+#include "net/io/stream.h"
+#include "zab/base/prng.h"
+
+typedef struct zab_route {
+    zab_loop *loop;
+    const zab_servers *servers;
+    void (*wake)(void *arg); /* zab_route_dial or the stream has something to do */
+    void *arg;
+    zab_stream stream;
+    bool open;      /* the stream is, though it may still be connecting */
+    bool readable;  /* the owner clears it */
+    bool served;    /* the owner sets it once the server has proved to work */
+    bool resolving; /* it waits for the present server's name */
+    uint64_t opened_us;
+    uint64_t due_us; /* of the next call */
+    uint64_t backoff_us;
+    zab_prng jitter;
+    uint8_t order[ZAB_SERVERS_MAX];
+    size_t calls;                    /* to servers, so far */
+    size_t round_calls;              /* since the last pause */
+    zab_lookup *lookups;             /* one for each server, from the first call on */
+    zab_addresses addresses;         /* of the present server, and not yet tried */
+    uint8_t logged[ZAB_SERVERS_MAX]; /* one more than the highest level in this outage */
+} zab_route;
+
+/* The route must not move. */
+void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers, uint64_t seed,
+                    void (*wake)(void *arg), void *arg);
+/* For a route that is not open: opens it if a call is due. If not, returns when to come back. The
+ * pause between rounds grows to `pause_max_us`. */
+uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us);
+/* Closes the stream. Unless `cause` is NULL it is logged, once for each outage of a server. */
+void zab_route_drop(zab_route *route, zab_log_level level, const char *cause);
+void zab_route_close(zab_route *route);
+
+#endif

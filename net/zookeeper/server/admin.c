@@ -1,0 +1,178 @@
+/* The super user's commands: ZAB_ADMIN, and ZooKeeper's reconfig. */
+#include "net/zookeeper/server/listener.h"
+
+#include "net/zookeeper/wire/reconfig.h"
+#include "tree/session/config_text.h"
+#include "tree/session/path.h"
+
+#include <zab/backup.h>
+
+zab_admin_command zab_admin_command_of(const char *name)
+{
+    static const char *const names[] = {[ZAB_ADMIN_CHANGE] = "change",
+                                        [ZAB_ADMIN_HAND_OVER] = "hand-over",
+                                        [ZAB_ADMIN_BACKUP] = "backup",
+                                        [ZAB_ADMIN_MORE] = "more"};
+    zab_admin_command command = 0;
+    while (command < ZAB_ADMIN_UNKNOWN && strcmp(name, names[command]) != 0) {
+        command++;
+    }
+    return command;
+}
+
+static zab_broadcast *broadcast_of(const zab_connection *connection)
+{
+    return zab_tree_broadcast(connection->listener->tree);
+}
+
+static void answer_reconfig(zab_connection *connection, int error)
+{
+    zab_wire_header header = connection->admin.header;
+    header.refusal = error == ZAB_EUNSUPPORTED ? ZAB_WIRE_ERECONFIG_DISABLED : error;
+    if (error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG) {
+        zab_connection_drop(connection, NULL);
+    } else {
+        zab_requests_answer_by(connection, &header,
+                               &(zab_op){ZAB_GET_DATA, .path = "/zookeeper/config"});
+    }
+}
+
+static void finish(zab_connection *connection, int error, zab_bytes data)
+{
+    connection->admin.open = connection->admin.running = false;
+    zab_connection_activate(connection);
+    if (connection->phase >= ZAB_CONNECTION_CLOSING || connection->releasing) {
+        return;
+    }
+    if (connection->admin.header.opcode == ZAB_WIRE_RECONFIG) {
+        answer_reconfig(connection, error);
+    } else {
+        zab_requests_answer(connection, &connection->admin.header,
+                            &(zab_result){ZAB_ADMIN, error, .data = data.data, .size = data.size});
+    }
+}
+
+/* A member that has left confirms no session, but may still say this much. */
+static void answer_with_members(zab_connection *connection, const zab_membership *membership)
+{
+    zab_status status;
+    zab_broadcast_status(broadcast_of(connection), &status);
+    bool stays = false;
+    for (size_t i = 0; i < membership->count; i++) {
+        stays |= membership->members[i].id == status.id;
+    }
+    bool last_word = !stays && connection->native && zab_stream_unsent(&connection->stream) == 0;
+    zab_buf text = {.env = connection->listener->env};
+    zab_put_config_text(&text, membership);
+    finish(connection, ZAB_OK, text.failed ? zab_text(NULL) : zab_buf_bytes(&text));
+    zab_buf_free(&text);
+    if (last_word && connection->phase == ZAB_CONNECTION_SERVING) {
+        connection->phase = ZAB_CONNECTION_CLOSING;
+        connection->sessionless = true;
+    }
+}
+
+static void on_changed(void *arg, int error, const char *why)
+{
+    zab_connection *connection = arg;
+    if (error != ZAB_OK || connection->admin.command != ZAB_ADMIN_CHANGE) {
+        finish(connection, error, zab_text(why));
+        return;
+    }
+    zab_membership membership;
+    zab_broadcast_members(broadcast_of(connection), &membership);
+    answer_with_members(connection, &membership);
+}
+
+static void on_backup_bytes(void *arg, int error, zab_bytes bytes)
+{
+    finish(arg, error,
+           error == ZAB_OK ? bytes : zab_text("the backup was interrupted; start again"));
+}
+
+static int authorize(const zab_result *who, zab_reason *why)
+{
+    for (size_t i = 0; i < who->acl_count; i++) {
+        if (strcmp(who->acl[i].scheme, "super") == 0) {
+            return ZAB_OK;
+        }
+    }
+    return ZAB_FAIL(why, ZAB_ENOAUTH,
+                    "only the super user may do this (DigestAuthenticationProvider.superDigest)");
+}
+
+/* The checks come in ZooKeeper's order. Anyone may read what the first ones reveal. */
+static int change(zab_connection *connection, zab_bytes lines, const zab_result *who,
+                  zab_reason *why)
+{
+    if (!connection->listener->options.allow_reconfig) {
+        return ZAB_FAIL(why, ZAB_EUNSUPPORTED,
+                        "this server does not allow changes of members (reconfigEnabled)");
+    }
+    zab_membership wanted;
+    zab_broadcast_members(broadcast_of(connection), &wanted);
+    int error = zab_reconfig_apply(lines, &wanted, why);
+    error = error != ZAB_OK ? error : authorize(who, why);
+    return error != ZAB_OK
+               ? error
+               : zab_broadcast_change(broadcast_of(connection), wanted.members, wanted.count,
+                                      wanted.version, on_changed, connection, why);
+}
+
+static int hand_over(zab_connection *connection, zab_bytes id, zab_reason *why)
+{
+    int error = zab_broadcast_hand_over(broadcast_of(connection), zab_reconfig_id(id), on_changed,
+                                        connection);
+    return error == ZAB_OK
+               ? error
+               : ZAB_FAIL(why, error, "%s",
+                          error == ZAB_EINVAL ? "that is no member's id" : zab_error_text(error));
+}
+
+static int back_up(zab_connection *connection, bool first, zab_reason *why)
+{
+    zab_listener *listener = connection->listener;
+    if (!first && listener->backup_reader != connection) {
+        return ZAB_FAIL(why, ZAB_EUNAVAILABLE,
+                        "this connection has no backup under way; start again");
+    }
+    int error = zab_broadcast_backup(broadcast_of(connection), first, on_backup_bytes, connection);
+    if (error != ZAB_OK) {
+        return ZAB_FAIL(why, error, "%s",
+                        error == ZAB_EBUSY ? "another backup is under way on this server"
+                                           : zab_error_text(error));
+    }
+    listener->backup_reader = connection;
+    return ZAB_OK;
+}
+
+static int start(zab_connection *connection, zab_bytes argument, const zab_result *who,
+                 zab_reason *why)
+{
+    zab_admin_command command = connection->admin.command;
+    if (connection->read_only) {
+        return ZAB_FAIL(why, ZAB_EREADONLY, "the server has no quorum");
+    }
+    if (command == ZAB_ADMIN_UNKNOWN) {
+        return ZAB_FAIL(why, ZAB_EUNSUPPORTED, "the server knows no such command");
+    }
+    if (command == ZAB_ADMIN_CHANGE) {
+        return change(connection, argument, who, why);
+    }
+    if (authorize(who, why) != ZAB_OK) {
+        return ZAB_ENOAUTH;
+    }
+    return command == ZAB_ADMIN_HAND_OVER ? hand_over(connection, argument, why)
+                                          : back_up(connection, command == ZAB_ADMIN_BACKUP, why);
+}
+
+void zab_admin_run(zab_connection *connection, const zab_wire_header *header, const zab_result *who)
+{
+    zab_reason why;
+    connection->admin.header = (zab_wire_header){.xid = header->xid, .opcode = header->opcode};
+    connection->admin.running = true;
+    int error = start(connection, header->echo, who, &why);
+    if (error != ZAB_OK) {
+        finish(connection, error, zab_text(why.text));
+    }
+}

@@ -1,0 +1,325 @@
+/* The listener as a whole: admission, the memory limit, outages and the after-turn hook. */
+#include "net/zookeeper/server/listener.h"
+
+#include "zab/base/crc32c.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    DEFAULT_PORT = 2181,
+    DEFAULT_TIMEOUT_MIN_MS = 4000,
+    DEFAULT_TIMEOUT_MAX_MS = 40000,
+    DEFAULT_CONNECTIONS = 16384,
+    RESERVED_DESCRIPTORS = 256,
+    DEFAULT_BUFFER_BYTES = 384 << 20,
+    BUFFERED_REQUESTS_MIN = 8,
+    TIMEOUT_MIN_MS = 100,
+    TIMEOUT_MAX_MS = 86400000,
+    OUTAGE_US = 3000000,
+    LET_GO_PERIOD_US = 50000,
+    HELD_PERIOD_US = 5000,
+    TIMED_PERIOD_US = 250000,
+    COMPLAINT_PERIOD_US = 1000000
+};
+
+uint64_t zab_listener_now_us(zab_listener *listener)
+{
+    if (listener->turn_us == 0) {
+        listener->turn_us = zab_now_us(listener->env);
+    }
+    return listener->turn_us;
+}
+
+void zab_listener_complain(zab_listener *listener, const char *address, const char *cause)
+{
+    if (zab_listener_now_us(listener) >= listener->quiet_until_us) {
+        listener->quiet_until_us = listener->turn_us + COMPLAINT_PERIOD_US;
+        zab_log(listener->env, ZAB_LOG_WARNING, "closed a connection from %s: %s", address, cause);
+    }
+}
+
+static void count_buffers(zab_connection *connection)
+{
+    size_t bytes = connection->stream.in.capacity + connection->stream.out.capacity +
+                   connection->tickets.capacity + connection->request_bytes +
+                   connection->watch_bytes;
+    connection->listener->buffer_bytes += bytes - connection->buffer_bytes;
+    connection->buffer_bytes = bytes;
+}
+
+static void free_if_spent(zab_buf *buf, size_t *used)
+{
+    if (*used == buf->size && !buf->failed) {
+        zab_buf_free(buf);
+        *used = 0;
+    }
+}
+
+/* Frees every buffer that holds nothing, and returns the connection that still has most. */
+static zab_connection *trim_buffers(zab_listener *listener)
+{
+    zab_connection *largest = NULL;
+    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
+        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+        free_if_spent(&connection->stream.in, &connection->stream.consumed);
+        free_if_spent(&connection->stream.out, &connection->stream.sent);
+        free_if_spent(&connection->tickets, &connection->tickets_taken);
+        count_buffers(connection);
+        if (largest == NULL || connection->buffer_bytes > largest->buffer_bytes) {
+            largest = connection;
+        }
+    }
+    return largest;
+}
+
+/* Going well below the limit keeps these passes over all connections rare. */
+static void shed(zab_listener *listener)
+{
+    size_t target_bytes = listener->options.buffer_bytes_max / 4 * 3;
+    while (listener->buffer_bytes > target_bytes) {
+        const zab_connection *largest = trim_buffers(listener);
+        size_t offending_bytes = largest != NULL ? largest->buffer_bytes / 2 : 0;
+        for (zab_link *link = listener->all.first;
+             link != NULL && listener->buffer_bytes > target_bytes; link = link->next) {
+            zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+            if (connection->buffer_bytes > offending_bytes) {
+                zab_connection_drop(connection, "the buffers are full, and it holds the most");
+            }
+        }
+    }
+}
+
+void zab_listener_account(zab_connection *connection)
+{
+    count_buffers(connection);
+    zab_listener *listener = connection->listener;
+    if (listener->buffer_bytes > listener->options.buffer_bytes_max &&
+        connection->phase != ZAB_CONNECTION_DROPPED) {
+        shed(listener);
+    }
+}
+
+zab_list *zab_listener_bucket(zab_listener *listener, const char *address)
+{
+    return &listener->by_address[zab_crc32c(0, address, strlen(address)) % ZAB_ADDRESS_BUCKETS];
+}
+
+static bool address_is_full(zab_listener *listener, const char *address)
+{
+    uint32_t room = listener->options.address_connections_max;
+    if (room == 0) {
+        return false;
+    }
+    for (zab_link *link = zab_listener_bucket(listener, address)->first; link != NULL && room > 0;
+         link = link->next) {
+        room -= strcmp(ZAB_ITEM(link, zab_connection, in_address)->address, address) == 0;
+    }
+    return room == 0;
+}
+
+static void admit(void *arg, int fd, const char *address)
+{
+    zab_listener *listener = arg;
+    bool full = listener->socket_count >= listener->options.connections_max;
+    if (full || address_is_full(listener, address)) {
+        zab_listener_complain(listener, address,
+                              full ? "too many connections" : "too many from that address");
+        close(fd);
+        return;
+    }
+    zab_connection_open(listener, fd, address);
+}
+
+/* A client rides out an election for a third of its time-out, which leaves it another third in
+ * which to move before it doubts its session. One that has no session here yet, or can be served
+ * read-only, waits no longer than OUTAGE_US. */
+static uint64_t leader_patience_us(const zab_connection *connection)
+{
+    bool can_read_only =
+        connection->allows_read_only && connection->listener->options.read_only_mode;
+    bool loses_little = connection->phase == ZAB_CONNECTION_OPENING || can_read_only;
+    return zab_min(connection->timeout_us / 3, loses_little ? OUTAGE_US : ZAB_NEVER);
+}
+
+bool zab_listener_gives_up(zab_connection *connection)
+{
+    zab_listener *listener = connection->listener;
+    if (connection->read_only) {
+        return !listener->read_only; /* it can do better now, or nothing at all */
+    }
+    if (listener->halted) {
+        return true;
+    }
+    return !listener->has_leader &&
+           zab_listener_now_us(listener) >=
+               listener->leaderless_since_us + leader_patience_us(connection);
+}
+
+static void let_go(zab_listener *listener)
+{
+    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
+        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+        if (connection->session != NULL && zab_listener_gives_up(connection)) {
+            zab_connection_drop(connection, NULL);
+        }
+    }
+}
+
+static void follow_leader(zab_listener *listener, uint64_t now_us)
+{
+    zab_status status;
+    zab_broadcast_status(zab_tree_broadcast(listener->tree), &status);
+    if (listener->has_leader) {
+        listener->leaderless_since_us = now_us;
+    } else {
+        listener->leader_since_us = now_us;
+    }
+    listener->has_leader = status.leader != 0;
+    listener->halted = status.role == ZAB_HALTED;
+    bool was_read_only = listener->read_only;
+    bool in_outage = !listener->has_leader && now_us >= listener->leaderless_since_us + OUTAGE_US;
+    listener->read_only =
+        in_outage && listener->options.read_only_mode && !listener->halted && !status.recovering;
+    bool is_due = (!listener->has_leader || listener->halted) && now_us >= listener->let_go_due_us;
+    if (is_due || was_read_only != listener->read_only) {
+        listener->let_go_due_us = now_us + LET_GO_PERIOD_US;
+        let_go(listener);
+    }
+}
+
+static void activate_due(zab_listener *listener, uint64_t now_us)
+{
+    if (listener->has_leader && now_us >= listener->held_due_us) {
+        listener->held_due_us = now_us + HELD_PERIOD_US;
+        for (zab_link *link = listener->held.first; link != NULL; link = link->next) {
+            zab_connection_activate(ZAB_ITEM(link, zab_connection, in_held));
+        }
+    }
+    if (now_us >= listener->timed_due_us) {
+        listener->timed_due_us = now_us + TIMED_PERIOD_US;
+        for (zab_link *link = listener->timed.first; link != NULL; link = link->next) {
+            zab_connection_activate(ZAB_ITEM(link, zab_connection, in_timed));
+        }
+    }
+}
+
+static uint64_t after_turn(void *self, uint64_t now_us)
+{
+    zab_listener *listener = self;
+    listener->turn_us = now_us;
+    follow_leader(listener, now_us);
+    activate_due(listener, now_us);
+    for (zab_link *link; (link = zab_list_shift(&listener->active)) != NULL;) {
+        zab_connection_serve(ZAB_ITEM(link, zab_connection, in_active), now_us);
+    }
+    listener->turn_us = 0;
+
+    uint64_t due_us = listener->has_leader ? ZAB_NEVER : listener->let_go_due_us;
+    if (listener->has_leader && listener->held.first != NULL) {
+        due_us = zab_min(due_us, listener->held_due_us);
+    }
+    return listener->timed.first != NULL ? zab_min(due_us, listener->timed_due_us) : due_us;
+}
+
+static void start(void *self, zab_loop *loop)
+{
+    zab_listener *listener = self;
+    listener->loop = loop;
+    zab_acceptor_start(&listener->acceptor, loop, listener->fd, admit, listener);
+}
+
+static void close_listener(void *self)
+{
+    zab_listener *listener = self;
+    zab_acceptor_close(&listener->acceptor);
+    for (zab_link *link = listener->all.first, *next; link != NULL; link = next) {
+        next = link->next;
+        zab_connection_free(ZAB_ITEM(link, zab_connection, in_all));
+    }
+    zab_wire_scratch_free(&listener->scratch);
+    zab_free(listener->env, listener->settings);
+    zab_free(listener->env, listener);
+}
+
+/* Clients must not take the descriptors that the peers and the host need. */
+static uint32_t fit_connections(uint32_t wanted)
+{
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    uint64_t room = limit.rlim_cur - zab_min(limit.rlim_cur / 2, RESERVED_DESCRIPTORS);
+    return (uint32_t)zab_min(wanted != 0 ? wanted : DEFAULT_CONNECTIONS, room);
+}
+
+static int settle_options(zab_listener_options *options, const zab_listener_options *given,
+                          zab_reason *why)
+{
+    int error = zab_options_copy(options, sizeof *options, given, "zab_listener_options", why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    options->host = options->host != NULL ? options->host : "127.0.0.1";
+    options->port = options->port != 0 ? options->port : DEFAULT_PORT;
+    options->connections_max = fit_connections(options->connections_max);
+    if (options->buffer_bytes_max == 0) {
+        options->buffer_bytes_max = DEFAULT_BUFFER_BYTES;
+    }
+    if (options->request_bytes_max == 0) {
+        options->request_bytes_max = ZAB_WIRE_FRAME_MAX;
+    }
+    if (options->request_bytes_max > ZAB_DATA_MAX) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`request_bytes_max` is above %d", ZAB_DATA_MAX);
+    }
+    if (options->buffer_bytes_max / BUFFERED_REQUESTS_MIN < options->request_bytes_max) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`buffer_bytes_max` is below %d times `request_bytes_max`",
+                        BUFFERED_REQUESTS_MIN);
+    }
+    uint32_t *min_ms = &options->session_timeout_min_ms;
+    uint32_t *max_ms = &options->session_timeout_max_ms;
+    *min_ms = *min_ms != 0 ? *min_ms : DEFAULT_TIMEOUT_MIN_MS;
+    *max_ms = *max_ms != 0 ? *max_ms : DEFAULT_TIMEOUT_MAX_MS;
+    if (*min_ms < TIMEOUT_MIN_MS || *min_ms > *max_ms || *max_ms > TIMEOUT_MAX_MS) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "the session time-outs, %u to %u ms, are not a range within %d to %d ms",
+                        *min_ms, *max_ms, TIMEOUT_MIN_MS, TIMEOUT_MAX_MS);
+    }
+    return ZAB_OK;
+}
+
+int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
+                      const zab_listener_options *options, zab_service **service, zab_reason *why)
+{
+    zab_listener *listener = zab_zalloc(env, sizeof *listener);
+    if (listener == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
+    }
+    zab_listener_options *own = &listener->options;
+    int error = settle_options(own, options, why);
+    error = error != ZAB_OK
+                ? error
+                : zab_words_parse(own->words, own->read_only_mode, &listener->words, why);
+    if (error == ZAB_OK && own->settings != NULL &&
+        (listener->settings = zab_strdup(env, own->settings)) == NULL) {
+        error = ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
+    }
+    error = error != ZAB_OK ? error : zab_socket_listen(own->host, own->port, &listener->fd, why);
+    if (error != ZAB_OK) {
+        zab_free(env, listener->settings);
+        zab_free(env, listener);
+        return error;
+    }
+    own->host = own->words = own->settings = NULL;
+    listener->folder = folder;
+    listener->started_us = listener->leader_since_us = zab_now_us(env);
+    listener->env = env;
+    listener->tree = tree;
+    listener->scratch = zab_wire_scratch_of(env);
+    listener->leaderless_since_us = listener->started_us;
+    listener->service = (zab_service){.self = listener,
+                                      .start = start,
+                                      .after_turn = after_turn,
+                                      .close = close_listener,
+                                      .connections = &listener->socket_count};
+    *service = &listener->service;
+    return ZAB_OK;
+}

@@ -1,0 +1,233 @@
+/* What the parts of the ZooKeeper listener share. All of it runs on the driving thread.
+ *
+ * In one turn of the loop, input becomes session requests, the tree completes them into the
+ * connections' output, and the after-turn hook writes it. Only that hook frees a connection. */
+#ifndef NET_ZOOKEEPER_SERVER_LISTENER_H
+#define NET_ZOOKEEPER_SERVER_LISTENER_H
+
+#include "net/zookeeper/server/open.h"
+#include "net/io/socket.h"
+#include "net/io/stream.h"
+#include "net/zookeeper/wire/wire.h"
+#include "zab/base/map.h"
+
+#include <netinet/in.h>
+
+enum { ZAB_ADDRESS_BUCKETS = 1024 };
+
+/* For the four-letter words: that of the listener, and that of each connection. */
+typedef struct zab_traffic {
+    uint64_t received;
+    uint64_t sent;
+    uint64_t outstanding;
+    uint64_t answered;
+    uint64_t latency_total_us;
+    uint64_t latency_min_us;
+    uint64_t latency_max_us;
+} zab_traffic;
+
+typedef struct zab_listener {
+    zab_listener_options options; /* with the defaults filled in, and no host, words or settings */
+    uint32_t words;               /* from zab_words_parse */
+    char *settings;
+    const zab_env *env;
+    const char *folder;
+    zab_tree *tree;
+    zab_service service;
+    zab_loop *loop;
+    int fd;
+    zab_acceptor acceptor;
+    zab_wire_scratch scratch;
+
+    zab_list all;
+    zab_list active; /* have work in this turn */
+    zab_list held;   /* have output that may not be written yet */
+    zab_list timed;  /* have a deadline, or a client that waits */
+    zab_list by_address[ZAB_ADDRESS_BUCKETS];
+    uint64_t held_due_us;
+    uint64_t timed_due_us;
+    uint32_t socket_count;
+    uint32_t open_syncs;
+    size_t buffer_bytes;  /* the sum over `all` */
+    size_t request_bytes; /* of all frames that await a reply */
+
+    uint64_t started_us;
+    uint64_t leader_since_us;
+    bool has_leader;
+    bool read_only; /* it has had no leader for long, and serves only reads */
+    bool halted;
+    uint64_t leaderless_since_us; /* while it has no leader */
+    uint64_t let_go_due_us; /* when to look again for clients that have waited too long for one */
+    uint64_t turn_us;       /* the time, read once a turn; 0 until then */
+    uint64_t quiet_until_us;
+    zab_traffic traffic;
+    const struct zab_connection *backup_reader; /* the last to begin one */
+} zab_listener;
+
+typedef enum zab_connection_phase {
+    ZAB_CONNECTION_GREETING,  /* awaits a handshake or a four-letter word */
+    ZAB_CONNECTION_OPENING,   /* awaits its session */
+    ZAB_CONNECTION_SERVING,   /* takes requests */
+    ZAB_CONNECTION_FINISHING, /* has taken its last request */
+    ZAB_CONNECTION_CLOSING,   /* has all its output */
+    ZAB_CONNECTION_LINGERING, /* has written it, and lets the client close first */
+    ZAB_CONNECTION_DROPPED    /* has no socket, and awaits the end of its session's handle */
+} zab_connection_phase;
+
+typedef enum zab_admin_command {
+    ZAB_ADMIN_CHANGE,
+    ZAB_ADMIN_HAND_OVER,
+    ZAB_ADMIN_BACKUP,
+    ZAB_ADMIN_MORE,
+    ZAB_ADMIN_UNKNOWN
+} zab_admin_command;
+
+/* What heartbeat.c knows of a client. */
+typedef struct zab_heartbeat {
+    uint64_t heard_us;       /* its last sign of life */
+    uint64_t taken_us;       /* when a frame last left the input */
+    uint64_t renewed_us;     /* when the listener last renewed the session for it */
+    uint64_t quiet_since_us; /* the last reply that went out, or when `unanswered` was set */
+    size_t searched_bytes;   /* of the input; the pings in them have been answered */
+    bool unanswered;         /* it has sent something, perhaps a ping, that still waits */
+    bool past_credentials;   /* until then kazoo takes no reply but the one that it awaits */
+    bool reads_ahead;        /* its input has long been stalled, and is read all the same */
+} zab_heartbeat;
+
+typedef struct zab_connection {
+    zab_listener *listener;
+    zab_connection_phase phase;
+    zab_stream stream;
+    char address[INET6_ADDRSTRLEN];
+    uint64_t deadline_us; /* while in `timed` */
+    size_t buffer_bytes;  /* as last counted, with the next two */
+    size_t request_bytes; /* of its frames that await a reply, which its session has copied */
+    size_t watch_bytes;   /* its session's, when it was last served */
+
+    zab_session *session;
+    uint64_t timeout_us;
+    bool has_read_only; /* the handshake had that flag */
+    bool native;        /* and libzab's mark */
+    uint32_t level;     /* of the native protocol */
+    bool allows_read_only;
+    bool read_only;
+    bool releasing;   /* ZAB_END or ZAB_DETACH was submitted */
+    bool sessionless; /* the output cannot make the client trust a session */
+    bool owes_reply;  /* the output holds more than events */
+    bool stalled;     /* the first frame of the input cannot be taken yet */
+    zab_heartbeat heartbeat;
+
+    /* One ticket for each open request, oldest first from `tickets_taken`. */
+    zab_buf tickets;
+    size_t tickets_taken;
+    size_t window_used_bytes;
+    size_t read_estimate_bytes;
+    zab_wire_cursor cursor; /* in the setWatches frame at the head of the input */
+
+    zab_map streams; /* continuous watches, by the client's number */
+    uint64_t last_stream;
+    struct {
+        bool open;    /* from its frame to its reply */
+        bool running; /* the broadcast will call back, so the connection cannot be freed */
+        zab_admin_command command;
+        zab_wire_header header;
+    } admin;
+
+    uint16_t port;
+    int64_t established_ms; /* Unix time */
+    zab_traffic traffic;
+    struct {
+        int32_t opcode;
+        int32_t xid; /* the last that was not negative, or -1 */
+        zab_zxid zxid;
+        uint64_t at_us;
+        uint64_t latency_us;
+    } last_reply;
+
+    zab_link in_all;
+    zab_link in_active;
+    zab_link in_held;
+    zab_link in_timed;
+    zab_link in_address;
+} zab_connection;
+
+/* listener.c */
+
+uint64_t zab_listener_now_us(zab_listener *listener);
+/* Logs why a client was turned away, at most once a second. */
+void zab_listener_complain(zab_listener *listener, const char *address, const char *cause);
+/* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
+void zab_listener_account(zab_connection *connection);
+/* Whether the client has waited so long for a leader that it had better try another server. */
+bool zab_listener_gives_up(zab_connection *connection);
+zab_list *zab_listener_bucket(zab_listener *listener, const char *address);
+
+/* connection.c */
+
+/* Takes over `fd`. */
+void zab_connection_open(zab_listener *listener, int fd, const char *address);
+/* Has the connection served at the end of this turn. */
+void zab_connection_activate(zab_connection *connection);
+/* To be called after adding a frame to the output. */
+void zab_connection_sent(zab_connection *connection);
+/* Closes the socket at once. `cause` is logged unless it is NULL. May be repeated. */
+void zab_connection_drop(zab_connection *connection, const char *cause);
+/* Writes, takes waiting input and checks the deadline. May free the connection. */
+void zab_connection_serve(zab_connection *connection, uint64_t now_us);
+void zab_connection_free(zab_connection *connection);
+
+/* heartbeat.c */
+
+/* To be called when bytes have come, and when frames have left the input. */
+void zab_heartbeat_on_input(zab_connection *connection);
+void zab_heartbeat_on_taken(zab_connection *connection);
+/* How much stalled input may wait before reading stops. */
+size_t zab_heartbeat_backlog_max(const zab_connection *connection);
+/* As zab_requests_take, but the pings of libzab's own clients overtake open requests. */
+int zab_heartbeat_take(zab_connection *connection, zab_bytes frame);
+/* Answers those pings in stalled input. May drop the connection. */
+void zab_heartbeat_search(zab_connection *connection);
+/* Whether the unsent output holds nothing but ping replies. */
+bool zab_heartbeat_is_all_output(const zab_connection *connection);
+/* Does what is due for a client that waits. May drop the connection. */
+void zab_heartbeat_serve(zab_connection *connection, uint64_t now_us);
+/* When to call that again, or ZAB_NEVER. */
+uint64_t zab_heartbeat_due_us(zab_connection *connection);
+
+/* requests.c */
+
+/* Submits what a frame asks. Errors: ZAB_EBUSY (offer the same frame after a completion or a
+ * write); after any other the connection cannot go on. */
+int zab_requests_take(zab_connection *connection, zab_bytes frame);
+/* Gives up on answering the open requests. */
+void zab_requests_forget(zab_connection *connection);
+
+/* Answers a request that the session does not: now, or with the result of `op`. */
+void zab_requests_answer(zab_connection *connection, const zab_wire_header *header,
+                         const zab_result *result);
+void zab_requests_answer_by(zab_connection *connection, const zab_wire_header *header,
+                            const zab_op *op);
+
+/* streams.c */
+
+/* Gives the operation its watcher. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+int zab_streams_bind(zab_connection *connection, uint64_t number, zab_op *op);
+/* The session no longer has that watch, or never will. */
+void zab_streams_forget(zab_connection *connection, uint64_t number);
+void zab_streams_free(zab_connection *connection);
+
+/* admin.c */
+
+zab_admin_command zab_admin_command_of(const char *name);
+/* Runs the connection's command, now that `who`, a ZAB_WHO_AM_I, has had its turn. */
+void zab_admin_run(zab_connection *connection, const zab_wire_header *header,
+                   const zab_result *who);
+
+/* words.c */
+
+/* Reads a list of words, which may be NULL. Errors: ZAB_EINVAL. */
+int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_reason *why);
+/* Appends the answer to the four letters at `word`. False if they are no command. */
+bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out);
+
+#endif

@@ -1,0 +1,244 @@
+#include "net/zookeeper/server/report.h"
+#include "tree/session/config_text.h"
+#include "zab/base/entries.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+/* Clients choose features by the first three numbers, and some insist on a date. Builds are
+ * reproducible and have none, hence the start of Unix time. */
+#define VERSION "3.9.0-libzab-" ZAB_VERSION ", built on 1970-01-01 00:00 UTC"
+
+void zab_report_print(zab_report *report, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    zab_put_vformat(report->out, format, arguments);
+    va_end(arguments);
+}
+
+void zab_report_mean_latency(zab_report *report, const zab_traffic *traffic)
+{
+    uint64_t mean_us = traffic->latency_total_us / zab_max(traffic->answered, 1);
+    zab_report_print(report, "%" PRIu64 ".%03" PRIu64, mean_us / 1000, mean_us % 1000);
+}
+
+static bool is_standalone(const zab_status *status)
+{
+    return status->voters + status->observers == 1;
+}
+
+static bool leads_others(const zab_status *status)
+{
+    return status->role == ZAB_LEADING && !is_standalone(status);
+}
+
+static const char *mode_of(const zab_status *status)
+{
+    switch (status->role) {
+    case ZAB_LEADING:
+        return is_standalone(status) ? "standalone" : "leader";
+    case ZAB_FOLLOWING:
+        return "follower";
+    case ZAB_OBSERVING:
+        return "observer";
+    default:
+        return "read-only";
+    }
+}
+
+/* ZooKeeper counts the root twice, and alarms are set by its figure. */
+static zab_tree_counts count_tree(const zab_report *report)
+{
+    zab_tree_counts counts;
+    zab_tree_count(report->listener->tree, &counts);
+    counts.znodes++;
+    return counts;
+}
+
+static void put_server(zab_report *report, bool with_clients)
+{
+    const zab_traffic *traffic = &report->listener->traffic;
+    zab_tree_counts counts = count_tree(report);
+    zab_report_print(report, "Zookeeper version: " VERSION "\n");
+    if (report->status.leader == 0) {
+        zab_report_print(report, "READ-ONLY mode; serving only read-only clients\n");
+    }
+    if (with_clients) {
+        zab_report_print(report, "Clients:\n");
+        zab_report_clients(report, false);
+    }
+    zab_report_print(report, "Latency min/avg/max: %" PRIu64 "/", traffic->latency_min_us / 1000);
+    zab_report_mean_latency(report, traffic);
+    zab_report_print(report,
+                     "/%" PRIu64 "\n"
+                     "Received: %" PRIu64 "\n"
+                     "Sent: %" PRIu64 "\n"
+                     "Connections: %" PRIu32 "\n"
+                     "Outstanding: %" PRIu64 "\n"
+                     "Zxid: 0x%" PRIx64 "\n"
+                     "Mode: %s\n"
+                     "Node count: %" PRIu64 "\n",
+                     (traffic->latency_max_us + 999) / 1000, traffic->received, traffic->sent,
+                     report->listener->socket_count, traffic->outstanding, report->status.applied,
+                     mode_of(&report->status), counts.znodes);
+    if (leads_others(&report->status)) {
+        zab_report_print(report, "Proposal sizes last/min/max: %u/%u/%u\n", counts.request_bytes[0],
+                         counts.request_bytes[1], counts.request_bytes[2]);
+    }
+}
+
+void zab_report_server(zab_report *report)
+{
+    put_server(report, false);
+}
+
+void zab_report_server_and_clients(zab_report *report)
+{
+    put_server(report, true);
+}
+
+typedef struct measure {
+    int folder;
+    bool in_bytes;
+    uint64_t total;
+} measure;
+
+static void measure_entry(void *arg, const char *name)
+{
+    measure *sum = arg;
+    struct stat file;
+    if (!sum->in_bytes) {
+        sum->total += name[0] != '.';
+    } else if (fstatat(sum->folder, name, &file, 0) == 0 && S_ISREG(file.st_mode)) {
+        sum->total += (uint64_t)file.st_size;
+    }
+}
+
+/* Counts a folder's entries, or with `in_bytes` adds up their sizes. 0 if it cannot be read. */
+static uint64_t measure_folder(const char *path, bool in_bytes)
+{
+    int folder = path != NULL ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder < 0) {
+        return 0;
+    }
+    measure sum = {folder, in_bytes, 0};
+    zab_each_entry(folder, measure_entry, &sum);
+    close(folder);
+    return sum.total;
+}
+
+void zab_report_metrics(zab_report *report)
+{
+    zab_listener *listener = report->listener;
+    const zab_status *status = &report->status;
+    const zab_traffic *traffic = &listener->traffic;
+    zab_tree_counts counts = count_tree(report);
+    uint64_t now_us = zab_listener_now_us(listener);
+    struct rlimit descriptors = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &descriptors);
+    bool leads = leads_others(status);
+    const struct {
+        const char *name;
+        uint64_t value;
+        bool shown;
+    } metrics[] = {
+        {"min_latency", traffic->latency_min_us / 1000, true},
+        {"max_latency", (traffic->latency_max_us + 999) / 1000, true},
+        {"packets_received", traffic->received, true},
+        {"packets_sent", traffic->sent, true},
+        {"num_alive_connections", listener->socket_count, true},
+        {"outstanding_requests", traffic->outstanding, true},
+        {"znode_count", counts.znodes, true},
+        {"watch_count", counts.watches, true},
+        {"ephemerals_count", counts.ephemerals, true},
+        {"approximate_data_size", counts.bytes, true},
+        {"global_sessions", counts.sessions, true},
+        {"open_file_descriptor_count", measure_folder("/proc/self/fd", false), true},
+        {"max_file_descriptor_count", descriptors.rlim_cur, true},
+        {"uptime", (now_us - listener->started_us) / 1000, true},
+        {"quorum_size", status->voters, !is_standalone(status)},
+        {"learners", status->followers, leads},
+        {"followers", status->followers, leads}, /* its name before ZooKeeper 3.6 */
+        {"synced_followers", status->synced_voters, leads},
+        {"synced_non_voting_followers", 0, leads}, /* all that do not vote are observers */
+        {"synced_observers", status->synced_observers, leads},
+        {"pending_syncs", listener->open_syncs, leads},
+        {"leader_uptime", (now_us - listener->leader_since_us) / 1000, leads},
+        {"leader_id", status->leader, !is_standalone(status) && status->leader != 0},
+        {"last_proposal_size", counts.request_bytes[0], leads},
+        {"min_proposal_size", counts.request_bytes[1], leads},
+        {"max_proposal_size", counts.request_bytes[2], leads},
+    };
+    zab_report_print(report, "zk_version\t" VERSION "\nzk_server_state\t%s\n", mode_of(status));
+    if (!is_standalone(status)) {
+        zab_report_print(report, "zk_peer_state\t%s - %s\n", zab_role_name(status->role),
+                         status->leader != 0 ? "broadcast" : "election");
+    }
+    zab_report_print(report, "zk_avg_latency\t");
+    zab_report_mean_latency(report, traffic);
+    zab_report_print(report, "\n");
+    for (size_t i = 0; i < ZAB_COUNT_OF(metrics); i++) {
+        if (metrics[i].shown) {
+            zab_report_print(report, "zk_%s\t%" PRIu64 "\n", metrics[i].name, metrics[i].value);
+        }
+    }
+}
+
+void zab_report_environment(zab_report *report)
+{
+    struct utsname system = {0};
+    (void)uname(&system);
+    zab_report_print(report,
+                     "Environment:\n"
+                     "zookeeper.version=" VERSION "\n"
+                     "host.name=%s\n"
+                     "os.name=%s\n"
+                     "os.arch=%s\n"
+                     "os.version=%s\n",
+                     system.nodename, system.sysname, system.machine, system.release);
+}
+
+void zab_report_settings(zab_report *report)
+{
+    const zab_listener *listener = report->listener;
+    const zab_listener_options *options = &listener->options;
+    zab_reason folder; /* with no control characters */
+    zab_explain(&folder, "%s", listener->folder != NULL ? listener->folder : "");
+    uint64_t bytes = measure_folder(listener->folder, true);
+    zab_report_print(report,
+                     "clientPort=%u\n"
+                     "secureClientPort=-1\n"
+                     "dataDir=%s\n"
+                     "dataDirSize=%" PRIu64 "\n"
+                     "dataLogDir=%s\n"
+                     "dataLogSize=%" PRIu64 "\n"
+                     "maxClientCnxns=%u\n"
+                     "minSessionTimeout=%u\n"
+                     "maxSessionTimeout=%u\n"
+                     "clientPortListenBacklog=-1\n"
+                     "serverId=%u\n"
+                     "%s",
+                     options->port, folder.text, bytes, folder.text, bytes,
+                     options->address_connections_max, options->session_timeout_min_ms,
+                     options->session_timeout_max_ms, report->status.id,
+                     listener->settings != NULL ? listener->settings : "");
+    zab_membership membership;
+    zab_broadcast_members(zab_tree_broadcast(listener->tree), &membership);
+    if (membership.members[0].address[0] != '\0') {
+        zab_report_print(report, "membership: \n");
+    }
+    zab_put_config_text(report->out, &membership);
+}
+
+void zab_report_folder(zab_report *report)
+{
+    uint64_t bytes = measure_folder(report->listener->folder, true);
+    zab_report_print(report, "datadir_size: %" PRIu64 "\nlogdir_size: %" PRIu64 "\n", bytes, bytes);
+}

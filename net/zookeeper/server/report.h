@@ -1,0 +1,34 @@
+/* The answers to the four-letter words, in ZooKeeper's formats. */
+#ifndef NET_ZOOKEEPER_SERVER_REPORT_H
+#define NET_ZOOKEEPER_SERVER_REPORT_H
+
+#include "net/zookeeper/server/listener.h"
+
+typedef struct zab_report {
+    zab_listener *listener;
+    zab_status status;
+    zab_buf *out;
+} zab_report;
+
+/* report.c: the server. */
+
+ZAB_PRINTF(2, 3) void zab_report_print(zab_report *report, const char *format, ...);
+/* The mean in milliseconds, with a decimal point whatever the host's locale. */
+void zab_report_mean_latency(zab_report *report, const zab_traffic *traffic);
+
+void zab_report_server(zab_report *report);
+void zab_report_server_and_clients(zab_report *report);
+void zab_report_metrics(zab_report *report);
+void zab_report_environment(zab_report *report);
+void zab_report_settings(zab_report *report);
+void zab_report_folder(zab_report *report);
+
+/* report_lists.c: its connections, sessions and watches. */
+
+void zab_report_clients(zab_report *report, bool with_sessions);
+void zab_report_connections(zab_report *report);
+void zab_report_sessions(zab_report *report);
+void zab_report_watch_counts(zab_report *report);
+void zab_report_watches(zab_report *report);
+
+#endif

@@ -1,0 +1,111 @@
+/* The four-letter words, which a client sends in place of a handshake: which are allowed, and when.
+ */
+#include "net/zookeeper/server/report.h"
+
+enum { WORD_BYTES = 4 };
+
+static void put_ok(zab_report *report)
+{
+    zab_report_print(report, "imok");
+}
+
+static void put_writability(zab_report *report)
+{
+    zab_report_print(report, report->status.leader != 0    ? "rw"
+                             : report->listener->read_only ? "ro"
+                                                           : "null");
+}
+
+static void reset(zab_traffic *traffic)
+{
+    *traffic = (zab_traffic){.outstanding = traffic->outstanding};
+}
+
+static void reset_server(zab_report *report)
+{
+    reset(&report->listener->traffic);
+    zab_report_print(report, "Server stats reset.\n");
+}
+
+static void reset_connections(zab_report *report)
+{
+    for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
+        reset(&ZAB_ITEM(link, zab_connection, in_all)->traffic);
+    }
+    zab_report_print(report, "Connection stats reset.\n");
+}
+
+static const struct {
+    char name[WORD_BYTES + 1];
+    bool needs_service;
+    void (*answer)(zab_report *report); /* NULL for a word that only ZooKeeper answers */
+} commands[] = {
+    {"srvr", true, zab_report_server},
+    {"isro", false, put_writability},
+    {"ruok", false, put_ok},
+    {"envi", false, zab_report_environment},
+    {"stat", true, zab_report_server_and_clients},
+    {"mntr", true, zab_report_metrics},
+    {"conf", true, zab_report_settings},
+    {"cons", true, zab_report_connections},
+    {"dirs", true, zab_report_folder},
+    {"dump", true, zab_report_sessions},
+    {"wchs", true, zab_report_watch_counts},
+    {"wchp", true, zab_report_watches},
+    {"srst", true, reset_server},
+    {"crst", true, reset_connections},
+    {"wchc", false, NULL},
+    {"gtmk", false, NULL},
+    {"stmk", false, NULL},
+    {"hash", false, NULL},
+};
+enum { ALWAYS_ALLOWED = 1 << 0, ALLOWED_FOR_READ_ONLY = 1 << 1 };
+
+static size_t find_command(const char *word, int (*compare)(const char *, const char *, size_t))
+{
+    size_t i = 0;
+    while (i < ZAB_COUNT_OF(commands) && compare(word, commands[i].name, WORD_BYTES) != 0) {
+        i++;
+    }
+    return i;
+}
+
+int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_reason *why)
+{
+    *words = ALWAYS_ALLOWED | (read_only_mode ? ALLOWED_FOR_READ_ONLY : 0);
+    for (const char *at = list != NULL ? list : ""; *(at += strspn(at, ", \t")) != '\0';) {
+        size_t size = strcspn(at, ", \t");
+        size_t index = find_command(at, strncasecmp);
+        if (size == 1 && *at == '*') {
+            *words = UINT32_MAX;
+        } else if (size == WORD_BYTES && index < ZAB_COUNT_OF(commands)) {
+            *words |= 1U << index;
+        } else {
+            return ZAB_FAIL(why, ZAB_EINVAL, "\"%.*s\" is not one of ZooKeeper's four-letter words",
+                            (int)zab_min(size, 32), at);
+        }
+        at += size;
+    }
+    return ZAB_OK;
+}
+
+bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out)
+{
+    size_t index = find_command(word, strncmp);
+    if (index == ZAB_COUNT_OF(commands)) {
+        return false;
+    }
+    zab_report report = {.listener = listener, .out = out};
+    zab_broadcast_status(zab_tree_broadcast(listener->tree), &report.status);
+    if ((listener->words >> index & 1) == 0) {
+        zab_report_print(&report, "%.4s is not executed because it is not in the whitelist.\n",
+                         word);
+    } else if (commands[index].answer == NULL) {
+        zab_report_print(&report, "%.4s is not executed because libzab does not have it.\n", word);
+    } else if (commands[index].needs_service && report.status.leader == 0 && !listener->read_only) {
+        zab_report_print(&report, "This ZooKeeper instance is not currently serving requests\n");
+    } else {
+        commands[index].answer(&report);
+    }
+    return true;
+}

@@ -1,0 +1,153 @@
+#include "net/zookeeper/wire/reconfig.h"
+
+#include "net/io/members.h"
+#include "zab/base/codec.h"
+#include "tree/session/path.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum { LINE_BYTES = 3 * ZAB_ADDRESS_MAX, HEXADECIMAL = 16 };
+
+uint32_t zab_reconfig_id(zab_bytes digits)
+{
+    uint64_t id = 0;
+    for (size_t i = 0; i < digits.size; i++) {
+        uint8_t digit = (uint8_t)(((const uint8_t *)digits.data)[i] - '0');
+        id = id * 10 + digit;
+        if (digit > 9 || id > UINT32_MAX) {
+            return 0;
+        }
+    }
+    return (uint32_t)id;
+}
+
+static bool remove_member(zab_membership *membership, uint32_t id)
+{
+    for (size_t i = 0; i < membership->count; i++) {
+        if (membership->members[i].id == id) {
+            memmove(&membership->members[i], &membership->members[i + 1],
+                    (--membership->count - i) * sizeof *membership->members);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Ends `text` at its first `separator`, and returns what followed, or NULL. */
+static char *cut(char *text, char separator)
+{
+    char *at = text != NULL ? strchr(text, separator) : NULL;
+    if (at != NULL) {
+        *at++ = '\0';
+    }
+    return at;
+}
+
+/* "host:port[:port][:role][;[host:]port]", with the note that config_text.h describes. */
+static bool parse_server(char *text, zab_member *member)
+{
+    const char *client = cut(text, ';');
+    char *port = strchr(text[0] == '[' ? strchrnul(text, ']') : text, ':');
+    char *second = cut(port != NULL ? port + 1 : NULL, ':');
+    bool has_second = second != NULL && isdigit((unsigned char)second[0]);
+    const char *role = has_second ? cut(second, ':') : second;
+    uint32_t election_port = has_second ? zab_reconfig_id(zab_text(second)) : 0;
+    member->observer = role != NULL && strcasecmp(role, "observer") == 0;
+    int address_size = snprintf(member->address, sizeof member->address, "%s", text);
+    int note_size = snprintf(member->note, sizeof member->note, "%" PRIu32 "%s%s", election_port,
+                             client == NULL                ? ""
+                             : strchr(client, ':') == NULL ? ";0.0.0.0:"
+                                                           : ";",
+                             client != NULL ? client : "");
+    zab_endpoint unused;
+    return address_size < ZAB_ADDRESS_MAX && note_size < ZAB_ADDRESS_MAX &&
+           has_second == (election_port != 0) && election_port <= UINT16_MAX &&
+           (role == NULL || member->observer || strcasecmp(role, "participant") == 0) &&
+           zab_endpoint_parse(member->address, &unused, NULL) == ZAB_OK &&
+           (client == NULL ||
+            zab_endpoint_parse(strchr(member->note, ';') + 1, &unused, NULL) == ZAB_OK);
+}
+
+static int add_member(zab_membership *membership, const char *line, zab_reason *why)
+{
+    char key[LINE_BYTES];
+    zab_member member = {0};
+    memcpy(key, line, strlen(line) + 1);
+    char *value = cut(key, '=');
+    const char *id = cut(key, '.');
+    member.id = zab_reconfig_id(zab_text(id));
+    if (value == NULL || strcasecmp(key, "server") != 0 || member.id == 0 ||
+        !parse_server(value, &member)) {
+        return ZAB_FAIL(
+            why, ZAB_EINVAL,
+            "\"%s\" is not of the form server.N=host:port:port[:observer][;[host:]port]", line);
+    }
+    (void)remove_member(membership, member.id);
+    if (membership->count == ZAB_MEMBERS_MAX) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "an ensemble has at most %d members", ZAB_MEMBERS_MAX);
+    }
+    size_t at = membership->count++;
+    for (; at > 0 && membership->members[at - 1].id > member.id; at--) {
+        membership->members[at] = membership->members[at - 1];
+    }
+    membership->members[at] = member;
+    return ZAB_OK;
+}
+
+static int apply_line(const char *line, zab_membership *membership, zab_reason *why)
+{
+    static const char version_key[] = "version=";
+    if (line[0] == '+') {
+        return add_member(membership, line + 1, why);
+    }
+    if (strcmp(line, "-*") == 0) {
+        membership->count = 0;
+        return ZAB_OK;
+    }
+    if (line[0] == '-' || line[0] == ZAB_RECONFIG_IF_PRESENT) {
+        uint32_t id = zab_reconfig_id(zab_text(line + 1));
+        bool removed = remove_member(membership, id);
+        return removed || (id != 0 && line[0] != '-')
+                   ? ZAB_OK
+                   : ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" is no member's id", line + 1);
+    }
+    if (strncmp(line, version_key, strlen(version_key)) != 0) {
+        return line[0] == '\0'
+                   ? ZAB_OK
+                   : ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" starts with neither + nor -", line);
+    }
+    char *end;
+    return strtoull(line + strlen(version_key), &end, HEXADECIMAL) == membership->version &&
+                   *end == '\0'
+               ? ZAB_OK
+               : ZAB_FAIL(why, ZAB_EBADVERSION, "the membership now has version %" PRIx64,
+                          membership->version);
+}
+
+int zab_reconfig_apply(zab_bytes lines, zab_membership *membership, zab_reason *why)
+{
+    const uint8_t *text = lines.data;
+    char line[LINE_BYTES];
+    size_t size = 0;
+    bool asks = false;
+    int error = ZAB_OK;
+    for (size_t i = 0; i <= lines.size && error == ZAB_OK; i++) {
+        if (i == lines.size || text[i] == '\n') {
+            line[size] = '\0';
+            size = 0;
+            asks |= line[0] == '+' || line[0] == '-' || line[0] == ZAB_RECONFIG_IF_PRESENT;
+            error = apply_line(line, membership, why);
+        } else if (size + 1 == sizeof line || text[i] == '\0') {
+            error = ZAB_FAIL(why, ZAB_EINVAL, "a line is over %d bytes, or is not text",
+                             LINE_BYTES - 1);
+        } else if (strchr(" \t\r", text[i]) == NULL) {
+            line[size++] = (char)text[i];
+        }
+    }
+    return error != ZAB_OK || asks ? error
+                                   : ZAB_FAIL(why, ZAB_EINVAL, "nobody is to join or leave");
+}

@@ -1,0 +1,250 @@
+/* Claims on real threads and clocks: on an embedded node, or on the servers in ZAB_TEST_SERVERS. */
+#include "test/unit/tree/recipes/threaded_rig.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <string.h>
+
+enum { ROUNDS = 8 };
+
+static zab_claim *start(size_t session, zab_claim_options options)
+{
+    zab_claim *claim;
+    options.size = sizeof options;
+    options.path = rig_path;
+    assert_ok(zab_claim_start(rig_sessions[session], &options, &claim));
+    return claim;
+}
+
+static zab_claim *take(size_t session, zab_claim_options options, zab_grant *grant)
+{
+    zab_claim *claim = start(session, options);
+    assert_ok(zab_claim_wait(claim, PATIENCE_MS, grant));
+    return claim;
+}
+
+static void give_back(zab_claim *claim)
+{
+    assert_ok(zab_claim_release_wait(claim, PATIENCE_MS));
+}
+
+static int fence(const zab_grant *grant)
+{
+    zab_op ops[] = {{ZAB_CHECK, .path = grant->path}, {ZAB_SET_DATA, .path = rig_path}};
+    return zab_call(rig_sessions[0], &(zab_op){ZAB_MULTI, .ops = ops, .op_count = 2}, NULL);
+}
+
+static void run_threads(void *(*run)(void *session))
+{
+    rig_run_threads(run);
+    for (size_t i = 0; i < THREADS; i++) {
+        ck_assert_uint_eq(rig_count_ephemerals(i), 0);
+    }
+}
+
+static const zab_claim_options contested[] = {{.kind = ZAB_CLAIM_LEADER},
+                                              {.kind = ZAB_CLAIM_LOCK},
+                                              {.kind = ZAB_CLAIM_WRITE},
+                                              {.kind = ZAB_CLAIM_PERMIT, .count = 1},
+                                              {.kind = ZAB_CLAIM_MEMBER, .name = "m"},
+                                              {.kind = ZAB_CLAIM_PERMIT, .count = 2}};
+
+enum { CONTESTED = sizeof contested / sizeof *contested, EXCLUSIVE = CONTESTED - 1 };
+
+static zab_claim_options contest;
+static _Atomic uint32_t holders;
+static _Atomic uint32_t readers;
+static _Atomic zab_zxid last_token;
+
+static void *contend(void *session)
+{
+    size_t self = (size_t)((zab_session **)session - rig_sessions);
+    bool reads = contest.kind == ZAB_CLAIM_WRITE && self % 2 == 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        zab_grant grant;
+        zab_claim *claim =
+            take(self, reads ? (zab_claim_options){.kind = ZAB_CLAIM_READ} : contest, &grant);
+        _Atomic uint32_t *own = reads ? &readers : &holders;
+        ++*own;
+        assert_ok(fence(&grant));
+        ck_assert_uint_le(holders, reads ? 0 : (contest.count == 2 ? 2 : 1));
+        ck_assert(reads || readers == 0);
+        ck_assert(contest.count == 2 || grant.token > last_token);
+        if (!reads) {
+            last_token = grant.token;
+        }
+        --*own;
+        give_back(claim);
+        if (contest.kind != ZAB_CLAIM_MEMBER) {
+            assert_error(fence(&grant), ZAB_ENONODE);
+        }
+    }
+    return NULL;
+}
+
+START_TEST(holders_exclude_each_other_and_all_are_served)
+{
+    contest = contested[_i];
+    last_token = 0;
+    run_threads(contend);
+}
+END_TEST
+
+START_TEST(a_wait_and_a_claim_time_out)
+{
+    zab_claim *holder = take(0, contested[_i], NULL);
+    zab_claim *patient = start(1, contested[_i]);
+    assert_error(zab_claim_wait(patient, BRIEF_MS, NULL), ZAB_ETIMEDOUT);
+    zab_claim_options options = contested[_i];
+    options.timeout_ms = BRIEF_MS;
+    zab_claim *hasty = start(2, options);
+    zab_grant grant;
+    assert_error(zab_claim_wait(hasty, 0, &grant), ZAB_ETIMEDOUT);
+    assert_error(grant.error, ZAB_ETIMEDOUT);
+    give_back(hasty);
+    ck_assert_uint_eq(rig_count_ephemerals(2), 0);
+    give_back(holder);
+    assert_ok(zab_claim_wait(patient, PATIENCE_MS, NULL));
+    give_back(patient);
+}
+END_TEST
+
+static void *wait_in_vain(void *claim)
+{
+    static int error;
+    error = zab_claim_wait(claim, 0, NULL);
+    return &error;
+}
+
+START_TEST(another_thread_ends_a_wait)
+{
+    zab_claim *holder = take(0, contested[1], NULL);
+    zab_claim *waiter = start(1, contested[1]);
+    pthread_t thread;
+    void *error;
+    ck_assert_int_eq(pthread_create(&thread, NULL, wait_in_vain, waiter), 0);
+    rig_await_ephemerals(1, 1);
+    if (_i == 0) {
+        zab_claim_resign(waiter);
+    } else {
+        assert_ok(zab_close(rig_node, 0));
+        rig_node = NULL;
+    }
+    ck_assert_int_eq(pthread_join(thread, &error), 0);
+    assert_error(*(int *)error, _i == 0 ? ZAB_ELOST : ZAB_ECLOSED);
+    ck_assert(zab_claim_held(holder, NULL) == (_i == 0));
+    assert_error(zab_claim_release_wait(waiter, 0), _i == 0 ? ZAB_OK : ZAB_ECLOSED);
+    assert_error(zab_claim_release_wait(holder, 0), _i == 0 ? ZAB_OK : ZAB_ECLOSED);
+}
+END_TEST
+
+START_TEST(a_downgrade_lets_no_writer_in)
+{
+    zab_grant written;
+    zab_grant read;
+    zab_claim *writer = take(0, (zab_claim_options){.kind = ZAB_CLAIM_WRITE}, &written);
+    zab_claim *rival = start(1, (zab_claim_options){.kind = ZAB_CLAIM_WRITE});
+    rig_await_ephemerals(1, 1);
+    zab_claim *reader =
+        take(0, (zab_claim_options){.kind = ZAB_CLAIM_READ, .within = writer}, &read);
+    ck_assert_uint_eq(read.token, written.token);
+    give_back(writer);
+    assert_error(zab_claim_wait(rival, BRIEF_MS, NULL), ZAB_ETIMEDOUT);
+    assert_ok(fence(&read));
+    give_back(reader);
+    assert_ok(zab_claim_wait(rival, PATIENCE_MS, NULL));
+    give_back(rival);
+}
+END_TEST
+
+START_TEST(a_release_frees_a_lock_with_a_delay_at_once)
+{
+    zab_claim_options delayed = {.kind = ZAB_CLAIM_LOCK, .delay_ms = ZAB_DELAY_MAX_MS};
+    int offered = zab_call(rig_sessions[0], &(zab_op){ZAB_GET_RANGE, .path = "/"}, NULL);
+    for (size_t i = 0; i < 2; i++) {
+        zab_claim *claim = start(i, delayed);
+        assert_error(zab_claim_wait(claim, PATIENCE_MS, NULL), offered);
+        give_back(claim);
+        ck_assert_uint_eq(rig_count_ephemerals(i), 0);
+    }
+}
+END_TEST
+
+static void await_leader(zab_claim *observer, const char *name)
+{
+    zab_grant grant;
+    do {
+        sched_yield();
+        assert_ok(zab_claim_wait(observer, PATIENCE_MS, &grant));
+    } while (strcmp(grant.name, name) != 0);
+}
+
+START_TEST(an_observer_sees_a_resignation_and_the_end_of_a_session)
+{
+    zab_claim *observer = start(0, (zab_claim_options){.kind = ZAB_CLAIM_OBSERVER});
+    zab_claim *first = take(1, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, .name = "1"}, NULL);
+    zab_claim *second = start(2, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, .name = "2"});
+    await_leader(observer, "1");
+    rig_await_ephemerals(2, 1);
+    zab_claim_resign(first);
+    await_leader(observer, "2");
+    assert_ok(zab_call(rig_sessions[2], &(zab_op){.type = ZAB_END}, NULL));
+    await_leader(observer, "1");
+    assert_error(zab_claim_release(second, NULL), ZAB_ECLOSED);
+    give_back(first);
+    give_back(observer);
+}
+END_TEST
+
+static _Atomic int entered;
+static _Atomic int leaving;
+
+static void *march(void *session)
+{
+    size_t self = (size_t)((zab_session **)session - rig_sessions);
+    for (int round = 1; round <= ROUNDS; round++) {
+        entered++;
+        zab_claim *claim =
+            take(self, (zab_claim_options){.kind = ZAB_CLAIM_BARRIER, .count = THREADS}, NULL);
+        ck_assert_int_eq(entered, (intmax_t)round * THREADS);
+        leaving++;
+        give_back(claim);
+        ck_assert_int_ge(leaving, (intmax_t)round * THREADS);
+    }
+    return NULL;
+}
+
+START_TEST(a_barrier_keeps_threads_in_step)
+{
+    entered = leaving = 0;
+    run_threads(march);
+    assert_ok(zab_call(rig_sessions[0], &(zab_op){.type = ZAB_SYNC}, NULL));
+    assert_error(zab_call(rig_sessions[0], &(zab_op){ZAB_EXISTS, .path = rig_path}, NULL),
+                 ZAB_ENONODE);
+}
+END_TEST
+
+START_TEST(a_release_goes_on_after_its_wait_has_timed_out)
+{
+    zab_claim_options pair = {.kind = ZAB_CLAIM_BARRIER, .count = 2};
+    zab_claim *first = start(0, pair);
+    zab_claim *second = take(1, pair, NULL);
+    assert_ok(zab_claim_wait(first, PATIENCE_MS, NULL));
+    assert_error(zab_claim_release_wait(first, BRIEF_MS), ZAB_ETIMEDOUT);
+    give_back(second);
+    rig_await_ephemerals(0, 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, rig_open_node, rig_close_node);
+    tcase_add_loop_test(tests, holders_exclude_each_other_and_all_are_served, 0, CONTESTED);
+    tcase_add_loop_test(tests, a_wait_and_a_claim_time_out, 0, EXCLUSIVE);
+    tcase_add_loop_test(tests, another_thread_ends_a_wait, 0, 2);
+    tcase_add_test(tests, a_downgrade_lets_no_writer_in);
+    tcase_add_test(tests, a_release_frees_a_lock_with_a_delay_at_once);
+    tcase_add_test(tests, an_observer_sees_a_resignation_and_the_end_of_a_session);
+    tcase_add_test(tests, a_barrier_keeps_threads_in_step);
+    tcase_add_test(tests, a_release_goes_on_after_its_wait_has_timed_out);
+}

@@ -1,0 +1,476 @@
+/* The promises of <zab/session.h>, for every kind of session. Each test runs on a member, and on a
+ * remote node under a chroot: on the servers in ZAB_TEST_SERVERS, or else on that member. */
+#include "test/unit/tree/session/diary.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { LOCAL, REMOTE, KINDS };
+
+static test_heap heap;
+static zab_env env;
+static zab_node *member;
+static zab_node *node;
+static char servers[1024];
+static zab_session *session;
+static zab_result *last;
+static test_diary diary = TEST_DIARY;
+static test_diary other = TEST_DIARY;
+
+static int call_on(zab_session *on, const zab_op *op)
+{
+    zab_result_free(last);
+    return zab_call(on, op, &last);
+}
+
+#define CALL(...) call_on(session, OP(__VA_ARGS__))
+#define SUBMIT(...) assert_ok(zab_submit(session, OP(__VA_ARGS__), test_note_result, &diary))
+#define expect(who, text) assert_diary(who, text, test_nap())
+
+static zab_session *open_session(zab_node *on, zab_session_options options)
+{
+    zab_session *opened;
+    options.size = sizeof options;
+    options.timeout_ms = options.timeout_ms != 0 ? options.timeout_ms : 30000;
+    assert_ok(zab_session_open(on, &options, &opened));
+    return opened;
+}
+
+static zab_node *open_remote(void)
+{
+    zab_node *opened;
+    assert_ok(zab_open(&(zab_options){sizeof(zab_options), .env = &env, .servers = servers},
+                       &opened, NULL));
+    return opened;
+}
+
+static void start(int kind)
+{
+    const char *given = getenv("ZAB_TEST_SERVERS");
+    env = test_env(&heap);
+    if (given == NULL) {
+        zab_storage storage;
+        assert_ok(zab_memory_storage_open(&env, &storage));
+        assert_ok(zab_open(&(zab_options){sizeof(zab_options), .env = &env, .storage = &storage},
+                           &member, NULL));
+    }
+    node = member;
+    if (kind == REMOTE) {
+        zab_listener_options listener = {sizeof listener, .port = test_free_port()};
+        if (given == NULL) {
+            assert_ok(zab_listen(member, &listener, NULL));
+            (void)snprintf(servers, sizeof servers, "localhost:%u/app", listener.port);
+        } else {
+            (void)snprintf(servers, sizeof servers, "%s/contract-%d-%llu", given, getpid(),
+                           (unsigned long long)test_clock_us());
+        }
+        node = open_remote();
+    }
+    session = open_session(node, (zab_session_options){0});
+    assert_error(CALL(ZAB_CREATE, .path = "/"), kind == REMOTE ? ZAB_OK : ZAB_EEXISTS);
+}
+
+static void stop(void)
+{
+    assert_ok(zab_close(node, 30000));
+    assert_ok(zab_close(node != member ? member : NULL, 0));
+    zab_result_free(last);
+    ck_assert_int_eq(heap.live, 0);
+}
+
+static zab_session_info info_of(zab_session *of)
+{
+    zab_session_info info;
+    zab_session_get_info(of, &info);
+    return info;
+}
+
+START_TEST(znodes_are_written_and_read)
+{
+    start(_i);
+    assert_ok(CALL(ZAB_CREATE, .path = "/a", TEXT("one")));
+    ck_assert_str_eq(last->path, "/a");
+    zab_stat made = last->stat;
+    ck_assert(made.czxid == last->zxid && made.data_size == 3 && made.ctime_ms > 0);
+    assert_error(CALL(ZAB_CREATE, .path = "/a"), ZAB_EEXISTS);
+    assert_error(CALL(ZAB_SET_DATA, ZAB_IF_VERSION, "/a", .version = 1), ZAB_EBADVERSION);
+    assert_ok(CALL(ZAB_SET_DATA, ZAB_IF_VERSION, "/a", TEXT("four")));
+    ck_assert(last->stat.version == 1 && last->stat.mzxid == last->zxid);
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a"));
+    ck_assert(last->size == 4 && memcmp(last->data, "four", 4) == 0);
+    ck_assert_uint_eq(last->stat.czxid, made.czxid);
+
+    assert_ok(CALL(ZAB_CREATE, .path = "/a/null"));
+    assert_ok(CALL(ZAB_CREATE, ZAB_CONTAINER, "/a/\xc3\xa9", TEXT("")));
+    assert_ok(CALL(ZAB_CREATE, ZAB_SEQUENTIAL, "/a/Z", .ttl_ms = 600000));
+    ck_assert_str_eq(last->path, "/a/Z0000000002");
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a/null"));
+    ck_assert_ptr_null(last->data);
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a/\xc3\xa9"));
+    ck_assert(last->data != NULL && last->size == 0);
+    assert_ok(CALL(ZAB_GET_CHILDREN, .path = "/a"));
+    ck_assert(last->child_count == 3 && last->stat.child_count == 3);
+    ck_assert_str_eq(last->children[0], "Z0000000002");
+    ck_assert_str_eq(last->children[1], "null");
+    ck_assert_str_eq(last->children[2], "\xc3\xa9");
+    assert_ok(CALL(ZAB_COUNT_BELOW, .path = "/a"));
+    ck_assert_uint_eq(last->descendant_count, 3);
+    assert_error(CALL(ZAB_DELETE, .path = "/a"), ZAB_ENOTEMPTY);
+    assert_ok(CALL(ZAB_DELETE, .path = "/a/null"));
+    assert_error(CALL(ZAB_EXISTS, .path = "/a/null"), ZAB_ENONODE);
+    assert_ok(CALL(ZAB_SYNC));
+    assert_ok(CALL(ZAB_PING));
+    stop();
+}
+END_TEST
+
+START_TEST(odd_paths_stay_under_the_root)
+{
+    start(_i);
+    assert_ok(CALL(ZAB_CREATE, ZAB_SEQUENTIAL, "/"));
+    ck_assert(strlen(last->path) == 11 && strncmp(last->path, "/000", 4) == 0);
+    assert_error(CALL(ZAB_CREATE, .path = "beside"), ZAB_EINVAL);
+    assert_error(CALL(ZAB_SET_DATA, .path = ""), ZAB_EINVAL);
+    assert_error(CALL(ZAB_GET_DATA, .path = "/.."), ZAB_ENONODE);
+    assert_error(CALL(ZAB_ADD_WATCH, .path = "/a/", WATCH(&diary)), ZAB_EINVAL);
+    assert_ok(CALL(ZAB_GET_CHILDREN, .path = "", WATCH(&diary)));
+    ck_assert_int_eq(last->children[0][0], '0');
+    assert_ok(CALL(ZAB_CREATE, .path = "/a"));
+    expect(&diary, "children /; ");
+    stop();
+}
+END_TEST
+
+START_TEST(a_multi_is_all_or_nothing)
+{
+    start(_i);
+    zab_op writes[] = {{ZAB_CREATE, .path = "/a"},
+                       {ZAB_CREATE, ZAB_EPHEMERAL | ZAB_SEQUENTIAL, "/a/e", TEXT("xy")},
+                       {ZAB_CHECK, ZAB_IF_VERSION, "/a", .version = 7},
+                       {ZAB_SET_DATA, .path = "/a", TEXT("v")},
+                       {ZAB_CREATE, ZAB_CONTAINER, .path = "/c"},
+                       {ZAB_DELETE, .path = "/c"}};
+    assert_error(CALL(ZAB_MULTI, .ops = writes, .op_count = 6), ZAB_EBADVERSION);
+    ck_assert_uint_eq(last->result_count, 6);
+    assert_ok(last->results[1].error);
+    assert_error(last->results[2].error, ZAB_EBADVERSION);
+    assert_error(last->results[3].error, ZAB_ESKIPPED);
+    writes[2].version = 0;
+    assert_ok(CALL(ZAB_MULTI, .ops = writes, .op_count = 6));
+    ck_assert_str_eq(last->results[1].path, "/a/e0000000000");
+    ck_assert_int_eq(last->results[3].stat.version, 1);
+    zab_stat made = last->results[1].stat;
+    ck_assert(made.owner == info_of(session).id && made.data_size == 2);
+    assert_ok(CALL(ZAB_MULTI));
+
+    zab_op reads[] = {{ZAB_GET_CHILDREN, .path = "/c"},
+                      {ZAB_GET_CHILDREN, .path = "/a"},
+                      {ZAB_EXISTS, .path = "/a/e0000000000"},
+                      {ZAB_GET_DATA, .path = "/a"}};
+    assert_ok(CALL(ZAB_MULTI_READ, .ops = reads, .op_count = 4));
+    const zab_result *parts = last->results;
+    assert_error(parts[0].error, ZAB_ENONODE);
+    ck_assert(parts[1].child_count == 1 && parts[1].stat.version == 1 && parts[1].data == NULL);
+    ck_assert(parts[2].stat.czxid == made.czxid && parts[2].data == NULL);
+    ck_assert(parts[3].type == ZAB_GET_DATA && parts[3].size == 1);
+    stop();
+}
+END_TEST
+
+START_TEST(what_zookeeper_lacks_harms_nothing)
+{
+    start(_i);
+    assert_ok(CALL(ZAB_CREATE, .path = "/a"));
+    zab_op check = {ZAB_CHECK, ZAB_IF_CZXID, "/a", .czxid = last->stat.czxid};
+    int expected = getenv("ZAB_TEST_ZOOKEEPER") != NULL ? ZAB_EUNSUPPORTED : ZAB_OK;
+    assert_error(CALL(ZAB_GET_RANGE, .path = "/"), expected);
+    assert_error(CALL(ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/b", WATCH(&diary)), expected);
+    assert_error(CALL(ZAB_EXISTS, ZAB_LINEARIZABLE, .path = "/a"), expected);
+    assert_error(CALL(ZAB_MULTI, .ops = &check, .op_count = 1), expected);
+    assert_error(CALL(ZAB_DELETE, ZAB_IF_CZXID, "/a", .czxid = check.czxid), expected);
+    assert_error(CALL(ZAB_CREATE, ZAB_CONTAINER | ZAB_SEQUENTIAL, "/c"), expected);
+    assert_error(CALL(ZAB_EXISTS, .path = "/a"), expected != ZAB_OK ? ZAB_OK : ZAB_ENONODE);
+    stop();
+}
+END_TEST
+
+START_TEST(credentials_take_their_turn)
+{
+    start(_i);
+    zab_acl acl = {ZAB_MAY_ALL, "digest", "super:D/InIHSb7yEEbrWz8b9l71RjZJU="};
+    assert_ok(CALL(ZAB_CREATE, .path = "/a", TEXT("v"), .acl = &acl, .acl_count = 1));
+    SUBMIT(ZAB_GET_DATA, .path = "/a");
+    SUBMIT(ZAB_AUTH, .path = "digest", TEXT("super:test"));
+    SUBMIT(ZAB_AUTH, .path = "no-such-scheme");
+    SUBMIT(ZAB_SET_DATA, .path = "/a", TEXT("w"));
+    SUBMIT(ZAB_GET_DATA, .path = "/a");
+    expect(&diary, "ZAB_ENOAUTH; ZAB_OK; ZAB_EAUTHFAILED; ZAB_OK; ZAB_OK w; ");
+    assert_ok(CALL(ZAB_WHO_AM_I));
+    ck_assert_str_eq(last->acl[strcmp(last->acl[0].scheme, "ip") == 0].id, "super");
+    acl = (zab_acl){ZAB_MAY_READ | ZAB_MAY_ADMIN, "auth", NULL};
+    assert_error(CALL(ZAB_SET_ACL, .path = "/a"), ZAB_EBADACL);
+    assert_ok(CALL(ZAB_SET_ACL, ZAB_IF_VERSION, "/a", .acl = &acl, .acl_count = 1));
+    assert_ok(CALL(ZAB_GET_ACL, .path = "/a"));
+    ck_assert(last->acl_count == 1 && last->acl->permissions == acl.permissions);
+    ck_assert(strcmp(last->acl->scheme, "digest") == 0 && last->stat.aversion == 1);
+    stop();
+}
+END_TEST
+
+static void check_turn(void *arg, const zab_result *result)
+{
+    int32_t *done = arg;
+    ck_assert(result->error == ZAB_OK && result->stat.version == ++*done / 2);
+}
+
+START_TEST(requests_keep_their_order)
+{
+    enum { ROUNDS = 400 };
+    start(_i);
+    int32_t done = 0;
+    assert_ok(CALL(ZAB_CREATE, .path = "/a"));
+    for (int i = 0; i < ROUNDS; i++) {
+        assert_ok(zab_submit(session, OP(ZAB_GET_DATA, .path = "/a"), check_turn, &done));
+        assert_ok(zab_submit(session, OP(ZAB_SET_DATA, .path = "/a"), check_turn, &done));
+    }
+    assert_ok(CALL(ZAB_PING));
+    ck_assert_int_eq(done, 2L * ROUNDS);
+    stop();
+}
+END_TEST
+
+START_TEST(watchers_of_one_path_are_told_and_removed_apart)
+{
+    start(_i);
+    assert_error(CALL(ZAB_GET_DATA, .path = "/a", WATCH(&diary)), ZAB_ENONODE);
+    assert_error(CALL(ZAB_CHECK_WATCH, .path = "/a", WATCH(&diary)), ZAB_ENOWATCH);
+    assert_error(CALL(ZAB_EXISTS, .path = "/a", WATCH(&diary)), ZAB_ENONODE);
+    assert_error(CALL(ZAB_EXISTS, .path = "/a", WATCH(&other)), ZAB_ENONODE);
+    SUBMIT(ZAB_CREATE, .path = "/a");
+    SUBMIT(ZAB_SET_DATA, .path = "/a");
+    expect(&diary, "created /a; ZAB_OK; ZAB_OK; ");
+    expect(&other, "created /a; ");
+
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a", WATCH(&diary)));
+    assert_ok(CALL(ZAB_GET_CHILDREN, .path = "/a", WATCH(&diary)));
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a", WATCH(&other)));
+    assert_ok(CALL(ZAB_REMOVE_WATCH, ZAB_ON_DATA, "/a", WATCH(&diary)));
+    assert_error(CALL(ZAB_CHECK_WATCH, ZAB_ON_DATA, "/a", WATCH(&diary)), ZAB_ENOWATCH);
+    assert_ok(CALL(ZAB_CHECK_WATCH, ZAB_ON_CHILDREN, "/a", WATCH(&diary)));
+    assert_ok(CALL(ZAB_SET_DATA, .path = "/a"));
+    expect(&other, "changed /a; ");
+
+    /* The removal of the last watch on a path must not take the next one with it. */
+    SUBMIT(ZAB_REMOVE_WATCH, WATCH(&diary));
+    SUBMIT(ZAB_EXISTS, .path = "/a", WATCH(&other));
+    SUBMIT(ZAB_GET_CHILDREN, .path = "/a", WATCH(&other));
+    assert_ok(CALL(ZAB_SYNC));
+    assert_ok(CALL(ZAB_DELETE, .path = "/a"));
+    expect(&diary, "ZAB_OK; ZAB_OK; ZAB_OK; ");
+    expect(&other, "deleted /a; ");
+    ck_assert_uint_eq(info_of(session).watch_bytes, 0);
+    stop();
+}
+END_TEST
+
+/* Every order of the four kinds on one path, each with its own watcher, less each one or none. */
+START_TEST(kinds_of_watch_do_not_disturb_each_other)
+{
+    static test_diary heard[4] = {TEST_DIARY, TEST_DIARY, TEST_DIARY, TEST_DIARY};
+    static const char *const expected[] = {"changed /a; ", "children /a; ",
+                                           "children /a; changed /a; children /a; deleted /a; ",
+                                           "created /a/b; changed /a; deleted /a/b; deleted /a; "};
+    const zab_op watches[] = {{ZAB_GET_DATA, 0, "/a", WATCH(&heard[0])},
+                              {ZAB_GET_CHILDREN, 0, "/a", WATCH(&heard[1])},
+                              {ZAB_ADD_WATCH, 0, "/a", WATCH(&heard[2])},
+                              {ZAB_ADD_WATCH, ZAB_RECURSIVE, "/a", WATCH(&heard[3])}};
+    const zab_op changes[] = {{ZAB_CREATE, .path = "/a/b"},
+                              {ZAB_SET_DATA, .path = "/a"},
+                              {ZAB_DELETE, .path = "/a/b"},
+                              {ZAB_DELETE, .path = "/a"}};
+    start(_i);
+    for (unsigned round = 0; round < 5 * 256; round++) {
+        unsigned order[] = {round & 3, round >> 2 & 3, round >> 4 & 3, round >> 6 & 3};
+        unsigned removed = round >> 8;
+        if ((1U << order[0] | 1U << order[1] | 1U << order[2] | 1U << order[3]) != 15) {
+            continue;
+        }
+        assert_ok(zab_submit(session, OP(ZAB_CREATE, .path = "/a"), NULL, NULL));
+        for (size_t i = 0; i < 4; i++) {
+            assert_ok(zab_submit(session, &watches[order[i]], NULL, NULL));
+        }
+        if (removed < 4) {
+            assert_ok(CALL(ZAB_REMOVE_WATCH, WATCH(&heard[removed])));
+        }
+        assert_ok(CALL(ZAB_MULTI, .ops = changes, .op_count = 4));
+        for (unsigned i = 0; i < 4; i++) {
+            test_diary_check(&heard[i], i != removed ? expected[i] : "", __LINE__);
+            assert_error(CALL(ZAB_REMOVE_WATCH, WATCH(&heard[i])),
+                         i >= 2 && i != removed ? ZAB_OK : ZAB_ENOWATCH);
+        }
+    }
+    stop();
+}
+END_TEST
+
+START_TEST(a_watcher_hears_of_a_change_once)
+{
+    start(_i);
+    assert_ok(CALL(ZAB_CREATE, .path = "/a"));
+    assert_ok(CALL(ZAB_ADD_WATCH, .path = "/a", WATCH(&diary)));
+    assert_ok(CALL(ZAB_ADD_WATCH, ZAB_RECURSIVE, "/", WATCH(&diary)));
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a", WATCH(&diary)));
+    assert_ok(CALL(ZAB_SET_DATA, .path = "/a"));
+    assert_ok(CALL(ZAB_REMOVE_WATCH, ZAB_RECURSIVE, "/", WATCH(&diary)));
+    assert_ok(CALL(ZAB_CREATE, .path = "/a/b"));
+    assert_ok(CALL(ZAB_SET_DATA, .path = "/a"));
+    expect(&diary, "changed /a; children /a; changed /a; ");
+    stop();
+}
+END_TEST
+
+static void try_to_wait(void *arg, const zab_result *result)
+{
+    (void)result;
+    ck_assert(info_of(session).is_driver);
+    assert_error(zab_close(node, 0), ZAB_EDEADLOCK);
+    test_note_result(arg, &(zab_result){.error = zab_call(session, OP(ZAB_PING), NULL)});
+}
+
+START_TEST(a_session_tells_of_its_life)
+{
+    start(_i);
+    assert_ok(zab_submit(session, OP(ZAB_PING), try_to_wait, &diary));
+    expect(&diary, "ZAB_EDEADLOCK; ");
+    zab_session *brief = open_session(
+        node,
+        (zab_session_options){.timeout_ms = 4000, .on_event = test_note_event, .arg = &diary});
+    expect(&diary, "connected; ");
+    zab_session_info first = info_of(brief);
+    ck_assert(first.id != 0 && first.timeout_ms == 4000 && !first.is_driver);
+    ck_assert(first.held_until_us > first.now_us && first.held_until_us < first.now_us + 4000000);
+    assert_ok(call_on(brief, OP(ZAB_ADD_WATCH, WATCH(&other), .ttl_ms = 600000)));
+    assert_ok(call_on(brief, OP(ZAB_ADD_WATCH, WATCH(&other), .ttl_ms = 20)));
+    expect(&other, "timer; ");
+    repeat_until(other.renewals > 0, test_nap());
+    ck_assert_uint_gt(info_of(brief).held_until_us, first.held_until_us);
+
+    assert_ok(call_on(brief, OP(ZAB_CREATE, ZAB_EPHEMERAL, "/e")));
+    assert_ok(call_on(brief, OP(ZAB_CREATE, ZAB_EPHEMERAL, "/f")));
+    assert_ok(call_on(brief, OP(ZAB_GET_EPHEMERALS)));
+    ck_assert_uint_eq(last->child_count, 2);
+    assert_ok(call_on(brief, OP(ZAB_GET_EPHEMERALS, .path = "/f")));
+    ck_assert(last->child_count == 1 && strcmp(last->children[0], "/f") == 0);
+    assert_ok(call_on(brief, OP(ZAB_GET_EPHEMERALS, .path = "f")));
+    ck_assert_uint_eq(last->child_count, 0);
+    assert_ok(zab_submit(brief, OP(ZAB_SET_DATA, .path = "/e"), test_note_result, &diary));
+    assert_ok(zab_submit(brief, OP(ZAB_END), test_note_result, &diary));
+    expect(&diary, "ZAB_OK; closed; ZAB_OK; ");
+    expect(&other, "closed; ");
+    assert_ok(CALL(ZAB_SYNC));
+    assert_error(CALL(ZAB_EXISTS, .path = "/e"), ZAB_ENONODE);
+    stop();
+}
+END_TEST
+
+START_TEST(a_detached_session_lives_on_and_a_grace_ends_the_rest)
+{
+    start(_i);
+    zab_session *leaver = open_session(node, (zab_session_options){0});
+    assert_ok(call_on(leaver, OP(ZAB_CREATE, ZAB_EPHEMERAL, "/e")));
+    assert_ok(call_on(leaver, OP(ZAB_DETACH)));
+    assert_ok(CALL(ZAB_SYNC));
+    assert_ok(CALL(ZAB_EXISTS, .path = "/e"));
+    if (_i == REMOTE) {
+        zab_node *second = open_remote();
+        leaver = open_session(second, (zab_session_options){0});
+        assert_ok(
+            zab_submit(leaver, OP(ZAB_CREATE, ZAB_EPHEMERAL, "/f"), test_note_result, &diary));
+        assert_ok(zab_close(second, 30000));
+        expect(&diary, "ZAB_OK; ");
+        assert_ok(CALL(ZAB_SYNC));
+        assert_error(CALL(ZAB_EXISTS, .path = "/f"), ZAB_ENONODE);
+    }
+    stop();
+}
+END_TEST
+
+START_TEST(a_read_only_session_reads_and_holds_nothing)
+{
+    start(_i);
+    assert_ok(CALL(ZAB_CREATE, .path = "/a"));
+    zab_session *reader = open_session(node, (zab_session_options){.read_only = true});
+    assert_error(call_on(reader, OP(ZAB_DELETE, .path = "/a")), ZAB_EREADONLY);
+    assert_error(call_on(reader, OP(ZAB_SYNC)), ZAB_EREADONLY);
+    assert_ok(call_on(reader, OP(ZAB_GET_DATA, .path = "/a", WATCH(&diary))));
+    ck_assert_uint_eq(info_of(reader).held_until_us, 0);
+    assert_ok(CALL(ZAB_DELETE, .path = "/a"));
+    expect(&diary, "deleted /a; ");
+    stop();
+}
+END_TEST
+
+/* Runs while the session has no connection, since the server ends it after a refused credential. */
+static void change_unseen(void *writer, const zab_result *result)
+{
+    static const zab_op changes[] = {{ZAB_SET_DATA, .path = "/a"}, {ZAB_CREATE, .path = "/a/b"}};
+    assert_error(result->error, ZAB_EAUTHFAILED);
+    assert_ok(zab_call(writer, OP(ZAB_MULTI, .ops = changes, .op_count = 2), NULL));
+}
+
+START_TEST(a_new_connection_tells_what_was_missed)
+{
+    start(REMOTE);
+    zab_node *second = open_remote();
+    assert_ok(CALL(ZAB_CREATE, .path = "/a"));
+    assert_ok(CALL(ZAB_GET_DATA, .path = "/a", WATCH(&diary)));
+    assert_error(CALL(ZAB_EXISTS, .path = "/a/b", WATCH(&diary)), ZAB_ENONODE);
+    assert_ok(CALL(ZAB_GET_CHILDREN, .path = "/a", WATCH(&diary)));
+    assert_ok(CALL(ZAB_ADD_WATCH, .path = "/", WATCH(&other)));
+    assert_ok(zab_submit(session, OP(ZAB_AUTH, .path = "unknown"), change_unseen,
+                         open_session(second, (zab_session_options){0})));
+    SUBMIT(ZAB_CREATE, .path = "/c");
+    expect(&diary, "changed /a; created /a/b; children /a; ZAB_OK; ");
+    expect(&other, "gap /; children /; ");
+    assert_ok(zab_close(second, 30000));
+    stop();
+}
+END_TEST
+
+START_TEST(a_request_over_the_servers_limit_fails_alone)
+{
+    static char large[2 << 20];
+    static zab_op reads[40];
+    start(REMOTE);
+    memset(large, '/', ZAB_PATH_MAX / 2);
+    for (size_t i = 0; i < ZAB_COUNT_OF(reads); i++) {
+        reads[i] = (zab_op){ZAB_GET_DATA, .path = large};
+    }
+    SUBMIT(ZAB_SET_DATA, .path = "/", TEXT("v"));
+    SUBMIT(ZAB_SET_DATA, .path = "/", .data = large, .size = sizeof large);
+    SUBMIT(ZAB_MULTI_READ, .ops = reads, .op_count = ZAB_COUNT_OF(reads));
+    SUBMIT(ZAB_GET_DATA, .path = "/");
+    expect(&diary, "ZAB_OK; ZAB_EUNKNOWN; ZAB_ETOOBIG; ZAB_OK v; ");
+    stop();
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    int first = getenv("ZAB_TEST_SERVERS") != NULL ? REMOTE : LOCAL;
+    tcase_add_loop_test(tests, znodes_are_written_and_read, first, KINDS);
+    tcase_add_loop_test(tests, odd_paths_stay_under_the_root, first, KINDS);
+    tcase_add_loop_test(tests, a_multi_is_all_or_nothing, first, KINDS);
+    tcase_add_loop_test(tests, what_zookeeper_lacks_harms_nothing, first, KINDS);
+    tcase_add_loop_test(tests, credentials_take_their_turn, first, KINDS);
+    tcase_add_loop_test(tests, requests_keep_their_order, first, KINDS);
+    tcase_add_loop_test(tests, watchers_of_one_path_are_told_and_removed_apart, first, KINDS);
+    tcase_add_loop_test(tests, kinds_of_watch_do_not_disturb_each_other, first, KINDS);
+    tcase_add_loop_test(tests, a_watcher_hears_of_a_change_once, first, KINDS);
+    tcase_add_loop_test(tests, a_session_tells_of_its_life, first, KINDS);
+    tcase_add_loop_test(tests, a_detached_session_lives_on_and_a_grace_ends_the_rest, first, KINDS);
+    tcase_add_loop_test(tests, a_read_only_session_reads_and_holds_nothing, first, KINDS);
+    tcase_add_test(tests, a_new_connection_tells_what_was_missed);
+    tcase_add_test(tests, a_request_over_the_servers_limit_fails_alone);
+}

@@ -1,0 +1,292 @@
+/* The core's parts, and single steps of it. Whole ensembles are in test/sim. */
+#include "test/unit/test.h"
+#include "zab/driver/format.h"
+
+#include <zab/storage.h>
+
+static test_heap heap;
+static zab_env env;
+static zab_core core;
+
+static const uint64_t ENSEMBLE = 77;
+
+static zab_history history_of(zab_zxid base, const zab_zxid *ends, size_t count)
+{
+    env = test_env(&heap);
+    zab_history history = {.ends.env = &env};
+    zab_history_reset(&history, base);
+    for (size_t i = 0; i < count; i++) {
+        zab_history_end_at(&history, ends[i]);
+    }
+    return history;
+}
+
+START_TEST(the_last_shared_record_is_found_from_epoch_ends)
+{
+    static const struct {
+        zab_zxid theirs[2], shared;
+    } cases[] = {
+        {{0x100000003, 0x100000003}, 0x100000003}, /* behind */
+        {{0x100000009, 0x100000009}, 0x100000005}, /* an orphan at the end of an old epoch */
+        {{0x100000004, 0x200000007}, 0x100000004}, /* a whole epoch that was lost */
+        {{0x100000005, 0x300000001}, 0x300000001}, {{0x200000000, 0x200000001}, 0},
+    };
+    zab_history ours = history_of(0, (zab_zxid[]){0x100000005, 0x300000002}, 2);
+    zab_history theirs = history_of(0, cases[_i].theirs, 2);
+    ck_assert_uint_eq(zab_history_shared(&ours, zab_history_ends_from(&theirs, 0)),
+                      cases[_i].shared);
+    zab_buf_free(&ours.ends);
+    zab_buf_free(&theirs.ends);
+}
+END_TEST
+
+START_TEST(a_purge_keeps_the_epoch_of_the_base)
+{
+    zab_history history = history_of(0, (zab_zxid[]){0x100000005, 0x200000004, 0x300000000}, 3);
+    zab_history_purge(&history, 0x200000004);
+    ck_assert_uint_eq(history.ends.size, 16);
+    zab_history_end_at(&history, 0x200000004);
+    ck_assert_uint_eq(history.ends.size, 8);
+    ck_assert_uint_eq(zab_load_u64(history.ends.data), 0x200000004);
+    zab_buf_free(&history.ends);
+}
+END_TEST
+
+START_TEST(a_message_parses_whole_or_not_at_all)
+{
+    uint8_t memory[ZAB_MESSAGE_HEAD_MAX];
+    uint8_t again[ZAB_MESSAGE_HEAD_MAX];
+    zab_message sent = {(zab_message_type)_i,
+                        1,
+                        2,
+                        3,
+                        4,
+                        5,
+                        6,
+                        7,
+                        8,
+                        true,
+                        false,
+                        true,
+                        .advert = {ZAB_PHASE_LEADER, 9, 10, 11, 12, 13, 14, 15, 1, true, false, 16,
+                                   17, 18, true, true}};
+    zab_buf buf = zab_buf_over(memory, sizeof memory);
+    zab_message_put_head(&buf, &sent);
+    ck_assert(!buf.failed);
+    zab_message parsed;
+    for (size_t size = 0; size < buf.size; size++) {
+        ck_assert(!zab_message_parse((zab_bytes){memory, size}, &parsed));
+    }
+    ck_assert(zab_message_parse(zab_buf_bytes(&buf), &parsed));
+    zab_buf copy = zab_buf_over(again, sizeof again);
+    zab_message_put_head(&copy, &parsed);
+    ck_assert_uint_eq(copy.size, buf.size);
+    ck_assert_mem_eq(again, memory, buf.size);
+}
+END_TEST
+
+START_TEST(a_later_format_is_not_taken_for_damage)
+{
+    uint8_t memory[ZAB_STATE_MAX];
+    zab_buf buf = zab_buf_over(memory, sizeof memory);
+    zab_put_state(&buf, &(zab_state){5, ZAB_LOST_LOG, .ensemble = ENSEMBLE});
+    zab_state state;
+    assert_ok(zab_parse_state(zab_buf_bytes(&buf), &state));
+    ck_assert_uint_eq(state.promised, 5);
+    assert_error(zab_parse_state((zab_bytes){memory, buf.size - 1}, &state), ZAB_ECORRUPT);
+    memory[0] = ZAB_FORMAT_VERSION + 1;
+    assert_error(zab_parse_state(zab_buf_bytes(&buf), &state), ZAB_EUNSUPPORTED);
+}
+END_TEST
+
+static const zab_action *find_action(zab_action_type type, zab_message_type message)
+{
+    const zab_action *actions = (const void *)core.actions.data;
+    for (size_t i = 0; i < core.actions.size / sizeof *actions; i++) {
+        if (actions[i].type == type &&
+            (type != ZAB_DO_SEND || actions[i].message.type == message)) {
+            return &actions[i];
+        }
+    }
+    return NULL;
+}
+
+static void receive(uint32_t from, zab_message message)
+{
+    zab_input input = {ZAB_IN_MESSAGE, zab_core_peer(&core, from), &message, .count = 1};
+    zab_core_step(&core, &input, 0);
+}
+
+static void hear(uint32_t from, zab_phase phase, uint32_t leader, uint32_t epoch, zab_zxid last)
+{
+    receive(from, (zab_message){ZAB_MSG_ADVERT, .advert = {phase, leader, epoch, .last = last,
+                                                           ENSEMBLE, .bound = true}});
+}
+
+static void complete_writes(void)
+{
+    zab_receipt receipt = {core.history.last, core.generation, 0};
+    zab_core_step(&core,
+                  &(zab_input){ZAB_IN_STORED, .count = core.writes_pending, .receipt = receipt}, 0);
+}
+
+/* Member 3 of three, linked to both others, with records to (1, 5) and commits to (1, 2). */
+static void start_core(void)
+{
+    core = (zab_core){.peer_count = 1, .timeout_us = 1000000, .counter_max = 100};
+    core.history = history_of(0, (zab_zxid[]){0x100000005}, 1);
+    core.actions.env = core.rosters.env = core.made.env = &env;
+    core.self = &core.peers[0];
+    core.self->id = 3;
+    core.state = (zab_state){.promised = 1, .ensemble = ENSEMBLE};
+    core.ensemble = ENSEMBLE;
+    core.commit = 0x100000002;
+    static const zab_member members[] = {{.id = 1}, {.id = 2}, {.id = 3}};
+    zab_roster_make(&core.listed, members, 3);
+    core.listed.ensemble = ENSEMBLE;
+    core.listed.since = core.listed.version = 0x100000000;
+    zab_core_start(&core, true, 0);
+    for (uint32_t id = 1; id <= 2; id++) {
+        zab_core_step(&core, &(zab_input){ZAB_IN_LINK_UP, .peer = zab_core_peer(&core, id)}, 0);
+    }
+}
+
+static void stop_core(void)
+{
+    zab_buf_free(&core.actions);
+    zab_buf_free(&core.rosters);
+    zab_buf_free(&core.made);
+    zab_buf_free(&core.history.ends);
+}
+
+static void lead_epoch_2(void)
+{
+    start_core();
+    hear(1, ZAB_PHASE_LOOKING, 0, 1, 0x100000005);
+    complete_writes();
+    hear(1, ZAB_PHASE_PROMISED, 3, 2, 0x100000005);
+    receive(1, (zab_message){ZAB_MSG_FOLLOW, 2, .ensemble = ENSEMBLE,
+                             .payload = zab_history_ends_from(&core.history, 0)});
+    ck_assert_int_eq(core.phase, ZAB_PHASE_LEADER);
+    complete_writes();
+}
+
+START_TEST(a_promise_is_sent_only_once_it_is_durable)
+{
+    start_core();
+    hear(1, ZAB_PHASE_CANDIDATE, 1, 2, 0x100000005);
+    ck_assert_uint_eq(find_action(ZAB_DO_SAVE_STATE, 0)->state.promised, 2);
+    ck_assert_ptr_null(find_action(ZAB_DO_SEND, ZAB_MSG_FOLLOW));
+    complete_writes();
+    ck_assert_uint_eq(find_action(ZAB_DO_SEND, ZAB_MSG_FOLLOW)->peer->id, 1);
+    hear(2, ZAB_PHASE_CANDIDATE, 2, 2, 0x100000009);
+    ck_assert_uint_eq(core.leader->id, 1);
+    stop_core();
+}
+END_TEST
+
+START_TEST(a_candidate_with_an_older_log_gets_no_promise)
+{
+    start_core();
+    hear(1, ZAB_PHASE_CANDIDATE, 1, 2, 0x100000004);
+    ck_assert_uint_eq(core.state.promised, 1);
+    stop_core();
+}
+END_TEST
+
+START_TEST(a_follower_of_a_working_leader_ignores_candidates)
+{
+    start_core();
+    hear(1, ZAB_PHASE_LEADER, 1, 1, 0x100000005);
+    hear(2, ZAB_PHASE_CANDIDATE, 2, 2, 0x100000005);
+    ck_assert_uint_eq(core.state.promised, 1);
+    ck_assert_uint_eq(core.leader->id, 1);
+    stop_core();
+}
+END_TEST
+
+START_TEST(inherited_records_commit_only_with_the_new_epoch)
+{
+    lead_epoch_2();
+    receive(1, (zab_message){ZAB_MSG_ACK, 2, .zxid = 0x100000005});
+    ck_assert_uint_eq(core.commit, 0x100000002);
+    receive(1, (zab_message){ZAB_MSG_ACK, 2, .zxid = 0x200000000});
+    ck_assert_uint_eq(core.commit, 0x200000000);
+    stop_core();
+}
+END_TEST
+
+START_TEST(an_acknowledgement_beyond_the_log_ends_the_link)
+{
+    lead_epoch_2();
+    receive(1, (zab_message){ZAB_MSG_ACK, 2, .zxid = 0x200000001});
+    ck_assert_ptr_nonnull(find_action(ZAB_DO_RESET, 0));
+    ck_assert_uint_eq(core.commit, 0x100000002);
+    stop_core();
+}
+END_TEST
+
+START_TEST(a_leader_that_meets_a_higher_promise_starts_a_higher_epoch)
+{
+    lead_epoch_2();
+    hear(2, ZAB_PHASE_LOOKING, 0, 7, 0x100000001);
+    ck_assert_int_eq(core.phase, ZAB_PHASE_CANDIDATE);
+    ck_assert_uint_eq(core.state.promised, 8);
+    stop_core();
+}
+END_TEST
+
+START_TEST(a_follower_halts_rather_than_cut_a_commit)
+{
+    start_core();
+    hear(1, ZAB_PHASE_LEADER, 1, 2, 0x200000000);
+    complete_writes();
+    receive(1,
+            (zab_message){ZAB_MSG_SYNC, 2, 0x100000001, .end = 0x200000000, .ensemble = ENSEMBLE});
+    assert_error(core.error, ZAB_ECORRUPT);
+    ck_assert_ptr_null(find_action(ZAB_DO_TRUNCATE, 0));
+    stop_core();
+}
+END_TEST
+
+START_TEST(a_proposal_after_a_gap_ends_the_link)
+{
+    start_core();
+    hear(1, ZAB_PHASE_LEADER, 1, 1, 0x100000009);
+    receive(1,
+            (zab_message){ZAB_MSG_SYNC, 1, 0x100000005, .end = 0x100000009, .ensemble = ENSEMBLE});
+    receive(1, (zab_message){ZAB_MSG_PROPOSE, 1, 0x100000007, .previous = 0x100000006});
+    ck_assert_ptr_nonnull(find_action(ZAB_DO_RESET, 0));
+    ck_assert_uint_eq(core.history.last, 0x100000005);
+    stop_core();
+}
+END_TEST
+
+START_TEST(a_link_on_which_a_long_message_is_coming_is_not_silent)
+{
+    start_core();
+    zab_core_step(&core, &(zab_input){ZAB_IN_PROGRESS, .peer = zab_core_peer(&core, 1)},
+                  core.timeout_us - 1);
+    zab_core_step(&core, &(zab_input){.type = ZAB_IN_TICK}, core.timeout_us);
+    ck_assert(zab_core_peer(&core, 1)->linked && !zab_core_peer(&core, 2)->linked);
+    stop_core();
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, the_last_shared_record_is_found_from_epoch_ends, 0, 5);
+    tcase_add_test(tests, a_purge_keeps_the_epoch_of_the_base);
+    tcase_add_loop_test(tests, a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT,
+                        ZAB_MSG_NOTE + 1);
+    tcase_add_test(tests, a_later_format_is_not_taken_for_damage);
+    tcase_add_test(tests, a_promise_is_sent_only_once_it_is_durable);
+    tcase_add_test(tests, a_candidate_with_an_older_log_gets_no_promise);
+    tcase_add_test(tests, a_follower_of_a_working_leader_ignores_candidates);
+    tcase_add_test(tests, inherited_records_commit_only_with_the_new_epoch);
+    tcase_add_test(tests, an_acknowledgement_beyond_the_log_ends_the_link);
+    tcase_add_test(tests, a_leader_that_meets_a_higher_promise_starts_a_higher_epoch);
+    tcase_add_test(tests, a_follower_halts_rather_than_cut_a_commit);
+    tcase_add_test(tests, a_link_on_which_a_long_message_is_coming_is_not_silent);
+    tcase_add_test(tests, a_proposal_after_a_gap_ends_the_link);
+}

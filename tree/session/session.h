@@ -1,0 +1,90 @@
+/* What every kind of session begins with. The functions of <zab/session.h> check their arguments,
+ * do the waiting and copying, and leave the rest to this table. */
+#ifndef TREE_SESSION_SESSION_H
+#define TREE_SESSION_SESSION_H
+
+#include "zab/base/env.h"
+
+#include <zab/session.h>
+
+/* What an operation and an ACL entry count towards ZAB_REQUEST_MAX, beside their text and data.
+ * Neither takes more in the log. */
+enum { ZAB_OP_OVERHEAD = 40, ZAB_ACL_OVERHEAD = 12 };
+
+enum {
+    ZAB_SESSION_TIMEOUT_MIN_MS = 100,
+    ZAB_SESSION_TIMEOUT_DEFAULT_MS = 10000,
+    ZAB_SESSION_TIMEOUT_MAX_MS = 86400000
+};
+
+typedef struct zab_submission {
+    const zab_op *op; /* well formed and within the limits */
+    size_t bytes;     /* what it counts towards the limits */
+    zab_done_fn *done;
+    void *arg;
+    /* The caller will wait, so the driving thread is refused with ZAB_EDEADLOCK. `done` is the
+     * library's own, and may run at once and under a lock. */
+    bool blocking;
+} zab_submission;
+
+typedef struct zab_session_ops {
+    int (*submit)(zab_session *session, const zab_submission *submission);
+    void (*get_info)(zab_session *session, zab_session_info *info);
+} zab_session_ops;
+
+struct zab_session {
+    const zab_session_ops *ops;
+    const zab_env *env;
+};
+
+enum { ZAB_EVERY_WATCH = ZAB_RECURSIVE | ZAB_PERSISTENT | ZAB_ON_DATA | ZAB_ON_CHILDREN };
+enum {
+    ZAB_CONDITIONS = ZAB_IF_VERSION | ZAB_IF_CZXID,
+    ZAB_COMPARISONS = ZAB_CONDITIONS | ZAB_IF_MZXID | ZAB_IF_OWNER | ZAB_IF_VALUE | ZAB_UNLESS
+};
+
+/* Whether a create asks for no more than one way to be deleted. */
+static inline bool zab_lifetime_is_valid(uint32_t flags, uint64_t ttl_ms)
+{
+    bool ephemeral = (flags & ZAB_EPHEMERAL) != 0;
+    return (flags & ZAB_CONTAINER) != 0 ? !ephemeral && ttl_ms == 0
+                                        : ttl_ms <= (ephemeral ? ZAB_DELAY_MAX_MS : ZAB_TTL_MAX_MS);
+}
+
+/* Follows the form of a multi, from `*part` 0. False if `type` cannot come next. */
+static inline bool zab_multi_takes(int *part, zab_op_type type)
+{
+    enum { ONLY_CHECKS, PLAIN, AFTER_THEN, AFTER_ELSE };
+    if (type == ZAB_THEN || type == ZAB_ELSE) {
+        bool fits = *part == (type == ZAB_THEN ? ONLY_CHECKS : AFTER_THEN);
+        *part = type == ZAB_THEN ? AFTER_THEN : AFTER_ELSE;
+        return fits;
+    }
+    *part = *part == ONLY_CHECKS && type != ZAB_CHECK ? PLAIN : *part;
+    return type >= ZAB_CREATE && type <= ZAB_GET_CHILDREN && type != ZAB_SET_ACL &&
+           type != ZAB_MULTI;
+}
+
+static inline size_t zab_op_part_count(const zab_op *op)
+{
+    return op->type == ZAB_MULTI || op->type == ZAB_MULTI_READ ? op->op_count : 0;
+}
+
+static inline bool zab_op_is_write(zab_op_type type)
+{
+    return type >= ZAB_CREATE && type <= ZAB_MULTI;
+}
+
+static inline bool zab_op_is_read(zab_op_type type)
+{
+    return type >= ZAB_EXISTS && type <= ZAB_MULTI_READ;
+}
+
+/* Whether it works while the session is in doubt. */
+static inline bool zab_op_is_local(const zab_op *op)
+{
+    return op->type == ZAB_AUTH ||
+           (op->path == NULL && (op->type == ZAB_ADD_WATCH || op->type == ZAB_REMOVE_WATCH));
+}
+
+#endif

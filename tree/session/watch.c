@@ -1,0 +1,288 @@
+#include "tree/session/watch.h"
+
+#include "tree/session/path.h"
+
+enum { WATCH_OVERHEAD_BYTES = 64 };
+
+typedef struct watch_key {
+    zab_bytes path;
+    uint64_t serial;
+} watch_key;
+
+static watch_key key_of(const zab_watch *item)
+{
+    return (watch_key){zab_watch_path(item), item->watcher->serial};
+}
+
+static int compare_watches(const void *key, const zab_map_link *link)
+{
+    const watch_key *a = key;
+    const zab_watch *b = (const zab_watch *)link;
+    int order = zab_compare_bytes(a->path, zab_watch_path(b));
+    return order != 0 ? order : zab_compare_numbers(a->serial, b->watcher->serial);
+}
+
+zab_watch *zab_watch_after(const zab_watch_table *table, zab_bytes path, uint64_t serial)
+{
+    return (zab_watch *)zab_map_after(&table->by_path, compare_watches, &(watch_key){path, serial});
+}
+
+zab_watch *zab_watch_next_on(const zab_watch_table *table, zab_bytes path, uint64_t serial)
+{
+    zab_watch *item = zab_watch_after(table, path, serial);
+    return item != NULL && zab_compare_bytes(zab_watch_path(item), path) == 0 ? item : NULL;
+}
+
+static zab_map *map_of(zab_watch_table *table, const zab_watch *item)
+{
+    return item->aside ? &table->aside : &table->by_path;
+}
+
+void zab_watch_set_aside(zab_watch *item, bool aside)
+{
+    zab_watch_table *table = item->watcher->session->table;
+    watch_key key = key_of(item);
+    zab_map_remove(map_of(table, item), compare_watches, &key);
+    item->aside = aside;
+    zab_map_insert(map_of(table, item), compare_watches, &key, &item->link);
+}
+
+static zab_watcher *find_watcher(const zab_watchers *session, zab_watch_fn *fn, void *arg)
+{
+    return ZAB_MAP_ITEM(zab_numbered_find(&session->all, (uintptr_t)fn, (uintptr_t)arg),
+                        zab_watcher, key);
+}
+
+static zab_watcher *make_watcher(zab_watchers *session, zab_watch_fn *fn, void *arg)
+{
+    zab_watcher *who = find_watcher(session, fn, arg);
+    if (who == NULL && (who = zab_alloc(session->table->env, sizeof *who)) != NULL) {
+        *who = (zab_watcher){.key = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
+                             .session = session,
+                             .fn = fn,
+                             .arg = arg,
+                             .serial = ++session->table->serial};
+        zab_numbered_insert(&session->all, &who->key);
+    }
+    return who;
+}
+
+static void set_timer(zab_watcher *who, uint64_t due_us)
+{
+    zab_map *timers = &who->session->table->timers;
+    if (who->timer.number != 0) {
+        zab_numbered_remove(timers, &who->timer);
+    }
+    who->timer = (zab_numbered){.number = due_us, .tie = who->serial};
+    if (due_us != 0) {
+        zab_numbered_insert(timers, &who->timer);
+    }
+}
+
+static void free_if_idle(zab_watcher *who)
+{
+    zab_watchers *session = who->session;
+    if (who->watches.first == NULL && who->reservations == 0 &&
+        !zab_list_has(&session->listeners, &who->listening)) {
+        zab_numbered_remove(&session->all, &who->key);
+        zab_free(session->table->env, who);
+    }
+}
+
+static watch_key key_for(const zab_watcher *who, zab_bytes path)
+{
+    return (watch_key){path.size > 0 ? path : zab_text("/"), who->serial};
+}
+
+static zab_watch *find_watch(const zab_watcher *who, zab_bytes path)
+{
+    watch_key key = key_for(who, path);
+    return (zab_watch *)zab_map_find(&who->session->table->by_path, compare_watches, &key);
+}
+
+static int make_watch(zab_watcher *who, zab_bytes path, zab_watch **made)
+{
+    zab_watch_table *table = who->session->table;
+    watch_key key = key_for(who, path);
+    size_t bytes = WATCH_OVERHEAD_BYTES + key.path.size;
+    if (who->session->watch_count >= ZAB_WATCHES_MAX ||
+        who->session->watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    zab_watch *item = zab_alloc(table->env, sizeof *item + key.path.size);
+    if (item == NULL) {
+        return ZAB_ENOMEM;
+    }
+    *item = (zab_watch){.watcher = who, .path_size = (uint16_t)key.path.size};
+    memcpy(item->path, key.path.data, key.path.size);
+    zab_map_insert(&table->by_path, compare_watches, &key, &item->link);
+    zab_list_append(&who->watches, &item->of_watcher);
+    who->session->watch_count++;
+    who->session->watch_bytes += bytes;
+    *made = item;
+    return ZAB_OK;
+}
+
+static void set_kinds(zab_watch *item, unsigned kinds)
+{
+    zab_watch_table *table = item->watcher->session->table;
+    table->count += (uint64_t)(__builtin_popcount(kinds) - __builtin_popcount(item->kinds));
+    table->recursive_count += (kinds & ZAB_RECURSIVE) != 0;
+    table->recursive_count -= (item->kinds & ZAB_RECURSIVE) != 0;
+    item->kinds = (uint16_t)kinds;
+}
+
+/* Leaves the watcher to the caller. */
+static void free_watch(zab_watcher *who, zab_watch *item)
+{
+    zab_watch_table *table = who->session->table;
+    watch_key key = key_of(item);
+    zab_map_remove(map_of(table, item), compare_watches, &key);
+    zab_list_remove(&who->watches, &item->of_watcher);
+    who->session->watch_count--;
+    who->session->watch_bytes -= WATCH_OVERHEAD_BYTES + key.path.size;
+    set_kinds(item, 0);
+    if (table->on_free != NULL) {
+        table->on_free(table, key.path);
+    }
+    zab_free(table->env, item);
+}
+
+/* May free the watch and its watcher. */
+static void remove_kinds(zab_watch *item, unsigned kinds)
+{
+    zab_watcher *who = item->watcher;
+    set_kinds(item, item->kinds & ~kinds);
+    if (item->kinds == 0) {
+        free_watch(who, item);
+        free_if_idle(who);
+    }
+}
+
+int zab_watch_add(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kind)
+{
+    zab_watcher *who = make_watcher(session, fn, arg);
+    if (who == NULL) {
+        return ZAB_ENOMEM;
+    }
+    zab_watch *item = find_watch(who, path);
+    int error = item == NULL ? make_watch(who, path, &item) : ZAB_OK;
+    if (error != ZAB_OK) {
+        free_if_idle(who);
+        return error;
+    }
+    set_kinds(item, item->kinds | kind);
+    return ZAB_OK;
+}
+
+static void clear_watcher(zab_watcher *who, bool all)
+{
+    zab_watchers *session = who->session;
+    while (who->watches.first != NULL) {
+        free_watch(who, ZAB_ITEM(who->watches.first, zab_watch, of_watcher));
+    }
+    if (all && zab_list_has(&session->listeners, &who->listening)) {
+        zab_list_remove(&session->listeners, &who->listening);
+        session->watch_count--;
+    }
+    if (all && who->reservations == 0) { /* else the timer may be that of a later request */
+        set_timer(who, 0);
+    }
+    free_if_idle(who);
+}
+
+static zab_watch *find_of_kinds(const zab_watcher *who, zab_bytes path, unsigned kinds)
+{
+    zab_watch *item = who != NULL ? find_watch(who, path) : NULL;
+    return item != NULL && (item->kinds & kinds) != 0 ? item : NULL;
+}
+
+int zab_watch_check(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
+                    unsigned kinds)
+{
+    return find_of_kinds(find_watcher(session, fn, arg), path, kinds) != NULL ? ZAB_OK
+                                                                              : ZAB_ENOWATCH;
+}
+
+int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
+                     unsigned kinds)
+{
+    zab_watcher *who = find_watcher(session, fn, arg);
+    if (who != NULL && path.data == NULL) {
+        bool any = who->watches.first != NULL || zab_list_has(&session->listeners, &who->listening);
+        clear_watcher(who, true);
+        return any ? ZAB_OK : ZAB_ENOWATCH;
+    }
+    zab_watch *item = find_of_kinds(who, path, kinds);
+    if (item == NULL) {
+        return ZAB_ENOWATCH;
+    }
+    remove_kinds(item, kinds);
+    return ZAB_OK;
+}
+
+int zab_watch_reserve_session(zab_watchers *session, zab_watch_fn *fn, void *arg, uint64_t timer_ms)
+{
+    if (session->watch_count >= ZAB_WATCHES_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    zab_watcher *who = make_watcher(session, fn, arg);
+    if (who == NULL) {
+        return ZAB_ENOMEM;
+    }
+    if (timer_ms != 0) {
+        set_timer(who, zab_now_us(session->table->env) + 1000 * timer_ms);
+    }
+    who->reservations++;
+    session->watch_count++;
+    return ZAB_OK;
+}
+
+void zab_watch_session(zab_watchers *session, zab_watch_fn *fn, void *arg)
+{
+    zab_watcher *who = find_watcher(session, fn, arg);
+    who->reservations--;
+    session->watch_count -= zab_list_has(&session->listeners, &who->listening);
+    zab_list_set(&session->listeners, &who->listening, true);
+}
+
+void zab_watch_drop(zab_watchers *session, bool all)
+{
+    for (zab_map_link *link = zab_map_first(&session->all); link != NULL;) {
+        zab_watcher *who = ZAB_MAP_ITEM(link, zab_watcher, key);
+        link = zab_numbered_after(&session->all, &who->key);
+        clear_watcher(who, all);
+    }
+}
+
+bool zab_watch_trigger(zab_watch *item, unsigned kinds, uint64_t event_serial)
+{
+    if ((item->kinds & kinds) == 0) {
+        return false;
+    }
+    bool news = item->watcher->last_event != event_serial;
+    item->watcher->last_event = event_serial;
+    remove_kinds(item, kinds & ZAB_ONE_SHOT);
+    return news;
+}
+
+static zab_watcher *first_timed(const zab_watch_table *table)
+{
+    return ZAB_MAP_ITEM(zab_map_first(&table->timers), zab_watcher, timer);
+}
+
+zab_watcher *zab_watch_take_timer(zab_watch_table *table, uint64_t now_us)
+{
+    zab_watcher *who = first_timed(table);
+    if (who == NULL || who->timer.number > now_us) {
+        return NULL;
+    }
+    set_timer(who, 0);
+    return who;
+}
+
+uint64_t zab_watch_next_timer(const zab_watch_table *table)
+{
+    const zab_watcher *who = first_timed(table);
+    return who != NULL ? who->timer.number : ZAB_NEVER;
+}

@@ -1,0 +1,91 @@
+/* Who watches what, and the watchers' timers. Sending the events is the session's. */
+#ifndef TREE_SESSION_WATCH_H
+#define TREE_SESSION_WATCH_H
+
+#include "zab/base/list.h"
+#include "zab/base/map.h"
+#include "tree/session/session.h"
+
+enum { ZAB_ONE_SHOT = ZAB_ON_DATA | ZAB_ON_CHILDREN };
+
+/* The watches of any number of sessions. The owner sets `env`, and may set `on_free`. */
+typedef struct zab_watch_table {
+    const zab_env *env;
+    /* Told of each watch that has left the table. */
+    void (*on_free)(struct zab_watch_table *table, zab_bytes path);
+    zab_map by_path;
+    zab_map aside; /* out of `by_path` for a while */
+    zab_map timers;
+    uint64_t count; /* each kind apart */
+    uint64_t recursive_count;
+    uint64_t serial; /* numbers watchers and events */
+} zab_watch_table;
+
+/* One session's part of a table. The owner sets `table`. */
+typedef struct zab_watchers {
+    zab_watch_table *table;
+    zab_map all;
+    zab_list listeners; /* the watchers of the session's own events */
+    uint32_t watch_count;
+    size_t watch_bytes;
+} zab_watchers;
+
+/* A function with its argument, on one session. It exists while it has or awaits a watch. */
+typedef struct zab_watcher {
+    zab_numbered key;
+    zab_watchers *session;
+    zab_watch_fn *fn;
+    void *arg;
+    uint64_t serial; /* orders the watchers of a path by age, not by address */
+    uint64_t last_event;
+    zab_list watches;
+    zab_link listening;
+    uint32_t reservations;
+    zab_numbered timer; /* in the map unless its number is 0 */
+} zab_watcher;
+
+/* All that one watcher has on one path. */
+typedef struct zab_watch {
+    zab_map_link link;
+    zab_link of_watcher;
+    zab_watcher *watcher;
+    uint16_t path_size;
+    uint16_t kinds;
+    bool aside;
+    char path[];
+} zab_watch;
+
+static inline zab_bytes zab_watch_path(const zab_watch *item)
+{
+    return (zab_bytes){item->path, item->path_size};
+}
+
+/* Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
+int zab_watch_add(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
+                  unsigned kind);
+/* With a null path, all of the watcher's. Errors of both: ZAB_ENOWATCH. */
+int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
+                     unsigned kinds);
+int zab_watch_check(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
+                    unsigned kinds);
+/* Removes the session's watches on znodes, and with `all` those on the session too. */
+void zab_watch_drop(zab_watchers *session, bool all);
+
+/* A watch on the session's events is reserved first, so that setting it cannot fail. Its timer
+ * starts then. Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
+int zab_watch_reserve_session(zab_watchers *session, zab_watch_fn *fn, void *arg,
+                              uint64_t timer_ms);
+void zab_watch_session(zab_watchers *session, zab_watch_fn *fn, void *arg);
+/* Stops the earliest timer and returns its watcher, if it is due. */
+zab_watcher *zab_watch_take_timer(zab_watch_table *table, uint64_t now_us);
+uint64_t zab_watch_next_timer(const zab_watch_table *table);
+
+/* The first watch after that of the watcher `serial` on `path`, on any path or on that one. */
+zab_watch *zab_watch_after(const zab_watch_table *table, zab_bytes path, uint64_t serial);
+zab_watch *zab_watch_next_on(const zab_watch_table *table, zab_bytes path, uint64_t serial);
+/* Applies an event for the watches of `kinds`, and returns whether the watcher is to hear of it.
+ * It uses up the one-shot kinds, which may free the watch and its watcher. */
+bool zab_watch_trigger(zab_watch *item, unsigned kinds, uint64_t event_serial);
+void zab_watch_set_aside(zab_watch *item, bool aside);
+
+#endif

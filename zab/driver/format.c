@@ -1,0 +1,146 @@
+#include "zab/driver/format.h"
+
+#include <zab/broadcast.h>
+
+const uint8_t zab_seed_head[2] = {ZAB_FORMAT_VERSION, ZAB_RECORD_SEED};
+
+static int get_version(zab_reader *reader, uint8_t latest)
+{
+    uint8_t version = zab_get_u8(reader);
+    if (version > latest) {
+        return ZAB_EUNSUPPORTED;
+    }
+    return version != 0 ? ZAB_OK : ZAB_ECORRUPT;
+}
+
+static int finish(const zab_reader *reader, int error)
+{
+    return error != ZAB_OK || zab_reader_done(reader) ? error : ZAB_ECORRUPT;
+}
+
+void zab_put_state(zab_buf *buf, const zab_state *state)
+{
+    zab_put_u8(buf, ZAB_FORMAT_VERSION);
+    zab_put_u8(buf, state->lost);
+    zab_put_u32(buf, state->promised);
+    zab_put_u64(buf, state->ensemble);
+    zab_put_u64(buf, state->seed);
+}
+
+int zab_parse_state(zab_bytes bytes, zab_state *state)
+{
+    zab_reader reader = zab_reader_of(bytes);
+    int error = get_version(&reader, ZAB_FORMAT_VERSION);
+    state->lost = zab_get_u8(&reader);
+    state->promised = zab_get_u32(&reader);
+    state->ensemble = zab_get_u64(&reader);
+    state->seed = zab_get_u64(&reader);
+    return finish(&reader, error);
+}
+
+static void put_origin(zab_buf *buf, const zab_origin *origin)
+{
+    zab_put_u32(buf, origin->id);
+    zab_put_u64(buf, origin->incarnation);
+    zab_put_u64(buf, origin->sequence);
+}
+
+static void get_origin(zab_reader *reader, zab_origin *origin)
+{
+    origin->id = zab_get_u32(reader);
+    origin->incarnation = zab_get_u64(reader);
+    origin->sequence = zab_get_u64(reader);
+}
+
+void zab_put_batch_head(zab_buf *buf, const zab_batch *batch)
+{
+    zab_put_u8(buf, ZAB_BATCH_VERSION);
+    zab_put_u8(buf, ZAB_RECORD_BATCH);
+    put_origin(buf, &batch->origin);
+    zab_put_u32(buf, batch->epoch);
+    zab_put_u32(buf, batch->count);
+    zab_put_u64(buf, (uint64_t)batch->time_ms);
+}
+
+static bool batch_has_time(const uint8_t *encoded)
+{
+    return encoded[0] > 1;
+}
+
+void zab_stamp_batch(uint8_t *encoded, int64_t time_ms)
+{
+    if (batch_has_time(encoded)) {
+        zab_store_u64(encoded + ZAB_BATCH_HEAD_BYTES - sizeof time_ms, (uint64_t)time_ms);
+    }
+}
+
+int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
+{
+    zab_reader reader = zab_reader_of(bytes);
+    int error = get_version(&reader, ZAB_BATCH_VERSION);
+    bool has_time = error == ZAB_OK && batch_has_time(bytes.data);
+    uint8_t kind = zab_get_u8(&reader);
+    get_origin(&reader, &batch->origin);
+    batch->epoch = zab_get_u32(&reader);
+    batch->count = zab_get_u32(&reader);
+    batch->time_ms = has_time ? (int64_t)zab_get_u64(&reader) : 0;
+    batch->payloads = reader;
+    reader.failed |= kind != ZAB_RECORD_BATCH || batch->count == 0 || bytes.size > ZAB_RECORD_MAX;
+    for (uint32_t i = 0; i < batch->count && !reader.failed; i++) {
+        zab_get_bytes(&reader);
+    }
+    return finish(&reader, error);
+}
+
+static int get_logged_roster(zab_reader *reader, zab_roster *roster)
+{
+    int error = get_version(&(zab_reader){reader->at, reader->left, false}, ZAB_FORMAT_VERSION);
+    zab_get_roster(reader, roster);
+    reader->failed |=
+        roster->ensemble == 0 || roster->version == 0 || roster->version > roster->since;
+    return error;
+}
+
+void zab_put_origins(zab_buf *buf, const zab_origins *origins)
+{
+    zab_put_u8(buf, (uint8_t)origins->count);
+    for (size_t i = 0; i < origins->count; i++) {
+        put_origin(buf, &origins->of[i]);
+    }
+}
+
+int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins)
+{
+    zab_reader reader = zab_reader_of(bytes);
+    if (bytes.size == sizeof zab_seed_head && memcmp(bytes.data, zab_seed_head, bytes.size) == 0) {
+        roster->count = origins->count = roster->since = 0;
+        return ZAB_OK;
+    }
+    int error = get_logged_roster(&reader, roster);
+    origins->count = zab_get_u8(&reader);
+    for (size_t i = 0; i < origins->count; i++) {
+        get_origin(&reader, &origins->of[i]);
+    }
+    return finish(&reader, error);
+}
+
+int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
+                     zab_roster *roster)
+{
+    *batch = (zab_batch){0};
+    roster->count = 0;
+    if (!zab_zxid_follows(zxid, previous)) {
+        return ZAB_ECORRUPT;
+    }
+    bool opens_epoch = zab_zxid_counter(zxid) == 0;
+    if (opens_epoch || zab_is_roster(bytes)) {
+        zab_reader reader = zab_reader_of(bytes);
+        int error = get_logged_roster(&reader, roster);
+        bool fits = roster->since == zxid ? opens_epoch || zxid == previous + 1
+                                          : opens_epoch && roster->since <= previous;
+        reader.failed |= !fits;
+        return finish(&reader, error);
+    }
+    int error = zab_parse_batch(bytes, batch);
+    return error == ZAB_OK && zxid - previous != batch->count ? ZAB_ECORRUPT : error;
+}

@@ -1,0 +1,51 @@
+/* What the driver puts in storage: the state, the records and the first piece of a snapshot. */
+#ifndef ZAB_DRIVER_FORMAT_H
+#define ZAB_DRIVER_FORMAT_H
+
+#include "zab/core/core.h"
+
+enum { ZAB_BATCH_HEAD_BYTES = 38, ZAB_ORIGINS_MAX = 255 };
+
+/* For each member, its last batch that was applied. */
+typedef struct zab_origins {
+    zab_origin of[ZAB_ORIGINS_MAX];
+    size_t count;
+} zab_origins;
+
+zab_origin *zab_origins_find(zab_origins *origins, uint32_t id);
+/* An origin sends again whatever is open, so the log may hold a batch twice. Only the next counts,
+ * and is noted. `roster` is the one in force. */
+bool zab_origins_accept(zab_origins *origins, const zab_origin *origin, zab_bytes roster);
+
+/* A record of proposals from one origin. They take consecutive zxids, the last the record's. */
+typedef struct zab_batch {
+    zab_origin origin;
+    uint32_t epoch; /* to which it is bound, or 0 */
+    uint32_t count;
+    int64_t time_ms;     /* the leader's; 0 until it has logged the batch, and in version 1 */
+    zab_reader payloads; /* `count` times zab_get_bytes */
+} zab_batch;
+
+/* The parsers return ZAB_OK, ZAB_ECORRUPT or, for a later version, ZAB_EUNSUPPORTED. */
+
+void zab_put_state(zab_buf *buf, const zab_state *state);
+int zab_parse_state(zab_bytes bytes, zab_state *state);
+
+/* Writes the ZAB_BATCH_HEAD_BYTES that precede the payloads. */
+void zab_put_batch_head(zab_buf *buf, const zab_batch *batch);
+/* Sets the time in an encoded batch, unless that is of version 1. */
+void zab_stamp_batch(uint8_t *encoded, int64_t time_ms);
+int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
+
+/* A snapshot's first piece is a roster and then the origins; a seed's has neither, and leaves both
+ * counts at 0. */
+extern const uint8_t zab_seed_head[2];
+void zab_put_origins(zab_buf *buf, const zab_origins *origins);
+int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins);
+
+/* Parses either kind of record and checks it against its zxids. A roster leaves `batch->count` at
+ * 0; a batch leaves `roster->count` at 0. */
+int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
+                     zab_roster *roster);
+
+#endif

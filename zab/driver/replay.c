@@ -1,0 +1,125 @@
+/* Reads the history in order, from the tail where it can and from storage where it must. */
+#include "zab/driver/driver.h"
+
+#include <inttypes.h>
+
+/* Runs on the storage's thread; nothing else touches `fetched` while the job is out. */
+static int take(void *arg, const zab_record *record)
+{
+    zab_replay *replay = arg;
+    zab_buf *fetched = &replay->fetched;
+    zab_put_u64(fetched, record->zxid);
+    zab_put_u64(fetched, record->previous);
+    zab_put_bytes(fetched, record->bytes.data, record->bytes.size);
+    if (fetched->failed) {
+        return ZAB_ENOMEM;
+    }
+    return fetched->size < replay->fetch_bytes && record->zxid < replay->fetch_limit ? ZAB_OK
+                                                                                     : ZAB_EBUSY;
+}
+
+static void drop_fetched(zab_replay *replay)
+{
+    zab_buf_free(&replay->fetched);
+    replay->taken = 0;
+}
+
+static void on_fetched(zab_broadcast *broadcast, zab_job *job)
+{
+    zab_replay *replay = (zab_replay *)job;
+    if (replay->stale) {
+        replay->stale = false;
+        drop_fetched(replay);
+    } else if (replay->fetched.size == 0) {
+        zab_driver_halt(broadcast, ZAB_ECORRUPT, "storage returned nothing for zxid 0x%" PRIx64,
+                        replay->position);
+    }
+}
+
+/* What lies past `limit` may yet be cut from the log, so it must not be read ahead. */
+static void fetch(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit)
+{
+    replay->fetched.env = &broadcast->env;
+    replay->fetched.size = replay->taken = 0;
+    replay->fetch_limit = limit;
+    replay->fetch_bytes = broadcast->limits.read_bytes;
+    replay->job.done = on_fetched;
+    replay->job.request = (zab_storage_request){
+        .op = replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
+        .zxid = replay->position,
+        .cursor = replay->cursor,
+        .sink = {take, replay},
+    };
+    zab_driver_submit(broadcast, &replay->job);
+}
+
+/* Returns the offset of what follows the record. */
+static size_t peek(const zab_replay *replay, zab_record *record)
+{
+    zab_reader reader = zab_reader_of(zab_buf_bytes(&replay->fetched));
+    zab_get_raw(&reader, replay->taken);
+    record->zxid = zab_get_u64(&reader);
+    record->previous = zab_get_u64(&reader);
+    record->bytes = zab_get_bytes(&reader);
+    return replay->fetched.size - reader.left;
+}
+
+void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)
+{
+    replay->position = position;
+    replay->in_snapshot = in_snapshot;
+    replay->pieces = replay->cursor = 0;
+    replay->stale = replay->job.busy;
+    if (!replay->job.busy) {
+        drop_fetched(replay);
+    }
+}
+
+bool zab_replay_piece(zab_broadcast *broadcast, zab_replay *replay, zab_piece *piece)
+{
+    if (replay->job.busy) {
+        return false;
+    }
+    if (replay->taken == replay->fetched.size) {
+        fetch(broadcast, replay, replay->position);
+        return false;
+    }
+    zab_record record;
+    replay->taken = peek(replay, &record);
+    *piece = (zab_piece){record.bytes.data, record.bytes.size, replay->pieces++ == 0,
+                         replay->job.request.last};
+    replay->cursor = piece->last ? 0 : replay->job.request.cursor;
+    replay->in_snapshot = !piece->last;
+    return true;
+}
+
+bool zab_replay_record(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit,
+                       zab_record *record)
+{
+    if (replay->job.busy) {
+        return false;
+    }
+    size_t taken = 0;
+    if (replay->taken < replay->fetched.size) {
+        taken = peek(replay, record);
+    } else {
+        drop_fetched(replay);
+        if (replay->position >= limit) {
+            return false;
+        }
+        const zab_record *recent = zab_tail_after(&broadcast->tail, replay->position);
+        if (recent == NULL) {
+            fetch(broadcast, replay, limit);
+            return false;
+        }
+        *record = *recent;
+    }
+    if (record->previous != replay->position) {
+        zab_driver_halt(broadcast, ZAB_ECORRUPT, "the log has a gap after zxid 0x%" PRIx64,
+                        replay->position);
+        return false;
+    }
+    replay->taken = taken;
+    replay->position = record->zxid;
+    return true;
+}
