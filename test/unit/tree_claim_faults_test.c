@@ -150,11 +150,38 @@ START_TEST(any_allocation_may_fail)
 }
 END_TEST
 
+/* The second loses each reply in turn, and then gives up or waits for its turn. */
+START_TEST(a_member_never_takes_the_znode_of_a_namesake_in_its_own_session)
+{
+    zab_claim_options options = {.size = sizeof options, ZAB_CLAIM_MEMBER, "/app/x", .name = "m"};
+    zab_claim *second;
+    hosts_open();
+    host_start(&a, options);
+    a.failing_request = a.requests + 1 + (size_t)_i / 2;
+    a.applies = true;
+    assert_ok(zab_claim_start(a.user.session, &options, &second));
+    solo_run(&solo, RETRY_MS);
+    ck_assert(zab_claim_held(a.claim, NULL) && !zab_claim_held(second, NULL));
+    a.failing_request = 0;
+    if (_i % 2 == 0) {
+        host_release(&a);
+        solo_run(&solo, 0);
+        ck_assert(zab_claim_held(second, NULL));
+    }
+    assert_ok(zab_claim_release(second, NULL));
+    solo_run(&solo, RETRY_MS);
+    hosts_expect(_i % 2 == 0 ? "a:won a:lost a:left" : "a:won");
+    hosts_close();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, any_request_or_reply_may_be_lost, 0, 2 * KINDS * STORIES);
     tcase_add_loop_test(tests, a_nested_claim_survives_a_lost_reply, 0, 2);
     tcase_add_loop_test(tests, a_lost_reply_of_the_session_itself_leaves_no_twin_and_no_orphan, 0,
                         2);
+    tcase_add_loop_test(tests, a_member_never_takes_the_znode_of_a_namesake_in_its_own_session, 0,
+                        8);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, KINDS);
 }

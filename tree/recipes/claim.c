@@ -91,6 +91,7 @@ static void end_turn(zab_claim *claim, bool last)
 
 static void lose_session(zab_claim *claim)
 {
+    zab_claim_reserve_name(claim, false);
     claim->closed = true;
     claim->release_error = ZAB_ECLOSED;
     claim->error = zab_claim_is_out(claim) ? claim->error : ZAB_ECLOSED;

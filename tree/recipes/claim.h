@@ -7,7 +7,7 @@
 #ifndef TREE_RECIPES_CLAIM_H
 #define TREE_RECIPES_CLAIM_H
 
-#include "zab/base/env.h"
+#include "zab/base/session.h"
 
 #include <pthread.h>
 #include <zab/claim.h>
@@ -84,6 +84,8 @@ struct zab_claim {
 
     bool has_twin; /* or may have; see delay.c */
 
+    zab_map_link by_name; /* in the session, while it may have the znode of a named member */
+
     zab_place own;
     zab_place gate; /* a permit's place in the line of those who wait for one */
     zab_place *at;  /* the one that the step is about */
@@ -131,6 +133,10 @@ int zab_claim_child_path(const zab_claim *claim, const char *name, char path[ZAB
 const char *zab_line_marker(zab_claim_kind kind);
 bool zab_line_is_twin(const char *path);
 int zab_line_take_list(zab_claim *claim, const zab_result *list);
+
+/* namesakes.c. The first tells whether another claim of this session has reserved its name. */
+bool zab_claim_has_namesake(const zab_claim *claim);
+void zab_claim_reserve_name(zab_claim *claim, bool wanted);
 
 /* delay.c */
 #define ZAB_TWIN_MARKER "delay-" /* comes before a twin's usual marker */

@@ -189,6 +189,12 @@ void zab_claim_advance(zab_claim *claim)
         claim->step = plan(claim);
     }
     claim->outdated = false;
+    if (claim->step == ZAB_STEP_CREATE && zab_claim_has_namesake(claim)) {
+        (void)zab_claim_child_path(claim, claim->name, claim->other);
+        claim->step = ZAB_STEP_WATCH_OTHER;
+    }
+    zab_claim_reserve_name(claim,
+                           claim->step == ZAB_STEP_CREATE || claim->own.presence != ZAB_ABSENT);
     if (claim->step != ZAB_STEP_REST) {
         (void)zab_claim_submit(claim);
     }
@@ -405,6 +411,9 @@ int zab_claim_take_result(zab_claim *claim, const zab_result *result)
         doubt(claim->at);
         /* A waiter that may not watch the one ahead polls. */
         return step == ZAB_STEP_WATCH_OTHER && !observes ? ZAB_EUNAVAILABLE : result->error;
+    }
+    if (step == ZAB_STEP_WATCH_OTHER && !found && zab_claim_has_namesake(claim)) {
+        return ZAB_EUNAVAILABLE; /* there is nothing to watch until that one has settled */
     }
     if (step == ZAB_STEP_LIST || step == ZAB_STEP_WATCH_LIST) {
         return take_list(claim, result);

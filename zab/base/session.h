@@ -4,6 +4,7 @@
 #define ZAB_BASE_SESSION_H
 
 #include "zab/base/env.h"
+#include "zab/base/map.h"
 
 #include <zab/session.h>
 
@@ -35,6 +36,7 @@ typedef struct zab_session_ops {
 struct zab_session {
     const zab_session_ops *ops;
     const zab_env *env;
+    zab_map named_members; /* for tree/recipes/namesakes.c, on the driving thread */
 };
 
 enum { ZAB_EVERY_WATCH = ZAB_RECURSIVE | ZAB_PERSISTENT | ZAB_ON_DATA | ZAB_ON_CHILDREN };
