@@ -56,7 +56,7 @@ static void on_connected(actor *h)
         path_text path = ephemeral_path(h->id, i);
         zab_submit(h->session, &(zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = path.text}, NULL, NULL);
     }
-    if (h != all->contenders[h->member->id]) {
+    if (h != all->contenders[h->member->id] && h != all->witnesses[h->member->id].reader) {
         registers_watch(h);
     }
 }
