@@ -21,17 +21,28 @@ int main(int argc, char **argv)
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop, NULL);
-    zab_options options = {sizeof options, .id = (uint32_t)strtoul(argv[1], NULL, 10),
-                           .members = argv[2], .folder = argv[3], .secret = getenv("ZAB_SECRET")};
-    zab_session_options lease = {sizeof lease, .timeout_ms = 3000};
-    zab_claim_options vote = {sizeof vote, ZAB_CLAIM_LEADER, "/leader", .on_change = tell, argv[1]};
+    zab_options options = {.size = sizeof options,
+                           .id = (uint32_t)strtoul(argv[1], NULL, 10),
+                           .members = argv[2],
+                           .folder = argv[3],
+                           .secret = getenv("ZAB_SECRET")};
+    zab_session_options lease = {.size = sizeof lease, .timeout_ms = 3000};
+    zab_claim_options vote = {.size = sizeof vote,
+                              .kind = ZAB_CLAIM_LEADER,
+                              .path = "/leader",
+                              .on_change = tell,
+                              .arg = argv[1]};
     zab_node *node;
     zab_session *session;
     zab_claim *claim = NULL;
     zab_status status = {0};
-    int error = zab_open(&options, &node, &status.why);
-    error = error ? error : zab_session_open(node, &lease, &session);
-    error = error ? error : zab_claim_start(session, &vote, &claim);
+    if (zab_open(&options, &node, &status.why) != ZAB_OK) {
+        errx(1, "%s", status.why.text);
+    }
+    int error = zab_session_open(node, &lease, &session);
+    if (!error) {
+        error = zab_claim_start(session, &vote, &claim);
+    }
     while (!error && sigtimedwait(&stop, NULL, &(struct timespec){.tv_nsec = 200000000}) < 0) {
         uint64_t now_us = zab_session_env(session)->now_us(NULL);
         zab_grant grant;

@@ -2,12 +2,12 @@
 
 #include "log/request.h"
 
-typedef struct census {
+typedef struct listing {
     uint64_t first_segment; /* given: the log whose snapshots count */
     bool any_data;
     uint64_t highest_number;
     zab_zxid snapshot;
-} census;
+} listing;
 
 static bool is_temporary(const void *arg, zab_name name)
 {
@@ -17,7 +17,7 @@ static bool is_temporary(const void *arg, zab_name name)
 
 static void count_file(void *arg, zab_name name)
 {
-    census *found = arg;
+    listing *found = arg;
     found->any_data = found->any_data || !is_temporary(NULL, name);
     found->highest_number = zab_max(found->highest_number, name.number);
     if (name.kind == ZAB_FILE_SNAPSHOT && name.number == found->first_segment) {
@@ -69,7 +69,7 @@ static int check_owner(const zab_folder *folder, uint64_t number, zab_reason *wh
 static int find_manifest(zab_file_store *store, zab_reason *why)
 {
     zab_manifest *manifest = &store->manifest;
-    census found = {0};
+    listing found = {0};
     int error = zab_folder_list(&store->folder, count_file, &found, why);
     error = error != ZAB_OK ? error : zab_manifest_read(manifest, &store->folder, why);
     if (error != ZAB_OK) {
@@ -118,7 +118,7 @@ void zab_file_store_close(zab_file_store *store)
 
 static int recover(zab_file_store *store, zab_stored *stored, zab_reason *why)
 {
-    census found = {.first_segment = store->manifest.first_segment};
+    listing found = {.first_segment = store->manifest.first_segment};
     if (found.first_segment == 0) {
         return ZAB_FAIL(why, ZAB_ECORRUPT,
                         "both zab-state.a and zab-state.b in %s were missing, damaged or out of "

@@ -47,9 +47,9 @@ static void parse_addresses(member *out, char *rest)
     }
 }
 
-static void parse_roster(roster *list, const char *text, size_t size)
+static void parse_membership(membership *list, const char *text, size_t size)
 {
-    *list = (roster){0};
+    *list = (membership){0};
     for (size_t at = 0; at < size;) {
         const char *end = memchr(text + at, '\n', size - at);
         size_t length = end != NULL ? (size_t)(end - text) - at : size - at;
@@ -70,13 +70,13 @@ static void parse_roster(roster *list, const char *text, size_t size)
     }
 }
 
-int fetch_roster(const request *asked, roster *list)
+int fetch_membership(const request *asked, membership *list)
 {
     client link;
     zab_result *result = NULL;
     int code = client_open(&link, asked);
     if (code == 0 && (code = client_call(&link, &get_config, &result)) == 0) {
-        parse_roster(list, result->data, result->size);
+        parse_membership(list, result->data, result->size);
     }
     zab_result_free(result);
     client_close(&link);
@@ -91,8 +91,8 @@ static void show_members(const zab_result *result)
         fputs(result->size > 0 && text[result->size - 1] != '\n' ? "\n" : "", stdout);
         return;
     }
-    roster list;
-    parse_roster(&list, text, result->size);
+    membership list;
+    parse_membership(&list, text, result->size);
     begin_record(NULL);
     field_hex("version", list.version);
     begin_list("members");

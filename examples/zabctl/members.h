@@ -13,15 +13,15 @@ typedef struct member {
     char client[ZAB_ADDRESS_MAX]; /* likewise, or empty */
 } member;
 
-typedef struct roster {
+typedef struct membership {
     uint64_t version;
     size_t count;
     member members[SERVERS_MAX];
-} roster;
+} membership;
 
 /* A copy of the request whose servers, kept in `servers`, have no chroot. */
 request without_chroot(const request *asked, char servers[SERVERS_BYTES]);
 
-int fetch_roster(const request *asked, roster *list);
+int fetch_membership(const request *asked, membership *list);
 
 #endif

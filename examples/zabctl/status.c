@@ -42,9 +42,9 @@ static void list_members(table *out, const request *asked)
     }
     request serving = *asked;
     serving.text[OPTION_SERVER] = servers;
-    roster list;
+    membership list;
     out->partial = true;
-    if (size == 0 || fetch_roster(&serving, &list) != 0) {
+    if (size == 0 || fetch_membership(&serving, &list) != 0) {
         return;
     }
     table members = {.count = list.count};

@@ -2,12 +2,13 @@
 #include "net/node/node.h"
 
 #include "net/node/plan.h"
-#include "net/zookeeper/client/remote.h"
 #include "net/peer/tcp.h"
+#include "net/zookeeper/client/remote.h"
 #include "net/zookeeper/server/open.h"
 #include "zab/base/thread.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -385,7 +386,8 @@ int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *
         return ZAB_FAIL(why, ZAB_EINVAL, "a listener needs a node with a tree");
     }
     zab_service *service;
-    int error = zab_listener_open(zab_node_env(node), zab_node_tree(node), node->folder, options, &service, why);
+    int error = zab_listener_open(zab_node_env(node), zab_node_tree(node), node->folder, options,
+                                  &service, why);
     if (error == ZAB_OK) {
         zab_node_add_service(node, service);
     }

@@ -4,39 +4,39 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef struct gate_caller {
+typedef struct peer_caller {
     zab_link link;
-    zab_gate *gate;
+    zab_peer_acceptor *acceptor;
     zab_handler handler;
     zab_handshake handshake;
     uint64_t deadline_us;
     char address[INET6_ADDRSTRLEN];
-} gate_caller;
+} peer_caller;
 
-static void dismiss(zab_gate *gate, gate_caller *caller)
+static void dismiss(zab_peer_acceptor *acceptor, peer_caller *caller)
 {
-    zab_list_remove(&gate->callers, &caller->link);
-    zab_loop_drop(gate->self->loop, &caller->handler);
-    zab_free(zab_loop_env(gate->self->loop), caller);
+    zab_list_remove(&acceptor->callers, &caller->link);
+    zab_loop_drop(acceptor->self->loop, &caller->handler);
+    zab_free(zab_loop_env(acceptor->self->loop), caller);
 }
 
-static void refuse(zab_gate *gate, gate_caller *caller, const char *cause)
+static void refuse(zab_peer_acceptor *acceptor, peer_caller *caller, const char *cause)
 {
-    const zab_env *env = zab_loop_env(gate->self->loop);
+    const zab_env *env = zab_loop_env(acceptor->self->loop);
     uint64_t now_us = zab_now_us(env);
-    if (now_us >= gate->quiet_until_us) {
-        gate->quiet_until_us = now_us + ZAB_COMPLAINT_GAP_US;
+    if (now_us >= acceptor->quiet_until_us) {
+        acceptor->quiet_until_us = now_us + ZAB_COMPLAINT_GAP_US;
         zab_log(env, ZAB_LOG_WARNING, "refused a peer connection from %s: %s", caller->address,
                 cause);
     }
-    dismiss(gate, caller);
+    dismiss(acceptor, caller);
 }
 
 static void caller_ready(void *arg, uint32_t events)
 {
     (void)events;
-    gate_caller *caller = arg;
-    const zab_identity *self = caller->gate->self;
+    peer_caller *caller = arg;
+    const zab_identity *self = caller->acceptor->self;
     zab_reason why;
     int error = zab_handshake_step(&caller->handshake, caller->handler.fd, &why);
     if (error == ZAB_OK) {
@@ -44,20 +44,20 @@ static void caller_ready(void *arg, uint32_t events)
         self->met(self->arg, &caller->handshake, fd);
     }
     if (error == ZAB_EAUTHFAILED) {
-        refuse(caller->gate, caller, why.text);
+        refuse(caller->acceptor, caller, why.text);
     } else if (error != ZAB_EBUSY) {
-        dismiss(caller->gate, caller);
+        dismiss(caller->acceptor, caller);
     }
 }
 
-static void make_room(zab_gate *gate, const char *address)
+static void make_room(zab_peer_acceptor *acceptor, const char *address)
 {
     size_t all = 0;
     size_t alike = 0;
-    gate_caller *oldest = NULL;
-    gate_caller *oldest_alike = NULL;
-    for (zab_link *link = gate->callers.last; link != NULL; link = link->previous) {
-        oldest = ZAB_ITEM(link, gate_caller, link);
+    peer_caller *oldest = NULL;
+    peer_caller *oldest_alike = NULL;
+    for (zab_link *link = acceptor->callers.last; link != NULL; link = link->previous) {
+        oldest = ZAB_ITEM(link, peer_caller, link);
         all++;
         if (strcmp(oldest->address, address) == 0) {
             oldest_alike = oldest;
@@ -65,54 +65,54 @@ static void make_room(zab_gate *gate, const char *address)
         }
     }
     if (alike >= ZAB_ADDRESS_CALLERS_MAX || all >= ZAB_CALLERS_MAX) {
-        refuse(gate, alike >= ZAB_ADDRESS_CALLERS_MAX ? oldest_alike : oldest,
+        refuse(acceptor, alike >= ZAB_ADDRESS_CALLERS_MAX ? oldest_alike : oldest,
                "too many connections have not finished their handshake");
     }
 }
 
 static void admit(void *arg, int fd, const char *address)
 {
-    zab_gate *gate = arg;
-    const zab_env *env = zab_loop_env(gate->self->loop);
-    make_room(gate, address);
-    gate_caller *caller = zab_alloc(env, sizeof *caller);
+    zab_peer_acceptor *acceptor = arg;
+    const zab_env *env = zab_loop_env(acceptor->self->loop);
+    make_room(acceptor, address);
+    peer_caller *caller = zab_alloc(env, sizeof *caller);
     if (caller == NULL) {
         close(fd);
         return;
     }
-    *caller = (gate_caller){.gate = gate,
+    *caller = (peer_caller){.acceptor = acceptor,
                             .handler = {.fd = fd, .ready = caller_ready, .arg = caller},
                             .deadline_us = zab_now_us(env) + ZAB_HANDSHAKE_LIMIT_US};
     (void)snprintf(caller->address, sizeof caller->address, "%s", address);
-    zab_list_append(&gate->callers, &caller->link);
-    if (zab_handshake_start(&caller->handshake, gate->self, 0, fd, NULL) != ZAB_OK ||
-        zab_loop_watch(gate->self->loop, &caller->handler, EPOLLIN) != ZAB_OK) {
-        dismiss(gate, caller);
+    zab_list_append(&acceptor->callers, &caller->link);
+    if (zab_handshake_start(&caller->handshake, acceptor->self, 0, fd, NULL) != ZAB_OK ||
+        zab_loop_watch(acceptor->self->loop, &caller->handler, EPOLLIN) != ZAB_OK) {
+        dismiss(acceptor, caller);
     }
 }
 
-void zab_gate_start(zab_gate *gate, const zab_identity *self, int fd)
+void zab_peer_acceptor_start(zab_peer_acceptor *acceptor, const zab_identity *self, int fd)
 {
-    *gate = (zab_gate){.self = self};
-    zab_acceptor_start(&gate->acceptor, self->loop, fd, admit, gate);
+    *acceptor = (zab_peer_acceptor){.self = self};
+    zab_acceptor_start(&acceptor->acceptor, self->loop, fd, admit, acceptor);
 }
 
-uint64_t zab_gate_tick(zab_gate *gate, uint64_t now_us)
+uint64_t zab_peer_acceptor_tick(zab_peer_acceptor *acceptor, uint64_t now_us)
 {
-    while (gate->callers.first != NULL) {
-        gate_caller *oldest = ZAB_ITEM(gate->callers.first, gate_caller, link);
+    while (acceptor->callers.first != NULL) {
+        peer_caller *oldest = ZAB_ITEM(acceptor->callers.first, peer_caller, link);
         if (now_us < oldest->deadline_us) {
             return oldest->deadline_us;
         }
-        refuse(gate, oldest, "it did not finish the handshake in time");
+        refuse(acceptor, oldest, "it did not finish the handshake in time");
     }
     return ZAB_NEVER;
 }
 
-void zab_gate_close(zab_gate *gate)
+void zab_peer_acceptor_close(zab_peer_acceptor *acceptor)
 {
-    while (gate->callers.first != NULL) {
-        dismiss(gate, ZAB_ITEM(gate->callers.first, gate_caller, link));
+    while (acceptor->callers.first != NULL) {
+        dismiss(acceptor, ZAB_ITEM(acceptor->callers.first, peer_caller, link));
     }
-    zab_acceptor_close(&gate->acceptor);
+    zab_acceptor_close(&acceptor->acceptor);
 }

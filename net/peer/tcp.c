@@ -1,8 +1,8 @@
 #include "net/peer/tcp.h"
 
-#include "net/peer/admission.h"
-#include "net/peer/acceptor.h"
 #include "net/io/stream.h"
+#include "net/peer/acceptor.h"
+#include "net/peer/admission.h"
 #include "zab/base/crc32c.h"
 
 #include <unistd.h>
@@ -36,7 +36,7 @@ struct tcp_transport {
     bool has_had_link;
     zab_resolve_fn *resolve;
     zab_prng seeds;
-    zab_gate gate;
+    zab_peer_acceptor acceptor;
     zab_hook hook;
     zab_list peers; /* the one served longest ago first */
     /* The message that the library holds stays unconsumed and unmoved until the next `next`. */
@@ -445,7 +445,7 @@ static uint64_t after_turn(void *arg, uint64_t now_us)
 {
     tcp_transport *tcp = arg;
     tcp_flush(tcp);
-    uint64_t deadline_us = zab_gate_tick(&tcp->gate, now_us);
+    uint64_t deadline_us = zab_peer_acceptor_tick(&tcp->acceptor, now_us);
     for (tcp_peer *peer = peer_at(tcp->peers.first), *next; peer != NULL; peer = next) {
         next = peer_at(peer->link.next);
         if (!peer->named && !peer->announced && !peer->dialer.lookup.running) {
@@ -461,7 +461,7 @@ static void tcp_close(void *self)
 {
     tcp_transport *tcp = self;
     tcp_flush(tcp);
-    zab_gate_close(&tcp->gate);
+    zab_peer_acceptor_close(&tcp->acceptor);
     while (tcp->peers.first != NULL) {
         free_peer(tcp, peer_at(tcp->peers.first));
     }
@@ -504,7 +504,7 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
                         .seeds = seeds,
                         .hook = {.run = after_turn, .arg = tcp}};
     zab_identity_set_secrets(&tcp->self, options->secret, options->other_secret);
-    zab_gate_start(&tcp->gate, &tcp->self, fd);
+    zab_peer_acceptor_start(&tcp->acceptor, &tcp->self, fd);
     zab_loop_add_hook(options->loop, &tcp->hook);
     *transport = (zab_transport){.size = sizeof *transport,
                                  .self = tcp,

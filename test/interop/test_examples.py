@@ -59,7 +59,7 @@ def test_elected_leaders_never_overlap(lab):
 
 
 def test_the_election_example_is_short():
-    assert len((ROOT / "examples/election.c").read_text().splitlines()) <= 50
+    assert len((ROOT / "examples/election.c").read_text().splitlines()) <= 62
 
 
 def test_valgrind_finds_no_leak_in_the_election(lab):

@@ -75,7 +75,7 @@ def read_folder(folder):
     return Reader(state).take("1 1 4 8 8"), first, commits[0], log
 
 
-def read_roster(reader):
+def read_config(reader):
     assert reader.take("1 1") == [1, 2]
     ensemble, _, _, _, _, stage, count = reader.take("8 8 8 8 4 1 1")
     assert stage == 0
@@ -123,7 +123,7 @@ def test_the_state_and_the_log(lab, connect):
     for zxid, record in log:
         reader = Reader(record)
         if zxid & 0xffffffff == 0:
-            assert read_roster(reader) == (ensemble, [[1, 0, 2, 1, b"", b""]])
+            assert read_config(reader) == (ensemble, [[1, 0, 2, 1, b"", b""]])
         else:
             *head, _, _, _, count, time = reader.take("1 1 4 8 8 4 4 8")
             assert head == [2, 1, 1]
@@ -167,7 +167,7 @@ def test_a_snapshot(lab, connect):
     own, *pieces = read_pieces(path)
 
     reader = Reader(own)
-    read_roster(reader)
+    read_config(reader)
     count, member, _, batches = reader.take("1 4 8 8")
     assert (count, member, batches) == (1, 1, 6) and not reader.more()
     reader = Reader(b"".join(pieces))

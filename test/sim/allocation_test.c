@@ -70,17 +70,11 @@ static bool live(const sim_workload *workload, uint64_t failing)
     return reached;
 }
 
-START_TEST(any_allocation_may_fail)
+TEST_EACH(any_allocation_may_fail, 0, 2)
 {
     uint64_t failing = 1;
     while (live(_i == 0 ? &sim_ledger : &sim_clients, failing)) {
         failing++;
     }
     ck_assert_uint_gt(failing, 100);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
 }

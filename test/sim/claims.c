@@ -43,26 +43,26 @@ static uint32_t draw_delay_ms(sim *s, zab_claim_kind kind)
     return delays ? 1 + (uint32_t)sim_below(s, longest_ms) : 0;
 }
 
-static bool holds(const seat *place, zab_grant *grant)
+static bool holds(const slot *place, zab_grant *grant)
 {
     return place->claim != NULL && zab_claim_held(place->claim, grant);
 }
 
-static seat *next_seat(const sim *s, seat *place)
+static slot *next_slot(const sim *s, slot *place)
 {
-    seat *seats = claims_of(s)->seats;
-    place = place != NULL ? place + 1 : &seats[SEATS];
-    return place < &seats[((size_t)s->count + 1) * SEATS] ? place : NULL;
+    slot *slots = claims_of(s)->slots;
+    place = place != NULL ? place + 1 : &slots[SLOTS];
+    return place < &slots[((size_t)s->count + 1) * SLOTS] ? place : NULL;
 }
 
-static seat *seats_of(const sim_member *m)
+static slot *slots_of(const sim_member *m)
 {
-    return &claims_of(m->sim)->seats[(size_t)m->id * SEATS];
+    return &claims_of(m->sim)->slots[(size_t)m->id * SLOTS];
 }
 
 static void on_change(void *arg, const zab_grant *grant)
 {
-    seat *place = arg;
+    slot *place = arg;
     sim_member *m = place->member;
     bool leader = place->kind == ZAB_CLAIM_LEADER;
     if (grant->held) {
@@ -81,7 +81,7 @@ static void on_change(void *arg, const zab_grant *grant)
 
 static void on_released(void *arg, int error)
 {
-    seat *place = arg;
+    slot *place = arg;
     sim_member *m = place->member;
     zab_grant grant;
     place->leaving = false;
@@ -91,7 +91,7 @@ static void on_released(void *arg, int error)
     if (place->kind != ZAB_CLAIM_BARRIER || error != ZAB_OK || !place->held_to_the_end) {
         return;
     }
-    for (seat *other = NULL; (other = next_seat(m->sim, other)) != NULL;) {
+    for (slot *other = NULL; (other = next_slot(m->sim, other)) != NULL;) {
         SIM_CHECK(m,
                   other->kind != ZAB_CLAIM_BARRIER || !holds(other, &grant) ||
                       grant.token != place->token,
@@ -100,7 +100,7 @@ static void on_released(void *arg, int error)
 }
 
 /* A release after a crash, or after the loss, gives up nothing. */
-static void give_up_delay(const seat *place)
+static void give_up_delay(const slot *place)
 {
     claims *all = claims_of(place->member->sim);
     size_t which = place->kind != ZAB_CLAIM_LEADER;
@@ -109,7 +109,7 @@ static void give_up_delay(const seat *place)
     }
 }
 
-static void release(seat *place)
+static void release(slot *place)
 {
     give_up_delay(place);
     place->held_to_the_end = holds(place, NULL);
@@ -117,9 +117,9 @@ static void release(seat *place)
     place->claim = NULL;
 }
 
-static void start(sim_member *m, seat *place, zab_session *session, zab_claim_options options)
+static void start(sim_member *m, slot *place, zab_session *session, zab_claim_options options)
 {
-    *place = (seat){m, options.kind, options.name, .timed = options.timeout_ms != 0};
+    *place = (slot){m, options.kind, options.name, .timed = options.timeout_ms != 0};
     options.size = sizeof options;
     options.delay_ms = place->delay_ms = draw_delay_ms(m->sim, options.kind);
     options.on_change = on_change;
@@ -129,7 +129,7 @@ static void start(sim_member *m, seat *place, zab_session *session, zab_claim_op
 
 void claims_equip(sim_member *m, zab_session *session)
 {
-    seat *place = seats_of(m);
+    slot *place = slots_of(m);
     if (place->claim == NULL && !place->leaving) {
         start(m, place, session, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, ELECTION, "name"});
     }
@@ -137,7 +137,7 @@ void claims_equip(sim_member *m, zab_session *session)
 
 void claims_close(sim_member *m)
 {
-    for (seat *place = seats_of(m); place < seats_of(m) + SEATS; place++) {
+    for (slot *place = slots_of(m); place < slots_of(m) + SLOTS; place++) {
         if (place->claim != NULL) {
             release(place);
         }
@@ -145,7 +145,7 @@ void claims_close(sim_member *m)
     }
 }
 
-static zab_claim_options draw_options(sim *s, const seat *sibling)
+static zab_claim_options draw_options(sim *s, const slot *sibling)
 {
     zab_claim_options options = {.kind = family(s), FOLDER};
     if (sim_one_in(s, 12)) {
@@ -184,13 +184,13 @@ static void write_as_deposed(sim_member *m, zab_session *session)
 void claims_act(sim_member *m, zab_session *session)
 {
     sim *s = m->sim;
-    size_t which = sim_one_in(s, 10) ? 0 : 1 + sim_below(s, SEATS - 1);
-    seat *place = seats_of(m) + which;
+    size_t which = sim_one_in(s, 10) ? 0 : 1 + sim_below(s, SLOTS - 1);
+    slot *place = slots_of(m) + which;
     if (sim_one_in(s, 12)) {
         write_as_deposed(m, session);
     } else if (place->claim == NULL) {
         if (which != 0 && !place->leaving) {
-            start(m, place, session, draw_options(s, seats_of(m) + SEATS - which));
+            start(m, place, session, draw_options(s, slots_of(m) + SLOTS - which));
         }
     } else if (sim_one_in(s, which == 0 ? 2 : 12)) {
         give_up_delay(place);
@@ -201,19 +201,19 @@ void claims_act(sim_member *m, zab_session *session)
 }
 
 /* Whether the two are claims on one thing. */
-static bool compete(const seat *one, const seat *other)
+static bool compete(const slot *one, const slot *other)
 {
     return other->kind != ZAB_CLAIM_OBSERVER && one->name == other->name &&
            (one->kind == ZAB_CLAIM_LEADER) == (other->kind == ZAB_CLAIM_LEADER) &&
            !(one->kind == ZAB_CLAIM_READ && other->kind == ZAB_CLAIM_READ);
 }
 
-static void check_rivals(const seat *place, uint32_t holders_max)
+static void check_rivals(const slot *place, uint32_t holders_max)
 {
     sim_member *m = place->member;
     uint32_t holders = 1;
     zab_grant grant;
-    for (seat *other = NULL; (other = next_seat(m->sim, other)) != NULL;) {
+    for (slot *other = NULL; (other = next_slot(m->sim, other)) != NULL;) {
         if (other != place && compete(place, other) && holds(other, &grant)) {
             holders += other->member != m || grant.token != place->token; /* else it is nested */
             SIM_CHECK(m, holders <= holders_max, "holds %s at the same time as m%" PRIu32,
@@ -223,7 +223,7 @@ static void check_rivals(const seat *place, uint32_t holders_max)
     }
 }
 
-static void check_delay(const seat *place)
+static void check_delay(const slot *place)
 {
     sim_member *m = place->member;
     struct lock_delay *delay = &claims_of(m->sim)->delays[place->kind != ZAB_CLAIM_LEADER];
@@ -231,7 +231,7 @@ static void check_delay(const seat *place)
     delay->ms = place->kind != ZAB_CLAIM_READ ? place->delay_ms : delay->ms;
 }
 
-static void check_token(const seat *place, const zab_grant *grant)
+static void check_token(const slot *place, const zab_grant *grant)
 {
     sim_member *m = place->member;
     claims *all = claims_of(m->sim);
@@ -251,7 +251,7 @@ static void check_token(const seat *place, const zab_grant *grant)
     }
 }
 
-static void check_grant(seat *place, const zab_grant *grant)
+static void check_grant(slot *place, const zab_grant *grant)
 {
     sim_member *m = place->member;
     zab_claim_kind kind = place->kind;
@@ -277,7 +277,7 @@ static void check_grant(seat *place, const zab_grant *grant)
 void claims_after_turn(sim_member *m)
 {
     zab_grant grant;
-    for (seat *place = seats_of(m); place < seats_of(m) + SEATS; place++) {
+    for (slot *place = slots_of(m); place < slots_of(m) + SLOTS; place++) {
         if (place->kind == ZAB_CLAIM_OBSERVER || !holds(place, &grant)) {
             continue;
         }
@@ -331,7 +331,7 @@ void claims_applied(sim_member *m, const zab_entry *entry)
 sim_member *claims_leader(sim *s)
 {
     for (uint32_t id = 1; id <= s->count; id++) {
-        if (holds(seats_of(&s->members[id]), NULL)) {
+        if (holds(slots_of(&s->members[id]), NULL)) {
             return &s->members[id];
         }
     }
@@ -340,8 +340,8 @@ sim_member *claims_leader(sim *s)
 
 void claims_resign(sim_member *m)
 {
-    give_up_delay(seats_of(m));
-    zab_claim_resign(seats_of(m)->claim);
+    give_up_delay(slots_of(m));
+    zab_claim_resign(slots_of(m)->claim);
 }
 
 const char *claims_drain(sim *s)
@@ -349,16 +349,16 @@ const char *claims_drain(sim *s)
     zab_grant leader;
     zab_grant seen;
     const sim_member *leading = claims_leader(s);
-    if (leading == NULL || !holds(seats_of(leading), &leader)) {
+    if (leading == NULL || !holds(slots_of(leading), &leader)) {
         return "nobody holds the election";
     }
     claims_of(s)->draining = true;
     uint32_t waiting = 0;
     bool open = false;
-    for (seat *place = NULL; (place = next_seat(s, place)) != NULL;) {
+    for (slot *place = NULL; (place = next_slot(s, place)) != NULL;) {
         waiting += place->claim != NULL && place->kind == ZAB_CLAIM_BARRIER && !place->ended;
     }
-    for (seat *place = NULL; (place = next_seat(s, place)) != NULL;) {
+    for (slot *place = NULL; (place = next_slot(s, place)) != NULL;) {
         bool served =
             place->kind == ZAB_CLAIM_OBSERVER && holds(place, &seen) && seen.token == leader.token;
         bool hopeless = place->kind == ZAB_CLAIM_BARRIER && waiting < count_of(s);

@@ -14,7 +14,7 @@ enum {
     READERS = 3,
     STREAMS_MAX = 1024,
     ROAMERS = 2,
-    SEATS = 3,
+    SLOTS = 3,
     HANDLES_MAX = 4096,
     REQUESTS_MAX = 1 << 16
 };
@@ -69,7 +69,7 @@ typedef struct request {
 } request;
 
 /* Room for one claim. Each member's first stands for election. */
-typedef struct seat {
+typedef struct slot {
     sim_member *member;
     zab_claim_kind kind;
     const char *name;
@@ -81,10 +81,10 @@ typedef struct seat {
     bool held_to_the_end;
     zab_zxid token; /* of the last grant that was checked */
     uint64_t until_us;
-} seat;
+} slot;
 
 typedef struct claims {
-    seat seats[(SIM_MEMBERS_MAX + 1) * SEATS]; /* by member id */
+    slot slots[(SIM_MEMBERS_MAX + 1) * SLOTS]; /* by member id */
     zab_grant last[3]; /* of the election, of the family, and of a second member's name */
     zab_grant deposed; /* one that has had a successor */
     zab_zxid read_token;

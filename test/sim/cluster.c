@@ -258,10 +258,10 @@ bool sim_start(sim_member *m)
         SIM_CHECK(m, m->blocks == 0, "leaked %ld blocks in a failed start", m->blocks);
         return false;
     }
-    m->broadcast->core.counter_max = m->sim->config.counter_max;
+    m->broadcast->core.settings.counter_max = m->sim->config.counter_max;
     if (m->sim->config.tight) {
         shrink_limits(m->sim, &m->broadcast->limits);
-        m->broadcast->core.backlog_max_bytes = m->broadcast->limits.window_bytes;
+        m->broadcast->core.settings.backlog_max_bytes = m->broadcast->limits.window_bytes;
     }
     if (!m->unmonitored) {
         sim_monitor_opened(m);
@@ -437,7 +437,7 @@ bool sim_converged(sim *s)
     const sim_member *leader = sim_leader(s);
     for (uint32_t id = 1; id <= s->count && leader != NULL; id++) {
         const sim_member *m = &s->members[id];
-        if (m->broadcast != NULL && zab_roster_seat(&leader->broadcast->core.roster, id) != NULL &&
+        if (m->broadcast != NULL && zab_config_find(&leader->broadcast->core.config, id) != NULL &&
             (m->status.epoch != leader->status.epoch || m->hurt ||
              m->broadcast->applied != leader->broadcast->core.history.last)) {
             return false;

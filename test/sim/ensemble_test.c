@@ -2,7 +2,7 @@
  * throughout, so a lost or repeated write fails any of them. */
 #include "test/sim/scenario.h"
 
-START_TEST(three_members_found_an_ensemble_and_replicate)
+TEST(three_members_found_an_ensemble_and_replicate)
 {
     sim *s = scenario_begin((sim_config){0});
     EXPECT(s, "m3 leading epoch 1", "following m3 in epoch 1", "following m3 in epoch 1");
@@ -13,9 +13,8 @@ START_TEST(three_members_found_an_ensemble_and_replicate)
     REQUIRE(s, s->members[1].broadcast->applied == zab_zxid_of(1, 15));
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(every_size_commits_with_a_bare_quorum)
+TEST_EACH(every_size_commits_with_a_bare_quorum, 1, ZAB_VOTERS_MAX + 1)
 {
     uint32_t voters = (uint32_t)_i;
     sim *s = scenario_begin((sim_config){.voters = voters, .observers = 2});
@@ -30,9 +29,8 @@ START_TEST(every_size_commits_with_a_bare_quorum)
     REQUIRE(s, s->acknowledged == 3 && sim_leader(s) == NULL); /* observers make no quorum */
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(founding_waits_for_every_voter_and_says_which)
+TEST(founding_waits_for_every_voter_and_says_which)
 {
     sim *s = sim_new((sim_config){0});
     sim_start(&s->members[1]);
@@ -44,10 +42,9 @@ START_TEST(founding_waits_for_every_voter_and_says_which)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 /* Member 1 never hears member 2, so it keeps its mark. */
-START_TEST(a_founder_does_not_wait_for_ever_for_a_marked_member)
+TEST(a_founder_does_not_wait_for_ever_for_a_marked_member)
 {
     sim *s = sim_new((sim_config){.voters = 5});
     sim_cut(s, 1, 2, true);
@@ -57,9 +54,8 @@ START_TEST(a_founder_does_not_wait_for_ever_for_a_marked_member)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_majority_founds_when_told_to)
+TEST(a_majority_founds_when_told_to)
 {
     sim *s = sim_new((sim_config){.found_with_majority = true});
     sim_start(&s->members[1]);
@@ -70,9 +66,8 @@ START_TEST(a_majority_founds_when_told_to)
     EXPECT(s, "m2 leading epoch 1", "m3 following m2 in epoch 1");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_killed_leader_is_replaced_without_waiting_for_a_time_out)
+TEST_EACH(a_killed_leader_is_replaced_without_waiting_for_a_time_out, 0, 20)
 {
     sim *s = scenario_begin((sim_config){.seed = (uint64_t)_i});
     scenario_submit(&s->members[1], 10);
@@ -83,9 +78,8 @@ START_TEST(a_killed_leader_is_replaced_without_waiting_for_a_time_out)
     REQUIRE(s, s->acknowledged == 10);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_frozen_leader_is_replaced_after_the_time_out)
+TEST(a_frozen_leader_is_replaced_after_the_time_out)
 {
     sim *s = scenario_begin((sim_config){0});
     s->members[3].paused_until_us = s->now_us + 5 * SECONDS;
@@ -96,9 +90,8 @@ START_TEST(a_frozen_leader_is_replaced_after_the_time_out)
     EXPECT(s, "m3 looking", "m3 following m2 in epoch 2");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_leader_whose_disk_stalls_steps_down)
+TEST(a_leader_whose_disk_stalls_steps_down)
 {
     sim *s = scenario_begin((sim_config){0});
     s->members[3].stalled_until_us = ZAB_NEVER;
@@ -108,10 +101,9 @@ START_TEST(a_leader_whose_disk_stalls_steps_down)
     scenario_write(&s->members[1], 1);
     scenario_end(s);
 }
-END_TEST
 
 /* It has nothing to write, but cannot read what the follower that it needs has missed. */
-START_TEST(a_leader_whose_disk_stalls_on_a_read_steps_down)
+TEST(a_leader_whose_disk_stalls_on_a_read_steps_down)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_kill(&s->members[1]);
@@ -128,9 +120,8 @@ START_TEST(a_leader_whose_disk_stalls_on_a_read_steps_down)
     REQUIRE(s, sim_leader(s) != leader && s->members[1].status.role == ZAB_FOLLOWING);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_partitioned_leader_yields_and_its_writes_apply_after_the_heal)
+TEST(a_partitioned_leader_yields_and_its_writes_apply_after_the_heal)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_cut(s, 3, 0, true);
@@ -144,9 +135,8 @@ START_TEST(a_partitioned_leader_yields_and_its_writes_apply_after_the_heal)
     REQUIRE(s, s->acknowledged == 6);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_member_that_was_cut_off_unseats_nobody)
+TEST_EACH(a_member_that_was_cut_off_unseats_nobody, 0, 2)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_cut(s, 1, _i == 0 ? 0 : 3, true); /* from all, or from the leader alone */
@@ -156,9 +146,8 @@ START_TEST(a_member_that_was_cut_off_unseats_nobody)
     scenario_reject(s, "epoch 2");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(the_only_member_that_reaches_a_quorum_leads)
+TEST(the_only_member_that_reaches_a_quorum_leads)
 {
     sim *s = scenario_begin((sim_config){.voters = 5});
     for (uint32_t a = 2; a <= 5; a++) {
@@ -171,9 +160,8 @@ START_TEST(the_only_member_that_reaches_a_quorum_leads)
     scenario_write(&s->members[4], 1);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(all_members_restart_after_a_power_loss)
+TEST_EACH(all_members_restart_after_a_power_loss, 0, 2)
 {
     sim *s = scenario_begin((sim_config){.snapshot_bytes = _i == 0 ? 0 : 2000});
     scenario_write(&s->members[1], 50);
@@ -187,9 +175,8 @@ START_TEST(all_members_restart_after_a_power_loss)
     }
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_short_absence_is_made_up_by_diff_and_a_long_one_by_snap)
+TEST(a_short_absence_is_made_up_by_diff_and_a_long_one_by_snap)
 {
     sim *s = scenario_begin((sim_config){.snapshot_bytes = 4000});
     sim_kill(&s->members[1]);
@@ -204,9 +191,8 @@ START_TEST(a_short_absence_is_made_up_by_diff_and_a_long_one_by_snap)
     EXPECT(s, "m1 is killed", "m3 syncs m1 by SNAP", "m1 following");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_follower_that_cannot_catch_up_pins_the_log_within_a_bound)
+TEST(a_follower_that_cannot_catch_up_pins_the_log_within_a_bound)
 {
     sim *s = scenario_begin(
         (sim_config){.snapshot_bytes = 4 << 20, .payload_max = 1 << 20, .segment_bytes = 1 << 20});
@@ -218,11 +204,10 @@ START_TEST(a_follower_that_cannot_catch_up_pins_the_log_within_a_bound)
     EXPECT(s, "m3 syncs m1 by SNAP");
     scenario_end(s);
 }
-END_TEST
 
 /* Members 2 and 3 hold writes that 1 missed. All stop, 2's disk is harmed, and 3 comes back last.
  */
-START_TEST(a_damaged_member_loses_nothing_and_repairs_itself)
+TEST_EACH(a_damaged_member_loses_nothing_and_repairs_itself, 0, ZAB_SIM_REMOVE + 2)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_member *b = &s->members[2];
@@ -250,9 +235,8 @@ START_TEST(a_damaged_member_loses_nothing_and_repairs_itself)
     scenario_write(b, 1);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(an_emptied_member_votes_only_after_hearing_every_voter)
+TEST(an_emptied_member_votes_only_after_hearing_every_voter)
 {
     sim *s = scenario_begin((sim_config){.voters = 5});
     sim_kill(&s->members[2]);
@@ -265,11 +249,10 @@ START_TEST(an_emptied_member_votes_only_after_hearing_every_voter)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 /* Members 4 and 5 still believe in epoch 1 when the others have moved on. Member 1 is then emptied,
  * and must not help those two to a quorum. */
-START_TEST(an_emptied_member_does_not_revive_a_deposed_leader)
+TEST(an_emptied_member_does_not_revive_a_deposed_leader)
 {
     sim *s = scenario_begin((sim_config){.voters = 5, .timeout_ms = 10000});
     for (uint32_t near = 1; near <= 3; near++) {
@@ -294,9 +277,8 @@ START_TEST(an_emptied_member_does_not_revive_a_deposed_leader)
     sim_run(s, SECONDS);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_sole_voter_refuses_a_damaged_folder)
+TEST(a_sole_voter_refuses_a_damaged_folder)
 {
     sim *s = scenario_begin((sim_config){.voters = 1});
     sim_member *m = &s->members[1];
@@ -308,9 +290,8 @@ START_TEST(a_sole_voter_refuses_a_damaged_folder)
     EXPECT(s, "m1 cannot start", "log", "no other voter has a copy");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_folder_from_another_ensemble_neither_merges_nor_is_overwritten)
+TEST(a_folder_from_another_ensemble_neither_merges_nor_is_overwritten)
 {
     sim *s = scenario_begin((sim_config){0});
     sim *other = scenario_begin((sim_config){.seed = 2});
@@ -335,9 +316,8 @@ START_TEST(a_folder_from_another_ensemble_neither_merges_nor_is_overwritten)
     scenario_end(s);
     scenario_end(other);
 }
-END_TEST
 
-START_TEST(founders_must_agree_on_the_list_and_then_the_stored_one_rules)
+TEST(founders_must_agree_on_the_list_and_then_the_stored_one_rules)
 {
     sim *s = sim_new((sim_config){0});
     uint32_t voters = s->voters_now;
@@ -362,9 +342,8 @@ START_TEST(founders_must_agree_on_the_list_and_then_the_stored_one_rules)
     scenario_write(&s->members[1], 1); /* with member 3, which its list denies a vote */
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(an_idle_ensemble_only_exchanges_heartbeats)
+TEST(an_idle_ensemble_only_exchanges_heartbeats)
 {
     sim *s = scenario_begin((sim_config){0});
     scenario_write(&s->members[1], 1);
@@ -376,32 +355,4 @@ START_TEST(an_idle_ensemble_only_exchanges_heartbeats)
     REQUIRE(s, s->turns - turns <= 10 * 3 * 15 + 9);
     REQUIRE(s, zab_sim_disk_operations(s->members[1].disk) == operations);
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, three_members_found_an_ensemble_and_replicate);
-    tcase_add_loop_test(tests, every_size_commits_with_a_bare_quorum, 1, ZAB_VOTERS_MAX + 1);
-    tcase_add_test(tests, founding_waits_for_every_voter_and_says_which);
-    tcase_add_test(tests, a_founder_does_not_wait_for_ever_for_a_marked_member);
-    tcase_add_test(tests, a_majority_founds_when_told_to);
-    tcase_add_loop_test(tests, a_killed_leader_is_replaced_without_waiting_for_a_time_out, 0, 20);
-    tcase_add_test(tests, a_frozen_leader_is_replaced_after_the_time_out);
-    tcase_add_test(tests, a_leader_whose_disk_stalls_steps_down);
-    tcase_add_test(tests, a_leader_whose_disk_stalls_on_a_read_steps_down);
-    tcase_add_test(tests, a_partitioned_leader_yields_and_its_writes_apply_after_the_heal);
-    tcase_add_loop_test(tests, a_member_that_was_cut_off_unseats_nobody, 0, 2);
-    tcase_add_test(tests, the_only_member_that_reaches_a_quorum_leads);
-    tcase_add_loop_test(tests, all_members_restart_after_a_power_loss, 0, 2);
-    tcase_add_test(tests, a_short_absence_is_made_up_by_diff_and_a_long_one_by_snap);
-    tcase_add_test(tests, a_follower_that_cannot_catch_up_pins_the_log_within_a_bound);
-    tcase_add_loop_test(tests, a_damaged_member_loses_nothing_and_repairs_itself, 0,
-                        ZAB_SIM_REMOVE + 2);
-    tcase_add_test(tests, an_emptied_member_votes_only_after_hearing_every_voter);
-    tcase_add_test(tests, an_emptied_member_does_not_revive_a_deposed_leader);
-    tcase_add_test(tests, a_sole_voter_refuses_a_damaged_folder);
-    tcase_add_test(tests, a_folder_from_another_ensemble_neither_merges_nor_is_overwritten);
-    tcase_add_test(tests, founders_must_agree_on_the_list_and_then_the_stored_one_rules);
-    tcase_add_test(tests, an_idle_ensemble_only_exchanges_heartbeats);
 }

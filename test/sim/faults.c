@@ -344,8 +344,8 @@ static bool a_phase_changed(sim *s)
 static bool a_stage_is_open(sim *s)
 {
     const sim_member *leader = sim_leader(s);
-    return leader != NULL && leader->broadcast->core.roster.stage >= ZAB_STAGE_JOINT &&
-           leader->broadcast->core.roster.since > s->committed;
+    return leader != NULL && leader->broadcast->core.config.stage >= ZAB_STAGE_JOINT &&
+           leader->broadcast->core.config.since > s->committed;
 }
 
 /* Other faults mostly mend before a host's session can expire, with all that it holds. */
@@ -410,7 +410,7 @@ static void widen_counters(sim *s)
     s->config.counter_max = UINT32_MAX;
     for (uint32_t id = 1; id <= s->count; id++) {
         if (s->members[id].broadcast != NULL) {
-            s->members[id].broadcast->core.counter_max = UINT32_MAX;
+            s->members[id].broadcast->core.settings.counter_max = UINT32_MAX;
         }
     }
 }
@@ -438,7 +438,7 @@ static uint32_t draw_quorum(sim *s)
 static void heal(sim_member *m, uint32_t among)
 {
     if (m->broadcast != NULL && m->sim->electorates[0] != m->sim->electorates[1] &&
-        m->broadcast->core.roster.stage == ZAB_STAGE_STABLE) {
+        m->broadcast->core.config.stage == ZAB_STAGE_STABLE) {
         sim_kill(m); /* it missed the start of a change, and needs the new list */
     }
     nurse(m);
@@ -495,8 +495,8 @@ static void demand_progress(sim *s)
 static bool is_settled(sim *s)
 {
     sim_tidy_members(s);
-    return sim_converged(s) && s->petitions == 0 &&
-           sim_leader(s)->broadcast->core.roster.stage == ZAB_STAGE_STABLE &&
+    return sim_converged(s) && s->change_requests == 0 &&
+           sim_leader(s)->broadcast->core.config.stage == ZAB_STAGE_STABLE &&
            s->config.workload->unsettled(s) == NULL;
 }
 

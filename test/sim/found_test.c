@@ -6,11 +6,11 @@ enum { SEED_HASH = 42 };
 static bool second_has_left_the_joint_stage(sim *s)
 {
     const zab_core *core = &s->members[2].broadcast->core;
-    return core->roster.stage == ZAB_STAGE_SETTLING && core->commit >= core->roster.since;
+    return core->config.stage == ZAB_STAGE_SETTLING && core->log.commit >= core->config.since;
 }
 
 /* The leaver may be the only one that knows of a promise which the wiped member has forgotten. */
-START_TEST(a_wiped_member_must_hear_a_voter_that_is_leaving)
+TEST(a_wiped_member_must_hear_a_voter_that_is_leaving)
 {
     sim *s = scenario_begin((sim_config){.voters = 4});
     sim_member *wiped = &s->members[2];
@@ -27,7 +27,6 @@ START_TEST(a_wiped_member_must_hear_a_voter_that_is_leaving)
     REQUIRE(s, !wiped->hurt);
     scenario_end(s);
 }
-END_TEST
 
 static void store(zab_storage *files, zab_storage_request request)
 {
@@ -69,11 +68,11 @@ static void give_seed(sim_member *m)
 
 static bool others_know_of_the_seed(sim *s)
 {
-    return s->members[2].broadcast->core.state.lost == 0 &&
-           s->members[3].broadcast->core.state.lost == 0;
+    return s->members[2].broadcast->core.state.recovering == 0 &&
+           s->members[3].broadcast->core.state.recovering == 0;
 }
 
-START_TEST(founders_wait_for_the_member_that_has_the_seed)
+TEST(founders_wait_for_the_member_that_has_the_seed)
 {
     sim *s = sim_new((sim_config){0});
     give_seed(&s->members[1]);
@@ -94,10 +93,9 @@ START_TEST(founders_wait_for_the_member_that_has_the_seed)
     }
     scenario_end(s);
 }
-END_TEST
 
 /* The snapshot already holds the second write, which the read between the two must not show. */
-START_TEST(a_read_between_two_writes_that_a_snapshot_covers_fails)
+TEST(a_read_between_two_writes_that_a_snapshot_covers_fails)
 {
     sim *s = scenario_begin(
         (sim_config){.workload = &sim_clients, .snapshot_bytes = 256, .segment_bytes = 1024});
@@ -118,11 +116,10 @@ START_TEST(a_read_between_two_writes_that_a_snapshot_covers_fails)
     EXPECT(s, "a gets ZAB_OK second");
     scenario_end(s);
 }
-END_TEST
 
 /* A renewal takes four messages. Each answer is still good when it comes, but not until the next.
  */
-START_TEST(a_session_whose_answers_come_too_late_to_trust_ends)
+TEST(a_session_whose_answers_come_too_late_to_trust_ends)
 {
     enum { TIMEOUT_MS = 4000, DELAY_MS = 575 };
     sim *s = scenario_begin((sim_config){
@@ -136,13 +133,4 @@ START_TEST(a_session_whose_answers_come_too_late_to_trust_ends)
     sim_run(s, 2 * MS * TIMEOUT_MS);
     REQUIRE(s, !exists(&s->members[3], "/x"));
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, a_read_between_two_writes_that_a_snapshot_covers_fails);
-    tcase_add_test(tests, a_session_whose_answers_come_too_late_to_trust_ends);
-    tcase_add_test(tests, a_wiped_member_must_hear_a_voter_that_is_leaving);
-    tcase_add_test(tests, founders_wait_for_the_member_that_has_the_seed);
 }

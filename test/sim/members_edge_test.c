@@ -33,7 +33,7 @@ static bool second_has_sync(sim *s)
     return CORE(2)->phase == ZAB_PHASE_FOLLOWER;
 }
 
-START_TEST(first_leader_dies_between_sync_and_first_record)
+TEST(first_leader_dies_between_sync_and_first_record)
 {
     for (uint64_t seed = 1; seed < 50; seed++) {
         sim *s = sim_new((sim_config){.seed = seed});
@@ -49,14 +49,13 @@ START_TEST(first_leader_dies_between_sync_and_first_record)
         scenario_end(s);
     }
 }
-END_TEST
 
 static bool first_is_joint(sim *s)
 {
-    return CORE(1)->roster.stage >= ZAB_STAGE_JOINT;
+    return CORE(1)->config.stage >= ZAB_STAGE_JOINT;
 }
 
-START_TEST(joiner_crashes_before_its_mark_is_off_its_disk)
+TEST(joiner_crashes_before_its_mark_is_off_its_disk)
 {
     for (uint64_t seed = 1; seed < 20; seed++) {
         sim *s = scenario_begin(
@@ -71,9 +70,8 @@ START_TEST(joiner_crashes_before_its_mark_is_off_its_disk)
         scenario_end(s);
     }
 }
-END_TEST
 
-START_TEST(a_change_that_cannot_succeed_ends_under_load)
+TEST_EACH(a_change_that_cannot_succeed_ends_under_load, 0, 2)
 {
     sim *s = scenario_begin((sim_config){.voters = 5, .spares = 1});
     sim_kill(&s->members[1]);
@@ -81,14 +79,13 @@ START_TEST(a_change_that_cannot_succeed_ends_under_load)
     sim_start(&s->members[2]);
     sim_run(s, 2 * SECONDS);
     assert_ok(sim_change(&s->members[3], SET(2, 3, 4, 5, 6), SET(2, 3, 4, 5, 6)));
-    for (int i = 0; i < 12000 && s->petitions > 0; i++) {
+    for (int i = 0; i < 12000 && s->change_requests > 0; i++) {
         scenario_submit(&s->members[5], (uint32_t)_i);
         sim_run(s, 3 * MS + sim_below(s, 4 * MS));
     }
-    REQUIRE(s, s->petitions == 0);
+    REQUIRE(s, s->change_requests == 0);
     scenario_end(s);
 }
-END_TEST
 
 static void store(zab_storage *files, zab_storage_request request)
 {
@@ -129,7 +126,7 @@ static void seed_member(sim_member *m, zab_zxid zxid, uint64_t hash)
 }
 
 /* With 1 the seed is from elsewhere, and lies above the ensemble's zxids. */
-START_TEST(a_seeded_member_beside_old_ones_catches_up)
+TEST_EACH(a_seeded_member_beside_old_ones_catches_up, 0, 2)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_member *m = &s->members[1];
@@ -144,7 +141,6 @@ START_TEST(a_seeded_member_beside_old_ones_catches_up)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 /* To the simulator, a start that is refused is a failure. */
 static void end_refused(sim *s, const char *reason)
@@ -154,7 +150,7 @@ static void end_refused(sim *s, const char *reason)
     ck_assert_msg(strstr(why.text, reason) != NULL, "%s", why.text);
 }
 
-START_TEST(a_seed_on_an_observer_is_refused)
+TEST(a_seed_on_an_observer_is_refused)
 {
     sim *s = sim_new((sim_config){.observers = 1});
     sim_wipe(&s->members[4]);
@@ -162,9 +158,8 @@ START_TEST(a_seed_on_an_observer_is_refused)
     sim_start(&s->members[4]);
     end_refused(s, "this member has a seed");
 }
-END_TEST
 
-START_TEST(a_list_that_could_found_a_second_ensemble_is_refused)
+TEST(a_list_that_could_found_a_second_ensemble_is_refused)
 {
     sim *s = scenario_begin((sim_config){.voters = 1, .spares = 2});
     change(s, 1, SET(1, 2, 3));
@@ -174,9 +169,8 @@ START_TEST(a_list_that_could_found_a_second_ensemble_is_refused)
     start_with_list(s, 1, SET(1));
     end_refused(s, "outgrown this member's list");
 }
-END_TEST
 
-START_TEST(a_member_that_missed_a_shrinking_starts_with_the_new_list)
+TEST(a_member_that_missed_a_shrinking_starts_with_the_new_list)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_kill(&s->members[1]);
@@ -186,14 +180,14 @@ START_TEST(a_member_that_missed_a_shrinking_starts_with_the_new_list)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 static bool first_is_settling(sim *s)
 {
-    return CORE(1)->roster.stage == ZAB_STAGE_SETTLING && CORE(1)->durable >= CORE(1)->roster.since;
+    return CORE(1)->config.stage == ZAB_STAGE_SETTLING &&
+           CORE(1)->log.durable >= CORE(1)->config.since;
 }
 
-START_TEST(a_list_is_not_outgrown_before_the_change_is_committed)
+TEST(a_list_is_not_outgrown_before_the_change_is_committed)
 {
     sim *s = scenario_begin((sim_config){.voters = 1, .spares = 1, .disk_max_us = 5 * MS});
     assert_ok(sim_change(&s->members[1], SET(1, 2), SET(1, 2)));
@@ -203,9 +197,8 @@ START_TEST(a_list_is_not_outgrown_before_the_change_is_committed)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_hand_over_waits_for_a_member_that_is_just_coming_back)
+TEST(a_hand_over_waits_for_a_member_that_is_just_coming_back)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_kill(&s->members[2]);
@@ -217,9 +210,8 @@ START_TEST(a_hand_over_waits_for_a_member_that_is_just_coming_back)
     EXPECT(s, "m1 its hand-over ends with ZAB_OK");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_change_may_move_only_a_minority)
+TEST_EACH(a_change_may_move_only_a_minority, 0, 2)
 {
     sim *s = scenario_begin((sim_config){0});
     static zab_membership wanted;
@@ -231,13 +223,12 @@ START_TEST(a_change_may_move_only_a_minority)
     }
     assert_ok(zab_broadcast_change(broadcast, wanted.members, wanted.count, 0, NULL, NULL, NULL));
     sim_run(s, SECONDS);
-    REQUIRE(s, (CORE(1)->roster.version == version) == (_i == 1));
-    REQUIRE(s, zab_roster_seat(&CORE(1)->roster, 3)->sides[ZAB_AFTER].founder);
+    REQUIRE(s, (CORE(1)->config.version == version) == (_i == 1));
+    REQUIRE(s, zab_config_find(&CORE(1)->config, 3)->in[ZAB_NEW].founder);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_founder_that_lost_its_log_finds_a_later_member_that_leads)
+TEST(a_founder_that_lost_its_log_finds_a_later_member_that_leads)
 {
     sim *s = scenario_begin((sim_config){.spares = 2});
     change(s, 1, SET(1, 2, 3, 4, 5));
@@ -249,14 +240,13 @@ START_TEST(a_founder_that_lost_its_log_finds_a_later_member_that_leads)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 static bool first_is_at_the_founding(sim *s)
 {
-    return CORE(1)->rosters.size > 0 && CORE(1)->voters == 1;
+    return CORE(1)->log.configs.size > 0 && CORE(1)->voter_count == 1;
 }
 
-START_TEST(a_member_that_catches_up_through_its_time_alone_founds_nothing)
+TEST(a_member_that_catches_up_through_its_time_alone_founds_nothing)
 {
     sim *s = scenario_begin((sim_config){.voters = 1, .spares = 2});
     scenario_write(&s->members[1], 200);
@@ -266,19 +256,18 @@ START_TEST(a_member_that_catches_up_through_its_time_alone_founds_nothing)
     REQUIRE(s, sim_run_until(s, first_is_at_the_founding, 10 * SECONDS));
     sim_cut(s, 1, 0, true);
     sim_run(s, 5 * SECONDS);
-    REQUIRE(s, CORE(1)->voters == 1 && CORE(1)->state.lost != 0);
+    REQUIRE(s, CORE(1)->voter_count == 1 && CORE(1)->state.recovering != 0);
     sim_cut(s, 1, 0, false);
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 static bool second_is_joint(sim *s)
 {
-    return CORE(2)->roster.stage == ZAB_STAGE_JOINT;
+    return CORE(2)->config.stage == ZAB_STAGE_JOINT;
 }
 
-START_TEST(a_leaver_that_comes_back_helps_to_end_a_joint_stage)
+TEST(a_leaver_that_comes_back_helps_to_end_a_joint_stage)
 {
     sim *s = scenario_begin((sim_config){.spares = 1});
     sim_kill(&s->members[1]);
@@ -293,7 +282,6 @@ START_TEST(a_leaver_that_comes_back_helps_to_end_a_joint_stage)
     REQUIRE(s, sim_run_until(s, has_leader, 120 * SECONDS));
     scenario_end(s);
 }
-END_TEST
 
 /* The leader's thread stops between reading the clock and taking its link events. */
 static uint64_t clock_read_before_pause;
@@ -305,7 +293,7 @@ static uint64_t pausing_clock(void *arg)
     return now_us;
 }
 
-START_TEST(a_pause_inside_the_leaders_turn_does_not_shorten_a_lease)
+TEST(a_pause_inside_the_leaders_turn_does_not_shorten_a_lease)
 {
     sim *s = sim_new((sim_config){.observers = 1});
     for (uint32_t id = 1; id <= s->count; id++) {
@@ -315,7 +303,7 @@ START_TEST(a_pause_inside_the_leaders_turn_does_not_shorten_a_lease)
     }
     sim_run(s, 4 * SECONDS);
     sim_member *leader = sim_leader(s);
-    sim_run(s, CORE(4)->lease_due_us - sim_clock_us(&s->members[4]) + 5 * MS);
+    sim_run(s, CORE(4)->lease.due_us - sim_clock_us(&s->members[4]) + 5 * MS);
     uint64_t read_us = sim_clock_us(leader);
     leader->paused_until_us = s->now_us + 100 * MS;
     sim_run(s, 99 * MS);
@@ -326,10 +314,9 @@ START_TEST(a_pause_inside_the_leaders_turn_does_not_shorten_a_lease)
     scenario_write(&s->members[1], 1);
     scenario_end(s);
 }
-END_TEST
 
 /* The holder is an observer, or the leader. */
-START_TEST(a_lease_that_is_given_up_delays_no_write)
+TEST_EACH(a_lease_that_is_given_up_delays_no_write, 0, 2)
 {
     sim *s = sim_new((sim_config){.observers = 1});
     sim_member *holder = &s->members[4 - _i];
@@ -349,14 +336,13 @@ START_TEST(a_lease_that_is_given_up_delays_no_write)
     REQUIRE(s, s->now_us < killed_us + SECONDS);
     scenario_end(s);
 }
-END_TEST
 
 static void note_expiry(void *expired, const zab_event *event)
 {
     *(bool *)expired |= event->type == ZAB_EVENT_EXPIRED;
 }
 
-START_TEST(a_dead_holder_costs_the_others_no_session)
+TEST_EACH(a_dead_holder_costs_the_others_no_session, 0, 2)
 {
     sim *s = sim_new((sim_config){.workload = &sim_clients, .observers = 1});
     for (uint32_t id = 1; id <= s->count; id++) {
@@ -376,25 +362,4 @@ START_TEST(a_dead_holder_costs_the_others_no_session)
     sim_run(s, 15 * SECONDS);
     REQUIRE(s, !expired);
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, a_hand_over_waits_for_a_member_that_is_just_coming_back);
-    tcase_add_test(tests, a_member_that_missed_a_shrinking_starts_with_the_new_list);
-    tcase_add_test(tests, a_list_is_not_outgrown_before_the_change_is_committed);
-    tcase_add_loop_test(tests, a_lease_that_is_given_up_delays_no_write, 0, 2);
-    tcase_add_test(tests, a_member_that_catches_up_through_its_time_alone_founds_nothing);
-    tcase_add_test(tests, first_leader_dies_between_sync_and_first_record);
-    tcase_add_test(tests, joiner_crashes_before_its_mark_is_off_its_disk);
-    tcase_add_loop_test(tests, a_change_that_cannot_succeed_ends_under_load, 0, 2);
-    tcase_add_loop_test(tests, a_seeded_member_beside_old_ones_catches_up, 0, 2);
-    tcase_add_test(tests, a_seed_on_an_observer_is_refused);
-    tcase_add_test(tests, a_list_that_could_found_a_second_ensemble_is_refused);
-    tcase_add_loop_test(tests, a_change_may_move_only_a_minority, 0, 2);
-    tcase_add_test(tests, a_founder_that_lost_its_log_finds_a_later_member_that_leads);
-    tcase_add_test(tests, a_leaver_that_comes_back_helps_to_end_a_joint_stage);
-    tcase_add_test(tests, a_pause_inside_the_leaders_turn_does_not_shorten_a_lease);
-    tcase_add_loop_test(tests, a_dead_holder_costs_the_others_no_session, 0, 2);
 }

@@ -12,7 +12,7 @@ static void change(sim *s, uint32_t on, uint32_t members, uint32_t voters)
     await(s);
 }
 
-START_TEST(three_grow_to_five_and_all_are_replaced_with_no_write_failing)
+TEST_EACH(three_grow_to_five_and_all_are_replaced_with_no_write_failing, 0, 2)
 {
     sim *s = scenario_begin((sim_config){.spares = 3, .snapshot_bytes = _i ? 512 : 0});
     scenario_write(&s->members[1], 60);
@@ -34,9 +34,8 @@ START_TEST(three_grow_to_five_and_all_are_replaced_with_no_write_failing)
     REQUIRE(s, s->acknowledged == 71);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_dead_voter_is_replaced)
+TEST(a_dead_voter_is_replaced)
 {
     sim *s = scenario_begin((sim_config){.spares = 1});
     sim_kill(&s->members[1]);
@@ -49,9 +48,8 @@ START_TEST(a_dead_voter_is_replaced)
     scenario_write(&s->members[4], 1);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_change_that_would_lose_the_quorum_is_refused)
+TEST(a_change_that_would_lose_the_quorum_is_refused)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_kill(&s->members[1]);
@@ -61,9 +59,8 @@ START_TEST(a_change_that_would_lose_the_quorum_is_refused)
     scenario_write(&s->members[2], 1);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_joiner_that_never_comes_costs_nothing_and_blocks_other_changes_for_a_while)
+TEST(a_joiner_that_never_comes_costs_nothing_and_blocks_other_changes_for_a_while)
 {
     sim *s = scenario_begin((sim_config){.spares = 1});
     sim_kill(&s->members[4]);
@@ -77,14 +74,13 @@ START_TEST(a_joiner_that_never_comes_costs_nothing_and_blocks_other_changes_for_
     EXPECT(s, "its change ends with ZAB_OK");
     scenario_end(s);
 }
-END_TEST
 
 static bool is_joint(sim *s)
 {
-    return s->members[1].broadcast->core.roster.stage == ZAB_STAGE_JOINT;
+    return s->members[1].broadcast->core.config.stage == ZAB_STAGE_JOINT;
 }
 
-START_TEST(a_new_leader_finishes_a_change)
+TEST(a_new_leader_finishes_a_change)
 {
     sim *s = scenario_begin((sim_config){.spares = 2});
     assert_ok(sim_change(&s->members[1], SET(1, 4, 5), SET(1, 4, 5)));
@@ -94,9 +90,8 @@ START_TEST(a_new_leader_finishes_a_change)
     EXPECT(s, "m3 is killed", "m1 its change ends with ZAB_OK");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(an_observer_is_promoted_and_the_leader_demoted)
+TEST(an_observer_is_promoted_and_the_leader_demoted)
 {
     sim *s = scenario_begin((sim_config){.observers = 1});
     change(s, 4, SET(1, 2, 3, 4), SET(1, 2, 4));
@@ -104,9 +99,8 @@ START_TEST(an_observer_is_promoted_and_the_leader_demoted)
     REQUIRE(s, s->members[3].status.role == ZAB_OBSERVING && s->members[4].status.votes);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_member_that_was_removed_says_so_and_disturbs_nobody)
+TEST(a_member_that_was_removed_says_so_and_disturbs_nobody)
 {
     sim *s = scenario_begin((sim_config){0});
     change(s, 1, SET(2, 3), SET(2, 3));
@@ -118,11 +112,10 @@ START_TEST(a_member_that_was_removed_says_so_and_disturbs_nobody)
     REQUIRE(s, sim_leader(s)->status.epoch == 1 && s->members[1].status.role == ZAB_LOOKING);
     scenario_end(s);
 }
-END_TEST
 
 /* Member 4 became a voter and stored a write, then lost its disk. The old leader still takes it for
  * an observer, which needs to hear nobody. */
-START_TEST(a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter)
+TEST(a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter)
 {
     sim *s = scenario_begin((sim_config){.observers = 1});
     s->members[3].paused_until_us = ZAB_NEVER;
@@ -133,18 +126,18 @@ START_TEST(a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter)
     sim_wipe(&s->members[4]);
     sim_cut(s, 4, 0, true);
     sim_cut(s, 4, 3, false);
-    s->members[3].broadcast->core.timeout_us = 1000 * SECONDS; /* as if its clock had stood still */
+    s->members[3].broadcast->core.settings.timeout_us =
+        1000 * SECONDS; /* as if its clock had stood still */
     s->members[3].paused_until_us = 0;
     s->members_now |= SET(3);
     sim_start(&s->members[4]);
     sim_run(s, 3 * SECONDS);
     EXPECT(s, "m4 its folder is emptied", "m3 syncs m4");
-    REQUIRE(s, s->members[4].broadcast->core.state.lost != 0);
+    REQUIRE(s, s->members[4].broadcast->core.state.recovering != 0);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(leadership_goes_to_the_member_named)
+TEST_EACH(leadership_goes_to_the_member_named, 0, 3)
 {
     sim *s = scenario_begin((sim_config){.voters = 5, .observers = 1});
     for (uint32_t id = 1; id <= 5; id++) {
@@ -166,7 +159,6 @@ START_TEST(leadership_goes_to_the_member_named)
     EXPECT(s, "ZAB_EINVAL: member 6 is not a voter", "ZAB_ENOQUORUM: member 2 is not in reach");
     scenario_end(s);
 }
-END_TEST
 
 static sim *begin_with_holder(uint32_t holder)
 {
@@ -187,7 +179,7 @@ static void note_passing(void *passed, int error, zab_zxid zxid)
     *(bool *)passed = error == ZAB_OK && zxid != 0;
 }
 
-START_TEST(a_holder_passes_a_barrier_with_no_message)
+TEST_EACH(a_holder_passes_a_barrier_with_no_message, 2, 5)
 {
     sim *s = begin_with_holder((uint32_t)_i);
     bool passed = false;
@@ -199,7 +191,6 @@ START_TEST(a_holder_passes_a_barrier_with_no_message)
     REQUIRE(s, !zab_broadcast_is_current(s->members[_i].broadcast));
     scenario_end(s);
 }
-END_TEST
 
 static uint64_t time_write(sim_member *m)
 {
@@ -208,7 +199,7 @@ static uint64_t time_write(sim_member *m)
     return m->sim->now_us - start_us;
 }
 
-START_TEST(a_dead_holder_delays_writes_once_and_by_one_lease_at_most)
+TEST_EACH(a_dead_holder_delays_writes_once_and_by_one_lease_at_most, 0, 2)
 {
     sim *s = begin_with_holder(4);
     s->members[4].paused_until_us = ZAB_NEVER;
@@ -223,9 +214,8 @@ START_TEST(a_dead_holder_delays_writes_once_and_by_one_lease_at_most)
     REQUIRE(s, time_write(&s->members[1]) < 20 * MS);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_holder_whose_disk_stalls_is_not_renewed)
+TEST(a_holder_whose_disk_stalls_is_not_renewed)
 {
     sim *s = begin_with_holder(1);
     s->members[1].stalled_until_us = ZAB_NEVER;
@@ -234,41 +224,21 @@ START_TEST(a_holder_whose_disk_stalls_is_not_renewed)
     REQUIRE(s, time_write(&s->members[2]) < 20 * MS);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_change_that_is_cut_from_the_log_is_undone)
+TEST(a_change_that_is_cut_from_the_log_is_undone)
 {
     sim *s = scenario_begin((sim_config){.observers = 1});
     const zab_core *core = &s->members[3].broadcast->core;
     sim_cut(s, 3, 0, true);
     assert_ok(sim_change(&s->members[3], SET(1, 2, 3), SET(1, 2, 3)));
     sim_run(s, 100 * MS);
-    REQUIRE(s, core->roster.stage == ZAB_STAGE_SETTLING);
+    REQUIRE(s, core->config.stage == ZAB_STAGE_SETTLING);
     sim_run(s, 3 * SECONDS);
     sim_kill(&s->members[3]); /* or it would ask again */
     sim_cut(s, 3, 0, false);
     sim_start(&s->members[3]);
     scenario_settle(s);
     EXPECT(s, "syncs m3 by TRUNC");
-    REQUIRE(s, s->members[3].broadcast->core.roster.stage == ZAB_STAGE_STABLE);
+    REQUIRE(s, s->members[3].broadcast->core.config.stage == ZAB_STAGE_STABLE);
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, a_change_that_is_cut_from_the_log_is_undone);
-    tcase_add_loop_test(tests, three_grow_to_five_and_all_are_replaced_with_no_write_failing, 0, 2);
-    tcase_add_test(tests, a_dead_voter_is_replaced);
-    tcase_add_test(tests, a_change_that_would_lose_the_quorum_is_refused);
-    tcase_add_test(tests,
-                   a_joiner_that_never_comes_costs_nothing_and_blocks_other_changes_for_a_while);
-    tcase_add_test(tests, a_new_leader_finishes_a_change);
-    tcase_add_test(tests, an_observer_is_promoted_and_the_leader_demoted);
-    tcase_add_test(tests, a_member_that_was_removed_says_so_and_disturbs_nobody);
-    tcase_add_test(tests, a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter);
-    tcase_add_loop_test(tests, leadership_goes_to_the_member_named, 0, 3);
-    tcase_add_loop_test(tests, a_holder_passes_a_barrier_with_no_message, 2, 5);
-    tcase_add_loop_test(tests, a_dead_holder_delays_writes_once_and_by_one_lease_at_most, 0, 2);
-    tcase_add_test(tests, a_holder_whose_disk_stalls_is_not_renewed);
 }

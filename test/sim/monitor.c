@@ -12,9 +12,9 @@ typedef struct known_record {
     zab_zxid zxid;
     zab_zxid previous;
     uint32_t checksum;
-    uint32_t stored_by;         /* members that ever had it durable, as bits by id */
-    uint32_t voters[ZAB_SIDES]; /* that must store it, by the roster in force; 0 for a side that
-                                   need not */
+    uint32_t stored_by;        /* members that ever had it durable, as bits by id */
+    uint32_t voters[ZAB_SETS]; /* that must store it, by the configuration in force; 0 for a side
+                                  that need not */
     bool committed;
     bool digested;
     uint64_t digest; /* of the state after it */
@@ -81,29 +81,29 @@ static void note_durable(sim_member *m, zab_zxid last)
 
 static void note_voters(sim *s, known_record *known, zab_bytes bytes)
 {
-    zab_roster roster;
+    zab_config config;
     zab_reader reader = zab_reader_of(bytes);
-    if (!zab_is_roster(bytes)) {
+    if (!zab_is_config(bytes)) {
         const known_record *before = record_at(s, known->previous);
         if (before == NULL) {
-            abort(); /* a log begins with a roster */
+            abort(); /* a log begins with a configuration */
         }
         memcpy(known->voters, before->voters, sizeof known->voters);
         return;
     }
-    zab_get_roster(&reader, &roster);
-    for (const zab_seat *seat = roster.seats; seat < roster.seats + roster.count; seat++) {
-        bool counts[] = {roster.stage != ZAB_STAGE_SETTLING, roster.stage >= ZAB_STAGE_JOINT};
-        for (int side = 0; side < ZAB_SIDES; side++) {
-            known->voters[side] |=
-                (uint32_t)(counts[side] && seat->sides[side].standing == ZAB_VOTER) << seat->id;
+    zab_get_config(&reader, &config);
+    for (const zab_config_member *member = config.members; member < config.members + config.count;
+         member++) {
+        bool counts[] = {config.stage != ZAB_STAGE_SETTLING, config.stage >= ZAB_STAGE_JOINT};
+        for (int set = 0; set < ZAB_SETS; set++) {
+            known->voters[set] |= (uint32_t)(counts[set] && member->in[set].role == ZAB_VOTER)
+                                  << member->id;
         }
     }
-    s->ever_voted |= known->voters[ZAB_BEFORE] | known->voters[ZAB_AFTER];
-    uint32_t before = known->previous != 0 ? record_at(s, known->previous)->voters[ZAB_BEFORE] : 0;
-    uint32_t after = known->previous != 0 ? record_at(s, known->previous)->voters[ZAB_AFTER] : 0;
-    uint32_t now =
-        known->voters[ZAB_BEFORE] != 0 ? known->voters[ZAB_BEFORE] : known->voters[ZAB_AFTER];
+    s->ever_voted |= known->voters[ZAB_OLD] | known->voters[ZAB_NEW];
+    uint32_t before = known->previous != 0 ? record_at(s, known->previous)->voters[ZAB_OLD] : 0;
+    uint32_t after = known->previous != 0 ? record_at(s, known->previous)->voters[ZAB_NEW] : 0;
+    uint32_t now = known->voters[ZAB_OLD] != 0 ? known->voters[ZAB_OLD] : known->voters[ZAB_NEW];
     if (known->previous != 0 && now != before && now != after) {
         sim_fail(s, 0, "the voters change at %" PRIx64 " with no joint quorum between",
                  known->zxid);
@@ -143,16 +143,16 @@ static void check_state(sim_member *m, zab_bytes bytes)
 {
     zab_state state = {0};
     zab_parse_state(bytes, &state);
-    SIM_CHECK(m, state.promised >= m->seen.promised, "takes back its promise of epoch %" PRIu32,
-              m->seen.promised);
-    if (state.lost != 0 || !m->hurt || (m->sim->voters_now >> m->id & 1) == 0 ||
+    SIM_CHECK(m, state.accepted_epoch >= m->seen.promised,
+              "takes back its promise of epoch %" PRIu32, m->seen.promised);
+    if (state.recovering != 0 || !m->hurt || (m->sim->voters_now >> m->id & 1) == 0 ||
         !m->broadcast->core.self->voter) {
         return;
     }
-    SIM_CHECK(m, state.promised >= m->seen.followed,
+    SIM_CHECK(m, state.accepted_epoch >= m->seen.followed,
               "counts in quorums again below epoch %" PRIu32 ", which it had followed",
               m->seen.followed);
-    if (state.promised < zab_zxid_epoch(m->sim->committed)) {
+    if (state.accepted_epoch < zab_zxid_epoch(m->sim->committed)) {
         return;
     }
     zab_zxid owed = m->sim->committed;
@@ -206,7 +206,7 @@ static zab_storage_request *spy_next(void *self)
         note_durable(m, request->zxid);
     } else if (request->op == ZAB_STORE_STATE &&
                zab_parse_state(request->bytes, &state) == ZAB_OK) {
-        m->seen.promised = state.promised;
+        m->seen.promised = state.accepted_epoch;
     }
     return request;
 }
@@ -220,12 +220,12 @@ static int spy_load(void *self, zab_sink head, zab_sink log, zab_stored *stored,
         zab_parse_state((zab_bytes){stored->state, stored->state_size}, &state);
     }
     if (error == ZAB_OK && (stored->state_size > 0 || !m->damaged)) {
-        SIM_CHECK(m, state.promised >= m->seen.promised, "forgot its promise of epoch %" PRIu32,
-                  m->seen.promised);
+        SIM_CHECK(m, state.accepted_epoch >= m->seen.promised,
+                  "forgot its promise of epoch %" PRIu32, m->seen.promised);
     }
     if (error == ZAB_OK) {
-        m->seen.promised = state.promised;
-        m->seen.voted = (uint32_t)zab_min(m->seen.voted, state.promised);
+        m->seen.promised = state.accepted_epoch;
+        m->seen.voted = (uint32_t)zab_min(m->seen.voted, state.accepted_epoch);
     }
     return error;
 }
@@ -257,16 +257,16 @@ static zab_zxid last_known(sim_member *m)
     return ((const known_record *)s->records.data)[count - 1].zxid;
 }
 
-/* The leader goes by its latest roster, which may lie after the record. */
+/* The leader goes by its latest configuration, which may lie after the record. */
 static bool has_quorum(sim *s, const known_record *record, zab_zxid last)
 {
     for (const known_record *at = record_at(s, last); at != NULL && at->zxid >= record->zxid;
          at = record_at(s, at->previous)) {
         bool enough = true;
-        for (int side = 0; side < ZAB_SIDES; side++) {
-            enough &= at->voters[side] == 0 ||
-                      2 * __builtin_popcount(record->stored_by & at->voters[side]) >
-                          __builtin_popcount(at->voters[side]);
+        for (int set = 0; set < ZAB_SETS; set++) {
+            enough &= at->voters[set] == 0 ||
+                      2 * __builtin_popcount(record->stored_by & at->voters[set]) >
+                          __builtin_popcount(at->voters[set]);
         }
         if (enough) {
             return true;
@@ -278,7 +278,7 @@ static bool has_quorum(sim *s, const known_record *record, zab_zxid last)
 static void check_commit(sim_member *m)
 {
     sim *s = m->sim;
-    zab_zxid commit = m->broadcast->core.commit;
+    zab_zxid commit = m->broadcast->core.log.commit;
     SIM_CHECK(m, commit >= m->seen.commit, "its commit point went back");
     if (commit == m->seen.commit) {
         return;
@@ -304,17 +304,17 @@ static void check_commit(sim_member *m)
         record->committed = true;
     }
     s->committed = commit;
-    zab_roster roster;
-    zab_reader reader = zab_reader_of(zab_rosters_at(&m->broadcast->core.rosters, commit));
-    zab_get_roster(&reader, &roster);
-    sim_note_roster(s, &roster);
+    zab_config config;
+    zab_reader reader = zab_reader_of(zab_configs_at(&m->broadcast->core.log.configs, commit));
+    zab_get_config(&reader, &config);
+    sim_note_config(s, &config);
 }
 
 static void check_leadership(sim_member *m)
 {
     sim *s = m->sim;
     const zab_core *core = &m->broadcast->core;
-    uint32_t epoch = core->state.promised;
+    uint32_t epoch = core->state.accepted_epoch;
     if (core->phase != ZAB_PHASE_LEADER || m->seen.led == epoch) {
         return;
     }
@@ -323,7 +323,7 @@ static void check_leadership(sim_member *m)
               "is the second leader of epoch %" PRIu32, epoch);
     sim_find_item(&s->leaders, sizeof(zab_zxid), zab_zxid_of(epoch, m->id), true);
     SIM_CHECK(m, m->seen.promised >= epoch, "leads before its own promise is durable");
-    SIM_CHECK(m, core->state.lost == 0 && (s->ever_voted >> m->id & 1) != 0,
+    SIM_CHECK(m, core->state.recovering == 0 && (s->ever_voted >> m->id & 1) != 0,
               "leads without a vote");
     SIM_CHECK(m,
               epoch <= zab_zxid_epoch(s->committed) || log_holds(s, m->seen.durable, s->committed),
@@ -454,13 +454,13 @@ void sim_monitor_opened(sim_member *m)
                                           m->seen.machine.check != NULL ? spy_check : NULL};
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
-    if (core->log_damaged) {
+    if (core->log.damaged) {
         SIM_CHECK(m, m->damaged, "finds damage that nobody did: %s", m->broadcast->damage.text);
-    } else if (!m->damaged || core->state.lost == 0) {
+    } else if (!m->damaged || core->state.recovering == 0) {
         SIM_CHECK(m, log_holds(m->sim, core->history.last, m->seen.durable),
                   "silently lost its durable record %" PRIx64, m->seen.durable);
     }
-    m->damaged = core->log_damaged;
+    m->damaged = core->log.damaged;
     note_durable(m, core->history.last);
 }
 
@@ -505,16 +505,17 @@ void sim_monitor_turn(sim_member *m)
     if (m->sim->config.lease_ms != 0) {
         check_leases(m->sim);
     }
-    if (m->hurt && m->run > m->hurt_in_run && core->state.lost == 0 && core->writes_pending == 0) {
+    if (m->hurt && m->run > m->hurt_in_run && core->state.recovering == 0 &&
+        core->log.writes_pending == 0) {
         sim_note(m->sim, m->id, "counts in quorums");
         m->hurt = m->damaged = false;
     }
 }
 
-static void note_sync(sim *s, uint32_t from, uint32_t to, const zab_message *sync)
+static void note_sync(sim *s, uint32_t from, uint32_t to, const zab_sync *sync)
 {
     static const char *const names[] = {"DIFF", "TRUNC", "SNAP"};
-    int kind = sync->snapshot ? 2 : sync->zxid < s->members[to].seen.durable;
+    int kind = sync->snapshot ? 2 : sync->shared < s->members[to].seen.durable;
     s->syncs[kind]++;
     sim_note(s, from, "syncs m%" PRIu32 " by %s", to, names[kind]);
 }
@@ -545,9 +546,9 @@ void sim_monitor_send(void *arg, uint32_t from, uint32_t to, zab_bytes bytes)
                   "promises epoch %" PRIu32 " before its storage has drained", message.epoch);
     } else if (message.type == ZAB_MSG_ACK) {
         m->seen.followed = (uint32_t)zab_max(m->seen.followed, message.epoch);
-        SIM_CHECK(m, message.zxid <= m->seen.durable && is_stored(m, message.zxid),
-                  "acknowledges %" PRIx64 " before it is durable", message.zxid);
+        SIM_CHECK(m, message.ack.durable <= m->seen.durable && is_stored(m, message.ack.durable),
+                  "acknowledges %" PRIx64 " before it is durable", message.ack.durable);
     } else if (message.type == ZAB_MSG_SYNC) {
-        note_sync(s, from, to, &message);
+        note_sync(s, from, to, &message.sync);
     }
 }

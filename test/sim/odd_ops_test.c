@@ -20,7 +20,7 @@ static void draw_op(sim *s, zab_op *op)
     op->ttl_ms = sim_one_in(s, 5) ? ttls[sim_below(s, 4)] : 0;
 }
 
-START_TEST(no_accepted_op_halts_a_member)
+TEST(no_accepted_op_halts_a_member)
 {
     sim *s = scenario_begin((sim_config){.workload = &sim_clients});
     talker a;
@@ -45,10 +45,4 @@ START_TEST(no_accepted_op_halts_a_member)
     REQUIRE(s, accepted > 1000);
     scenario_settle(s);
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, no_accepted_op_halts_a_member);
 }

@@ -3,14 +3,14 @@
 
 #include <inttypes.h>
 
-typedef struct petition {
+typedef struct change_request {
     sim_member *member;
     uint32_t members;
     uint32_t voters;
     uint32_t successor;
-} petition;
+} change_request;
 
-static petition petitions[SIM_MEMBERS_MAX + 1];
+static change_request change_requests[SIM_MEMBERS_MAX + 1];
 
 static bool has(uint32_t set, uint32_t id)
 {
@@ -63,41 +63,41 @@ bool sim_hurt_are_few(const sim *s, uint32_t more)
     return true;
 }
 
-static uint32_t side_set(const zab_roster *roster, int side, zab_standing least)
+static uint32_t ids_in(const zab_config *config, int set, zab_member_role least)
 {
-    uint32_t set = 0;
-    for (size_t i = 0; i < roster->count; i++) {
-        set |= (uint32_t)(roster->seats[i].sides[side].standing >= least) << roster->seats[i].id;
+    uint32_t ids = 0;
+    for (size_t i = 0; i < config->count; i++) {
+        ids |= (uint32_t)(config->members[i].in[set].role >= least) << config->members[i].id;
     }
-    return set;
+    return ids;
 }
 
-/* The first two electorates are the roster's. A request can succeed only on the version that it was
- * made for, so the others lapse with that. */
-void sim_note_roster(sim *s, const zab_roster *committed)
+/* The first two electorates are the configuration's. A request can succeed only on the version that
+ * it was made for, so the others lapse with that. */
+void sim_note_config(sim *s, const zab_config *committed)
 {
-    int side = zab_roster_side(committed);
+    int set = zab_config_current_set(committed);
     if (committed->version != s->members_version) {
         memset(s->electorates, 0, sizeof s->electorates);
         s->changes += s->members_version != 0;
         s->members_version = committed->version;
     }
-    s->members_now = side_set(committed, side, ZAB_OBSERVER);
-    s->electorates[0] = s->voters_now = side_set(committed, side, ZAB_VOTER);
-    s->electorates[1] = side_set(committed, ZAB_AFTER, ZAB_VOTER);
+    s->members_now = ids_in(committed, set, ZAB_OBSERVER);
+    s->electorates[0] = s->voters_now = ids_in(committed, set, ZAB_VOTER);
+    s->electorates[1] = ids_in(committed, ZAB_NEW, ZAB_VOTER);
 }
 
 static void on_done(void *arg, int error, const char *why)
 {
-    const petition *asked = arg;
+    const change_request *asked = arg;
     sim_member *m = asked->member;
     sim_note(m->sim, m->id, "its %s ends with %s%s%s",
              asked->successor != 0 ? "hand-over" : "change", zab_error_name(error),
              why[0] != '\0' ? ": " : "", why);
-    SIM_CHECK(m, m->petitioning, "a change completes twice");
+    SIM_CHECK(m, m->asks_for_change, "a change completes twice");
     SIM_CHECK(m, (error == ZAB_OK) == (why[0] == '\0'), "a change fails with no reason");
-    m->petitioning = false;
-    m->sim->petitions--;
+    m->asks_for_change = false;
+    m->sim->change_requests--;
     if (error == ZAB_OK && asked->successor != 0) {
         SIM_CHECK(m, m->status.leader == asked->successor,
                   "a hand-over succeeds with another leader");
@@ -114,10 +114,10 @@ static void on_done(void *arg, int error, const char *why)
     }
 }
 
-static int note_petition(sim_member *m, int error)
+static int note_change_request(sim_member *m, int error)
 {
-    m->petitioning |= error == ZAB_OK;
-    m->sim->petitions += error == ZAB_OK;
+    m->asks_for_change |= error == ZAB_OK;
+    m->sim->change_requests += error == ZAB_OK;
     return error;
 }
 
@@ -129,26 +129,27 @@ int sim_change(sim_member *m, uint32_t members, uint32_t voters)
            s->electorates[place] != voters) {
         place++;
     }
-    if (m->petitioning || place == SIM_ELECTORATES) {
+    if (m->asks_for_change || place == SIM_ELECTORATES) {
         return ZAB_ECHANGING;
     }
     s->electorates[place] = voters;
     sim_note(s, m->id, "asks for the members %" PRIx32 " and the voters %" PRIx32, members, voters);
-    petitions[m->id] = (petition){m, members, voters, 0};
+    change_requests[m->id] = (change_request){m, members, voters, 0};
     zab_member wanted[SIM_MEMBERS_MAX];
-    return note_petition(m, zab_broadcast_change(m->broadcast, wanted,
-                                                 list(s, members, voters, wanted), 0, on_done,
-                                                 &petitions[m->id], NULL));
+    return note_change_request(m, zab_broadcast_change(m->broadcast, wanted,
+                                                       list(s, members, voters, wanted), 0, on_done,
+                                                       &change_requests[m->id], NULL));
 }
 
 int sim_hand_over(sim_member *m, uint32_t id)
 {
-    if (m->petitioning) {
+    if (m->asks_for_change) {
         return ZAB_ECHANGING;
     }
     sim_note(m->sim, m->id, "asks that m%" PRIu32 " lead", id);
-    petitions[m->id] = (petition){m, .successor = id};
-    return note_petition(m, zab_broadcast_hand_over(m->broadcast, id, on_done, &petitions[m->id]));
+    change_requests[m->id] = (change_request){m, .successor = id};
+    return note_change_request(
+        m, zab_broadcast_hand_over(m->broadcast, id, on_done, &change_requests[m->id]));
 }
 
 static void restart(sim_member *m)
@@ -164,9 +165,9 @@ void sim_change_something(sim_member *m)
     uint32_t voters = s->voters_now;
     for (uint64_t edits = sim_one_in(s, 3) ? s->count : 1 + sim_below(s, 2); edits > 0; edits--) {
         uint32_t bit = 1U << (1 + sim_below(s, s->count));
-        uint64_t standing = sim_below(s, 5);
-        members = standing >= 2 ? members | bit : standing == 1 ? members ^ bit : members & ~bit;
-        voters = standing >= 2 ? voters | bit : voters & ~bit;
+        uint64_t role = sim_below(s, 5);
+        members = role >= 2 ? members | bit : role == 1 ? members ^ bit : members & ~bit;
+        voters = role >= 2 ? voters | bit : voters & ~bit;
     }
     /* Joiners are hurt until they have caught up, and the leader waits for that. */
     uint32_t staying = voters & s->voters_now;
@@ -196,16 +197,16 @@ void sim_hand_over_somewhere(sim_member *m)
 void sim_tidy_members(sim *s)
 {
     const sim_member *leader = sim_leader(s);
-    if (leader == NULL || s->committed < leader->broadcast->core.roster.since ||
+    if (leader == NULL || s->committed < leader->broadcast->core.config.since ||
         leader->status.epoch < zab_zxid_epoch(s->committed)) {
         return;
     }
     for (sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
-        const zab_seat *seat = zab_roster_seat(&leader->broadcast->core.roster, m->id);
-        if (seat == NULL && m->broadcast != NULL) {
+        const zab_config_member *member = zab_config_find(&leader->broadcast->core.config, m->id);
+        if (member == NULL && m->broadcast != NULL) {
             sim_kill(m);
-        } else if (seat != NULL && (m->broadcast == NULL ||
-                                    zab_core_peer(&m->broadcast->core, leader->id) == NULL)) {
+        } else if (member != NULL && (m->broadcast == NULL ||
+                                      zab_core_peer(&m->broadcast->core, leader->id) == NULL)) {
             restart(m);
         }
     }

@@ -46,7 +46,7 @@ static void go_on_without_2(sim *s)
 
 /* 3911, 4646, 4643, 4785: history before the epoch. 3642: a snapshot on disk before it is adopted.
  * 335, 2307: a promise on disk before it is made. */
-START_TEST(a_follower_loses_power_at_each_disk_operation_of_its_sync)
+TEST_EACH(a_follower_loses_power_at_each_disk_operation_of_its_sync, 0, 3)
 {
     bool died = true;
     uint64_t step = 0;
@@ -63,7 +63,6 @@ START_TEST(a_follower_loses_power_at_each_disk_operation_of_its_sync)
     }
     ck_assert_uint_gt(step, 4);
 }
-END_TEST
 
 static bool member_3_has_chosen(sim *s)
 {
@@ -71,7 +70,7 @@ static bool member_3_has_chosen(sim *s)
 }
 
 /* 2355, 5094: the position moves only with stored data, so a broken sync leaves no hole. */
-START_TEST(the_link_breaks_at_each_step_of_a_sync)
+TEST_EACH(the_link_breaks_at_each_step_of_a_sync, 0, 3)
 {
     bool followed = false;
     for (uint64_t step = 0; !followed; step++) {
@@ -84,10 +83,9 @@ START_TEST(the_link_breaks_at_each_step_of_a_sync)
         go_on_without_2(s);
     }
 }
-END_TEST
 
 /* 790, 335: a leader that dies before a quorum has its epoch leaves nothing that misleads. */
-START_TEST(a_new_leader_dies_at_each_disk_operation)
+TEST_EACH(a_new_leader_dies_at_each_disk_operation, 0, 20)
 {
     sim *s = scenario_begin((sim_config){.seed = (uint64_t)_i});
     scenario_write(&s->members[1], 3);
@@ -105,10 +103,9 @@ START_TEST(a_new_leader_dies_at_each_disk_operation)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 /* 2845, 1154, 1549: a record that was never committed is not replayed, saved or kept. */
-START_TEST(an_orphan_stays_dead_through_restarts)
+TEST(an_orphan_stays_dead_through_restarts)
 {
     sim *s = leave_3_behind(DIVERGED, 0);
     sim_member *m = &s->members[3];
@@ -123,7 +120,6 @@ START_TEST(an_orphan_stays_dead_through_restarts)
     EXPECT(s, "m2 syncs m3 by TRUNC");
     go_on_without_2(s);
 }
-END_TEST
 
 static bool member_3_has_promised(sim *s)
 {
@@ -132,7 +128,7 @@ static bool member_3_has_promised(sim *s)
 
 /* The log is read for the machine while a TRUNC waits behind another write. What the read finds
  * past the commit point must not be applied once the commit point has moved on. */
-START_TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
+TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
 {
     sim *s = scenario_begin((sim_config){.snapshot_bytes = 1});
     sim_member *m = &s->members[3];
@@ -158,10 +154,9 @@ START_TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
     EXPECT(s, "m2 syncs m3 by TRUNC", "m3 following");
     scenario_end(s);
 }
-END_TEST
 
 /* 4712: appends that are still queued must land before the follower reports its position. */
-START_TEST(a_follower_drains_its_storage_before_it_promises)
+TEST(a_follower_drains_its_storage_before_it_promises)
 {
     sim *s = scenario_begin((sim_config){0});
     s->members[1].stalled_until_us = s->now_us + 500 * MS;
@@ -172,11 +167,10 @@ START_TEST(a_follower_drains_its_storage_before_it_promises)
     scenario_write(&s->members[1], 1);
     scenario_end(s);
 }
-END_TEST
 
 /* 4394, 4685, 3023: proposals and commits that cross the sync are neither missed nor out of turn.
  */
-START_TEST(a_follower_joins_under_load)
+TEST_EACH(a_follower_joins_under_load, 0, 3)
 {
     sim *s = leave_3_behind((lag)_i, 0);
     zab_zxid missed = sim_last_entry(s);
@@ -189,11 +183,10 @@ START_TEST(a_follower_joins_under_load)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 /* 2418, 2574, 4925: wherever a follower stands against the purged log it gets all that it lacks,
  * and can then lead and pass it on. */
-START_TEST(a_follower_returns_at_each_distance_and_then_feeds_another)
+TEST_EACH(a_follower_returns_at_each_distance_and_then_feeds_another, 0, 40)
 {
     sim *s = scenario_begin((sim_config){.snapshot_bytes = 1500, .segment_bytes = 1024});
     sim_kill(&s->members[1]);
@@ -209,11 +202,10 @@ START_TEST(a_follower_returns_at_each_distance_and_then_feeds_another)
     REQUIRE(s, s->members[2].seen.entry == zab_zxid_of(1, (uint32_t)_i + 5));
     scenario_end(s);
 }
-END_TEST
 
 /* 4882, 2247: a failed append stops the member, leader or follower, before it applies the record.
  */
-START_TEST(a_failed_append_halts_the_member)
+TEST_EACH(a_failed_append_halts_the_member, 0, 2)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_member *m = &s->members[_i == 0 ? 1 : 3];
@@ -228,7 +220,6 @@ START_TEST(a_failed_append_halts_the_member)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 static bool member_3_receives(sim *s)
 {
@@ -236,7 +227,7 @@ static bool member_3_receives(sim *s)
 }
 
 /* 2201 */
-START_TEST(a_follower_that_freezes_in_a_snap_delays_no_write)
+TEST(a_follower_that_freezes_in_a_snap_delays_no_write)
 {
     sim *s = leave_3_behind(FAR_BEHIND, 0);
     sim_start(&s->members[3]);
@@ -248,7 +239,6 @@ START_TEST(a_follower_that_freezes_in_a_snap_delays_no_write)
     scenario_settle(s);
     scenario_end(s);
 }
-END_TEST
 
 static void note_zxid(void *arg, int error, zab_zxid zxid)
 {
@@ -256,7 +246,7 @@ static void note_zxid(void *arg, int error, zab_zxid zxid)
 }
 
 /* 1675 */
-START_TEST(a_deposed_leader_passes_no_barrier)
+TEST(a_deposed_leader_passes_no_barrier)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_member *old = &s->members[3];
@@ -275,30 +265,12 @@ START_TEST(a_deposed_leader_passes_no_barrier)
     REQUIRE(s, passed == zab_zxid_of(2, 1));
     scenario_end(s);
 }
-END_TEST
 
 /* 1277 */
-START_TEST(a_new_epoch_starts_before_the_counter_runs_out)
+TEST_EACH(a_new_epoch_starts_before_the_counter_runs_out, 0, 2)
 {
     sim *s = scenario_begin((sim_config){.voters = _i == 0 ? 1 : 3, .counter_max = 10});
     scenario_write(&s->members[1], 25);
     REQUIRE(s, sim_last_entry(s) == zab_zxid_of(3, 5));
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, a_follower_loses_power_at_each_disk_operation_of_its_sync, 0, 3);
-    tcase_add_loop_test(tests, the_link_breaks_at_each_step_of_a_sync, 0, 3);
-    tcase_add_loop_test(tests, a_new_leader_dies_at_each_disk_operation, 0, 20);
-    tcase_add_test(tests, an_orphan_stays_dead_through_restarts);
-    tcase_add_test(tests, a_read_that_overtakes_a_trunc_brings_back_no_orphan);
-    tcase_add_test(tests, a_follower_drains_its_storage_before_it_promises);
-    tcase_add_loop_test(tests, a_follower_joins_under_load, 0, 3);
-    tcase_add_loop_test(tests, a_follower_returns_at_each_distance_and_then_feeds_another, 0, 40);
-    tcase_add_loop_test(tests, a_failed_append_halts_the_member, 0, 2);
-    tcase_add_test(tests, a_follower_that_freezes_in_a_snap_delays_no_write);
-    tcase_add_test(tests, a_deposed_leader_passes_no_barrier);
-    tcase_add_loop_test(tests, a_new_epoch_starts_before_the_counter_runs_out, 0, 2);
 }

@@ -79,7 +79,7 @@ uint32_t scenario_set(const uint32_t *ids)
 
 bool scenario_nothing_is_asked(sim *s)
 {
-    return s->petitions == 0;
+    return s->change_requests == 0;
 }
 
 size_t scenario_epochs(const sim *s)

@@ -1,7 +1,7 @@
 /* A few of the random runs, so that the sanitizers see them too. `make sim` runs many. */
 #include "test/sim/scenario.h"
 
-START_TEST(a_seed_passes_and_replays_with_an_identical_trace)
+TEST_EACH(a_seed_passes_and_replays_with_an_identical_trace, 1, 31)
 {
     sim *first = sim_run_seed((uint64_t)_i, SIM_TRACE_MESSAGES);
     sim *second = sim_run_seed((uint64_t)_i, SIM_TRACE_MESSAGES);
@@ -12,10 +12,4 @@ START_TEST(a_seed_passes_and_replays_with_an_identical_trace)
     scenario_end(first);
     scenario_end(second);
     scenario_end(untraced);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, a_seed_passes_and_replays_with_an_identical_trace, 1, 31);
 }

@@ -10,7 +10,7 @@ static sim *begin(uint64_t snapshot_bytes)
     return scenario_begin((sim_config){.workload = &sim_clients, .snapshot_bytes = snapshot_bytes});
 }
 
-START_TEST(sessions_watches_and_open_writes_survive_the_leader)
+TEST(sessions_watches_and_open_writes_survive_the_leader)
 {
     sim *s = begin(0);
     talker a;
@@ -27,9 +27,8 @@ START_TEST(sessions_watches_and_open_writes_survive_the_leader)
     REQUIRE(s, exists(&s->members[2], "/x"));
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(an_event_comes_before_the_read_that_shows_its_change)
+TEST(an_event_comes_before_the_read_that_shows_its_change)
 {
     sim *s = begin(0);
     talker writer;
@@ -49,10 +48,9 @@ START_TEST(an_event_comes_before_the_read_that_shows_its_change)
     scenario_reject(s, "watcher gets ZAB_OK old");
     scenario_end(s);
 }
-END_TEST
 
 /* Also ZooKeeper's 1208: an ephemeral whose creation is ordered after the expiry is refused. */
-START_TEST(a_partitioned_session_doubts_before_it_expires)
+TEST_EACH(a_partitioned_session_doubts_before_it_expires, 0, 2)
 {
     sim *s = begin(0);
     uint32_t id = _i == 0 ? 1 : 3; /* a follower, or the leader */
@@ -73,9 +71,8 @@ START_TEST(a_partitioned_session_doubts_before_it_expires)
     REQUIRE(s, !exists(&s->members[2], "/late"));
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_session_outlasts_an_outage_longer_than_its_time_out)
+TEST(a_session_outlasts_an_outage_longer_than_its_time_out)
 {
     sim *s = begin(0);
     talker a;
@@ -90,9 +87,8 @@ START_TEST(a_session_outlasts_an_outage_longer_than_its_time_out)
     REQUIRE(s, exists(&s->members[2], "/x"));
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_move_fences_the_earlier_member_and_needs_the_password)
+TEST(a_move_fences_the_earlier_member_and_needs_the_password)
 {
     sim *s = begin(0);
     talker first;
@@ -122,10 +118,9 @@ START_TEST(a_move_fences_the_earlier_member_and_needs_the_password)
     REQUIRE(s, !exists(&s->members[3], "/x"));
     scenario_end(s);
 }
-END_TEST
 
 /* Either its member goes, or the others do for less time than makes the member's lease lapse. */
-START_TEST(a_client_has_a_whole_time_out_to_come_back_after_a_failure)
+TEST_EACH(a_client_has_a_whole_time_out_to_come_back_after_a_failure, 0, 16)
 {
     sim *s = begin(0);
     talker a;
@@ -146,9 +141,8 @@ START_TEST(a_client_has_a_whole_time_out_to_come_back_after_a_failure)
     REQUIRE(s, !exists(&s->members[2], "/x"));
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(slips_that_would_pass_in_silence_are_refused)
+TEST_EACH(slips_that_would_pass_in_silence_are_refused, 0, 3)
 {
     static const zab_op slips[] = {
         {ZAB_SET_DATA, .path = "/x", .version = 7},
@@ -161,9 +155,8 @@ START_TEST(slips_that_would_pass_in_silence_are_refused)
     assert_error(zab_submit(a.session, &slips[_i], NULL, NULL), ZAB_EINVAL);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_snap_tells_watchers_of_the_gap)
+TEST(a_snap_tells_watchers_of_the_gap)
 {
     sim *s = begin(1000);
     talker a;
@@ -178,11 +171,10 @@ START_TEST(a_snap_tells_watchers_of_the_gap)
     EXPECT(s, "syncs m1 by SNAP", "a hears gap /", "a hears created /y");
     scenario_end(s);
 }
-END_TEST
 
 /* ZooKeeper's 4306: the close names the session, not its ephemerals, so their number is no limit.
  */
-START_TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
+TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
 {
     static char path[60000] = "/";
     memset(path + 1, 'e', sizeof path - 2);
@@ -204,9 +196,8 @@ START_TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
     REQUIRE(s, after.ephemerals == before.ephemerals);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_frozen_holders_grant_runs_out_before_a_successor_wins)
+TEST(a_frozen_holders_grant_runs_out_before_a_successor_wins)
 {
     sim *s = begin(0);
     sim_run(s, SECONDS);
@@ -222,19 +213,4 @@ START_TEST(a_frozen_holders_grant_runs_out_before_a_successor_wins)
     EXPECT(s, "loses the election's grant", "has expired", "is connected");
     REQUIRE(s, claims_leader(s) == successor && sim_clients.unsettled(s) == NULL);
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, sessions_watches_and_open_writes_survive_the_leader);
-    tcase_add_test(tests, an_event_comes_before_the_read_that_shows_its_change);
-    tcase_add_loop_test(tests, a_partitioned_session_doubts_before_it_expires, 0, 2);
-    tcase_add_test(tests, a_session_outlasts_an_outage_longer_than_its_time_out);
-    tcase_add_test(tests, a_move_fences_the_earlier_member_and_needs_the_password);
-    tcase_add_loop_test(tests, a_client_has_a_whole_time_out_to_come_back_after_a_failure, 0, 16);
-    tcase_add_loop_test(tests, slips_that_would_pass_in_silence_are_refused, 0, 3);
-    tcase_add_test(tests, a_snap_tells_watchers_of_the_gap);
-    tcase_add_test(tests, a_session_ends_with_more_ephemerals_than_a_record_could_name);
-    tcase_add_test(tests, a_frozen_holders_grant_runs_out_before_a_successor_wins);
 }

@@ -88,7 +88,7 @@ struct sim_member {
     zab_broadcast *broadcast; /* NULL while it is down */
     zab_tree *tree;
     uint32_t role_changes;
-    bool petitioning;
+    bool asks_for_change;
     bool wants_lease; /* always, instead of by chance */
     bool dying;       /* it is being closed */
     bool unmonitored; /* its disk is from another ensemble, whose zxids mean other things */
@@ -165,7 +165,7 @@ struct sim {
     uint32_t ever_voted;
     zab_zxid members_version;
     uint32_t electorates[SIM_ELECTORATES]; /* those that may be voting: by the log, or asked for */
-    uint32_t petitions;                    /* open */
+    uint32_t change_requests;              /* open */
     uint32_t changes;                      /* of members, committed */
     uint32_t hand_overs;
     uint64_t slowest_flush_us; /* that any member has had, short of hanging */
@@ -297,7 +297,7 @@ int sim_change(sim_member *, uint32_t members, uint32_t voters);
 int sim_hand_over(sim_member *, uint32_t id);
 void sim_change_something(sim_member *);
 void sim_hand_over_somewhere(sim_member *);
-void sim_note_roster(sim *, const zab_roster *committed);
+void sim_note_config(sim *, const zab_config *committed);
 /* Stops those that are out, and gives a new list to those whose own is too old to find the leader.
  */
 void sim_tidy_members(sim *);

@@ -24,7 +24,7 @@ static bool is_held(const talker *t)
     return info.held_until_us >= info.now_us + UINT64_C(2000) * info.timeout_ms / 3;
 }
 
-START_TEST(a_winner_whose_disk_hangs_is_succeeded_within_two_time_outs)
+TEST_EACH(a_winner_whose_disk_hangs_is_succeeded_within_two_time_outs, 0, 5)
 {
     sim *s = begin(TIMEOUT_MS);
     sim_member *winner = claims_leader(s);
@@ -39,9 +39,8 @@ START_TEST(a_winner_whose_disk_hangs_is_succeeded_within_two_time_outs)
     EXPECT(s, "behind the leader, and is letting go of its sessions");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_dead_client_is_gone_within_two_time_outs_whatever_its_member_does)
+TEST_EACH(a_dead_client_is_gone_within_two_time_outs_whatever_its_member_does, 0, 5)
 {
     static const zab_sim_shape shapes[] = {
         {.silent_us = 1500 * MS, .silent_every_us = 8 * SECONDS},
@@ -64,7 +63,6 @@ START_TEST(a_dead_client_is_gone_within_two_time_outs_whatever_its_member_does)
     REQUIRE(s, !exists(&s->members[3], "/x"));
     scenario_end(s);
 }
-END_TEST
 
 /* The reader asks every 100 ms, and must find its session held each time. */
 static void read_throughout(talker *client, uint64_t duration_us, void (*load)(sim *))
@@ -88,7 +86,7 @@ static void write_a_little(sim *s)
 }
 
 /* All disks take 1 s or 3.9 s, or only the reader's takes 1 s. */
-START_TEST(a_reader_waits_for_no_flush)
+TEST_EACH(a_reader_waits_for_no_flush, 0, 3)
 {
     sim *s = begin(TIMEOUT_MS);
     talker client;
@@ -99,7 +97,6 @@ START_TEST(a_reader_waits_for_no_flush)
     read_throughout(&client, 30 * SECONDS, write_a_little);
     scenario_end(s);
 }
-END_TEST
 
 static talker writer;
 
@@ -112,7 +109,7 @@ static void write_much(sim *s)
 }
 
 /* All links take 1 MB/s, and the writer, here or at the leader, would send ten times that. */
-START_TEST(a_reader_waits_for_little_of_the_data_on_a_link)
+TEST_EACH(a_reader_waits_for_little_of_the_data_on_a_link, 0, 2)
 {
     sim *s = begin(TIMEOUT_MS);
     talker client;
@@ -124,7 +121,6 @@ START_TEST(a_reader_waits_for_little_of_the_data_on_a_link)
     REQUIRE(s, s->committed >= before + 4);
     scenario_end(s);
 }
-END_TEST
 
 /* Returns how long the ephemeral of a silent client lasts while the leader's host writes more than
  * the links carry. */
@@ -148,16 +144,15 @@ static uint64_t outlast_flood(sim *s, size_t value_bytes, uint64_t limit_us)
     return s->now_us - start_us;
 }
 
-START_TEST(an_expiry_waits_for_little_of_the_data_on_a_link)
+TEST(an_expiry_waits_for_little_of_the_data_on_a_link)
 {
     sim *s = begin(TIMEOUT_MS);
     REQUIRE(s, outlast_flood(s, 1 << 20, 60 * SECONDS) <= 2 * TIMEOUT_US);
     scenario_end(s);
 }
-END_TEST
 
 /* A hand-over that ended early would elect the same member, and start every timer afresh. */
-START_TEST(a_slow_leader_hands_over_though_its_links_are_full)
+TEST(a_slow_leader_hands_over_though_its_links_are_full)
 {
     sim *s = begin(30000);
     sim_set_flush_time(&s->members[3], 250 * MS);
@@ -165,7 +160,6 @@ START_TEST(a_slow_leader_hands_over_though_its_links_are_full)
     REQUIRE(s, lasted_us <= 60 * SECONDS && scenario_epochs(s) <= 2);
     scenario_end(s);
 }
-END_TEST
 
 static void take_ten_ms(void *arg, const zab_result *result)
 {
@@ -176,7 +170,7 @@ static void take_ten_ms(void *arg, const zab_result *result)
 }
 
 /* With and without a write behind the reads. */
-START_TEST(slow_callbacks_of_reads_cause_no_election)
+TEST_EACH(slow_callbacks_of_reads_cause_no_election, 0, 2)
 {
     sim *s = begin(30000);
     sim_member *leader = &s->members[3];
@@ -192,9 +186,8 @@ START_TEST(slow_callbacks_of_reads_cause_no_election)
     REQUIRE(s, scenario_epochs(s) == 1);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_silence_that_is_short_for_a_session_leaves_it_connected)
+TEST(a_silence_that_is_short_for_a_session_leaves_it_connected)
 {
     sim *s = begin(30000);
     talker a;
@@ -209,10 +202,9 @@ START_TEST(a_silence_that_is_short_for_a_session_leaves_it_connected)
     scenario_reject(s, "in doubt");
     scenario_end(s);
 }
-END_TEST
 
 /* The client never hears the answer to its move, and goes on trusting what it was told before. */
-START_TEST(a_move_to_a_shorter_time_out_breaks_no_promise)
+TEST(a_move_to_a_shorter_time_out_breaks_no_promise)
 {
     sim *s = begin(40000);
     talker first;
@@ -231,10 +223,9 @@ START_TEST(a_move_to_a_shorter_time_out_breaks_no_promise)
     REQUIRE(s, exists(&s->members[3], "/x"));
     scenario_end(s);
 }
-END_TEST
 
 /* The follower's clock is 90 s behind. Or it is ahead, and the follower then becomes the leader. */
-START_TEST(a_ttl_runs_by_one_clock)
+TEST_EACH(a_ttl_runs_by_one_clock, 0, 2)
 {
     sim *s = begin(TIMEOUT_MS);
     sim_member *leader = &s->members[3];
@@ -256,10 +247,9 @@ START_TEST(a_ttl_runs_by_one_clock)
     REQUIRE(s, !exists(leader, "/x"));
     scenario_end(s);
 }
-END_TEST
 
 /* Member 1's clock is ahead. It never restarts, but it applies the write while it catches up. */
-START_TEST(a_ttl_holds_under_a_leader_that_caught_up_on_the_write)
+TEST(a_ttl_holds_under_a_leader_that_caught_up_on_the_write)
 {
     sim *s = begin(TIMEOUT_MS);
     sim_member *leader = &s->members[3];
@@ -275,21 +265,4 @@ START_TEST(a_ttl_holds_under_a_leader_that_caught_up_on_the_write)
     sim_run(s, 3 * SECONDS);
     REQUIRE(s, exists(leader, "/x"));
     scenario_end(s);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, a_winner_whose_disk_hangs_is_succeeded_within_two_time_outs, 0, 5);
-    tcase_add_loop_test(tests, a_dead_client_is_gone_within_two_time_outs_whatever_its_member_does,
-                        0, 5);
-    tcase_add_loop_test(tests, a_reader_waits_for_no_flush, 0, 3);
-    tcase_add_loop_test(tests, a_reader_waits_for_little_of_the_data_on_a_link, 0, 2);
-    tcase_add_test(tests, an_expiry_waits_for_little_of_the_data_on_a_link);
-    tcase_add_test(tests, a_slow_leader_hands_over_though_its_links_are_full);
-    tcase_add_loop_test(tests, slow_callbacks_of_reads_cause_no_election, 0, 2);
-    tcase_add_test(tests, a_silence_that_is_short_for_a_session_leaves_it_connected);
-    tcase_add_test(tests, a_move_to_a_shorter_time_out_breaks_no_promise);
-    tcase_add_loop_test(tests, a_ttl_runs_by_one_clock, 0, 2);
-    tcase_add_test(tests, a_ttl_holds_under_a_leader_that_caught_up_on_the_write);
 }

@@ -16,7 +16,7 @@ static uint64_t time_a_write(sim_member *m)
 }
 
 /* Either all disks are slow, or only that of one survivor. */
-START_TEST(slow_disks_elect_once_and_within_five_flushes)
+TEST_EACH(slow_disks_elect_once_and_within_five_flushes, 0, 9)
 {
     static const uint64_t flushes_us[] = {100 * MS, 750 * MS, 3900 * MS};
     uint64_t flush_us = flushes_us[_i / 3];
@@ -33,9 +33,8 @@ START_TEST(slow_disks_elect_once_and_within_five_flushes)
     REQUIRE(s, scenario_epochs(s) == 2);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_leader_stays_when_all_disks_slow_down_or_hang)
+TEST_EACH(a_leader_stays_when_all_disks_slow_down_or_hang, 0, 10)
 {
     sim *s = scenario_begin((sim_config){.seed = (uint64_t)_i, .segment_bytes = 1024});
     slow_all_disks(s, 3900 * MS);
@@ -49,10 +48,9 @@ START_TEST(a_leader_stays_when_all_disks_slow_down_or_hang)
     REQUIRE(s, scenario_epochs(s) == 1 && sim_leader(s) != NULL);
     scenario_end(s);
 }
-END_TEST
 
 /* After the kill no faster quorum exists, but member 2's last advert still tells of one. */
-START_TEST(a_leader_stays_when_its_fast_quorum_loses_a_member)
+TEST_EACH(a_leader_stays_when_its_fast_quorum_loses_a_member, 0, 2)
 {
     sim *s = scenario_begin((sim_config){.voters = 5});
     sim_run(s, SECONDS);
@@ -66,9 +64,8 @@ START_TEST(a_leader_stays_when_its_fast_quorum_loses_a_member)
     REQUIRE(s, scenario_epochs(s) == 1 && sim_leader(s) != NULL);
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_leader_whose_disk_hangs_is_replaced_in_two_time_outs)
+TEST(a_leader_whose_disk_hangs_is_replaced_in_two_time_outs)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_set_flush_time(&s->members[3], ZAB_NEVER);
@@ -77,7 +74,6 @@ START_TEST(a_leader_whose_disk_hangs_is_replaced_in_two_time_outs)
     EXPECT(s, "m3 looking", "m2 leading epoch 2");
     scenario_end(s);
 }
-END_TEST
 
 /* Keeps the member's outbox full, and returns the most that the leader had to flush. */
 static uint64_t flood(sim_member *m, uint64_t duration_us)
@@ -87,12 +83,12 @@ static uint64_t flood(sim_member *m, uint64_t duration_us)
     for (uint64_t end_us = s->now_us + duration_us; s->now_us < end_us && !sim_failed(s);) {
         scenario_submit(m, 4);
         sim_run(s, 20 * MS);
-        most_bytes = zab_max(most_bytes, s->members[3].broadcast->core.backlog_bytes);
+        most_bytes = zab_max(most_bytes, s->members[3].broadcast->core.log.backlog_bytes);
     }
     return most_bytes;
 }
 
-START_TEST(a_slow_leader_has_a_bounded_queue_and_hands_over)
+TEST(a_slow_leader_has_a_bounded_queue_and_hands_over)
 {
     sim *s = scenario_begin((sim_config){.payload_max = 1 << 19, .segment_bytes = 16 << 20});
     sim_set_flush_time(&s->members[3], 250 * MS);
@@ -102,10 +98,9 @@ START_TEST(a_slow_leader_has_a_bounded_queue_and_hands_over)
     REQUIRE(s, time_a_write(&s->members[1]) < 100 * MS);
     scenario_end(s);
 }
-END_TEST
 
 /* One slow write is enough to tell. */
-START_TEST(a_slow_member_loses_a_tie)
+TEST_EACH(a_slow_member_loses_a_tie, 0, 4)
 {
     sim *s = scenario_begin((sim_config){.voters = 5});
     sim_set_flush_time(&s->members[4], _i % 2 == 0 ? 500 * MS : 1900 * MS);
@@ -116,11 +111,10 @@ START_TEST(a_slow_member_loses_a_tie)
     EXPECT(s, "m3 leading epoch 2");
     scenario_end(s);
 }
-END_TEST
 
 /* The link is silent, or is reset, several times in what a whole transfer takes. With the third
  * member down, each break also ends the leader's epoch. */
-START_TEST(a_snapshot_goes_on_where_it_stopped)
+TEST_EACH(a_snapshot_goes_on_where_it_stopped, 0, 4)
 {
     static const zab_sim_shape shapes[] = {
         {.bytes_per_s = 20000, .silent_us = 1200 * MS, .silent_every_us = 3 * SECONDS},
@@ -145,9 +139,8 @@ START_TEST(a_snapshot_goes_on_where_it_stopped)
     EXPECT(s, "m3 syncs m1 by SNAP", "m3 syncs m1 by SNAP", "m3 syncs m1 by SNAP");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(a_link_that_keeps_breaking_does_not_fill_the_log_with_repeats)
+TEST(a_link_that_keeps_breaking_does_not_fill_the_log_with_repeats)
 {
     sim *s = scenario_begin((sim_config){.voters = 5});
     sim_member *leader = sim_leader(s);
@@ -160,7 +153,6 @@ START_TEST(a_link_that_keeps_breaking_does_not_fill_the_log_with_repeats)
     REQUIRE(s, leader->broadcast->core.history.last == zab_zxid_of(1, 3));
     scenario_end(s);
 }
-END_TEST
 
 static void note_passing(void *arg, int error, zab_zxid zxid)
 {
@@ -170,7 +162,7 @@ static void note_passing(void *arg, int error, zab_zxid zxid)
 }
 
 /* The proposal goes in many fragments, which the barrier's request could pass. */
-START_TEST(a_barrier_does_not_overtake_a_proposal_on_a_thin_link)
+TEST(a_barrier_does_not_overtake_a_proposal_on_a_thin_link)
 {
     sim *s = scenario_begin((sim_config){.payload_max = 1 << 20, .segment_bytes = 4 << 20});
     sim_shape_link(s, 1, 3, (zab_sim_shape){.bytes_per_s = 1 << 20});
@@ -184,10 +176,9 @@ START_TEST(a_barrier_does_not_overtake_a_proposal_on_a_thin_link)
     REQUIRE(s, s->acknowledged == 3 && scenario_epochs(s) == 1);
     scenario_end(s);
 }
-END_TEST
 
 /* Snapshots must still be taken, though nearly every turn ends inside a batch. */
-START_TEST(a_slow_machine_causes_no_election)
+TEST_EACH(a_slow_machine_causes_no_election, 0, 2)
 {
     sim *s = scenario_begin((sim_config){.snapshot_bytes = 1000});
     for (uint32_t id = 1; id <= 3; id++) {
@@ -202,9 +193,8 @@ START_TEST(a_slow_machine_causes_no_election)
     scenario_reject(s, "looking");
     scenario_end(s);
 }
-END_TEST
 
-START_TEST(members_may_differ_in_their_time_outs)
+TEST_EACH(members_may_differ_in_their_time_outs, 0, 6)
 {
     sim *s = sim_new((sim_config){.timeout_ms = 10000});
     s->members[1 + _i % 3].timeout_ms = _i < 3 ? 1000 : 50;
@@ -215,10 +205,9 @@ START_TEST(members_may_differ_in_their_time_outs)
     scenario_reject(s, "looking");
     scenario_end(s);
 }
-END_TEST
 
 /* The monitor fails the run if two members ever store different bytes for one zxid. */
-START_TEST(a_flipped_bit_ends_the_link_and_the_write_goes_again)
+TEST_EACH(a_flipped_bit_ends_the_link_and_the_write_goes_again, 0, 10)
 {
     sim *s = scenario_begin((sim_config){.seed = (uint64_t)_i, .payload_max = 1000});
     sim_flip_bit(s, _i % 2 == 0 ? 1 : 3, _i % 2 == 0 ? 3 : 1, 200);
@@ -227,10 +216,9 @@ START_TEST(a_flipped_bit_ends_the_link_and_the_write_goes_again)
     EXPECT(s, "a message was damaged on its way", "m1 following");
     scenario_end(s);
 }
-END_TEST
 
 /* As if a copy of member 1 had run meanwhile: its batch is in the log, under another run. */
-START_TEST(a_member_halts_if_another_process_has_proposed_under_its_id)
+TEST(a_member_halts_if_another_process_has_proposed_under_its_id)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_member *m = &s->members[1];
@@ -244,22 +232,4 @@ START_TEST(a_member_halts_if_another_process_has_proposed_under_its_id)
     sim_run(s, SECONDS);
     ck_assert_ptr_nonnull(strstr(s->failure.text, "another process has run as member 1"));
     sim_free(s, NULL);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, slow_disks_elect_once_and_within_five_flushes, 0, 9);
-    tcase_add_loop_test(tests, a_leader_stays_when_all_disks_slow_down_or_hang, 0, 10);
-    tcase_add_loop_test(tests, a_leader_stays_when_its_fast_quorum_loses_a_member, 0, 2);
-    tcase_add_test(tests, a_leader_whose_disk_hangs_is_replaced_in_two_time_outs);
-    tcase_add_test(tests, a_slow_leader_has_a_bounded_queue_and_hands_over);
-    tcase_add_loop_test(tests, a_slow_member_loses_a_tie, 0, 4);
-    tcase_add_loop_test(tests, a_snapshot_goes_on_where_it_stopped, 0, 4);
-    tcase_add_test(tests, a_link_that_keeps_breaking_does_not_fill_the_log_with_repeats);
-    tcase_add_test(tests, a_barrier_does_not_overtake_a_proposal_on_a_thin_link);
-    tcase_add_loop_test(tests, a_slow_machine_causes_no_election, 0, 2);
-    tcase_add_loop_test(tests, members_may_differ_in_their_time_outs, 0, 6);
-    tcase_add_loop_test(tests, a_flipped_bit_ends_the_link_and_the_write_goes_again, 0, 10);
-    tcase_add_test(tests, a_member_halts_if_another_process_has_proposed_under_its_id);
 }

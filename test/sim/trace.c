@@ -53,30 +53,61 @@ const char *sim_trace(sim *s)
     return (const char *)s->trace.data;
 }
 
+/* As "epoch.counter". */
+#define ZXID "%" PRIu32 ".%" PRIu32
+#define PARTS(zxid) zab_zxid_epoch(zxid), zab_zxid_counter(zxid)
+
+static void describe_advert(const zab_advert *advert, zab_reason *out)
+{
+    static const char *const phases[] = {"looking",  "candidate", "leader",  "promising",
+                                         "promised", "receiving", "follower"};
+    zab_explain(out,
+                " %s of m%" PRIu32 " last " ZXID " disk %" PRIu32 " ms quorum %" PRIu32 " ms%s%s%s",
+                phases[advert->phase], advert->leader, PARTS(advert->last), advert->disk_ms,
+                advert->quorum_ms, advert->recovering != 0 ? " recovering" : "",
+                advert->overdue ? " overdue" : "", advert->viable ? " viable" : "");
+}
+
+static void describe_fields(const zab_message *message, zab_reason *out)
+{
+    switch (message->type) {
+    case ZAB_MSG_ADVERT:
+        describe_advert(&message->advert, out);
+        break;
+    case ZAB_MSG_SYNC:
+        zab_explain(out, " shared " ZXID " end " ZXID "%s", PARTS(message->sync.shared),
+                    PARTS(message->sync.end), message->sync.snapshot ? " snapshot" : "");
+        break;
+    case ZAB_MSG_PIECE:
+        zab_explain(out, " %" PRIu64 " of snapshot " ZXID, message->piece.index,
+                    PARTS(message->piece.zxid));
+        break;
+    case ZAB_MSG_PROPOSE:
+        zab_explain(out, " " ZXID, PARTS(message->propose.zxid));
+        break;
+    case ZAB_MSG_ACK:
+        zab_explain(out, " " ZXID " round %" PRIu64, PARTS(message->ack.durable),
+                    message->ack.round);
+        break;
+    case ZAB_MSG_COMMIT:
+        zab_explain(out, " " ZXID " round %" PRIu64, PARTS(message->commit.zxid),
+                    message->commit.round);
+        break;
+    default:
+        break;
+    }
+}
+
 void sim_trace_message(sim *s, uint32_t from, uint32_t to, const zab_message *message)
 {
     static const char *const types[] = {"",          "ADVERT", "FOLLOW",  "SYNC",      "PIECE",
                                         "PROPOSE",   "ACK",    "COMMIT",  "FORWARD",   "BARRIER",
                                         "CONFIRMED", "NOTE",   "CHANGE",  "HAND_OVER", "REFUSED",
                                         "HINT",      "PROBE",  "RECEIPT", "FRAGMENT"};
-    static const char *const phases[] = {"looking",  "candidate", "leader",  "promising",
-                                         "promised", "receiving", "follower"};
-    const zab_advert *advert = &message->advert;
-    if (s->config.tracing != SIM_TRACE_MESSAGES) {
-        return;
-    }
-    if (message->type == ZAB_MSG_ADVERT) {
-        sim_note(s, from,
-                 "  to m%" PRIu32 " ADVERT %s of m%" PRIu32 " promised %" PRIu32 " last %" PRIx64
-                 " disk %" PRIu32 " ms quorum %" PRIu32 " ms%s%s%s",
-                 to, phases[advert->phase], advert->leader, advert->promised, advert->last,
-                 advert->disk_ms, advert->quorum_ms, advert->lost != 0 ? " recovering" : "",
-                 advert->overdue ? " overdue" : "", advert->viable ? " viable" : "");
-    } else {
-        sim_note(s, from,
-                 "  to m%" PRIu32 " %s epoch %" PRIu32 " zxid %" PRIx64 " commit %" PRIx64
-                 " number %" PRIu64,
-                 to, types[message->type], message->epoch, message->zxid, message->commit,
-                 message->number);
+    if (s->config.tracing == SIM_TRACE_MESSAGES) {
+        zab_reason fields = {""};
+        describe_fields(message, &fields);
+        sim_note(s, from, "  to m%" PRIu32 " in epoch %" PRIu32 ": %s%s", to, message->epoch,
+                 types[message->type], fields.text);
     }
 }

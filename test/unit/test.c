@@ -29,14 +29,31 @@ zab_env test_env(test_heap *heap)
     return env;
 }
 
+static TCase *all_tests(void)
+{
+    static TCase *tests;
+    if (tests == NULL) {
+        tests = tcase_create("all");
+        tcase_set_timeout(tests, TIMEOUT_S);
+    }
+    return tests;
+}
+
+void test_register(const TTest *test, int first, int end)
+{
+    tcase_add_loop_test(all_tests(), test, first, end);
+}
+
+void test_register_fixture(SFun set_up, SFun tear_down)
+{
+    tcase_add_checked_fixture(all_tests(), set_up, tear_down);
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
-    TCase *tests = tcase_create("all");
-    tcase_set_timeout(tests, TIMEOUT_S);
-    add_tests(tests);
     Suite *suite = suite_create(argv[0]);
-    suite_add_tcase(suite, tests);
+    suite_add_tcase(suite, all_tests());
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;

@@ -2,8 +2,8 @@
 #include "zab/driver/driver.h"
 
 #include "log/peek.h"
-#include "tree/offline/seed.h"
 #include "tree/offline/bare_tree.h"
+#include "tree/offline/seed.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -31,7 +31,7 @@ typedef struct job {
     zab_zxid log_start;
     uint64_t pieces;
     zab_origins origins;
-    zab_buf roster;
+    zab_buf config;
 } job;
 
 static void advance(job *work, size_t bytes)
@@ -91,20 +91,20 @@ static int read_backup(job *work, const char *path, const char *new_folder)
     return error;
 }
 
-static int adopt_roster(job *work, const zab_roster *roster)
+static int adopt_config(job *work, const zab_config *config)
 {
-    zab_members_describe(NULL, roster, &work->holdings.membership);
-    zab_buf_rewind(&work->roster, 0);
-    zab_put_roster(&work->roster, roster);
-    return work->roster.failed ? ZAB_ENOMEM : ZAB_OK;
+    zab_members_describe(NULL, config, &work->holdings.membership);
+    zab_buf_rewind(&work->config, 0);
+    zab_put_config(&work->config, config);
+    return work->config.failed ? ZAB_ENOMEM : ZAB_OK;
 }
 
 static int take_head(void *arg, const zab_record *piece)
 {
     job *work = arg;
-    zab_roster roster;
-    int error = zab_parse_snapshot_head(piece->bytes, &roster, &work->origins);
-    error = error == ZAB_OK && roster.count > 0 ? adopt_roster(work, &roster) : error;
+    zab_config config;
+    int error = zab_parse_snapshot_head(piece->bytes, &config, &work->origins);
+    error = error == ZAB_OK && config.count > 0 ? adopt_config(work, &config) : error;
     return blame(work, error, "snapshot's head", 0);
 }
 
@@ -184,13 +184,13 @@ static int take_entry(job *work, const zab_entry *entry, bool applies)
     return error != ZAB_OK ? error : end_line(work, entry->zxid, skipped ? " (not applied)" : "");
 }
 
-static int take_roster(job *work, zab_zxid zxid, const zab_roster *roster)
+static int take_config(job *work, zab_zxid zxid, const zab_config *config)
 {
     static const char *const stages[] = {"", " (preparing a change)", " (joint)", " (changed)"};
     int error = ZAB_OK;
     if (zxid > work->holdings.snapshot) {
-        bool news = roster->version != work->holdings.membership.version;
-        error = adopt_roster(work, roster);
+        bool news = config->version != work->holdings.membership.version;
+        error = adopt_config(work, config);
         error = error == ZAB_OK && news ? tell_members(work) : error;
     }
     if (error != ZAB_OK || work->options.log_line == NULL) {
@@ -198,30 +198,31 @@ static int take_roster(job *work, zab_zxid zxid, const zab_roster *roster)
     }
     begin_line(work, zxid);
     zab_put_format(&work->line, "members");
-    for (const zab_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
-        zab_standing standing = seat->sides[zab_roster_side(roster)].standing;
-        if (standing != ZAB_ABSENT) {
-            zab_put_format(&work->line, " %" PRIu32 "%s", seat->id,
-                           standing == ZAB_OBSERVER ? "/observer" : "");
+    for (const zab_config_member *member = config->members;
+         member < config->members + config->count; member++) {
+        zab_member_role role = member->in[zab_config_current_set(config)].role;
+        if (role != ZAB_ABSENT) {
+            zab_put_format(&work->line, " %" PRIu32 "%s", member->id,
+                           role == ZAB_OBSERVER ? "/observer" : "");
         }
     }
-    return end_line(work, zxid, stages[roster->stage]);
+    return end_line(work, zxid, stages[config->stage]);
 }
 
 static int take_record(void *arg, const zab_record *record)
 {
     job *work = arg;
     zab_batch batch;
-    zab_roster roster;
+    zab_config config;
     advance(work, record->bytes.size);
-    int error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &roster);
-    if (error != ZAB_OK || roster.count > 0) {
-        return blame(work, error != ZAB_OK ? error : take_roster(work, record->zxid, &roster),
+    int error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
+    if (error != ZAB_OK || config.count > 0) {
+        return blame(work, error != ZAB_OK ? error : take_config(work, record->zxid, &config),
                      "record", record->zxid);
     }
     bool applies =
         record->zxid > work->holdings.snapshot &&
-        zab_origins_accept(&work->origins, &batch.origin, zab_buf_bytes(&work->roster)) &&
+        zab_origins_accept(&work->origins, &batch.origin, zab_buf_bytes(&work->config)) &&
         (batch.epoch == 0 || batch.epoch == zab_zxid_epoch(record->zxid));
     for (uint32_t i = 0; error == ZAB_OK && i < batch.count; i++) {
         zab_bytes payload = zab_get_bytes(&batch.payloads);
@@ -237,7 +238,7 @@ static int load(job *work, const char *folder)
 {
     zab_holdings *holdings = &work->holdings;
     zab_stored stored = {0};
-    zab_state state = {.lost = ZAB_LOST_PROMISE};
+    zab_state state = {.recovering = ZAB_LOST_EPOCH};
     zab_reason cause = {""};
     int error = work->storage.load(work->storage.self, (zab_sink){take_head, work},
                                    (zab_sink){measure_log, work}, &stored, &cause);
@@ -250,12 +251,12 @@ static int load(job *work, const char *folder)
                       "state", 0);
     }
     work->log_start = holdings->last != 0 ? work->log_start : stored.snapshot;
-    holdings->promised = state.promised;
-    holdings->recovering = state.lost != 0 && state.ensemble != 0;
+    holdings->promised = state.accepted_epoch;
+    holdings->recovering = state.recovering != 0 && state.ensemble != 0;
     holdings->snapshot = stored.snapshot;
     holdings->committed = zab_max(stored.snapshot, stored.committed);
     holdings->last = zab_max(holdings->last, stored.snapshot);
-    bool emptied = state.ensemble != 0 && state.lost == 0 && holdings->last == 0;
+    bool emptied = state.ensemble != 0 && state.recovering == 0 && holdings->last == 0;
     return error == ZAB_OK && (emptied || holdings->last < holdings->committed)
                ? ZAB_FAIL(&work->why, ZAB_ECORRUPT, "part of the log in %s is missing", folder)
                : error;
@@ -348,7 +349,7 @@ static int run(int (*step)(job *, const char *, const char *), const char *from,
     }
     work->options = options;
     work->env = env;
-    work->line.env = work->roster.env = &work->env;
+    work->line.env = work->config.env = &work->env;
     work->seed.fd = work->seed.folder = -1;
     error = open_machine(work);
     error = error != ZAB_OK ? error : step(work, from, to);
@@ -362,7 +363,7 @@ static int run(int (*step)(job *, const char *, const char *), const char *from,
     }
     zab_seed_close(&work->seed);
     zab_buf_free(&work->line);
-    zab_buf_free(&work->roster);
+    zab_buf_free(&work->config);
     zab_free(&env, work);
     return error;
 }

@@ -7,7 +7,7 @@
 #ifndef TREE_RECIPES_CLAIM_H
 #define TREE_RECIPES_CLAIM_H
 
-#include "zab/base/session.h"
+#include "tree/session/session.h"
 
 #include <pthread.h>
 #include <zab/claim.h>

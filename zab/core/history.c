@@ -1,3 +1,4 @@
+/* Keeps the last zxid of each epoch in a log, which is enough to compare two logs. */
 #include "zab/core/history.h"
 
 enum { END_BYTES = 8 };

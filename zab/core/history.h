@@ -4,6 +4,8 @@
 
 #include "zab/base/codec.h"
 
+/* A zxid is a leader's epoch and then a counter within it. So zxids order all records, and within
+ * an ensemble one zxid never names two. */
 static inline zab_zxid zab_zxid_of(uint32_t epoch, uint32_t counter)
 {
     return (zab_zxid)epoch << 32 | counter;

@@ -1,72 +1,54 @@
+/* Encodes and parses messages. One table lays out each type for both directions. */
 #include "zab/core/message.h"
 
-/* The 64-bit fields, in wire order, then the other parts that a type may have. */
-enum {
-    ZXID = 1 << 0,
-    PREVIOUS = 1 << 1,
-    END = 1 << 2,
-    COMMIT = 1 << 3,
-    ENSEMBLE = 1 << 4,
-    NUMBER = 1 << 5,
-    BYTES = 1 << 6,
-    ADVERT = 1 << 7,
-    PAYLOAD = 1 << 8
+enum { FIELDS_MAX = 4, FLAGS_MAX = 3 };
+
+/* Places in a zab_message, in wire order. No field is at place 0, so that stands for none. */
+typedef struct layout {
+    size_t fields[FIELDS_MAX]; /* of 64 bits */
+    size_t flags[FLAGS_MAX];   /* by bit */
+    bool has_payload;
+} layout;
+
+#define AT(field) offsetof(zab_message, field)
+
+static const layout layouts[] = {
+    [ZAB_MSG_ADVERT] = {.has_payload = false},
+    [ZAB_MSG_FOLLOW] = {{AT(follow.ensemble), AT(follow.transfer.number),
+                         AT(follow.transfer.pieces)},
+                        .has_payload = true},
+    [ZAB_MSG_SYNC] = {{AT(sync.shared), AT(sync.end), AT(sync.commit), AT(sync.ensemble)},
+                      .flags = {AT(sync.snapshot)}},
+    [ZAB_MSG_PIECE] = {{AT(piece.zxid), AT(piece.transfer), AT(piece.index)},
+                       .flags = {0, AT(piece.first), AT(piece.last)},
+                       .has_payload = true},
+    [ZAB_MSG_PROPOSE] = {{AT(propose.zxid), AT(propose.previous)}, .has_payload = true},
+    [ZAB_MSG_ACK] = {.fields = {AT(ack.durable), AT(ack.round), AT(ack.stored_bytes)}},
+    [ZAB_MSG_COMMIT] = {.fields = {AT(commit.zxid), AT(commit.round)}},
+    [ZAB_MSG_FORWARD] = {.has_payload = true},
+    [ZAB_MSG_BARRIER] = {.fields = {AT(barrier.number), AT(barrier.purpose)}},
+    [ZAB_MSG_CONFIRMED] = {.fields = {AT(barrier.zxid), AT(barrier.number), AT(barrier.purpose)}},
+    [ZAB_MSG_NOTE] = {.has_payload = true},
+    [ZAB_MSG_CHANGE] = {{AT(change.number)}, .has_payload = true},
+    [ZAB_MSG_HAND_OVER] = {.fields = {AT(change.number), AT(change.member)}},
+    [ZAB_MSG_REFUSED] = {.fields = {AT(change.error), AT(change.number), AT(change.member)}},
+    [ZAB_MSG_HINT] = {.has_payload = true},
+    [ZAB_MSG_PROBE] = {.has_payload = false},
+    [ZAB_MSG_RECEIPT] = {.has_payload = false},
+    [ZAB_MSG_FRAGMENT] = {.flags = {0, AT(fragment.first), AT(fragment.last)}, .has_payload = true},
 };
 
-static const size_t field_offsets[] = {
-    offsetof(zab_message, zxid),   offsetof(zab_message, previous), offsetof(zab_message, end),
-    offsetof(zab_message, commit), offsetof(zab_message, ensemble), offsetof(zab_message, number),
-    offsetof(zab_message, bytes),
-};
-
-static const unsigned parts_of[] = {
-    [ZAB_MSG_ADVERT] = ADVERT,
-    [ZAB_MSG_FOLLOW] = ENSEMBLE | NUMBER | BYTES | PAYLOAD,
-    [ZAB_MSG_SYNC] = ZXID | END | COMMIT | ENSEMBLE,
-    [ZAB_MSG_PIECE] = ZXID | NUMBER | BYTES | PAYLOAD,
-    [ZAB_MSG_PROPOSE] = ZXID | PREVIOUS | PAYLOAD,
-    [ZAB_MSG_ACK] = ZXID | NUMBER | BYTES,
-    [ZAB_MSG_COMMIT] = COMMIT | NUMBER,
-    [ZAB_MSG_FORWARD] = PAYLOAD,
-    [ZAB_MSG_BARRIER] = NUMBER | BYTES,
-    [ZAB_MSG_CONFIRMED] = ZXID | NUMBER | BYTES,
-    [ZAB_MSG_NOTE] = PAYLOAD,
-    [ZAB_MSG_CHANGE] = NUMBER | PAYLOAD,
-    [ZAB_MSG_HAND_OVER] = NUMBER | BYTES,
-    [ZAB_MSG_REFUSED] = END | NUMBER | BYTES,
-    [ZAB_MSG_HINT] = PAYLOAD,
-    [ZAB_MSG_PROBE] = 0,
-    [ZAB_MSG_RECEIPT] = 0,
-    [ZAB_MSG_FRAGMENT] = PAYLOAD,
-};
-
-/* A flag's bit is its place in the list. */
-static void put_flags(zab_buf *buf, const bool *flags, size_t count)
-{
-    unsigned bits = 0;
-    for (size_t i = 0; i < count; i++) {
-        bits |= (unsigned)flags[i] << i;
-    }
-    zab_put_u8(buf, (uint8_t)bits);
-}
-
-static void get_flags(zab_reader *reader, bool *const *flags, size_t count)
-{
-    uint8_t bits = zab_get_u8(reader);
-    for (size_t i = 0; i < count; i++) {
-        *flags[i] = (bits >> i & 1) != 0;
-    }
-}
+enum { BOUND = 1, OVERDUE = 2, VIABLE = 4, SLOW = 8 }; /* an advert's flags */
 
 static void put_advert(zab_buf *buf, const zab_advert *advert)
 {
     zab_put_u8(buf, (uint8_t)advert->phase);
-    zab_put_u8(buf, advert->lost);
-    const bool flags[] = {advert->bound, advert->overdue, advert->viable, advert->slow};
-    put_flags(buf, flags, ZAB_COUNT_OF(flags));
+    zab_put_u8(buf, advert->recovering);
+    zab_put_u8(buf, (uint8_t)(advert->bound * BOUND | advert->overdue * OVERDUE |
+                              advert->viable * VIABLE | advert->slow * SLOW));
     zab_put_u32(buf, advert->leader);
-    zab_put_u32(buf, advert->promised);
-    zab_put_u32(buf, advert->roster);
+    zab_put_u32(buf, advert->accepted_epoch);
+    zab_put_u32(buf, advert->listed_digest);
     zab_put_u32(buf, advert->lease_ms);
     zab_put_u32(buf, advert->successor);
     zab_put_u64(buf, advert->last);
@@ -79,12 +61,15 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
 static void get_advert(zab_reader *reader, zab_advert *advert)
 {
     advert->phase = (zab_phase)zab_get_u8(reader);
-    advert->lost = zab_get_u8(reader);
-    bool *const flags[] = {&advert->bound, &advert->overdue, &advert->viable, &advert->slow};
-    get_flags(reader, flags, ZAB_COUNT_OF(flags));
+    advert->recovering = zab_get_u8(reader);
+    uint8_t flags = zab_get_u8(reader);
+    advert->bound = (flags & BOUND) != 0;
+    advert->overdue = (flags & OVERDUE) != 0;
+    advert->viable = (flags & VIABLE) != 0;
+    advert->slow = (flags & SLOW) != 0;
     advert->leader = zab_get_u32(reader);
-    advert->promised = zab_get_u32(reader);
-    advert->roster = zab_get_u32(reader);
+    advert->accepted_epoch = zab_get_u32(reader);
+    advert->listed_digest = zab_get_u32(reader);
     advert->lease_ms = zab_get_u32(reader);
     advert->successor = zab_get_u32(reader);
     advert->last = zab_get_u64(reader);
@@ -92,23 +77,26 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->timeout_ms = zab_get_u32(reader);
     advert->disk_ms = zab_get_u32(reader);
     advert->quorum_ms = zab_get_u32(reader);
+    reader->failed |= advert->phase >= ZAB_PHASES;
 }
 
 void zab_message_put_head(zab_buf *buf, const zab_message *message)
 {
-    unsigned parts = parts_of[message->type];
-    zab_put_u8(buf, (uint8_t)message->type);
-    const bool flags[] = {message->snapshot, message->first, message->last};
-    put_flags(buf, flags, ZAB_COUNT_OF(flags));
-    zab_put_u32(buf, message->epoch);
-    for (size_t i = 0; i < ZAB_COUNT_OF(field_offsets); i++) {
-        if ((parts >> i & 1) != 0) {
-            uint64_t value;
-            memcpy(&value, (const char *)message + field_offsets[i], sizeof value);
-            zab_put_u64(buf, value);
+    const layout *parts = &layouts[message->type];
+    const char *base = (const char *)message;
+    uint8_t flags = 0;
+    for (int bit = 0; bit < FLAGS_MAX; bit++) {
+        if (parts->flags[bit] != 0 && *(const bool *)(base + parts->flags[bit])) {
+            flags |= (uint8_t)(1 << bit);
         }
     }
-    if ((parts & ADVERT) != 0) {
+    zab_put_u8(buf, (uint8_t)message->type);
+    zab_put_u8(buf, flags);
+    zab_put_u32(buf, message->epoch);
+    for (int i = 0; i < FIELDS_MAX && parts->fields[i] != 0; i++) {
+        zab_put_u64(buf, *(const uint64_t *)(base + parts->fields[i]));
+    }
+    if (message->type == ZAB_MSG_ADVERT) {
         put_advert(buf, &message->advert);
     }
 }
@@ -117,25 +105,27 @@ bool zab_message_parse(zab_bytes bytes, zab_message *message)
 {
     zab_reader reader = zab_reader_of(bytes);
     uint8_t type = zab_get_u8(&reader);
-    if (type == 0 || type >= ZAB_COUNT_OF(parts_of)) {
+    if (type == 0 || type >= ZAB_COUNT_OF(layouts)) {
         return false;
     }
-    unsigned parts = parts_of[type];
-    *message = (zab_message){.type = (zab_message_type)type};
-    bool *const flags[] = {&message->snapshot, &message->first, &message->last};
-    get_flags(&reader, flags, ZAB_COUNT_OF(flags));
-    message->epoch = zab_get_u32(&reader);
-    for (size_t i = 0; i < ZAB_COUNT_OF(field_offsets); i++) {
-        if ((parts >> i & 1) != 0) {
-            uint64_t value = zab_get_u64(&reader);
-            memcpy((char *)message + field_offsets[i], &value, sizeof value);
+    const layout *parts = &layouts[type];
+    char *base = memset(message, 0, sizeof *message);
+    message->type = (zab_message_type)type;
+    uint8_t flags = zab_get_u8(&reader);
+    for (int bit = 0; bit < FLAGS_MAX; bit++) {
+        if (parts->flags[bit] != 0) {
+            *(bool *)(base + parts->flags[bit]) = (flags >> bit & 1) != 0;
         }
     }
-    if ((parts & ADVERT) != 0) {
+    message->epoch = zab_get_u32(&reader);
+    for (int i = 0; i < FIELDS_MAX && parts->fields[i] != 0; i++) {
+        *(uint64_t *)(base + parts->fields[i]) = zab_get_u64(&reader);
+    }
+    if (type == ZAB_MSG_ADVERT) {
         get_advert(&reader, &message->advert);
     }
-    if ((parts & PAYLOAD) != 0) {
+    if (parts->has_payload) {
         message->payload = zab_get_raw(&reader, reader.left);
     }
-    return zab_reader_done(&reader) && message->advert.phase <= ZAB_PHASE_FOLLOWER;
+    return zab_reader_done(&reader);
 }

@@ -1,39 +1,44 @@
-/* The messages between members. docs/design.md describes the exchange. */
+/* The messages between members. The file of each phase draws its exchange, and docs/formats.md has
+ * the bytes. */
 #ifndef ZAB_CORE_MESSAGE_H
 #define ZAB_CORE_MESSAGE_H
 
 #include "zab/base/codec.h"
 
+/* Where a member stands in the protocol. phase.c has the legal transitions. */
 typedef enum zab_phase {
-    ZAB_PHASE_LOOKING,
-    ZAB_PHASE_CANDIDATE, /* discovery: collecting promises */
-    ZAB_PHASE_LEADER,    /* holds a quorum's promises, so no other leads in this epoch */
-    ZAB_PHASE_PROMISING, /* chose a candidate or leader; waits for storage to drain */
-    ZAB_PHASE_PROMISED,  /* sent FOLLOW; waits for SYNC */
-    ZAB_PHASE_RECEIVING, /* takes a snapshot's pieces */
-    ZAB_PHASE_FOLLOWER   /* the log is a prefix of the leader's */
+    ZAB_PHASE_LOOKING,   /* has no leader or candidate */
+    ZAB_PHASE_CANDIDATE, /* collects promises for a new epoch: the paper's prospective leader */
+    ZAB_PHASE_LEADER,    /* holds a quorum's promises, so no other member leads in this epoch */
+    ZAB_PHASE_PROMISING, /* has chosen a candidate or leader, and is storing that promise */
+    ZAB_PHASE_PROMISED,  /* has sent FOLLOW, and waits for SYNC */
+    ZAB_PHASE_RECEIVING, /* takes the pieces of a snapshot */
+    ZAB_PHASE_FOLLOWER,  /* its log is a prefix of the leader's */
+    ZAB_PHASES
 } zab_phase;
 
-/* The recovering mark: a member with either bit counts in no quorum. */
+/* Why a member is recovering. With either bit it counts in no quorum (recovery.c). */
 enum {
-    ZAB_LOST_LOG = 1,
-    ZAB_LOST_PROMISE = 2 /* it started with no state: it is new, or it lost everything */
+    ZAB_LOST_LOG = 1,  /* its log was damaged */
+    ZAB_LOST_EPOCH = 2 /* it started with no accepted epoch: it is new, or it lost everything */
 };
 
 /* What a member tells every peer about itself, on each change and as its heartbeat. */
 typedef struct zab_advert {
     zab_phase phase;
-    uint32_t leader; /* or candidate; itself included */
-    uint32_t promised;
-    uint32_t roster;    /* a digest of the ids and roles that it was given */
-    uint32_t lease_ms;  /* that it wants */
-    uint32_t successor; /* for whom it has just made way, or 0 */
-    zab_zxid last;
-    uint64_t ensemble;
-    uint8_t lost;
-    bool bound;  /* the ensemble's id is committed */
-    bool viable; /* it could win an election now */
+    uint32_t leader; /* or candidate, which may be itself; 0 for none */
+    uint32_t accepted_epoch;
+    zab_zxid last;      /* the end of its log */
+    bool viable;        /* it could win an election now */
+    uint32_t successor; /* to which it has just handed over, or 0 */
+    uint8_t recovering;
 
+    uint64_t ensemble;      /* the id of its ensemble; 0 before the founding */
+    bool bound;             /* that id is committed */
+    uint32_t listed_digest; /* of the members that its host listed */
+    uint32_t lease_ms;      /* the read lease that it wants */
+
+    /* For pace.c. */
     uint32_t timeout_ms;
     uint32_t disk_ms;   /* what a write to its disk has lately taken */
     uint32_t quorum_ms; /* the same for the fastest quorum that it could lead, or UINT32_MAX */
@@ -41,53 +46,113 @@ typedef struct zab_advert {
     bool slow;          /* a quorum of others has lately been much faster */
 } zab_advert;
 
-/* Why a member asks for a quorum round. */
+/* How much of a snapshot has come from a leader. It outlasts their link and that leader's epoch. */
+typedef struct zab_transfer {
+    uint64_t number; /* by which that leader knows it; 0 for none */
+    uint64_t pieces;
+} zab_transfer;
+
+/* Why a member asks for a quorum round (barrier.c). */
 typedef enum zab_purpose {
-    ZAB_FOR_BARRIER,
-    ZAB_FOR_LEASE,  /* the number is the asker's time */
-    ZAB_FOR_REPAIR, /* to know that this leader is not a deposed one */
-    ZAB_FOR_NOTES,  /* the same, for the leader's own notes; it waits for no record */
+    ZAB_FOR_BARRIER, /* a host's, as for a linearizable read */
+    ZAB_FOR_LEASE,   /* a read lease; the request's number is the asker's time */
+    ZAB_FOR_REPAIR,  /* so that a recovering member knows that its leader is not a deposed one */
+    ZAB_FOR_NOTES,   /* so that the leader knows it of itself; this one waits for no record */
     ZAB_PURPOSES
 } zab_purpose;
 
 typedef enum zab_message_type {
     ZAB_MSG_ADVERT = 1,
-    ZAB_MSG_FOLLOW,    /* the promise: ensemble; number, bytes = a transfer to go on with, and
- how many of its pieces have come; payload = epoch ends */
-    ZAB_MSG_SYNC,      /* ensemble, zxid = last shared, end, commit, snapshot */
-    ZAB_MSG_PIECE,     /* zxid, number = the transfer, bytes = its index, first, last, payload */
-    ZAB_MSG_PROPOSE,   /* zxid, previous, payload = record */
-    ZAB_MSG_ACK,       /* zxid = durable, number = round, bytes = stored since FOLLOW */
-    ZAB_MSG_COMMIT,    /* commit, number = round */
-    ZAB_MSG_FORWARD,   /* payload = batch */
-    ZAB_MSG_BARRIER,   /* number, bytes = purpose */
-    ZAB_MSG_CONFIRMED, /* number, bytes = purpose, zxid to apply first */
-    ZAB_MSG_NOTE,      /* payload, for the machine */
-    ZAB_MSG_CHANGE,    /* number; payload = the wanted members as a roster, with the version seen */
-    ZAB_MSG_HAND_OVER, /* number, bytes = to whom */
-    ZAB_MSG_REFUSED,   /* number of either, end = the error negated, bytes = whom it concerns */
-    ZAB_MSG_HINT,      /* payload = the roster, for a peer whose log lacks it */
+    ZAB_MSG_FOLLOW, /* payload: the last zxid of each epoch in the sender's log */
+    ZAB_MSG_SYNC,
+    ZAB_MSG_PIECE,   /* payload: part of a snapshot */
+    ZAB_MSG_PROPOSE, /* payload: the record */
+    ZAB_MSG_ACK,
+    ZAB_MSG_COMMIT,
+    ZAB_MSG_FORWARD, /* payload: a batch of proposals, for the leader to order */
+    ZAB_MSG_BARRIER,
+    ZAB_MSG_CONFIRMED,
+    ZAB_MSG_NOTE,   /* payload: for the state machine, and never logged */
+    ZAB_MSG_CHANGE, /* payload: the wanted members, as a configuration with the version seen */
+    ZAB_MSG_HAND_OVER,
+    ZAB_MSG_REFUSED,
+    ZAB_MSG_HINT, /* payload: the latest configuration, for a peer whose log lacks it */
 
-    /* These are the driver's, and never reach the core. */
+    /* These pace a link (zab/driver/channel.c), and never reach the core. */
     ZAB_MSG_PROBE,
     ZAB_MSG_RECEIPT, /* all that went before the probe has come */
-    ZAB_MSG_FRAGMENT /* first, last; payload = part of another message */
+    ZAB_MSG_FRAGMENT /* payload: part of another message */
 } zab_message_type;
+
+typedef struct zab_follow {
+    uint64_t ensemble;     /* to which the sender's log belongs */
+    zab_transfer transfer; /* to go on with, if a snapshot is needed */
+} zab_follow;
+
+typedef struct zab_sync {
+    uint64_t ensemble;
+    zab_zxid shared; /* the last record that both logs hold, or 0 */
+    zab_zxid end;    /* of the leader's log */
+    zab_zxid commit;
+    bool snapshot; /* one comes first, since the leader's log starts after `shared` */
+} zab_sync;
+
+typedef struct zab_piece_head {
+    zab_zxid zxid;     /* of the snapshot */
+    uint64_t transfer; /* its number */
+    uint64_t index;
+    bool first;
+    bool last;
+} zab_piece_head;
+
+typedef struct zab_propose {
+    zab_zxid zxid;
+    zab_zxid previous; /* so that a gap is always seen */
+} zab_propose;
+
+typedef struct zab_ack {
+    zab_zxid durable;      /* the sender has flushed the leader's log up to here */
+    uint64_t round;        /* the latest that it has heard of */
+    uint64_t stored_bytes; /* since FOLLOW, which is how the leader paces what it sends */
+} zab_ack;
+
+typedef struct zab_commit_head {
+    zab_zxid zxid; /* all up to here is committed */
+    uint64_t round;
+} zab_commit_head;
+
+/* Both the request and its answer. */
+typedef struct zab_barrier {
+    uint64_t number;  /* the asker's own, and never 0 */
+    uint64_t purpose; /* a zab_purpose */
+    zab_zxid zxid;    /* in the answer: what the asker must apply first */
+} zab_barrier;
+
+/* A CHANGE or HAND_OVER, and its refusal. */
+typedef struct zab_change_head {
+    uint64_t number; /* random, so that a request that is sent again is known */
+    uint64_t member; /* the successor; in a refusal, the member that it concerns */
+    uint64_t error;  /* in a refusal: the zab_error, negated */
+} zab_change_head;
 
 typedef struct zab_message {
     zab_message_type type;
-    uint32_t epoch;
-    zab_zxid zxid;
-    zab_zxid previous;
-    zab_zxid end;
-    zab_zxid commit;
-    uint64_t ensemble;
-    uint64_t number;
-    uint64_t bytes;
-    bool snapshot;
-    bool first;
-    bool last;
-    zab_advert advert;
+    uint32_t epoch; /* the sender's accepted epoch */
+    union {
+        zab_advert advert;
+        zab_follow follow;
+        zab_sync sync;
+        zab_piece_head piece;
+        zab_propose propose;
+        zab_ack ack;
+        zab_commit_head commit;
+        zab_barrier barrier;    /* BARRIER and CONFIRMED */
+        zab_change_head change; /* CHANGE, HAND_OVER and REFUSED */
+        struct {
+            bool first;
+            bool last;
+        } fragment;
+    };
     zab_bytes payload;
 } zab_message;
 

@@ -25,21 +25,22 @@ static uint32_t measure_own_quorum_ms(const zab_core *core)
     if (!zab_peer_counts(core->self)) {
         return UINT32_MAX;
     }
-    return (uint32_t)zab_max(core->disk.recent_ms, UINT32_MAX - zab_quorum_measure(core, speed_of));
+    return (uint32_t)zab_max(core->pace.disk.recent_ms,
+                             UINT32_MAX - zab_quorum_measure(core, speed_of));
 }
 
 /* Each end of a link times the other by its own setting, so the shortest sets the heartbeat. */
 static void follow_shortest_timeout(zab_core *core)
 {
-    core->shortest_timeout_us = core->timeout_us;
+    core->pace.shortest_timeout_us = core->settings.timeout_us;
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         if (peer->known || peer->foreign) {
             uint64_t timeout_us = 1000 * zab_max(peer->advert.timeout_ms, ZAB_TIMEOUT_MIN_MS);
-            core->shortest_timeout_us = zab_min(core->shortest_timeout_us, timeout_us);
+            core->pace.shortest_timeout_us = zab_min(core->pace.shortest_timeout_us, timeout_us);
         }
     }
-    core->heartbeat_due_us =
-        zab_min(core->heartbeat_due_us, core->now_us + zab_core_heartbeat_us(core));
+    core->pace.heartbeat_due_us =
+        zab_min(core->pace.heartbeat_due_us, core->now_us + zab_core_heartbeat_us(core));
 }
 
 static uint64_t fastest_other_quorum_ms(const zab_core *core)
@@ -57,10 +58,12 @@ static uint64_t fastest_other_quorum_ms(const zab_core *core)
  * only a claim that stands for so long counts. */
 static uint64_t fastest_proven_quorum_ms(zab_core *core, uint64_t other_ms)
 {
-    if (core->quorum_ms <= STALLED_FACTOR * other_ms) {
-        core->outpaced_since_us = core->now_us;
+    if (core->pace.quorum_ms <= STALLED_FACTOR * other_ms) {
+        core->pace.outpaced_since_us = core->now_us;
     }
-    return core->now_us >= core->outpaced_since_us + core->timeout_us ? other_ms : core->quorum_ms;
+    return core->now_us >= core->pace.outpaced_since_us + core->settings.timeout_us
+               ? other_ms
+               : core->pace.quorum_ms;
 }
 
 void zab_pace_judge(zab_core *core)
@@ -69,14 +72,14 @@ void zab_pace_judge(zab_core *core)
     for (zab_peer *peer = core->peers; peer < end; peer++) {
         peer->stalled = false;
     }
-    core->quorum_ms = measure_own_quorum_ms(core);
+    core->pace.quorum_ms = measure_own_quorum_ms(core);
     uint64_t other_ms = fastest_other_quorum_ms(core);
     uint64_t fastest_ms = fastest_proven_quorum_ms(core, other_ms);
     for (zab_peer *peer = core->peers; peer < end; peer++) {
         peer->stalled = peer->advert.overdue && peer->advert.disk_ms > STALLED_FACTOR * fastest_ms;
     }
-    uint64_t harmless_ms = core->timeout_us / 1000 / ZAB_SLOW_WRITES_PER_TIMEOUT;
-    core->slow = core->disk.recent_ms > zab_max(harmless_ms, SLOW_FACTOR * other_ms);
+    uint64_t harmless_ms = core->settings.timeout_us / 1000 / ZAB_SLOW_WRITES_PER_TIMEOUT;
+    core->pace.slow = core->pace.disk.recent_ms > zab_max(harmless_ms, SLOW_FACTOR * other_ms);
     follow_shortest_timeout(core);
 }
 
@@ -84,20 +87,21 @@ void zab_pace_judge(zab_core *core)
  * and one member does not try it often. */
 zab_peer *zab_pace_choose_successor(zab_core *core)
 {
-    if (core->disk.steady_ms == 0 || core->now_us < core->yield_due_us) {
+    if (core->pace.disk.steady_ms == 0 || core->now_us < core->pace.yield_due_us) {
         return NULL;
     }
     zab_peer *successor = NULL;
-    uint64_t fastest_ms = core->disk.steady_ms / SLOW_FACTOR;
+    uint64_t fastest_ms = core->pace.disk.steady_ms / SLOW_FACTOR;
     for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
-        bool up_to_date = peer->progress.attached && peer->progress.durable >= core->commit;
+        bool up_to_date = peer->progress.attached && peer->progress.durable >= core->log.commit;
         if (up_to_date && zab_peer_counts(peer) && peer->advert.quorum_ms <= fastest_ms) {
             successor = peer;
             fastest_ms = peer->advert.quorum_ms;
         }
     }
     if (successor != NULL) {
-        core->yield_due_us = core->now_us + TIMEOUTS_BETWEEN_YIELDS * core->timeout_us;
+        core->pace.yield_due_us =
+            core->now_us + TIMEOUTS_BETWEEN_YIELDS * core->settings.timeout_us;
     }
     return successor;
 }

@@ -1,10 +1,14 @@
-/* Read leases. While a member holds one, nothing commits that is not in its log, so it can tell by
- * itself that it is up to date.
+/* Read leases, which are not in the paper. While a member holds one, nothing commits that is not in
+ * its log, so it can tell by itself that it is up to date.
+ *
+ *   holder                                leader
+ *     | -- BARRIER (for a lease, time) ----> | a quorum round (barrier.c)
+ *     | <-- CONFIRMED (that time, zxid) ---- | commits nothing that the holder lacks
  *
  * A lease runs from when its holder asked, and is granted only after a quorum round that began
  * later. So it began before any successor of that leader was elected, and a successor that waits
- * for as long as the roster allows has outlasted it. A member gives its lease up whenever it leaves
- * a leader. */
+ * for as long as the configuration allows has outlasted it. A member gives its lease up whenever it
+ * leaves a leader. */
 #include "zab/core/steps.h"
 
 enum {
@@ -12,52 +16,62 @@ enum {
     ASKS_PER_LEASE = 4
 };
 
-void zab_read_lease_decide(zab_core *core)
+bool zab_read_lease_should_ask(zab_core *core)
 {
-    bool led = core->phase == ZAB_PHASE_FOLLOWER || core->phase == ZAB_PHASE_LEADER;
-    if (core->lease_ms == 0 || !led) {
-        core->lease_due_us = ZAB_NEVER;
-    } else if (core->lease_due_us == ZAB_NEVER || core->now_us >= core->lease_due_us) {
-        core->lease_due_us = core->now_us + UINT64_C(1000) * core->lease_ms / ASKS_PER_LEASE;
-        zab_message ask = {.type = ZAB_MSG_BARRIER, .number = core->now_us, .bytes = ZAB_FOR_LEASE};
-        zab_core_tell_leader(core, &(zab_input){.peer = core->self, .message = &ask});
-    }
-}
-
-void zab_read_lease_take(zab_core *core, const zab_message *grant)
-{
-    core->lease_until_us =
-        zab_min(grant->number, core->now_us) + (uint64_t)core->lease_ms * TRUSTED_THOUSANDTHS;
-    core->lease_floor = grant->zxid;
-}
-
-/* A member that still lacks what was logged when it last asked would hold up every write. */
-bool zab_read_lease_consider(zab_core *core, zab_peer *peer)
-{
-    const zab_seat *seat = zab_roster_seat(&core->roster, peer->id);
-    struct zab_ask *ask = &peer->progress.asks[ZAB_FOR_LEASE];
-    if (ask->number != 0) {
+    zab_read_lease *lease = &core->lease;
+    bool has_leader = core->phase == ZAB_PHASE_FOLLOWER || core->phase == ZAB_PHASE_LEADER;
+    if (lease->wanted_ms == 0 || !has_leader) {
+        lease->due_us = ZAB_NEVER;
         return false;
     }
-    bool keeps_up = peer->progress.durable >= zab_max(ask->zxid, zab_core_epoch_start(core));
-    bool first = ask->zxid == 0;
-    ask->zxid = core->history.last;
-    if (!keeps_up || (first && peer->progress.durable < core->commit) || seat == NULL ||
-        seat->sides[ZAB_AFTER].standing == ZAB_ABSENT || seat->lease_ms < peer->advert.lease_ms ||
-        core->commit < core->roster.since) {
+    if (lease->due_us != ZAB_NEVER && core->now_us < lease->due_us) {
+        return false;
+    }
+    lease->due_us = core->now_us + UINT64_C(1000) * lease->wanted_ms / ASKS_PER_LEASE;
+    return true;
+}
+
+void zab_read_lease_take(zab_core *core, const zab_barrier *grant)
+{
+    uint64_t asked_us = zab_min(grant->number, core->now_us);
+    core->lease.until_us = asked_us + (uint64_t)core->lease.wanted_ms * TRUSTED_THOUSANDTHS;
+    core->lease.floor = grant->zxid;
+}
+
+/* Whether any successor will find this lease in the log, and so wait for it. */
+static bool is_covered(const zab_core *core, const zab_peer *peer)
+{
+    const zab_config_member *member = zab_config_find(&core->config, peer->id);
+    return member != NULL && member->in[ZAB_NEW].role != ZAB_ABSENT &&
+           member->lease_ms >= peer->advert.lease_ms && core->log.commit >= core->config.since;
+}
+
+/* A holder that lags would hold up every write. So it must have all that was logged when it last
+ * asked, or at its first request all that is committed. */
+bool zab_read_lease_consider(zab_core *core, zab_peer *peer)
+{
+    zab_round_wait *last_request = &peer->progress.waits[ZAB_FOR_LEASE];
+    if (last_request->number != 0) {
+        return false;
+    }
+    zab_zxid needed = last_request->zxid != 0 ? last_request->zxid : core->log.commit;
+    bool keeps_up = peer->progress.durable >= zab_max(needed, zab_core_epoch_start(core));
+    last_request->zxid = core->history.last;
+    if (!keeps_up || !is_covered(core, peer)) {
         return false;
     }
     peer->leased_until_us = core->now_us + UINT64_C(1000) * peer->advert.lease_ms;
     return true;
 }
 
+/* A new leader waits out the longest lease of each member that has not come to it. */
 void zab_read_lease_inherit(zab_core *core)
 {
     for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
-        const zab_seat *seat = zab_roster_seat(&core->roster, peer->id);
+        const zab_config_member *member = zab_config_find(&core->config, peer->id);
         bool may_hold =
-            seat != NULL && seat->lease_ms != 0 && peer != core->self && !peer->progress.attached;
-        peer->leased_until_us = may_hold ? core->now_us + UINT64_C(1000) * seat->lease_ms : 0;
+            member != NULL && member->lease_ms != 0 && !zab_peer_is_attached(core, peer);
+        peer->leased_until_us = may_hold ? core->now_us + UINT64_C(1000) * member->lease_ms : 0;
     }
 }
 
@@ -65,8 +79,11 @@ zab_zxid zab_read_lease_commit_limit(zab_core *core)
 {
     zab_zxid limit = UINT64_MAX;
     for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
-        peer->leased_until_us = peer->leased_until_us > core->now_us ? peer->leased_until_us : 0;
-        limit = peer->leased_until_us != 0 ? zab_min(limit, peer->progress.durable) : limit;
+        if (peer->leased_until_us > core->now_us) {
+            limit = zab_min(limit, peer->progress.durable);
+        } else {
+            peer->leased_until_us = 0;
+        }
     }
     return limit;
 }

@@ -1,77 +1,121 @@
-/* When a member that is new, or that lost data, may count in quorums. */
+/* Recovery: when a member that is new, or that has lost data, may count in quorums.
+ *
+ *   recovering member                             the others
+ *     | <------------- ADVERT (accepted epoch) ---- |  from every voter, if it lost its own epoch
+ *     | -- FOLLOW --------------------------------> |  to an elected leader, never to a candidate
+ *     | <--------------- SYNC (end), the history -- |
+ *     | flushes up to `end`, and counts again       |
+ *
+ * The paper assumes that a disk keeps what it was given. A member whose disk did not may be the one
+ * member that two quorums share. Say A and B committed a record that C missed, and B loses its log.
+ * If B voted, B and C would elect a leader without the record, and it would be cut from A. So B
+ * stores a mark that says it is recovering, and until it has repaired itself it promises no
+ * candidate and its ACKs commit nothing.
+ *
+ * A new member looks the same as one that lost everything, so founding is the other way out. */
 #include "zab/core/steps.h"
 
-static bool is_blank(const zab_advert *advert)
+void zab_recovery_start(zab_core *core, bool has_state)
 {
-    return advert->ensemble == 0 && (advert->lost & ZAB_LOST_LOG) == 0;
+    uint8_t recovering = core->state.recovering;
+    if (!has_state) {
+        core->state.accepted_epoch = zab_zxid_epoch(core->history.last);
+        recovering |= ZAB_LOST_EPOCH;
+    }
+    if (core->log.damaged) {
+        recovering |= ZAB_LOST_LOG;
+    }
+    if (recovering != core->state.recovering) {
+        core->state.recovering = recovering;
+        zab_core_save_state(core);
+    }
 }
 
-/* If no other voter has any history but a seed, nothing that this member may have forgotten
- * survives. */
+/* Whether a member has no history, or only a seed, and has not lost one. */
+static bool is_blank(const zab_advert *advert)
+{
+    return advert->ensemble == 0 && (advert->recovering & ZAB_LOST_LOG) == 0;
+}
+
+/* If the other voters are blank too, nothing survives that this member may have forgotten. */
 static bool may_found(const zab_core *core)
 {
-    uint32_t blank = 1;
-    for (size_t i = 0; i < core->peer_count; i++) {
-        const zab_peer *peer = &core->peers[i];
+    uint32_t blank_voters = 1;
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         if (peer == core->self || !peer->known) {
             continue;
         }
         if (!is_blank(&peer->advert)) {
             return false;
         }
-        blank += peer->voter;
+        blank_voters += peer->voter;
     }
-    /* A member that is catching up may be at an old roster, in which it was the only voter. */
-    return core->state.lost == ZAB_LOST_PROMISE && !core->joins &&
-           zab_roster_digest(&core->roster) == core->listed_digest &&
-           blank >= (core->found_with_majority ? core->voters / 2 + 1 : core->voters);
+    uint32_t needed =
+        core->settings.found_with_majority ? core->voter_count / 2 + 1 : core->voter_count;
+    /* A member that is catching up may be at an old configuration, in which it was the only voter.
+     */
+    bool has_listed_config = zab_config_digest(&core->config) == core->settings.listed_digest;
+    return core->self->voter && core->state.recovering == ZAB_LOST_EPOCH && !core->settings.joins &&
+           has_listed_config && blank_voters >= needed;
+}
+
+/* Every founder notes the latest seed among them, so that no member with less is ever elected. */
+static void note_latest_seed(zab_core *core)
+{
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        if (peer->known && peer->voter) {
+            core->state.seed = zab_max(core->state.seed, peer->advert.last);
+        }
+    }
 }
 
 static bool heard_every_voter(const zab_core *core)
 {
-    for (size_t i = 0; i < core->peer_count; i++) {
-        if (zab_seating_is_or_was_voter(core, &core->peers[i]) && !core->peers[i].heard_once) {
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        if (zab_peer_is_or_was_voter(core, peer) && !peer->heard_once) {
             return false;
         }
     }
     return true;
 }
 
-/* Any promise that this member forgot is known to the candidate that got it. */
-static void adopt_highest_promise(zab_core *core)
+/* A promise that this member has forgotten is known to the candidate that got it, and perhaps to
+ * nobody else. So it must hear every voter, and take the highest epoch. Returns whether it has. */
+static bool regain_epoch(zab_core *core, bool founding)
 {
-    if (core->highest_heard > core->state.promised) {
+    if (!zab_peer_is_or_was_voter(core, core->self)) {
+        /* It has promised nothing, unless its leader is a deposed one that missed its promotion. */
+        return core->recovery.leader_confirmed;
+    }
+    if (!founding && !heard_every_voter(core)) {
+        return false;
+    }
+    if (core->recovery.highest_heard > core->state.accepted_epoch) {
         zab_core_look(core);
-        core->state.promised = core->highest_heard;
+        core->state.accepted_epoch = core->recovery.highest_heard;
         zab_core_save_state(core);
     }
+    return true;
 }
 
 void zab_recovery_decide(zab_core *core)
 {
-    if (core->state.lost == 0) {
+    if (core->state.recovering == 0) {
         return;
     }
-    bool founding = core->self->voter && may_found(core);
-    bool forgot = (core->state.lost & ZAB_LOST_PROMISE) != 0;
-    if (forgot && zab_seating_is_or_was_voter(core, core->self)) {
-        if (!founding && !heard_every_voter(core)) {
-            return;
-        }
-        adopt_highest_promise(core);
-    } else if (forgot && !core->vouched) {
-        return; /* a deposed leader may not know that this member has become a voter */
+    bool founding = may_found(core);
+    if ((core->state.recovering & ZAB_LOST_EPOCH) != 0 && !regain_epoch(core, founding)) {
+        return;
     }
-    /* The leader's log, as it was at SYNC, has all that this member once vouched for. */
-    bool repaired = core->phase == ZAB_PHASE_FOLLOWER && core->durable >= core->repair_end;
-    for (size_t i = 0; founding && i < core->peer_count; i++) {
-        core->state.seed =
-            zab_max(core->state.seed,
-                    core->peers[i].known && core->peers[i].voter ? core->peers[i].advert.last : 0);
+    if (founding) {
+        note_latest_seed(core);
     }
-    if (founding || repaired) {
-        core->state.lost = 0;
+    /* The leader's log, as it was at SYNC, has all that this member once acknowledged. */
+    bool is_repaired =
+        core->phase == ZAB_PHASE_FOLLOWER && core->log.durable >= core->following.sync_end;
+    if (founding || is_repaired) {
+        core->state.recovering = 0;
         zab_core_save_state(core);
-        core->unmarking_writes = core->writes_pending;
+        core->recovery.unmarking_writes = core->log.writes_pending;
     }
 }

@@ -101,20 +101,20 @@ static void keep_rest_of_batch(zab_broadcast *broadcast)
 static void take_record(zab_broadcast *broadcast, const zab_record *record)
 {
     zab_batch batch;
-    zab_roster roster;
-    int error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &roster);
+    zab_config config;
+    int error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
     if (error != ZAB_OK) {
         zab_driver_halt(broadcast, error, "cannot read the record at zxid 0x%" PRIx64,
                         record->zxid);
         return;
     }
     if (batch.count > 0 && zab_origins_accept(&broadcast->origins, &batch.origin,
-                                              zab_buf_bytes(&broadcast->shared.roster))) {
+                                              zab_buf_bytes(&broadcast->shared.config))) {
         begin_batch(broadcast, record->zxid, &batch);
         return;
     }
     broadcast->applied = record->zxid;
-    if (roster.count > 0 && roster.since == record->zxid) {
+    if (config.count > 0 && config.since == record->zxid) {
         zab_members_apply(broadcast, record->zxid, false);
     }
 }
@@ -138,9 +138,9 @@ static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
     const zab_replay *replay = &broadcast->applier;
     int error;
     if (piece.first) { /* the driver's own */
-        zab_roster roster;
+        zab_config config;
         error = piece.last ? ZAB_ECORRUPT
-                           : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size}, &roster,
+                           : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size}, &config,
                                                      &broadcast->origins);
     } else {
         piece.first = replay->pieces == 2;
@@ -160,7 +160,7 @@ static void restore_piece(zab_broadcast *broadcast, zab_piece piece)
 static bool take_next(zab_broadcast *broadcast)
 {
     zab_replay *replay = &broadcast->applier;
-    zab_zxid limit = zab_min(broadcast->core.commit, broadcast->core.durable);
+    zab_zxid limit = zab_min(broadcast->core.log.commit, broadcast->core.log.durable);
     zab_piece piece;
     zab_record record;
     if (replay->in_snapshot) {

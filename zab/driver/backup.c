@@ -53,7 +53,8 @@ static void answer(zab_broadcast *broadcast, int error)
     void *arg = broadcast->shared.backup_arg;
     broadcast->shared.backup_take = (zab_backup_fn *)NULL;
     pthread_mutex_unlock(&broadcast->shared.lock);
-    backup->drop_due_us = broadcast->now_us + PATIENCE_TIMEOUTS * broadcast->core.timeout_us;
+    backup->drop_due_us =
+        broadcast->now_us + PATIENCE_TIMEOUTS * broadcast->core.settings.timeout_us;
     take(arg, error, bytes);
     zab_buf_free(&backup->bytes);
 }

@@ -17,7 +17,7 @@ static zab_channel *channel_of(const zab_broadcast *broadcast, const zab_peer *p
 
 void zab_channel_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
 {
-    if (broadcast->error != ZAB_OK || peer->id == 0) { /* the same step may have unseated it */
+    if (broadcast->error != ZAB_OK || peer->id == 0) { /* the same step may have removed it */
         return;
     }
     uint8_t memory[ZAB_MESSAGE_HEAD_MAX + ZAB_CHECKSUM_BYTES];
@@ -90,14 +90,14 @@ static void send_fragment(zab_broadcast *broadcast, const zab_peer *peer)
         return;
     }
     size_t size = zab_min(left, channel->flow.window_bytes - channel->flow.flying_bytes);
-    zab_message fragment = {.type = ZAB_MSG_FRAGMENT,
-                            .first = channel->outgoing_sent == 0,
-                            .last = size == left,
-                            .payload = {channel->outgoing.data + channel->outgoing_sent, size}};
+    zab_message fragment = {
+        .type = ZAB_MSG_FRAGMENT,
+        .fragment = {.first = channel->outgoing_sent == 0, .last = size == left},
+        .payload = {channel->outgoing.data + channel->outgoing_sent, size}};
     zab_channel_send(broadcast, peer, &fragment);
     channel->flow.flying_bytes += size;
     channel->outgoing_sent += size;
-    if (fragment.last) {
+    if (size == left) {
         drop_outgoing(channel);
     }
 }
@@ -139,7 +139,7 @@ static zab_arrival take_receipt(zab_broadcast *broadcast, const zab_peer *peer)
         return ZAB_ARRIVAL_MALFORMED;
     }
     zab_flow_end_probe(&channel->flow, broadcast->now_us,
-                       broadcast->core.shortest_timeout_us / DELAYS_PER_TIMEOUT,
+                       broadcast->core.pace.shortest_timeout_us / DELAYS_PER_TIMEOUT,
                        broadcast->limits.link_window_min_bytes);
     send_fragment(broadcast, peer);
     return ZAB_ARRIVAL_UPKEEP;
@@ -149,10 +149,10 @@ static zab_arrival take_receipt(zab_broadcast *broadcast, const zab_peer *peer)
 static zab_arrival take_fragment(zab_broadcast *broadcast, zab_buf *incoming, zab_message *message,
                                  zab_buf *assembled)
 {
-    if (message->first) {
+    if (message->fragment.first) {
         zab_buf_free(incoming);
     }
-    if (message->first != (incoming->size == 0) ||
+    if (message->fragment.first != (incoming->size == 0) ||
         incoming->size + message->payload.size > ZAB_MESSAGE_MAX) {
         return ZAB_ARRIVAL_MALFORMED;
     }
@@ -160,7 +160,7 @@ static zab_arrival take_fragment(zab_broadcast *broadcast, zab_buf *incoming, za
     if (incoming->failed) {
         zab_driver_out_of_memory(broadcast);
     }
-    if (incoming->failed || !message->last) {
+    if (incoming->failed || !message->fragment.last) {
         return ZAB_ARRIVAL_UPKEEP;
     }
     *assembled = *incoming;

@@ -104,7 +104,8 @@ typedef struct zab_feed {
         zab_zxid zxid;
         zab_buf cursors; /* of each piece that was sent, and of the next */
     } transfer;
-    char address[ZAB_ADDRESS_MAX]; /* the peer's last, for when it is a leader in no roster here */
+    char address[ZAB_ADDRESS_MAX]; /* the peer's last, for when it is a leader in no configuration
+                                      here */
 } zab_feed;
 
 typedef struct zab_backup {
@@ -160,16 +161,16 @@ typedef struct zab_notes {
 } zab_notes;
 
 /* This member's request for a change of members or leader. */
-typedef struct zab_petition {
+typedef struct zab_change_request {
     uint64_t number; /* 0 if there is none */
     zab_change_done_fn *done;
     void *arg;
-    zab_buf roster; /* empty for a hand-over */
+    zab_buf config; /* empty for a hand-over */
     uint32_t successor;
     uint32_t sent_epoch;    /* in which it was last sent, or 0 */
     uint64_t hope_until_us; /* until when a member that is not in reach may be on its way */
     uint64_t retry_us;
-} zab_petition;
+} zab_change_request;
 
 /* Enough to put the reason for looking into words later, on any thread. */
 typedef struct zab_wait {
@@ -183,7 +184,7 @@ typedef struct zab_wait {
         ZAB_WAIT_ELECTION,
         ZAB_WAIT_ADMISSION
     } kind;
-    uint32_t missing[ZAB_SIDES * ZAB_VOTERS_MAX]; /* voters' ids, then zeros */
+    uint32_t missing[ZAB_SETS * ZAB_VOTERS_MAX]; /* voters' ids, then zeros */
 } zab_wait;
 
 typedef struct zab_summary {
@@ -234,8 +235,8 @@ struct zab_broadcast {
     zab_outbox outbox;
     zab_notes notes;
     zab_backup backup;
-    zab_petition petition;
-    bool petition_due; /* to be sent */
+    zab_change_request change_request;
+    bool change_request_due; /* to be sent */
 
     zab_replay applier;
     zab_applying applying;
@@ -268,9 +269,9 @@ struct zab_broadcast {
         uint64_t after_note; /* the number of the first barrier after the last note */
         zab_summary summary;
         zab_metrics metrics;
-        zab_buf roster;        /* as applied */
-        zab_petition petition; /* until the driving thread takes it */
-        bool petitioning;      /* until it is done */
+        zab_buf config;                    /* as applied */
+        zab_change_request change_request; /* until the driving thread takes it */
+        bool asks_for_change;              /* until it is done */
         bool backing_up;
         bool backup_first;
         zab_backup_fn *_Atomic backup_take; /* while a call is open */
@@ -319,14 +320,14 @@ bool zab_members_have(const zab_broadcast *broadcast, uint32_t id);
 /* Fails if the host's list would let a minority of the voters found anew. */
 int zab_members_check_list(const zab_core *core, zab_reason *why);
 /* `core` may be NULL; then the host's list moves no founder. */
-void zab_members_describe(const zab_core *core, const zab_roster *roster,
+void zab_members_describe(const zab_core *core, const zab_config *config,
                           zab_membership *membership);
 int zab_members_relink(zab_broadcast *broadcast);
-/* Takes over the roster in force at `zxid`, that of a record or snapshot just applied. */
+/* Takes over the configuration in force at `zxid`, that of a record or snapshot just applied. */
 void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored);
-void zab_petition_pump(zab_broadcast *broadcast);
-void zab_petition_refuse(zab_broadcast *broadcast, const zab_message *refusal);
-void zab_petition_close(zab_broadcast *broadcast);
+void zab_change_request_pump(zab_broadcast *broadcast);
+void zab_change_request_refuse(zab_broadcast *broadcast, const zab_change_head *refusal);
+void zab_change_request_close(zab_broadcast *broadcast);
 
 /* backup.c */
 void zab_backup_pump(zab_broadcast *broadcast);

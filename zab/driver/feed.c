@@ -53,9 +53,9 @@ void zab_feed_start(zab_broadcast *broadcast, const zab_action *action)
     zab_feed *feed = feed_of(broadcast, action->peer);
     feed->active = true;
     feed->sent_bytes = 0;
-    if (!action->message.snapshot) {
+    if (!action->message.sync.snapshot) {
         forget_transfer(feed);
-        zab_replay_seek(&feed->replay, action->message.zxid, false);
+        zab_replay_seek(&feed->replay, action->message.sync.shared, false);
     } else if (!resume_transfer(feed, action->peer->progress.transfer)) {
         begin_transfer(broadcast, feed);
     }
@@ -76,13 +76,12 @@ static bool next_piece(zab_broadcast *broadcast, zab_feed *feed, zab_message *me
     if (!zab_replay_piece(broadcast, replay, &piece)) {
         return false;
     }
-    *message = (zab_message){.type = ZAB_MSG_PIECE,
-                             .zxid = replay->position,
-                             .number = feed->transfer.number,
-                             .bytes = replay->pieces - 1,
-                             .first = piece.first,
-                             .last = piece.last,
-                             .payload = {piece.data, piece.size}};
+    zab_piece_head head = {.zxid = replay->position,
+                           .transfer = feed->transfer.number,
+                           .index = replay->pieces - 1,
+                           .first = piece.first,
+                           .last = piece.last};
+    *message = zab_core_piece(&broadcast->core, head, (zab_bytes){piece.data, piece.size});
     if (!piece.last) {
         note_cursor(broadcast, feed);
     }
@@ -95,10 +94,8 @@ static bool next_record(zab_broadcast *broadcast, zab_feed *feed, zab_message *m
     if (!zab_replay_record(broadcast, &feed->replay, broadcast->core.history.last, &record)) {
         return false;
     }
-    *message = (zab_message){.type = ZAB_MSG_PROPOSE,
-                             .zxid = record.zxid,
-                             .previous = record.previous,
-                             .payload = record.bytes};
+    zab_propose head = {.zxid = record.zxid, .previous = record.previous};
+    *message = zab_core_proposal(&broadcast->core, head, record.bytes);
     return true;
 }
 
@@ -120,7 +117,6 @@ void zab_feed_pump(zab_broadcast *broadcast)
         zab_message message;
         while (feed->active && has_room(broadcast, feed, peer) &&
                (feed->replay.in_snapshot ? next_piece : next_record)(broadcast, feed, &message)) {
-            message.epoch = broadcast->core.state.promised;
             feed->sent_bytes += zab_window_cost(message.payload);
             zab_channel_send_bulk(broadcast, peer, &message);
         }

@@ -21,8 +21,8 @@ static int finish(const zab_reader *reader, int error)
 void zab_put_state(zab_buf *buf, const zab_state *state)
 {
     zab_put_u8(buf, ZAB_FORMAT_VERSION);
-    zab_put_u8(buf, state->lost);
-    zab_put_u32(buf, state->promised);
+    zab_put_u8(buf, state->recovering);
+    zab_put_u32(buf, state->accepted_epoch);
     zab_put_u64(buf, state->ensemble);
     zab_put_u64(buf, state->seed);
 }
@@ -31,8 +31,8 @@ int zab_parse_state(zab_bytes bytes, zab_state *state)
 {
     zab_reader reader = zab_reader_of(bytes);
     int error = get_version(&reader, ZAB_FORMAT_VERSION);
-    state->lost = zab_get_u8(&reader);
-    state->promised = zab_get_u32(&reader);
+    state->recovering = zab_get_u8(&reader);
+    state->accepted_epoch = zab_get_u32(&reader);
     state->ensemble = zab_get_u64(&reader);
     state->seed = zab_get_u64(&reader);
     return finish(&reader, error);
@@ -92,12 +92,12 @@ int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
     return finish(&reader, error);
 }
 
-static int get_logged_roster(zab_reader *reader, zab_roster *roster)
+static int get_logged_config(zab_reader *reader, zab_config *config)
 {
     int error = get_version(&(zab_reader){reader->at, reader->left, false}, ZAB_FORMAT_VERSION);
-    zab_get_roster(reader, roster);
+    zab_get_config(reader, config);
     reader->failed |=
-        roster->ensemble == 0 || roster->version == 0 || roster->version > roster->since;
+        config->ensemble == 0 || config->version == 0 || config->version > config->since;
     return error;
 }
 
@@ -109,14 +109,14 @@ void zab_put_origins(zab_buf *buf, const zab_origins *origins)
     }
 }
 
-int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins)
+int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins)
 {
     zab_reader reader = zab_reader_of(bytes);
     if (bytes.size == sizeof zab_seed_head && memcmp(bytes.data, zab_seed_head, bytes.size) == 0) {
-        roster->count = origins->count = roster->since = 0;
+        config->count = origins->count = config->since = 0;
         return ZAB_OK;
     }
-    int error = get_logged_roster(&reader, roster);
+    int error = get_logged_config(&reader, config);
     origins->count = zab_get_u8(&reader);
     for (size_t i = 0; i < origins->count; i++) {
         get_origin(&reader, &origins->of[i]);
@@ -125,19 +125,19 @@ int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *or
 }
 
 int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
-                     zab_roster *roster)
+                     zab_config *config)
 {
     *batch = (zab_batch){0};
-    roster->count = 0;
+    config->count = 0;
     if (!zab_zxid_follows(zxid, previous)) {
         return ZAB_ECORRUPT;
     }
     bool opens_epoch = zab_zxid_counter(zxid) == 0;
-    if (opens_epoch || zab_is_roster(bytes)) {
+    if (opens_epoch || zab_is_config(bytes)) {
         zab_reader reader = zab_reader_of(bytes);
-        int error = get_logged_roster(&reader, roster);
-        bool fits = roster->since == zxid ? opens_epoch || zxid == previous + 1
-                                          : opens_epoch && roster->since <= previous;
+        int error = get_logged_config(&reader, config);
+        bool fits = config->since == zxid ? opens_epoch || zxid == previous + 1
+                                          : opens_epoch && config->since <= previous;
         reader.failed |= !fits;
         return finish(&reader, error);
     }

@@ -14,8 +14,8 @@ typedef struct zab_origins {
 
 zab_origin *zab_origins_find(zab_origins *origins, uint32_t id);
 /* An origin sends again whatever is open, so the log may hold a batch twice. Only the next counts,
- * and is noted. `roster` is the one in force. */
-bool zab_origins_accept(zab_origins *origins, const zab_origin *origin, zab_bytes roster);
+ * and is noted. `configuration` is the one in force. */
+bool zab_origins_accept(zab_origins *origins, const zab_origin *origin, zab_bytes config);
 
 /* A record of proposals from one origin. They take consecutive zxids, the last the record's. */
 typedef struct zab_batch {
@@ -37,15 +37,15 @@ void zab_put_batch_head(zab_buf *buf, const zab_batch *batch);
 void zab_stamp_batch(uint8_t *encoded, int64_t time_ms);
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 
-/* A snapshot's first piece is a roster and then the origins; a seed's has neither, and leaves both
- * counts at 0. */
+/* A snapshot's first piece is a configuration and then the origins; a seed's has neither, and
+ * leaves both counts at 0. */
 extern const uint8_t zab_seed_head[2];
 void zab_put_origins(zab_buf *buf, const zab_origins *origins);
-int zab_parse_snapshot_head(zab_bytes bytes, zab_roster *roster, zab_origins *origins);
+int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins);
 
-/* Parses either kind of record and checks it against its zxids. A roster leaves `batch->count` at
- * 0; a batch leaves `roster->count` at 0. */
+/* Parses either kind of record and checks it against its zxids. A configuration leaves
+ * `batch->count` at 0; a batch leaves `configuration->count` at 0. */
 int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
-                     zab_roster *roster);
+                     zab_config *config);
 
 #endif

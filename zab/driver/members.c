@@ -38,13 +38,14 @@ static void copy_text(char text[ZAB_ADDRESS_MAX], zab_bytes bytes)
     zab_put_u8(&out, '\0');
 }
 
-static void describe_seat(const zab_core *core, const zab_seat *seat, int side, zab_member *member)
+static void describe_member(const zab_core *core, const zab_config_member *member, int set,
+                            zab_member *out)
 {
-    member->id = seat->id;
-    member->observer = seat->sides[side].standing != ZAB_VOTER;
-    copy_text(member->address,
-              core != NULL ? zab_core_address(core, seat, side) : seat->sides[side].address);
-    copy_text(member->note, seat->sides[side].note);
+    out->id = member->id;
+    out->observer = member->in[set].role != ZAB_VOTER;
+    copy_text(out->address,
+              core != NULL ? zab_core_address(core, member, set) : member->in[set].address);
+    copy_text(out->note, member->in[set].note);
 }
 
 int zab_members_relink(zab_broadcast *broadcast)
@@ -55,17 +56,17 @@ int zab_members_relink(zab_broadcast *broadcast)
         return ZAB_ENOMEM;
     }
     size_t count = 0;
-    zab_roster hint;
+    zab_config hint;
     zab_core_hint(core, &hint);
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
-        const zab_seat *seat = zab_roster_seat(&core->roster, peer->id);
-        seat = seat != NULL ? seat : zab_roster_seat(&core->listed, peer->id);
-        seat = seat != NULL ? seat : zab_roster_seat(&hint, peer->id);
+        const zab_config_member *member = zab_config_find(&core->config, peer->id);
+        member = member != NULL ? member : zab_config_find(&core->settings.listed, peer->id);
+        member = member != NULL ? member : zab_config_find(&hint, peer->id);
         if (peer->id == 0 || peer == core->self) {
             continue;
         }
-        if (seat != NULL) {
-            describe_seat(core, seat, zab_roster_side(&core->roster), &peers[count]);
+        if (member != NULL) {
+            describe_member(core, member, zab_config_current_set(&core->config), &peers[count]);
             memcpy(broadcast->feeds[peer - core->peers].address, peers[count].address,
                    ZAB_ADDRESS_MAX);
         } else {
@@ -84,84 +85,85 @@ int zab_members_relink(zab_broadcast *broadcast)
 }
 
 /* With the lock, or on the driving thread. */
-static void get_applied(const zab_broadcast *broadcast, zab_roster *roster)
+static void get_applied(const zab_broadcast *broadcast, zab_config *config)
 {
-    zab_reader reader = zab_reader_of(zab_buf_bytes(&broadcast->shared.roster));
+    zab_reader reader = zab_reader_of(zab_buf_bytes(&broadcast->shared.config));
     if (reader.left > 0) {
-        zab_get_roster(&reader, roster);
+        zab_get_config(&reader, config);
     } else {
-        *roster = broadcast->core.listed;
+        *config = broadcast->core.settings.listed;
     }
 }
 
 bool zab_members_have(const zab_broadcast *broadcast, uint32_t id)
 {
-    zab_roster roster;
-    get_applied(broadcast, &roster);
-    return zab_roster_seat(&roster, id) != NULL;
+    zab_config config;
+    get_applied(broadcast, &config);
+    return zab_config_find(&config, id) != NULL;
 }
 
 int zab_members_check_list(const zab_core *core, zab_reason *why)
 {
-    int side = zab_roster_side(&core->roster);
+    int set = zab_config_current_set(&core->config);
     int margin = 0;
-    for (size_t i = 0; i < core->roster.count; i++) {
-        margin -= core->roster.seats[i].sides[side].standing == ZAB_VOTER;
+    for (size_t i = 0; i < core->config.count; i++) {
+        margin -= core->config.members[i].in[set].role == ZAB_VOTER;
     }
-    for (const zab_seat *listed = core->listed.seats;
-         listed < core->listed.seats + core->listed.count; listed++) {
-        const zab_seat *seat = zab_roster_seat(&core->roster, listed->id);
-        if (listed->sides[0].standing == ZAB_VOTER &&
-            (seat == NULL || seat->sides[side].standing != ZAB_VOTER)) {
+    for (const zab_config_member *listed = core->settings.listed.members;
+         listed < core->settings.listed.members + core->settings.listed.count; listed++) {
+        const zab_config_member *member = zab_config_find(&core->config, listed->id);
+        if (listed->in[0].role == ZAB_VOTER &&
+            (member == NULL || member->in[set].role != ZAB_VOTER)) {
             return ZAB_OK;
         }
-        margin += listed->sides[0].standing == ZAB_VOTER ? 2 : 0;
+        margin += listed->in[0].role == ZAB_VOTER ? 2 : 0;
     }
-    const zab_seat *own = zab_roster_seat(&core->listed, core->self->id);
-    bool changing = core->commit < core->roster.version ||
-                    core->roster.stage == ZAB_STAGE_PREPARING ||
-                    core->roster.stage == ZAB_STAGE_JOINT;
-    return margin > 0 || changing || core->joins || own->sides[0].standing != ZAB_VOTER ||
-                   core->state.lost != 0
+    const zab_config_member *own = zab_config_find(&core->settings.listed, core->self->id);
+    bool changing = core->log.commit < core->config.version ||
+                    core->config.stage == ZAB_STAGE_PREPARING ||
+                    core->config.stage == ZAB_STAGE_JOINT;
+    return margin > 0 || changing || core->settings.joins || own->in[0].role != ZAB_VOTER ||
+                   core->state.recovering != 0
                ? ZAB_OK
                : ZAB_FAIL(why, ZAB_EINVAL,
                           "the ensemble has outgrown this member's list: after a lost disk it "
                           "would found a second one. List the present members, or have it join");
 }
 
-void zab_members_describe(const zab_core *core, const zab_roster *roster,
+void zab_members_describe(const zab_core *core, const zab_config *config,
                           zab_membership *membership)
 {
-    int side = zab_roster_side(roster);
-    membership->version = roster->version;
-    membership->changing = roster->stage == ZAB_STAGE_PREPARING || roster->stage == ZAB_STAGE_JOINT;
+    int set = zab_config_current_set(config);
+    membership->version = config->version;
+    membership->changing = config->stage == ZAB_STAGE_PREPARING || config->stage == ZAB_STAGE_JOINT;
     membership->count = 0;
-    for (const zab_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
-        if (seat->sides[side].standing != ZAB_ABSENT) {
-            describe_seat(core, seat, side, &membership->members[membership->count++]);
+    for (const zab_config_member *member = config->members;
+         member < config->members + config->count; member++) {
+        if (member->in[set].role != ZAB_ABSENT) {
+            describe_member(core, member, set, &membership->members[membership->count++]);
         }
     }
 }
 
 void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)
 {
-    zab_roster roster;
+    zab_config config;
     pthread_mutex_lock(&broadcast->shared.lock);
-    get_applied(broadcast, &roster);
-    zab_members_describe(&broadcast->core, &roster, membership);
+    get_applied(broadcast, &config);
+    zab_members_describe(&broadcast->core, &config, membership);
     pthread_mutex_unlock(&broadcast->shared.lock);
 }
 
 static void finish(zab_broadcast *broadcast, int error, const char *why)
 {
-    zab_petition petition = broadcast->petition;
-    broadcast->petition = (zab_petition){0};
-    zab_buf_free(&petition.roster);
+    zab_change_request change_request = broadcast->change_request;
+    broadcast->change_request = (zab_change_request){0};
+    zab_buf_free(&change_request.config);
     pthread_mutex_lock(&broadcast->shared.lock);
-    broadcast->shared.petitioning = false;
+    broadcast->shared.asks_for_change = false;
     pthread_mutex_unlock(&broadcast->shared.lock);
-    if (petition.done != NULL) {
-        petition.done(petition.arg, error, why);
+    if (change_request.done != NULL) {
+        change_request.done(change_request.arg, error, why);
     }
 }
 
@@ -182,11 +184,11 @@ static void tell_machine(zab_broadcast *broadcast)
 
 void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored)
 {
-    zab_roster roster;
-    get_applied(broadcast, &roster);
-    zab_zxid old_version = roster.version;
-    zab_bytes encoded = zab_rosters_at(&broadcast->core.rosters, zxid);
-    zab_buf *shared = &broadcast->shared.roster;
+    zab_config config;
+    get_applied(broadcast, &config);
+    zab_zxid old_version = config.version;
+    zab_bytes encoded = zab_configs_at(&broadcast->core.log.configs, zxid);
+    zab_buf *shared = &broadcast->shared.config;
     pthread_mutex_lock(&broadcast->shared.lock);
     shared->size = 0;
     zab_put_raw(shared, encoded.data, encoded.size);
@@ -195,56 +197,58 @@ void zab_members_apply(zab_broadcast *broadcast, zab_zxid zxid, bool restored)
         zab_driver_out_of_memory(broadcast);
         return;
     }
-    get_applied(broadcast, &roster);
-    if (broadcast->machine.members != NULL && (restored || roster.version != old_version)) {
+    get_applied(broadcast, &config);
+    if (broadcast->machine.members != NULL && (restored || config.version != old_version)) {
         tell_machine(broadcast);
     }
-    const zab_petition *petition = &broadcast->petition;
+    const zab_change_request *change_request = &broadcast->change_request;
     zab_reason why = {""};
     zab_reason danger;
-    if (roster.version != old_version &&
+    if (config.version != old_version &&
         zab_members_check_list(&broadcast->core, &danger) != ZAB_OK) {
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s", danger.text);
     }
-    if (petition->roster.size > 0 && petition->number != roster.change) {
-        if (restored && petition->sent_epoch != 0) {
+    if (change_request->config.size > 0 && change_request->number != config.change) {
+        if (restored && change_request->sent_epoch != 0) {
             finish(broadcast, ZAB_EUNKNOWN,
                    "a snapshot from the leader hides what became of the change");
         }
-    } else if (petition->roster.size > 0 &&
-               (roster.stage == ZAB_STAGE_SETTLING || roster.stage == ZAB_STAGE_STABLE)) {
-        if (roster.unready != 0) {
+    } else if (change_request->config.size > 0 &&
+               (config.stage == ZAB_STAGE_SETTLING || config.stage == ZAB_STAGE_STABLE)) {
+        if (config.unready != 0) {
             zab_explain(&why,
                         "member %" PRIu32
                         " did not come and catch up; is it running, and does it list the members?",
-                        roster.unready);
+                        config.unready);
         }
-        finish(broadcast, roster.unready != 0 ? ZAB_ENOQUORUM : ZAB_OK, why.text);
+        finish(broadcast, config.unready != 0 ? ZAB_ENOQUORUM : ZAB_OK, why.text);
     }
     zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_APPLIED, .receipt.zxid = zxid});
 }
 
-/* Takes over the petition's roster. */
-static int lodge(zab_broadcast *broadcast, zab_petition petition)
+/* Takes over the petition's configuration. */
+static int lodge(zab_broadcast *broadcast, zab_change_request change_request)
 {
     const zab_env *env = &broadcast->env;
-    int error = env->random(env->arg, &petition.number, sizeof petition.number) == ZAB_OK ? ZAB_OK
-                                                                                          : ZAB_EIO;
-    petition.number |= 1;
+    int error =
+        env->random(env->arg, &change_request.number, sizeof change_request.number) == ZAB_OK
+            ? ZAB_OK
+            : ZAB_EIO;
+    change_request.number |= 1;
     pthread_mutex_lock(&broadcast->shared.lock);
-    error = petition.roster.failed          ? ZAB_ENOMEM
-            : broadcast->shared.closed      ? ZAB_ECLOSED
-            : broadcast->shared.petitioning ? ZAB_ECHANGING
-                                            : error;
+    error = change_request.config.failed        ? ZAB_ENOMEM
+            : broadcast->shared.closed          ? ZAB_ECLOSED
+            : broadcast->shared.asks_for_change ? ZAB_ECHANGING
+                                                : error;
     if (error == ZAB_OK) {
-        broadcast->shared.petitioning = true;
-        broadcast->shared.petition = petition;
+        broadcast->shared.asks_for_change = true;
+        broadcast->shared.change_request = change_request;
     }
     pthread_mutex_unlock(&broadcast->shared.lock);
     if (error == ZAB_OK) {
         zab_broadcast_wake(broadcast);
     } else {
-        zab_buf_free(&petition.roster);
+        zab_buf_free(&change_request.config);
     }
     return error;
 }
@@ -263,104 +267,106 @@ int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *members, si
     if (error != ZAB_OK) {
         return error;
     }
-    zab_roster roster;
+    zab_config config;
     pthread_mutex_lock(&broadcast->shared.lock);
-    get_applied(broadcast, &roster);
+    get_applied(broadcast, &config);
     pthread_mutex_unlock(&broadcast->shared.lock);
-    version = version != 0 ? version : roster.version;
-    zab_roster_make(&roster, members, count);
-    roster.version = version;
-    zab_petition petition = {.done = done, .arg = arg, .roster.env = &broadcast->env};
+    version = version != 0 ? version : config.version;
+    zab_config_make(&config, members, count);
+    config.version = version;
+    zab_change_request change_request = {.done = done, .arg = arg, .config.env = &broadcast->env};
     if (version != 0) {
-        zab_put_roster(&petition.roster, &roster);
+        zab_put_config(&change_request.config, &config);
     }
-    error = version != 0 ? lodge(broadcast, petition) : ZAB_EUNAVAILABLE;
+    error = version != 0 ? lodge(broadcast, change_request) : ZAB_EUNAVAILABLE;
     return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, error, "%s", zab_error_text(error));
 }
 
 int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
                             void *arg)
 {
-    return id != 0 ? lodge(broadcast, (zab_petition){.done = done, .arg = arg, .successor = id})
-                   : ZAB_EINVAL;
+    return id != 0
+               ? lodge(broadcast, (zab_change_request){.done = done, .arg = arg, .successor = id})
+               : ZAB_EINVAL;
 }
 
 static void collect(zab_broadcast *broadcast)
 {
     pthread_mutex_lock(&broadcast->shared.lock);
-    if (broadcast->shared.petition.number != 0) {
-        broadcast->petition = broadcast->shared.petition;
-        broadcast->shared.petition = (zab_petition){0};
-        broadcast->petition_due = true;
+    if (broadcast->shared.change_request.number != 0) {
+        broadcast->change_request = broadcast->shared.change_request;
+        broadcast->shared.change_request = (zab_change_request){0};
+        broadcast->change_request_due = true;
     }
     pthread_mutex_unlock(&broadcast->shared.lock);
 }
 
-void zab_petition_pump(zab_broadcast *broadcast)
+void zab_change_request_pump(zab_broadcast *broadcast)
 {
-    zab_petition *petition = &broadcast->petition;
+    zab_change_request *change_request = &broadcast->change_request;
     const zab_summary *summary = &broadcast->summary;
     collect(broadcast);
-    if (petition->number == 0 || !zab_driver_has_leader(broadcast)) {
+    if (change_request->number == 0 || !zab_driver_has_leader(broadcast)) {
         return;
     }
-    if (petition->successor == summary->leader) {
+    if (change_request->successor == summary->leader) {
         finish(broadcast, ZAB_OK, "");
-    } else if (petition->successor != 0 && petition->sent_epoch != 0 &&
-               petition->sent_epoch != summary->epoch) {
+    } else if (change_request->successor != 0 && change_request->sent_epoch != 0 &&
+               change_request->sent_epoch != summary->epoch) {
         finish(broadcast, ZAB_ENOQUORUM, "another member won the election");
-    } else if (broadcast->petition_due ||
-               (petition->retry_us != 0 && broadcast->now_us >= petition->retry_us)) {
-        broadcast->petition_due = false;
-        petition->retry_us = 0;
-        if (petition->sent_epoch != summary->epoch) {
-            petition->hope_until_us = broadcast->now_us + broadcast->core.timeout_us / 2;
+    } else if (broadcast->change_request_due ||
+               (change_request->retry_us != 0 && broadcast->now_us >= change_request->retry_us)) {
+        broadcast->change_request_due = false;
+        change_request->retry_us = 0;
+        if (change_request->sent_epoch != summary->epoch) {
+            change_request->hope_until_us =
+                broadcast->now_us + broadcast->core.settings.timeout_us / 2;
         }
-        petition->sent_epoch = summary->epoch;
-        zab_message message = {.type =
-                                   petition->successor != 0 ? ZAB_MSG_HAND_OVER : ZAB_MSG_CHANGE,
-                               .number = petition->number,
-                               .bytes = petition->successor,
-                               .payload = zab_buf_bytes(&petition->roster)};
+        change_request->sent_epoch = summary->epoch;
+        zab_message message = {
+            .type = change_request->successor != 0 ? ZAB_MSG_HAND_OVER : ZAB_MSG_CHANGE,
+            .change = {.number = change_request->number, .member = change_request->successor},
+            .payload = zab_buf_bytes(&change_request->config)};
         zab_driver_tell_leader(broadcast, (zab_input){.message = &message});
     }
 }
 
-void zab_petition_refuse(zab_broadcast *broadcast, const zab_message *refusal)
+void zab_change_request_refuse(zab_broadcast *broadcast, const zab_change_head *refusal)
 {
-    bool handing_over = broadcast->petition.successor != 0;
-    int error =
-        refusal->end <= -(int64_t)ZAB_ETOOBIG && refusal->end > 0 ? -(int)refusal->end : ZAB_EINVAL;
-    zab_petition *petition = &broadcast->petition;
-    if (error == ZAB_ENOQUORUM && refusal->number == petition->number &&
-        broadcast->now_us < petition->hope_until_us) {
-        petition->retry_us = broadcast->now_us + broadcast->core.timeout_us / RETRIES_PER_TIMEOUT;
+    bool handing_over = broadcast->change_request.successor != 0;
+    int error = refusal->error <= -(int64_t)ZAB_ETOOBIG && refusal->error > 0 ? -(int)refusal->error
+                                                                              : ZAB_EINVAL;
+    zab_change_request *change_request = &broadcast->change_request;
+    if (error == ZAB_ENOQUORUM && refusal->number == change_request->number &&
+        broadcast->now_us < change_request->hope_until_us) {
+        change_request->retry_us =
+            broadcast->now_us + broadcast->core.settings.timeout_us / RETRIES_PER_TIMEOUT;
         return;
     }
     zab_reason why;
     if (error == ZAB_ENOQUORUM) {
-        zab_explain(&why, "member %" PRIu64 " is not in reach%s", refusal->bytes,
+        zab_explain(&why, "member %" PRIu64 " is not in reach%s", refusal->member,
                     handing_over ? ", or not up to date"
                                  : ": a change needs a quorum of the new voters at their present "
                                    "addresses, and all of them if it adds one");
     } else if (error == ZAB_EINVAL) {
-        zab_explain(&why, "member %" PRIu64 " is not a voter", refusal->bytes);
+        zab_explain(&why, "member %" PRIu64 " is not a voter", refusal->member);
     } else {
         zab_explain(&why, "%s",
                     error == ZAB_EBADVERSION ? "the membership has changed meanwhile"
                     : error == ZAB_ETOOBIG   ? "the old and new members together are too many"
                                              : zab_error_text(error));
     }
-    if (refusal->number == broadcast->petition.number && refusal->number != 0) {
+    if (refusal->number == broadcast->change_request.number && refusal->number != 0) {
         finish(broadcast, error, why.text);
     }
 }
 
-void zab_petition_close(zab_broadcast *broadcast)
+void zab_change_request_close(zab_broadcast *broadcast)
 {
     collect(broadcast);
-    if (broadcast->petition.number != 0) {
-        finish(broadcast, broadcast->petition.sent_epoch != 0 ? ZAB_EUNKNOWN : ZAB_ECLOSED,
+    if (broadcast->change_request.number != 0) {
+        finish(broadcast, broadcast->change_request.sent_epoch != 0 ? ZAB_EUNKNOWN : ZAB_ECLOSED,
                "the replica closed or halted first");
     }
 }

@@ -46,7 +46,7 @@ static void send_note(zab_broadcast *broadcast, uint32_t to, zab_bytes payload)
 {
     const zab_peer *peer = zab_core_peer(&broadcast->core, to);
     zab_message note = {
-        .type = ZAB_MSG_NOTE, .epoch = broadcast->core.state.promised, .payload = payload};
+        .type = ZAB_MSG_NOTE, .epoch = broadcast->core.state.accepted_epoch, .payload = payload};
     if (to == 0 || peer == broadcast->core.self) {
         zab_driver_tell_leader(broadcast, (zab_input){.message = &note});
     } else if (peer != NULL && peer->progress.attached) {
@@ -74,7 +74,7 @@ static void open_round(zab_broadcast *broadcast)
     zab_buf spare = notes->in_round;
     notes->in_round = notes->waiting;
     notes->waiting = spare;
-    zab_message ask = {.type = ZAB_MSG_BARRIER, .number = 1, .bytes = ZAB_FOR_NOTES};
+    zab_message ask = {.type = ZAB_MSG_BARRIER, .barrier = {.number = 1, .purpose = ZAB_FOR_NOTES}};
     zab_driver_tell_leader(broadcast, (zab_input){.message = &ask});
 }
 

@@ -87,8 +87,8 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     zab_core *core = &broadcast->core;
     core->actions.env = core->history.ends.env = broadcast->writer.records.env = env;
     broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
-    broadcast->backup.bytes.env = broadcast->shared.notes.env = broadcast->shared.roster.env =
-        core->rosters.env = core->hint.env = core->made.env = env;
+    broadcast->backup.bytes.env = broadcast->shared.notes.env = broadcast->shared.config.env =
+        core->log.configs.env = core->introduction.hint.env = core->log.scratch.env = env;
     broadcast->applying.rest.env = broadcast->notes.waiting.env = broadcast->notes.in_round.env =
         env;
     broadcast->limits = (zab_limits){.batch_count = 128,
@@ -100,7 +100,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
                                      .tail_min_bytes = 256 << 10,
                                      .tail_max_bytes = 32 << 20,
                                      .link_window_min_bytes = 8 << 10};
-    core->backlog_max_bytes = broadcast->limits.window_bytes;
+    core->settings.backlog_max_bytes = broadcast->limits.window_bytes;
     pthread_mutex_init(&broadcast->shared.lock, NULL);
     broadcast->shared.driver = pthread_self();
 
@@ -111,24 +111,26 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     if (broadcast->listed == NULL || broadcast->feeds == NULL || broadcast->channels == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
     }
-    zab_roster_make(&core->listed, memcpy(broadcast->listed, options->members, listed_bytes),
+    zab_config_make(&core->settings.listed,
+                    memcpy(broadcast->listed, options->members, listed_bytes),
                     options->member_count);
-    if (zab_roster_seat(&core->listed, options->id) == NULL) {
+    if (zab_config_find(&core->settings.listed, options->id) == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL, "id %" PRIu32 " is not among the members", options->id);
     }
     core->self = &core->peers[core->peer_count++];
     core->self->id = options->id;
-    core->lease_ms = options->read_lease_ms;
-    core->joins = options->join;
-    core->timeout_us = broadcast->stopwatch.timeout_us = (uint64_t)options->timeout_ms * 1000;
-    core->counter_max = UINT32_MAX;
-    core->found_with_majority = options->found_with_majority;
+    core->lease.wanted_ms = options->read_lease_ms;
+    core->settings.joins = options->join;
+    core->settings.timeout_us = broadcast->stopwatch.timeout_us =
+        (uint64_t)options->timeout_ms * 1000;
+    core->settings.counter_max = UINT32_MAX;
+    core->settings.found_with_majority = options->found_with_majority;
 
     uint64_t random[2];
     if (env->random(env->arg, random, sizeof random) != ZAB_OK) {
         return ZAB_FAIL(why, ZAB_EIO, "the random source failed");
     }
-    core->prng.state = random[0];
+    core->election.prng.state = random[0];
     broadcast->outbox.origin = (zab_origin){.id = options->id, .incarnation = random[1]};
     return ZAB_OK;
 }
@@ -138,25 +140,25 @@ typedef struct loader {
     int error;
 } loader;
 
-static int load_roster(zab_core *core, const zab_roster *roster)
+static int load_config(zab_core *core, const zab_config *config)
 {
-    zab_buf_rewind(&core->made, 0);
-    zab_put_roster(&core->made, roster);
-    if (!core->made.failed &&
-        zab_rosters_add(&core->rosters, roster->since, zab_buf_bytes(&core->made))) {
-        core->ensemble = roster->ensemble;
+    zab_buf_rewind(&core->log.scratch, 0);
+    zab_put_config(&core->log.scratch, config);
+    if (!core->log.scratch.failed &&
+        zab_configs_add(&core->log.configs, config->since, zab_buf_bytes(&core->log.scratch))) {
+        core->log.ensemble = config->ensemble;
     }
-    return core->made.failed || core->rosters.failed ? ZAB_ENOMEM : ZAB_OK;
+    return core->log.scratch.failed || core->log.configs.failed ? ZAB_ENOMEM : ZAB_OK;
 }
 
 static int load_head(void *arg, const zab_record *piece)
 {
     loader *load = arg;
-    zab_roster roster;
+    zab_config config;
     zab_origins origins;
-    load->error = zab_parse_snapshot_head(piece->bytes, &roster, &origins);
+    load->error = zab_parse_snapshot_head(piece->bytes, &config, &origins);
     load->error =
-        load->error == ZAB_OK && roster.count > 0 ? load_roster(load->core, &roster) : load->error;
+        load->error == ZAB_OK && config.count > 0 ? load_config(load->core, &config) : load->error;
     return load->error;
 }
 
@@ -165,16 +167,16 @@ static int load_record(void *arg, const zab_record *record)
     loader *load = arg;
     zab_history *history = &load->core->history;
     zab_batch batch;
-    zab_roster roster;
+    zab_config config;
     if (history->last == 0) {
         zab_history_reset(history, record->previous);
     }
-    load->error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &roster);
+    load->error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
     if (load->error == ZAB_OK && record->previous != history->last) {
         load->error = ZAB_ECORRUPT;
     }
-    if (load->error == ZAB_OK && roster.count > 0) {
-        load->error = load_roster(load->core, &roster);
+    if (load->error == ZAB_OK && config.count > 0) {
+        load->error = load_config(load->core, &config);
     }
     zab_history_end_at(history, record->zxid);
     return load->error;
@@ -183,16 +185,18 @@ static int load_record(void *arg, const zab_record *record)
 /* Storage vouches for each part; this checks that the parts fit together. */
 static bool has_hole(const zab_core *core, const zab_stored *stored)
 {
-    bool emptied = core->state.ensemble != 0 && core->state.lost == 0 && core->history.last == 0;
+    bool emptied =
+        core->state.ensemble != 0 && core->state.recovering == 0 && core->history.last == 0;
     return emptied || core->history.base > stored->snapshot ||
            core->history.last < zab_max(stored->snapshot, stored->committed);
 }
 
-static bool is_sole_voter(const zab_roster *roster, uint32_t id)
+static bool is_sole_voter(const zab_config *config, uint32_t id)
 {
     bool sole = true;
-    for (const zab_seat *seat = roster->seats; seat < roster->seats + roster->count; seat++) {
-        sole &= (seat->sides[0].standing == ZAB_VOTER) == (seat->id == id);
+    for (const zab_config_member *member = config->members;
+         member < config->members + config->count; member++) {
+        sole &= (member->in[0].role == ZAB_VOTER) == (member->id == id);
     }
     return sole;
 }
@@ -207,25 +211,25 @@ static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_
         zab_explain(&broadcast->damage, "part of the log is missing");
     } else if (!stored->damaged) {
         broadcast->damage.text[0] = '\0';
-        bool on_seed = zab_rosters_at(&core->rosters, stored->snapshot).size == 0;
-        core->commit = zab_max(on_seed ? 0 : stored->snapshot, stored->committed);
+        bool on_seed = zab_configs_at(&core->log.configs, stored->snapshot).size == 0;
+        core->log.commit = zab_max(on_seed ? 0 : stored->snapshot, stored->committed);
         broadcast->saver.saved[0] = stored->snapshot;
         broadcast->saver.newest_bytes = stored->snapshot_bytes;
         broadcast->saver.log_bytes = stored->log_bytes;
-        broadcast->writer.noted_commit = core->commit;
-        broadcast->writer.unsealed = core->history.last > core->commit;
+        broadcast->writer.noted_commit = core->log.commit;
+        broadcast->writer.unsealed = core->history.last > core->log.commit;
         zab_replay_seek(&broadcast->applier, stored->snapshot, stored->snapshot != 0);
         return ZAB_OK;
     }
-    if (is_sole_voter(&core->listed, core->self->id)) {
+    if (is_sole_voter(&core->settings.listed, core->self->id)) {
         return ZAB_FAIL(why, ZAB_ECORRUPT, "%s, and no other voter has a copy",
                         broadcast->damage.text);
     }
     zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; this member will repair itself from a leader",
             broadcast->damage.text);
     zab_history_reset(&core->history, 0);
-    core->rosters.size = core->ensemble = 0;
-    core->log_damaged = true;
+    core->log.configs.size = core->log.ensemble = 0;
+    core->log.damaged = true;
     return ZAB_OK;
 }
 
@@ -270,15 +274,15 @@ static int load(zab_broadcast *broadcast, zab_reason *why)
     if (error != ZAB_OK) {
         return error;
     }
-    core->seed_epoch = choose_seed_epoch(broadcast);
+    core->settings.seed_epoch = choose_seed_epoch(broadcast);
     broadcast->now_us = zab_now_us(&broadcast->env);
     zab_core_start(core, stored.state_size > 0, broadcast->now_us);
-    if (core->roster.count > 1 && broadcast->transport.set_peers == NULL) {
+    if (core->config.count > 1 && broadcast->transport.set_peers == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the stored data belongs to an ensemble, so it needs the list of members");
     }
-    if (stored.state_size == 0 && core->rosters.size == 0 && core->history.last != 0 &&
-        (core->joins || !core->self->voter)) {
+    if (stored.state_size == 0 && core->log.configs.size == 0 && core->history.last != 0 &&
+        (core->settings.joins || !core->self->voter)) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "this member has a seed, but only voters that do not join found from one; "
                         "start it with an empty folder");
@@ -286,7 +290,7 @@ static int load(zab_broadcast *broadcast, zab_reason *why)
     if (zab_members_check_list(core, why) != ZAB_OK) {
         return ZAB_EINVAL;
     }
-    if (zab_roster_digest(&core->roster) != core->listed_digest) {
+    if (zab_config_digest(&core->config) != core->settings.listed_digest) {
         zab_log(&broadcast->env, ZAB_LOG_WARNING,
                 "the stored members differ from those listed, and rule; only a change of members "
                 "alters them");
@@ -314,10 +318,10 @@ static void destroy(zab_broadcast *broadcast)
     zab_buf_free(&broadcast->saver.piece);
     zab_buf_free(&broadcast->core.actions);
     zab_buf_free(&broadcast->core.history.ends);
-    zab_buf_free(&broadcast->core.rosters);
-    zab_buf_free(&broadcast->core.made);
-    zab_buf_free(&broadcast->core.hint);
-    zab_buf_free(&broadcast->shared.roster);
+    zab_buf_free(&broadcast->core.log.configs);
+    zab_buf_free(&broadcast->core.log.scratch);
+    zab_buf_free(&broadcast->core.introduction.hint);
+    zab_buf_free(&broadcast->shared.config);
     pthread_mutex_destroy(&broadcast->shared.lock);
     zab_free(&env, broadcast->feeds);
     zab_free(&env, broadcast->channels);

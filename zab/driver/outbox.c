@@ -195,9 +195,9 @@ static void confirm_through(zab_broadcast *broadcast, uint64_t number, zab_zxid 
 static bool lease_serves(zab_broadcast *broadcast)
 {
     const zab_outbox *outbox = &broadcast->outbox;
-    return broadcast->core.lease_until_us != 0 && outbox->batches.first == NULL &&
+    return broadcast->core.lease.until_us != 0 && outbox->batches.first == NULL &&
            outbox->after_note <= outbox->answered &&
-           zab_now_us(&broadcast->env) < broadcast->core.lease_until_us;
+           zab_now_us(&broadcast->env) < broadcast->core.lease.until_us;
 }
 
 static void forward_batches(zab_broadcast *broadcast)
@@ -229,13 +229,13 @@ static void ask_for_barriers(zab_broadcast *broadcast)
 {
     zab_outbox *outbox = &broadcast->outbox;
     uint64_t forwarded = last_forwarded(broadcast);
-    zab_message ask = {.type = ZAB_MSG_BARRIER, .bytes = ZAB_FOR_BARRIER};
+    zab_message ask = {.type = ZAB_MSG_BARRIER, .barrier = {.purpose = ZAB_FOR_BARRIER}};
     for (const barrier *next = ZAB_ITEM(outbox->unconfirmed, barrier, link);
          next != NULL && next->after_sequence <= forwarded;
          next = ZAB_ITEM(next->link.next, barrier, link)) {
-        ask.number = next->number;
+        ask.barrier.number = next->number;
     }
-    if (ask.number != 0) {
+    if (ask.barrier.number != 0) {
         outbox->asking = true;
         zab_driver_tell_leader(broadcast, (zab_input){.message = &ask});
     }
@@ -250,7 +250,7 @@ void zab_outbox_pump(zab_broadcast *broadcast)
     forward_batches(broadcast);
     if (outbox->unconfirmed != NULL && lease_serves(broadcast)) {
         const zab_core *core = &broadcast->core;
-        confirm_through(broadcast, UINT64_MAX, zab_max(core->history.last, core->lease_floor));
+        confirm_through(broadcast, UINT64_MAX, zab_max(core->history.last, core->lease.floor));
     }
     if (outbox->unconfirmed != NULL && !outbox->asking && zab_driver_has_leader(broadcast)) {
         ask_for_barriers(broadcast);
@@ -367,6 +367,6 @@ void zab_outbox_close(zab_broadcast *broadcast)
     while (outbox->barriers.first != NULL) {
         finish_first_barrier(broadcast, ZAB_ECLOSED, 0);
     }
-    zab_petition_close(broadcast);
+    zab_change_request_close(broadcast);
     zab_backup_close(broadcast);
 }

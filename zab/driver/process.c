@@ -12,7 +12,7 @@ enum { SLICES_PER_TIMEOUT = 100, SLICE_MAX_US = 10000 };
 uint64_t zab_driver_slice_end_us(const zab_broadcast *broadcast)
 {
     return zab_now_us(&broadcast->env) +
-           zab_min(broadcast->core.shortest_timeout_us / SLICES_PER_TIMEOUT, SLICE_MAX_US);
+           zab_min(broadcast->core.pace.shortest_timeout_us / SLICES_PER_TIMEOUT, SLICE_MAX_US);
 }
 
 static bool is_awaited(const zab_broadcast *broadcast, const zab_job *job)
@@ -34,7 +34,7 @@ static void report_disk(zab_broadcast *broadcast)
     uint64_t now_us = broadcast->now_us;
     uint64_t waited_us = now_us - zab_min(waiting_since_us(broadcast), now_us);
     zab_disk_pace pace = zab_stopwatch_read(&broadcast->stopwatch, waited_us, now_us);
-    const zab_disk_pace *known = &broadcast->core.disk;
+    const zab_disk_pace *known = &broadcast->core.pace.disk;
     if (pace.recent_ms != known->recent_ms || pace.steady_ms != known->steady_ms ||
         pace.overdue != known->overdue) {
         zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_DISK, .disk = pace});
@@ -44,7 +44,7 @@ static void report_disk(zab_broadcast *broadcast)
 static uint64_t overdue_us(const zab_broadcast *broadcast)
 {
     uint64_t since_us = waiting_since_us(broadcast);
-    if (since_us == ZAB_NEVER || broadcast->core.disk.overdue) {
+    if (since_us == ZAB_NEVER || broadcast->core.pace.disk.overdue) {
         return ZAB_NEVER;
     }
     return since_us + zab_stopwatch_patience_us(&broadcast->stopwatch);
@@ -89,20 +89,21 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
         }
         break;
     case ZAB_DO_CONFIRM:
-        if (message->bytes == ZAB_FOR_NOTES) {
+        if (message->barrier.purpose == ZAB_FOR_NOTES) {
             broadcast->notes.confirmed = broadcast->again = true;
         } else {
-            zab_outbox_confirm(broadcast, message->number, message->zxid);
+            zab_outbox_confirm(broadcast, message->barrier.number, message->barrier.zxid);
         }
         break;
     case ZAB_DO_REFUSE:
-        zab_petition_refuse(broadcast, message);
+        zab_change_request_refuse(broadcast, &message->change);
         break;
     case ZAB_DO_YIELD:
         zab_log(&broadcast->env, ZAB_LOG_WARNING,
                 "handing over to member %" PRIu32 ": a write takes %" PRIu32
                 " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
-                action->peer->id, broadcast->core.disk.steady_ms, action->peer->advert.quorum_ms);
+                action->peer->id, broadcast->core.pace.disk.steady_ms,
+                action->peer->advert.quorum_ms);
         break;
     case ZAB_DO_RELINK: {
         int error = zab_members_relink(broadcast);
@@ -177,7 +178,7 @@ static bool payload_is_sound(zab_input *input)
 {
     const zab_message *message = input->message;
     zab_batch batch;
-    zab_roster roster;
+    zab_config config;
     zab_origins origins;
     switch (message->type) {
     case ZAB_MSG_FORWARD:
@@ -188,12 +189,12 @@ static bool payload_is_sound(zab_input *input)
         input->origin = batch.origin;
         return batch.origin.id == input->peer->id;
     case ZAB_MSG_PROPOSE:
-        return zab_parse_record(message->zxid, message->previous, message->payload, &batch,
-                                &roster) == ZAB_OK;
+        return zab_parse_record(message->propose.zxid, message->propose.previous, message->payload,
+                                &batch, &config) == ZAB_OK;
     case ZAB_MSG_PIECE:
-        return message->first
-                   ? zab_parse_snapshot_head(message->payload, &roster, &origins) == ZAB_OK &&
-                         roster.since <= message->zxid
+        return message->piece.first
+                   ? zab_parse_snapshot_head(message->payload, &config, &origins) == ZAB_OK &&
+                         config.since <= message->piece.zxid
                    : message->payload.size <= ZAB_PAYLOAD_MAX;
     default:
         return message->payload.size <= ZAB_PAYLOAD_MAX;
@@ -227,10 +228,10 @@ static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame
     zab_driver_step(broadcast, &input);
     zab_buf_free(&assembled);
     if (peer->foreign && !was_foreign) {
-        bool same_roster =
-            peer->advert.bound || peer->advert.roster == broadcast->core.listed_digest;
+        bool same_config = peer->advert.bound ||
+                           peer->advert.listed_digest == broadcast->core.settings.listed_digest;
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s", peer->id,
-                same_roster ? "its data belongs to another ensemble"
+                same_config ? "its data belongs to another ensemble"
                             : "its list of members differs from this one's");
     }
 }
@@ -309,7 +310,7 @@ static uint64_t tick_machine(zab_broadcast *broadcast)
 static uint64_t run_turn(zab_broadcast *broadcast)
 {
     zab_status_update(broadcast);
-    if (broadcast->core.lease_ms != 0 && broadcast->shared.ending_lease) {
+    if (broadcast->core.lease.wanted_ms != 0 && broadcast->shared.ending_lease) {
         broadcast->shared.current_until_us = 0;
         zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_END_LEASE});
     }
@@ -329,7 +330,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     }
     zab_status_share_lease(broadcast);
     zab_outbox_pass_barriers(broadcast);
-    zab_petition_pump(broadcast);
+    zab_change_request_pump(broadcast);
     zab_backup_pump(broadcast);
     zab_saver_pump(broadcast);
     uint64_t deadline = tick_machine(broadcast);
@@ -338,7 +339,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
 
     /* A storage may complete a request as it is submitted, and wake nobody. */
     broadcast->again |= take_completions(broadcast);
-    zab_tail_trim(&broadcast->tail, &broadcast->limits, broadcast->core.durable,
+    zab_tail_trim(&broadcast->tail, &broadcast->limits, broadcast->core.log.durable,
                   zab_min(broadcast->applier.position, zab_feed_floor(broadcast)));
     deadline = zab_min(deadline, zab_core_deadline(&broadcast->core));
     deadline = zab_min(deadline, overdue_us(broadcast));
@@ -346,8 +347,8 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     if (broadcast->backup.stage >= ZAB_BACKUP_READING && broadcast->shared.backup_take == NULL) {
         deadline = zab_min(deadline, broadcast->backup.drop_due_us);
     }
-    if (broadcast->petition.retry_us != 0 && zab_driver_has_leader(broadcast)) {
-        deadline = zab_min(deadline, broadcast->petition.retry_us);
+    if (broadcast->change_request.retry_us != 0 && zab_driver_has_leader(broadcast)) {
+        deadline = zab_min(deadline, broadcast->change_request.retry_us);
     }
     deadline = zab_min(deadline, zab_status_publish(broadcast));
     return broadcast->again ? 0 : deadline;

@@ -61,10 +61,11 @@ static bool is_due(const zab_broadcast *broadcast)
     bool grown =
         saver->log_bytes >= zab_max(broadcast->options.snapshot_bytes, saver->newest_bytes);
     /* Storage has room for one unfinished snapshot, and the leader's comes first. */
-    bool replacing = broadcast->applier.in_snapshot || broadcast->core.receiving != 0 ||
+    bool replacing = broadcast->applier.in_snapshot || broadcast->core.following.snapshot != 0 ||
                      broadcast->core.phase == ZAB_PHASE_RECEIVING || broadcast->writer.pieces > 0;
     /* One taken while it starts or catches up would only delay its service. */
-    bool behind = !zab_driver_has_leader(broadcast) && broadcast->applied < broadcast->core.commit;
+    bool behind =
+        !zab_driver_has_leader(broadcast) && broadcast->applied < broadcast->core.log.commit;
     bool wanted =
         broadcast->backup.stage == ZAB_BACKUP_SAVING && saver->saved[0] < broadcast->backup.zxid;
     bool between_records = broadcast->applying.zxid == 0;
@@ -79,7 +80,7 @@ static void begin(zab_broadcast *broadcast)
     saver->abandoned = false;
     saver->log_bytes = 0;
     saver->bytes = saver->head.size = 0;
-    zab_put_raw(&saver->head, broadcast->shared.roster.data, broadcast->shared.roster.size);
+    zab_put_raw(&saver->head, broadcast->shared.config.data, broadcast->shared.config.size);
     zab_put_origins(&saver->head, &broadcast->origins);
     write_piece(broadcast, &saver->head_job, &saver->head);
     save_piece(broadcast, true); /* in the same turn, so that both show one point in time */
@@ -143,13 +144,14 @@ void zab_saver_pump(zab_broadcast *broadcast)
     broadcast->again |= !saver->job.busy;
 }
 
-void zab_saver_note_piece(zab_saver *saver, const zab_message *piece)
+void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
 {
     saver->abandoned = true;
-    saver->received_bytes = (piece->first ? 0 : saver->received_bytes) + piece->payload.size;
-    if (piece->last) {
+    saver->received_bytes =
+        (message->piece.first ? 0 : saver->received_bytes) + message->payload.size;
+    if (message->piece.last) {
         memset(saver->saved, 0, sizeof saver->saved);
-        saver->saved[0] = piece->zxid;
+        saver->saved[0] = message->piece.zxid;
         saver->newest_bytes = saver->received_bytes;
         saver->log_bytes = 0;
     }

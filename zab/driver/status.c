@@ -32,19 +32,18 @@ void zab_driver_out_of_memory(zab_broadcast *broadcast)
 
 static zab_wait find_wait(const zab_core *core)
 {
-    const zab_seat *seat = zab_roster_seat(&core->roster, core->self->id);
+    const zab_config_member *member = zab_config_find(&core->config, core->self->id);
     zab_wait wait = {.kind = ZAB_WAIT_QUORUM};
     if (core->self->stalled) {
         wait.kind = ZAB_WAIT_DISK;
     } else if (core->leader != NULL) {
         return (zab_wait){.kind = core->leader == core->self ? ZAB_WAIT_ELECTION : ZAB_WAIT_SYNC};
-    } else if (seat == NULL ||
-               (seat->sides[ZAB_AFTER].standing == ZAB_ABSENT && !core->self->voter) ||
-               (core->joins && core->history.last == 0)) {
+    } else if (member == NULL || (member->in[ZAB_NEW].role == ZAB_ABSENT && !core->self->voter) ||
+               (core->settings.joins && core->history.last == 0)) {
         return (zab_wait){.kind = ZAB_WAIT_ADMISSION};
-    } else if ((core->state.lost & ZAB_LOST_LOG) != 0) {
+    } else if ((core->state.recovering & ZAB_LOST_LOG) != 0) {
         wait.kind = ZAB_WAIT_REPAIR;
-    } else if (core->state.lost != 0 && core->self->voter) {
+    } else if (core->state.recovering != 0 && core->self->voter) {
         wait.kind = ZAB_WAIT_FOUNDERS;
     }
     for (size_t i = 0, count = 0; i < core->peer_count; i++) {
@@ -99,7 +98,7 @@ static zab_role find_role(const zab_broadcast *broadcast)
 static uint64_t find_lag(const zab_broadcast *broadcast)
 {
     const zab_core *core = &broadcast->core;
-    zab_zxid known = zab_max(core->commit, core->leader_commit);
+    zab_zxid known = zab_max(core->log.commit, core->following.commit);
     zab_zxid from = zab_max(broadcast->applied, zab_zxid_of(zab_zxid_epoch(known), 0));
     return known > from ? known - from : 0;
 }
@@ -107,7 +106,7 @@ static uint64_t find_lag(const zab_broadcast *broadcast)
 /* A voter on its way out may lead, though it is in no quorum. */
 static uint32_t find_quorum_write_ms(const zab_core *core)
 {
-    return core->quorum_ms != UINT32_MAX ? core->quorum_ms : core->disk.recent_ms;
+    return core->pace.quorum_ms != UINT32_MAX ? core->pace.quorum_ms : core->pace.disk.recent_ms;
 }
 
 static void share_summary(zab_broadcast *broadcast, zab_role role)
@@ -115,22 +114,22 @@ static void share_summary(zab_broadcast *broadcast, zab_role role)
     const zab_core *core = &broadcast->core;
     bool led = role != ZAB_LOOKING && role != ZAB_HALTED;
     broadcast->metrics.leader_losses += !led && broadcast->summary.leader != 0;
-    if (led && core->state.promised != broadcast->served_epoch) {
-        broadcast->served_epoch = core->state.promised;
+    if (led && core->state.accepted_epoch != broadcast->served_epoch) {
+        broadcast->served_epoch = core->state.accepted_epoch;
         broadcast->metrics.elections++;
     }
     broadcast->summary = (zab_summary){
         .role = role,
         .leader = led ? core->leader->id : 0,
-        .epoch = led ? core->state.promised : 0,
-        .voters = core->voters,
-        .observers = (uint32_t)core->roster.count - core->voters,
-        .recovering = core->state.lost != 0,
+        .epoch = led ? core->state.accepted_epoch : 0,
+        .voters = core->voter_count,
+        .observers = (uint32_t)core->config.count - core->voter_count,
+        .recovering = core->state.recovering != 0,
         .votes = role != ZAB_HALTED && zab_peer_counts(core->self),
         .lag = find_lag(broadcast),
         .quorum_write_ms = role == ZAB_LEADING ? find_quorum_write_ms(core) : 0,
         .applied = broadcast->applied,
-        .committed = core->commit,
+        .committed = core->log.commit,
         .logged = core->history.last,
         .wait = role == ZAB_LOOKING ? find_wait(core) : (zab_wait){.kind = ZAB_WAIT_NOTHING},
     };
@@ -157,7 +156,7 @@ void zab_status_update(zab_broadcast *broadcast)
     share_summary(broadcast, role);
     zab_outbox_rewind(broadcast);
     zab_notes_drop(&broadcast->notes);
-    broadcast->petition_due = true;
+    broadcast->change_request_due = true;
     if (broadcast->options.on_status != NULL) {
         zab_status status;
         zab_broadcast_status(broadcast, &status);
@@ -168,10 +167,10 @@ void zab_status_update(zab_broadcast *broadcast)
 void zab_status_share_lease(zab_broadcast *broadcast)
 {
     const zab_core *core = &broadcast->core;
-    if (core->lease_ms != 0) {
+    if (core->lease.wanted_ms != 0) {
         bool current = broadcast->error == ZAB_OK &&
-                       broadcast->applied >= zab_max(core->history.last, core->lease_floor);
-        broadcast->shared.current_until_us = current ? core->lease_until_us : 0;
+                       broadcast->applied >= zab_max(core->history.last, core->lease.floor);
+        broadcast->shared.current_until_us = current ? core->lease.until_us : 0;
     }
 }
 
@@ -194,7 +193,7 @@ uint64_t zab_status_publish(zab_broadcast *broadcast)
     zab_wait wait = broadcast->summary.wait;
     if (memcmp(&wait, &broadcast->wait, sizeof wait) != 0) {
         broadcast->wait = wait;
-        broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.timeout_us;
+        broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.settings.timeout_us;
     }
     if (wait.kind == ZAB_WAIT_NOTHING) {
         return ZAB_NEVER;

@@ -17,17 +17,20 @@ static void enqueue(zab_broadcast *broadcast, zab_storage_op op, const zab_actio
         return;
     }
     *write = (zab_write){
-        .op = op,
-        .receipt = action->receipt,
-        .record = {action->message.zxid, action->message.previous, {write->data, bytes.size}},
-        .first = action->message.first,
-    };
+        .op = op, .receipt = action->receipt, .record.bytes = {write->data, bytes.size}};
+    if (action->message.type == ZAB_MSG_PROPOSE) {
+        write->record.zxid = action->message.propose.zxid;
+        write->record.previous = action->message.propose.previous;
+    } else if (action->message.type == ZAB_MSG_PIECE) {
+        write->record.zxid = action->message.piece.zxid;
+        write->first = action->message.piece.first;
+    }
     if (bytes.size > 0) {
         memcpy(write->data, bytes.data, bytes.size);
     }
-    bool is_from_leader = action->message.type == ZAB_MSG_PROPOSE;
+    bool is_from_leader = action->peer != broadcast->core.self;
     /* Followers are fed from this copy, so every member gets the time of one clock. */
-    if (op == ZAB_STORE_APPEND && !is_from_leader && !zab_is_roster(bytes)) {
+    if (op == ZAB_STORE_APPEND && !is_from_leader && !zab_is_config(bytes)) {
         zab_stamp_batch(write->data, broadcast->env.wall_ms(broadcast->env.arg));
     }
     if (op == ZAB_STORE_APPEND && !zab_tail_add(&broadcast->tail, write)) {
@@ -133,7 +136,7 @@ static void on_written(zab_broadcast *broadcast, zab_job *job)
 
 static zab_zxid commit_to_note(const zab_broadcast *broadcast)
 {
-    return zab_min(broadcast->core.commit, broadcast->core.durable);
+    return zab_min(broadcast->core.log.commit, broadcast->core.log.durable);
 }
 
 /* With an empty queue this is the seal. */
@@ -166,7 +169,7 @@ uint64_t zab_writer_deadline(const zab_broadcast *broadcast)
     if (writer->job.busy || !wants_seal) {
         return ZAB_NEVER;
     }
-    return writer->idle_since_us + zab_max(broadcast->core.timeout_us / SEALS_PER_TIMEOUT,
+    return writer->idle_since_us + zab_max(broadcast->core.settings.timeout_us / SEALS_PER_TIMEOUT,
                                            SEAL_AFTER_WRITES * broadcast->stopwatch.usual_us);
 }
 

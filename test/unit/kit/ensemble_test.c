@@ -108,7 +108,7 @@ static void finish(void)
     memset(&t, 0, sizeof t);
 }
 
-START_TEST(blocking_calls_run_the_ensemble)
+TEST_EACH(blocking_calls_run_the_ensemble, 0, 2)
 {
     t.start_waits = _i == 1;
     open_led(1);
@@ -120,9 +120,8 @@ START_TEST(blocking_calls_run_the_ensemble)
     uint32_t leader = zab_sim_leader(t.sim);
     assert_error(zab_sim_run(t.sim, 5000, has_leader, &leader), ZAB_ETIMEDOUT);
 }
-END_TEST
 
-START_TEST(a_wait_for_a_claim_takes_virtual_time)
+TEST(a_wait_for_a_claim_takes_virtual_time)
 {
     open_led(1);
     zab_claim_options options = {sizeof options, ZAB_CLAIM_LOCK, .path = "/lock"};
@@ -139,7 +138,6 @@ START_TEST(a_wait_for_a_claim_takes_virtual_time)
     assert_ok(zab_claim_wait(second, 0, NULL));
     assert_ok(zab_claim_release_wait(second, 0));
 }
-END_TEST
 
 static void misbehave(void *arg, const zab_result *result)
 {
@@ -150,7 +148,7 @@ static void misbehave(void *arg, const zab_result *result)
     t.errors[3] = zab_sim_close(t.sim);
 }
 
-START_TEST(a_callback_cannot_wait_or_kill_its_own_member)
+TEST(a_callback_cannot_wait_or_kill_its_own_member)
 {
     open_led(2);
     assert_ok(zab_submit(service_of(1)->session, &(zab_op){.type = ZAB_SYNC}, misbehave, NULL));
@@ -159,9 +157,8 @@ START_TEST(a_callback_cannot_wait_or_kill_its_own_member)
         assert_error(t.errors[i], ZAB_EDEADLOCK);
     }
 }
-END_TEST
 
-START_TEST(the_majority_goes_on_and_the_rest_does_not)
+TEST_EACH(the_majority_goes_on_and_the_rest_does_not, 0, 2)
 {
     uint32_t old = open_led(3);
     uint32_t other = old % 3 + 1;
@@ -179,9 +176,8 @@ START_TEST(the_majority_goes_on_and_the_rest_does_not)
     assert_ok(zab_sim_run(t.sim, 5000, NULL, NULL));
     assert_ok(call(old, ZAB_EXISTS, "/a"));
 }
-END_TEST
 
-START_TEST(a_paused_member_hears_nothing)
+TEST(a_paused_member_hears_nothing)
 {
     uint32_t old = open_led(4);
     int events = service_of(old)->events;
@@ -193,7 +189,6 @@ START_TEST(a_paused_member_hears_nothing)
     assert_ok(zab_sim_run(t.sim, 1, NULL, NULL));
     ck_assert_int_gt(service_of(old)->events, events);
 }
-END_TEST
 
 static void write_from_the_grave(void *arg, const zab_result *result)
 {
@@ -204,7 +199,7 @@ static void write_from_the_grave(void *arg, const zab_result *result)
     (void)zab_submit(self->session, &(zab_op){.type = ZAB_END}, NULL, NULL);
 }
 
-START_TEST(a_dead_process_does_nothing_more)
+TEST_EACH(a_dead_process_does_nothing_more, 0, 2)
 {
     uint32_t old = open_led(5);
     uint32_t other = old % 3 + 1;
@@ -226,7 +221,6 @@ START_TEST(a_dead_process_does_nothing_more)
     assert_error(call(old, ZAB_EXISTS, "/mine"), ZAB_ENONODE);
     assert_error(call(old, ZAB_EXISTS, "/ghost"), ZAB_ENONODE);
 }
-END_TEST
 
 /* Members crash under the test's blocking calls, and while their own `start` waits. */
 static void write_under_faults(uint64_t seed)
@@ -251,13 +245,12 @@ static void write_under_faults(uint64_t seed)
     }
 }
 
-START_TEST(acknowledged_writes_outlive_injected_faults)
+TEST_EACH(acknowledged_writes_outlive_injected_faults, 0, 20)
 {
     write_under_faults((uint64_t)_i);
 }
-END_TEST
 
-START_TEST(a_seed_gives_one_run)
+TEST(a_seed_gives_one_run)
 {
     write_under_faults(7);
     char *first = strdup(t.trace);
@@ -275,7 +268,6 @@ START_TEST(a_seed_gives_one_run)
     }
     free(first);
 }
-END_TEST
 
 static int count_apply(void *arg, const zab_entry *entry)
 {
@@ -319,7 +311,7 @@ static void count_done(void *arg, int error, zab_zxid zxid)
     t.acknowledged += error == ZAB_OK;
 }
 
-START_TEST(a_hosts_own_machine_is_restored_and_may_halt)
+TEST(a_hosts_own_machine_is_restored_and_may_halt)
 {
     assert_ok(try_open(
         (zab_sim_options){.members = 5, .machine = make_counter, .on_status = count_status}, NULL));
@@ -341,9 +333,8 @@ START_TEST(a_hosts_own_machine_is_restored_and_may_halt)
     assert_ok(zab_broadcast_propose(zab_sim_get(t.sim, 1)->broadcast, "!", 1, 0, NULL, NULL));
     assert_error(zab_sim_run(t.sim, 1000, NULL, NULL), ZAB_ECORRUPT);
 }
-END_TEST
 
-START_TEST(bad_input_is_refused)
+TEST(bad_input_is_refused)
 {
     zab_reason why;
     assert_error(try_open((zab_sim_options){.members = 10}, &why), ZAB_EINVAL);
@@ -368,9 +359,8 @@ START_TEST(bad_input_is_refused)
     assert_error(zab_sim_restart(t.sim, 1), ZAB_EIO);
     ck_assert_ptr_null(zab_sim_get(t.sim, 1));
 }
-END_TEST
 
-START_TEST(each_allocation_of_an_opening_may_fail)
+TEST(each_allocation_of_an_opening_may_fail)
 {
     for (long failing = 1;; failing++) {
         t.heap.fail_at = failing;
@@ -385,9 +375,8 @@ START_TEST(each_allocation_of_an_opening_may_fail)
         finish();
     }
 }
-END_TEST
 
-START_TEST(a_result_outlives_the_simulation)
+TEST(a_result_outlives_the_simulation)
 {
     zab_session *session;
     zab_result *result;
@@ -398,21 +387,5 @@ START_TEST(a_result_outlives_the_simulation)
     ck_assert_str_eq(result->path, "/a");
     zab_result_free(result);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, NULL, finish);
-    tcase_add_loop_test(tests, blocking_calls_run_the_ensemble, 0, 2);
-    tcase_add_test(tests, a_wait_for_a_claim_takes_virtual_time);
-    tcase_add_test(tests, a_callback_cannot_wait_or_kill_its_own_member);
-    tcase_add_loop_test(tests, the_majority_goes_on_and_the_rest_does_not, 0, 2);
-    tcase_add_test(tests, a_paused_member_hears_nothing);
-    tcase_add_loop_test(tests, a_dead_process_does_nothing_more, 0, 2);
-    tcase_add_loop_test(tests, acknowledged_writes_outlive_injected_faults, 0, 20);
-    tcase_add_test(tests, a_seed_gives_one_run);
-    tcase_add_test(tests, a_hosts_own_machine_is_restored_and_may_halt);
-    tcase_add_test(tests, bad_input_is_refused);
-    tcase_add_test(tests, each_allocation_of_an_opening_may_fail);
-    tcase_add_test(tests, a_result_outlives_the_simulation);
-}
+TEST_FIXTURE(NULL, finish)

@@ -10,7 +10,7 @@ static void start_pair(uint64_t seed)
     trio_await_link(1, 2);
 }
 
-START_TEST(a_blocked_direction_stalls_and_then_delivers)
+TEST(a_blocked_direction_stalls_and_then_delivers)
 {
     start_pair(1);
     trio_send(1, 2, 4);
@@ -26,9 +26,8 @@ START_TEST(a_blocked_direction_stalls_and_then_delivers)
     ck_assert_uint_eq(trio_view_of(2, 1)->received, 2);
     trio_stop();
 }
-END_TEST
 
-START_TEST(a_close_does_not_pass_a_block)
+TEST(a_close_does_not_pass_a_block)
 {
     start_pair(1);
     zab_sim_net_block(trio.sim, 1, 2, true);
@@ -40,9 +39,8 @@ START_TEST(a_close_does_not_pass_a_block)
     ck_assert_int_eq(trio_view_of(2, 1)->downs, 1);
     trio_stop();
 }
-END_TEST
 
-START_TEST(nobody_hears_of_a_power_loss_until_the_member_returns)
+TEST(nobody_hears_of_a_power_loss_until_the_member_returns)
 {
     start_pair(1);
     zab_transport second;
@@ -57,9 +55,8 @@ START_TEST(nobody_hears_of_a_power_loss_until_the_member_returns)
     ck_assert_int_eq(trio_view_of(2, 1)->downs, 1);
     trio_stop();
 }
-END_TEST
 
-START_TEST(a_break_loses_messages_from_any_point)
+TEST(a_break_loses_messages_from_any_point)
 {
     unsigned seen = 0;
     for (uint64_t seed = 0; seed < 50; seed++) {
@@ -75,7 +72,6 @@ START_TEST(a_break_loses_messages_from_any_point)
     }
     ck_assert_uint_eq(seen, 0xf);
 }
-END_TEST
 
 static void count_send(void *arg, uint32_t from, uint32_t to, zab_bytes message)
 {
@@ -89,7 +85,7 @@ static void count_event(void *arg, uint32_t id, const zab_link_event *event)
     ((int *)arg)[event->type]++;
 }
 
-START_TEST(taps_see_the_traffic_and_delays_are_kept)
+TEST(taps_see_the_traffic_and_delays_are_kept)
 {
     int counts[ZAB_LINK_DOWN + 1] = {0};
     trio_start(NULL, 1);
@@ -107,7 +103,6 @@ START_TEST(taps_see_the_traffic_and_delays_are_kept)
     ck_assert(counts[0] == 1 && counts[ZAB_LINK_UP] == 2 && counts[ZAB_LINK_MESSAGE] == 1);
     trio_stop();
 }
-END_TEST
 
 static void act_at_random(zab_prng *prng)
 {
@@ -155,22 +150,11 @@ static uint64_t run_faults(uint64_t seed)
     return trio.digest;
 }
 
-START_TEST(any_faults_keep_the_duties_heal_and_replay)
+TEST(any_faults_keep_the_duties_heal_and_replay)
 {
     for (uint64_t seed = 1; seed <= 30; seed++) {
         uint64_t digest = run_faults(seed);
         ck_assert_uint_eq(run_faults(seed), digest);
         ck_assert_uint_ne(run_faults(seed + 1000), digest);
     }
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, a_blocked_direction_stalls_and_then_delivers);
-    tcase_add_test(tests, a_close_does_not_pass_a_block);
-    tcase_add_test(tests, nobody_hears_of_a_power_loss_until_the_member_returns);
-    tcase_add_test(tests, a_break_loses_messages_from_any_point);
-    tcase_add_test(tests, taps_see_the_traffic_and_delays_are_kept);
-    tcase_add_test(tests, any_faults_keep_the_duties_heal_and_replay);
 }

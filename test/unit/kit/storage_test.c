@@ -281,37 +281,33 @@ static void expect(zab_storage_check check, const char *duty)
     memset(&t, 0, sizeof t);
 }
 
-START_TEST(the_memory_storage_passes)
+TEST(the_memory_storage_passes)
 {
     t.kind = RIG_MEMORY;
     expect((zab_storage_check){0}, NULL);
     t.kind = RIG_MEMORY;
     expect((zab_storage_check){.reopen = reopen}, ZAB_DUTY_DURABLE);
 }
-END_TEST
 
-START_TEST(the_file_storage_passes_on_a_real_folder)
+TEST(the_file_storage_passes_on_a_real_folder)
 {
     t.kind = RIG_REAL;
     expect((zab_storage_check){.reopen = reopen}, NULL);
 }
-END_TEST
 
-START_TEST(the_file_storage_passes_through_power_losses_and_damage)
+TEST_EACH(the_file_storage_passes_through_power_losses_and_damage, 0, 4)
 {
     t.kind = RIG_SIMULATED;
     t.seed = (uint64_t)_i * 100;
     expect((zab_storage_check){.reopen = reopen, lose_power, damage, drive}, NULL);
 }
-END_TEST
 
-START_TEST(each_fault_is_named)
+TEST_EACH(each_fault_is_named, NONE + 1, FAULTS)
 {
     t.kind = RIG_SIMULATED;
     t.fault = (fault)_i;
     expect((zab_storage_check){.reopen = reopen, lose_power, damage}, duties[_i]);
 }
-END_TEST
 
 static int refuse(void *arg, zab_waker waker, zab_storage *storage, zab_reason *why)
 {
@@ -319,7 +315,7 @@ static int refuse(void *arg, zab_waker waker, zab_storage *storage, zab_reason *
     return arg == NULL ? ZAB_FAIL(why, ZAB_EIO, "no\ndisk") : ZAB_OK;
 }
 
-START_TEST(bad_input_is_refused)
+TEST(bad_input_is_refused)
 {
     zab_verdict verdict;
     assert_error(zab_check_storage(NULL, NULL), ZAB_EINVAL);
@@ -332,14 +328,4 @@ START_TEST(bad_input_is_refused)
     check.damage = damage;
     assert_error(zab_check_storage(&check, &verdict), ZAB_EINVAL);
     assert_says(verdict.seen.text, "need `reopen`");
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, the_memory_storage_passes);
-    tcase_add_test(tests, the_file_storage_passes_on_a_real_folder);
-    tcase_add_loop_test(tests, the_file_storage_passes_through_power_losses_and_damage, 0, 4);
-    tcase_add_loop_test(tests, each_fault_is_named, NONE + 1, FAULTS);
-    tcase_add_test(tests, bad_input_is_refused);
 }

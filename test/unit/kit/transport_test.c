@@ -1,7 +1,7 @@
 /* zab_check_transport passes our transports, and names the duty that a planted fault breaks. */
+#include "net/peer/tcp.h"
 #include "test/kit/duties.h"
 #include "test/kit/sim_net.h"
-#include "net/peer/tcp.h"
 #include "test/unit/net/support.h"
 
 #include <stdio.h>
@@ -220,7 +220,7 @@ static void tick(void *arg)
     t.now_us += 1000;
 }
 
-START_TEST(the_simulated_network_passes_and_each_fault_is_named)
+TEST_EACH(the_simulated_network_passes_and_each_fault_is_named, 0, FAULTS)
 {
     t.fault = (fault)_i;
     t.now_us = 0;
@@ -242,7 +242,6 @@ START_TEST(the_simulated_network_passes_and_each_fault_is_named)
         ck_assert_int_eq(t.heap.live, 0);
     }
 }
-END_TEST
 
 static int open_tcp(void *arg, uint32_t id, zab_waker waker, zab_transport *transport,
                     zab_reason *why)
@@ -258,7 +257,7 @@ static void turn(void *arg)
     zab_loop_turn(t.loop, 1);
 }
 
-START_TEST(tcp_passes)
+TEST_EACH(tcp_passes, 0, 3 - !test_has_ipv6())
 {
     static const char *const hosts[] = {"127.0.0.1", "localhost", "::1"};
     t.host = hosts[_i];
@@ -286,7 +285,6 @@ START_TEST(tcp_passes)
     zab_loop_close(t.loop);
     ck_assert_int_eq(t.heap.live, 0);
 }
-END_TEST
 
 static int open_nothing(void *arg, uint32_t id, zab_waker waker, zab_transport *transport,
                         zab_reason *why)
@@ -296,7 +294,7 @@ static int open_nothing(void *arg, uint32_t id, zab_waker waker, zab_transport *
     return ZAB_OK;
 }
 
-START_TEST(bad_input_is_refused)
+TEST(bad_input_is_refused)
 {
     zab_verdict verdict;
     assert_error(zab_check_transport(NULL, NULL), ZAB_EINVAL);
@@ -310,12 +308,4 @@ START_TEST(bad_input_is_refused)
         assert_error(zab_check_transport(&check, &verdict), ZAB_ENOMEM);
     }
     ck_assert_int_eq(heap.live, 0);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, the_simulated_network_passes_and_each_fault_is_named, 0, FAULTS);
-    tcase_add_loop_test(tests, tcp_passes, 0, 3 - !test_has_ipv6());
-    tcase_add_test(tests, bad_input_is_refused);
 }

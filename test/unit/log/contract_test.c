@@ -10,7 +10,7 @@ static void restart_if_durable(log_rig *rig)
     }
 }
 
-START_TEST(reads_start_anywhere_and_stop_when_told)
+TEST_EACH(reads_start_anywhere_and_stop_when_told, 0, RIG_KINDS)
 {
     log_rig *rig = rig_start((rig_kind)_i, 1);
     for (size_t i = 0; i < 40; i++) {
@@ -24,9 +24,8 @@ START_TEST(reads_start_anywhere_and_stop_when_told)
     }
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(truncation_lands_inside_a_flush)
+TEST_EACH(truncation_lands_inside_a_flush, 0, RIG_KINDS)
 {
     log_rig *rig = rig_start((rig_kind)_i, 3);
     for (size_t kept = 6; kept > 0; kept--) {
@@ -41,9 +40,8 @@ START_TEST(truncation_lands_inside_a_flush)
     assert_ok(rig_read(rig, 0, 0));
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(a_purge_drops_older_snapshots)
+TEST_EACH(a_purge_drops_older_snapshots, 0, RIG_KINDS)
 {
     log_rig *rig = rig_start((rig_kind)_i, 4);
     assert_ok(rig_append(rig, 2, 10, 0));
@@ -57,15 +55,13 @@ START_TEST(a_purge_drops_older_snapshots)
     ck_assert_int_ne(rig_run(rig, &read), ZAB_OK);
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(a_record_over_the_limit_is_refused)
+TEST_EACH(a_record_over_the_limit_is_refused, 0, RIG_KINDS)
 {
     log_rig *rig = rig_start((rig_kind)_i, 2);
     assert_error(rig_append(rig, 1, ZAB_RECORD_MAX + 1, 0), ZAB_ETOOBIG);
     rig_free(rig);
 }
-END_TEST
 
 static int refuse(void *arg, const zab_record *record)
 {
@@ -73,7 +69,7 @@ static int refuse(void *arg, const zab_record *record)
     return ZAB_ENOMEM;
 }
 
-START_TEST(a_bad_request_fails_and_so_do_all_after_it)
+TEST_EACH(a_bad_request_fails_and_so_do_all_after_it, 0, RIG_KINDS)
 {
     const zab_record stray = {200, 150, {NULL, 0}};
     const zab_storage_request bad[] = {
@@ -99,9 +95,8 @@ START_TEST(a_bad_request_fails_and_so_do_all_after_it)
         rig_free(rig);
     }
 }
-END_TEST
 
-START_TEST(each_allocation_may_fail)
+TEST_EACH(each_allocation_may_fail, 0, RIG_KINDS)
 {
     int error = ZAB_ENOMEM;
     for (long failing = 1; error != ZAB_OK; failing++) {
@@ -116,15 +111,4 @@ START_TEST(each_allocation_may_fail)
         restart_if_durable(rig);
         rig_free(rig);
     }
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, reads_start_anywhere_and_stop_when_told, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, truncation_lands_inside_a_flush, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, a_purge_drops_older_snapshots, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, a_record_over_the_limit_is_refused, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, a_bad_request_fails_and_so_do_all_after_it, 0, RIG_KINDS);
-    tcase_add_loop_test(tests, each_allocation_may_fail, 0, RIG_KINDS);
 }

@@ -47,7 +47,7 @@ static void suffer(log_rig *rig, uint64_t operations_max)
     stop(rig, kind);
 }
 
-START_TEST(a_fault_at_each_operation_loses_nothing)
+TEST_EACH(a_fault_at_each_operation_loses_nothing, 0, SEEDS *FAULTS)
 {
     fault kind = (fault)(_i % FAULTS);
     uint64_t operations = 0;
@@ -65,9 +65,8 @@ START_TEST(a_fault_at_each_operation_loses_nothing)
     }
     ck_assert_uint_gt(operations, 100);
 }
-END_TEST
 
-START_TEST(faults_in_a_row_lose_nothing)
+TEST(faults_in_a_row_lose_nothing)
 {
     for (uint64_t seed = 0; seed < 300; seed++) {
         log_rig *rig = rig_new(RIG_SIMULATED, seed);
@@ -78,9 +77,8 @@ START_TEST(faults_in_a_row_lose_nothing)
         rig_free(rig);
     }
 }
-END_TEST
 
-START_TEST(a_full_disk_reopens_once_there_is_room)
+TEST(a_full_disk_reopens_once_there_is_room)
 {
     for (uint64_t capacity = 0; capacity < 12000; capacity += 37) {
         log_rig *rig = rig_new(RIG_SIMULATED, capacity);
@@ -95,9 +93,8 @@ START_TEST(a_full_disk_reopens_once_there_is_room)
         rig_free(rig);
     }
 }
-END_TEST
 
-START_TEST(a_tail_whose_flush_failed_is_written_again)
+TEST(a_tail_whose_flush_failed_is_written_again)
 {
     for (uint64_t seed = 0; seed < 50; seed++) {
         log_rig *rig = rig_start(RIG_SIMULATED, seed);
@@ -111,10 +108,9 @@ START_TEST(a_tail_whose_flush_failed_is_written_again)
         rig_free(rig);
     }
 }
-END_TEST
 
 /* With both copies of the state gone there is no manifest to tell litter from data. */
-START_TEST(repairing_a_damaged_folder_is_atomic)
+TEST_EACH(repairing_a_damaged_folder_is_atomic, 0, 4)
 {
     int error = ZAB_EIO;
     for (uint64_t operations = 0; error != ZAB_OK; operations++) {
@@ -135,14 +131,4 @@ START_TEST(repairing_a_damaged_folder_is_atomic)
         recover(rig);
         rig_free(rig);
     }
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, a_fault_at_each_operation_loses_nothing, 0, SEEDS * FAULTS);
-    tcase_add_test(tests, faults_in_a_row_lose_nothing);
-    tcase_add_test(tests, a_full_disk_reopens_once_there_is_room);
-    tcase_add_test(tests, a_tail_whose_flush_failed_is_written_again);
-    tcase_add_loop_test(tests, repairing_a_damaged_folder_is_atomic, 0, 4);
 }

@@ -74,7 +74,7 @@ static bool check_after_damage(log_rig *rig, const char *name, zab_sim_damage da
     return false;
 }
 
-START_TEST(no_damage_is_silent)
+TEST_EACH(no_damage_is_silent, ZAB_SIM_FLIP_BIT, ZAB_SIM_REMOVE + 1)
 {
     static const uint64_t steps[] = {[ZAB_SIM_FLIP_BIT] = 23,
                                      [ZAB_SIM_ZERO_BLOCK] = RIG_BLOCK_BYTES,
@@ -101,7 +101,6 @@ START_TEST(no_damage_is_silent)
     ck_assert_uint_gt(outcomes[false], 10);
     ck_assert_uint_gt(outcomes[true], 10);
 }
-END_TEST
 
 static const char *const first_segment = "zab-log.0000000000000001";
 
@@ -121,7 +120,7 @@ static void zero_block(log_rig *rig, uint64_t block)
                                      block * RIG_BLOCK_BYTES));
 }
 
-START_TEST(only_a_seal_tells_damage_from_a_torn_write)
+TEST_EACH(only_a_seal_tells_damage_from_a_torn_write, 0, 2)
 {
     log_rig *rig = plain_log(3);
     if (_i == 1) {
@@ -134,9 +133,8 @@ START_TEST(only_a_seal_tells_damage_from_a_torn_write)
     ck_assert(_i == 0 || strstr(rig->why.text, "0001 is damaged at offset 384") != NULL);
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(damage_that_the_snapshot_covers_only_shortens_the_log)
+TEST_EACH(damage_that_the_snapshot_covers_only_shortens_the_log, 0, 3)
 {
     static const size_t flushes[] = {10, 20, 20};
     static const size_t covered[] = {3, 3,
@@ -155,9 +153,8 @@ START_TEST(damage_that_the_snapshot_covers_only_shortens_the_log)
     ck_assert_uint_lt(rig->log.count, rig->done.count);
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(a_read_that_finds_damage_fails)
+TEST_EACH(a_read_that_finds_damage_fails, 0, 2)
 {
     log_rig *rig = plain_log(10);
     zero_block(rig, 5);
@@ -165,9 +162,8 @@ START_TEST(a_read_that_finds_damage_fails)
     ck_assert_ptr_nonnull(strstr(rig->why.text, first_segment));
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(a_read_finds_its_place_without_a_scan)
+TEST(a_read_finds_its_place_without_a_scan)
 {
     log_rig *rig = rig_new(RIG_SIMULATED, 1);
     rig->options.segment_bytes = 1 << 20;
@@ -180,7 +176,6 @@ START_TEST(a_read_finds_its_place_without_a_scan)
     ck_assert_uint_lt(zab_sim_disk_operations(rig->disk) - before, 20);
     rig_free(rig);
 }
-END_TEST
 
 static void copy_bytes(log_rig *rig, const char *name, uint64_t offset, uint8_t *bytes, size_t size,
                        bool store)
@@ -195,7 +190,7 @@ static void copy_bytes(log_rig *rig, const char *name, uint64_t offset, uint8_t 
     disk.ops->close(disk.self, file);
 }
 
-START_TEST(a_block_is_valid_only_in_its_place)
+TEST_EACH(a_block_is_valid_only_in_its_place, 0, 2)
 {
     /* Seals differ in nothing but their place; so do the same flushes in two folders. */
     log_rig *rig = plain_log(3);
@@ -212,9 +207,8 @@ START_TEST(a_block_is_valid_only_in_its_place)
     rig_free(rig);
     rig_free(twin);
 }
-END_TEST
 
-START_TEST(a_later_format_is_not_damage)
+TEST_EACH(a_later_format_is_not_damage, 0, 3)
 {
     static const struct {
         const char *name;
@@ -234,9 +228,8 @@ START_TEST(a_later_format_is_not_damage)
     ck_assert_ptr_nonnull(strstr(rig->why.text, "format version 2"));
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(a_bad_copy_of_the_state_is_repaired)
+TEST_EACH(a_bad_copy_of_the_state_is_repaired, ZAB_SIM_FLIP_BIT, ZAB_SIM_REMOVE + 1)
 {
     log_rig *rig = plain_log(1);
     for (int i = 0; i < 4; i++) {
@@ -250,9 +243,8 @@ START_TEST(a_bad_copy_of_the_state_is_repaired)
     }
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(an_outdated_state_is_not_believed)
+TEST(an_outdated_state_is_not_believed)
 {
     log_rig *rig = plain_log(1);
     assert_ok(rig_state(rig));
@@ -268,9 +260,8 @@ START_TEST(an_outdated_state_is_not_believed)
     ck_assert_uint_eq(list_files(rig).count, 2 + 3);
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(losing_every_file_of_a_kind_is_noticed)
+TEST_EACH(losing_every_file_of_a_kind_is_noticed, 0, 2)
 {
     log_rig *rig = plain_log(20);
     rig_close(rig);
@@ -290,9 +281,8 @@ START_TEST(losing_every_file_of_a_kind_is_noticed)
     ck_assert_uint_eq(rig->log.count, 0);
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(purging_gives_the_room_back)
+TEST(purging_gives_the_room_back)
 {
     log_rig *rig = plain_log(200);
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[9].zxid));
@@ -306,10 +296,9 @@ START_TEST(purging_gives_the_room_back)
     ck_assert_uint_eq(list_files(rig).count, 2 + 1);
     rig_free(rig);
 }
-END_TEST
 
 /* Their stale blocks, which are intact and in place, must not pass for the new log's. */
-START_TEST(purged_segments_are_reused)
+TEST_EACH(purged_segments_are_reused, 0, 16)
 {
     log_rig *rig = plain_log(200);
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[395].zxid));
@@ -322,22 +311,4 @@ START_TEST(purged_segments_are_reused)
     assert_ok(rig_restart(rig));
     rig_check_load(rig);
     rig_free(rig);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, purged_segments_are_reused, 0, 16);
-    tcase_add_loop_test(tests, no_damage_is_silent, ZAB_SIM_FLIP_BIT, ZAB_SIM_REMOVE + 1);
-    tcase_add_loop_test(tests, only_a_seal_tells_damage_from_a_torn_write, 0, 2);
-    tcase_add_loop_test(tests, damage_that_the_snapshot_covers_only_shortens_the_log, 0, 3);
-    tcase_add_loop_test(tests, a_read_that_finds_damage_fails, 0, 2);
-    tcase_add_test(tests, a_read_finds_its_place_without_a_scan);
-    tcase_add_loop_test(tests, a_block_is_valid_only_in_its_place, 0, 2);
-    tcase_add_loop_test(tests, a_later_format_is_not_damage, 0, 3);
-    tcase_add_loop_test(tests, a_bad_copy_of_the_state_is_repaired, ZAB_SIM_FLIP_BIT,
-                        ZAB_SIM_REMOVE + 1);
-    tcase_add_test(tests, an_outdated_state_is_not_believed);
-    tcase_add_loop_test(tests, losing_every_file_of_a_kind_is_noticed, 0, 2);
-    tcase_add_test(tests, purging_gives_the_room_back);
 }

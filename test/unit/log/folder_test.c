@@ -36,7 +36,7 @@ static unsigned mode_of(const char *folder, const char *name)
     return stat(file.text, &status) == 0 ? status.st_mode & 0777 : 0;
 }
 
-START_TEST(a_folder_is_locked_and_bound_to_its_member)
+TEST_EACH(a_folder_is_locked_and_bound_to_its_member, RIG_SIMULATED, RIG_KINDS)
 {
     log_rig *rig = rig_new((rig_kind)_i, 1);
     assert_ok(rig_open(rig));
@@ -51,9 +51,8 @@ START_TEST(a_folder_is_locked_and_bound_to_its_member)
     assert_ok(rig_restart(rig));
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(files_and_new_folders_are_private)
+TEST(files_and_new_folders_are_private)
 {
     mode_t mask = umask(0);
     log_rig *rig = rig_start(RIG_REAL, 1);
@@ -71,9 +70,8 @@ START_TEST(files_and_new_folders_are_private)
     globfree(&files);
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(only_our_own_litter_is_removed)
+TEST(only_our_own_litter_is_removed)
 {
     static const char *const foreign[] = {"myid",
                                           "notes.tmp",
@@ -99,9 +97,8 @@ START_TEST(only_our_own_litter_is_removed)
     ck_assert_uint_eq(mode_of(rig->root, "zab-snapshot.tmp"), 0);
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(zookeepers_data_is_not_taken_for_an_empty_folder)
+TEST_EACH(zookeepers_data_is_not_taken_for_an_empty_folder, 0, 2)
 {
     const char *name = _i == 0 ? "snapshot.0" : "log.100000001";
     log_rig *rig = rig_new(RIG_REAL, 1);
@@ -120,9 +117,8 @@ START_TEST(zookeepers_data_is_not_taken_for_an_empty_folder)
     assert_ok(rig_restart(rig));
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(bad_options_are_named)
+TEST(bad_options_are_named)
 {
     log_rig *rig = rig_new(RIG_REAL, 1);
     touch(rig->root, "parent");
@@ -146,9 +142,8 @@ START_TEST(bad_options_are_named)
     }
     rig_free(rig);
 }
-END_TEST
 
-START_TEST(lanes_pass_each_other_only_where_that_is_safe)
+TEST(lanes_pass_each_other_only_where_that_is_safe)
 {
     static const struct {
         zab_storage_op first, second;
@@ -172,9 +167,8 @@ START_TEST(lanes_pass_each_other_only_where_that_is_safe)
         rig_free(rig);
     }
 }
-END_TEST
 
-START_TEST(snapshots_and_purges_run_beside_appends)
+TEST(snapshots_and_purges_run_beside_appends)
 {
     enum { ROUNDS = 30 };
     log_rig *rig = rig_start(RIG_REAL, 1);
@@ -203,7 +197,6 @@ START_TEST(snapshots_and_purges_run_beside_appends)
     ck_assert_uint_eq(rig->log.items[rig->log.count - 1].zxid, ROUNDS);
     rig_free(rig);
 }
-END_TEST
 
 typedef enum fate { NAME_LOST, DATA_LOST, TORN, KEPT, FATES } fate;
 
@@ -237,7 +230,7 @@ static fate fate_of_a_write(uint64_t seed, bool flushed, void (*stop)(zab_sim_di
     return result;
 }
 
-START_TEST(the_simulated_disk_loses_only_what_is_not_flushed)
+TEST(the_simulated_disk_loses_only_what_is_not_flushed)
 {
     size_t counts[FATES] = {0};
     for (uint64_t seed = 0; seed < 300; seed++) {
@@ -251,9 +244,8 @@ START_TEST(the_simulated_disk_loses_only_what_is_not_flushed)
         ck_assert_uint_gt(counts[i], 0);
     }
 }
-END_TEST
 
-START_TEST(both_checksums_are_crc32c)
+TEST(both_checksums_are_crc32c)
 {
     ck_assert_uint_eq(zab_crc32c(0, "123456789", 9), 0xe3069283);
     ck_assert_uint_eq(zab_crc32c_portable(0, "123456789", 9), 0xe3069283);
@@ -267,19 +259,4 @@ START_TEST(both_checksums_are_crc32c)
         ck_assert_uint_eq(zab_crc32c(zab_crc32c(0, bytes, cut), bytes + cut, sizeof bytes - cut),
                           whole);
     }
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, a_folder_is_locked_and_bound_to_its_member, RIG_SIMULATED,
-                        RIG_KINDS);
-    tcase_add_test(tests, files_and_new_folders_are_private);
-    tcase_add_test(tests, only_our_own_litter_is_removed);
-    tcase_add_loop_test(tests, zookeepers_data_is_not_taken_for_an_empty_folder, 0, 2);
-    tcase_add_test(tests, bad_options_are_named);
-    tcase_add_test(tests, lanes_pass_each_other_only_where_that_is_safe);
-    tcase_add_test(tests, snapshots_and_purges_run_beside_appends);
-    tcase_add_test(tests, the_simulated_disk_loses_only_what_is_not_flushed);
-    tcase_add_test(tests, both_checksums_are_crc32c);
 }

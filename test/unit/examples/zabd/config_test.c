@@ -84,7 +84,7 @@ static bool load(const char *text)
 #define assert_loads(file) ck_assert_msg(load(file), "%s", errors)
 #define assert_has(text, part) ck_assert_msg(strstr(text, part) != NULL, "got: %s", text)
 
-START_TEST(no_file_means_standalone_on_loopback)
+TEST(no_file_means_standalone_on_loopback)
 {
     ck_assert(load_file(NULL));
     ck_assert_str_eq(loaded.node.folder, "zabd-data");
@@ -92,9 +92,8 @@ START_TEST(no_file_means_standalone_on_loopback)
     ck_assert_str_eq(loaded.listener.host, "127.0.0.1");
     ck_assert_uint_eq(loaded.listener.port, 2181);
 }
-END_TEST
 
-START_TEST(a_stock_file_loads_with_notices)
+TEST(a_stock_file_loads_with_notices)
 {
     assert_loads("tickTime=2000\ninitLimit=10\nsyncLimit=5\ndataDir=d\ndataLogDir=/l\n"
                  "clientPort=1\nclientPort=2182\nsslQuorum=false\n");
@@ -109,7 +108,6 @@ START_TEST(a_stock_file_loads_with_notices)
                               "zoo.cfg: ignoring keys that have no meaning for zabd: initLimit, "
                               "syncLimit, sslQuorum\n");
 }
-END_TEST
 
 static const char *const spellings[] = {
     "dataDir=a b/é\nclientPort=7",
@@ -120,16 +118,15 @@ static const char *const spellings[] = {
     "DATADIR=a \\\r\n    b/\\\n é\nclient\\\n  port=\\u0037\\",
 };
 
-START_TEST(every_spelling_reads_the_same)
+TEST_EACH(every_spelling_reads_the_same, 0, ZAB_COUNT_OF(spellings))
 {
     assert_loads(spellings[_i]);
     ck_assert_str_eq(loaded.node.folder, "a b/é");
     ck_assert_uint_eq(loaded.listener.port, 7);
     ck_assert_str_eq(notices, "");
 }
-END_TEST
 
-START_TEST(every_key_reaches_its_option)
+TEST(every_key_reaches_its_option)
 {
     assert_loads(
         "dataDir=.\nserver.1=a.example:1:2:participant;2181\n"
@@ -162,7 +159,6 @@ START_TEST(every_key_reaches_its_option)
     ck_assert_uint_eq(loaded.listener.connections_max, 9);
     ck_assert_str_eq(notices, "");
 }
-END_TEST
 
 static const char *const mistakes[][2] = {
     {"clientPort=2181\n", "zoo.cfg: add a line such as dataDir="},
@@ -225,14 +221,13 @@ static const char *const mistakes[][2] = {
     {REMOTE "clientPortAddress=0.0.0.0\n", "add the line peerSecretFile="},
 };
 
-START_TEST(a_mistake_is_named)
+TEST_EACH(a_mistake_is_named, 0, ZAB_COUNT_OF(mistakes))
 {
     ck_assert(!load(mistakes[_i][0]));
     assert_has(errors, mistakes[_i][1]);
 }
-END_TEST
 
-START_TEST(every_fault_is_named_once)
+TEST(every_fault_is_named_once)
 {
     ck_assert(!load(REMOTE "server.2=b\ntickTime=x\nx=\\u\nsslQuorum=true\n"));
     const char *const parts[] = {":6: \\u must",
@@ -248,9 +243,8 @@ START_TEST(every_fault_is_named_once)
     }
     ck_assert_str_eq(rest, "");
 }
-END_TEST
 
-START_TEST(properties_of_the_jvm_are_keys)
+TEST(properties_of_the_jvm_are_keys)
 {
     assert_loads("dataDir=.\n");
     ck_assert_str_eq(loaded.listener.words, "");
@@ -269,7 +263,6 @@ START_TEST(properties_of_the_jvm_are_keys)
     ck_assert_str_eq(loaded.listener.words, "ruok,mntr,");
     ck_assert_str_eq(notices, "");
 }
-END_TEST
 
 static const char *const remarks[][2] = {
     {"jute.maxbuffer=50000000", "lowered to zabd's limit, 10485760"},
@@ -292,7 +285,7 @@ static const char *const remarks[][2] = {
      "for zabd: snapCount, serverCnxnFactory, authProvider.1, ssl.quorum.protocol, syncEnabled\n"},
 };
 
-START_TEST(a_harmless_line_gets_one_notice)
+TEST_EACH(a_harmless_line_gets_one_notice, 0, ZAB_COUNT_OF(remarks))
 {
     char text[256];
     snprintf(text, sizeof text, LOCAL "%s\n", remarks[_i][0]);
@@ -300,7 +293,6 @@ START_TEST(a_harmless_line_gets_one_notice)
     assert_has(notices, remarks[_i][1]);
     ck_assert_str_eq(strchr(notices, '\n'), "\n");
 }
-END_TEST
 
 static const char *const slips[] = {
     "DigestAuthenticationProvider.superDigest=" HASH,
@@ -311,15 +303,14 @@ static const char *const slips[] = {
     "peerSecret=" HASH,
 };
 
-START_TEST(no_message_shows_a_secret)
+TEST_EACH(no_message_shows_a_secret, 0, ZAB_COUNT_OF(slips))
 {
     ck_assert(!load(slips[_i]));
     ck_assert_ptr_null(strstr(errors, "0123456789"));
     ck_assert_ptr_null(strstr(notices, "0123456789"));
 }
-END_TEST
 
-START_TEST(the_dynamic_file_gives_the_members)
+TEST(the_dynamic_file_gives_the_members)
 {
     write_text("z.dynamic.10000000a",
                "server.2=[::1]:3:4:observer;[::1]:6\nserver.3=localhost:7:8\n"
@@ -330,9 +321,8 @@ START_TEST(the_dynamic_file_gives_the_members)
     assert_has(loaded.listener.settings, "tickTime=3000\ninitLimit=9\nsyncLimit=4\nelectionAlg=3\n"
                                          "electionPort=4\nquorumPort=3\npeerType=1\n");
 }
-END_TEST
 
-START_TEST(one_server_is_standalone_unless_that_is_disabled)
+TEST(one_server_is_standalone_unless_that_is_disabled)
 {
     write_text("myid", PLACEHOLDER);
     assert_loads("dataDir=.\nserver.1=localhost:1:2;3\n");
@@ -341,9 +331,8 @@ START_TEST(one_server_is_standalone_unless_that_is_disabled)
     assert_loads("dataDir=.\nserver.1=localhost:1:2\nstandaloneEnabled=false\nclientPort=3\n");
     ck_assert_str_eq(loaded.node.members, "1=localhost:1;2");
 }
-END_TEST
 
-START_TEST(myid_is_read_as_people_save_it)
+TEST(myid_is_read_as_people_save_it)
 {
     write_text("myid", "\xef\xbb\xbf 1 \r\n\r\n");
     assert_loads(LOCAL);
@@ -361,9 +350,8 @@ START_TEST(myid_is_read_as_people_save_it)
     ck_assert(!load(LOCAL));
     assert_has(errors, "./myid: No such file");
 }
-END_TEST
 
-START_TEST(files_that_cannot_be_read_are_named)
+TEST(files_that_cannot_be_read_are_named)
 {
     write_bytes("zoo.cfg", "\xff\xfex\0=\0y\0", 8);
     ck_assert(!load_file("zoo.cfg"));
@@ -374,31 +362,12 @@ START_TEST(files_that_cannot_be_read_are_named)
     ck_assert(!load_file("."));
     assert_has(errors, "Is a directory");
 }
-END_TEST
 
-START_TEST(a_folder_of_zookeeper_is_refused)
+TEST(a_folder_of_zookeeper_is_refused)
 {
     ck_assert_int_eq(mkdir("version-2", 0700), 0);
     ck_assert(!load("dataDir=.\n"));
     assert_has(errors, "holds ZooKeeper's data");
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, no_file_means_standalone_on_loopback);
-    tcase_add_test(tests, a_stock_file_loads_with_notices);
-    tcase_add_loop_test(tests, every_spelling_reads_the_same, 0, ZAB_COUNT_OF(spellings));
-    tcase_add_test(tests, every_key_reaches_its_option);
-    tcase_add_loop_test(tests, a_mistake_is_named, 0, ZAB_COUNT_OF(mistakes));
-    tcase_add_test(tests, every_fault_is_named_once);
-    tcase_add_test(tests, properties_of_the_jvm_are_keys);
-    tcase_add_loop_test(tests, a_harmless_line_gets_one_notice, 0, ZAB_COUNT_OF(remarks));
-    tcase_add_loop_test(tests, no_message_shows_a_secret, 0, ZAB_COUNT_OF(slips));
-    tcase_add_test(tests, the_dynamic_file_gives_the_members);
-    tcase_add_test(tests, one_server_is_standalone_unless_that_is_disabled);
-    tcase_add_test(tests, myid_is_read_as_people_save_it);
-    tcase_add_test(tests, files_that_cannot_be_read_are_named);
-    tcase_add_test(tests, a_folder_of_zookeeper_is_refused);
-}
+TEST_FIXTURE(set_up, tear_down)

@@ -51,7 +51,7 @@ static void *wake_loop(void *arg)
     return arg;
 }
 
-START_TEST(a_wake_from_another_thread_ends_the_wait)
+TEST(a_wake_from_another_thread_ends_the_wait)
 {
     pthread_t thread;
     ck_assert_int_eq(pthread_create(&thread, NULL, wake_loop, NULL), 0);
@@ -61,7 +61,6 @@ START_TEST(a_wake_from_another_thread_ends_the_wait)
     zab_loop_wake(loop);
     ck_assert(turn_is_due());
 }
-END_TEST
 
 static uint64_t wake_from_hook(void *arg, uint64_t now_us)
 {
@@ -71,7 +70,7 @@ static uint64_t wake_from_hook(void *arg, uint64_t now_us)
     return ZAB_NEVER;
 }
 
-START_TEST(a_wake_within_a_turn_skips_the_next_wait_without_the_descriptor)
+TEST(a_wake_within_a_turn_skips_the_next_wait_without_the_descriptor)
 {
     zab_hook hook = {.run = wake_from_hook, .arg = &hook};
     zab_loop_add_hook(loop, &hook);
@@ -79,7 +78,6 @@ START_TEST(a_wake_within_a_turn_skips_the_next_wait_without_the_descriptor)
     ck_assert(!turn_is_due());
     ck_assert_int_gt(zab_loop_turn(loop, 0), 0);
 }
-END_TEST
 
 static uint64_t work_until(void *arg)
 {
@@ -92,7 +90,7 @@ static uint64_t hook_until(void *arg, uint64_t now_us)
     return work_until(arg);
 }
 
-START_TEST(the_wait_is_the_earliest_deadline_rounded_up)
+TEST(the_wait_is_the_earliest_deadline_rounded_up)
 {
     uint64_t work_us = 7000;
     uint64_t hook_us = 2001;
@@ -104,7 +102,6 @@ START_TEST(the_wait_is_the_earliest_deadline_rounded_up)
     clock_us = 2001;
     ck_assert_int_eq(zab_loop_turn(loop, 0), 0);
 }
-END_TEST
 
 static zab_handler *rivals[2];
 static int rival_calls;
@@ -119,7 +116,7 @@ static void free_rivals(void *arg, uint32_t events)
     }
 }
 
-START_TEST(a_handler_dropped_during_dispatch_is_not_called)
+TEST(a_handler_dropped_during_dispatch_is_not_called)
 {
     for (size_t i = 0; i < 2; i++) {
         rivals[i] = zab_alloc(&env, sizeof *rivals[i]);
@@ -129,7 +126,6 @@ START_TEST(a_handler_dropped_during_dispatch_is_not_called)
     zab_loop_turn(loop, 0);
     ck_assert_int_eq(rival_calls, 1);
 }
-END_TEST
 
 static void pump(void *arg, uint32_t events)
 {
@@ -145,7 +141,7 @@ static void open_streams(zab_stream streams[2])
     }
 }
 
-START_TEST(a_stream_carries_more_than_the_socket_holds_and_then_shrinks)
+TEST(a_stream_carries_more_than_the_socket_holds_and_then_shrinks)
 {
     enum { NUMBERS = 1 << 20 };
     zab_stream streams[2];
@@ -175,9 +171,8 @@ START_TEST(a_stream_carries_more_than_the_socket_holds_and_then_shrinks)
     zab_stream_close(&streams[0]);
     zab_stream_close(&streams[1]);
 }
-END_TEST
 
-START_TEST(writing_to_a_closed_peer_is_an_error_and_no_signal)
+TEST(writing_to_a_closed_peer_is_an_error_and_no_signal)
 {
     zab_stream streams[2];
     open_streams(streams);
@@ -187,7 +182,6 @@ START_TEST(writing_to_a_closed_peer_is_an_error_and_no_signal)
     assert_error(zab_stream_flush(&streams[0]), ZAB_EIO);
     zab_stream_close(&streams[0]);
 }
-END_TEST
 
 static void note_address(void *arg, int fd, const char *address)
 {
@@ -195,7 +189,7 @@ static void note_address(void *arg, int fd, const char *address)
     close(fd);
 }
 
-START_TEST(a_busy_port_is_named_and_mapped_addresses_are_plain)
+TEST(a_busy_port_is_named_and_mapped_addresses_are_plain)
 {
     const char *host = test_has_ipv6() ? "::ffff:127.0.0.1" : "127.0.0.1";
     uint16_t port = test_free_port();
@@ -213,9 +207,8 @@ START_TEST(a_busy_port_is_named_and_mapped_addresses_are_plain)
     ck_assert_str_eq(address, "127.0.0.1");
     zab_acceptor_close(&acceptor);
 }
-END_TEST
 
-START_TEST(an_acceptor_without_descriptors_rests_and_recovers)
+TEST(an_acceptor_without_descriptors_rests_and_recovers)
 {
     uint16_t port = test_free_port();
     int fd;
@@ -241,17 +234,5 @@ START_TEST(an_acceptor_without_descriptors_rests_and_recovers)
     close(client);
     zab_acceptor_close(&acceptor);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, a_wake_from_another_thread_ends_the_wait);
-    tcase_add_test(tests, a_wake_within_a_turn_skips_the_next_wait_without_the_descriptor);
-    tcase_add_test(tests, the_wait_is_the_earliest_deadline_rounded_up);
-    tcase_add_test(tests, a_handler_dropped_during_dispatch_is_not_called);
-    tcase_add_test(tests, a_stream_carries_more_than_the_socket_holds_and_then_shrinks);
-    tcase_add_test(tests, writing_to_a_closed_peer_is_an_error_and_no_signal);
-    tcase_add_test(tests, a_busy_port_is_named_and_mapped_addresses_are_plain);
-    tcase_add_test(tests, an_acceptor_without_descriptors_rests_and_recovers);
-}
+TEST_FIXTURE(set_up, tear_down)

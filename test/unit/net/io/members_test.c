@@ -13,7 +13,7 @@ static int parse(const char *text)
     return error != ZAB_OK ? error : zab_members_endpoints(&members, endpoints, &why);
 }
 
-START_TEST(a_list_may_have_spaces_ipv6_and_observers)
+TEST(a_list_may_have_spaces_ipv6_and_observers)
 {
     assert_ok(parse(" 1 = a.example:2888 ,\n4294967295=[fe80::1%lo]:1,3=c : 65535 / observer "));
     ck_assert_uint_eq(members.count, 3);
@@ -25,7 +25,6 @@ START_TEST(a_list_may_have_spaces_ipv6_and_observers)
     ck_assert_str_eq(endpoints[2].host, "c");
     ck_assert_uint_eq(endpoints[2].port, 65535);
 }
-END_TEST
 
 static const char *const mistakes[][2] = {
     {"", "not of the form"},
@@ -50,14 +49,13 @@ static const char *const mistakes[][2] = {
     {"1=a:1,2=a:2,3=a:3,4=a:4,5=a:5,6=a:6,7=a:7,8=a:8,9=a:9,10=a:10", "10 voters"},
 };
 
-START_TEST(each_mistake_is_named)
+TEST_EACH(each_mistake_is_named, 0, ZAB_COUNT_OF(mistakes))
 {
     assert_error(parse(mistakes[_i][0]), ZAB_EINVAL);
     assert_says(why.text, mistakes[_i][1]);
 }
-END_TEST
 
-START_TEST(limits_are_exact)
+TEST(limits_are_exact)
 {
     char text[2048] = "1=a:1";
     for (int id = 2; id <= ZAB_MEMBERS_MAX + 1; id++) {
@@ -70,9 +68,8 @@ START_TEST(limits_are_exact)
     (void)snprintf(text, sizeof text, "1=%0*d:1", ZAB_ADDRESS_MAX - 2, 0);
     assert_error(parse(text), ZAB_EINVAL);
 }
-END_TEST
 
-START_TEST(loopback_is_decided_from_the_text)
+TEST(loopback_is_decided_from_the_text)
 {
     const char *const local[] = {"localhost", "LocalHost", "127.0.0.1", "127.9.8.7", "::1"};
     const char *const other[] = {"0.0.0.0", "::", "128.0.0.1", "127.example", "localhost.example"};
@@ -80,13 +77,4 @@ START_TEST(loopback_is_decided_from_the_text)
         ck_assert(zab_host_is_loopback(local[i]));
         ck_assert(!zab_host_is_loopback(other[i]));
     }
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, a_list_may_have_spaces_ipv6_and_observers);
-    tcase_add_loop_test(tests, each_mistake_is_named, 0, ZAB_COUNT_OF(mistakes));
-    tcase_add_test(tests, limits_are_exact);
-    tcase_add_test(tests, loopback_is_decided_from_the_text);
 }

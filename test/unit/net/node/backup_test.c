@@ -121,7 +121,7 @@ static void found_anew(uint32_t children)
     }
 }
 
-START_TEST(a_backup_of_any_member_founds_a_new_ensemble)
+TEST_EACH(a_backup_of_any_member_founds_a_new_ensemble, 0, 3)
 {
     start(_i == 0, VALUES);
     back_up((size_t)_i);
@@ -138,7 +138,6 @@ START_TEST(a_backup_of_any_member_founds_a_new_ensemble)
     found_anew(VALUES);
     stop();
 }
-END_TEST
 
 static uint32_t checksum_files(const char *folder)
 {
@@ -160,7 +159,7 @@ static uint32_t checksum_files(const char *folder)
     return crc;
 }
 
-START_TEST(one_survivor_founds_a_new_ensemble_and_stays_as_it_was)
+TEST_EACH(one_survivor_founds_a_new_ensemble_and_stays_as_it_was, 0, 2)
 {
     start(_i, VALUES);
     const char *folder = test_nodes.options[0].folder;
@@ -174,7 +173,6 @@ START_TEST(one_survivor_founds_a_new_ensemble_and_stays_as_it_was)
     found_anew(VALUES);
     stop();
 }
-END_TEST
 
 static void print(void *arg, const char *line)
 {
@@ -183,7 +181,7 @@ static void print(void *arg, const char *line)
     (void)snprintf(printed + used, sizeof printed - used, "%s\n", line);
 }
 
-START_TEST(the_log_and_the_snapshot_are_printed_as_text)
+TEST(the_log_and_the_snapshot_are_printed_as_text)
 {
     start(false, 0);
     assert_ok(CALL(ZAB_CREATE, ZAB_EPHEMERAL, "/e", TEXT("\033[2J\"")));
@@ -200,7 +198,6 @@ START_TEST(the_log_and_the_snapshot_are_printed_as_text)
     assert_says(printed, " check \"/v\" if-version=7; delete \"/e\" (ZAB_EBADVERSION)");
     stop();
 }
-END_TEST
 
 static void flip(const char *path, long offset)
 {
@@ -211,7 +208,7 @@ static void flip(const char *path, long offset)
     ck_assert_int_eq(fclose(file), 0);
 }
 
-START_TEST(damage_is_found_and_never_becomes_a_seed)
+TEST(damage_is_found_and_never_becomes_a_seed)
 {
     start(false, 0);
     back_up(1);
@@ -235,9 +232,8 @@ START_TEST(damage_is_found_and_never_becomes_a_seed)
     assert_says(why.text, segment);
     stop();
 }
-END_TEST
 
-START_TEST(each_failed_allocation_is_an_error)
+TEST(each_failed_allocation_is_an_error)
 {
     start(false, 1);
     back_up(0);
@@ -255,14 +251,4 @@ START_TEST(each_failed_allocation_is_an_error)
     assert_ok(zab_inspect(fresh[0], &offline, &holdings, &why));
     ck_assert_uint_eq(holdings.last, last->zxid);
     stop();
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, a_backup_of_any_member_founds_a_new_ensemble, 0, 3);
-    tcase_add_loop_test(tests, one_survivor_founds_a_new_ensemble_and_stays_as_it_was, 0, 2);
-    tcase_add_test(tests, the_log_and_the_snapshot_are_printed_as_text);
-    tcase_add_test(tests, damage_is_found_and_never_becomes_a_seed);
-    tcase_add_test(tests, each_failed_allocation_is_an_error);
 }

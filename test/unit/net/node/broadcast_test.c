@@ -96,7 +96,7 @@ static void step(void)
     poll(watched, count, wait_ms);
 }
 
-START_TEST(three_nodes_replicate_and_a_restarted_one_catches_up)
+TEST_EACH(three_nodes_replicate_and_a_restarted_one_catches_up, 0, 2)
 {
     for (size_t i = 0; i < TEST_NODES; i++) {
         test_nodes.options[i].host_loop = _i;
@@ -118,9 +118,8 @@ START_TEST(three_nodes_replicate_and_a_restarted_one_catches_up)
     test_node_open(2);
     repeat_until(tallies[2].applied == 4, step());
 }
-END_TEST
 
-START_TEST(closing_completes_what_is_open_and_refuses_a_close_from_there)
+TEST_EACH(closing_completes_what_is_open_and_refuses_a_close_from_there, 0, 2)
 {
     test_nodes.options[0].host_loop = _i;
     test_node_open(0);
@@ -130,9 +129,8 @@ START_TEST(closing_completes_what_is_open_and_refuses_a_close_from_there)
     ck_assert(tallies[0].last_error == ZAB_ECLOSED || tallies[0].last_error == ZAB_EUNKNOWN);
     assert_error(tallies[0].close_result, ZAB_EDEADLOCK);
 }
-END_TEST
 
-START_TEST(the_descriptor_tells_a_host_of_work_and_an_idle_node_is_quiet)
+TEST(the_descriptor_tells_a_host_of_work_and_an_idle_node_is_quiet)
 {
     test_nodes.options[0].members = NULL;
     test_nodes.options[0].host_loop = true;
@@ -144,9 +142,8 @@ START_TEST(the_descriptor_tells_a_host_of_work_and_an_idle_node_is_quiet)
     ck_assert_int_eq(poll(&watched, 1, 0), 1);
     repeat_until(tallies[0].completed == 1, step());
 }
-END_TEST
 
-START_TEST(idle_threads_sleep)
+TEST(idle_threads_sleep)
 {
     for (size_t i = 0; i < TEST_NODES; i++) {
         test_node_open(i);
@@ -159,7 +156,6 @@ START_TEST(idle_threads_sleep)
     long turns = tallies[0].ticks + tallies[1].ticks + tallies[2].ticks - before;
     ck_assert_int_lt(turns, (long)(test_clock_us() - start_us) / 1000);
 }
-END_TEST
 
 static pthread_mutex_t opener_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic bool status_seen_well;
@@ -175,7 +171,7 @@ static void take_opener_lock(void *arg, const zab_status *status)
                        sigismember(&blocked, SIGTERM) == 1;
 }
 
-START_TEST(open_returns_with_the_thread_driving_even_if_a_callback_waits)
+TEST(open_returns_with_the_thread_driving_even_if_a_callback_waits)
 {
     zab_options *options = &test_nodes.options[0];
     zab_storage storage;
@@ -192,7 +188,6 @@ START_TEST(open_returns_with_the_thread_driving_even_if_a_callback_waits)
     pthread_mutex_unlock(&opener_lock);
     repeat_until(status_seen_well, step());
 }
-END_TEST
 
 static void assert_refused(zab_options options, int error, const char *reason)
 {
@@ -203,7 +198,7 @@ static void assert_refused(zab_options options, int error, const char *reason)
     assert_says(why.text, reason);
 }
 
-START_TEST(the_folder_is_locked_before_the_port_is_opened)
+TEST(the_folder_is_locked_before_the_port_is_opened)
 {
     test_node_open(0);
     zab_options twin = test_nodes.options[0];
@@ -214,7 +209,6 @@ START_TEST(the_folder_is_locked_before_the_port_is_opened)
     test_nodes.options[0] = twin;
     test_node_open(0);
 }
-END_TEST
 
 /* Each is refused before any name is looked up or any socket made. */
 static const struct {
@@ -232,7 +226,7 @@ static const struct {
     {{.timeout_ms = 1}, "time-out"},
 };
 
-START_TEST(a_mistake_is_named_and_the_storage_is_closed)
+TEST_EACH(a_mistake_is_named_and_the_storage_is_closed, 0, ZAB_COUNT_OF(mistakes))
 {
     zab_storage storage;
     zab_options options = mistakes[_i].options;
@@ -242,17 +236,15 @@ START_TEST(a_mistake_is_named_and_the_storage_is_closed)
     assert_ok(zab_memory_storage_open(options.env, &storage));
     assert_refused(options, ZAB_EINVAL, mistakes[_i].reason);
 }
-END_TEST
 
-START_TEST(a_size_and_a_folder_are_required)
+TEST(a_size_and_a_folder_are_required)
 {
     assert_refused((zab_options){0}, ZAB_EINVAL, "sizeof(zab_options)");
     assert_refused((zab_options){.size = sizeof(zab_options)}, ZAB_EINVAL, "`folder`");
     assert_ok(zab_close(NULL, 0));
 }
-END_TEST
 
-START_TEST(every_failed_allocation_in_open_is_reported_and_leaks_nothing)
+TEST(every_failed_allocation_in_open_is_reported_and_leaks_nothing)
 {
     test_nodes.options[0].host_loop = true;
     int first_free_fd = dup(0);
@@ -267,7 +259,6 @@ START_TEST(every_failed_allocation_in_open_is_reported_and_leaks_nothing)
         error = zab_open(&test_nodes.options[0], &test_nodes.nodes[0], NULL);
     }
 }
-END_TEST
 
 static _Atomic int service_stage;
 
@@ -289,7 +280,7 @@ static void service_close(void *self)
     service_stage += 10 * (int)((tally *)self)->completed;
 }
 
-START_TEST(a_service_starts_first_and_closes_after_the_last_completion)
+TEST_EACH(a_service_starts_first_and_closes_after_the_last_completion, 0, 2)
 {
     test_nodes.options[0].host_loop = _i;
     test_node_open(0);
@@ -300,20 +291,5 @@ START_TEST(a_service_starts_first_and_closes_after_the_last_completion)
     test_node_close(0);
     ck_assert_int_eq(service_stage, _i ? 11 : 12);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, set_up, test_nodes_clean_up);
-    tcase_add_loop_test(tests, three_nodes_replicate_and_a_restarted_one_catches_up, 0, 2);
-    tcase_add_loop_test(tests, closing_completes_what_is_open_and_refuses_a_close_from_there, 0, 2);
-    tcase_add_test(tests, the_descriptor_tells_a_host_of_work_and_an_idle_node_is_quiet);
-    tcase_add_test(tests, idle_threads_sleep);
-    tcase_add_test(tests, open_returns_with_the_thread_driving_even_if_a_callback_waits);
-    tcase_add_test(tests, the_folder_is_locked_before_the_port_is_opened);
-    tcase_add_loop_test(tests, a_mistake_is_named_and_the_storage_is_closed, 0,
-                        ZAB_COUNT_OF(mistakes));
-    tcase_add_test(tests, a_size_and_a_folder_are_required);
-    tcase_add_test(tests, every_failed_allocation_in_open_is_reported_and_leaks_nothing);
-    tcase_add_loop_test(tests, a_service_starts_first_and_closes_after_the_last_completion, 0, 2);
-}
+TEST_FIXTURE(set_up, test_nodes_clean_up)

@@ -105,7 +105,7 @@ static const char *const exchanges[][2] = {
     {"\n\n", "400 Bad Request"},
 };
 
-START_TEST(each_request_gets_its_status_and_length)
+TEST_EACH(each_request_gets_its_status_and_length, 0, ZAB_COUNT_OF(exchanges))
 {
     serve();
     const char *reply = reply_on(send_text(exchanges[_i][0]));
@@ -115,9 +115,8 @@ START_TEST(each_request_gets_its_status_and_length)
     (void)snprintf(line, sizeof line, "Length: %zu\r\n", strlen(strstr(reply, "\r\n\r\n") + 4));
     assert_says(reply, line);
 }
-END_TEST
 
-START_TEST(head_gives_what_get_does_but_the_body)
+TEST(head_gives_what_get_does_but_the_body)
 {
     serve();
     char head[512];
@@ -125,9 +124,8 @@ START_TEST(head_gives_what_get_does_but_the_body)
     ck_assert_mem_eq(get("/healthz"), head, strlen(head));
     ck_assert_str_eq(t.text + strlen(head), "ok\n");
 }
-END_TEST
 
-START_TEST(a_request_may_come_in_bytes_and_end_in_a_half_close)
+TEST(a_request_may_come_in_bytes_and_end_in_a_half_close)
 {
     serve();
     int fd = send_text("");
@@ -140,9 +138,8 @@ START_TEST(a_request_may_come_in_bytes_and_end_in_a_half_close)
     assert_says(reply, "\nzab_role{role=\"looking\"} 1\nzab_role{role=\"following\"} 0\n");
     assert_says(reply, "# TYPE zab_voters gauge\nzab_voters 3\n");
 }
-END_TEST
 
-START_TEST(a_head_may_have_8_kib)
+TEST(a_head_may_have_8_kib)
 {
     serve();
     char request[8194];
@@ -154,9 +151,8 @@ START_TEST(a_head_may_have_8_kib)
         assert_says(reply, extra == 0 ? " 200 " : " 431 ");
     }
 }
-END_TEST
 
-START_TEST(silent_clients_make_room_and_time_out)
+TEST(silent_clients_make_room_and_time_out)
 {
     t.frozen_us = test_clock_us();
     serve();
@@ -175,9 +171,8 @@ START_TEST(silent_clients_make_room_and_time_out)
         ck_assert_str_eq(reply_on(silent[i]), "");
     }
 }
-END_TEST
 
-START_TEST(a_halted_replica_is_neither_live_nor_ready)
+TEST(a_halted_replica_is_neither_live_nor_ready)
 {
     test_nodes.options[0].members = NULL;
     test_nodes.options[0].machine =
@@ -194,9 +189,8 @@ START_TEST(a_halted_replica_is_neither_live_nor_ready)
     assert_says(t.text, "\nzab_proposals_total 1\n");
     ck_assert_ptr_null(strstr(t.text, "zab_znodes"));
 }
-END_TEST
 
-START_TEST(a_failed_allocation_costs_only_its_connection)
+TEST(a_failed_allocation_costs_only_its_connection)
 {
     test_nodes.options[0].members = NULL;
     serve();
@@ -213,9 +207,8 @@ START_TEST(a_failed_allocation_costs_only_its_connection)
     ck_assert_int_gt(failures, 3);
     assert_says(t.text, "\nzab_tree_bytes ");
 }
-END_TEST
 
-START_TEST(bad_options_are_named_and_a_close_frees_open_connections)
+TEST(bad_options_are_named_and_a_close_frees_open_connections)
 {
     serve();
     zab_reason why;
@@ -231,17 +224,5 @@ START_TEST(bad_options_are_named_and_a_close_frees_open_connections)
     repeat_until(test_is_closed(fd), (void)0);
     close(fd);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, prepare, test_nodes_clean_up);
-    tcase_add_loop_test(tests, each_request_gets_its_status_and_length, 0, ZAB_COUNT_OF(exchanges));
-    tcase_add_test(tests, head_gives_what_get_does_but_the_body);
-    tcase_add_test(tests, a_request_may_come_in_bytes_and_end_in_a_half_close);
-    tcase_add_test(tests, a_head_may_have_8_kib);
-    tcase_add_test(tests, silent_clients_make_room_and_time_out);
-    tcase_add_test(tests, a_halted_replica_is_neither_live_nor_ready);
-    tcase_add_test(tests, a_failed_allocation_costs_only_its_connection);
-    tcase_add_test(tests, bad_options_are_named_and_a_close_frees_open_connections);
-}
+TEST_FIXTURE(prepare, test_nodes_clean_up)

@@ -72,7 +72,7 @@ static bool has_founded(void)
     return !status.recovering;
 }
 
-START_TEST(threads_share_a_node)
+TEST(threads_share_a_node)
 {
     pthread_t threads[THREADS];
     for (size_t i = 0; i < TEST_NODES; i++) {
@@ -99,10 +99,5 @@ START_TEST(threads_share_a_node)
     ck_assert_int_gt(events, 0);
     zab_result_free(read);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, test_nodes_prepare, test_nodes_clean_up);
-    tcase_add_test(tests, threads_share_a_node);
-}
+TEST_FIXTURE(test_nodes_prepare, test_nodes_clean_up)

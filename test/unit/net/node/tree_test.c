@@ -52,7 +52,7 @@ static void open_all(void)
     }
 }
 
-START_TEST(writes_from_many_threads_survive_the_leader_and_a_restart)
+TEST(writes_from_many_threads_survive_the_leader_and_a_restart)
 {
     open_all();
     zab_session *sessions[TEST_NODES] = {open_session(0), open_session(1), open_session(2)};
@@ -81,7 +81,6 @@ START_TEST(writes_from_many_threads_survive_the_leader_and_a_restart)
         ck_assert_uint_eq(count_items(open_session(i)), CALLERS * CREATES + 1);
     }
 }
-END_TEST
 
 static _Thread_local caller *this_caller;
 static zab_env plain_env;
@@ -102,7 +101,7 @@ static void *wait_in_call(void *arg)
     return NULL;
 }
 
-START_TEST(closing_releases_calls_that_wait_for_a_quorum)
+TEST(closing_releases_calls_that_wait_for_a_quorum)
 {
     plain_env = *test_nodes.options[0].env;
     zab_env env = plain_env;
@@ -122,7 +121,6 @@ START_TEST(closing_releases_calls_that_wait_for_a_quorum)
         assert_error(callers[i].error, ZAB_ECLOSED);
     }
 }
-END_TEST
 
 static zab_session *watched;
 static _Atomic int connects;
@@ -145,7 +143,7 @@ static void step(void)
     poll(NULL, 0, idle);
 }
 
-START_TEST(callbacks_can_neither_block_nor_close)
+TEST_EACH(callbacks_can_neither_block_nor_close, 0, 2)
 {
     test_nodes.options[0].members = NULL;
     test_nodes.options[0].host_loop = _i;
@@ -157,7 +155,6 @@ START_TEST(callbacks_can_neither_block_nor_close)
     test_node_close(0);
     ck_assert_int_eq(closes, 1);
 }
-END_TEST
 
 static zab_status status_of(size_t i)
 {
@@ -174,7 +171,7 @@ static int close_with_grace(size_t i, uint32_t grace_ms)
 }
 
 /* The session would last for a day, so only the close can have ended it. */
-START_TEST(a_graceful_close_finishes_writes_and_frees_what_the_host_held)
+TEST_EACH(a_graceful_close_finishes_writes_and_frees_what_the_host_held, 0, 2)
 {
     open_all();
     repeat_until(status_of(0).serves && status_of(1).serves && status_of(2).serves,
@@ -191,9 +188,8 @@ START_TEST(a_graceful_close_finishes_writes_and_frees_what_the_host_held)
     assert_ok(create(successor, "/held", ZAB_EPHEMERAL));
     assert_error(create(successor, "/last", 0), ZAB_EEXISTS);
 }
-END_TEST
 
-START_TEST(without_a_quorum_the_status_says_why_and_a_close_keeps_its_deadline)
+TEST(without_a_quorum_the_status_says_why_and_a_close_keeps_its_deadline)
 {
     open_all();
     zab_session *session = open_session(0);
@@ -207,9 +203,8 @@ START_TEST(without_a_quorum_the_status_says_why_and_a_close_keeps_its_deadline)
     ck_assert(!status_of(0).serves && status_of(0).votes);
     assert_error(close_with_grace(0, 50), ZAB_ETIMEDOUT);
 }
-END_TEST
 
-START_TEST(a_copied_result_holds_every_part_of_a_multi_read)
+TEST(a_copied_result_holds_every_part_of_a_multi_read)
 {
     open_all();
     const zab_op reads[] = {{ZAB_GET_DATA, .path = "/zookeeper/config"},
@@ -222,15 +217,5 @@ START_TEST(a_copied_result_holds_every_part_of_a_multi_read)
     ck_assert_str_eq(result->results[1].children[1], "quota");
     zab_result_free(result);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, test_nodes_prepare, test_nodes_clean_up);
-    tcase_add_test(tests, writes_from_many_threads_survive_the_leader_and_a_restart);
-    tcase_add_test(tests, closing_releases_calls_that_wait_for_a_quorum);
-    tcase_add_loop_test(tests, callbacks_can_neither_block_nor_close, 0, 2);
-    tcase_add_loop_test(tests, a_graceful_close_finishes_writes_and_frees_what_the_host_held, 0, 2);
-    tcase_add_test(tests, without_a_quorum_the_status_says_why_and_a_close_keeps_its_deadline);
-    tcase_add_test(tests, a_copied_result_holds_every_part_of_a_multi_read);
-}
+TEST_FIXTURE(test_nodes_prepare, test_nodes_clean_up)

@@ -36,7 +36,7 @@ static void assert_link_undisturbed(void)
     ck_assert_int_eq(trio_view_of(1, 2)->downs + trio_view_of(2, 1)->downs, 0);
 }
 
-START_TEST(a_long_message_shows_progress_while_it_comes)
+TEST(a_long_message_shows_progress_while_it_comes)
 {
     open_pair();
     trio_await_link(1, 2);
@@ -47,13 +47,12 @@ START_TEST(a_long_message_shows_progress_while_it_comes)
     trio_steps(10);
     ck_assert_uint_eq(trio_view_of(2, 1)->progress, progress);
 }
-END_TEST
 
 static const char *const stages[][2] = {
     {NULL, NULL}, {OLD, NULL}, {OLD, NEW}, {NEW, OLD}, {NEW, NULL}};
 enum { STAGES = ZAB_COUNT_OF(stages) };
 
-START_TEST(members_link_if_and_only_if_they_share_a_secret)
+TEST_EACH(members_link_if_and_only_if_they_share_a_secret, 0, STAGES *STAGES)
 {
     int stage[] = {_i / STAGES, _i % STAGES};
     for (size_t i = 0; i < 2; i++) {
@@ -74,7 +73,6 @@ START_TEST(members_link_if_and_only_if_they_share_a_secret)
     ck_assert_int_eq(trio.log_lines, 4);
     ck_assert_int_eq(trio_view_of(1, 2)->ups + trio_view_of(2, 1)->ups, 0);
 }
-END_TEST
 
 static int call(uint32_t id)
 {
@@ -110,7 +108,7 @@ static const struct {
     {"ZABP\0\0\0\2\0\0\0\2\0\0\0\1", "different secret"},
 };
 
-START_TEST(a_stranger_is_refused_with_the_reason_and_disturbs_no_link)
+TEST_EACH(a_stranger_is_refused_with_the_reason_and_disturbs_no_link, 0, ZAB_COUNT_OF(strangers))
 {
     open_pair();
     trio_await_link(1, 2);
@@ -126,17 +124,15 @@ START_TEST(a_stranger_is_refused_with_the_reason_and_disturbs_no_link)
     assert_says(trio.log, strangers[_i].reason);
     assert_link_undisturbed();
 }
-END_TEST
 
-START_TEST(swapped_addresses_are_named)
+TEST(swapped_addresses_are_named)
 {
     memcpy(trio.members[3].address.address, trio.members[1].address.address, ZAB_ADDRESS_MAX);
     open_pair();
     await_line("it is member 1; the member lists differ");
 }
-END_TEST
 
-START_TEST(silent_callers_are_bounded_and_keep_no_peer_out)
+TEST(silent_callers_are_bounded_and_keep_no_peer_out)
 {
     enum { CALLERS = 2 * ZAB_CALLERS_MAX };
     int fds[CALLERS];
@@ -157,7 +153,6 @@ START_TEST(silent_callers_are_bounded_and_keep_no_peer_out)
     }
     assert_link_undisturbed();
 }
-END_TEST
 
 static bool is_lower(void *arg, uint32_t peer)
 {
@@ -210,7 +205,7 @@ static int link_as_member_2(void)
     return fd;
 }
 
-START_TEST(a_restart_replaces_a_half_open_link)
+TEST(a_restart_replaces_a_half_open_link)
 {
     trio_open(1);
     int stale = link_as_member_2();
@@ -220,9 +215,8 @@ START_TEST(a_restart_replaces_a_half_open_link)
     ck_assert_int_eq(trio_view_of(1, 2)->ups, 2);
     ck_assert_ptr_null(strstr(trio.log, "still running"));
 }
-END_TEST
 
-START_TEST(a_run_replaces_its_own_half_open_link)
+TEST(a_run_replaces_its_own_half_open_link)
 {
     trio_open(1);
     int stale = link_as_member_2();
@@ -231,9 +225,8 @@ START_TEST(a_run_replaces_its_own_half_open_link)
     ck_assert_int_eq(trio_view_of(1, 2)->ups, 2);
     close(fresh);
 }
-END_TEST
 
-START_TEST(a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link)
+TEST_EACH(a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link, 0, 2)
 {
     uint32_t id = 1 + (uint32_t)_i;
     open_pair();
@@ -246,9 +239,8 @@ START_TEST(a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link)
     ck_assert_int_eq(verdict_on(&copy, 3 - id), ZAB_VERDICT_DUPLICATE);
     assert_link_undisturbed();
 }
-END_TEST
 
-START_TEST(a_duplicate_does_not_slip_in_when_the_link_is_reset)
+TEST(a_duplicate_does_not_slip_in_when_the_link_is_reset)
 {
     open_pair();
     zab_identity copy;
@@ -263,9 +255,8 @@ START_TEST(a_duplicate_does_not_slip_in_when_the_link_is_reset)
     trio_send(1, 2, 7);
     repeat_until(trio_view_of(2, 1)->last_size == 7, trio_step());
 }
-END_TEST
 
-START_TEST(a_newcomer_that_one_peer_refuses_links_to_none)
+TEST(a_newcomer_that_one_peer_refuses_links_to_none)
 {
     trio_open(1);
     int first = link_as_member_2();
@@ -283,9 +274,8 @@ START_TEST(a_newcomer_that_one_peer_refuses_links_to_none)
     trio_await_link(2, 1);
     trio_await_link(2, 3);
 }
-END_TEST
 
-START_TEST(a_paused_process_keeps_its_id_until_its_port_closes)
+TEST(a_paused_process_keeps_its_id_until_its_port_closes)
 {
     int paused;
     assert_ok(zab_socket_listen("127.0.0.1", trio.members[2].tcp.port, &paused, NULL));
@@ -300,7 +290,6 @@ START_TEST(a_paused_process_keeps_its_id_until_its_port_closes)
     close(paused);
     close(link_as_member_2());
 }
-END_TEST
 
 static void make_header(uint8_t *header, uint32_t size)
 {
@@ -308,7 +297,7 @@ static void make_header(uint8_t *header, uint32_t size)
     put_checksum_last(header, 8);
 }
 
-START_TEST(a_frame_over_the_limit_ends_the_link_after_those_before_it)
+TEST(a_frame_over_the_limit_ends_the_link_after_those_before_it)
 {
     trio_open(1);
     int fd = link_as_member_2();
@@ -320,9 +309,8 @@ START_TEST(a_frame_over_the_limit_ends_the_link_after_those_before_it)
     ck_assert(trio_view_of(1, 2)->received == 1 && !trio_view_of(1, 2)->up);
     assert_says(trio.log, "over the size limit");
 }
-END_TEST
 
-START_TEST(any_flipped_bit_of_a_length_ends_the_link_at_once)
+TEST(any_flipped_bit_of_a_length_ends_the_link_at_once)
 {
     trio_open(1);
     for (int bit = 0; bit < 64; bit++) {
@@ -336,7 +324,6 @@ START_TEST(any_flipped_bit_of_a_length_ends_the_link_at_once)
     }
     assert_says(trio.log, "was damaged");
 }
-END_TEST
 
 static bool knows_all(void *arg, uint32_t peer)
 {
@@ -384,7 +371,7 @@ static int shake_hands_with_flip(size_t bit)
     return error;
 }
 
-START_TEST(any_flipped_bit_of_a_handshake_ends_it_at_once)
+TEST(any_flipped_bit_of_a_handshake_ends_it_at_once)
 {
     enum { HELLO_BITS = 8 * ZAB_HELLO_SIZE, BITS = 2 * HELLO_BITS + 16 * ZAB_PROOF_SIZE };
     for (size_t bit = 0; bit < BITS; bit++) {
@@ -393,9 +380,8 @@ START_TEST(any_flipped_bit_of_a_handshake_ends_it_at_once)
     }
     assert_ok(shake_hands_with_flip(BITS));
 }
-END_TEST
 
-START_TEST(a_proof_cannot_be_reflected)
+TEST(a_proof_cannot_be_reflected)
 {
     int fds[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
@@ -415,7 +401,6 @@ START_TEST(a_proof_cannot_be_reflected)
     put(fds[1], echo, ZAB_PROOF_SIZE);
     assert_error(zab_handshake_step(&handshake, fds[0], NULL), ZAB_EAUTHFAILED);
 }
-END_TEST
 
 static uint64_t held_clock(void *arg)
 {
@@ -423,7 +408,7 @@ static uint64_t held_clock(void *arg)
     return trio.skipped_us;
 }
 
-START_TEST(a_knock_cuts_the_back_off_short_and_leaves_a_link_alone)
+TEST(a_knock_cuts_the_back_off_short_and_leaves_a_link_alone)
 {
     trio.env.now_us = held_clock;
     trio_open(2);
@@ -440,7 +425,6 @@ START_TEST(a_knock_cuts_the_back_off_short_and_leaves_a_link_alone)
     trio_steps(10);
     assert_link_undisturbed();
 }
-END_TEST
 
 /* Returns how long the link between members 1 and 2 takes to come back, on the held clock. */
 static uint64_t time_next_link(void)
@@ -451,7 +435,7 @@ static uint64_t time_next_link(void)
     return trio.skipped_us - start_us;
 }
 
-START_TEST(a_link_that_is_reset_again_and_again_comes_back_promptly)
+TEST(a_link_that_is_reset_again_and_again_comes_back_promptly)
 {
     trio.env.now_us = held_clock;
     open_pair();
@@ -462,9 +446,8 @@ START_TEST(a_link_that_is_reset_again_and_again_comes_back_promptly)
         ck_assert_uint_lt(time_next_link(), 50000);
     }
 }
-END_TEST
 
-START_TEST(a_lost_syn_is_not_waited_for_early_in_an_outage)
+TEST(a_lost_syn_is_not_waited_for_early_in_an_outage)
 {
     trio.env.now_us = held_clock;
     open_pair();
@@ -488,7 +471,6 @@ START_TEST(a_lost_syn_is_not_waited_for_early_in_an_outage)
     close(filler);
     close(full);
 }
-END_TEST
 
 static sem_t slow_name_ends;
 static _Atomic int late_name_asked;
@@ -512,7 +494,7 @@ static int resolve(const char *host, uint16_t port, int flags, struct addrinfo *
                : zab_socket_resolve("127.0.0.1", port, AI_NUMERICHOST, &(*addresses)->ai_next);
 }
 
-START_TEST(names_are_asked_anew_and_a_slow_one_stalls_nothing)
+TEST(names_are_asked_anew_and_a_slow_one_stalls_nothing)
 {
     sem_init(&slow_name_ends, 0, 0);
     trio_open(1);
@@ -528,9 +510,8 @@ START_TEST(names_are_asked_anew_and_a_slow_one_stalls_nothing)
     sem_post(&slow_name_ends);
     trio_steps(20);
 }
-END_TEST
 
-START_TEST(a_port_that_never_answers_is_given_up_and_called_again)
+TEST(a_port_that_never_answers_is_given_up_and_called_again)
 {
     int fd;
     assert_ok(zab_socket_listen("127.0.0.1", trio.members[1].tcp.port, &fd, NULL));
@@ -544,31 +525,5 @@ START_TEST(a_port_that_never_answers_is_given_up_and_called_again)
     }
     close(fd);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, set_up, trio_stop);
-    tcase_add_test(tests, a_long_message_shows_progress_while_it_comes);
-    tcase_add_loop_test(tests, members_link_if_and_only_if_they_share_a_secret, 0, STAGES * STAGES);
-    tcase_add_loop_test(tests, a_stranger_is_refused_with_the_reason_and_disturbs_no_link, 0,
-                        ZAB_COUNT_OF(strangers));
-    tcase_add_test(tests, swapped_addresses_are_named);
-    tcase_add_test(tests, silent_callers_are_bounded_and_keep_no_peer_out);
-    tcase_add_test(tests, a_restart_replaces_a_half_open_link);
-    tcase_add_test(tests, a_run_replaces_its_own_half_open_link);
-    tcase_add_test(tests, a_duplicate_does_not_slip_in_when_the_link_is_reset);
-    tcase_add_test(tests, a_newcomer_that_one_peer_refuses_links_to_none);
-    tcase_add_test(tests, a_paused_process_keeps_its_id_until_its_port_closes);
-    tcase_add_test(tests, any_flipped_bit_of_a_length_ends_the_link_at_once);
-    tcase_add_test(tests, any_flipped_bit_of_a_handshake_ends_it_at_once);
-    tcase_add_test(tests, a_link_that_is_reset_again_and_again_comes_back_promptly);
-    tcase_add_test(tests, a_lost_syn_is_not_waited_for_early_in_an_outage);
-    tcase_add_loop_test(tests, a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link, 0,
-                        2);
-    tcase_add_test(tests, a_frame_over_the_limit_ends_the_link_after_those_before_it);
-    tcase_add_test(tests, a_proof_cannot_be_reflected);
-    tcase_add_test(tests, a_knock_cuts_the_back_off_short_and_leaves_a_link_alone);
-    tcase_add_test(tests, names_are_asked_anew_and_a_slow_one_stalls_nothing);
-    tcase_add_test(tests, a_port_that_never_answers_is_given_up_and_called_again);
-}
+TEST_FIXTURE(set_up, trio_stop)

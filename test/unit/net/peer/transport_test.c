@@ -19,16 +19,16 @@ static void await_second_link(uint32_t a, uint32_t b)
     repeat_until(trio_view_of(a, b)->ups == 2 && trio_view_of(b, a)->ups == 2, trio_step());
 }
 
-START_TEST(a_message_over_the_limit_ends_the_link)
+TEST_EACH(a_message_over_the_limit_ends_the_link, 0, (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6())
 {
     start_linked(_i);
     trio_send(1, 2, ZAB_MESSAGE_MAX + 1);
     await_second_link(1, 2);
     ck_assert_int_eq(trio_view_of(1, 3)->downs, 0);
 }
-END_TEST
 
-START_TEST(a_peer_that_never_reads_loses_its_link_and_stalls_nobody)
+TEST_EACH(a_peer_that_never_reads_loses_its_link_and_stalls_nobody, 0,
+          (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6())
 {
     start_linked(_i);
     trio.members[2].deaf = true;
@@ -40,9 +40,9 @@ START_TEST(a_peer_that_never_reads_loses_its_link_and_stalls_nobody)
     ck_assert_int_eq(trio_view_of(1, 2)->downs, 1);
     repeat_until(trio_view_of(3, 1)->received == trio_view_of(1, 3)->sent, trio_step());
 }
-END_TEST
 
-START_TEST(what_was_sent_before_a_close_comes_before_the_down)
+TEST_EACH(what_was_sent_before_a_close_comes_before_the_down, 0,
+          (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6())
 {
     start_linked(_i);
     for (uint32_t id = 1; id <= 3; id += 2) {
@@ -57,9 +57,8 @@ START_TEST(what_was_sent_before_a_close_comes_before_the_down)
         trio_await_link(id, 2);
     }
 }
-END_TEST
 
-START_TEST(peers_are_served_in_turn)
+TEST_EACH(peers_are_served_in_turn, 0, (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6())
 {
     start_linked(_i);
     trio.members[2].deaf = true;
@@ -73,9 +72,8 @@ START_TEST(peers_are_served_in_turn)
         ck_assert_uint_eq(first + trio_take(2), 1 + 3);
     }
 }
-END_TEST
 
-START_TEST(a_failed_allocation_costs_at_most_a_link)
+TEST_EACH(a_failed_allocation_costs_at_most_a_link, 0, (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6())
 {
     start_linked(_i);
     for (long fail = 1; fail <= 12; fail++) {
@@ -87,17 +85,5 @@ START_TEST(a_failed_allocation_costs_at_most_a_link)
         trio.skipped_us += 1000000;
     }
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    const TTest *const extras[] = {a_message_over_the_limit_ends_the_link,
-                                   a_peer_that_never_reads_loses_its_link_and_stalls_nobody,
-                                   what_was_sent_before_a_close_comes_before_the_down,
-                                   peers_are_served_in_turn,
-                                   a_failed_allocation_costs_at_most_a_link};
-    tcase_add_checked_fixture(tests, NULL, trio_stop);
-    for (size_t i = 0; i < ZAB_COUNT_OF(extras); i++) {
-        tcase_add_loop_test(tests, extras[i], 0, (int)ZAB_COUNT_OF(hosts) - !test_has_ipv6());
-    }
-}
+TEST_FIXTURE(NULL, trio_stop)

@@ -119,7 +119,7 @@ static void save_history(void)
     save("log.1");
 }
 
-START_TEST(every_fuzzy_snapshot_gives_the_same_tree)
+TEST(every_fuzzy_snapshot_gives_the_same_tree)
 {
     save_history();
     expect_zxid(10);
@@ -150,9 +150,8 @@ START_TEST(every_fuzzy_snapshot_gives_the_same_tree)
         ck_assert_uint_eq(zab_store_digest(&importer.store), expected);
     }
 }
-END_TEST
 
-START_TEST(a_log_cut_anywhere_keeps_its_whole_records)
+TEST(a_log_cut_anywhere_keeps_its_whole_records)
 {
     size_t record_size = log_failures(1, 2) - 16;
     zab_buf_free(&file);
@@ -168,9 +167,8 @@ START_TEST(a_log_cut_anywhere_keeps_its_whole_records)
         }
     }
 }
-END_TEST
 
-START_TEST(damage_in_the_middle_of_a_log_is_named)
+TEST(damage_in_the_middle_of_a_log_is_named)
 {
     for (size_t at = 0;; at++) {
         size_t offset = log_failures(1, 2);
@@ -185,9 +183,8 @@ START_TEST(damage_in_the_middle_of_a_log_is_named)
         expect_refusal(ZAB_ECORRUPT, "at offset 65");
     }
 }
-END_TEST
 
-START_TEST(gaps_are_refused_but_a_new_epoch_is_none)
+TEST(gaps_are_refused_but_a_new_epoch_is_none)
 {
     log_failures(EPOCH(1) + 1, EPOCH(1) + 2);
     log_failures(EPOCH(3) + 1, EPOCH(3) + 2);
@@ -202,9 +199,8 @@ START_TEST(gaps_are_refused_but_a_new_epoch_is_none)
     save("log.300000004");
     expect_refusal(ZAB_ECORRUPT, "offset 16: zxid 0x300000004 comes after 0x300000002");
 }
-END_TEST
 
-START_TEST(a_damaged_snapshot_is_passed_over_only_if_the_logs_cover_it)
+TEST(a_damaged_snapshot_is_passed_over_only_if_the_logs_cover_it)
 {
     SNAPSHOT("snapshot.2", 0, {"/a", "", .czxid = 2});
     save_text("snapshot.5", "ZKSN and no more");
@@ -220,9 +216,8 @@ START_TEST(a_damaged_snapshot_is_passed_over_only_if_the_logs_cover_it)
     save("log.200000001");
     expect_refusal(ZAB_ECORRUPT, "the logs do not cover");
 }
-END_TEST
 
-START_TEST(a_snapshot_needs_its_logs)
+TEST(a_snapshot_needs_its_logs)
 {
     expect_refusal(ZAB_EINVAL, "has none of ZooKeeper's logs");
     SNAPSHOT("snapshot.2", 0, {"/a", "", .czxid = 4});
@@ -231,9 +226,8 @@ START_TEST(a_snapshot_needs_its_logs)
     save("log.1");
     expect_refusal(ZAB_ECORRUPT, "has changes up to zxid 0x4");
 }
-END_TEST
 
-START_TEST(the_digest_is_checked)
+TEST(the_digest_is_checked)
 {
     /* From Python's zlib.crc32 over the root and /zookeeper. */
     uint64_t digest = 1371985504;
@@ -254,7 +248,6 @@ START_TEST(the_digest_is_checked)
     expect_zxid(4);
     ck_assert(!importer.report.verified);
 }
-END_TEST
 
 static void expect_uncarried(zk_txn create, const char *words)
 {
@@ -267,7 +260,7 @@ static void expect_uncarried(zk_txn create, const char *words)
     expect_zxid(2);
 }
 
-START_TEST(what_cannot_be_carried_is_named_unless_it_is_gone)
+TEST(what_cannot_be_carried_is_named_unless_it_is_gone)
 {
     char *text = calloc(ZAB_DATA_MAX + 2, 1);
     memset(text, 'x', ZAB_DATA_MAX + 1);
@@ -288,7 +281,6 @@ START_TEST(what_cannot_be_carried_is_named_unless_it_is_gone)
     save("snapshot.3.snappy");
     expect_refusal(ZAB_EUNSUPPORTED, "snapshot.3.snappy: it is compressed");
 }
-END_TEST
 
 static int import(zab_reason *why)
 {
@@ -298,7 +290,7 @@ static int import(zab_reason *why)
         NULL, why);
 }
 
-START_TEST(a_failure_leaves_nothing_behind)
+TEST(a_failure_leaves_nothing_behind)
 {
     zab_reason why;
     assert_error(zab_import(NULL, NULL, &why), ZAB_EINVAL);
@@ -321,32 +313,17 @@ START_TEST(a_failure_leaves_nothing_behind)
     heap.fail_at = 0;
     assert_error(import(&why), ZAB_EINVAL);
 }
-END_TEST
 
-START_TEST(a_new_session_takes_no_imported_id)
+TEST(a_new_session_takes_no_imported_id)
 {
-    store_desk desk;
-    desk_open(&desk);
-    uint64_t taken = desk.store.zxid + 1;
-    assert_ok(zab_zk_put_session(&desk.store, taken, 4000));
-    assert_error(desk_start_session(&desk), ZAB_EUNAVAILABLE);
-    assert_ok(desk_start_session(&desk));
-    ck_assert_uint_eq(desk.session, taken + 1);
-    desk_close(&desk);
+    store_fixture fixture;
+    fixture_open(&fixture);
+    uint64_t taken = fixture.store.zxid + 1;
+    assert_ok(zab_zk_put_session(&fixture.store, taken, 4000));
+    assert_error(fixture_start_session(&fixture), ZAB_EUNAVAILABLE);
+    assert_ok(fixture_start_session(&fixture));
+    ck_assert_uint_eq(fixture.session, taken + 1);
+    fixture_close(&fixture);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, every_fuzzy_snapshot_gives_the_same_tree);
-    tcase_add_test(tests, a_log_cut_anywhere_keeps_its_whole_records);
-    tcase_add_test(tests, damage_in_the_middle_of_a_log_is_named);
-    tcase_add_test(tests, gaps_are_refused_but_a_new_epoch_is_none);
-    tcase_add_test(tests, a_damaged_snapshot_is_passed_over_only_if_the_logs_cover_it);
-    tcase_add_test(tests, a_snapshot_needs_its_logs);
-    tcase_add_test(tests, the_digest_is_checked);
-    tcase_add_test(tests, what_cannot_be_carried_is_named_unless_it_is_gone);
-    tcase_add_test(tests, a_failure_leaves_nothing_behind);
-    tcase_add_test(tests, a_new_session_takes_no_imported_id);
-}
+TEST_FIXTURE(set_up, tear_down)

@@ -51,7 +51,7 @@ static void expect_win_after_delay(const host *self)
     ck_assert(holds(self));
 }
 
-START_TEST(an_expired_holder_keeps_others_out_and_is_fenced)
+TEST_EACH(an_expired_holder_keeps_others_out_and_is_fenced, 0, KINDS)
 {
     host_start(&a, delayed[_i]);
     zab_claim_options plain = delayed[_i];
@@ -64,9 +64,8 @@ START_TEST(an_expired_holder_keeps_others_out_and_is_fenced)
     expect_win_after_delay(&b);
     ck_assert_uint_gt(b.grant.token, a.grant.token);
 }
-END_TEST
 
-START_TEST(a_release_a_resignation_or_an_end_frees_it_at_once)
+TEST_EACH(a_release_a_resignation_or_an_end_frees_it_at_once, 0, 3 * KINDS)
 {
     host_start(&a, delayed[_i % KINDS]);
     host_start(&b, delayed[_i % KINDS]);
@@ -85,9 +84,8 @@ START_TEST(a_release_a_resignation_or_an_end_frees_it_at_once)
     host_release(&b);
     hosts_expect_nothing_left();
 }
-END_TEST
 
-START_TEST(an_expired_waiter_holds_nobody_up)
+TEST_EACH(an_expired_waiter_holds_nobody_up, 0, KINDS)
 {
     host_start(&a, delayed[_i]);
     host_start(&b, delayed[_i]);
@@ -96,9 +94,8 @@ START_TEST(an_expired_waiter_holds_nobody_up)
     host_release(&a);
     hosts_expect("a:lost a:left c:won");
 }
-END_TEST
 
-START_TEST(a_holder_that_comes_back_waits_out_its_own_delay)
+TEST_EACH(a_holder_that_comes_back_waits_out_its_own_delay, 0, KINDS)
 {
     host_start(&a, delayed[_i]);
     zab_zxid token = a.grant.token;
@@ -114,9 +111,8 @@ START_TEST(a_holder_that_comes_back_waits_out_its_own_delay)
     host_release(&a);
     hosts_expect_nothing_left();
 }
-END_TEST
 
-START_TEST(a_holder_whose_znode_is_deleted_leaves_no_delay)
+TEST_EACH(a_holder_whose_znode_is_deleted_leaves_no_delay, 0, KINDS)
 {
     host_start(&a, delayed[_i]);
     host_start(&b, delayed[_i]);
@@ -124,9 +120,8 @@ START_TEST(a_holder_whose_znode_is_deleted_leaves_no_delay)
     solo_run(&solo, 0);
     ck_assert(!holds(&a) && holds(&b));
 }
-END_TEST
 
-START_TEST(a_permit_counts_once_whether_held_or_delayed)
+TEST(a_permit_counts_once_whether_held_or_delayed)
 {
     zab_claim_options two = {.kind = ZAB_CLAIM_PERMIT, .count = 2, .delay_ms = DELAY_MS};
     host_start(&a, two);
@@ -136,9 +131,8 @@ START_TEST(a_permit_counts_once_whether_held_or_delayed)
     abandon(&a);
     expect_win_after_delay(&c);
 }
-END_TEST
 
-START_TEST(a_downgrade_keeps_the_delay_for_writers_only)
+TEST(a_downgrade_keeps_the_delay_for_writers_only)
 {
     host_start(&a, delayed[2]);
     zab_claim *writer = a.claim;
@@ -153,9 +147,8 @@ START_TEST(a_downgrade_keeps_the_delay_for_writers_only)
     hosts_expect("b:won b:lost b:left");
     expect_win_after_delay(&c);
 }
-END_TEST
 
-START_TEST(an_observer_sees_no_leader_during_the_delay)
+TEST(an_observer_sees_no_leader_during_the_delay)
 {
     host_start(&a, delayed[0]);
     host_start(&b, delayed[0]);
@@ -165,9 +158,8 @@ START_TEST(an_observer_sees_no_leader_during_the_delay)
     expect_win_after_delay(&c);
     ck_assert_uint_eq(c.grant.token, b.grant.token);
 }
-END_TEST
 
-START_TEST(zookeeper_refuses_it_even_to_a_waiter)
+TEST_EACH(zookeeper_refuses_it_even_to_a_waiter, 0, KINDS)
 {
     static classic_session classic;
     zab_claim_options plain = delayed[_i];
@@ -181,9 +173,8 @@ START_TEST(zookeeper_refuses_it_even_to_a_waiter)
     hosts_expect("a:lost a:left b:left");
     hosts_expect_nothing_left();
 }
-END_TEST
 
-START_TEST(bad_delays_are_refused)
+TEST(bad_delays_are_refused)
 {
     zab_claim_options options = {sizeof options, ZAB_CLAIM_MEMBER, "/x", .delay_ms = 1};
     for (; options.kind <= ZAB_CLAIM_OBSERVER; options.kind++) {
@@ -197,19 +188,5 @@ START_TEST(bad_delays_are_refused)
     host_start(&a, options);
     solo_expect(&solo, "a:won");
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, hosts_open, hosts_close);
-    tcase_add_loop_test(tests, an_expired_holder_keeps_others_out_and_is_fenced, 0, KINDS);
-    tcase_add_loop_test(tests, a_release_a_resignation_or_an_end_frees_it_at_once, 0, 3 * KINDS);
-    tcase_add_loop_test(tests, an_expired_waiter_holds_nobody_up, 0, KINDS);
-    tcase_add_loop_test(tests, a_holder_that_comes_back_waits_out_its_own_delay, 0, KINDS);
-    tcase_add_loop_test(tests, a_holder_whose_znode_is_deleted_leaves_no_delay, 0, KINDS);
-    tcase_add_test(tests, a_permit_counts_once_whether_held_or_delayed);
-    tcase_add_test(tests, a_downgrade_keeps_the_delay_for_writers_only);
-    tcase_add_test(tests, an_observer_sees_no_leader_during_the_delay);
-    tcase_add_loop_test(tests, zookeeper_refuses_it_even_to_a_waiter, 0, KINDS);
-    tcase_add_test(tests, bad_delays_are_refused);
-}
+TEST_FIXTURE(hosts_open, hosts_close)

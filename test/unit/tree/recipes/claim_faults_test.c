@@ -66,7 +66,7 @@ static void play(zab_claim_options options, story which)
     hosts_expect_nothing_left();
 }
 
-START_TEST(any_request_or_reply_may_be_lost)
+TEST_EACH(any_request_or_reply_may_be_lost, 0, 2 * KINDS * STORIES)
 {
     size_t failing = 0;
     do {
@@ -78,9 +78,8 @@ START_TEST(any_request_or_reply_may_be_lost)
     } while (a.requests >= failing);
     ck_assert_uint_gt(failing, 4);
 }
-END_TEST
 
-START_TEST(a_nested_claim_survives_a_lost_reply)
+TEST_EACH(a_nested_claim_survives_a_lost_reply, 0, 2)
 {
     size_t failing = 0;
     do {
@@ -97,9 +96,8 @@ START_TEST(a_nested_claim_survives_a_lost_reply)
         hosts_close();
     } while (a.requests >= failing);
 }
-END_TEST
 
-START_TEST(a_lost_reply_of_the_session_itself_leaves_no_twin_and_no_orphan)
+TEST_EACH(a_lost_reply_of_the_session_itself_leaves_no_twin_and_no_orphan, 0, 2)
 {
     hosts_open();
     solo_submit(&a.user, ZAB_CREATE, .path = "/vote");
@@ -117,10 +115,9 @@ START_TEST(a_lost_reply_of_the_session_itself_leaves_no_twin_and_no_orphan)
     ck_assert_uint_eq(count_ephemerals(), _i != 1);
     hosts_close();
 }
-END_TEST
 
 /* Unless the replica halts, a claim that was accepted is served, and leaves nothing. */
-START_TEST(any_allocation_may_fail)
+TEST_EACH(any_allocation_may_fail, 0, KINDS)
 {
     zab_claim_options options = kinds[_i];
     options.size = sizeof options;
@@ -148,10 +145,9 @@ START_TEST(any_allocation_may_fail)
     } while (solo.heap.made >= solo.heap.fail_at);
     ck_assert_int_gt(served, 0);
 }
-END_TEST
 
 /* The second loses each reply in turn, and then gives up or waits for its turn. */
-START_TEST(a_member_never_takes_the_znode_of_a_namesake_in_its_own_session)
+TEST_EACH(a_member_never_takes_the_znode_of_a_namesake_in_its_own_session, 0, 8)
 {
     zab_claim_options options = {.size = sizeof options, ZAB_CLAIM_MEMBER, "/app/x", .name = "m"};
     zab_claim *second;
@@ -172,16 +168,4 @@ START_TEST(a_member_never_takes_the_znode_of_a_namesake_in_its_own_session)
     solo_run(&solo, RETRY_MS);
     hosts_expect(_i % 2 == 0 ? "a:won a:lost a:left" : "a:won");
     hosts_close();
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, any_request_or_reply_may_be_lost, 0, 2 * KINDS * STORIES);
-    tcase_add_loop_test(tests, a_nested_claim_survives_a_lost_reply, 0, 2);
-    tcase_add_loop_test(tests, a_lost_reply_of_the_session_itself_leaves_no_twin_and_no_orphan, 0,
-                        2);
-    tcase_add_loop_test(tests, a_member_never_takes_the_znode_of_a_namesake_in_its_own_session, 0,
-                        8);
-    tcase_add_loop_test(tests, any_allocation_may_fail, 0, KINDS);
 }

@@ -22,7 +22,7 @@ static const zab_claim_kind kinds[] = {ZAB_CLAIM_LEADER, ZAB_CLAIM_LOCK, ZAB_CLA
 
 enum { STRANGERS = sizeof strangers / sizeof *strangers, KINDS = sizeof kinds / sizeof *kinds };
 
-START_TEST(a_claim_waits_behind_any_numbered_znode_unless_both_read)
+TEST_EACH(a_claim_waits_behind_any_numbered_znode_unless_both_read, 0, STRANGERS *KINDS)
 {
     zab_claim_kind kind = kinds[_i % KINDS];
     bool shares = kind == ZAB_CLAIM_READ && strangers[_i / KINDS].is_reader;
@@ -38,11 +38,5 @@ START_TEST(a_claim_waits_behind_any_numbered_znode_unless_both_read)
     solo_run(&solo, 0);
     ck_assert(zab_claim_held(a.claim, &a.grant));
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, hosts_open, hosts_close);
-    tcase_add_loop_test(tests, a_claim_waits_behind_any_numbered_znode_unless_both_read, 0,
-                        STRANGERS * KINDS);
-}
+TEST_FIXTURE(hosts_open, hosts_close)

@@ -30,7 +30,7 @@ static void start_all(int i)
     solo_expect(&solo, "a:won");
 }
 
-START_TEST(the_znode_is_curators_and_fences_writes)
+TEST_EACH(the_znode_is_curators_and_fences_writes, 0, EXCLUSIVE)
 {
     host_start(&a, exclusive[_i].options);
     regex_t layout;
@@ -53,9 +53,8 @@ START_TEST(the_znode_is_curators_and_fences_writes)
     solo_submit(&b.user, ZAB_MULTI, .ops = &check, .op_count = 1);
     solo_expect(&solo, _i < IN_LINE ? "a:won b=ZAB_ENONODE" : "a:won b=ZAB_EBADVERSION");
 }
-END_TEST
 
-START_TEST(it_passes_down_the_line)
+TEST_EACH(it_passes_down_the_line, 0, EXCLUSIVE)
 {
     start_all(_i);
     ck_assert(zab_claim_held(a.claim, NULL) && !zab_claim_held(b.claim, NULL));
@@ -69,9 +68,8 @@ START_TEST(it_passes_down_the_line)
     ck_assert_uint_gt(c.grant.token, a.grant.token);
     hosts_expect_nothing_left();
 }
-END_TEST
 
-START_TEST(a_release_costs_the_same_however_many_wait)
+TEST_EACH(a_release_costs_the_same_however_many_wait, 0, IN_LINE)
 {
     enum { WAITERS = 40 };
     zab_claim *claims[WAITERS];
@@ -92,9 +90,8 @@ START_TEST(a_release_costs_the_same_however_many_wait)
     }
     hosts_expect_nothing_left();
 }
-END_TEST
 
-START_TEST(a_holder_whose_znode_is_deleted_is_told)
+TEST_EACH(a_holder_whose_znode_is_deleted_is_told, 0, IN_LINE)
 {
     start_all(_i);
     solo_submit(&c.user, ZAB_DELETE, .path = a.grant.path);
@@ -107,9 +104,8 @@ START_TEST(a_holder_whose_znode_is_deleted_is_told)
     host_release(&c);
     solo_expect(&solo, again ? "c:lost c:left a:won" : "c:lost c:left");
 }
-END_TEST
 
-START_TEST(a_grant_is_suspended_in_doubt)
+TEST_EACH(a_grant_is_suspended_in_doubt, 0, EXCLUSIVE)
 {
     start_all(_i);
     zab_zxid token = a.grant.token;
@@ -121,9 +117,8 @@ START_TEST(a_grant_is_suspended_in_doubt)
     hosts_expect("a:connected a:won b:connected c:connected");
     ck_assert_uint_eq(a.grant.token, token);
 }
-END_TEST
 
-START_TEST(after_expiry_a_lock_is_lost_but_its_waiters_go_on)
+TEST_EACH(after_expiry_a_lock_is_lost_but_its_waiters_go_on, 0, EXCLUSIVE)
 {
     host_start(&a, exclusive[_i].options);
     zab_grant grant;
@@ -143,9 +138,8 @@ START_TEST(after_expiry_a_lock_is_lost_but_its_waiters_go_on)
                              "b:expired c:expired a:connected b:connected c:connected b:won");
     ck_assert_uint_gt((exclusive[_i].stands_again ? a : b).grant.token, grant.token);
 }
-END_TEST
 
-START_TEST(a_time_out_comes_on_time_and_leaves_the_line)
+TEST_EACH(a_time_out_comes_on_time_and_leaves_the_line, 0, EXCLUSIVE)
 {
     zab_claim_options brief = exclusive[_i].options;
     brief.timeout_ms = 101;
@@ -159,9 +153,8 @@ START_TEST(a_time_out_comes_on_time_and_leaves_the_line)
     host_release(&a);
     solo_expect(&solo, "a:lost a:left c:won");
 }
-END_TEST
 
-START_TEST(a_time_out_needs_no_quorum)
+TEST(a_time_out_needs_no_quorum)
 {
     solo.stalled = true;
     host_start(&a, (zab_claim_options){.kind = ZAB_CLAIM_LOCK, .timeout_ms = 7});
@@ -172,9 +165,8 @@ START_TEST(a_time_out_needs_no_quorum)
     solo_expect(&solo, "a:left");
     hosts_expect_nothing_left();
 }
-END_TEST
 
-START_TEST(a_leader_resigns_and_an_observer_follows)
+TEST(a_leader_resigns_and_an_observer_follows)
 {
     host_start(&c, (zab_claim_options){.kind = ZAB_CLAIM_OBSERVER});
     host_start(&a, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, .name = "ann"});
@@ -194,18 +186,16 @@ START_TEST(a_leader_resigns_and_an_observer_follows)
     host_start(&a, (zab_claim_options){.kind = ZAB_CLAIM_LEADER});
     hosts_expect("a:won c:won");
 }
-END_TEST
 
-START_TEST(a_lock_that_resigns_has_ended)
+TEST(a_lock_that_resigns_has_ended)
 {
     start_all(1);
     zab_claim_resign(b.claim);
     zab_claim_resign(a.claim);
     hosts_expect("a:ZAB_ELOST b:ZAB_ELOST c:won");
 }
-END_TEST
 
-START_TEST(readers_share_and_do_not_pass_a_waiting_writer)
+TEST(readers_share_and_do_not_pass_a_waiting_writer)
 {
     host_start(&a, (zab_claim_options){.kind = ZAB_CLAIM_READ});
     host_start(&b, (zab_claim_options){.kind = ZAB_CLAIM_READ});
@@ -220,9 +210,8 @@ START_TEST(readers_share_and_do_not_pass_a_waiting_writer)
     host_release(&c);
     hosts_expect("a:won b:won c:lost c:left");
 }
-END_TEST
 
-START_TEST(a_lock_is_entered_again_past_its_waiters)
+TEST_EACH(a_lock_is_entered_again_past_its_waiters, 0, 8)
 {
     static const zab_claim_kind kinds[][3] = {{ZAB_CLAIM_LOCK, ZAB_CLAIM_LOCK, ZAB_CLAIM_LOCK},
                                               {ZAB_CLAIM_WRITE, ZAB_CLAIM_WRITE, ZAB_CLAIM_READ},
@@ -240,9 +229,8 @@ START_TEST(a_lock_is_entered_again_past_its_waiters)
     hosts_expect(_i % 2 ? "b:lost b:left c:won" : "a:lost a:left c:won");
     ck_assert_uint_gt(c.grant.token, a.grant.token);
 }
-END_TEST
 
-START_TEST(a_lock_that_has_gone_cannot_be_entered_again)
+TEST(a_lock_that_has_gone_cannot_be_entered_again)
 {
     host_start(&a, (zab_claim_options){.kind = ZAB_CLAIM_LOCK});
     solo_submit(&a.user, ZAB_DELETE, .path = a.grant.path);
@@ -252,9 +240,8 @@ START_TEST(a_lock_that_has_gone_cannot_be_entered_again)
     zab_claim_options again = {sizeof again, ZAB_CLAIM_LOCK, "/app/x", .within = a.claim};
     assert_error(zab_claim_start(a.user.session, &again, &c.claim), ZAB_ELOST);
 }
-END_TEST
 
-START_TEST(any_permit_that_is_returned_serves_the_next)
+TEST_EACH(any_permit_that_is_returned_serves_the_next, 0, 2)
 {
     zab_claim_options permit = {.kind = ZAB_CLAIM_PERMIT, .count = 2};
     host_start(&a, permit);
@@ -266,9 +253,8 @@ START_TEST(any_permit_that_is_returned_serves_the_next)
     solo_submit(&a.user, ZAB_GET_CHILDREN, .path = "/app/x/locks");
     solo_expect(&solo, "a=ok(0)");
 }
-END_TEST
 
-START_TEST(a_group_lists_its_members_and_their_data)
+TEST(a_group_lists_its_members_and_their_data)
 {
     host_start(&a, (zab_claim_options){.kind = ZAB_CLAIM_MEMBER, .name = "a", .data = {"v", 1}});
     host_start(&b, (zab_claim_options){.kind = ZAB_CLAIM_MEMBER});
@@ -276,7 +262,6 @@ START_TEST(a_group_lists_its_members_and_their_data)
     solo_submit(&c.user, ZAB_GET_DATA, .path = "/app/x/a");
     solo_expect(&solo, "a:won b:won c=ok(2) c=ok(v)");
 }
-END_TEST
 
 static const zab_claim_options trio = {.kind = ZAB_CLAIM_BARRIER, .count = 3};
 
@@ -289,7 +274,7 @@ static void enter_all(void)
     hosts_expect("a:won b:won c:won");
 }
 
-START_TEST(a_barrier_is_entered_and_left_together_round_after_round)
+TEST(a_barrier_is_entered_and_left_together_round_after_round)
 {
     for (int round = 0; round < 12; round++) { /* the names, and so who stays last, are random */
         zab_zxid token = a.grant.token;
@@ -303,9 +288,8 @@ START_TEST(a_barrier_is_entered_and_left_together_round_after_round)
         hosts_expect_nothing_left();
     }
 }
-END_TEST
 
-START_TEST(a_barrier_bounds_both_waits)
+TEST(a_barrier_bounds_both_waits)
 {
     zab_claim_options brief = trio;
     brief.timeout_ms = 50;
@@ -324,9 +308,8 @@ START_TEST(a_barrier_bounds_both_waits)
     solo_run(&solo, 1);
     hosts_expect("a:left(ZAB_ETIMEDOUT)");
 }
-END_TEST
 
-START_TEST(a_round_in_which_all_died_opens_no_later_one)
+TEST(a_round_in_which_all_died_opens_no_later_one)
 {
     solo_submit(&a.user, ZAB_CREATE, .path = "/app");
     solo_submit(&a.user, ZAB_CREATE, .path = "/app/x");
@@ -334,9 +317,8 @@ START_TEST(a_round_in_which_all_died_opens_no_later_one)
     solo_expect(&solo, "a=ok(/app) a=ok(/app/x) a=ok(/app/x/ready)");
     enter_all();
 }
-END_TEST
 
-START_TEST(a_refused_request_is_tried_again)
+TEST_EACH(a_refused_request_is_tried_again, 0, IN_LINE)
 {
     start_all(_i);
     while (zab_submit(a.user.session, &(zab_op){.type = ZAB_PING}, NULL, NULL) == ZAB_OK) {
@@ -346,9 +328,8 @@ START_TEST(a_refused_request_is_tried_again)
     solo_run(&solo, SOLO_TIMEOUT_MS / 8);
     hosts_expect("a:lost a:left b:won");
 }
-END_TEST
 
-START_TEST(what_the_tree_refuses_is_reported)
+TEST(what_the_tree_refuses_is_reported)
 {
     const zab_acl read_only = {ZAB_MAY_READ, "world", "anyone"};
     solo_submit(&a.user, ZAB_CREATE, .path = "/closed", .acl = &read_only, .acl_count = 1);
@@ -362,9 +343,8 @@ START_TEST(what_the_tree_refuses_is_reported)
     host_release(&c);
     hosts_expect("a:left c:lost c:left(ZAB_ENOAUTH)");
 }
-END_TEST
 
-START_TEST(bad_options_are_refused_and_the_longest_good_ones_work)
+TEST(bad_options_are_refused_and_the_longest_good_ones_work)
 {
     host_start(&a, (zab_claim_options){.kind = ZAB_CLAIM_READ});
     const size_t size = sizeof(zab_claim_options);
@@ -397,30 +377,5 @@ START_TEST(bad_options_are_refused_and_the_longest_good_ones_work)
     hosts_expect("a:won b:won");
     ck_assert_uint_eq(strlen(b.grant.path), sizeof b.grant.path - 1);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, hosts_open, hosts_close);
-    tcase_add_loop_test(tests, the_znode_is_curators_and_fences_writes, 0, EXCLUSIVE);
-    tcase_add_loop_test(tests, it_passes_down_the_line, 0, EXCLUSIVE);
-    tcase_add_loop_test(tests, a_release_costs_the_same_however_many_wait, 0, IN_LINE);
-    tcase_add_loop_test(tests, a_holder_whose_znode_is_deleted_is_told, 0, IN_LINE);
-    tcase_add_loop_test(tests, a_grant_is_suspended_in_doubt, 0, EXCLUSIVE);
-    tcase_add_loop_test(tests, after_expiry_a_lock_is_lost_but_its_waiters_go_on, 0, EXCLUSIVE);
-    tcase_add_loop_test(tests, a_time_out_comes_on_time_and_leaves_the_line, 0, EXCLUSIVE);
-    tcase_add_test(tests, a_time_out_needs_no_quorum);
-    tcase_add_test(tests, a_leader_resigns_and_an_observer_follows);
-    tcase_add_test(tests, a_lock_that_resigns_has_ended);
-    tcase_add_test(tests, readers_share_and_do_not_pass_a_waiting_writer);
-    tcase_add_loop_test(tests, a_lock_is_entered_again_past_its_waiters, 0, 8);
-    tcase_add_test(tests, a_lock_that_has_gone_cannot_be_entered_again);
-    tcase_add_loop_test(tests, any_permit_that_is_returned_serves_the_next, 0, 2);
-    tcase_add_test(tests, a_group_lists_its_members_and_their_data);
-    tcase_add_test(tests, a_barrier_is_entered_and_left_together_round_after_round);
-    tcase_add_test(tests, a_barrier_bounds_both_waits);
-    tcase_add_test(tests, a_round_in_which_all_died_opens_no_later_one);
-    tcase_add_loop_test(tests, a_refused_request_is_tried_again, 0, IN_LINE);
-    tcase_add_test(tests, what_the_tree_refuses_is_reported);
-    tcase_add_test(tests, bad_options_are_refused_and_the_longest_good_ones_work);
-}
+TEST_FIXTURE(hosts_open, hosts_close)

@@ -71,7 +71,7 @@ static void expect_word(const char *word)
     solo.trace[0] = '\0';
 }
 
-START_TEST(create_makes_parents_and_tells_if_the_znode_was_there)
+TEST(create_makes_parents_and_tells_if_the_znode_was_there)
 {
     start(&a, ZAB_TASK_CREATE, "/x/y/z", {"v", 1});
     start(&b, ZAB_TASK_CREATE, "/x/y/z", {"w", 1});
@@ -82,9 +82,8 @@ START_TEST(create_makes_parents_and_tells_if_the_znode_was_there)
     start(&a, ZAB_TASK_CREATE, "/x/e/f/g");
     solo_expect(&solo, "a=ZAB_EEPHEMERAL");
 }
-END_TEST
 
-START_TEST(delete_takes_a_deep_and_wide_tree_while_another_creates)
+TEST(delete_takes_a_deep_and_wide_tree_while_another_creates)
 {
     uint64_t before = counts().znodes;
     char path[2 * ZAB_DEPTH_MAX + 1] = "";
@@ -110,9 +109,8 @@ START_TEST(delete_takes_a_deep_and_wide_tree_while_another_creates)
     start(&a, ZAB_TASK_DELETE, "/d");
     solo_expect(&solo, "a=ok");
 }
-END_TEST
 
-START_TEST(a_counter_is_eight_big_endian_bytes)
+TEST(a_counter_is_eight_big_endian_bytes)
 {
     start(&a, ZAB_TASK_COUNT, "/c/n");
     solo_expect(&solo, "a=ok");
@@ -125,9 +123,8 @@ START_TEST(a_counter_is_eight_big_endian_bytes)
     solo_expect(&solo, "a=ok(abcdefgh) a=ok a=ZAB_ECORRUPT");
     expect_tidy();
 }
-END_TEST
 
-START_TEST(takers_are_served_in_order_and_only_the_first_watches_the_items)
+TEST(takers_are_served_in_order_and_only_the_first_watches_the_items)
 {
     start(&b, ZAB_TASK_TAKE, "/q");
     solo_expect(&solo, "");
@@ -146,9 +143,8 @@ START_TEST(takers_are_served_in_order_and_only_the_first_watches_the_items)
     solo_expect(&solo, "b=ZAB_ETIMEDOUT");
     expect_tidy();
 }
-END_TEST
 
-START_TEST(a_queue_keeps_its_order_when_someone_deletes_an_item)
+TEST(a_queue_keeps_its_order_when_someone_deletes_an_item)
 {
     put("one");
     solo_run(&solo, 0);
@@ -160,9 +156,8 @@ START_TEST(a_queue_keeps_its_order_when_someone_deletes_an_item)
     start(&a, ZAB_TASK_TAKE, "/q");
     solo_expect(&solo, "a=ok a=ok(one) a=ok(three)");
 }
-END_TEST
 
-START_TEST(a_barrier_holds_until_it_is_deleted_or_the_wait_is_cancelled)
+TEST(a_barrier_holds_until_it_is_deleted_or_the_wait_is_cancelled)
 {
     zab_task *task;
     solo_submit(&a, ZAB_CREATE, .path = "/gate");
@@ -179,10 +174,9 @@ START_TEST(a_barrier_holds_until_it_is_deleted_or_the_wait_is_cancelled)
     solo_expect(&solo, "b=ok a=ok");
     expect_tidy();
 }
-END_TEST
 
 /* With a time-out, it has to stop before it can find out. */
-START_TEST(an_add_whose_reply_is_lost_applies_once)
+TEST_EACH(an_add_whose_reply_is_lost_applies_once, 0, 2)
 {
     start(&a, ZAB_TASK_ADD, "/n", .amount = 1);
     solo_expect(&solo, "a=ok(1)");
@@ -197,9 +191,8 @@ START_TEST(an_add_whose_reply_is_lost_applies_once)
     solo_expect(&solo, "a=ok(2)");
     expect_tidy();
 }
-END_TEST
 
-START_TEST(tasks_end_with_their_session_and_a_handle_outlives_it)
+TEST_EACH(tasks_end_with_their_session_and_a_handle_outlives_it, 0, 16)
 {
     zab_task *task;
     assert_ok(zab_task_start(a.session, OPTIONS(ZAB_TASK_TAKE, "/q"), on_done, &a, &task));
@@ -212,9 +205,8 @@ START_TEST(tasks_end_with_their_session_and_a_handle_outlives_it)
     zab_task_cancel(task);
     expect_tidy();
 }
-END_TEST
 
-START_TEST(bad_options_are_refused)
+TEST(bad_options_are_refused)
 {
     const zab_task_options *bad[] = {NULL,
                                      OPTIONS(.path = "/x"),
@@ -237,10 +229,9 @@ START_TEST(bad_options_are_refused)
     start(&a, ZAB_TASK_TAKE, path);
     solo_expect(&solo, "a=ok a=ok(v)");
 }
-END_TEST
 
 /* A failure while a write is applied halts the replica; any other is only a delay. */
-START_TEST(every_allocation_may_fail)
+TEST(every_allocation_may_fail)
 {
     static const char *const words[] = {"a=ok", "a=ok(5)", "a=ok", "a=ok(v)", "a=ok"};
     const zab_task_options *jobs[] = {
@@ -267,19 +258,5 @@ START_TEST(every_allocation_may_fail)
         }
     }
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, begin, end);
-    tcase_add_test(tests, create_makes_parents_and_tells_if_the_znode_was_there);
-    tcase_add_test(tests, delete_takes_a_deep_and_wide_tree_while_another_creates);
-    tcase_add_test(tests, a_counter_is_eight_big_endian_bytes);
-    tcase_add_test(tests, takers_are_served_in_order_and_only_the_first_watches_the_items);
-    tcase_add_test(tests, a_queue_keeps_its_order_when_someone_deletes_an_item);
-    tcase_add_test(tests, a_barrier_holds_until_it_is_deleted_or_the_wait_is_cancelled);
-    tcase_add_loop_test(tests, an_add_whose_reply_is_lost_applies_once, 0, 2);
-    tcase_add_loop_test(tests, tasks_end_with_their_session_and_a_handle_outlives_it, 0, 16);
-    tcase_add_test(tests, bad_options_are_refused);
-    tcase_add_test(tests, every_allocation_may_fail);
-}
+TEST_FIXTURE(begin, end)

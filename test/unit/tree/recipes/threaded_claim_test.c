@@ -82,15 +82,14 @@ static void *contend(void *session)
     return NULL;
 }
 
-START_TEST(holders_exclude_each_other_and_all_are_served)
+TEST_EACH(holders_exclude_each_other_and_all_are_served, 0, CONTESTED)
 {
     contest = contested[_i];
     last_token = 0;
     run_threads(contend);
 }
-END_TEST
 
-START_TEST(a_wait_and_a_claim_time_out)
+TEST_EACH(a_wait_and_a_claim_time_out, 0, EXCLUSIVE)
 {
     zab_claim *holder = take(0, contested[_i], NULL);
     zab_claim *patient = start(1, contested[_i]);
@@ -107,7 +106,6 @@ START_TEST(a_wait_and_a_claim_time_out)
     assert_ok(zab_claim_wait(patient, PATIENCE_MS, NULL));
     give_back(patient);
 }
-END_TEST
 
 static void *wait_in_vain(void *claim)
 {
@@ -116,7 +114,7 @@ static void *wait_in_vain(void *claim)
     return &error;
 }
 
-START_TEST(another_thread_ends_a_wait)
+TEST_EACH(another_thread_ends_a_wait, 0, 2)
 {
     zab_claim *holder = take(0, contested[1], NULL);
     zab_claim *waiter = start(1, contested[1]);
@@ -136,9 +134,8 @@ START_TEST(another_thread_ends_a_wait)
     assert_error(zab_claim_release_wait(waiter, 0), _i == 0 ? ZAB_OK : ZAB_ECLOSED);
     assert_error(zab_claim_release_wait(holder, 0), _i == 0 ? ZAB_OK : ZAB_ECLOSED);
 }
-END_TEST
 
-START_TEST(a_downgrade_lets_no_writer_in)
+TEST(a_downgrade_lets_no_writer_in)
 {
     zab_grant written;
     zab_grant read;
@@ -155,9 +152,8 @@ START_TEST(a_downgrade_lets_no_writer_in)
     assert_ok(zab_claim_wait(rival, PATIENCE_MS, NULL));
     give_back(rival);
 }
-END_TEST
 
-START_TEST(a_release_frees_a_lock_with_a_delay_at_once)
+TEST(a_release_frees_a_lock_with_a_delay_at_once)
 {
     zab_claim_options delayed = {.kind = ZAB_CLAIM_LOCK, .delay_ms = ZAB_DELAY_MAX_MS};
     int offered = zab_call(rig_sessions[0], &(zab_op){ZAB_GET_RANGE, .path = "/"}, NULL);
@@ -168,7 +164,6 @@ START_TEST(a_release_frees_a_lock_with_a_delay_at_once)
         ck_assert_uint_eq(rig_count_ephemerals(i), 0);
     }
 }
-END_TEST
 
 static void await_leader(zab_claim *observer, const char *name)
 {
@@ -179,7 +174,7 @@ static void await_leader(zab_claim *observer, const char *name)
     } while (strcmp(grant.name, name) != 0);
 }
 
-START_TEST(an_observer_sees_a_resignation_and_the_end_of_a_session)
+TEST(an_observer_sees_a_resignation_and_the_end_of_a_session)
 {
     zab_claim *observer = start(0, (zab_claim_options){.kind = ZAB_CLAIM_OBSERVER});
     zab_claim *first = take(1, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, .name = "1"}, NULL);
@@ -194,7 +189,6 @@ START_TEST(an_observer_sees_a_resignation_and_the_end_of_a_session)
     give_back(first);
     give_back(observer);
 }
-END_TEST
 
 static _Atomic int entered;
 static _Atomic int leaving;
@@ -214,7 +208,7 @@ static void *march(void *session)
     return NULL;
 }
 
-START_TEST(a_barrier_keeps_threads_in_step)
+TEST(a_barrier_keeps_threads_in_step)
 {
     entered = leaving = 0;
     run_threads(march);
@@ -222,9 +216,8 @@ START_TEST(a_barrier_keeps_threads_in_step)
     assert_error(zab_call(rig_sessions[0], &(zab_op){ZAB_EXISTS, .path = rig_path}, NULL),
                  ZAB_ENONODE);
 }
-END_TEST
 
-START_TEST(a_release_goes_on_after_its_wait_has_timed_out)
+TEST(a_release_goes_on_after_its_wait_has_timed_out)
 {
     zab_claim_options pair = {.kind = ZAB_CLAIM_BARRIER, .count = 2};
     zab_claim *first = start(0, pair);
@@ -234,17 +227,5 @@ START_TEST(a_release_goes_on_after_its_wait_has_timed_out)
     give_back(second);
     rig_await_ephemerals(0, 0);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, rig_open_node, rig_close_node);
-    tcase_add_loop_test(tests, holders_exclude_each_other_and_all_are_served, 0, CONTESTED);
-    tcase_add_loop_test(tests, a_wait_and_a_claim_time_out, 0, EXCLUSIVE);
-    tcase_add_loop_test(tests, another_thread_ends_a_wait, 0, 2);
-    tcase_add_test(tests, a_downgrade_lets_no_writer_in);
-    tcase_add_test(tests, a_release_frees_a_lock_with_a_delay_at_once);
-    tcase_add_test(tests, an_observer_sees_a_resignation_and_the_end_of_a_session);
-    tcase_add_test(tests, a_barrier_keeps_threads_in_step);
-    tcase_add_test(tests, a_release_goes_on_after_its_wait_has_timed_out);
-}
+TEST_FIXTURE(rig_open_node, rig_close_node)

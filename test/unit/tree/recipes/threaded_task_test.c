@@ -39,7 +39,7 @@ static void *add(void *session)
     return NULL;
 }
 
-START_TEST(each_add_gets_a_count_of_its_own)
+TEST(each_add_gets_a_count_of_its_own)
 {
     memset(seen, 0, sizeof seen);
     rig_run_threads(add);
@@ -50,7 +50,6 @@ START_TEST(each_add_gets_a_count_of_its_own)
     zab_task_result_free(result);
     expect_no_orphans();
 }
-END_TEST
 
 /* The first two threads put, and the others take. */
 static void *put_or_take(void *session)
@@ -75,7 +74,7 @@ static void *put_or_take(void *session)
     return NULL;
 }
 
-START_TEST(each_item_is_taken_once_and_in_order)
+TEST(each_item_is_taken_once_and_in_order)
 {
     memset(seen, 0, sizeof seen);
     rig_run_threads(put_or_take);
@@ -84,7 +83,6 @@ START_TEST(each_item_is_taken_once_and_in_order)
     assert_error(run(more), ZAB_ETIMEDOUT);
     expect_no_orphans();
 }
-END_TEST
 
 static void *create_branch(void *session)
 {
@@ -108,13 +106,12 @@ static void *delete_all(void *session)
     return NULL;
 }
 
-START_TEST(creates_share_their_parents_and_deletes_their_work)
+TEST(creates_share_their_parents_and_deletes_their_work)
 {
     rig_run_threads(create_branch);
     assert_error(run(job(ZAB_TASK_CREATE)), ZAB_EEXISTS);
     rig_run_threads(delete_all);
 }
-END_TEST
 
 enum { RUNNING = 1 };
 static _Atomic int outcome;
@@ -134,7 +131,7 @@ static int await_outcome(void)
     return outcome;
 }
 
-START_TEST(a_barrier_holds_until_it_is_deleted)
+TEST(a_barrier_holds_until_it_is_deleted)
 {
     zab_task_options pass = job(ZAB_TASK_PASS);
     outcome = RUNNING;
@@ -146,9 +143,8 @@ START_TEST(a_barrier_holds_until_it_is_deleted)
     assert_ok(run(job(ZAB_TASK_DELETE)));
     assert_ok(await_outcome());
 }
-END_TEST
 
-START_TEST(a_cancelled_taker_leaves_the_line)
+TEST(a_cancelled_taker_leaves_the_line)
 {
     zab_task_options take = job(ZAB_TASK_TAKE);
     for (int i = 0; i < ROUNDS; i++) {
@@ -165,14 +161,5 @@ START_TEST(a_cancelled_taker_leaves_the_line)
     assert_ok(run(job(ZAB_TASK_PUT)));
     assert_ok(run(take));
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, rig_open_node, rig_close_node);
-    tcase_add_test(tests, each_add_gets_a_count_of_its_own);
-    tcase_add_test(tests, each_item_is_taken_once_and_in_order);
-    tcase_add_test(tests, creates_share_their_parents_and_deletes_their_work);
-    tcase_add_test(tests, a_barrier_holds_until_it_is_deleted);
-    tcase_add_test(tests, a_cancelled_taker_leaves_the_line);
-}
+TEST_FIXTURE(rig_open_node, rig_close_node)

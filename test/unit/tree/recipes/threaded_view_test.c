@@ -81,7 +81,7 @@ static void check_update(void *arg, const zab_view_update *update)
     ck_assert_uint_eq(update->change_count, update->resync ? 0 : 3);
 }
 
-START_TEST(readers_never_see_half_of_a_multi)
+TEST(readers_never_see_half_of_a_multi)
 {
     char path[PATH_SIZE];
     create(rig_path, &(int){0});
@@ -90,7 +90,6 @@ START_TEST(readers_never_see_half_of_a_multi)
     rig_run_threads(write_or_read);
     zab_cache_release(cache);
 }
-END_TEST
 
 static zab_view_info await_nodes(size_t count)
 {
@@ -105,7 +104,7 @@ static zab_view_info await_nodes(size_t count)
     }
 }
 
-START_TEST(a_view_follows_a_group_despite_another_watch_on_its_path)
+TEST(a_view_follows_a_group_despite_another_watch_on_its_path)
 {
     follow((zab_cache_options){.depth = 2});
     ck_assert_uint_ne(await_nodes(0).age_us, ZAB_NEVER);
@@ -122,7 +121,6 @@ START_TEST(a_view_follows_a_group_despite_another_watch_on_its_path)
     await_nodes(2);
     zab_cache_release(cache);
 }
-END_TEST
 
 static _Atomic int32_t seen_version;
 static _Atomic int open_writes;
@@ -150,7 +148,7 @@ static void expect_next_version(void *arg, const zab_view_update *update)
     seen_version = version;
 }
 
-START_TEST(a_view_keeps_advancing_under_steady_writes)
+TEST(a_view_keeps_advancing_under_steady_writes)
 {
     enum { WINDOW = 16 };
     create(rig_path, &(int){0});
@@ -168,7 +166,6 @@ START_TEST(a_view_keeps_advancing_under_steady_writes)
     }
     zab_cache_release(cache);
 }
-END_TEST
 
 static void expect_wanted(void *wanted, const zab_view_update *update)
 {
@@ -177,7 +174,7 @@ static void expect_wanted(void *wanted, const zab_view_update *update)
     ck_assert(*(bool *)wanted);
 }
 
-START_TEST(no_callback_runs_after_a_release)
+TEST(no_callback_runs_after_a_release)
 {
     create(rig_path, &(int){0});
     for (int i = 0; i < ROUNDS / 10; i++) {
@@ -190,13 +187,5 @@ START_TEST(no_callback_runs_after_a_release)
         assert_ok(zab_call(rig_sessions[1], &set, NULL));
     }
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, rig_open_node, rig_close_node);
-    tcase_add_test(tests, readers_never_see_half_of_a_multi);
-    tcase_add_test(tests, a_view_follows_a_group_despite_another_watch_on_its_path);
-    tcase_add_test(tests, a_view_keeps_advancing_under_steady_writes);
-    tcase_add_test(tests, no_callback_runs_after_a_release);
-}
+TEST_FIXTURE(rig_open_node, rig_close_node)

@@ -78,7 +78,7 @@ static zab_view_info latest_info(void)
     return info;
 }
 
-START_TEST(a_multi_is_one_update_and_an_old_view_stays_as_it_was)
+TEST_EACH(a_multi_is_one_update_and_an_old_view_stays_as_it_was, 0, 2)
 {
     choose_way(_i);
     assert_ok(follow("/t", 0));
@@ -97,9 +97,8 @@ START_TEST(a_multi_is_one_update_and_an_old_view_stays_as_it_was)
     ck_assert_ptr_null(zab_view_find(old, "/t/b")->value.data);
     zab_view_give_back(old);
 }
-END_TEST
 
-START_TEST(depth_bounds_what_is_kept)
+TEST_EACH(depth_bounds_what_is_kept, 0, 2 * 3)
 {
     int depth = choose_way(_i);
     static const char *const expected[] = {"resync:3 update:4 ~/t +/t/b", "resync:1 update:1 ~/t",
@@ -110,9 +109,8 @@ START_TEST(depth_bounds_what_is_kept)
     WRITE(SET("/t"), MAKE("/t/b"));
     solo_expect(&solo, expected[depth]);
 }
-END_TEST
 
-START_TEST(what_may_not_be_read_is_left_out_with_all_below_it)
+TEST_EACH(what_may_not_be_read_is_left_out_with_all_below_it, 0, 2)
 {
     choose_way(_i);
     zab_acl blind = {ZAB_MAY_ALL & ~ZAB_MAY_READ, "world", "anyone"};
@@ -122,7 +120,6 @@ START_TEST(what_may_not_be_read_is_left_out_with_all_below_it)
     WRITE(SET("/t/s/x"), MAKE("/t/a"));
     solo_expect(&solo, "update:2 +/t/a");
 }
-END_TEST
 
 static void set_acl(const char *path, uint32_t permissions)
 {
@@ -131,7 +128,7 @@ static void set_acl(const char *path, uint32_t permissions)
     assert_ok(zab_submit(a.session, &op, NULL, NULL));
 }
 
-START_TEST(a_znode_that_is_no_longer_hidden_comes_with_all_below_it)
+TEST_EACH(a_znode_that_is_no_longer_hidden_comes_with_all_below_it, 0, 2)
 {
     choose_way(_i);
     WRITE(MAKE("/t"), MAKE("/t/s"), MAKE("/t/s/x"));
@@ -146,9 +143,8 @@ START_TEST(a_znode_that_is_no_longer_hidden_comes_with_all_below_it)
     WRITE(SET("/t/s"));
     solo_expect(&solo, "update:3 ~/t/s");
 }
-END_TEST
 
-START_TEST(a_znode_that_went_unseen_goes_with_its_parent)
+TEST_EACH(a_znode_that_went_unseen_goes_with_its_parent, 0, 2)
 {
     choose_way(_i);
     WRITE(MAKE("/t"), MAKE("/t/s"), MAKE("/t/s/x"));
@@ -158,9 +154,8 @@ START_TEST(a_znode_that_went_unseen_goes_with_its_parent)
     WRITE(DROP("/t/s/x"), DROP("/t/s"));
     solo_expect(&solo, "resync:1");
 }
-END_TEST
 
-START_TEST(a_stream_gives_each_write_with_no_read_even_across_an_expiry)
+TEST(a_stream_gives_each_write_with_no_read_even_across_an_expiry)
 {
     streams = true;
     WRITE(MAKE("/t"), MAKE("/t/a"));
@@ -177,9 +172,8 @@ START_TEST(a_stream_gives_each_write_with_no_read_even_across_an_expiry)
     assert_ok(latest_info().error);
     ck_assert_uint_eq(relay.reads, 1);
 }
-END_TEST
 
-START_TEST(a_stream_that_starts_behind_the_window_loads_again)
+TEST(a_stream_that_starts_behind_the_window_loads_again)
 {
     static const zab_tree_options brief = {sizeof brief, .history_bytes = 1024};
     static const char big[4096];
@@ -198,9 +192,8 @@ START_TEST(a_stream_that_starts_behind_the_window_loads_again)
     WRITE(SET("/t"));
     solo_expect(&solo, "update:2 ~/t");
 }
-END_TEST
 
-START_TEST(a_subtree_too_big_for_one_read_is_read_in_parts)
+TEST(a_subtree_too_big_for_one_read_is_read_in_parts)
 {
     static char big[ZAB_RESULTS_MAX / 7];
     streams = true;
@@ -215,9 +208,8 @@ START_TEST(a_subtree_too_big_for_one_read_is_read_in_parts)
     solo_expect(&solo, "update:8 ~/t");
     ck_assert_uint_gt(relay.reads, 8);
 }
-END_TEST
 
-START_TEST(a_view_ages_while_nothing_commits_and_outlives_its_session)
+TEST_EACH(a_view_ages_while_nothing_commits_and_outlives_its_session, 0, 2)
 {
     choose_way(_i);
     assert_ok(follow("/", 2));
@@ -238,9 +230,8 @@ START_TEST(a_view_ages_while_nothing_commits_and_outlives_its_session)
     assert_error(latest_info().error, ZAB_ECLOSED);
     ck_assert_uint_eq(latest_info().node_count, 3);
 }
-END_TEST
 
-START_TEST(a_change_shares_all_but_a_path_with_the_view_before)
+TEST_EACH(a_change_shares_all_but_a_path_with_the_view_before, 0, 2)
 {
     choose_way(_i);
     enum { WIDTH = 4000 };
@@ -259,7 +250,6 @@ START_TEST(a_change_shares_all_but_a_path_with_the_view_before)
     ck_assert_int_lt(solo.heap.made - made, 100);
     zab_view_give_back(old);
 }
-END_TEST
 
 /* The model is a full ternary tree in an array. Each entry is a znode's value, or 0 for none. */
 enum { PLACES = 40, STEPS = 400, KEPT = 4 };
@@ -338,7 +328,7 @@ static void write_step(zab_prng *prng, int step)
     write_all(ops, count);
 }
 
-START_TEST(every_view_is_a_state_that_the_tree_had)
+TEST_EACH(every_view_is_a_state_that_the_tree_had, 0, 2 * 12)
 {
     int seed = choose_way(_i);
     zab_prng prng = {(uint64_t)seed};
@@ -379,7 +369,6 @@ START_TEST(every_view_is_a_state_that_the_tree_had)
         zab_view_give_back(kept[slot]);
     }
 }
-END_TEST
 
 static void release_at_once(void *arg, const zab_view_update *update)
 {
@@ -389,7 +378,7 @@ static void release_at_once(void *arg, const zab_view_update *update)
     cache = NULL;
 }
 
-START_TEST(a_callback_may_release_and_bad_options_are_refused)
+TEST_EACH(a_callback_may_release_and_bad_options_are_refused, 0, 2)
 {
     choose_way(_i);
     assert_error(follow(NULL, 0), ZAB_EINVAL);
@@ -400,7 +389,6 @@ START_TEST(a_callback_may_release_and_bad_options_are_refused)
     WRITE(MAKE("/t"));
     solo_expect(&solo, "resync:0");
 }
-END_TEST
 
 static void keep_count(void *arg, const zab_result *result)
 {
@@ -408,7 +396,7 @@ static void keep_count(void *arg, const zab_result *result)
 }
 
 /* A failure while a write is applied halts the replica; after any other the view catches up. */
-START_TEST(every_allocation_may_fail)
+TEST_EACH(every_allocation_may_fail, 0, 2)
 {
     choose_way(_i);
     for (long failing = 1;; failing++) {
@@ -436,22 +424,5 @@ START_TEST(every_allocation_may_fail)
         }
     }
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, begin, end);
-    tcase_add_loop_test(tests, a_multi_is_one_update_and_an_old_view_stays_as_it_was, 0, 2);
-    tcase_add_loop_test(tests, depth_bounds_what_is_kept, 0, 2 * 3);
-    tcase_add_loop_test(tests, what_may_not_be_read_is_left_out_with_all_below_it, 0, 2);
-    tcase_add_loop_test(tests, a_znode_that_is_no_longer_hidden_comes_with_all_below_it, 0, 2);
-    tcase_add_loop_test(tests, a_znode_that_went_unseen_goes_with_its_parent, 0, 2);
-    tcase_add_test(tests, a_stream_gives_each_write_with_no_read_even_across_an_expiry);
-    tcase_add_test(tests, a_stream_that_starts_behind_the_window_loads_again);
-    tcase_add_test(tests, a_subtree_too_big_for_one_read_is_read_in_parts);
-    tcase_add_loop_test(tests, a_view_ages_while_nothing_commits_and_outlives_its_session, 0, 2);
-    tcase_add_loop_test(tests, a_change_shares_all_but_a_path_with_the_view_before, 0, 2);
-    tcase_add_loop_test(tests, every_view_is_a_state_that_the_tree_had, 0, 2 * 12);
-    tcase_add_loop_test(tests, a_callback_may_release_and_bad_options_are_refused, 0, 2);
-    tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
-}
+TEST_FIXTURE(begin, end)

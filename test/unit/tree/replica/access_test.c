@@ -85,7 +85,7 @@ static void replay(solo_user *user, const char *path, uint32_t flags, const zab_
         solo_expect(&solo, expected);                                                              \
     } while (0)
 
-START_TEST(the_past_needs_the_acl_of_its_time_and_the_present_one)
+TEST(the_past_needs_the_acl_of_its_time_and_the_present_one)
 {
     change(ZAB_CREATE, .path = "/db", VALUE("1"));
     change(ZAB_SET_ACL, .path = "/db", CLOSED);
@@ -96,9 +96,8 @@ START_TEST(the_past_needs_the_acl_of_its_time_and_the_present_one)
     change(ZAB_SET_ACL, .path = "/db", OPEN);
     expect_past(&guest, "/db", 0, "+/db=1");
 }
-END_TEST
 
-START_TEST(deleting_a_closed_znode_or_making_it_again_does_not_open_its_past)
+TEST(deleting_a_closed_znode_or_making_it_again_does_not_open_its_past)
 {
     change(ZAB_CREATE, .path = "/db", VALUE("1"));
     change(ZAB_SET_ACL, .path = "/db", CLOSED);
@@ -112,9 +111,8 @@ START_TEST(deleting_a_closed_znode_or_making_it_again_does_not_open_its_past)
     expect_past(&guest, "/db", 0, "");
     expect_past(&owner, "/db", 0, "+/db=1 -/db=, +/db=2 -/db= +/db=2 -/db=");
 }
-END_TEST
 
-START_TEST(past_names_below_a_closed_parent_stay_hidden)
+TEST(past_names_below_a_closed_parent_stay_hidden)
 {
     change(ZAB_MULTI, OPS({ZAB_CREATE, .path = "/o"}, {ZAB_CREATE, .path = "/p"},
                           {ZAB_CREATE, .path = "/p/a"}, {ZAB_CREATE, .path = "/p/a/b"}));
@@ -133,9 +131,8 @@ START_TEST(past_names_below_a_closed_parent_stay_hidden)
     change(ZAB_CREATE, .path = "/o/q/now");
     expect_past(&guest, "/o", ZAB_RECURSIVE, "+/o= +/o/q/now=");
 }
-END_TEST
 
-START_TEST(new_names_below_a_closed_parent_reach_no_watch_above)
+TEST_EACH(new_names_below_a_closed_parent_reach_no_watch_above, 0, 5)
 {
     static const zab_range all = {0};
     const zab_op watches[] = {
@@ -154,7 +151,6 @@ START_TEST(new_names_below_a_closed_parent_reach_no_watch_above)
     change(ZAB_CREATE, .path = "/p/c");
     solo_expect(&solo, watches[_i].watch == on_change ? "+/p/c=" : "guest:created(/p/c)");
 }
-END_TEST
 
 static void make_subtree_with_quota(void)
 {
@@ -166,7 +162,7 @@ static void make_subtree_with_quota(void)
                {ZAB_CREATE, .path = USAGE}));
 }
 
-START_TEST(a_count_leaves_out_what_cannot_be_listed)
+TEST(a_count_leaves_out_what_cannot_be_listed)
 {
     make_subtree_with_quota();
     change(ZAB_SET_ACL, .path = "/p/a/s", CLOSED);
@@ -179,9 +175,8 @@ START_TEST(a_count_leaves_out_what_cannot_be_listed)
     ask(&guest, ZAB_COUNT_BELOW, .path = "/p");
     solo_expect(&solo, "guest=ok 5");
 }
-END_TEST
 
-START_TEST(a_quotas_usage_is_for_those_who_may_read_all_that_it_counts)
+TEST_EACH(a_quotas_usage_is_for_those_who_may_read_all_that_it_counts, 0, 2)
 {
     const char *path = _i == 0 ? "/p" : "/p/a/s/x";
     make_subtree_with_quota();
@@ -202,9 +197,8 @@ START_TEST(a_quotas_usage_is_for_those_who_may_read_all_that_it_counts)
     ask(&guest, ZAB_MULTI_READ, OPS({ZAB_GET_DATA, .path = USAGE}));
     solo_expect(&solo, "guest=ok guest=ok(count=7,bytes=3)");
 }
-END_TEST
 
-START_TEST(the_end_of_a_page_does_not_tell_the_size_of_a_closed_value)
+TEST(the_end_of_a_page_does_not_tell_the_size_of_a_closed_value)
 {
     static const char large[ZAB_PAGE_BYTES / 2];
     change(ZAB_CREATE, .path = "/p");
@@ -215,16 +209,5 @@ START_TEST(the_end_of_a_page_does_not_tell_the_size_of_a_closed_value)
     ask(&owner, ZAB_GET_RANGE, ZAB_WITH_VALUES, .path = "/p");
     solo_expect(&solo, "owner=ok(b) owner=ok()");
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, open_solo, close_solo);
-    tcase_add_test(tests, the_past_needs_the_acl_of_its_time_and_the_present_one);
-    tcase_add_test(tests, deleting_a_closed_znode_or_making_it_again_does_not_open_its_past);
-    tcase_add_test(tests, past_names_below_a_closed_parent_stay_hidden);
-    tcase_add_loop_test(tests, new_names_below_a_closed_parent_reach_no_watch_above, 0, 5);
-    tcase_add_test(tests, a_count_leaves_out_what_cannot_be_listed);
-    tcase_add_loop_test(tests, a_quotas_usage_is_for_those_who_may_read_all_that_it_counts, 0, 2);
-    tcase_add_test(tests, the_end_of_a_page_does_not_tell_the_size_of_a_closed_value);
-}
+TEST_FIXTURE(open_solo, close_solo)

@@ -51,7 +51,7 @@ static void *read_once(void *arg)
     return arg;
 }
 
-START_TEST(results_are_copied_and_a_read_needs_no_driver)
+TEST(results_are_copied_and_a_read_needs_no_driver)
 {
     pthread_t reader;
     solo_open(&solo);
@@ -69,7 +69,6 @@ START_TEST(results_are_copied_and_a_read_needs_no_driver)
     }
     ck_assert_int_eq(solo.heap.live, 0);
 }
-END_TEST
 
 static _Atomic zab_zxid last_heard;
 
@@ -94,7 +93,7 @@ static void *increment(void *arg)
     return arg;
 }
 
-START_TEST(no_thread_sees_a_change_before_its_event)
+TEST(no_thread_sees_a_change_before_its_event)
 {
     solo_open(&solo);
     solo_connect(&solo, &a, "a");
@@ -104,7 +103,6 @@ START_TEST(no_thread_sees_a_change_before_its_event)
     solo_expect(&solo, "a=ok a=ok");
     solo_close(&solo);
 }
-END_TEST
 
 static long open_requests;
 
@@ -149,7 +147,7 @@ static void use_and_end_a_session(void)
     ck_assert(status.role == ZAB_HALTED || (counts.sessions == 0 && leads == joined));
 }
 
-START_TEST(any_allocation_may_fail)
+TEST(any_allocation_may_fail)
 {
     long fail_at = 0;
     do {
@@ -164,12 +162,4 @@ START_TEST(any_allocation_may_fail)
         solo_close(&solo);
     } while (solo.heap.made >= fail_at);
     ck_assert_int_gt(fail_at, 100);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, results_are_copied_and_a_read_needs_no_driver);
-    tcase_add_test(tests, no_thread_sees_a_change_before_its_event);
-    tcase_add_test(tests, any_allocation_may_fail);
 }

@@ -72,7 +72,7 @@ static void describe(void *arg, const zab_result *result)
     }
 }
 
-START_TEST(a_continuous_watch_gives_the_past_then_the_present_with_each_multi_together)
+TEST(a_continuous_watch_gives_the_past_then_the_present_with_each_multi_together)
 {
     quietly(ZAB_CREATE, .path = "/x", VALUE("old"));
     zab_zxid since = present_zxid();
@@ -89,9 +89,8 @@ START_TEST(a_continuous_watch_gives_the_past_then_the_present_with_each_multi_to
         &solo,
         "changed/x=1@1, created/x/y=2@0, changed/x=3@2 b=ok deleted/x/y=@0, deleted/x=@2 b=ok");
 }
-END_TEST
 
-START_TEST(a_continuous_watch_keeps_to_its_znode_or_range_and_to_what_it_may_read)
+TEST(a_continuous_watch_keeps_to_its_znode_or_range_and_to_what_it_may_read)
 {
     static const zab_acl closed = {ZAB_MAY_WRITE, "world", "anyone"};
     solo_submit(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&a),
@@ -110,9 +109,8 @@ START_TEST(a_continuous_watch_keeps_to_its_znode_or_range_and_to_what_it_may_rea
     solo_submit(&b, ZAB_SET_DATA, .path = "/d");
     solo_expect(&solo, "b=ok b=ZAB_ENOWATCH b=ok b=ok");
 }
-END_TEST
 
-START_TEST(progress_keeps_an_idle_watcher_inside_a_window_that_is_bounded)
+TEST(progress_keeps_an_idle_watcher_inside_a_window_that_is_bounded)
 {
     static const char large[HISTORY_BYTES / 8];
     quietly(ZAB_CREATE, .path = "/busy");
@@ -137,14 +135,13 @@ START_TEST(progress_keeps_an_idle_watcher_inside_a_window_that_is_bounded)
     ask(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", STREAM(&a), .since = last_zxid);
     solo_expect(&solo, "a=ok");
 }
-END_TEST
 
 static void count_changes(void *count, const zab_event *event)
 {
     *(int *)count = event->type == ZAB_EVENT_COMPACTED ? -1 : *(int *)count + (event->stat != NULL);
 }
 
-START_TEST(a_write_with_too_many_events_ends_the_watches_whole)
+TEST(a_write_with_too_many_events_ends_the_watches_whole)
 {
     enum { WATCHES = 100, CHANGES = 20000 };
     static zab_op sets[CHANGES];
@@ -164,7 +161,6 @@ START_TEST(a_write_with_too_many_events_ends_the_watches_whole)
     solo_run(&solo, 0);
     ck_assert(counts[0] == -1 && counts[WATCHES - 1] == -1);
 }
-END_TEST
 
 static void make_folder(void)
 {
@@ -175,7 +171,7 @@ static void make_folder(void)
     }
 }
 
-START_TEST(a_range_comes_in_pages)
+TEST(a_range_comes_in_pages)
 {
     make_folder();
     ask(&a, ZAB_GET_RANGE, .path = "/f", .range = &(zab_range){.prefix = "b", .limit = 2});
@@ -189,9 +185,8 @@ START_TEST(a_range_comes_in_pages)
     ask(&a, ZAB_GET_RANGE, .path = "/missing");
     solo_expect(&solo, "a=ok a=ok a=ZAB_ENONODE");
 }
-END_TEST
 
-START_TEST(a_page_ends_at_its_bytes_but_never_empty)
+TEST(a_page_ends_at_its_bytes_but_never_empty)
 {
     static const char large[ZAB_PAGE_BYTES];
     quietly(ZAB_CREATE, 0, "/a", large, .size = sizeof large);
@@ -199,9 +194,8 @@ START_TEST(a_page_ends_at_its_bytes_but_never_empty)
     solo_submit(&a, ZAB_GET_RANGE, ZAB_WITH_VALUES, .path = "/");
     solo_expect(&solo, "a=ok(b)");
 }
-END_TEST
 
-START_TEST(a_subtree_is_read_at_one_zxid_less_what_is_hidden)
+TEST(a_subtree_is_read_at_one_zxid_less_what_is_hidden)
 {
     make_folder();
     quietly(ZAB_SET_ACL, .path = "/f/b1", .acl = &(zab_acl){ZAB_MAY_ADMIN, "world", "anyone"},
@@ -210,9 +204,8 @@ START_TEST(a_subtree_is_read_at_one_zxid_less_what_is_hidden)
     solo_expect(&solo, "a=ok /f /f/a /f/b1 /f/b2 /f/b3 /f/c a=ok(f) a=ok(a) a=ZAB_ENOAUTH a=ok(2) "
                        "a=ok(3) a=ok(c)");
 }
-END_TEST
 
-START_TEST(a_transaction_runs_one_branch_and_its_reads_see_its_writes)
+TEST(a_transaction_runs_one_branch_and_its_reads_see_its_writes)
 {
     quietly(ZAB_CREATE, .path = "/x", VALUE("1"));
     for (int round = 0; round < 2; round++) {
@@ -229,9 +222,8 @@ START_TEST(a_transaction_runs_one_branch_and_its_reads_see_its_writes)
                 "a=ok a=ZAB_EBADVERSION a=ZAB_EEXISTS a=ZAB_ESKIPPED a=ZAB_ESKIPPED a=ZAB_ESKIPPED "
                 "a=ZAB_ESKIPPED a=ZAB_ESKIPPED a=ok a=ZAB_ENONODE a=ok(2)");
 }
-END_TEST
 
-START_TEST(each_comparison_holds_only_for_its_value)
+TEST_EACH(each_comparison_holds_only_for_its_value, 0, 5)
 {
     quietly(ZAB_CREATE, ZAB_EPHEMERAL, .path = "/x");
     zab_zxid czxid = present_zxid();
@@ -250,9 +242,8 @@ START_TEST(each_comparison_holds_only_for_its_value)
     }
     solo_expect(&solo, "a=ok a=ZAB_EBADVERSION a=ZAB_EBADVERSION a=ok");
 }
-END_TEST
 
-START_TEST(a_failure_in_a_branch_or_a_forbidden_check_undoes_everything)
+TEST(a_failure_in_a_branch_or_a_forbidden_check_undoes_everything)
 {
     quietly(ZAB_CREATE, .path = "/x", VALUE("kept"));
     quietly(ZAB_CREATE, .path = "/secret", .acl = &(zab_acl){ZAB_MAY_WRITE, "world", "anyone"},
@@ -266,9 +257,8 @@ START_TEST(a_failure_in_a_branch_or_a_forbidden_check_undoes_everything)
     solo_submit(&a, ZAB_GET_DATA, .path = "/x");
     solo_expect(&solo, "a=ZAB_ENONODE a=ZAB_ENOAUTH a=ok(kept)");
 }
-END_TEST
 
-START_TEST(malformed_requests_are_refused)
+TEST(malformed_requests_are_refused)
 {
     const zab_op refused[] = {
         {ZAB_MULTI, OPS({.type = ZAB_ELSE})},
@@ -286,9 +276,8 @@ START_TEST(malformed_requests_are_refused)
         assert_error(zab_submit(a.session, &refused[i], NULL, NULL), ZAB_EINVAL);
     }
 }
-END_TEST
 
-START_TEST(a_lock_delay_holds_after_an_expiry_but_not_after_an_end)
+TEST_EACH(a_lock_delay_holds_after_an_expiry_but_not_after_an_end, 0, 2)
 {
     solo_submit(&b, ZAB_CREATE, ZAB_EPHEMERAL, "/lock", .ttl_ms = 5000);
     solo_expect(&solo, "b=ok(/lock)");
@@ -303,9 +292,8 @@ START_TEST(a_lock_delay_holds_after_an_expiry_but_not_after_an_end)
     }
     solo_expect(&solo, _i ? "a:deleted(/lock)" : "b:closed a:deleted(/lock)");
 }
-END_TEST
 
-START_TEST(a_write_with_too_many_changes_ends_the_watches)
+TEST(a_write_with_too_many_changes_ends_the_watches)
 {
     static char path[ZAB_PATH_MAX];
     memset(path, 'x', 60000);
@@ -324,16 +312,14 @@ START_TEST(a_write_with_too_many_changes_ends_the_watches)
     solo_run(&solo, 0);
     ck_assert(strstr(solo.trace, "compacted") != NULL && strstr(solo.trace, "deleted") == NULL);
 }
-END_TEST
 
-START_TEST(an_empty_multi_succeeds)
+TEST(an_empty_multi_succeeds)
 {
     solo_submit(&a, .type = ZAB_MULTI);
     solo_expect(&solo, "a=ok");
 }
-END_TEST
 
-START_TEST(watches_beside_a_write_do_not_count_towards_its_limit)
+TEST(watches_beside_a_write_do_not_count_towards_its_limit)
 {
     static zab_op sets[1000];
     static char watchers[2000];
@@ -347,25 +333,5 @@ START_TEST(watches_beside_a_write_do_not_count_towards_its_limit)
     quietly(ZAB_MULTI, .ops = sets, .op_count = sizeof sets / sizeof *sets);
     solo_expect(&solo, "");
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, a_write_with_too_many_changes_ends_the_watches);
-    tcase_add_test(tests, watches_beside_a_write_do_not_count_towards_its_limit);
-    tcase_add_checked_fixture(tests, open_solo, close_solo);
-    tcase_add_test(tests,
-                   a_continuous_watch_gives_the_past_then_the_present_with_each_multi_together);
-    tcase_add_test(tests, a_continuous_watch_keeps_to_its_znode_or_range_and_to_what_it_may_read);
-    tcase_add_test(tests, progress_keeps_an_idle_watcher_inside_a_window_that_is_bounded);
-    tcase_add_test(tests, a_write_with_too_many_events_ends_the_watches_whole);
-    tcase_add_test(tests, a_range_comes_in_pages);
-    tcase_add_test(tests, a_page_ends_at_its_bytes_but_never_empty);
-    tcase_add_test(tests, a_subtree_is_read_at_one_zxid_less_what_is_hidden);
-    tcase_add_test(tests, a_transaction_runs_one_branch_and_its_reads_see_its_writes);
-    tcase_add_loop_test(tests, each_comparison_holds_only_for_its_value, 0, 5);
-    tcase_add_test(tests, a_failure_in_a_branch_or_a_forbidden_check_undoes_everything);
-    tcase_add_test(tests, an_empty_multi_succeeds);
-    tcase_add_test(tests, malformed_requests_are_refused);
-    tcase_add_loop_test(tests, a_lock_delay_holds_after_an_expiry_but_not_after_an_end, 0, 2);
-}
+TEST_FIXTURE(open_solo, close_solo)

@@ -77,7 +77,7 @@ static void describe(void *arg, const zab_result *result)
     assert_ok(zab_submit((user)->session, &(zab_op){__VA_ARGS__}, describe, user))
 #define quietly(...) assert_ok(zab_submit(a.session, &(zab_op){__VA_ARGS__}, NULL, NULL))
 
-START_TEST(a_container_goes_within_a_minute_of_its_last_child)
+TEST(a_container_goes_within_a_minute_of_its_last_child)
 {
     quietly(ZAB_CREATE, ZAB_CONTAINER, .path = "/box");
     quietly(ZAB_EXISTS, .path = "/box", WATCH(&a));
@@ -91,9 +91,8 @@ START_TEST(a_container_goes_within_a_minute_of_its_last_child)
     solo_run(&solo, 58000);
     solo_expect(&solo, "a:deleted(/box)");
 }
-END_TEST
 
-START_TEST(a_ttl_runs_from_the_last_write_and_waits_for_children)
+TEST(a_ttl_runs_from_the_last_write_and_waits_for_children)
 {
     quietly(ZAB_CREATE, .path = "/t", .ttl_ms = 5000);
     solo_run(&solo, 4000);
@@ -107,9 +106,8 @@ START_TEST(a_ttl_runs_from_the_last_write_and_waits_for_children)
     solo_run(&solo, 1001);
     solo_expect(&solo, "a:deleted(/t)");
 }
-END_TEST
 
-START_TEST(a_write_that_is_logged_before_the_reaping_saves_the_znode)
+TEST(a_write_that_is_logged_before_the_reaping_saves_the_znode)
 {
     quietly(ZAB_CREATE, .path = "/t", .ttl_ms = 500);
     solo_run(&solo, 400);
@@ -121,9 +119,8 @@ START_TEST(a_write_that_is_logged_before_the_reaping_saves_the_znode)
     ask(&a, ZAB_COUNT_BELOW, .path = "/t");
     solo_expect(&solo, "a=ok 1");
 }
-END_TEST
 
-START_TEST(thousands_that_are_due_together_all_go)
+TEST(thousands_that_are_due_together_all_go)
 {
     for (int i = 0; i < 5000; i++) {
         quietly(ZAB_CREATE, ZAB_SEQUENTIAL, "/t", .ttl_ms = 100);
@@ -132,9 +129,8 @@ START_TEST(thousands_that_are_due_together_all_go)
     ask(&a, ZAB_COUNT_BELOW, .path = "/");
     solo_expect(&solo, "a=ok 3");
 }
-END_TEST
 
-START_TEST(conflicting_requests_are_refused)
+TEST(conflicting_requests_are_refused)
 {
     const zab_op watched = {ZAB_GET_DATA, .path = "/", WATCH(&a)};
     const zab_op refused[] = {
@@ -150,9 +146,8 @@ START_TEST(conflicting_requests_are_refused)
         assert_error(zab_submit(a.session, &refused[i], NULL, NULL), ZAB_EINVAL);
     }
 }
-END_TEST
 
-START_TEST(a_hard_quota_refuses_and_a_soft_one_warns)
+TEST(a_hard_quota_refuses_and_a_soft_one_warns)
 {
     quietly(ZAB_CREATE, .path = "/q", VALUE("12"));
     quietly(ZAB_CREATE, .path = QUOTA);
@@ -174,9 +169,8 @@ START_TEST(a_hard_quota_refuses_and_a_soft_one_warns)
     solo_submit(&a, ZAB_GET_DATA, .path = QUOTA "/zookeeper_stats");
     solo_expect(&solo, "a=ok(count=1,bytes=2)");
 }
-END_TEST
 
-START_TEST(the_parts_of_a_multi_read_fail_by_themselves)
+TEST(the_parts_of_a_multi_read_fail_by_themselves)
 {
     const zab_op reads[] = {{ZAB_GET_CHILDREN, .path = "/zookeeper"},
                             {ZAB_GET_DATA, .path = "/missing"},
@@ -185,9 +179,8 @@ START_TEST(the_parts_of_a_multi_read_fail_by_themselves)
     ask(&a, ZAB_MULTI_READ, .ops = reads, .op_count = 4);
     solo_expect(&solo, "a=ok a=ok(2) config quota a=ZAB_ENONODE a=ok() a=ok(1) zookeeper");
 }
-END_TEST
 
-START_TEST(the_results_of_a_multi_read_are_limited)
+TEST(the_results_of_a_multi_read_are_limited)
 {
     static const char large[ZAB_DATA_MAX];
     zab_op reads[ZAB_RESULTS_MAX / ZAB_DATA_MAX + 1];
@@ -199,9 +192,8 @@ START_TEST(the_results_of_a_multi_read_are_limited)
     solo_submit(&a, ZAB_MULTI_READ, .ops = reads, .op_count = sizeof reads / sizeof reads[0] - 1);
     solo_expect(&solo, "a=ZAB_ETOOBIG a=ok");
 }
-END_TEST
 
-START_TEST(a_session_lists_its_own_ephemerals_by_prefix)
+TEST(a_session_lists_its_own_ephemerals_by_prefix)
 {
     solo_connect(&solo, &b, "b");
     quietly(ZAB_CREATE, ZAB_EPHEMERAL, .path = "/two");
@@ -213,9 +205,8 @@ START_TEST(a_session_lists_its_own_ephemerals_by_prefix)
     ask(&b, .type = ZAB_GET_EPHEMERALS);
     solo_expect(&solo, "b=ok");
 }
-END_TEST
 
-START_TEST(watches_are_checked_and_removed_by_kind)
+TEST(watches_are_checked_and_removed_by_kind)
 {
     quietly(ZAB_GET_DATA, .path = "/", WATCH(&a));
     quietly(ZAB_GET_CHILDREN, .path = "/", WATCH(&a));
@@ -227,9 +218,8 @@ START_TEST(watches_are_checked_and_removed_by_kind)
     quietly(ZAB_CREATE, .path = "/child");
     solo_expect(&solo, "a=ZAB_ENOWATCH a=ok a=ZAB_ENOWATCH a=ok a:children(/)");
 }
-END_TEST
 
-START_TEST(a_host_scheme_proves_ids_that_acls_can_name)
+TEST(a_host_scheme_proves_ids_that_acls_can_name)
 {
     solo_connect(&solo, &b, "b");
     solo_submit(&a, ZAB_AUTH, .path = "token", VALUE("forged ops:1"));
@@ -252,9 +242,8 @@ START_TEST(a_host_scheme_proves_ids_that_acls_can_name)
     solo_submit(&b, ZAB_SET_DATA, .path = "/x");
     solo_expect(&solo, "b=ok");
 }
-END_TEST
 
-START_TEST(only_the_super_users_password_passes_every_acl)
+TEST(only_the_super_users_password_passes_every_acl)
 {
     quietly(ZAB_CREATE, .path = "/x", .acl = &(zab_acl){ZAB_MAY_READ, "ip", "10.0.0.1"},
             .acl_count = 1);
@@ -267,9 +256,8 @@ START_TEST(only_the_super_users_password_passes_every_acl)
     solo_expect(&solo,
                 "a=ZAB_EAUTHFAILED a=ZAB_ENOAUTH a=ok a=ok digest:super digest:super super:");
 }
-END_TEST
 
-START_TEST(bad_tree_options_are_refused)
+TEST(bad_tree_options_are_refused)
 {
     const zab_tree_options bad[] = {
         {sizeof options, .super_digest = "super:test"},
@@ -284,7 +272,6 @@ START_TEST(bad_tree_options_are_refused)
         ck_assert_int_eq(solo.heap.live, 0);
     }
 }
-END_TEST
 
 static void open_reader(const zab_client *client)
 {
@@ -293,7 +280,7 @@ static void open_reader(const zab_client *client)
     assert_ok(zab_tree_open_session(solo.tree, &reader, &b.session));
 }
 
-START_TEST(a_read_only_session_needs_no_commit_and_makes_none)
+TEST(a_read_only_session_needs_no_commit_and_makes_none)
 {
     quietly(ZAB_CREATE, .path = "/x", VALUE("1"));
     solo_run(&solo, 0);
@@ -313,9 +300,8 @@ START_TEST(a_read_only_session_needs_no_commit_and_makes_none)
     zab_session_get_info(b.session, &info);
     ck_assert_uint_eq(info.held_until_us, 0);
 }
-END_TEST
 
-START_TEST(a_client_reads_alone_only_with_its_password_no_ephemeral_and_no_later_zxid)
+TEST_EACH(a_client_reads_alone_only_with_its_password_no_ephemeral_and_no_later_zxid, 0, 4)
 {
     zab_session_info info;
     zab_session_get_info(a.session, &info);
@@ -327,7 +313,6 @@ START_TEST(a_client_reads_alone_only_with_its_password_no_ephemeral_and_no_later
     open_reader(&client);
     solo_expect(&solo, _i == 0 ? "b:connected" : "b:in-doubt");
 }
-END_TEST
 
 static bool note_item(void *arg, const zab_listed *item)
 {
@@ -338,7 +323,7 @@ static bool note_item(void *arg, const zab_listed *item)
     return item->path.size != strlen("/stop");
 }
 
-START_TEST(a_tree_counts_and_lists_what_it_has)
+TEST(a_tree_counts_and_lists_what_it_has)
 {
     solo_connect(&solo, &b, "b");
     quietly(ZAB_CREATE, ZAB_EPHEMERAL, "/e", VALUE("123"));
@@ -358,9 +343,8 @@ START_TEST(a_tree_counts_and_lists_what_it_has)
     ck_assert(counts.znodes == 5 && counts.ephemerals == 1 && counts.watches == 4);
     ck_assert_uint_eq(counts.bytes, 44 + strlen("/e123"));
 }
-END_TEST
 
-START_TEST(a_drain_ends_only_the_sessions_of_the_host)
+TEST(a_drain_ends_only_the_sessions_of_the_host)
 {
     assert_ok(solo_start(&solo, &b, "b", &(zab_client){0}));
     solo_submit(&a, ZAB_CREATE, ZAB_EPHEMERAL, .path = "/e");
@@ -378,27 +362,5 @@ START_TEST(a_drain_ends_only_the_sessions_of_the_host)
     assert_error(zab_submit(a.session, &(zab_op){.type = ZAB_PING}, NULL, NULL), ZAB_ECLOSED);
     assert_error(solo_start(&solo, &a, "a", NULL), ZAB_ECLOSED);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, open_solo, close_solo);
-    tcase_add_test(tests, a_container_goes_within_a_minute_of_its_last_child);
-    tcase_add_test(tests, a_ttl_runs_from_the_last_write_and_waits_for_children);
-    tcase_add_test(tests, a_write_that_is_logged_before_the_reaping_saves_the_znode);
-    tcase_add_test(tests, thousands_that_are_due_together_all_go);
-    tcase_add_test(tests, conflicting_requests_are_refused);
-    tcase_add_test(tests, a_hard_quota_refuses_and_a_soft_one_warns);
-    tcase_add_test(tests, the_parts_of_a_multi_read_fail_by_themselves);
-    tcase_add_test(tests, the_results_of_a_multi_read_are_limited);
-    tcase_add_test(tests, a_session_lists_its_own_ephemerals_by_prefix);
-    tcase_add_test(tests, watches_are_checked_and_removed_by_kind);
-    tcase_add_test(tests, a_host_scheme_proves_ids_that_acls_can_name);
-    tcase_add_test(tests, only_the_super_users_password_passes_every_acl);
-    tcase_add_test(tests, bad_tree_options_are_refused);
-    tcase_add_test(tests, a_read_only_session_needs_no_commit_and_makes_none);
-    tcase_add_loop_test(
-        tests, a_client_reads_alone_only_with_its_password_no_ephemeral_and_no_later_zxid, 0, 4);
-    tcase_add_test(tests, a_tree_counts_and_lists_what_it_has);
-    tcase_add_test(tests, a_drain_ends_only_the_sessions_of_the_host);
-}
+TEST_FIXTURE(open_solo, close_solo)

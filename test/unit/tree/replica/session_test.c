@@ -54,7 +54,7 @@ static void connect_client(void)
     solo_expect(&solo, "a=ok");
 }
 
-START_TEST(each_pipelined_read_sees_exactly_the_writes_before_it)
+TEST(each_pipelined_read_sees_exactly_the_writes_before_it)
 {
     solo_submit(&a, ZAB_GET_DATA, .path = "/x");
     solo_submit(&a, ZAB_CREATE, .path = "/x", VALUE("1"));
@@ -67,9 +67,8 @@ START_TEST(each_pipelined_read_sees_exactly_the_writes_before_it)
     solo_submit(&a, ZAB_GET_DATA, .path = "/x");
     solo_expect(&solo, "a=ZAB_ENONODE a=ok(/x) a=ok(1) a=ok a=ok a=ok(2) a=ok a=ok a=ZAB_ENONODE");
 }
-END_TEST
 
-START_TEST(credentials_take_effect_in_order)
+TEST(credentials_take_effect_in_order)
 {
     const zab_acl own = {ZAB_MAY_ALL, "auth", NULL};
     solo_submit(&a, ZAB_CREATE, .path = "/x", .acl = &own, .acl_count = 1);
@@ -83,9 +82,8 @@ START_TEST(credentials_take_effect_in_order)
     solo_submit(&b, ZAB_GET_DATA, .path = "/x");
     solo_expect(&solo, "b=ZAB_ENOAUTH b=ok b=ok(1)");
 }
-END_TEST
 
-START_TEST(events_come_after_their_registration_and_before_their_change_shows)
+TEST(events_come_after_their_registration_and_before_their_change_shows)
 {
     solo_submit(&a, ZAB_EXISTS, .path = "/x", WATCH(&a));
     solo_submit(&a, ZAB_GET_CHILDREN, .path = "/", WATCH(&a));
@@ -99,9 +97,8 @@ START_TEST(events_come_after_their_registration_and_before_their_change_shows)
     solo_expect(&solo, "a=ok a=ok(0) a=ZAB_ENONODE a:deleted(/x) a=ok");
     ck_assert_uint_eq(counts().watches, 0);
 }
-END_TEST
 
-START_TEST(lasting_watches_fire_once_for_each_change_until_removed)
+TEST(lasting_watches_fire_once_for_each_change_until_removed)
 {
     static solo_user other = {.solo = &solo, .name = "other"};
     solo_submit(&a, ZAB_ADD_WATCH, ZAB_RECURSIVE, .path = "/", WATCH(&a));
@@ -124,9 +121,8 @@ START_TEST(lasting_watches_fire_once_for_each_change_until_removed)
     solo_expect(&solo, "a=ok a=ok a=ZAB_ENOWATCH a=ok");
     ck_assert_uint_eq(counts().watches, 0);
 }
-END_TEST
 
-START_TEST(an_event_is_withheld_from_those_who_may_not_read)
+TEST(an_event_is_withheld_from_those_who_may_not_read)
 {
     const zab_acl hidden = {ZAB_MAY_WRITE, "world", "anyone"};
     solo_submit(&a, ZAB_EXISTS, .path = "/x", WATCH(&a));
@@ -135,9 +131,8 @@ START_TEST(an_event_is_withheld_from_those_who_may_not_read)
     solo_expect(&solo, "a=ZAB_ENONODE a=ok(/x) a=ZAB_ENOAUTH");
     ck_assert_uint_eq(counts().watches, 0);
 }
-END_TEST
 
-START_TEST(a_host_session_keeps_itself_alive)
+TEST(a_host_session_keeps_itself_alive)
 {
     uint64_t id = info_of(&a).id;
     for (int i = 0; i < 100; i++) {
@@ -149,9 +144,8 @@ START_TEST(a_host_session_keeps_itself_alive)
     }
     solo_expect(&solo, "");
 }
-END_TEST
 
-START_TEST(doubt_fails_what_is_open_and_ends_once_the_writes_are_settled)
+TEST(doubt_fails_what_is_open_and_ends_once_the_writes_are_settled)
 {
     solo.stalled = true;
     solo_submit(&a, ZAB_EXISTS, .path = "/x", WATCH(&a));
@@ -170,9 +164,8 @@ START_TEST(doubt_fails_what_is_open_and_ends_once_the_writes_are_settled)
     solo_submit(&a, ZAB_DELETE, .path = "/x");
     solo_expect(&solo, "a=ok");
 }
-END_TEST
 
-START_TEST(after_a_long_pause_a_host_session_expires_and_starts_again)
+TEST(after_a_long_pause_a_host_session_expires_and_starts_again)
 {
     static solo_user listener = {.solo = &solo, .name = "listener"};
     zab_session_info before = info_of(&a);
@@ -189,9 +182,8 @@ START_TEST(after_a_long_pause_a_host_session_expires_and_starts_again)
     solo_submit(&a, ZAB_CREATE, .path = "/e");
     solo_expect(&solo, "a=ok(/e)");
 }
-END_TEST
 
-START_TEST(ending_deletes_ephemerals_after_the_requests_before_it)
+TEST(ending_deletes_ephemerals_after_the_requests_before_it)
 {
     solo_connect(&solo, &b, "b");
     solo_submit(&a, ZAB_ADD_WATCH, .path = "/e", WATCH(&a));
@@ -201,9 +193,8 @@ START_TEST(ending_deletes_ephemerals_after_the_requests_before_it)
     solo_expect(&solo, "a=ok a:created(/e) b=ok(/e) b:closed a:deleted(/e) b=ok");
     ck_assert_uint_eq(counts().sessions, 1);
 }
-END_TEST
 
-START_TEST(a_session_given_up_while_it_opens_does_not_linger)
+TEST_EACH(a_session_given_up_while_it_opens_does_not_linger, 0, 2)
 {
     solo.stalled = true;
     assert_ok(solo_start(&solo, &b, "b", NULL));
@@ -218,9 +209,8 @@ START_TEST(a_session_given_up_while_it_opens_does_not_linger)
     solo_run(&solo, SOLO_EXPIRY_MS);
     ck_assert_uint_eq(counts().sessions, 1);
 }
-END_TEST
 
-START_TEST(a_client_session_lives_while_requests_come)
+TEST(a_client_session_lives_while_requests_come)
 {
     connect_client();
     for (int i = 0; i < 5; i++) {
@@ -238,9 +228,8 @@ START_TEST(a_client_session_lives_while_requests_come)
     solo_submit(&b, .type = ZAB_DETACH);
     solo_expect(&solo, "b:closed b=ok");
 }
-END_TEST
 
-START_TEST(a_detached_session_expires_unless_it_is_taken_up)
+TEST(a_detached_session_expires_unless_it_is_taken_up)
 {
     connect_client();
     zab_client client = client_for(&b);
@@ -255,9 +244,8 @@ START_TEST(a_detached_session_expires_unless_it_is_taken_up)
     solo_run(&solo, 1);
     solo_expect(&solo, "a:deleted(/e)");
 }
-END_TEST
 
-START_TEST(a_lapsed_lease_does_not_prolong_a_detached_session)
+TEST(a_lapsed_lease_does_not_prolong_a_detached_session)
 {
     connect_client();
     solo_submit(&b, .type = ZAB_DETACH);
@@ -270,9 +258,8 @@ START_TEST(a_lapsed_lease_does_not_prolong_a_detached_session)
     solo_run(&solo, 1);
     solo_expect(&solo, "a:deleted(/e)");
 }
-END_TEST
 
-START_TEST(a_move_fences_the_earlier_handle)
+TEST(a_move_fences_the_earlier_handle)
 {
     static solo_user moved;
     connect_client();
@@ -286,9 +273,8 @@ START_TEST(a_move_fences_the_earlier_handle)
     solo_submit(&b, .type = ZAB_END);
     solo_expect(&solo, "b:closed b=ZAB_EMOVED");
 }
-END_TEST
 
-START_TEST(a_bad_attempt_to_move_disturbs_nobody)
+TEST_EACH(a_bad_attempt_to_move_disturbs_nobody, 0, 3)
 {
     static solo_user other;
     connect_client();
@@ -303,9 +289,8 @@ START_TEST(a_bad_attempt_to_move_disturbs_nobody)
     solo_submit(&b, ZAB_SET_DATA, .path = "/e");
     solo_expect(&solo, "a:changed(/e) b=ok");
 }
-END_TEST
 
-START_TEST(a_host_cannot_propose_on_the_trees_broadcast)
+TEST(a_host_cannot_propose_on_the_trees_broadcast)
 {
     zab_broadcast *broadcast = zab_tree_broadcast(solo.tree);
     assert_error(zab_broadcast_propose(broadcast, "\x63", 1, 0, NULL, NULL), ZAB_EINVAL);
@@ -314,9 +299,8 @@ START_TEST(a_host_cannot_propose_on_the_trees_broadcast)
     solo_submit(&a, ZAB_CREATE, .path = "/x");
     solo_expect(&solo, "a=ok(/x)");
 }
-END_TEST
 
-START_TEST(a_request_of_a_later_release_halts_the_replica)
+TEST(a_request_of_a_later_release_halts_the_replica)
 {
     zab_status status;
     zab_tree_broadcast(solo.tree)->machine.check = NULL;
@@ -327,7 +311,6 @@ START_TEST(a_request_of_a_later_release_halts_the_replica)
     assert_error(status.error, ZAB_EUNSUPPORTED);
     assert_error(solo_start(&solo, &b, "b", NULL), ZAB_ECLOSED);
 }
-END_TEST
 
 static void close_from_inside(void *arg, const zab_result *result)
 {
@@ -335,7 +318,7 @@ static void close_from_inside(void *arg, const zab_result *result)
     solo_on_done(arg, result);
 }
 
-START_TEST(closing_the_tree_completes_everything)
+TEST(closing_the_tree_completes_everything)
 {
     solo.stalled = true;
     assert_ok(zab_submit(a.session, &(zab_op){.type = ZAB_PING}, close_from_inside, &a));
@@ -349,9 +332,8 @@ START_TEST(closing_the_tree_completes_everything)
     ck_assert_str_eq(solo.trace,
                      "a=ZAB_EUNKNOWN a=ZAB_ECLOSED a=ZAB_ECLOSED a:closed a=ZAB_ECLOSED");
 }
-END_TEST
 
-START_TEST(bad_requests_are_refused)
+TEST(bad_requests_are_refused)
 {
     const zab_op read = {ZAB_GET_ACL, .path = "/"};
     const zab_op bad[] = {{0},
@@ -379,7 +361,6 @@ START_TEST(bad_requests_are_refused)
     assert_error(zab_tree_open_session(solo.tree, &hasty, &b.session), ZAB_EINVAL);
     solo_expect(&solo, "");
 }
-END_TEST
 
 /* Each write succeeds only if it comes in its turn. */
 static void count_success(void *arg, const zab_result *result)
@@ -387,7 +368,7 @@ static void count_success(void *arg, const zab_result *result)
     *(int32_t *)arg += result->error == ZAB_OK;
 }
 
-START_TEST(writes_wait_in_order_while_the_broadcast_is_full)
+TEST_EACH(writes_wait_in_order_while_the_broadcast_is_full, 0, 2)
 {
     enum { SESSIONS = 6 };
     static const char large[ZAB_PENDING_BYTES_MAX / 8];
@@ -410,14 +391,13 @@ START_TEST(writes_wait_in_order_while_the_broadcast_is_full)
     solo_run(&solo, 0);
     ck_assert_mem_eq(done, sent, sizeof sent);
 }
-END_TEST
 
 static void count_event(void *arg, const zab_event *event)
 {
     *(int *)arg += event->type == ZAB_EVENT_CREATED;
 }
 
-START_TEST(one_change_wakes_ten_thousand_sessions)
+TEST(one_change_wakes_ten_thousand_sessions)
 {
     enum { SESSIONS = 10000 };
     static int events;
@@ -433,7 +413,6 @@ START_TEST(one_change_wakes_ten_thousand_sessions)
     solo_expect(&solo, "a=ok(/x)");
     ck_assert_int_eq(events, SESSIONS);
 }
-END_TEST
 
 typedef struct tally {
     size_t changes;
@@ -447,7 +426,7 @@ static void tally_event(void *arg, const zab_event *event)
     heard->gaps += event->type == ZAB_EVENT_GAP && strcmp(event->path, "/") == 0;
 }
 
-START_TEST(too_many_events_of_one_write_end_in_a_gap)
+TEST(too_many_events_of_one_write_end_in_a_gap)
 {
     enum { WATCHERS = 100, CHANGES = 20000 };
     static tally heard[WATCHERS];
@@ -471,31 +450,5 @@ START_TEST(too_many_events_of_one_write_end_in_a_gap)
         ck_assert(heard[i].changes == 1 && heard[i].gaps == 1);
     }
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, open_solo, close_solo);
-    tcase_add_test(tests, each_pipelined_read_sees_exactly_the_writes_before_it);
-    tcase_add_test(tests, credentials_take_effect_in_order);
-    tcase_add_test(tests, events_come_after_their_registration_and_before_their_change_shows);
-    tcase_add_test(tests, lasting_watches_fire_once_for_each_change_until_removed);
-    tcase_add_test(tests, an_event_is_withheld_from_those_who_may_not_read);
-    tcase_add_test(tests, a_host_session_keeps_itself_alive);
-    tcase_add_test(tests, doubt_fails_what_is_open_and_ends_once_the_writes_are_settled);
-    tcase_add_test(tests, after_a_long_pause_a_host_session_expires_and_starts_again);
-    tcase_add_test(tests, ending_deletes_ephemerals_after_the_requests_before_it);
-    tcase_add_loop_test(tests, a_session_given_up_while_it_opens_does_not_linger, 0, 2);
-    tcase_add_test(tests, a_client_session_lives_while_requests_come);
-    tcase_add_test(tests, a_detached_session_expires_unless_it_is_taken_up);
-    tcase_add_test(tests, a_lapsed_lease_does_not_prolong_a_detached_session);
-    tcase_add_test(tests, a_move_fences_the_earlier_handle);
-    tcase_add_loop_test(tests, a_bad_attempt_to_move_disturbs_nobody, 0, 3);
-    tcase_add_test(tests, a_host_cannot_propose_on_the_trees_broadcast);
-    tcase_add_test(tests, a_request_of_a_later_release_halts_the_replica);
-    tcase_add_test(tests, closing_the_tree_completes_everything);
-    tcase_add_test(tests, bad_requests_are_refused);
-    tcase_add_loop_test(tests, writes_wait_in_order_while_the_broadcast_is_full, 0, 2);
-    tcase_add_test(tests, one_change_wakes_ten_thousand_sessions);
-    tcase_add_test(tests, too_many_events_of_one_write_end_in_a_gap);
-}
+TEST_FIXTURE(open_solo, close_solo)

@@ -45,7 +45,7 @@ static void expect_after(uint64_t ms, const char *trace)
     solo_expect(&solo, trace);
 }
 
-START_TEST(it_fires_once_on_time_for_the_watcher_that_asked)
+TEST(it_fires_once_on_time_for_the_watcher_that_asked)
 {
     ask(&a, ZAB_ADD_WATCH, 30);
     ask(&other, ZAB_ADD_WATCH, 20);
@@ -53,9 +53,8 @@ START_TEST(it_fires_once_on_time_for_the_watcher_that_asked)
     expect_after(10, "a:timer");
     expect_after(SOLO_TIMEOUT_MS, "");
 }
-END_TEST
 
-START_TEST(a_new_one_replaces_it_but_plain_listening_does_not)
+TEST_EACH(a_new_one_replaces_it_but_plain_listening_does_not, 0, 2)
 {
     ask(&a, ZAB_ADD_WATCH, _i == 0 ? 10 : 50);
     solo_run(&solo, 5);
@@ -64,9 +63,8 @@ START_TEST(a_new_one_replaces_it_but_plain_listening_does_not)
     expect_after(20, "a:timer");
     expect_after(100, "");
 }
-END_TEST
 
-START_TEST(its_callback_may_set_the_next)
+TEST(its_callback_may_set_the_next)
 {
     repeats = 1;
     ask(&a, ZAB_ADD_WATCH, 10);
@@ -74,9 +72,8 @@ START_TEST(its_callback_may_set_the_next)
     expect_after(10, "a:timer");
     expect_after(100, "");
 }
-END_TEST
 
-START_TEST(removal_cancels_it_but_not_a_later_one)
+TEST(removal_cancels_it_but_not_a_later_one)
 {
     ask(&a, ZAB_ADD_WATCH, 10);
     ask(&a, ZAB_REMOVE_WATCH, 0);
@@ -86,9 +83,8 @@ START_TEST(removal_cancels_it_but_not_a_later_one)
     ask(&a, ZAB_ADD_WATCH, 30);
     expect_after(30, "a:timer");
 }
-END_TEST
 
-START_TEST(it_does_not_wait_behind_a_write_and_outlasts_doubt_and_expiry)
+TEST(it_does_not_wait_behind_a_write_and_outlasts_doubt_and_expiry)
 {
     solo.stalled = true;
     assert_ok(zab_submit(a.session, &(zab_op){ZAB_CREATE, .path = "/x"}, NULL, NULL));
@@ -101,24 +97,13 @@ START_TEST(it_does_not_wait_behind_a_write_and_outlasts_doubt_and_expiry)
     solo_expect(&solo, "a:in-doubt a:expired a:connected");
     expect_after(SOLO_TIMEOUT_MS - 10, "other:timer");
 }
-END_TEST
 
-START_TEST(it_ends_with_the_session)
+TEST_EACH(it_ends_with_the_session, 0, 2)
 {
     ask(&a, ZAB_ADD_WATCH, 10);
     solo_submit(&a, .type = _i == 0 ? ZAB_END : ZAB_DETACH);
     solo_expect(&solo, "a:closed a=ok");
     expect_after(100, "");
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, open_solo, close_solo);
-    tcase_add_test(tests, it_fires_once_on_time_for_the_watcher_that_asked);
-    tcase_add_loop_test(tests, a_new_one_replaces_it_but_plain_listening_does_not, 0, 2);
-    tcase_add_test(tests, its_callback_may_set_the_next);
-    tcase_add_test(tests, removal_cancels_it_but_not_a_later_one);
-    tcase_add_test(tests, it_does_not_wait_behind_a_write_and_outlasts_doubt_and_expiry);
-    tcase_add_loop_test(tests, it_ends_with_the_session, 0, 2);
-}
+TEST_FIXTURE(open_solo, close_solo)

@@ -8,6 +8,12 @@
 
 enum { LOCAL, REMOTE, KINDS };
 
+/* Given servers of another process, there is only the remote kind. */
+static int first_kind(void)
+{
+    return getenv("ZAB_TEST_SERVERS") != NULL ? REMOTE : LOCAL;
+}
+
 static test_heap heap;
 static zab_env env;
 static zab_node *member;
@@ -86,7 +92,7 @@ static zab_session_info info_of(zab_session *of)
     return info;
 }
 
-START_TEST(znodes_are_written_and_read)
+TEST_EACH(znodes_are_written_and_read, first_kind(), KINDS)
 {
     start(_i);
     assert_ok(CALL(ZAB_CREATE, .path = "/a", TEXT("one")));
@@ -123,9 +129,8 @@ START_TEST(znodes_are_written_and_read)
     assert_ok(CALL(ZAB_PING));
     stop();
 }
-END_TEST
 
-START_TEST(odd_paths_stay_under_the_root)
+TEST_EACH(odd_paths_stay_under_the_root, first_kind(), KINDS)
 {
     start(_i);
     assert_ok(CALL(ZAB_CREATE, ZAB_SEQUENTIAL, "/"));
@@ -140,9 +145,8 @@ START_TEST(odd_paths_stay_under_the_root)
     expect(&diary, "children /; ");
     stop();
 }
-END_TEST
 
-START_TEST(a_multi_is_all_or_nothing)
+TEST_EACH(a_multi_is_all_or_nothing, first_kind(), KINDS)
 {
     start(_i);
     zab_op writes[] = {{ZAB_CREATE, .path = "/a"},
@@ -176,9 +180,8 @@ START_TEST(a_multi_is_all_or_nothing)
     ck_assert(parts[3].type == ZAB_GET_DATA && parts[3].size == 1);
     stop();
 }
-END_TEST
 
-START_TEST(what_zookeeper_lacks_harms_nothing)
+TEST_EACH(what_zookeeper_lacks_harms_nothing, first_kind(), KINDS)
 {
     start(_i);
     assert_ok(CALL(ZAB_CREATE, .path = "/a"));
@@ -193,9 +196,8 @@ START_TEST(what_zookeeper_lacks_harms_nothing)
     assert_error(CALL(ZAB_EXISTS, .path = "/a"), expected != ZAB_OK ? ZAB_OK : ZAB_ENONODE);
     stop();
 }
-END_TEST
 
-START_TEST(credentials_take_their_turn)
+TEST_EACH(credentials_take_their_turn, first_kind(), KINDS)
 {
     start(_i);
     zab_acl acl = {ZAB_MAY_ALL, "digest", "super:D/InIHSb7yEEbrWz8b9l71RjZJU="};
@@ -216,7 +218,6 @@ START_TEST(credentials_take_their_turn)
     ck_assert(strcmp(last->acl->scheme, "digest") == 0 && last->stat.aversion == 1);
     stop();
 }
-END_TEST
 
 static void check_turn(void *arg, const zab_result *result)
 {
@@ -224,7 +225,7 @@ static void check_turn(void *arg, const zab_result *result)
     ck_assert(result->error == ZAB_OK && result->stat.version == ++*done / 2);
 }
 
-START_TEST(requests_keep_their_order)
+TEST_EACH(requests_keep_their_order, first_kind(), KINDS)
 {
     enum { ROUNDS = 400 };
     start(_i);
@@ -238,9 +239,8 @@ START_TEST(requests_keep_their_order)
     ck_assert_int_eq(done, 2L * ROUNDS);
     stop();
 }
-END_TEST
 
-START_TEST(watchers_of_one_path_are_told_and_removed_apart)
+TEST_EACH(watchers_of_one_path_are_told_and_removed_apart, first_kind(), KINDS)
 {
     start(_i);
     assert_error(CALL(ZAB_GET_DATA, .path = "/a", WATCH(&diary)), ZAB_ENONODE);
@@ -272,10 +272,9 @@ START_TEST(watchers_of_one_path_are_told_and_removed_apart)
     ck_assert_uint_eq(info_of(session).watch_bytes, 0);
     stop();
 }
-END_TEST
 
 /* Every order of the four kinds on one path, each with its own watcher, less each one or none. */
-START_TEST(kinds_of_watch_do_not_disturb_each_other)
+TEST_EACH(kinds_of_watch_do_not_disturb_each_other, first_kind(), KINDS)
 {
     static test_diary heard[4] = {TEST_DIARY, TEST_DIARY, TEST_DIARY, TEST_DIARY};
     static const char *const expected[] = {"changed /a; ", "children /a; ",
@@ -312,9 +311,8 @@ START_TEST(kinds_of_watch_do_not_disturb_each_other)
     }
     stop();
 }
-END_TEST
 
-START_TEST(a_watcher_hears_of_a_change_once)
+TEST_EACH(a_watcher_hears_of_a_change_once, first_kind(), KINDS)
 {
     start(_i);
     assert_ok(CALL(ZAB_CREATE, .path = "/a"));
@@ -328,7 +326,6 @@ START_TEST(a_watcher_hears_of_a_change_once)
     expect(&diary, "changed /a; children /a; changed /a; ");
     stop();
 }
-END_TEST
 
 static void try_to_wait(void *arg, const zab_result *result)
 {
@@ -338,7 +335,7 @@ static void try_to_wait(void *arg, const zab_result *result)
     test_note_result(arg, &(zab_result){.error = zab_call(session, OP(ZAB_PING), NULL)});
 }
 
-START_TEST(a_session_tells_of_its_life)
+TEST_EACH(a_session_tells_of_its_life, first_kind(), KINDS)
 {
     start(_i);
     assert_ok(zab_submit(session, OP(ZAB_PING), try_to_wait, &diary));
@@ -372,9 +369,8 @@ START_TEST(a_session_tells_of_its_life)
     assert_error(CALL(ZAB_EXISTS, .path = "/e"), ZAB_ENONODE);
     stop();
 }
-END_TEST
 
-START_TEST(a_detached_session_lives_on_and_a_grace_ends_the_rest)
+TEST_EACH(a_detached_session_lives_on_and_a_grace_ends_the_rest, first_kind(), KINDS)
 {
     start(_i);
     zab_session *leaver = open_session(node, (zab_session_options){0});
@@ -394,9 +390,8 @@ START_TEST(a_detached_session_lives_on_and_a_grace_ends_the_rest)
     }
     stop();
 }
-END_TEST
 
-START_TEST(a_read_only_session_reads_and_holds_nothing)
+TEST_EACH(a_read_only_session_reads_and_holds_nothing, first_kind(), KINDS)
 {
     start(_i);
     assert_ok(CALL(ZAB_CREATE, .path = "/a"));
@@ -409,7 +404,6 @@ START_TEST(a_read_only_session_reads_and_holds_nothing)
     expect(&diary, "deleted /a; ");
     stop();
 }
-END_TEST
 
 /* Runs while the session has no connection, since the server ends it after a refused credential. */
 static void change_unseen(void *writer, const zab_result *result)
@@ -419,7 +413,7 @@ static void change_unseen(void *writer, const zab_result *result)
     assert_ok(zab_call(writer, OP(ZAB_MULTI, .ops = changes, .op_count = 2), NULL));
 }
 
-START_TEST(a_new_connection_tells_what_was_missed)
+TEST(a_new_connection_tells_what_was_missed)
 {
     start(REMOTE);
     zab_node *second = open_remote();
@@ -436,9 +430,8 @@ START_TEST(a_new_connection_tells_what_was_missed)
     assert_ok(zab_close(second, 30000));
     stop();
 }
-END_TEST
 
-START_TEST(a_request_over_the_servers_limit_fails_alone)
+TEST(a_request_over_the_servers_limit_fails_alone)
 {
     static char large[2 << 20];
     static zab_op reads[40];
@@ -453,24 +446,4 @@ START_TEST(a_request_over_the_servers_limit_fails_alone)
     SUBMIT(ZAB_GET_DATA, .path = "/");
     expect(&diary, "ZAB_OK; ZAB_EUNKNOWN; ZAB_ETOOBIG; ZAB_OK v; ");
     stop();
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    int first = getenv("ZAB_TEST_SERVERS") != NULL ? REMOTE : LOCAL;
-    tcase_add_loop_test(tests, znodes_are_written_and_read, first, KINDS);
-    tcase_add_loop_test(tests, odd_paths_stay_under_the_root, first, KINDS);
-    tcase_add_loop_test(tests, a_multi_is_all_or_nothing, first, KINDS);
-    tcase_add_loop_test(tests, what_zookeeper_lacks_harms_nothing, first, KINDS);
-    tcase_add_loop_test(tests, credentials_take_their_turn, first, KINDS);
-    tcase_add_loop_test(tests, requests_keep_their_order, first, KINDS);
-    tcase_add_loop_test(tests, watchers_of_one_path_are_told_and_removed_apart, first, KINDS);
-    tcase_add_loop_test(tests, kinds_of_watch_do_not_disturb_each_other, first, KINDS);
-    tcase_add_loop_test(tests, a_watcher_hears_of_a_change_once, first, KINDS);
-    tcase_add_loop_test(tests, a_session_tells_of_its_life, first, KINDS);
-    tcase_add_loop_test(tests, a_detached_session_lives_on_and_a_grace_ends_the_rest, first, KINDS);
-    tcase_add_loop_test(tests, a_read_only_session_reads_and_holds_nothing, first, KINDS);
-    tcase_add_test(tests, a_new_connection_tells_what_was_missed);
-    tcase_add_test(tests, a_request_over_the_servers_limit_fails_alone);
 }

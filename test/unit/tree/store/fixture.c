@@ -1,21 +1,21 @@
 #include "test/unit/tree/store/fixture.h"
 
-#include "tree/store/identity.h"
 #include "tree/session/session.h"
+#include "tree/store/identity.h"
 
 static void on_changed(void *arg, zab_event_type type, const zab_znode *node, const zab_stat *stat,
                        zab_bytes value)
 {
     ck_assert(type == ZAB_EVENT_DELETED || stat->data_size == value.size);
     (void)node;
-    ((store_desk *)arg)->events++;
+    ((store_fixture *)arg)->events++;
 }
 
 static void on_attached(void *arg, zab_session_record *session)
 {
-    store_desk *desk = arg;
-    desk->session = session->id.number;
-    desk->fence = session->fence;
+    store_fixture *fixture = arg;
+    fixture->session = session->id.number;
+    fixture->fence = session->fence;
 }
 
 static void on_detached(void *arg, const zab_session_record *session, int cause)
@@ -31,78 +31,79 @@ static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64
     (void)path;
     (void)measure;
     ck_assert_uint_gt(usage, limit);
-    ((store_desk *)arg)->warnings++;
+    ((store_fixture *)arg)->warnings++;
 }
 
-void desk_open(store_desk *desk)
+void fixture_open(store_fixture *fixture)
 {
-    memset(desk, 0, sizeof *desk);
-    desk->env = test_env(&desk->heap);
-    assert_ok(zab_env_init(&desk->plain_env, NULL, NULL));
-    desk->identities = desk->payload = desk->changes = desk->output =
-        (zab_buf){.env = &desk->plain_env};
-    assert_ok(zab_identities_start(&desk->identities, NULL));
+    memset(fixture, 0, sizeof *fixture);
+    fixture->env = test_env(&fixture->heap);
+    assert_ok(zab_env_init(&fixture->plain_env, NULL, NULL));
+    fixture->identities = fixture->payload = fixture->changes = fixture->output =
+        (zab_buf){.env = &fixture->plain_env};
+    assert_ok(zab_identities_start(&fixture->identities, NULL));
     assert_ok(zab_store_init(
-        &desk->store, &desk->env,
-        (zab_store_observer){desk, on_changed, on_attached, on_detached, on_over_quota}));
-    assert_ok(desk_start_session(desk));
+        &fixture->store, &fixture->env,
+        (zab_store_observer){fixture, on_changed, on_attached, on_detached, on_over_quota}));
+    assert_ok(fixture_start_session(fixture));
 }
 
-void desk_close(store_desk *desk)
+void fixture_close(store_fixture *fixture)
 {
-    zab_store_free(&desk->store);
-    zab_buf_free(&desk->identities);
-    zab_buf_free(&desk->payload);
-    zab_buf_free(&desk->changes);
-    zab_buf_free(&desk->output);
-    ck_assert_int_eq(desk->heap.live, 0);
+    zab_store_free(&fixture->store);
+    zab_buf_free(&fixture->identities);
+    zab_buf_free(&fixture->payload);
+    zab_buf_free(&fixture->changes);
+    zab_buf_free(&fixture->output);
+    ck_assert_int_eq(fixture->heap.live, 0);
 }
 
-int desk_apply(store_desk *desk, zab_bytes payload)
+int fixture_apply(store_fixture *fixture, zab_bytes payload)
 {
     zab_request request;
     zab_entry entry = {
-        .data = payload.data, .size = payload.size, .time_ms = (int64_t)desk->store.zxid + 1};
-    int error = zab_parse_request(&entry, &desk->changes, &request);
+        .data = payload.data, .size = payload.size, .time_ms = (int64_t)fixture->store.zxid + 1};
+    int error = zab_parse_request(&entry, &fixture->changes, &request);
     if (error == ZAB_OK) {
-        error = zab_store_apply(&desk->store, desk->store.zxid + 1, &request, &desk->result);
+        error =
+            zab_store_apply(&fixture->store, fixture->store.zxid + 1, &request, &fixture->result);
     }
-    return error != ZAB_OK ? error : desk->result.error;
+    return error != ZAB_OK ? error : fixture->result.error;
 }
 
-int desk_request(store_desk *desk, zab_request request)
+int fixture_request(store_fixture *fixture, zab_request request)
 {
-    desk->payload.size = 0;
-    zab_put_request(&desk->payload, &request);
-    return desk_apply(desk, zab_buf_bytes(&desk->payload));
+    fixture->payload.size = 0;
+    zab_put_request(&fixture->payload, &request);
+    return fixture_apply(fixture, zab_buf_bytes(&fixture->payload));
 }
 
-int desk_op(store_desk *desk, const zab_op *op)
+int fixture_op(store_fixture *fixture, const zab_op *op)
 {
-    zab_bytes identities = zab_buf_bytes(&desk->identities);
+    zab_bytes identities = zab_buf_bytes(&fixture->identities);
     if (zab_op_is_read(op->type)) {
-        desk->result = (zab_result){.type = op->type};
-        zab_query query = {zab_text(op->path), desk->session, identities, .flags = op->flags};
-        zab_store_read(&desk->store, &query, &desk->output, &desk->result);
-        return desk->result.error;
+        fixture->result = (zab_result){.type = op->type};
+        zab_query query = {zab_text(op->path), fixture->session, identities, .flags = op->flags};
+        zab_store_read(&fixture->store, &query, &fixture->output, &fixture->result);
+        return fixture->result.error;
     }
-    desk->payload.size = 0;
-    zab_put_request(&desk->payload, &(zab_request){.kind = ZAB_REQUEST_WRITE,
-                                                   .session = desk->session,
-                                                   .fence = desk->fence,
-                                                   .identities = identities,
-                                                   .enforces_quotas = true});
-    zab_put_op(&desk->payload, op, NULL);
-    return desk_apply(desk, zab_buf_bytes(&desk->payload));
+    fixture->payload.size = 0;
+    zab_put_request(&fixture->payload, &(zab_request){.kind = ZAB_REQUEST_WRITE,
+                                                      .session = fixture->session,
+                                                      .fence = fixture->fence,
+                                                      .identities = identities,
+                                                      .enforces_quotas = true});
+    zab_put_op(&fixture->payload, op, NULL);
+    return fixture_apply(fixture, zab_buf_bytes(&fixture->payload));
 }
 
-int desk_start_session(store_desk *desk)
+int fixture_start_session(store_fixture *fixture)
 {
-    zab_terms terms = {.owner = desk->store.zxid % 3, .timeout_ms = 1000};
-    return desk_request(desk, (zab_request){ZAB_REQUEST_ATTACH, .terms = terms});
+    zab_terms terms = {.owner = fixture->store.zxid % 3, .timeout_ms = 1000};
+    return fixture_request(fixture, (zab_request){ZAB_REQUEST_ATTACH, .terms = terms});
 }
 
-int desk_copy_piece(store_desk *from, store_desk *to, bool first, bool *last)
+int fixture_copy_piece(store_fixture *from, store_fixture *to, bool first, bool *last)
 {
     zab_piece piece = {.first = first, .last = true};
     int error = zab_store_save(&from->store, &piece);

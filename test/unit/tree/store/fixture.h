@@ -5,7 +5,7 @@
 #include "test/unit/test.h"
 #include "tree/store/store.h"
 
-typedef struct store_desk {
+typedef struct store_fixture {
     test_heap heap; /* the store's; the buffers below are not on it */
     zab_env env;
     zab_env plain_env;
@@ -19,21 +19,21 @@ typedef struct store_desk {
     zab_result result; /* of the last request or read */
     size_t events;
     size_t warnings; /* of quotas */
-} store_desk;
+} store_fixture;
 
-/* The desk must not move while it is open. Closing checks that nothing leaked. */
-void desk_open(store_desk *desk);
-void desk_close(store_desk *desk);
+/* The fixture must not move while it is open. Closing checks that nothing leaked. */
+void fixture_open(store_fixture *fixture);
+void fixture_close(store_fixture *fixture);
 
 /* These give the verdict, or the store's own error. The time of a write is its zxid. */
-int desk_apply(store_desk *desk, zab_bytes payload);
-int desk_request(store_desk *desk, zab_request request);
-int desk_op(store_desk *desk, const zab_op *op);
-#define desk_do(desk, ...) desk_op(desk, &(zab_op){__VA_ARGS__})
+int fixture_apply(store_fixture *fixture, zab_bytes payload);
+int fixture_request(store_fixture *fixture, zab_request request);
+int fixture_op(store_fixture *fixture, const zab_op *op);
+#define fixture_do(fixture, ...) fixture_op(fixture, &(zab_op){__VA_ARGS__})
 /* Starts a session, which becomes the sender. */
-int desk_start_session(store_desk *desk);
+int fixture_start_session(store_fixture *fixture);
 
 /* Moves one piece of a snapshot, and sets `last`. Gives the error of either store. */
-int desk_copy_piece(store_desk *from, store_desk *to, bool first, bool *last);
+int fixture_copy_piece(store_fixture *from, store_fixture *to, bool first, bool *last);
 
 #endif

@@ -21,8 +21,8 @@ static char paths[ZNODES][16];
 static uint8_t pool[ZAB_DATA_MAX];
 static zab_prng prng;
 static model truth;
-static store_desk desk;
-static store_desk copy;
+static store_fixture fixture;
+static store_fixture copy;
 
 static size_t below(size_t bound)
 {
@@ -41,16 +41,16 @@ static void start(uint64_t seed)
     for (size_t i = 0; i < 1000; i++) {
         pool[i] = (uint8_t)below(256);
     }
-    desk_open(&desk);
-    desk_open(&copy);
-    assert_ok(desk_do(&desk, ZAB_CREATE, .path = "/m"));
-    truth = (model){.of[0] = {true, NULL_VALUE, desk.result.stat}};
+    fixture_open(&fixture);
+    fixture_open(&copy);
+    assert_ok(fixture_do(&fixture, ZAB_CREATE, .path = "/m"));
+    truth = (model){.of[0] = {true, NULL_VALUE, fixture.result.stat}};
 }
 
 static void stop(void)
 {
-    desk_close(&desk);
-    desk_close(&copy);
+    fixture_close(&fixture);
+    fixture_close(&copy);
 }
 
 static void model_link(model *state, size_t index, bool exists, zab_zxid zxid)
@@ -72,7 +72,7 @@ static int model_op(model *state, size_t index, const zab_op *op, zab_zxid zxid)
         }
         model_link(state, index, true, zxid);
         node->stat = (zab_stat){.czxid = zxid, .pzxid = zxid, .ctime_ms = (int64_t)zxid};
-        node->stat.owner = op->flags == ZAB_EPHEMERAL ? desk.session : 0;
+        node->stat.owner = op->flags == ZAB_EPHEMERAL ? fixture.session : 0;
     } else if (!node->exists) {
         return ZAB_ENONODE;
     } else if (op->type == ZAB_SET_ACL) {
@@ -117,13 +117,13 @@ static zab_op random_op(size_t index, bool in_multi)
 static int replace_session(void)
 {
     for (size_t i = 1; i < ZNODES; i++) {
-        if (truth.of[i].exists && truth.of[i].stat.owner == desk.session) {
-            model_link(&truth, i, false, desk.store.zxid + 1);
+        if (truth.of[i].exists && truth.of[i].stat.owner == fixture.session) {
+            model_link(&truth, i, false, fixture.store.zxid + 1);
         }
     }
-    zab_request close = {ZAB_REQUEST_CLOSE, desk.session, .fence = desk.fence};
-    int error = desk_request(&desk, close);
-    return error == ZAB_OK ? desk_start_session(&desk) : error;
+    zab_request close = {ZAB_REQUEST_CLOSE, fixture.session, .fence = fixture.fence};
+    int error = fixture_request(&fixture, close);
+    return error == ZAB_OK ? fixture_start_session(&fixture) : error;
 }
 
 /* Applies one request to both, and compares the verdicts. False if the store ran out of memory. */
@@ -142,12 +142,12 @@ static bool random_request(void)
         for (size_t tries = below(5) > 0 ? 10 : 1; tries > 0 && error != ZAB_OK; tries--) {
             size_t index = 1 + below(ZNODES - 1);
             ops[i] = random_op(index, count > 1);
-            error = model_op(&draft, index, &ops[i], desk.store.zxid + 1);
+            error = model_op(&draft, index, &ops[i], fixture.store.zxid + 1);
         }
         expected = expected != ZAB_OK ? expected : error;
     }
     int error =
-        desk_op(&desk, count > 1 ? &(zab_op){ZAB_MULTI, .ops = ops, .op_count = count} : ops);
+        fixture_op(&fixture, count > 1 ? &(zab_op){ZAB_MULTI, .ops = ops, .op_count = count} : ops);
     if (error == ZAB_ENOMEM) {
         return false;
     }
@@ -164,10 +164,10 @@ static bool same_stat(zab_stat a, zab_stat b)
            a.child_count == b.child_count && a.owner == b.owner;
 }
 
-static bool matches(store_desk *subject, size_t index, const model_znode *node)
+static bool matches(store_fixture *subject, size_t index, const model_znode *node)
 {
     const zab_result *result = &subject->result;
-    if (desk_do(subject, ZAB_GET_DATA, .path = paths[index]) != ZAB_OK || !node->exists) {
+    if (fixture_do(subject, ZAB_GET_DATA, .path = paths[index]) != ZAB_OK || !node->exists) {
         return result->error == ZAB_ENONODE && !node->exists;
     }
     bool same = same_stat(result->stat, node->stat) &&
@@ -175,14 +175,14 @@ static bool matches(store_desk *subject, size_t index, const model_znode *node)
                      ? node->value_start == NULL_VALUE
                      : node->value_start != NULL_VALUE &&
                            memcmp(result->data, pool + node->value_start, result->size) == 0);
-    desk_do(subject, ZAB_GET_CHILDREN, .path = paths[index]);
+    fixture_do(subject, ZAB_GET_CHILDREN, .path = paths[index]);
     for (size_t i = 1; i < result->child_count; i++) {
         same = same && strcmp(result->children[i - 1], result->children[i]) < 0;
     }
     return same && result->child_count == node->stat.child_count;
 }
 
-static void compare(store_desk *subject, const model *state)
+static void compare(store_fixture *subject, const model *state)
 {
     size_t i = 0;
     while (i < ZNODES && matches(subject, i, &state->of[i])) {
@@ -191,28 +191,27 @@ static void compare(store_desk *subject, const model *state)
     ck_assert_uint_eq(i, ZNODES);
 }
 
-START_TEST(the_store_agrees_with_the_model)
+TEST_EACH(the_store_agrees_with_the_model, 0, 4)
 {
     start((uint64_t)_i);
     for (size_t i = 0; i < 2000; i++) {
         ck_assert(random_request());
-        compare(&desk, &truth);
+        compare(&fixture, &truth);
     }
     stop();
 }
-END_TEST
 
-START_TEST(a_snapshot_shows_the_moment_it_began)
+TEST_EACH(a_snapshot_shows_the_moment_it_began, 0, 4)
 {
     size_t pieces = 0;
     start((uint64_t)_i);
     for (size_t round = 0; round < 40; round++) {
         model then = truth;
-        uint64_t digest = zab_store_digest(&desk.store);
+        uint64_t digest = zab_store_digest(&fixture.store);
         bool abandoned = below(5) == 0;
         bool last = false;
         for (size_t i = 0; !last && !(abandoned && i == 1); i++, pieces++) {
-            assert_ok(desk_copy_piece(&desk, &copy, i == 0, &last));
+            assert_ok(fixture_copy_piece(&fixture, &copy, i == 0, &last));
             for (size_t count = 1 + below(30); count > 0; count--) {
                 ck_assert(random_request());
             }
@@ -221,14 +220,13 @@ START_TEST(a_snapshot_shows_the_moment_it_began)
             compare(&copy, &then);
             ck_assert_uint_eq(zab_store_digest(&copy.store), digest);
         }
-        compare(&desk, &truth);
+        compare(&fixture, &truth);
     }
     ck_assert_uint_gt(pieces, 60);
     stop();
 }
-END_TEST
 
-START_TEST(the_digest_sees_each_kind_of_change)
+TEST(the_digest_sees_each_kind_of_change)
 {
     const zab_acl acl = {ZAB_MAY_ALL, "ip", "::1"};
     const zab_op variants[] = {{ZAB_CREATE, .path = "/x"},
@@ -243,48 +241,46 @@ START_TEST(the_digest_sees_each_kind_of_change)
     uint64_t digests[ZAB_COUNT_OF(variants)];
     for (size_t i = 0; i < ZAB_COUNT_OF(variants); i++) {
         start(0);
-        assert_ok(desk_op(&desk, &variants[i]));
-        digests[i] = zab_store_digest(&desk.store);
+        assert_ok(fixture_op(&fixture, &variants[i]));
+        digests[i] = zab_store_digest(&fixture.store);
         for (size_t j = 0; j < i; j++) {
             ck_assert_uint_ne(digests[i], digests[j]);
         }
-        assert_ok(desk_start_session(&desk));
-        ck_assert_uint_ne(zab_store_digest(&desk.store), digests[i]);
+        assert_ok(fixture_start_session(&fixture));
+        ck_assert_uint_ne(zab_store_digest(&fixture.store), digests[i]);
         stop();
     }
 }
-END_TEST
 
-START_TEST(a_wide_folder_of_ephemerals_is_saved_while_its_session_ends)
+TEST(a_wide_folder_of_ephemerals_is_saved_while_its_session_ends)
 {
     enum { CHILDREN = 100000 };
     start(0);
     int error = ZAB_OK;
     for (size_t i = 0; i < CHILDREN && error == ZAB_OK; i++) {
-        error = desk_do(&desk, ZAB_CREATE, ZAB_EPHEMERAL | ZAB_SEQUENTIAL, "/m/", pool,
-                        .size = i % 20000 == 0 ? ZAB_DATA_MAX : 10);
+        error = fixture_do(&fixture, ZAB_CREATE, ZAB_EPHEMERAL | ZAB_SEQUENTIAL, "/m/", pool,
+                           .size = i % 20000 == 0 ? ZAB_DATA_MAX : 10);
     }
     assert_ok(error);
-    uint64_t digest = zab_store_digest(&desk.store);
+    uint64_t digest = zab_store_digest(&fixture.store);
     bool last;
-    assert_ok(desk_copy_piece(&desk, &copy, true, &last));
+    assert_ok(fixture_copy_piece(&fixture, &copy, true, &last));
     assert_ok(replace_session());
-    ck_assert_uint_eq(desk.store.znode_count, 5);
+    ck_assert_uint_eq(fixture.store.znode_count, 5);
     while (!last) {
-        assert_ok(desk_copy_piece(&desk, &copy, false, &last));
+        assert_ok(fixture_copy_piece(&fixture, &copy, false, &last));
     }
     ck_assert_uint_eq(copy.store.znode_count, 5 + CHILDREN);
     ck_assert_uint_eq(zab_store_digest(&copy.store), digest);
     stop();
 }
-END_TEST
 
 /* Requests, with snapshots among them. False if memory ran out. */
 static bool run_workload(void)
 {
     bool last = true;
     for (size_t i = 0; i < 120; i++) {
-        int error = i % 20 == 19 ? desk_copy_piece(&desk, &copy, last, &last) : ZAB_OK;
+        int error = i % 20 == 19 ? fixture_copy_piece(&fixture, &copy, last, &last) : ZAB_OK;
         if (error != ZAB_OK) {
             assert_error(error, ZAB_ENOMEM);
         }
@@ -295,9 +291,9 @@ static bool run_workload(void)
     return true;
 }
 
-START_TEST(every_failed_allocation_is_reported_and_leaks_nothing)
+TEST_EACH(every_failed_allocation_is_reported_and_leaks_nothing, 0, 2)
 {
-    test_heap *heap = _i == 0 ? &desk.heap : &copy.heap;
+    test_heap *heap = _i == 0 ? &fixture.heap : &copy.heap;
     long failures = 0;
     for (bool failed = true; failed; failures++) {
         start(1);
@@ -308,7 +304,6 @@ START_TEST(every_failed_allocation_is_reported_and_leaks_nothing)
     }
     ck_assert_int_gt(failures, 50);
 }
-END_TEST
 
 /* Cuts the bytes short, or changes one. */
 static zab_bytes damage(zab_buf *damaged, zab_bytes whole)
@@ -323,17 +318,17 @@ static zab_bytes damage(zab_buf *damaged, zab_bytes whole)
     return zab_buf_bytes(damaged);
 }
 
-START_TEST(damaged_snapshots_and_requests_are_refused_or_harmless)
+TEST(damaged_snapshots_and_requests_are_refused_or_harmless)
 {
     start(0);
     const zab_op ops[] = {{ZAB_CREATE, 0, "/m/0", "value", .size = 5},
                           {ZAB_CREATE, ZAB_EPHEMERAL, .path = "/m/0/1"},
                           {ZAB_SET_DATA, ZAB_IF_VERSION, .path = "/m"}};
     zab_piece before = {.first = true};
-    assert_ok(desk_start_session(&desk));
-    assert_ok(desk_do(&desk, ZAB_MULTI, .ops = ops, .op_count = 3));
-    assert_ok(zab_store_save(&desk.store, &before));
-    zab_buf damaged = {.env = &desk.plain_env};
+    assert_ok(fixture_start_session(&fixture));
+    assert_ok(fixture_do(&fixture, ZAB_MULTI, .ops = ops, .op_count = 3));
+    assert_ok(zab_store_save(&fixture.store, &before));
+    zab_buf damaged = {.env = &fixture.plain_env};
     size_t refused = 0;
     for (size_t i = 0; i < 20000; i++) {
         zab_bytes bytes = damage(&damaged, (zab_bytes){before.data, before.size});
@@ -343,28 +338,17 @@ START_TEST(damaged_snapshots_and_requests_are_refused_or_harmless)
         ck_assert(error == ZAB_OK ? bytes.size == before.size
                                   : error == ZAB_ECORRUPT || error == ZAB_EUNSUPPORTED);
         if (error == ZAB_OK) { /* then it can be used, saved and restored */
-            bytes = damage(&damaged, zab_buf_bytes(&desk.payload));
-            error = desk_apply(&copy, bytes);
-            ck_assert(bytes.size == desk.payload.size || error == ZAB_ECORRUPT);
-            store_desk third;
-            desk_open(&third);
-            assert_ok(desk_copy_piece(&copy, &third, true, &(bool){false}));
+            bytes = damage(&damaged, zab_buf_bytes(&fixture.payload));
+            error = fixture_apply(&copy, bytes);
+            ck_assert(bytes.size == fixture.payload.size || error == ZAB_ECORRUPT);
+            store_fixture third;
+            fixture_open(&third);
+            assert_ok(fixture_copy_piece(&copy, &third, true, &(bool){false}));
             ck_assert_uint_eq(zab_store_digest(&third.store), zab_store_digest(&copy.store));
-            desk_close(&third);
+            fixture_close(&third);
         }
     }
     ck_assert_uint_gt(refused, 10000);
     zab_buf_free(&damaged);
     stop();
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_loop_test(tests, the_store_agrees_with_the_model, 0, 4);
-    tcase_add_loop_test(tests, a_snapshot_shows_the_moment_it_began, 0, 4);
-    tcase_add_test(tests, the_digest_sees_each_kind_of_change);
-    tcase_add_test(tests, a_wide_folder_of_ephemerals_is_saved_while_its_session_ends);
-    tcase_add_loop_test(tests, every_failed_allocation_is_reported_and_leaks_nothing, 0, 2);
-    tcase_add_test(tests, damaged_snapshots_and_requests_are_refused_or_harmless);
 }

@@ -6,40 +6,41 @@
 
 #include <stdio.h>
 
-#define expect(error, ...) assert_error(desk_do(&desk, __VA_ARGS__), error)
+#define expect(error, ...) assert_error(fixture_do(&fixture, __VA_ARGS__), error)
 #define ACL(...)                                                                                   \
     .acl = (zab_acl[]){__VA_ARGS__}, .acl_count = sizeof((zab_acl[]){__VA_ARGS__}) / sizeof(zab_acl)
 
-static store_desk desk;
+static store_fixture fixture;
 
-static void open_desk(void)
+static void open_fixture(void)
 {
-    desk_open(&desk);
+    fixture_open(&fixture);
 }
 
-static void close_desk(void)
+static void close_fixture(void)
 {
-    desk_close(&desk);
+    fixture_close(&fixture);
 }
 
 static zab_stat stat_of(const char *path)
 {
     expect(ZAB_OK, ZAB_EXISTS, .path = path);
-    return desk.result.stat;
+    return fixture.result.stat;
 }
 
 static void become(const char *address, const char *credential)
 {
-    desk.identities.size = desk.output.size = 0;
-    assert_ok(zab_identities_start(&desk.identities, address));
+    fixture.identities.size = fixture.output.size = 0;
+    assert_ok(zab_identities_start(&fixture.identities, address));
     if (credential != NULL) {
-        assert_ok(zab_put_digest_id(&desk.output, zab_text(credential)));
-        assert_ok(zab_identities_add(
-            &desk.identities, (zab_identity){ZAB_SCHEME_DIGEST, zab_buf_bytes(&desk.output)}));
+        assert_ok(zab_put_digest_id(&fixture.output, zab_text(credential)));
+        assert_ok(
+            zab_identities_add(&fixture.identities,
+                               (zab_identity){ZAB_SCHEME_DIGEST, zab_buf_bytes(&fixture.output)}));
     }
 }
 
-START_TEST(the_built_in_znodes_are_there_and_stay)
+TEST(the_built_in_znodes_are_there_and_stay)
 {
     ck_assert_int_eq(stat_of("/").cversion, -1);
     ck_assert_int_eq(stat_of("").child_count, 1);
@@ -51,9 +52,8 @@ START_TEST(the_built_in_znodes_are_there_and_stay)
         expect(ZAB_EEXISTS, ZAB_CREATE, .path = zab_built_in_paths[i]);
     }
 }
-END_TEST
 
-START_TEST(paths_follow_zookeepers_rules)
+TEST(paths_follow_zookeepers_rules)
 {
     static const char *const good[] = {"/a",        "/a/...",        "/.a",
                                        "/\xc2\xa0", "/\xed\x9f\xbf", "/\xef\xa4\x80"};
@@ -83,11 +83,10 @@ START_TEST(paths_follow_zookeepers_rules)
     }
     expect(ZAB_ENONODE, ZAB_CREATE, .path = "/missing/");
     expect(ZAB_OK, ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/a/");
-    ck_assert_str_eq(desk.result.path, "/a/0000000001");
+    ck_assert_str_eq(fixture.result.path, "/a/0000000001");
 }
-END_TEST
 
-START_TEST(depth_is_limited)
+TEST(depth_is_limited)
 {
     static char path[2 * ZAB_DEPTH_MAX + 3];
     for (size_t depth = 1; depth <= ZAB_DEPTH_MAX + 1; depth++) {
@@ -95,48 +94,45 @@ START_TEST(depth_is_limited)
         expect(depth <= ZAB_DEPTH_MAX ? ZAB_OK : ZAB_ETOOBIG, ZAB_CREATE, .path = path);
     }
 }
-END_TEST
 
-START_TEST(a_stat_counts_as_zookeepers_does)
+TEST(a_stat_counts_as_zookeepers_does)
 {
     expect(ZAB_OK, ZAB_CREATE, .path = "/p");
-    zab_stat parent = desk.result.stat;
+    zab_stat parent = fixture.result.stat;
     expect(ZAB_OK, ZAB_CREATE, ZAB_EPHEMERAL, "/p/c", "abc", .size = 3);
-    zab_stat child = desk.result.stat;
-    ck_assert(child.data_size == 3 && child.owner == desk.session && child.pzxid == child.czxid);
+    zab_stat child = fixture.result.stat;
+    ck_assert(child.data_size == 3 && child.owner == fixture.session && child.pzxid == child.czxid);
     expect(ZAB_EEPHEMERAL, ZAB_CREATE, .path = "/p/c/x");
     expect(ZAB_OK, ZAB_SET_DATA, ZAB_IF_VERSION, .path = "/p/c", .version = 0);
-    zab_stat set = desk.result.stat;
+    zab_stat set = fixture.result.stat;
     ck_assert(set.version == 1 && set.data_size == 0 && set.mtime_ms > child.ctime_ms);
     ck_assert(stat_of("/p").cversion == 1 && stat_of("/p").pzxid == child.czxid);
     expect(ZAB_EBADVERSION, ZAB_DELETE, ZAB_IF_VERSION, .path = "/p", .version = 1);
     expect(ZAB_ENOTEMPTY, ZAB_DELETE, .path = "/p");
     expect(ZAB_OK, ZAB_DELETE, ZAB_IF_VERSION, .path = "/p/c", .version = -1);
-    ck_assert(stat_of("/p").cversion == 2 && stat_of("/p").pzxid == desk.store.zxid);
+    ck_assert(stat_of("/p").cversion == 2 && stat_of("/p").pzxid == fixture.store.zxid);
     expect(ZAB_OK, ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/p/s");
-    ck_assert_str_eq(desk.result.path, "/p/s0000000001");
+    ck_assert_str_eq(fixture.result.path, "/p/s0000000001");
     ck_assert(stat_of("/p").cversion == 3 && stat_of("/p").mtime_ms == parent.mtime_ms);
 }
-END_TEST
 
-START_TEST(counters_end_safely)
+TEST(counters_end_safely)
 {
-    zab_znode *root = desk.store.root;
+    zab_znode *root = fixture.store.root;
     root->version = -2;
     expect(ZAB_OK, ZAB_SET_DATA, .path = "/");
-    ck_assert_int_eq(desk.result.stat.version, 0);
+    ck_assert_int_eq(fixture.result.stat.version, 0);
     root->version = INT32_MAX;
     expect(ZAB_OK, ZAB_SET_DATA, .path = "/");
-    ck_assert_int_eq(desk.result.stat.version, INT32_MIN);
+    ck_assert_int_eq(fixture.result.stat.version, INT32_MIN);
     root->folder->created = 9999999999;
     expect(ZAB_OK, ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/s");
-    ck_assert_str_eq(desk.result.path, "/s9999999999");
+    ck_assert_str_eq(fixture.result.path, "/s9999999999");
     expect(ZAB_ETOOBIG, ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/s");
     expect(ZAB_OK, ZAB_CREATE, .path = "/plain");
 }
-END_TEST
 
-START_TEST(malformed_acls_are_refused_before_the_parent_is_sought)
+TEST(malformed_acls_are_refused_before_the_parent_is_sought)
 {
     static const zab_acl bad[] = {{1, "world", "all"},     {1, "sasl", "user"},   {1, NULL, NULL},
                                   {1, "digest", "user"},   {1, "digest", "u:"},   {1, "auth", ""},
@@ -148,9 +144,8 @@ START_TEST(malformed_acls_are_refused_before_the_parent_is_sought)
     expect(ZAB_EBADACL, ZAB_CREATE, .path = "/no/x", .acl = bad);
     expect(ZAB_EBADACL, ZAB_SET_ACL, .path = "/no");
 }
-END_TEST
 
-START_TEST(digest_ids_are_expanded_deduplicated_and_masked)
+TEST(digest_ids_are_expanded_deduplicated_and_masked)
 {
     static const char id[] = "super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
     become(NULL, "super:test");
@@ -158,14 +153,14 @@ START_TEST(digest_ids_are_expanded_deduplicated_and_masked)
            ACL({ZAB_MAY_ALL, "auth", NULL}, {ZAB_MAY_READ, "world", "anyone"},
                {ZAB_MAY_ALL, "digest", id}));
     expect(ZAB_OK, ZAB_GET_ACL, .path = "/x");
-    ck_assert_uint_eq(desk.result.acl_count, 2);
-    ck_assert_str_eq(desk.result.acl[0].scheme, "digest");
-    ck_assert_str_eq(desk.result.acl[0].id, id);
+    ck_assert_uint_eq(fixture.result.acl_count, 2);
+    ck_assert_str_eq(fixture.result.acl[0].scheme, "digest");
+    ck_assert_str_eq(fixture.result.acl[0].id, id);
     expect(ZAB_OK, ZAB_CREATE, .path = "/x/c");
     become(NULL, "super:wrong");
     expect(ZAB_OK, ZAB_GET_ACL, .path = "/x");
-    ck_assert_str_eq(desk.result.acl[0].id, "super:x");
-    ck_assert_str_eq(desk.result.acl[1].id, "anyone");
+    ck_assert_str_eq(fixture.result.acl[0].id, "super:x");
+    ck_assert_str_eq(fixture.result.acl[1].id, "anyone");
     expect(ZAB_ENOAUTH, ZAB_CREATE, .path = "/x/c");
     expect(ZAB_ENOAUTH, ZAB_DELETE, .path = "/x/missing");
     expect(ZAB_ENOAUTH, ZAB_SET_DATA, ZAB_IF_VERSION, .path = "/x", .version = 9);
@@ -174,12 +169,11 @@ START_TEST(digest_ids_are_expanded_deduplicated_and_masked)
     expect(ZAB_EBADVERSION, ZAB_SET_ACL, ZAB_IF_VERSION, "/x/c", ACL({0, "ip", "::1"}),
            .version = 1);
     expect(ZAB_OK, ZAB_SET_ACL, ZAB_IF_VERSION, "/x/c", ACL({0, "ip", "::1"}), .version = 0);
-    ck_assert_int_eq(desk.result.stat.aversion, 1);
+    ck_assert_int_eq(fixture.result.stat.aversion, 1);
     expect(ZAB_ENOAUTH, ZAB_GET_ACL, .path = "/x/c");
 }
-END_TEST
 
-START_TEST(ip_entries_match_by_prefix)
+TEST(ip_entries_match_by_prefix)
 {
     static const struct {
         const char *address;
@@ -193,19 +187,18 @@ START_TEST(ip_entries_match_by_prefix)
         expect(cases[i].error, ZAB_GET_DATA, .path = "/x");
     }
 }
-END_TEST
 
-START_TEST(credentials_and_their_expansion_are_limited)
+TEST(credentials_and_their_expansion_are_limited)
 {
     enum { CREATES = 200 };
     static char id[ZAB_USER_MAX + 2];
     memset(id, 'u', ZAB_USER_MAX + 1);
-    assert_error(zab_put_digest_id(&desk.output, zab_text(id)), ZAB_ETOOBIG);
+    assert_error(zab_put_digest_id(&fixture.output, zab_text(id)), ZAB_ETOOBIG);
     for (int i = 0; i <= ZAB_IDENTITIES_MAX; i++) {
         (void)snprintf(id + ZAB_USER_MAX - 16, 16, ":%d", i);
-        assert_error(
-            zab_identities_add(&desk.identities, (zab_identity){ZAB_SCHEME_DIGEST, zab_text(id)}),
-            i < ZAB_IDENTITIES_MAX ? ZAB_OK : ZAB_ETOOBIG);
+        assert_error(zab_identities_add(&fixture.identities,
+                                        (zab_identity){ZAB_SCHEME_DIGEST, zab_text(id)}),
+                     i < ZAB_IDENTITIES_MAX ? ZAB_OK : ZAB_ETOOBIG);
     }
     zab_op ops[CREATES];
     const zab_acl own = {ZAB_MAY_ALL, "auth", ""};
@@ -215,9 +208,8 @@ START_TEST(credentials_and_their_expansion_are_limited)
     expect(ZAB_ETOOBIG, ZAB_MULTI, .ops = ops, .op_count = CREATES);
     expect(ZAB_OK, ZAB_MULTI, .ops = ops, .op_count = 10);
 }
-END_TEST
 
-START_TEST(a_multi_reports_each_operation)
+TEST(a_multi_reports_each_operation)
 {
     const zab_op ops[] = {{ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/s"},
                           {ZAB_CREATE, .path = "/t"},
@@ -225,19 +217,18 @@ START_TEST(a_multi_reports_each_operation)
                           {ZAB_CHECK, .path = "/missing"},
                           {ZAB_DELETE, .path = "/t"}};
     expect(ZAB_ENONODE, ZAB_MULTI, .ops = ops, .op_count = 5);
-    const zab_result *results = desk.result.results;
-    ck_assert(results[0].error == ZAB_OK && results[0].path == NULL && desk.events == 0);
+    const zab_result *results = fixture.result.results;
+    ck_assert(results[0].error == ZAB_OK && results[0].path == NULL && fixture.events == 0);
     ck_assert(results[3].error == ZAB_ENONODE && results[4].error == ZAB_ESKIPPED);
     expect(ZAB_OK, ZAB_MULTI, .ops = ops, .op_count = 3);
-    results = desk.result.results;
+    results = fixture.result.results;
     ck_assert_str_eq(results[0].path, "/s0000000000");
     ck_assert_str_eq(results[1].path, "/t");
     ck_assert(results[1].stat.data_size == 0 && results[2].stat.data_size == 2);
     expect(ZAB_OK, ZAB_MULTI, .op_count = 0);
 }
-END_TEST
 
-START_TEST(a_withheld_usage_still_counts_towards_the_results_of_version_1)
+TEST_EACH(a_withheld_usage_still_counts_towards_the_results_of_version_1, 0, 2)
 {
     enum { PART_BYTES = 1 << 19, PARTS = ZAB_RESULTS_MAX / PART_BYTES };
     static const char part[PART_BYTES];
@@ -251,37 +242,35 @@ START_TEST(a_withheld_usage_still_counts_towards_the_results_of_version_1)
         reads[i] = (zab_change){ZAB_GET_DATA, .path = zab_text(i < PARTS ? "/part" : usage)};
     }
     zab_request multi = {.kind = ZAB_REQUEST_WRITE,
-                         .session = desk.session,
-                         .fence = desk.fence,
-                         .identities = zab_buf_bytes(&desk.identities),
+                         .session = fixture.session,
+                         .fence = fixture.fence,
+                         .identities = zab_buf_bytes(&fixture.identities),
                          .multi = true,
                          .changes = reads,
                          .change_count = PARTS + 1,
                          .is_version_1 = _i == 1};
-    assert_ok(zab_store_apply(&desk.store, desk.store.zxid + 1, &multi, &desk.result));
-    assert_error(desk.result.error, multi.is_version_1 ? ZAB_ETOOBIG : ZAB_OK);
+    assert_ok(zab_store_apply(&fixture.store, fixture.store.zxid + 1, &multi, &fixture.result));
+    assert_error(fixture.result.error, multi.is_version_1 ? ZAB_ETOOBIG : ZAB_OK);
 }
-END_TEST
 
-START_TEST(a_fence_keeps_out_the_earlier_holder)
+TEST(a_fence_keeps_out_the_earlier_holder)
 {
-    zab_request stale_close = {ZAB_REQUEST_CLOSE, desk.session, .fence = desk.fence};
+    zab_request stale_close = {ZAB_REQUEST_CLOSE, fixture.session, .fence = fixture.fence};
     expect(ZAB_OK, ZAB_CREATE, ZAB_EPHEMERAL, .path = "/e");
-    assert_ok(desk_request(&desk, (zab_request){ZAB_REQUEST_ATTACH, desk.session,
-                                                .terms = {.owner = 9, .timeout_ms = 100}}));
-    const zab_terms *terms = &zab_store_session(&desk.store, desk.session)->terms;
+    assert_ok(fixture_request(&fixture, (zab_request){ZAB_REQUEST_ATTACH, fixture.session,
+                                                      .terms = {.owner = 9, .timeout_ms = 100}}));
+    const zab_terms *terms = &zab_store_session(&fixture.store, fixture.session)->terms;
     ck_assert_uint_eq(terms->owner, 9);
     ck_assert_uint_eq(terms->timeout_ms, 1000); /* a move never shortens it */
-    assert_error(desk_request(&desk, stale_close), ZAB_EMOVED);
-    stale_close.fence = desk.fence;
-    assert_ok(desk_request(&desk, stale_close));
-    ck_assert_uint_eq(stat_of("/").pzxid, desk.store.zxid);
+    assert_error(fixture_request(&fixture, stale_close), ZAB_EMOVED);
+    stale_close.fence = fixture.fence;
+    assert_ok(fixture_request(&fixture, stale_close));
+    ck_assert_uint_eq(stat_of("/").pzxid, fixture.store.zxid);
     expect(ZAB_EEXPIRED, ZAB_CREATE, ZAB_EPHEMERAL, .path = "/e");
     expect(ZAB_ENONODE, ZAB_EXISTS, .path = "/e");
 }
-END_TEST
 
-START_TEST(sha1_gives_the_standards_examples)
+TEST(sha1_gives_the_standards_examples)
 {
     uint8_t digest[ZAB_SHA1_SIZE];
     zab_sha1(zab_text("abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq"), digest);
@@ -291,23 +280,5 @@ START_TEST(sha1_gives_the_standards_examples)
     zab_sha1((zab_bytes){million, sizeof million}, digest);
     ck_assert_uint_eq(zab_load_u64(digest), 0x34aa973cd4c4daa4);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, open_desk, close_desk);
-    tcase_add_test(tests, the_built_in_znodes_are_there_and_stay);
-    tcase_add_test(tests, paths_follow_zookeepers_rules);
-    tcase_add_test(tests, depth_is_limited);
-    tcase_add_test(tests, a_stat_counts_as_zookeepers_does);
-    tcase_add_test(tests, counters_end_safely);
-    tcase_add_test(tests, malformed_acls_are_refused_before_the_parent_is_sought);
-    tcase_add_test(tests, digest_ids_are_expanded_deduplicated_and_masked);
-    tcase_add_test(tests, ip_entries_match_by_prefix);
-    tcase_add_test(tests, credentials_and_their_expansion_are_limited);
-    tcase_add_test(tests, a_multi_reports_each_operation);
-    tcase_add_loop_test(tests, a_withheld_usage_still_counts_towards_the_results_of_version_1, 0,
-                        2);
-    tcase_add_test(tests, a_fence_keeps_out_the_earlier_holder);
-    tcase_add_test(tests, sha1_gives_the_standards_examples);
-}
+TEST_FIXTURE(open_fixture, close_fixture)

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-START_TEST(integers_are_big_endian)
+TEST(integers_are_big_endian)
 {
     uint8_t memory[13];
     zab_buf buf = zab_buf_over(memory, sizeof memory);
@@ -16,9 +16,8 @@ START_TEST(integers_are_big_endian)
     zab_put_u8(&buf, 0);
     ck_assert(buf.failed);
 }
-END_TEST
 
-START_TEST(null_and_empty_stay_distinct)
+TEST(null_and_empty_stay_distinct)
 {
     uint8_t memory[8];
     zab_buf buf = zab_buf_over(memory, sizeof memory);
@@ -29,18 +28,16 @@ START_TEST(null_and_empty_stay_distinct)
     ck_assert_ptr_nonnull(zab_get_nullable(&reader).data);
     ck_assert(zab_reader_done(&reader));
 }
-END_TEST
 
-START_TEST(reading_past_the_end_fails_for_good)
+TEST(reading_past_the_end_fails_for_good)
 {
     zab_reader reader = zab_reader_of((zab_bytes){"\0\0\0\3ab", 6});
     ck_assert_uint_eq(zab_get_bytes(&reader).size, 0);
     ck_assert_uint_eq(zab_get_u8(&reader), 0);
     ck_assert(!zab_reader_done(&reader));
 }
-END_TEST
 
-START_TEST(a_failed_growth_keeps_the_contents)
+TEST(a_failed_growth_keeps_the_contents)
 {
     test_heap heap = {.fail_at = 2};
     zab_env env = test_env(&heap);
@@ -54,9 +51,8 @@ START_TEST(a_failed_growth_keeps_the_contents)
     zab_buf_free(&buf);
     ck_assert_int_eq(heap.live, 0);
 }
-END_TEST
 
-START_TEST(options_of_other_versions_are_read_by_size)
+TEST(options_of_other_versions_are_read_by_size)
 {
     struct {
         size_t size, known, newer;
@@ -76,25 +72,22 @@ START_TEST(options_of_other_versions_are_read_by_size)
     assert_error(zab_options_copy(&copy, sizeof copy, &given, "given", &why), ZAB_EINVAL);
     ck_assert_str_eq(why.text, "set the field `size` to sizeof(given)");
 }
-END_TEST
 
-START_TEST(reasons_hold_no_control_characters)
+TEST(reasons_hold_no_control_characters)
 {
     zab_reason why;
     zab_explain_errno(&why, ENOENT, "open %s", "a\n\033[2J\xc2\x9b\xc3\xa9");
     ck_assert_str_eq(why.text, "open a??[2J??\xc3\xa9: No such file or directory");
 }
-END_TEST
 
-START_TEST(errors_have_a_name_and_a_sentence)
+TEST(errors_have_a_name_and_a_sentence)
 {
     ck_assert_str_eq(zab_error_name(ZAB_EEXISTS), "ZAB_EEXISTS");
     ck_assert_str_eq(zab_error_text(ZAB_EEXISTS), "the znode exists already");
     ck_assert_str_eq(zab_error_text(1), "not an error code of libzab");
 }
-END_TEST
 
-START_TEST(a_list_keeps_order_through_removal)
+TEST(a_list_keeps_order_through_removal)
 {
     zab_link links[3] = {{0}};
     zab_list list = {0};
@@ -107,17 +100,4 @@ START_TEST(a_list_keeps_order_through_removal)
     ck_assert(zab_list_has(&list, &links[2]));
     ck_assert_ptr_eq(zab_list_shift(&list), &links[2]);
     ck_assert_ptr_null(list.last);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, integers_are_big_endian);
-    tcase_add_test(tests, null_and_empty_stay_distinct);
-    tcase_add_test(tests, reading_past_the_end_fails_for_good);
-    tcase_add_test(tests, a_failed_growth_keeps_the_contents);
-    tcase_add_test(tests, options_of_other_versions_are_read_by_size);
-    tcase_add_test(tests, reasons_hold_no_control_characters);
-    tcase_add_test(tests, errors_have_a_name_and_a_sentence);
-    tcase_add_test(tests, a_list_keeps_order_through_removal);
 }

@@ -34,7 +34,7 @@ static void assert_mac(const void *secret, size_t size, const char *text, const 
     assert_digest(mac, expected);
 }
 
-START_TEST(sha256_matches_the_published_vectors)
+TEST(sha256_matches_the_published_vectors)
 {
     assert_hash("", 1, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
     assert_hash("abc", 1, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
@@ -42,9 +42,8 @@ START_TEST(sha256_matches_the_published_vectors)
                 "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
     assert_hash("a", 1000000, "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
 }
-END_TEST
 
-START_TEST(hmac_matches_the_published_vectors)
+TEST(hmac_matches_the_published_vectors)
 {
     uint8_t secret[131];
     assert_mac(memset(secret, 0x0b, 20), 20, "Hi There",
@@ -55,21 +54,12 @@ START_TEST(hmac_matches_the_published_vectors)
                "Test Using Larger Than Block-Size Key - Hash Key First",
                "60e431591ee0b67f0d8a26aacbf5b77f8e0bc6213728c5140546040f0ee37f54");
 }
-END_TEST
 
-START_TEST(any_differing_byte_makes_macs_unequal)
+TEST_EACH(any_differing_byte_makes_macs_unequal, 0, ZAB_SHA256_SIZE)
 {
     uint8_t zeros[ZAB_SHA256_SIZE] = {0};
     uint8_t other[ZAB_SHA256_SIZE] = {0};
     ck_assert(zab_hmac_equal(zeros, other));
     other[_i] = 1;
     ck_assert(!zab_hmac_equal(zeros, other));
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, sha256_matches_the_published_vectors);
-    tcase_add_test(tests, hmac_matches_the_published_vectors);
-    tcase_add_loop_test(tests, any_differing_byte_makes_macs_unequal, 0, ZAB_SHA256_SIZE);
 }

@@ -1,5 +1,6 @@
 /* The core's parts, and single steps of it. Whole ensembles are in test/sim. */
 #include "test/unit/test.h"
+#include "zab/core/steps.h"
 #include "zab/driver/format.h"
 
 #include <zab/storage.h>
@@ -21,7 +22,7 @@ static zab_history history_of(zab_zxid base, const zab_zxid *ends, size_t count)
     return history;
 }
 
-START_TEST(the_last_shared_record_is_found_from_epoch_ends)
+TEST_EACH(the_last_shared_record_is_found_from_epoch_ends, 0, 5)
 {
     static const struct {
         zab_zxid theirs[2], shared;
@@ -38,9 +39,8 @@ START_TEST(the_last_shared_record_is_found_from_epoch_ends)
     zab_buf_free(&ours.ends);
     zab_buf_free(&theirs.ends);
 }
-END_TEST
 
-START_TEST(a_purge_keeps_the_epoch_of_the_base)
+TEST(a_purge_keeps_the_epoch_of_the_base)
 {
     zab_history history = history_of(0, (zab_zxid[]){0x100000005, 0x200000004, 0x300000000}, 3);
     zab_history_purge(&history, 0x200000004);
@@ -50,26 +50,19 @@ START_TEST(a_purge_keeps_the_epoch_of_the_base)
     ck_assert_uint_eq(zab_load_u64(history.ends.data), 0x200000004);
     zab_buf_free(&history.ends);
 }
-END_TEST
 
-START_TEST(a_message_parses_whole_or_not_at_all)
+TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT + 1)
 {
     uint8_t memory[ZAB_MESSAGE_HEAD_MAX];
     uint8_t again[ZAB_MESSAGE_HEAD_MAX];
-    zab_message sent = {(zab_message_type)_i,
-                        1,
-                        2,
-                        3,
-                        4,
-                        5,
-                        6,
-                        7,
-                        8,
-                        true,
-                        false,
-                        true,
-                        .advert = {ZAB_PHASE_LEADER, 9, 10, 11, 12, 13, 14, 15, 1, true, false, 16,
-                                   17, 18, true, true}};
+    zab_message sent = {.type = (zab_message_type)_i, .epoch = 1};
+    if (sent.type == ZAB_MSG_ADVERT) {
+        sent.advert = (zab_advert){
+            ZAB_PHASE_LEADER, 2, 3, 4, true, 5, 1, 6, true, 7, 8, 9, 10, 11, true, true};
+    } else {
+        /* Every byte is 1, so the flags are true wherever a type has them. */
+        memset(&sent.sync, 1, sizeof sent.sync);
+    }
     zab_buf buf = zab_buf_over(memory, sizeof memory);
     zab_message_put_head(&buf, &sent);
     ck_assert(!buf.failed);
@@ -83,21 +76,19 @@ START_TEST(a_message_parses_whole_or_not_at_all)
     ck_assert_uint_eq(copy.size, buf.size);
     ck_assert_mem_eq(again, memory, buf.size);
 }
-END_TEST
 
-START_TEST(a_later_format_is_not_taken_for_damage)
+TEST(a_later_format_is_not_taken_for_damage)
 {
     uint8_t memory[ZAB_STATE_MAX];
     zab_buf buf = zab_buf_over(memory, sizeof memory);
     zab_put_state(&buf, &(zab_state){5, ZAB_LOST_LOG, .ensemble = ENSEMBLE});
     zab_state state;
     assert_ok(zab_parse_state(zab_buf_bytes(&buf), &state));
-    ck_assert_uint_eq(state.promised, 5);
+    ck_assert_uint_eq(state.accepted_epoch, 5);
     assert_error(zab_parse_state((zab_bytes){memory, buf.size - 1}, &state), ZAB_ECORRUPT);
     memory[0] = ZAB_FORMAT_VERSION + 1;
     assert_error(zab_parse_state(zab_buf_bytes(&buf), &state), ZAB_EUNSUPPORTED);
 }
-END_TEST
 
 static const zab_action *find_action(zab_action_type type, zab_message_type message)
 {
@@ -120,31 +111,32 @@ static void receive(uint32_t from, zab_message message)
 static void hear(uint32_t from, zab_phase phase, uint32_t leader, uint32_t epoch, zab_zxid last)
 {
     receive(from, (zab_message){ZAB_MSG_ADVERT, .advert = {phase, leader, epoch, .last = last,
-                                                           ENSEMBLE, .bound = true}});
+                                                           .ensemble = ENSEMBLE, .bound = true}});
 }
 
 static void complete_writes(void)
 {
-    zab_receipt receipt = {core.history.last, core.generation, 0};
+    zab_receipt receipt = {core.history.last, core.log.generation, 0};
     zab_core_step(&core,
-                  &(zab_input){ZAB_IN_STORED, .count = core.writes_pending, .receipt = receipt}, 0);
+                  &(zab_input){ZAB_IN_STORED, .count = core.log.writes_pending, .receipt = receipt},
+                  0);
 }
 
 /* Member 3 of three, linked to both others, with records to (1, 5) and commits to (1, 2). */
 static void start_core(void)
 {
-    core = (zab_core){.peer_count = 1, .timeout_us = 1000000, .counter_max = 100};
+    core = (zab_core){.peer_count = 1, .settings = {.timeout_us = 1000000, .counter_max = 100}};
     core.history = history_of(0, (zab_zxid[]){0x100000005}, 1);
-    core.actions.env = core.rosters.env = core.made.env = &env;
+    core.actions.env = core.log.configs.env = core.log.scratch.env = &env;
     core.self = &core.peers[0];
     core.self->id = 3;
-    core.state = (zab_state){.promised = 1, .ensemble = ENSEMBLE};
-    core.ensemble = ENSEMBLE;
-    core.commit = 0x100000002;
+    core.state = (zab_state){.accepted_epoch = 1, .ensemble = ENSEMBLE};
+    core.log.ensemble = ENSEMBLE;
+    core.log.commit = 0x100000002;
     static const zab_member members[] = {{.id = 1}, {.id = 2}, {.id = 3}};
-    zab_roster_make(&core.listed, members, 3);
-    core.listed.ensemble = ENSEMBLE;
-    core.listed.since = core.listed.version = 0x100000000;
+    zab_config_make(&core.settings.listed, members, 3);
+    core.settings.listed.ensemble = ENSEMBLE;
+    core.settings.listed.since = core.settings.listed.version = 0x100000000;
     zab_core_start(&core, true, 0);
     for (uint32_t id = 1; id <= 2; id++) {
         zab_core_step(&core, &(zab_input){ZAB_IN_LINK_UP, .peer = zab_core_peer(&core, id)}, 0);
@@ -154,8 +146,8 @@ static void start_core(void)
 static void stop_core(void)
 {
     zab_buf_free(&core.actions);
-    zab_buf_free(&core.rosters);
-    zab_buf_free(&core.made);
+    zab_buf_free(&core.log.configs);
+    zab_buf_free(&core.log.scratch);
     zab_buf_free(&core.history.ends);
 }
 
@@ -165,17 +157,17 @@ static void lead_epoch_2(void)
     hear(1, ZAB_PHASE_LOOKING, 0, 1, 0x100000005);
     complete_writes();
     hear(1, ZAB_PHASE_PROMISED, 3, 2, 0x100000005);
-    receive(1, (zab_message){ZAB_MSG_FOLLOW, 2, .ensemble = ENSEMBLE,
+    receive(1, (zab_message){ZAB_MSG_FOLLOW, 2, .follow = {.ensemble = ENSEMBLE},
                              .payload = zab_history_ends_from(&core.history, 0)});
     ck_assert_int_eq(core.phase, ZAB_PHASE_LEADER);
     complete_writes();
 }
 
-START_TEST(a_promise_is_sent_only_once_it_is_durable)
+TEST(a_promise_is_sent_only_once_it_is_durable)
 {
     start_core();
     hear(1, ZAB_PHASE_CANDIDATE, 1, 2, 0x100000005);
-    ck_assert_uint_eq(find_action(ZAB_DO_SAVE_STATE, 0)->state.promised, 2);
+    ck_assert_uint_eq(find_action(ZAB_DO_SAVE_STATE, 0)->state.accepted_epoch, 2);
     ck_assert_ptr_null(find_action(ZAB_DO_SEND, ZAB_MSG_FOLLOW));
     complete_writes();
     ck_assert_uint_eq(find_action(ZAB_DO_SEND, ZAB_MSG_FOLLOW)->peer->id, 1);
@@ -183,110 +175,112 @@ START_TEST(a_promise_is_sent_only_once_it_is_durable)
     ck_assert_uint_eq(core.leader->id, 1);
     stop_core();
 }
-END_TEST
 
-START_TEST(a_candidate_with_an_older_log_gets_no_promise)
+TEST(a_candidate_with_an_older_log_gets_no_promise)
 {
     start_core();
     hear(1, ZAB_PHASE_CANDIDATE, 1, 2, 0x100000004);
-    ck_assert_uint_eq(core.state.promised, 1);
+    ck_assert_uint_eq(core.state.accepted_epoch, 1);
     stop_core();
 }
-END_TEST
 
-START_TEST(a_follower_of_a_working_leader_ignores_candidates)
+TEST(a_follower_of_a_working_leader_ignores_candidates)
 {
     start_core();
     hear(1, ZAB_PHASE_LEADER, 1, 1, 0x100000005);
     hear(2, ZAB_PHASE_CANDIDATE, 2, 2, 0x100000005);
-    ck_assert_uint_eq(core.state.promised, 1);
+    ck_assert_uint_eq(core.state.accepted_epoch, 1);
     ck_assert_uint_eq(core.leader->id, 1);
     stop_core();
 }
-END_TEST
 
-START_TEST(inherited_records_commit_only_with_the_new_epoch)
+TEST(inherited_records_commit_only_with_the_new_epoch)
 {
     lead_epoch_2();
-    receive(1, (zab_message){ZAB_MSG_ACK, 2, .zxid = 0x100000005});
-    ck_assert_uint_eq(core.commit, 0x100000002);
-    receive(1, (zab_message){ZAB_MSG_ACK, 2, .zxid = 0x200000000});
-    ck_assert_uint_eq(core.commit, 0x200000000);
+    receive(1, (zab_message){ZAB_MSG_ACK, 2, .ack = {.durable = 0x100000005}});
+    ck_assert_uint_eq(core.log.commit, 0x100000002);
+    receive(1, (zab_message){ZAB_MSG_ACK, 2, .ack = {.durable = 0x200000000}});
+    ck_assert_uint_eq(core.log.commit, 0x200000000);
     stop_core();
 }
-END_TEST
 
-START_TEST(an_acknowledgement_beyond_the_log_ends_the_link)
+TEST(an_acknowledgement_beyond_the_log_ends_the_link)
 {
     lead_epoch_2();
-    receive(1, (zab_message){ZAB_MSG_ACK, 2, .zxid = 0x200000001});
+    receive(1, (zab_message){ZAB_MSG_ACK, 2, .ack = {.durable = 0x200000001}});
     ck_assert_ptr_nonnull(find_action(ZAB_DO_RESET, 0));
-    ck_assert_uint_eq(core.commit, 0x100000002);
+    ck_assert_uint_eq(core.log.commit, 0x100000002);
     stop_core();
 }
-END_TEST
 
-START_TEST(a_leader_that_meets_a_higher_promise_starts_a_higher_epoch)
+TEST(a_leader_that_meets_a_higher_promise_starts_a_higher_epoch)
 {
     lead_epoch_2();
     hear(2, ZAB_PHASE_LOOKING, 0, 7, 0x100000001);
     ck_assert_int_eq(core.phase, ZAB_PHASE_CANDIDATE);
-    ck_assert_uint_eq(core.state.promised, 8);
+    ck_assert_uint_eq(core.state.accepted_epoch, 8);
     stop_core();
 }
-END_TEST
 
-START_TEST(a_follower_halts_rather_than_cut_a_commit)
+TEST(a_follower_halts_rather_than_cut_a_commit)
 {
     start_core();
     hear(1, ZAB_PHASE_LEADER, 1, 2, 0x200000000);
     complete_writes();
-    receive(1,
-            (zab_message){ZAB_MSG_SYNC, 2, 0x100000001, .end = 0x200000000, .ensemble = ENSEMBLE});
+    receive(1, (zab_message){
+                   ZAB_MSG_SYNC, 2,
+                   .sync = {.shared = 0x100000001, .end = 0x200000000, .ensemble = ENSEMBLE}});
     assert_error(core.error, ZAB_ECORRUPT);
     ck_assert_ptr_null(find_action(ZAB_DO_TRUNCATE, 0));
     stop_core();
 }
-END_TEST
 
-START_TEST(a_proposal_after_a_gap_ends_the_link)
+TEST(a_proposal_after_a_gap_ends_the_link)
 {
     start_core();
     hear(1, ZAB_PHASE_LEADER, 1, 1, 0x100000009);
-    receive(1,
-            (zab_message){ZAB_MSG_SYNC, 1, 0x100000005, .end = 0x100000009, .ensemble = ENSEMBLE});
-    receive(1, (zab_message){ZAB_MSG_PROPOSE, 1, 0x100000007, .previous = 0x100000006});
+    receive(1, (zab_message){
+                   ZAB_MSG_SYNC, 1,
+                   .sync = {.shared = 0x100000005, .end = 0x100000009, .ensemble = ENSEMBLE}});
+    receive(1, (zab_message){ZAB_MSG_PROPOSE, 1,
+                             .propose = {.zxid = 0x100000007, .previous = 0x100000006}});
     ck_assert_ptr_nonnull(find_action(ZAB_DO_RESET, 0));
     ck_assert_uint_eq(core.history.last, 0x100000005);
     stop_core();
 }
-END_TEST
 
-START_TEST(a_link_on_which_a_long_message_is_coming_is_not_silent)
+TEST(a_link_on_which_a_long_message_is_coming_is_not_silent)
 {
     start_core();
     zab_core_step(&core, &(zab_input){ZAB_IN_PROGRESS, .peer = zab_core_peer(&core, 1)},
-                  core.timeout_us - 1);
-    zab_core_step(&core, &(zab_input){.type = ZAB_IN_TICK}, core.timeout_us);
+                  core.settings.timeout_us - 1);
+    zab_core_step(&core, &(zab_input){.type = ZAB_IN_TICK}, core.settings.timeout_us);
     ck_assert(zab_core_peer(&core, 1)->linked && !zab_core_peer(&core, 2)->linked);
     stop_core();
 }
-END_TEST
 
-void add_tests(TCase *tests)
+/* Each case damages the core's memory as a bug might. */
+TEST_EACH(a_broken_invariant_halts_the_member_with_its_name, 0, 5)
 {
-    tcase_add_loop_test(tests, the_last_shared_record_is_found_from_epoch_ends, 0, 5);
-    tcase_add_test(tests, a_purge_keeps_the_epoch_of_the_base);
-    tcase_add_loop_test(tests, a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT,
-                        ZAB_MSG_NOTE + 1);
-    tcase_add_test(tests, a_later_format_is_not_taken_for_damage);
-    tcase_add_test(tests, a_promise_is_sent_only_once_it_is_durable);
-    tcase_add_test(tests, a_candidate_with_an_older_log_gets_no_promise);
-    tcase_add_test(tests, a_follower_of_a_working_leader_ignores_candidates);
-    tcase_add_test(tests, inherited_records_commit_only_with_the_new_epoch);
-    tcase_add_test(tests, an_acknowledgement_beyond_the_log_ends_the_link);
-    tcase_add_test(tests, a_leader_that_meets_a_higher_promise_starts_a_higher_epoch);
-    tcase_add_test(tests, a_follower_halts_rather_than_cut_a_commit);
-    tcase_add_test(tests, a_link_on_which_a_long_message_is_coming_is_not_silent);
-    tcase_add_test(tests, a_proposal_after_a_gap_ends_the_link);
+    static const char *const names[] = {
+        "holds every committed record", "only records in the log are durable",
+        "agrees with its choice of leader", "ends in its own epoch", "phases come in their order"};
+    lead_epoch_2();
+    assert_ok(core.error);
+    if (_i == 0) {
+        core.log.commit = core.history.last + 1;
+    } else if (_i == 1) {
+        core.log.durable = core.history.last + 1;
+    } else if (_i == 2) {
+        core.phase = ZAB_PHASE_FOLLOWER;
+    } else if (_i == 3) {
+        core.log.durable = 0;
+        zab_history_end_at(&core.history, 0x100000005);
+    } else {
+        zab_core_enter(&core, ZAB_PHASE_FOLLOWER);
+    }
+    zab_core_step(&core, &(zab_input){.type = ZAB_IN_DISK}, 0);
+    assert_error(core.error, ZAB_ECORRUPT);
+    ck_assert_ptr_nonnull(strstr(core.cause, names[_i]));
+    stop_core();
 }

@@ -1,7 +1,7 @@
 /* The bytes of a backup, as docs/formats.md gives them. */
 #include "test/unit/test.h"
-#include "zab/driver/archive.h"
 #include "zab/base/crc32c.h"
+#include "zab/driver/archive.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,7 +32,7 @@ static int read_back(zab_reason *why)
     return error;
 }
 
-START_TEST(each_checksum_continues_the_one_before)
+TEST(each_checksum_continues_the_one_before)
 {
     file = zab_buf_over(memory, sizeof memory);
     append_backup();
@@ -43,9 +43,8 @@ START_TEST(each_checksum_continues_the_one_before)
     ck_assert_uint_eq(zab_load_u32(memory + 27), zab_crc32c(crc, "\1\0\0\0\2ab", 7));
     assert_ok(read_back(NULL));
 }
-END_TEST
 
-START_TEST(a_backup_appended_to_another_is_refused)
+TEST(a_backup_appended_to_another_is_refused)
 {
     file = zab_buf_over(memory, sizeof memory);
     append_backup();
@@ -53,11 +52,4 @@ START_TEST(a_backup_appended_to_another_is_refused)
     zab_reason why;
     assert_error(read_back(&why), ZAB_ECORRUPT);
     ck_assert_ptr_nonnull(strstr(why.text, "offset 31: more follows its last piece"));
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, each_checksum_continues_the_one_before);
-    tcase_add_test(tests, a_backup_appended_to_another_is_refused);
 }

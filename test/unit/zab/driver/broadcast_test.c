@@ -140,7 +140,7 @@ static const char *make_mistake(int which)
     }
 }
 
-START_TEST(a_mistake_in_the_options_is_named)
+TEST_EACH(a_mistake_in_the_options_is_named, 0, 12)
 {
     const char *words = make_mistake(_i);
     zab_broadcast *broadcast;
@@ -150,7 +150,6 @@ START_TEST(a_mistake_in_the_options_is_named)
     ck_assert_msg(strstr(why.text, words) != NULL, "%s", why.text);
     ck_assert_ptr_null(broadcast);
 }
-END_TEST
 
 static int errors[2]; /* completions with no error, and with one */
 
@@ -162,7 +161,7 @@ static void count_done(void *broadcast, int error, zab_zxid zxid)
     ck_assert_uint_eq(zab_broadcast_process(broadcast), 0);
 }
 
-START_TEST(full_queues_give_back_pressure_until_they_drain)
+TEST(full_queues_give_back_pressure_until_they_drain)
 {
     static const char large[ZAB_PAYLOAD_MAX + 1];
     zab_broadcast *broadcast = open_leader();
@@ -186,7 +185,6 @@ START_TEST(full_queues_give_back_pressure_until_they_drain)
     assert_ok(zab_broadcast_close(broadcast));
     ck_assert_int_eq(errors[1], 2);
 }
-END_TEST
 
 static int save_too_much(void *arg, zab_piece *piece)
 {
@@ -195,7 +193,7 @@ static int save_too_much(void *arg, zab_piece *piece)
     return ZAB_OK;
 }
 
-START_TEST(a_machine_that_cannot_save_halts_the_replica)
+TEST_EACH(a_machine_that_cannot_save_halts_the_replica, 0, 2)
 {
     options.snapshot_bytes = 1;
     machine.save = _i == 0 ? no_save : save_too_much;
@@ -210,9 +208,8 @@ START_TEST(a_machine_that_cannot_save_halts_the_replica)
     assert_error(zab_broadcast_send(broadcast, 0, NULL, 0), ZAB_ECLOSED);
     assert_ok(zab_broadcast_close(broadcast));
 }
-END_TEST
 
-START_TEST(a_slow_machine_does_not_make_a_turn_long)
+TEST(a_slow_machine_does_not_make_a_turn_long)
 {
     zab_broadcast *broadcast = open_leader();
     for (int i = 0; i < 5000; i++) {
@@ -226,9 +223,8 @@ START_TEST(a_slow_machine_does_not_make_a_turn_long)
     ck_assert_int_eq(applied, 5000);
     assert_ok(zab_broadcast_close(broadcast));
 }
-END_TEST
 
-START_TEST(unlogged_messages_are_limited_in_size_and_rate)
+TEST(unlogged_messages_are_limited_in_size_and_rate)
 {
     static const char note[ZAB_SEND_MAX + 1];
     zab_broadcast *broadcast = open_leader();
@@ -242,14 +238,5 @@ START_TEST(unlogged_messages_are_limited_in_size_and_rate)
     assert_ok(zab_broadcast_send(broadcast, 0, note, 1));
     assert_ok(zab_broadcast_close(broadcast));
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, prepare, NULL);
-    tcase_add_loop_test(tests, a_mistake_in_the_options_is_named, 0, 12);
-    tcase_add_test(tests, full_queues_give_back_pressure_until_they_drain);
-    tcase_add_loop_test(tests, a_machine_that_cannot_save_halts_the_replica, 0, 2);
-    tcase_add_test(tests, a_slow_machine_does_not_make_a_turn_long);
-    tcase_add_test(tests, unlogged_messages_are_limited_in_size_and_rate);
-}
+TEST_FIXTURE(prepare, NULL)

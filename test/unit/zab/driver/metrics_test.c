@@ -112,7 +112,7 @@ static void finish(void)
     memset(&t, 0, sizeof t);
 }
 
-START_TEST(a_duration_falls_in_the_first_bucket_that_holds_it)
+TEST(a_duration_falls_in_the_first_bucket_that_holds_it)
 {
     const uint64_t cases[][2] = {{0, 0},  {32, 0},       {33, 1},       {64, 1},
                                  {65, 2}, {8388608, 18}, {8388609, 19}, {UINT64_C(1) << 50, 19}};
@@ -124,9 +124,8 @@ START_TEST(a_duration_falls_in_the_first_bucket_that_holds_it)
         ck_assert_uint_eq(histogram.total_us, 3 * cases[i][0]);
     }
 }
-END_TEST
 
-START_TEST(a_commit_is_timed_from_the_proposal_and_a_flush_from_the_append)
+TEST(a_commit_is_timed_from_the_proposal_and_a_flush_from_the_append)
 {
     zab_metrics before = open_lone();
     ck_assert_uint_eq(before.elections, 1);
@@ -153,9 +152,8 @@ START_TEST(a_commit_is_timed_from_the_proposal_and_a_flush_from_the_append)
     ck_assert_uint_eq(now.logged_bytes, t.stored_bytes);
     ck_assert_uint_eq(now.log_bytes, t.stored_bytes);
 }
-END_TEST
 
-START_TEST(a_proposal_that_fails_is_no_commit)
+TEST(a_proposal_that_fails_is_no_commit)
 {
     open_lone();
     propose(t.lone, 2, 1, 99);
@@ -163,9 +161,8 @@ START_TEST(a_proposal_that_fails_is_no_commit)
     ck_assert_uint_eq(now.proposals, 2);
     ck_assert_uint_eq(now.applied + now.commits.count + now.open_proposals, 0);
 }
-END_TEST
 
-START_TEST(the_clock_is_read_for_a_batch_and_not_for_each_proposal)
+TEST(the_clock_is_read_for_a_batch_and_not_for_each_proposal)
 {
     open_lone();
     t.clock_reads = 0;
@@ -175,9 +172,8 @@ START_TEST(the_clock_is_read_for_a_batch_and_not_for_each_proposal)
     /* The budget of a turn takes one more for each entry that is applied. */
     ck_assert_uint_lt(t.clock_reads - 1280, 50);
 }
-END_TEST
 
-START_TEST(a_snapshot_restarts_the_size_of_the_log)
+TEST(a_snapshot_restarts_the_size_of_the_log)
 {
     open_lone();
     propose(t.lone, 40, 1000, 0);
@@ -190,7 +186,6 @@ START_TEST(a_snapshot_restarts_the_size_of_the_log)
     ck_assert_uint_gt(now.logged_bytes, 60000);
     ck_assert_uint_eq(now.snapshot_bytes, STATE_BYTES + t.lone->saver.head.size);
 }
-END_TEST
 
 static int make_machine(void *arg, zab_sim_member *member, zab_machine *machine)
 {
@@ -219,7 +214,7 @@ static uint32_t open_ensemble(zab_sim_options options)
     return zab_sim_leader(t.sim);
 }
 
-START_TEST(an_election_is_told_from_a_lost_link)
+TEST(an_election_is_told_from_a_lost_link)
 {
     uint32_t leader = open_ensemble((zab_sim_options){.machine = make_machine});
     uint32_t follower = leader % 3 + 1;
@@ -243,9 +238,8 @@ START_TEST(an_election_is_told_from_a_lost_link)
     ck_assert_uint_eq(now.elections, 2);
     ck_assert_uint_eq(now.leader_losses, 2);
 }
-END_TEST
 
-START_TEST(a_member_that_was_long_away_receives_a_snapshot)
+TEST(a_member_that_was_long_away_receives_a_snapshot)
 {
     uint32_t leader = open_ensemble((zab_sim_options){.machine = make_machine});
     uint32_t follower = leader % 3 + 1;
@@ -263,9 +257,8 @@ START_TEST(a_member_that_was_long_away_receives_a_snapshot)
     ck_assert_uint_eq(got.snapshots_received, 1);
     ck_assert_uint_eq(got.snapshot_bytes, sent.snapshot_bytes);
 }
-END_TEST
 
-START_TEST(requests_count_where_they_are_accepted)
+TEST(requests_count_where_they_are_accepted)
 {
     open_ensemble((zab_sim_options){0});
     zab_session *session;
@@ -280,17 +273,5 @@ START_TEST(requests_count_where_they_are_accepted)
     zab_tree_count(zab_sim_get(t.sim, 2)->tree, &counts);
     ck_assert_uint_eq(counts.requests, 0);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, NULL, finish);
-    tcase_add_test(tests, a_duration_falls_in_the_first_bucket_that_holds_it);
-    tcase_add_test(tests, a_commit_is_timed_from_the_proposal_and_a_flush_from_the_append);
-    tcase_add_test(tests, a_proposal_that_fails_is_no_commit);
-    tcase_add_test(tests, the_clock_is_read_for_a_batch_and_not_for_each_proposal);
-    tcase_add_test(tests, a_snapshot_restarts_the_size_of_the_log);
-    tcase_add_test(tests, an_election_is_told_from_a_lost_link);
-    tcase_add_test(tests, a_member_that_was_long_away_receives_a_snapshot);
-    tcase_add_test(tests, requests_count_where_they_are_accepted);
-}
+TEST_FIXTURE(NULL, finish)

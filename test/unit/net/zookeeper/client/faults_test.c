@@ -27,7 +27,7 @@ static zab_session_info info(void)
     return now;
 }
 
-START_TEST(only_what_is_safe_is_repeated)
+TEST(only_what_is_safe_is_repeated)
 {
     start();
     size_t first_server = mock.server;
@@ -55,9 +55,8 @@ START_TEST(only_what_is_safe_is_repeated)
     expect("ZAB_ENONODE; ZAB_OK; ");
     mock_stop();
 }
-END_TEST
 
-START_TEST(a_request_that_ends_links_is_given_up)
+TEST(a_request_that_ends_links_is_given_up)
 {
     start();
     SUBMIT(ZAB_GET_DATA, .path = "/poison");
@@ -82,9 +81,8 @@ START_TEST(a_request_that_ends_links_is_given_up)
     assert_says(mock.log, "jute.maxbuffer");
     mock_stop();
 }
-END_TEST
 
-START_TEST(held_until_counts_from_the_sending)
+TEST(held_until_counts_from_the_sending)
 {
     start();
     uint64_t sent_us[6] = {mock.now_us, mock.now_us};
@@ -105,9 +103,8 @@ START_TEST(held_until_counts_from_the_sending)
     }
     mock_stop();
 }
-END_TEST
 
-START_TEST(a_silent_server_is_left_and_then_comes_doubt)
+TEST(a_silent_server_is_left_and_then_comes_doubt)
 {
     start();
     uint64_t held_until_us = info().held_until_us;
@@ -145,9 +142,8 @@ START_TEST(a_silent_server_is_left_and_then_comes_doubt)
     expect_watcher("connected; ");
     mock_stop();
 }
-END_TEST
 
-START_TEST(an_expired_session_is_replaced)
+TEST(an_expired_session_is_replaced)
 {
     start();
     SUBMIT(ZAB_AUTH, .path = "digest", TEXT("a:b"));
@@ -168,7 +164,6 @@ START_TEST(an_expired_session_is_replaced)
     ck_assert(info().id == 2 && mock_is_quiet());
     mock_stop();
 }
-END_TEST
 
 /* Adds up the watches of a batch by their list, and checks from when they are asked for. */
 static zab_wire_header hear_batch(int32_t opcode, zab_zxid seen, size_t counts[ZAB_WATCH_LISTS])
@@ -184,7 +179,7 @@ static zab_wire_header hear_batch(int32_t opcode, zab_zxid seen, size_t counts[Z
     return header;
 }
 
-START_TEST(watches_are_restored_in_batches)
+TEST(watches_are_restored_in_batches)
 {
     enum { MANY = 200 };
     start();
@@ -230,9 +225,8 @@ START_TEST(watches_are_restored_in_batches)
     ck_assert_str_eq(mock.request.op.path, "/app/r");
     mock_stop();
 }
-END_TEST
 
-START_TEST(an_end_survives_a_lost_reply)
+TEST_EACH(an_end_survives_a_lost_reply, 0, 2)
 {
     start();
     SUBMIT(ZAB_END);
@@ -252,9 +246,8 @@ START_TEST(an_end_survives_a_lost_reply)
     }
     mock_stop();
 }
-END_TEST
 
-START_TEST(a_close_completes_what_is_open)
+TEST(a_close_completes_what_is_open)
 {
     start();
     SUBMIT(ZAB_EXISTS, .path = "/a", WATCH(&watcher));
@@ -264,9 +257,8 @@ START_TEST(a_close_completes_what_is_open)
     mock_stop();
     test_diary_check(&mock.diary, "ZAB_ECLOSED; ZAB_EUNKNOWN; ZAB_ECLOSED; closed; ", __LINE__);
 }
-END_TEST
 
-START_TEST(the_queue_and_the_window_are_bounded)
+TEST(the_queue_and_the_window_are_bounded)
 {
     start();
     for (int i = 0; i < ZAB_PENDING_COUNT_MAX; i++) {
@@ -279,9 +271,8 @@ START_TEST(the_queue_and_the_window_are_bounded)
     ck_assert(mock_is_quiet());
     mock_stop();
 }
-END_TEST
 
-START_TEST(a_broken_reply_ends_only_the_link)
+TEST_EACH(a_broken_reply_ends_only_the_link, 0, 6)
 {
     start();
     SUBMIT(ZAB_CREATE, ZAB_SEQUENTIAL, "/a");
@@ -310,10 +301,9 @@ START_TEST(a_broken_reply_ends_only_the_link)
     ck_assert_uint_eq(info().id, 1);
     mock_stop();
 }
-END_TEST
 
 /* Or the request would wait for ever on a session that seems well. */
-START_TEST(a_heartbeat_may_not_pass_a_request)
+TEST(a_heartbeat_may_not_pass_a_request)
 {
     start();
     SUBMIT(ZAB_DELETE, .path = "/a");
@@ -324,7 +314,6 @@ START_TEST(a_heartbeat_may_not_pass_a_request)
     ck_assert_int_eq(mock.diary.renewals, 0);
     mock_stop();
 }
-END_TEST
 
 static void start_on(uint32_t level, uint32_t timeout_ms)
 {
@@ -335,7 +324,7 @@ static void start_on(uint32_t level, uint32_t timeout_ms)
     expect("connected; ");
 }
 
-START_TEST(on_zabd_a_heartbeat_passes_a_slow_write)
+TEST(on_zabd_a_heartbeat_passes_a_slow_write)
 {
     start_on(ZAB_WIRE_LEVEL, MOCK_TIMEOUT_MS);
     SUBMIT(ZAB_DELETE, .path = "/a");
@@ -357,9 +346,8 @@ START_TEST(on_zabd_a_heartbeat_passes_a_slow_write)
     assert_says(mock.log, "its reply");
     mock_stop();
 }
-END_TEST
 
-START_TEST(on_zabd_the_first_heartbeat_follows_the_credentials)
+TEST(on_zabd_the_first_heartbeat_follows_the_credentials)
 {
     start_on(ZAB_WIRE_LEVEL, MOCK_TIMEOUT_MS);
     SUBMIT(ZAB_AUTH, .path = "digest", TEXT("a:b"));
@@ -375,9 +363,8 @@ START_TEST(on_zabd_the_first_heartbeat_follows_the_credentials)
     expect("ZAB_OK; ZAB_OK; ");
     mock_stop();
 }
-END_TEST
 
-START_TEST(each_set_up_gets_longer_until_one_succeeds)
+TEST(each_set_up_gets_longer_until_one_succeeds)
 {
     mock_start();
     for (uint64_t patience_us = 1000000; patience_us <= 4000000; patience_us *= 2) {
@@ -400,10 +387,9 @@ START_TEST(each_set_up_gets_longer_until_one_succeeds)
     expect("in-doubt; connected; ");
     mock_stop();
 }
-END_TEST
 
 /* For a minute, and not while another server could still save the session. */
-START_TEST(a_server_that_shows_progress_is_waited_for)
+TEST(a_server_that_shows_progress_is_waited_for)
 {
     enum { PERIOD_US = 400000 };
     mock_start();
@@ -427,9 +413,8 @@ START_TEST(a_server_that_shows_progress_is_waited_for)
     }
     mock_stop();
 }
-END_TEST
 
-START_TEST(held_until_allows_for_a_time_out_that_shrinks)
+TEST_EACH(held_until_allows_for_a_time_out_that_shrinks, 0, 2)
 {
     bool on_zabd = _i == 1;
     start_on(on_zabd ? ZAB_WIRE_LEVEL : 0, 30000);
@@ -454,9 +439,8 @@ START_TEST(held_until_allows_for_a_time_out_that_shrinks)
     expect("in-doubt; ");
     mock_stop();
 }
-END_TEST
 
-START_TEST(a_read_only_session_asks_for_no_leader)
+TEST(a_read_only_session_asks_for_no_leader)
 {
     start();
     assert_ok(zab_submit(mock.session, OP(ZAB_DETACH), NULL, NULL));
@@ -472,9 +456,8 @@ START_TEST(a_read_only_session_asks_for_no_leader)
     expect("closed; connected; ");
     mock_stop();
 }
-END_TEST
 
-START_TEST(calls_back_off)
+TEST(calls_back_off)
 {
     mock_start();
     SUBMIT(ZAB_DELETE, .path = "/a");
@@ -489,27 +472,4 @@ START_TEST(calls_back_off)
     ck_assert(calls[0] >= 9 && calls[0] <= 17 && calls[1] >= calls[0] - 1 &&
               calls[1] <= calls[0] + 1);
     mock_stop();
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, only_what_is_safe_is_repeated);
-    tcase_add_test(tests, a_request_that_ends_links_is_given_up);
-    tcase_add_test(tests, held_until_counts_from_the_sending);
-    tcase_add_test(tests, a_silent_server_is_left_and_then_comes_doubt);
-    tcase_add_test(tests, an_expired_session_is_replaced);
-    tcase_add_test(tests, watches_are_restored_in_batches);
-    tcase_add_loop_test(tests, an_end_survives_a_lost_reply, 0, 2);
-    tcase_add_test(tests, a_close_completes_what_is_open);
-    tcase_add_test(tests, the_queue_and_the_window_are_bounded);
-    tcase_add_loop_test(tests, a_broken_reply_ends_only_the_link, 0, 6);
-    tcase_add_test(tests, a_heartbeat_may_not_pass_a_request);
-    tcase_add_test(tests, on_zabd_a_heartbeat_passes_a_slow_write);
-    tcase_add_test(tests, on_zabd_the_first_heartbeat_follows_the_credentials);
-    tcase_add_test(tests, each_set_up_gets_longer_until_one_succeeds);
-    tcase_add_test(tests, a_server_that_shows_progress_is_waited_for);
-    tcase_add_loop_test(tests, held_until_allows_for_a_time_out_that_shrinks, 0, 2);
-    tcase_add_test(tests, a_read_only_session_asks_for_no_leader);
-    tcase_add_test(tests, calls_back_off);
 }

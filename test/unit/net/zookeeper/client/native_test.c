@@ -88,7 +88,7 @@ static void note_change(void *arg, const zab_event *event)
     }
 }
 
-START_TEST(ranges_come_in_pages_and_under_the_chroot)
+TEST(ranges_come_in_pages_and_under_the_chroot)
 {
     start(1);
     assert_ok(CALL(remote, ZAB_MULTI,
@@ -116,9 +116,8 @@ START_TEST(ranges_come_in_pages_and_under_the_chroot)
     assert_error(CALL(remote, ZAB_GET_RANGE, ZAB_WITH_VALUES, "/none"), ZAB_ENONODE);
     stop();
 }
-END_TEST
 
-START_TEST(a_transaction_gives_the_results_of_its_branch)
+TEST(a_transaction_gives_the_results_of_its_branch)
 {
     start(1);
     assert_ok(CALL(remote, ZAB_CREATE, .path = "/k", TEXT("old")));
@@ -142,9 +141,8 @@ START_TEST(a_transaction_gives_the_results_of_its_branch)
     assert_error(last->results[1].error, ZAB_EEXISTS);
     stop();
 }
-END_TEST
 
-START_TEST(any_read_can_be_linearizable)
+TEST(any_read_can_be_linearizable)
 {
     start(1);
     for (int32_t version = 1; version <= 200; version++) {
@@ -163,9 +161,8 @@ START_TEST(any_read_can_be_linearizable)
     ck_assert_str_eq(last->results[0].children[0], "e");
     stop();
 }
-END_TEST
 
-START_TEST(continuous_watches_replay_replace_and_end)
+TEST(continuous_watches_replay_replace_and_end)
 {
     tree.history_bytes = 64 << 10;
     start(1);
@@ -204,9 +201,8 @@ START_TEST(continuous_watches_replay_replace_and_end)
     assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", STREAM(&diary), .since = since));
     stop();
 }
-END_TEST
 
-START_TEST(a_removal_frees_no_later_watch_of_its_number)
+TEST(a_removal_frees_no_later_watch_of_its_number)
 {
     start(1);
     int fd = test_connect("127.0.0.1", listeners[0].port);
@@ -224,9 +220,8 @@ START_TEST(a_removal_frees_no_later_watch_of_its_number)
     close(fd);
     stop();
 }
-END_TEST
 
-START_TEST(a_watch_from_the_future_ends)
+TEST(a_watch_from_the_future_ends)
 {
     start(1);
     assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&diary),
@@ -234,7 +229,6 @@ START_TEST(a_watch_from_the_future_ends)
     expect(&diary, "compacted; ");
     stop();
 }
-END_TEST
 
 static _Atomic int completions;
 
@@ -245,7 +239,7 @@ static void count_success(void *arg, const zab_result *result)
     completions++;
 }
 
-START_TEST(transactions_with_large_reads_wait_their_turn)
+TEST(transactions_with_large_reads_wait_their_turn)
 {
     static const char value[1000000];
     zab_op get = {ZAB_GET_DATA, .path = "/"};
@@ -257,7 +251,6 @@ START_TEST(transactions_with_large_reads_wait_their_turn)
     repeat_until(completions == 64, test_nap());
     stop();
 }
-END_TEST
 
 static void count_in_order(void *arg, const zab_event *event)
 {
@@ -265,7 +258,7 @@ static void count_in_order(void *arg, const zab_event *event)
     ck_assert(event->type == ZAB_EVENT_PROGRESS || event->stat->version == ++completions);
 }
 
-START_TEST(a_replay_larger_than_the_listeners_buffers_comes_in_parts)
+TEST(a_replay_larger_than_the_listeners_buffers_comes_in_parts)
 {
     static const char value[500000];
     buffer_bytes = 8 << 20;
@@ -279,7 +272,6 @@ START_TEST(a_replay_larger_than_the_listeners_buffers_comes_in_parts)
     repeat_until(completions == 24, test_nap());
     stop();
 }
-END_TEST
 
 enum { PARTS = 40 };
 
@@ -312,7 +304,7 @@ static void *keep_writing(void *unused)
     return unused;
 }
 
-START_TEST(a_watch_misses_and_repeats_nothing_as_its_servers_come_and_go)
+TEST(a_watch_misses_and_repeats_nothing_as_its_servers_come_and_go)
 {
     start(2);
     assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", .watch = count_change));
@@ -330,7 +322,6 @@ START_TEST(a_watch_misses_and_repeats_nothing_as_its_servers_come_and_go)
     ck_assert_int_eq(changes_seen, last->stat.version);
     stop();
 }
-END_TEST
 
 static const char *said(void)
 {
@@ -340,7 +331,7 @@ static const char *said(void)
     return text;
 }
 
-START_TEST(only_the_super_user_administers)
+TEST(only_the_super_user_administers)
 {
     start(1);
     assert_error(CALL(remote, ZAB_ADMIN, .path = "backup"), ZAB_ENOAUTH);
@@ -371,7 +362,6 @@ START_TEST(only_the_super_user_administers)
     assert_ok(CALL(local, ZAB_SET_DATA, .path = "/app"));
     stop();
 }
-END_TEST
 
 static const struct {
     const char *lines;
@@ -396,7 +386,7 @@ static const struct {
     {"+server.1=b:1:2;x", ZAB_EINVAL, "of the form"},
 };
 
-START_TEST(a_change_is_read_as_zookeeper_writes_it)
+TEST_EACH(a_change_is_read_as_zookeeper_writes_it, 0, ZAB_COUNT_OF(changes))
 {
     static zab_membership membership = {10, .count = 1, .members = {{5, .address = "a:1"}}};
     zab_reason text = {""};
@@ -408,20 +398,4 @@ START_TEST(a_change_is_read_as_zookeeper_writes_it)
         ck_assert_str_eq(text.text, changes[_i].text);
     }
     assert_says(text.text, changes[_i].text);
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, ranges_come_in_pages_and_under_the_chroot);
-    tcase_add_test(tests, a_transaction_gives_the_results_of_its_branch);
-    tcase_add_test(tests, any_read_can_be_linearizable);
-    tcase_add_test(tests, continuous_watches_replay_replace_and_end);
-    tcase_add_test(tests, a_removal_frees_no_later_watch_of_its_number);
-    tcase_add_test(tests, a_watch_from_the_future_ends);
-    tcase_add_test(tests, transactions_with_large_reads_wait_their_turn);
-    tcase_add_test(tests, a_replay_larger_than_the_listeners_buffers_comes_in_parts);
-    tcase_add_test(tests, a_watch_misses_and_repeats_nothing_as_its_servers_come_and_go);
-    tcase_add_test(tests, only_the_super_user_administers);
-    tcase_add_loop_test(tests, a_change_is_read_as_zookeeper_writes_it, 0, ZAB_COUNT_OF(changes));
 }

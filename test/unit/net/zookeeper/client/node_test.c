@@ -34,7 +34,7 @@ static void refuse(zab_options options, const char *reason)
     assert_says(why.text, reason);
 }
 
-START_TEST(bad_options_are_refused_with_the_reason)
+TEST(bad_options_are_refused_with_the_reason)
 {
     refuse((zab_options){.servers = "localhost:1", .folder = "data"}, "`folder` is for a member");
     refuse((zab_options){.servers = "localhost:1", .timeout_ms = 5}, "`timeout_ms`");
@@ -62,7 +62,6 @@ START_TEST(bad_options_are_refused_with_the_reason)
     assert_error(zab_session_open(node, &serving, &session), ZAB_EINVAL);
     assert_ok(zab_close(node, 1000));
 }
-END_TEST
 
 static void *keep_writing(void *session)
 {
@@ -74,7 +73,7 @@ static void *keep_writing(void *session)
     return NULL;
 }
 
-START_TEST(threads_write_while_each_server_restarts)
+TEST(threads_write_while_each_server_restarts)
 {
     static test_diary diary = TEST_DIARY;
     test_nodes_prepare();
@@ -112,9 +111,8 @@ START_TEST(threads_write_while_each_server_restarts)
     assert_diary(&diary, "connected; closed; ", test_nap());
     test_nodes_clean_up();
 }
-END_TEST
 
-START_TEST(a_read_only_session_needs_no_quorum)
+TEST(a_read_only_session_needs_no_quorum)
 {
     test_nodes_prepare();
     listeners->read_only_mode = true;
@@ -135,7 +133,6 @@ START_TEST(a_read_only_session_needs_no_quorum)
     assert_ok(zab_close(node, 30000));
     test_nodes_clean_up();
 }
-END_TEST
 
 static void count_result(void *open, const zab_result *result)
 {
@@ -179,7 +176,7 @@ static void live_a_short_life(const zab_env *env)
     ck_assert_int_eq(open, 0);
 }
 
-START_TEST(any_allocation_may_fail)
+TEST(any_allocation_may_fail)
 {
     test_nodes_prepare();
     test_nodes.options->members = NULL;
@@ -194,13 +191,4 @@ START_TEST(any_allocation_may_fail)
     } while (heap.made >= heap.fail_at);
     ck_assert_int_gt(heap.fail_at, 20);
     test_nodes_clean_up();
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, bad_options_are_refused_with_the_reason);
-    tcase_add_test(tests, threads_write_while_each_server_restarts);
-    tcase_add_test(tests, a_read_only_session_needs_no_quorum);
-    tcase_add_test(tests, any_allocation_may_fail);
 }

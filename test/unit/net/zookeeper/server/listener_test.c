@@ -182,7 +182,7 @@ static zab_tree_counts counts(void)
     return found;
 }
 
-START_TEST(bad_options_are_explained)
+TEST(bad_options_are_explained)
 {
     start((zab_listener_options){0});
     zab_reason why;
@@ -197,9 +197,8 @@ START_TEST(bad_options_are_explained)
     assert_error(zab_listen(NULL, &options, NULL), ZAB_EINVAL);
     stop();
 }
-END_TEST
 
-START_TEST(a_handshake_has_ten_seconds)
+TEST(a_handshake_has_ten_seconds)
 {
     start((zab_listener_options){0});
     int late = dial();
@@ -213,9 +212,8 @@ START_TEST(a_handshake_has_ten_seconds)
     assert_served(late, ZAB_WIRE_EXISTS, 0);
     stop();
 }
-END_TEST
 
-START_TEST(the_answer_to_a_handshake_may_take_longer)
+TEST(the_answer_to_a_handshake_may_take_longer)
 {
     start((zab_listener_options){0});
     int fd = dial();
@@ -227,9 +225,8 @@ START_TEST(the_answer_to_a_handshake_may_take_longer)
     assert_served(fd, ZAB_WIRE_EXISTS, 0);
     stop();
 }
-END_TEST
 
-START_TEST(connections_are_limited)
+TEST_EACH(connections_are_limited, 0, 2)
 {
     start(_i == 0 ? (zab_listener_options){.connections_max = 2}
                   : (zab_listener_options){.address_connections_max = 2});
@@ -242,9 +239,8 @@ START_TEST(connections_are_limited)
     repeat_until(greet(dial()), turn());
     stop();
 }
-END_TEST
 
-START_TEST(a_declared_length_allocates_nothing)
+TEST(a_declared_length_allocates_nothing)
 {
     start((zab_listener_options){0});
     int fd = open_client();
@@ -257,9 +253,8 @@ START_TEST(a_declared_length_allocates_nothing)
     ck_assert_uint_lt(largest_block, 100000);
     stop();
 }
-END_TEST
 
-START_TEST(a_client_that_never_reads_is_slowed_then_dropped)
+TEST(a_client_that_never_reads_is_slowed_then_dropped)
 {
     start((zab_listener_options){0});
     int good = open_client();
@@ -274,9 +269,8 @@ START_TEST(a_client_that_never_reads_is_slowed_then_dropped)
     repeat_until(test_is_closed(hog), turn());
     stop();
 }
-END_TEST
 
-START_TEST(the_memory_limit_drops_the_worst_and_serves_the_rest)
+TEST(the_memory_limit_drops_the_worst_and_serves_the_rest)
 {
     start((zab_listener_options){.buffer_bytes_max = 8 << 20});
     int good = open_client();
@@ -289,9 +283,8 @@ START_TEST(the_memory_limit_drops_the_worst_and_serves_the_rest)
     assert_served(good, ZAB_WIRE_GET_DATA, 0);
     stop();
 }
-END_TEST
 
-START_TEST(events_neither_keep_a_silent_client_alive_nor_reach_it_late)
+TEST(events_neither_keep_a_silent_client_alive_nor_reach_it_late)
 {
     start((zab_listener_options){0});
     int writer = open_client();
@@ -310,9 +303,8 @@ START_TEST(events_neither_keep_a_silent_client_alive_nor_reach_it_late)
     repeat_until(test_is_closed(silent), turn());
     stop();
 }
-END_TEST
 
-START_TEST(a_reply_after_a_long_silence_is_delivered)
+TEST(a_reply_after_a_long_silence_is_delivered)
 {
     start((zab_listener_options){0});
     int fd = open_client();
@@ -320,9 +312,8 @@ START_TEST(a_reply_after_a_long_silence_is_delivered)
     assert_served(fd, ZAB_WIRE_EXISTS, 0);
     stop();
 }
-END_TEST
 
-START_TEST(a_closed_connection_leaves_its_session_but_no_watch)
+TEST(a_closed_connection_leaves_its_session_but_no_watch)
 {
     start((zab_listener_options){0});
     int fd = open_client();
@@ -333,9 +324,8 @@ START_TEST(a_closed_connection_leaves_its_session_but_no_watch)
     ck_assert_uint_eq(counts().sessions, 1);
     stop();
 }
-END_TEST
 
-START_TEST(each_failed_allocation_drops_the_client_or_halts)
+TEST(each_failed_allocation_drops_the_client_or_halts)
 {
     for (long n = 1;; n++) {
         heap.fail_at = 0;
@@ -356,20 +346,4 @@ START_TEST(each_failed_allocation_drops_the_client_or_halts)
             break;
         }
     }
-}
-END_TEST
-
-void add_tests(TCase *tests)
-{
-    tcase_add_test(tests, bad_options_are_explained);
-    tcase_add_test(tests, a_handshake_has_ten_seconds);
-    tcase_add_test(tests, the_answer_to_a_handshake_may_take_longer);
-    tcase_add_loop_test(tests, connections_are_limited, 0, 2);
-    tcase_add_test(tests, a_declared_length_allocates_nothing);
-    tcase_add_test(tests, a_client_that_never_reads_is_slowed_then_dropped);
-    tcase_add_test(tests, the_memory_limit_drops_the_worst_and_serves_the_rest);
-    tcase_add_test(tests, events_neither_keep_a_silent_client_alive_nor_reach_it_late);
-    tcase_add_test(tests, a_reply_after_a_long_silence_is_delivered);
-    tcase_add_test(tests, a_closed_connection_leaves_its_session_but_no_watch);
-    tcase_add_test(tests, each_failed_allocation_drops_the_client_or_halts);
 }

@@ -51,7 +51,7 @@ static void assert_frame(zab_buf *out, const char *expected)
     zab_buf_free(out);
 }
 
-START_TEST(a_multi_becomes_operations)
+TEST(a_multi_becomes_operations)
 {
     assert_ok(zab_wire_get_request(hex(MULTI), &scratch, &request));
     ck_assert_int_eq(request.header.xid, 7);
@@ -67,9 +67,8 @@ START_TEST(a_multi_becomes_operations)
     ck_assert(ops[1].flags == ZAB_IF_VERSION && ops[1].version == 4);
     ck_assert(ops[2].type == ZAB_CHECK && ops[2].flags == 0);
 }
-END_TEST
 
-START_TEST(every_truncation_is_refused)
+TEST(every_truncation_is_refused)
 {
     zab_bytes frame = hex(MULTI);
     while (--frame.size >= 8) {
@@ -79,7 +78,6 @@ START_TEST(every_truncation_is_refused)
     }
     assert_error(zab_wire_get_request(frame, &scratch, &request), ZAB_EINVAL);
 }
-END_TEST
 
 static const struct {
     const char *frame;
@@ -97,16 +95,15 @@ static const struct {
     {"00000001 000003e7", ZAB_EUNSUPPORTED, true},
 };
 
-START_TEST(what_cannot_be_served_is_refused)
+TEST_EACH(what_cannot_be_served_is_refused, 0, ZAB_COUNT_OF(refusals))
 {
     assert_ok(zab_wire_get_request(hex(refusals[_i].frame), &scratch, &request));
     ck_assert_int_eq(request.header.refusal, refusals[_i].refusal);
     ck_assert_int_eq(request.header.last, refusals[_i].last);
     ck_assert(request.op.type == ZAB_PING && !request.watched);
 }
-END_TEST
 
-START_TEST(each_failed_allocation_is_an_error)
+TEST(each_failed_allocation_is_an_error)
 {
     long failures = 0;
     for (int error = ZAB_ENOMEM; error != ZAB_OK; failures += error != ZAB_OK) {
@@ -117,9 +114,8 @@ START_TEST(each_failed_allocation_is_an_error)
     }
     ck_assert_int_ge(failures, 4);
 }
-END_TEST
 
-START_TEST(watches_are_read_in_order)
+TEST(watches_are_read_in_order)
 {
     zab_bytes frame = hex(WATCHES);
     zab_wire_cursor cursor = {0};
@@ -135,9 +131,8 @@ START_TEST(watches_are_read_in_order)
     frame.size--;
     ck_assert_int_eq(zab_wire_get_watch(frame, &copy, &watch), ZAB_WIRE_EMARSHALLING);
 }
-END_TEST
 
-START_TEST(damaged_frames_stay_within_bounds)
+TEST(damaged_frames_stay_within_bounds)
 {
     zab_prng prng = {1};
     for (int round = 0; round < 5000; round++) {
@@ -151,9 +146,8 @@ START_TEST(damaged_frames_stay_within_bounds)
         }
     }
 }
-END_TEST
 
-START_TEST(the_read_only_flag_is_optional)
+TEST(the_read_only_flag_is_optional)
 {
     zab_wire_handshake handshake;
     zab_bytes frame = hex("00000000 0000000000000005 00000fa0 0000000000000006 "
@@ -172,9 +166,8 @@ START_TEST(the_read_only_flag_is_optional)
     assert_frame(&out,
                  "00000000 00000fa0 0000000000000006 00000010 00000000000000000000000000000000");
 }
-END_TEST
 
-START_TEST(replies_have_zookeepers_layout)
+TEST(replies_have_zookeepers_layout)
 {
     zab_buf out = {.env = &env};
     zab_wire_put_reply(&out, &(zab_wire_header){.xid = 1, .opcode = ZAB_WIRE_GET_DATA},
@@ -193,17 +186,5 @@ START_TEST(replies_have_zookeepers_layout)
     zab_wire_put_event(&out, ZAB_EVENT_DELETED, (zab_bytes){"/a", 2}, 9);
     assert_frame(&out, "ffffffff 0000000000000009 00000000 00000002 00000003 " PATH_A);
 }
-END_TEST
 
-void add_tests(TCase *tests)
-{
-    tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, a_multi_becomes_operations);
-    tcase_add_test(tests, every_truncation_is_refused);
-    tcase_add_loop_test(tests, what_cannot_be_served_is_refused, 0, ZAB_COUNT_OF(refusals));
-    tcase_add_test(tests, each_failed_allocation_is_an_error);
-    tcase_add_test(tests, watches_are_read_in_order);
-    tcase_add_test(tests, damaged_frames_stay_within_bounds);
-    tcase_add_test(tests, the_read_only_flag_is_optional);
-    tcase_add_test(tests, replies_have_zookeepers_layout);
-}
+TEST_FIXTURE(set_up, tear_down)

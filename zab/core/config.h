@@ -1,0 +1,91 @@
+/* A configuration says who is in the ensemble. It is a record of its own, opens every epoch and
+ * begins every snapshot. It takes effect when it is appended, and reverts if it is cut. */
+#ifndef ZAB_CORE_CONFIG_H
+#define ZAB_CORE_CONFIG_H
+
+#include "zab/base/codec.h"
+
+/* These numbers are stored, as are those of the next two. */
+enum {
+    ZAB_FORMAT_VERSION = 1, /* of all but a batch */
+    ZAB_BATCH_VERSION = 2,
+    ZAB_RECORD_BATCH = 1,
+    ZAB_RECORD_CONFIG = 2,
+    ZAB_RECORD_SEED =
+        3, /* in place of the configuration, in a snapshot that belongs to no ensemble yet */
+
+    ZAB_LEASE_MAX_MS = 60000
+};
+
+typedef enum zab_member_role { ZAB_ABSENT, ZAB_OBSERVER, ZAB_VOTER } zab_member_role;
+
+/* A change of members goes through these in turn (reconfiguration.c). */
+typedef enum zab_stage {
+    ZAB_STAGE_STABLE,    /* the old and the new set are the same */
+    ZAB_STAGE_PREPARING, /* the old set votes, while joiners catch up */
+    ZAB_STAGE_JOINT,     /* a quorum takes a majority of each set */
+    ZAB_STAGE_SETTLING   /* the new set votes; those who leave keep their links, to hear of it */
+} zab_stage;
+
+/* The two sets of members: before a change, and after it. */
+enum { ZAB_OLD, ZAB_NEW, ZAB_SETS };
+
+/* What a member is in one of the sets. */
+typedef struct zab_member_terms {
+    zab_member_role role;
+    bool founder; /* it has never moved, so the host's list says where it is, and not `address` */
+    zab_bytes address;
+    zab_bytes note;
+} zab_member_terms;
+
+typedef struct zab_config_member {
+    uint32_t id;
+    uint32_t lease_ms; /* the longest read lease that it may hold */
+    zab_member_terms in[ZAB_SETS];
+} zab_config_member;
+
+/* Its texts point into what it was read or made from. */
+typedef struct zab_config {
+    uint64_t ensemble;
+    zab_zxid since;   /* where it was first logged; a NEWLEADER only repeats it */
+    zab_zxid version; /* as in zab_membership */
+    uint64_t change;  /* the random number of the last change begun */
+    uint32_t unready; /* if not 0, that change was given up because this voter was not ready */
+    zab_stage stage;
+    size_t count;
+    zab_config_member members[ZAB_MEMBERS_MAX];
+} zab_config;
+
+/* The set that hosts see as the membership. */
+static inline int zab_config_current_set(const zab_config *config)
+{
+    return config->stage == ZAB_STAGE_SETTLING ? ZAB_NEW : ZAB_OLD;
+}
+
+static inline bool zab_is_config(zab_bytes record)
+{
+    return record.size > 1 && ((const uint8_t *)record.data)[1] == ZAB_RECORD_CONFIG;
+}
+
+/* A stable configuration of `members`, which are valid. */
+void zab_config_make(zab_config *config, const zab_member *members, size_t count);
+/* NULL if `id` is in neither set. */
+const zab_config_member *zab_config_find(const zab_config *config, uint32_t id);
+/* A digest of the members' ids and roles, whatever their order. */
+uint32_t zab_config_digest(const zab_config *config);
+
+void zab_put_config(zab_buf *buf, const zab_config *config);
+/* Fails the reader unless it is a valid configuration of this format version. */
+void zab_get_config(zab_reader *reader, zab_config *config);
+
+/* The configurations of a log, oldest first, from the one that is applied. A failed allocation
+ * shows as `configs->failed`. The first adds one that is newer than all, and returns whether it
+ * did. */
+bool zab_configs_add(zab_buf *configs, zab_zxid since, zab_bytes encoded);
+void zab_configs_cut(zab_buf *configs, zab_zxid last);
+/* Forgets those that were replaced at or before `zxid`, and returns whether there were any. */
+bool zab_configs_trim(zab_buf *configs, zab_zxid zxid);
+/* The one in force at `zxid`, or no bytes. */
+zab_bytes zab_configs_at(const zab_buf *configs, zab_zxid zxid);
+
+#endif

@@ -1,0 +1,131 @@
+/* Links and adverts: what each member knows of the others.
+ *
+ * ZAB needs channels that deliver in order and lose nothing in the middle. So each pair of members
+ * has one link, and any loss or silence ends it. All that the two know of each other belongs to
+ * that link, and starts over on the next. */
+#include "zab/core/steps.h"
+
+void zab_describe_self(zab_core *core)
+{
+    /* It tells of its recovery only once that is durable. Otherwise a crash could take away a vote
+     * that a change of members has counted on. */
+    uint8_t recovering = core->recovery.unmarking_writes > 0 ? core->self->advert.recovering
+                                                             : core->state.recovering;
+    core->self->advert = (zab_advert){
+        .phase = core->phase,
+        .leader = core->leader != NULL ? core->leader->id : 0,
+        .accepted_epoch = core->state.accepted_epoch,
+        .last = core->history.last,
+        .viable = core->election.viable_since_us != ZAB_NEVER,
+        .successor = core->phase != ZAB_PHASE_LEADER ? core->leading.successor : 0,
+        .recovering = recovering,
+        .ensemble = core->state.ensemble != 0 ? core->state.ensemble : core->log.ensemble,
+        .bound = core->state.ensemble != 0,
+        .listed_digest = core->settings.listed_digest,
+        .lease_ms = core->lease.wanted_ms,
+        .timeout_ms = (uint32_t)(core->settings.timeout_us / 1000),
+        .disk_ms = core->pace.disk.recent_ms,
+        .quorum_ms = core->pace.quorum_ms,
+        .overdue = core->pace.disk.overdue,
+        .slow = core->pace.slow,
+    };
+}
+
+/* The log's end is left out: it moves only under a leader, and matters only without one. The times
+ * of disks can wait for the next heartbeat. */
+static bool advert_changed(const zab_advert *a, const zab_advert *b)
+{
+    return a->phase != b->phase || a->leader != b->leader ||
+           a->accepted_epoch != b->accepted_epoch || a->ensemble != b->ensemble ||
+           a->recovering != b->recovering || a->bound != b->bound || a->overdue != b->overdue ||
+           a->slow != b->slow || a->viable != b->viable || a->successor != b->successor ||
+           a->lease_ms != b->lease_ms;
+}
+
+static void send_advert(zab_core *core, zab_peer *peer)
+{
+    zab_core_send(core, peer, (zab_message){.type = ZAB_MSG_ADVERT, .advert = core->self->advert});
+}
+
+void zab_links_advertise(zab_core *core, const zab_advert *told)
+{
+    if (!advert_changed(told, &core->self->advert) && core->now_us < core->pace.heartbeat_due_us) {
+        return;
+    }
+    core->pace.heartbeat_due_us = core->now_us + zab_core_heartbeat_us(core);
+    for (size_t i = 0; i < core->peer_count; i++) {
+        if (core->peers[i].linked) {
+            send_advert(core, &core->peers[i]);
+        }
+    }
+}
+
+void zab_link_forget(zab_core *core, zab_peer *peer)
+{
+    peer->linked = peer->known = peer->foreign = false;
+    zab_leader_detach(core, peer);
+    if (core->leader == peer) {
+        zab_core_look(core);
+    }
+}
+
+void zab_link_begin(zab_core *core, zab_peer *peer)
+{
+    zab_link_forget(core, peer);
+    peer->linked = true;
+    peer->heard_us = core->now_us;
+    send_advert(core, peer);
+}
+
+void zab_link_end(zab_core *core, zab_peer *peer)
+{
+    if (peer->linked) {
+        zab_link_forget(core, peer);
+        zab_core_act(core, (zab_action){.type = ZAB_DO_RESET, .peer = peer});
+    }
+}
+
+void zab_links_end_silent(zab_core *core)
+{
+    for (size_t i = 0; i < core->peer_count; i++) {
+        if (core->now_us >= core->peers[i].heard_us + core->settings.timeout_us) {
+            zab_link_end(core, &core->peers[i]);
+        }
+    }
+}
+
+/* Founders must agree on who they are. From then on the ensemble's id says who belongs. */
+static bool is_foreign(const zab_core *core, const zab_advert *advert)
+{
+    if (advert->ensemble == 0 && core->self->advert.ensemble == 0 &&
+        advert->listed_digest != core->settings.listed_digest) {
+        return true;
+    }
+    return advert->bound && core->state.ensemble != 0 && advert->ensemble != core->state.ensemble;
+}
+
+void zab_link_take_advert(zab_core *core, zab_peer *peer, const zab_advert *advert)
+{
+    peer->advert = *advert;
+    peer->foreign = is_foreign(core, advert);
+    peer->known = !peer->foreign;
+    if (peer->known && !peer->heard_once) {
+        peer->heard_once = true;
+        core->recovery.highest_heard =
+            (uint32_t)zab_max(core->recovery.highest_heard, advert->accepted_epoch);
+    }
+    bool follows_this_member =
+        advert->leader == core->self->id && advert->accepted_epoch == core->state.accepted_epoch;
+    if (!follows_this_member) {
+        zab_leader_detach(core, peer);
+    } else if (core->phase == ZAB_PHASE_LEADER) {
+        if (advert->lease_ms == 0) {
+            peer->leased_until_us = 0;
+        }
+        zab_leader_advance(core); /* if it has just recovered, what it holds counts from now on */
+    }
+    if (peer->known && advert->phase == ZAB_PHASE_LOOKING && advert->last < core->config.since) {
+        zab_bytes latest = zab_configs_at(&core->log.configs, UINT64_MAX);
+        zab_core_send(core, peer, (zab_message){.type = ZAB_MSG_HINT, .payload = latest});
+    }
+}

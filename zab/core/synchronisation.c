@@ -1,0 +1,199 @@
+/* Synchronisation, the paper's phase 2: the new leader makes each follower's log a prefix of its
+ * own, and then commits all that it inherited.
+ *
+ *   leader                                     follower
+ *     | appends NEWLEADER, at zxid (epoch, 0)     |
+ *     | -- SYNC (last shared record) -----------> | TRUNC: cuts what it has after that
+ *     | -- PIECE, PIECE, ... -------------------> | SNAP: replaces its log with a snapshot
+ *     | -- PROPOSE, ..., PROPOSE (NEWLEADER) ---> | DIFF: appends what it lacks
+ *     | <------------------------ ACK (durable) - |  the paper's ACK-LD, from a quorum
+ *     | -- COMMIT ------------------------------> |  the paper's COMMIT-LD
+ *
+ * TRUNC is needed when a follower holds records that the leader lacks: an earlier leader proposed
+ * them, and fell before a quorum had them. They were never committed, or this leader would hold
+ * them too (discovery.c), so it is safe to cut them. To keep them would put writes into one history
+ * that are in no other. SNAP is needed when the leader has purged the records after the shared one.
+ *
+ * Where we differ:
+ * - The paper sends the whole history. As ZooKeeper does, we send only what differs.
+ * - In the paper a follower stores the history and its current epoch in one atomic step, which a
+ *   disk does not offer. Here NEWLEADER is a record, so the current epoch is that of the last zxid,
+ *   and cannot reach the disk before the history does. */
+#include "zab/core/steps.h"
+
+static void forget_transfer(zab_core *core)
+{
+    core->following.snapshot = 0;
+    core->following.transfer = (zab_transfer){0};
+}
+
+/* The leader's side. */
+
+/* NEWLEADER repeats the configuration. The very first one founds the ensemble, and gives it an id.
+ */
+static void propose_new_leader(zab_core *core)
+{
+    zab_config config = core->config;
+    if (core->log.configs.size == 0) {
+        if (core->log.ensemble == 0) { /* else a founder that has died told it one */
+            core->log.ensemble = zab_prng_next(&core->election.prng) | 1;
+        }
+        config.ensemble = core->log.ensemble;
+        config.since = config.version = zab_core_epoch_start(core);
+    }
+    zab_leader_propose_config(core, &config, zab_core_epoch_start(core));
+}
+
+void zab_leader_begin(zab_core *core)
+{
+    zab_core_enter(core, ZAB_PHASE_LEADER);
+    core->ready = zab_core_epoch_start(core);
+    core->leading.round = core->leading.successor = 0;
+    forget_transfer(core);
+    for (size_t i = 0; i < core->peer_count; i++) {
+        core->peers[i].logged = (zab_origin){0};
+    }
+    zab_read_lease_inherit(core);
+    propose_new_leader(core);
+    for (size_t i = 0; i < core->peer_count; i++) {
+        if (core->peers[i].progress.attached) {
+            zab_leader_send_sync(core, &core->peers[i]);
+        }
+    }
+}
+
+/* To the leader DIFF and TRUNC are one case: the follower cuts whatever it has after `shared`. */
+void zab_leader_send_sync(zab_core *core, zab_peer *peer)
+{
+    zab_message sync = {.type = ZAB_MSG_SYNC,
+                        .sync = {.ensemble = core->log.ensemble,
+                                 .shared = peer->progress.shared,
+                                 .end = core->history.last,
+                                 .commit = core->log.commit,
+                                 .snapshot = peer->progress.shared < core->history.base}};
+    zab_core_send(core, peer, sync);
+    zab_leader_send_commit(core, peer); /* so that it echoes a quorum round that is already open */
+    zab_core_act(core, (zab_action){.type = ZAB_DO_FEED, .peer = peer, .message = sync});
+}
+
+zab_message zab_core_piece(const zab_core *core, zab_piece_head head, zab_bytes piece)
+{
+    return (zab_message){.type = ZAB_MSG_PIECE,
+                         .epoch = core->state.accepted_epoch,
+                         .piece = head,
+                         .payload = piece};
+}
+
+/* The follower's side. */
+
+/* Committed records are never given up. Only a broken storage or leader can ask for that. */
+static bool keeps_commits(zab_core *core, zab_zxid new_end)
+{
+    if (new_end < core->log.commit) {
+        zab_core_fail(core, ZAB_ECORRUPT, "the leader lacks records that this member committed");
+    }
+    return core->error == ZAB_OK;
+}
+
+static void truncate_log(zab_core *core, zab_zxid shared)
+{
+    zab_history_end_at(&core->history, shared);
+    zab_configs_cut(&core->log.configs, shared);
+    zab_peers_update(core);
+    core->log.generation++;
+    core->log.durable = zab_min(core->log.durable, shared);
+    zab_core_write(core, (zab_action){.type = ZAB_DO_TRUNCATE});
+}
+
+/* Starts the log anew after `base`: empty by ZAB_DO_CLEAR, or on a snapshot by ZAB_DO_INSTALL. */
+static void replace_log(zab_core *core, zab_action_type type, zab_zxid base)
+{
+    zab_history_reset(&core->history, base);
+    core->log.configs.size = 0;
+    if (type == ZAB_DO_INSTALL && zab_is_config(zab_buf_bytes(&core->log.scratch))) {
+        zab_peers_take_config(core, zab_buf_bytes(&core->log.scratch));
+    }
+    zab_peers_update(core);
+    core->log.generation++;
+    core->log.durable = 0;
+    core->log.damaged = false;
+    zab_core_write(core, (zab_action){.type = type});
+}
+
+static void become_follower(zab_core *core)
+{
+    zab_core_enter(core, ZAB_PHASE_FOLLOWER);
+    forget_transfer(core);
+    core->log.ensemble = core->following.ensemble;
+    zab_follower_advance(core);
+    if ((core->state.recovering & ZAB_LOST_EPOCH) != 0) { /* recovery.c waits for the answer */
+        zab_barrier request = {.number = 1, .purpose = ZAB_FOR_REPAIR};
+        zab_core_send(core, core->leader,
+                      (zab_message){.type = ZAB_MSG_BARRIER, .barrier = request});
+    }
+}
+
+bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
+{
+    bool is_foreign = core->state.ensemble != 0 && core->state.ensemble != sync->ensemble;
+    if (is_foreign || sync->ensemble == 0 || sync->shared > core->history.last ||
+        zab_zxid_epoch(sync->end) != core->state.accepted_epoch) {
+        return false;
+    }
+    core->following.ensemble = sync->ensemble;
+    core->following.commit = sync->commit;
+    core->following.sync_end = sync->end;
+    core->ready = zab_max(zab_core_epoch_start(core), sync->commit);
+    if (sync->snapshot) {
+        zab_core_enter(core, ZAB_PHASE_RECEIVING);
+        return true;
+    }
+    if (!keeps_commits(core, sync->shared)) {
+        return true;
+    }
+    if (core->log.damaged || (sync->shared == 0 && core->history.last != 0)) {
+        replace_log(core, ZAB_DO_CLEAR, 0);
+    } else if (sync->shared < core->history.last) {
+        truncate_log(core, sync->shared);
+    }
+    become_follower(core);
+    zab_follower_acknowledge(core); /* it may hold all there is already */
+    return true;
+}
+
+/* The leader's log starts after the last shared record, so no record here is worth keeping. */
+static void install_snapshot(zab_core *core, zab_zxid zxid)
+{
+    replace_log(core, ZAB_DO_INSTALL, zxid);
+    bool is_seed = core->log.configs.size == 0; /* which commits only with the first epoch */
+    if (!is_seed) {
+        core->following.commit = zab_max(core->following.commit, zxid);
+    }
+    become_follower(core);
+}
+
+bool zab_follower_take_piece(zab_core *core, const zab_message *message)
+{
+    const zab_piece_head *piece = &message->piece;
+    zab_transfer *transfer = &core->following.transfer;
+    bool is_next = piece->zxid == core->following.snapshot && piece->transfer == transfer->number &&
+                   piece->index == transfer->pieces;
+    if (piece->zxid == 0 || zab_zxid_epoch(piece->zxid) > message->epoch ||
+        !(piece->first || is_next)) {
+        return false;
+    }
+    if (!keeps_commits(core, piece->zxid)) {
+        return true;
+    }
+    core->following.snapshot = piece->zxid;
+    *transfer = (zab_transfer){.number = piece->transfer, .pieces = piece->index + 1};
+    if (piece->first) { /* it starts with the snapshot's configuration */
+        zab_buf_rewind(&core->log.scratch, 0);
+        zab_put_raw(&core->log.scratch, message->payload.data, message->payload.size);
+    }
+    zab_core_store(core, ZAB_DO_WRITE_PIECE, message);
+    if (piece->last && !core->log.scratch.failed) {
+        install_snapshot(core, piece->zxid);
+    }
+    return true;
+}
