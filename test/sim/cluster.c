@@ -96,6 +96,7 @@ static void on_status(void *arg, const zab_status *status)
     } else if (status->role == ZAB_LOOKING) {
         sim_note(m->sim, m->id, "looking");
     } else if (status->role == ZAB_LEADING) {
+        m->sim->established++;
         sim_note(m->sim, m->id, "leading epoch %" PRIu32, status->epoch);
     } else {
         sim_note(m->sim, m->id, "%s m%" PRIu32 " in epoch %" PRIu32, zab_role_name(status->role),

@@ -172,7 +172,7 @@ static void begin_trial(trial *t)
     if (t->burst_us == 0 && !sim_one_in(s, 4)) {
         trouble_victim(t, !kills);
     }
-    t->leaders_max = sim_count_leaders(s) + kills + has_slower_disk(t);
+    t->leaders_max = s->established + kills + has_slower_disk(t);
     t->election_us = ELECTION_TIMEOUTS * sim_longest_timeout_us(s) +
                      ELECTION_FLUSHES * slowest_flush_us(s, UINT32_MAX) +
                      (leader->flush_us == ZAB_NEVER ? liveness_patience_us(s) : 0) +
@@ -223,7 +223,7 @@ static void follow_leadership(trial *t)
         t->changed_us = s->now_us;
         t->owed.steady_us = ZAB_NEVER;
     }
-    if (sim_count_leaders(s) > t->leaders_max) {
+    if (s->established > t->leaders_max) {
         sim_fail(s, 0, "a stable quorum does not keep its leader");
     }
     if (leader == NULL) {
@@ -239,6 +239,7 @@ static void follow_leadership(trial *t)
     if (serves_all && t->owed.steady_us == ZAB_NEVER) {
         sim_note(s, leader->id, "is a steady leader");
         t->owed.steady_us = s->now_us;
+        t->owed.is_new = true;
     }
 }
 

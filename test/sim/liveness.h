@@ -10,6 +10,7 @@ enum { LIVENESS_STEP_US = 100000 }; /* between two looks at the ensemble */
 typedef struct liveness {
     uint32_t healthy;   /* the members that are no worse off than a quorum, as bits by id */
     uint64_t steady_us; /* since when one leader has committed for all of them, or ZAB_NEVER */
+    bool is_new;        /* that began during this stage */
     uint64_t write_us;  /* the longest that a write may take under that leader */
 } liveness;
 

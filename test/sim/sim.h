@@ -168,6 +168,7 @@ struct sim {
     uint32_t petitions;                    /* open */
     uint32_t changes;                      /* of members, committed */
     uint32_t hand_overs;
+    uint64_t established;      /* leaders that came to serve, unlike some in a contested election */
     uint64_t slowest_flush_us; /* that any member has had, short of hanging */
     uint32_t ballast_pieces;   /* of SIM_BALLAST_BYTES, that a ledger adds to its snapshots */
     uint64_t most_open_bytes;  /* of all members at once */

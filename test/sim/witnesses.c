@@ -65,9 +65,11 @@ static uint64_t check_reader(witness *w, const liveness *owed)
 {
     sim_member *m = w->reader->member;
     uint64_t now_us = m->sim->now_us;
-    if (w->served_us < owed->steady_us) {
+    /* A renewal that was lost in the election is made again within a second. */
+    uint64_t renewed_us = owed->steady_us + (owed->is_new ? SECONDS : 0);
+    if (w->served_us < renewed_us) {
         w->served_us = w->answered_us;
-        SIM_CHECK(m, now_us <= owed->steady_us + 3 * owed->write_us + SECONDS,
+        SIM_CHECK(m, now_us <= renewed_us + 3 * owed->write_us + SECONDS,
                   "is healthy, and does not serve its reader again");
         return ZAB_NEVER;
     }
