@@ -139,8 +139,29 @@ START_TEST(a_session_whose_answers_come_too_late_to_trust_ends)
 }
 END_TEST
 
+/* The member reaches each goal, but always late, so its holders are in doubt most of the time. */
+START_TEST(a_member_that_always_trails_lets_its_sessions_go)
+{
+    enum { TIMEOUT_MS = 1600 };
+    sim *s = scenario_begin((sim_config){
+        .workload = &sim_clients, .session_timeout_ms = TIMEOUT_MS, .segment_bytes = 16 << 20});
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){.type = ZAB_CREATE, .flags = ZAB_EPHEMERAL, .path = "/x"});
+    sim_set_flush_time(&s->members[1], 1150 * MS);
+    for (int i = 0; i < 120; i++) {
+        scenario_submit(&s->members[3], 1);
+        sim_run(s, 100 * MS);
+    }
+    EXPECT(s, "a hears in doubt");
+    REQUIRE(s, !exists(&s->members[3], "/x"));
+    scenario_end(s);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_member_that_always_trails_lets_its_sessions_go);
     tcase_add_test(tests, a_read_between_two_writes_that_a_snapshot_covers_fails);
     tcase_add_test(tests, a_session_whose_answers_come_too_late_to_trust_ends);
     tcase_add_test(tests, a_wiped_member_must_hear_a_voter_that_is_leaving);

@@ -26,6 +26,12 @@ static const zab_handle *shortest_handle(const zab_tree *tree)
     return ZAB_MAP_ITEM(zab_map_first(&tree->by_timeout), zab_handle, by_timeout);
 }
 
+static uint64_t grace_us(const zab_handle *handle)
+{
+    uint64_t writes_ms = (uint64_t)TRAILING_WRITES * handle->tree->lease.quorum_write_ms;
+    return 1000 * zab_max(handle->terms.timeout_ms / 2, writes_ms);
+}
+
 /* Up to when the replica counts as having kept up with the leader. */
 static uint64_t current_until_us(const zab_handle *handle)
 {
@@ -33,9 +39,7 @@ static uint64_t current_until_us(const zab_handle *handle)
     if (handle->tree->store.zxid >= lease->goal) {
         return ZAB_NEVER;
     }
-    uint64_t grace_ms =
-        zab_max(handle->terms.timeout_ms / 2, (uint64_t)TRAILING_WRITES * lease->quorum_write_ms);
-    return lease->goal_since_us + 1000 * grace_ms;
+    return lease->goal_since_us + grace_us(handle);
 }
 
 uint64_t zab_lease_lapse_us(const zab_handle *handle)
@@ -53,17 +57,23 @@ static uint64_t alive_us(const zab_handle *handle, uint64_t now_us)
     return zab_min(handle->client ? handle->active_us : now_us, current_until_us(handle));
 }
 
-/* An answer that is about to lapse would end a doubt for a moment at best. To renew on such answers
- * would keep a session for ever that its holder cannot use. */
-static uint64_t margin_us(const zab_handle *handle)
+/* An answer that is about to lapse, or a goal that was reached late, would end a doubt for a moment
+ * at best. To renew on those would keep a session for ever that its holder cannot use. */
+static bool can_vouch(const zab_handle *handle, uint64_t now_us)
 {
-    return handle->state == ZAB_HANDLE_IN_DOUBT ? 2 * zab_handle_renewal_interval_us(handle) : 0;
+    if (handle->state != ZAB_HANDLE_IN_DOUBT) {
+        return now_us < zab_lease_lapse_us(handle);
+    }
+    const uint64_t *trailed_us = handle->tree->lease.trailed_us;
+    bool keeps_up = zab_max(trailed_us[0], trailed_us[1]) <= grace_us(handle);
+    uint64_t margin_us = 2 * zab_handle_renewal_interval_us(handle);
+    return keeps_up && now_us + margin_us < zab_lease_lapse_us(handle);
 }
 
 uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
 {
     zab_lease *lease = &handle->tree->lease;
-    bool lapsed = now_us + margin_us(handle) >= zab_lease_lapse_us(handle);
+    bool lapsed = !can_vouch(handle, now_us);
     zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->read_only);
     bool has_holder = handle->state != ZAB_HANDLE_RELEASED &&
                       (!handle->client || handle->state != ZAB_HANDLE_IN_DOUBT);
@@ -149,8 +159,11 @@ static void follow_goal(zab_tree *tree, zab_zxid leader_applied)
     if (tree->store.zxid >= lease->goal) {
         lease->goal = leader_applied;
         lease->goal_since_us = now_us;
+        lease->trailed_us[1] = lease->trailed_us[0];
+        lease->trailed_us[0] = 0;
         return;
     }
+    lease->trailed_us[0] = now_us - lease->goal_since_us;
     const zab_handle *shortest = shortest_handle(tree);
     if (shortest != NULL && now_us >= zab_max(current_until_us(shortest), lease->quiet_until_us)) {
         lease->quiet_until_us = now_us + WARNING_PERIOD_US;
