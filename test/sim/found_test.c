@@ -159,8 +159,29 @@ START_TEST(a_member_that_always_trails_lets_its_sessions_go)
 }
 END_TEST
 
+/* The followers commit the epoch, and so renew, a flush before the new leader takes office. */
+START_TEST(a_renewal_that_comes_before_the_leader_is_ready_goes_again_soon)
+{
+    sim *s = scenario_begin(
+        (sim_config){.workload = &sim_clients, .voters = 5, .session_timeout_ms = 8000});
+    talker a;
+    zab_session_info info;
+    open_talker(&a, &s->members[1], "a", NULL);
+    sim_run(s, SECONDS);
+    sim_set_flush_time(&s->members[4], 40 * MS);
+    sim_kill(&s->members[5]);
+    uint64_t killed_us = s->now_us;
+    sim_run(s, 400 * MS);
+    EXPECT(s, "m1 following m4", "m4 leading");
+    zab_session_get_info(a.session, &info);
+    REQUIRE(s, info.held_until_us + (s->now_us - killed_us) > info.now_us + 7200 * MS);
+    scenario_end(s);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_renewal_that_comes_before_the_leader_is_ready_goes_again_soon);
     tcase_add_test(tests, a_member_that_always_trails_lets_its_sessions_go);
     tcase_add_test(tests, a_read_between_two_writes_that_a_snapshot_covers_fails);
     tcase_add_test(tests, a_session_whose_answers_come_too_late_to_trust_ends);

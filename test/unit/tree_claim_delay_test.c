@@ -199,8 +199,31 @@ START_TEST(bad_delays_are_refused)
 }
 END_TEST
 
+static zab_zxid count_writes_to_win(zab_claim_options options, size_t lost_reply)
+{
+    zab_status status;
+    hosts_close();
+    hosts_open();
+    a.failing_request = lost_reply;
+    a.applies = true;
+    host_start(&a, options);
+    solo_run(&solo, SOLO_TIMEOUT_MS);
+    ck_assert(holds(&a));
+    zab_broadcast_status(zab_tree_broadcast(solo.tree), &status);
+    return status.applied;
+}
+
+/* The last two requests make the twin, and watch the claim's own znode. */
+START_TEST(a_twin_whose_reply_is_lost_is_not_made_again)
+{
+    zab_zxid writes = count_writes_to_win(delayed[0], 0);
+    ck_assert_uint_eq(count_writes_to_win(delayed[0], a.requests - 1), writes);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_twin_whose_reply_is_lost_is_not_made_again);
     tcase_add_checked_fixture(tests, hosts_open, hosts_close);
     tcase_add_loop_test(tests, an_expired_holder_keeps_others_out_and_is_fenced, 0, KINDS);
     tcase_add_loop_test(tests, a_release_a_resignation_or_an_end_frees_it_at_once, 0, 3 * KINDS);

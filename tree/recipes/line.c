@@ -156,6 +156,23 @@ static int observe(zab_claim *claim, const zab_result *list)
     return ZAB_OK;
 }
 
+/* A create whose answer was lost may have made the twin. To ask again would cost a write after
+ * every doubt, and on a slow member the next doubt may always come first. */
+static bool needs_twin(const zab_claim *claim, const zab_result *list, contender own)
+{
+    if (!claim->has_twin) {
+        return claim->options.delay_ms > 0;
+    }
+    size_t uuid_size = (size_t)(own.digits - own.name) - strlen(claim->own.marker);
+    for (size_t i = 0; i < list->child_count; i++) {
+        contender next = parse(list->children[i]);
+        if (next.is_twin && strncmp(next.name, own.name, uuid_size) == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 int zab_line_take_list(zab_claim *claim, const zab_result *list)
 {
     if (claim->options.kind == ZAB_CLAIM_OBSERVER) {
@@ -184,7 +201,7 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
         claim->step = ZAB_STEP_CREATE;
         claim->at = &claim->own;
     } else {
-        claim->step = claim->options.delay_ms > 0 ? ZAB_STEP_CREATE_TWIN : ZAB_STEP_WATCH_OWN;
+        claim->step = needs_twin(claim, list, own) ? ZAB_STEP_CREATE_TWIN : ZAB_STEP_WATCH_OWN;
     }
     return ZAB_OK;
 }

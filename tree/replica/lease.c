@@ -16,6 +16,7 @@ enum {
     SPACING_US = 5000,        /* so that many sessions share a message and a quorum round */
     /* A replica may trail the leader by half a time-out, or by this many of a quorum's writes. */
     TRAILING_WRITES = 8,
+    FIRST_RETRY_US = 50000,
     WARNING_PERIOD_US = 10000000,
     MESSAGE_BYTES = ZAB_SEND_MAX - sizeof(zab_renewed)
 };
@@ -104,6 +105,19 @@ static void put_due_sessions(zab_tree *tree, zab_buf *out, uint64_t now_us)
     }
 }
 
+/* A new leader drops the renewals that come before its own disk has let it take office. So until it
+ * has answered, all are sent again, each time after twice as long. */
+static void renew_all(zab_tree *tree, uint64_t now_us)
+{
+    zab_lease *lease = &tree->lease;
+    lease->sent = false;
+    lease->retry_us = now_us + zab_max(FIRST_RETRY_US, now_us - lease->begun_us);
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
+        handle->renewal_due_us = 0;
+        zab_handle_schedule(handle);
+    }
+}
+
 /* With no session to renew it still asks, to know that the leader is there and how far it is. */
 uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
 {
@@ -112,10 +126,14 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     if (shortest == NULL || !tree->has_leader) {
         return ZAB_NEVER;
     }
+    if (now_us >= lease->retry_us) {
+        renew_all(tree, now_us);
+        return now_us;
+    }
     uint64_t silence_us = zab_min(zab_handle_renewal_interval_us(shortest), SILENCE_MAX_US);
     uint64_t due_us = lease->sent_us + (lease->due.first != NULL ? SPACING_US : silence_us);
     if (lease->sent && now_us < due_us) {
-        return due_us;
+        return zab_min(due_us, lease->retry_us);
     }
     lease->sent = true;
     lease->sent_us = now_us;
@@ -126,16 +144,13 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     if (!out->failed) { /* else it is as if the message were lost */
         (void)zab_broadcast_send(tree->broadcast, 0, out->data, out->size);
     }
-    return now_us + (lease->due.first != NULL ? SPACING_US : silence_us);
+    return zab_min(now_us + (lease->due.first != NULL ? SPACING_US : silence_us), lease->retry_us);
 }
 
 void zab_lease_restart(zab_tree *tree)
 {
-    tree->lease.sent = false;
-    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
-        handle->renewal_due_us = 0;
-        zab_handle_schedule(handle);
-    }
+    tree->lease.begun_us = zab_now_us(&tree->env);
+    renew_all(tree, tree->lease.begun_us);
 }
 
 static void take_granted(zab_tree *tree, const zab_renewed *granted, uint64_t sent_us)
@@ -180,6 +195,7 @@ void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader s
     if (grant->token != tree->token) {
         return; /* an earlier run of this member asked */
     }
+    lease->retry_us = ZAB_NEVER;
     lease->answered = true;
     lease->answered_us = grant->sent_us;
     lease->leader_logged = grant->logged;

@@ -97,6 +97,8 @@ typedef struct zab_handle {
 typedef struct zab_lease {
     bool sent; /* anything, to the present leader */
     uint64_t sent_us;
+    uint64_t begun_us; /* when the present leader came */
+    uint64_t retry_us; /* when to renew all again; ZAB_NEVER once that leader has answered */
     bool answered;
     uint64_t answered_us;   /* when the last renewal that was answered was sent */
     zab_zxid leader_logged; /* this and the next as in that answer */

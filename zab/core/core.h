@@ -139,6 +139,7 @@ typedef struct zab_action {
     zab_receipt receipt;
 } zab_action;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped for reading; there is one. */
 typedef struct zab_core {
     /* Set before zab_core_start. */
     zab_peer peers[ZAB_PEERS_MAX]; /* at first only this member, as `self` */
