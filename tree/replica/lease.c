@@ -58,17 +58,20 @@ static uint64_t alive_us(const zab_handle *handle, uint64_t now_us)
     return zab_min(handle->client ? handle->active_us : now_us, current_until_us(handle));
 }
 
-/* An answer that is about to lapse, or a goal that was reached late, would end a doubt for a moment
- * at best. To renew on those would keep a session for ever that its holder cannot use. */
-static bool can_vouch(const zab_handle *handle, uint64_t now_us)
+/* An answer that is about to lapse would end a doubt for a moment at best. So would a moment in
+ * which a replica that cannot keep up has caught up. To renew on either would keep a session for
+ * ever that its holder cannot use. */
+static bool can_vouch(zab_handle *handle, uint64_t now_us)
 {
-    if (handle->state != ZAB_HANDLE_IN_DOUBT) {
-        return now_us < zab_lease_lapse_us(handle);
+    bool in_doubt = handle->state == ZAB_HANDLE_IN_DOUBT;
+    uint64_t margin_us = in_doubt ? 2 * zab_handle_renewal_interval_us(handle) : 0;
+    if (now_us + margin_us < zab_lease_lapse_us(handle)) {
+        return handle->fence == 0 || handle->fence != handle->forsaken_fence;
     }
-    const uint64_t *trailed_us = handle->tree->lease.trailed_us;
-    bool keeps_up = zab_max(trailed_us[0], trailed_us[1]) <= grace_us(handle);
-    uint64_t margin_us = 2 * zab_handle_renewal_interval_us(handle);
-    return keeps_up && now_us + margin_us < zab_lease_lapse_us(handle);
+    if (handle->tree->lease.trailed_us > grace_us(handle)) {
+        handle->forsaken_fence = handle->fence;
+    }
+    return false;
 }
 
 uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
@@ -174,11 +177,10 @@ static void follow_goal(zab_tree *tree, zab_zxid leader_applied)
     if (tree->store.zxid >= lease->goal) {
         lease->goal = leader_applied;
         lease->goal_since_us = now_us;
-        lease->trailed_us[1] = lease->trailed_us[0];
-        lease->trailed_us[0] = 0;
+        lease->trailed_us = 0;
         return;
     }
-    lease->trailed_us[0] = now_us - lease->goal_since_us;
+    lease->trailed_us = now_us - lease->goal_since_us;
     const zab_handle *shortest = shortest_handle(tree);
     if (shortest != NULL && now_us >= zab_max(current_until_us(shortest), lease->quiet_until_us)) {
         lease->quiet_until_us = now_us + WARNING_PERIOD_US;

@@ -77,7 +77,8 @@ typedef struct zab_handle {
     bool touched;       /* a request came since */
     /* The leader keeps the session for a time-out from this. At first, when the attach was sent. */
     uint64_t vouched_us;
-    uint64_t announced_us; /* `vouched_us`, as the host was last told */
+    zab_zxid forsaken_fence; /* of a session that it renews no more, since the replica trailed */
+    uint64_t announced_us;   /* `vouched_us`, as the host was last told */
     uint64_t renewal_due_us;
 
     zab_watchers watchers;
@@ -105,7 +106,7 @@ typedef struct zab_lease {
     uint32_t quorum_write_ms;
     zab_zxid goal; /* what the leader had applied at an answer; it moves on once it is reached */
     uint64_t goal_since_us;
-    uint64_t trailed_us[2]; /* for how long it was seen to miss this goal, and the one before */
+    uint64_t trailed_us; /* for how long it had missed the goal at the last answer */
     uint64_t quiet_until_us;
     zab_list due;    /* handles for the next renewal */
     zab_list lapsed; /* handles to run after the next answer */
