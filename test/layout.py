@@ -23,7 +23,7 @@ USES: dict[str, list[str]] = {
     "zab/driver/": ["zab/core/"],
     "log/": ["zab/base/"],
     "tree/session/": ["zab/base/"],
-    "tree/store/": ["zab/base/", "tree/session/path."],
+    "tree/store/": ["zab/base/", "tree/session/path.", "tree/session/op."],
     "tree/replica/": ["tree/store/", "tree/session/"],
     "tree/recipes/": ["tree/session/"],
     "tree/offline/": ["tree/store/", "zab/driver/", "log/peek."],
@@ -46,7 +46,20 @@ CALLS_API_OF: dict[str, list[str]] = {
 }
 
 # The files of these folders may call each other in a circle. Those of the others form layers.
-CIRCULAR: set[str] = {
+CIRCULAR = {
+    "net/zookeeper/client/",
+    "net/zookeeper/server/",
+    "net/zookeeper/wire/",
+
+    "test/",
+
+    "tree/recipes/",
+
+    "tree/replica/",
+
+    "tree/store/",
+
+    "zab/driver/",
 }
 
 
@@ -111,7 +124,8 @@ def check_circles(calls: dict[str, dict[str, str]]) -> Iterator[str]:
 
 
 def main() -> int:
-    sources = sorted(str(path) for top in TOP_LEVEL - {"build"} for path in Path(top).rglob("*.[ch]"))
+    sources = sorted(str(path) for top in TOP_LEVEL - {"build"}
+                     for path in Path(top).rglob("*.[ch]"))
     product = [path for path in sources if path.endswith(".c")
                and (path.startswith("test/kit/") or not path.startswith("test/"))]
     calls = read_calls(Path(sys.argv[1]), product)

@@ -1,8 +1,8 @@
 /* Just enough HTTP for scrapers and probes: one request on each connection. It runs on the node's
  * loop, so any answer shows that the loop turns. */
-#include "net/node/metrics_page.h"
 #include "net/io/socket.h"
 #include "net/io/stream.h"
+#include "net/node/metrics_page.h"
 
 #include <strings.h>
 #include <unistd.h>

@@ -4,8 +4,8 @@
 #ifndef NET_PEER_DIALER_H
 #define NET_PEER_DIALER_H
 
-#include "net/peer/handshake.h"
 #include "net/io/lookup.h"
+#include "net/peer/handshake.h"
 #include "zab/base/prng.h"
 
 typedef enum zab_dial_stage {

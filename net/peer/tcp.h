@@ -1,7 +1,7 @@
 /* The TCP transport. Of each pair, the higher id dials the link. While the lower has none it
  * "knocks": it dials, proves itself and hangs up, and the higher then dials without waiting out its
- * back-off. net/peer/admission.h says who gets a link. After the handshake, each message is a 32-bit
- * length, the checksum of that length, and that many bytes, which the driver checks. */
+ * back-off. net/peer/admission.h says who gets a link. After the handshake, each message is a
+ * 32-bit length, the checksum of that length, and that many bytes, which the driver checks. */
 #ifndef NET_PEER_TCP_H
 #define NET_PEER_TCP_H
 

@@ -1,8 +1,8 @@
 /* A data folder: the input is its files, as names and contents. A sole member opens it, and if it
  * can, works in it and opens it again. */
 #include "log/file_storage.h"
-#include "test/kit/sim_disk.h"
 #include "test/fuzz/fuzz.h"
+#include "test/kit/sim_disk.h"
 #include "zab/base/crc32c.h"
 
 enum { BLOCK_BYTES = 128, SEGMENT_BYTES = 1024, NAME_BYTES = 48 };

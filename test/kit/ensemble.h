@@ -3,9 +3,9 @@
 #define TEST_KIT_ENSEMBLE_H
 
 #include "test/kit/sim_net.h"
+#include "test/kit/sim_storage.h"
 #include "zab/base/env.h"
 #include "zab/base/prng.h"
-#include "test/kit/sim_storage.h"
 
 #include <zab/sim.h>
 

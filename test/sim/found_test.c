@@ -134,3 +134,41 @@ TEST(a_session_whose_answers_come_too_late_to_trust_ends)
     REQUIRE(s, !exists(&s->members[3], "/x"));
     scenario_end(s);
 }
+
+/* The member reaches each goal, but always late, so its holders are in doubt most of the time. */
+TEST(a_member_that_always_trails_lets_its_sessions_go)
+{
+    enum { TIMEOUT_MS = 1600 };
+    sim *s = scenario_begin((sim_config){
+        .workload = &sim_clients, .session_timeout_ms = TIMEOUT_MS, .segment_bytes = 16 << 20});
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){.type = ZAB_CREATE, .flags = ZAB_EPHEMERAL, .path = "/x"});
+    sim_set_flush_time(&s->members[1], 1150 * MS);
+    for (int i = 0; i < 120; i++) {
+        scenario_submit(&s->members[3], 1);
+        sim_run(s, 100 * MS);
+    }
+    EXPECT(s, "a hears in doubt");
+    REQUIRE(s, !exists(&s->members[3], "/x"));
+    scenario_end(s);
+}
+
+/* The followers commit the epoch, and so renew, a flush before the new leader takes office. */
+TEST(a_renewal_that_comes_before_the_leader_is_ready_goes_again_soon)
+{
+    sim *s = scenario_begin(
+        (sim_config){.workload = &sim_clients, .voters = 5, .session_timeout_ms = 8000});
+    talker a;
+    zab_session_info info;
+    open_talker(&a, &s->members[1], "a", NULL);
+    sim_run(s, SECONDS);
+    sim_set_flush_time(&s->members[4], 40 * MS);
+    sim_kill(&s->members[5]);
+    uint64_t killed_us = s->now_us;
+    sim_run(s, 400 * MS);
+    EXPECT(s, "m1 following m4", "m4 leading");
+    zab_session_get_info(a.session, &info);
+    REQUIRE(s, info.held_until_us + (s->now_us - killed_us) > info.now_us + 7200 * MS);
+    scenario_end(s);
+}

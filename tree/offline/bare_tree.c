@@ -1,6 +1,6 @@
 /* A store by itself, as the machine for work on a stopped member, and what it holds in words. */
-#include "tree/store/parts.h"
 #include "tree/offline/bare_tree.h"
+#include "tree/store/parts.h"
 
 #include <inttypes.h>
 

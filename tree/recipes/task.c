@@ -1,8 +1,8 @@
 /* A task's life: its start, its time-out, its end, and the tidying after it. */
 #include "tree/recipes/task.h"
 
-#include "zab/base/await.h"
 #include "tree/session/path.h"
+#include "zab/base/await.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -16,6 +16,7 @@ enum {
     SPACING_US = 5000,        /* so that many sessions share a message and a quorum round */
     /* A replica may trail the leader by half a time-out, or by this many of a quorum's writes. */
     TRAILING_WRITES = 8,
+    FIRST_RETRY_US = 50000,
     WARNING_PERIOD_US = 10000000,
     MESSAGE_BYTES = ZAB_SEND_MAX - sizeof(zab_renewed)
 };
@@ -26,6 +27,12 @@ static const zab_handle *shortest_handle(const zab_tree *tree)
     return ZAB_MAP_ITEM(zab_map_first(&tree->by_timeout), zab_handle, by_timeout);
 }
 
+static uint64_t grace_us(const zab_handle *handle)
+{
+    uint64_t writes_ms = (uint64_t)TRAILING_WRITES * handle->tree->lease.quorum_write_ms;
+    return 1000 * zab_max(handle->terms.timeout_ms / 2, writes_ms);
+}
+
 /* Up to when the replica counts as having kept up with the leader. */
 static uint64_t current_until_us(const zab_handle *handle)
 {
@@ -33,9 +40,7 @@ static uint64_t current_until_us(const zab_handle *handle)
     if (handle->tree->store.zxid >= lease->goal) {
         return ZAB_NEVER;
     }
-    uint64_t grace_ms =
-        zab_max(handle->terms.timeout_ms / 2, (uint64_t)TRAILING_WRITES * lease->quorum_write_ms);
-    return lease->goal_since_us + 1000 * grace_ms;
+    return lease->goal_since_us + grace_us(handle);
 }
 
 uint64_t zab_lease_lapse_us(const zab_handle *handle)
@@ -53,17 +58,26 @@ static uint64_t alive_us(const zab_handle *handle, uint64_t now_us)
     return zab_min(handle->client ? handle->active_us : now_us, current_until_us(handle));
 }
 
-/* An answer that is about to lapse would end a doubt for a moment at best. To renew on such answers
- * would keep a session for ever that its holder cannot use. */
-static uint64_t margin_us(const zab_handle *handle)
+/* An answer that is about to lapse would end a doubt for a moment at best. So would a moment in
+ * which a replica that cannot keep up has caught up. To renew on either would keep a session for
+ * ever that its holder cannot use. */
+static bool can_vouch(zab_handle *handle, uint64_t now_us)
 {
-    return handle->state == ZAB_HANDLE_IN_DOUBT ? 2 * zab_handle_renewal_interval_us(handle) : 0;
+    bool in_doubt = handle->state == ZAB_HANDLE_IN_DOUBT;
+    uint64_t margin_us = in_doubt ? 2 * zab_handle_renewal_interval_us(handle) : 0;
+    if (now_us + margin_us < zab_lease_lapse_us(handle)) {
+        return handle->fence == 0 || handle->fence != handle->forsaken_fence;
+    }
+    if (handle->tree->lease.trailed_us > grace_us(handle)) {
+        handle->forsaken_fence = handle->fence;
+    }
+    return false;
 }
 
 uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
 {
     zab_lease *lease = &handle->tree->lease;
-    bool lapsed = now_us + margin_us(handle) >= zab_lease_lapse_us(handle);
+    bool lapsed = !can_vouch(handle, now_us);
     zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->read_only);
     bool has_holder = handle->state != ZAB_HANDLE_RELEASED &&
                       (!handle->client || handle->state != ZAB_HANDLE_IN_DOUBT);
@@ -94,6 +108,19 @@ static void put_due_sessions(zab_tree *tree, zab_buf *out, uint64_t now_us)
     }
 }
 
+/* A new leader drops the renewals that come before its own disk has let it take office. So until it
+ * has answered, all are sent again, each time after twice as long. */
+static void renew_all(zab_tree *tree, uint64_t now_us)
+{
+    zab_lease *lease = &tree->lease;
+    lease->sent = false;
+    lease->retry_us = now_us + zab_max(FIRST_RETRY_US, now_us - lease->begun_us);
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
+        handle->renewal_due_us = 0;
+        zab_handle_schedule(handle);
+    }
+}
+
 /* With no session to renew it still asks, to know that the leader is there and how far it is. */
 uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
 {
@@ -102,10 +129,14 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     if (shortest == NULL || !tree->has_leader) {
         return ZAB_NEVER;
     }
+    if (now_us >= lease->retry_us) {
+        renew_all(tree, now_us);
+        return now_us;
+    }
     uint64_t silence_us = zab_min(zab_handle_renewal_interval_us(shortest), SILENCE_MAX_US);
     uint64_t due_us = lease->sent_us + (lease->due.first != NULL ? SPACING_US : silence_us);
     if (lease->sent && now_us < due_us) {
-        return due_us;
+        return zab_min(due_us, lease->retry_us);
     }
     lease->sent = true;
     lease->sent_us = now_us;
@@ -116,16 +147,13 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     if (!out->failed) { /* else it is as if the message were lost */
         (void)zab_broadcast_send(tree->broadcast, 0, out->data, out->size);
     }
-    return now_us + (lease->due.first != NULL ? SPACING_US : silence_us);
+    return zab_min(now_us + (lease->due.first != NULL ? SPACING_US : silence_us), lease->retry_us);
 }
 
 void zab_lease_restart(zab_tree *tree)
 {
-    tree->lease.sent = false;
-    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
-        handle->renewal_due_us = 0;
-        zab_handle_schedule(handle);
-    }
+    tree->lease.begun_us = zab_now_us(&tree->env);
+    renew_all(tree, tree->lease.begun_us);
 }
 
 static void take_granted(zab_tree *tree, const zab_renewed *granted, uint64_t sent_us)
@@ -149,8 +177,10 @@ static void follow_goal(zab_tree *tree, zab_zxid leader_applied)
     if (tree->store.zxid >= lease->goal) {
         lease->goal = leader_applied;
         lease->goal_since_us = now_us;
+        lease->trailed_us = 0;
         return;
     }
+    lease->trailed_us = now_us - lease->goal_since_us;
     const zab_handle *shortest = shortest_handle(tree);
     if (shortest != NULL && now_us >= zab_max(current_until_us(shortest), lease->quiet_until_us)) {
         lease->quiet_until_us = now_us + WARNING_PERIOD_US;
@@ -167,6 +197,7 @@ void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader s
     if (grant->token != tree->token) {
         return; /* an earlier run of this member asked */
     }
+    lease->retry_us = ZAB_NEVER;
     lease->answered = true;
     lease->answered_us = grant->sent_us;
     lease->leader_logged = grant->logged;

@@ -9,8 +9,8 @@
 
 #include "tree/replica/history.h"
 #include "tree/replica/renewal.h"
-#include "zab/base/flow.h"
 #include "tree/session/watch.h"
+#include "zab/base/flow.h"
 
 #include <pthread.h>
 #include <zab/tree.h>
@@ -77,7 +77,8 @@ typedef struct zab_handle {
     bool touched;       /* a request came since */
     /* The leader keeps the session for a time-out from this. At first, when the attach was sent. */
     uint64_t vouched_us;
-    uint64_t announced_us; /* `vouched_us`, as the host was last told */
+    zab_zxid forsaken_fence; /* of a session that it renews no more, since the replica trailed */
+    uint64_t announced_us;   /* `vouched_us`, as the host was last told */
     uint64_t renewal_due_us;
 
     zab_watchers watchers;
@@ -97,12 +98,15 @@ typedef struct zab_handle {
 typedef struct zab_lease {
     bool sent; /* anything, to the present leader */
     uint64_t sent_us;
+    uint64_t begun_us; /* when the present leader came */
+    uint64_t retry_us; /* when to renew all again; ZAB_NEVER once that leader has answered */
     bool answered;
     uint64_t answered_us;   /* when the last renewal that was answered was sent */
     zab_zxid leader_logged; /* this and the next as in that answer */
     uint32_t quorum_write_ms;
     zab_zxid goal; /* what the leader had applied at an answer; it moves on once it is reached */
     uint64_t goal_since_us;
+    uint64_t trailed_us; /* for how long it had missed the goal at the last answer */
     uint64_t quiet_until_us;
     zab_list due;    /* handles for the next renewal */
     zab_list lapsed; /* handles to run after the next answer */

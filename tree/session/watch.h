@@ -2,9 +2,9 @@
 #ifndef TREE_SESSION_WATCH_H
 #define TREE_SESSION_WATCH_H
 
+#include "tree/session/session.h"
 #include "zab/base/list.h"
 #include "zab/base/map.h"
-#include "tree/session/session.h"
 
 enum { ZAB_ONE_SHOT = ZAB_ON_DATA | ZAB_ON_CHILDREN };
 

@@ -2,8 +2,8 @@
 #ifndef TREE_STORE_REQUEST_H
 #define TREE_STORE_REQUEST_H
 
+#include "tree/session/op.h"
 #include "tree/store/identity.h"
-#include "tree/session/session.h"
 
 #include <zab/broadcast.h>
 

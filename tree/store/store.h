@@ -3,10 +3,10 @@
 #ifndef TREE_STORE_STORE_H
 #define TREE_STORE_STORE_H
 
+#include "tree/session/path.h"
 #include "tree/store/acl.h"
 #include "tree/store/request.h"
 #include "zab/base/list.h"
-#include "tree/session/path.h"
 
 #include <zab/broadcast.h>
 

@@ -6,9 +6,9 @@
 #ifndef NET_ZOOKEEPER_CLIENT_PROXY_H
 #define NET_ZOOKEEPER_CLIENT_PROXY_H
 
-#include "net/zookeeper/wire/protocol.h"
 #include "net/zookeeper/client/remote.h"
 #include "net/zookeeper/client/route.h"
+#include "net/zookeeper/wire/protocol.h"
 #include "tree/session/path.h"
 #include "tree/session/watch.h"
 

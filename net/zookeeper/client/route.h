@@ -5,8 +5,8 @@
 #define NET_ZOOKEEPER_CLIENT_ROUTE_H
 
 #include "net/io/lookup.h"
-#include "net/zookeeper/client/servers.h"
 #include "net/io/stream.h"
+#include "net/zookeeper/client/servers.h"
 #include "zab/base/prng.h"
 
 typedef struct zab_route {

@@ -1,7 +1,7 @@
 #include "net/zookeeper/client/servers.h"
 
-#include "zab/base/env.h"
 #include "tree/session/path.h"
+#include "zab/base/env.h"
 
 static int add_server(const char *text, size_t size, zab_servers *servers, zab_reason *why)
 {

@@ -5,9 +5,9 @@
 #ifndef NET_ZOOKEEPER_SERVER_LISTENER_H
 #define NET_ZOOKEEPER_SERVER_LISTENER_H
 
-#include "net/zookeeper/server/open.h"
 #include "net/io/socket.h"
 #include "net/io/stream.h"
+#include "net/zookeeper/server/open.h"
 #include "net/zookeeper/wire/wire.h"
 #include "zab/base/map.h"
 

@@ -1,8 +1,8 @@
 #include "net/zookeeper/wire/reconfig.h"
 
 #include "net/io/members.h"
-#include "zab/base/codec.h"
 #include "tree/session/path.h"
+#include "zab/base/codec.h"
 
 #include <ctype.h>
 #include <inttypes.h>

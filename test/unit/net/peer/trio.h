@@ -3,8 +3,8 @@
 #ifndef TEST_UNIT_NET_PEER_TRIO_H
 #define TEST_UNIT_NET_PEER_TRIO_H
 
-#include "test/kit/sim_net.h"
 #include "net/peer/tcp.h"
+#include "test/kit/sim_net.h"
 #include "test/unit/net/support.h"
 
 enum { TRIO_IDS = 4 };

@@ -189,4 +189,25 @@ TEST(bad_delays_are_refused)
     solo_expect(&solo, "a:won");
 }
 
+static zab_zxid count_writes_to_win(zab_claim_options options, size_t lost_reply)
+{
+    zab_status status;
+    hosts_close();
+    hosts_open();
+    a.failing_request = lost_reply;
+    a.applies = true;
+    host_start(&a, options);
+    solo_run(&solo, SOLO_TIMEOUT_MS);
+    ck_assert(holds(&a));
+    zab_broadcast_status(zab_tree_broadcast(solo.tree), &status);
+    return status.applied;
+}
+
+/* The last two requests make the twin, and watch the claim's own znode. */
+TEST(a_twin_whose_reply_is_lost_is_not_made_again)
+{
+    zab_zxid writes = count_writes_to_win(delayed[0], 0);
+    ck_assert_uint_eq(count_writes_to_win(delayed[0], a.requests - 1), writes);
+}
+
 TEST_FIXTURE(hosts_open, hosts_close)
