@@ -1,10 +1,10 @@
-/* Broadcast, the paper's phase 3: the leader orders records, and commits each once a quorum has it
- * on disk.
+/* Broadcast, the paper's phase 3: the leader orders records, and commits each once a quorum has
+ * flushed it, along with the first record of this epoch.
  *
  *   origin                 leader                         follower
  *     | -- FORWARD (batch) -> | gives it zxids, appends      |
  *     |                       | -- PROPOSE (zxid) ---------> | appends, flushes
- *     |                       | <------------ ACK (durable) - |  from a quorum
+ *     |                       | <----------- ACK (durable) - |  from a quorum
  *     |                       | -- COMMIT (zxid) ----------> | applies
  *
  * Where we differ:

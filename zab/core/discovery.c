@@ -7,16 +7,16 @@
  *     |                                                    | stores the epoch
  *     | <------------- FOLLOW (the end of each epoch) ---- |  the paper's ACK-E, from a quorum
  *
- * A voter promises a candidate each epoch once, and two quorums share a voter. So an epoch has at
- * most one leader. From then on the voter acknowledges nothing from an earlier epoch, so the old
- * leader can commit nothing that this quorum has not already seen.
+ * A voter promises at most one candidate in each epoch (find_candidate, in election.c), and two
+ * quorums share a voter. So an epoch has at most one leader. From then on the voter takes nothing
+ * from an earlier epoch, so the old leader can commit nothing that this quorum has not seen.
  *
- * The new leader lacks no committed record. Such a record was durable on a quorum, in logs that had
- * reached the epoch that committed it. One of those members is in the new quorum, and promised only
- * because the candidate's last zxid was at least its own. If the two logs end in one epoch, they
- * came from one leader, and the candidate's is the longer. If the candidate's ends in a later
- * epoch, it is a prefix of that epoch's leader's log, with all which that leader inherited; and
- * that leader lacked nothing, by the same argument.
+ * The new leader lacks no committed record, if no earlier leader did. A quorum flushed that record,
+ * in logs that had reached the epoch that committed it, and no leader since has had it cut. One of
+ * those members is in the new quorum, and promised only because the candidate's last zxid was at
+ * least its own. If the two logs end in one epoch, they came from one leader, and the candidate's
+ * is at least as long. If the candidate's ends in a later epoch, it holds that epoch's first
+ * record, and before it all that its leader inherited, which includes the record.
  *
  * Where we differ: the paper lets any member lead, and has it fetch the best history in its quorum.
  * As in ZooKeeper, only a member that already has it can win, so history flows one way. */

@@ -9,9 +9,9 @@
  * latest advert of each peer that it hears.
  *
  * A member is viable if a quorum is looking, is in reach, and would promise it. It lets a better
- * viable peer go first. So any quorum that can talk among itself elects its best member, whatever
- * the other links do, and a member that is cut off never raises the epoch. Two candidates at once
- * cost time and nothing else, since discovery lets at most one lead an epoch. */
+ * viable peer go first. So if some quorum can talk among itself a leader is elected, whatever the
+ * other links do, and a member that is cut off never raises the epoch. Two candidates at once cost
+ * time and nothing else, since discovery lets at most one lead an epoch. */
 #include "zab/core/steps.h"
 
 /* The member to which a leader has just handed over, or 0. */

@@ -78,7 +78,7 @@ void zab_hand_over_decide(zab_core *core)
         forget_successor_in_time(core);
     } else if (core->leading.successor != 0) {
         await_successor(core);
-    } else if (zab_leader_is_settled(core)) {
+    } else if (zab_leader_has_committed_config(core)) {
         yield_if_slow(core);
     }
 }

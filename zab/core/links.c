@@ -1,8 +1,8 @@
 /* Links and adverts: what each member knows of the others.
  *
  * ZAB needs channels that deliver in order and lose nothing in the middle. So each pair of members
- * has one link, and any loss or silence ends it. All that the two know of each other belongs to
- * that link, and starts over on the next. */
+ * has one link, and any loss or silence ends it. Each end then forgets the other's advert and
+ * progress, and they start over on the next link. */
 #include "zab/core/steps.h"
 
 void zab_describe_self(zab_core *core)

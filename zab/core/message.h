@@ -63,7 +63,7 @@ typedef enum zab_purpose {
 
 typedef enum zab_message_type {
     ZAB_MSG_ADVERT = 1,
-    ZAB_MSG_FOLLOW, /* payload: the last zxid of each epoch in the sender's log */
+    ZAB_MSG_FOLLOW, /* payload: each epoch's last zxid, from the sender's commit point on */
     ZAB_MSG_SYNC,
     ZAB_MSG_PIECE,   /* payload: part of a snapshot */
     ZAB_MSG_PROPOSE, /* payload: the record */

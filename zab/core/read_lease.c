@@ -46,8 +46,8 @@ static bool is_covered(const zab_core *core, const zab_peer *peer)
            member->lease_ms >= peer->advert.lease_ms && core->log.commit >= core->config.since;
 }
 
-/* A holder that lags would hold up every write. So it must have all that was logged when it last
- * asked, or at its first request all that is committed. */
+/* A holder that lags would hold up every write. So it must have all that was logged at its previous
+ * request, or at its first request all that is committed. */
 bool zab_read_lease_consider(zab_core *core, zab_peer *peer)
 {
     zab_round_wait *last_request = &peer->progress.waits[ZAB_FOR_LEASE];

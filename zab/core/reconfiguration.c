@@ -1,15 +1,16 @@
 /* Reconfiguration: the leader changes the members while it serves. The paper has a fixed ensemble.
  *
- *   asker            leader                                     a quorum is a majority of
- *     | -- CHANGE -----> | PREPARING: the joiners catch up        the old voters
- *     |                  | JOINT                                  the old, and of the new
- *     |                  | SETTLING: the leavers hear of it       the new voters
- *     | <-- REFUSED ---- | STABLE                                 the new voters
+ *   asker                leader                                 a quorum is a majority of
+ *     | -- CHANGE ---------> | REFUSED at once, or else:
+ *     |                      | PREPARING: the joiners catch up    the old set
+ *     |                      | JOINT                              the old set, and of the new
+ *     | <- applies the log - | SETTLING: the leavers hear of it   the new set
+ *     |                      | STABLE                             the new set
  *
- * Each stage is a record, proposed once the one before is committed. A member goes by the latest in
- * its log, committed or not. So members differ by at most one stage, and the quorums of two stages
- * in a row always overlap. All that is needed to go on is in that record, so a new leader finishes
- * what the last one began. The asker learns the outcome by applying the log. */
+ * Each stage is a record, and a member goes by the latest in its log, committed or not. The quorums
+ * of two stages in a row always overlap. A stage is proposed only once the one before is committed,
+ * so a member that is further behind than that can win no election. All that is needed to go on is
+ * in the record, so a new leader finishes what the last one began. */
 #include "zab/core/steps.h"
 
 #include "zab/base/map.h"
@@ -21,7 +22,7 @@ void zab_leader_renew_patience(zab_core *core)
     core->leading.patience_due_us = core->now_us + PATIENCE_TIMEOUTS * core->settings.timeout_us;
 }
 
-bool zab_leader_is_settled(const zab_core *core)
+bool zab_leader_has_committed_config(const zab_core *core)
 {
     return core->log.commit >= zab_max(core->config.since, zab_core_epoch_start(core));
 }
@@ -296,7 +297,7 @@ static void fit_leases(zab_core *core)
 void zab_reconfiguration_decide(zab_core *core)
 {
     if (core->phase != ZAB_PHASE_LEADER || core->leading.successor != 0 ||
-        !zab_leader_is_settled(core)) {
+        !zab_leader_has_committed_config(core)) {
         return;
     }
     zab_stage stage = core->config.stage;

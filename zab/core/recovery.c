@@ -110,7 +110,8 @@ void zab_recovery_decide(zab_core *core)
     if (founding) {
         note_latest_seed(core);
     }
-    /* The leader's log, as it was at SYNC, has all that this member once acknowledged. */
+    /* The leader's epoch is at least the accepted one. So its log, as it was at SYNC, has every
+     * committed record that this member once vouched for. */
     bool is_repaired =
         core->phase == ZAB_PHASE_FOLLOWER && core->log.durable >= core->following.sync_end;
     if (founding || is_repaired) {

@@ -1,5 +1,5 @@
 /* What the files of the core offer each other. Each file calls only those listed above it, and
- * core.c calls them all. A function that takes a message returns false if no sound member could
+ * core.c calls them all. A function that takes a message returns false if no correct member could
  * have sent it, and the link then ends. */
 #ifndef ZAB_CORE_STEPS_H
 #define ZAB_CORE_STEPS_H
@@ -90,7 +90,7 @@ void zab_leader_refuse(zab_core *core, zab_peer *peer, zab_change_head request, 
 /* Gives the present stage of a change, or a hand-over, its full time from now. */
 void zab_leader_renew_patience(zab_core *core);
 /* Whether it has committed its epoch and its latest configuration. */
-bool zab_leader_is_settled(const zab_core *core);
+bool zab_leader_has_committed_config(const zab_core *core);
 void zab_reconfiguration_decide(zab_core *core);
 
 /* hand_over.c */

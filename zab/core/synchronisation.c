@@ -10,9 +10,9 @@
  *     | -- COMMIT ------------------------------> |  the paper's COMMIT-LD
  *
  * TRUNC is needed when a follower holds records that the leader lacks: an earlier leader proposed
- * them, and fell before a quorum had them. They were never committed, or this leader would hold
- * them too (discovery.c), so it is safe to cut them. To keep them would put writes into one history
- * that are in no other. SNAP is needed when the leader has purged the records after the shared one.
+ * them, and fell before it could commit them. Had they been committed, this leader would hold them
+ * too (discovery.c), so it is safe to cut them. To keep them would put writes into one history that
+ * are in no other. SNAP is needed when the leader has purged the records after the shared one.
  *
  * Where we differ:
  * - The paper sends the whole history. As ZooKeeper does, we send only what differs.
