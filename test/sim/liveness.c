@@ -93,6 +93,7 @@ static void trouble_everyone(trial *t)
         t->burst_us = 2 * sim_leader(s)->apply_us * BURST_WRITES;
     } else if (kind == 5) {
         t->burst_us = 3 * (uint64_t)BURST_US;
+        t->owed.links_are_thin = true;
         for (uint32_t id = 1; id <= s->count; id++) {
             thin_links(&s->members[id]);
         }

@@ -8,10 +8,11 @@ enum { LIVENESS_STEP_US = 100000 }; /* between two looks at the ensemble */
 
 /* What the ensemble owes its callers at this moment. */
 typedef struct liveness {
-    uint32_t healthy;   /* the members that are no worse off than a quorum, as bits by id */
-    uint64_t steady_us; /* since when one leader has committed for all of them, or ZAB_NEVER */
-    bool is_new;        /* that began during this stage */
-    uint64_t write_us;  /* the longest that a write may take under that leader */
+    uint32_t healthy;    /* the members that are no worse off than a quorum, as bits by id */
+    uint64_t steady_us;  /* since when one leader has committed for all of them, or ZAB_NEVER */
+    bool is_new;         /* that began during this stage */
+    bool links_are_thin; /* all of them, so that the load may be more than they carry */
+    uint64_t write_us;   /* the longest that a write may take under that leader */
 } liveness;
 
 /* liveness.c. Both need a settled ensemble, and leave their faults for the caller to heal. */

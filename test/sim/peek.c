@@ -70,3 +70,8 @@ uint64_t peek_digest(sim_member *m)
 {
     return zab_store_digest(&m->tree->store);
 }
+
+bool peek_has_trailed(const sim_member *m)
+{
+    return m->tree->lease.quiet_until_us != 0;
+}

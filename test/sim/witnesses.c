@@ -73,8 +73,12 @@ static uint64_t check_reader(witness *w, const liveness *owed)
                   "is healthy, and does not serve its reader again");
         return ZAB_NEVER;
     }
-    SIM_CHECK(m, w->reader->connected && w->reader->connected_us <= w->served_us,
-              "is healthy, and puts its reader in doubt");
+    bool was_in_doubt = !w->reader->connected || w->reader->connected_us > w->served_us;
+    /* On full links a quorum sets the pace, and the others may fall behind it without bound. */
+    if (was_in_doubt && owed->links_are_thin && peek_has_trailed(m)) {
+        return w->served_us;
+    }
+    SIM_CHECK(m, !was_in_doubt, "is healthy, and puts its reader in doubt");
     SIM_CHECK(m, w->asked_us == ZAB_NEVER || now_us <= w->asked_us + READ_US,
               "is healthy, and leaves a read unanswered");
     return w->served_us;
