@@ -53,8 +53,6 @@ CIRCULAR = {
 
     "test/",
 
-    "tree/recipes/",
-
     "tree/replica/",
 
     "tree/store/",

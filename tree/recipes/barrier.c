@@ -10,8 +10,8 @@ static const char READY[] = "ready";
 
 bool zab_barrier_awaits_others(const zab_claim *claim)
 {
-    return claim->entered && claim->was_held && claim->error == ZAB_OK &&
-           claim->release_error == ZAB_OK;
+    return claim->barrier != ZAB_BARRIER_OUTSIDE && zab_claim_was_held(claim) &&
+           claim->error == ZAB_OK && claim->release_error == ZAB_OK;
 }
 
 int zab_barrier_submit(zab_claim *claim, const char *folder)
@@ -22,24 +22,23 @@ int zab_barrier_submit(zab_claim *claim, const char *folder)
                        {ZAB_CREATE, .path = ready, .data = ""}};
     /* Deleting the folder too is the one way to make this conditional on nobody being inside. */
     zab_op delete[] = {{ZAB_DELETE, .path = ready}, {ZAB_DELETE, .path = folder}};
-    zab_op op = {ZAB_MULTI, .ops = claim->step == ZAB_STEP_CREATE_READY ? create : delete,
-                 .op_count = 2};
     if (claim->step == ZAB_STEP_WATCH_READY) {
-        op = (zab_op){ZAB_EXISTS, .path = ready, .watch = zab_claim_on_event, .watch_arg = claim};
+        return zab_recipe_watch(&claim->recipe, (zab_op){ZAB_EXISTS, .path = ready});
     }
-    return zab_submit(claim->session, &op, zab_claim_on_result, claim);
+    const zab_op *ops = claim->step == ZAB_STEP_CREATE_READY ? create : delete;
+    return zab_recipe_submit(&claim->recipe, (zab_op){ZAB_MULTI, .ops = ops, .op_count = 2});
 }
 
-typedef struct roll {
+typedef struct entrants {
     bool ready;
     size_t count;
     const char *lowest;
     const char *highest;
-} roll;
+} entrants;
 
-static roll call_roll(const zab_result *list)
+static entrants count_entrants(const zab_result *list)
 {
-    roll inside = {.lowest = "", .highest = ""};
+    entrants inside = {.lowest = "", .highest = ""};
     for (size_t i = 0; i < list->child_count; i++) {
         const char *name = list->children[i];
         if (strcmp(name, READY) == 0) {
@@ -55,23 +54,26 @@ static roll call_roll(const zab_result *list)
 
 int zab_barrier_take_list(zab_claim *claim, const zab_result *list)
 {
-    roll inside = call_roll(list);
-    bool present = claim->own.presence == ZAB_PRESENT;
+    entrants inside = count_entrants(list);
+    bool present = claim->own.presence == ZAB_ZNODE_PRESENT;
     bool waits = zab_barrier_awaits_others(claim) && inside.ready;
     bool lowest =
         present && strcmp(inside.lowest, claim->own.path + claim->own.folder_size + 1) == 0;
     if (inside.ready && inside.count == 0) { /* a round is over, or all in it have died */
         claim->step = ZAB_STEP_DELETE_BARRIER;
+    } else if (!zab_claim_is_out(claim) && !present) {
+        claim->step = ZAB_STEP_CREATE;
     } else if (!zab_claim_is_out(claim)) {
-        claim->full = inside.count >= claim->options.count;
-        claim->step = present ? ZAB_STEP_WATCH_READY : ZAB_STEP_CREATE;
+        bool enough = inside.count >= claim->options.count;
+        claim->barrier = enough ? ZAB_BARRIER_INSIDE_WITH_ENOUGH : ZAB_BARRIER_INSIDE;
+        claim->step = ZAB_STEP_WATCH_READY;
     } else if (present && !(waits && lowest && inside.count > 1)) {
         claim->step = ZAB_STEP_DELETE;
     } else if (waits) {
         claim->step = ZAB_STEP_WATCH_READY;
         return zab_claim_child_path(claim, lowest ? inside.highest : inside.lowest, claim->other);
     } else {
-        claim->entered = false;
+        claim->barrier = ZAB_BARRIER_OUTSIDE;
         claim->step = ZAB_STEP_PLAN;
     }
     return ZAB_OK;
@@ -81,16 +83,17 @@ static zab_claim_step take_ready(zab_claim *claim, const zab_result *ready)
 {
     bool found = ready->error == ZAB_OK;
     if (zab_claim_is_out(claim)) {
-        /* If the round is another, so were those in the list. */
-        bool over = claim->was_held && (!found || ready->stat.czxid != claim->token);
-        claim->entered &= !over;
+        /* If "ready" is gone or new, this claim's round is over, and the list showed a later one.
+         */
+        bool over = zab_claim_was_held(claim) && (!found || ready->stat.czxid != claim->token);
+        claim->barrier = over ? ZAB_BARRIER_OUTSIDE : claim->barrier;
         return over ? ZAB_STEP_PLAN : ZAB_STEP_WATCH_OTHER;
     }
     if (found) {
         claim->token = ready->stat.czxid;
         return ZAB_STEP_WATCH_OWN;
     }
-    return claim->full ? ZAB_STEP_CREATE_READY : ZAB_STEP_REST;
+    return claim->barrier == ZAB_BARRIER_INSIDE_WITH_ENOUGH ? ZAB_STEP_CREATE_READY : ZAB_STEP_REST;
 }
 
 int zab_barrier_take_result(zab_claim *claim, const zab_result *result)

@@ -1,115 +1,103 @@
-/* A cache's handle, and its dealings with the session. */
+/* A cache's handle, and its dealings with the session. Whatever goes wrong, the cure is the same:
+ * wait until no request is open, and load the subtree afresh. Readers keep the last view. */
 #include "tree/recipes/cache.h"
 
 #include "tree/session/path.h"
 
-#include <time.h>
-
 enum { IN_FLIGHT_MAX = 256, IN_FLIGHT_PATH_BYTES = 1 << 20 };
 
-static void on_event(void *arg, const zab_event *event);
-static void on_result(void *arg, const zab_result *result);
-
-static void free_cache(zab_cache *cache)
+static void free_parts(void *arg)
 {
-    zab_env env = cache->env;
+    zab_cache *cache = arg;
     zab_round_reset(cache);
     zab_views_free(&cache->views);
-    pthread_cond_destroy(&cache->changed);
-    pthread_mutex_destroy(&cache->lock);
-    zab_free(&env, cache);
 }
 
-static void unlock_or_free(zab_cache *cache)
+static void stop_following(zab_cache *cache)
 {
-    bool unused = cache->released && cache->detached && cache->open == 0 && !cache->calling &&
-                  !cache->releasing;
-    pthread_mutex_unlock(&cache->lock);
-    if (unused) {
-        free_cache(cache);
+    if (cache->state == ZAB_CACHE_FOLLOWING) {
+        cache->state = ZAB_CACHE_STARTING;
     }
 }
 
-static int submit(zab_cache *cache, const zab_op *op)
-{
-    int error = zab_submit(cache->session, op, on_result, cache);
-    cache->open += error == ZAB_OK;
-    return error;
-}
-
-/* After any error the cache starts afresh: at once if that is the cure, else when unstalled. */
+/* After any error the cache starts afresh. It does so at once if that cures the error, and
+ * otherwise at the session's next event. */
 static void stop_on(zab_cache *cache, int error)
 {
-    if (error == ZAB_OK || cache->detached) {
+    if (error == ZAB_OK || cache->recipe.attachment >= ZAB_RECIPE_DRAINING) {
         return;
     }
-    cache->following = false;
+    stop_following(cache);
     if (!cache->rereads && (error == ZAB_EUNSUPPORTED || error == ZAB_ETOOBIG)) {
         cache->rereads = true;
     } else if (error != ZAB_ECOMPACTED) {
-        cache->stalled = true;
+        cache->state = ZAB_CACHE_STALLED;
         cache->views.error = error;
     }
 }
 
 static int submit_sync(zab_cache *cache)
 {
-    uint64_t now_us = zab_now_us(&cache->env);
-    int error = submit(cache, &(zab_op){ZAB_SYNC, .path = cache->path});
+    uint64_t now_us = zab_now_us(&cache->recipe.env);
+    int error = zab_recipe_submit(&cache->recipe, (zab_op){ZAB_SYNC, .path = cache->path});
     cache->sync_us = error == ZAB_OK ? now_us : ZAB_NEVER;
     return error;
 }
 
-static zab_op watch_op(zab_cache *cache, zab_op_type type, uint32_t flags)
+static int watch_continuously(zab_cache *cache)
 {
-    return (zab_op){type, flags, cache->path, .watch = on_event, .watch_arg = cache};
-}
-
-static int start_stream(zab_cache *cache)
-{
-    zab_op watch = watch_op(cache, ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE);
+    zab_op watch = {ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, .path = cache->path};
     watch.since = zab_max(cache->now.zxid, 1); /* 0 would be "now" */
-    int error = submit(cache, &watch);
-    cache->streaming = error == ZAB_OK;
+    int error = zab_recipe_watch(&cache->recipe, watch);
+    cache->has_continuous_watch = error == ZAB_OK;
     return error;
 }
 
 static int start_afresh(zab_cache *cache)
 {
+    zab_recipe *recipe = &cache->recipe;
     zab_round_reset(cache);
-    cache->following = true;
+    cache->state = ZAB_CACHE_FOLLOWING;
     int error = ZAB_OK;
-    if (cache->streaming) {
-        zab_op stop = watch_op(cache, ZAB_REMOVE_WATCH, 0);
-        error = zab_submit(cache->session, &stop, NULL, NULL);
-        cache->streaming = error != ZAB_OK;
+    if (cache->has_continuous_watch) {
+        zab_op stop = {ZAB_REMOVE_WATCH, .path = cache->path, .watch = recipe->ops->on_event,
+                       .watch_arg = cache};
+        error = zab_submit(recipe->session, &stop, NULL, NULL);
+        cache->has_continuous_watch = error != ZAB_OK;
     }
-    if (!cache->rereads) {
-        zab_op load = {ZAB_GET_RANGE, ZAB_RECURSIVE | ZAB_WITH_VALUES, .path = cache->path};
-        error = error == ZAB_OK ? submit_sync(cache) : error;
-        return error == ZAB_OK ? submit(cache, &load) : error;
+    if (error == ZAB_OK && cache->rereads) {
+        uint32_t flags = cache->options.depth != 1 ? ZAB_RECURSIVE : 0;
+        error = zab_recipe_watch(recipe, (zab_op){ZAB_ADD_WATCH, flags, .path = cache->path});
     }
-    zab_op watch = watch_op(cache, ZAB_ADD_WATCH, cache->options.depth != 1 ? ZAB_RECURSIVE : 0);
-    error = error == ZAB_OK ? submit(cache, &watch) : error;
-    error = error == ZAB_OK ? submit_sync(cache) : error;
-    return error == ZAB_OK ? zab_round_take_change(cache, cache->path) : error;
+    if (error != ZAB_OK || (error = submit_sync(cache)) != ZAB_OK) {
+        return error;
+    }
+    zab_op load = {ZAB_GET_RANGE, ZAB_RECURSIVE | ZAB_WITH_VALUES, .path = cache->path};
+    return cache->rereads ? zab_round_take_change(cache, cache->path)
+                          : zab_recipe_submit(recipe, load);
 }
 
 static void advance(zab_cache *cache)
 {
-    zab_op op = {ZAB_REMOVE_WATCH, .watch = on_event, .watch_arg = cache};
-    if (cache->released || cache->leaving) {
-        /* If this is refused, the session's next event tries again. */
-        cache->leaving = cache->leaving || submit(cache, &op) == ZAB_OK;
+    if (!zab_recipe_is_attached(&cache->recipe)) {
         return;
     }
-    if (!cache->following && !cache->stalled && cache->open == 0) {
+    zab_op op = {.type = ZAB_REMOVE_WATCH};
+    if (cache->recipe.released) {
+        /* If this is refused, the session's next event tries again. */
+        if (zab_recipe_watch(&cache->recipe, op) == ZAB_OK) {
+            cache->recipe.attachment = ZAB_RECIPE_LEAVING;
+        }
+        return;
+    }
+    if (cache->state == ZAB_CACHE_STARTING && cache->recipe.open == 0) {
         stop_on(cache, start_afresh(cache));
     }
     /* Long paths must leave room in the session for the host's own requests. */
-    while (cache->following && cache->open < IN_FLIGHT_MAX && zab_round_next_read(cache, &op) &&
-           cache->open * strlen(op.path) < IN_FLIGHT_PATH_BYTES) {
-        int error = submit(cache, &op);
+    while (cache->state == ZAB_CACHE_FOLLOWING && cache->recipe.open < IN_FLIGHT_MAX &&
+           zab_round_next_read(cache, &op) &&
+           cache->recipe.open * strlen(op.path) < IN_FLIGHT_PATH_BYTES) {
+        int error = zab_recipe_submit(&cache->recipe, op);
         if (error != ZAB_OK) {
             stop_on(cache, error == ZAB_EBUSY ? ZAB_OK : error);
             break;
@@ -120,17 +108,14 @@ static void advance(zab_cache *cache)
 
 static void tell_host(zab_cache *cache, const zab_view_update *update)
 {
-    cache->views.error = cache->stalled ? cache->views.error : ZAB_OK;
+    cache->views.error = cache->state == ZAB_CACHE_STALLED ? cache->views.error : ZAB_OK;
     cache->loaded = true;
     if (cache->options.on_update != NULL) {
-        cache->calling = true;
-        cache->caller = pthread_self();
-        pthread_mutex_unlock(&cache->lock);
+        zab_recipe_begin_call(&cache->recipe);
         cache->options.on_update(cache->options.arg, update);
-        pthread_mutex_lock(&cache->lock);
-        cache->calling = false;
+        zab_recipe_end_call(&cache->recipe);
     }
-    pthread_cond_broadcast(&cache->changed);
+    pthread_cond_broadcast(&cache->recipe.changed);
 }
 
 static void end_step(zab_cache *cache, const zab_view_update *update)
@@ -166,7 +151,7 @@ static void take_result(zab_cache *cache, const zab_result *result)
         stop_on(cache, result->error);
     } else if (result->type == ZAB_GET_RANGE) {
         int error = zab_cache_take_subtree(cache, result, &update);
-        stop_on(cache, error == ZAB_OK ? start_stream(cache) : error);
+        stop_on(cache, error == ZAB_OK ? watch_continuously(cache) : error);
     } else {
         int error = zab_round_take_result(cache, result);
         stop_on(cache, error == ZAB_OK ? zab_round_end(cache, &update) : error);
@@ -174,18 +159,29 @@ static void take_result(zab_cache *cache, const zab_result *result)
     end_step(cache, &update);
 }
 
+/* Ends a callback of the session, and unlocks the cache. */
+static void end_callback(zab_cache *cache)
+{
+    advance(cache);
+    if (cache->recipe.attachment == ZAB_RECIPE_DRAINING && cache->recipe.open == 0) {
+        cache->recipe.attachment = ZAB_RECIPE_DETACHED;
+    }
+    zab_recipe_unlock(&cache->recipe);
+}
+
 static void on_result(void *arg, const zab_result *result)
 {
     zab_cache *cache = arg;
-    pthread_mutex_lock(&cache->lock);
-    cache->open--;
-    cache->detached |= result->type == ZAB_REMOVE_WATCH;
-    if (cache->following && !cache->released && !cache->leaving) {
+    pthread_mutex_lock(&cache->recipe.lock);
+    cache->recipe.open--;
+    if (result->type == ZAB_REMOVE_WATCH) {
+        cache->recipe.attachment = ZAB_RECIPE_DRAINING;
+    } else if (cache->state == ZAB_CACHE_FOLLOWING && !cache->recipe.released &&
+               zab_recipe_is_attached(&cache->recipe)) {
         take_result(cache, result);
     }
     cache->sync_us = result->type == ZAB_SYNC ? ZAB_NEVER : cache->sync_us;
-    advance(cache);
-    unlock_or_free(cache);
+    end_callback(cache);
 }
 
 static void take_change(zab_cache *cache, const zab_event *event)
@@ -193,8 +189,8 @@ static void take_change(zab_cache *cache, const zab_event *event)
     zab_view_update update = {0};
     if (cache->rereads) {
         stop_on(cache, zab_round_take_change(cache, event->path));
-    } else if (cache->streaming) {
-        stop_on(cache, zab_cache_take_streamed(cache, event, &update));
+    } else if (cache->has_continuous_watch) {
+        stop_on(cache, zab_cache_take_write(cache, event, &update));
     }
     end_step(cache, &update);
 }
@@ -204,19 +200,22 @@ static void take_event(zab_cache *cache, const zab_event *event)
     zab_event_type type = event->type;
     if (type == ZAB_EVENT_GAP || type == ZAB_EVENT_COMPACTED ||
         (type == ZAB_EVENT_EXPIRED && cache->rereads)) {
-        cache->following = false;
-    } else if (type <= ZAB_EVENT_CHANGED && cache->following) {
+        stop_following(cache);
+    } else if (type <= ZAB_EVENT_CHANGED && cache->state == ZAB_CACHE_FOLLOWING) {
         take_change(cache, event);
     } else if (type == ZAB_EVENT_IN_DOUBT) {
         cache->views.error = ZAB_EUNAVAILABLE;
     } else if (event->path == NULL && type != ZAB_EVENT_EXPIRED) {
-        cache->stalled = false;
+        cache->state = cache->state == ZAB_CACHE_STALLED ? ZAB_CACHE_STARTING : cache->state;
         zab_views_reclaim(&cache->views);
-        if (cache->following) {
+        if (cache->state == ZAB_CACHE_FOLLOWING) {
             cache->views.error = cache->round.resync ? cache->views.error : ZAB_OK;
             /* A sync speaks for the view only if it follows the watch. */
-            bool syncs = cache->sync_us == ZAB_NEVER && (cache->rereads || cache->streaming);
-            (void)(syncs ? submit_sync(cache) : ZAB_OK);
+            bool syncs =
+                cache->sync_us == ZAB_NEVER && (cache->rereads || cache->has_continuous_watch);
+            if (syncs) {
+                (void)submit_sync(cache);
+            }
         }
     }
 }
@@ -224,41 +223,32 @@ static void take_event(zab_cache *cache, const zab_event *event)
 static void on_event(void *arg, const zab_event *event)
 {
     zab_cache *cache = arg;
-    pthread_mutex_lock(&cache->lock);
+    pthread_mutex_lock(&cache->recipe.lock);
     if (event->type == ZAB_EVENT_CLOSED) {
         cache->views.error = ZAB_ECLOSED;
-        cache->leaving = cache->detached = true;
-        pthread_cond_broadcast(&cache->changed);
-    } else if (!cache->released) {
+        cache->recipe.attachment = ZAB_RECIPE_DRAINING;
+        pthread_cond_broadcast(&cache->recipe.changed);
+    } else if (!cache->recipe.released) {
         take_event(cache, event);
     }
-    advance(cache);
-    unlock_or_free(cache);
+    end_callback(cache);
 }
+
+static const zab_recipe_ops cache_ops = {on_result, on_event, free_parts};
 
 static zab_cache *make_cache(zab_session *session, const zab_cache_options *options)
 {
-    const zab_env *env = zab_session_env(session);
     size_t path_size = strlen(options->path) + 1;
-    zab_cache *cache = zab_zalloc(env, sizeof *cache + path_size);
+    zab_cache *cache = zab_recipe_make(session, &cache_ops, sizeof *cache + path_size);
     if (cache == NULL) {
         return NULL;
     }
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&cache->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    pthread_mutex_init(&cache->lock, NULL);
-    cache->env = *env;
-    cache->views.env = cache->round.changes.env = cache->round.path.env = &cache->env;
-    cache->session = session;
+    cache->views.env = cache->round.changes.env = cache->round.path.env = &cache->recipe.env;
     cache->options = *options;
     cache->options.path = memcpy(cache->path, options->path, path_size);
     cache->sync_us = cache->now.synced_us = ZAB_NEVER;
     /* One read of one znode is always one state, and spares loading all that is below it. */
     cache->rereads = options->depth == 1;
-    cache->open = 1;
     return cache;
 }
 
@@ -269,8 +259,7 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     }
     *cache = NULL;
     zab_cache_options copy;
-    int error = session != NULL ? zab_options_copy(&copy, sizeof copy, options, "options", NULL)
-                                : ZAB_EINVAL;
+    int error = zab_recipe_copy_options(session, &copy, sizeof copy, options);
     if (error == ZAB_OK) {
         error = copy.path != NULL ? zab_path_check(zab_text(copy.path)) : ZAB_EINVAL;
     }
@@ -281,49 +270,35 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     if (made == NULL) {
         return ZAB_ENOMEM;
     }
-    error = zab_views_init(&made->views, &made->env);
+    error = zab_views_init(&made->views, &made->recipe.env);
     if (error == ZAB_OK) {
         *cache = made;
-        zab_op listen = {ZAB_ADD_WATCH, .watch = on_event, .watch_arg = made};
-        error = zab_submit(session, &listen, on_result, made);
+        error = zab_recipe_watch(&made->recipe, (zab_op){.type = ZAB_ADD_WATCH});
     }
     if (error != ZAB_OK) {
         *cache = NULL;
-        free_cache(made);
+        zab_recipe_free(&made->recipe);
     }
     return error;
 }
 
 int zab_cache_wait(zab_cache *cache, uint32_t timeout_ms)
 {
-    uint64_t timeout_us = UINT64_C(1000) * timeout_ms;
-    uint64_t end_us = timeout_ms != 0 ? zab_now_us(&cache->env) + timeout_us : ZAB_NEVER;
-    struct timespec end;
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    uint64_t end_ns = (uint64_t)end.tv_nsec + 1000 * timeout_us;
-    end =
-        (struct timespec){end.tv_sec + (time_t)(end_ns / 1000000000), (long)(end_ns % 1000000000)};
-
-    pthread_mutex_lock(&cache->lock);
-    zab_session_info info = {0};
-    if (!cache->detached) {
-        zab_session_get_info(cache->session, &info);
-    }
-    for (bool in_time = !info.is_driver; in_time && !cache->loaded && !cache->detached;) {
-        if (cache->env.drive != NULL) {
-            pthread_mutex_unlock(&cache->lock);
-            cache->env.drive(cache->env.arg);
-            pthread_mutex_lock(&cache->lock);
-            in_time = zab_now_us(&cache->env) < end_us;
-        } else if (timeout_ms == 0) {
-            pthread_cond_wait(&cache->changed, &cache->lock);
+    zab_recipe *recipe = &cache->recipe;
+    uint64_t end_us = zab_recipe_wait_end_us(recipe, timeout_ms);
+    pthread_mutex_lock(&recipe->lock);
+    int error = zab_recipe_would_deadlock(recipe) ? ZAB_EDEADLOCK : ZAB_OK;
+    for (bool in_time = true; error == ZAB_OK && !cache->loaded;) {
+        if (recipe->attachment >= ZAB_RECIPE_DRAINING) {
+            error = ZAB_ECLOSED;
+        } else if (in_time) {
+            in_time = zab_recipe_wait(recipe, end_us);
         } else {
-            in_time = pthread_cond_timedwait(&cache->changed, &cache->lock, &end) == 0;
+            error = ZAB_ETIMEDOUT;
         }
     }
-    int error = cache->loaded ? ZAB_OK : (cache->detached ? ZAB_ECLOSED : ZAB_ETIMEDOUT);
-    pthread_mutex_unlock(&cache->lock);
-    return info.is_driver ? ZAB_EDEADLOCK : error;
+    zab_recipe_unlock(recipe);
+    return error;
 }
 
 void zab_cache_release(zab_cache *cache)
@@ -331,14 +306,11 @@ void zab_cache_release(zab_cache *cache)
     if (cache == NULL) {
         return;
     }
-    pthread_mutex_lock(&cache->lock);
-    cache->released = cache->releasing = true;
-    while (cache->calling && !pthread_equal(cache->caller, pthread_self())) {
-        pthread_cond_wait(&cache->changed, &cache->lock);
-    }
-    cache->releasing = false;
+    pthread_mutex_lock(&cache->recipe.lock);
+    cache->recipe.released = true;
+    zab_recipe_await_call(&cache->recipe);
     advance(cache);
-    unlock_or_free(cache);
+    zab_recipe_unlock(&cache->recipe);
 }
 
 /* The writer reuses a view only if it finds no reader on it after it has published another. So one

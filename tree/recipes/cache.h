@@ -1,8 +1,8 @@
-/* A cache's parts. cache.c is the handle and its dealings with the session. cache_stream.c fills
- * the draft from one read of the subtree and a continuous watch. cache_round.c publishes the draft,
- * and fills it by reading again where there can be no stream.
+/* A cache's state. cache.c is the handle and its dealings with the session. cache_continuous.c
+ * fills the draft from one read of the subtree and a continuous watch. cache_round.c publishes the
+ * draft, and fills it by reading again where the server has no continuous watches.
  *
- * In that way, an event names a path that is to be read again, and comes before any result that
+ * When reading again, an event names a path that is to be read, and comes before any result that
  * shows its change. Reads go in rounds. A round's first result is its cut: what changed before is
  * read in this round, and the rest in the next. So when a round ends, the draft is the subtree as
  * it is now if nothing awaits the next, and as it was at the cut if no read saw past that. If
@@ -10,11 +10,10 @@
 #ifndef TREE_RECIPES_CACHE_H
 #define TREE_RECIPES_CACHE_H
 
+#include "tree/recipes/recipe.h"
 #include "tree/recipes/view.h"
 #include "zab/base/list.h"
 #include "zab/base/map.h"
-
-#include <pthread.h>
 
 typedef struct zab_moment {
     zab_zxid zxid;
@@ -35,29 +34,26 @@ typedef struct zab_round {
     zab_buf path;
 } zab_round;
 
+/* STARTING  -> FOLLOWING   no request is open any more, so it loads the subtree afresh
+ * FOLLOWING -> STARTING    it has missed changes, or must change to reading again
+ * FOLLOWING -> STALLED     a request failed, and to try again at once could spin
+ * STALLED   -> STARTING    the session's next event has come */
+typedef enum zab_cache_state {
+    ZAB_CACHE_STARTING,
+    ZAB_CACHE_FOLLOWING,
+    ZAB_CACHE_STALLED
+} zab_cache_state;
+
 struct zab_cache {
-    zab_views views;
-    pthread_mutex_t lock; /* taken before the session's; released around `on_update` */
-    pthread_cond_t changed;
-    zab_env env; /* a copy, as the handle may outlive the session */
-    zab_session *session;
+    zab_recipe recipe;
     zab_cache_options options;
+    zab_views views;
 
-    /* The handle is freed once it is released and detached, and has no request open. */
-    bool released;
-    bool releasing; /* its caller waits for `on_update` to return */
-    bool leaving;   /* nothing more may be submitted */
-    bool detached;  /* the session will send no more events */
-    uint32_t open;
-    bool calling; /* `on_update`, on `caller` */
-    pthread_t caller;
-
-    bool loaded;
-    bool rereads;     /* for good, in place of a stream */
-    bool streaming;   /* a continuous watch has been submitted, and not removed */
-    bool following;   /* else it starts afresh, once no request is open */
-    bool stalled;     /* until the session's next event, so that a failure cannot spin */
-    uint64_t sync_us; /* of the sync that is open, or ZAB_NEVER */
+    zab_cache_state state;
+    bool loaded;               /* it has published its first view */
+    bool rereads;              /* it reads again for good, and uses no continuous watch */
+    bool has_continuous_watch; /* one has been submitted, and not removed */
+    uint64_t sync_us;          /* of the sync that is open, or ZAB_NEVER */
     zab_moment now;
     zab_round round;
     char path[];
@@ -65,10 +61,10 @@ struct zab_cache {
 
 /* A function that takes an `update` fills it in if the host is to hear of a new view. */
 
-/* cache_stream.c */
+/* cache_continuous.c */
 int zab_cache_take_subtree(zab_cache *cache, const zab_result *subtree, zab_view_update *update);
 /* ZAB_ECOMPACTED if the subtree must be loaded again. */
-int zab_cache_take_streamed(zab_cache *cache, const zab_event *event, zab_view_update *update);
+int zab_cache_take_write(zab_cache *cache, const zab_event *event, zab_view_update *update);
 
 /* cache_round.c, for both ways. */
 /* Forgets the draft and all marks; the next view is a resync. */

@@ -1,5 +1,5 @@
 /* What a cache reads again, when its draft is a state that the subtree really had, and how that
- * differs from the latest view. */
+ * differs from the latest view. cache.h says why the rounds are right. */
 #include "tree/recipes/cache.h"
 
 #include "tree/session/path.h"
@@ -21,7 +21,7 @@ static int compare_path(const void *path, const zab_map_link *link)
 static mark *make_mark(const zab_cache *cache, const char *path)
 {
     size_t size = strlen(path) + 1;
-    mark *made = zab_zalloc(&cache->env, sizeof *made + size);
+    mark *made = zab_zalloc(&cache->recipe.env, sizeof *made + size);
     if (made != NULL) {
         memcpy(made->path, path, size);
     }
@@ -41,7 +41,7 @@ static void forget_if_idle(zab_cache *cache, mark *item)
 {
     if (!item->pending && !zab_list_has(&cache->round.later, &item->later)) {
         zab_map_remove(&cache->round.marks, compare_path, item->path);
-        zab_free(&cache->env, item);
+        zab_free(&cache->recipe.env, item);
     }
 }
 
@@ -61,7 +61,7 @@ static void free_listings(const zab_cache *cache, zab_list *list)
 {
     for (mark *item; (item = ZAB_ITEM(zab_list_shift(list), mark, in_round)) != NULL;) {
         if (item->lists) {
-            zab_free(&cache->env, item);
+            zab_free(&cache->recipe.env, item);
         }
     }
 }
@@ -72,11 +72,12 @@ void zab_round_reset(zab_cache *cache)
     free_listings(cache, &round->due);
     free_listings(cache, &round->asked);
     for (zab_map_link *link; (link = zab_map_shift(&round->marks)) != NULL;) {
-        zab_free(&cache->env, link);
+        zab_free(&cache->recipe.env, link);
     }
     zab_buf_free(&round->changes);
     zab_buf_free(&round->path);
-    *round = (zab_round){.resync = true, .changes.env = &cache->env, .path.env = &cache->env};
+    *round = (zab_round){
+        .resync = true, .changes.env = &cache->recipe.env, .path.env = &cache->recipe.env};
     zab_draft_clear(&cache->views);
 }
 
@@ -208,7 +209,7 @@ int zab_round_take_result(zab_cache *cache, const zab_result *result)
     item->pending = false;
     if (item->lists) {
         error = take_children(cache, item->path, result);
-        zab_free(&cache->env, item);
+        zab_free(&cache->recipe.env, item);
         return error;
     }
     error = take_value(cache, item->path, result);

@@ -1,19 +1,23 @@
-/* A claim's parts. claim.c is the handle: what the host asks and is told. claim_steps.c keeps its
- * znodes in being, line.c says who holds among those in a line, barrier.c has the barrier, and
- * delay.c the lock delay.
+/* A claim's state, and the files that work on it. Each calls only those below it.
+ *
+ *   claim.c            the handle: what the host asks and is told
+ *   claim_results.c    what a result or an event means
+ *   claim_requests.c   the plan, and the request of each step
+ *   line.c, delay.c, barrier.c, namesakes.c   the rules of particular kinds of claim
+ *   claim_state.c      the transitions that several of those make
  *
  * One request is open at a time. After any surprise the claim plans again from what it is sure of,
  * and looks for its own uuid, so a lost reply leaves neither an orphan nor a double. */
 #ifndef TREE_RECIPES_CLAIM_H
 #define TREE_RECIPES_CLAIM_H
 
-#include "tree/session/session.h"
+#include "tree/recipes/recipe.h"
 
-#include <pthread.h>
 #include <zab/claim.h>
 
 enum { ZAB_SEQUENCE_DIGITS = 10, ZAB_ZNODE_PATH_SIZE = sizeof((zab_grant *)NULL)->path };
 
+/* The request that is open, or comes next. Its result chooses the step after it. */
 typedef enum zab_claim_step {
     ZAB_STEP_LISTEN, /* to the session's events; also the way to reach the driving thread */
     ZAB_STEP_CREATE,
@@ -35,7 +39,36 @@ typedef enum zab_claim_step {
     ZAB_STEP_REST
 } zab_claim_step;
 
-typedef enum zab_presence { ZAB_ABSENT, ZAB_UNSURE, ZAB_PRESENT } zab_presence;
+/* What a claim knows of one of its znodes.
+ *
+ *   ABSENT  -> PRESENT   a create succeeded
+ *   ABSENT  -> UNSURE    the reply to a create was lost
+ *   PRESENT -> UNSURE    the session fell in doubt, or a request failed
+ *   UNSURE  -> PRESENT   a read found it
+ *   either  -> ABSENT    it was deleted, or a read did not find it */
+typedef enum zab_presence { ZAB_ZNODE_ABSENT, ZAB_ZNODE_UNSURE, ZAB_ZNODE_PRESENT } zab_presence;
+
+/* Whether a claim has had its turn. claim_state.c has the table of the ways back.
+ *
+ *   WAITING ---> HOLDING <---> DOUBTING          WAITING <---> OBSERVING
+ *                 ^  |             |
+ *                 |  v             |             (an observer has only these two)
+ *                LAPSED <----------+ */
+typedef enum zab_standing {
+    ZAB_STANDING_WAITING,  /* it has never had its turn */
+    ZAB_STANDING_HOLDING,  /* it has its turn, and has seen its znode since the last doubt */
+    ZAB_STANDING_DOUBTING, /* it keeps its turn if its znode still exists */
+    ZAB_STANDING_LAPSED,   /* the znode that had the turn is gone; leaders and members try again */
+    ZAB_STANDING_OBSERVING /* it has seen who leads */
+} zab_standing;
+
+/* A barrier's claim comes inside with its create, and each list says whether enough others have.
+ * Once released, it stays inside until it has nothing more to wait for or to delete. */
+typedef enum zab_barrier_stage {
+    ZAB_BARRIER_OUTSIDE,
+    ZAB_BARRIER_INSIDE,
+    ZAB_BARRIER_INSIDE_WITH_ENOUGH
+} zab_barrier_stage;
 
 /* One of the claim's ephemeral znodes. */
 typedef struct zab_place {
@@ -46,85 +79,115 @@ typedef struct zab_place {
     char path[ZAB_ZNODE_PATH_SIZE];
 } zab_place;
 
+typedef struct zab_line {
+    /* A claim for a permit first stands in a plain line, which lets one at a time ask for one. */
+    zab_place waiting;
+    char outer[ZAB_ZNODE_PATH_SIZE]; /* the znode of the claim that this is `within`, or empty */
+} zab_line;
+
+typedef struct zab_delay {
+    uint64_t ms; /* 0 for none */
+    zab_presence twin;
+} zab_delay;
+
 struct zab_claim {
-    pthread_mutex_t lock; /* taken before the session's; released around the host's callbacks */
-    pthread_cond_t changed;
-    zab_env env; /* a copy, as the handle may outlive the session */
-    zab_session *session;
+    zab_recipe recipe;
     zab_claim_options options; /* without what it points to */
     char name[ZAB_CLAIM_NAME_MAX + 1];
 
-    /* The handle is freed once it is released, detached, and has no waiter. */
-    bool released;
-    bool detached; /* the session will not call back again */
-    uint32_t waiters;
-    bool closed;  /* the session may not be used */
-    bool calling; /* `on_change`, on `caller` */
-    pthread_t caller;
+    /* What the host has asked for, and what it is told. */
+    bool resigning;       /* it gives up its znode, and then stands again */
+    uint64_t deadline_us; /* of the wait for its turn, or for the others to leave a barrier */
+    int error;            /* why it has ended, or ZAB_OK */
     void (*done)(void *arg, int error);
     int release_error;
-    zab_zxid told_token; /* what the host has heard; 0 for "not held" */
+    zab_zxid told_token; /* 0 for "not held" */
     int told_error;
 
-    zab_claim_step step;
-    bool busy;     /* with the step's request */
-    bool outdated; /* something happened that calls for a new plan */
-    bool resigning;
-    uint64_t deadline_us;
-    int error;
-
-    bool earned;   /* `own` has had its turn, and keeps it for as long as it exists */
-    bool verified; /* and was seen to exist since the session's last trouble */
-    bool was_held;
+    zab_standing standing;
     zab_zxid token;
-    uint64_t session_id; /* in which it was verified */
+    uint64_t session_id; /* in which it last saw its znode, or the leader's */
+    zab_place own;
 
-    bool full;    /* a barrier's last list had `count` in it */
-    bool entered; /* a barrier's, until it has nothing more to wait for or delete */
+    zab_claim_step step;
+    bool outdated;                   /* something happened that calls for a new plan */
+    zab_place *at;                   /* the place that the step is about */
+    size_t ancestor_size;            /* how much of that path names the ancestor to create */
+    char other[ZAB_ZNODE_PATH_SIZE]; /* the znode to watch */
 
-    bool has_twin; /* or may have; see delay.c */
-
+    zab_line line;
+    zab_delay delay;
+    zab_barrier_stage barrier;
     zab_map_link by_name; /* in the session, while it may have the znode of a named member */
 
-    zab_place own;
-    zab_place gate; /* a permit's place in the line of those who wait for one */
-    zab_place *at;  /* the one that the step is about */
-    size_t ancestor_size;
-    char other[ZAB_ZNODE_PATH_SIZE]; /* the znode to watch */
-    char outer[ZAB_ZNODE_PATH_SIZE]; /* that of `within`, or empty */
     size_t value_size;
     char value[];
 };
 
-static inline bool zab_claim_is_out(const zab_claim *claim)
+static inline bool zab_claim_is(const zab_claim *claim, zab_claim_kind kind)
 {
-    return claim->released || claim->error != ZAB_OK;
+    return claim->options.kind == kind;
 }
 
-/* It is out, and has nothing left to delete. */
+static inline bool zab_claim_is_nested(const zab_claim *claim)
+{
+    return claim->line.outer[0] != '\0';
+}
+
+static inline bool zab_claim_has_turn(const zab_claim *claim)
+{
+    return claim->standing == ZAB_STANDING_HOLDING || claim->standing == ZAB_STANDING_DOUBTING;
+}
+
+static inline bool zab_claim_was_held(const zab_claim *claim)
+{
+    return zab_claim_has_turn(claim) || claim->standing == ZAB_STANDING_LAPSED;
+}
+
+/* A claim that is out will never be held again. */
+static inline bool zab_claim_is_out(const zab_claim *claim)
+{
+    return claim->recipe.released || claim->error != ZAB_OK;
+}
+
+/* Whether its znodes are to be deleted. */
+static inline bool zab_claim_is_leaving(const zab_claim *claim)
+{
+    return zab_claim_is_out(claim) || claim->resigning;
+}
+
+/* Whether it is out, and has nothing left to delete. */
 static inline bool zab_claim_is_gone(const zab_claim *claim)
 {
-    return zab_claim_is_out(claim) && claim->own.presence == ZAB_ABSENT &&
-           claim->gate.presence == ZAB_ABSENT && !claim->entered && !claim->has_twin;
+    return zab_claim_is_out(claim) && claim->own.presence == ZAB_ZNODE_ABSENT &&
+           claim->line.waiting.presence == ZAB_ZNODE_ABSENT &&
+           claim->delay.twin == ZAB_ZNODE_ABSENT && claim->barrier == ZAB_BARRIER_OUTSIDE;
 }
 
 static inline bool zab_claim_stands_again(const zab_claim *claim)
 {
-    return claim->options.kind == ZAB_CLAIM_LEADER || claim->options.kind == ZAB_CLAIM_MEMBER;
+    return zab_claim_is(claim, ZAB_CLAIM_LEADER) || zab_claim_is(claim, ZAB_CLAIM_MEMBER);
 }
 
-/* claim.c. Only these two lock the claim; the rest are called with it locked. */
-void zab_claim_on_event(void *arg, const zab_event *event);
-void zab_claim_on_result(void *arg, const zab_result *result);
+/* All of the following need the claim locked. One that takes a result chooses the next step, or
+ * returns an error that the step did not expect. */
 
-/* claim_steps.c. A function that takes a result chooses the next step, or returns an error that the
- * step did not expect. */
-int zab_claim_submit(zab_claim *claim);
-void zab_claim_advance(zab_claim *claim);
+/* claim_results.c */
 int zab_claim_take_result(zab_claim *claim, const zab_result *result);
 void zab_claim_take_event(zab_claim *claim, const zab_event *event);
 /* Ends the claim. If it is out already, `error` is its release's, and it gives up on its znodes. */
 void zab_claim_fail(zab_claim *claim, int error);
+
+/* claim_requests.c */
+/* Submits the next request, unless one is open or there is nothing to do. */
+void zab_claim_advance(zab_claim *claim);
+/* Returns the next step towards deleting the znode of `place`. */
+zab_claim_step zab_claim_give_up(zab_claim *claim, zab_place *place);
+
+/* claim_state.c */
+/* What the claim last saw may no longer be so. */
+void zab_claim_doubt(zab_claim *claim);
+/* The znode of `place` is gone. */
 void zab_claim_forget(zab_claim *claim, zab_place *place);
 /* Writes the path of a child of the folder that the step is about. ZAB_ETOOBIG if it cannot. */
 int zab_claim_child_path(const zab_claim *claim, const char *name, char path[ZAB_ZNODE_PATH_SIZE]);

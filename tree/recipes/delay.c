@@ -6,12 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Either request holds only for a znode of the present session, so none touches one that lingers.
- */
+/* Both requests check that the present session owns the znode, so neither touches a twin that an
+ * expired session has left behind. */
 int zab_delay_submit(zab_claim *claim)
 {
-    zab_session_info info;
-    zab_session_get_info(claim->session, &info);
+    zab_session_info info = zab_recipe_session_info(&claim->recipe);
     if (info.id == 0) {
         return ZAB_EUNAVAILABLE;
     }
@@ -22,12 +21,11 @@ int zab_delay_submit(zab_claim *claim)
                    own + stem_size);
     zab_op create[] = {{ZAB_CHECK, ZAB_IF_OWNER, own, .owner = info.id},
                        {ZAB_CREATE, ZAB_EPHEMERAL, twin, claim->value, claim->value_size,
-                        .ttl_ms = claim->options.delay_ms}};
+                        .ttl_ms = claim->delay.ms}};
     zab_op delete[] = {{ZAB_CHECK, ZAB_IF_OWNER, twin, .owner = info.id},
                        {ZAB_DELETE, .path = twin}};
-    zab_op op = {ZAB_MULTI, .ops = claim->step == ZAB_STEP_CREATE_TWIN ? create : delete,
-                 .op_count = 2};
-    return zab_submit(claim->session, &op, zab_claim_on_result, claim);
+    const zab_op *ops = claim->step == ZAB_STEP_CREATE_TWIN ? create : delete;
+    return zab_recipe_submit(&claim->recipe, (zab_op){ZAB_MULTI, .ops = ops, .op_count = 2});
 }
 
 int zab_delay_take_result(zab_claim *claim, int error)
@@ -35,13 +33,13 @@ int zab_delay_take_result(zab_claim *claim, int error)
     bool creates = claim->step == ZAB_STEP_CREATE_TWIN;
     bool not_ours = error == ZAB_ENONODE || error == ZAB_EBADVERSION;
     if (error != ZAB_OK && error != ZAB_EEXISTS && !not_ours) {
-        claim->has_twin |= error == ZAB_EUNKNOWN;
+        claim->delay.twin = error == ZAB_EUNKNOWN ? ZAB_ZNODE_UNSURE : claim->delay.twin;
         return error;
     }
     if (creates && not_ours) {
         zab_claim_forget(claim, &claim->own);
     } else {
-        claim->has_twin = creates;
+        claim->delay.twin = creates ? ZAB_ZNODE_PRESENT : ZAB_ZNODE_ABSENT;
     }
     claim->step = creates && !not_ours ? ZAB_STEP_WATCH_OWN : ZAB_STEP_PLAN;
     return ZAB_OK;

@@ -144,10 +144,12 @@ static int observe(zab_claim *claim, const zab_result *list)
         }
     }
     if (first.digits != NULL && !has_no_order(list, first)) {
-        claim->verified &= !first.is_twin;
+        if (first.is_twin) { /* the leader is gone, and its delay is running */
+            zab_claim_doubt(claim);
+        }
         return watch(claim, first.name);
     }
-    claim->verified = false;
+    zab_claim_doubt(claim);
     if (list->error == ZAB_OK) {
         watch_list(claim);
     } else {
@@ -160,8 +162,8 @@ static int observe(zab_claim *claim, const zab_result *list)
  * every doubt, and on a slow member the next doubt may always come first. */
 static bool needs_twin(const zab_claim *claim, const zab_result *list, contender own)
 {
-    if (!claim->has_twin) {
-        return claim->options.delay_ms > 0;
+    if (claim->delay.twin == ZAB_ZNODE_ABSENT) {
+        return claim->delay.ms > 0;
     }
     size_t uuid_size = (size_t)(own.digits - own.name) - strlen(claim->own.marker);
     for (size_t i = 0; i < list->child_count; i++) {
@@ -179,7 +181,7 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
         return observe(claim, list);
     }
     contender own = parse(claim->at->path + claim->at->folder_size + 1);
-    bool is_nested = claim->outer[0] != '\0'; /* it shares its number on purpose */
+    bool is_nested = zab_claim_is_nested(claim); /* it shares its number on purpose */
     if (own.digits == NULL || own.is_negative || (!is_nested && has_no_order(list, own))) {
         return ZAB_ETOOBIG;
     }
@@ -194,10 +196,10 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
         }
     }
     if (is_permit && ahead >= claim->options.count) {
-        watch_list(claim); /* the gate lets one at a time come this far */
+        watch_list(claim); /* the waiting line lets one at a time come this far */
     } else if (!is_permit && nearest.name != NULL) {
         return watch(claim, nearest.name);
-    } else if (claim->at == &claim->gate) {
+    } else if (claim->at == &claim->line.waiting) {
         claim->step = ZAB_STEP_CREATE;
         claim->at = &claim->own;
     } else {

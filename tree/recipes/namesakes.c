@@ -24,7 +24,7 @@ static bool is_named_member(const zab_claim *claim)
 static const zab_map_link *find_reservation(const zab_claim *claim)
 {
     return is_named_member(claim)
-               ? zab_map_find(&claim->session->named_members, compare_names, claim)
+               ? zab_map_find(&claim->recipe.session->named_members, compare_names, claim)
                : NULL;
 }
 
@@ -36,7 +36,7 @@ bool zab_claim_has_namesake(const zab_claim *claim)
 
 void zab_claim_reserve_name(zab_claim *claim, bool wanted)
 {
-    zab_map *names = &claim->session->named_members;
+    zab_map *names = &claim->recipe.session->named_members;
     const zab_map_link *reservation = find_reservation(claim);
     if (wanted && reservation == NULL && is_named_member(claim)) {
         zab_map_insert(names, compare_names, claim, &claim->by_name);

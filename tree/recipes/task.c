@@ -1,54 +1,30 @@
-/* A task's life: its start, its time-out, its end, and the tidying after it. */
+/* A task's life: its start, its time-out, its end, and the tidying after it. A task is never ended
+ * while a write is open, so the host hears "outcome unknown" only when that cannot be found out. */
 #include "tree/recipes/task.h"
 
 #include "tree/session/path.h"
-#include "zab/base/await.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 static void advance(zab_task *task);
 
-static void free_task(zab_task *task)
+static void free_parts(void *arg)
 {
-    zab_env env = task->env;
-    pthread_mutex_destroy(&task->lock);
-    zab_buf_free(&task->cursor);
-    zab_buf_free(&task->doomed);
-    zab_buf_free(&task->names);
-    zab_free(&env, task->outcome);
-    zab_free(&env, task);
+    zab_task *task = arg;
+    zab_buf_free(&task->item);
+    zab_buf_free(&task->prune.path);
+    zab_buf_free(&task->prune.stack);
+    zab_buf_free(&task->prune.names);
+    zab_free(&task->recipe.env, task->outcome);
 }
 
-static void disown_and_unlock(zab_task *task)
+/* This frees a task that the host has given up, if `attachment` is ZAB_RECIPE_DETACHED. */
+static void set_attachment(zab_task *task, zab_attachment attachment)
 {
-    bool unused = --task->owners == 0;
-    pthread_mutex_unlock(&task->lock);
-    if (unused) {
-        free_task(task);
-    }
-}
-
-static void set_leaving(zab_task *task, bool leaving)
-{
-    pthread_mutex_lock(&task->lock);
-    task->leaving = leaving;
-    pthread_mutex_unlock(&task->lock);
-}
-
-void zab_task_end(zab_task *task, int error)
-{
-    if (task->ended) {
-        return;
-    }
-    zab_task_result *result = &task->outcome->result;
-    task->ended = true;
-    task->stalled = false;
-    result->error = task->unsure ? ZAB_EUNKNOWN : error;
-    result->count = result->error == ZAB_OK ? result->count : 0;
-    if (result->error != ZAB_OK && !task->unsure) {
-        result->item = (zab_bytes){0};
-    }
+    pthread_mutex_lock(&task->recipe.lock);
+    task->recipe.attachment = attachment;
+    zab_recipe_unlock(&task->recipe);
 }
 
 static bool is_passing(int error)
@@ -69,27 +45,24 @@ static void take_error(zab_task *task, int error)
 static void on_result(void *arg, const zab_result *result)
 {
     zab_task *task = arg;
-    task->open--;
-    if (!task->ended) {
+    task->recipe.open--;
+    if (task->stage == ZAB_TASK_RUNNING) {
         take_error(task, zab_task_take_result(task, result));
+    } else if (result->type == ZAB_REMOVE_WATCH) {
+        set_attachment(task, ZAB_RECIPE_DRAINING);
+    } else if (task->step == ZAB_TASK_STEP_TIDY) {
+        task->stalled = task->has_receipt = is_passing(result->error);
     }
     advance(task);
 }
 
-int zab_task_submit(zab_task *task, const zab_op *op)
-{
-    int error = zab_submit(task->session, op, on_result, task);
-    task->open += error == ZAB_OK;
-    return error;
-}
-
-void zab_task_on_event(void *arg, const zab_event *event)
+static void on_event(void *arg, const zab_event *event)
 {
     zab_task *task = arg;
     task->stalled = false;
     if (event->type == ZAB_EVENT_CLOSED) {
-        set_leaving(task, true);
-        task->closed = task->detached = true;
+        set_attachment(task, ZAB_RECIPE_DRAINING);
+        task->closed = true;
     } else if (event->type == ZAB_EVENT_DELETED && zab_task_is(task, ZAB_TASK_PASS)) {
         zab_task_end(task, ZAB_OK); /* even if the barrier has been set again since */
     } else if (task->step == ZAB_TASK_STEP_REST &&
@@ -123,7 +96,8 @@ static void leave_line(zab_task *task)
     task->turn = NULL;
 }
 
-int zab_task_await_turn(zab_task *task, zab_grant *grant)
+/* Returns ZAB_OK if it is this taker's turn, and ZAB_EBUSY if it is to wait. */
+static int await_turn(zab_task *task, zab_grant *grant)
 {
     if (task->turn != NULL) {
         if (zab_claim_held(task->turn, grant)) {
@@ -139,77 +113,96 @@ int zab_task_await_turn(zab_task *task, zab_grant *grant)
     (void)snprintf(path, sizeof path, "%.*s/takers", size, task->path);
     zab_claim_options line = {sizeof line, ZAB_CLAIM_LOCK, path, .on_change = on_turn_change,
                               .arg = task};
-    int error = zab_claim_start(task->session, &line, &task->turn);
+    int error = zab_claim_start(task->recipe.session, &line, &task->turn);
     task->turn_count += error == ZAB_OK;
     return error != ZAB_OK ? error : ZAB_EBUSY;
 }
 
-static void on_tidied(void *arg, const zab_result *result)
+static int submit_step(zab_task *task)
 {
-    zab_task *task = arg;
-    task->open--;
-    if (result->type == ZAB_REMOVE_WATCH) {
-        task->detached = true;
-    } else {
-        task->stalled = task->has_receipt = is_passing(result->error);
+    zab_grant turn;
+    bool needs_turn = zab_task_is(task, ZAB_TASK_TAKE) && !task->unsure;
+    int error = needs_turn ? await_turn(task, &turn) : ZAB_OK;
+    if (error != ZAB_OK) {
+        return error;
     }
-    advance(task);
+    return zab_task_submit_step(task, &turn);
 }
 
+/* If a request is refused, the session's next event tries again. */
 static void tidy(zab_task *task)
 {
-    zab_op op = {ZAB_DELETE, .path = task->receipt};
-    if (!task->has_receipt) {
-        op = (zab_op){ZAB_REMOVE_WATCH, .watch = zab_task_on_event, .watch_arg = task};
-        set_leaving(task, true);
+    task->step = ZAB_TASK_STEP_TIDY;
+    if (task->has_receipt) {
+        (void)zab_recipe_submit(&task->recipe, (zab_op){ZAB_DELETE, .path = task->receipt});
+        return;
     }
-    task->open += zab_submit(task->session, &op, on_tidied, task) == ZAB_OK;
+    set_attachment(task, ZAB_RECIPE_LEAVING);
+    (void)zab_recipe_watch(&task->recipe, (zab_op){.type = ZAB_REMOVE_WATCH});
+}
+
+static void tell_host(zab_task *task)
+{
+    pthread_mutex_lock(&task->recipe.lock);
+    task->stage = ZAB_TASK_TOLD;
+    pthread_cond_broadcast(&task->recipe.changed); /* for zab_task_run */
+    pthread_mutex_unlock(&task->recipe.lock);
+    if (task->done != NULL) {
+        task->done(task->arg, &task->outcome->result);
+    }
 }
 
 /* Ends the task if it is to stop, unless it is about to learn what became of its write. */
 static void stop_if_due(zab_task *task)
 {
-    pthread_mutex_lock(&task->lock);
+    pthread_mutex_lock(&task->recipe.lock);
     bool cancelled = task->cancelled;
-    pthread_mutex_unlock(&task->lock);
+    pthread_mutex_unlock(&task->recipe.lock);
     bool writes = task->step == ZAB_TASK_STEP_WRITE || task->step == ZAB_TASK_STEP_PRUNE ||
                   task->step == ZAB_TASK_STEP_MAKE || task->unsure;
     bool will_check = task->step == ZAB_TASK_STEP_CHECK_RECEIPT && !task->stalled && !task->closed;
-    if (will_check || (writes && task->open > 0)) {
+    if (will_check || (writes && task->recipe.open > 0)) {
         return;
     }
     if (task->closed) {
         zab_task_end(task, ZAB_ECLOSED);
-    } else if (cancelled || zab_now_us(&task->env) >= task->deadline_us) {
+    } else if (cancelled || zab_now_us(&task->recipe.env) >= task->deadline_us) {
         zab_task_end(task, cancelled ? ZAB_ECANCELLED : ZAB_ETIMEDOUT);
     }
+}
+
+static bool may_submit(const zab_task *task)
+{
+    return task->recipe.open == 0 && !task->stalled && !task->closed &&
+           task->recipe.attachment != ZAB_RECIPE_DRAINING;
 }
 
 /* Ends every callback, and may free the task. */
 static void advance(zab_task *task)
 {
     stop_if_due(task);
-    if (!task->ended && task->open == 0 && !task->stalled && !task->closed) {
-        take_error(task, zab_task_submit_step(task));
+    if (task->stage == ZAB_TASK_RUNNING && may_submit(task)) {
+        take_error(task, submit_step(task));
         stop_if_due(task);
     }
-    if (!task->ended) {
+    if (task->stage == ZAB_TASK_RUNNING) {
         return;
     }
-    /* Before the host hears, so that whatever it submits next finds no receipt. */
-    if (task->open == 0 && !task->stalled && !task->closed && !task->detached) {
+    /* This comes before the host hears, so that whatever it submits next finds no receipt. */
+    if (may_submit(task)) {
         tidy(task);
     }
     leave_line(task);
-    if (!task->told && task->done != NULL) {
-        task->told = true;
-        task->done(task->arg, &task->outcome->result);
+    if (task->stage == ZAB_TASK_ENDED) {
+        tell_host(task);
     }
-    if (task->detached && task->open == 0 && task->turn_count == 0) {
-        pthread_mutex_lock(&task->lock);
-        disown_and_unlock(task);
+    bool awaits_callback = task->recipe.open > 0 || task->turn_count > 0;
+    if (task->recipe.attachment == ZAB_RECIPE_DRAINING && !awaits_callback) {
+        set_attachment(task, ZAB_RECIPE_DETACHED);
     }
 }
+
+static const zab_recipe_ops task_ops = {on_result, on_event, free_parts};
 
 static int check_options(const zab_task_options *options)
 {
@@ -242,17 +235,19 @@ static int make_task(zab_session *session, const zab_task_options *options, zab_
     bool queue = options->kind == ZAB_TASK_PUT || options->kind == ZAB_TASK_TAKE;
     const char *below = queue ? "/items" : "";
     size_t path_size = strlen(options->path) + strlen(below) + 1;
-    zab_task *task = zab_zalloc(env, sizeof *task + path_size + options->data.size);
-    zab_task_outcome *outcome = task != NULL ? zab_zalloc(env, sizeof *outcome) : NULL;
-    if (outcome == NULL) {
-        zab_free(env, task);
+    zab_task *task =
+        zab_recipe_make(session, &task_ops, sizeof *task + path_size + options->data.size);
+    if (task == NULL) {
         return ZAB_ENOMEM;
     }
-    pthread_mutex_init(&task->lock, NULL);
-    task->env = outcome->env = *env;
-    task->cursor.env = task->doomed.env = task->names.env = &task->env;
-    task->session = session;
-    task->outcome = outcome;
+    task->item.env = task->prune.path.env = task->prune.stack.env = task->prune.names.env =
+        &task->recipe.env;
+    task->outcome = zab_zalloc(env, sizeof *task->outcome);
+    if (task->outcome == NULL) {
+        zab_recipe_free(&task->recipe);
+        return ZAB_ENOMEM;
+    }
+    task->outcome->env = *env;
     task->options = *options;
     task->options.path = NULL;
     if (options->data.data != NULL) {
@@ -263,8 +258,7 @@ static int make_task(zab_session *session, const zab_task_options *options, zab_
     (void)snprintf(task->receipt, sizeof task->receipt, "%.*s/receipt-%016" PRIx64 "%016" PRIx64,
                    ZAB_TASK_PATH_MAX, options->path, id[0], id[1]);
     task->made_size = path_size - 1;
-    uint64_t timeout_us = UINT64_C(1000) * options->timeout_ms;
-    task->deadline_us = timeout_us != 0 ? zab_now_us(env) + timeout_us : ZAB_NEVER;
+    task->deadline_us = zab_recipe_deadline_us(&task->recipe, options->timeout_ms);
     *made = task;
     return ZAB_OK;
 }
@@ -272,30 +266,23 @@ static int make_task(zab_session *session, const zab_task_options *options, zab_
 int zab_task_start(zab_session *session, const zab_task_options *options, zab_task_fn *done,
                    void *arg, zab_task **task)
 {
-    zab_task *made = NULL;
+    zab_task *unwanted;
+    zab_task **made = task != NULL ? task : &unwanted;
+    *made = NULL;
     zab_task_options copy;
-    int error = session != NULL ? zab_options_copy(&copy, sizeof copy, options, "options", NULL)
-                                : ZAB_EINVAL;
-    error = error == ZAB_OK ? check_options(&copy) : error;
-    error = error == ZAB_OK ? make_task(session, &copy, &made) : error;
-    if (task != NULL) {
-        *task = made;
-    }
-    if (error != ZAB_OK) {
+    int error = zab_recipe_copy_options(session, &copy, sizeof copy, options);
+    if (error != ZAB_OK || (error = check_options(&copy)) != ZAB_OK ||
+        (error = make_task(session, &copy, made)) != ZAB_OK) {
         return error;
     }
-    made->done = done;
-    made->arg = arg;
-    made->owners = task != NULL ? 2 : 1;
-    made->open = 1;
-    zab_op listen = {ZAB_ADD_WATCH, .ttl_ms = copy.timeout_ms, .watch = zab_task_on_event,
-                     .watch_arg = made};
-    error = zab_submit(session, &listen, on_result, made);
+    zab_recipe *recipe = &(*made)->recipe;
+    (*made)->done = done;
+    (*made)->arg = arg;
+    recipe->released = task == NULL;
+    error = zab_recipe_watch(recipe, (zab_op){ZAB_ADD_WATCH, .ttl_ms = copy.timeout_ms});
     if (error != ZAB_OK) {
-        free_task(made);
-        if (task != NULL) {
-            *task = NULL;
-        }
+        *made = NULL;
+        zab_recipe_free(recipe);
     }
     return error;
 }
@@ -305,29 +292,13 @@ void zab_task_cancel(zab_task *task)
     if (task == NULL) {
         return;
     }
-    pthread_mutex_lock(&task->lock);
-    task->cancelled = true;
-    if (!task->leaving) {
-        /* Reaches the driving thread. If it is refused, the session's next event does. */
-        zab_op wake = {ZAB_ADD_WATCH, .ttl_ms = 1, .watch = zab_task_on_event, .watch_arg = task};
-        (void)zab_submit(task->session, &wake, NULL, NULL);
+    pthread_mutex_lock(&task->recipe.lock);
+    task->cancelled = task->recipe.released = true;
+    if (zab_recipe_is_attached(&task->recipe)) {
+        /* This wakes the driving thread. If it is refused, the session's next event does. */
+        (void)zab_recipe_set_timer(&task->recipe, 1);
     }
-    disown_and_unlock(task);
-}
-
-typedef struct runner {
-    sem_t done;
-    zab_task *task;
-    zab_task_outcome *outcome;
-} runner;
-
-static void end_run(void *arg, const zab_task_result *result)
-{
-    (void)result;
-    runner *run = arg;
-    run->outcome = run->task->outcome;
-    run->task->outcome = NULL;
-    sem_post(&run->done);
+    zab_recipe_unlock(&task->recipe);
 }
 
 int zab_task_run(zab_session *session, const zab_task_options *options, zab_task_result **result)
@@ -343,22 +314,22 @@ int zab_task_run(zab_session *session, const zab_task_options *options, zab_task
     if (info.is_driver) {
         return ZAB_EDEADLOCK;
     }
-    const zab_env env = *zab_session_env(session);
-    runner run = {0};
-    sem_init(&run.done, 0, 0);
-    int error = zab_task_start(session, options, end_run, &run, &run.task);
-    if (error == ZAB_OK) {
-        zab_await(&env, &run.done);
-        pthread_mutex_lock(&run.task->lock);
-        disown_and_unlock(run.task);
-        error = run.outcome->result.error;
-        if (result != NULL) {
-            *result = &run.outcome->result;
-        } else {
-            zab_free(&env, run.outcome);
-        }
+    zab_task *task;
+    int error = zab_task_start(session, options, NULL, NULL, &task);
+    if (error != ZAB_OK) {
+        return error;
     }
-    sem_destroy(&run.done);
+    pthread_mutex_lock(&task->recipe.lock);
+    while (task->stage != ZAB_TASK_TOLD) {
+        (void)zab_recipe_wait(&task->recipe, ZAB_NEVER);
+    }
+    error = task->outcome->result.error;
+    if (result != NULL) {
+        *result = &task->outcome->result;
+        task->outcome = NULL;
+    }
+    task->recipe.released = true;
+    zab_recipe_unlock(&task->recipe);
     return error;
 }
 

@@ -1,14 +1,15 @@
-/* A task's parts. task.c is its life, task_steps.c has the recipes, and task_delete.c the one that
- * makes many requests at once. All but the fields under `lock` belong to the driving thread.
+/* A task's state. task.c is its life, and calls task_steps.c for the recipes, which calls
+ * task_delete.c for the one that makes many requests at once. Other threads see only `cancelled`,
+ * `stage` and the recipe's lifetime, which change under the lock. The rest is the driving thread's.
  *
  * A write that must apply once creates an ephemeral receipt in the same multi. For as long as the
  * session lives, the receipt tells whether a write whose reply was lost took effect. */
 #ifndef TREE_RECIPES_TASK_H
 #define TREE_RECIPES_TASK_H
 
+#include "tree/recipes/recipe.h"
 #include "zab/base/codec.h"
 
-#include <pthread.h>
 #include <zab/claim.h>
 #include <zab/task.h>
 
@@ -24,8 +25,20 @@ typedef enum zab_task_step {
     ZAB_TASK_STEP_WRITE,
     ZAB_TASK_STEP_CHECK_RECEIPT,
     ZAB_TASK_STEP_PRUNE,
-    ZAB_TASK_STEP_REST
+    ZAB_TASK_STEP_REST,
+    ZAB_TASK_STEP_TIDY /* after the end: deletes the receipt, and then removes the watches */
 } zab_task_step;
+
+/* A task goes through these in order. It has its outcome once ENDED, and the host once TOLD. */
+typedef enum zab_task_stage { ZAB_TASK_RUNNING, ZAB_TASK_ENDED, ZAB_TASK_TOLD } zab_task_stage;
+
+/* A recursive delete. */
+typedef struct zab_prune {
+    zab_buf stack;   /* of the znodes that are yet to be deleted */
+    zab_buf names;   /* of those */
+    zab_buf path;    /* of the last request */
+    size_t answered; /* the entry on the stack that the last result was for */
+} zab_prune;
 
 /* Allocated ahead, so that no item is taken and then lost for want of memory. */
 typedef struct zab_task_outcome {
@@ -35,26 +48,18 @@ typedef struct zab_task_outcome {
 } zab_task_outcome;
 
 struct zab_task {
-    pthread_mutex_t lock;
-    uint32_t owners; /* the session, and the host if it has the handle */
-    bool cancelled;
-    bool leaving; /* nothing more may be submitted */
-
-    zab_env env; /* a copy, as the handle may outlive the session */
-    zab_session *session;
+    zab_recipe recipe;
     zab_task_options options;
     zab_task_fn *done;
     void *arg;
     uint64_t deadline_us;
     zab_task_outcome *outcome;
 
+    zab_task_stage stage;
     zab_task_step step;
-    uint32_t open; /* requests */
-    bool stalled;  /* until the next event, so that a failure cannot spin */
-    bool ended;
-    bool told;
-    bool closed;
-    bool detached; /* the session will send no more events */
+    bool cancelled;
+    bool stalled; /* until the next event, so that a failure cannot spin */
+    bool closed;  /* the session has closed; a taker may hear so from its claim first */
 
     bool unsure; /* of a write whose reply was lost */
     uint32_t losses;
@@ -65,10 +70,8 @@ struct zab_task {
     zab_claim *turn;     /* a taker's place in line */
     uint32_t turn_count; /* of claims whose release has not completed */
 
-    zab_buf cursor; /* a path: the item to take, or where a delete has got to */
-    zab_buf doomed; /* a delete's stack, and the names in it */
-    zab_buf names;
-    size_t answered; /* the entry on the stack that the last result was for */
+    zab_buf item; /* the path of the item to take */
+    zab_prune prune;
 
     char receipt[ZAB_CLAIM_PATH_MAX + 32];
     size_t made_size;
@@ -80,18 +83,16 @@ static inline bool zab_task_is(const zab_task *task, zab_task_kind kind)
     return task->options.kind == kind;
 }
 
-/* task.c */
-int zab_task_submit(zab_task *task, const zab_op *op);
-void zab_task_end(zab_task *task, int error);
-void zab_task_on_event(void *arg, const zab_event *event);
-/* ZAB_OK if it is this taker's turn; ZAB_EBUSY if it is to wait. */
-int zab_task_await_turn(zab_task *task, zab_grant *grant);
-
-/* task_steps.c and task_delete.c. One that takes a result chooses the next step or ends the task,
- * or else returns an error that the step did not expect. */
-int zab_task_submit_step(zab_task *task);
+/* task_steps.c */
+/* Gives the task its outcome, unless it has one. Returns ZAB_OK, for a step to pass on. */
+int zab_task_end(zab_task *task, int error);
+/* `turn` is a taker's grant. */
+int zab_task_submit_step(zab_task *task, const zab_grant *turn);
+/* Chooses the next step or ends the task, or else returns an error that the step did not expect. */
 int zab_task_take_result(zab_task *task, const zab_result *result);
-int zab_prune_submit(zab_task *task);
-int zab_prune_take_result(zab_task *task, const zab_result *result);
+
+/* task_delete.c. The delete is complete when a result leaves the stack empty. */
+int zab_prune_submit(zab_prune *prune, zab_recipe *recipe, const char *path);
+int zab_prune_take_result(zab_prune *prune, const zab_result *result);
 
 #endif

@@ -1,4 +1,6 @@
-/* What each kind of task asks of the tree, one request at a time. */
+/* What each kind of task asks of the tree, one request at a time. Any step can be tried again: a
+ * write is either harmless to repeat, or is repeated only once its receipt is known to be missing.
+ */
 #include "tree/recipes/task.h"
 
 #include <inttypes.h>
@@ -30,23 +32,28 @@ static int go_to(zab_task *task, zab_task_step step)
     return ZAB_OK;
 }
 
-static int finish(zab_task *task, int error)
+int zab_task_end(zab_task *task, int error)
 {
-    zab_task_end(task, error);
+    if (task->stage != ZAB_TASK_RUNNING) {
+        return ZAB_OK;
+    }
+    zab_task_result *result = &task->outcome->result;
+    pthread_mutex_lock(&task->recipe.lock);
+    task->stage = ZAB_TASK_ENDED;
+    pthread_mutex_unlock(&task->recipe.lock);
+    task->stalled = false;
+    result->error = task->unsure ? ZAB_EUNKNOWN : error;
+    result->count = result->error == ZAB_OK ? result->count : 0;
+    if (result->error != ZAB_OK && !task->unsure) {
+        result->item = (zab_bytes){0};
+    }
     return ZAB_OK;
 }
 
 static int succeed(zab_task *task)
 {
     task->unsure = false;
-    return finish(task, ZAB_OK);
-}
-
-static uint64_t session_id(const zab_task *task)
-{
-    zab_session_info info;
-    zab_session_get_info(task->session, &info);
-    return info.id;
+    return zab_task_end(task, ZAB_OK);
 }
 
 static int submit_make(zab_task *task)
@@ -63,7 +70,7 @@ static int submit_make(zab_task *task)
         op.size = sizeof zero;
     }
     task->path[task->made_size] = '\0';
-    int error = zab_task_submit(task, &op);
+    int error = zab_recipe_submit(&task->recipe, op);
     task->path[task->made_size] = cut;
     return error;
 }
@@ -80,7 +87,7 @@ static int take_made(zab_task *task, int error)
     if (whole && zab_task_is(task, ZAB_TASK_CREATE)) {
         task->unsure |= error == ZAB_EUNKNOWN;
         if (error == ZAB_EUNKNOWN && ++task->losses == LOSSES_MAX) {
-            return finish(task, error);
+            return zab_task_end(task, error);
         }
         return error == ZAB_OK ? succeed(task) : error;
     }
@@ -96,11 +103,11 @@ static int take_made(zab_task *task, int error)
 
 static int aim_at_item(zab_task *task, const char *name)
 {
-    zab_buf_rewind(&task->cursor, 0);
-    zab_put_raw(&task->cursor, task->path, strlen(task->path));
-    zab_put_u8(&task->cursor, '/');
-    zab_put_raw(&task->cursor, name, strlen(name) + 1);
-    return task->cursor.failed ? ZAB_ENOMEM : go_to(task, ZAB_TASK_STEP_READ_ITEM);
+    zab_buf_rewind(&task->item, 0);
+    zab_put_raw(&task->item, task->path, strlen(task->path));
+    zab_put_u8(&task->item, '/');
+    zab_put_raw(&task->item, name, strlen(name) + 1);
+    return task->item.failed ? ZAB_ENOMEM : go_to(task, ZAB_TASK_STEP_READ_ITEM);
 }
 
 static uint64_t number_after(const char *item)
@@ -125,17 +132,17 @@ static int submit_write(zab_task *task, const zab_grant *turn)
         ops[1] = (zab_op){ZAB_CREATE, ZAB_SEQUENTIAL, item, .data = task->options.data.data,
                           .size = task->options.data.size};
     } else {
-        const char *taken = (const char *)task->cursor.data;
+        const char *taken = (const char *)task->item.data;
         zab_store_u64(number, number_after(taken));
         ops[count++] = (zab_op){ZAB_DELETE, ZAB_IF_VERSION, taken, .version = task->version};
         /* In a queue that was deleted and made again, the name would be another item's. */
         ops[count++] = (zab_op){ZAB_CHECK, .path = turn->path};
     }
-    task->session_id = session_id(task);
+    task->session_id = zab_recipe_session_info(&task->recipe).id;
     if (task->session_id == 0) {
         return ZAB_EUNAVAILABLE;
     }
-    return zab_task_submit(task, &(zab_op){ZAB_MULTI, .ops = ops, .op_count = count});
+    return zab_recipe_submit(&task->recipe, (zab_op){ZAB_MULTI, .ops = ops, .op_count = count});
 }
 
 static int take_written(zab_task *task, int error)
@@ -159,12 +166,12 @@ static int take_receipt(zab_task *task, int error)
         return error == ZAB_OK ? succeed(task) : error;
     }
     task->has_receipt = false;
-    if (session_id(task) != task->session_id) {
-        return finish(task, ZAB_EUNKNOWN); /* any receipt went with its session */
+    if (zab_recipe_session_info(&task->recipe).id != task->session_id) {
+        return zab_task_end(task, ZAB_EUNKNOWN); /* any receipt went with its session */
     }
     task->unsure = false;
     return ++task->losses < LOSSES_MAX ? go_to(task, first_step(task))
-                                       : finish(task, ZAB_EUNAVAILABLE);
+                                       : zab_task_end(task, ZAB_EUNAVAILABLE);
 }
 
 /* A counter's value is its count, and that of a queue's folder the number of its oldest item. */
@@ -216,7 +223,7 @@ static int take_room(zab_task *task, const zab_result *folder)
 static int take_server(zab_task *task, int error)
 {
     if (error == ZAB_EUNSUPPORTED) {
-        return finish(task, ZAB_ETOOBIG);
+        return zab_task_end(task, ZAB_ETOOBIG);
     }
     return error == ZAB_OK || error == ZAB_ENONODE ? go_to(task, ZAB_TASK_STEP_WRITE) : error;
 }
@@ -236,7 +243,7 @@ static int take_item(zab_task *task, const zab_result *item)
         return item->error == ZAB_ENONODE ? go_to(task, ZAB_TASK_STEP_LIST_ITEMS) : item->error;
     }
     zab_task_outcome *outcome =
-        zab_realloc(&task->env, task->outcome, sizeof *outcome + item->size);
+        zab_realloc(&task->recipe.env, task->outcome, sizeof *outcome + item->size);
     if (outcome == NULL) {
         return ZAB_ENOMEM;
     }
@@ -248,42 +255,35 @@ static int take_item(zab_task *task, const zab_result *item)
     return go_to(task, ZAB_TASK_STEP_WRITE);
 }
 
-int zab_task_submit_step(zab_task *task)
+int zab_task_submit_step(zab_task *task, const zab_grant *turn)
 {
-    zab_grant turn;
-    if (zab_task_is(task, ZAB_TASK_TAKE) && !task->unsure) {
-        int error = zab_task_await_turn(task, &turn);
-        if (error != ZAB_OK) {
-            return error;
-        }
-    }
-    zab_op watching = {ZAB_EXISTS, .path = task->path, .watch = zab_task_on_event,
-                       .watch_arg = task};
+    zab_recipe *recipe = &task->recipe;
     zab_op check = {ZAB_CHECK, .path = task->receipt};
     switch (task->step) {
     case ZAB_TASK_STEP_MAKE:
         return submit_make(task);
     case ZAB_TASK_STEP_SYNC:
-        return zab_task_submit(task, &(zab_op){ZAB_SYNC, .path = task->path});
+        return zab_recipe_submit(recipe, (zab_op){ZAB_SYNC, .path = task->path});
     case ZAB_TASK_STEP_READ:
-        return zab_task_submit(task, zab_task_is(task, ZAB_TASK_PASS)
-                                         ? &watching
-                                         : &(zab_op){ZAB_GET_DATA, .path = task->path});
+        if (zab_task_is(task, ZAB_TASK_PASS)) {
+            return zab_recipe_watch(recipe, (zab_op){ZAB_EXISTS, .path = task->path});
+        }
+        return zab_recipe_submit(recipe, (zab_op){ZAB_GET_DATA, .path = task->path});
     case ZAB_TASK_STEP_CHECK_ROOM:
-        return zab_task_submit(task, &(zab_op){ZAB_EXISTS, .path = task->path});
+        return zab_recipe_submit(recipe, (zab_op){ZAB_EXISTS, .path = task->path});
     case ZAB_TASK_STEP_CHECK_SERVER:
-        return zab_task_submit(task, &(zab_op){ZAB_EXISTS, ZAB_LINEARIZABLE, .path = task->path});
+        return zab_recipe_submit(recipe,
+                                 (zab_op){ZAB_EXISTS, ZAB_LINEARIZABLE, .path = task->path});
     case ZAB_TASK_STEP_LIST_ITEMS:
-        watching.type = ZAB_GET_CHILDREN;
-        return zab_task_submit(task, &watching);
+        return zab_recipe_watch(recipe, (zab_op){ZAB_GET_CHILDREN, .path = task->path});
     case ZAB_TASK_STEP_READ_ITEM:
-        return zab_task_submit(task, &(zab_op){ZAB_GET_DATA, .path = (char *)task->cursor.data});
+        return zab_recipe_submit(recipe, (zab_op){ZAB_GET_DATA, .path = (char *)task->item.data});
     case ZAB_TASK_STEP_WRITE:
-        return submit_write(task, &turn);
+        return submit_write(task, turn);
     case ZAB_TASK_STEP_CHECK_RECEIPT: /* as a write, which fails if the session has ended */
-        return zab_task_submit(task, &(zab_op){ZAB_MULTI, .ops = &check, .op_count = 1});
+        return zab_recipe_submit(recipe, (zab_op){ZAB_MULTI, .ops = &check, .op_count = 1});
     case ZAB_TASK_STEP_PRUNE:
-        return zab_prune_submit(task);
+        return zab_prune_submit(&task->prune, recipe, task->path);
     default:
         return ZAB_OK;
     }
@@ -312,7 +312,8 @@ int zab_task_take_result(zab_task *task, const zab_result *result)
     case ZAB_TASK_STEP_CHECK_RECEIPT:
         return take_receipt(task, error);
     case ZAB_TASK_STEP_PRUNE:
-        return zab_prune_take_result(task, result);
+        error = zab_prune_take_result(&task->prune, result);
+        return task->prune.stack.size == 0 ? zab_task_end(task, ZAB_OK) : error;
     default:
         return go_to(task, first_step(task));
     }

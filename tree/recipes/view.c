@@ -1,4 +1,5 @@
-/* Immutable views: how they are read, changed by copying, and handed over without a lock. */
+/* Immutable views: how they are read, changed by copying, and handed over without a lock. The
+ * writer changes only branches that nothing else refers to, so a reader never sees a change. */
 #include "tree/recipes/view.h"
 
 #include <string.h>
@@ -11,7 +12,7 @@ typedef struct leaf {
 } leaf;
 
 struct zab_branch {
-    zab_branch *side[2]; /* lower keys, higher keys */
+    zab_branch *child[2]; /* lower keys, higher keys */
     leaf *leaf;
     uint64_t rank;
     size_t references;
@@ -58,7 +59,7 @@ static const zab_view_node *find(const zab_branch *at, key sought)
     while (at != NULL && (found == NULL || sought.below)) {
         int order = compare(sought, at->leaf);
         found = order == 0 ? &at->leaf->node : found;
-        at = at->side[order > 0];
+        at = at->child[order > 0];
     }
     return found;
 }
@@ -80,7 +81,7 @@ const zab_view_node *zab_view_next_child(const zab_view *view, const char *path,
     for (const zab_branch *at = view->root; at != NULL;) {
         bool later = compare(last, at->leaf) < 0;
         next = later ? at->leaf : next;
-        at = at->side[!later];
+        at = at->child[!later];
     }
     return next != NULL && compare(children, next) == 0 ? &next->node : NULL;
 }
@@ -117,7 +118,7 @@ static zab_branch *drop_onto(zab_branch *dead, zab_branch *branch)
 static void drop(const zab_views *views, zab_branch *root)
 {
     for (zab_branch *dead = drop_onto(NULL, root); dead != NULL;) {
-        zab_branch *rest = drop_onto(drop_onto(dead->next_dead, dead->side[0]), dead->side[1]);
+        zab_branch *rest = drop_onto(drop_onto(dead->next_dead, dead->child[0]), dead->child[1]);
         drop_leaf(views, dead->leaf);
         zab_free(views->env, dead);
         dead = rest;
@@ -144,7 +145,7 @@ static zab_branch **unshare(const zab_views *views, zab_branch **slot, key sough
                 return NULL;
             }
             *copy = (zab_branch){
-                {share(old->side[0]), share(old->side[1])}, old->leaf, old->rank, 1, NULL};
+                {share(old->child[0]), share(old->child[1])}, old->leaf, old->rank, 1, NULL};
             old->leaf->references++;
             old->references--;
             *slot = copy;
@@ -153,7 +154,7 @@ static zab_branch **unshare(const zab_views *views, zab_branch **slot, key sough
         if (order == 0) {
             break;
         }
-        slot = &(*slot)->side[order > 0];
+        slot = &(*slot)->child[order > 0];
     }
     return slot;
 }
@@ -161,14 +162,14 @@ static zab_branch **unshare(const zab_views *views, zab_branch **slot, key sough
 static void insert(zab_branch **slot, key place, zab_branch *fresh)
 {
     while (*slot != NULL && (*slot)->rank > fresh->rank) {
-        slot = &(*slot)->side[compare(place, (*slot)->leaf) > 0];
+        slot = &(*slot)->child[compare(place, (*slot)->leaf) > 0];
     }
-    zab_branch **ends[2] = {&fresh->side[0], &fresh->side[1]};
+    zab_branch **ends[2] = {&fresh->child[0], &fresh->child[1]};
     for (zab_branch *at = *slot; at != NULL;) {
         bool higher = compare(place, at->leaf) < 0;
         *ends[higher] = at;
-        ends[higher] = &at->side[!higher];
-        at = at->side[!higher];
+        ends[higher] = &at->child[!higher];
+        at = at->child[!higher];
     }
     *ends[0] = *ends[1] = NULL;
     *slot = fresh;
@@ -226,15 +227,15 @@ static int remove_one(zab_views *views, key place)
 {
     zab_branch **slot = unshare(views, &views->draft, place);
     zab_branch *gone = slot != NULL ? *slot : NULL;
-    if (gone == NULL || unshare(views, &gone->side[0], place) == NULL ||
-        unshare(views, &gone->side[1], place) == NULL) {
+    if (gone == NULL || unshare(views, &gone->child[0], place) == NULL ||
+        unshare(views, &gone->child[1], place) == NULL) {
         return ZAB_ENOMEM;
     }
-    zab_branch **halves = gone->side;
+    zab_branch **halves = gone->child;
     while (halves[0] != NULL && halves[1] != NULL) {
         bool higher = halves[1]->rank > halves[0]->rank;
         *slot = halves[higher];
-        slot = &halves[higher]->side[!higher];
+        slot = &halves[higher]->child[!higher];
         halves[higher] = *slot;
     }
     *slot = halves[halves[0] == NULL];

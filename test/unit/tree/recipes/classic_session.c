@@ -1,3 +1,4 @@
+/* A session that refuses what ZooKeeper lacks, so that the recipes' fallbacks run without one. */
 #include "test/unit/tree/recipes/classic_session.h"
 
 #include "net/zookeeper/wire/protocol.h"

@@ -1,3 +1,4 @@
+/* The fixture of the claims' tests: three hosts, each with a session and room for one claim. */
 #include "test/unit/tree/recipes/hosts.h"
 
 #include <string.h>

@@ -160,17 +160,17 @@ TEST(a_queue_keeps_its_order_when_someone_deletes_an_item)
 TEST(a_barrier_holds_until_it_is_deleted_or_the_wait_is_cancelled)
 {
     zab_task *task;
-    solo_submit(&a, ZAB_CREATE, .path = "/gate");
-    solo_expect(&solo, "a=ok(/gate)");
-    assert_ok(zab_task_start(a.session, OPTIONS(ZAB_TASK_PASS, "/gate"), on_done, &a, &task));
-    start(&b, ZAB_TASK_PASS, "/gate");
+    solo_submit(&a, ZAB_CREATE, .path = "/barrier");
+    solo_expect(&solo, "a=ok(/barrier)");
+    assert_ok(zab_task_start(a.session, OPTIONS(ZAB_TASK_PASS, "/barrier"), on_done, &a, &task));
+    start(&b, ZAB_TASK_PASS, "/barrier");
     solo_expect(&solo, "");
-    solo_submit(&a, ZAB_SET_DATA, .path = "/gate");
+    solo_submit(&a, ZAB_SET_DATA, .path = "/barrier");
     solo_expect(&solo, "a=ok");
     zab_task_cancel(task);
     solo_run(&solo, 1);
     solo_expect(&solo, "a=ZAB_ECANCELLED");
-    solo_submit(&a, ZAB_DELETE, .path = "/gate");
+    solo_submit(&a, ZAB_DELETE, .path = "/barrier");
     solo_expect(&solo, "b=ok a=ok");
     expect_tidy();
 }

@@ -1,3 +1,4 @@
+/* Opens the sessions of the threaded tests, so that each runs both embedded and on real servers. */
 #include "test/unit/tree/recipes/threaded_rig.h"
 
 #include <ftw.h>

@@ -154,7 +154,7 @@ TEST(a_view_keeps_advancing_under_steady_writes)
     create(rig_path, &(int){0});
     if (zab_call(rig_sessions[1], &(zab_op){ZAB_GET_RANGE, .path = "/"}, NULL) ==
         ZAB_EUNSUPPORTED) {
-        return; /* ZooKeeper has no stream, and the cache makes no such promise there */
+        return; /* ZooKeeper has no continuous watch, so the cache does not promise this */
     }
     follow((zab_cache_options){.on_update = expect_next_version});
     open_writes = WINDOW;

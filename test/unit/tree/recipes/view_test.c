@@ -1,4 +1,4 @@
-/* Caches and views on a clock that the test drives, by a stream and by reading again. */
+/* Caches and views on a clock that the test drives, by a continuous watch and by reading again. */
 #include "test/unit/tree/recipes/classic_session.h"
 #include "test/unit/tree/replica/solo.h"
 
@@ -13,19 +13,19 @@ static tree_solo solo;
 static solo_user a;
 static zab_cache *cache;
 static classic_session relay;
-static bool streams;
+static bool continuous;
 
 /* Takes the way from a loop test's index, and gives what is left of that. */
 static int choose_way(int index)
 {
-    streams = index % 2 == 0;
+    continuous = index % 2 == 0;
     return index / 2;
 }
 
 static int start(zab_session *session, const zab_cache_options *options)
 {
     session = classic_wrap(&relay, session);
-    relay.lenient = streams;
+    relay.lenient = continuous;
     return zab_cache_start(session, options, &cache);
 }
 
@@ -139,7 +139,7 @@ TEST_EACH(a_znode_that_is_no_longer_hidden_comes_with_all_below_it, 0, 2)
     solo_expect(&solo, "resync:0");
     set_acl("/t", ZAB_MAY_ALL);
     WRITE(SET("/t"));
-    solo_expect(&solo, streams ? "resync:3" : "update:3 +/t +/t/s +/t/s/x");
+    solo_expect(&solo, continuous ? "resync:3" : "update:3 +/t +/t/s +/t/s/x");
     WRITE(SET("/t/s"));
     solo_expect(&solo, "update:3 ~/t/s");
 }
@@ -155,9 +155,9 @@ TEST_EACH(a_znode_that_went_unseen_goes_with_its_parent, 0, 2)
     solo_expect(&solo, "resync:1");
 }
 
-TEST(a_stream_gives_each_write_with_no_read_even_across_an_expiry)
+TEST(a_continuous_watch_gives_each_write_with_no_read_even_across_an_expiry)
 {
-    streams = true;
+    continuous = true;
     WRITE(MAKE("/t"), MAKE("/t/a"));
     assert_ok(follow("/t", 0));
     solo_expect(&solo, "resync:2");
@@ -173,7 +173,7 @@ TEST(a_stream_gives_each_write_with_no_read_even_across_an_expiry)
     ck_assert_uint_eq(relay.reads, 1);
 }
 
-TEST(a_stream_that_starts_behind_the_window_loads_again)
+TEST(a_continuous_watch_that_starts_behind_the_window_loads_again)
 {
     static const zab_tree_options brief = {sizeof brief, .history_bytes = 1024};
     static const char big[4096];
@@ -181,7 +181,7 @@ TEST(a_stream_that_starts_behind_the_window_loads_again)
     solo = (tree_solo){.tree_options = &brief};
     assert_ok(solo_try_open(&solo));
     solo_connect(&solo, &a, "a");
-    streams = true;
+    continuous = true;
     WRITE(MAKE("/t"));
     assert_ok(follow("/t", 0));
     while (relay.reads == 0) {
@@ -196,7 +196,7 @@ TEST(a_stream_that_starts_behind_the_window_loads_again)
 TEST(a_subtree_too_big_for_one_read_is_read_in_parts)
 {
     static char big[ZAB_RESULTS_MAX / 7];
-    streams = true;
+    continuous = true;
     WRITE(MAKE("/t"));
     for (int i = 0; i < 7; i++) {
         WRITE({ZAB_CREATE, ZAB_SEQUENTIAL, "/t/", big, .size = sizeof big});

@@ -1,4 +1,6 @@
-/* A draft that is loaded at one zxid, and then follows each write with no read. */
+/* A draft that is loaded at one zxid, and then follows each write with no read. The watch starts at
+ * that zxid and misses nothing, and a view is published only after the last event of a write, so
+ * each view is a state that the subtree really had. */
 #include "tree/recipes/cache.h"
 
 int zab_cache_take_subtree(zab_cache *cache, const zab_result *subtree, zab_view_update *update)
@@ -26,12 +28,14 @@ static int store(zab_cache *cache, const zab_event *event)
                        .stat = *event->stat};
     bool opens = false;
     int error = zab_round_mark(cache, event->path);
-    error = error == ZAB_OK ? zab_round_store(cache, event->path, &read, &opens) : error;
+    if (error != ZAB_OK || (error = zab_round_store(cache, event->path, &read, &opens)) != ZAB_OK) {
+        return error;
+    }
     /* A znode is new and yet has children only if an ACL has been hiding them. */
-    return error == ZAB_OK && opens && read.stat.child_count > 0 ? ZAB_ECOMPACTED : error;
+    return opens && read.stat.child_count > 0 ? ZAB_ECOMPACTED : ZAB_OK;
 }
 
-int zab_cache_take_streamed(zab_cache *cache, const zab_event *event, zab_view_update *update)
+int zab_cache_take_write(zab_cache *cache, const zab_event *event, zab_view_update *update)
 {
     int error = zab_round_reaches(cache, event->path, 0) ? store(cache, event) : ZAB_OK;
     if (error != ZAB_OK || event->more || !cache->round.unpublished) {
