@@ -20,6 +20,12 @@ _worker = os.environ.get("PYTEST_XDIST_WORKER")
 PORTS = range(20000, 32000)[int(_worker[2:])::12] if _worker else range(10000, 20000)
 _ports = itertools.count(os.getpid() * 397)
 
+# nohup and a shell's `&` ignore these signals, and children would inherit that. A handler that does
+# nothing has the same effect here, and exec resets it to the default.
+for _number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
+
 
 def free_port():
     """A port below those that the kernel gives to dialling sockets."""
@@ -56,9 +62,13 @@ class Process:
         self.child = None
 
     def start(self):
+        """The program gets a process group of its own, as a shell's job does. The kernel sends
+        SIGHUP to a group that becomes orphaned while a member is stopped. The tests' own group may
+        be orphaned, as under setsid, but this one has its parent in the same session."""
         with open(self.log, "ab") as log:
             self.child = subprocess.Popen(self.command, stdin=subprocess.PIPE, stdout=log,
-                                          stderr=log, cwd=self.log.parent, bufsize=0)
+                                          stderr=log, cwd=self.log.parent, bufsize=0,
+                                          process_group=0)
         return self
 
     def output(self):
