@@ -1,3 +1,5 @@
+/* zabctl's one session: its credential, its opening, and the wording of its failures. It syncs
+ * as it opens, so a command sees every write that had completed before it started. */
 #include "client.h"
 #include "output.h"
 

@@ -1,26 +1,32 @@
-/* `digest`. The library hashes a credential when it expands the ACL scheme "auth", so a tree in
- * memory is asked, and zabctl needs no SHA-1 of its own. */
+/* `digest`. The API has no call that hashes a credential, but a tree does so when it expands the
+ * ACL scheme "auth". So a tree in memory is asked, with no file or port, and the answer is by
+ * construction the one that a server expects. */
 #include "client.h"
 #include "output.h"
 
-#include <zab/sim.h>
-
 #include <string.h>
 
-static int expand(zab_sim *sim, const char *credential, zab_result **result)
+static int print_digest(zab_node *node, const char *credential)
 {
-    const zab_acl mine = {ZAB_MAY_ALL, "auth", ""};
-    zab_op proof = {
-        .type = ZAB_AUTH, .path = "digest", .data = credential, .size = strlen(credential)};
-    zab_op create = {.type = ZAB_CREATE, .path = "/mine", .acl = &mine, .acl_count = 1};
+    const zab_acl mine = {.permissions = ZAB_MAY_ALL, .scheme = "auth", .id = ""};
+    const zab_op steps[] = {
+        {.type = ZAB_AUTH, .path = "digest", .data = credential, .size = strlen(credential)},
+        {.type = ZAB_CREATE, .path = "/mine", .acl = &mine, .acl_count = 1},
+        {.type = ZAB_GET_ACL, .path = "/mine"}};
     zab_session *session;
-    int error = zab_tree_open_session(zab_sim_get(sim, 1)->tree, NULL, &session);
-    error = error != ZAB_OK ? error : zab_call(session, &proof, NULL);
-    error = error != ZAB_OK ? error : zab_call(session, &create, NULL);
-    error = error != ZAB_OK
-                ? error
-                : zab_call(session, &(zab_op){.type = ZAB_GET_ACL, .path = create.path}, result);
-    return error == ZAB_OK && *result == NULL ? ZAB_ENOMEM : error;
+    zab_result *result = NULL;
+    int error = zab_session_open(node, NULL, &session);
+    for (size_t i = 0; i < sizeof steps / sizeof *steps && error == ZAB_OK; i++) {
+        error = zab_call(session, &steps[i], steps[i].type == ZAB_GET_ACL ? &result : NULL);
+    }
+    if (error == ZAB_OK && result == NULL) {
+        return ZAB_ENOMEM;
+    }
+    if (error == ZAB_OK) {
+        field_text(NULL, result->acl[0].id);
+    }
+    zab_result_free(result);
+    return error;
 }
 
 int run_digest(const request *asked)
@@ -33,13 +39,16 @@ int run_digest(const request *asked)
     if (*credential == '\0') {
         return complain(EXIT_USAGE, "digest needs user:password in --auth-file or ZABCTL_AUTH");
     }
-    zab_sim *sim = NULL;
-    zab_result *result = NULL;
-    int error = zab_sim_open(&(zab_sim_options){sizeof(zab_sim_options), .members = 1}, &sim, NULL);
-    if (error == ZAB_OK && (error = expand(sim, credential, &result)) == ZAB_OK) {
-        field_text(NULL, result->acl[0].id);
+    zab_storage memory;
+    zab_node *node = NULL;
+    int error = zab_memory_storage_open(NULL, &memory);
+    if (error == ZAB_OK) {
+        error =
+            zab_open(&(zab_options){.size = sizeof(zab_options), .storage = &memory}, &node, NULL);
     }
-    zab_result_free(result);
-    zab_sim_close(sim);
+    if (error == ZAB_OK) {
+        error = print_digest(node, credential);
+    }
+    zab_close(node, 0);
     return error == ZAB_OK ? 0 : fail(error, "digest", NULL);
 }

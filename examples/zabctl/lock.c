@@ -126,7 +126,9 @@ int run_lock(const request *asked)
         sigaddset(&state.signals, SIGCHLD);
         pthread_sigmask(SIG_BLOCK, &state.signals, NULL);
         code = acquire(&state, asked);
-        code = code == 0 ? hold(&state) : code;
+        if (code == 0) {
+            code = hold(&state);
+        }
     }
     close(state.orders);
     if (waitpid(state.guard, NULL, 0) < 0 && code > EXIT_SIGNALLED) {

@@ -1,3 +1,5 @@
+/* What zabctl prints, as text or as JSON. Commands name records, lists and fields, and the form and
+ * the escaping are chosen here, so no command can forget them. */
 #include "output.h"
 #include "ctl.h"
 
@@ -22,7 +24,7 @@ static size_t decode(const uint8_t *at, size_t left, uint32_t *character)
     if (*at < 0x80) {
         return 1;
     }
-    size_t length = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
+    size_t length = 2U + (*at >= 0xe0) + (*at >= 0xf0);
     if (*at < 0xc0 || *at >= 0xf8 || length > left) {
         return 0;
     }

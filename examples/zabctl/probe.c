@@ -1,3 +1,5 @@
+/* Sends four-letter words to servers. They need no session, so a server answers them even when
+ * its ensemble has no quorum. */
 #include "probe.h"
 #include "members.h"
 #include "output.h"

@@ -1,4 +1,4 @@
-/* `watch`. It prints from the session's thread, so a slow reader holds the server's stream back
+/* `watch`. It prints from the session's thread, so a slow reader holds the server's events back
  * instead of filling memory. */
 #include "client.h"
 #include "output.h"

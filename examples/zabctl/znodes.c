@@ -132,7 +132,9 @@ static int create(client *link, const zab_op *op, bool with_parents)
         zab_result_free(result);
         result = NULL;
         code = create_parents(link, op);
-        code = code != 0 ? code : client_call(link, op, &result);
+        if (code == 0) {
+            code = client_call(link, op, &result);
+        }
     } else if (error != ZAB_OK || result == NULL) {
         code = client_fail(error != ZAB_OK ? error : ZAB_ENOMEM, op->path);
     }

@@ -1,3 +1,4 @@
+/* Reads the keys of zoo.cfg as typed values, for the parts of config_load. */
 #include "loader.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Reads small text files, and parses Java's properties syntax, in which zoo.cfg is written. */
 #include "properties.h"
 
 #include <ctype.h>

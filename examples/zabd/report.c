@@ -1,3 +1,4 @@
+/* Words every fault of the configuration in one form, which names the file and the line. */
 #include "report.h"
 
 #include <stdarg.h>

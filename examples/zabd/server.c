@@ -1,3 +1,4 @@
+/* Splits the value of a server.N line of zoo.cfg into its addresses, ports and role. */
 #include "server.h"
 
 #include "properties.h"
