@@ -1,10 +1,11 @@
 /* Backups, and work on a data folder whose member is stopped. docs/operations.md has the
  * procedures.
  *
- * A backup is one point in the history, as a stream of bytes with checksums. To restore it is to
- * put it in a new folder as a *seed*. Voters that start on such folders, or on empty ones, found a
- * new ensemble, whatever their ids, from the latest seed that any of them has. Its zxids lie above
- * all of the old one's, if the wall clock is right and the last restore was over a minute ago. */
+ * A backup is one point in the history, as a stream of bytes with checksums. Restoring it puts it
+ * in a new folder as a "seed", which is the state that a new ensemble starts from. Voters that
+ * start on such folders, or on empty ones, found that ensemble from the latest seed that any of
+ * them has. Their ids need not be the old ones. The new ensemble's zxids lie above all of the old
+ * one's, provided that the wall clock is right and the last restore was over a minute ago. */
 #ifndef ZAB_BACKUP_H
 #define ZAB_BACKUP_H
 
@@ -17,26 +18,30 @@ extern "C" {
 /* The file that holds a seed in its new folder, until zab_open installs it. */
 #define ZAB_SEED_NAME "zab-seed"
 
-/* The next bytes of a backup, lent for the call; none after the last, or with an error. */
+/* Gets the next bytes of a backup, on the driving thread. They are lent for the call. No bytes
+ * means that the backup is complete, or comes with an error. */
 typedef void zab_backup_fn(void *arg, int error, zab_bytes bytes);
 
-/* With `first`, takes a snapshot that holds every write completed anywhere before the call, while
- * the replica serves; then and at each further call, `take` gets the next bytes. One backup runs on
- * a replica at a time, and is dropped if it is not continued within 30 time-outs. Any thread.
- * Errors: ZAB_EBUSY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ECLOSED. In `take`: ZAB_EUNAVAILABLE if it was
- * dropped, or the replica had to catch up by a snapshot; ZAB_ECLOSED. */
+/* Reads a backup while the replica serves, a part for each call. A call with `first` takes a
+ * snapshot that holds every write completed anywhere before the call. After that call and each
+ * later one, `take` gets the next bytes. Only one backup runs on a replica at a time, and it is
+ * dropped if it is not continued within 30 time-outs. Any thread.
+ * Errors: ZAB_EBUSY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ECLOSED.
+ * Errors in `take`: ZAB_EUNAVAILABLE if the backup was dropped, or the replica had to catch up by a
+ * snapshot; ZAB_ECLOSED. */
 ZAB_API int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backup_fn *take,
                                  void *arg);
 
 typedef struct zab_offline_options {
     size_t size;
     const zab_env *env;
-    /* An empty one of the kind that wrote the data. Default: the tree. */
+    /* An empty machine of the kind that wrote the data. Default: the tree. */
     const zab_machine *machine;
     /* Optional. Told now and then how many bytes are done. */
     void (*progress)(void *arg, uint64_t bytes);
-    /* Optional, for zab_inspect. Gets a line with no control characters for each entry of the log,
-     * and with the tree for each session and znode of the snapshot. */
+    /* Optional, and only for zab_inspect. `log_line` gets a line for each entry of the log. If the
+     * machine is the tree, `snapshot_line` gets one for each session and znode of the snapshot. The
+     * lines have no control characters. */
     void (*log_line)(void *arg, const char *line);
     void (*snapshot_line)(void *arg, const char *line);
     void *arg;
@@ -48,33 +53,36 @@ typedef struct zab_holdings {
     uint32_t promised; /* the highest epoch that it knew of */
     bool recovering;   /* it had lost data, and may not have got all of it back */
     zab_zxid snapshot;
-    zab_zxid committed; /* what follows may or may not have been acknowledged */
+    zab_zxid committed; /* later records may or may not have been acknowledged */
     zab_zxid last;
     zab_membership membership;
 } zab_holdings;
 
-/* These three block, and only read their first path. `options` and `holdings` may be NULL, and
- * `new_folder` must be missing or hold no data. Any thread.
+/* zab_inspect, zab_restore and zab_salvage block, and never change what is at their first path.
+ * `options` and `holdings` may be NULL, and `new_folder` must be missing or hold no data. They keep
+ * nothing after they return. Any thread.
  * Errors: ZAB_ECORRUPT, ZAB_EUNSUPPORTED, ZAB_EINUSE, ZAB_EINVAL, ZAB_EIO, ZAB_ENOMEM. */
 
-/* Checks a backup file, or all that a member would load from a data folder, and that the machine
- * takes it. Damage that a twin or the snapshot makes up for is only logged, as a warning. */
+/* Checks that a backup file, or all that a member would load from a data folder, is intact and that
+ * the machine accepts it. Damage that loses nothing, because a second copy or the snapshot has the
+ * same data, is only logged as a warning. */
 ZAB_API int zab_inspect(const char *path, const zab_offline_options *options,
                         zab_holdings *holdings, zab_reason *why);
-/* Checks a backup file likewise, and makes it the seed of `new_folder`. */
+/* Checks a backup file as zab_inspect does, and makes it the seed of `new_folder`. */
 ZAB_API int zab_restore(const char *backup, const char *new_folder,
                         const zab_offline_options *options, zab_holdings *holdings,
                         zab_reason *why);
-/* When the quorum is lost for good: makes a seed of all that one survivor's `folder` has. Writes
- * that it had not received are lost, and its last ones are kept though they may have been reported
- * as unknown. */
+/* For when the quorum is lost for good: makes all that one surviving member has in `folder` the
+ * seed of `new_folder`. Writes that this member had not received are lost. Its last writes are
+ * kept, even if their outcome was reported as unknown. */
 ZAB_API int zab_salvage(const char *folder, const char *new_folder,
                         const zab_offline_options *options, zab_holdings *holdings,
                         zab_reason *why);
 
-/* Installs a backup file in a storage of your own, which is empty and not yet loaded, and closes
- * the storage. zab_open does this with the seed of a folder. It blocks. Any thread. Errors as
- * above. */
+/* Installs a backup file in a storage of your own, which must be empty and not yet loaded. It takes
+ * over the storage, and closes it. zab_open does this with the seed of a folder. It blocks. Any
+ * thread.
+ * Errors: those of zab_restore. */
 ZAB_API int zab_storage_seed(const zab_storage *storage, const char *backup, const zab_env *env,
                              zab_reason *why);
 

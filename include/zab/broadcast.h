@@ -15,24 +15,33 @@ extern "C" {
 #endif
 
 enum {
-    ZAB_PAYLOAD_MAX = 12 << 20,    /* bytes in a proposal or a snapshot piece */
-    ZAB_SEND_MAX = 64 << 10,       /* bytes in an unlogged message */
-    ZAB_SEND_RATE_MAX = 4 << 20,   /* such bytes in a second, counting 32 more for each message */
-    ZAB_OPEN_BYTES_MAX = 24 << 20, /* one member's proposals that have not completed */
-    ZAB_OPEN_COUNT_MAX = 65536     /* the same by count; also its open barriers */
+    ZAB_PAYLOAD_MAX = 12 << 20, /* bytes in a proposal or a snapshot piece */
+    ZAB_SEND_MAX = 64 << 10,    /* bytes in an unlogged message */
+    /* The bytes of unlogged messages in a second. Each message counts as its size plus 32. */
+    ZAB_SEND_RATE_MAX = 4 << 20,
+    /* A proposal or barrier is "open" until it completes. This bounds the bytes of one member's
+     * open proposals. */
+    ZAB_OPEN_BYTES_MAX = 24 << 20,
+    /* This bounds the number of one member's open proposals, and likewise of its open barriers. */
+    ZAB_OPEN_COUNT_MAX = 65536
 };
 
 typedef struct zab_broadcast zab_broadcast;
 
 typedef enum zab_role {
-    ZAB_LOOKING,   /* electing a leader or catching up with one; proposals wait */
-    ZAB_FOLLOWING, /* this and the next two: all that earlier epochs committed is applied */
+    ZAB_LOOKING, /* electing a leader or catching up with one; proposals wait */
+    /* A member is following, observing or leading only once it has applied all that earlier epochs
+     * committed. */
+    ZAB_FOLLOWING,
     ZAB_OBSERVING,
     ZAB_LEADING,
-    ZAB_HALTED /* for good, after a storage, memory or machine error; close the replica */
+    /* It has stopped for good, after an error of the storage, of memory or of the machine. Close
+     * the replica. */
+    ZAB_HALTED
 } zab_role;
 
-/* "looking", "following" and so on. A static string; any thread; never fails. */
+/* Returns a role's name: "looking", "following" and so on. The string is static. Any thread; never
+ * fails. */
 ZAB_API const char *zab_role_name(zab_role role);
 
 typedef struct zab_status {
@@ -46,22 +55,27 @@ typedef struct zab_status {
     uint32_t followers;
     uint32_t synced_voters;
     uint32_t synced_observers;
-    bool recovering; /* lost data or has none yet */
-    bool votes;      /* it counts in quorums: a voter that is not recovering, with a working disk */
-    bool serves;     /* it has a leader and has caught up with it */
+    bool recovering; /* it has lost data, or has none yet */
+    /* Whether it counts in quorums, as a voter does that is not recovering and has a working
+     * disk. */
+    bool votes;
+    bool serves; /* it has a leader and has caught up with it */
     zab_zxid applied;
     zab_zxid committed;
     zab_zxid logged;
-    uint64_t lag;   /* at least this many commits that it has heard of are not applied here */
+    /* Of the commits that this member has heard of, at least this many are not yet applied here. */
+    uint64_t lag;
     int error;      /* why it halted */
     zab_reason why; /* why it does not serve, or else why it does not vote; or empty */
-    /* On the leader: what a write has lately taken on its disk and on those of a quorum. */
+    /* Only on the leader: the time that a write has lately taken on its disk and on the disks of a
+     * quorum. */
     uint32_t quorum_write_ms;
 } zab_status;
 
 typedef struct zab_membership {
-    zab_zxid version; /* at which these became the members; 0 before the founding */
-    bool changing;    /* others are to follow them */
+    /* The zxid at which these became the members, or 0 before the ensemble is founded. */
+    zab_zxid version;
+    bool changing; /* a change to another membership is under way */
     size_t count;
     zab_member members[ZAB_MEMBERS_MAX];
 } zab_membership;
@@ -72,11 +86,13 @@ typedef struct zab_entry {
     const void *data; /* not aligned */
     size_t size;
     void *arg; /* as given to zab_broadcast_propose if this handle proposed it, else NULL */
-    /* Unix time by the leader's clock, when it ordered the entry. 0 in a log of release 0.1. */
+    /* The Unix time, by the leader's clock, at which the leader ordered the entry. It is 0 for an
+     * entry that release 0.1 logged. */
     int64_t time_ms;
 } zab_entry;
 
-/* Part of a snapshot. Pieces come back to `restore` as `save` cut them. */
+/* One piece of a snapshot. `restore` gets the same pieces that `save` gave, with the same
+ * boundaries. */
 typedef struct zab_piece {
     const void *data; /* not aligned */
     size_t size;      /* at most ZAB_PAYLOAD_MAX */
@@ -89,24 +105,27 @@ typedef struct zab_piece {
 typedef struct zab_machine {
     size_t size;
     void *arg;
-    /* Must be deterministic: what it does may depend only on its state and the entry, but not on
-     * `arg`. No heartbeat goes out during a call, so each must take well under the time-out. */
+    /* Applies a committed entry. It must be deterministic: what it does may depend only on its
+     * state and the entry, but not on `arg`. No heartbeat goes out during a call, so each must take
+     * well under the time-out. */
     int (*apply)(void *arg, const zab_entry *entry);
     /* Sets `data` and `size` to the next piece, which is copied on return. All pieces together hold
      * the state as it was at the call with `first`, though `apply` goes on between calls. `last`
      * starts as true: clear it to be called again. */
     int (*save)(void *arg, zab_piece *piece);
-    /* Replaces the state, starting over at each `first`. Never runs between pieces of a `save`. */
+    /* Replaces the state with a snapshot, one piece at a time. A piece with `first` starts over,
+     * even if the last snapshot was not finished. It never runs between the pieces of a `save`. */
     int (*restore)(void *arg, const zab_piece *piece);
     /* Optional. Receives what zab_broadcast_send sent. */
     void (*message)(void *arg, uint32_t from, const void *data, size_t size);
-    /* Optional. Runs once in every `process`, even when halted. Returns when it next needs to. */
+    /* Optional. Runs once in every `process`, even when halted. Returns the time at which it next
+     * needs to run. */
     uint64_t (*tick)(void *arg, uint64_t now_us);
     /* Optional. Told of each new membership at its place in the history, and after a `restore`. */
     int (*members)(void *arg, const zab_membership *membership);
-    /* Optional, and called by zab_broadcast_propose on its thread. An error refuses the proposal.
-     * Refuse whatever `apply` would fail on: once logged, that halts every member, at every start.
-     */
+    /* Optional. zab_broadcast_propose calls this on the proposer's thread, and refuses the proposal
+     * if it returns an error. Refuse whatever `apply` would fail on: once such a proposal is
+     * logged, it halts every member, at every start. */
     int (*check)(void *arg, const void *data, size_t size);
 } zab_machine;
 
@@ -118,10 +137,12 @@ typedef struct zab_broadcast_options {
     size_t size;
     const zab_env *env;
     uint32_t id;
-    /* The same on every founder. From then on the stored membership rules: this list only says
-     * where the founders are now, and whom to call at the start. Keep it up to date: without
-     * `join`, one that names half of the voters or fewer is refused, since it could found again
-     * after a lost disk. */
+    /* The founders are the members that first form the ensemble, and each must be given the same
+     * list. After the founding, the membership is the one in the storage. This list then says only
+     * where the founders are now, and which members to connect to at the start.
+     *
+     * Keep it up to date. Unless `join` is set, a list that names half of the voters or fewer is
+     * refused, since a member that lost its disk could found a second ensemble from it. */
     const zab_member *members;
     size_t member_count;
     const zab_transport *transport; /* may be NULL with a single member */
@@ -132,20 +153,25 @@ typedef struct zab_broadcast_options {
      * library. */
     void (*wake)(void *arg);
     void *arg; /* for on_status and wake */
-    /* Silence after which a peer counts as gone. Default 1,000; from 50 to 600,000. */
+    /* A peer that is silent for this long counts as gone. Default 1,000; from 50 to 600,000. */
     uint32_t timeout_ms;
-    /* A snapshot is taken when the log has outgrown this and the last snapshot. Default 64 MiB. */
+    /* A snapshot is taken when the log has grown larger than both this size and the last snapshot.
+     * Default 64 MiB. */
     uint64_t snapshot_bytes;
-    /* Founds a new ensemble with a majority of the voters instead of all. For the first start only:
-     * left on, it lets a majority that lost its disks found a second ensemble. */
+    /* By default, founding a new ensemble takes all of its voters. With this, a majority is enough.
+     * Set it for the first start only: if it is left on, a majority that lost its disks can found a
+     * second ensemble. */
     bool found_with_majority;
-    bool join; /* never founds: waits to be added to the ensemble of the other `members` */
-    /* Makes this member's barriers and linearizable reads local, by a lease of this length. In
-     * return every write waits for this member, or if it dies, once for the lease. 20 to 60,000. */
+    /* The member never founds an ensemble. It waits to be added to the one that the other `members`
+     * form. */
+    bool join;
+    /* The length of a read lease, from 20 to 60,000. With a lease, this member completes barriers
+     * and linearizable reads without asking the leader. In return, every write waits for this
+     * member. If it dies, writes wait once, until its lease has run out. */
     uint32_t read_lease_ms;
 } zab_broadcast_options;
 
-/* The end of a proposal or barrier. `zxid` is 0 with an error. */
+/* Runs on the driving thread when a proposal or barrier completes. After an error, `zxid` is 0. */
 typedef void zab_broadcast_done_fn(void *arg, int error, zab_zxid zxid);
 
 /* Loads the storage, which blocks, and returns a replica for the caller to drive and close. It
@@ -155,81 +181,97 @@ typedef void zab_broadcast_done_fn(void *arg, int error, zab_zxid zxid);
 ZAB_API int zab_broadcast_open(const zab_broadcast_options *options, zab_broadcast **broadcast,
                                zab_reason *why);
 
-/* Completes what is open, with ZAB_EUNKNOWN or ZAB_ECLOSED and on the calling thread, then frees
- * the replica. No other thread may be using it. NULL is ignored.
- * Errors: ZAB_EDEADLOCK from a callback. */
+/* Completes the open requests with ZAB_EUNKNOWN or ZAB_ECLOSED, running their callbacks on the
+ * calling thread, and then frees the replica. Any thread, but no other may be using the replica.
+ * NULL is ignored.
+ * Errors: ZAB_EDEADLOCK if it is called from a callback. */
 ZAB_API int zab_broadcast_close(zab_broadcast *broadcast);
 
 /* Does a bounded amount of work and runs the callbacks. Returns the time, on the env's clock, by
- * which to call it again; that is in the past if work is left. One thread at a time; from a
- * callback it does nothing. */
+ * which to call it again; that is in the past if work is left. Any thread, but only one at a time.
+ * Called from a callback, it does nothing. It never fails; a failure of the replica shows as
+ * ZAB_HALTED in its status. */
 ZAB_API uint64_t zab_broadcast_process(zab_broadcast *broadcast);
 
-/* Proposes a copy of `data`, on any member. One member's proposals apply in the order made, and
- * wait through elections for as long as it takes. `done` may be NULL; it runs right after the local
- * `apply`. With a non-zero `epoch`, the proposal applies in that epoch or not at all. Any thread.
+/* Proposes a copy of `data`. Any member may propose. One member's proposals are applied in the
+ * order in which they were made, and wait through elections for as long as it takes. `done`, which
+ * may be NULL, runs right after the local `apply`. If `epoch` is not 0, the proposal is applied in
+ * that epoch or not at all. Any thread.
  * Errors: ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL (also on a tree's broadcast), ZAB_ECLOSED,
- * and those of the machine's `check`. In `done`: ZAB_ESTALEEPOCH, ZAB_ECLOSED, and ZAB_EUNKNOWN
- * after a close, a halt or a snapshot from the leader that covers it. */
+ * and those of the machine's `check`.
+ * Errors in `done`: ZAB_ESTALEEPOCH, ZAB_ECLOSED, and ZAB_EUNKNOWN if the replica closed or halted,
+ * or received a snapshot from the leader that covers the proposal. */
 ZAB_API int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t size,
                                   uint32_t epoch, zab_broadcast_done_fn *done, void *arg);
 
 /* Runs `done` once this member has applied all that was committed anywhere, or proposed here,
- * before the call, so a read in `done` is linearizable. That takes a read lease, or a quorum round,
- * which concurrent barriers share. It waits through elections and writes nothing. Barriers complete
- * in order. Any thread. Errors: ZAB_EBUSY, ZAB_ENOMEM, ZAB_EINVAL, ZAB_ECLOSED (also in `done`). */
+ * before the call. So a read made in `done` is linearizable. Unless the member has a read lease,
+ * this takes a round trip between the leader and a quorum, which concurrent barriers share. A
+ * barrier waits through elections and writes nothing. Barriers complete in order. Any thread.
+ * Errors: ZAB_EBUSY, ZAB_ENOMEM, ZAB_EINVAL, ZAB_ECLOSED.
+ * Errors in `done`: ZAB_ECLOSED. */
 ZAB_API int zab_broadcast_barrier(zab_broadcast *broadcast, zab_broadcast_done_fn *done, void *arg);
 
-/* Whether a read lease vouches that this member has applied all that was committed anywhere before
- * the call, so that a read needs no barrier. False for NULL. Takes no lock. Any thread; never
- * fails. */
+/* Returns true if a read lease guarantees that this member has applied all that was committed
+ * anywhere before the call. A read then needs no barrier. Returns false for NULL. It takes no lock.
+ * Any thread; never fails. */
 ZAB_API bool zab_broadcast_is_current(zab_broadcast *broadcast);
 
-/* Before a close: gives up the read lease for good, in the next `process`. Once a later barrier has
- * passed, no write will wait for this member. Any thread; never fails. */
+/* Gives up the read lease for good, in the next `process`. Call it before a close: once a later
+ * barrier has completed, no write will wait for this member. Any thread; never fails. */
 ZAB_API void zab_broadcast_end_lease(zab_broadcast *broadcast);
 
-/* The end of a change of members or leader. `why` names the cause of an error. */
+/* Runs on the driving thread when a change of members or of leader completes. After an error, `why`
+ * gives the cause, and is lent for the call. */
 typedef void zab_change_done_fn(void *arg, int error, const char *why);
 
-/* Makes `members` the membership while the ensemble serves, if its version is still `version` (0
- * for the one now applied here). Joiners must be running, and vote only once they have caught up.
- * To admit a voter, every voter that stays must be in reach; otherwise a quorum of them. It waits
- * through elections, and `done`, which may be NULL, runs when the change is applied here. Any
- * thread. Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EUNAVAILABLE before the founding, ZAB_ENOMEM,
- * ZAB_EIO, ZAB_ECLOSED. In `done`: ZAB_ENOQUORUM, ZAB_ECHANGING, ZAB_EBADVERSION, ZAB_ETOOBIG if
- * old and new members together exceed ZAB_MEMBERS_MAX, ZAB_ECLOSED, ZAB_EUNKNOWN. */
+/* Changes the membership to a copy of `members`, while the ensemble serves. The change happens only
+ * if the membership's version is still `version`; 0 stands for the version that is now applied
+ * here.
+ *
+ * New members must be running, and vote only once they have caught up. A change that adds a voter
+ * needs every voter that stays to be in reach. Any other change needs a quorum of them. The change
+ * waits through elections. `done`, which may be NULL, runs when it is applied here. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EUNAVAILABLE before the ensemble is founded, ZAB_ENOMEM,
+ * ZAB_EIO, ZAB_ECLOSED.
+ * Errors in `done`: ZAB_ENOQUORUM, ZAB_ECHANGING, ZAB_EBADVERSION, ZAB_ETOOBIG if old and new
+ * members together exceed ZAB_MEMBERS_MAX, ZAB_ECLOSED, ZAB_EUNKNOWN. */
 ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *members, size_t count,
                                  zab_zxid version, zab_change_done_fn *done, void *arg,
                                  zab_reason *why);
 
-/* Has the leader bring the voter `id` up to date and make way for it. No proposal fails meanwhile.
- * `done` may be NULL. Any thread. Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EIO, ZAB_ECLOSED. In
- * `done`: ZAB_EINVAL for no such voter, ZAB_ENOQUORUM if it is not in reach or another won,
- * ZAB_ECHANGING, ZAB_ECLOSED, ZAB_EUNKNOWN. */
+/* Asks the leader to bring the voter `id` up to date, and then to step down so that this voter is
+ * elected. No proposal fails meanwhile. `done` may be NULL. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EIO, ZAB_ECLOSED.
+ * Errors in `done`: ZAB_EINVAL if there is no such voter, ZAB_ENOQUORUM if it is not in reach or
+ * another won the election, ZAB_ECHANGING, ZAB_ECLOSED, ZAB_EUNKNOWN. */
 ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
                                     void *arg);
 
 /* Copies the membership as applied here. Any thread; never fails. */
 ZAB_API void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership);
 
-/* Sends a copy of `data`, unlogged, to the leader's machine (`to` is 0, on the leader too) or from
- * the leader to a member's. It waits for no write, and is lost only if either end changes role or
- * their link breaks. It reaches the leader before any later barrier passes. It reaches a member
+/* Sends a copy of `data` to the `message` function of a machine, without logging it. If `to` is 0,
+ * it goes to the leader, which may be the sender itself. Only the leader may send to a member by
+ * its id.
+ *
+ * A message waits for no write, and is lost only if either end changes its role or their link
+ * breaks. One to the leader arrives before any later barrier completes. One from the leader arrives
  * only if a quorum confirms, after the call, that the sender still leads. Any thread.
  * Errors: ZAB_EUNAVAILABLE with no leader, ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EINVAL,
  * ZAB_ECLOSED. */
 ZAB_API int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data,
                                size_t size);
 
-/* Copies the status as of the last `process` or role change; for NULL, which a node on `servers`
- * has, zeros. Any thread; never fails. */
+/* Copies the status as of the last `process` or change of role. If `broadcast` is NULL, as that of
+ * a node on `servers` is, the status is all zeros. Any thread; never fails. */
 ZAB_API void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status);
 
-/* Has `process` called soon, through the `wake` option. Any thread; never fails. */
+/* Asks the host to call `process` soon, through the `wake` option. Any thread; never fails. */
 ZAB_API void zab_broadcast_wake(zab_broadcast *broadcast);
 
-/* Whether the caller is the driving thread, and so must not wait. Any thread; never fails. */
+/* Returns whether the caller is the driving thread, which must make no blocking call. Any thread;
+ * never fails. */
 ZAB_API bool zab_broadcast_is_driver(zab_broadcast *broadcast);
 
 #ifdef __cplusplus

@@ -7,7 +7,10 @@
  * - Option structs and vtables begin with `size`: set it to their sizeof. In every other field,
  *   zero means the default.
  * - The "driving thread" is the one that runs a replica: the library's own, or the one that calls
- *   `process`. Every callback runs there, with no lock held, and may read and submit. */
+ *   `process`. Every callback runs there, with no lock held, and may read and submit.
+ * - The "host" is the program that uses the library. "Any thread" means that a function may be
+ *   called from any thread, the driving one included.
+ * - What is "lent" stays the library's: do not free it, and copy what you need for longer. */
 #ifndef ZAB_COMMON_H
 #define ZAB_COMMON_H
 
@@ -63,11 +66,13 @@ typedef enum zab_error {
     ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */
 } zab_error;
 
-/* An error's name ("ZAB_ENONODE") and its sentence. Static strings; any thread; never fail. */
+/* Return an error's name, such as "ZAB_ENONODE", and a sentence that describes it. The strings are
+ * static. Any thread; they never fail. */
 ZAB_API const char *zab_error_name(int error);
 ZAB_API const char *zab_error_text(int error);
 
-/* The cause of a failure, in one line for people. Every `why` argument may be NULL. */
+/* The cause of a failure, in one line for people to read. The caller owns it, and every `why`
+ * argument may be NULL. */
 typedef struct zab_reason {
     char text[512];
 } zab_reason;
@@ -77,7 +82,8 @@ typedef struct zab_bytes {
     size_t size;
 } zab_bytes;
 
-/* A place in the history: the leader's epoch in the high 32 bits, a counter in the low 32. */
+/* A zxid is a place in the history. Its high 32 bits are the epoch, which rises with each new
+ * leader, and its low 32 bits count within that epoch. */
 typedef uint64_t zab_zxid;
 
 /* A deadline that never comes. */
@@ -89,35 +95,41 @@ enum {
     ZAB_ADDRESS_MAX = 272 /* bytes, with the final NUL */
 };
 
+/* A member is one replica of an ensemble, which is the group that keeps one history. */
 typedef struct zab_member {
     uint32_t id;   /* not zero */
     bool observer; /* replicates without voting */
-    /* The transport's to read. For TCP, "host:port" or "[IPv6]:port". */
+    /* Where the member is reached. Only the transport interprets it; TCP takes "host:port" or
+     * "[IPv6]:port". */
     char address[ZAB_ADDRESS_MAX];
     char note[ZAB_ADDRESS_MAX]; /* any text of the host's, such as where clients connect */
 } zab_member;
 
 typedef enum zab_log_level { ZAB_LOG_INFO, ZAB_LOG_WARNING, ZAB_LOG_ERROR } zab_log_level;
 
-/* All that an instance takes from its surroundings. Each function may be called from any thread
- * that uses the instance, and from its workers, and must not call the library. */
+/* The environment, or "env", is all that an instance takes from its surroundings: memory, a log,
+ * clocks and randomness. Each function may be called from any thread that uses the instance, and
+ * from its workers, and must not call the library. */
 typedef struct zab_env {
     size_t size;
     void *arg;
-    /* As realloc, except that a size of zero frees. Default: libc's. */
+    /* Works as realloc does, except that a size of zero frees. Default: libc's. */
     void *(*reallocate)(void *arg, void *memory, size_t size);
-    /* One line with no control characters and no newline. Default: nothing is logged. */
+    /* Logs one line, which has no control characters and no newline. Default: nothing is logged. */
     void (*log)(void *arg, zab_log_level level, const char *line);
-    /* Never steps back, and counts suspension. Default: CLOCK_BOOTTIME. */
+    /* Reads a clock that never steps back, and that keeps running while the machine is suspended.
+     * Default: CLOCK_BOOTTIME. */
     uint64_t (*now_us)(void *arg);
-    /* Unix time, for Stats, TTLs and the first epoch after a seed. Default: CLOCK_REALTIME. */
+    /* Reads Unix time, which is used for Stats, for TTLs, and to choose the first epoch after a
+     * restore from a seed (<zab/backup.h>). Default: CLOCK_REALTIME. */
     int64_t (*wall_ms)(void *arg);
-    /* Fills at most 256 bytes, fit for passwords. Returns ZAB_OK or an error. Default: getrandom.
-     */
+    /* Fills `out` with random bytes that are fit for passwords. `size` is at most 256. Returns
+     * ZAB_OK or an error. Default: getrandom. */
     int (*random)(void *arg, void *out, size_t size);
-    /* For a host with one thread, such as <zab/sim.h>. A blocking call runs this, instead of
-     * sleeping, until its result has come. Unlike the others it does call the library: it drives
-     * the replica. The driving thread may then wait, except in a callback. */
+    /* Only for a host with a single thread, such as <zab/sim.h>. A blocking call then runs this
+     * function again and again until its result has come, instead of sleeping. It is the one
+     * function of the env that calls the library, since its job is to drive the replica. With it,
+     * even the driving thread may make blocking calls, except from a callback. */
     void (*drive)(void *arg);
 } zab_env;
 

@@ -11,14 +11,14 @@ extern "C" {
 
 typedef struct zab_import_options {
     size_t size;
-    /* Its log is told of each damaged file that is passed over, and of each znode that cannot be
-     * carried. */
+    /* The env's log gets a line for each damaged file that is skipped, and for each znode that
+     * cannot be imported. */
     const zab_env *env;
     const char *zookeeper_data_dir; /* ZooKeeper's dataDir, or the version-2 in it */
     const char *zookeeper_log_dir;  /* its dataLogDir, likewise. Default: the same folder */
     const char *data_dir;           /* the new folder, which holds no member's data yet */
-    /* Called now and then on the calling thread, with bytes of ZooKeeper's files. `done` starts
-     * again if a snapshot proves damaged. */
+    /* Called now and then on the calling thread, with how many bytes of ZooKeeper's files have been
+     * read and how many there are. `done` starts again if a snapshot proves damaged. */
     void (*progress)(void *arg, uint64_t done, uint64_t total);
     void *arg;
 } zab_import_options;
@@ -35,11 +35,13 @@ typedef struct zab_import_report {
 
 /* Reads the files of a ZooKeeper that has stopped, and never alters them. A member that starts in
  * the new folder, with any id and member list, has the same znodes, Stats, ACLs and sessions.
- * Blocks; any thread. `report` may be NULL. After an error there is nothing to start from.
+ * Blocks; any thread. `report` may be NULL. After an error, the new folder has nothing that a
+ * member could start from.
  *
  * Errors: ZAB_EINVAL (an option is missing, there are no such files, or the new folder has data),
- * ZAB_ECORRUPT (damage, a gap in the history, or another digest), ZAB_EUNSUPPORTED (a compressed
- * snapshot, or a znode whose ACL, value or path cannot be carried), ZAB_EIO, ZAB_ENOMEM. */
+ * ZAB_ECORRUPT (damage, a gap in the history, or a tree that does not match the files' digest),
+ * ZAB_EUNSUPPORTED (a compressed snapshot, or a znode whose ACL, value or path libzab cannot hold),
+ * ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_import(const zab_import_options *options, zab_import_report *report,
                        zab_reason *why);
 

@@ -11,8 +11,8 @@ extern "C" {
 
 enum { ZAB_BUCKETS = 20, ZAB_BUCKET_FIRST_US = 32 };
 
-/* Durations, on the env's clock. Each is counted in one bucket: the first for which it is at most
- * `ZAB_BUCKET_FIRST_US << index`, or else the last. */
+/* A histogram of durations, measured on the env's clock. Each is counted in one bucket: the first
+ * for which it is at most `ZAB_BUCKET_FIRST_US << index`, or else the last. */
 typedef struct zab_histogram {
     uint64_t count;
     uint64_t total_us;
@@ -28,10 +28,10 @@ typedef struct zab_metrics {
     uint64_t snapshots_received;
     uint64_t elections;     /* epochs in which this member has served */
     uint64_t leader_losses; /* times that it stopped serving, however briefly */
-    /* From a proposal on this member until it is applied here. Proposals that share a record are
-     * all timed from the first. */
+    /* The time from a proposal on this member until it is applied here. Proposals that share a log
+     * record are all timed from the first of them. */
     zab_histogram commits;
-    /* From handing an append to the storage until taking its completion. */
+    /* The time from handing an append to the storage until taking its completion. */
     zab_histogram flushes;
 
     /* Present values. */
@@ -50,7 +50,8 @@ typedef struct zab_metrics_options {
 } zab_metrics_options;
 
 /* Serves /metrics in Prometheus's text format, /healthz and /readyz over HTTP, to anyone who can
- * connect, until the node closes. Blocks while it looks up the host. Any thread.
+ * connect. The node owns the server, which runs until the node closes. The call blocks while it
+ * looks up the host. Any thread.
  * Errors: ZAB_EINVAL (also with no replica), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_reason *why);
 

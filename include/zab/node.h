@@ -1,5 +1,6 @@
-/* A whole member in one call: a replica with TCP, a data folder and an event loop. Or, with
- * `servers`, only the loop and sessions. */
+/* A node is a whole member, opened in one call: a replica with TCP, a data folder and an event
+ * loop. With the option `servers`, a node is a client of other servers instead, and has only the
+ * loop and its sessions. */
 #ifndef ZAB_NODE_H
 #define ZAB_NODE_H
 
@@ -15,13 +16,16 @@ typedef struct zab_node zab_node;
 typedef struct zab_options {
     size_t size;
     uint32_t id; /* default 1 if `members` is NULL */
-    /* The same on every founder: "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer". An
-     * entry may end in ";" and a note. NULL runs alone, with no port, and so cannot grow. */
+    /* The members that found the ensemble, each of which must be given the same list:
+     * "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer". An entry may end in ";" and a
+     * note. With NULL the member runs alone and opens no port, so its ensemble cannot grow. */
     const char *members;
-    /* Required unless `storage` is given. It is created if missing, and may hold a seed. */
+    /* The data folder, which is required unless `storage` is given. It is created if it is missing.
+     * It may hold a seed to start from (<zab/backup.h>). */
     const char *folder;
-    /* What peers prove to each other; at least 16 bytes. Required unless every member is on
-     * loopback. While it is being changed, `other_secret` is accepted too. */
+    /* Peers prove to each other that they know this secret, which has at least 16 bytes. It is
+     * required unless every member is on loopback. So that it can be changed one member at a time,
+     * `other_secret` is accepted too. */
     const char *secret;
     const char *other_secret;
     const char *bind_host; /* where to listen for peers; default: this member's host */
@@ -47,8 +51,9 @@ typedef struct zab_options {
     bool join;
     uint32_t read_lease_ms;
 
-    /* "host:port,host:port/chroot": be no member, and run the sessions over TCP on these servers,
-     * which speak ZooKeeper's protocol (docs/remote.md). Only `env` and `host_loop` go with it. */
+    /* A list of servers that speak ZooKeeper's protocol: "host:port,host:port/chroot". With it the
+     * node is not a member, and runs its sessions on these servers over TCP (docs/remote.md). Of
+     * the other options, only `env` and `host_loop` may then be set. */
     const char *servers;
 } zab_options;
 
@@ -58,12 +63,15 @@ typedef struct zab_options {
  * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
-/* Stops the node and frees it, with its sessions and listeners. For up to `grace_ms` it first lets
- * open requests finish, gives up a read lease and ends the host's sessions, so that what they held
- * passes on at once; those that are left expire. If it led the ensemble, the others elect a
- * successor at once. The last callbacks run on the calling thread. Calls that are waiting on other
- * threads return; no new one may start. NULL is ignored. Errors: ZAB_EDEADLOCK from a callback;
- * ZAB_ETIMEDOUT if a grace was given and did not suffice, but the node is freed all the same. */
+/* Stops the node and frees it, with its sessions and listeners. First, for up to `grace_ms`, it
+ * lets open requests finish, gives up any read lease and ends the host's sessions, so that their
+ * locks and other ephemerals pass on at once. Sessions that remain are left to expire. If the node
+ * was the leader, the others elect a successor at once.
+ *
+ * The last callbacks run on the calling thread. Calls that are waiting on other threads return, and
+ * no new call may start. NULL is ignored.
+ * Errors: ZAB_EDEADLOCK if it is called from a callback. ZAB_ETIMEDOUT if a grace was given and was
+ * not enough; the node is freed all the same. */
 ZAB_API int zab_close(zab_node *node, uint32_t grace_ms);
 
 /* Starts a session that keeps itself alive, and returns at once; requests wait for it to connect,
@@ -74,18 +82,20 @@ ZAB_API int zab_close(zab_node *node, uint32_t grace_ms);
 ZAB_API int zab_session_open(zab_node *node, const zab_session_options *options,
                              zab_session **session);
 
-/* The node's tree (NULL with a host's own machine) and its broadcast, lent for as long as the node.
- * Both are NULL with `servers`. Do not close or drive them. Any thread; never fail. */
+/* Return the node's tree and its broadcast. The node owns both, so do not close or drive them. The
+ * tree is NULL with a host's own machine, and both are NULL with `servers`. Any thread; they never
+ * fail. */
 ZAB_API zab_tree *zab_node_tree(zab_node *node);
 ZAB_API zab_broadcast *zab_node_broadcast(zab_node *node);
 
-/* With `host_loop`: the descriptor to watch for reading, level-triggered. The node owns it. Any
- * thread; never fails. */
+/* With `host_loop`, returns the descriptor to watch for reading, level-triggered. The node owns it.
+ * Any thread; never fails. */
 ZAB_API int zab_descriptor(zab_node *node);
 
-/* With `host_loop`: does a bounded amount of work without blocking, and runs the callbacks. Call it
- * again when the descriptor is readable, or after the milliseconds that it returns. One thread at a
- * time. Errors: ZAB_EINVAL without `host_loop`, ZAB_EDEADLOCK from a callback. */
+/* With `host_loop`, does a bounded amount of work without blocking, and runs the callbacks. Returns
+ * a number of milliseconds: call it again after that time, or sooner if the descriptor is readable.
+ * Any thread, but only one at a time.
+ * Errors: ZAB_EINVAL without `host_loop`, ZAB_EDEADLOCK from a callback. */
 ZAB_API int zab_process(zab_node *node);
 
 typedef struct zab_listener_options {
@@ -94,27 +104,29 @@ typedef struct zab_listener_options {
     uint16_t port;                   /* default 2181 */
     uint32_t session_timeout_min_ms; /* default 4,000 */
     uint32_t session_timeout_max_ms; /* default 40,000 */
-    /* Default 16,384. Lowered to leave 256 of RLIMIT_NOFILE's descriptors, or half if that is
-     * fewer. */
+    /* The most connections at a time. Default 16,384. The limit is lowered if need be, to leave the
+     * host 256 of the descriptors that RLIMIT_NOFILE allows, or half of them if that is fewer. */
     uint32_t connections_max;
     uint32_t address_connections_max; /* from one address; default: no separate limit */
-    /* For the buffers, open requests and watches of all connections together. Above it, those that
-     * hold the most are dropped. Default 384 MiB; at least 8 times `request_bytes_max`. */
+    /* Bounds the memory for the buffers, open requests and watches of all connections together.
+     * Above it, the connections that hold the most are dropped. Default 384 MiB; at least 8 times
+     * `request_bytes_max`. */
     size_t buffer_bytes_max;
     uint32_t request_bytes_max; /* default 1,048,575, as in ZooKeeper; up to ZAB_DATA_MAX */
     bool read_only_mode;        /* with no leader, serve reads to the clients that allow it */
     bool allow_reconfig;        /* let the super user change the members */
     bool refuse_ttl;            /* answer "unimplemented" to the creation of TTL znodes */
-    /* The four-letter words to answer, as "ruok, mntr" or "*". Always "srvr", and with
-     * `read_only_mode` "isro". They ignore ACLs. */
+    /* The four-letter words to answer, as a list such as "ruok, mntr", or "*" for all. "srvr" is
+     * always answered, and so is "isro" with `read_only_mode`. The answers ignore ACLs. */
     const char *words;
     const char *settings; /* lines of "key=value" that "conf" adds to what the listener knows */
 } zab_listener_options;
 
-/* Serves the node's tree to ZooKeeper clients until the node closes. `options` may be NULL. Blocks
- * while it looks up the host. Clients wait through an election, and are let go after a third of
- * their time-out with no leader. docs/zookeeper.md lists what is served, and the limits. Any
- * thread. Errors: ZAB_EINVAL (also with no tree), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
+/* Serves the node's tree to ZooKeeper clients. The node owns the listener, which runs until the
+ * node closes. `options` may be NULL. The call blocks while it looks up the host. Clients wait
+ * through an election, but one is disconnected once there has been no leader for a third of its
+ * time-out. docs/zookeeper.md lists what is served, and the limits. Any thread.
+ * Errors: ZAB_EINVAL (also with no tree), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why);
 
 #ifdef __cplusplus

@@ -1,4 +1,5 @@
-/* Recipes: what is built on sessions alone, and so runs on any of them. See docs/recipes.md. */
+/* Recipes are locks, elections, counters, queues and caches. They are built on sessions alone, so
+ * they run on any kind of session. See docs/recipes.md. */
 #ifndef ZAB_RECIPES_H
 #define ZAB_RECIPES_H
 

@@ -4,6 +4,10 @@
  * are local and may trail the leader; with ZAB_LINEARIZABLE, or after ZAB_SYNC, they do not. A
  * watch event comes before any result that shows its change. Callbacks run on the driving thread.
  *
+ * A session ends when it is told to, or expires when the ensemble has not heard from it for its
+ * time-out. "Held until" is a time before which it is certain not to expire. A session is "in
+ * doubt" while it cannot confirm that it is still alive.
+ *
  * A session on `servers` (<zab/node.h>) differs as follows; docs/remote.md has the details.
  * - A lost connection fails the writes that were sent with ZAB_EUNKNOWN, and the reads before them
  *   with ZAB_EUNAVAILABLE. The watches of ZAB_ADD_WATCH, unless continuous, get ZAB_EVENT_GAP.
@@ -30,19 +34,21 @@ enum {
     ZAB_MULTI_MAX = 65536,      /* operations in a multi */
     ZAB_REQUEST_MAX = 11 << 20, /* bytes in a request, a whole multi included */
     ZAB_RESULTS_MAX = 64 << 20, /* bytes of values and names that a multi or range gives */
-    ZAB_PAGE_BYTES = 1 << 20,   /* at which a page of ZAB_GET_RANGE ends */
+    ZAB_PAGE_BYTES = 1 << 20,   /* a page of ZAB_GET_RANGE ends at this size */
     ZAB_IDENTITIES_MAX = 64,    /* credentials on one session */
-    /* One session's requests that have not completed, by count and bytes, and its watches. */
+    /* These four bound one session: its requests that have not completed, and its watches, each by
+     * number and by bytes. */
     ZAB_PENDING_COUNT_MAX = 16384,
     ZAB_PENDING_BYTES_MAX = 16 << 20,
     ZAB_WATCHES_MAX = 2 << 20,
-    ZAB_WATCH_BYTES_MAX = 192 << 20, /* each counts as its path and 64 bytes */
-    /* The events of one write, for all sessions; each counts as 40 bytes, and each path once.
-     * Beyond it, the watches of ZAB_ADD_WATCH get one ZAB_EVENT_GAP for the rest, or if they are
-     * continuous, end with ZAB_EVENT_COMPACTED. */
+    ZAB_WATCH_BYTES_MAX = 192 << 20, /* a watch counts as its path and 64 bytes */
+    /* This bounds the events that one write causes, for all sessions together. Each event counts as
+     * 40 bytes, and each path counts once. Past the bound, a watch set by ZAB_ADD_WATCH gets one
+     * ZAB_EVENT_GAP in place of the remaining events. A continuous watch ends instead, with
+     * ZAB_EVENT_COMPACTED. */
     ZAB_EVENT_BYTES_MAX = 64 << 20,
-    ZAB_CONTINUOUS_MAX = 65536, /* such watches of one session */
-    ZAB_DELAY_MAX_MS = 3600000, /* for which an ephemeral outlives its session */
+    ZAB_CONTINUOUS_MAX = 65536, /* continuous watches of one session */
+    ZAB_DELAY_MAX_MS = 3600000, /* the longest lock delay; see `ttl_ms` in zab_op */
     ZAB_PASSWORD_SIZE = 16
 };
 
@@ -50,13 +56,15 @@ enum {
 
 typedef struct zab_session zab_session;
 
+/* A znode's metadata, which ZooKeeper calls its Stat. */
 typedef struct zab_stat {
-    zab_zxid czxid;   /* created the znode */
-    zab_zxid mzxid;   /* last set its value */
-    zab_zxid pzxid;   /* last created or deleted a child */
+    zab_zxid czxid;   /* the write that created the znode */
+    zab_zxid mzxid;   /* the write that last set its value */
+    zab_zxid pzxid;   /* the write that last created or deleted a child */
     int64_t ctime_ms; /* Unix time */
     int64_t mtime_ms;
-    int32_t version; /* changes of the value, the children and the ACL */
+    /* These three count the changes of the value, of the list of children, and of the ACL. */
+    int32_t version;
     int32_t cversion;
     int32_t aversion;
     uint32_t data_size;
@@ -73,9 +81,13 @@ enum {
     ZAB_MAY_ALL = 31
 };
 
-/* Schemes and their ids: "world" ("anyone"), "digest" ("user:base64 of SHA-1 of user:password"),
- * "ip" ("address" or "address/bits"), a host's own (<zab/tree.h>), and "auth", which stands for all
- * the ids that the session has proved with ZAB_AUTH. */
+/* One entry of an access control list. It gives `permissions` to the sessions that match `id`,
+ * whose form depends on the scheme:
+ * - "world" has the one id "anyone".
+ * - "digest" has ids of the form "user:base64 of SHA-1 of user:password".
+ * - "ip" has ids of the form "address" or "address/bits".
+ * - "auth" stands for all the ids that the session has proved with ZAB_AUTH.
+ * - A host may add schemes of its own (<zab/tree.h>). */
 typedef struct zab_acl {
     uint32_t permissions;
     const char *scheme;
@@ -83,32 +95,38 @@ typedef struct zab_acl {
 } zab_acl;
 
 typedef enum zab_event_type {
-    /* Of a znode, with ZooKeeper's numbers. */
+    /* Events of a znode, with ZooKeeper's numbers. */
     ZAB_EVENT_CREATED = 1,
     ZAB_EVENT_DELETED = 2,
     ZAB_EVENT_CHANGED = 3,
     ZAB_EVENT_CHILDREN = 4,
-    /* The replica jumped ahead by a snapshot, so changes went unseen: read again. Sent for every
-     * watch on a znode but a continuous one, with its path; it uses up a one-shot watch.
-     * ZAB_EVENT_BYTES_MAX names its other cause. */
+    /* Changes went unseen, so read again. This happens when the replica jumps ahead by a snapshot,
+     * or when a write exceeds ZAB_EVENT_BYTES_MAX. After a jump, every watch on a znode gets this
+     * event with the watch's path, unless the watch is continuous. It uses up a one-shot watch. */
     ZAB_EVENT_GAP = 16,
 
-    /* Of the session. */
-    ZAB_EVENT_CONNECTED, /* it is live, and every earlier write has been applied or never will */
-    ZAB_EVENT_RENEWED, /* "held until" moved, on ZooKeeper perhaps back; several times a time-out */
-    /* No quorum has confirmed it for 2/3 of its time-out: stop acting on what it holds. Open
-     * requests fail, and new ones are refused, until CONNECTED. Watches stay. */
+    /* Events of the session. */
+    /* The session is live, and every earlier write has either been applied or never will be. */
+    ZAB_EVENT_CONNECTED,
+    /* "Held until" has moved, as it does several times in each time-out. On ZooKeeper it may have
+     * moved back. */
+    ZAB_EVENT_RENEWED,
+    /* No quorum has confirmed the session for 2/3 of its time-out: stop acting on what it holds.
+     * Open requests fail, and new ones are refused, until CONNECTED. Watches stay. */
     ZAB_EVENT_IN_DOUBT,
-    /* Its ephemerals are gone, and its watches on znodes unless they are continuous. The handle
-     * starts a new session, with the same credentials, and reports CONNECTED again. */
+    /* The session has expired. Its ephemerals are gone, and so are its watches on znodes, except
+     * the continuous ones. The handle starts a new session, with the same credentials, and reports
+     * CONNECTED again. */
     ZAB_EVENT_EXPIRED,
     ZAB_EVENT_CLOSED, /* the last event: the session was ended, or the node closed */
     ZAB_EVENT_TIMER,  /* only for the watcher that asked; see ZAB_ADD_WATCH */
 
-    /* Of a continuous watch, with its path. */
-    ZAB_EVENT_PROGRESS, /* it has had every change up to the zxid; each second, if that has moved */
-    /* Its last: changes after those that it got can no longer be given. The zxid is the oldest that
-     * a new watch can start after. */
+    /* Events of a continuous watch, which carry the watch's path. */
+    /* The watch has been given every change up to the event's zxid. This comes once a second, if
+     * that zxid has moved. */
+    ZAB_EVENT_PROGRESS,
+    /* The watch has ended, because the changes after those that it got can no longer be given. The
+     * event's zxid is the oldest after which a new watch can start. */
     ZAB_EVENT_COMPACTED
 } zab_event_type;
 
@@ -116,8 +134,9 @@ typedef struct zab_event {
     zab_event_type type;
     const char *path; /* NULL for an event of the session */
     zab_zxid zxid;    /* of the change */
-    /* Only a continuous watch gets these: the znode as the change left it, or as it was last, and
-     * whether more events of this zxid follow at once. A deletion has no value. */
+    /* The remaining fields are set only for a continuous watch. `stat`, `data` and `size` show the
+     * znode as the change left it. For a deletion, `stat` is the znode's last and there is no
+     * value. `more` says that further events of the same zxid follow at once. */
     const zab_stat *stat;
     const void *data;
     size_t size;
@@ -129,68 +148,96 @@ typedef struct zab_event {
 typedef void zab_watch_fn(void *arg, const zab_event *event);
 
 typedef enum zab_op_type {
-    /*                   Takes                          Gives */
-    ZAB_CREATE = 1, /* path, data, acl, flags, ttl_ms path, stat */
-    ZAB_DELETE,     /* path, conditions */
-    ZAB_SET_DATA,   /* path, data, conditions         stat */
-    ZAB_SET_ACL,    /* path, acl, conditions          stat; `version` is compared to aversion */
-    ZAB_CHECK,      /* path, conditions; only in a multi */
-    /* ops: CREATE, DELETE, SET_DATA and CHECK, all or none, and among them EXISTS, GET_DATA and
-     * GET_CHILDREN, which fail by themselves. Gives results. If the ops are CHECKs, ZAB_THEN and
-     * more, the checks only choose: unless all hold, the ops after ZAB_ELSE, if any, run instead.
-     */
+    /* Each comment names the fields of zab_op that the operation takes, and the fields of
+     * zab_result that it gives. "Conditions" are the ZAB_IF_ flags, with the fields that they
+     * compare. */
+    ZAB_CREATE = 1, /* takes path, data, acl, flags and ttl_ms; gives path and stat */
+    ZAB_DELETE,     /* takes path and conditions */
+    ZAB_SET_DATA,   /* takes path, data and conditions; gives stat */
+    /* Takes path, acl and conditions, and gives stat. `version` is compared to the znode's
+     * aversion. */
+    ZAB_SET_ACL,
+    ZAB_CHECK, /* takes path and conditions; allowed only in a multi */
+    /* Takes ops, and gives results. The ops are CREATE, DELETE, SET_DATA and CHECK, which succeed
+     * all together or not at all. Among them may be the reads EXISTS, GET_DATA and GET_CHILDREN,
+     * whose failure does not fail the multi.
+     *
+     * A multi can branch. If it starts with CHECKs and then ZAB_THEN, those checks only choose the
+     * branch. If all hold, the ops after ZAB_THEN run. Otherwise those after ZAB_ELSE do, if there
+     * are any. */
     ZAB_MULTI,
-    ZAB_EXISTS,       /* path, watch                    stat; watches a missing znode too */
-    ZAB_GET_DATA,     /* path, watch                    data, stat */
-    ZAB_GET_CHILDREN, /* path, watch                    children in byte order, stat */
-    ZAB_GET_ACL,      /* path                           acl, stat */
-    ZAB_COUNT_BELOW,  /* path                           descendant_count */
-    /* path: any prefix, or NULL. Gives as `children` the paths of the session's ephemerals that
-     * start with it, in no order. */
+    ZAB_EXISTS,       /* takes path and watch; gives stat; can watch a missing znode too */
+    ZAB_GET_DATA,     /* takes path and watch; gives data and stat */
+    ZAB_GET_CHILDREN, /* takes path and watch; gives children, in byte order, and stat */
+    ZAB_GET_ACL,      /* takes path; gives acl and stat */
+    ZAB_COUNT_BELOW,  /* takes path; gives descendant_count */
+    /* Takes as path any prefix, or NULL. Gives as `children` the paths of the session's ephemerals
+     * that start with that prefix, in no order. */
     ZAB_GET_EPHEMERALS,
-    ZAB_WHO_AM_I, /* gives as `acl` the session's address and ids; of a digest id, only the user */
-    /* path, range, flags: gives a page of `children`, the stat, and as `path` the next page's
-     * `from`, or NULL. With ZAB_RECURSIVE and no range, `children` are the paths of the whole
-     * subtree, parents first, less what lies below an unreadable znode. With ZAB_WITH_VALUES,
-     * `results` has a ZAB_GET_DATA for each. */
+    /* Gives as `acl` the session's address and the ids that it has proved. Of a digest id, it gives
+     * only the user. */
+    ZAB_WHO_AM_I,
+    /* Takes path, range and flags. Gives a page of `children` and the stat. The result's `path` is
+     * the `from` of the next page, or NULL after the last.
+     *
+     * With ZAB_RECURSIVE and no range, `children` are the paths of the whole subtree, parents
+     * first, without what lies below a znode that the session may not read. With ZAB_WITH_VALUES,
+     * `results` has the result of a ZAB_GET_DATA for each of `children`. */
     ZAB_GET_RANGE,
-    /* ops: EXISTS, GET_DATA and GET_CHILDREN, with no watch. Gives results, all of one instant;
-     * each fails by itself. */
+    /* Takes ops, which are EXISTS, GET_DATA and GET_CHILDREN with no watch. Gives results, which
+     * all show the same instant. The failure of one read does not fail the others. */
     ZAB_MULTI_READ,
     ZAB_SYNC, /* waits until this replica has every write completed anywhere before it */
-    /* path, watch: a watch that stays, on the znode and its list of children, or with ZAB_RECURSIVE
-     * on every znode from there down. With no path it watches the session's own events; with
-     * `ttl_ms` too, that watcher gets one ZAB_EVENT_TIMER so long after the submission, instead of
-     * any that it had asked for.
+    /* Takes path and watch, and sets a watch that stays after it fires. It covers the znode and its
+     * list of children, or with ZAB_RECURSIVE every znode from there down.
      *
-     * With ZAB_CONTINUOUS it misses nothing: it gets every creation, change and deletion after
-     * `since` (0 for now) of the znode, with ZAB_RECURSIVE of the subtree, or of the children in
-     * `range`. Past events come before the result. If they are no longer kept, that is
-     * ZAB_ECOMPACTED, and its zxid the oldest `since` that works. A `since` that the ensemble has
-     * not reached ends it with ZAB_EVENT_COMPACTED within seconds. It skips znodes that the session
-     * may not read or list its way to, then or now, and outlasts an expiry. A watcher has one such
-     * watch: this replaces any other, on any path. */
+     * With no path, it watches the session's own events. If `ttl_ms` is set as well, that watcher
+     * gets one ZAB_EVENT_TIMER that long after the submission. This replaces any timer that it had
+     * asked for.
+     *
+     * With ZAB_CONTINUOUS, the watch misses nothing. It gets every creation, change and deletion
+     * after the zxid `since`, where 0 means now. It covers the znode, or with ZAB_RECURSIVE the
+     * subtree, or with `range` the children in that range.
+     * - Past events come before the request's result. If they are no longer kept, the result is
+     *   ZAB_ECOMPACTED, and its zxid is the oldest `since` that works.
+     * - If the ensemble has not reached `since`, the watch ends with ZAB_EVENT_COMPACTED within
+     *   seconds.
+     * - It skips a znode that the session may not read, or may not reach by listing the znodes
+     *   above it, whether at the time of the change or now.
+     * - It outlasts an expiry of the session.
+     * - A watcher has only one continuous watch, so this one replaces any other, on any path. */
     ZAB_ADD_WATCH,
-    /* path, watch, flags: removes that watcher's watches on the path, of the kinds in `flags` or of
-     * any. With no path it removes all that the watcher has. */
+    /* Takes path, watch and flags. Removes that watcher's watches on the path: those of the kinds
+     * in `flags`, or of every kind if it names none. With no path, it removes all the watches that
+     * the watcher has. */
     ZAB_REMOVE_WATCH,
-    ZAB_CHECK_WATCH, /* path, watch, flags: ZAB_ENOWATCH unless there is such a watch to remove */
-    ZAB_AUTH,        /* scheme in `path` ("digest"), credential in `data` ("user:password") */
-    ZAB_PING,        /* does nothing; keeps a client's session alive (<zab/tree.h>) */
+    /* Takes what ZAB_REMOVE_WATCH does, but removes nothing. Fails with ZAB_ENOWATCH unless there
+     * is such a watch. */
+    ZAB_CHECK_WATCH,
+    /* Proves an id. Takes the scheme in `path`, such as "digest", and the credential in `data`,
+     * such as "user:password". */
+    ZAB_AUTH,
+    ZAB_PING, /* does nothing; keeps a client's session alive (<zab/tree.h>) */
     /* Ends the session after the requests before it, deleting its ephemerals. Its completion is the
      * last callback, whatever the error, and frees the handle. Never refused the first time. */
     ZAB_END,
-    /* As ZAB_END, but at once, failing open requests, and the session lives on until it expires. */
+    /* Frees the handle as ZAB_END does, but at once: open requests fail. The session itself lives
+     * on until it expires. */
     ZAB_DETACH,
-    /* Only on `servers` that are libzab's, and for their super user; a member's host has the calls
-     * of <zab/broadcast.h> and <zab/backup.h>. `path` is the command and `data` its argument:
-     * - "change": lines "+server.N=..." as in zoo.cfg, "-N" for a present member, "-*" for all,
-     *   and "version=hex" as a condition. Gives the new members. The server must allow reconfig.
-     * - "hand-over": the id of the member that is to lead, in decimal.
-     * - "backup", then "more" until that gives no bytes. Gives the next bytes of a backup.
-     * With an error, `data` is the reason in words. */
+    /* Administers an ensemble from outside. It works only on `servers` that run libzab, and only
+     * for their super user. The host of a member uses the calls of <zab/broadcast.h> and
+     * <zab/backup.h> instead. `path` is the command and `data` its argument:
+     * - "change" takes lines. "+server.N=...", as in zoo.cfg, adds a member. "-N" removes a present
+     *   member, and "-*" removes all. "version=hex" is a condition on the membership's version.
+     *   Gives the new members. The server must allow reconfig.
+     * - "hand-over" takes the id of the member that is to lead, in decimal.
+     * - "backup" starts a backup, and "more" continues it. Each gives the next bytes, until "more"
+     *   gives none.
+     *
+     * After an error, `data` is the reason in words. */
     ZAB_ADMIN,
-    ZAB_THEN, /* in a multi; the result of the one whose branch ran is ZAB_OK */
+    /* These two start the branches of a multi. The one whose branch ran has the result ZAB_OK. */
+    ZAB_THEN,
     ZAB_ELSE
 } zab_op_type;
 
@@ -210,28 +257,33 @@ enum {
     ZAB_ON_CHILDREN = 256, /* set by ZAB_GET_CHILDREN */
     ZAB_CONTINUOUS = 512,
 
-    /* Further conditions, of ZAB_CHECK alone. With none at all, it checks that the znode exists. */
+    /* Only ZAB_CHECK takes these further conditions. A check with no condition at all checks that
+     * the znode exists. */
     ZAB_IF_MZXID = 1 << 10,
     ZAB_IF_OWNER = 1 << 11,
     ZAB_IF_VALUE = 1 << 12, /* it has the bytes of `data`; NULL counts as empty */
-    ZAB_UNLESS = 1 << 13, /* the check holds if it would have failed for its conditions or a missing
-                             znode, and else gives ZAB_EEXISTS */
+    /* Inverts a check: it holds if the znode is missing or a condition fails. Otherwise it fails,
+     * with ZAB_EEXISTS if it has no conditions and ZAB_EBADVERSION if it has. */
+    ZAB_UNLESS = 1 << 13,
 
-    /* On any read that is not part of a multi: it shows every write completed anywhere before it.
-     * That takes a quorum round, shared with other reads, unless the replica has a read lease. */
+    /* Makes a read show every write that completed anywhere before it. It works on any read that is
+     * not part of a multi. Unless the replica has a read lease, it takes a round trip between the
+     * leader and a quorum, which other reads share. */
     ZAB_LINEARIZABLE = 1 << 14,
     ZAB_WITH_VALUES = 1 << 15
 };
 
-/* Some of a znode's children, by name in byte order. NULL and 0 do not restrict. */
+/* Selects some of a znode's children, by their names in byte order. A field that is NULL or 0 does
+ * not restrict the selection. */
 typedef struct zab_range {
     const char *from;  /* this name and later ones */
     const char *until; /* names before this one */
     const char *prefix;
-    uint32_t limit; /* of a page, which ends at ZAB_PAGE_BYTES too; not for a watch */
+    /* The most children in a page. A page also ends at ZAB_PAGE_BYTES. A watch takes no limit. */
+    uint32_t limit;
 } zab_range;
 
-/* A request. Leave what it does not take as zero. */
+/* A request. Leave as zero the fields that its type does not take. */
 typedef struct zab_op {
     zab_op_type type;
     uint32_t flags;
@@ -242,9 +294,11 @@ typedef struct zab_op {
     size_t acl_count;
     int32_t version;
     zab_zxid czxid;
-    /* The znode is deleted once it has no children and its value is older than this, by the
-     * leader's wall clock. It cannot be a container too. For an ephemeral this is a lock delay: if
-     * its session expires, rather than ends, it stays so long, with no owner. */
+    /* A time to live. The znode is deleted once it has no children and its value is older than
+     * this, by the leader's wall clock. Such a znode cannot be a container too.
+     *
+     * For an ephemeral this is a lock delay instead. If its session expires, rather than ends by
+     * request, the znode stays for this long, with no owner. */
     uint64_t ttl_ms;
     const struct zab_op *ops;
     size_t op_count;
@@ -259,7 +313,7 @@ typedef struct zab_op {
 typedef struct zab_result {
     zab_op_type type;
     int error;     /* for a multi, that of the operation that failed */
-    zab_zxid zxid; /* the last applied here; for a write, its own */
+    zab_zxid zxid; /* for a write, its own zxid; otherwise the last applied here */
     const char *path;
     const void *data;
     size_t size;
@@ -269,20 +323,23 @@ typedef struct zab_result {
     uint64_t descendant_count;
     const zab_acl *acl;
     size_t acl_count;
-    /* One for each operation of a multi that was evaluated, else none. If a write failed, those
-     * before it have ZAB_OK, those after it ZAB_ESKIPPED, and none has another field but `type`.
-     * Those of a branch that did not run have ZAB_ESKIPPED too. */
+    /* If a multi was evaluated, there is one result for each of its operations. Otherwise there are
+     * none. The operations of a branch that did not run have ZAB_ESKIPPED.
+     *
+     * If one of the writes failed, the operations before it have ZAB_OK and those after it
+     * ZAB_ESKIPPED, and each result has only `type` and `error` set. */
     const struct zab_result *results;
     size_t result_count;
 } zab_result;
 
+/* Runs on the driving thread when a request completes. `result` is lent for the call. */
 typedef void zab_done_fn(void *arg, const zab_result *result);
 
 /* Queues a copy of `op`. `done` may be NULL, and never runs inside this call. Writes wait through
  * an election. If the session falls in doubt, a write that was sent fails with ZAB_EUNKNOWN and
- * other requests with ZAB_EUNAVAILABLE. Requests with no path that add or remove watches, and
- * ZAB_AUTH, work in doubt too. Any thread. Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_EBUSY, ZAB_ENOMEM,
- * ZAB_EUNAVAILABLE, ZAB_ECLOSED. */
+ * other requests with ZAB_EUNAVAILABLE. While it is in doubt, it still accepts ZAB_AUTH, and
+ * requests with no path that add or remove watches. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_EBUSY, ZAB_ENOMEM, ZAB_EUNAVAILABLE, ZAB_ECLOSED. */
 ZAB_API int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg);
 
 /* Submits `op`, waits, and returns its error. If `result` is not NULL, it is set to a copy for the
@@ -291,7 +348,8 @@ ZAB_API int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done
  * Errors: those of zab_submit and of the operation, and ZAB_EDEADLOCK. */
 ZAB_API int zab_call(zab_session *session, const zab_op *op, zab_result **result);
 
-/* Frees a result of zab_call, even after its session. NULL is ignored. Any thread; never fails. */
+/* Frees a result of zab_call, even after its session is gone. NULL is ignored. Any thread; never
+ * fails. */
 ZAB_API void zab_result_free(zab_result *result);
 
 typedef struct zab_session_info {
@@ -302,14 +360,14 @@ typedef struct zab_session_info {
     uint64_t held_until_us;
     uint64_t now_us;    /* the same clock, read by this call */
     bool is_driver;     /* the caller is the driving thread, and so must not wait */
-    size_t watch_bytes; /* towards ZAB_WATCH_BYTES_MAX */
+    size_t watch_bytes; /* what its watches count towards ZAB_WATCH_BYTES_MAX */
 } zab_session_info;
 
 /* Copies the session's present state. Any thread; never fails. */
 ZAB_API void zab_session_get_info(zab_session *session, zab_session_info *info);
 
-/* The session's environment, with every default filled in, lent for as long as the session. Any
- * thread; never fails. */
+/* Returns the session's env, with every default filled in. It is lent for as long as the session's
+ * handle lives. Any thread; never fails. */
 ZAB_API const zab_env *zab_session_env(zab_session *session);
 
 #ifdef __cplusplus

@@ -3,9 +3,9 @@
  * A storage holds a small state, a log of records, and snapshots. It interprets none of their
  * bytes. Its duties:
  * - A request completes only once its effect would survive a power loss.
- * - Requests take effect and complete in the order submitted. As the one freedom, snapshot reads,
- *   writes, saves and purges may lag behind or run ahead of the other requests, so that they do
- *   not delay the log. Nothing passes an INSTALL or a CLEAR, and they pass nothing.
+ * - Requests take effect and complete in the order submitted. There is one exception: snapshot
+ *   reads, writes, saves and purges may lag behind or run ahead of the other requests, so that they
+ *   do not delay the log. Nothing passes an INSTALL or a CLEAR, and they pass nothing.
  * - It never returns bytes other than those it was given, and never hides a loss.
  * - After one request fails, all later ones fail without effect. The replica halts.
  * - Only `load` and `close` block. When a completion is waiting, the storage has `process` called,
@@ -26,15 +26,17 @@ enum {
     ZAB_STATE_MAX = 256                  /* bytes in the state */
 };
 
-/* Zxids rise along the log, with gaps. Each record names the one before it; the first ever, 0. */
+/* One record of the log. Zxids rise along the log, with gaps, so each record gives the zxid of the
+ * one before it as `previous`. In the first record of the whole history, that is 0. */
 typedef struct zab_record {
     zab_zxid zxid;
     zab_zxid previous;
     zab_bytes bytes;
 } zab_record;
 
-/* Where a storage delivers what it reads, from any one thread. `take` copies what it needs, and
- * returns ZAB_OK for more, ZAB_EBUSY for "taken, and that is enough", or an error to fail with. */
+/* A storage delivers what it reads to a sink, and may do so from any one thread. `take` copies what
+ * it needs, and returns ZAB_OK for more, ZAB_EBUSY for "taken, and that is enough", or an error to
+ * fail with. */
 typedef struct zab_sink {
     int (*take)(void *arg, const zab_record *record);
     void *arg;
@@ -43,18 +45,21 @@ typedef struct zab_sink {
 typedef enum zab_storage_op {
     /* Replaces the state with `bytes`, atomically. */
     ZAB_STORE_STATE = 1,
-    /* Appends `records` and notes `zxid` as committed; it is at most the end of the log before
-     * this request. With no records it seals an idle log, so that later damage to the last
-     * records is not taken for a torn write. Sets `stored_bytes`. */
+    /* Appends `records` and notes `zxid` as committed. That zxid is at most the end of the log
+     * before this request. An append with no records seals an idle log: it marks the last records
+     * as completely written, so that later damage to them is not taken for a torn write. Sets
+     * `stored_bytes`. */
     ZAB_STORE_APPEND,
     /* Removes the records after `zxid`, which is a record or the first record's `previous`. */
     ZAB_STORE_TRUNCATE,
     /* Gives `sink` the records after `zxid`, in order, until it has enough or the log ends. */
     ZAB_STORE_READ,
     /* Adds `bytes`, which may be empty, as the next piece of the snapshot at `zxid`. With `first`
-     * it drops any unfinished snapshot and begins a new one. Need not be durable yet. */
+     * it drops any unfinished snapshot and begins a new one. The piece need not be durable until
+     * the SAVE or INSTALL. */
     ZAB_STORE_SNAPSHOT_WRITE,
-    /* Makes the snapshot just written the newest, atomically. The log holds its zxid. */
+    /* Makes the snapshot just written the newest, atomically. The snapshot's zxid is one that the
+     * log holds. */
     ZAB_STORE_SNAPSHOT_SAVE,
     /* Replaces the log and all snapshots with the snapshot just written, atomically. The next
      * record's `previous` is its zxid. */
@@ -63,8 +68,8 @@ typedef enum zab_storage_op {
      * is 0 for the first piece; the storage sets it for the next, and sets `last`. A cursor may be
      * used again, for as long as the snapshot is kept. */
     ZAB_STORE_SNAPSHOT_READ,
-    /* May drop the snapshots before `zxid` and the records up to it. It is at most the newest
-     * snapshot's zxid. */
+    /* May drop the snapshots before `zxid` and the records up to it. That zxid is at most the
+     * newest snapshot's zxid. */
     ZAB_STORE_PURGE,
     /* Removes the log and all snapshots, atomically, and keeps the state. */
     ZAB_STORE_CLEAR
@@ -107,9 +112,10 @@ typedef struct zab_stored {
 typedef struct zab_storage {
     size_t size;
     void *self;
-    /* Called once, first. Gives `head` the first piece of the newest snapshot, if there is one.
-     * Then gives `log` every record, in order; they start at or before the snapshot and reach it,
-     * or there are none. These two sinks never have enough. All that `load` reports is durable. */
+    /* Reads what is stored. It is called once, before any request. Gives `head` the first piece of
+     * the newest snapshot, if there is one. Then gives `log` every record, in order; they start at
+     * or before the snapshot and reach it, or there are none. These two sinks never return
+     * ZAB_EBUSY. All that `load` reports is durable. */
     int (*load)(void *self, zab_sink head, zab_sink log, zab_stored *stored, zab_reason *why);
     /* Starts a request. It cannot be refused; a failure is reported on completion. */
     void (*submit)(void *self, zab_storage_request *request);
@@ -138,7 +144,8 @@ ZAB_API int zab_file_storage_open(const zab_file_storage_options *options, zab_s
                                   zab_reason *why);
 
 /* Fills in a storage that forgets everything when it is closed, for tests and throw-away use. It
- * starts no thread. `env` may be NULL. Ownership and threads as above.
+ * starts no thread. `env` may be NULL. The caller owns the storage until it gives it to a replica
+ * or calls its `close`. Any thread.
  * Errors: ZAB_EINVAL, ZAB_ENOMEM. */
 ZAB_API int zab_memory_storage_open(const zab_env *env, zab_storage *storage);
 

@@ -1,14 +1,17 @@
-/* Tasks: recipes that do one job and end. docs/recipes.md has the layouts and an example.
+/* A task is a recipe that does one job and ends. docs/recipes.md has the layouts and an example.
  *
  * A task goes on through elections, lost connections and expiry. After a lost reply it finds out
- * what happened, so an add, a put or a take applies once. It gives ZAB_EUNKNOWN only if the reply
- * was lost and then the session ended, or was out of reach when the task had to stop; or if a
- * create lost its reply and then found the znode there, whoever made it.
+ * what happened, so an add, a put or a take applies once. It gives ZAB_EUNKNOWN only in these
+ * cases:
+ * - A reply was lost, and then the session ended.
+ * - A reply was lost, and the session was out of reach when the task had to stop.
+ * - A create lost its reply and then found the znode there, and cannot tell who made it.
  *
  * Any other error means that the job was not done. Parents that were made stay, though, and a
  * delete may have removed any part of its subtree. Tasks that run side by side have no order.
  *
- * A task takes no fence: it goes on even if a claim of its caller has passed on. */
+ * A task cannot be made to depend on a claim (<zab/claim.h>). It goes on even if its caller has
+ * lost a lock or leadership meanwhile. */
 #ifndef ZAB_TASK_H
 #define ZAB_TASK_H
 
@@ -23,14 +26,22 @@ enum { ZAB_TASK_PATH_MAX = 1000 }; /* bytes in the path of a counter or a queue 
 typedef struct zab_task zab_task;
 
 typedef enum zab_task_kind {
-    /*                      Takes        Does */
-    ZAB_TASK_CREATE = 1, /* data, flags  creates the znode and its parents; ZAB_EEXISTS if it is */
-    ZAB_TASK_DELETE,     /*              deletes the znode, if it exists, and all below it */
-    ZAB_TASK_ADD,        /* amount       adds to a counter, which wraps; gives the new `count` */
-    ZAB_TASK_COUNT,      /*              syncs, and gives a counter's `count`; 0 if it is missing */
-    ZAB_TASK_PUT,        /* data         puts an item at the back of a queue */
-    ZAB_TASK_TAKE,       /*              waits in line, removes the oldest `item`, and gives it */
-    ZAB_TASK_PASS        /*              syncs, and waits at a barrier: until the znode is gone */
+    /* Every kind takes `path`. Each comment names the other options that it takes. */
+    /* Creates the znode, with `data` and `flags`, and its missing parents. Fails with ZAB_EEXISTS
+     * if the znode exists. */
+    ZAB_TASK_CREATE = 1,
+    /* Deletes the znode, if it exists, and all below it. */
+    ZAB_TASK_DELETE,
+    /* Adds `amount` to a counter, which wraps on overflow, and gives the new `count`. */
+    ZAB_TASK_ADD,
+    /* Syncs, and then gives a counter's `count`, which is 0 if the counter is missing. */
+    ZAB_TASK_COUNT,
+    /* Puts `data` as an item at the back of a queue. */
+    ZAB_TASK_PUT,
+    /* Waits its turn at a queue, then removes the oldest item and gives it as `item`. */
+    ZAB_TASK_TAKE,
+    /* Syncs, and then waits until the znode, which serves as a barrier, is gone. */
+    ZAB_TASK_PASS
 } zab_task_kind;
 
 typedef struct zab_task_options {
@@ -40,17 +51,20 @@ typedef struct zab_task_options {
     zab_bytes data;
     int64_t amount;
     uint32_t flags; /* ZAB_EPHEMERAL or ZAB_CONTAINER; parents are plain znodes */
-    /* Then it ends with ZAB_ETIMEDOUT. A write that is on its way is awaited first, at most until
-     * the session falls in doubt, and may yet succeed. Default: no limit. */
+    /* After this time the task ends with ZAB_ETIMEDOUT. If it has a write on its way, it first
+     * waits for that write, which may yet succeed, at most until the session falls in doubt.
+     * Default: no limit. */
     uint32_t timeout_ms;
 } zab_task_options;
 
 typedef struct zab_task_result {
-    /* Also ZAB_ECLOSED with the session, ZAB_ECORRUPT if a counter's value is not one,
-     * ZAB_EUNAVAILABLE if its write was lost eight times, or what the tree refused it with. */
+    /* Besides the errors named above, this is ZAB_ECLOSED if the session closed, ZAB_ECORRUPT if a
+     * counter's znode does not hold a counter, ZAB_EUNAVAILABLE if the task's write was lost eight
+     * times, or the error with which the tree refused it. */
     int error;
     int64_t count;
-    /* With ZAB_EUNKNOWN too: the item that was either removed, or left in the queue. */
+    /* The item that was taken. It is set with ZAB_EUNKNOWN too, and then may have been removed or
+     * may still be in the queue. */
     zab_bytes item;
 } zab_task_result;
 
@@ -69,8 +83,8 @@ ZAB_API int zab_task_start(zab_session *session, const zab_task_options *options
 ZAB_API int zab_task_run(zab_session *session, const zab_task_options *options,
                          zab_task_result **result);
 
-/* Frees a result of zab_task_run, even after its session. NULL is ignored. Any thread; never
- * fails. */
+/* Frees a result of zab_task_run, even after its session is gone. NULL is ignored. Any thread;
+ * never fails. */
 ZAB_API void zab_task_result_free(zab_task_result *result);
 
 /* Gives up the handle. A task that has not ended stops as on a time-out, but with ZAB_ECANCELLED;

@@ -31,8 +31,8 @@ typedef enum zab_link_change {
     ZAB_LINK_UP = 1,
     ZAB_LINK_MESSAGE,
     ZAB_LINK_DOWN,
-    /* More of an unfinished message has come. Without this, a link counts as silent if one message
-     * takes longer than the time-out. */
+    /* More of an unfinished message has arrived. If a transport does not report this, a link counts
+     * as silent whenever one message takes longer than the time-out. */
     ZAB_LINK_PROGRESS
 } zab_link_change;
 
@@ -50,7 +50,8 @@ typedef struct zab_transport {
     int (*set_peers)(void *self, const zab_member *peers, size_t count);
     /* Copies the parts, joined, as one message. If it cannot, it ends the link. */
     void (*send)(void *self, uint32_t peer, const zab_bytes *parts, size_t count);
-    /* Optional. Ends a run of sends: now is the time to write them out. */
+    /* Optional. The library calls this after a run of sends. A transport that buffers messages
+     * should write them out now. */
     void (*flush)(void *self);
     /* Ends the link whose UP the library took last, if it still stands. Its DOWN follows. */
     void (*reset)(void *self, uint32_t peer);

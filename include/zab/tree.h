@@ -14,12 +14,12 @@ typedef struct zab_tree zab_tree;
 enum {
     ZAB_SCHEMES_MAX = 8,
     ZAB_SCHEME_NAME_MAX = 32, /* bytes, with the final NUL */
-    ZAB_ID_MAX = 1024         /* likewise */
+    ZAB_ID_MAX = 1024         /* bytes in an id, with the final NUL */
 };
 
 /* A host's own way to authenticate. An ACL entry of this scheme admits the sessions that have
- * proved exactly its id. Every replica enforces such entries, but only one that has the scheme
- * takes its credentials and new ACLs. */
+ * proved exactly its id. Every replica enforces such entries, but only a replica that has the
+ * scheme accepts its credentials, or a new ACL that uses it. */
 typedef struct zab_scheme {
     const char *name; /* with no colon, and not that of a built-in scheme */
     /* Checks the credential of a ZAB_AUTH and writes the id that it proves, or returns false. Runs
@@ -28,7 +28,8 @@ typedef struct zab_scheme {
     void *arg;
 } zab_scheme;
 
-/* Members may differ in these and still agree: a write carries the settings of its replica. */
+/* Members may have different options and still keep the same tree, because each write carries the
+ * settings of the replica that it was submitted to. */
 typedef struct zab_tree_options {
     size_t size;
     const char *super_digest; /* a digest id, "user:hash", whose sessions pass every ACL */
@@ -39,23 +40,30 @@ typedef struct zab_tree_options {
     size_t history_bytes; /* of past changes, kept for continuous watches; default 16 MiB */
 } zab_tree_options;
 
-/* Opens a broadcast whose machine is the tree; `broadcast->machine` must be NULL, and `options` may
- * be. Most hosts use zab_open instead. Ownership, threads and errors as for zab_broadcast_open. */
+/* Opens a broadcast whose machine is the tree, and returns the tree for the caller to drive and
+ * close. Most hosts use zab_open instead. `broadcast->machine` must be NULL, and `options` may be
+ * NULL.
+ *
+ * As zab_broadcast_open does, it blocks while it loads the storage, takes over the transport and
+ * the storage even if it fails, and makes the calling thread the driving thread.
+ * Errors: those of zab_broadcast_open. */
 ZAB_API int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options *options,
                           zab_tree **tree, zab_reason *why);
 
-/* Before a close: submits ZAB_END on the host's sessions, whose handles stay until the close, and
- * refuses new ones. Returns whether all have ended; drive the tree and call again until then. The
- * sessions of remote clients are left to move. Any thread; never fails. */
+/* Prepares for a close: submits ZAB_END on the host's sessions, and refuses new sessions. Their
+ * handles stay valid until the close. Returns whether all have ended; until then, drive the tree
+ * and call it again. The sessions of remote clients are not ended, so that they can move to another
+ * member. Any thread; never fails. */
 ZAB_API bool zab_tree_drain(zab_tree *tree);
 
-/* Completes what is open, on the calling thread, and frees the tree with its broadcast and its
- * session handles; the sessions are left to expire. Calls that are waiting on other threads return;
- * no new one may start. NULL is ignored. Errors: ZAB_EDEADLOCK from a callback. */
+/* Completes the open requests, running their callbacks on the calling thread, and frees the tree
+ * with its broadcast and its session handles. The sessions themselves are left to expire. Calls
+ * that are waiting on other threads return, and no new call may start. NULL is ignored.
+ * Errors: ZAB_EDEADLOCK if it is called from a callback. */
 ZAB_API int zab_tree_close(zab_tree *tree);
 
-/* The tree's broadcast, lent for driving it and reading its status. It refuses proposals; send
- * nothing on it. Any thread; never fails. */
+/* Returns the tree's broadcast, which the tree owns. Use it to drive the tree and to read its
+ * status. It refuses proposals, and you must send no message on it. Any thread; never fails. */
 ZAB_API zab_broadcast *zab_tree_broadcast(zab_tree *tree);
 
 typedef struct zab_tree_counts {
@@ -85,21 +93,23 @@ typedef struct zab_listed {
     uint32_t kinds;      /* of the watch */
 } zab_listed;
 
-/* For diagnosis: gives each item to `take` until that returns false. A watch's path is lent until
- * the call returns, an ephemeral's only to `take`. It ignores ACLs, and the replica waits
- * meanwhile, so `take` must not call the library. Any thread. Errors: ZAB_ENOMEM. */
+/* For diagnosis, gives each item to `take`, on the calling thread, until that returns false. It
+ * ignores ACLs. The replica waits meanwhile, so `take` must not call the library. A watch's path is
+ * lent until zab_tree_list returns, and an ephemeral's only until `take` does. Any thread.
+ * Errors: ZAB_ENOMEM. */
 ZAB_API int zab_tree_list(zab_tree *tree, zab_list_subject subject,
                           bool (*take)(void *arg, const zab_listed *item), void *arg);
 
 /* For a server that holds a session on behalf of a remote client, as the ZooKeeper listener does.
  * Such a session differs from a host's own:
  * - It lives only while requests come, and expires after 1.125 time-outs without one.
- * - When it moves, it keeps its time-out if that is longer than the one asked for.
+ * - When it moves here from another connection, it keeps its time-out if that is longer than the
+ *   one asked for.
  * - It gets no ZAB_EVENT_RENEWED. A client trusts its session for 2/3 of the time-out after any
  *   reply, so send it nothing unless "held until" is at least that far ahead.
- * - The handle does not recover. After ZAB_EVENT_EXPIRED (also for a wrong id or password) or
- *   ZAB_EVENT_IN_DOUBT (also when the session moved away, or `last_zxid` lies in the future), drop
- *   the client and submit ZAB_DETACH. */
+ * - The handle does not recover. After ZAB_EVENT_EXPIRED or ZAB_EVENT_IN_DOUBT, drop the client and
+ *   submit ZAB_DETACH. The first also reports a wrong id or password. The second also reports that
+ *   the session has moved away, or that `last_zxid` lies in the future. */
 typedef struct zab_client {
     uint64_t id; /* of the session to move here, or 0 for a new one */
     uint8_t password[ZAB_PASSWORD_SIZE];
@@ -113,13 +123,16 @@ typedef struct zab_session_options {
     zab_watch_fn *on_event; /* gets the events of the session */
     void *arg;
     const zab_client *client;
-    /* Reads and watches what this replica has, however stale, with or without a quorum. It connects
-     * once the replica has loaded its data, and holds nothing. Writes and ZAB_SYNC complete with
-     * ZAB_EREADONLY. A client may come with the id of a session only if that has no ephemerals. */
+    /* A read-only session reads and watches what this replica has, however stale, with or without a
+     * quorum. It connects once the replica has loaded its data, and can hold no ephemeral. Its
+     * writes and ZAB_SYNC complete with ZAB_EREADONLY. A client may bring the id of an existing
+     * session only if that session has no ephemerals. */
     bool read_only;
 } zab_session_options;
 
-/* As zab_session_open in <zab/node.h>, for a tree that you drive yourself. */
+/* Starts a session as zab_session_open in <zab/node.h> does, on a tree that you drive yourself. The
+ * tree owns the handle, and frees it after ZAB_END or ZAB_DETACH, or when it closes. Any thread.
+ * Errors: those of zab_session_open. */
 ZAB_API int zab_tree_open_session(zab_tree *tree, const zab_session_options *options,
                                   zab_session **session);
 

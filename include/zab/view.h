@@ -6,12 +6,13 @@
  * it may be.
  *
  * The cache loads the subtree in one read, and a continuous watch then gives a view for each write.
- * On ZooKeeper, for a subtree beyond ZAB_RESULTS_MAX and for a `depth` of 1, it reads again what
- * changed. Then writers that in every round trip of a remote session both change a znode again and
- * touch another can hold the view back.
+ * In three cases it instead reads again whatever changed: on ZooKeeper, for a subtree larger than
+ * ZAB_RESULTS_MAX, and for a `depth` of 1. On a remote session, writers can then hold the view back
+ * for as long as, within every round trip, they both change a znode again and touch another.
  *
  * ACLs. A znode that the session may not read is left out, with all below it. A change of ACL sends
- * no event, so it may not show until the next resync.
+ * no event, so it may not show until the next "resync", when the cache loads the whole subtree
+ * again.
  *
  * Limits. The subtree is in memory, with each znode's whole path; a resync builds a second copy. A
  * change costs the logarithm of the number of znodes. A view that is kept pins only what has
@@ -28,13 +29,14 @@ extern "C" {
 typedef struct zab_cache zab_cache;
 typedef struct zab_view zab_view;
 
-/* Lent for as long as its view. */
+/* One znode of a view. It is lent for as long as the view. */
 typedef struct zab_view_node {
     const char *path;
     const char *name; /* the end of `path` */
     zab_bytes value;
-    /* But `pzxid`, `cversion`, `aversion` and `child_count` are 0: no event tells of them. Nor does
-     * one tell that a lock delay has taken away the `owner`. */
+    /* The znode's Stat, except that `pzxid`, `cversion`, `aversion` and `child_count` are 0,
+     * because no event reports their changes. For the same reason, `owner` stays set while an
+     * ephemeral is in its lock delay. */
     zab_stat stat;
 } zab_view_node;
 
@@ -45,8 +47,9 @@ typedef struct zab_view_change {
 
 typedef struct zab_view_update {
     const zab_view *view;
-    /* Forget all, and start from `view`; there are no `changes`. So is the first update, and any
-     * after the cache may have missed something. */
+    /* If this is set, forget what earlier updates said and start from `view`; there are no
+     * `changes`. It is set in the first update, and in any update after the cache may have missed
+     * something. */
     bool resync;
     /* All that differs from the last update's view: deletions, children first, and then the rest,
      * parents first. A znode that was deleted and made again is in both. */
@@ -57,8 +60,8 @@ typedef struct zab_view_update {
 typedef struct zab_cache_options {
     size_t size;
     const char *path; /* it need not exist */
-    /* How many levels: 1 for the znode alone, 2 for its children too, such as a group's members.
-     * Default: all. */
+    /* How many levels to follow: 1 for the znode alone, 2 for its children too, such as a group's
+     * members. Default: all. */
     uint32_t depth;
     /* Runs on the driving thread, once the update's view is the one that zab_view_take gives. */
     void (*on_update)(void *arg, const zab_view_update *update);
@@ -72,38 +75,42 @@ ZAB_API int zab_cache_start(zab_session *session, const zab_cache_options *optio
                             zab_cache **cache);
 
 /* Waits for the first view, which has every write completed before the start. A `timeout_ms` of 0
- * is no limit. Any thread but the driving one. Errors: ZAB_ETIMEDOUT, ZAB_ECLOSED, ZAB_EDEADLOCK.
- */
+ * is no limit. Any thread but the driving one.
+ * Errors: ZAB_ETIMEDOUT, ZAB_ECLOSED, ZAB_EDEADLOCK. */
 ZAB_API int zab_cache_wait(zab_cache *cache, uint32_t timeout_ms);
 
-/* Stops the cache. Every view must have been given back, and no other call may be under way. It
- * waits only for an `on_update` that runs on another thread; none starts afterwards. NULL is
- * ignored. Any thread; never fails. */
+/* Stops the cache and frees its handle. Every view must have been given back, and no other call may
+ * be under way. It waits only for an `on_update` that runs on another thread; none starts
+ * afterwards. NULL is ignored. Any thread; never fails. */
 ZAB_API void zab_cache_release(zab_cache *cache);
 
-/* The rest take no lock, allocate nothing, work on any thread, and never fail. */
+/* The functions below take no lock, allocate nothing, work on any thread, and never fail. */
 
-/* The latest view, to be given back once. Before the first, an empty one with a zxid of 0. */
+/* zab_view_take lends the latest view, until it is passed once to zab_view_give_back. Before the
+ * cache has its first view, it lends an empty one with a zxid of 0. */
 ZAB_API const zab_view *zab_view_take(zab_cache *cache);
 ZAB_API void zab_view_give_back(const zab_view *view);
 
 typedef struct zab_view_info {
     zab_zxid zxid;
-    /* It has every write that was completed, anywhere, longer ago than this; on ZooKeeper, as far
-     * as ZAB_SYNC can tell. ZAB_NEVER if that is unknown, as on a read-only session. */
+    /* The view has every write that completed, anywhere, longer ago than this. On ZooKeeper that is
+     * only as certain as ZAB_SYNC is. The age is ZAB_NEVER if it is unknown, as on a read-only
+     * session. */
     uint64_t age_us;
     size_t node_count;
-    /* Why the cache is not following now, or ZAB_OK. It keeps trying, unless it is ZAB_ECLOSED. */
+    /* The reason why the cache is not following the tree now, or ZAB_OK. The cache keeps trying,
+     * unless this is ZAB_ECLOSED. */
     int error;
 } zab_view_info;
 
+/* Copies a view's zxid, age and size, and the state of its cache. */
 ZAB_API void zab_view_get_info(const zab_view *view, zab_view_info *info);
 
-/* The znode with this whole path, or NULL. */
+/* Returns the znode with this whole path, or NULL. It is lent for as long as the view. */
 ZAB_API const zab_view_node *zab_view_find(const zab_view *view, const char *path);
 
-/* The child of `path` that follows `after` in byte order, or the first if that is NULL. NULL if
- * there is none. */
+/* Returns the child of `path` that follows `after` in byte order, or the first child if `after` is
+ * NULL. Returns NULL if there is none. It is lent for as long as the view. */
 ZAB_API const zab_view_node *zab_view_next_child(const zab_view *view, const char *path,
                                                  const zab_view_node *after);
 
