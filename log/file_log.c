@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { BATCH_BYTES_KEPT = 8 << 20 };
+enum { EXTENT_BYTES_KEPT = 8 << 20 };
 
 void zab_file_log_init(zab_file_log *log, const zab_folder *folder, zab_manifest *manifest,
                        size_t segment_bytes)
@@ -13,7 +13,7 @@ void zab_file_log_init(zab_file_log *log, const zab_folder *folder, zab_manifest
         .folder = folder,
         .manifest = manifest,
         .segment_bytes = segment_bytes,
-        .batch = {.blocks.env = &folder->env, .block_bytes = folder->disk.block_bytes},
+        .extent = {.blocks.env = &folder->env, .block_bytes = folder->disk.block_bytes},
         .segments.env = &folder->env,
         .segments_lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -22,7 +22,7 @@ void zab_file_log_init(zab_file_log *log, const zab_folder *folder, zab_manifest
 void zab_file_log_free(zab_file_log *log)
 {
     zab_file_close(&log->file);
-    zab_buf_free(&log->batch.blocks);
+    zab_buf_free(&log->extent.blocks);
     zab_buf_free(&log->segments);
     pthread_mutex_destroy(&log->segments_lock);
 }
@@ -78,11 +78,11 @@ static int open_new_file(zab_file_log *log, zab_name name, zab_file *file, zab_r
 /* Makes the file, its size and its name durable. Until the manifest names it, it is litter. */
 static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *file, zab_reason *why)
 {
-    size_t block_bytes = log->batch.block_bytes;
-    uint32_t filled = 1 + zab_batch_block_count(&log->batch);
+    size_t block_bytes = log->extent.block_bytes;
+    uint32_t filled = 1 + zab_extent_block_count(&log->extent);
     *segment = (zab_segment){
         .number = log->manifest->last_segment + 1,
-        .previous = log->batch.previous,
+        .previous = log->extent.previous,
         .committed = log->committed,
         .block_count = (uint32_t)zab_max(log->segment_bytes / block_bytes, filled + 1),
         .durable_blocks = filled,
@@ -98,8 +98,8 @@ static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *fil
     uint64_t size = (uint64_t)segment->block_count * block_bytes;
     error = file->size < size ? zab_file_allocate(file, size, why) : ZAB_OK;
     error = error != ZAB_OK ? error : zab_segment_write_header(segment, file, why);
-    error =
-        error != ZAB_OK ? error : zab_batch_write(&log->batch, segment, log->committed, file, why);
+    error = error != ZAB_OK ? error
+                            : zab_extent_write(&log->extent, segment, log->committed, file, why);
     error = error != ZAB_OK ? error : zab_file_flush(file, why);
     error = error != ZAB_OK ? error : zab_folder_flush(log->folder, why);
     if (error != ZAB_OK) {
@@ -111,7 +111,7 @@ static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *fil
 
 int zab_file_log_start_segment(zab_file_log *log, zab_reason *why)
 {
-    if (log->batch.blocks.failed) {
+    if (log->extent.blocks.failed) {
         return zab_out_of_memory(why);
     }
     zab_segment segment;
@@ -124,13 +124,13 @@ int zab_file_log_start_segment(zab_file_log *log, zab_reason *why)
     /* Only now that the old segment is not the newest may it give back its spare room. */
     if (error == ZAB_OK && log->file.folder != NULL) {
         error = zab_file_truncate(&log->file,
-                                  (uint64_t)log->active.end_block * log->batch.block_bytes, why);
+                                  (uint64_t)log->active.end_block * log->extent.block_bytes, why);
     }
     error = error != ZAB_OK ? error : add_segment(log, &segment, why);
     zab_file_close(&log->file);
     log->file = file;
     log->active = segment;
-    log->last = log->batch.last;
+    log->last = log->extent.last;
     return error;
 }
 
@@ -140,19 +140,19 @@ int zab_file_log_reset(zab_file_log *log, zab_zxid previous, zab_reason *why)
     zab_buf_rewind(&log->segments, 0);
     log->committed = log->spare_end = 0;
     log->manifest->first_segment = log->manifest->last_segment + 1;
-    zab_batch_begin(&log->batch, previous);
+    zab_extent_begin(&log->extent, previous);
     return zab_file_log_start_segment(log, why);
 }
 
-static int flush_batch(zab_file_log *log, zab_reason *why)
+static int flush_extent(zab_file_log *log, zab_reason *why)
 {
-    uint32_t count = zab_batch_block_count(&log->batch);
+    uint32_t count = zab_extent_block_count(&log->extent);
     if (count > log->active.block_count - log->active.end_block) {
         return zab_file_log_start_segment(log, why);
     }
-    int error = zab_batch_write(&log->batch, &log->active, log->committed, &log->file, why);
+    int error = zab_extent_write(&log->extent, &log->active, log->committed, &log->file, why);
     log->active.end_block += count;
-    log->last = log->batch.last;
+    log->last = log->extent.last;
     return error != ZAB_OK ? error : zab_file_flush(&log->file, why);
 }
 
@@ -162,18 +162,18 @@ int zab_file_log_append(zab_file_log *log, zab_storage_request *request)
     if (error != ZAB_OK) {
         return error;
     }
-    zab_batch *batch = &log->batch;
-    zab_batch_begin(batch, log->last);
-    zab_batch_add_block(batch);
+    zab_extent *extent = &log->extent;
+    zab_extent_begin(extent, log->last);
+    zab_extent_add_block(extent);
     for (size_t i = 0; i < request->record_count; i++) {
-        zab_batch_add(batch, &request->records[i]);
+        zab_extent_add(extent, &request->records[i]);
     }
     log->committed = zab_max(log->committed, request->zxid);
-    request->stored_bytes = batch->blocks.size;
+    request->stored_bytes = extent->blocks.size;
     error =
-        batch->blocks.failed ? zab_out_of_memory(&request->why) : flush_batch(log, &request->why);
-    if (batch->blocks.capacity > BATCH_BYTES_KEPT) {
-        zab_buf_free(&batch->blocks);
+        extent->blocks.failed ? zab_out_of_memory(&request->why) : flush_extent(log, &request->why);
+    if (extent->blocks.capacity > EXTENT_BYTES_KEPT) {
+        zab_buf_free(&extent->blocks);
     }
     return error;
 }
@@ -241,7 +241,7 @@ int zab_file_log_truncate(zab_file_log *log, zab_zxid zxid, zab_reason *why)
     if (error != ZAB_OK || kept != zxid) {
         return error != ZAB_OK ? error : no_record(zxid, why);
     }
-    zab_batch_begin(&log->batch, zxid);
+    zab_extent_begin(&log->extent, zxid);
     return zab_file_log_start_segment(log, why);
 }
 

@@ -18,7 +18,7 @@ typedef struct zab_file_log {
     zab_file file;      /* of that one */
     zab_zxid last;
     zab_zxid committed;
-    zab_batch batch;
+    zab_extent extent;
     /* An array of the segments that hold live records, then the active one as it was at its start.
      * `previous` rises along it. Locked, because purges run beside all else. */
     zab_buf segments;
@@ -37,7 +37,7 @@ void zab_file_log_free(zab_file_log *log);
  * given its `snapshot`. With ZAB_ECORRUPT it has changed no file, and only a reset may follow. */
 int zab_file_log_recover(zab_file_log *log, zab_stored *stored, zab_reason *why);
 
-/* Starts a segment that holds `batch` and voids all records after the batch's `previous`. */
+/* Starts a segment that holds `extent` and voids all records after the extent's `previous`. */
 int zab_file_log_start_segment(zab_file_log *log, zab_reason *why);
 /* Starts an empty log after `previous`, which disowns all earlier segments and their snapshots. */
 int zab_file_log_reset(zab_file_log *log, zab_zxid previous, zab_reason *why);

@@ -86,14 +86,14 @@ static int file_result(const zab_folder *folder, zab_name name, int number, cons
     return error_of(number);
 }
 
-typedef struct listing {
+typedef struct name_visitor {
     zab_name_visit *visit;
     void *arg;
-} listing;
+} name_visitor;
 
 static void visit_if_ours(void *arg, const char *text)
 {
-    const listing *list = arg;
+    const name_visitor *list = arg;
     zab_name name;
     if (parse_name(text, &name)) {
         list->visit(list->arg, name);
@@ -103,7 +103,7 @@ static void visit_if_ours(void *arg, const char *text)
 int zab_folder_list(const zab_folder *folder, zab_name_visit *visit, void *arg, zab_reason *why)
 {
     int number =
-        folder->disk.ops->list(folder->disk.self, ".", visit_if_ours, &(listing){visit, arg});
+        folder->disk.ops->list(folder->disk.self, ".", visit_if_ours, &(name_visitor){visit, arg});
     return zab_folder_result(folder, number, "list", why);
 }
 

@@ -5,11 +5,11 @@
 
 #include <inttypes.h>
 
-typedef struct entry {
+typedef struct kept_record {
     zab_zxid zxid;
     uint8_t *data;
     size_t size;
-} entry;
+} kept_record;
 
 typedef struct snapshot {
     zab_link link;
@@ -20,7 +20,7 @@ typedef struct snapshot {
 typedef struct memory {
     zab_env env;
     zab_zxid start;     /* the first record's `previous` */
-    zab_buf entries;    /* an array of entry */
+    zab_buf records;    /* an array of kept_record */
     zab_list snapshots; /* oldest first */
     snapshot *unfinished;
     zab_requests completed;
@@ -28,28 +28,28 @@ typedef struct memory {
     zab_reason why;
 } memory;
 
-static entry *entry_at(const memory *self, size_t index)
+static kept_record *record_at(const memory *self, size_t index)
 {
-    return (entry *)self->entries.data + index;
+    return (kept_record *)self->records.data + index;
 }
 
-static size_t entry_count(const memory *self)
+static size_t record_count(const memory *self)
 {
-    return self->entries.size / sizeof(entry);
+    return self->records.size / sizeof(kept_record);
 }
 
 static zab_zxid zxid_before(const memory *self, size_t index)
 {
-    return index > 0 ? entry_at(self, index - 1)->zxid : self->start;
+    return index > 0 ? record_at(self, index - 1)->zxid : self->start;
 }
 
 static size_t count_through(const memory *self, zab_zxid zxid)
 {
     size_t low = 0;
-    size_t high = entry_count(self);
+    size_t high = record_count(self);
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (entry_at(self, middle)->zxid <= zxid) {
+        if (record_at(self, middle)->zxid <= zxid) {
             low = middle + 1;
         } else {
             high = middle;
@@ -58,10 +58,10 @@ static size_t count_through(const memory *self, zab_zxid zxid)
     return low;
 }
 
-static void free_entries(memory *self, size_t from, size_t to)
+static void free_records(memory *self, size_t from, size_t to)
 {
     for (size_t i = from; i < to; i++) {
-        zab_free(&self->env, entry_at(self, i)->data);
+        zab_free(&self->env, record_at(self, i)->data);
     }
 }
 
@@ -75,8 +75,8 @@ static void free_snapshot(memory *self, snapshot *old)
 
 static void clear(memory *self)
 {
-    free_entries(self, 0, entry_count(self));
-    zab_buf_free(&self->entries);
+    free_records(self, 0, record_count(self));
+    zab_buf_free(&self->records);
     while (self->snapshots.first != NULL) {
         free_snapshot(self, ZAB_ITEM(zab_list_shift(&self->snapshots), snapshot, link));
     }
@@ -96,17 +96,17 @@ static int not_held(zab_storage_request *request, const char *what)
 
 static int append(memory *self, zab_storage_request *request)
 {
-    int error = zab_request_check_append(request, zxid_before(self, entry_count(self)));
+    int error = zab_request_check_append(request, zxid_before(self, record_count(self)));
     if (error != ZAB_OK) {
         return error;
     }
-    if (!zab_buf_reserve(&self->entries, request->record_count * sizeof(entry))) {
+    if (!zab_buf_reserve(&self->records, request->record_count * sizeof(kept_record))) {
         return out_of_memory(request);
     }
     request->stored_bytes = 0;
     for (size_t i = 0; i < request->record_count; i++) {
         zab_bytes bytes = request->records[i].bytes;
-        entry added = {.zxid = request->records[i].zxid, .size = bytes.size};
+        kept_record added = {.zxid = request->records[i].zxid, .size = bytes.size};
         if (bytes.size > 0) {
             added.data = zab_alloc(&self->env, bytes.size);
             if (added.data == NULL) {
@@ -114,7 +114,7 @@ static int append(memory *self, zab_storage_request *request)
             }
             memcpy(added.data, bytes.data, bytes.size);
         }
-        zab_put_raw(&self->entries, &added, sizeof added);
+        zab_put_raw(&self->records, &added, sizeof added);
         request->stored_bytes += sizeof added + bytes.size;
     }
     return ZAB_OK;
@@ -126,17 +126,17 @@ static int truncate_log(memory *self, zab_storage_request *request)
     if (zxid_before(self, kept) != request->zxid) {
         return not_held(request, "record");
     }
-    free_entries(self, kept, entry_count(self));
-    zab_buf_rewind(&self->entries, kept * sizeof(entry));
+    free_records(self, kept, record_count(self));
+    zab_buf_rewind(&self->records, kept * sizeof(kept_record));
     return ZAB_OK;
 }
 
 static int read_log(memory *self, zab_storage_request *request)
 {
     int error = request->zxid < self->start ? not_held(request, "record") : ZAB_OK;
-    for (size_t i = count_through(self, request->zxid); error == ZAB_OK && i < entry_count(self);
+    for (size_t i = count_through(self, request->zxid); error == ZAB_OK && i < record_count(self);
          i++) {
-        const entry *found = entry_at(self, i);
+        const kept_record *found = record_at(self, i);
         zab_record record = {found->zxid, zxid_before(self, i), {found->data, found->size}};
         error = zab_sink_give(request->sink, &record, &request->why);
     }
@@ -199,8 +199,8 @@ static void purge(memory *self, zab_zxid zxid)
 {
     size_t dropped = count_through(self, zxid);
     self->start = zxid_before(self, dropped);
-    free_entries(self, 0, dropped);
-    zab_buf_consume(&self->entries, dropped * sizeof(entry));
+    free_records(self, 0, dropped);
+    zab_buf_consume(&self->records, dropped * sizeof(kept_record));
     while (self->snapshots.first != NULL &&
            ZAB_ITEM(self->snapshots.first, snapshot, link)->zxid < zxid) {
         free_snapshot(self, ZAB_ITEM(zab_list_shift(&self->snapshots), snapshot, link));
@@ -282,7 +282,7 @@ int zab_memory_storage_open(const zab_env *env, zab_storage *storage)
     if (self == NULL) {
         return ZAB_ENOMEM;
     }
-    *self = (memory){.env = full, .entries.env = &self->env};
+    *self = (memory){.env = full, .records.env = &self->env};
     *storage =
         (zab_storage){sizeof *storage, self, memory_load, memory_submit, memory_next, memory_close};
     return ZAB_OK;

@@ -12,36 +12,36 @@
 #include <unistd.h>
 
 /* Its place in the table is its handle. */
-typedef struct entry {
+typedef struct overlay_file {
     char name[NAME_MAX + 1]; /* empty once it is removed */
     bool real;               /* the file of that name; else `bytes`, and then zeros */
     int fd;
     uint32_t users;
     uint64_t size;
     zab_buf bytes;
-} entry;
+} overlay_file;
 
 typedef struct overlay {
     zab_env env;
     int folder;
-    zab_buf entries;
+    zab_buf files;
     char path[];
 } overlay;
 
-static entry *entry_at(void *self, int file)
+static overlay_file *file_at(void *self, int file)
 {
-    return (entry *)((overlay *)self)->entries.data + file;
+    return (overlay_file *)((overlay *)self)->files.data + file;
 }
 
 static int count_of(void *self)
 {
-    return (int)(((overlay *)self)->entries.size / sizeof(entry));
+    return (int)(((overlay *)self)->files.size / sizeof(overlay_file));
 }
 
 static int find(void *self, const char *name)
 {
     int file = count_of(self) - 1;
-    while (file >= 0 && strcmp(entry_at(self, file)->name, name) != 0) {
+    while (file >= 0 && strcmp(file_at(self, file)->name, name) != 0) {
         file--;
     }
     return file;
@@ -49,9 +49,9 @@ static int find(void *self, const char *name)
 
 static void add(overlay *disk, const char *name, bool real)
 {
-    entry added = {.real = real, .bytes.env = &disk->env};
+    overlay_file added = {.real = real, .bytes.env = &disk->env};
     (void)snprintf(added.name, sizeof added.name, "%s", name);
-    zab_put_raw(&disk->entries, &added, sizeof added);
+    zab_put_raw(&disk->files, &added, sizeof added);
 }
 
 static void add_real(void *disk, const char *name)
@@ -76,19 +76,19 @@ static void release(void *self)
     overlay *disk = self;
     zab_env env = disk->env;
     for (int file = 0; file < count_of(self); file++) {
-        zab_buf_free(&entry_at(self, file)->bytes);
+        zab_buf_free(&file_at(self, file)->bytes);
     }
     if (disk->folder >= 0) {
         close(disk->folder);
     }
-    zab_buf_free(&disk->entries);
+    zab_buf_free(&disk->files);
     zab_free(&env, disk);
 }
 
 static int list(void *self, const char *subfolder, zab_disk_visit *visit, void *arg)
 {
     for (int file = 0; strcmp(subfolder, ".") == 0 && file < count_of(self); file++) {
-        visit(arg, entry_at(self, file)->name);
+        visit(arg, file_at(self, file)->name);
     }
     return 0;
 }
@@ -97,7 +97,7 @@ static int remove_file(void *self, const char *name)
 {
     int file = find(self, name);
     if (file >= 0) {
-        entry_at(self, file)->name[0] = '\0';
+        file_at(self, file)->name[0] = '\0';
     }
     return file >= 0 ? 0 : ENOENT;
 }
@@ -105,11 +105,11 @@ static int remove_file(void *self, const char *name)
 static int rename_file(void *self, const char *from, const char *to)
 {
     int file = find(self, from);
-    if (file < 0 || entry_at(self, file)->real) {
+    if (file < 0 || file_at(self, file)->real) {
         return file < 0 ? ENOENT : EROFS;
     }
     (void)remove_file(self, to);
-    (void)snprintf(entry_at(self, file)->name, NAME_MAX + 1, "%s", to);
+    (void)snprintf(file_at(self, file)->name, NAME_MAX + 1, "%s", to);
     return 0;
 }
 
@@ -120,7 +120,7 @@ static int create_file(void *self, const char *name, int *file)
     }
     *file = count_of(self);
     add(self, name, false);
-    return ((overlay *)self)->entries.failed ? ENOMEM : 0;
+    return ((overlay *)self)->files.failed ? ENOMEM : 0;
 }
 
 static int open_file(void *self, const char *name, int *file, uint64_t *size)
@@ -129,7 +129,7 @@ static int open_file(void *self, const char *name, int *file, uint64_t *size)
     if (*file < 0) {
         return ENOENT;
     }
-    entry *at = entry_at(self, *file);
+    overlay_file *at = file_at(self, *file);
     struct stat status;
     if (at->real && at->users == 0) {
         if (fstatat(((overlay *)self)->folder, name, &status, 0) != 0 ||
@@ -146,7 +146,7 @@ static int open_file(void *self, const char *name, int *file, uint64_t *size)
 
 static void close_file(void *self, int file)
 {
-    entry *at = entry_at(self, file);
+    overlay_file *at = file_at(self, file);
     if (at->real && --at->users == 0) {
         close(at->fd);
     }
@@ -154,7 +154,7 @@ static void close_file(void *self, int file)
 
 static int read_file(void *self, int file, uint64_t offset, void *out, size_t size)
 {
-    const entry *at = entry_at(self, file);
+    const overlay_file *at = file_at(self, file);
     if (offset > at->size || size > at->size - offset) {
         return ENODATA;
     }
@@ -171,7 +171,7 @@ static int read_file(void *self, int file, uint64_t offset, void *out, size_t si
 
 static int write_file(void *self, int file, uint64_t offset, const void *data, size_t size)
 {
-    entry *at = entry_at(self, file);
+    overlay_file *at = file_at(self, file);
     size_t growth = offset + size > at->bytes.size ? offset + size - at->bytes.size : 0;
     if (at->real || (growth > 0 && zab_buf_extend(&at->bytes, growth) == NULL)) {
         return at->real ? EROFS : ENOMEM;
@@ -190,7 +190,7 @@ static int flush_file(void *self, int file)
 
 static int resize(void *self, int file, uint64_t size)
 {
-    entry *at = entry_at(self, file);
+    overlay_file *at = file_at(self, file);
     at->size = size;
     at->bytes.size = zab_min(at->bytes.size, size);
     return 0;
@@ -208,11 +208,11 @@ int zab_overlay_disk_open(const zab_env *env, const char *path, zab_disk *disk)
     }
     *self = (overlay){.env = *env,
                       .folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-                      .entries.env = &self->env};
+                      .files.env = &self->env};
     int number = self->folder < 0 || flock(self->folder, LOCK_SH | LOCK_NB) != 0
                      ? errno
                      : zab_each_entry(self->folder, add_real, self);
-    number = number == 0 && self->entries.failed ? ENOMEM : number;
+    number = number == 0 && self->files.failed ? ENOMEM : number;
     if (number != 0) {
         release(self);
         return number;

@@ -100,7 +100,7 @@ static int skip_damage(recovery *self, zab_cursor *cursor, zab_reason *why)
     cursor->segment.first_block = index;
     cursor->segment.previous = block.previous;
     zab_cursor_move(cursor, index, block.previous);
-    zab_batch_begin(&self->log->batch, block.previous);
+    zab_extent_begin(&self->log->extent, block.previous);
     return ZAB_OK;
 }
 
@@ -112,12 +112,12 @@ static void drop_earlier_log(recovery *self, const zab_reason *damage)
 }
 
 /* Checks a segment's records through `limit`. Those in the blocks from `proven_blocks` on go into
- * the log's batch, and a bad block among these is the log's end. */
+ * the log's extent, and a bad block among these is the log's end. */
 static int check_records(recovery *self, zab_cursor *cursor, zab_zxid limit, uint32_t proven_blocks,
                          zab_reason *why)
 {
-    zab_batch *tail = &self->log->batch;
-    zab_batch_begin(tail, cursor->last);
+    zab_extent *tail = &self->log->extent;
+    zab_extent_begin(tail, cursor->last);
     int error = ZAB_OK;
     for (zab_zxid checked = cursor->last; error == ZAB_OK && checked < limit;
          checked = cursor->last) {
@@ -134,9 +134,9 @@ static int check_records(recovery *self, zab_cursor *cursor, zab_zxid limit, uin
             }
         } else if (error == ZAB_OK) {
             if (cursor->next_block > proven_blocks) {
-                zab_batch_add(tail, &record);
+                zab_extent_add(tail, &record);
             } else {
-                zab_batch_begin(tail, record.zxid);
+                zab_extent_begin(tail, record.zxid);
             }
             if (record.zxid > self->snapshot) {
                 self->log_bytes += (cursor->next_block - from) * tail->block_bytes;
@@ -193,9 +193,9 @@ static int check_log(recovery *self, const zab_segment *newest_first, size_t cou
         }
     }
     const zab_file_log *log = self->log;
-    if (log->batch.last < self->snapshot) {
+    if (log->extent.last < self->snapshot) {
         zab_file file = {.folder = log->folder, .name = zab_segment_name(log->active.number)};
-        return zab_file_damaged(&file, log->active.end_block * log->batch.block_bytes,
+        return zab_file_damaged(&file, log->active.end_block * log->extent.block_bytes,
                                 "the log ends before the snapshot", why);
     }
     return ZAB_OK;

@@ -79,74 +79,75 @@ int zab_segment_read_header(zab_segment *segment, const zab_folder *folder, uint
     return error;
 }
 
-void zab_batch_begin(zab_batch *batch, zab_zxid previous)
+void zab_extent_begin(zab_extent *extent, zab_zxid previous)
 {
-    zab_buf_rewind(&batch->blocks, 0);
-    batch->room_bytes = 0;
-    batch->previous = batch->last = previous;
+    zab_buf_rewind(&extent->blocks, 0);
+    extent->room_bytes = 0;
+    extent->previous = extent->last = previous;
 }
 
-static bool add_block(zab_batch *batch, size_t carried_bytes)
+static bool add_block(zab_extent *extent, size_t carried_bytes)
 {
-    uint8_t *block = zab_buf_extend(&batch->blocks, batch->block_bytes);
+    uint8_t *block = zab_buf_extend(&extent->blocks, extent->block_bytes);
     if (block == NULL) {
         return false;
     }
-    batch->room_bytes = batch->block_bytes - AT_PAYLOAD;
+    extent->room_bytes = extent->block_bytes - AT_PAYLOAD;
     memset(block, 0, AT_PAYLOAD);
-    zab_store_u64(block + AT_PREVIOUS, batch->last);
-    store_u16(block + AT_CARRIED, zab_min(carried_bytes, batch->room_bytes));
+    zab_store_u64(block + AT_PREVIOUS, extent->last);
+    store_u16(block + AT_CARRIED, zab_min(carried_bytes, extent->room_bytes));
     return true;
 }
 
-void zab_batch_add_block(zab_batch *batch)
+void zab_extent_add_block(zab_extent *extent)
 {
-    add_block(batch, 0);
+    add_block(extent, 0);
 }
 
 /* Adds part of a record, of which `following_bytes` are still to come after it. */
-static void add_part(zab_batch *batch, const uint8_t *data, size_t size, size_t following_bytes)
+static void add_part(zab_extent *extent, const uint8_t *data, size_t size, size_t following_bytes)
 {
-    while (size > 0 && (batch->room_bytes > 0 || add_block(batch, size + following_bytes))) {
-        uint8_t *end = batch->blocks.data + batch->blocks.size;
-        size_t count = zab_min(size, batch->room_bytes);
-        memcpy(end - batch->room_bytes, data, count);
-        batch->room_bytes -= count;
-        store_u16(end - batch->block_bytes + AT_USED,
-                  batch->block_bytes - AT_PAYLOAD - batch->room_bytes);
+    while (size > 0 && (extent->room_bytes > 0 || add_block(extent, size + following_bytes))) {
+        uint8_t *end = extent->blocks.data + extent->blocks.size;
+        size_t count = zab_min(size, extent->room_bytes);
+        memcpy(end - extent->room_bytes, data, count);
+        extent->room_bytes -= count;
+        store_u16(end - extent->block_bytes + AT_USED,
+                  extent->block_bytes - AT_PAYLOAD - extent->room_bytes);
         data += count;
         size -= count;
     }
 }
 
-void zab_batch_add(zab_batch *batch, const zab_record *record)
+void zab_extent_add(zab_extent *extent, const zab_record *record)
 {
-    if (batch->room_bytes == 0) {
-        add_block(batch, 0);
+    if (extent->room_bytes == 0) {
+        add_block(extent, 0);
     }
-    batch->last = record->zxid;
+    extent->last = record->zxid;
     uint8_t header[RECORD_HEADER_BYTES];
     zab_store_u64(header, record->zxid);
     zab_store_u32(header + 8, (uint32_t)record->bytes.size);
-    add_part(batch, header, sizeof header, record->bytes.size);
-    add_part(batch, record->bytes.data, record->bytes.size, 0);
+    add_part(extent, header, sizeof header, record->bytes.size);
+    add_part(extent, record->bytes.data, record->bytes.size, 0);
 }
 
-int zab_batch_write(zab_batch *batch, const zab_segment *segment, zab_zxid committed,
-                    const zab_file *file, zab_reason *why)
+int zab_extent_write(zab_extent *extent, const zab_segment *segment, zab_zxid committed,
+                     const zab_file *file, zab_reason *why)
 {
-    if (batch->room_bytes > 0) {
-        memset(batch->blocks.data + batch->blocks.size - batch->room_bytes, 0, batch->room_bytes);
+    if (extent->room_bytes > 0) {
+        memset(extent->blocks.data + extent->blocks.size - extent->room_bytes, 0,
+               extent->room_bytes);
     }
-    for (uint32_t i = 0; i < zab_batch_block_count(batch); i++) {
-        uint8_t *block = batch->blocks.data + i * batch->block_bytes;
+    for (uint32_t i = 0; i < zab_extent_block_count(extent); i++) {
+        uint8_t *block = extent->blocks.data + i * extent->block_bytes;
         zab_store_u32(block + AT_DURABLE, segment->end_block);
         zab_store_u64(block + AT_COMMITTED, committed);
         zab_store_u32(block,
-                      checksum(block, batch->block_bytes, segment->salt, segment->end_block + i));
+                      checksum(block, extent->block_bytes, segment->salt, segment->end_block + i));
     }
-    return zab_file_write(file, (uint64_t)segment->end_block * batch->block_bytes,
-                          zab_buf_bytes(&batch->blocks), why);
+    return zab_file_write(file, (uint64_t)segment->end_block * extent->block_bytes,
+                          zab_buf_bytes(&extent->blocks), why);
 }
 
 int zab_cursor_open(zab_cursor *cursor, const zab_folder *folder, const zab_segment *segment,

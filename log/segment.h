@@ -33,26 +33,27 @@ int zab_segment_write_header(const zab_segment *segment, const zab_file *file, z
 int zab_segment_read_header(zab_segment *segment, const zab_folder *folder, uint64_t number,
                             uint32_t *id, zab_reason *why);
 
-/* The blocks of one flush, built before their place is known. Check `blocks.failed`. */
-typedef struct zab_batch {
+/* The consecutive blocks that one flush writes. They are built in memory before their place in the
+ * file is known. Check `blocks.failed` before writing them. */
+typedef struct zab_extent {
     zab_buf blocks;
     size_t block_bytes;
     size_t room_bytes; /* in the last block */
     zab_zxid previous; /* of the first record */
     zab_zxid last;
-} zab_batch;
+} zab_extent;
 
-void zab_batch_begin(zab_batch *batch, zab_zxid previous);
-void zab_batch_add(zab_batch *batch, const zab_record *record);
+void zab_extent_begin(zab_extent *extent, zab_zxid previous);
+void zab_extent_add(zab_extent *extent, const zab_record *record);
 /* Adds a block that may stay empty. */
-void zab_batch_add_block(zab_batch *batch);
+void zab_extent_add_block(zab_extent *extent);
 /* Writes the blocks at the segment's `end_block`, and notes in each that all before is durable. */
-int zab_batch_write(zab_batch *batch, const zab_segment *segment, zab_zxid committed,
-                    const zab_file *file, zab_reason *why);
+int zab_extent_write(zab_extent *extent, const zab_segment *segment, zab_zxid committed,
+                     const zab_file *file, zab_reason *why);
 
-static inline uint32_t zab_batch_block_count(const zab_batch *batch)
+static inline uint32_t zab_extent_block_count(const zab_extent *extent)
 {
-    return (uint32_t)(batch->blocks.size / batch->block_bytes);
+    return (uint32_t)(extent->blocks.size / extent->block_bytes);
 }
 
 typedef struct zab_block {

@@ -57,8 +57,6 @@ CIRCULAR = {
 
     "tree/replica/",
 
-    "tree/store/",
-
     "zab/driver/",
 }
 

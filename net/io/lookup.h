@@ -6,7 +6,7 @@
 #ifndef NET_IO_LOOKUP_H
 #define NET_IO_LOOKUP_H
 
-#include "net/io/members.h"
+#include "net/io/endpoint.h"
 #include "net/io/socket.h"
 
 #include <pthread.h>

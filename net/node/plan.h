@@ -2,7 +2,7 @@
 #ifndef NET_NODE_PLAN_H
 #define NET_NODE_PLAN_H
 
-#include "net/io/members.h"
+#include "net/peer/members.h"
 
 #include <zab/node.h>
 

@@ -132,7 +132,7 @@ static void socket_ready(void *arg, uint32_t events)
 {
     (void)events;
     zab_dialer *dialer = arg;
-    const zab_identity *self = dialer->self;
+    const zab_local_peer *self = dialer->self;
     zab_reason why;
     int error = dialer->stage == ZAB_DIAL_CONNECTING
                     ? greet(dialer, &why)
@@ -147,7 +147,7 @@ static void socket_ready(void *arg, uint32_t events)
     }
 }
 
-void zab_dialer_init(zab_dialer *dialer, const zab_identity *self, uint32_t peer,
+void zab_dialer_init(zab_dialer *dialer, const zab_local_peer *self, uint32_t peer,
                      zab_resolve_fn *resolve, uint64_t seed)
 {
     *dialer = (zab_dialer){

@@ -25,7 +25,7 @@ typedef enum zab_vacancy {
 } zab_vacancy;
 
 typedef struct zab_dialer {
-    const zab_identity *self;
+    const zab_local_peer *self;
     uint32_t peer;
     zab_endpoint endpoint;
     zab_dial_stage stage;
@@ -49,7 +49,7 @@ typedef struct zab_dialer {
 } zab_dialer;
 
 /* The dialer starts stopped, and must not move. */
-void zab_dialer_init(zab_dialer *dialer, const zab_identity *self, uint32_t peer,
+void zab_dialer_init(zab_dialer *dialer, const zab_local_peer *self, uint32_t peer,
                      zab_resolve_fn *resolve, uint64_t seed);
 /* Says where the peer is. A new endpoint voids what was known of the old one. */
 void zab_dialer_aim(zab_dialer *dialer, const zab_endpoint *endpoint);

@@ -18,7 +18,7 @@ enum {
     ANSWERER_LABEL = 'A'
 };
 
-void zab_identity_set_secrets(zab_identity *self, const char *secret, const char *other_secret)
+void zab_local_peer_set_secrets(zab_local_peer *self, const char *secret, const char *other_secret)
 {
     secret = secret != NULL ? secret : "";
     other_secret = other_secret != NULL ? other_secret : secret;
@@ -52,7 +52,7 @@ static zab_packed_address get_address(zab_reader *reader)
 
 static int send_hello(zab_handshake *handshake, int fd, zab_reason *why)
 {
-    const zab_identity *self = handshake->self;
+    const zab_local_peer *self = handshake->self;
     const zab_env *env = zab_loop_env(self->loop);
     uint8_t nonce[NONCE_SIZE];
     if (env->random(env->arg, nonce, sizeof nonce) != 0) {
@@ -120,7 +120,7 @@ static int check_version(zab_handshake *handshake, int fd, zab_reason *why)
 
 static int take_hello(zab_handshake *handshake, int fd, zab_reason *why)
 {
-    const zab_identity *self = handshake->self;
+    const zab_local_peer *self = handshake->self;
     zab_reader hello = zab_reader_of((zab_bytes){handshake->peer_hello, ZAB_HELLO_SIZE});
     (void)zab_get_u64(&hello); /* the magic and the version */
     uint32_t from = zab_get_u32(&hello);
@@ -181,12 +181,12 @@ static int take_proof(zab_handshake *handshake, int fd, zab_reason *why)
         return send_proof(handshake, fd, true, why);
     }
     zab_reader proof = zab_reader_of((zab_bytes){handshake->peer_proof, ZAB_VERDICT_SIZE});
-    handshake->verdict = (zab_verdict)zab_get_u8(&proof);
+    handshake->verdict = (zab_peer_verdict)zab_get_u8(&proof);
     handshake->first_address = get_address(&proof);
     return ZAB_OK;
 }
 
-int zab_handshake_start(zab_handshake *handshake, const zab_identity *self, uint32_t peer, int fd,
+int zab_handshake_start(zab_handshake *handshake, const zab_local_peer *self, uint32_t peer, int fd,
                         zab_reason *why)
 {
     *handshake = (zab_handshake){.self = self, .peer = peer, .calling = peer != 0};

@@ -27,16 +27,16 @@ typedef struct zab_run {
 } zab_run;
 
 /* What the answerer says to a caller that has proved itself. */
-typedef enum zab_verdict {
+typedef enum zab_peer_verdict {
     ZAB_VERDICT_WELCOME,
     ZAB_VERDICT_LATER,    /* the caller is to call again */
     ZAB_VERDICT_DUPLICATE /* the answerer has a link to another process with the caller's id */
-} zab_verdict;
+} zab_peer_verdict;
 
 typedef struct zab_handshake zab_handshake;
 
 /* This member, as its handshakes see it. */
-typedef struct zab_identity {
+typedef struct zab_local_peer {
     zab_loop *loop;
     uint32_t id;
     uint64_t run;
@@ -50,20 +50,20 @@ typedef struct zab_identity {
     /* Takes over the socket of a finished handshake, whatever the verdict. */
     void (*met)(void *arg, const zab_handshake *handshake, int fd);
     void *arg;
-} zab_identity;
+} zab_local_peer;
 
 /* With no secret the key is empty. */
-void zab_identity_set_secrets(zab_identity *self, const char *secret, const char *other_secret);
+void zab_local_peer_set_secrets(zab_local_peer *self, const char *secret, const char *other_secret);
 
 struct zab_handshake {
-    const zab_identity *self;
+    const zab_local_peer *self;
     uint32_t peer;
     zab_run peer_run;
     zab_packed_address own_address; /* as the hello gave it */
     bool calling;
     bool knock;   /* the caller will hang up after the handshake */
     bool greeted; /* both hellos have passed */
-    zab_verdict verdict;
+    zab_peer_verdict verdict;
     zab_packed_address first_address; /* of the process that the caller duplicates */
     uint8_t own_hello[ZAB_HELLO_SIZE];
     uint8_t peer_hello[ZAB_HELLO_SIZE];
@@ -72,11 +72,11 @@ struct zab_handshake {
 };
 
 /* Starts on a connected socket: calls `peer`, or answers if it is 0. Errors: ZAB_EIO. */
-int zab_handshake_start(zab_handshake *handshake, const zab_identity *self, uint32_t peer, int fd,
+int zab_handshake_start(zab_handshake *handshake, const zab_local_peer *self, uint32_t peer, int fd,
                         zab_reason *why);
 
 /* Goes on when `fd` is readable, and reads nothing past the handshake. Returns ZAB_OK when `peer`
- * is proven and the verdict given, ZAB_EBUSY to wait for more, ZAB_EAUTHFAILED if either side
+ * is proven and the verdict given, ZAB_EBUSY to wait for more, ZAB_EAUTHFAILED if either end
  * refuses, and ZAB_EIO if the connection ends or damages a message. */
 int zab_handshake_step(zab_handshake *handshake, int fd, zab_reason *why);
 

@@ -1,8 +1,9 @@
 #include "net/peer/tcp.h"
 
 #include "net/io/stream.h"
-#include "net/peer/acceptor.h"
 #include "net/peer/admission.h"
+#include "net/peer/answerer.h"
+#include "net/peer/members.h"
 #include "zab/base/crc32c.h"
 
 #include <unistd.h>
@@ -31,12 +32,12 @@ typedef struct tcp_peer {
 
 struct tcp_transport {
     const zab_env *env;
-    zab_identity self;
+    zab_local_peer self;
     bool has_secret;
     bool has_had_link;
     zab_resolve_fn *resolve;
     zab_prng seeds;
-    zab_peer_acceptor acceptor;
+    zab_answerer answerer;
     zab_hook hook;
     zab_list peers; /* the one served longest ago first */
     /* The message that the library holds stays unconsumed and unmoved until the next `next`. */
@@ -445,7 +446,7 @@ static uint64_t after_turn(void *arg, uint64_t now_us)
 {
     tcp_transport *tcp = arg;
     tcp_flush(tcp);
-    uint64_t deadline_us = zab_peer_acceptor_tick(&tcp->acceptor, now_us);
+    uint64_t deadline_us = zab_answerer_tick(&tcp->answerer, now_us);
     for (tcp_peer *peer = peer_at(tcp->peers.first), *next; peer != NULL; peer = next) {
         next = peer_at(peer->link.next);
         if (!peer->named && !peer->announced && !peer->dialer.lookup.running) {
@@ -461,7 +462,7 @@ static void tcp_close(void *self)
 {
     tcp_transport *tcp = self;
     tcp_flush(tcp);
-    zab_peer_acceptor_close(&tcp->acceptor);
+    zab_answerer_close(&tcp->answerer);
     while (tcp->peers.first != NULL) {
         free_peer(tcp, peer_at(tcp->peers.first));
     }
@@ -503,8 +504,8 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
                         .resolve = options->resolve != NULL ? options->resolve : zab_socket_resolve,
                         .seeds = seeds,
                         .hook = {.run = after_turn, .arg = tcp}};
-    zab_identity_set_secrets(&tcp->self, options->secret, options->other_secret);
-    zab_peer_acceptor_start(&tcp->acceptor, &tcp->self, fd);
+    zab_local_peer_set_secrets(&tcp->self, options->secret, options->other_secret);
+    zab_answerer_start(&tcp->answerer, &tcp->self, fd);
     zab_loop_add_hook(options->loop, &tcp->hook);
     *transport = (zab_transport){.size = sizeof *transport,
                                  .self = tcp,

@@ -2,7 +2,7 @@
  * results. zabd's files are built with these two functions in place of libc's, so no real file is
  * read. */
 #include "examples/zabd/config.h"
-#include "net/io/members.h"
+#include "net/peer/members.h"
 #include "test/fuzz/fuzz.h"
 
 #include <errno.h>

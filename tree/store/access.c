@@ -1,7 +1,7 @@
 /* What a caller may learn of a subtree: as much as plain reads from its top would tell. A znode's
  * name takes the right to read each znode on the way to it, and its size the right to read it too.
  *
- * Each folder counts the restricted znodes below it, so a subtree with none is never walked. */
+ * Each parent counts the restricted znodes below it, so a subtree with none is never walked. */
 #include "tree/store/parts.h"
 
 bool zab_store_may_read_down(const zab_store *store, zab_bytes path, size_t top_size,
@@ -39,9 +39,9 @@ static bool visit_child(void *arg, zab_map_link *link)
     bool is_readable = node->acl == node->parent->acl ||
                        zab_acl_allows(node->acl, state->identities, ZAB_MAY_READ);
     if (!is_readable) {
-        const zab_folder *folder = zab_znode_folder(node);
+        const zab_children *children = zab_znode_children(node);
         state->hidden.any = true;
-        state->hidden.names += folder != NULL ? folder->descendants : 0;
+        state->hidden.names += children != NULL ? children->descendants : 0;
         return true;
     }
     state->entered = node;
@@ -56,7 +56,7 @@ zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_bytes identities)
     }
     for (const zab_znode *node = top; state.left != top;) {
         zab_bytes from = zab_text(state.left != NULL ? state.left->name : "");
-        bool finished = zab_map_each_from(&node->folder->children, zab_znode_compare_name, &from,
+        bool finished = zab_map_each_from(&node->children->by_name, zab_znode_compare_name, &from,
                                           visit_child, &state);
         state.left = finished ? node : NULL;
         node = finished ? node->parent : state.entered;

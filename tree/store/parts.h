@@ -6,7 +6,13 @@
 
 /* znode.c: memory and links, with no rules. */
 
-enum { ZAB_RECENT_SLOTS = 16384 };
+#define ZAB_QUOTA_PATH "/zookeeper/quota"
+#define ZAB_CONFIG_PATH "/zookeeper/config"
+
+enum { ZAB_BUILT_IN_COUNT = 4, ZAB_RECENT_SLOTS = 16384 };
+
+/* The znodes that every tree has, parents first. They cannot be deleted. */
+extern const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT];
 
 /* What ends a znode, other than a delete. */
 typedef struct zab_lifetime {
@@ -19,16 +25,18 @@ typedef struct zab_lifetime {
 zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
                          zab_lifetime lifetime);
 void zab_znode_free(zab_store *store, zab_znode *node);
-/* Gives a znode that is not ephemeral its folder, unless it has one. */
-bool zab_znode_make_folder(zab_store *store, zab_znode *node);
-/* The parent has a folder, or is NULL for the root. */
+/* Gives a znode that is not ephemeral its zab_children, unless it has them. Returns false if memory
+ * runs out. */
+bool zab_znode_make_parent(zab_store *store, zab_znode *node);
+/* Links a znode under `parent`, which has its zab_children, or is NULL for the root. */
 void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node);
-/* The znode has no children. It keeps its `parent`. */
+/* Unlinks a znode that has no children. It keeps its `parent`. */
 void zab_znode_unlink(zab_store *store, zab_znode *node);
-/* `memory` has the value's size if that exceeds the znode's room, and is taken over. Returns the
- * old value's, or NULL, for the caller to free. */
+/* Replaces the value. If the value exceeds the znode's room, `memory` is a block of its size, which
+ * the znode takes over; otherwise it is NULL. Returns the old value's block, or NULL, for the
+ * caller to free. */
 void *zab_znode_set_value(zab_znode *node, zab_bytes value, void *memory);
-/* The znode is linked. It takes over the share of `acl`, and returns that of its old one. */
+/* Gives a linked znode the caller's share of `acl`, and returns its share of the old ACL. */
 zab_shared_acl *zab_znode_swap_acl(zab_znode *node, zab_shared_acl *acl);
 /* Starts the lock delay of an ephemeral. False if memory runs out. */
 bool zab_znode_linger(zab_store *store, zab_znode *node);
@@ -46,19 +54,24 @@ zab_znode *zab_znode_next(const zab_znode *node);
 /* The empty path finds the root, as in ZooKeeper. */
 zab_znode *zab_store_find(const zab_store *store, zab_bytes path);
 
+static inline zab_bytes zab_znode_name(const zab_znode *node)
+{
+    return (zab_bytes){node->name, node->name_size};
+}
+
 static inline zab_znode *zab_znode_of(zab_map_link *sibling)
 {
     return ZAB_MAP_ITEM(sibling, zab_znode, sibling);
 }
 
-static inline zab_folder *zab_znode_folder(const zab_znode *node)
+static inline zab_children *zab_znode_children(const zab_znode *node)
 {
-    return node->kind != ZAB_KIND_EPHEMERAL ? node->folder : NULL;
+    return node->kind != ZAB_KIND_EPHEMERAL ? node->children : NULL;
 }
 
 static inline uint64_t zab_znode_children_created(const zab_znode *node)
 {
-    return zab_znode_folder(node) != NULL ? node->folder->created : 0;
+    return zab_znode_children(node) != NULL ? node->children->created : 0;
 }
 
 static inline bool zab_znode_may_have_children(const zab_znode *node)
@@ -68,7 +81,7 @@ static inline bool zab_znode_may_have_children(const zab_znode *node)
 
 static inline bool zab_znode_has_restricted_below(const zab_znode *node)
 {
-    return zab_znode_folder(node) != NULL && node->folder->restricted > 0;
+    return zab_znode_children(node) != NULL && node->children->restricted > 0;
 }
 
 /* access.c */
@@ -78,7 +91,8 @@ typedef struct zab_hidden {
     uint64_t names; /* the znodes below those, which it cannot list */
 } zab_hidden;
 
-/* The caller may read `top`. This may visit every znode below it. */
+/* Says what is hidden below `top`, which the caller may read. This may visit every znode below
+ * it. */
 zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_bytes identities);
 
 /* read.c */
@@ -110,20 +124,12 @@ zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
 bool zab_quota_may_read_usage(const zab_store *store, const zab_query *query,
                               const zab_znode *node);
 
-/* store.c */
-
-#define ZAB_QUOTA_PATH "/zookeeper/quota"
-#define ZAB_CONFIG_PATH "/zookeeper/config"
-
-enum { ZAB_BUILT_IN_COUNT = 4 };
-extern const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT];
-
 /* sessions.c */
 
 /* NULL if memory runs out. */
 zab_session_record *zab_store_add_session(zab_store *store, uint64_t id, zab_zxid fence,
                                           const zab_terms *terms);
-/* It has no ephemerals left, or they are freed. */
+/* Frees a session that has no ephemerals left, or whose ephemerals are already freed. */
 void zab_store_remove_session(zab_store *store, zab_session_record *session);
 /* Returns the verdict, or ZAB_ENOMEM. */
 int zab_store_attach(zab_store *store, const zab_request *request);

@@ -1,5 +1,5 @@
 /* Quotas, as ZooKeeper lays them out: those of /p are two znodes under /zookeeper/quota/p. Every
- * folder knows what lies below it, so usage is never stored and cannot drift. */
+ * parent knows what lies below it, so usage is never stored and cannot drift. */
 #include "tree/store/parts.h"
 
 #include <inttypes.h>
@@ -18,9 +18,10 @@ static usage usage_of(const zab_znode *node)
     if (node == NULL) {
         return (usage){0, 0};
     }
-    const zab_folder *folder = zab_znode_folder(node);
-    return folder != NULL ? (usage){1 + folder->descendants, node->size + folder->descendant_bytes}
-                          : (usage){1, node->size};
+    const zab_children *children = zab_znode_children(node);
+    return children != NULL
+               ? (usage){1 + children->descendants, node->size + children->descendant_bytes}
+               : (usage){1, node->size};
 }
 
 bool zab_quota_is_usage(const zab_store *store, const zab_znode *node)
@@ -44,7 +45,7 @@ static const zab_znode *subject_of(const zab_store *store, const zab_znode *node
         mirrors[depth++] = node;
     }
     for (node = store->root; node != NULL && depth-- > 0;) {
-        node = zab_znode_child(node, (zab_bytes){mirrors[depth]->name, mirrors[depth]->name_size});
+        node = zab_znode_child(node, zab_znode_name(mirrors[depth]));
     }
     return node;
 }

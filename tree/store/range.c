@@ -1,6 +1,6 @@
-/* Reads a page of a folder, or a whole subtree. It first collects the znodes at the start of the
- * scratch buffer, and then, knowing how much room the rest takes, lays the results out behind them.
- */
+/* Reads a page of a znode's children, or a whole subtree. It first collects the znodes at the start
+ * of the scratch buffer, and then, knowing how much room the rest takes, lays the results out
+ * behind them. */
 #include "tree/store/parts.h"
 
 zab_bytes zab_get_path_and_bounds(zab_reader *reader, zab_bounds *bounds)
@@ -61,7 +61,7 @@ static bool take_child(void *arg, zab_map_link *link)
 {
     collector *page = arg;
     const zab_znode *node = zab_znode_of(link);
-    if (!zab_bounds_hold(&page->bounds, (zab_bytes){node->name, node->name_size})) {
+    if (!zab_bounds_hold(&page->bounds, zab_znode_name(node))) {
         return false;
     }
     if (page->count > 0 &&
@@ -79,12 +79,12 @@ static void collect_subtree(collector *page, const zab_znode *top)
          node != NULL && page->bytes + page->room <= ZAB_RESULTS_MAX;) {
         add(page, node);
         page->room += zab_path_size(node) + 1;
-        const zab_folder *folder = zab_znode_folder(node);
+        const zab_children *children = zab_znode_children(node);
         bool opens =
-            folder != NULL && zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
-        zab_map_link *next = opens ? zab_map_first(&folder->children) : NULL;
+            children != NULL && zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
+        zab_map_link *next = opens ? zab_map_first(&children->by_name) : NULL;
         for (; next == NULL && node != top; node = node->parent) {
-            next = zab_map_after(&node->parent->folder->children, zab_znode_compare_name,
+            next = zab_map_after(&node->parent->children->by_name, zab_znode_compare_name,
                                  &(zab_bytes){node->name, node->name_size});
         }
         node = zab_znode_of(next);
@@ -137,9 +137,9 @@ int zab_read_range(const zab_store *store, const zab_query *query, zab_buf *scra
     zab_buf_rewind(scratch, 0);
     if ((query->flags & ZAB_RECURSIVE) != 0) {
         collect_subtree(&page, node);
-    } else if (zab_znode_folder(node) != NULL) {
+    } else if (zab_znode_children(node) != NULL) {
         const zab_bounds *bounds = &page.bounds;
-        zab_map_each_from(&node->folder->children, zab_znode_compare_name,
+        zab_map_each_from(&node->children->by_name, zab_znode_compare_name,
                           zab_compare_bytes(bounds->from, bounds->prefix) > 0 ? &bounds->from
                                                                               : &bounds->prefix,
                           take_child, &page);

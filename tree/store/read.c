@@ -1,4 +1,5 @@
-/* Reads. Each adds to the scratch buffer what it cannot lend from the store. */
+/* Reads one znode, if its ACL allows. A result points into the store where it can, and otherwise
+ * into the scratch buffer. */
 #include "tree/store/parts.h"
 
 /* Two kinds of znode show something other than what they store. With ZAB_ENOAUTH the Stat is still
@@ -44,17 +45,17 @@ static void list_name(void *arg, zab_map_link *link)
     zab_put_raw(arg, &name, sizeof name);
 }
 
-static int list_children(const zab_folder *folder, zab_buf *scratch, zab_result *result)
+static int list_children(const zab_children *children, zab_buf *scratch, zab_result *result)
 {
-    if (folder == NULL || folder->count == 0) {
+    if (children == NULL || children->count == 0) {
         return ZAB_OK;
     }
-    if (!zab_buf_reserve(scratch, folder->count * sizeof(const char *))) {
+    if (!zab_buf_reserve(scratch, children->count * sizeof(const char *))) {
         return ZAB_ENOMEM;
     }
     result->children = (const void *)(scratch->data + scratch->size);
-    result->child_count = folder->count;
-    zab_map_each(&folder->children, list_name, scratch);
+    result->child_count = children->count;
+    zab_map_each(&children->by_name, list_name, scratch);
     return ZAB_OK;
 }
 
@@ -74,142 +75,24 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
         result->stat = (zab_stat){0};
         return error;
     }
-    const zab_folder *folder = zab_znode_folder(node);
+    const zab_children *children = zab_znode_children(node);
     switch (result->type) {
     case ZAB_GET_DATA:
         result->data = value.data;
         result->size = value.size;
         return ZAB_OK;
     case ZAB_GET_CHILDREN:
-        return list_children(folder, scratch, result);
+        return list_children(children, scratch, result);
     case ZAB_GET_ACL:
         result->acl = zab_acl_show(
             node->acl, zab_acl_allows(node->acl, query->identities, ZAB_MAY_ADMIN), scratch);
         result->acl_count = node->acl->count;
         return result->acl != NULL ? ZAB_OK : ZAB_ENOMEM;
     case ZAB_COUNT_BELOW:
-        result->descendant_count = folder != NULL ? folder->descendants : 0;
+        result->descendant_count = children != NULL ? children->descendants : 0;
         result->descendant_count -= zab_znode_hidden_below(node, query->identities).names;
         return ZAB_OK;
     default:
         return ZAB_OK;
     }
-}
-
-/* The paths come first, and then the pointers to them. */
-static int list_ephemerals(const zab_store *store, const zab_query *query, zab_buf *scratch,
-                           zab_result *result)
-{
-    zab_session_record *session = zab_store_session(store, query->session);
-    if (session != NULL) {
-        zab_store_sort_ephemerals(session);
-    }
-    zab_bytes prefix = query->path;
-    size_t count = 0;
-    for (zab_link *link = session != NULL ? session->ephemerals.first : NULL;
-         link != NULL && !scratch->failed; link = link->next) {
-        size_t start = scratch->size;
-        zab_put_path(scratch, ZAB_ITEM(link, zab_ephemeral, of_session)->node);
-        if (scratch->size - start >= prefix.size &&
-            (prefix.size == 0 || memcmp(scratch->data + start, prefix.data, prefix.size) == 0)) {
-            zab_put_u8(scratch, '\0');
-            count++;
-        } else {
-            scratch->size = start;
-        }
-    }
-    size_t padding = -scratch->size % sizeof(char *);
-    uint8_t *room = zab_buf_extend(scratch, padding + (count + 1) * sizeof(char *));
-    if (room == NULL) {
-        return ZAB_ENOMEM;
-    }
-    const char **paths = (void *)(room + padding);
-    const char *path = (const char *)scratch->data;
-    for (size_t i = 0; i < count; i++, path += strlen(path) + 1) {
-        paths[i] = path;
-    }
-    result->children = paths;
-    result->child_count = count;
-    return ZAB_OK;
-}
-
-void zab_put_query(zab_buf *out, const zab_op *op)
-{
-    if (op->type == ZAB_MULTI_READ) {
-        zab_put_u32(out, (uint32_t)op->op_count);
-        for (size_t i = 0; i < op->op_count; i++) {
-            zab_put_u8(out, (uint8_t)op->ops[i].type);
-            zab_put_bytes(out, op->ops[i].path, strlen(op->ops[i].path));
-        }
-        return;
-    }
-    zab_range range = op->range != NULL ? *op->range : (zab_range){0};
-    const char *texts[] = {op->path, range.from, range.until, range.prefix};
-    for (size_t i = 0; i < ZAB_COUNT_OF(texts); i++) {
-        zab_put_nullable(out, texts[i], zab_text(texts[i]).size);
-    }
-    zab_put_u32(out, range.limit);
-}
-
-/* The results lie at the start of the scratch buffer. They hold only if that did not grow. */
-static int try_reads(const zab_store *store, const zab_query *query, zab_buf *scratch,
-                     zab_result *result)
-{
-    zab_reader reader = zab_reader_of(query->path);
-    zab_query each = *query;
-    each.flags |= ZAB_QUERY_BATCHED;
-    size_t bytes = 0;
-    result->result_count = zab_get_u32(&reader);
-    zab_buf_rewind(scratch, 0);
-    if (zab_buf_extend(scratch, (result->result_count + 1) * sizeof *result) == NULL) {
-        return ZAB_ENOMEM;
-    }
-    for (size_t i = 0; i < result->result_count; i++) {
-        zab_result part = {.type = zab_get_u8(&reader), .zxid = store->zxid};
-        each.path = zab_get_bytes(&reader);
-        part.error = zab_read_znode(store, &each, zab_store_find(store, each.path), scratch, &part);
-        bytes += part.size;
-        for (size_t j = 0; j < part.child_count; j++) {
-            bytes += sizeof(char *) + strlen(part.children[j]);
-        }
-        if (part.error == ZAB_ENOMEM || bytes > ZAB_RESULTS_MAX) {
-            return part.error == ZAB_ENOMEM ? ZAB_ENOMEM : ZAB_ETOOBIG;
-        }
-        memcpy(scratch->data + i * sizeof part, &part, sizeof part);
-    }
-    result->results = (const void *)scratch->data;
-    return ZAB_OK;
-}
-
-static int evaluate(const zab_store *store, const zab_query *query, zab_buf *scratch,
-                    zab_result *result)
-{
-    size_t capacity = scratch->capacity;
-    switch (result->type) {
-    case ZAB_GET_EPHEMERALS:
-        return list_ephemerals(store, query, scratch, result);
-    case ZAB_WHO_AM_I:
-        return zab_identities_show(query->identities, scratch, result);
-    case ZAB_GET_RANGE:
-        return zab_read_range(store, query, scratch, result);
-    case ZAB_MULTI_READ: {
-        int error = try_reads(store, query, scratch, result);
-        return error == ZAB_OK && scratch->capacity != capacity
-                   ? try_reads(store, query, scratch, result)
-                   : error;
-    }
-    default:
-        return zab_read_znode(store, query, zab_store_find(store, query->path), scratch, result);
-    }
-}
-
-void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scratch,
-                    zab_result *result)
-{
-    zab_buf_rewind(scratch, 0);
-    int error = evaluate(store, query, scratch, result);
-    if (error != ZAB_OK) {
-        *result = (zab_result){.type = result->type, .error = error};
-    }
-    result->zxid = store->zxid;
 }

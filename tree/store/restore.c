@@ -90,7 +90,7 @@ static int find_parent(zab_store *store, const znode_record *record, zab_znode *
     if (!can_have_child(*parent, record->name)) {
         return ZAB_ECORRUPT;
     }
-    return zab_znode_make_folder(store, *parent) ? ZAB_OK : ZAB_ENOMEM;
+    return zab_znode_make_parent(store, *parent) ? ZAB_OK : ZAB_ENOMEM;
 }
 
 static int load_acl(zab_store *store, zab_bytes encoded, zab_shared_acl **acl)
@@ -136,11 +136,11 @@ static int load_znode(zab_store *store, zab_reader *reader)
     zab_znode_link(store, parent, node);
     store->loader.previous = node;
     if (had_children) {
-        if (!zab_znode_make_folder(store, node)) {
+        if (!zab_znode_make_parent(store, node)) {
             return ZAB_ENOMEM;
         }
-        node->folder->pzxid = stat->pzxid;
-        node->folder->created = record.created;
+        node->children->pzxid = stat->pzxid;
+        node->children->created = record.created;
     }
     zab_znode_reschedule(store, node);
     if (parent != NULL) {

@@ -212,7 +212,7 @@ uint64_t zab_store_digest(const zab_store *store)
         put_numbers(&fixed, node);
         zab_put_u32(&fixed, zab_znode_stat(node).child_count);
         hash = hash_bytes(hash, zab_buf_bytes(&fixed));
-        hash = hash_bytes(hash, (zab_bytes){node->name, node->name_size});
+        hash = hash_bytes(hash, zab_znode_name(node));
         hash = hash_bytes(hash, zab_znode_value(node));
         hash = hash_bytes(hash, (zab_bytes){node->acl->bytes, node->acl->size});
     }

@@ -1,9 +1,6 @@
 /* The store as a whole: its start and end, and the way in for requests. */
 #include "tree/store/parts.h"
 
-const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", ZAB_QUOTA_PATH,
-                                                            ZAB_CONFIG_PATH};
-
 static int add_built_in(zab_store *store, const char *path, bool read_only)
 {
     uint8_t memory[32];
@@ -15,7 +12,7 @@ static int add_built_in(zab_store *store, const char *path, bool read_only)
     zab_path_split(zab_text(path), &parent_path, &name);
     zab_znode *parent = zab_store_find(store, parent_path);
     zab_shared_acl *acl;
-    if ((parent != NULL && !zab_znode_make_folder(store, parent)) ||
+    if ((parent != NULL && !zab_znode_make_parent(store, parent)) ||
         zab_acl_acquire(&store->acls, zab_buf_bytes(&encoded), zab_text(""), &acl) != ZAB_OK) {
         return ZAB_ENOMEM;
     }
@@ -57,8 +54,8 @@ void zab_store_free(zab_store *store)
 {
     zab_store_stop_saving(store);
     for (zab_znode *node = store->root; node != NULL;) {
-        zab_folder *folder = zab_znode_folder(node);
-        zab_znode *next = folder != NULL ? zab_znode_of(zab_map_shift(&folder->children)) : NULL;
+        zab_children *children = zab_znode_children(node);
+        zab_znode *next = children != NULL ? zab_znode_of(zab_map_shift(&children->by_name)) : NULL;
         if (next == NULL) {
             next = node->parent;
             zab_znode_free(store, node);
@@ -127,6 +124,6 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
 uint64_t zab_store_bytes(const zab_store *store)
 {
     const zab_znode *root = store->root; /* it may be missing or bare during a restore */
-    bool whole = root != NULL && zab_znode_folder(root) != NULL;
-    return whole ? store->path_bytes + root->size + root->folder->descendant_bytes : 0;
+    bool whole = root != NULL && zab_znode_children(root) != NULL;
+    return whole ? store->path_bytes + root->size + root->children->descendant_bytes : 0;
 }

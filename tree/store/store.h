@@ -23,19 +23,20 @@ typedef struct zab_session_record {
 typedef struct zab_znode zab_znode;
 
 /* The part of a znode that only a parent needs. */
-typedef struct zab_folder {
-    zab_map children;
+typedef struct zab_children {
+    zab_map by_name;
     zab_zxid pzxid;   /* 0 until a child has changed */
     uint64_t created; /* children ever */
     uint32_t count;
     uint32_t restricted; /* descendants that not everyone may read */
     uint64_t descendants;
     uint64_t descendant_bytes; /* of their values */
-} zab_folder;
+} zab_children;
 
-/* A container, TTL or lingering znode has this as its folder from the start. */
+/* A container, TTL or lingering znode has this larger part from the start, in place of a plain
+ * zab_children. */
 typedef struct zab_lapsing {
-    zab_folder folder;
+    zab_children children;
     zab_znode *node;
     uint64_t ttl_ms;
     /* The Unix time from which it may be deleted: 0 for an emptied container, or ZAB_NEVER. In the
@@ -66,7 +67,7 @@ struct zab_znode {
     zab_znode *parent;
     zab_shared_acl *acl;
     union {
-        zab_folder *folder; /* NULL until it has had a child */
+        zab_children *children; /* NULL until it has had a child */
         zab_ephemeral *ephemeral;
         zab_lapsing *lapsing;
     };
@@ -169,7 +170,8 @@ typedef struct zab_query {
     zab_zxid config_version;
 } zab_query;
 
-/* Writes the ops of a multi-read, or else the path and range, which the second reads. */
+/* zab_put_query writes the ops of a multi-read, or else the path and range of any other request.
+ * zab_get_path_and_bounds reads that path and range back. */
 void zab_put_query(zab_buf *out, const zab_op *op);
 zab_bytes zab_get_path_and_bounds(zab_reader *reader, zab_bounds *bounds);
 bool zab_bounds_hold(const zab_bounds *bounds, zab_bytes name);
@@ -183,7 +185,7 @@ void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scr
 bool zab_store_may_read_down(const zab_store *store, zab_bytes path, size_t top_size,
                              zab_bytes identities);
 
-/* Puts a session's list of them in the order that is the same on every replica. */
+/* Puts a session's list of ephemerals in the order that is the same on every replica. */
 void zab_store_sort_ephemerals(zab_session_record *session);
 
 /* A new membership took effect: tells the observer that /zookeeper/config changed. */
@@ -200,11 +202,12 @@ int zab_store_restore(zab_store *store, const zab_piece *piece);
 uint64_t zab_store_digest(const zab_store *store);
 
 zab_session_record *zab_store_session(const zab_store *store, uint64_t id);
-/* The first with NULL; NULL after the last. */
+/* Returns the session after `session`, or the first if that is NULL. Returns NULL after the
+ * last. */
 zab_session_record *zab_store_next_session(const zab_store *store,
                                            const zab_session_record *session);
 
-/* Takes the same time wherever they differ. */
+/* Compares two passwords, in a time that does not depend on where they differ. */
 bool zab_same_password(const zab_terms *a, const zab_terms *b);
 
 size_t zab_path_size(const zab_znode *node);

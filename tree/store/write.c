@@ -73,11 +73,11 @@ void zab_roll_back(zab_store *store)
             zab_free(store->env, zab_znode_set_value(node, old, notes[i].old_memory));
             continue;
         }
-        node->parent->folder->pzxid = notes[i].old_zxid;
+        node->parent->children->pzxid = notes[i].old_zxid;
         if (notes[i].type == ZAB_EVENT_DELETED) {
             zab_znode_link(store, node->parent, node);
         } else {
-            node->parent->folder->created--;
+            node->parent->children->created--;
             zab_znode_unlink(store, node);
             zab_znode_free(store, node);
         }
@@ -185,7 +185,7 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
     int error = acquire_acl(txn, change, &acl);
     error = error == ZAB_OK ? find_allowed(txn, parent_path, ZAB_MAY_CREATE, &parent) : error;
     error = error == ZAB_OK ? choose_name(txn, change, parent, &name) : error;
-    if (error == ZAB_OK && !(prepare(store, parent) && zab_znode_make_folder(store, parent))) {
+    if (error == ZAB_OK && !(prepare(store, parent) && zab_znode_make_parent(store, parent))) {
         error = ZAB_ENOMEM;
     }
     if (error != ZAB_OK) {
@@ -197,10 +197,10 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
         return ZAB_ENOMEM;
     }
     add_note(store,
-             (note){ZAB_EVENT_CREATED, node, parent->folder->pzxid, .stat = stat, change->data});
-    node->czxid = node->mzxid = parent->folder->pzxid = store->zxid;
+             (note){ZAB_EVENT_CREATED, node, parent->children->pzxid, .stat = stat, change->data});
+    node->czxid = node->mzxid = parent->children->pzxid = store->zxid;
     node->ctime_ms = node->mtime_ms = txn->request->time_ms;
-    parent->folder->created++;
+    parent->children->created++;
     zab_znode_link(store, parent, node);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
@@ -211,8 +211,8 @@ static int remove_znode(zab_store *store, zab_znode *node)
     if (!prepare(store, node)) {
         return ZAB_ENOMEM;
     }
-    add_note(store, (note){ZAB_EVENT_DELETED, node, .old_zxid = node->parent->folder->pzxid});
-    node->parent->folder->pzxid = store->zxid;
+    add_note(store, (note){ZAB_EVENT_DELETED, node, .old_zxid = node->parent->children->pzxid});
+    node->parent->children->pzxid = store->zxid;
     zab_znode_unlink(store, node);
     return ZAB_OK;
 }

@@ -3,16 +3,14 @@
 
 #include "zab/base/prng.h"
 
-static zab_bytes name_of(const zab_znode *node)
-{
-    return (zab_bytes){node->name, node->name_size};
-}
+const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", ZAB_QUOTA_PATH,
+                                                            ZAB_CONFIG_PATH};
 
 static inline int compare_names(const void *key, const zab_map_link *link)
 {
     return zab_compare_bytes(
         *(const zab_bytes *)key,
-        name_of((const void *)((const char *)link - offsetof(zab_znode, sibling))));
+        zab_znode_name((const void *)((const char *)link - offsetof(zab_znode, sibling))));
 }
 
 int zab_znode_compare_name(const void *name, const zab_map_link *sibling)
@@ -57,8 +55,8 @@ static size_t count_above(const zab_znode *node, int znodes, int64_t bytes)
 {
     size_t path_size = 0;
     for (; node->parent != NULL; node = node->parent) {
-        node->parent->folder->descendants += (uint64_t)znodes;
-        node->parent->folder->descendant_bytes += (uint64_t)bytes;
+        node->parent->children->descendants += (uint64_t)znodes;
+        node->parent->children->descendant_bytes += (uint64_t)bytes;
         path_size += 1U + node->name_size;
     }
     return zab_max(path_size, 1);
@@ -71,7 +69,7 @@ static void count_restricted(const zab_znode *node, int change)
         return;
     }
     for (; node->parent != NULL; node = node->parent) {
-        node->parent->folder->restricted += (uint32_t)change;
+        node->parent->children->restricted += (uint32_t)change;
     }
 }
 
@@ -105,7 +103,7 @@ void *zab_znode_set_value(zab_znode *node, zab_bytes value, void *memory)
 static void set_lifetime(zab_store *store, zab_znode *node, zab_lifetime lifetime, void *part)
 {
     node->kind = lifetime.kind & 7U;
-    node->folder = part;
+    node->children = part;
     if (lifetime.kind == ZAB_KIND_EPHEMERAL) {
         *node->ephemeral = (zab_ephemeral){
             .session = lifetime.session, .node = node, .delay_ms = (uint32_t)lifetime.ttl_ms};
@@ -164,12 +162,12 @@ static void set_due(zab_store *store, zab_lapsing *lapsing, uint64_t due_ms)
 void zab_znode_reschedule(zab_store *store, const zab_znode *node)
 {
     if (node->kind == ZAB_KIND_CONTAINER) {
-        bool emptied = node->folder->count == 0 && node->folder->created > 0;
+        bool emptied = node->children->count == 0 && node->children->created > 0;
         set_due(store, node->lapsing, emptied ? 0 : ZAB_NEVER);
     } else if (node->kind == ZAB_KIND_TTL) {
         uint64_t mtime_ms = node->mtime_ms > 0 ? (uint64_t)node->mtime_ms : 0;
         set_due(store, node->lapsing,
-                node->folder->count == 0 ? mtime_ms + node->lapsing->ttl_ms + 1 : ZAB_NEVER);
+                node->children->count == 0 ? mtime_ms + node->lapsing->ttl_ms + 1 : ZAB_NEVER);
     } else if (node->kind == ZAB_KIND_LINGERING && node->lapsing->due.number == ZAB_NEVER) {
         set_due(store, node->lapsing, store->now_ms + node->lapsing->ttl_ms + 1);
     }
@@ -198,21 +196,21 @@ void zab_znode_free(zab_store *store, zab_znode *node)
     }
     zab_acl_release(&store->acls, node->acl);
     zab_free(store->env, outside_value(node));
-    zab_free(store->env, node->folder); /* or whichever part it has */
+    zab_free(store->env, node->children); /* or whichever part it has */
     zab_free(store->env, node);
 }
 
-bool zab_znode_make_folder(zab_store *store, zab_znode *node)
+bool zab_znode_make_parent(zab_store *store, zab_znode *node)
 {
-    if (node->folder == NULL) {
-        node->folder = zab_zalloc(store->env, sizeof *node->folder);
+    if (node->children == NULL) {
+        node->children = zab_zalloc(store->env, sizeof *node->children);
     }
-    return node->folder != NULL;
+    return node->children != NULL;
 }
 
 void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
 {
-    zab_bytes name = name_of(node);
+    zab_bytes name = zab_znode_name(node);
     node->parent = parent;
     store->znode_count++;
     store->path_bytes += count_above(node, 1, node->size);
@@ -220,8 +218,8 @@ void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
     if (parent == NULL) {
         store->root = node;
     } else {
-        zab_map_insert(&parent->folder->children, compare_names, &name, &node->sibling);
-        parent->folder->count++;
+        zab_map_insert(&parent->children->by_name, compare_names, &name, &node->sibling);
+        parent->children->count++;
     }
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         store->ephemeral_count++;
@@ -231,7 +229,7 @@ void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
 
 void zab_znode_unlink(zab_store *store, zab_znode *node)
 {
-    zab_bytes name = name_of(node);
+    zab_bytes name = zab_znode_name(node);
     if (store->saver.next == node) {
         store->saver.next = zab_znode_next(node);
     }
@@ -239,8 +237,8 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
     count_restricted(node, -1);
     *recent_slot(store, node->parent, name) = NULL;
-    zab_map_remove(&node->parent->folder->children, compare_names, &name);
-    node->parent->folder->count--;
+    zab_map_remove(&node->parent->children->by_name, compare_names, &name);
+    node->parent->children->count--;
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         store->ephemeral_count--;
         zab_list_remove(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
@@ -259,19 +257,19 @@ zab_stat zab_znode_stat(const zab_znode *node)
                      .data_size = node->size};
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         stat.owner = node->ephemeral->session->id.number;
-    } else if (node->folder != NULL) {
-        stat.pzxid = zab_max(node->folder->pzxid, node->czxid);
-        stat.child_count = node->folder->count;
-        stat.cversion = (int32_t)(uint32_t)(2 * node->folder->created - node->folder->count);
+    } else if (node->children != NULL) {
+        stat.pzxid = zab_max(node->children->pzxid, node->czxid);
+        stat.child_count = node->children->count;
+        stat.cversion = (int32_t)(uint32_t)(2 * node->children->created - node->children->count);
     }
     return stat;
 }
 
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name)
 {
-    const zab_folder *folder = zab_znode_folder(parent);
-    return folder != NULL ? zab_znode_of(zab_map_find(&folder->children, compare_names, &name))
-                          : NULL;
+    const zab_children *children = zab_znode_children(parent);
+    return children != NULL ? zab_znode_of(zab_map_find(&children->by_name, compare_names, &name))
+                            : NULL;
 }
 
 /* Most requests go to a few znodes, or at least through a few, and searching is most of a read. */
@@ -279,7 +277,8 @@ static zab_znode *recent_child(const zab_store *store, const zab_znode *parent, 
 {
     zab_znode **slot = recent_slot(store, parent, name);
     zab_znode *node = *slot;
-    if (node == NULL || node->parent != parent || zab_compare_bytes(name_of(node), name) != 0) {
+    if (node == NULL || node->parent != parent ||
+        zab_compare_bytes(zab_znode_name(node), name) != 0) {
         node = zab_znode_child(parent, name);
         *slot = node != NULL ? node : *slot;
     }
@@ -288,11 +287,11 @@ static zab_znode *recent_child(const zab_store *store, const zab_znode *parent, 
 
 zab_znode *zab_znode_next(const zab_znode *node)
 {
-    const zab_folder *folder = zab_znode_folder(node);
-    zab_map_link *next = folder != NULL ? zab_map_first(&folder->children) : NULL;
+    const zab_children *children = zab_znode_children(node);
+    zab_map_link *next = children != NULL ? zab_map_first(&children->by_name) : NULL;
     for (; next == NULL && node->parent != NULL; node = node->parent) {
-        zab_bytes name = name_of(node);
-        next = zab_map_after(&node->parent->folder->children, compare_names, &name);
+        zab_bytes name = zab_znode_name(node);
+        next = zab_map_after(&node->parent->children->by_name, compare_names, &name);
     }
     return zab_znode_of(next);
 }

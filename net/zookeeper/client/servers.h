@@ -2,7 +2,7 @@
 #ifndef NET_ZOOKEEPER_CLIENT_SERVERS_H
 #define NET_ZOOKEEPER_CLIENT_SERVERS_H
 
-#include "net/io/members.h"
+#include "net/io/endpoint.h"
 
 enum { ZAB_SERVERS_MAX = 64, ZAB_CHROOT_MAX = 1024 /* bytes, with the final NUL */ };
 

@@ -1,6 +1,6 @@
 #include "net/zookeeper/wire/reconfig.h"
 
-#include "net/io/members.h"
+#include "net/io/endpoint.h"
 #include "tree/session/path.h"
 #include "zab/base/codec.h"
 

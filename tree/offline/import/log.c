@@ -9,13 +9,13 @@ enum {
     END_MARK = 0x42
 };
 
-typedef struct record {
+typedef struct zk_record {
     uint64_t checksum;
     zab_bytes payload;
-} record;
+} zk_record;
 
 /* False unless all of a record is there. */
-static bool get_record(zab_reader *reader, record *next)
+static bool get_record(zab_reader *reader, zk_record *next)
 {
     next->checksum = zab_get_u64(reader);
     next->payload = zab_get_bytes(reader);
@@ -29,7 +29,7 @@ static bool is_torn_end(zab_reader rest)
     uint64_t budget = 4 * (uint64_t)rest.left;
     for (; rest.left > 0; zab_get_u8(&rest)) {
         zab_reader reader = rest;
-        record next;
+        zk_record next;
         if (get_record(&reader, &next) && next.checksum <= UINT32_MAX) {
             if (next.payload.size > budget || next.checksum == zab_adler32(next.payload)) {
                 return false;
@@ -52,7 +52,7 @@ static int check_no_gap(zab_importer *importer, zab_zxid zxid, size_t offset)
                     importer->path, offset, zxid, last);
 }
 
-static int replay_record(zab_importer *importer, const record *next, size_t offset)
+static int replay_record(zab_importer *importer, const zk_record *next, size_t offset)
 {
     if (next->checksum != zab_adler32(next->payload)) {
         return ZAB_FAIL(&importer->why, ZAB_ECORRUPT, "%s has a bad checksum at offset %zu",
@@ -87,7 +87,7 @@ int zab_zk_replay_log(zab_importer *importer, zab_zxid first)
     for (;;) {
         zab_reader start = reader;
         size_t offset = importer->file.size - start.left;
-        record next;
+        zk_record next;
         if (!get_record(&reader, &next)) {
             return is_torn_end(start)
                        ? check_no_gap(importer, first, offset) /* if it is empty */

@@ -15,12 +15,12 @@ typedef struct table_entry {
     zab_shared_acl *acl;
 } table_entry;
 
-typedef struct loader {
+typedef struct zk_loader {
     zab_importer *importer;
     zab_reader reader;
     zab_map table;
     zab_shared_acl *unlisted; /* for a znode that got its ACL after the table was written */
-} loader;
+} zk_loader;
 
 /* The last seal covers the others. */
 static bool is_sealed(zab_bytes file)
@@ -31,7 +31,7 @@ static bool is_sealed(zab_bytes file)
            zab_compare_bytes(zab_get_bytes(&reader), zab_text("/")) == 0;
 }
 
-static int load_sessions(loader *load)
+static int load_sessions(zk_loader *load)
 {
     int error = ZAB_OK;
     for (uint32_t left = zab_get_u32(&load->reader); left > 0 && error == ZAB_OK; left--) {
@@ -41,7 +41,7 @@ static int load_sessions(loader *load)
     return error;
 }
 
-static int load_acl(loader *load, uint64_t key, zab_reader *reader)
+static int load_acl(zk_loader *load, uint64_t key, zab_reader *reader)
 {
     if (zab_numbered_find(&load->table, key, 0) != NULL) {
         return ZAB_ECORRUPT;
@@ -55,7 +55,7 @@ static int load_acl(loader *load, uint64_t key, zab_reader *reader)
     return zab_zk_get_acl(load->importer, reader, &entry->acl);
 }
 
-static int load_table(loader *load)
+static int load_table(zk_loader *load)
 {
     static const char open[] = "\0\0\0\1\0\0\0\37\0\0\0\5world\0\0\0\6anyone";
     zab_reader implied = zab_reader_of((zab_bytes){open, sizeof open - 1});
@@ -67,7 +67,7 @@ static int load_table(loader *load)
     return error;
 }
 
-static void free_table(loader *load)
+static void free_table(zk_loader *load)
 {
     zab_store *store = &load->importer->store;
     while (load->table.root != NULL) {
@@ -99,7 +99,7 @@ static int place_znode(zab_importer *importer, zab_bytes path, zab_shared_acl *a
     return zab_zk_add(importer, parent, path, acl, owner, value, node);
 }
 
-static int load_znode(loader *load, zab_bytes path)
+static int load_znode(zk_loader *load, zab_bytes path)
 {
     zab_reader *reader = &load->reader;
     zab_bytes value = zab_get_nullable(reader);
@@ -128,16 +128,16 @@ static int load_znode(loader *load, zab_bytes path)
     node->version = stat.version;
     node->aversion = stat.aversion;
     if (node->kind != ZAB_KIND_EPHEMERAL && (created != 0 || stat.pzxid != stat.czxid)) {
-        if (!zab_znode_make_folder(&load->importer->store, node)) {
+        if (!zab_znode_make_parent(&load->importer->store, node)) {
             return ZAB_ENOMEM;
         }
-        node->folder->created = created;
-        node->folder->pzxid = stat.pzxid;
+        node->children->created = created;
+        node->children->pzxid = stat.pzxid;
     }
     return ZAB_OK;
 }
 
-static int load_znodes(loader *load)
+static int load_znodes(zk_loader *load)
 {
     for (;;) {
         zab_bytes path = zab_get_bytes(&load->reader);
@@ -152,7 +152,7 @@ static int load_znodes(loader *load)
     }
 }
 
-static int load_digest(loader *load)
+static int load_digest(zk_loader *load)
 {
     zab_reader *reader = &load->reader;
     zab_get_raw(reader, SEAL_BYTES);
@@ -167,7 +167,7 @@ static int load_digest(loader *load)
 int zab_zk_load_snapshot(zab_importer *importer)
 {
     zab_bytes file = zab_buf_bytes(&importer->file);
-    loader load = {.importer = importer, .reader = zab_reader_of(file)};
+    zk_loader load = {.importer = importer, .reader = zab_reader_of(file)};
     if (zab_get_u32(&load.reader) != MAGIC || !is_sealed(file)) {
         return ZAB_FAIL(&importer->why, ZAB_ECORRUPT, "%s is cut short or has a bad checksum",
                         importer->path);

@@ -33,7 +33,7 @@ typedef struct transaction {
     bool failed; /* in ZooKeeper, so it changed nothing */
 } transaction;
 
-/* Clears the path. `*parent` gets a folder, or is NULL if it cannot have children. */
+/* Clears the path. `*parent` gets its zab_children, or is NULL if it cannot have children. */
 static int clear(const transaction *txn, zab_bytes path, zab_znode **parent, bool *existed)
 {
     zab_bytes above;
@@ -54,7 +54,7 @@ static int clear(const transaction *txn, zab_bytes path, zab_znode **parent, boo
         }
         zab_zk_remove(txn->store, node);
     }
-    return zab_znode_make_folder(txn->store, *parent) ? ZAB_OK : ZAB_ENOMEM;
+    return zab_znode_make_parent(txn->store, *parent) ? ZAB_OK : ZAB_ENOMEM;
 }
 
 static int delete_path(const transaction *txn, zab_bytes path)
@@ -62,18 +62,19 @@ static int delete_path(const transaction *txn, zab_bytes path)
     zab_znode *parent = NULL;
     int error = clear(txn, path, &parent, &(bool){false});
     if (error == ZAB_OK && parent != NULL) {
-        parent->folder->pzxid = zab_max(parent->folder->pzxid, txn->zxid);
+        parent->children->pzxid = zab_max(parent->children->pzxid, txn->zxid);
     }
     return error;
 }
 
 /* `counter` is the parent's count of children ever, or -1 from a release that did not log it. */
-static void count_child(const transaction *txn, zab_folder *folder, int32_t counter, bool existed)
+static void count_child(const transaction *txn, zab_children *children, int32_t counter,
+                        bool existed)
 {
-    int64_t created = counter != -1 ? counter : (int64_t)folder->created + !existed;
-    if (created > (int64_t)folder->created) {
-        folder->created = (uint64_t)created;
-        folder->pzxid = zab_max(folder->pzxid, txn->zxid);
+    int64_t created = counter != -1 ? counter : (int64_t)children->created + !existed;
+    if (created > (int64_t)children->created) {
+        children->created = (uint64_t)created;
+        children->pzxid = zab_max(children->pzxid, txn->zxid);
     }
 }
 
@@ -97,7 +98,7 @@ static int create(const transaction *txn, int32_t type, zab_reader *reader)
     error = error == ZAB_OK && reader->failed ? ZAB_ECORRUPT : error;
     error = error == ZAB_OK ? clear(txn, path, &parent, &existed) : error;
     if (error == ZAB_OK && parent != NULL) {
-        count_child(txn, parent->folder, counter, existed);
+        count_child(txn, parent->children, counter, existed);
         error = zab_zk_add(txn->importer, parent, path, acl, owner, value, &node);
     }
     if (node != NULL) {
@@ -156,7 +157,7 @@ static int close_session(const transaction *txn, zab_reader *reader)
     }
     while (session->ephemerals.first != NULL) {
         zab_znode *node = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session)->node;
-        node->parent->folder->pzxid = zab_max(node->parent->folder->pzxid, txn->zxid);
+        node->parent->children->pzxid = zab_max(node->parent->children->pzxid, txn->zxid);
         zab_zk_remove(txn->store, node);
     }
     zab_store_remove_session(txn->store, session);

@@ -143,7 +143,7 @@ int zab_zk_add(zab_importer *importer, zab_znode *parent, zab_bytes path, zab_sh
     if (error != ZAB_OK) {
         return error;
     }
-    if (!zab_znode_make_folder(store, parent)) {
+    if (!zab_znode_make_parent(store, parent)) {
         return ZAB_ENOMEM;
     }
     acl->users++;
@@ -175,8 +175,8 @@ void zab_zk_set_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl)
 void zab_zk_remove(zab_store *store, zab_znode *node)
 {
     for (const zab_znode *above = node->parent; node != above;) {
-        const zab_folder *folder = zab_znode_folder(node);
-        zab_znode *next = folder != NULL ? zab_znode_of(folder->children.root) : NULL;
+        const zab_children *children = zab_znode_children(node);
+        zab_znode *next = children != NULL ? zab_znode_of(children->by_name.root) : NULL;
         if (next == NULL) {
             next = node->parent;
             zab_znode_unlink(store, node);

@@ -1,5 +1,5 @@
 /* What is particular to TCP: the handshake, strangers, knocks and names. */
-#include "net/peer/acceptor.h"
+#include "net/peer/answerer.h"
 #include "test/unit/net/peer/trio.h"
 #include "zab/base/codec.h"
 #include "zab/base/crc32c.h"
@@ -156,25 +156,25 @@ TEST(silent_callers_are_bounded_and_keep_no_peer_out)
 
 static bool is_lower(void *arg, uint32_t peer)
 {
-    return peer < ((const zab_identity *)arg)->id;
+    return peer < ((const zab_local_peer *)arg)->id;
 }
 
 /* A process that says that it listens where member `id` does, but answers no call. */
-static void pose_as(zab_identity *self, uint32_t id, uint64_t run)
+static void pose_as(zab_local_peer *self, uint32_t id, uint64_t run)
 {
-    *self = (zab_identity){.loop = trio.loop,
-                           .id = id,
-                           .run = run,
-                           .address.v4 = {.sin_family = AF_INET,
-                                          .sin_port = htons(trio.members[id].tcp.port),
-                                          .sin_addr = {htonl(INADDR_LOOPBACK)}},
-                           .wants_link = is_lower,
-                           .arg = self};
-    zab_identity_set_secrets(self, NULL, NULL);
+    *self = (zab_local_peer){.loop = trio.loop,
+                             .id = id,
+                             .run = run,
+                             .address.v4 = {.sin_family = AF_INET,
+                                            .sin_port = htons(trio.members[id].tcp.port),
+                                            .sin_addr = {htonl(INADDR_LOOPBACK)}},
+                             .wants_link = is_lower,
+                             .arg = self};
+    zab_local_peer_set_secrets(self, NULL, NULL);
 }
 
 /* Shakes hands with member `id`, and returns the socket. */
-static int call_as(const zab_identity *self, uint32_t id, zab_verdict *verdict)
+static int call_as(const zab_local_peer *self, uint32_t id, zab_peer_verdict *verdict)
 {
     zab_handshake handshake;
     int fd = call(id);
@@ -185,9 +185,9 @@ static int call_as(const zab_identity *self, uint32_t id, zab_verdict *verdict)
     return fd;
 }
 
-static zab_verdict verdict_on(const zab_identity *self, uint32_t id)
+static zab_peer_verdict verdict_on(const zab_local_peer *self, uint32_t id)
 {
-    zab_verdict verdict;
+    zab_peer_verdict verdict;
     close(call_as(self, id, &verdict));
     return verdict;
 }
@@ -195,9 +195,9 @@ static zab_verdict verdict_on(const zab_identity *self, uint32_t id)
 /* Links member 1 to a run of member 2 that the test plays, and returns the socket. */
 static int link_as_member_2(void)
 {
-    zab_identity self;
+    zab_local_peer self;
     pose_as(&self, 2, 77);
-    zab_verdict verdict;
+    zab_peer_verdict verdict;
     int fd;
     repeat_until((fd = call_as(&self, 1, &verdict), verdict == ZAB_VERDICT_WELCOME), close(fd));
     trio_steps(3);
@@ -231,7 +231,7 @@ TEST_EACH(a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link, 0, 2
     uint32_t id = 1 + (uint32_t)_i;
     open_pair();
     trio_await_link(1, 2);
-    zab_identity copy;
+    zab_local_peer copy;
     pose_as(&copy, id, 77);
     ck_assert_int_eq(verdict_on(&copy, 3 - id), ZAB_VERDICT_LATER);
     trio_steps(20);
@@ -243,7 +243,7 @@ TEST_EACH(a_duplicate_that_gives_the_address_of_the_first_disturbs_no_link, 0, 2
 TEST(a_duplicate_does_not_slip_in_when_the_link_is_reset)
 {
     open_pair();
-    zab_identity copy;
+    zab_local_peer copy;
     pose_as(&copy, 2, 77);
     for (int i = 0; i < 5; i++) {
         trio_await_link(1, 2);
@@ -280,7 +280,7 @@ TEST(a_paused_process_keeps_its_id_until_its_port_closes)
     int paused;
     assert_ok(zab_socket_listen("127.0.0.1", trio.members[2].tcp.port, &paused, NULL));
     trio_open(1);
-    zab_identity copy;
+    zab_local_peer copy;
     pose_as(&copy, 2, 77);
     for (int i = 0; i < 10; i++) {
         ck_assert_int_eq(verdict_on(&copy, 1), ZAB_VERDICT_LATER);
@@ -341,7 +341,7 @@ static void welcome(void *arg, zab_handshake *handshake)
  * error, or else the caller's result. */
 static int shake_hands_with_flip(size_t bit)
 {
-    zab_identity selves[2];
+    zab_local_peer selves[2];
     zab_handshake handshakes[2];
     int fds[2][2];
     for (uint32_t side = 0; side < 2; side++) {
@@ -385,9 +385,9 @@ TEST(a_proof_cannot_be_reflected)
 {
     int fds[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
-    zab_identity self;
+    zab_local_peer self;
     pose_as(&self, 2, 77);
-    zab_identity_set_secrets(&self, OLD, NULL);
+    zab_local_peer_set_secrets(&self, OLD, NULL);
     zab_handshake handshake;
     assert_ok(zab_handshake_start(&handshake, &self, 1, fds[0], NULL));
     uint8_t echo[ZAB_PROOF_SIZE];
@@ -418,9 +418,9 @@ TEST(a_knock_cuts_the_back_off_short_and_leaves_a_link_alone)
     trio_open(1);
     trio.skipped_us += 100000;
     trio_await_link(1, 2);
-    zab_identity knocker;
+    zab_local_peer knocker;
     pose_as(&knocker, 1, 77);
-    zab_verdict verdict;
+    zab_peer_verdict verdict;
     await_close(call_as(&knocker, 2, &verdict));
     trio_steps(10);
     assert_link_undisturbed();

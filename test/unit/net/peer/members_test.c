@@ -1,4 +1,4 @@
-#include "net/io/members.h"
+#include "net/peer/members.h"
 #include "test/unit/net/support.h"
 
 #include <stdio.h>
@@ -67,14 +67,4 @@ TEST(limits_are_exact)
     assert_ok(parse(text));
     (void)snprintf(text, sizeof text, "1=%0*d:1", ZAB_ADDRESS_MAX - 2, 0);
     assert_error(parse(text), ZAB_EINVAL);
-}
-
-TEST(loopback_is_decided_from_the_text)
-{
-    const char *const local[] = {"localhost", "LocalHost", "127.0.0.1", "127.9.8.7", "::1"};
-    const char *const other[] = {"0.0.0.0", "::", "128.0.0.1", "127.example", "localhost.example"};
-    for (size_t i = 0; i < ZAB_COUNT_OF(local); i++) {
-        ck_assert(zab_host_is_loopback(local[i]));
-        ck_assert(!zab_host_is_loopback(other[i]));
-    }
 }
