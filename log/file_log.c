@@ -1,3 +1,8 @@
+/* Appends to the log, reads it, truncates it and forgets its start; recovery.c loads it.
+ *
+ * An append writes fresh blocks and then flushes, so a torn write cannot harm a record that was
+ * acknowledged. A new segment is made durable before the manifest names it, so a crash leaves
+ * either the old log or the new one. */
 #include "log/file_log.h"
 
 #include "log/request.h"
@@ -91,17 +96,26 @@ static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *fil
     };
     zab_name name = zab_segment_name(segment->number);
     int error = zab_folder_draw_salt(log->folder, &segment->salt, why);
-    error = error != ZAB_OK ? error : open_new_file(log, name, file, why);
+    if (error == ZAB_OK) {
+        error = open_new_file(log, name, file, why);
+    }
     if (error != ZAB_OK) {
         return error;
     }
     uint64_t size = (uint64_t)segment->block_count * block_bytes;
     error = file->size < size ? zab_file_allocate(file, size, why) : ZAB_OK;
-    error = error != ZAB_OK ? error : zab_segment_write_header(segment, file, why);
-    error = error != ZAB_OK ? error
-                            : zab_extent_write(&log->extent, segment, log->committed, file, why);
-    error = error != ZAB_OK ? error : zab_file_flush(file, why);
-    error = error != ZAB_OK ? error : zab_folder_flush(log->folder, why);
+    if (error == ZAB_OK) {
+        error = zab_segment_write_header(segment, file, why);
+    }
+    if (error == ZAB_OK) {
+        error = zab_extent_write(&log->extent, segment, log->committed, file, why);
+    }
+    if (error == ZAB_OK) {
+        error = zab_file_flush(file, why);
+    }
+    if (error == ZAB_OK) {
+        error = zab_folder_flush(log->folder, why);
+    }
     if (error != ZAB_OK) {
         zab_folder_remove(log->folder, name, NULL); /* it may have taken the disk's last room */
     }
@@ -126,7 +140,9 @@ int zab_file_log_start_segment(zab_file_log *log, zab_reason *why)
         error = zab_file_truncate(&log->file,
                                   (uint64_t)log->active.end_block * log->extent.block_bytes, why);
     }
-    error = error != ZAB_OK ? error : add_segment(log, &segment, why);
+    if (error == ZAB_OK) {
+        error = add_segment(log, &segment, why);
+    }
     zab_file_close(&log->file);
     log->file = file;
     log->active = segment;

@@ -264,7 +264,9 @@ int zab_file_storage_open(const zab_file_storage_options *given, zab_storage *st
     zab_disk disk;
     zab_storage opened;
     error = zab_posix_disk_open(&env, options.folder, &disk, why);
-    error = error != ZAB_OK ? error : zab_file_storage_open_on(&options, disk, &opened, why);
+    if (error == ZAB_OK) {
+        error = zab_file_storage_open_on(&options, disk, &opened, why);
+    }
     if (error != ZAB_OK) {
         return error;
     }

@@ -1,3 +1,7 @@
+/* Carries out each storage request on the manifest, the log and the snapshot files.
+ *
+ * The manifest says which files count. Any other is left over from a step that was replaced or
+ * never took effect, so it is safe to remove once the manifest is durable. */
 #include "log/file_store.h"
 
 #include "log/request.h"
@@ -71,7 +75,9 @@ static int find_manifest(zab_file_store *store, zab_reason *why)
     zab_manifest *manifest = &store->manifest;
     listing found = {0};
     int error = zab_folder_list(&store->folder, count_file, &found, why);
-    error = error != ZAB_OK ? error : zab_manifest_read(manifest, &store->folder, why);
+    if (error == ZAB_OK) {
+        error = zab_manifest_read(manifest, &store->folder, why);
+    }
     if (error != ZAB_OK) {
         return error;
     }
@@ -95,12 +101,19 @@ int zab_file_store_open(zab_file_store *store, const zab_folder *given, size_t s
     const zab_folder *folder = &store->folder;
     zab_file_log_init(&store->log, folder, &store->manifest, segment_bytes);
     int error = zab_folder_result(folder, folder->disk.ops->lock(folder->disk.self), "lock", why);
-    store->locked = error == ZAB_OK;
-    error = error != ZAB_OK ? error : find_manifest(store, why);
-    error = error != ZAB_OK ? error : zab_folder_remove_if(folder, is_temporary, NULL, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    store->locked = true;
+    error = find_manifest(store, why);
+    if (error == ZAB_OK) {
+        error = zab_folder_remove_if(folder, is_temporary, NULL, why);
+    }
     /* Repairs either copy, and makes every name that a crashed process left durable, before
      * anything is removed or reported on the strength of them. */
-    error = error != ZAB_OK ? error : zab_manifest_write(&store->manifest, folder, why);
+    if (error == ZAB_OK) {
+        error = zab_manifest_write(&store->manifest, folder, why);
+    }
     return error != ZAB_OK ? error
                            : zab_folder_remove_if(folder, is_disowned, &store->manifest, why);
 }

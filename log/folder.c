@@ -1,3 +1,5 @@
+/* The names of our files, their common header, and calls of the disk. Each failure is turned into a
+ * zab_error and a sentence that names the file here, so that the callers need not. */
 #include "log/folder.h"
 
 #include "zab/base/crc32c.h"
@@ -259,12 +261,27 @@ int zab_header_write(zab_buf *fields, const zab_file *file, zab_reason *why)
     return zab_file_write(file, 0, (zab_bytes){fields->data, fields->capacity}, why);
 }
 
-int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, zab_reader *fields,
-                    zab_reason *why)
+int zab_file_publish(zab_file *file, zab_buf *fields, zab_name name, zab_reason *why)
 {
+    const zab_folder *folder = file->folder;
+    int error = zab_header_write(fields, file, why);
+    if (error == ZAB_OK) {
+        error = zab_file_flush(file, why);
+    }
+    zab_file_close(file);
+    return error != ZAB_OK ? error : zab_folder_rename(folder, file->name, name, why);
+}
+
+int zab_file_open_header(zab_file *file, const zab_folder *folder, zab_name name, uint32_t magic,
+                         zab_header *header, zab_reason *why)
+{
+    int error = zab_file_open(file, folder, name, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
     const uint8_t *bytes = header->memory;
     size_t available = zab_max(zab_min(file->size, sizeof header->memory), HEADER_PREFIX_BYTES);
-    int error = zab_file_read(file, 0, header->memory, available, why);
+    error = zab_file_read(file, 0, header->memory, available, why);
     if (error != ZAB_OK) {
         return error;
     }
@@ -281,7 +298,7 @@ int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, za
                         file->folder->disk.path, text_of(file->name).text, version, ZAB_VERSION,
                         FORMAT_VERSION);
     }
-    *fields =
+    header->fields =
         zab_reader_of((zab_bytes){bytes + HEADER_PREFIX_BYTES, covered - HEADER_PREFIX_BYTES});
     return ZAB_OK;
 }

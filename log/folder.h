@@ -86,13 +86,19 @@ static inline int zab_out_of_memory(zab_reason *why)
 /* Every file starts with a header: magic, version, size, fields, zeros, checksum. */
 typedef struct zab_header {
     uint8_t memory[ZAB_BLOCK_BYTES_MAX];
+    zab_reader fields; /* once it has been read */
 } zab_header;
 
 /* Starts a header of `size` bytes. Put the fields in the buffer, then write it. */
 zab_buf zab_header_begin(zab_header *header, uint32_t magic, size_t size);
 int zab_header_write(zab_buf *fields, const zab_file *file, zab_reason *why);
-/* ZAB_EUNSUPPORTED if the header is intact and of a later version. */
-int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, zab_reader *fields,
-                    zab_reason *why);
+/* Writes the header of a temporary file, makes the file durable, and only then renames it to
+ * `name`. It closes the file, even if it fails. The new name is durable once the folder is flushed.
+ */
+int zab_file_publish(zab_file *file, zab_buf *fields, zab_name name, zab_reason *why);
+/* Opens a file and reads its header. Close the file even if this fails. Returns ZAB_EUNSUPPORTED if
+ * the header is intact and of a later version. */
+int zab_file_open_header(zab_file *file, const zab_folder *folder, zab_name name, uint32_t magic,
+                         zab_header *header, zab_reason *why);
 
 #endif

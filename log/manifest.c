@@ -1,3 +1,6 @@
+/* Reads and writes the two copies of the manifest. Each copy is replaced by a rename, so it is
+ * always whole. The intact copy with the higher sequence number counts, so damage to one loses
+ * nothing. */
 #include "log/manifest.h"
 
 enum { MAGIC = 0x5a414253 /* ZABS */, FILE_BYTES = 64 + ZAB_STATE_MAX };
@@ -7,18 +10,14 @@ static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind
 {
     zab_file file;
     zab_header header;
-    zab_reader fields;
-    int error = zab_file_open(&file, folder, (zab_name){.kind = kind}, why);
+    int error = zab_file_open_header(&file, folder, (zab_name){.kind = kind}, MAGIC, &header, why);
     if (error == ZAB_OK) {
-        error = zab_header_read(&header, MAGIC, &file, &fields, why);
-    }
-    if (error == ZAB_OK) {
-        *id = zab_get_u32(&fields);
-        copy->sequence = zab_get_u64(&fields);
-        copy->first_segment = zab_get_u64(&fields);
-        copy->last_segment = zab_get_u64(&fields);
-        zab_bytes state = zab_get_bytes(&fields);
-        if (fields.failed || state.size > ZAB_STATE_MAX) {
+        *id = zab_get_u32(&header.fields);
+        copy->sequence = zab_get_u64(&header.fields);
+        copy->first_segment = zab_get_u64(&header.fields);
+        copy->last_segment = zab_get_u64(&header.fields);
+        zab_bytes state = zab_get_bytes(&header.fields);
+        if (header.fields.failed || state.size > ZAB_STATE_MAX) {
             error = zab_file_damaged(&file, 0, "the header is malformed", why);
         } else {
             memcpy(copy->state, state.data, state.size);
@@ -44,7 +43,9 @@ int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reas
         zab_manifest copy = {0};
         uint32_t id = 0;
         int error = read_copy(&copy, folder, kind, &id, &reason);
-        error = error != ZAB_OK ? error : zab_folder_check_id(folder, id, &reason);
+        if (error == ZAB_OK) {
+            error = zab_folder_check_id(folder, id, &reason);
+        }
         if (error != ZAB_OK && error != ZAB_ECORRUPT) {
             return ZAB_FAIL(why, error, "%s", reason.text);
         }
@@ -62,14 +63,9 @@ int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reas
 static int write_copy(zab_buf *fields, const zab_folder *folder, zab_file_kind kind,
                       zab_reason *why)
 {
-    zab_name temporary = {.kind = ZAB_FILE_STATE_TEMPORARY};
     zab_file file;
-    int error = zab_file_create(&file, folder, temporary, why);
-    error = error != ZAB_OK ? error : zab_header_write(fields, &file, why);
-    error = error != ZAB_OK ? error : zab_file_flush(&file, why);
-    zab_file_close(&file);
-    return error != ZAB_OK ? error
-                           : zab_folder_rename(folder, temporary, (zab_name){.kind = kind}, why);
+    int error = zab_file_create(&file, folder, (zab_name){.kind = ZAB_FILE_STATE_TEMPORARY}, why);
+    return error != ZAB_OK ? error : zab_file_publish(&file, fields, (zab_name){.kind = kind}, why);
 }
 
 int zab_manifest_write(zab_manifest *manifest, const zab_folder *folder, zab_reason *why)
@@ -82,6 +78,8 @@ int zab_manifest_write(zab_manifest *manifest, const zab_folder *folder, zab_rea
     zab_put_u64(&fields, manifest->last_segment);
     zab_put_bytes(&fields, manifest->state, manifest->state_size);
     int error = write_copy(&fields, folder, ZAB_FILE_STATE_A, why);
-    error = error != ZAB_OK ? error : write_copy(&fields, folder, ZAB_FILE_STATE_B, why);
+    if (error == ZAB_OK) {
+        error = write_copy(&fields, folder, ZAB_FILE_STATE_B, why);
+    }
     return error != ZAB_OK ? error : zab_folder_flush(folder, why);
 }

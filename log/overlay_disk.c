@@ -160,7 +160,10 @@ static int read_file(void *self, int file, uint64_t offset, void *out, size_t si
     }
     if (at->real) { /* a regular file gives all that it has */
         ssize_t got = pread(at->fd, out, size, (off_t)offset);
-        return got < 0 ? errno : (size_t)got < size ? ENODATA : 0;
+        if (got < 0) {
+            return errno;
+        }
+        return (size_t)got < size ? ENODATA : 0;
     }
     memset(out, 0, size);
     if (offset < at->bytes.size) {
@@ -212,10 +215,9 @@ int zab_overlay_disk_open(const zab_env *env, const char *path, zab_disk *disk)
     int number = self->folder < 0 || flock(self->folder, LOCK_SH | LOCK_NB) != 0
                      ? errno
                      : zab_each_entry(self->folder, add_real, self);
-    number = number == 0 && self->files.failed ? ENOMEM : number;
-    if (number != 0) {
+    if (number != 0 || self->files.failed) {
         release(self);
-        return number;
+        return number != 0 ? number : ENOMEM;
     }
     *disk = (zab_disk){&ops, self, memcpy(self->path, path, path_size), ZAB_BLOCK_BYTES_MAX};
     return 0;

@@ -56,12 +56,13 @@ static int find_block(zab_cursor *cursor, uint32_t *index, zab_block *block, zab
 {
     for (; *index < cursor->segment.end_block; ++*index) {
         int error = zab_cursor_block(cursor, *index, block, NULL);
+        if (error == ZAB_OK) {
+            return ZAB_OK;
+        }
         if (error != ZAB_ECORRUPT) {
-            return error == ZAB_OK
-                       ? error
-                       : ZAB_FAIL(why, error, "cannot scan segment %" PRIx64 " in %s: %s",
-                                  cursor->segment.number, cursor->file.folder->disk.path,
-                                  zab_error_text(error));
+            return ZAB_FAIL(why, error, "cannot scan segment %" PRIx64 " in %s: %s",
+                            cursor->segment.number, cursor->file.folder->disk.path,
+                            zab_error_text(error));
         }
     }
     return ZAB_OK;
@@ -162,7 +163,9 @@ static int check_segment(recovery *self, const zab_segment *segment, zab_zxid li
         error = survey(&cursor, why);
     }
     uint32_t proven_blocks = newest ? cursor.segment.durable_blocks : UINT32_MAX;
-    error = error != ZAB_OK ? error : check_records(self, &cursor, limit, proven_blocks, why);
+    if (error == ZAB_OK) {
+        error = check_records(self, &cursor, limit, proven_blocks, why);
+    }
     if (error == ZAB_OK) {
         log->active = cursor.segment;
         log->active.end_block = newest ? proven_blocks : cursor.next_block;
@@ -208,7 +211,9 @@ int zab_file_log_recover(zab_file_log *log, zab_stored *stored, zab_reason *why)
     zab_buf found = {.env = &log->folder->env};
     int error = find_segments(&self, &found, why);
     size_t count = found.size / sizeof(zab_segment);
-    error = error != ZAB_OK ? error : check_log(&self, (const zab_segment *)found.data, count, why);
+    if (error == ZAB_OK) {
+        error = check_log(&self, (const zab_segment *)found.data, count, why);
+    }
     zab_buf_free(&found);
     if (error == ZAB_OK && count > 0) {
         error = zab_file_open(&log->file, log->folder, zab_segment_name(log->active.number), why);

@@ -1,3 +1,5 @@
+/* The queue and the checks of storage requests. Both storages use these, so they refuse the same
+ * requests. */
 #include "log/request.h"
 
 #include <inttypes.h>

@@ -1,3 +1,6 @@
+/* Encodes the blocks of a segment, and reads records back from them with a cursor. A block's
+ * checksum includes the segment's salt and the block's index, so a stale block in a reused file, or
+ * one in the wrong place, is never taken for data. */
 #include "log/segment.h"
 
 #include "zab/base/crc32c.h"
@@ -55,23 +58,19 @@ int zab_segment_read_header(zab_segment *segment, const zab_folder *folder, uint
 {
     zab_file file;
     zab_header header;
-    zab_reader fields;
-    int error = zab_file_open(&file, folder, zab_segment_name(number), why);
+    int error = zab_file_open_header(&file, folder, zab_segment_name(number), MAGIC, &header, why);
     if (error == ZAB_OK) {
-        error = zab_header_read(&header, MAGIC, &file, &fields, why);
-    }
-    if (error == ZAB_OK) {
-        *id = zab_get_u32(&fields);
-        segment->number = zab_get_u64(&fields);
-        segment->previous = zab_get_u64(&fields);
-        segment->committed = zab_get_u64(&fields);
-        segment->salt = zab_get_u32(&fields);
-        segment->block_count = zab_get_u32(&fields);
-        segment->durable_blocks = zab_get_u32(&fields);
+        *id = zab_get_u32(&header.fields);
+        segment->number = zab_get_u64(&header.fields);
+        segment->previous = zab_get_u64(&header.fields);
+        segment->committed = zab_get_u64(&header.fields);
+        segment->salt = zab_get_u32(&header.fields);
+        segment->block_count = zab_get_u32(&header.fields);
+        segment->durable_blocks = zab_get_u32(&header.fields);
         segment->first_block = 1;
         segment->end_block =
             (uint32_t)zab_min(segment->block_count, file.size / folder->disk.block_bytes);
-        if (fields.failed || segment->number != number) {
+        if (header.fields.failed || segment->number != number) {
             error = zab_file_damaged(&file, 0, "the header is that of another file", why);
         }
     }
@@ -296,7 +295,9 @@ int zab_cursor_next(zab_cursor *cursor, zab_record *record, zab_reason *why)
         error = enter_block(cursor, true, why);
     }
     zab_bytes header;
-    error = error != ZAB_OK ? error : take(cursor, RECORD_HEADER_BYTES, &header, why);
+    if (error == ZAB_OK) {
+        error = take(cursor, RECORD_HEADER_BYTES, &header, why);
+    }
     if (error != ZAB_OK) {
         return error;
     }

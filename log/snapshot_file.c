@@ -1,3 +1,6 @@
+/* Writes and reads snapshot files. A snapshot is written under a temporary name, and renamed only
+ * once it is whole and durable. A piece's checksum includes the file's salt and the piece's offset,
+ * so a piece from elsewhere is never accepted. */
 #include "log/snapshot_file.h"
 
 #include "log/request.h"
@@ -28,7 +31,9 @@ static int begin(zab_snapshot_writer *writer, const zab_folder *folder, zab_zxid
     zab_file_close(&writer->file);
     *writer = (zab_snapshot_writer){.header = {.zxid = zxid, .file_bytes = HEADER_BYTES}};
     int error = zab_folder_draw_salt(folder, &writer->header.salt, why);
-    error = error != ZAB_OK ? error : zab_folder_remove(folder, temporary, why);
+    if (error == ZAB_OK) {
+        error = zab_folder_remove(folder, temporary, why);
+    }
     return error != ZAB_OK ? error : zab_file_create(&writer->file, folder, temporary, why);
 }
 
@@ -49,9 +54,9 @@ int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder,
     zab_store_u32(header + 4, (uint32_t)request->bytes.size);
     writer->header.file_bytes += sizeof header + request->bytes.size;
     error = zab_file_write(&writer->file, offset, (zab_bytes){header, sizeof header}, why);
-    error = error != ZAB_OK
-                ? error
-                : zab_file_write(&writer->file, offset + sizeof header, request->bytes, why);
+    if (error == ZAB_OK) {
+        error = zab_file_write(&writer->file, offset + sizeof header, request->bytes, why);
+    }
     if (error == ZAB_OK &&
         writer->header.file_bytes - writer->flushed_bytes >= UNFLUSHED_BYTES_MAX) {
         writer->flushed_bytes = writer->header.file_bytes;
@@ -62,8 +67,7 @@ int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder,
 
 int zab_snapshot_finish(zab_snapshot_writer *writer, uint64_t first_segment, zab_reason *why)
 {
-    const zab_folder *folder = writer->file.folder;
-    if (folder == NULL) {
+    if (writer->file.folder == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL, "no snapshot was begun");
     }
     zab_header header;
@@ -71,11 +75,8 @@ int zab_snapshot_finish(zab_snapshot_writer *writer, uint64_t first_segment, zab
     zab_put_u64(&fields, writer->header.zxid);
     zab_put_u32(&fields, writer->header.salt);
     zab_put_u64(&fields, writer->header.file_bytes);
-    int error = zab_header_write(&fields, &writer->file, why);
-    error = error != ZAB_OK ? error : zab_file_flush(&writer->file, why);
-    zab_file_close(&writer->file);
     zab_name name = zab_snapshot_name(first_segment, writer->header.zxid);
-    return error != ZAB_OK ? error : zab_folder_rename(folder, writer->file.name, name, why);
+    return zab_file_publish(&writer->file, &fields, name, why);
 }
 
 typedef struct reader {
@@ -89,15 +90,13 @@ static int reader_open(reader *self, const zab_folder *folder, zab_name name, za
 {
     *self = (reader){.piece.env = &folder->env};
     zab_header header;
-    zab_reader fields;
-    int error = zab_file_open(&self->file, folder, name, why);
-    error = error != ZAB_OK ? error : zab_header_read(&header, MAGIC, &self->file, &fields, why);
+    int error = zab_file_open_header(&self->file, folder, name, MAGIC, &header, why);
     if (error != ZAB_OK) {
         return error;
     }
-    self->header.zxid = zab_get_u64(&fields);
-    self->header.salt = zab_get_u32(&fields);
-    self->header.file_bytes = zab_get_u64(&fields);
+    self->header.zxid = zab_get_u64(&header.fields);
+    self->header.salt = zab_get_u32(&header.fields);
+    self->header.file_bytes = zab_get_u64(&header.fields);
     if (self->header.zxid != name.zxid || self->header.file_bytes <= HEADER_BYTES) {
         return zab_file_damaged(&self->file, 0, "the header is that of another file", why);
     }
@@ -143,7 +142,9 @@ int zab_snapshot_read(const zab_folder *folder, uint64_t first_segment,
     uint64_t offset = request->cursor > 0 ? request->cursor : HEADER_BYTES;
     int error =
         reader_open(&self, folder, zab_snapshot_name(first_segment, request->zxid), &request->why);
-    error = error != ZAB_OK ? error : read_piece(&self, &offset, &request->why);
+    if (error == ZAB_OK) {
+        error = read_piece(&self, &offset, &request->why);
+    }
     if (error == ZAB_OK) {
         request->cursor = offset;
         request->last = offset >= self.header.file_bytes;

@@ -1,3 +1,6 @@
+/* A numeric host is resolved at once. Any other goes to a thread, which gets the question and gives
+ * the answer over a socket pair. The thread touches none of the instance's memory, so it may
+ * outlive the instance. */
 #include "net/io/lookup.h"
 
 #include "zab/base/thread.h"

@@ -1,3 +1,5 @@
+/* The event loop, on epoll. Other threads reach it only through zab_loop_wake, so its handlers and
+ * hooks need no lock. */
 #include "net/io/loop.h"
 
 #include <errno.h>

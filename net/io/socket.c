@@ -1,3 +1,5 @@
+/* The system calls that listen, accept and dial, and the forms of a socket's address. Only the
+ * look-up of a name can block. */
 #include "net/io/socket.h"
 
 #include <arpa/inet.h>

@@ -1,3 +1,5 @@
+/* Reads and writes a connection through two buffers. Each call makes at most one read or write, so
+ * a busy connection cannot hold up the loop. */
 #include "net/io/stream.h"
 
 #include <errno.h>

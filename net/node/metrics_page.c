@@ -1,3 +1,4 @@
+/* Writes the page of metrics, from the figures that the public API gives to any host. */
 #include "net/node/metrics_page.h"
 
 #include <inttypes.h>

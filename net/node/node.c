@@ -79,7 +79,9 @@ static int open_folder(const zab_file_storage_options *files, zab_storage *stora
     (void)snprintf(seed, sizeof seed, "%s/" ZAB_SEED_NAME, files->folder);
     if (access(seed, F_OK) == 0) {
         int error = zab_file_storage_open(files, &empty, why);
-        error = error != ZAB_OK ? error : zab_storage_seed(&empty, seed, files->env, why);
+        if (error == ZAB_OK) {
+            error = zab_storage_seed(&empty, seed, files->env, why);
+        }
         if (error != ZAB_OK) {
             return error;
         }
@@ -160,10 +162,13 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
 static int open_parts(zab_node *node, zab_plan *plan, zab_reason *why)
 {
     int error = zab_loop_open(&node->env, &node->loop, why);
-    if (error == ZAB_OK && plan->options.servers != NULL) {
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (plan->options.servers != NULL) {
         return zab_remote_open(node->loop, plan->options.servers, &node->remote, why);
     }
-    error = error != ZAB_OK ? error : open_backends(node, plan, why);
+    error = open_backends(node, plan, why);
     return error != ZAB_OK ? error : open_replica(node, plan, why);
 }
 
@@ -246,8 +251,12 @@ int zab_open(const zab_options *options, zab_node **node, zab_reason *why)
         node = &fresh;
         error = ZAB_FAIL(why, ZAB_EINVAL, "`node` is NULL");
     }
-    error = error != ZAB_OK ? error : new_node(&plan.options, &fresh, why);
-    error = error != ZAB_OK ? error : open_parts(fresh, &plan, why);
+    if (error == ZAB_OK) {
+        error = new_node(&plan.options, &fresh, why);
+    }
+    if (error == ZAB_OK) {
+        error = open_parts(fresh, &plan, why);
+    }
     *node = fresh;
     if (error == ZAB_OK && !plan.options.host_loop) {
         error = start_thread(fresh, why);

@@ -1,3 +1,5 @@
+/* Turns the options of zab_open into a plan: the members, and whether and where to listen. It opens
+ * nothing, so a mistake in the options leaves no trace on the disk or the network. */
 #include "net/node/plan.h"
 
 #include "zab/base/env.h"
@@ -110,8 +112,11 @@ int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
                              "zab_transport", why);
     error = first_error(error, zab_options_copy(&plan->storage, sizeof plan->storage,
                                                 options->storage, "zab_storage", why));
-    if (error != ZAB_OK || options->servers != NULL) {
-        return error != ZAB_OK ? error : check_remote(options, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (options->servers != NULL) {
+        return check_remote(options, why);
     }
     if (options->storage == NULL && (options->folder == NULL || options->folder[0] == '\0')) {
         return ZAB_FAIL(why, ZAB_EINVAL, "set `folder` to where this member keeps its data");

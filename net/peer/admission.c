@@ -1,3 +1,5 @@
+/* Gives the verdict on each caller, and takes note of the verdicts on this process. admission.h has
+ * the rules, and why they keep a second process with one id from voting. */
 #include "net/peer/admission.h"
 
 #include <string.h>
@@ -10,15 +12,6 @@ enum {
 static const zab_env *env_of(const zab_handshake *handshake)
 {
     return zab_loop_env(handshake->self->loop);
-}
-
-static bool may_complain(zab_admission *admission, uint64_t now_us)
-{
-    if (now_us < admission->quiet_until_us) {
-        return false;
-    }
-    admission->quiet_until_us = now_us + ZAB_COMPLAINT_GAP_US;
-    return true;
 }
 
 /* Behind address translation two live processes can give the same address, so a caller that has not
@@ -52,7 +45,7 @@ void zab_admission_judge_linked(zab_admission *admission, zab_dialer *dialer,
     }
     handshake->verdict = ZAB_VERDICT_DUPLICATE;
     handshake->first_address = admission->linked.address;
-    if (may_complain(admission, now_us)) {
+    if (zab_may_complain(&admission->quiet_until_us, now_us)) {
         zab_address_text first = zab_address_format(&admission->linked.address);
         zab_address_text second = zab_address_format(&caller->address);
         zab_log(env_of(handshake), ZAB_LOG_ERROR,
@@ -79,7 +72,7 @@ void zab_admission_take_answer(zab_admission *admission, const zab_handshake *ha
     }
     uint64_t now_us = zab_now_us(env_of(handshake));
     admission->refused_until_us = now_us + REFUSAL_LIFE_US;
-    if (may_complain(admission, now_us)) {
+    if (zab_may_complain(&admission->quiet_until_us, now_us)) {
         zab_address_text first = zab_address_format(&handshake->first_address);
         zab_address_text own = zab_address_format(&handshake->own_address);
         zab_log(env_of(handshake), ZAB_LOG_ERROR,

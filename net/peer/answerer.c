@@ -1,3 +1,5 @@
+/* Keeps each caller from its connection until the end of its handshake. Callers are bounded in
+ * number and in time, so strangers can use up neither descriptors nor memory. */
 #include "net/peer/answerer.h"
 
 #include <stdio.h>
@@ -23,9 +25,7 @@ static void dismiss(zab_answerer *answerer, peer_caller *caller)
 static void refuse(zab_answerer *answerer, peer_caller *caller, const char *cause)
 {
     const zab_env *env = zab_loop_env(answerer->self->loop);
-    uint64_t now_us = zab_now_us(env);
-    if (now_us >= answerer->quiet_until_us) {
-        answerer->quiet_until_us = now_us + ZAB_COMPLAINT_GAP_US;
+    if (zab_may_complain(&answerer->quiet_until_us, zab_now_us(env))) {
         zab_log(env, ZAB_LOG_WARNING, "refused a peer connection from %s: %s", caller->address,
                 cause);
     }

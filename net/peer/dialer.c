@@ -1,3 +1,5 @@
+/* The dialer's stages: it waits, looks the name up, connects and shakes hands. A call that fails or
+ * takes too long leads on to another, so a peer that comes back is found again. */
 #include "net/peer/dialer.h"
 
 #include <errno.h>
@@ -37,11 +39,10 @@ static void report(zab_dialer *dialer, int error, const char *cause)
 {
     uint64_t now_us = zab_now_us(env_of(dialer));
     bool refused = error == ZAB_EAUTHFAILED;
-    if (refused && now_us >= dialer->quiet_until_us) {
-        dialer->quiet_until_us = now_us + ZAB_COMPLAINT_GAP_US;
-    } else if (!refused && !dialer->outage_logged && dialer->backoff_us == BACKOFF_MAX_US) {
+    bool has_lasted = !refused && !dialer->outage_logged && dialer->backoff_us == BACKOFF_MAX_US;
+    if (has_lasted) {
         dialer->outage_logged = true;
-    } else {
+    } else if (!refused || !zab_may_complain(&dialer->quiet_until_us, now_us)) {
         return;
     }
     zab_log(env_of(dialer), refused ? ZAB_LOG_WARNING : ZAB_LOG_INFO,

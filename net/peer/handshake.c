@@ -1,3 +1,5 @@
+/* Writes and checks the four messages of the handshake, for the caller and for the answerer.
+ * handshake.h says what they prove. */
 #include "net/peer/handshake.h"
 
 #include "zab/base/codec.h"
@@ -149,7 +151,9 @@ static int take_hello(zab_handshake *handshake, int fd, zab_reason *why)
                         "member %u takes this for member %u; the member lists differ", from, to);
     }
     handshake->greeted = true;
-    error = handshake->calling ? send_proof(handshake, fd, true, why) : error;
+    if (handshake->calling) {
+        error = send_proof(handshake, fd, true, why);
+    }
     return error != ZAB_OK ? error : ZAB_EBUSY;
 }
 

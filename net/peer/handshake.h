@@ -20,6 +20,17 @@ enum {
     ZAB_COMPLAINT_GAP_US = 10000000 /* between log lines about refusals from one source */
 };
 
+/* Limits the log lines about one source. Returns true if one is due, and starts a new quiet time.
+ */
+static inline bool zab_may_complain(uint64_t *quiet_until_us, uint64_t now_us)
+{
+    if (now_us < *quiet_until_us) {
+        return false;
+    }
+    *quiet_until_us = now_us + ZAB_COMPLAINT_GAP_US;
+    return true;
+}
+
 /* One run of a member's process. */
 typedef struct zab_run {
     uint64_t number;            /* random, and never 0 */

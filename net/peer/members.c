@@ -1,3 +1,5 @@
+/* Parses and checks a list of members. Its addresses are read as endpoints in a step of their own,
+ * because a host's own transport may give them another form. */
 #include "net/peer/members.h"
 
 #include "net/io/span.h"

@@ -1,3 +1,6 @@
+/* The transport vtable over TCP: it keeps the links, frames their messages and reports their
+ * events. A new connection waits until the library has taken the DOWN of the link before it, so no
+ * message crosses from one link to the next. */
 #include "net/peer/tcp.h"
 
 #include "net/io/stream.h"

@@ -1,3 +1,6 @@
+/* Checks, shares and evaluates access control lists. An "auth" entry is replaced by the caller's
+ * ids when the list is stored, so a stored list means the same to every replica and at any later
+ * time. */
 #include "tree/store/acl.h"
 
 #include "tree/session/path.h"

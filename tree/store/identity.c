@@ -1,3 +1,5 @@
+/* Builds and reads the identities of a caller. They go into the log with each write, so every
+ * replica checks an ACL against the same ids. */
 #include "tree/store/identity.h"
 
 #include "zab/base/map.h"

@@ -135,9 +135,11 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
     }
     zab_roll_back(store);
     for (size_t i = 0; request->multi && i < count; i++) {
-        results[i] =
-            (zab_result){.type = request->changes[i].type,
-                         .error = i < failed ? ZAB_OK : (i == failed ? error : ZAB_ESKIPPED)};
+        results[i] = (zab_result){.type = request->changes[i].type,
+                                  .error = i > failed ? ZAB_ESKIPPED : ZAB_OK};
+    }
+    if (request->multi && failed < count) {
+        results[failed].error = error;
     }
     return error;
 }

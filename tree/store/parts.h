@@ -47,6 +47,9 @@ void zab_znode_reschedule(zab_store *store, const zab_znode *node);
 
 zab_bytes zab_znode_value(const zab_znode *node);
 zab_stat zab_znode_stat(const zab_znode *node);
+/* Gives a znode that is being loaded the zxids, times and versions of `stat`, and the number of
+ * children that were ever created under it. Returns false if memory runs out. */
+bool zab_znode_set_stat(zab_store *store, zab_znode *node, const zab_stat *stat, uint64_t created);
 int zab_znode_compare_name(const void *name, const zab_map_link *sibling);
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name);
 /* The next in a walk that takes parents first and siblings in order. */

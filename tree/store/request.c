@@ -1,3 +1,5 @@
+/* Encodes requests for the log, and decodes them. The decoder checks every size and flag, so the
+ * rest of the store may trust a request that it has accepted. */
 #include "tree/store/request.h"
 
 #include "tree/session/op.h"
@@ -134,10 +136,10 @@ static bool get_change(zab_reader *reader, zab_change *change)
     change->mzxid = (change->flags & ZAB_IF_MZXID) != 0 ? zab_get_u64(reader) : 0;
     change->owner = (change->flags & ZAB_IF_OWNER) != 0 ? zab_get_u64(reader) : 0;
     change->ttl_ms = (change->flags & HAS_TTL) != 0 ? zab_get_u64(reader) : 0;
-    uint32_t flags = change->type == ZAB_CREATE
-                         ? ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | HAS_TTL
-                     : change->type == ZAB_CHECK ? ZAB_COMPARISONS
-                                                 : ZAB_CONDITIONS;
+    uint32_t flags = change->type == ZAB_CHECK ? ZAB_COMPARISONS : ZAB_CONDITIONS;
+    if (change->type == ZAB_CREATE) {
+        flags = ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | HAS_TTL;
+    }
     return !reader->failed && zab_lifetime_is_valid(change->flags, change->ttl_ms) &&
            (change->flags & ~flags) == 0 && change->path.size <= ZAB_PATH_MAX &&
            change->data.size <= ZAB_DATA_MAX;

@@ -119,7 +119,9 @@ static int load_znode(zab_store *store, zab_reader *reader)
     zab_znode *parent;
     zab_shared_acl *acl = NULL;
     int error = find_parent(store, &record, &parent);
-    error = error == ZAB_OK ? load_acl(store, record.acl, &acl) : error;
+    if (error == ZAB_OK) {
+        error = load_acl(store, record.acl, &acl);
+    }
     if (error != ZAB_OK) {
         return error;
     }
@@ -127,20 +129,10 @@ static int load_znode(zab_store *store, zab_reader *reader)
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
-    node->czxid = stat->czxid;
-    node->mzxid = stat->mzxid;
-    node->ctime_ms = stat->ctime_ms;
-    node->mtime_ms = stat->mtime_ms;
-    node->version = stat->version;
-    node->aversion = stat->aversion;
     zab_znode_link(store, parent, node);
     store->loader.previous = node;
-    if (had_children) {
-        if (!zab_znode_make_parent(store, node)) {
-            return ZAB_ENOMEM;
-        }
-        node->children->pzxid = stat->pzxid;
-        node->children->created = record.created;
+    if (!zab_znode_set_stat(store, node, stat, record.created)) {
+        return ZAB_ENOMEM;
     }
     zab_znode_reschedule(store, node);
     if (parent != NULL) {

@@ -163,13 +163,15 @@ static int choose_name(const zab_transaction *txn, const zab_change *change,
                            txn->request->enforces_quotas);
 }
 
-static zab_lifetime lifetime_of(const zab_transaction *txn, const zab_change *change)
+static zab_znode_kind kind_of(const zab_change *change)
 {
-    zab_znode_kind kind = (change->flags & ZAB_EPHEMERAL) != 0   ? ZAB_KIND_EPHEMERAL
-                          : (change->flags & ZAB_CONTAINER) != 0 ? ZAB_KIND_CONTAINER
-                          : change->ttl_ms != 0                  ? ZAB_KIND_TTL
-                                                                 : ZAB_KIND_PERSISTENT;
-    return (zab_lifetime){kind, txn->session, change->ttl_ms};
+    if ((change->flags & ZAB_EPHEMERAL) != 0) {
+        return ZAB_KIND_EPHEMERAL;
+    }
+    if ((change->flags & ZAB_CONTAINER) != 0) {
+        return ZAB_KIND_CONTAINER;
+    }
+    return change->ttl_ms != 0 ? ZAB_KIND_TTL : ZAB_KIND_PERSISTENT;
 }
 
 static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat)
@@ -183,8 +185,12 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
     zab_shared_acl *acl = NULL;
     zab_znode *parent = NULL;
     int error = acquire_acl(txn, change, &acl);
-    error = error == ZAB_OK ? find_allowed(txn, parent_path, ZAB_MAY_CREATE, &parent) : error;
-    error = error == ZAB_OK ? choose_name(txn, change, parent, &name) : error;
+    if (error == ZAB_OK) {
+        error = find_allowed(txn, parent_path, ZAB_MAY_CREATE, &parent);
+    }
+    if (error == ZAB_OK) {
+        error = choose_name(txn, change, parent, &name);
+    }
     if (error == ZAB_OK && !(prepare(store, parent) && zab_znode_make_parent(store, parent))) {
         error = ZAB_ENOMEM;
     }
@@ -192,7 +198,8 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
         zab_acl_release(&store->acls, acl);
         return error;
     }
-    zab_znode *node = zab_znode_new(store, name, change->data, acl, lifetime_of(txn, change));
+    zab_lifetime lifetime = {kind_of(change), txn->session, change->ttl_ms};
+    zab_znode *node = zab_znode_new(store, name, change->data, acl, lifetime);
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
@@ -313,8 +320,12 @@ static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *sta
     zab_shared_acl *spare = NULL;
     zab_znode *node = NULL;
     int error = zab_path_check(change->path);
-    error = error == ZAB_OK ? acquire_acl(txn, change, &spare) : error;
-    error = error == ZAB_OK ? find_target(txn, change, ZAB_MAY_ADMIN, &node) : error;
+    if (error == ZAB_OK) {
+        error = acquire_acl(txn, change, &spare);
+    }
+    if (error == ZAB_OK) {
+        error = find_target(txn, change, ZAB_MAY_ADMIN, &node);
+    }
     if (error == ZAB_OK && !zab_store_preserve(txn->store, node)) {
         error = ZAB_ENOMEM;
     }

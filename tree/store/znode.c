@@ -265,6 +265,25 @@ zab_stat zab_znode_stat(const zab_znode *node)
     return stat;
 }
 
+bool zab_znode_set_stat(zab_store *store, zab_znode *node, const zab_stat *stat, uint64_t created)
+{
+    node->czxid = stat->czxid;
+    node->mzxid = stat->mzxid;
+    node->ctime_ms = stat->ctime_ms;
+    node->mtime_ms = stat->mtime_ms;
+    node->version = stat->version;
+    node->aversion = stat->aversion;
+    if (node->kind == ZAB_KIND_EPHEMERAL || (created == 0 && stat->pzxid == stat->czxid)) {
+        return true; /* it never had a child */
+    }
+    if (!zab_znode_make_parent(store, node)) {
+        return false;
+    }
+    node->children->pzxid = stat->pzxid;
+    node->children->created = created;
+    return true;
+}
+
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name)
 {
     const zab_children *children = zab_znode_children(parent);

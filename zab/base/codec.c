@@ -1,3 +1,5 @@
+/* The parts of the codec that are not inline: they manage a buffer's memory. A failed allocation
+ * marks the buffer as failed, and does not lose what it holds. */
 #include "zab/base/codec.h"
 
 #include <stdio.h>

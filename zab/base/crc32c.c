@@ -1,3 +1,5 @@
+/* Computes CRC-32C with the processor's instruction where there is one, and otherwise from a table.
+ * Both give the same result, so data moves between machines. */
 #include "zab/base/crc32c.h"
 
 #include <string.h>

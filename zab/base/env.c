@@ -1,3 +1,5 @@
+/* The defaults of the env, and the calls that go through it. The library takes its memory, time and
+ * randomness from the env alone, which lets the simulator replace them. */
 #include "zab/base/env.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* The name and the sentence of each error code. */
 #include "zab/base/env.h"
 
 typedef struct error_words {

@@ -1,3 +1,5 @@
+/* The operations of the treap. Keys are in order from left to right, and no item outranks its
+ * parent. Since ranks are as good as random, the expected depth is logarithmic. */
 #include "zab/base/map.h"
 
 #include "zab/base/prng.h"

@@ -1,3 +1,4 @@
+/* SHA-1 of one run of bytes, written as FIPS 180-4 gives it. */
 #include "zab/base/sha1.h"
 
 #include "zab/base/codec.h"

@@ -1,3 +1,4 @@
+/* SHA-256 and its HMAC, written as FIPS 180-4 and RFC 2104 give them. */
 #include "zab/base/sha256.h"
 
 #include "zab/base/codec.h"

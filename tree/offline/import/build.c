@@ -51,8 +51,12 @@ static int load_snapshot(zab_importer *importer, zab_reason *damage)
     const zab_zk_files *snapshots = &importer->snapshots;
     for (size_t i = snapshots->count; i-- > 0;) {
         int error = start_from(importer, snapshots->of[i]);
-        error = error == ZAB_OK ? zab_zk_read(importer, snapshots, i) : error;
-        error = error == ZAB_OK ? zab_zk_load_snapshot(importer) : error;
+        if (error == ZAB_OK) {
+            error = zab_zk_read(importer, snapshots, i);
+        }
+        if (error == ZAB_OK) {
+            error = zab_zk_load_snapshot(importer);
+        }
         if (error != ZAB_ECORRUPT) {
             importer->bytes_before = snapshots->of[i].size;
             return error;
@@ -70,7 +74,9 @@ static int replay_logs(zab_importer *importer)
     for (size_t i = first_log(logs, importer->store.zxid); i < logs->count && error == ZAB_OK;
          i++) {
         error = zab_zk_read(importer, logs, i);
-        error = error == ZAB_OK ? zab_zk_replay_log(importer, logs->of[i].zxid) : error;
+        if (error == ZAB_OK) {
+            error = zab_zk_replay_log(importer, logs->of[i].zxid);
+        }
         importer->bytes_before += logs->of[i].size;
         zab_zk_progress(importer, 0);
     }
@@ -140,25 +146,43 @@ static int finish(zab_importer *importer)
     return error;
 }
 
+/* Loads a snapshot, replays the logs on top of it, and checks the result. */
+static int rebuild(zab_importer *importer, zab_reason *damage)
+{
+    int error = list_files(importer);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = load_snapshot(importer, damage);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = replay_logs(importer);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    clear_derived(&importer->store);
+    error = check_end(importer);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = zab_zk_audit(importer);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    return damage->text[0] != '\0' ? check_fallback(importer) : ZAB_OK;
+}
+
 int zab_importer_build(zab_importer *importer)
 {
     importer->file.env = importer->scratch.env = importer->store.env = &importer->env;
     zab_reason damage = {""};
-    int error = list_files(importer);
-    error = error == ZAB_OK ? load_snapshot(importer, &damage) : error;
-    error = error == ZAB_OK ? replay_logs(importer) : error;
+    int error = rebuild(importer, &damage);
     if (error == ZAB_OK) {
-        clear_derived(&importer->store);
-        error = check_end(importer);
+        error = finish(importer);
+    } else if (error == ZAB_ECORRUPT && damage.text[0] != '\0') {
+        zab_explain(&importer->why, "%s, and %s", damage.text, importer->why.text);
     }
-    error = error == ZAB_OK ? zab_zk_audit(importer) : error;
-    if (damage.text[0] != '\0') {
-        error = error == ZAB_OK ? check_fallback(importer) : error;
-        if (error == ZAB_ECORRUPT) {
-            zab_explain(&importer->why, "%s, and %s", damage.text, importer->why.text);
-        }
-    }
-    error = error == ZAB_OK ? finish(importer) : error;
     zab_buf_free(&importer->snapshots.array);
     zab_buf_free(&importer->logs.array);
     zab_buf_free(&importer->file);

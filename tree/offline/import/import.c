@@ -10,21 +10,34 @@ static int write_seed(zab_importer *importer)
                                importer->store.zxid, &importer->why);
     for (zab_piece piece = {.first = true}; !piece.last && error == ZAB_OK; piece.first = false) {
         error = zab_store_save(&importer->store, &piece);
-        error = error == ZAB_OK ? zab_seed_write(&writer, &piece, &importer->why) : error;
+        if (error == ZAB_OK) {
+            error = zab_seed_write(&writer, &piece, &importer->why);
+        }
     }
     zab_seed_close(&writer);
     return error;
 }
 
-static int run(zab_importer *importer)
+static int run(zab_importer *importer, const zab_import_options *given)
 {
-    const zab_import_options *options = &importer->options;
+    zab_import_options *options = &importer->options;
+    int error =
+        zab_options_copy(options, sizeof *options, given, "zab_import_options", &importer->why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = zab_env_init(&importer->env, options->env, &importer->why);
+    if (error != ZAB_OK) {
+        return error;
+    }
     if (options->zookeeper_data_dir == NULL || options->data_dir == NULL) {
         return ZAB_FAIL(&importer->why, ZAB_EINVAL,
                         "an import needs `zookeeper_data_dir` and `data_dir`");
     }
-    int error = zab_importer_build(importer);
-    error = error == ZAB_OK ? write_seed(importer) : error;
+    error = zab_importer_build(importer);
+    if (error == ZAB_OK) {
+        error = write_seed(importer);
+    }
     zab_store_free(&importer->store);
     return error;
 }
@@ -32,11 +45,7 @@ static int run(zab_importer *importer)
 int zab_import(const zab_import_options *options, zab_import_report *report, zab_reason *why)
 {
     zab_importer importer = {0};
-    int error = zab_options_copy(&importer.options, sizeof importer.options, options,
-                                 "zab_import_options", &importer.why);
-    error =
-        error == ZAB_OK ? zab_env_init(&importer.env, importer.options.env, &importer.why) : error;
-    error = error == ZAB_OK ? run(&importer) : error;
+    int error = run(&importer, options);
     if (error != ZAB_OK) {
         return ZAB_FAIL(why, error, "%s",
                         error == ZAB_ENOMEM ? "out of memory" : importer.why.text);

@@ -60,7 +60,9 @@ static int load_table(zk_loader *load)
     static const char open[] = "\0\0\0\1\0\0\0\37\0\0\0\5world\0\0\0\6anyone";
     zab_reader implied = zab_reader_of((zab_bytes){open, sizeof open - 1});
     int error = zab_zk_stand_in(load->importer, "is in neither snapshot nor logs", &load->unlisted);
-    error = error == ZAB_OK ? load_acl(load, OPEN_ACL_KEY, &implied) : error;
+    if (error == ZAB_OK) {
+        error = load_acl(load, OPEN_ACL_KEY, &implied);
+    }
     for (uint32_t left = zab_get_u32(&load->reader); left > 0 && error == ZAB_OK; left--) {
         error = load_acl(load, zab_get_u64(&load->reader), &load->reader);
     }
@@ -121,20 +123,7 @@ static int load_znode(zk_loader *load, zab_bytes path)
     if (error != ZAB_OK) {
         return error;
     }
-    node->czxid = stat.czxid;
-    node->mzxid = stat.mzxid;
-    node->ctime_ms = stat.ctime_ms;
-    node->mtime_ms = stat.mtime_ms;
-    node->version = stat.version;
-    node->aversion = stat.aversion;
-    if (node->kind != ZAB_KIND_EPHEMERAL && (created != 0 || stat.pzxid != stat.czxid)) {
-        if (!zab_znode_make_parent(&load->importer->store, node)) {
-            return ZAB_ENOMEM;
-        }
-        node->children->created = created;
-        node->children->pzxid = stat.pzxid;
-    }
-    return ZAB_OK;
+    return zab_znode_set_stat(&load->importer->store, node, &stat, created) ? ZAB_OK : ZAB_ENOMEM;
 }
 
 static int load_znodes(zk_loader *load)
@@ -178,9 +167,15 @@ int zab_zk_load_snapshot(zab_importer *importer)
     }
     zab_get_u64(&load.reader);
     int error = load_sessions(&load);
-    error = error == ZAB_OK ? load_table(&load) : error;
-    error = error == ZAB_OK ? load_znodes(&load) : error;
-    error = error == ZAB_OK ? load_digest(&load) : error;
+    if (error == ZAB_OK) {
+        error = load_table(&load);
+    }
+    if (error == ZAB_OK) {
+        error = load_znodes(&load);
+    }
+    if (error == ZAB_OK) {
+        error = load_digest(&load);
+    }
     free_table(&load);
     if (error == ZAB_ECORRUPT) {
         zab_explain(&importer->why, "%s is malformed before offset %zu", importer->path,

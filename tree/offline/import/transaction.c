@@ -95,8 +95,9 @@ static int create(const transaction *txn, int32_t type, zab_reader *reader)
     zab_znode *parent = NULL;
     zab_znode *node = NULL;
     bool existed = false;
-    error = error == ZAB_OK && reader->failed ? ZAB_ECORRUPT : error;
-    error = error == ZAB_OK ? clear(txn, path, &parent, &existed) : error;
+    if (error == ZAB_OK) {
+        error = reader->failed ? ZAB_ECORRUPT : clear(txn, path, &parent, &existed);
+    }
     if (error == ZAB_OK && parent != NULL) {
         count_child(txn, parent->children, counter, existed);
         error = zab_zk_add(txn->importer, parent, path, acl, owner, value, &node);
@@ -212,7 +213,9 @@ static int apply_multi(transaction *txn, zab_reader *reader)
         int32_t type = (int32_t)zab_get_u32(&again);
         zab_reader body = zab_reader_of(zab_get_nullable(&again));
         error = apply_operation(txn, type, &body);
-        error = error == ZAB_OK && body.failed ? ZAB_ECORRUPT : error;
+        if (error == ZAB_OK && body.failed) {
+            return ZAB_ECORRUPT;
+        }
     }
     return error;
 }
