@@ -23,7 +23,7 @@ struct file_storage {
     void *wake_arg;
     worker workers[ZAB_LANES];
 
-    pthread_mutex_t lock; /* over all below */
+    pthread_mutex_t lock; /* guards the fields below */
     zab_requests pending; /* as submitted; a request stays here while it runs */
     zab_requests completed;
     bool closing;
@@ -80,7 +80,8 @@ static void note_failure(file_storage *self, int error, const zab_reason *why)
     }
 }
 
-/* Called with the lock, which it lets go of meanwhile. */
+/* Runs the lane's next request, if it may run. The caller holds the lock, which is released while
+ * the request runs. */
 static bool run_one(file_storage *self, zab_lane lane)
 {
     zab_storage_request *request = runnable(self, lane);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Its place in the table is its handle. */
+/* A file's handle is its index in the overlay's array of files. */
 typedef struct overlay_file {
     char name[NAME_MAX + 1]; /* empty once it is removed */
     bool real;               /* the file of that name; else `bytes`, and then zeros */
@@ -59,7 +59,8 @@ static void add_real(void *disk, const char *name)
     add(disk, name, true);
 }
 
-/* Taken when the disk is opened, so that the list of files is that of a stopped member. */
+/* Locking and flushing have nothing to do. The lock is taken when the disk is opened, so that the
+ * list of files is that of a stopped member, and nothing is ever written to the real folder. */
 static int keep(void *self)
 {
     (void)self;

@@ -103,31 +103,7 @@ int zab_socket_dial(const zab_socket_address *address)
     return fd;
 }
 
-uint16_t zab_socket_peer_port(int fd)
-{
-    zab_socket_address address = {.v6 = {0}};
-    (void)getpeername(fd, &address.any, &(socklen_t){sizeof address});
-    return ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
-}
-
-static void format_address(const zab_socket_address *address, char text[INET6_ADDRSTRLEN])
-{
-    if (address->any.sa_family == AF_INET) {
-        inet_ntop(AF_INET, &address->v4.sin_addr, text, INET6_ADDRSTRLEN);
-    } else if (IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr)) {
-        inet_ntop(AF_INET, &address->v6.sin6_addr.s6_addr[12], text, INET6_ADDRSTRLEN);
-    } else {
-        inet_ntop(AF_INET6, &address->v6.sin6_addr, text, INET6_ADDRSTRLEN);
-    }
-}
-
-zab_socket_address zab_socket_own_address(int fd)
-{
-    zab_socket_address address = {.v6 = {0}};
-    (void)getsockname(fd, &address.any, &(socklen_t){sizeof address});
-    return address;
-}
-
+/* An IPv4 address is mapped into IPv6, so that both kinds can be handled alike. */
 static struct sockaddr_in6 as_ipv6(const zab_socket_address *address)
 {
     if (address->any.sa_family != AF_INET) {
@@ -137,6 +113,29 @@ static struct sockaddr_in6 as_ipv6(const zab_socket_address *address)
     memset(&mapped.sin6_addr.s6_addr[10], 0xff, 2);
     memcpy(&mapped.sin6_addr.s6_addr[12], &address->v4.sin_addr, sizeof address->v4.sin_addr);
     return mapped;
+}
+
+uint16_t zab_socket_peer_port(int fd)
+{
+    zab_socket_address address = {.v6 = {0}};
+    (void)getpeername(fd, &address.any, &(socklen_t){sizeof address});
+    return ntohs(as_ipv6(&address).sin6_port);
+}
+
+static void format_host(struct in6_addr host, char text[INET6_ADDRSTRLEN])
+{
+    if (IN6_IS_ADDR_V4MAPPED(&host)) {
+        inet_ntop(AF_INET, &host.s6_addr[12], text, INET6_ADDRSTRLEN);
+    } else {
+        inet_ntop(AF_INET6, &host, text, INET6_ADDRSTRLEN);
+    }
+}
+
+zab_socket_address zab_socket_own_address(int fd)
+{
+    zab_socket_address address = {.v6 = {0}};
+    (void)getsockname(fd, &address.any, &(socklen_t){sizeof address});
+    return address;
 }
 
 static bool is_wildcard(const zab_socket_address *address)
@@ -160,18 +159,18 @@ zab_packed_address zab_address_pack(const zab_socket_address *listener, int fd)
 
 zab_address_text zab_address_format(const zab_packed_address *address)
 {
-    zab_socket_address unpacked = {.v6 = {.sin6_family = AF_INET6}};
-    memcpy(&unpacked.v6.sin6_addr, address->bytes, sizeof(struct in6_addr));
-    memcpy(&unpacked.v6.sin6_port, address->bytes + sizeof(struct in6_addr), sizeof(in_port_t));
-    char host[INET6_ADDRSTRLEN];
-    format_address(&unpacked, host);
+    struct in6_addr host;
+    memcpy(&host, address->bytes, sizeof host);
+    const uint8_t *port = address->bytes + sizeof host;
+    char text[INET6_ADDRSTRLEN];
+    format_host(host, text);
     zab_address_text result;
-    (void)snprintf(result.text, sizeof result.text, "%s port %u", host,
-                   ntohs(unpacked.v6.sin6_port));
+    (void)snprintf(result.text, sizeof result.text, "%s port %d", text, port[0] << 8 | port[1]);
     return result;
 }
 
-/* The socket stays readable while a connection cannot be accepted, so stop watching it. */
+/* Stops watching the listening socket for a while. It stays readable for as long as a connection
+ * cannot be accepted, so the loop would spin. */
 static void rest(zab_acceptor *acceptor, int number)
 {
     const zab_env *env = zab_loop_env(acceptor->loop);
@@ -210,7 +209,7 @@ static void accept_some(void *arg, uint32_t events)
         int fd = accept4(acceptor->handler.fd, &address.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
             char text[INET6_ADDRSTRLEN];
-            format_address(&address, text);
+            format_host(as_ipv6(&address).sin6_addr, text);
             acceptor->accepted(acceptor->arg, fd, text);
         } else if (errno == EAGAIN) {
             acceptor->starved = false;

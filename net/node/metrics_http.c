@@ -11,7 +11,7 @@
 #define PLAIN "text/plain; charset=utf-8"
 #define PROMETHEUS "text/plain; version=0.0.4; charset=utf-8"
 
-enum { HEAD_BYTES_MAX = 8192, VISITS_MAX = 64, VISIT_US = 5000000 };
+enum { HEAD_BYTES_MAX = 8192, CONNECTIONS_MAX = 64, CONNECTION_LIMIT_US = 5000000 };
 
 typedef struct server {
     zab_service service;
@@ -19,17 +19,17 @@ typedef struct server {
     zab_loop *loop;
     int fd;
     zab_acceptor acceptor;
-    zab_list visits; /* oldest first */
-    size_t visit_count;
+    zab_list connections; /* oldest first */
+    size_t connection_count;
 } server;
 
-typedef struct visit {
+typedef struct connection {
     zab_link link;
     server *server;
     zab_stream stream;
     uint64_t deadline_us;
     bool answered;
-} visit;
+} connection;
 
 typedef struct reply {
     const char *status;
@@ -104,9 +104,9 @@ static void put_reply(zab_buf *out, const reply *made)
 }
 
 /* Answers once the head is whole, or too long. */
-static void take_request(visit *guest)
+static void take_request(connection *client)
 {
-    zab_bytes input = zab_stream_input(&guest->stream);
+    zab_bytes input = zab_stream_input(&client->stream);
     size_t size = zab_min(input.size, HEAD_BYTES_MAX);
     if (input.data == NULL) {
         return;
@@ -116,63 +116,63 @@ static void take_request(visit *guest)
     if (!whole && size < HEAD_BYTES_MAX) {
         return;
     }
-    reply made = {.type = PLAIN, .body.env = guest->stream.out.env};
+    reply made = {.type = PLAIN, .body.env = client->stream.out.env};
     if (whole) {
         char head[HEAD_BYTES_MAX + 1];
         memcpy(head, input.data, size);
         head[size] = '\0';
-        answer(guest->server->node, head, &made);
+        answer(client->server->node, head, &made);
     } else {
         say(&made, "431 Request Header Fields Too Large", "the request is longer than 8 KiB");
     }
-    put_reply(&guest->stream.out, &made);
+    put_reply(&client->stream.out, &made);
     zab_buf_free(&made.body);
-    guest->answered = true;
+    client->answered = true;
 }
 
 /* The client closes first: a close here with input unread would be a reset, which can destroy the
  * reply on its way. */
-static int advance(visit *guest)
+static int advance(connection *client)
 {
-    zab_stream *stream = &guest->stream;
+    zab_stream *stream = &client->stream;
     if (zab_stream_unsent(stream) == 0) {
         int error = zab_stream_read(stream);
         if (error != ZAB_OK) {
             return error;
         }
-        if (guest->answered) {
+        if (client->answered) {
             zab_stream_consume(stream, zab_stream_input(stream).size);
             return ZAB_OK;
         }
-        take_request(guest);
+        take_request(client);
     }
     int error = zab_stream_flush(stream);
-    if (error == ZAB_OK && guest->answered && !stream->blocked) {
+    if (error == ZAB_OK && client->answered && !stream->blocked) {
         (void)shutdown(stream->handler.fd, SHUT_WR);
     }
     return error != ZAB_OK ? error : zab_stream_pause(stream, stream->blocked);
 }
 
-static void dismiss(server *self, visit *guest)
+static void dismiss(server *self, connection *client)
 {
-    zab_list_remove(&self->visits, &guest->link);
-    self->visit_count--;
-    zab_stream_close(&guest->stream);
-    zab_free(zab_node_env(self->node), guest);
+    zab_list_remove(&self->connections, &client->link);
+    self->connection_count--;
+    zab_stream_close(&client->stream);
+    zab_free(zab_node_env(self->node), client);
 }
 
 static void on_ready(void *arg, uint32_t events)
 {
     (void)events;
-    visit *guest = arg;
-    if (advance(guest) != ZAB_OK) {
-        dismiss(guest->server, guest);
+    connection *client = arg;
+    if (advance(client) != ZAB_OK) {
+        dismiss(client->server, client);
     }
 }
 
-static visit *oldest(const server *self)
+static connection *oldest(const server *self)
 {
-    return ZAB_ITEM(self->visits.first, visit, link);
+    return ZAB_ITEM(self->connections.first, connection, link);
 }
 
 /* The oldest makes room, so that silent clients cannot keep a probe out. */
@@ -181,31 +181,31 @@ static void admit(void *arg, int fd, const char *address)
     (void)address;
     server *self = arg;
     const zab_env *env = zab_node_env(self->node);
-    if (self->visit_count == VISITS_MAX) {
+    if (self->connection_count == CONNECTIONS_MAX) {
         dismiss(self, oldest(self));
     }
-    visit *guest = zab_zalloc(env, sizeof *guest);
-    if (guest == NULL) {
+    connection *client = zab_zalloc(env, sizeof *client);
+    if (client == NULL) {
         close(fd);
         return;
     }
-    guest->server = self;
-    guest->deadline_us = zab_now_us(env) + VISIT_US;
-    zab_list_append(&self->visits, &guest->link);
-    self->visit_count++;
-    if (zab_stream_open(&guest->stream, self->loop, fd, on_ready, guest) != ZAB_OK) {
-        dismiss(self, guest);
+    client->server = self;
+    client->deadline_us = zab_now_us(env) + CONNECTION_LIMIT_US;
+    zab_list_append(&self->connections, &client->link);
+    self->connection_count++;
+    if (zab_stream_open(&client->stream, self->loop, fd, on_ready, client) != ZAB_OK) {
+        dismiss(self, client);
     }
 }
 
 static uint64_t dismiss_overdue(void *arg, uint64_t now_us)
 {
     server *self = arg;
-    visit *guest;
-    while ((guest = oldest(self)) != NULL && guest->deadline_us <= now_us) {
-        dismiss(self, guest);
+    connection *client;
+    while ((client = oldest(self)) != NULL && client->deadline_us <= now_us) {
+        dismiss(self, client);
     }
-    return guest != NULL ? guest->deadline_us : ZAB_NEVER;
+    return client != NULL ? client->deadline_us : ZAB_NEVER;
 }
 
 static void start(void *arg, zab_loop *loop)

@@ -23,7 +23,7 @@ struct zab_node {
     zab_loop *loop;
     zab_tree *tree;
     zab_broadcast *broadcast;
-    zab_remote *remote; /* instead of both */
+    zab_remote *remote; /* set in place of the tree and the broadcast */
     char *folder;       /* NULL with a host's storage */
     zab_status_fn *on_status;
     void *arg;
@@ -71,7 +71,8 @@ static uint64_t start_services(void *arg, uint64_t now_us)
     return ZAB_NEVER;
 }
 
-/* A seed goes for good once it is installed, or it could come back in an emptied folder. */
+/* Opens the folder's storage, after installing any seed. The seed is then removed, or it could be
+ * installed again if the folder were later emptied of its data. */
 static int open_folder(const zab_file_storage_options *files, zab_storage *storage, zab_reason *why)
 {
     char seed[PATH_MAX];
@@ -111,10 +112,10 @@ static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
                                      : ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the node");
     }
     if (error == ZAB_OK && plan->needs_tcp) {
+        const char *host = options->bind_host != NULL ? options->bind_host : plan->own.host;
         zab_tcp_options tcp = {.loop = node->loop,
                                .id = options->id,
-                               .host =
-                                   options->bind_host != NULL ? options->bind_host : plan->own.host,
+                               .host = host,
                                .port = plan->own.port,
                                .secret = options->secret,
                                .other_secret = options->other_secret};
@@ -157,19 +158,6 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
     zab_loop_add_hook(node->loop, &node->starter);
     zab_loop_wake(node->loop);
     return ZAB_OK;
-}
-
-static int open_parts(zab_node *node, zab_plan *plan, zab_reason *why)
-{
-    int error = zab_loop_open(&node->env, &node->loop, why);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    if (plan->options.servers != NULL) {
-        return zab_remote_open(node->loop, plan->options.servers, &node->remote, why);
-    }
-    error = open_backends(node, plan, why);
-    return error != ZAB_OK ? error : open_replica(node, plan, why);
 }
 
 static bool is_driver(const zab_node *node)
@@ -223,8 +211,10 @@ static void free_node(zab_node *node)
     zab_free(&env, node);
 }
 
-static int new_node(const zab_options *options, zab_node **node, zab_reason *why)
+/* Sets `*node` as soon as there is one, so that the caller can free it after a failure. */
+static int open_node(zab_plan *plan, zab_node **node, zab_reason *why)
 {
+    const zab_options *options = &plan->options;
     zab_env env;
     int error = zab_env_init(&env, options->env, why);
     if (error != ZAB_OK) {
@@ -239,7 +229,15 @@ static int new_node(const zab_options *options, zab_node **node, zab_reason *why
                         .arg = options->arg,
                         .starter = {.run = start_services, .arg = fresh}};
     *node = fresh;
-    return ZAB_OK;
+    error = zab_loop_open(&fresh->env, &fresh->loop, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (options->servers != NULL) {
+        return zab_remote_open(fresh->loop, options->servers, &fresh->remote, why);
+    }
+    error = open_backends(fresh, plan, why);
+    return error != ZAB_OK ? error : open_replica(fresh, plan, why);
 }
 
 int zab_open(const zab_options *options, zab_node **node, zab_reason *why)
@@ -252,10 +250,7 @@ int zab_open(const zab_options *options, zab_node **node, zab_reason *why)
         error = ZAB_FAIL(why, ZAB_EINVAL, "`node` is NULL");
     }
     if (error == ZAB_OK) {
-        error = new_node(&plan.options, &fresh, why);
-    }
-    if (error == ZAB_OK) {
-        error = open_parts(fresh, &plan, why);
+        error = open_node(&plan, &fresh, why);
     }
     *node = fresh;
     if (error == ZAB_OK && !plan.options.host_loop) {
@@ -395,8 +390,7 @@ int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *
         return ZAB_FAIL(why, ZAB_EINVAL, "a listener needs a node with a tree");
     }
     zab_service *service;
-    int error = zab_listener_open(zab_node_env(node), zab_node_tree(node), node->folder, options,
-                                  &service, why);
+    int error = zab_listener_open(&node->env, node->tree, node->folder, options, &service, why);
     if (error == ZAB_OK) {
         zab_node_add_service(node, service);
     }

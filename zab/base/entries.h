@@ -1,4 +1,5 @@
-/* The names in a folder. Not by readdir, which would allocate outside the environment. */
+/* Lists the names in a folder. It does not use readdir, which would allocate memory outside the
+ * env. */
 #ifndef ZAB_BASE_ENTRIES_H
 #define ZAB_BASE_ENTRIES_H
 

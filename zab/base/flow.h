@@ -1,5 +1,6 @@
-/* Limits the bytes that are on their way to what the path takes in a set time, so that whatever
- * must queue behind them waits no longer. One probe at a time measures how long they take. */
+/* Flow control for a link. It limits the bytes in flight to what the path can carry in a set time,
+ * so a message that must queue behind them waits no longer than that. One probe at a time measures
+ * how long they take to arrive. */
 #ifndef ZAB_BASE_FLOW_H
 #define ZAB_BASE_FLOW_H
 
