@@ -125,7 +125,7 @@ TEST(counters_end_safely)
     root->version = INT32_MAX;
     expect(ZAB_OK, ZAB_SET_DATA, .path = "/");
     ck_assert_int_eq(fixture.result.stat.version, INT32_MIN);
-    root->folder->created = 9999999999;
+    root->children->created = 9999999999;
     expect(ZAB_OK, ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/s");
     ck_assert_str_eq(fixture.result.path, "/s9999999999");
     expect(ZAB_ETOOBIG, ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/s");
