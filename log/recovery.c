@@ -56,12 +56,13 @@ static int find_block(zab_cursor *cursor, uint32_t *index, zab_block *block, zab
 {
     for (; *index < cursor->segment.end_block; ++*index) {
         int error = zab_cursor_block(cursor, *index, block, NULL);
+        if (error == ZAB_OK) {
+            return ZAB_OK;
+        }
         if (error != ZAB_ECORRUPT) {
-            return error == ZAB_OK
-                       ? error
-                       : ZAB_FAIL(why, error, "cannot scan segment %" PRIx64 " in %s: %s",
-                                  cursor->segment.number, cursor->file.folder->disk.path,
-                                  zab_error_text(error));
+            return ZAB_FAIL(why, error, "cannot scan segment %" PRIx64 " in %s: %s",
+                            cursor->segment.number, cursor->file.folder->disk.path,
+                            zab_error_text(error));
         }
     }
     return ZAB_OK;
@@ -100,7 +101,7 @@ static int skip_damage(recovery *self, zab_cursor *cursor, zab_reason *why)
     cursor->segment.first_block = index;
     cursor->segment.previous = block.previous;
     zab_cursor_move(cursor, index, block.previous);
-    zab_batch_begin(&self->log->batch, block.previous);
+    zab_extent_begin(&self->log->extent, block.previous);
     return ZAB_OK;
 }
 
@@ -112,12 +113,12 @@ static void drop_earlier_log(recovery *self, const zab_reason *damage)
 }
 
 /* Checks a segment's records through `limit`. Those in the blocks from `proven_blocks` on go into
- * the log's batch, and a bad block among these is the log's end. */
+ * the log's extent, and a bad block among these is the log's end. */
 static int check_records(recovery *self, zab_cursor *cursor, zab_zxid limit, uint32_t proven_blocks,
                          zab_reason *why)
 {
-    zab_batch *tail = &self->log->batch;
-    zab_batch_begin(tail, cursor->last);
+    zab_extent *tail = &self->log->extent;
+    zab_extent_begin(tail, cursor->last);
     int error = ZAB_OK;
     for (zab_zxid checked = cursor->last; error == ZAB_OK && checked < limit;
          checked = cursor->last) {
@@ -134,9 +135,9 @@ static int check_records(recovery *self, zab_cursor *cursor, zab_zxid limit, uin
             }
         } else if (error == ZAB_OK) {
             if (cursor->next_block > proven_blocks) {
-                zab_batch_add(tail, &record);
+                zab_extent_add(tail, &record);
             } else {
-                zab_batch_begin(tail, record.zxid);
+                zab_extent_begin(tail, record.zxid);
             }
             if (record.zxid > self->snapshot) {
                 self->log_bytes += (cursor->next_block - from) * tail->block_bytes;
@@ -162,7 +163,9 @@ static int check_segment(recovery *self, const zab_segment *segment, zab_zxid li
         error = survey(&cursor, why);
     }
     uint32_t proven_blocks = newest ? cursor.segment.durable_blocks : UINT32_MAX;
-    error = error != ZAB_OK ? error : check_records(self, &cursor, limit, proven_blocks, why);
+    if (error == ZAB_OK) {
+        error = check_records(self, &cursor, limit, proven_blocks, why);
+    }
     if (error == ZAB_OK) {
         log->active = cursor.segment;
         log->active.end_block = newest ? proven_blocks : cursor.next_block;
@@ -193,9 +196,9 @@ static int check_log(recovery *self, const zab_segment *newest_first, size_t cou
         }
     }
     const zab_file_log *log = self->log;
-    if (log->batch.last < self->snapshot) {
+    if (log->extent.last < self->snapshot) {
         zab_file file = {.folder = log->folder, .name = zab_segment_name(log->active.number)};
-        return zab_file_damaged(&file, log->active.end_block * log->batch.block_bytes,
+        return zab_file_damaged(&file, log->active.end_block * log->extent.block_bytes,
                                 "the log ends before the snapshot", why);
     }
     return ZAB_OK;
@@ -208,7 +211,9 @@ int zab_file_log_recover(zab_file_log *log, zab_stored *stored, zab_reason *why)
     zab_buf found = {.env = &log->folder->env};
     int error = find_segments(&self, &found, why);
     size_t count = found.size / sizeof(zab_segment);
-    error = error != ZAB_OK ? error : check_log(&self, (const zab_segment *)found.data, count, why);
+    if (error == ZAB_OK) {
+        error = check_log(&self, (const zab_segment *)found.data, count, why);
+    }
     zab_buf_free(&found);
     if (error == ZAB_OK && count > 0) {
         error = zab_file_open(&log->file, log->folder, zab_segment_name(log->active.number), why);

@@ -55,8 +55,6 @@ CIRCULAR = {
 
     "tree/replica/",
 
-    "tree/store/",
-
     "zab/driver/",
 }
 

@@ -73,11 +73,11 @@ void zab_roll_back(zab_store *store)
             zab_free(store->env, zab_znode_set_value(node, old, notes[i].old_memory));
             continue;
         }
-        node->parent->folder->pzxid = notes[i].old_zxid;
+        node->parent->children->pzxid = notes[i].old_zxid;
         if (notes[i].type == ZAB_EVENT_DELETED) {
             zab_znode_link(store, node->parent, node);
         } else {
-            node->parent->folder->created--;
+            node->parent->children->created--;
             zab_znode_unlink(store, node);
             zab_znode_free(store, node);
         }
@@ -163,13 +163,15 @@ static int choose_name(const zab_transaction *txn, const zab_change *change,
                            txn->request->enforces_quotas);
 }
 
-static zab_lifetime lifetime_of(const zab_transaction *txn, const zab_change *change)
+static zab_znode_kind kind_of(const zab_change *change)
 {
-    zab_znode_kind kind = (change->flags & ZAB_EPHEMERAL) != 0   ? ZAB_KIND_EPHEMERAL
-                          : (change->flags & ZAB_CONTAINER) != 0 ? ZAB_KIND_CONTAINER
-                          : change->ttl_ms != 0                  ? ZAB_KIND_TTL
-                                                                 : ZAB_KIND_PERSISTENT;
-    return (zab_lifetime){kind, txn->session, change->ttl_ms};
+    if ((change->flags & ZAB_EPHEMERAL) != 0) {
+        return ZAB_KIND_EPHEMERAL;
+    }
+    if ((change->flags & ZAB_CONTAINER) != 0) {
+        return ZAB_KIND_CONTAINER;
+    }
+    return change->ttl_ms != 0 ? ZAB_KIND_TTL : ZAB_KIND_PERSISTENT;
 }
 
 static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat)
@@ -183,24 +185,29 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
     zab_shared_acl *acl = NULL;
     zab_znode *parent = NULL;
     int error = acquire_acl(txn, change, &acl);
-    error = error == ZAB_OK ? find_allowed(txn, parent_path, ZAB_MAY_CREATE, &parent) : error;
-    error = error == ZAB_OK ? choose_name(txn, change, parent, &name) : error;
-    if (error == ZAB_OK && !(prepare(store, parent) && zab_znode_make_folder(store, parent))) {
+    if (error == ZAB_OK) {
+        error = find_allowed(txn, parent_path, ZAB_MAY_CREATE, &parent);
+    }
+    if (error == ZAB_OK) {
+        error = choose_name(txn, change, parent, &name);
+    }
+    if (error == ZAB_OK && !(prepare(store, parent) && zab_znode_make_parent(store, parent))) {
         error = ZAB_ENOMEM;
     }
     if (error != ZAB_OK) {
         zab_acl_release(&store->acls, acl);
         return error;
     }
-    zab_znode *node = zab_znode_new(store, name, change->data, acl, lifetime_of(txn, change));
+    zab_lifetime lifetime = {kind_of(change), txn->session, change->ttl_ms};
+    zab_znode *node = zab_znode_new(store, name, change->data, acl, lifetime);
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
     add_note(store,
-             (note){ZAB_EVENT_CREATED, node, parent->folder->pzxid, .stat = stat, change->data});
-    node->czxid = node->mzxid = parent->folder->pzxid = store->zxid;
+             (note){ZAB_EVENT_CREATED, node, parent->children->pzxid, .stat = stat, change->data});
+    node->czxid = node->mzxid = parent->children->pzxid = store->zxid;
     node->ctime_ms = node->mtime_ms = txn->request->time_ms;
-    parent->folder->created++;
+    parent->children->created++;
     zab_znode_link(store, parent, node);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
@@ -211,8 +218,8 @@ static int remove_znode(zab_store *store, zab_znode *node)
     if (!prepare(store, node)) {
         return ZAB_ENOMEM;
     }
-    add_note(store, (note){ZAB_EVENT_DELETED, node, .old_zxid = node->parent->folder->pzxid});
-    node->parent->folder->pzxid = store->zxid;
+    add_note(store, (note){ZAB_EVENT_DELETED, node, .old_zxid = node->parent->children->pzxid});
+    node->parent->children->pzxid = store->zxid;
     zab_znode_unlink(store, node);
     return ZAB_OK;
 }
@@ -313,8 +320,12 @@ static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *sta
     zab_shared_acl *spare = NULL;
     zab_znode *node = NULL;
     int error = zab_path_check(change->path);
-    error = error == ZAB_OK ? acquire_acl(txn, change, &spare) : error;
-    error = error == ZAB_OK ? find_target(txn, change, ZAB_MAY_ADMIN, &node) : error;
+    if (error == ZAB_OK) {
+        error = acquire_acl(txn, change, &spare);
+    }
+    if (error == ZAB_OK) {
+        error = find_target(txn, change, ZAB_MAY_ADMIN, &node);
+    }
     if (error == ZAB_OK && !zab_store_preserve(txn->store, node)) {
         error = ZAB_ENOMEM;
     }
