@@ -138,13 +138,13 @@ static void put_frame(zab_buf *seed, int32_t opcode, const char *form)
     seed->data[start - 1] = (uint8_t)(seed->size - start);
 }
 
-static void put_native(zab_buf *seed, const zab_op *op, uint64_t stream)
+static void put_native(zab_buf *seed, const zab_op *op, uint64_t watch_number)
 {
     uint8_t memory[UINT8_MAX];
     zab_buf frame = zab_buf_over(memory, sizeof memory);
-    zab_ask(&frame, (zab_bytes){NULL, 0}, op);
+    zab_wire_put_request(&frame, (zab_bytes){NULL, 0}, op);
     fuzz_require(!frame.failed, "a seed's frame is too long");
-    zab_ask_stamp_stream(frame.data, frame.size, 1, stream, op->since);
+    zab_wire_stamp_continuous(frame.data, frame.size, 1, watch_number, op->since);
     zab_put_u8(seed, 0);
     zab_put_u8(seed, (uint8_t)frame.size);
     zab_put_raw(seed, frame.data, frame.size);
@@ -184,10 +184,10 @@ static void make_heartbeat_seed(void)
 {
     uint8_t memory[UINT8_MAX];
     zab_buf frames = zab_buf_over(memory, sizeof memory);
-    zab_ask_session(&frames, &(zab_client){0}, 4000, false);
+    zab_wire_put_connect(&frames, &(zab_client){0}, 4000, false);
     for (int i = 0; i < 6; i++) {
-        zab_ask(&frames, (zab_bytes){NULL, 0}, &(zab_op){ZAB_GET_DATA, .path = "/"});
-        zab_ask_plainly(&frames, ZAB_WIRE_XID_PING, ZAB_WIRE_PING);
+        zab_wire_put_request(&frames, (zab_bytes){NULL, 0}, &(zab_op){ZAB_GET_DATA, .path = "/"});
+        zab_wire_put_plain_request(&frames, ZAB_WIRE_XID_PING, ZAB_WIRE_PING);
     }
     fuzz_require(!frames.failed, "a seed's frames are too long");
     zab_buf seed = {.env = &fuzz_env};

@@ -203,7 +203,7 @@ void fuzz_make_seeds(void)
                   requests[i].opcode, requests[i].parts, &requests[i].op);
         for (int more = 1; more >= 0; more--) {
             zab_put_u8(&seed, SEND_FRAMED);
-            zab_wire_put_stream_event(
+            zab_wire_put_continuous_event(
                 &seed, 1, &(zab_event){ZAB_EVENT_CHANGED, "/r/a", 9, &(zab_stat){0}, "v", 1, more});
         }
         zab_put_raw(&seed, redial, sizeof redial);

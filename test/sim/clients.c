@@ -224,7 +224,7 @@ static void act(sim_member *m, bool probe)
     } else if (kind >= 135 && kind < 162 && m->sim->config.secrets && all->own[m->id] != NULL) {
         secrets_act(all->own[m->id]);
     } else if (kind >= 162 && kind < 170 && all->own[m->id] != NULL) {
-        streams_act(all->own[m->id]);
+        continuous_act(all->own[m->id]);
     } else if (kind >= 170 && !probe && all->own[m->id] != NULL) {
         lifetimes_act(all->own[m->id]);
     } else if (all->own[m->id] != NULL) {

@@ -194,9 +194,9 @@ void registers_applied(sim_member *, zab_zxid zxid);
 void registers_check(clients *);
 change registers_next_change(const clients *, uint32_t reg, zab_zxid after);
 
-/* streams.c */
-void streams_act(actor *);
-void streams_check(clients *);
+/* continuous.c */
+void continuous_act(actor *);
+void continuous_check(clients *);
 
 /* lifetimes.c */
 void lifetimes_act(actor *);

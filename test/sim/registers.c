@@ -375,5 +375,5 @@ void registers_check(clients *all)
         }
     }
     all->observations.size = 0;
-    streams_check(all);
+    continuous_check(all);
 }

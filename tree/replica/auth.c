@@ -23,10 +23,10 @@ static int ask_host(zab_handle *handle, const zab_scheme *scheme, zab_bytes cred
     if (id->failed) {
         return ZAB_ENOMEM;
     }
-    zab_callback_begin(handle);
+    zab_callback_begin(&handle->life);
     bool good = scheme->authenticate(
         scheme->arg, (zab_bytes){id->size > 0 ? (void *)id->data : proved, id->size}, proved);
-    zab_callback_end(handle);
+    zab_callback_end(&handle->life);
     size_t size = strnlen(proved, sizeof proved);
     if (!good || size == 0 || size == sizeof proved) {
         return ZAB_EAUTHFAILED;

@@ -1,3 +1,5 @@
+/* The window of recent changes, from which continuous watches are served. Each change keeps the
+ * ACLs of its time, so that nobody is shown a change that they could not have read. */
 #include "tree/replica/history.h"
 
 enum { CHUNKS = 64, CHUNK_BYTES_MAX = 64 << 10 };

@@ -63,7 +63,7 @@ static uint64_t alive_us(const zab_handle *handle, uint64_t now_us)
  * ever that its holder cannot use. */
 static bool can_vouch(zab_handle *handle, uint64_t now_us)
 {
-    bool in_doubt = handle->state == ZAB_HANDLE_IN_DOUBT;
+    bool in_doubt = handle->life.state == ZAB_LIFE_IN_DOUBT;
     uint64_t margin_us = in_doubt ? 2 * zab_handle_renewal_interval_us(handle) : 0;
     if (now_us + margin_us < zab_lease_lapse_us(handle)) {
         return handle->fence == 0 || handle->fence != handle->forsaken_fence;
@@ -78,9 +78,9 @@ uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
 {
     zab_lease *lease = &handle->tree->lease;
     bool lapsed = !can_vouch(handle, now_us);
-    zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->read_only);
-    bool has_holder = handle->state != ZAB_HANDLE_RELEASED &&
-                      (!handle->client || handle->state != ZAB_HANDLE_IN_DOUBT);
+    zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->life.read_only);
+    bool has_holder = handle->life.state != ZAB_LIFE_RELEASED &&
+                      (!handle->client || handle->life.state != ZAB_LIFE_IN_DOUBT);
     bool has_news = !handle->client || handle->active_us > handle->vouched_us;
     if (lapsed || !has_holder || !has_news || handle->fence == 0 || handle->closing) {
         return ZAB_NEVER;

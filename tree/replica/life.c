@@ -1,5 +1,6 @@
-/* A handle's life: attaching to a session, doubting it, losing it, and the end. Whatever happens to
- * a handle schedules it, and its step works out from its state what is due. */
+/* Decides when a handle attaches to a session, doubts it and ends; tree/session/life.c tells the
+ * host. Whatever happens to a handle schedules it, and its step works out from its state what is
+ * due. */
 #include "tree/replica/replica.h"
 
 /* How long a session is held after its holder was vouched for, in thousandths of the time-out. The
@@ -18,7 +19,7 @@ static uint64_t unrenewed_us(const zab_handle *handle)
  * is no reason for doubt; nor is a session renewed while it is being closed. */
 static uint64_t lapse_us(const zab_handle *handle)
 {
-    if (handle->read_only && !handle->tree->halted) {
+    if (handle->life.read_only && !handle->tree->halted) {
         return ZAB_NEVER;
     }
     bool is_renewed = !handle->client && !handle->closing;
@@ -29,12 +30,12 @@ static uint64_t lapse_us(const zab_handle *handle)
 static uint64_t waiting_end_us(const zab_handle *handle)
 {
     return zab_max(handle->waiting_since_us + zab_handle_patience_us(handle),
-                   handle->read_only ? 0 : zab_lease_lapse_us(handle));
+                   handle->life.read_only ? 0 : zab_lease_lapse_us(handle));
 }
 
 uint64_t zab_handle_held_until(const zab_handle *handle)
 {
-    if (handle->state != ZAB_HANDLE_CONNECTED || handle->fence == 0 || handle->closing ||
+    if (handle->life.state != ZAB_LIFE_CONNECTED || handle->fence == 0 || handle->closing ||
         handle->tree->halted) {
         return 0;
     }
@@ -54,86 +55,9 @@ void zab_handle_attach(zab_handle *handle, const zab_session_record *session)
     zab_handle_schedule(handle);
 }
 
-void zab_handle_lose(zab_handle *handle, int cause)
-{
-    handle->id = handle->fence = 0;
-    handle->loss = cause;
-    handle->loss_unheard = true;
-    zab_watch_drop(&handle->watchers, false);
-    zab_handle_schedule(handle);
-}
-
-/* The event comes first, as it is urgent. What its callbacks submit is not failed. */
-static void interrupt(zab_handle *handle, zab_event_type event, int error, int write_error)
-{
-    size_t count = handle->queue.count;
-    zab_watch_announce(handle, event);
-    zab_queue_fail(handle, count, error, write_error);
-}
-
-static void doubt(zab_handle *handle, int error, int write_error)
-{
-    handle->state = ZAB_HANDLE_IN_DOUBT;
-    interrupt(handle, ZAB_EVENT_IN_DOUBT, error, write_error);
-}
-
-static void start_again(zab_handle *handle)
-{
-    const zab_env *env = &handle->tree->env;
-    uint8_t password[ZAB_PASSWORD_SIZE];
-    if (env->random(env->arg, password, sizeof password) == ZAB_OK) { /* else the old one serves */
-        memcpy(handle->terms.password, password, sizeof password);
-    }
-    handle->state = ZAB_HANDLE_WAITING;
-    handle->waiting_since_us = zab_now_us(env);
-}
-
-/* Writes that are still with the broadcast carry the old fence, so they are sure to fail. */
-void zab_handle_report_loss(zab_handle *handle)
-{
-    int cause = handle->loss;
-    if (!handle->loss_unheard) {
-        return;
-    }
-    handle->loss_unheard = false;
-    if (handle->state == ZAB_HANDLE_RELEASED) {
-        return;
-    }
-    if (handle->closing && handle->end.type == ZAB_END && handle->queue.count == 0) {
-        handle->loss = cause == ZAB_EEXPIRED ? ZAB_OK : cause; /* as the host asked */
-    } else if (!handle->client) {
-        handle->shown_id = 0;
-        start_again(handle);
-        interrupt(handle, ZAB_EVENT_EXPIRED, cause, cause);
-    } else if (cause == ZAB_EEXPIRED) {
-        handle->state = ZAB_HANDLE_IN_DOUBT;
-        interrupt(handle, ZAB_EVENT_EXPIRED, cause, cause);
-    } else if (handle->state != ZAB_HANDLE_IN_DOUBT) {
-        doubt(handle, cause, cause);
-    }
-}
-
-static void announce_end(zab_handle *handle)
-{
-    zab_watch_announce(handle, ZAB_EVENT_CLOSED);
-    zab_watch_drop(&handle->watchers, true);
-    zab_stream_drop(handle);
-}
-
 void zab_handle_release(zab_handle *handle, int error)
 {
-    zab_queue_fail(handle, handle->queue.count, ZAB_ECLOSED, ZAB_EUNKNOWN);
-    handle->state = ZAB_HANDLE_IN_DOUBT; /* it holds nothing, but may still be ended */
-    announce_end(handle);
-    handle->state = ZAB_HANDLE_RELEASED;
-    if (handle->end.done != NULL) {
-        zab_result result = {.type = handle->end.type,
-                             .error = handle->end.type == ZAB_END ? error : ZAB_OK,
-                             .zxid = handle->tree->store.zxid};
-        zab_callback_begin(handle);
-        handle->end.done(handle->end.arg, &result);
-        zab_callback_end(handle);
-    }
+    zab_life_release(&handle->life, error);
     zab_buf_free(&handle->queue.records);
 }
 
@@ -145,17 +69,15 @@ static bool is_vouched_for(const zab_handle *handle, uint64_t now_us)
 
 static void follow_lease(zab_handle *handle, uint64_t now_us)
 {
-    bool connected = handle->state == ZAB_HANDLE_CONNECTED;
-    bool waiting = handle->state == ZAB_HANDLE_WAITING;
+    bool connected = handle->life.state == ZAB_LIFE_CONNECTED;
+    bool waiting = handle->life.state == ZAB_LIFE_WAITING;
     bool wants_news = waiting || (!handle->client && handle->vouched_us > handle->announced_us);
     if (wants_news && is_vouched_for(handle, now_us)) {
-        handle->state = ZAB_HANDLE_CONNECTED;
-        handle->shown_id = handle->id;
         handle->announced_us = handle->vouched_us;
-        zab_watch_announce(handle, connected ? ZAB_EVENT_RENEWED : ZAB_EVENT_CONNECTED);
+        zab_life_connect(&handle->life, handle->id);
     } else if ((connected && now_us >= lapse_us(handle)) ||
                (waiting && (handle->tree->halted || now_us >= waiting_end_us(handle)))) {
-        doubt(handle, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
+        zab_life_doubt(&handle->life, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
     }
 }
 
@@ -177,35 +99,34 @@ static bool may_read_alone(const zab_handle *handle)
 /* Returns when to look again. */
 static uint64_t follow_replica(zab_handle *handle, uint64_t now_us)
 {
-    bool waiting = handle->state == ZAB_HANDLE_WAITING;
-    if (handle->state == ZAB_HANDLE_CONNECTED || (handle->client && !waiting) ||
+    bool waiting = handle->life.state == ZAB_LIFE_WAITING;
+    if (handle->life.state == ZAB_LIFE_CONNECTED || (handle->client && !waiting) ||
         handle->tree->halted) {
         return ZAB_NEVER;
     }
     if (may_read_alone(handle)) {
         /* No session of the store has epoch 0. */
         uint64_t own_id = (uint32_t)(handle->tree->token + 2 * handle->terms.ticket) | 1;
-        handle->shown_id = handle->id = handle->id != 0 ? handle->id : own_id;
-        handle->state = ZAB_HANDLE_CONNECTED;
-        zab_watch_announce(handle, ZAB_EVENT_CONNECTED);
+        handle->id = handle->id != 0 ? handle->id : own_id;
+        zab_life_connect(&handle->life, handle->id);
     } else if (handle->client) {
-        doubt(handle, ZAB_EUNAVAILABLE, ZAB_EUNAVAILABLE);
+        zab_life_doubt(&handle->life, ZAB_EUNAVAILABLE, ZAB_EUNAVAILABLE);
     }
     return now_us + ZAB_TREE_RETRY_US;
 }
 
 static void follow_end(zab_handle *handle)
 {
-    if (handle->end.type == ZAB_DETACH) {
+    if (handle->life.end.type == ZAB_DETACH) {
         zab_handle_release(handle, ZAB_OK);
-    } else if (handle->end.type == ZAB_END && handle->queue.count == 0) {
+    } else if (handle->life.end.type == ZAB_END && handle->life.request_count == 0) {
         handle->closing = true;
         if (handle->fence == 0 && !handle->control_open) {
             zab_handle_release(handle, handle->loss);
-        } else if (handle->state == ZAB_HANDLE_IN_DOUBT) {
+        } else if (handle->life.state == ZAB_LIFE_IN_DOUBT) {
             zab_handle_release(handle, ZAB_EUNKNOWN);
         } else if (!handle->client) {
-            announce_end(handle); /* before anyone else can have what it holds */
+            zab_life_announce_end(&handle->life); /* before anyone else can have what it holds */
         }
     }
 }
@@ -227,9 +148,9 @@ static void on_control_done(void *arg, int error, zab_zxid zxid)
 
 static bool wants_session(const zab_handle *handle)
 {
-    bool asking =
-        handle->client ? handle->state == ZAB_HANDLE_WAITING : handle->state != ZAB_HANDLE_RELEASED;
-    return asking && !handle->read_only && handle->fence == 0 && !handle->loss_unheard;
+    bool asking = handle->client ? handle->life.state == ZAB_LIFE_WAITING
+                                 : handle->life.state != ZAB_LIFE_RELEASED;
+    return asking && !handle->life.read_only && handle->fence == 0 && !handle->loss_unheard;
 }
 
 bool zab_handle_send(zab_handle *handle)
@@ -250,24 +171,19 @@ bool zab_handle_send(zab_handle *handle)
                                                 on_control_done, handle) == ZAB_OK;
         return handle->control_open;
     }
-    return handle->state != ZAB_HANDLE_CONNECTED || handle->fence == 0 || zab_queue_send(handle);
+    return handle->life.state != ZAB_LIFE_CONNECTED || handle->fence == 0 || zab_queue_send(handle);
 }
 
 /* Deadlines mostly move later. That is left until the timer fires, so a request costs nothing. */
 static void set_timer(zab_handle *handle, uint64_t due_us)
 {
-    zab_map *timers = &handle->tree->by_due;
-    if (handle->state == ZAB_HANDLE_WAITING) {
+    if (handle->life.state == ZAB_LIFE_WAITING) {
         due_us = zab_min(due_us, waiting_end_us(handle));
-    } else if (handle->state == ZAB_HANDLE_CONNECTED) {
+    } else if (handle->life.state == ZAB_LIFE_CONNECTED) {
         due_us = zab_min(due_us, lapse_us(handle));
     }
     if (due_us < handle->by_due.number) {
-        if (handle->by_due.number != ZAB_NEVER) {
-            zab_numbered_remove(timers, &handle->by_due);
-        }
-        handle->by_due.number = due_us;
-        zab_numbered_insert(timers, &handle->by_due);
+        zab_life_set_timer(&handle->tree->by_due, &handle->by_due, due_us);
     }
 }
 
@@ -275,7 +191,7 @@ static void set_timer(zab_handle *handle, uint64_t due_us)
 static bool is_spent(const zab_handle *handle)
 {
     const zab_tree *tree = handle->tree;
-    return handle->state == ZAB_HANDLE_RELEASED && !tree->draining && !handle->control_open &&
+    return handle->life.state == ZAB_LIFE_RELEASED && !tree->draining && !handle->control_open &&
            !(handle->closing && handle->fence != 0) &&
            !zab_list_has(&tree->lease.due, &handle->in_due) &&
            handle->queue.writes.open + handle->queue.syncs.open == 0;
@@ -290,15 +206,15 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
     }
     zab_handle_report_loss(handle);
     uint64_t due_us = zab_lease_follow(handle, now_us);
-    if (handle->state != ZAB_HANDLE_RELEASED && handle->end.type != ZAB_DETACH) {
-        due_us = handle->read_only ? follow_replica(handle, now_us) : due_us;
+    if (handle->life.state != ZAB_LIFE_RELEASED && handle->life.end.type != ZAB_DETACH) {
+        due_us = handle->life.read_only ? follow_replica(handle, now_us) : due_us;
         follow_lease(handle, now_us);
         served = zab_queue_serve(handle, STEP_REQUESTS);
     }
     if (served >= STEP_REQUESTS) {
         zab_handle_schedule(handle);
     }
-    if (handle->state != ZAB_HANDLE_RELEASED) {
+    if (handle->life.state != ZAB_LIFE_RELEASED) {
         follow_end(handle);
     }
     zab_list_set(&handle->tree->blocked, &handle->blocked, !zab_handle_send(handle));

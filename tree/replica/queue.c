@@ -60,7 +60,7 @@ static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
     } else if (op->type == ZAB_MULTI_READ || op->type == ZAB_GET_RANGE) {
         zab_put_query(out, op);
     } else if (op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0) {
-        zab_put_stream(out, op);
+        zab_put_continuous(out, op);
     } else if (op->type == ZAB_AUTH) {
         zab_put_raw(out, path.data, path.size);
         zab_put_u8(out, '\0');
@@ -75,8 +75,7 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
     zab_queue *queue = &handle->queue;
     zab_buf *records = &queue->records;
     const zab_op *op = submission->op;
-    if (queue->count >= ZAB_PENDING_COUNT_MAX ||
-        queue->bytes + submission->bytes > ZAB_PENDING_BYTES_MAX) {
+    if (zab_life_is_full(&handle->life, submission->bytes)) {
         return ZAB_EBUSY;
     }
     if (queue->head > records->size / 2) {
@@ -94,16 +93,15 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
                       .type = (uint8_t)op->type,
                       .has_path = op->path != NULL,
                       .local = zab_op_is_local(op),
-                      .refused =
-                          handle->read_only && (zab_op_is_write(op->type) || op->type == ZAB_SYNC ||
-                                                (op->flags & ZAB_LINEARIZABLE) != 0)};
+                      .refused = handle->life.read_only && zab_op_needs_quorum(op)};
     /* At once, or the padding of a large request would double the buffer. */
     (void)zab_buf_reserve(records, span(submission->bytes) + ALIGNMENT);
     zab_buf_extend(records, sizeof request);
     put_body(records, op, &handle->tree->settings.schemes);
     int error = zab_buf_reserve(records, ALIGNMENT) ? ZAB_OK : ZAB_ENOMEM;
     if (error == ZAB_OK && request.local && op->type == ZAB_ADD_WATCH) {
-        error = zab_watch_reserve_session(&handle->watchers, op->watch, op->watch_arg, op->ttl_ms);
+        error =
+            zab_watch_reserve_session(&handle->life.watchers, op->watch, op->watch_arg, op->ttl_ms);
     }
     if (error != ZAB_OK) {
         zab_buf_rewind(records, start);
@@ -112,8 +110,8 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
     request.body_size = (uint32_t)(records->size - start - sizeof request);
     memcpy(records->data + start, &request, sizeof request);
     records->size = start + span(request.body_size);
-    queue->count++;
-    queue->bytes += request.bytes;
+    handle->life.request_count++;
+    handle->life.request_bytes += request.bytes;
     return ZAB_OK;
 }
 
@@ -124,18 +122,14 @@ static void complete(zab_handle *handle, const zab_result *result)
     record request = *record_at(queue, queue->head);
     queue->head += span(request.body_size);
     queue->unsent = zab_max(queue->unsent, queue->head);
-    queue->bytes -= request.bytes;
-    if (--queue->count == 0) {
+    handle->life.request_bytes -= request.bytes;
+    if (--handle->life.request_count == 0) {
         queue->head = queue->unsent = queue->records.size = 0;
         if (queue->records.capacity > QUEUE_KEPT_BYTES) {
             zab_buf_free(&queue->records);
         }
     }
-    if (request.done != NULL) {
-        zab_callback_begin(handle);
-        request.done(request.arg, result);
-        zab_callback_end(handle);
-    }
+    zab_life_complete(&handle->life, request.done, request.arg, result);
 }
 
 static void complete_with(zab_handle *handle, int error)
@@ -158,7 +152,7 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_wat
     if (watch != NULL &&
         (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
         unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
-        int error = zab_watch_add(&handle->watchers, watch, watch_arg, path, kind);
+        int error = zab_watch_add(&handle->life.watchers, watch, watch_arg, path, kind);
         if (error != ZAB_OK) {
             *result = (zab_result){.type = type, .error = error, .zxid = result->zxid};
         }
@@ -170,11 +164,11 @@ static int remove_watches(zab_handle *handle, const record *request)
     zab_bytes path = request->has_path ? body_of(request) : (zab_bytes){NULL, 0};
     unsigned kinds = request->flags != 0 ? request->flags : ZAB_EVERY_WATCH | ZAB_CONTINUOUS;
     bool checks = request->type == ZAB_CHECK_WATCH;
-    int error = (checks ? zab_watch_check : zab_watch_remove)(&handle->watchers, request->watch,
-                                                              request->watch_arg, path, kinds);
+    int error = (checks ? zab_watch_check : zab_watch_remove)(
+        &handle->life.watchers, request->watch, request->watch_arg, path, kinds);
     bool continuous =
         (kinds & ZAB_CONTINUOUS) != 0 &&
-        zab_stream_remove(handle, request->watch, request->watch_arg, path, checks) == ZAB_OK;
+        zab_continuous_remove(handle, request->watch, request->watch_arg, path, checks) == ZAB_OK;
     return continuous ? ZAB_OK : error;
 }
 
@@ -184,13 +178,13 @@ static int change_handle(zab_handle *handle, const record *request, size_t *work
     switch (request->type) {
     case ZAB_ADD_WATCH:
         if (!request->has_path) {
-            zab_watch_session(&handle->watchers, request->watch, request->watch_arg);
+            zab_watch_session(&handle->life.watchers, request->watch, request->watch_arg);
             return ZAB_OK;
         }
         if ((request->flags & ZAB_CONTINUOUS) != 0) {
-            return zab_stream_add(handle, request->watch, request->watch_arg, body, work);
+            return zab_continuous_add(handle, request->watch, request->watch_arg, body, work);
         }
-        return zab_watch_add(&handle->watchers, request->watch, request->watch_arg, body,
+        return zab_watch_add(&handle->life.watchers, request->watch, request->watch_arg, body,
                              request->flags != 0 ? ZAB_RECURSIVE : ZAB_PERSISTENT);
     case ZAB_REMOVE_WATCH:
     case ZAB_CHECK_WATCH:
@@ -229,7 +223,7 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
 {
     zab_queue *queue = &handle->queue;
     size_t work = 0;
-    for (uint32_t left = queue->count; left > 0 && work < limit; left--) {
+    for (uint32_t left = handle->life.request_count; left > 0 && work < limit; left--) {
         const record *request = record_at(queue, queue->head);
         if (flight_of(queue, request) != NULL || !(request->local || zab_handle_can_read(handle))) {
             break;
@@ -244,8 +238,9 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
     return work;
 }
 
-void zab_queue_fail(zab_handle *handle, size_t count, int error, int write_error)
+void zab_queue_fail(zab_life *life, size_t count, int error, int write_error)
 {
+    zab_handle *handle = (zab_handle *)life;
     zab_queue *queue = &handle->queue;
     for (size_t i = 0; i < count; i++) {
         const record *request = record_at(queue, queue->head);
@@ -269,7 +264,7 @@ static void clear_the_way(zab_handle *handle, int error)
         if (error == ZAB_OK) {
             serve_oldest(handle);
         } else {
-            zab_queue_fail(handle, 1, error, error);
+            zab_queue_fail(&handle->life, 1, error, error);
         }
     }
 }

@@ -9,21 +9,13 @@
 
 #include "tree/replica/history.h"
 #include "tree/replica/renewal.h"
-#include "tree/session/watch.h"
+#include "tree/session/life.h"
 #include "zab/base/flow.h"
 
 #include <pthread.h>
 #include <zab/tree.h>
 
 enum { ZAB_TREE_RETRY_US = 10000 }; /* after the broadcast refuses something */
-
-/* What the host was last told. */
-typedef enum zab_handle_state {
-    ZAB_HANDLE_WAITING, /* for a session: requests are queued */
-    ZAB_HANDLE_CONNECTED,
-    ZAB_HANDLE_IN_DOUBT, /* requests are refused */
-    ZAB_HANDLE_RELEASED  /* the host is done with it; it stays until nothing refers to it */
-} zab_handle_state;
 
 /* Requests of one kind that the broadcast has yet to complete, which it does in order. */
 typedef struct zab_flight {
@@ -37,21 +29,15 @@ typedef struct zab_queue {
     size_t head;           /* offset of the oldest */
     size_t unsent;         /* the writes and syncs before this offset are with the broadcast */
     uint32_t reads_passed; /* by `unsent`, since the last write or sync */
-    uint32_t count;
-    size_t bytes;
     zab_flight writes;
     zab_flight syncs;
 } zab_queue;
 
 /* A session as this replica serves it. */
 typedef struct zab_handle {
-    zab_session base;
+    zab_life life; /* a released handle stays until nothing refers to it */
     zab_tree *tree;
-    zab_handle_state state;
-    bool client;
-    bool read_only; /* it never attaches */
-    zab_watch_fn *on_event;
-    void *arg;
+    bool client; /* it stands for a client of the listener, and not for the host */
     zab_buf identities;
     zab_queue queue;
     uint32_t callbacks; /* due or running; no read may overtake them */
@@ -60,17 +46,10 @@ typedef struct zab_handle {
     uint64_t id;        /* of the session held or asked for */
     zab_zxid fence;     /* not 0 while the store has the session as this handle's */
     zab_zxid last_zxid; /* that the client has seen */
-    uint64_t shown_id;  /* `id`, from when it connects */
     bool control_open;  /* an attach or a close is with the broadcast */
     bool closing;       /* decided, for good: the session is to be closed */
     int loss;           /* why the session was last lost or refused */
     bool loss_unheard;
-    struct {
-        zab_op_type type; /* ZAB_END or ZAB_DETACH once submitted */
-        zab_done_fn *done;
-        void *arg;
-        bool announced; /* ZAB_EVENT_CLOSED has been sent */
-    } end;
 
     uint64_t waiting_since_us;
     uint64_t active_us; /* a client's last request */
@@ -81,9 +60,8 @@ typedef struct zab_handle {
     uint64_t announced_us;   /* `vouched_us`, as the host was last told */
     uint64_t renewal_due_us;
 
-    zab_watchers watchers;
-    zab_map streams; /* its continuous watches */
-    uint32_t stream_count;
+    zab_map continuous; /* its continuous watches */
+    uint32_t continuous_count;
 
     zab_numbered by_ticket;
     zab_numbered by_timeout;
@@ -142,14 +120,14 @@ typedef struct zab_watches {
     zab_buf paths;   /* theirs */
 } zab_watches;
 
-typedef struct zab_streams {
+typedef struct zab_continuous_watches {
     zab_map by_path;
     zab_list all;
     zab_list ending; /* out of `by_path`, and due their last event */
     uint64_t count;
     size_t due_count; /* events of the write being applied */
     uint64_t progress_due_us;
-} zab_streams;
+} zab_continuous_watches;
 
 struct zab_tree {
     zab_env env;
@@ -182,7 +160,7 @@ struct zab_tree {
     zab_reaper reaper;
     zab_watches watches;
     zab_history_window window;
-    zab_streams streams;
+    zab_continuous_watches continuous;
 
     uint64_t tickets;
     zab_map by_ticket;
@@ -201,15 +179,17 @@ struct zab_tree {
     zab_buf output;
 };
 
-static inline void zab_callback_begin(zab_handle *handle)
+static inline void zab_callback_begin(zab_life *life)
 {
+    zab_handle *handle = (zab_handle *)life;
     handle->callbacks++;
     handle->tree->in_callback = true;
     pthread_mutex_unlock(&handle->tree->lock);
 }
 
-static inline void zab_callback_end(zab_handle *handle)
+static inline void zab_callback_end(zab_life *life)
 {
+    zab_handle *handle = (zab_handle *)life;
     pthread_mutex_lock(&handle->tree->lock);
     handle->tree->in_callback = false;
     handle->callbacks--;
@@ -232,7 +212,16 @@ static inline uint64_t zab_handle_renewal_interval_us(const zab_handle *handle)
     return UINT64_C(1000) * handle->terms.timeout_ms / 8;
 }
 
-/* tree.c */
+static inline bool zab_handle_can_read(const zab_handle *handle)
+{
+    return handle->life.state == ZAB_LIFE_CONNECTED &&
+           (handle->fence != 0 || handle->life.read_only) && !handle->closing &&
+           !handle->tree->restoring && !handle->tree->halted;
+}
+
+/* Each file calls only those that are listed above it, and handle.c and tree.c call them all. */
+
+/* handles.c */
 
 /* The first with NULL; NULL after the last. */
 zab_handle *zab_tree_next_handle(const zab_tree *tree, const zab_handle *handle);
@@ -240,6 +229,10 @@ zab_handle *zab_tree_next_handle(const zab_tree *tree, const zab_handle *handle)
 zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *session);
 /* Has zab_handle_step run soon. */
 void zab_handle_schedule(zab_handle *handle);
+void zab_handle_free(zab_handle *handle);
+
+/* propose.c */
+
 /* Proposes `request`, followed by the encoded `op`. */
 int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
                      zab_broadcast_done_fn *done, void *arg);
@@ -259,46 +252,6 @@ int zab_handle_authenticate(zab_handle *handle, zab_bytes request);
 
 uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us);
 
-/* handle.c: what a host's threads call. */
-
-void zab_handle_free(zab_handle *handle);
-
-/* life.c: attaching, doubt, loss and the end. */
-
-/* Does all that is due, which may free the handle. Returns the number of requests completed. */
-size_t zab_handle_step(zab_handle *handle, uint64_t now_us);
-/* Gives the broadcast what is ready for it. False if it has no room. */
-bool zab_handle_send(zab_handle *handle);
-void zab_handle_attach(zab_handle *handle, const zab_session_record *session);
-/* Notes the loss; the host hears of it from zab_handle_report_loss. */
-void zab_handle_lose(zab_handle *handle, int cause);
-void zab_handle_report_loss(zab_handle *handle);
-/* Runs the last callbacks. `error` is the result of a ZAB_END. */
-void zab_handle_release(zab_handle *handle, int error);
-uint64_t zab_handle_held_until(const zab_handle *handle);
-
-static inline bool zab_handle_can_read(const zab_handle *handle)
-{
-    return handle->state == ZAB_HANDLE_CONNECTED && (handle->fence != 0 || handle->read_only) &&
-           !handle->closing && !handle->tree->restoring && !handle->tree->halted;
-}
-
-/* queue.c: the order of requests. */
-
-int zab_queue_add(zab_handle *handle, const zab_submission *submission);
-bool zab_queue_send(zab_handle *handle);
-/* Completes requests that need nothing from the broadcast, and returns the work done, which is one
- * for most. It stops at `limit`. */
-size_t zab_queue_serve(zab_handle *handle, size_t limit);
-/* Completes the oldest `count` requests with `error`; writes that were sent, with `write_error`. */
-void zab_queue_fail(zab_handle *handle, size_t count, int error, int write_error);
-/* Call around applying a write of the handle. */
-void zab_queue_before_write(zab_handle *handle);
-void zab_queue_after_write(zab_handle *handle, const zab_result *result);
-/* Evaluates a read and sets its watch, if `watch` is not NULL. */
-void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_watch_fn *watch,
-                     void *watch_arg, zab_buf *scratch, zab_result *result);
-
 /* watch.c */
 
 void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_listed *item),
@@ -312,28 +265,26 @@ void zab_watch_fire_overruns(zab_tree *tree);
 void zab_watch_fire_gaps(zab_tree *tree);
 /* Runs the callbacks of the events noted. ZAB_ENOMEM if some could not be. */
 int zab_watch_deliver(zab_tree *tree);
-/* Runs the callbacks of an event of the session. */
-void zab_watch_announce(zab_handle *handle, zab_event_type type);
 
-/* stream.c */
+/* continuous.c */
 
-/* The first writes the `request` of the second, which runs the callbacks of past changes and adds
- * to
- * `*work` how many it looked at. Errors: ZAB_ECOMPACTED, ZAB_ETOOBIG, ZAB_ENOMEM. */
-void zab_put_stream(zab_buf *out, const zab_op *op);
-int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request,
-                   size_t *work);
+/* Writes the `request` that zab_continuous_add takes. */
+void zab_put_continuous(zab_buf *out, const zab_op *op);
+/* Runs the callbacks of past changes, and adds to `*work` how many it looked at.
+ * Errors: ZAB_ECOMPACTED, ZAB_ETOOBIG, ZAB_ENOMEM. */
+int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request,
+                       size_t *work);
 /* With a null path, wherever it is. Errors: ZAB_ENOWATCH. */
-int zab_stream_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
-                      bool only_checks);
-void zab_stream_drop(zab_handle *handle);
+int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
+                          bool only_checks);
+void zab_continuous_drop(zab_life *life);
 /* As for other watches: the first two only note, and the third runs the callbacks. `cursor` is
  * where the window ended before the write. */
-void zab_stream_fire(zab_tree *tree, zab_past_cursor cursor);
-void zab_stream_fire_gaps(zab_tree *tree);
-void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor);
+void zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor);
+void zab_continuous_fire_gaps(zab_tree *tree);
+void zab_continuous_deliver(zab_tree *tree, zab_past_cursor cursor);
 /* Returns when it next needs to run. */
-uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us);
+uint64_t zab_continuous_mark_progress(zab_tree *tree, uint64_t now_us);
 
 /* lease.c */
 
@@ -365,5 +316,38 @@ void zab_expiry_take_renewal(zab_tree *tree, uint32_t from, zab_renewal renewal,
                              zab_reader sessions);
 /* Returns when it next needs to run. */
 uint64_t zab_expiry_run(zab_tree *tree, uint64_t now_us);
+
+/* loss.c */
+
+/* Notes the loss; the host hears of it from zab_handle_report_loss. */
+void zab_handle_lose(zab_handle *handle, int cause);
+void zab_handle_report_loss(zab_handle *handle);
+
+/* queue.c: the order of requests. */
+
+int zab_queue_add(zab_handle *handle, const zab_submission *submission);
+bool zab_queue_send(zab_handle *handle);
+/* Completes requests that need nothing from the broadcast, and returns the work done, which is one
+ * for most. It stops at `limit`. */
+size_t zab_queue_serve(zab_handle *handle, size_t limit);
+/* Completes the oldest `count` requests with `error`; writes that were sent, with `write_error`. */
+void zab_queue_fail(zab_life *life, size_t count, int error, int write_error);
+/* Call around applying a write of the handle. */
+void zab_queue_before_write(zab_handle *handle);
+void zab_queue_after_write(zab_handle *handle, const zab_result *result);
+/* Evaluates a read and sets its watch, if `watch` is not NULL. */
+void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_watch_fn *watch,
+                     void *watch_arg, zab_buf *scratch, zab_result *result);
+
+/* life.c: attaching, doubt and the end. */
+
+/* Does all that is due, which may free the handle. Returns the number of requests completed. */
+size_t zab_handle_step(zab_handle *handle, uint64_t now_us);
+/* Gives the broadcast what is ready for it. False if it has no room. */
+bool zab_handle_send(zab_handle *handle);
+void zab_handle_attach(zab_handle *handle, const zab_session_record *session);
+/* Runs the last callbacks. `error` is the result of a ZAB_END. */
+void zab_handle_release(zab_handle *handle, int error);
+uint64_t zab_handle_held_until(const zab_handle *handle);
 
 #endif

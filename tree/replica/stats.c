@@ -9,7 +9,7 @@ void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
                                 .ephemerals = tree->store.ephemeral_count,
                                 .bytes = zab_store_bytes(&tree->store),
                                 .sessions = tree->store.session_count,
-                                .watches = tree->watches.table.count + tree->streams.count,
+                                .watches = tree->watches.table.count + tree->continuous.count,
                                 .requests = tree->requests};
     memcpy(counts->request_bytes, tree->request_bytes, sizeof counts->request_bytes);
     pthread_mutex_unlock(&tree->lock);

@@ -10,55 +10,12 @@
 enum { TICK_WORK = 16384, TICK_US = 10000 };
 enum { QUOTA_WARNING_PERIOD_US = 1000000, QUOTA_PATH_SHOWN = 256 };
 
-void zab_handle_schedule(zab_handle *handle)
-{
-    zab_tree *tree = handle->tree;
-    zab_list_set(&tree->runnable, &handle->runnable, true);
-    if (!tree->tick_coming && !tree->closing) {
-        tree->tick_coming = true;
-        zab_broadcast_wake(tree->broadcast);
-    }
-}
-
-zab_handle *zab_tree_next_handle(const zab_tree *tree, const zab_handle *handle)
-{
-    zab_map_link *link = handle != NULL ? zab_numbered_after(&tree->by_ticket, &handle->by_ticket)
-                                        : zab_map_first(&tree->by_ticket);
-    return ZAB_MAP_ITEM(link, zab_handle, by_ticket);
-}
-
-int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
-                     zab_broadcast_done_fn *done, void *arg)
-{
-    zab_buf *payload = &tree->payload;
-    zab_buf_rewind(payload, 0);
-    zab_put_request(payload, request);
-    zab_put_raw(payload, op.data, op.size);
-    if (payload->failed) {
-        return ZAB_ENOMEM;
-    }
-    atomic_store_explicit(&tree->proposing, payload->data, memory_order_relaxed);
-    int error =
-        zab_broadcast_propose(tree->broadcast, payload->data, payload->size, epoch, done, arg);
-    atomic_store_explicit(&tree->proposing, NULL, memory_order_relaxed);
-    return error;
-}
-
 /* Only the tree proposes on its broadcast. Anything else could halt every replica, for good. */
 static int check(void *arg, const void *data, size_t size)
 {
     zab_tree *tree = arg;
     bool own = size > 0 && data == atomic_load_explicit(&tree->proposing, memory_order_relaxed);
     return own ? ZAB_OK : ZAB_EINVAL;
-}
-
-zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *session)
-{
-    if (session->terms.owner != tree->token) {
-        return NULL;
-    }
-    return ZAB_MAP_ITEM(zab_numbered_find(&tree->by_ticket, session->terms.ticket, 0), zab_handle,
-                        by_ticket);
 }
 
 static void on_changed(void *arg, zab_event_type type, const zab_znode *node, const zab_stat *stat,
@@ -111,7 +68,7 @@ static void forget_history(zab_tree *tree, zab_zxid zxid)
     zab_window_trim(&tree->window, &tree->store, 0);
     tree->window.base = zxid;
     tree->window.overflowed = false;
-    zab_stream_fire_gaps(tree);
+    zab_continuous_fire_gaps(tree);
 }
 
 /* Follows each change of the store, whose outcome is `error`. */
@@ -125,14 +82,14 @@ static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
         changes = zab_window_end(&tree->window);
     }
     if (error == ZAB_OK) {
-        zab_stream_fire(tree, changes);
+        zab_continuous_fire(tree, changes);
     }
     if (tree->loser != NULL) {
         zab_handle_report_loss(tree->loser); /* before a successor here learns that it has won */
         tree->loser = NULL;
     }
     if (error == ZAB_OK) {
-        zab_stream_deliver(tree, changes);
+        zab_continuous_deliver(tree, changes);
     }
     int undelivered = zab_watch_deliver(tree);
     return error == ZAB_OK ? undelivered : error;
@@ -224,7 +181,7 @@ static int restore(void *arg, const zab_piece *piece)
         match_handles(tree);
         zab_watch_fire_gaps(tree);
         forget_history(tree, tree->store.zxid);
-        zab_stream_deliver(tree, zab_window_end(&tree->window));
+        zab_continuous_deliver(tree, zab_window_end(&tree->window));
         error = zab_watch_deliver(tree);
     }
     pthread_mutex_unlock(&tree->lock);
@@ -239,7 +196,7 @@ static int members(void *arg, const zab_membership *membership)
     if (tree->config_version == 0 && tree->store.zxid != 0 &&
         membership->version > tree->store.zxid) {
         forget_history(tree, membership->version);
-        zab_stream_deliver(tree, zab_window_end(&tree->window));
+        zab_continuous_deliver(tree, zab_window_end(&tree->window));
     }
     tree->config.size = 0;
     tree->config_version = membership->version;
@@ -281,8 +238,7 @@ static void run_handles(zab_tree *tree, uint64_t now_us)
 {
     zab_handle *handle;
     while ((handle = next_due(tree)) != NULL && handle->by_due.number <= now_us) {
-        zab_map_shift(&tree->by_due);
-        handle->by_due.number = ZAB_NEVER;
+        zab_life_set_timer(&tree->by_due, &handle->by_due, ZAB_NEVER);
         zab_handle_schedule(handle);
     }
     while ((handle = ZAB_ITEM(tree->blocked.first, zab_handle, blocked)) != NULL &&
@@ -311,7 +267,7 @@ static uint64_t tick(void *arg, uint64_t now_us)
     due_us = zab_min(due_us, zab_reaper_run(tree, now_us));
     run_handles(tree, now_us);
     due_us = zab_min(due_us, zab_lease_renew(tree, zab_now_us(&tree->env)));
-    due_us = zab_min(due_us, zab_stream_mark_progress(tree, now_us));
+    due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
     const zab_handle *next = next_due(tree);
     if (next != NULL) {
@@ -461,13 +417,13 @@ bool zab_tree_drain(zab_tree *tree)
     pthread_mutex_lock(&tree->lock);
     tree->draining = true;
     for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
-        if (!handle->client && handle->end.type == 0) {
-            handle->end.type = ZAB_END;
+        if (!handle->client && handle->life.end.type == 0) {
+            handle->life.end.type = ZAB_END;
             zab_handle_schedule(handle);
         }
-        drained &=
-            handle->client || handle->end.type != ZAB_END || tree->halted ||
-            (handle->state == ZAB_HANDLE_RELEASED && handle->fence == 0 && !handle->control_open);
+        drained &= handle->client || handle->life.end.type != ZAB_END || tree->halted ||
+                   (handle->life.state == ZAB_LIFE_RELEASED && handle->fence == 0 &&
+                    !handle->control_open);
     }
     pthread_mutex_unlock(&tree->lock);
     return drained;
@@ -486,7 +442,7 @@ int zab_tree_close(zab_tree *tree)
     }
     tree->closing = true;
     for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
-        if (handle->state != ZAB_HANDLE_RELEASED) {
+        if (handle->life.state != ZAB_LIFE_RELEASED) {
             zab_handle_release(handle, handle->closing ? ZAB_EUNKNOWN : ZAB_ECLOSED);
         }
     }

@@ -14,7 +14,7 @@ typedef struct notice {
 
 static zab_handle *handle_of(const zab_watcher *who)
 {
-    return (void *)((char *)who->session - offsetof(zab_handle, watchers));
+    return (void *)((char *)who->session - offsetof(zab_handle, life.watchers));
 }
 
 typedef struct lister {
@@ -182,47 +182,22 @@ int zab_watch_deliver(zab_tree *tree)
         const char *path = (const char *)watches->paths.data + notices[i].path_offset;
         zab_event event = {notices[i].type, path, .zxid = tree->store.zxid};
         notices[i].handle->callbacks--;
-        zab_callback_begin(notices[i].handle);
-        notices[i].fn(notices[i].arg, &event);
-        zab_callback_end(notices[i].handle);
+        zab_life_tell(&notices[i].handle->life, notices[i].fn, notices[i].arg, &event);
     }
     empty_scratch(&watches->notices);
     empty_scratch(&watches->paths);
     return error;
 }
 
-static void announce_to(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_event_type type)
-{
-    zab_event event = {.type = type, .zxid = handle->tree->store.zxid};
-    zab_callback_begin(handle);
-    fn(arg, &event);
-    zab_callback_end(handle);
-}
-
 uint64_t zab_watch_run_timers(zab_tree *tree, uint64_t now_us)
 {
     zab_watch_table *table = &tree->watches.table;
     for (zab_watcher *who; (who = zab_watch_take_timer(table, now_us)) != NULL;) {
-        if (!handle_of(who)->end.announced) {
-            announce_to(handle_of(who), who->fn, who->arg, ZAB_EVENT_TIMER);
+        zab_life *life = &handle_of(who)->life;
+        if (!life->end.announced) {
+            zab_life_tell(life, who->fn, who->arg,
+                          &(zab_event){ZAB_EVENT_TIMER, .zxid = tree->store.zxid});
         }
     }
     return zab_watch_next_timer(table);
-}
-
-void zab_watch_announce(zab_handle *handle, zab_event_type type)
-{
-    if (handle->end.announced) {
-        return;
-    }
-    handle->end.announced = type == ZAB_EVENT_CLOSED;
-    if (handle->on_event != NULL) {
-        announce_to(handle, handle->on_event, handle->arg, type);
-    }
-    for (zab_link *link = handle->watchers.listeners.first; link != NULL; link = link->next) {
-        const zab_watcher *who = ZAB_ITEM(link, zab_watcher, listening);
-        if (handle->on_event == NULL || who->fn != handle->on_event || who->arg != handle->arg) {
-            announce_to(handle, who->fn, who->arg, type);
-        }
-    }
 }

@@ -1,3 +1,4 @@
+/* Writes a membership as ZooKeeper's clients expect to find it in /zookeeper/config. */
 #include "tree/session/config_text.h"
 
 #include <inttypes.h>

@@ -25,8 +25,8 @@ enum {
 static inline bool zab_lifetime_is_valid(uint32_t flags, uint64_t ttl_ms)
 {
     bool ephemeral = (flags & ZAB_EPHEMERAL) != 0;
-    return (flags & ZAB_CONTAINER) != 0 ? !ephemeral && ttl_ms == 0
-                                        : ttl_ms <= (ephemeral ? ZAB_DELAY_MAX_MS : ZAB_TTL_MAX_MS);
+    uint64_t ttl_max_ms = ephemeral ? ZAB_DELAY_MAX_MS : ZAB_TTL_MAX_MS;
+    return (flags & ZAB_CONTAINER) != 0 ? !ephemeral && ttl_ms == 0 : ttl_ms <= ttl_max_ms;
 }
 
 /* Follows the form of a multi, from `*part` 0. False if `type` cannot come next. */
@@ -56,6 +56,17 @@ static inline bool zab_op_is_write(zab_op_type type)
 static inline bool zab_op_is_read(zab_op_type type)
 {
     return type >= ZAB_EXISTS && type <= ZAB_MULTI_READ;
+}
+
+static inline bool zab_op_is_end(zab_op_type type)
+{
+    return type == ZAB_END || type == ZAB_DETACH;
+}
+
+/* A read-only session refuses such an operation. */
+static inline bool zab_op_needs_quorum(const zab_op *op)
+{
+    return zab_op_is_write(op->type) || op->type == ZAB_SYNC || (op->flags & ZAB_LINEARIZABLE) != 0;
 }
 
 /* Whether it works while the session is in doubt. */

@@ -1,3 +1,5 @@
+/* ZooKeeper's rules for the names of znodes, and the splitting of paths. Java forbids ranges of
+ * UTF-16 units, so the same ranges are refused here in UTF-8. */
 #include "tree/session/path.h"
 
 #include <zab/session.h>

@@ -1,3 +1,6 @@
+/* The functions of <zab/session.h>. Every operation is checked here before any kind of session
+ * sees it, so all kinds refuse the same mistakes. A blocking call is a submission that waits for
+ * its own callback, which copies the result. */
 #include "tree/session/session.h"
 
 #include "zab/base/await.h"
@@ -97,11 +100,9 @@ static int check_and_submit(zab_session *session, zab_submission *submission)
         return ZAB_EINVAL;
     }
     int error = check_op(op, ALONE, &submission->bytes);
-    unsigned place = op->type == ZAB_MULTI        ? IN_MULTI
-                     : op->type == ZAB_MULTI_READ ? IN_MULTI_READ
-                                                  : 0;
+    unsigned place = op->type == ZAB_MULTI ? IN_MULTI : IN_MULTI_READ;
     int part = 0;
-    for (size_t i = 0; error == ZAB_OK && place != 0 && i < op->op_count; i++) {
+    for (size_t i = 0; error == ZAB_OK && i < zab_op_part_count(op); i++) {
         error = zab_multi_takes(&part, op->ops[i].type)
                     ? check_op(&op->ops[i], place, &submission->bytes)
                     : ZAB_EINVAL;

@@ -1,3 +1,6 @@
+/* The watch table. Watches are ordered by path and then by their watcher's age, so a walk can go on
+ * from a key after a callback has changed the table, and events come in the same order on each run.
+ */
 #include "tree/session/watch.h"
 
 #include "tree/session/path.h"

@@ -1,6 +1,7 @@
-/* One connection of a session: the handshake, credentials, a heartbeat, the watches, then requests.
- */
-#include "net/zookeeper/client/proxy.h"
+/* One connection of a session. It is set up in stages: the handshake, the credentials, a heartbeat,
+ * the watches. Only then does it carry requests, so none runs without the session's identities, and
+ * no reply overtakes an event that was missed between two links. */
+#include "net/zookeeper/client/session.h"
 
 #include <errno.h>
 
@@ -15,151 +16,156 @@ enum {
     UNKNOWN_TIMEOUT_US = 3600000
 };
 
-static void cut(zab_proxy *proxy, zab_log_level level, const char *cause)
+static void cut(zab_remote_session *session, zab_log_level level, const char *cause)
 {
-    zab_route_drop(&proxy->route, level, cause);
-    proxy->stage = ZAB_STAGE_DOWN;
-    zab_errands_recall(proxy);
+    zab_route_drop(&session->link.route, level, cause);
+    session->link.stage = ZAB_STAGE_DOWN;
+    zab_remote_requests_recall(session);
 }
 
-static void drop_broken(zab_proxy *proxy)
+static void drop_broken(zab_remote_session *session)
 {
-    cut(proxy, ZAB_LOG_WARNING, "its reply does not follow ZooKeeper's protocol");
+    cut(session, ZAB_LOG_WARNING, "its reply does not follow ZooKeeper's protocol");
 }
 
-static void drop_failed(zab_proxy *proxy, int error)
+static void drop_failed(zab_remote_session *session, int error)
 {
     zab_reason why;
     if (error == ZAB_EIO) {
         zab_explain_errno(&why, errno, "the connection failed");
     } else if (error == ZAB_ENOMEM) {
         zab_explain(&why, "%s", zab_error_text(error));
-    } else if (proxy->stage == ZAB_STAGE_GREETING) {
+    } else if (session->link.stage == ZAB_STAGE_GREETING) {
         zab_explain(&why, "it has no quorum, has too many clients, or lacks what this session saw");
     } else {
         zab_explain(&why, "it closed the connection");
     }
-    cut(proxy, ZAB_LOG_INFO, why.text);
+    cut(session, ZAB_LOG_INFO, why.text);
 }
 
 /* Such a server answers a ping ahead of open requests, and never shortens a session's time-out. */
-static bool has_native_heartbeats(const zab_proxy *proxy)
+static bool has_native_heartbeats(const zab_remote_session *session)
 {
-    return proxy->level >= ZAB_WIRE_LEVEL_HEARTBEATS;
+    return session->link.level >= ZAB_WIRE_LEVEL_HEARTBEATS;
 }
 
 /* A follower of ZooKeeper answers pings with no leader, but a sync only through one. */
-static bool beats_by_ping(const zab_proxy *proxy)
+static bool beats_by_ping(const zab_remote_session *session)
 {
-    return proxy->read_only || has_native_heartbeats(proxy);
+    return session->life.read_only || has_native_heartbeats(session);
 }
 
-static void send_heartbeat(zab_proxy *proxy, uint64_t now_us)
+static void send_heartbeat(zab_remote_session *session, uint64_t now_us)
 {
-    zab_buf *out = &proxy->route.stream.out;
-    if (beats_by_ping(proxy)) {
-        zab_ask_plainly(out, ZAB_WIRE_XID_PING, ZAB_WIRE_PING);
+    zab_buf *out = &session->link.route.stream.out;
+    if (beats_by_ping(session)) {
+        zab_wire_put_plain_request(out, ZAB_WIRE_XID_PING, ZAB_WIRE_PING);
     } else {
-        zab_ask_plainly(out, ZAB_XID_HEARTBEAT, ZAB_WIRE_SYNC);
+        zab_wire_put_plain_request(out, ZAB_XID_HEARTBEAT, ZAB_WIRE_SYNC);
     }
-    size_t awaited = zab_errands_awaited(proxy) + (proxy->stage == ZAB_STAGE_RESTORING);
-    proxy->beat.open = true;
-    proxy->beat.ahead = has_native_heartbeats(proxy) ? 0 : awaited;
-    proxy->beat.sent_us = proxy->heard_us = now_us;
+    size_t awaited =
+        zab_remote_requests_awaited(session) + (session->link.stage == ZAB_STAGE_RESTORING);
+    session->link.beat.open = true;
+    session->link.beat.ahead = has_native_heartbeats(session) ? 0 : awaited;
+    session->link.beat.sent_us = session->link.heard_us = now_us;
 }
 
-static void greet(zab_proxy *proxy, uint64_t now_us)
+static void greet(zab_remote_session *session, uint64_t now_us)
 {
     /* A read-only server resumes no session, and a read-only session has nothing to resume. */
-    zab_client client = proxy->client;
-    client.id = proxy->read_only ? 0 : client.id;
-    client.last_zxid = zab_max(client.last_zxid, proxy->streams.seen);
-    zab_ask_session(&proxy->route.stream.out, &client, proxy->timeout_ms, proxy->read_only);
-    proxy->stage = ZAB_STAGE_GREETING;
-    proxy->stale = false;
-    proxy->end.xid = 0;
-    proxy->beat.open = true;
-    proxy->greeted_us = proxy->heard_us = now_us;
-    proxy->beat.earlier_us[0] = proxy->beat.earlier_us[1] = now_us;
+    zab_client client = session->lease.client;
+    client.id = session->life.read_only ? 0 : client.id;
+    client.last_zxid = zab_max(client.last_zxid, session->continuous.seen);
+    zab_wire_put_connect(&session->link.route.stream.out, &client, session->lease.timeout_ms,
+                         session->life.read_only);
+    session->link.stage = ZAB_STAGE_GREETING;
+    session->credentials.stale = false;
+    session->link.close_xid = 0;
+    session->link.beat.open = true;
+    session->link.greeted_us = session->link.heard_us = now_us;
+    session->link.beat.earlier_us[0] = session->link.beat.earlier_us[1] = now_us;
 }
 
 /* The server has a leader and is at work on the session. While the session is still held, its time
  * is better spent on another server, which may be faster. */
-static void take_progress(zab_proxy *proxy)
+static void take_progress(zab_remote_session *session)
 {
-    uint64_t now_us = zab_now_us(proxy->base.env);
-    if (proxy->state == ZAB_PROXY_CONNECTED || now_us >= proxy->greeted_us + SLOW_SET_UP_MAX_US) {
+    uint64_t now_us = zab_now_us(session->remote->env);
+    if (session->life.state == ZAB_LIFE_CONNECTED ||
+        now_us >= session->link.greeted_us + SLOW_SET_UP_MAX_US) {
         return;
     }
-    proxy->heard_us = now_us;
-    if (proxy->state == ZAB_PROXY_WAITING) {
-        zab_proxy_start(proxy);
+    session->link.heard_us = now_us;
+    if (session->life.state == ZAB_LIFE_WAITING) {
+        zab_remote_session_start(session);
     }
 }
 
-static void take_greeting(zab_proxy *proxy, zab_bytes frame)
+static void take_greeting(zab_remote_session *session, zab_bytes frame)
 {
-    zab_wire_handshake granted = {.client = proxy->client};
-    uint64_t wanted = proxy->read_only ? 0 : proxy->client.id;
+    zab_wire_handshake granted = {.client = session->lease.client};
+    uint64_t wanted = session->life.read_only ? 0 : session->lease.client.id;
     if (!zab_reply_session(frame, &granted)) {
-        drop_broken(proxy);
+        drop_broken(session);
         return;
     }
     if (granted.client.id == 0 && wanted != 0) {
-        zab_proxy_expire(proxy);
+        zab_remote_session_expire(session);
         return;
     }
     if (granted.client.id == 0 || (wanted != 0 && granted.client.id != wanted)) {
-        drop_broken(proxy);
+        drop_broken(session);
         return;
     }
-    proxy->client = granted.client;
-    proxy->timeout_ms = (uint32_t)granted.timeout_ms;
-    proxy->native = granted.native;
-    proxy->level = granted.level;
-    proxy->stage = ZAB_STAGE_CONFIRMING;
-    proxy->unproved = proxy->credentials.first;
-    for (zab_link *link = proxy->unproved; link != NULL; link = link->next) {
-        const zab_errand *credential = ZAB_ITEM(link, zab_errand, link);
-        zab_put_raw(&proxy->route.stream.out, credential->frame, credential->frame_size);
+    session->lease.client = granted.client;
+    session->lease.timeout_ms = (uint32_t)granted.timeout_ms;
+    session->link.native = granted.native;
+    session->link.level = granted.level;
+    session->link.stage = ZAB_STAGE_CONFIRMING;
+    session->credentials.unproved = session->credentials.list.first;
+    for (zab_link *link = session->credentials.unproved; link != NULL; link = link->next) {
+        const zab_remote_request *credential = ZAB_ITEM(link, zab_remote_request, link);
+        zab_put_raw(&session->link.route.stream.out, credential->frame, credential->frame_size);
     }
     /* The first heartbeat ends the set-up, so it must not overtake the credentials. */
-    proxy->heard_us = zab_now_us(proxy->base.env);
-    if (proxy->unproved == NULL || !has_native_heartbeats(proxy)) {
-        send_heartbeat(proxy, proxy->heard_us);
+    session->link.heard_us = zab_now_us(session->remote->env);
+    if (session->credentials.unproved == NULL || !has_native_heartbeats(session)) {
+        send_heartbeat(session, session->link.heard_us);
     }
     /* ZooKeeper times the session anew, by a time-out that may be shorter than the last. */
-    zab_proxy_limit(proxy, proxy->greeted_us + zab_proxy_timeout_us(proxy) * 2 / 3);
+    zab_remote_session_limit(session, session->link.greeted_us +
+                                          zab_remote_session_timeout_us(session) * 2 / 3);
 }
 
 /* A credential that a server once took is kept, or one odd server could cost the session an id. */
-static void take_proof(zab_proxy *proxy, const zab_reply *reply)
+static void take_proof(zab_remote_session *session, const zab_reply *reply)
 {
-    zab_errand *credential = ZAB_ITEM(proxy->unproved, zab_errand, link);
-    proxy->unproved = proxy->unproved->next;
+    zab_remote_request *credential =
+        ZAB_ITEM(session->credentials.unproved, zab_remote_request, link);
+    session->credentials.unproved = session->credentials.unproved->next;
     if (reply->code == ZAB_OK) {
         credential->accepted = true;
-        if (proxy->unproved == NULL && has_native_heartbeats(proxy)) {
-            send_heartbeat(proxy, zab_now_us(proxy->base.env));
+        if (session->credentials.unproved == NULL && has_native_heartbeats(session)) {
+            send_heartbeat(session, zab_now_us(session->remote->env));
         }
     } else if (credential->accepted) {
-        cut(proxy, ZAB_LOG_WARNING, "it refuses a credential that was accepted before");
+        cut(session, ZAB_LOG_WARNING, "it refuses a credential that was accepted before");
     } else {
-        zab_list_remove(&proxy->credentials, &credential->link);
-        proxy->credential_count--;
-        zab_free(proxy->base.env, credential);
-        cut(proxy, ZAB_LOG_WARNING, "it refused a credential given in doubt, which is dropped");
+        zab_list_remove(&session->credentials.list, &credential->link);
+        session->credentials.count--;
+        zab_free(session->remote->env, credential);
+        cut(session, ZAB_LOG_WARNING, "it refused a credential given in doubt, which is dropped");
     }
 }
 
-static void restore_more(zab_proxy *proxy)
+static void restore_more(zab_remote_session *session)
 {
-    if (!zab_watches_restore(proxy)) {
-        proxy->stage = ZAB_STAGE_SERVING;
-        proxy->route.served = true;
-        proxy->slow_set_up_us = 0;
-        zab_followed_resume(proxy);
-        zab_watches_fire_gaps(proxy);
+    if (!zab_remote_watches_restore(session)) {
+        session->link.stage = ZAB_STAGE_SERVING;
+        session->link.route.served = true;
+        session->link.slow_set_up_us = 0;
+        zab_remote_continuous_resume(session);
+        zab_remote_watches_fire_gaps(session);
     }
 }
 
@@ -169,98 +175,100 @@ static void restore_more(zab_proxy *proxy)
  * A follower of ZooKeeper tells the leader of a request up to a quarter of the time-out later, so
  * an answered sync proves only that the leader has heard of the heartbeat before last, or of the
  * handshake. A tenth of the time-out is left for clocks that drift. */
-static void take_heartbeat(zab_proxy *proxy)
+static void take_heartbeat(zab_remote_session *session)
 {
-    uint64_t timeout_us = zab_proxy_timeout_us(proxy);
-    uint64_t *earlier_us = proxy->beat.earlier_us;
-    uint64_t held_until_us = proxy->beat.sent_us + timeout_us * 2 / 3;
-    if (!has_native_heartbeats(proxy)) {
+    uint64_t timeout_us = zab_remote_session_timeout_us(session);
+    uint64_t *earlier_us = session->link.beat.earlier_us;
+    uint64_t held_until_us = session->link.beat.sent_us + timeout_us * 2 / 3;
+    if (!has_native_heartbeats(session)) {
         held_until_us = zab_min(held_until_us, earlier_us[0] + timeout_us * 9 / 10);
     }
     earlier_us[0] = earlier_us[1];
-    earlier_us[1] = proxy->beat.sent_us;
-    proxy->beat.open = false;
-    proxy->beat.due_us = zab_now_us(proxy->base.env) + timeout_us / BEATS_PER_TIMEOUT;
-    zab_proxy_confirm(proxy, held_until_us);
-    if (proxy->stage == ZAB_STAGE_CONFIRMING) {
-        proxy->stage = ZAB_STAGE_RESTORING;
-        zab_buf_rewind(&proxy->restored, 0);
-        restore_more(proxy);
+    earlier_us[1] = session->link.beat.sent_us;
+    session->link.beat.open = false;
+    session->link.beat.due_us = zab_now_us(session->remote->env) + timeout_us / BEATS_PER_TIMEOUT;
+    zab_remote_session_confirm(session, held_until_us);
+    if (session->link.stage == ZAB_STAGE_CONFIRMING) {
+        session->link.stage = ZAB_STAGE_RESTORING;
+        zab_buf_rewind(&session->watches.restored, 0);
+        restore_more(session);
     }
 }
 
 /* The answers to what the link asks by itself. False if this is none. */
-static bool take_own_reply(zab_proxy *proxy, zab_reply *reply)
+static bool take_own_reply(zab_remote_session *session, zab_reply *reply)
 {
-    int32_t beat_xid = beats_by_ping(proxy) ? ZAB_WIRE_XID_PING : ZAB_XID_HEARTBEAT;
-    bool beats = reply->xid == beat_xid && proxy->beat.open && proxy->beat.ahead == 0 &&
-                 proxy->unproved == NULL;
-    bool restores = reply->xid == ZAB_XID_SET_WATCHES && proxy->stage == ZAB_STAGE_RESTORING;
-    bool ends = reply->xid == proxy->end.xid && proxy->end.xid != 0;
-    if (reply->xid == ZAB_XID_AUTH && proxy->unproved != NULL) {
-        take_proof(proxy, reply);
+    int32_t beat_xid = beats_by_ping(session) ? ZAB_WIRE_XID_PING : ZAB_XID_HEARTBEAT;
+    bool beats = reply->xid == beat_xid && session->link.beat.open &&
+                 session->link.beat.ahead == 0 && session->credentials.unproved == NULL;
+    bool restores = reply->xid == ZAB_XID_SET_WATCHES && session->link.stage == ZAB_STAGE_RESTORING;
+    bool ends = reply->xid == session->link.close_xid && session->link.close_xid != 0;
+    if (reply->xid == ZAB_XID_AUTH && session->credentials.unproved != NULL) {
+        take_proof(session, reply);
     } else if ((beats || restores || ends) && reply->code != ZAB_OK) {
         zab_reason why;
         zab_explain(&why, "it answered the session's upkeep with error %d", reply->code);
-        cut(proxy, ZAB_LOG_WARNING, why.text);
+        cut(session, ZAB_LOG_WARNING, why.text);
     } else if (beats) {
-        take_heartbeat(proxy);
+        take_heartbeat(session);
     } else if (restores) {
-        restore_more(proxy);
+        restore_more(session);
     } else if (ends) {
-        proxy->end.confirmed = true;
-        cut(proxy, ZAB_LOG_INFO, NULL);
+        session->lease.is_gone = true;
+        cut(session, ZAB_LOG_INFO, NULL);
     } else {
         return reply->xid == ZAB_XID_UNWATCH;
     }
     return true;
 }
 
-static void take_reply(zab_proxy *proxy, zab_reply *reply)
+static void take_reply(zab_remote_session *session, zab_reply *reply)
 {
     zab_event event;
     if (reply->code == ZAB_EEXPIRED || reply->code == ZAB_EMOVED) { /* the next handshake tells */
-        cut(proxy, ZAB_LOG_INFO, "it no longer has the session");
+        cut(session, ZAB_LOG_INFO, "it no longer has the session");
         return;
     }
-    if (reply->xid == ZAB_WIRE_XID_STREAM || reply->xid == ZAB_XID_RESUME) {
-        zab_errands_serve(proxy, proxy->count); /* an earlier removal must not hit a new watch */
-        int error = zab_followed_take(proxy, reply);
+    if (reply->xid == ZAB_WIRE_XID_CONTINUOUS || reply->xid == ZAB_XID_RESUME) {
+        zab_remote_requests_serve(
+            session, session->life.request_count); /* an earlier removal must not hit a new watch */
+        int error = zab_remote_continuous_take(session, reply);
         if (error == ZAB_ENOMEM) {
-            drop_failed(proxy, error);
+            drop_failed(session, error);
         } else if (error != ZAB_OK) {
-            drop_broken(proxy);
+            drop_broken(session);
         }
         return;
     }
     /* Until the watches are back, the events up to the reply's zxid have not all come. */
-    if (proxy->stage == ZAB_STAGE_SERVING && reply->xid != ZAB_WIRE_XID_EVENT) {
-        proxy->client.last_zxid = zab_max(proxy->client.last_zxid, reply->zxid);
+    if (session->link.stage == ZAB_STAGE_SERVING && reply->xid != ZAB_WIRE_XID_EVENT) {
+        session->lease.client.last_zxid = zab_max(session->lease.client.last_zxid, reply->zxid);
     }
     if (reply->xid != ZAB_WIRE_XID_EVENT) {
-        int error = take_own_reply(proxy, reply) ? ZAB_OK : zab_errands_answer(proxy, reply);
-        proxy->beat.ahead -= proxy->beat.ahead > 0 && reply->xid != ZAB_XID_UNWATCH;
+        int error =
+            take_own_reply(session, reply) ? ZAB_OK : zab_remote_requests_answer(session, reply);
+        session->link.beat.ahead -= session->link.beat.ahead > 0 && reply->xid != ZAB_XID_UNWATCH;
         if (error == ZAB_EAUTHFAILED) {
-            cut(proxy, ZAB_LOG_INFO, NULL);
+            cut(session, ZAB_LOG_INFO, NULL);
         } else if (error != ZAB_OK) {
-            drop_broken(proxy);
+            drop_broken(session);
         }
-    } else if (!zab_reply_event(reply, proxy->remote->chroot, &event)) {
-        drop_broken(proxy);
+    } else if (!zab_reply_event(reply, session->remote->chroot, &event)) {
+        drop_broken(session);
     } else if (event.path != NULL) {
-        zab_watches_fire(proxy, &event);
+        zab_remote_watches_fire(session, &event);
     }
 }
 
 /* False if no whole frame has come. */
-static bool take_frame(zab_proxy *proxy)
+static bool take_frame(zab_remote_session *session)
 {
-    zab_stream *stream = &proxy->route.stream;
+    zab_stream *stream = &session->link.route.stream;
     zab_reader in = zab_reader_of(zab_stream_input(stream));
-    bool greeting = proxy->stage == ZAB_STAGE_GREETING;
+    bool greeting = session->link.stage == ZAB_STAGE_GREETING;
     uint32_t size = zab_get_u32(&in);
     if (size > (greeting ? HANDSHAKE_BYTES_MAX : REPLY_BYTES_MAX)) {
-        cut(proxy, ZAB_LOG_WARNING,
+        cut(session, ZAB_LOG_WARNING,
             greeting ? "it does not speak ZooKeeper's protocol" : "its reply is over 80 MiB");
         return false;
     }
@@ -271,106 +279,110 @@ static bool take_frame(zab_proxy *proxy)
     zab_stream_consume(stream, ZAB_WIRE_LENGTH_BYTES + size);
     zab_reply reply;
     if (greeting && size == 0) {
-        take_progress(proxy);
+        take_progress(session);
     } else if (greeting) {
-        take_greeting(proxy, (zab_bytes){frame, size});
+        take_greeting(session, (zab_bytes){frame, size});
     } else if (zab_reply_open(frame, size, &reply)) {
-        take_reply(proxy, &reply);
+        take_reply(session, &reply);
     } else {
-        drop_broken(proxy);
+        drop_broken(session);
     }
     return true;
 }
 
-void zab_link_receive(zab_proxy *proxy)
+void zab_link_receive(zab_remote_session *session)
 {
-    if (!proxy->route.readable) {
+    if (!session->link.route.readable) {
         return;
     }
-    proxy->route.readable = false;
-    int error = zab_stream_read(&proxy->route.stream);
+    session->link.route.readable = false;
+    int error = zab_stream_read(&session->link.route.stream);
     if (error != ZAB_OK) {
-        drop_failed(proxy, error);
+        drop_failed(session, error);
         return;
     }
-    while (proxy->stage != ZAB_STAGE_DOWN && proxy->end.type != ZAB_DETACH && take_frame(proxy)) {
+    while (session->link.stage != ZAB_STAGE_DOWN && session->life.end.type != ZAB_DETACH &&
+           take_frame(session)) {
     }
     /* A server that trickles bytes must not keep the others from being tried. */
-    if (proxy->stage >= ZAB_STAGE_RESTORING && proxy->state == ZAB_PROXY_CONNECTED) {
-        proxy->heard_us = zab_now_us(proxy->base.env);
+    if (session->link.stage >= ZAB_STAGE_RESTORING && session->life.state == ZAB_LIFE_CONNECTED) {
+        session->link.heard_us = zab_now_us(session->remote->env);
     }
 }
 
 /* A silent server is left in time to find another before the session falls in doubt. Once there is
  * nothing to save, each set-up gets twice as long as the last, since all servers may be slow. */
-static uint64_t patience_us(const zab_proxy *proxy)
+static uint64_t patience_us(const zab_remote_session *session)
 {
-    uint64_t third_us = zab_proxy_timeout_us(proxy) / 3;
-    if (proxy->stage >= ZAB_STAGE_RESTORING) {
+    uint64_t third_us = zab_remote_session_timeout_us(session) / 3;
+    if (session->link.stage >= ZAB_STAGE_RESTORING) {
         return third_us;
     }
     uint64_t usual_us = zab_min(zab_max(third_us, SET_UP_MIN_US), SET_UP_MAX_US);
-    if (proxy->state == ZAB_PROXY_CONNECTED) {
+    if (session->life.state == ZAB_LIFE_CONNECTED) {
         return usual_us;
     }
-    return zab_min(zab_max(usual_us, 2 * proxy->slow_set_up_us), SLOW_SET_UP_MAX_US);
+    return zab_min(zab_max(usual_us, 2 * session->link.slow_set_up_us), SLOW_SET_UP_MAX_US);
 }
 
-static void leave_silent_server(zab_proxy *proxy)
+static void leave_silent_server(zab_remote_session *session)
 {
-    if (proxy->stage < ZAB_STAGE_RESTORING) {
-        proxy->slow_set_up_us = patience_us(proxy);
+    if (session->link.stage < ZAB_STAGE_RESTORING) {
+        session->link.slow_set_up_us = patience_us(session);
     }
-    cut(proxy, ZAB_LOG_INFO, "it did not answer in time");
+    cut(session, ZAB_LOG_INFO, "it did not answer in time");
 }
 
 /* ZooKeeper may shorten the time-out as soon as it has the handshake, and the answer that says so
  * may never come. */
-static void allow_for_lost_answer(zab_proxy *proxy)
+static void allow_for_lost_answer(zab_remote_session *session)
 {
-    bool has_left =
-        proxy->stage == ZAB_STAGE_GREETING && zab_stream_unsent(&proxy->route.stream) == 0;
-    if (has_left && !has_native_heartbeats(proxy)) {
-        zab_proxy_limit(proxy, proxy->greeted_us + UNKNOWN_TIMEOUT_US);
+    bool has_left = session->link.stage == ZAB_STAGE_GREETING &&
+                    zab_stream_unsent(&session->link.route.stream) == 0;
+    if (has_left && !has_native_heartbeats(session)) {
+        zab_remote_session_limit(session, session->link.greeted_us + UNKNOWN_TIMEOUT_US);
     }
 }
 
-uint64_t zab_link_send(zab_proxy *proxy, uint64_t now_us)
+uint64_t zab_link_send(zab_remote_session *session, uint64_t now_us)
 {
-    zab_route *route = &proxy->route;
-    if (proxy->stale && proxy->stage != ZAB_STAGE_DOWN) {
-        cut(proxy, ZAB_LOG_INFO, NULL);
+    zab_route *route = &session->link.route;
+    if (session->credentials.stale && session->link.stage != ZAB_STAGE_DOWN) {
+        cut(session, ZAB_LOG_INFO, NULL);
     }
-    if (proxy->stage == ZAB_STAGE_DOWN) {
-        uint64_t due_us =
-            zab_route_dial(route, now_us, zab_proxy_timeout_us(proxy) / BEATS_PER_TIMEOUT);
-        if (!route->open) {
+    if (session->link.stage == ZAB_STAGE_DOWN) {
+        uint64_t due_us = zab_route_dial(
+            route, now_us, zab_remote_session_timeout_us(session) / BEATS_PER_TIMEOUT);
+        if (route->state != ZAB_ROUTE_OPEN) {
             return due_us;
         }
-        greet(proxy, now_us);
+        greet(session, now_us);
     }
-    if (proxy->beat.open && now_us >= proxy->heard_us + patience_us(proxy)) {
-        leave_silent_server(proxy);
+    if (session->link.beat.open && now_us >= session->link.heard_us + patience_us(session)) {
+        leave_silent_server(session);
         return now_us;
     }
-    if (!proxy->beat.open && now_us >= proxy->beat.due_us) {
-        send_heartbeat(proxy, now_us);
+    if (!session->link.beat.open && now_us >= session->link.beat.due_us) {
+        send_heartbeat(session, now_us);
     }
     bool more = false;
-    if (proxy->stage == ZAB_STAGE_SERVING && proxy->state == ZAB_PROXY_CONNECTED) {
-        more = zab_errands_send(proxy);
-        if (proxy->end.announced && proxy->end.xid == 0) {
-            proxy->end.xid = zab_errands_next_xid(proxy);
-            zab_ask_plainly(&route->stream.out, proxy->end.xid, ZAB_WIRE_CLOSE_SESSION);
+    if (session->link.stage == ZAB_STAGE_SERVING && session->life.state == ZAB_LIFE_CONNECTED) {
+        more = zab_remote_requests_send(session);
+        if (session->life.end.announced && session->link.close_xid == 0) {
+            session->link.close_xid = zab_remote_requests_next_xid(session);
+            zab_wire_put_plain_request(&route->stream.out, session->link.close_xid,
+                                       ZAB_WIRE_CLOSE_SESSION);
         }
     }
     int error = zab_stream_flush(&route->stream);
     if (error != ZAB_OK) {
-        drop_failed(proxy, error);
+        drop_failed(session, error);
         return now_us;
     }
-    allow_for_lost_answer(proxy);
-    return more               ? now_us
-           : proxy->beat.open ? proxy->heard_us + patience_us(proxy)
-                              : proxy->beat.due_us;
+    allow_for_lost_answer(session);
+    if (more) {
+        return now_us;
+    }
+    return session->link.beat.open ? session->link.heard_us + patience_us(session)
+                                   : session->link.beat.due_us;
 }

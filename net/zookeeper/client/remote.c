@@ -1,23 +1,23 @@
-/* What a host calls, from any thread, and the turn that steps the proxies. */
-#include "net/zookeeper/client/proxy.h"
+/* What a host calls, from any thread, and the turn that steps the sessions. */
+#include "net/zookeeper/client/session.h"
 
-static void schedule(zab_proxy *proxy)
+static void schedule(zab_remote_session *session)
 {
-    zab_list_set(&proxy->remote->runnable, &proxy->runnable, true);
+    zab_list_set(&session->remote->runnable, &session->runnable, true);
 }
 
-static void schedule_and_wake(zab_proxy *proxy)
+static void schedule_and_wake(zab_remote_session *session)
 {
-    schedule(proxy);
-    zab_loop_wake(proxy->remote->loop);
+    schedule(session);
+    zab_loop_wake(session->remote->loop);
 }
 
 /* The loop is dispatching, so its work is about to run. */
 static void on_route_ready(void *arg)
 {
-    zab_proxy_lock(arg);
+    zab_remote_lock(arg);
     schedule(arg);
-    zab_proxy_unlock(arg);
+    zab_remote_unlock(arg);
 }
 
 static bool is_driver(const zab_remote *remote)
@@ -26,148 +26,152 @@ static bool is_driver(const zab_remote *remote)
            (remote->processing || remote->env->drive == NULL);
 }
 
-static int accept_request(zab_proxy *proxy, const zab_submission *submission, zab_errand *errand)
+static int accept_request(zab_remote_session *session, const zab_submission *submission,
+                          zab_remote_request *request)
 {
-    const zab_remote *remote = proxy->remote;
-    if (proxy->end.type != 0 || proxy->state == ZAB_PROXY_RELEASED ||
-        (remote->closing && (errand != NULL || submission->blocking))) {
+    const zab_remote *remote = session->remote;
+    if (zab_life_is_closed_to(&session->life, submission, remote->closing)) {
         return ZAB_ECLOSED;
     }
     if (submission->blocking && is_driver(remote)) {
         return ZAB_EDEADLOCK;
     }
-    if (errand == NULL) {
-        proxy->end.type = submission->op->type;
-        proxy->end.done = submission->done;
-        proxy->end.arg = submission->arg;
+    if (request == NULL) {
+        zab_life_take_end(&session->life, submission);
         return ZAB_OK;
     }
-    if (proxy->state == ZAB_PROXY_IN_DOUBT && !errand->local) {
+    if (session->life.state == ZAB_LIFE_IN_DOUBT && !request->local) {
         return ZAB_EUNAVAILABLE;
     }
-    return zab_errands_add(proxy, errand, errand->local ? submission->op->ttl_ms : 0);
+    return zab_remote_requests_add(session, request, request->local ? submission->op->ttl_ms : 0);
 }
 
-static int submit(zab_session *session, const zab_submission *submission)
+static int submit(zab_session *base, const zab_submission *submission)
 {
-    zab_proxy *proxy = (zab_proxy *)session;
-    zab_remote *remote = proxy->remote;
-    zab_op_type type = submission->op->type;
-    zab_errand *errand = NULL;
-    int error =
-        type == ZAB_END || type == ZAB_DETACH ? ZAB_OK : zab_errand_new(proxy, submission, &errand);
+    zab_remote_session *session = (zab_remote_session *)base;
+    zab_remote *remote = session->remote;
+    zab_remote_request *request = NULL;
+    int error = zab_op_is_end(submission->op->type)
+                    ? ZAB_OK
+                    : zab_remote_request_new(session, submission, &request);
     if (error != ZAB_OK) {
         return error;
     }
     pthread_mutex_lock(&remote->lock);
-    error = accept_request(proxy, submission, errand);
+    error = accept_request(session, submission, request);
     if (error == ZAB_OK) {
-        schedule_and_wake(proxy);
+        schedule_and_wake(session);
     } else {
-        zab_free(remote->env, errand);
+        zab_free(remote->env, request);
     }
     pthread_mutex_unlock(&remote->lock);
     return error;
 }
 
-static void get_info(zab_session *session, zab_session_info *info)
+static void get_info(zab_session *base, zab_session_info *info)
 {
-    zab_proxy *proxy = (zab_proxy *)session;
-    zab_proxy_lock(proxy);
-    bool holds = proxy->state == ZAB_PROXY_CONNECTED && !proxy->read_only && !proxy->end.announced;
-    *info = (zab_session_info){.id = proxy->shown_id,
-                               .timeout_ms = proxy->timeout_ms,
-                               .held_until_us = holds ? proxy->doubt_us : 0,
-                               .now_us = zab_now_us(session->env),
-                               .is_driver = is_driver(proxy->remote),
-                               .watch_bytes = proxy->watchers.watch_bytes};
-    memcpy(info->password, proxy->client.password, sizeof info->password);
-    zab_proxy_unlock(proxy);
+    zab_remote_session *session = (zab_remote_session *)base;
+    zab_remote_lock(&session->life);
+    bool holds = session->life.state == ZAB_LIFE_CONNECTED && !session->life.read_only &&
+                 !session->life.end.announced;
+    *info = (zab_session_info){.id = session->life.shown_id,
+                               .timeout_ms = session->lease.timeout_ms,
+                               .held_until_us = holds ? session->lease.doubt_us : 0,
+                               .now_us = zab_now_us(base->env),
+                               .is_driver = is_driver(session->remote),
+                               .watch_bytes = session->life.watchers.watch_bytes};
+    memcpy(info->password, session->lease.client.password, sizeof info->password);
+    zab_remote_unlock(&session->life);
 }
 
-static int enrol(zab_remote *remote, zab_proxy *proxy, zab_session **session)
+static int enrol(zab_remote *remote, zab_remote_session *session, zab_session **opened)
 {
     pthread_mutex_lock(&remote->lock);
     bool closed = remote->closing || remote->draining;
     if (!closed) {
-        proxy->by_due = (zab_numbered){.number = ZAB_NEVER, .tie = ++remote->serial};
-        zab_list_append(&remote->all, &proxy->in_all);
-        *session = &proxy->base;
-        schedule_and_wake(proxy);
+        session->by_due = (zab_numbered){.number = ZAB_NEVER, .tie = ++remote->serial};
+        zab_list_append(&remote->all, &session->in_all);
+        *opened = &session->life.base;
+        schedule_and_wake(session);
     } else {
-        zab_free(remote->env, proxy);
+        zab_free(remote->env, session);
     }
     pthread_mutex_unlock(&remote->lock);
     return closed ? ZAB_ECLOSED : ZAB_OK;
 }
 
 int zab_remote_open_session(zab_remote *remote, const zab_session_options *options,
-                            zab_session **session)
+                            zab_session **opened)
 {
-    static const zab_session_ops ops = {submit, get_info};
+    static const zab_life_ops ops = {{submit, get_info},
+                                     zab_remote_unlock,
+                                     zab_remote_lock,
+                                     zab_remote_requests_fail,
+                                     zab_remote_continuous_drop};
     const zab_env *env = remote->env;
     zab_session_options given;
-    if (session == NULL) {
-        return ZAB_EINVAL;
-    }
-    *session = NULL;
-    if (zab_options_copy(&given, sizeof given, options, "zab_session_options", NULL) != ZAB_OK) {
-        return ZAB_EINVAL;
-    }
-    uint32_t timeout_ms = given.timeout_ms != 0 ? given.timeout_ms : ZAB_SESSION_TIMEOUT_DEFAULT_MS;
-    if (given.client != NULL || timeout_ms < ZAB_SESSION_TIMEOUT_MIN_MS ||
-        timeout_ms > ZAB_SESSION_TIMEOUT_MAX_MS) {
+    if (zab_life_read_options(&given, options, opened) != ZAB_OK || given.client != NULL) {
         return ZAB_EINVAL;
     }
     uint64_t seed;
     if (env->random(env->arg, &seed, sizeof seed) != ZAB_OK) {
         return ZAB_EIO;
     }
-    zab_proxy *proxy = zab_alloc(env, sizeof *proxy);
-    if (proxy == NULL) {
+    zab_remote_session *session = zab_alloc(env, sizeof *session);
+    if (session == NULL) {
         return ZAB_ENOMEM;
     }
-    *proxy = (zab_proxy){.base = {&ops, env},
-                         .remote = remote,
-                         .on_event = given.on_event,
-                         .arg = given.arg,
-                         .read_only = given.read_only,
-                         .timeout_ms = timeout_ms,
-                         .table = {.env = env, .on_free = zab_watches_on_free},
-                         .watchers.table = &proxy->table,
-                         .restored.env = env};
-    zab_route_init(&proxy->route, remote->loop, &remote->servers, seed, on_route_ready, proxy);
-    zab_proxy_start(proxy);
-    return enrol(remote, proxy, session);
+    *session =
+        (zab_remote_session){.remote = remote,
+                             .lease.timeout_ms = given.timeout_ms,
+                             .watches.table = {.env = env, .on_free = zab_remote_watches_on_free},
+                             .watches.restored.env = env};
+    session->life =
+        zab_life_start(&ops, &given, &session->watches.table, &session->lease.client.last_zxid);
+    zab_route_init(&session->link.route, remote->loop, &remote->servers, seed, on_route_ready,
+                   session);
+    zab_remote_session_start(session);
+    return enrol(remote, session, opened);
 }
 
-static void set_due(zab_proxy *proxy, uint64_t due_us)
+static void free_session(zab_remote_session *session)
 {
-    zab_map *by_due = &proxy->remote->by_due;
-    if (proxy->by_due.number != ZAB_NEVER) {
-        zab_numbered_remove(by_due, &proxy->by_due);
+    zab_remote *remote = session->remote;
+    zab_life_set_timer(&remote->by_due, &session->by_due, ZAB_NEVER);
+    zab_list_set(&remote->runnable, &session->runnable, false);
+    zab_list_remove(&remote->all, &session->in_all);
+    zab_free(remote->env, session);
+}
+
+static zab_remote_session *first_due(const zab_remote *remote)
+{
+    return ZAB_MAP_ITEM(zab_map_first(&remote->by_due), zab_remote_session, by_due);
+}
+
+/* Does what is due, and returns when more will be. */
+static uint64_t step(zab_remote_session *session)
+{
+    if (session->life.state != ZAB_LIFE_RELEASED && session->life.end.type == ZAB_DETACH) {
+        zab_remote_session_release(session, ZAB_OK);
     }
-    proxy->by_due.number = due_us;
-    if (due_us != ZAB_NEVER) {
-        zab_numbered_insert(by_due, &proxy->by_due);
+    if (session->life.state == ZAB_LIFE_RELEASED) {
+        return ZAB_NEVER;
     }
+    zab_link_receive(session);
+    zab_remote_session_follow_lease(session);
+    zab_remote_requests_serve(session, session->life.request_count);
+    zab_remote_watches_run_timers(session, zab_now_us(session->remote->env));
+    zab_remote_session_follow_end(session);
+    if (session->life.state == ZAB_LIFE_RELEASED) {
+        return ZAB_NEVER;
+    }
+    uint64_t due_us = zab_link_send(session, zab_now_us(session->remote->env));
+    return zab_min(zab_min(due_us, session->lease.doubt_us),
+                   zab_watch_next_timer(&session->watches.table));
 }
 
-static void free_proxy(zab_proxy *proxy)
-{
-    zab_remote *remote = proxy->remote;
-    set_due(proxy, ZAB_NEVER);
-    zab_list_set(&remote->runnable, &proxy->runnable, false);
-    zab_list_remove(&remote->all, &proxy->in_all);
-    zab_free(remote->env, proxy);
-}
-
-static zab_proxy *first_due(const zab_remote *remote)
-{
-    return ZAB_MAP_ITEM(zab_map_first(&remote->by_due), zab_proxy, by_due);
-}
-
-/* Each proxy gets one step at most: whatever schedules one during the turn also wakes the loop. */
+/* Each session gets one step at most: whatever schedules one during the turn also wakes the loop.
+ */
 static uint64_t process(void *arg)
 {
     enum { SCRATCH_KEPT_BYTES = 1 << 20 };
@@ -176,26 +180,26 @@ static uint64_t process(void *arg)
     remote->driver = pthread_self();
     remote->processing = true;
     uint64_t now_us = zab_now_us(remote->env);
-    zab_proxy *proxy;
-    while ((proxy = first_due(remote)) != NULL && proxy->by_due.number <= now_us) {
-        set_due(proxy, ZAB_NEVER);
-        schedule(proxy);
+    zab_remote_session *session;
+    while ((session = first_due(remote)) != NULL && session->by_due.number <= now_us) {
+        zab_life_set_timer(&remote->by_due, &session->by_due, ZAB_NEVER);
+        schedule(session);
     }
     const zab_link *last = remote->runnable.last;
     for (bool more = last != NULL; more;) {
         zab_link *link = zab_list_shift(&remote->runnable);
         more = link != last;
-        proxy = ZAB_ITEM(link, zab_proxy, runnable);
-        set_due(proxy, zab_proxy_step(proxy));
-        if (proxy->state == ZAB_PROXY_RELEASED && !remote->draining) {
-            free_proxy(proxy);
+        session = ZAB_ITEM(link, zab_remote_session, runnable);
+        zab_life_set_timer(&remote->by_due, &session->by_due, step(session));
+        if (session->life.state == ZAB_LIFE_RELEASED && !remote->draining) {
+            free_session(session);
         }
     }
     if (remote->scratch.capacity > SCRATCH_KEPT_BYTES) {
         zab_buf_free(&remote->scratch);
     }
-    proxy = first_due(remote);
-    uint64_t due_us = proxy != NULL ? proxy->by_due.number : ZAB_NEVER;
+    session = first_due(remote);
+    uint64_t due_us = session != NULL ? session->by_due.number : ZAB_NEVER;
     remote->processing = false;
     pthread_mutex_unlock(&remote->lock);
     return due_us;
@@ -237,12 +241,12 @@ bool zab_remote_drain(zab_remote *remote)
     pthread_mutex_lock(&remote->lock);
     remote->draining = true;
     for (zab_link *link = remote->all.first; link != NULL; link = link->next) {
-        zab_proxy *proxy = ZAB_ITEM(link, zab_proxy, in_all);
-        if (proxy->end.type == 0) {
-            proxy->end.type = ZAB_END;
-            schedule_and_wake(proxy);
+        zab_remote_session *session = ZAB_ITEM(link, zab_remote_session, in_all);
+        if (session->life.end.type == 0) {
+            session->life.end.type = ZAB_END;
+            schedule_and_wake(session);
         }
-        drained &= proxy->state == ZAB_PROXY_RELEASED;
+        drained &= session->life.state == ZAB_LIFE_RELEASED;
     }
     pthread_mutex_unlock(&remote->lock);
     return drained;
@@ -258,13 +262,14 @@ void zab_remote_close(zab_remote *remote)
     remote->closing = remote->processing = true;
     remote->driver = pthread_self();
     for (zab_link *link = remote->all.first; link != NULL; link = link->next) {
-        zab_proxy *proxy = ZAB_ITEM(link, zab_proxy, in_all);
-        if (proxy->state != ZAB_PROXY_RELEASED) {
-            zab_proxy_release(proxy, proxy->end.announced ? ZAB_EUNKNOWN : ZAB_ECLOSED);
+        zab_remote_session *session = ZAB_ITEM(link, zab_remote_session, in_all);
+        if (session->life.state != ZAB_LIFE_RELEASED) {
+            zab_remote_session_release(session,
+                                       session->life.end.announced ? ZAB_EUNKNOWN : ZAB_ECLOSED);
         }
     }
     while (remote->all.first != NULL) {
-        free_proxy(ZAB_ITEM(remote->all.first, zab_proxy, in_all));
+        free_session(ZAB_ITEM(remote->all.first, zab_remote_session, in_all));
     }
     pthread_mutex_unlock(&remote->lock);
     pthread_mutex_destroy(&remote->lock);

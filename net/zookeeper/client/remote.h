@@ -12,7 +12,7 @@ typedef struct zab_remote zab_remote;
 /* Makes itself the loop's work. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
 int zab_remote_open(zab_loop *loop, const char *servers, zab_remote **remote, zab_reason *why);
 int zab_remote_open_session(zab_remote *remote, const zab_session_options *options,
-                            zab_session **session);
+                            zab_session **opened);
 bool zab_remote_is_driver(zab_remote *remote);
 bool zab_remote_drain(zab_remote *remote);
 void zab_remote_close(zab_remote *remote);

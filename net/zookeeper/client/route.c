@@ -1,3 +1,5 @@
+/* Calls one server after another. The order and the pauses are random, so the clients that lose a
+ * server together do not all arrive at the next one together. */
 #include "net/zookeeper/client/route.h"
 
 #include <errno.h>
@@ -53,10 +55,11 @@ static void call_an_address(zab_route *route, uint64_t now_us)
     zab_socket_address *chosen = &left->list[zab_prng_below(&route->jitter, left->count)];
     int fd = zab_socket_dial(chosen);
     *chosen = left->list[--left->count];
-    route->open =
+    bool opened =
         fd >= 0 && zab_stream_open(&route->stream, route->loop, fd, on_ready, route) == ZAB_OK;
     route->opened_us = now_us;
-    if (!route->open) {
+    route->state = opened ? ZAB_ROUTE_OPEN : ZAB_ROUTE_IDLE;
+    if (!opened) {
         zab_reason why;
         zab_explain_errno(&why, errno, "cannot connect");
         report(route, ZAB_LOG_INFO, why.text);
@@ -93,22 +96,22 @@ static void turn_to_next_server(zab_route *route)
 {
     route->calls++;
     route->round_calls++;
-    route->resolving = true;
+    route->state = ZAB_ROUTE_RESOLVING;
     size_t index = present_server(route);
     zab_lookup_start(&route->lookups[index], &route->servers->list[index]);
 }
 
 uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us)
 {
-    while (!route->open && now_us >= route->due_us) {
+    while (route->state != ZAB_ROUTE_OPEN && now_us >= route->due_us) {
         if (route->addresses.count > 0) {
             call_an_address(route, now_us);
-        } else if (route->resolving) {
+        } else if (route->state == ZAB_ROUTE_RESOLVING) {
             const zab_lookup *lookup = &route->lookups[present_server(route)];
             if (now_us < zab_lookup_deadline_us(lookup)) {
                 return zab_lookup_deadline_us(lookup);
             }
-            route->resolving = false;
+            route->state = ZAB_ROUTE_IDLE;
             route->addresses = lookup->known;
             if (route->addresses.count == 0) {
                 report(route, ZAB_LOG_INFO, zab_lookup_failure(lookup));
@@ -135,12 +138,13 @@ void zab_route_drop(zab_route *route, zab_log_level level, const char *cause)
         report(route, level, cause);
     }
     zab_stream_close(&route->stream);
-    route->open = route->readable = route->served = false;
+    route->state = ZAB_ROUTE_IDLE;
+    route->readable = route->served = false;
 }
 
 void zab_route_close(zab_route *route)
 {
-    if (route->open) {
+    if (route->state == ZAB_ROUTE_OPEN) {
         zab_route_drop(route, ZAB_LOG_INFO, NULL);
     }
     for (size_t i = 0; route->lookups != NULL && i < route->servers->count; i++) {
@@ -148,5 +152,5 @@ void zab_route_close(zab_route *route)
     }
     zab_free(zab_loop_env(route->loop), route->lookups);
     route->lookups = NULL;
-    route->resolving = false;
+    route->state = ZAB_ROUTE_IDLE;
 }

@@ -9,16 +9,21 @@
 #include "net/zookeeper/client/servers.h"
 #include "zab/base/prng.h"
 
+typedef enum zab_route_state {
+    ZAB_ROUTE_IDLE,      /* between two calls */
+    ZAB_ROUTE_RESOLVING, /* waits for the addresses of the present server */
+    ZAB_ROUTE_OPEN       /* has a stream, though that may still be connecting */
+} zab_route_state;
+
 typedef struct zab_route {
     zab_loop *loop;
     const zab_servers *servers;
     void (*wake)(void *arg); /* zab_route_dial or the stream has something to do */
     void *arg;
     zab_stream stream;
-    bool open;      /* the stream is, though it may still be connecting */
-    bool readable;  /* the owner clears it */
-    bool served;    /* the owner sets it once the server has proved to work */
-    bool resolving; /* it waits for the present server's name */
+    zab_route_state state;
+    bool readable; /* the owner clears it */
+    bool served;   /* the owner sets it once the server has proved to work */
     uint64_t opened_us;
     uint64_t due_us; /* of the next call */
     uint64_t backoff_us;

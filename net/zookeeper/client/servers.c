@@ -1,3 +1,4 @@
+/* Reads ZooKeeper's connect string: the servers, and then at most one chroot for them all. */
 #include "net/zookeeper/client/servers.h"
 
 #include "tree/session/path.h"

@@ -49,7 +49,7 @@ void zab_connection_free(zab_connection *connection)
     zab_connection_drop(connection, NULL);
     zab_list_set(&listener->active, &connection->in_active, false);
     zab_list_remove(&listener->all, &connection->in_all);
-    zab_streams_free(connection);
+    zab_connection_continuous_free(connection);
     if (listener->backup_reader == connection) {
         listener->backup_reader = NULL;
     }

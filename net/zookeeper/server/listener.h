@@ -124,8 +124,8 @@ typedef struct zab_connection {
     size_t read_estimate_bytes;
     zab_wire_cursor cursor; /* in the setWatches frame at the head of the input */
 
-    zab_map streams; /* continuous watches, by the client's number */
-    uint64_t last_stream;
+    zab_map continuous; /* continuous watches, by the client's number */
+    uint64_t last_watch_number;
     struct {
         bool open;    /* from its frame to its reply */
         bool running; /* the broadcast will call back, so the connection cannot be freed */
@@ -208,13 +208,13 @@ void zab_requests_answer(zab_connection *connection, const zab_wire_header *head
 void zab_requests_answer_by(zab_connection *connection, const zab_wire_header *header,
                             const zab_op *op);
 
-/* streams.c */
+/* continuous.c */
 
 /* Gives the operation its watcher. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
-int zab_streams_bind(zab_connection *connection, uint64_t number, zab_op *op);
+int zab_connection_continuous_bind(zab_connection *connection, uint64_t number, zab_op *op);
 /* The session no longer has that watch, or never will. */
-void zab_streams_forget(zab_connection *connection, uint64_t number);
-void zab_streams_free(zab_connection *connection);
+void zab_connection_continuous_forget(zab_connection *connection, uint64_t number);
+void zab_connection_continuous_free(zab_connection *connection);
 
 /* admin.c */
 

@@ -149,7 +149,7 @@ static void on_done(void *arg, const zab_result *result)
     }
     ticket oldest = take_ticket(connection);
     if (result->type == ZAB_REMOVE_WATCH || result->error != ZAB_OK) {
-        zab_streams_forget(connection, oldest.header.stream);
+        zab_connection_continuous_forget(connection, oldest.header.watch_number);
     }
     if (oldest.restores) {
         finish_restore(connection, &oldest, result);
@@ -327,18 +327,18 @@ static int restore_watches(zab_connection *connection, zab_bytes frame, zab_wire
     }
 }
 
-static int submit_stream(zab_connection *connection, ticket *request, zab_op *op)
+static int submit_continuous(zab_connection *connection, ticket *request, zab_op *op)
 {
-    uint64_t number = request->header.stream;
-    int error = zab_streams_bind(connection, number, op);
+    uint64_t number = request->header.watch_number;
+    int error = zab_connection_continuous_bind(connection, number, op);
     if (error != ZAB_OK) {
         return error;
     }
     error = submit(connection, request, op);
     if (op->type == ZAB_ADD_WATCH && error == ZAB_OK) {
-        connection->last_stream = number;
+        connection->last_watch_number = number;
     } else if (op->type == ZAB_ADD_WATCH) {
-        zab_streams_forget(connection, number);
+        zab_connection_continuous_forget(connection, number);
     }
     return error;
 }
@@ -348,8 +348,8 @@ static int submit_decoded(zab_connection *connection, ticket *request, zab_wire_
     if (decoded->has_ttl && connection->listener->options.refuse_ttl) {
         return ZAB_EUNSUPPORTED;
     }
-    if (decoded->header.stream != 0 && decoded->header.refusal == ZAB_OK) {
-        return submit_stream(connection, request, &decoded->op);
+    if (decoded->header.watch_number != 0 && decoded->header.refusal == ZAB_OK) {
+        return submit_continuous(connection, request, &decoded->op);
     }
     if (decoded->op.type != ZAB_ADMIN) {
         return submit(connection, request, &decoded->op);

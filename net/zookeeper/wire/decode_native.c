@@ -37,7 +37,7 @@ static void get_op(zab_decoder *from, zab_op *op)
 static bool may_be_native(const zab_wire_request *request)
 {
     const zab_op *op = &request->op;
-    if (request->header.stream != 0) {
+    if (request->header.watch_number != 0) {
         return !request->watched &&
                (op->type == ZAB_REMOVE_WATCH ||
                 (op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0));
@@ -67,7 +67,7 @@ void zab_decode_native(zab_decoder *from, zab_wire_request *request)
     }
     op->ops = (const void *)scratch->ops.data;
     op->since = zab_get_u64(&from->in);
-    request->header.stream = zab_get_u64(&from->in);
+    request->header.watch_number = zab_get_u64(&from->in);
     request->watched = zab_get_u8(&from->in) != 0;
     from->in.failed |= !may_be_native(request);
     if (op->type == ZAB_ADMIN) {

@@ -134,14 +134,14 @@ static void put_native(zab_buf *out, const zab_wire_header *header, const zab_re
 {
     int error = header->refusal != ZAB_OK ? header->refusal : result->error;
     put_i32(out, error);
-    zab_put_u64(out, header->stream);
+    zab_put_u64(out, header->watch_number);
     zab_put_u32(out, (uint32_t)result->result_count);
     if (result->type == ZAB_ADMIN) {
         zab_put_nullable(out, result->data, result->size);
     } else if (result->type == ZAB_GET_RANGE && error == ZAB_OK) {
         zab_put_nullable(out, result->path, zab_text(result->path).size);
         put_body(out, ZAB_WIRE_GET_CHILDREN2, result);
-    } else if (error == ZAB_OK && header->stream == 0) {
+    } else if (error == ZAB_OK && header->watch_number == 0) {
         put_body(out, zab_wire_opcode_of(result->type), result);
     }
     for (size_t i = 0; i < result->result_count; i++) {
@@ -190,10 +190,10 @@ void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_z
     zab_end_sized(out, start);
 }
 
-void zab_wire_put_stream_event(zab_buf *out, uint64_t stream, const zab_event *event)
+void zab_wire_put_continuous_event(zab_buf *out, uint64_t watch_number, const zab_event *event)
 {
-    size_t start = begin_reply(out, ZAB_WIRE_XID_STREAM, event->zxid, ZAB_OK);
-    zab_put_u64(out, stream);
+    size_t start = begin_reply(out, ZAB_WIRE_XID_CONTINUOUS, event->zxid, ZAB_OK);
+    zab_put_u64(out, watch_number);
     zab_put_u8(out, event->more);
     zab_put_u8(out, (uint8_t)event->type);
     if (event->stat != NULL) {

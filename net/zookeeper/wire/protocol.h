@@ -18,45 +18,47 @@ enum {
 enum { ZAB_WATCH_LISTS = ZAB_WIRE_WATCH_RECURSIVE + 1 };
 
 /* What reading the result of an operation needs to know of it. */
-typedef struct zab_asked {
+typedef struct zab_op_summary {
     zab_op_type type;
     uint32_t flags;
     uint32_t path_size;
     uint32_t data_size;
-} zab_asked;
+} zab_op_summary;
 
-zab_asked zab_asked_of(const zab_op *op);
+zab_op_summary zab_op_summarize(const zab_op *op);
 
 /* Requests. Each appends one frame with its length. A path is the host's; `chroot` is put before
  * it. */
 
-void zab_ask_session(zab_buf *out, const zab_client *client, uint32_t timeout_ms, bool read_only);
+void zab_wire_put_connect(zab_buf *out, const zab_client *client, uint32_t timeout_ms,
+                          bool read_only);
 /* For a ping or a close, or a sync of the root. */
-void zab_ask_plainly(zab_buf *out, int32_t xid, zab_wire_opcode opcode);
-void zab_ask_unwatch(zab_buf *out, zab_bytes chroot, zab_bytes path);
-void zab_ask_end_stream(zab_buf *out, uint64_t stream);
+void zab_wire_put_plain_request(zab_buf *out, int32_t xid, zab_wire_opcode opcode);
+void zab_wire_put_remove_watches(zab_buf *out, zab_bytes chroot, zab_bytes path);
+void zab_wire_put_remove_continuous(zab_buf *out, uint64_t watch_number);
 
 /* Whether ZooKeeper's protocol has no way to say it. */
-bool zab_ask_is_native(const zab_op *op);
-/* The most that zab_ask appends for an operation that counts as `bytes`, its chroots included. */
-size_t zab_ask_bound(const zab_op *op, size_t bytes);
-/* `op` is one that a server can answer. Finish the frame with zab_ask_stamp. */
-void zab_ask(zab_buf *out, zab_bytes chroot, const zab_op *op);
+bool zab_wire_is_native(const zab_op *op);
+/* The most that zab_wire_put_request appends for an operation that counts as `bytes`, its chroots
+ * included. */
+size_t zab_wire_request_bound(const zab_op *op, size_t bytes);
+/* `op` is one that a server can answer. Finish the frame with zab_wire_stamp. */
+void zab_wire_put_request(zab_buf *out, zab_bytes chroot, const zab_op *op);
 /* Sets what is only known when a frame is sent. `watch` is the kind of watch to set, or 0. */
-void zab_ask_stamp(uint8_t *frame, size_t size, int32_t xid, zab_op_type type, unsigned watch);
+void zab_wire_stamp(uint8_t *frame, size_t size, int32_t xid, zab_op_type type, unsigned watch);
 /* Likewise for the frame of a continuous watch, which also keeps how far that has come. */
-void zab_ask_stamp_stream(uint8_t *frame, size_t size, int32_t xid, uint64_t stream,
-                          zab_zxid since);
-zab_zxid zab_ask_since(const uint8_t *frame, size_t size);
+void zab_wire_stamp_continuous(uint8_t *frame, size_t size, int32_t xid, uint64_t watch_number,
+                               zab_zxid since);
+zab_zxid zab_wire_since(const uint8_t *frame, size_t size);
 
-/* Paths for one setWatches, as zab_ask_path writes them. */
+/* Paths for one setWatches, as zab_wire_put_path writes them. */
 typedef struct zab_watch_batch {
     zab_buf lists[ZAB_WATCH_LISTS];
     uint32_t counts[ZAB_WATCH_LISTS];
 } zab_watch_batch;
 
-void zab_ask_path(zab_buf *out, zab_bytes chroot, zab_bytes path);
-void zab_ask_watches(zab_buf *out, const zab_watch_batch *batch, zab_zxid seen);
+void zab_wire_put_path(zab_buf *out, zab_bytes chroot, zab_bytes path);
+void zab_wire_put_set_watches(zab_buf *out, const zab_watch_batch *batch, zab_zxid seen);
 
 /* Replies. A frame is given without its length. Reading one overwrites it, and what is read points
  * into it and into `scratch`. */
@@ -76,22 +78,23 @@ bool zab_reply_open(uint8_t *frame, size_t size, zab_reply *reply);
 /* The path is NULL for an event that is of no concern under `chroot`. */
 bool zab_reply_event(zab_reply *reply, zab_bytes chroot, zab_event *event);
 /* An event of a continuous watch: first, with nothing overwritten, its number and `more`. */
-uint64_t zab_reply_stream(zab_reply *reply, bool *more);
+uint64_t zab_reply_continuous_head(zab_reply *reply, bool *more);
 /* Only a change gets a path. */
-bool zab_reply_stream_event(zab_reply *reply, zab_bytes chroot, zab_stat *stat, zab_event *event);
+bool zab_reply_continuous_event(zab_reply *reply, zab_bytes chroot, zab_stat *stat,
+                                zab_event *event);
 /* The answer to ZAB_XID_RESUME. False if it is malformed. */
-bool zab_reply_resumed(zab_reply *reply, uint64_t *stream, int *error);
+bool zab_reply_resumed(zab_reply *reply, uint64_t *watch_number, int *error);
 
-typedef struct zab_question {
+typedef struct zab_reply_context {
     zab_bytes chroot;
     uint64_t session;
-    const zab_asked *asked; /* the operation, then those in it */
+    const zab_op_summary *summary; /* the operation, then those in it */
     size_t part_count;
     bool native;
-} zab_question;
+} zab_reply_context;
 
 /* Errors: ZAB_ECORRUPT, ZAB_ENOMEM. */
-int zab_reply_result(zab_reply *reply, const zab_question *question, zab_buf *scratch,
+int zab_reply_result(zab_reply *reply, const zab_reply_context *context, zab_buf *scratch,
                      zab_result *result);
 
 #endif

@@ -18,7 +18,7 @@ enum {
 typedef struct parser {
     zab_reply *reply;
     zab_reader *in;
-    const zab_question *question;
+    const zab_reply_context *context;
     zab_buf *scratch; /* with all the room that the frame can need, so that it never moves */
 } parser;
 
@@ -139,14 +139,15 @@ static void get_stat(zab_reader *in, zab_stat *stat)
     stat->pzxid = zab_get_u64(in);
 }
 
-uint64_t zab_reply_stream(zab_reply *reply, bool *more)
+uint64_t zab_reply_continuous_head(zab_reply *reply, bool *more)
 {
-    uint64_t stream = zab_get_u64(&reply->body);
+    uint64_t watch_number = zab_get_u64(&reply->body);
     *more = zab_get_u8(&reply->body) != 0;
-    return stream;
+    return watch_number;
 }
 
-bool zab_reply_stream_event(zab_reply *reply, zab_bytes chroot, zab_stat *stat, zab_event *event)
+bool zab_reply_continuous_event(zab_reply *reply, zab_bytes chroot, zab_stat *stat,
+                                zab_event *event)
 {
     *event = (zab_event){.type = (zab_event_type)zab_get_u8(&reply->body), .zxid = reply->zxid};
     if (event->type < ZAB_EVENT_CREATED || event->type > ZAB_EVENT_CHANGED) {
@@ -162,10 +163,10 @@ bool zab_reply_stream_event(zab_reply *reply, zab_bytes chroot, zab_stat *stat, 
            zab_path_check(zab_text(event->path)) == ZAB_OK;
 }
 
-bool zab_reply_resumed(zab_reply *reply, uint64_t *stream, int *error)
+bool zab_reply_resumed(zab_reply *reply, uint64_t *watch_number, int *error)
 {
     *error = (int32_t)zab_get_u32(&reply->body);
-    *stream = zab_get_u64(&reply->body);
+    *watch_number = zab_get_u64(&reply->body);
     return !reply->body.failed;
 }
 
@@ -205,7 +206,7 @@ static void get_ephemerals(const parser *from, zab_result *result)
     size_t count;
     const char **paths = get_list(from, sizeof(uint32_t), sizeof *paths, &count);
     for (size_t i = 0; i < count; i++) {
-        const char *path = get_path(from->reply, from->question->chroot);
+        const char *path = get_path(from->reply, from->context->chroot);
         if (path != NULL) {
             paths[result->child_count++] = path;
         }
@@ -224,18 +225,18 @@ static void get_acl(const parser *from, zab_result *result)
     result->acl = acl;
 }
 
-static void get_created(const parser *from, const zab_asked *asked, zab_result *result)
+static void get_created(const parser *from, const zab_op_summary *summary, zab_result *result)
 {
-    size_t size = asked->path_size + ((asked->flags & ZAB_SEQUENTIAL) != 0 ? SUFFIX_DIGITS : 0);
-    result->path = get_path(from->reply, from->question->chroot);
+    size_t size = summary->path_size + ((summary->flags & ZAB_SEQUENTIAL) != 0 ? SUFFIX_DIGITS : 0);
+    result->path = get_path(from->reply, from->context->chroot);
     from->in->failed |= result->path == NULL || strlen(result->path) < size;
 }
 
-static void get_body(const parser *from, const zab_asked *asked, zab_result *result)
+static void get_body(const parser *from, const zab_op_summary *summary, zab_result *result)
 {
-    switch (asked->type) {
+    switch (summary->type) {
     case ZAB_CREATE:
-        get_created(from, asked, result);
+        get_created(from, summary, result);
         break;
     case ZAB_GET_DATA: {
         zab_bytes data = zab_get_nullable(from->in);
@@ -287,7 +288,7 @@ static void get_read_part(const parser *from, zab_result *part)
         get_children(from, part);
     }
     if (get_part_header(from, part) != ZAB_WIRE_MULTI_ERROR) {
-        get_body(from, &(zab_asked){.type = ZAB_GET_DATA}, part);
+        get_body(from, &(zab_op_summary){.type = ZAB_GET_DATA}, part);
     }
     if (part->error != ZAB_OK) {
         *part = (zab_result){.type = part->type, .error = part->error, .zxid = part->zxid};
@@ -298,37 +299,37 @@ static void get_read_part(const parser *from, zab_result *part)
 }
 
 /* Returns whether the entry is that of a multi that failed. */
-static bool get_write_part(const parser *from, const zab_asked *asked, zab_result *part)
+static bool get_write_part(const parser *from, const zab_op_summary *summary, zab_result *part)
 {
     int32_t opcode = get_part_header(from, part);
     if (opcode == ZAB_WIRE_MULTI_ERROR) {
         part->zxid = 0;
         return true;
     }
-    if (opcode == ZAB_WIRE_CREATE && asked->type == ZAB_CREATE) {
+    if (opcode == ZAB_WIRE_CREATE && summary->type == ZAB_CREATE) {
         /* Before 3.8.2 ZooKeeper leaves the Stat out. All of it but the times is known. */
-        get_created(from, asked, part);
+        get_created(from, summary, part);
         part->stat =
-            (zab_stat){part->zxid, part->zxid, part->zxid, .data_size = asked->data_size,
-                       .owner = (asked->flags & ZAB_EPHEMERAL) != 0 ? from->question->session : 0};
+            (zab_stat){part->zxid, part->zxid, part->zxid, .data_size = summary->data_size,
+                       .owner = (summary->flags & ZAB_EPHEMERAL) != 0 ? from->context->session : 0};
     } else {
-        get_body(from, asked, part);
+        get_body(from, summary, part);
     }
     return false;
 }
 
 static void get_multi(const parser *from, zab_result *result)
 {
-    size_t count = from->question->part_count;
+    size_t count = from->context->part_count;
     zab_result *parts =
         count > 0 ? (void *)zab_buf_extend(from->scratch, count * sizeof *parts) : NULL;
     size_t undone = 0;
     for (size_t i = 0; parts != NULL && i < count && !from->in->failed; i++) {
-        const zab_asked *asked = &from->question->asked[i + 1];
-        parts[i] = (zab_result){.type = asked->type, .zxid = result->zxid};
+        const zab_op_summary *summary = &from->context->summary[i + 1];
+        parts[i] = (zab_result){.type = summary->type, .zxid = result->zxid};
         if (result->type == ZAB_MULTI_READ) {
             get_read_part(from, &parts[i]);
-        } else if (get_write_part(from, asked, &parts[i])) {
+        } else if (get_write_part(from, summary, &parts[i])) {
             undone++;
             result->error = result->error != ZAB_OK ? result->error : parts[i].error;
         }
@@ -340,13 +341,12 @@ static void get_multi(const parser *from, zab_result *result)
 
 static void get_range(const parser *from, zab_result *result)
 {
-    bool recursive = (from->question->asked->flags & ZAB_RECURSIVE) != 0;
+    bool recursive = (from->context->summary->flags & ZAB_RECURSIVE) != 0;
     const char *next = get_text(from->reply);
     result->path = next[0] != '\0' ? next : NULL;
     const char **names = get_list(from, sizeof(uint32_t), sizeof *names, &result->child_count);
     for (size_t i = 0; i < result->child_count; i++) {
-        names[i] =
-            recursive ? get_path(from->reply, from->question->chroot) : get_text(from->reply);
+        names[i] = recursive ? get_path(from->reply, from->context->chroot) : get_text(from->reply);
         from->in->failed |= names[i] == NULL;
     }
     result->children = names;
@@ -363,25 +363,26 @@ static int get_native_error(const parser *from)
 /* `result` has its error and its count of results. */
 static void get_native(const parser *from, zab_result *result)
 {
-    const zab_asked *asked = from->question->asked;
+    const zab_op_summary *summary = from->context->summary;
     size_t count = result->result_count;
     zab_result *parts =
         count > 0 ? (void *)zab_buf_extend(from->scratch, count * sizeof *parts) : NULL;
-    bool range = asked->type == ZAB_GET_RANGE;
-    if (asked->type == ZAB_ADMIN && from->in->left > 0) {
+    bool range = summary->type == ZAB_GET_RANGE;
+    if (summary->type == ZAB_ADMIN && from->in->left > 0) {
         zab_bytes data = zab_get_nullable(from->in);
         result->data = data.data;
         result->size = data.size;
     } else if (result->error == ZAB_OK && range) {
         get_range(from, result);
     } else if (result->error == ZAB_OK) {
-        get_body(from, asked, result);
+        get_body(from, summary, result);
     }
     size_t expected =
-        (asked->flags & ZAB_WITH_VALUES) != 0 ? result->child_count : from->question->part_count;
+        (summary->flags & ZAB_WITH_VALUES) != 0 ? result->child_count : from->context->part_count;
     from->in->failed |= count != expected && (count != 0 || result->error == ZAB_OK);
     for (size_t i = 0; parts != NULL && i < count && !from->in->failed; i++) {
-        const zab_asked *part = range ? &(zab_asked){.type = ZAB_GET_DATA} : &asked[i + 1];
+        const zab_op_summary *part =
+            range ? &(zab_op_summary){.type = ZAB_GET_DATA} : &summary[i + 1];
         parts[i] = (zab_result){.type = part->type, .error = get_native_error(from)};
         if (result->error == ZAB_OK && parts[i].error == ZAB_OK) {
             parts[i].zxid = result->zxid;
@@ -391,18 +392,18 @@ static void get_native(const parser *from, zab_result *result)
     result->results = parts;
 }
 
-int zab_reply_result(zab_reply *reply, const zab_question *question, zab_buf *scratch,
+int zab_reply_result(zab_reply *reply, const zab_reply_context *context, zab_buf *scratch,
                      zab_result *result)
 {
-    zab_op_type type = question->asked->type;
+    zab_op_type type = context->summary->type;
     *result = (zab_result){.type = type, .error = error_of(reply->code, type), .zxid = reply->zxid};
     bool multi = type == ZAB_MULTI || type == ZAB_MULTI_READ;
     if (result->error != ZAB_OK) {
         return ZAB_OK;
     }
-    parser from = {reply, &reply->body, question, scratch};
-    size_t part_count = question->part_count;
-    if (question->native) {
+    parser from = {reply, &reply->body, context, scratch};
+    size_t part_count = context->part_count;
+    if (context->native) {
         result->error = get_native_error(&from);
         (void)zab_get_u64(from.in); /* the number of a continuous watch */
         part_count = result->result_count = zab_get_u32(from.in);
@@ -411,19 +412,19 @@ int zab_reply_result(zab_reply *reply, const zab_question *question, zab_buf *sc
         }
     }
     bool has_lists = zab_op_is_read(type) ? type != ZAB_EXISTS && type != ZAB_GET_DATA
-                                          : question->native && multi;
+                                          : context->native && multi;
     size_t room =
         part_count * sizeof(zab_result) + (has_lists ? LIST_GROWTH_MAX * reply->body.left : 0);
     zab_buf_rewind(scratch, 0);
     if (room > 0 && !zab_buf_reserve(scratch, room)) {
         return ZAB_ENOMEM;
     }
-    if (question->native) {
+    if (context->native) {
         get_native(&from, result);
     } else if (multi) {
         get_multi(&from, result);
     } else {
-        get_body(&from, question->asked, result);
+        get_body(&from, context->summary, result);
     }
     return reply->body.failed ? ZAB_ECORRUPT : ZAB_OK;
 }

@@ -20,7 +20,7 @@ enum { ZAB_WIRE_MULTI_ERROR = -1, ZAB_WIRE_MULTI_END = -1 };
 
 enum {
     ZAB_WIRE_NATIVE_MARK = 0x7a616231, /* "zab1", after a handshake */
-    ZAB_WIRE_XID_STREAM = -9           /* an event of a continuous watch */
+    ZAB_WIRE_XID_CONTINUOUS = -9       /* an event of a continuous watch */
 };
 
 /* What a native handshake may give after the mark. Both sides keep to the lower of their levels. */
@@ -120,7 +120,8 @@ typedef struct zab_wire_header {
     bool last;       /* the connection closes after the reply */
     zab_bytes
         echo; /* the path of a sync, a byte for each opcode in a multi, or an admin's argument */
-    uint64_t stream; /* the client's number for the continuous watch that it adds or removes */
+    uint64_t
+        watch_number; /* the client's number for the continuous watch that it adds or removes */
 } zab_wire_header;
 
 typedef struct zab_wire_request {
@@ -176,6 +177,6 @@ void zab_wire_put_handshake(zab_buf *out, const zab_session_info *session,
 void zab_wire_put_progress(zab_buf *out);
 void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_result *result);
 void zab_wire_put_event(zab_buf *out, zab_event_type type, zab_bytes path, zab_zxid zxid);
-void zab_wire_put_stream_event(zab_buf *out, uint64_t stream, const zab_event *event);
+void zab_wire_put_continuous_event(zab_buf *out, uint64_t watch_number, const zab_event *event);
 
 #endif

@@ -24,7 +24,7 @@ static int submit(zab_session *session, const zab_submission *submission)
 {
     classic_session *self = (classic_session *)session;
     const zab_op *op = submission->op;
-    if (!zab_ask_is_native(op) || self->lenient) {
+    if (!zab_wire_is_native(op) || self->lenient) {
         self->reads += zab_op_is_read(op->type);
         return self->inner->ops->submit(self->inner, submission);
     }

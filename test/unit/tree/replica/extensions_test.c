@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define VALUE(text) .data = (text), .size = sizeof(text) - 1
-#define STREAM(user) .watch = on_change, .watch_arg = (user)
+#define WATCHER(user) .watch = on_change, .watch_arg = (user)
 #define OPS(...)                                                                                   \
     .ops = (zab_op[]){__VA_ARGS__}, .op_count = sizeof((zab_op[]){__VA_ARGS__}) / sizeof(zab_op)
 #define ask(user, ...)                                                                             \
@@ -80,7 +80,7 @@ TEST(a_continuous_watch_gives_the_past_then_the_present_with_each_multi_together
             OPS({ZAB_SET_DATA, .path = "/x", VALUE("1")}, {ZAB_CREATE, .path = "/x/y", VALUE("2")},
                 {ZAB_SET_DATA, .path = "/x", VALUE("3")}, {ZAB_CREATE, .path = "/xy"}));
     solo_run(&solo, 0);
-    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/x", STREAM(&b),
+    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/x", WATCHER(&b),
                 .since = since);
     solo_submit(
         &b, ZAB_MULTI,
@@ -93,9 +93,9 @@ TEST(a_continuous_watch_gives_the_past_then_the_present_with_each_multi_together
 TEST(a_continuous_watch_keeps_to_its_znode_or_range_and_to_what_it_may_read)
 {
     static const zab_acl closed = {ZAB_MAY_WRITE, "world", "anyone"};
-    solo_submit(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&a),
+    solo_submit(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", WATCHER(&a),
                 .range = &(zab_range){"b", .until = "d"});
-    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/d", STREAM(&b));
+    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/d", WATCHER(&b));
     solo_expect(&solo, "a=ok b=ok");
     static const char *const paths[] = {"/a", "/b", "/b/c", "/cc", "/d", "/d/e"};
     for (size_t i = 0; i < sizeof paths / sizeof paths[0]; i++) {
@@ -103,9 +103,9 @@ TEST(a_continuous_watch_keeps_to_its_znode_or_range_and_to_what_it_may_read)
     }
     quietly(ZAB_CREATE, .path = "/c", VALUE("secret"), .acl = &closed, .acl_count = 1);
     solo_expect(&solo, "created/b=@0 created/cc=@0 created/d=@0");
-    solo_submit(&b, ZAB_CHECK_WATCH, ZAB_CONTINUOUS, "/d", STREAM(&b));
-    solo_submit(&b, ZAB_REMOVE_WATCH, .path = "/e", STREAM(&b));
-    solo_submit(&b, ZAB_REMOVE_WATCH, STREAM(&b));
+    solo_submit(&b, ZAB_CHECK_WATCH, ZAB_CONTINUOUS, "/d", WATCHER(&b));
+    solo_submit(&b, ZAB_REMOVE_WATCH, .path = "/e", WATCHER(&b));
+    solo_submit(&b, ZAB_REMOVE_WATCH, WATCHER(&b));
     solo_submit(&b, ZAB_SET_DATA, .path = "/d");
     solo_expect(&solo, "b=ok b=ZAB_ENOWATCH b=ok b=ok");
 }
@@ -115,7 +115,7 @@ TEST(progress_keeps_an_idle_watcher_inside_a_window_that_is_bounded)
     static const char large[HISTORY_BYTES / 8];
     quietly(ZAB_CREATE, .path = "/busy");
     zab_zxid start = present_zxid();
-    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", STREAM(&b));
+    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", WATCHER(&b));
     solo_expect(&solo, "b=ok");
     long blocks = 0;
     for (int i = 0; i < 200; i++) {
@@ -129,10 +129,10 @@ TEST(progress_keeps_an_idle_watcher_inside_a_window_that_is_bounded)
     solo_expect(&solo, "progress");
     ck_assert_uint_eq(last_zxid, end);
 
-    ask(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", STREAM(&a), .since = start);
+    ask(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", WATCHER(&a), .since = start);
     solo_expect(&solo, "a=ZAB_ECOMPACTED");
     ck_assert(last_zxid >= end - 8 && last_zxid < end);
-    ask(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", STREAM(&a), .since = last_zxid);
+    ask(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", WATCHER(&a), .since = last_zxid);
     solo_expect(&solo, "a=ok");
 }
 
@@ -267,10 +267,10 @@ TEST(malformed_requests_are_refused)
         {ZAB_MULTI, OPS({ZAB_CHECK, .path = "/x", VALUE("no flag")})},
         {ZAB_MULTI, OPS({ZAB_GET_DATA, ZAB_LINEARIZABLE, .path = "/x"})},
         {ZAB_SET_DATA, ZAB_LINEARIZABLE, .path = "/x"},
-        {ZAB_ADD_WATCH, .path = "/x", STREAM(&a), .since = 1},
-        {ZAB_ADD_WATCH, ZAB_CONTINUOUS, "x", STREAM(&a)},
+        {ZAB_ADD_WATCH, .path = "/x", WATCHER(&a), .since = 1},
+        {ZAB_ADD_WATCH, ZAB_CONTINUOUS, "x", WATCHER(&a)},
         {ZAB_GET_RANGE, ZAB_RECURSIVE, "/", .range = &(zab_range){.limit = 1}},
-        {ZAB_GET_RANGE, .path = "/", STREAM(&a)},
+        {ZAB_GET_RANGE, .path = "/", WATCHER(&a)},
     };
     for (size_t i = 0; i < sizeof refused / sizeof refused[0]; i++) {
         assert_error(zab_submit(a.session, &refused[i], NULL, NULL), ZAB_EINVAL);
@@ -305,7 +305,7 @@ TEST(a_write_with_too_many_changes_ends_the_watches)
         solo_run(&solo, 0);
     }
     assert_ok(zab_submit(b.session,
-                         &(zab_op){ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/", STREAM(&b)},
+                         &(zab_op){ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/", WATCHER(&b)},
                          NULL, NULL));
     solo_expect(&solo, "");
     quietly(.type = ZAB_END);
@@ -328,7 +328,7 @@ TEST(watches_beside_a_write_do_not_count_towards_its_limit)
         sets[i] = (zab_op){ZAB_SET_DATA, .path = "/x"};
     }
     for (size_t i = 0; i < sizeof watchers; i++) {
-        quietly(ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&watchers[i]));
+        quietly(ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", WATCHER(&watchers[i]));
     }
     quietly(ZAB_MULTI, .ops = sets, .op_count = sizeof sets / sizeof *sets);
     solo_expect(&solo, "");

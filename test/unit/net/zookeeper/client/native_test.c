@@ -15,7 +15,7 @@
 #define CALL(on, ...) call(on, OP(__VA_ARGS__))
 #define OPS(...)                                                                                   \
     .ops = (zab_op[]){__VA_ARGS__}, .op_count = sizeof((zab_op[]){__VA_ARGS__}) / sizeof(zab_op)
-#define STREAM(diary) .watch = note_change, .watch_arg = (diary)
+#define WATCHER(diary) .watch = note_change, .watch_arg = (diary)
 #define expect(who, text) assert_diary(who, text, test_nap())
 
 static zab_tree_options tree = {sizeof tree, .super_digest = "super:D/InIHSb7yEEbrWz8b9l71RjZJU="};
@@ -169,18 +169,18 @@ TEST(continuous_watches_replay_replace_and_end)
     zab_zxid since = last->zxid;
     assert_ok(CALL(remote, ZAB_MULTI,
                    OPS({ZAB_CREATE, .path = "/a", TEXT("1")}, {ZAB_CREATE, .path = "/b"})));
-    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/", STREAM(&diary),
+    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/", WATCHER(&diary),
                    .since = since));
     test_diary_check(&diary, "created /a=1@0,; created /b=@0; ", __LINE__);
-    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&other),
+    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", WATCHER(&other),
                    .range = &(zab_range){.from = "b"}));
-    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", STREAM(&diary)));
-    assert_error(CALL(remote, ZAB_CHECK_WATCH, .path = "/", STREAM(&diary)), ZAB_ENOWATCH);
+    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCHER(&diary)));
+    assert_error(CALL(remote, ZAB_CHECK_WATCH, .path = "/", WATCHER(&diary)), ZAB_ENOWATCH);
     assert_ok(CALL(remote, ZAB_MULTI,
                    OPS({ZAB_SET_DATA, .path = "/a", TEXT("2")}, {ZAB_DELETE, .path = "/b"})));
     test_diary_check(&diary, "changed /a=2@1; ", __LINE__);
     test_diary_check(&other, "deleted /b=@0; ", __LINE__);
-    assert_ok(CALL(remote, ZAB_REMOVE_WATCH, .path = "/a", STREAM(&diary)));
+    assert_ok(CALL(remote, ZAB_REMOVE_WATCH, .path = "/a", WATCHER(&diary)));
     assert_ok(CALL(remote, ZAB_DELETE, .path = "/a"));
     test_diary_check(&diary, "", __LINE__);
 
@@ -192,13 +192,13 @@ TEST(continuous_watches_replay_replace_and_end)
     }
     serve(0);
     expect(&other, "compacted; ");
-    assert_error(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", STREAM(&diary), .since = since),
+    assert_error(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCHER(&diary), .since = since),
                  ZAB_ECOMPACTED);
     since = last->zxid;
     assert_error(
-        CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", STREAM(&diary), .since = since - 1),
+        CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCHER(&diary), .since = since - 1),
         ZAB_ECOMPACTED);
-    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", STREAM(&diary), .since = since));
+    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCHER(&diary), .since = since));
     stop();
 }
 
@@ -208,12 +208,12 @@ TEST(a_removal_frees_no_later_watch_of_its_number)
     int fd = test_connect("127.0.0.1", listeners[0].port);
     uint8_t memory[1024];
     zab_buf out = zab_buf_over(memory, sizeof memory);
-    zab_ask_session(&out, &(zab_client){0}, 10000, false);
-    zab_ask_end_stream(&out, 1);
+    zab_wire_put_connect(&out, &(zab_client){0}, 10000, false);
+    zab_wire_put_remove_continuous(&out, 1);
     size_t at = out.size;
-    zab_ask(&out, zab_text(NULL), OP(ZAB_ADD_WATCH, ZAB_CONTINUOUS, .path = "/app"));
-    zab_ask_stamp_stream(memory + at, out.size - at, ZAB_XID_FIRST, 1, 0);
-    zab_ask(&out, zab_text(NULL), OP(ZAB_SET_DATA, .path = "/app"));
+    zab_wire_put_request(&out, zab_text(NULL), OP(ZAB_ADD_WATCH, ZAB_CONTINUOUS, .path = "/app"));
+    zab_wire_stamp_continuous(memory + at, out.size - at, ZAB_XID_FIRST, 1, 0);
+    zab_wire_put_request(&out, zab_text(NULL), OP(ZAB_SET_DATA, .path = "/app"));
     ck_assert_int_eq(write(fd, memory, out.size), (ssize_t)out.size);
     repeat_until(CALL(remote, ZAB_EXISTS, .path = "/") == ZAB_OK && last->stat.version == 1,
                  test_nap());
@@ -224,7 +224,7 @@ TEST(a_removal_frees_no_later_watch_of_its_number)
 TEST(a_watch_from_the_future_ends)
 {
     start(1);
-    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", STREAM(&diary),
+    assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", WATCHER(&diary),
                    .since = last->zxid + 1000));
     expect(&diary, "compacted; ");
     stop();

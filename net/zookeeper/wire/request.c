@@ -8,12 +8,13 @@ enum {
     OP_FRAMING_MAX = 96, /* bytes, the default ACL among them */
     /* From the end of a native frame. */
     SINCE_OFFSET = 17,
-    STREAM_OFFSET = 9
+    WATCH_NUMBER_OFFSET = 9
 };
 
-zab_asked zab_asked_of(const zab_op *op)
+zab_op_summary zab_op_summarize(const zab_op *op)
 {
-    return (zab_asked){op->type, op->flags, (uint32_t)zab_text(op->path).size, (uint32_t)op->size};
+    return (zab_op_summary){op->type, op->flags, (uint32_t)zab_text(op->path).size,
+                            (uint32_t)op->size};
 }
 
 static size_t begin_request(zab_buf *out, int32_t xid, int32_t opcode)
@@ -38,7 +39,7 @@ static void put_joined(zab_buf *out, zab_bytes head, zab_bytes tail)
 
 /* A path with no leading slash names no znode. It goes as it is, or it could name one beside the
  * chroot. */
-void zab_ask_path(zab_buf *out, zab_bytes chroot, zab_bytes path)
+void zab_wire_put_path(zab_buf *out, zab_bytes chroot, zab_bytes path)
 {
     bool absolute = path.size > 0 && *(const char *)path.data == '/';
     chroot.size = absolute ? chroot.size : 0;
@@ -53,8 +54,8 @@ static void put_path(zab_buf *out, zab_bytes chroot, const zab_op *op)
     if ((op->flags & ZAB_SEQUENTIAL) != 0 && op->path != NULL && strcmp(op->path, "/") == 0) {
         put_joined(out, chroot, path);
     } else {
-        zab_ask_path(out, chroot,
-                     path.size > 0 || zab_op_is_write(op->type) ? path : zab_text("/"));
+        zab_wire_put_path(out, chroot,
+                          path.size > 0 || zab_op_is_write(op->type) ? path : zab_text("/"));
     }
 }
 
@@ -157,7 +158,7 @@ static bool is_classic(const zab_op *op)
            ((op->flags & ZAB_EPHEMERAL) == 0 || op->ttl_ms == 0);
 }
 
-bool zab_ask_is_native(const zab_op *op)
+bool zab_wire_is_native(const zab_op *op)
 {
     bool classic = is_classic(op);
     for (size_t i = 0; i < zab_op_part_count(op); i++) {
@@ -193,7 +194,8 @@ static void put_native_op(zab_buf *out, zab_bytes chroot, const zab_op *op)
     zab_put_u64(out, op->ttl_ms);
 }
 
-static void ask_natively(zab_buf *out, zab_bytes chroot, const zab_op *op, uint64_t stream)
+static void put_native_request(zab_buf *out, zab_bytes chroot, const zab_op *op,
+                               uint64_t watch_number)
 {
     size_t start = begin_request(out, ZAB_XID_UNWATCH, ZAB_WIRE_NATIVE);
     put_native_op(out, chroot, op);
@@ -209,37 +211,38 @@ static void ask_natively(zab_buf *out, zab_bytes chroot, const zab_op *op, uint6
         put_native_op(out, chroot, &op->ops[i]);
     }
     zab_put_u64(out, op->since);
-    zab_put_u64(out, stream);
+    zab_put_u64(out, watch_number);
     zab_put_u8(out, false);
     zab_end_sized(out, start);
 }
 
-void zab_ask_end_stream(zab_buf *out, uint64_t stream)
+void zab_wire_put_remove_continuous(zab_buf *out, uint64_t watch_number)
 {
-    ask_natively(out, zab_text(NULL), &(zab_op){.type = ZAB_REMOVE_WATCH}, stream);
+    put_native_request(out, zab_text(NULL), &(zab_op){.type = ZAB_REMOVE_WATCH}, watch_number);
 }
 
-void zab_ask_stamp_stream(uint8_t *frame, size_t size, int32_t xid, uint64_t stream, zab_zxid since)
+void zab_wire_stamp_continuous(uint8_t *frame, size_t size, int32_t xid, uint64_t watch_number,
+                               zab_zxid since)
 {
     zab_store_u32(frame + ZAB_WIRE_LENGTH_BYTES, (uint32_t)xid);
     zab_store_u64(frame + size - SINCE_OFFSET, since);
-    zab_store_u64(frame + size - STREAM_OFFSET, stream);
+    zab_store_u64(frame + size - WATCH_NUMBER_OFFSET, watch_number);
 }
 
-zab_zxid zab_ask_since(const uint8_t *frame, size_t size)
+zab_zxid zab_wire_since(const uint8_t *frame, size_t size)
 {
     return zab_load_u64(frame + size - SINCE_OFFSET);
 }
 
-size_t zab_ask_bound(const zab_op *op, size_t bytes)
+size_t zab_wire_request_bound(const zab_op *op, size_t bytes)
 {
     return (bytes + (op->op_count + 1) * OP_FRAMING_MAX) * (op->type == ZAB_MULTI_READ ? 2 : 1);
 }
 
-void zab_ask(zab_buf *out, zab_bytes chroot, const zab_op *op)
+void zab_wire_put_request(zab_buf *out, zab_bytes chroot, const zab_op *op)
 {
-    if (zab_ask_is_native(op)) {
-        ask_natively(out, chroot, op, 0);
+    if (zab_wire_is_native(op)) {
+        put_native_request(out, chroot, op, 0);
         return;
     }
     size_t start = begin_request(out, ZAB_XID_AUTH, opcode_of(op));
@@ -257,7 +260,7 @@ void zab_ask(zab_buf *out, zab_bytes chroot, const zab_op *op)
     zab_end_sized(out, start);
 }
 
-void zab_ask_stamp(uint8_t *frame, size_t size, int32_t xid, zab_op_type type, unsigned watch)
+void zab_wire_stamp(uint8_t *frame, size_t size, int32_t xid, zab_op_type type, unsigned watch)
 {
     zab_store_u32(frame + ZAB_WIRE_LENGTH_BYTES, (uint32_t)xid);
     if (type == ZAB_ADD_WATCH) {
@@ -267,7 +270,8 @@ void zab_ask_stamp(uint8_t *frame, size_t size, int32_t xid, zab_op_type type, u
     }
 }
 
-void zab_ask_session(zab_buf *out, const zab_client *client, uint32_t timeout_ms, bool read_only)
+void zab_wire_put_connect(zab_buf *out, const zab_client *client, uint32_t timeout_ms,
+                          bool read_only)
 {
     size_t start = zab_begin_sized(out);
     zab_put_u32(out, 0); /* the protocol version */
@@ -281,7 +285,7 @@ void zab_ask_session(zab_buf *out, const zab_client *client, uint32_t timeout_ms
     zab_end_sized(out, start);
 }
 
-void zab_ask_plainly(zab_buf *out, int32_t xid, zab_wire_opcode opcode)
+void zab_wire_put_plain_request(zab_buf *out, int32_t xid, zab_wire_opcode opcode)
 {
     size_t start = begin_request(out, xid, opcode);
     if (opcode == ZAB_WIRE_SYNC) {
@@ -290,17 +294,17 @@ void zab_ask_plainly(zab_buf *out, int32_t xid, zab_wire_opcode opcode)
     zab_end_sized(out, start);
 }
 
-void zab_ask_unwatch(zab_buf *out, zab_bytes chroot, zab_bytes path)
+void zab_wire_put_remove_watches(zab_buf *out, zab_bytes chroot, zab_bytes path)
 {
     enum { ANY_KIND = 3 };
     size_t start = begin_request(out, ZAB_XID_UNWATCH, ZAB_WIRE_REMOVE_WATCHES);
-    zab_ask_path(out, chroot, path);
+    zab_wire_put_path(out, chroot, path);
     zab_put_u32(out, ANY_KIND);
     zab_end_sized(out, start);
 }
 
 /* Servers before 3.6 know only the form with no lasting watches. */
-void zab_ask_watches(zab_buf *out, const zab_watch_batch *batch, zab_zxid seen)
+void zab_wire_put_set_watches(zab_buf *out, const zab_watch_batch *batch, zab_zxid seen)
 {
     bool lasting =
         batch->counts[ZAB_WIRE_WATCH_PERSISTENT] + batch->counts[ZAB_WIRE_WATCH_RECURSIVE] > 0;

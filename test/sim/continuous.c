@@ -52,13 +52,13 @@ static bool covers(const clients *all, const reader *who, uint32_t reg)
     return reg >= (uint32_t)(who - all->readers);
 }
 
-void streams_act(actor *h)
+void continuous_act(actor *h)
 {
     static const zab_range range = {.from = "r1", .prefix = "r"};
     clients *all = h->member->sim->work;
     size_t which = sim_below(all->sim, READERS);
     reader *who = &all->readers[which];
-    streams_check(all);
+    continuous_check(all);
     if (all->stream_count == STREAMS_MAX) {
         return;
     }
@@ -117,7 +117,7 @@ static void check_change(const clients *all, const sighting *seen)
     }
 }
 
-void streams_check(clients *all)
+void continuous_check(clients *all)
 {
     const sighting *seen = (const void *)all->sightings.data;
     for (size_t left = all->sightings.size / sizeof *seen; left > 0; left--, seen++) {

@@ -6,10 +6,10 @@
 enum { OVERHEAD_BYTES = 256, EVENT_BYTES = 40, PROGRESS_PERIOD_US = 1000000 };
 
 /* In this order, those that a change can concern are neighbours on each path. */
-typedef enum stream_scope { ZNODE, SUBTREE, CHILDREN } stream_scope;
+typedef enum watch_scope { ZNODE, SUBTREE, CHILDREN } watch_scope;
 
 /* Followed by what its path and bounds point into. */
-typedef struct stream {
+typedef struct continuous_watch {
     zab_map_link by_path;
     zab_numbered by_watcher;
     zab_link in_all;
@@ -20,68 +20,68 @@ typedef struct stream {
     uint64_t serial;
     uint64_t begun_us;
     size_t bytes;
-    stream_scope scope;
+    watch_scope scope;
     const char *path;
     size_t path_size;
     zab_bounds bounds;
     zab_zxid told;            /* it has had every change up to here */
     const zab_past *last_due; /* of the write being delivered */
-} stream;
+} continuous_watch;
 
-typedef struct stream_key {
+typedef struct watch_key {
     zab_bytes path;
-    stream_scope scope;
+    watch_scope scope;
     uint64_t serial;
-} stream_key;
+} watch_key;
 
-static stream_key key_of(const stream *watch)
+static watch_key key_of(const continuous_watch *watch)
 {
-    return (stream_key){{watch->path, watch->path_size}, watch->scope, watch->serial};
+    return (watch_key){{watch->path, watch->path_size}, watch->scope, watch->serial};
 }
 
-static int compare_streams(const void *key, const zab_map_link *link)
+static int compare_watches(const void *key, const zab_map_link *link)
 {
-    const stream_key *a = key;
-    stream_key b = key_of((const stream *)link);
+    const watch_key *a = key;
+    watch_key b = key_of((const continuous_watch *)link);
     int order = zab_compare_bytes(a->path, b.path);
     order = order != 0 ? order : zab_compare_numbers(a->scope, b.scope);
     return order != 0 ? order : zab_compare_numbers(a->serial, b.serial);
 }
 
-static stream *find(const zab_handle *handle, zab_watch_fn *fn, void *arg)
+static continuous_watch *find(const zab_handle *handle, zab_watch_fn *fn, void *arg)
 {
-    return ZAB_MAP_ITEM(zab_numbered_find(&handle->streams, (uintptr_t)fn, (uintptr_t)arg), stream,
-                        by_watcher);
+    return ZAB_MAP_ITEM(zab_numbered_find(&handle->continuous, (uintptr_t)fn, (uintptr_t)arg),
+                        continuous_watch, by_watcher);
 }
 
 /* Takes it off the paths, so that it gets no more changes. */
-static void mark_ending(stream *watch)
+static void mark_ending(continuous_watch *watch)
 {
-    zab_streams *streams = &watch->handle->tree->streams;
-    stream_key key = key_of(watch);
-    if (!zab_list_has(&streams->ending, &watch->in_ending)) {
-        zab_map_remove(&streams->by_path, compare_streams, &key);
-        zab_list_append(&streams->ending, &watch->in_ending);
+    zab_continuous_watches *continuous = &watch->handle->tree->continuous;
+    watch_key key = key_of(watch);
+    if (!zab_list_has(&continuous->ending, &watch->in_ending)) {
+        zab_map_remove(&continuous->by_path, compare_watches, &key);
+        zab_list_append(&continuous->ending, &watch->in_ending);
         watch->handle->callbacks += watch->last_due == NULL;
     }
 }
 
-static void free_stream(stream *watch)
+static void free_watch(continuous_watch *watch)
 {
     zab_handle *handle = watch->handle;
-    zab_streams *streams = &handle->tree->streams;
+    zab_continuous_watches *continuous = &handle->tree->continuous;
     mark_ending(watch);
     handle->callbacks--;
-    handle->stream_count--;
-    handle->watchers.watch_bytes -= watch->bytes;
-    streams->count--;
-    zab_list_remove(&streams->ending, &watch->in_ending);
-    zab_list_remove(&streams->all, &watch->in_all);
-    zab_numbered_remove(&handle->streams, &watch->by_watcher);
+    handle->continuous_count--;
+    handle->life.watchers.watch_bytes -= watch->bytes;
+    continuous->count--;
+    zab_list_remove(&continuous->ending, &watch->in_ending);
+    zab_list_remove(&continuous->all, &watch->in_all);
+    zab_numbered_remove(&handle->continuous, &watch->by_watcher);
     zab_free(&handle->tree->env, watch);
 }
 
-static bool is_in_scope(const stream *watch, const zab_past *past)
+static bool is_in_scope(const continuous_watch *watch, const zab_past *past)
 {
     zab_bytes path = zab_past_path(past);
     const char *text = path.data;
@@ -101,27 +101,25 @@ static bool is_in_scope(const stream *watch, const zab_past *past)
     return matches;
 }
 
-static bool wants(const stream *watch, const zab_past *past)
+static bool wants(const continuous_watch *watch, const zab_past *past)
 {
     return is_in_scope(watch, past) &&
            zab_past_was_readable(past, watch->path_size, zab_buf_bytes(&watch->handle->identities));
 }
 
-static void tell(const stream *watch, const zab_event *event)
+static void tell(const continuous_watch *watch, const zab_event *event)
 {
-    zab_callback_begin(watch->handle);
-    watch->fn(watch->arg, event);
-    zab_callback_end(watch->handle);
+    zab_life_tell(&watch->handle->life, watch->fn, watch->arg, event);
 }
 
-static void tell_change(stream *watch, const zab_past *past, bool more)
+static void tell_change(continuous_watch *watch, const zab_past *past, bool more)
 {
     watch->told = more ? watch->told : past->zxid;
     tell(watch, &(zab_event){past->type, zab_past_path(past).data, past->zxid, &past->stat,
                              zab_past_value(past), past->size, more});
 }
 
-static bool fill_filter(const stream *watch, zab_replay_filter *filter)
+static bool fill_filter(const continuous_watch *watch, zab_replay_filter *filter)
 {
     const zab_history_window *window = &watch->handle->tree->window;
     zab_past_cursor cursor = zab_window_seek(window, watch->told);
@@ -135,7 +133,7 @@ static bool fill_filter(const stream *watch, zab_replay_filter *filter)
 }
 
 /* Each is held back until the next is found, which says whether its write goes on. */
-static size_t tell_past(stream *watch, const zab_replay_filter *filter)
+static size_t tell_past(continuous_watch *watch, const zab_replay_filter *filter)
 {
     const zab_history_window *window = &watch->handle->tree->window;
     zab_past_cursor cursor = zab_window_seek(window, watch->told);
@@ -155,7 +153,7 @@ static size_t tell_past(stream *watch, const zab_replay_filter *filter)
     return seen;
 }
 
-static int replay(stream *watch, size_t *work)
+static int replay(continuous_watch *watch, size_t *work)
 {
     zab_replay_filter filter = {.store = &watch->handle->tree->store,
                                 .identities = zab_buf_bytes(&watch->handle->identities),
@@ -168,17 +166,17 @@ static int replay(stream *watch, size_t *work)
     return is_filled ? ZAB_OK : ZAB_ENOMEM;
 }
 
-void zab_put_stream(zab_buf *out, const zab_op *op)
+void zab_put_continuous(zab_buf *out, const zab_op *op)
 {
     zab_put_raw(out, op->path, strlen(op->path) + 1);
     zab_put_u64(out, op->since);
-    zab_put_u8(out, (op->flags & ZAB_RECURSIVE) != 0 ? SUBTREE
-                    : op->range != NULL              ? CHILDREN
-                                                     : ZNODE);
+    watch_scope shallow = op->range != NULL ? CHILDREN : ZNODE;
+    zab_put_u8(out, (uint8_t)((op->flags & ZAB_RECURSIVE) != 0 ? SUBTREE : shallow));
     zab_put_query(out, op);
 }
 
-int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request, size_t *work)
+int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request,
+                       size_t *work)
 {
     zab_tree *tree = handle->tree;
     size_t bytes = OVERHEAD_BYTES + request.size;
@@ -187,75 +185,76 @@ int zab_stream_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes re
     if (since != 0 && since < tree->window.base) {
         return ZAB_ECOMPACTED;
     }
-    if (handle->stream_count >= ZAB_CONTINUOUS_MAX ||
-        handle->watchers.watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
+    if (handle->continuous_count >= ZAB_CONTINUOUS_MAX ||
+        handle->life.watchers.watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
         return ZAB_ETOOBIG;
     }
-    stream *watch = zab_alloc(&tree->env, sizeof *watch + request.size);
+    continuous_watch *watch = zab_alloc(&tree->env, sizeof *watch + request.size);
     if (watch == NULL) {
         return ZAB_ENOMEM;
     }
-    (void)zab_stream_remove(handle, fn, arg, (zab_bytes){NULL, 0}, false);
-    *watch = (stream){.by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
-                      .handle = handle,
-                      .fn = fn,
-                      .arg = arg,
-                      .serial = ++tree->watches.table.serial,
-                      .begun_us = zab_now_us(&tree->env),
-                      .bytes = bytes,
-                      .path = memcpy(watch + 1, request.data, request.size),
-                      .path_size = path_size,
-                      .told = since != 0 ? since : tree->store.zxid};
+    (void)zab_continuous_remove(handle, fn, arg, (zab_bytes){NULL, 0}, false);
+    *watch = (continuous_watch){.by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
+                                .handle = handle,
+                                .fn = fn,
+                                .arg = arg,
+                                .serial = ++tree->watches.table.serial,
+                                .begun_us = zab_now_us(&tree->env),
+                                .bytes = bytes,
+                                .path = memcpy(watch + 1, request.data, request.size),
+                                .path_size = path_size,
+                                .told = since != 0 ? since : tree->store.zxid};
     zab_reader reader = zab_reader_of((zab_bytes){watch->path, request.size});
     zab_get_raw(&reader, path_size + 1 + sizeof since);
     watch->scope = zab_get_u8(&reader);
     zab_get_path_and_bounds(&reader, &watch->bounds);
-    stream_key key = key_of(watch);
-    zab_map_insert(&tree->streams.by_path, compare_streams, &key, &watch->by_path);
-    zab_numbered_insert(&handle->streams, &watch->by_watcher);
-    zab_list_append(&tree->streams.all, &watch->in_all);
-    tree->streams.count++;
-    handle->stream_count++;
-    handle->watchers.watch_bytes += bytes;
+    watch_key key = key_of(watch);
+    zab_map_insert(&tree->continuous.by_path, compare_watches, &key, &watch->by_path);
+    zab_numbered_insert(&handle->continuous, &watch->by_watcher);
+    zab_list_append(&tree->continuous.all, &watch->in_all);
+    tree->continuous.count++;
+    handle->continuous_count++;
+    handle->life.watchers.watch_bytes += bytes;
     int error = replay(watch, work);
     if (error != ZAB_OK) {
-        free_stream(watch);
+        free_watch(watch);
     }
     return error;
 }
 
-int zab_stream_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
-                      bool only_checks)
+int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
+                          bool only_checks)
 {
-    stream *watch = find(handle, fn, arg);
+    continuous_watch *watch = find(handle, fn, arg);
     if (watch == NULL || (path.data != NULL && zab_compare_bytes(path, key_of(watch).path) != 0)) {
         return ZAB_ENOWATCH;
     }
     if (!only_checks) {
-        free_stream(watch);
+        free_watch(watch);
     }
     return ZAB_OK;
 }
 
-void zab_stream_drop(zab_handle *handle)
+void zab_continuous_drop(zab_life *life)
 {
-    while (handle->streams.root != NULL) {
-        free_stream(ZAB_MAP_ITEM(handle->streams.root, stream, by_watcher));
+    zab_handle *handle = (zab_handle *)life;
+    while (handle->continuous.root != NULL) {
+        free_watch(ZAB_MAP_ITEM(handle->continuous.root, continuous_watch, by_watcher));
     }
 }
 
 /* Visits the watches whose scope has each change from `cursor` on. A visit may end its watch. */
 static void match(zab_tree *tree, zab_past_cursor cursor,
-                  void (*visit)(stream *watch, const zab_past *past))
+                  void (*visit)(continuous_watch *watch, const zab_past *past))
 {
-    for (const zab_past *past; tree->streams.by_path.root != NULL &&
+    for (const zab_past *past; tree->continuous.by_path.root != NULL &&
                                (past = zab_window_next(&tree->window, &cursor)) != NULL;) {
         zab_bytes path = zab_past_path(past);
         for (size_t above = 0;; above++) {
-            stream_key key = {path, above == 0 ? ZNODE : SUBTREE, 0};
-            stream *watch;
-            while ((watch = (stream *)zab_map_after(&tree->streams.by_path, compare_streams,
-                                                    &key)) != NULL &&
+            watch_key key = {path, above == 0 ? ZNODE : SUBTREE, 0};
+            continuous_watch *watch;
+            while ((watch = (continuous_watch *)zab_map_after(&tree->continuous.by_path,
+                                                              compare_watches, &key)) != NULL &&
                    watch->scope <= (above == 1 ? CHILDREN : SUBTREE) &&
                    zab_compare_bytes(key_of(watch).path, path) == 0) {
                 key.scope = watch->scope;
@@ -273,10 +272,10 @@ static void match(zab_tree *tree, zab_past_cursor cursor,
 }
 
 /* Past the limit a watch is ended instead. Its watcher can start again, at its own pace. */
-static void note_due(stream *watch, const zab_past *past)
+static void note_due(continuous_watch *watch, const zab_past *past)
 {
-    zab_streams *streams = &watch->handle->tree->streams;
-    if (++streams->due_count > ZAB_EVENT_BYTES_MAX / EVENT_BYTES) {
+    zab_continuous_watches *continuous = &watch->handle->tree->continuous;
+    if (++continuous->due_count > ZAB_EVENT_BYTES_MAX / EVENT_BYTES) {
         mark_ending(watch);
     } else if (wants(watch, past)) {
         watch->handle->callbacks += watch->last_due == NULL;
@@ -284,7 +283,7 @@ static void note_due(stream *watch, const zab_past *past)
     }
 }
 
-static void deliver(stream *watch, const zab_past *past)
+static void deliver(continuous_watch *watch, const zab_past *past)
 {
     if (watch->last_due == NULL || !wants(watch, past)) {
         return;
@@ -297,16 +296,16 @@ static void deliver(stream *watch, const zab_past *past)
     tell_change(watch, past, more);
 }
 
-void zab_stream_fire(zab_tree *tree, zab_past_cursor cursor)
+void zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor)
 {
-    tree->streams.due_count = 0;
+    tree->continuous.due_count = 0;
     match(tree, cursor, note_due);
 }
 
-void zab_stream_fire_gaps(zab_tree *tree)
+void zab_continuous_fire_gaps(zab_tree *tree)
 {
-    for (zab_link *link = tree->streams.all.first; link != NULL; link = link->next) {
-        stream *watch = ZAB_ITEM(link, stream, in_all);
+    for (zab_link *link = tree->continuous.all.first; link != NULL; link = link->next) {
+        continuous_watch *watch = ZAB_ITEM(link, continuous_watch, in_all);
         if (watch->told < tree->window.base) {
             mark_ending(watch);
         }
@@ -315,15 +314,15 @@ void zab_stream_fire_gaps(zab_tree *tree)
 
 static void end_marked(zab_tree *tree)
 {
-    for (stream *watch;
-         (watch = ZAB_ITEM(tree->streams.ending.first, stream, in_ending)) != NULL;) {
+    for (continuous_watch *watch;
+         (watch = ZAB_ITEM(tree->continuous.ending.first, continuous_watch, in_ending)) != NULL;) {
         tell(watch,
              &(zab_event){ZAB_EVENT_COMPACTED, watch->path, .zxid = zab_max(tree->window.base, 1)});
-        free_stream(watch);
+        free_watch(watch);
     }
 }
 
-void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor)
+void zab_continuous_deliver(zab_tree *tree, zab_past_cursor cursor)
 {
     match(tree, cursor, deliver);
     zab_window_trim(&tree->window, &tree->store, tree->window.bytes_max);
@@ -331,23 +330,23 @@ void zab_stream_deliver(zab_tree *tree, zab_past_cursor cursor)
 }
 
 /* A leader that answered a later renewal had logged all that any replica had when it began. */
-static bool is_from_another_history(const stream *watch)
+static bool is_from_another_history(const continuous_watch *watch)
 {
     const zab_lease *lease = &watch->handle->tree->lease;
     return lease->answered_us > watch->begun_us &&
            watch->told > zab_max(lease->leader_logged, watch->handle->tree->store.zxid);
 }
 
-uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us)
+uint64_t zab_continuous_mark_progress(zab_tree *tree, uint64_t now_us)
 {
-    zab_streams *streams = &tree->streams;
-    if (streams->all.first == NULL || tree->restoring || tree->halted) {
+    zab_continuous_watches *continuous = &tree->continuous;
+    if (continuous->all.first == NULL || tree->restoring || tree->halted) {
         return ZAB_NEVER;
     }
-    if (now_us >= streams->progress_due_us) {
-        streams->progress_due_us = now_us + PROGRESS_PERIOD_US;
-        for (zab_link *link = streams->all.first; link != NULL; link = link->next) {
-            stream *watch = ZAB_ITEM(link, stream, in_all);
+    if (now_us >= continuous->progress_due_us) {
+        continuous->progress_due_us = now_us + PROGRESS_PERIOD_US;
+        for (zab_link *link = continuous->all.first; link != NULL; link = link->next) {
+            continuous_watch *watch = ZAB_ITEM(link, continuous_watch, in_all);
             if (watch->told < tree->store.zxid) {
                 watch->told = tree->store.zxid;
                 tell(watch, &(zab_event){ZAB_EVENT_PROGRESS, watch->path, .zxid = watch->told});
@@ -357,5 +356,5 @@ uint64_t zab_stream_mark_progress(zab_tree *tree, uint64_t now_us)
         }
         end_marked(tree);
     }
-    return streams->progress_due_us;
+    return continuous->progress_due_us;
 }
