@@ -1,6 +1,7 @@
 /* Listing and changing the members, and handing the lead over. */
 #include "members.h"
 #include "client.h"
+#include "examples/server_line.h"
 #include "output.h"
 
 #include <inttypes.h>
@@ -20,30 +21,22 @@ request without_chroot(const request *asked, char servers[SERVERS_BYTES])
     return copy;
 }
 
-static int host_length(const char *address)
+static bool stands_for_any(const char *host)
 {
-    return (int)(*address == '[' ? strcspn(address, "]") + (strchr(address, ']') != NULL)
-                                 : strcspn(address, ":"));
+    return host == NULL || strcmp(host, "0.0.0.0") == 0 ||
+           (host[0] == '[' && host[1 + strspn(host + 1, "0:")] == ']');
 }
 
-/* "host:port:port:role;host:port". A client host that stands for any is the peer's. */
-static void parse_addresses(member *out, char *rest)
+/* A member that takes clients on any address is reached at the host of its peer address. */
+static void parse_addresses(member *out, char *text)
 {
-    const char *peer = strsep(&rest, ";");
-    int host = host_length(peer);
-    int port = peer[host] == ':' ? 1 + (int)strcspn(peer + host + 1, ":") : 0;
-    snprintf(out->peer, sizeof out->peer, "%.*s", host + port, peer);
-    out->observer = strstr(peer + host, ":observer") != NULL;
-    if (rest == NULL) {
-        return;
-    }
-    const char *colon = strrchr(rest, ':');
-    if (colon == NULL || strncmp(rest, "0.0.0.0:", strlen("0.0.0.0:")) == 0 ||
-        (*rest == '[' && rest[1 + strspn(rest + 1, "0:")] == ']')) {
-        snprintf(out->client, sizeof out->client, "%.*s:%s", host, peer,
-                 colon != NULL ? colon + 1 : rest);
-    } else {
-        snprintf(out->client, sizeof out->client, "%s", rest);
+    out->observer = strstr(text, ":observer") != NULL;
+    server_line line = server_line_split(text);
+    snprintf(out->peer, sizeof out->peer, "%s%s%s", line.host, line.port != NULL ? ":" : "",
+             line.port != NULL ? line.port : "");
+    if (line.client_port != NULL) {
+        snprintf(out->client, sizeof out->client, "%s:%s",
+                 stands_for_any(line.client_host) ? line.host : line.client_host, line.client_port);
     }
 }
 

@@ -1,5 +1,7 @@
+/* Checks the fields of a server.N line, and says in plain words what is wrong with it. */
 #include "server.h"
 
+#include "examples/server_line.h"
 #include "properties.h"
 
 #include <arpa/inet.h>
@@ -23,29 +25,20 @@ const char *parse_host(char *text)
     return size > 0 && size <= HOST_BYTES_MAX && text[size] == '\0' ? text : NULL;
 }
 
-/* Cuts off what comes before the next colon outside brackets. NULL when nothing is left. */
 static char *next_field(char **rest)
 {
-    char *field = *rest;
-    if (field == NULL) {
-        return NULL;
-    }
-    char *bracket = strchr(field, ']');
-    *rest = bracket != NULL ? bracket : field;
-    strsep(rest, ":");
-    return text_trim(field);
+    return *rest != NULL ? text_trim(server_line_next_field(rest)) : NULL;
 }
 
-static const char *parse_client(char *text, server *member)
+static const char *parse_client(const server_line *line, server *member)
 {
-    char *host = next_field(&text);
-    if (text != NULL) {
-        member->client_host = parse_host(host);
+    if (line->client_host != NULL) {
+        member->client_host = parse_host(text_trim(line->client_host));
         if (member->client_host == NULL) {
             return "the client host is not a name or an address";
         }
     }
-    member->client_port = (uint16_t)parse_number(text != NULL ? text_trim(text) : host, UINT16_MAX);
+    member->client_port = (uint16_t)parse_number(text_trim(line->client_port), UINT16_MAX);
     return member->client_port == 0 ? "the client port is not a number from 1 to 65535" : NULL;
 }
 
@@ -54,27 +47,26 @@ const char *parse_server(char *text, server *member)
     if (strchr(text, '|') != NULL) {
         return "a member can have only one address";
     }
-    char *peer = strsep(&text, ";");
-    member->host = parse_host(next_field(&peer));
+    server_line line = server_line_split(text);
+    member->host = parse_host(text_trim(line.host));
     if (member->host == NULL) {
         return "the host is not a name, an IPv4 address or an IPv6 address in brackets";
     }
-    const char *field = next_field(&peer);
-    member->port = field != NULL ? (uint16_t)parse_number(field, UINT16_MAX) : 0;
+    member->port = line.port != NULL ? (uint16_t)parse_number(text_trim(line.port), UINT16_MAX) : 0;
     if (member->port == 0) {
         return "the quorum port is not a number from 1 to 65535";
     }
-    field = next_field(&peer);
+    const char *field = next_field(&line.rest);
     member->election_port = field != NULL ? (uint16_t)parse_number(field, UINT16_MAX) : 0;
     if (member->election_port != 0) {
-        field = next_field(&peer);
+        field = next_field(&line.rest);
     }
     member->observer = field != NULL && strcasecmp(field, "observer") == 0;
-    if (peer != NULL ||
+    if (line.rest != NULL ||
         (field != NULL && !member->observer && strcasecmp(field, "participant") != 0)) {
         return "only an election port, then participant or observer, may follow the quorum port";
     }
-    return text != NULL ? parse_client(text, member) : NULL;
+    return line.client_port != NULL ? parse_client(&line, member) : NULL;
 }
 
 bool is_loopback(const char *host)
