@@ -47,15 +47,11 @@ CALLS_API_OF: dict[str, list[str]] = {
 
 # The files of these folders may call each other in a circle. Those of the others form layers.
 CIRCULAR = {
-    "net/zookeeper/client/",
-    "net/zookeeper/server/",
-    "net/zookeeper/wire/",
 
     "test/",
 
     "tree/recipes/",
 
-    "tree/replica/",
 
     "tree/store/",
 

@@ -170,6 +170,11 @@ def test_an_unknown_scheme_closes_the_connection(link):
     assert link.frame() is None
 
 
+def test_a_null_credential_closes_the_connection(link):
+    assert link.call(raw.AUTH, 0, "digest", -1) == (1, 0, -115, b"")
+    assert link.frame() is None
+
+
 @pytest.mark.parametrize("start", [pack(-1), pack(1 << 20), pack(4, 0)])
 def test_a_bad_length_closes_the_connection_but_not_the_session(server, link, dial, start):
     link.send(start)

@@ -164,8 +164,8 @@ static int remove_watches(zab_handle *handle, const record *request)
     zab_bytes path = request->has_path ? body_of(request) : (zab_bytes){NULL, 0};
     unsigned kinds = request->flags != 0 ? request->flags : ZAB_EVERY_WATCH | ZAB_CONTINUOUS;
     bool checks = request->type == ZAB_CHECK_WATCH;
-    int error = (checks ? zab_watch_check : zab_watch_remove)(
-        &handle->life.watchers, request->watch, request->watch_arg, path, kinds);
+    int error = zab_watch_remove(&handle->life.watchers, request->watch, request->watch_arg, path,
+                                 kinds, checks);
     bool continuous =
         (kinds & ZAB_CONTINUOUS) != 0 &&
         zab_continuous_remove(handle, request->watch, request->watch_arg, path, checks) == ZAB_OK;
@@ -223,7 +223,7 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
 {
     zab_queue *queue = &handle->queue;
     size_t work = 0;
-    for (uint32_t left = handle->life.request_count; left > 0 && work < limit; left--) {
+    for (size_t left = handle->life.request_count; left > 0 && work < limit; left--) {
         const record *request = record_at(queue, queue->head);
         if (flight_of(queue, request) != NULL || !(request->local || zab_handle_can_read(handle))) {
             break;

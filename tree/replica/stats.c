@@ -1,5 +1,4 @@
-/* What a tree tells about itself, for monitoring and for tests. */
-#include "tree/replica/digest.h"
+/* What a tree tells about itself, for monitoring. */
 #include "tree/replica/replica.h"
 
 void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
@@ -51,12 +50,4 @@ int zab_tree_list(zab_tree *tree, zab_list_subject subject,
     int error = path.failed ? ZAB_ENOMEM : ZAB_OK;
     zab_buf_free(&path);
     return error;
-}
-
-uint64_t zab_tree_digest(zab_tree *tree)
-{
-    pthread_mutex_lock(&tree->lock);
-    uint64_t digest = zab_store_digest(&tree->store);
-    pthread_mutex_unlock(&tree->lock);
-    return digest;
 }

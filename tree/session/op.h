@@ -58,6 +58,14 @@ static inline bool zab_op_is_read(zab_op_type type)
     return type >= ZAB_EXISTS && type <= ZAB_MULTI_READ;
 }
 
+/* Makes a create or delete fail with ZAB_EINVAL when its turn comes, alone or in a multi. The log
+ * has no mark for that. But the store, like ZooKeeper, first of all refuses a path with no slash.
+ */
+static inline void zab_op_make_invalid(zab_op *op)
+{
+    op->path = "";
+}
+
 static inline bool zab_op_is_end(zab_op_type type)
 {
     return type == ZAB_END || type == ZAB_DETACH;

@@ -194,21 +194,8 @@ static void clear_watcher(zab_watcher *who, bool all)
     free_if_idle(who);
 }
 
-static zab_watch *find_of_kinds(const zab_watcher *who, zab_bytes path, unsigned kinds)
-{
-    zab_watch *item = who != NULL ? find_watch(who, path) : NULL;
-    return item != NULL && (item->kinds & kinds) != 0 ? item : NULL;
-}
-
-int zab_watch_check(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
-                    unsigned kinds)
-{
-    return find_of_kinds(find_watcher(session, fn, arg), path, kinds) != NULL ? ZAB_OK
-                                                                              : ZAB_ENOWATCH;
-}
-
 int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
-                     unsigned kinds)
+                     unsigned kinds, bool only_checks)
 {
     zab_watcher *who = find_watcher(session, fn, arg);
     if (who != NULL && path.data == NULL) {
@@ -216,11 +203,13 @@ int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_byt
         clear_watcher(who, true);
         return any ? ZAB_OK : ZAB_ENOWATCH;
     }
-    zab_watch *item = find_of_kinds(who, path, kinds);
-    if (item == NULL) {
+    zab_watch *item = who != NULL ? find_watch(who, path) : NULL;
+    if (item == NULL || (item->kinds & kinds) == 0) {
         return ZAB_ENOWATCH;
     }
-    remove_kinds(item, kinds);
+    if (!only_checks) {
+        remove_kinds(item, kinds);
+    }
     return ZAB_OK;
 }
 

@@ -63,11 +63,9 @@ static inline zab_bytes zab_watch_path(const zab_watch *item)
 /* Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
 int zab_watch_add(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
                   unsigned kind);
-/* With a null path, all of the watcher's. Errors of both: ZAB_ENOWATCH. */
+/* With a null path, it removes all of the watcher's; a check needs a path. Errors: ZAB_ENOWATCH. */
 int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
-                     unsigned kinds);
-int zab_watch_check(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
-                    unsigned kinds);
+                     unsigned kinds, bool only_checks);
 /* Removes the session's watches on znodes, and with `all` those on the session too. */
 void zab_watch_drop(zab_watchers *session, bool all);
 

@@ -194,14 +194,13 @@ static int keep_credential(zab_remote_session *session, const zab_remote_request
 
 static int remove_watches(zab_remote_session *session, const zab_remote_request *request)
 {
-    unsigned kinds =
-        request->summary->flags != 0 ? request->summary->flags : ZAB_EVERY_WATCH | ZAB_CONTINUOUS;
-    int error = (request->summary->type == ZAB_CHECK_WATCH ? zab_watch_check : zab_watch_remove)(
-        &session->life.watchers, request->watch, request->watch_arg, zab_text(request->path),
-        kinds);
-    return (kinds & ZAB_CONTINUOUS) != 0 && zab_remote_continuous_remove(session, request) == ZAB_OK
-               ? ZAB_OK
-               : error;
+    const zab_op_summary *op = request->summary;
+    unsigned kinds = op->flags != 0 ? op->flags : ZAB_EVERY_WATCH | ZAB_CONTINUOUS;
+    int error = zab_watch_remove(&session->life.watchers, request->watch, request->watch_arg,
+                                 zab_text(request->path), kinds, op->type == ZAB_CHECK_WATCH);
+    bool continuous =
+        (kinds & ZAB_CONTINUOUS) != 0 && zab_remote_continuous_remove(session, request) == ZAB_OK;
+    return continuous ? ZAB_OK : error;
 }
 
 /* The result of a request that no server is asked. */

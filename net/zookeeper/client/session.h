@@ -226,7 +226,7 @@ bool zab_remote_continuous_begin(zab_remote_session *session, zab_remote_request
 void zab_remote_continuous_settle(zab_remote_session *session, const zab_result *result);
 /* It has left the link. If it is sent again, it goes on after the events that it got. */
 void zab_remote_continuous_recall(zab_remote_session *session, zab_remote_request *request);
-/* As zab_watch_remove and zab_watch_check. */
+/* As zab_watch_remove. */
 int zab_remote_continuous_remove(zab_remote_session *session, const zab_remote_request *request);
 void zab_remote_continuous_drop(zab_life *life);
 /* These run callbacks. Errors: ZAB_ECORRUPT, ZAB_ENOMEM. */

@@ -29,17 +29,17 @@ static void answer_reconfig(zab_connection *connection, int error)
 {
     zab_wire_header header = connection->admin.header;
     header.refusal = error == ZAB_EUNSUPPORTED ? ZAB_WIRE_ERECONFIG_DISABLED : error;
-    if (error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG) {
+    zab_op get_config = {ZAB_GET_DATA, .path = "/zookeeper/config"};
+    bool has_no_code = error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG;
+    if (has_no_code ||
+        zab_requests_submit(connection, &(zab_ticket){.header = header}, &get_config) != ZAB_OK) {
         zab_connection_drop(connection, NULL);
-    } else {
-        zab_requests_answer_by(connection, &header,
-                               &(zab_op){ZAB_GET_DATA, .path = "/zookeeper/config"});
     }
 }
 
 static void finish(zab_connection *connection, int error, zab_bytes data)
 {
-    connection->admin.open = connection->admin.running = false;
+    connection->admin.state = ZAB_ADMIN_IDLE;
     zab_connection_activate(connection);
     if (connection->phase >= ZAB_CONNECTION_CLOSING || connection->releasing) {
         return;
@@ -47,12 +47,15 @@ static void finish(zab_connection *connection, int error, zab_bytes data)
     if (connection->admin.header.opcode == ZAB_WIRE_RECONFIG) {
         answer_reconfig(connection, error);
     } else {
-        zab_requests_answer(connection, &connection->admin.header,
-                            &(zab_result){ZAB_ADMIN, error, .data = data.data, .size = data.size});
+        zab_ticket ticket = {connection->admin.header,
+                             .received_us = zab_listener_now_us(connection->listener)};
+        zab_requests_reply(connection, &ticket,
+                           &(zab_result){ZAB_ADMIN, error, .data = data.data, .size = data.size});
     }
 }
 
-/* A member that has left confirms no session, but may still say this much. */
+/* A member that has removed itself can confirm no session, so its output would be held for good.
+ * This one reply is sent all the same, and the connection then closes. */
 static void answer_with_members(zab_connection *connection, const zab_membership *membership)
 {
     zab_status status;
@@ -61,7 +64,8 @@ static void answer_with_members(zab_connection *connection, const zab_membership
     for (size_t i = 0; i < membership->count; i++) {
         stays |= membership->members[i].id == status.id;
     }
-    bool last_word = !stays && connection->native && zab_stream_unsent(&connection->stream) == 0;
+    bool last_word =
+        !stays && connection->handshake.native && zab_stream_unsent(&connection->stream) == 0;
     zab_buf text = {.env = connection->listener->env};
     zab_put_config_text(&text, membership);
     finish(connection, ZAB_OK, text.failed ? zab_text(NULL) : zab_buf_bytes(&text));
@@ -112,21 +116,22 @@ static int change(zab_connection *connection, zab_bytes lines, const zab_result 
     zab_membership wanted;
     zab_broadcast_members(broadcast_of(connection), &wanted);
     int error = zab_reconfig_apply(lines, &wanted, why);
-    error = error != ZAB_OK ? error : authorize(who, why);
-    return error != ZAB_OK
-               ? error
-               : zab_broadcast_change(broadcast_of(connection), wanted.members, wanted.count,
-                                      wanted.version, on_changed, connection, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (authorize(who, why) != ZAB_OK) {
+        return ZAB_ENOAUTH;
+    }
+    return zab_broadcast_change(broadcast_of(connection), wanted.members, wanted.count,
+                                wanted.version, on_changed, connection, why);
 }
 
 static int hand_over(zab_connection *connection, zab_bytes id, zab_reason *why)
 {
     int error = zab_broadcast_hand_over(broadcast_of(connection), zab_reconfig_id(id), on_changed,
                                         connection);
-    return error == ZAB_OK
-               ? error
-               : ZAB_FAIL(why, error, "%s",
-                          error == ZAB_EINVAL ? "that is no member's id" : zab_error_text(error));
+    const char *cause = error == ZAB_EINVAL ? "that is no member's id" : zab_error_text(error);
+    return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, error, "%s", cause);
 }
 
 static int back_up(zab_connection *connection, bool first, zab_reason *why)
@@ -166,11 +171,12 @@ static int start(zab_connection *connection, zab_bytes argument, const zab_resul
                                           : back_up(connection, command == ZAB_ADMIN_BACKUP, why);
 }
 
-void zab_admin_run(zab_connection *connection, const zab_wire_header *header, const zab_result *who)
+void zab_admin_run(zab_connection *connection, const zab_ticket *ticket, const zab_result *who)
 {
+    const zab_wire_header *header = &ticket->header;
     zab_reason why;
     connection->admin.header = (zab_wire_header){.xid = header->xid, .opcode = header->opcode};
-    connection->admin.running = true;
+    connection->admin.state = ZAB_ADMIN_RUNNING;
     int error = start(connection, header->echo, who, &why);
     if (error != ZAB_OK) {
         finish(connection, error, zab_text(why.text));

@@ -1,17 +1,34 @@
-/* One client's socket and session, from the handshake to the close. */
+/* What any part of the listener may do to a connection: have it served, count its memory, or drop
+ * it. Dropping closes the socket but frees nothing that a callback may still name, so it is safe
+ * anywhere. Over the memory limit, the connections that hold the most are dropped. */
 #include "net/zookeeper/server/listener.h"
 
-#include <stdio.h>
-#include <unistd.h>
+#include "zab/base/crc32c.h"
 
-enum {
-    HANDSHAKE_BYTES_MAX = 1024,
-    HANDSHAKE_US = 10000000,
-    LINGER_US = 1000000,
-    UNSENT_BYTES_MAX = 128 << 20
-};
+enum { COMPLAINT_PERIOD_US = 1000000, UNSENT_BYTES_MAX = 128 << 20 };
 
-static void set_deadline(zab_connection *connection, uint64_t deadline_us)
+uint64_t zab_listener_now_us(zab_listener *listener)
+{
+    if (listener->turn_us == 0) {
+        listener->turn_us = zab_now_us(listener->env);
+    }
+    return listener->turn_us;
+}
+
+void zab_listener_complain(zab_listener *listener, const char *address, const char *cause)
+{
+    if (zab_listener_now_us(listener) >= listener->quiet_until_us) {
+        listener->quiet_until_us = listener->turn_us + COMPLAINT_PERIOD_US;
+        zab_log(listener->env, ZAB_LOG_WARNING, "closed a connection from %s: %s", address, cause);
+    }
+}
+
+zab_list *zab_listener_bucket(zab_listener *listener, const char *address)
+{
+    return &listener->by_address[zab_crc32c(0, address, strlen(address)) % ZAB_ADDRESS_BUCKETS];
+}
+
+void zab_connection_set_deadline(zab_connection *connection, uint64_t deadline_us)
 {
     connection->deadline_us = deadline_us;
     zab_list_set(&connection->listener->timed, &connection->in_timed, deadline_us != ZAB_NEVER);
@@ -20,6 +37,15 @@ static void set_deadline(zab_connection *connection, uint64_t deadline_us)
 void zab_connection_activate(zab_connection *connection)
 {
     zab_list_set(&connection->listener->active, &connection->in_active, true);
+}
+
+static void count_buffers(zab_connection *connection)
+{
+    size_t bytes = connection->stream.in.capacity + connection->stream.out.capacity +
+                   connection->tickets.capacity + connection->request_bytes +
+                   connection->watch_bytes;
+    connection->listener->buffer_bytes += bytes - connection->buffer_bytes;
+    connection->buffer_bytes = bytes;
 }
 
 void zab_connection_drop(zab_connection *connection, const char *cause)
@@ -33,27 +59,66 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
     }
     connection->phase = ZAB_CONNECTION_DROPPED;
     zab_stream_close(&connection->stream);
-    zab_requests_forget(connection);
+    zab_tickets_forget(connection);
     connection->watch_bytes = 0; /* they go with the handle, in the next turn */
-    zab_listener_account(connection);
+    count_buffers(connection);
     listener->socket_count--;
     zab_list_remove(zab_listener_bucket(listener, connection->address), &connection->in_address);
     zab_list_set(&listener->held, &connection->in_held, false);
-    set_deadline(connection, ZAB_NEVER);
+    zab_connection_set_deadline(connection, ZAB_NEVER);
     zab_connection_activate(connection);
 }
 
-void zab_connection_free(zab_connection *connection)
+static void free_if_spent(zab_buf *buf, size_t *used)
 {
-    zab_listener *listener = connection->listener;
-    zab_connection_drop(connection, NULL);
-    zab_list_set(&listener->active, &connection->in_active, false);
-    zab_list_remove(&listener->all, &connection->in_all);
-    zab_connection_continuous_free(connection);
-    if (listener->backup_reader == connection) {
-        listener->backup_reader = NULL;
+    if (*used == buf->size && !buf->failed) {
+        zab_buf_free(buf);
+        *used = 0;
     }
-    zab_free(listener->env, connection);
+}
+
+/* Frees every buffer that holds nothing, and returns the connection that still has most. */
+static zab_connection *trim_buffers(zab_listener *listener)
+{
+    zab_connection *largest = NULL;
+    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
+        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+        free_if_spent(&connection->stream.in, &connection->stream.consumed);
+        free_if_spent(&connection->stream.out, &connection->stream.sent);
+        free_if_spent(&connection->tickets, &connection->tickets_taken);
+        count_buffers(connection);
+        if (largest == NULL || connection->buffer_bytes > largest->buffer_bytes) {
+            largest = connection;
+        }
+    }
+    return largest;
+}
+
+/* Going well below the limit keeps these passes over all connections rare. */
+static void shed(zab_listener *listener)
+{
+    size_t target_bytes = listener->options.buffer_bytes_max / 4 * 3;
+    while (listener->buffer_bytes > target_bytes) {
+        const zab_connection *largest = trim_buffers(listener);
+        size_t offending_bytes = largest != NULL ? largest->buffer_bytes / 2 : 0;
+        for (zab_link *link = listener->all.first;
+             link != NULL && listener->buffer_bytes > target_bytes; link = link->next) {
+            zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
+            if (connection->buffer_bytes > offending_bytes) {
+                zab_connection_drop(connection, "the buffers are full, and it holds the most");
+            }
+        }
+    }
+}
+
+void zab_connection_account(zab_connection *connection)
+{
+    count_buffers(connection);
+    zab_listener *listener = connection->listener;
+    if (listener->buffer_bytes > listener->options.buffer_bytes_max &&
+        connection->phase != ZAB_CONNECTION_DROPPED) {
+        shed(listener);
+    }
 }
 
 void zab_connection_sent(zab_connection *connection)
@@ -64,304 +129,5 @@ void zab_connection_sent(zab_connection *connection)
     if (zab_stream_unsent(&connection->stream) > UNSENT_BYTES_MAX) {
         zab_connection_drop(connection, "it has too many unread replies");
     }
-    zab_listener_account(connection);
-}
-
-static void answer_handshake(zab_connection *connection, bool expired)
-{
-    zab_session_info session = {0};
-    if (!expired) {
-        /* A session that has moved here may have a longer time-out than this server grants. */
-        zab_session_get_info(connection->session, &session);
-        connection->timeout_us = UINT64_C(1000) * session.timeout_ms;
-        connection->heartbeat.heard_us = zab_listener_now_us(connection->listener);
-    }
-    zab_wire_handshake asked = {.has_read_only = connection->has_read_only,
-                                .native = connection->native,
-                                .level = connection->level};
-    zab_wire_put_handshake(&connection->stream.out, &session, &asked, connection->read_only);
-    connection->phase = expired ? ZAB_CONNECTION_CLOSING : ZAB_CONNECTION_SERVING;
-    connection->sessionless = expired;
-    connection->owes_reply = true;
-    zab_connection_sent(connection);
-}
-
-static void on_session_event(void *arg, const zab_event *event)
-{
-    zab_connection *connection = arg;
-    if (connection->phase == ZAB_CONNECTION_OPENING &&
-        (event->type == ZAB_EVENT_CONNECTED || event->type == ZAB_EVENT_EXPIRED)) {
-        answer_handshake(connection, event->type == ZAB_EVENT_EXPIRED);
-    } else if (!connection->releasing && !connection->sessionless) {
-        zab_connection_drop(connection, NULL);
-    }
-}
-
-static int take_handshake(zab_connection *connection, zab_bytes frame)
-{
-    zab_listener *listener = connection->listener;
-    zab_wire_handshake handshake;
-    if (!zab_wire_get_handshake(frame, &handshake)) {
-        return ZAB_EINVAL;
-    }
-    uint64_t wanted_ms = handshake.timeout_ms > 0 ? (uint64_t)handshake.timeout_ms : 0;
-    uint64_t timeout_ms = zab_min(zab_max(wanted_ms, listener->options.session_timeout_min_ms),
-                                  listener->options.session_timeout_max_ms);
-    handshake.client.address = connection->address;
-    connection->phase = ZAB_CONNECTION_OPENING;
-    connection->timeout_us = timeout_ms * 1000;
-    connection->has_read_only = handshake.has_read_only;
-    connection->native = handshake.native;
-    connection->level = handshake.level;
-    connection->allows_read_only = handshake.allows_read_only;
-    connection->read_only = listener->read_only && handshake.allows_read_only;
-    if (zab_listener_gives_up(connection)) {
-        return ZAB_EUNAVAILABLE;
-    }
-    /* From here on it is the server that takes the time, and the handle gives up if it must. */
-    set_deadline(connection, ZAB_NEVER);
-    zab_session_options options = {.size = sizeof options,
-                                   .timeout_ms = (uint32_t)timeout_ms,
-                                   .on_event = on_session_event,
-                                   .arg = connection,
-                                   .client = &handshake.client,
-                                   .read_only = connection->read_only};
-    return zab_tree_open_session(listener->tree, &options, &connection->session);
-}
-
-/* Takes the first frame of the input. Returns false if there is none, or it cannot be taken. */
-static bool take_frame(zab_connection *connection)
-{
-    zab_bytes input = zab_stream_input(&connection->stream);
-    if (input.size < ZAB_WIRE_LENGTH_BYTES) {
-        return false;
-    }
-    bool greeting = connection->phase == ZAB_CONNECTION_GREETING;
-    if (greeting && zab_words_answer(connection->listener, input.data, &connection->stream.out)) {
-        connection->phase = ZAB_CONNECTION_CLOSING;
-        connection->sessionless = true;
-        zab_connection_sent(connection);
-        return false;
-    }
-    zab_reader in = zab_reader_of(input);
-    uint32_t size = zab_get_u32(&in);
-    if (size > (greeting ? HANDSHAKE_BYTES_MAX : connection->listener->options.request_bytes_max)) {
-        zab_connection_drop(connection,
-                            greeting ? "it does not speak ZooKeeper's protocol"
-                                     : "it sent a request over the size limit (jute.maxbuffer)");
-        return false;
-    }
-    zab_bytes frame = zab_get_raw(&in, size);
-    if (in.failed) {
-        return false;
-    }
-    int error = ZAB_EBUSY; /* requests wait for the session */
-    if (greeting) {
-        error = take_handshake(connection, frame);
-    } else if (connection->phase == ZAB_CONNECTION_SERVING) {
-        error = zab_heartbeat_take(connection, frame);
-    }
-    if (connection->phase == ZAB_CONNECTION_DROPPED) {
-        return false;
-    }
-    connection->stalled = error == ZAB_EBUSY;
-    if (error == ZAB_OK) {
-        connection->listener->traffic.received++;
-        connection->traffic.received++;
-        zab_stream_consume(&connection->stream, ZAB_WIRE_LENGTH_BYTES + size);
-    } else if (!connection->stalled) {
-        zab_connection_drop(connection, error == ZAB_EINVAL   ? "it sent a frame that is cut short"
-                                        : error == ZAB_ENOMEM ? zab_error_text(error)
-                                                              : NULL);
-    }
-    return error == ZAB_OK;
-}
-
-/* Has the connection served again in time, if it has a deadline or its client waits. */
-static void set_timer(zab_connection *connection)
-{
-    zab_listener *listener = connection->listener;
-    uint64_t due_us = zab_heartbeat_due_us(connection);
-    listener->timed_due_us = zab_min(listener->timed_due_us, due_us);
-    zab_list_set(&listener->timed, &connection->in_timed,
-                 zab_min(due_us, connection->deadline_us) != ZAB_NEVER);
-}
-
-static void take_input(zab_connection *connection)
-{
-    zab_stream *stream = &connection->stream;
-    connection->stalled = false;
-    bool took_any = false;
-    while (connection->phase <= ZAB_CONNECTION_SERVING && take_frame(connection)) {
-        took_any = true;
-    }
-    if (took_any) {
-        zab_heartbeat_on_taken(connection);
-    }
-    if (connection->stalled) {
-        zab_heartbeat_search(connection);
-    } else {
-        connection->heartbeat.reads_ahead = false;
-    }
-    if (connection->phase == ZAB_CONNECTION_DROPPED) {
-        return;
-    }
-    if (connection->phase > ZAB_CONNECTION_SERVING) {
-        zab_stream_consume(stream, zab_stream_input(stream).size);
-    }
-    set_timer(connection);
-    bool pauses = connection->stalled &&
-                  zab_stream_input(stream).size >= zab_heartbeat_backlog_max(connection);
-    if (zab_stream_pause(stream, pauses) != ZAB_OK) {
-        zab_connection_drop(connection, "its socket cannot be watched");
-    }
-    zab_listener_account(connection);
-}
-
-static void on_ready(void *arg, uint32_t events)
-{
-    zab_connection *connection = arg;
-    if ((events & EPOLLOUT) != 0) {
-        zab_connection_activate(connection);
-    }
-    if (events == EPOLLOUT) {
-        return;
-    }
-    if ((events & (EPOLLERR | EPOLLHUP)) != 0 || zab_stream_read(&connection->stream) != ZAB_OK) {
-        zab_connection_drop(connection, NULL);
-        return;
-    }
-    zab_heartbeat_on_input(connection);
-    take_input(connection);
-}
-
-void zab_connection_open(zab_listener *listener, int fd, const char *address)
-{
-    zab_connection *connection = zab_zalloc(listener->env, sizeof *connection);
-    if (connection == NULL) {
-        zab_listener_complain(listener, address, zab_error_text(ZAB_ENOMEM));
-        close(fd);
-        return;
-    }
-    connection->listener = listener;
-    connection->timeout_us = HANDSHAKE_US;
-    connection->tickets.env = listener->env;
-    connection->read_estimate_bytes = listener->options.request_bytes_max;
-    connection->port = zab_socket_peer_port(fd);
-    connection->established_ms = listener->env->wall_ms(listener->env->arg);
-    connection->last_reply.xid = -1;
-    snprintf(connection->address, sizeof connection->address, "%s", address);
-    listener->socket_count++;
-    zab_list_append(&listener->all, &connection->in_all);
-    zab_list_append(zab_listener_bucket(listener, connection->address), &connection->in_address);
-    set_deadline(connection, zab_listener_now_us(listener) + HANDSHAKE_US);
-    if (zab_stream_open(&connection->stream, listener->loop, fd, on_ready, connection) != ZAB_OK) {
-        zab_connection_drop(connection, "its socket cannot be watched");
-    }
-}
-
-/* A client trusts its session for 2/3 of the time-out after anything that it receives. */
-static bool may_write(const zab_connection *connection, const zab_session_info *session)
-{
-    bool promises_nothing = connection->sessionless || connection->read_only ||
-                            connection->phase == ZAB_CONNECTION_OPENING;
-    if (promises_nothing) {
-        return true;
-    }
-    /* With no leader a member serves nothing, but it keeps its clients through the election. */
-    if (!connection->listener->has_leader && !zab_heartbeat_is_all_output(connection)) {
-        return false;
-    }
-    return session->now_us + connection->timeout_us * 2 / 3 <= session->held_until_us;
-}
-
-static int hold_output(zab_connection *connection)
-{
-    /* Stop asking whether the socket is writable, or the loop would spin. */
-    connection->stream.blocked = false;
-    return zab_stream_pause(&connection->stream, connection->stream.paused);
-}
-
-static void write_output(zab_connection *connection, const zab_session_info *session,
-                         uint64_t now_us)
-{
-    zab_stream *stream = &connection->stream;
-    size_t before = zab_stream_unsent(stream);
-    if (before == 0 && !stream->out.failed) {
-        return;
-    }
-    bool held = !may_write(connection, session);
-    zab_list_set(&connection->listener->held, &connection->in_held, held);
-    bool was_blocked = stream->blocked;
-    int error = held ? hold_output(connection) : zab_stream_flush(stream);
-    size_t after = zab_stream_unsent(stream);
-    if (was_blocked && after < before) {
-        connection->heartbeat.heard_us = now_us; /* it has read, or there would be no room */
-    }
-    if (error != ZAB_OK) {
-        zab_connection_drop(connection, error == ZAB_ENOMEM ? zab_error_text(error) : NULL);
-    } else if (after > 0) {
-        if (after < before || connection->deadline_us == ZAB_NEVER) {
-            set_deadline(connection, now_us + connection->timeout_us);
-        }
-    } else if (connection->phase == ZAB_CONNECTION_CLOSING) {
-        /* Closing while input is on its way would reset the connection and lose the output. */
-        (void)shutdown(stream->handler.fd, SHUT_WR);
-        connection->phase = ZAB_CONNECTION_LINGERING;
-        set_deadline(connection, now_us + LINGER_US);
-    } else {
-        /* No session times a read-only client. */
-        uint64_t silent_us =
-            connection->owes_reply ? now_us + connection->timeout_us : connection->deadline_us;
-        set_deadline(connection, connection->read_only ? silent_us : ZAB_NEVER);
-        if (connection->owes_reply) {
-            connection->heartbeat.quiet_since_us = now_us;
-        }
-        connection->owes_reply = false;
-    }
-}
-
-static void on_detached(void *arg, const zab_result *result)
-{
-    (void)result;
-    zab_connection *connection = arg;
-    connection->session = NULL;
-    zab_connection_activate(connection);
-}
-
-static void release(zab_connection *connection)
-{
-    if (connection->session == NULL && !connection->admin.running) {
-        zab_connection_free(connection);
-    } else if (connection->session != NULL && !connection->releasing) {
-        connection->releasing = true;
-        (void)zab_submit(connection->session, &(zab_op){.type = ZAB_DETACH}, on_detached,
-                         connection);
-    }
-}
-
-void zab_connection_serve(zab_connection *connection, uint64_t now_us)
-{
-    if (connection->phase == ZAB_CONNECTION_DROPPED) {
-        release(connection);
-        return;
-    }
-    zab_session_info session = {0};
-    if (connection->session != NULL) {
-        zab_session_get_info(connection->session, &session);
-    }
-    connection->watch_bytes = session.watch_bytes;
-    write_output(connection, &session, now_us);
-    zab_heartbeat_serve(connection, now_us);
-    if (now_us < connection->deadline_us) {
-        take_input(connection);
-        return;
-    }
-    const char *cause = NULL;
-    if (connection->phase == ZAB_CONNECTION_GREETING) {
-        cause = "it sent no handshake in 10 s";
-    } else if (zab_stream_unsent(&connection->stream) > 0) {
-        cause = "no reply went out for a whole session time-out";
-    }
-    zab_connection_drop(connection, cause);
+    zab_connection_account(connection);
 }

@@ -37,13 +37,13 @@ static uint64_t parts_us(const zab_connection *connection, uint64_t parts)
 
 static bool has_open_requests(const zab_connection *connection)
 {
-    return connection->tickets.size > 0 || connection->admin.open;
+    return connection->tickets.size > 0 || connection->admin.state != ZAB_ADMIN_IDLE;
 }
 
 static bool is_waiting(const zab_connection *connection)
 {
     if (connection->phase == ZAB_CONNECTION_OPENING) {
-        return connection->level >= ZAB_WIRE_LEVEL_HEARTBEATS;
+        return connection->handshake.level >= ZAB_WIRE_LEVEL_HEARTBEATS;
     }
     return connection->phase <= ZAB_CONNECTION_CLOSING && !connection->releasing &&
            connection->session != NULL && (has_open_requests(connection) || connection->owes_reply);
@@ -121,12 +121,12 @@ int zab_heartbeat_take(zab_connection *connection, zab_bytes frame)
         is_silent(connection, zab_listener_now_us(connection->listener))) {
         return ZAB_EBUSY;
     }
-    if (connection->level < ZAB_WIRE_LEVEL_HEARTBEATS) {
-        return zab_requests_take(connection, frame);
+    if (connection->handshake.level < ZAB_WIRE_LEVEL_HEARTBEATS) {
+        return zab_dispatch_take(connection, frame);
     }
     bool was_searched = heartbeat->searched_bytes > 0;
     bool overtakes = is_ping(frame) && (was_searched || connection->tickets.size > 0);
-    int error = overtakes ? ZAB_OK : zab_requests_take(connection, frame);
+    int error = overtakes ? ZAB_OK : zab_dispatch_take(connection, frame);
     if (error == ZAB_OK && was_searched) {
         heartbeat->searched_bytes -= ZAB_WIRE_LENGTH_BYTES + frame.size;
     } else if (overtakes) {
@@ -137,7 +137,7 @@ int zab_heartbeat_take(zab_connection *connection, zab_bytes frame)
 
 void zab_heartbeat_search(zab_connection *connection)
 {
-    if (connection->level < ZAB_WIRE_LEVEL_HEARTBEATS) {
+    if (connection->handshake.level < ZAB_WIRE_LEVEL_HEARTBEATS) {
         return;
     }
     while (connection->phase == ZAB_CONNECTION_SERVING) {
@@ -196,7 +196,7 @@ static void renew(zab_connection *connection, uint64_t now_us)
 static void reassure(zab_connection *connection, uint64_t now_us)
 {
     const zab_heartbeat *heartbeat = &connection->heartbeat;
-    bool takes_unasked = !connection->native && heartbeat->past_credentials;
+    bool takes_unasked = !connection->handshake.native && heartbeat->past_credentials;
     uint64_t patience_us =
         parts_us(connection, heartbeat->unanswered ? SLOW_PARTS : REMINDER_PARTS);
     if (takes_unasked && !connection->owes_reply &&

@@ -1,7 +1,8 @@
-/* The listener as a whole: admission, the memory limit, outages and the after-turn hook. */
+/* The listener as a whole: its options, admission, outages, and the hook after each turn, which
+ * serves the connections that have work. */
 #include "net/zookeeper/server/listener.h"
 
-#include "zab/base/crc32c.h"
+#include "tree/session/op.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -14,96 +15,10 @@ enum {
     RESERVED_DESCRIPTORS = 256,
     DEFAULT_BUFFER_BYTES = 384 << 20,
     BUFFERED_REQUESTS_MIN = 8,
-    TIMEOUT_MIN_MS = 100,
-    TIMEOUT_MAX_MS = 86400000,
-    OUTAGE_US = 3000000,
     LET_GO_PERIOD_US = 50000,
     HELD_PERIOD_US = 5000,
-    TIMED_PERIOD_US = 250000,
-    COMPLAINT_PERIOD_US = 1000000
+    TIMED_PERIOD_US = 250000
 };
-
-uint64_t zab_listener_now_us(zab_listener *listener)
-{
-    if (listener->turn_us == 0) {
-        listener->turn_us = zab_now_us(listener->env);
-    }
-    return listener->turn_us;
-}
-
-void zab_listener_complain(zab_listener *listener, const char *address, const char *cause)
-{
-    if (zab_listener_now_us(listener) >= listener->quiet_until_us) {
-        listener->quiet_until_us = listener->turn_us + COMPLAINT_PERIOD_US;
-        zab_log(listener->env, ZAB_LOG_WARNING, "closed a connection from %s: %s", address, cause);
-    }
-}
-
-static void count_buffers(zab_connection *connection)
-{
-    size_t bytes = connection->stream.in.capacity + connection->stream.out.capacity +
-                   connection->tickets.capacity + connection->request_bytes +
-                   connection->watch_bytes;
-    connection->listener->buffer_bytes += bytes - connection->buffer_bytes;
-    connection->buffer_bytes = bytes;
-}
-
-static void free_if_spent(zab_buf *buf, size_t *used)
-{
-    if (*used == buf->size && !buf->failed) {
-        zab_buf_free(buf);
-        *used = 0;
-    }
-}
-
-/* Frees every buffer that holds nothing, and returns the connection that still has most. */
-static zab_connection *trim_buffers(zab_listener *listener)
-{
-    zab_connection *largest = NULL;
-    for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
-        zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
-        free_if_spent(&connection->stream.in, &connection->stream.consumed);
-        free_if_spent(&connection->stream.out, &connection->stream.sent);
-        free_if_spent(&connection->tickets, &connection->tickets_taken);
-        count_buffers(connection);
-        if (largest == NULL || connection->buffer_bytes > largest->buffer_bytes) {
-            largest = connection;
-        }
-    }
-    return largest;
-}
-
-/* Going well below the limit keeps these passes over all connections rare. */
-static void shed(zab_listener *listener)
-{
-    size_t target_bytes = listener->options.buffer_bytes_max / 4 * 3;
-    while (listener->buffer_bytes > target_bytes) {
-        const zab_connection *largest = trim_buffers(listener);
-        size_t offending_bytes = largest != NULL ? largest->buffer_bytes / 2 : 0;
-        for (zab_link *link = listener->all.first;
-             link != NULL && listener->buffer_bytes > target_bytes; link = link->next) {
-            zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
-            if (connection->buffer_bytes > offending_bytes) {
-                zab_connection_drop(connection, "the buffers are full, and it holds the most");
-            }
-        }
-    }
-}
-
-void zab_listener_account(zab_connection *connection)
-{
-    count_buffers(connection);
-    zab_listener *listener = connection->listener;
-    if (listener->buffer_bytes > listener->options.buffer_bytes_max &&
-        connection->phase != ZAB_CONNECTION_DROPPED) {
-        shed(listener);
-    }
-}
-
-zab_list *zab_listener_bucket(zab_listener *listener, const char *address)
-{
-    return &listener->by_address[zab_crc32c(0, address, strlen(address)) % ZAB_ADDRESS_BUCKETS];
-}
 
 static bool address_is_full(zab_listener *listener, const char *address)
 {
@@ -131,36 +46,11 @@ static void admit(void *arg, int fd, const char *address)
     zab_connection_open(listener, fd, address);
 }
 
-/* A client rides out an election for a third of its time-out, which leaves it another third in
- * which to move before it doubts its session. One that has no session here yet, or can be served
- * read-only, waits no longer than OUTAGE_US. */
-static uint64_t leader_patience_us(const zab_connection *connection)
-{
-    bool can_read_only =
-        connection->allows_read_only && connection->listener->options.read_only_mode;
-    bool loses_little = connection->phase == ZAB_CONNECTION_OPENING || can_read_only;
-    return zab_min(connection->timeout_us / 3, loses_little ? OUTAGE_US : ZAB_NEVER);
-}
-
-bool zab_listener_gives_up(zab_connection *connection)
-{
-    zab_listener *listener = connection->listener;
-    if (connection->read_only) {
-        return !listener->read_only; /* it can do better now, or nothing at all */
-    }
-    if (listener->halted) {
-        return true;
-    }
-    return !listener->has_leader &&
-           zab_listener_now_us(listener) >=
-               listener->leaderless_since_us + leader_patience_us(connection);
-}
-
 static void let_go(zab_listener *listener)
 {
     for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
         zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
-        if (connection->session != NULL && zab_listener_gives_up(connection)) {
+        if (connection->session != NULL && zab_connection_gives_up(connection)) {
             zab_connection_drop(connection, NULL);
         }
     }
@@ -178,7 +68,8 @@ static void follow_leader(zab_listener *listener, uint64_t now_us)
     listener->has_leader = status.leader != 0;
     listener->halted = status.role == ZAB_HALTED;
     bool was_read_only = listener->read_only;
-    bool in_outage = !listener->has_leader && now_us >= listener->leaderless_since_us + OUTAGE_US;
+    bool in_outage =
+        !listener->has_leader && now_us >= listener->leaderless_since_us + ZAB_OUTAGE_US;
     listener->read_only =
         in_outage && listener->options.read_only_mode && !listener->halted && !status.recovering;
     bool is_due = (!listener->has_leader || listener->halted) && now_us >= listener->let_go_due_us;
@@ -278,12 +169,34 @@ static int settle_options(zab_listener_options *options, const zab_listener_opti
     uint32_t *max_ms = &options->session_timeout_max_ms;
     *min_ms = *min_ms != 0 ? *min_ms : DEFAULT_TIMEOUT_MIN_MS;
     *max_ms = *max_ms != 0 ? *max_ms : DEFAULT_TIMEOUT_MAX_MS;
-    if (*min_ms < TIMEOUT_MIN_MS || *min_ms > *max_ms || *max_ms > TIMEOUT_MAX_MS) {
+    if (*min_ms < ZAB_SESSION_TIMEOUT_MIN_MS || *min_ms > *max_ms ||
+        *max_ms > ZAB_SESSION_TIMEOUT_MAX_MS) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the session time-outs, %u to %u ms, are not a range within %d to %d ms",
-                        *min_ms, *max_ms, TIMEOUT_MIN_MS, TIMEOUT_MAX_MS);
+                        *min_ms, *max_ms, ZAB_SESSION_TIMEOUT_MIN_MS, ZAB_SESSION_TIMEOUT_MAX_MS);
     }
     return ZAB_OK;
+}
+
+/* The socket comes last, so a failure leaves only the settings to free. */
+static int set_up(zab_listener *listener, const zab_listener_options *options, zab_reason *why)
+{
+    zab_listener_options *own = &listener->options;
+    int error = settle_options(own, options, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = zab_words_parse(own->words, own->read_only_mode, &listener->words, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (own->settings != NULL &&
+        (listener->settings = zab_strdup(listener->env, own->settings)) == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
+    }
+    error = zab_socket_listen(own->host, own->port, &listener->fd, why);
+    own->host = own->words = own->settings = NULL;
+    return error;
 }
 
 int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
@@ -293,25 +206,15 @@ int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
     if (listener == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
     }
-    zab_listener_options *own = &listener->options;
-    int error = settle_options(own, options, why);
-    error = error != ZAB_OK
-                ? error
-                : zab_words_parse(own->words, own->read_only_mode, &listener->words, why);
-    if (error == ZAB_OK && own->settings != NULL &&
-        (listener->settings = zab_strdup(env, own->settings)) == NULL) {
-        error = ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
-    }
-    error = error != ZAB_OK ? error : zab_socket_listen(own->host, own->port, &listener->fd, why);
+    listener->env = env;
+    int error = set_up(listener, options, why);
     if (error != ZAB_OK) {
         zab_free(env, listener->settings);
         zab_free(env, listener);
         return error;
     }
-    own->host = own->words = own->settings = NULL;
     listener->folder = folder;
     listener->started_us = listener->leader_since_us = zab_now_us(env);
-    listener->env = env;
     listener->tree = tree;
     listener->scratch = zab_wire_scratch_of(env);
     listener->leaderless_since_us = listener->started_us;

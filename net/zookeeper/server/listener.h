@@ -14,6 +14,8 @@
 #include <netinet/in.h>
 
 enum { ZAB_ADDRESS_BUCKETS = 1024 };
+/* After this long with no leader, the member is no longer taken to be in a mere election. */
+enum { ZAB_OUTAGE_US = 3000000 };
 
 /* For the four-letter words: that of the listener, and that of each connection. */
 typedef struct zab_traffic {
@@ -82,6 +84,12 @@ typedef enum zab_admin_command {
     ZAB_ADMIN_UNKNOWN
 } zab_admin_command;
 
+typedef enum zab_admin_state {
+    ZAB_ADMIN_IDLE,
+    ZAB_ADMIN_QUEUED, /* behind the connection's earlier requests */
+    ZAB_ADMIN_RUNNING /* the broadcast will call back, so the connection cannot be freed */
+} zab_admin_state;
+
 /* What heartbeat.c knows of a client. */
 typedef struct zab_heartbeat {
     uint64_t heard_us;       /* its last sign of life */
@@ -106,10 +114,7 @@ typedef struct zab_connection {
 
     zab_session *session;
     uint64_t timeout_us;
-    bool has_read_only; /* the handshake had that flag */
-    bool native;        /* and libzab's mark */
-    uint32_t level;     /* of the native protocol */
-    bool allows_read_only;
+    zab_wire_handshake handshake; /* as the client sent it */
     bool read_only;
     bool releasing;   /* ZAB_END or ZAB_DETACH was submitted */
     bool sessionless; /* the output cannot make the client trust a session */
@@ -127,8 +132,7 @@ typedef struct zab_connection {
     zab_map continuous; /* continuous watches, by the client's number */
     uint64_t last_watch_number;
     struct {
-        bool open;    /* from its frame to its reply */
-        bool running; /* the broadcast will call back, so the connection cannot be freed */
+        zab_admin_state state;
         zab_admin_command command;
         zab_wire_header header;
     } admin;
@@ -151,30 +155,85 @@ typedef struct zab_connection {
     zab_link in_address;
 } zab_connection;
 
-/* listener.c */
+typedef struct zab_ticket zab_ticket;
+typedef void zab_ticket_fn(zab_connection *connection, const zab_ticket *ticket,
+                           const zab_result *result);
+
+/* An open request. Its `header.echo.size` bytes follow it in the connection's queue. */
+struct zab_ticket {
+    zab_wire_header header;
+    uint64_t received_us;
+    uint32_t frame_bytes;
+    uint32_t weight_bytes;
+    zab_ticket_fn *finish; /* if not NULL, it takes the result, and no reply is sent */
+    /* For one watch of a setWatches, whose path is the echo. */
+    bool probes; /* it only looks, and sets no watch */
+    zab_wire_watch_kind kind;
+    zab_zxid seen;
+};
+
+/* Each file calls only those that are listed above it, and listener.c is on top. */
+
+/* tickets.c */
+
+/* Takes the oldest. Its echo is lent until the queue changes. */
+zab_ticket zab_tickets_take(zab_connection *connection);
+/* Gives up on answering the open requests. */
+void zab_tickets_forget(zab_connection *connection);
+
+/* connection.c */
 
 uint64_t zab_listener_now_us(zab_listener *listener);
 /* Logs why a client was turned away, at most once a second. */
 void zab_listener_complain(zab_listener *listener, const char *address, const char *cause);
-/* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
-void zab_listener_account(zab_connection *connection);
-/* Whether the client has waited so long for a leader that it had better try another server. */
-bool zab_listener_gives_up(zab_connection *connection);
 zab_list *zab_listener_bucket(zab_listener *listener, const char *address);
-
-/* connection.c */
-
-/* Takes over `fd`. */
-void zab_connection_open(zab_listener *listener, int fd, const char *address);
+void zab_connection_set_deadline(zab_connection *connection, uint64_t deadline_us);
 /* Has the connection served at the end of this turn. */
 void zab_connection_activate(zab_connection *connection);
-/* To be called after adding a frame to the output. */
-void zab_connection_sent(zab_connection *connection);
 /* Closes the socket at once. `cause` is logged unless it is NULL. May be repeated. */
 void zab_connection_drop(zab_connection *connection, const char *cause);
-/* Writes, takes waiting input and checks the deadline. May free the connection. */
-void zab_connection_serve(zab_connection *connection, uint64_t now_us);
-void zab_connection_free(zab_connection *connection);
+/* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
+void zab_connection_account(zab_connection *connection);
+/* To be called after adding a frame to the output. */
+void zab_connection_sent(zab_connection *connection);
+
+/* continuous.c */
+
+/* Gives the operation its watcher. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+int zab_connection_continuous_bind(zab_connection *connection, uint64_t number, zab_op *op);
+/* The session no longer has that watch, or never will. */
+void zab_connection_continuous_forget(zab_connection *connection, uint64_t number);
+void zab_connection_continuous_free(zab_connection *connection);
+
+/* requests.c */
+
+bool zab_requests_has_room(const zab_connection *connection);
+/* Submits `op` to the session, and queues the ticket for its result. */
+int zab_requests_submit(zab_connection *connection, zab_ticket *request, const zab_op *op);
+void zab_requests_reply(zab_connection *connection, const zab_ticket *request,
+                        const zab_result *result);
+bool zab_requests_ends_connection(int error);
+/* The client's watcher, whose argument is the connection. */
+void zab_requests_on_watch(void *arg, const zab_event *event);
+void zab_requests_send_event(zab_connection *connection, zab_event_type type, zab_bytes path,
+                             zab_zxid zxid);
+
+/* set_watches.c */
+
+/* Returns ZAB_EBUSY until every watch is set; the connection's cursor keeps its place. */
+int zab_set_watches_take(zab_connection *connection, zab_bytes frame, zab_wire_header *header);
+
+/* admin.c */
+
+zab_admin_command zab_admin_command_of(const char *name);
+/* Runs the connection's command, now that `who`, a ZAB_WHO_AM_I, has had its turn. */
+void zab_admin_run(zab_connection *connection, const zab_ticket *ticket, const zab_result *who);
+
+/* dispatch.c */
+
+/* Submits what a frame asks. Errors: ZAB_EBUSY (offer the same frame after a completion or a
+ * write); after any other the connection cannot go on. */
+int zab_dispatch_take(zab_connection *connection, zab_bytes frame);
 
 /* heartbeat.c */
 
@@ -183,7 +242,7 @@ void zab_heartbeat_on_input(zab_connection *connection);
 void zab_heartbeat_on_taken(zab_connection *connection);
 /* How much stalled input may wait before reading stops. */
 size_t zab_heartbeat_backlog_max(const zab_connection *connection);
-/* As zab_requests_take, but the pings of libzab's own clients overtake open requests. */
+/* As zab_dispatch_take, but the pings of libzab's own clients overtake open requests. */
 int zab_heartbeat_take(zab_connection *connection, zab_bytes frame);
 /* Answers those pings in stalled input. May drop the connection. */
 void zab_heartbeat_search(zab_connection *connection);
@@ -194,40 +253,21 @@ void zab_heartbeat_serve(zab_connection *connection, uint64_t now_us);
 /* When to call that again, or ZAB_NEVER. */
 uint64_t zab_heartbeat_due_us(zab_connection *connection);
 
-/* requests.c */
-
-/* Submits what a frame asks. Errors: ZAB_EBUSY (offer the same frame after a completion or a
- * write); after any other the connection cannot go on. */
-int zab_requests_take(zab_connection *connection, zab_bytes frame);
-/* Gives up on answering the open requests. */
-void zab_requests_forget(zab_connection *connection);
-
-/* Answers a request that the session does not: now, or with the result of `op`. */
-void zab_requests_answer(zab_connection *connection, const zab_wire_header *header,
-                         const zab_result *result);
-void zab_requests_answer_by(zab_connection *connection, const zab_wire_header *header,
-                            const zab_op *op);
-
-/* continuous.c */
-
-/* Gives the operation its watcher. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
-int zab_connection_continuous_bind(zab_connection *connection, uint64_t number, zab_op *op);
-/* The session no longer has that watch, or never will. */
-void zab_connection_continuous_forget(zab_connection *connection, uint64_t number);
-void zab_connection_continuous_free(zab_connection *connection);
-
-/* admin.c */
-
-zab_admin_command zab_admin_command_of(const char *name);
-/* Runs the connection's command, now that `who`, a ZAB_WHO_AM_I, has had its turn. */
-void zab_admin_run(zab_connection *connection, const zab_wire_header *header,
-                   const zab_result *who);
-
 /* words.c */
 
 /* Reads a list of words, which may be NULL. Errors: ZAB_EINVAL. */
 int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_reason *why);
 /* Appends the answer to the four letters at `word`. False if they are no command. */
 bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out);
+
+/* serve.c */
+
+/* Takes over `fd`. */
+void zab_connection_open(zab_listener *listener, int fd, const char *address);
+/* Whether the client has waited so long for a leader that it had better try another server. */
+bool zab_connection_gives_up(zab_connection *connection);
+/* Writes, takes waiting input and checks the deadline. May free the connection. */
+void zab_connection_serve(zab_connection *connection, uint64_t now_us);
+void zab_connection_free(zab_connection *connection);
 
 #endif

@@ -1,10 +1,11 @@
+/* The four-letter words that describe the server. Monitoring tools parse these lines, so their
+ * names and order are ZooKeeper's. */
 #include "net/zookeeper/server/report.h"
 #include "tree/session/config_text.h"
 #include "zab/base/entries.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,15 +16,8 @@
  * reproducible and have none, hence the start of Unix time. */
 #define VERSION "3.9.0-libzab-" ZAB_VERSION ", built on 1970-01-01 00:00 UTC"
 
-void zab_report_print(zab_report *report, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    zab_put_vformat(report->out, format, arguments);
-    va_end(arguments);
-}
-
-void zab_report_mean_latency(zab_report *report, const zab_traffic *traffic)
+/* The mean in milliseconds, with a decimal point whatever the host's locale. */
+static void print_mean_latency(zab_report *report, const zab_traffic *traffic)
 {
     uint64_t mean_us = traffic->latency_total_us / zab_max(traffic->answered, 1);
     zab_report_print(report, "%" PRIu64 ".%03" PRIu64, mean_us / 1000, mean_us % 1000);
@@ -75,7 +69,7 @@ static void put_server(zab_report *report, bool with_clients)
         zab_report_clients(report, false);
     }
     zab_report_print(report, "Latency min/avg/max: %" PRIu64 "/", traffic->latency_min_us / 1000);
-    zab_report_mean_latency(report, traffic);
+    print_mean_latency(report, traffic);
     zab_report_print(report,
                      "/%" PRIu64 "\n"
                      "Received: %" PRIu64 "\n"
@@ -182,7 +176,7 @@ void zab_report_metrics(zab_report *report)
                          status->leader != 0 ? "broadcast" : "election");
     }
     zab_report_print(report, "zk_avg_latency\t");
-    zab_report_mean_latency(report, traffic);
+    print_mean_latency(report, traffic);
     zab_report_print(report, "\n");
     for (size_t i = 0; i < ZAB_COUNT_OF(metrics); i++) {
         if (metrics[i].shown) {

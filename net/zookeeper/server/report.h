@@ -4,17 +4,23 @@
 
 #include "net/zookeeper/server/listener.h"
 
+#include <stdarg.h>
+
 typedef struct zab_report {
     zab_listener *listener;
     zab_status status;
     zab_buf *out;
 } zab_report;
 
-/* report.c: the server. */
+ZAB_PRINTF(2, 3) static inline void zab_report_print(zab_report *report, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    zab_put_vformat(report->out, format, arguments);
+    va_end(arguments);
+}
 
-ZAB_PRINTF(2, 3) void zab_report_print(zab_report *report, const char *format, ...);
-/* The mean in milliseconds, with a decimal point whatever the host's locale. */
-void zab_report_mean_latency(zab_report *report, const zab_traffic *traffic);
+/* report.c: the server. */
 
 void zab_report_server(zab_report *report);
 void zab_report_server_and_clients(zab_report *report);

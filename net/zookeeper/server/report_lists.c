@@ -1,3 +1,4 @@
+/* The four-letter words that list connections, sessions and watches, in ZooKeeper's formats. */
 #include "net/zookeeper/server/report.h"
 
 #include "zab/base/map.h"

@@ -11,9 +11,8 @@ static void put_ok(zab_report *report)
 
 static void put_writability(zab_report *report)
 {
-    zab_report_print(report, report->status.leader != 0    ? "rw"
-                             : report->listener->read_only ? "ro"
-                                                           : "null");
+    const char *without_leader = report->listener->read_only ? "ro" : "null";
+    zab_report_print(report, "%s", report->status.leader != 0 ? "rw" : without_leader);
 }
 
 static void reset(zab_traffic *traffic)

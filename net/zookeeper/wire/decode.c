@@ -1,8 +1,10 @@
-/* Reads what ZooKeeper clients send.
- *
- * An operation that the session API cannot express becomes one that fails with the same error, so
- * that it takes its turn in a multi. */
+/* Reads what ZooKeeper clients send. A request that cannot be served gets a refusal here, which
+ * the listener sends as its reply. The one exception is an invalid create or delete, which is left
+ * to zab_op_make_invalid: ZooKeeper orders it among the writes, and in a multi an earlier error
+ * comes first. */
 #include "net/zookeeper/wire/decode.h"
+
+#include "tree/session/op.h"
 
 enum { ACL_ENTRY_BYTES_MIN = 12, ANY_VERSION = -1, MODE_RECURSIVE = 1 };
 
@@ -58,40 +60,12 @@ static void refuse(zab_decoder *from, int error)
     from->refusal = from->refusal != ZAB_OK ? from->refusal : error;
 }
 
-/* A null list, which has a negative count, is an empty one. */
-static uint32_t get_count(zab_reader *in)
-{
-    uint32_t count = zab_get_u32(in);
-    return count > INT32_MAX ? 0 : count;
-}
-
-const char *zab_decode_string(zab_decoder *from, zab_bytes bytes)
-{
-    from->has_nul = false;
-    if (bytes.size == 0) {
-        return "";
-    }
-    zab_buf *text = &from->scratch->text;
-    char *string = (char *)text->data + text->size;
-    zab_put_raw(text, bytes.data, bytes.size);
-    zab_put_u8(text, '\0');
-    for (size_t size = 0; (size += strlen(string + size)) < bytes.size; from->has_nul = true) {
-        string[size] = '\1';
-    }
-    return string;
-}
-
-static zab_bytes get_path_bytes(zab_decoder *from)
-{
-    return zab_get_bytes(&from->in); /* a null path fails the reader */
-}
-
 static void get_path(zab_decoder *from, zab_op *op, zab_op_type type)
 {
     op->type = type;
-    op->path = zab_decode_string(from, get_path_bytes(from));
+    op->path = zab_decode_string(from, zab_get_bytes(&from->in)); /* a null path fails the reader */
     if (from->has_nul && (type == ZAB_CREATE || type == ZAB_DELETE)) {
-        op->path = "";
+        zab_op_make_invalid(op);
     } else if (from->has_nul && type == ZAB_EXISTS) {
         refuse(from, ZAB_EINVAL);
     }
@@ -113,22 +87,6 @@ static void get_version(zab_decoder *from, zab_op *op)
     }
 }
 
-void zab_decode_acl(zab_decoder *from, zab_op *op)
-{
-    zab_buf *acls = &from->scratch->acls;
-    op->acl = (const void *)(acls->data + acls->size);
-    for (uint32_t count = get_count(&from->in); op->acl_count < count; op->acl_count++) {
-        zab_acl entry = {.permissions = zab_get_u32(&from->in)};
-        entry.scheme = zab_decode_string(from, zab_get_nullable(&from->in));
-        entry.id = zab_decode_string(from, zab_get_nullable(&from->in));
-        entry.id = from->has_nul ? "" : entry.id;
-        if (from->in.failed) {
-            return;
-        }
-        zab_put_raw(acls, &entry, sizeof entry);
-    }
-}
-
 /* Alone, the opcode says whether it makes a container; in a multi, the mode does. */
 static void get_create(zab_decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 {
@@ -141,18 +99,17 @@ static void get_create(zab_decoder *from, int32_t opcode, bool in_multi, zab_op 
     bool container =
         in_multi ? mode == ZAB_WIRE_MODE_CONTAINER : opcode == ZAB_WIRE_CREATE_CONTAINER;
     from->has_ttl |= has_ttl;
-    if (mode > ZAB_WIRE_MODE_SEQUENTIAL_TTL ||
-        (has_ttl ? ttl_ms == 0 || ttl_ms > ZAB_TTL_MAX_MS
-                 : opcode == ZAB_WIRE_CREATE_TTL && !in_multi)) {
-        op->path = "";
+    bool has_bad_ttl = has_ttl ? ttl_ms == 0 || ttl_ms > ZAB_TTL_MAX_MS
+                               : opcode == ZAB_WIRE_CREATE_TTL && !in_multi;
+    if (mode > ZAB_WIRE_MODE_SEQUENTIAL_TTL || has_bad_ttl) {
+        zab_op_make_invalid(op);
         return;
     }
     bool ephemeral = mode < ZAB_WIRE_MODE_CONTAINER && (mode & ZAB_WIRE_MODE_EPHEMERAL) != 0;
     op->ttl_ms = has_ttl ? ttl_ms : 0;
-    op->flags = (container   ? ZAB_CONTAINER
-                 : ephemeral ? ZAB_EPHEMERAL
-                             : 0) |
-                (mode & ZAB_WIRE_MODE_SEQUENTIAL ? ZAB_SEQUENTIAL : 0);
+    op->flags = container ? ZAB_CONTAINER : 0;
+    op->flags |= ephemeral && !container ? ZAB_EPHEMERAL : 0;
+    op->flags |= (mode & ZAB_WIRE_MODE_SEQUENTIAL) != 0 ? ZAB_SEQUENTIAL : 0;
 }
 
 /* The operations that a multi may hold. False for any other. */
@@ -260,7 +217,7 @@ static void get_auth(zab_decoder *from, zab_op *op)
     op->path = zab_decode_string(from, zab_get_nullable(&from->in));
     get_data(from, op);
     if (op->data == NULL && strcmp(op->path, "digest") == 0) {
-        op->path = ""; /* a null credential fails as an unknown scheme does */
+        refuse(from, ZAB_EAUTHFAILED);
     }
 }
 
@@ -289,7 +246,7 @@ static bool get_body(zab_decoder *from, zab_wire_request *request)
         return true;
     case ZAB_WIRE_SYNC:
         op->type = ZAB_SYNC;
-        request->header.echo = get_path_bytes(from);
+        request->header.echo = zab_get_bytes(&from->in);
         return true;
     case ZAB_WIRE_COUNT_BELOW:
         get_path(from, op, ZAB_COUNT_BELOW);
@@ -384,7 +341,7 @@ int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch 
         if (cursor->lists_begun > last_kind) {
             return in.failed ? ZAB_WIRE_EMARSHALLING : ZAB_ENOWATCH;
         }
-        cursor->left = get_count(&in);
+        cursor->left = zab_decode_count(&in);
     }
     watch->kind = (zab_wire_watch_kind)(cursor->lists_begun - 1);
     watch->path = zab_get_bytes(&in);

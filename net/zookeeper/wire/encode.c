@@ -1,17 +1,11 @@
 /* Writes what ZooKeeper clients expect. */
-#include "net/zookeeper/wire/wire.h"
-#include "tree/session/path.h"
+#include "net/zookeeper/wire/fields.h"
 
 enum { STATE_CONNECTED = 3 };
 
 static void put_i32(zab_buf *out, int32_t value)
 {
     zab_put_u32(out, (uint32_t)value);
-}
-
-static void put_string(zab_buf *out, const char *text)
-{
-    zab_put_bytes(out, text, strlen(text));
 }
 
 static size_t begin_reply(zab_buf *out, int32_t xid, zab_zxid zxid, int error)
@@ -38,23 +32,11 @@ static void put_stat(zab_buf *out, const zab_stat *stat)
     zab_put_u64(out, stat->pzxid);
 }
 
-static void put_acl(zab_buf *out, const zab_result *result, bool with_permissions)
-{
-    zab_put_u32(out, (uint32_t)result->acl_count);
-    for (size_t i = 0; i < result->acl_count; i++) {
-        if (with_permissions) {
-            zab_put_u32(out, result->acl[i].permissions);
-        }
-        put_string(out, result->acl[i].scheme);
-        put_string(out, result->acl[i].id);
-    }
-}
-
 static void put_children(zab_buf *out, const zab_result *result)
 {
     zab_put_u32(out, (uint32_t)result->child_count);
     for (size_t i = 0; i < result->child_count; i++) {
-        put_string(out, result->children[i]);
+        put_text(out, result->children[i]);
     }
 }
 
@@ -62,7 +44,7 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
 {
     switch (opcode) {
     case ZAB_WIRE_CREATE:
-        put_string(out, result->path);
+        put_text(out, result->path);
         return;
     case ZAB_WIRE_GET_CHILDREN:
     case ZAB_WIRE_GET_EPHEMERALS:
@@ -72,7 +54,7 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
         zab_put_u32(out, (uint32_t)zab_min(result->descendant_count, INT32_MAX));
         return;
     case ZAB_WIRE_WHO_AM_I:
-        put_acl(out, result, false);
+        put_acl(out, result->acl, result->acl_count, false);
         return;
     case ZAB_WIRE_ADD_WATCH:
         put_i32(out, ZAB_OK);
@@ -80,7 +62,7 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
     case ZAB_WIRE_CREATE2:
     case ZAB_WIRE_CREATE_CONTAINER:
     case ZAB_WIRE_CREATE_TTL:
-        put_string(out, result->path);
+        put_text(out, result->path);
         break;
     case ZAB_WIRE_GET_CHILDREN2:
         put_children(out, result);
@@ -90,7 +72,7 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
         zab_put_nullable(out, result->data, result->size);
         break;
     case ZAB_WIRE_GET_ACL:
-        put_acl(out, result, true);
+        put_acl(out, result->acl, result->acl_count, true);
         break;
     case ZAB_WIRE_EXISTS:
     case ZAB_WIRE_SET_DATA:
@@ -106,13 +88,6 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
 static int wire_error(int error)
 {
     return error == ZAB_ETOOBIG ? ZAB_EINVAL : error;
-}
-
-static void put_multi_header(zab_buf *out, int32_t type, bool done, int error)
-{
-    put_i32(out, type);
-    zab_put_u8(out, done);
-    put_i32(out, error);
 }
 
 static void put_multi(zab_buf *out, const uint8_t *opcodes, const zab_result *result)
@@ -162,14 +137,12 @@ void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_r
         return;
     }
     /* A multi that was evaluated reports its failure in its entries. */
-    int error = header->refusal != ZAB_OK  ? header->refusal
-                : result->result_count > 0 ? ZAB_OK
-                                           : result->error;
+    int outcome = result->result_count > 0 ? ZAB_OK : result->error;
+    int error = header->refusal != ZAB_OK ? header->refusal : outcome;
     bool unknown_opcode = header->last && error == ZAB_EUNSUPPORTED;
-    zab_zxid zxid = unknown_opcode                    ? UINT64_MAX
-                    : header->opcode == ZAB_WIRE_AUTH ? 0
-                                                      : result->zxid;
-    size_t start = begin_reply(out, header->xid, zxid, wire_error(error));
+    zab_zxid zxid = header->opcode == ZAB_WIRE_AUTH ? 0 : result->zxid;
+    size_t start =
+        begin_reply(out, header->xid, unknown_opcode ? UINT64_MAX : zxid, wire_error(error));
     if (error == ZAB_OK &&
         (header->opcode == ZAB_WIRE_MULTI || header->opcode == ZAB_WIRE_MULTI_READ)) {
         put_multi(out, header->echo.data, result);
@@ -197,7 +170,7 @@ void zab_wire_put_continuous_event(zab_buf *out, uint64_t watch_number, const za
     zab_put_u8(out, event->more);
     zab_put_u8(out, (uint8_t)event->type);
     if (event->stat != NULL) {
-        put_string(out, event->path);
+        put_text(out, event->path);
         zab_put_nullable(out, event->data, event->size);
         put_stat(out, event->stat);
     }

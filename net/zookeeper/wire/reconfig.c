@@ -1,3 +1,5 @@
+/* Applies a change of members, a line at a time, to a copy of the membership. Only the form of the
+ * lines is judged here; whether the result is a safe configuration is for the leader to decide. */
 #include "net/zookeeper/wire/reconfig.h"
 
 #include "net/io/members.h"
@@ -58,11 +60,9 @@ static bool parse_server(char *text, zab_member *member)
     uint32_t election_port = has_second ? zab_reconfig_id(zab_text(second)) : 0;
     member->observer = role != NULL && strcasecmp(role, "observer") == 0;
     int address_size = snprintf(member->address, sizeof member->address, "%s", text);
+    const char *before_client = client != NULL && strchr(client, ':') == NULL ? ";0.0.0.0:" : ";";
     int note_size = snprintf(member->note, sizeof member->note, "%" PRIu32 "%s%s", election_port,
-                             client == NULL                ? ""
-                             : strchr(client, ':') == NULL ? ";0.0.0.0:"
-                                                           : ";",
-                             client != NULL ? client : "");
+                             client != NULL ? before_client : "", client != NULL ? client : "");
     zab_endpoint unused;
     return address_size < ZAB_ADDRESS_MAX && note_size < ZAB_ADDRESS_MAX &&
            has_second == (election_port != 0) && election_port <= UINT16_MAX &&

@@ -80,7 +80,10 @@ static const char *get_path(zab_reply *reply, zab_bytes chroot)
         return NULL;
     }
     path += chroot.size;
-    return path[0] == '\0' ? "/" : path[0] == '/' ? path : NULL;
+    if (path[0] == '\0') {
+        return "/";
+    }
+    return path[0] == '/' ? path : NULL;
 }
 
 bool zab_reply_event(zab_reply *reply, zab_bytes chroot, zab_event *event)

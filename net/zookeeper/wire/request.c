@@ -1,10 +1,12 @@
-/* Writes what ZooKeeper servers expect. */
+/* Writes the requests of a remote session. What ZooKeeper's protocol can say is always said in it,
+ * so that it works on any server; only the rest goes in a native request. */
 #include "net/zookeeper/wire/protocol.h"
 
-#include "tree/session/path.h"
+#include "net/zookeeper/wire/fields.h"
 #include "tree/session/session.h"
 
 enum {
+    NO_RESULT = -1,      /* the error of an entry in a multi that is yet to run */
     OP_FRAMING_MAX = 96, /* bytes, the default ACL among them */
     /* From the end of a native frame. */
     SINCE_OFFSET = 17,
@@ -23,11 +25,6 @@ static size_t begin_request(zab_buf *out, int32_t xid, int32_t opcode)
     zab_put_u32(out, (uint32_t)xid);
     zab_put_u32(out, (uint32_t)opcode);
     return start;
-}
-
-static void put_text(zab_buf *out, const char *text)
-{
-    zab_put_bytes(out, text, zab_text(text).size);
 }
 
 static void put_joined(zab_buf *out, zab_bytes head, zab_bytes tail)
@@ -59,22 +56,12 @@ static void put_path(zab_buf *out, zab_bytes chroot, const zab_op *op)
     }
 }
 
-static void put_acl(zab_buf *out, const zab_acl *acl, size_t count)
-{
-    zab_put_u32(out, (uint32_t)count);
-    for (size_t i = 0; i < count; i++) {
-        zab_put_u32(out, acl[i].permissions);
-        put_text(out, acl[i].scheme);
-        put_text(out, acl[i].id);
-    }
-}
-
 static void put_create(zab_buf *out, const zab_op *op)
 {
     static const zab_acl open = {ZAB_MAY_ALL, "world", "anyone"};
     bool sequential = (op->flags & ZAB_SEQUENTIAL) != 0;
     zab_put_nullable(out, op->data, op->size);
-    put_acl(out, op->acl != NULL ? op->acl : &open, op->acl != NULL ? op->acl_count : 1);
+    put_acl(out, op->acl != NULL ? op->acl : &open, op->acl != NULL ? op->acl_count : 1, true);
     if (op->ttl_ms != 0) {
         zab_put_u32(out, sequential ? ZAB_WIRE_MODE_SEQUENTIAL_TTL : ZAB_WIRE_MODE_TTL);
         zab_put_u64(out, op->ttl_ms);
@@ -115,7 +102,7 @@ static void put_body(zab_buf *out, zab_bytes chroot, const zab_op *op)
         zab_put_nullable(out, op->data, op->size);
         break;
     case ZAB_SET_ACL:
-        put_acl(out, op->acl, op->acl_count);
+        put_acl(out, op->acl, op->acl_count, true);
         break;
     case ZAB_DELETE:
     case ZAB_CHECK:
@@ -126,26 +113,20 @@ static void put_body(zab_buf *out, zab_bytes chroot, const zab_op *op)
     zab_put_u32(out, (op->flags & ZAB_IF_VERSION) != 0 ? (uint32_t)op->version : UINT32_MAX);
 }
 
-static void put_part_header(zab_buf *out, int32_t opcode)
-{
-    zab_put_u32(out, (uint32_t)opcode);
-    zab_put_u8(out, opcode == ZAB_WIRE_MULTI_END);
-    zab_put_u32(out, UINT32_MAX);
-}
-
 /* A multiRead has no exists, and gives children with no Stat. A getData makes up for both. */
 static void put_multi(zab_buf *out, zab_bytes chroot, const zab_op *multi)
 {
     for (size_t i = 0; i < multi->op_count; i++) {
         const zab_op *op = &multi->ops[i];
         if (op->type == ZAB_GET_CHILDREN) {
-            put_part_header(out, ZAB_WIRE_GET_CHILDREN);
+            put_multi_header(out, ZAB_WIRE_GET_CHILDREN, false, NO_RESULT);
             put_body(out, chroot, op);
         }
-        put_part_header(out, multi->type == ZAB_MULTI ? opcode_of(op) : ZAB_WIRE_GET_DATA);
+        put_multi_header(out, multi->type == ZAB_MULTI ? opcode_of(op) : ZAB_WIRE_GET_DATA, false,
+                         NO_RESULT);
         put_body(out, chroot, op);
     }
-    put_part_header(out, ZAB_WIRE_MULTI_END);
+    put_multi_header(out, ZAB_WIRE_MULTI_END, true, NO_RESULT);
 }
 
 static bool is_classic(const zab_op *op)
@@ -185,7 +166,7 @@ static void put_native_op(zab_buf *out, zab_bytes chroot, const zab_op *op)
     zab_put_nullable(out, op->data, op->size);
     zab_put_u8(out, op->acl != NULL);
     if (op->acl != NULL) {
-        put_acl(out, op->acl, op->acl_count);
+        put_acl(out, op->acl, op->acl_count, true);
     }
     zab_put_u32(out, (uint32_t)op->version);
     zab_put_u64(out, op->czxid);

@@ -93,6 +93,7 @@ static const struct {
     {"00000001 00000012 " PATH_A "00000006", ZAB_WIRE_EMARSHALLING, false},
     {"00000001 0000000d " PATH_A "ffffffff", ZAB_EUNSUPPORTED, true},
     {"00000001 000003e7", ZAB_EUNSUPPORTED, true},
+    {"fffffffc 00000064 00000000 00000006 646967657374 ffffffff", ZAB_EAUTHFAILED, false},
 };
 
 TEST_EACH(what_cannot_be_served_is_refused, 0, ZAB_COUNT_OF(refusals))
