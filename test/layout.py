@@ -51,8 +51,6 @@ CIRCULAR = {
     "net/zookeeper/server/",
     "net/zookeeper/wire/",
 
-    "test/",
-
     "tree/recipes/",
 
     "tree/replica/",

@@ -8,8 +8,8 @@
  * - Time passes only in zab_sim_run and in blocking calls. zab_call and the like run the ensemble
  *   until their result has come, from the test's own code and from `start`. In a member's
  *   callbacks they give ZAB_EDEADLOCK, as in production.
- * - Members have the ids 1 to `members`. A function that takes an id gives ZAB_EINVAL for others.
- * - All members are founders and voters, and none has a read lease.
+ * - Ids count from 1: first the founding voters, then the observers, then the spares. A function
+ *   that takes an id gives ZAB_EINVAL for others.
  * - This header is not part of <zab/zab.h>. */
 #ifndef ZAB_SIM_H
 #define ZAB_SIM_H
@@ -37,7 +37,7 @@ typedef struct zab_sim_member {
 typedef struct zab_sim_options {
     size_t size;
     uint64_t seed;
-    uint32_t members; /* default 3; at most ZAB_VOTERS_MAX */
+    uint32_t members; /* the founding voters; default 3, at most ZAB_VOTERS_MAX */
 
     /* All of these are optional. */
     /* Fills in a new, empty machine to replace the tree, before each `start`. */
@@ -56,6 +56,13 @@ typedef struct zab_sim_options {
     const zab_tree_options *tree; /* what it points to is read again at each restart */
     uint32_t timeout_ms;          /* as in zab_broadcast_options */
     uint64_t snapshot_bytes; /* likewise, but 16 KiB by default, so that tests meet snapshots */
+
+    /* With `members`, these two make at most ZAB_MEMBERS_MAX. */
+    uint32_t observers; /* founders that do not vote */
+    /* Members that run outside the ensemble, until zab_broadcast_change adds them. */
+    uint32_t spares;
+    uint32_t read_lease_ms; /* of every member, as in zab_broadcast_options */
+    uint32_t flush_ms;      /* the time that each flush takes, on every disk */
 } zab_sim_options;
 
 /* Starts every member; it does not wait for a leader. The caller closes the simulation. `options`
@@ -101,8 +108,11 @@ typedef enum zab_sim_fault {
     ZAB_SIM_CRASH = 1,      /* the process dies: its links close, and what it wrote stays */
     ZAB_SIM_POWER_LOSS = 2, /* its peers hear nothing, and unflushed writes are lost or torn */
     ZAB_SIM_PAUSE = 4,
-    ZAB_SIM_PARTITION = 8, /* one-way cuts too */
-    ZAB_SIM_ALL_FAULTS = 15
+    ZAB_SIM_PARTITION = 8,   /* one-way cuts too */
+    ZAB_SIM_ALL_FAULTS = 15, /* the four above; slowness is asked for apart */
+    ZAB_SIM_SLOW_DISK = 16,  /* each flush of a member takes 0.1 to 5 s longer */
+    ZAB_SIM_SLOW_LINKS = 32, /* a member's links are thin, often silent or often reset */
+    ZAB_SIM_SLOWNESS = 48    /* both */
 } zab_sim_fault;
 
 /* Kills a member with ZAB_SIM_CRASH or ZAB_SIM_POWER_LOSS. From that instant nothing of it reaches

@@ -1,16 +1,19 @@
-/* Partitions and pauses, and the faults that the seed picks. */
+/* Partitions and pauses in a host's simulation, and the faults that its seed picks.
+ *
+ * Every fault has a time at which it ends, so faults may overlap, and one that the seed picked
+ * never ends a cut that the host made. */
 #include "test/kit/ensemble.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { INTERVAL_DEFAULT_MS = 5000, LONGEST_INTERVALS = 4, LENGTH_SCALES = 6, FAULT_KINDS = 4 };
+enum { INTERVAL_DEFAULT_MS = 5000, LONGEST_INTERVALS = 4, LENGTH_SCALES = 6, FAULT_KINDS = 6 };
 
 static void cut_until(zab_sim *sim, uint32_t from, uint32_t to, uint64_t end_us)
 {
     sim->cuts[from][to] = zab_max(sim->cuts[from][to], end_us);
     sim->heal_us = zab_min(sim->heal_us, end_us);
-    zab_sim_net_block(sim->net, from, to, true);
+    zab_sim_net_block(sim->world.net, from, to, true);
 }
 
 /* Ends the cuts that are due to end by `by_us`. */
@@ -19,15 +22,15 @@ static void heal_by(zab_sim *sim, uint64_t by_us)
     size_t healed = 0;
     size_t left = 0;
     sim->heal_us = ZAB_NEVER;
-    for (uint32_t from = 1; from <= sim->options.members; from++) {
-        for (uint32_t to = 1; to <= sim->options.members; to++) {
+    for (uint32_t from = 1; from <= sim->world.count; from++) {
+        for (uint32_t to = 1; to <= sim->world.count; to++) {
             uint64_t *end_us = &sim->cuts[from][to];
             if (*end_us > by_us) {
                 sim->heal_us = zab_min(sim->heal_us, *end_us);
                 left++;
             } else if (*end_us != 0) {
                 *end_us = 0;
-                zab_sim_net_block(sim->net, from, to, false);
+                zab_sim_net_block(sim->world.net, from, to, false);
                 healed++;
             }
         }
@@ -37,16 +40,16 @@ static void heal_by(zab_sim *sim, uint64_t by_us)
     }
 }
 
-/* `side` has a bit for each id. */
-static void partition_until(zab_sim *sim, uint32_t side, uint64_t end_us)
+/* `group` has a bit for each id. */
+static void partition_until(zab_sim *sim, uint64_t group, uint64_t end_us)
 {
     char names[2][4 * ZAB_SIM_IDS] = {"", ""};
     int used[2] = {0, 0};
-    for (uint32_t from = 1; from <= sim->options.members; from++) {
-        uint32_t in = side >> from & 1;
-        used[in] += snprintf(names[in] + used[in], 4, " m%c", (char)('0' + from));
-        for (uint32_t to = 1; to <= sim->options.members; to++) {
-            if (in != (side >> to & 1)) {
+    for (uint32_t from = 1; from <= sim->world.count; from++) {
+        uint64_t in = group >> from & 1;
+        used[in] += snprintf(names[in] + used[in], sizeof " m32", " m%" PRIu32, from % 100);
+        for (uint32_t to = 1; to <= sim->world.count; to++) {
+            if (in != (group >> to & 1)) {
                 cut_until(sim, from, to, end_us);
             }
         }
@@ -65,20 +68,21 @@ int zab_sim_partition(zab_sim *sim, const uint32_t *ids, size_t count)
     if (ids == NULL || count == 0) {
         return ZAB_EINVAL;
     }
-    uint32_t side = 0;
+    uint64_t group = 0;
     for (size_t i = 0; i < count; i++) {
-        if (zab_sim_host_of(sim, ids[i]) == NULL) {
+        if (zab_sim_process_of(sim, ids[i]) == NULL) {
             return ZAB_EINVAL;
         }
-        side |= 1U << ids[i];
+        group |= UINT64_C(1) << ids[i];
     }
-    partition_until(sim, side, ZAB_NEVER);
+    partition_until(sim, group, ZAB_NEVER);
     return ZAB_OK;
 }
 
 int zab_sim_cut(zab_sim *sim, uint32_t from, uint32_t to)
 {
-    if (zab_sim_host_of(sim, from) == NULL || zab_sim_host_of(sim, to) == NULL || from == to) {
+    if (zab_sim_process_of(sim, from) == NULL || zab_sim_process_of(sim, to) == NULL ||
+        from == to) {
         return ZAB_EINVAL;
     }
     cut_one_way(sim, from, to, ZAB_NEVER);
@@ -92,35 +96,37 @@ void zab_sim_heal(zab_sim *sim)
 
 int zab_sim_pause(zab_sim *sim, uint32_t id, uint32_t duration_ms)
 {
-    zab_sim_host *host = zab_sim_host_of(sim, id);
+    zab_sim_process *process = zab_sim_process_of(sim, id);
     if (zab_sim_get(sim, id) == NULL) {
-        return host == NULL ? ZAB_EINVAL : ZAB_ECLOSED;
+        return process == NULL ? ZAB_EINVAL : ZAB_ECLOSED;
     }
     if (duration_ms > 0) {
         zab_sim_note(sim, id, "pauses for %" PRIu32 " ms", duration_ms);
     }
-    if (duration_ms > 0 || host->resume_us != 0) {
-        host->resume_us = sim->now_us + (uint64_t)duration_ms * ZAB_SIM_US_PER_MS;
+    if (duration_ms > 0 || process->server.paused_until_us != 0) {
+        process->server.paused_until_us = sim->world.now_us + duration_ms * ZAB_SIM_MS;
     }
-    host->paused_by_seed = false;
+    process->paused_by_seed = false;
     return ZAB_OK;
 }
 
 static void plan_fault(zab_sim *sim)
 {
-    sim->fault_us =
-        sim->faults != 0 ? sim->now_us + 1 + zab_sim_below(sim, 2 * sim->interval_us) : ZAB_NEVER;
+    sim->fault_us = sim->faults != 0
+                        ? sim->world.now_us + 1 + zab_sim_below(&sim->world, 2 * sim->interval_us)
+                        : ZAB_NEVER;
 }
 
 static void end_injected_faults(zab_sim *sim)
 {
     heal_by(sim, ZAB_NEVER - 1);
-    for (uint32_t id = 1; id <= sim->options.members; id++) {
-        zab_sim_host *host = &sim->hosts[id];
-        if (host->start_us != ZAB_NEVER) {
-            host->start_us = sim->now_us;
+    for (uint32_t id = 1; id <= sim->world.count; id++) {
+        zab_sim_process *process = &sim->processes[id];
+        if (process->server.restart_us != ZAB_NEVER) {
+            process->server.restart_us = sim->world.now_us;
         }
-        if (host->paused_by_seed) {
+        process->slow_until_us = zab_min(process->slow_until_us, sim->world.now_us);
+        if (process->paused_by_seed) {
             (void)zab_sim_pause(sim, id, 0);
         }
     }
@@ -128,12 +134,11 @@ static void end_injected_faults(zab_sim *sim)
 
 int zab_sim_inject(zab_sim *sim, uint32_t faults, uint32_t interval_ms)
 {
-    if (sim == NULL || (faults & ~(uint32_t)ZAB_SIM_ALL_FAULTS) != 0) {
+    if (sim == NULL || (faults & ~(uint32_t)(ZAB_SIM_ALL_FAULTS | ZAB_SIM_SLOWNESS)) != 0) {
         return ZAB_EINVAL;
     }
     sim->faults = faults;
-    sim->interval_us =
-        (uint64_t)(interval_ms != 0 ? interval_ms : INTERVAL_DEFAULT_MS) * ZAB_SIM_US_PER_MS;
+    sim->interval_us = (interval_ms != 0 ? interval_ms : INTERVAL_DEFAULT_MS) * ZAB_SIM_MS;
     plan_fault(sim);
     if (faults == 0) {
         end_injected_faults(sim);
@@ -143,13 +148,14 @@ int zab_sim_inject(zab_sim *sim, uint32_t faults, uint32_t interval_ms)
 
 static void inject_partition(zab_sim *sim, uint32_t victim, uint64_t end_us)
 {
-    uint32_t count = sim->options.members;
+    uint32_t count = sim->world.count;
     if (count == 1) {
         return;
     }
-    uint32_t other = (victim + (uint32_t)zab_sim_below(sim, count - 1)) % count + 1;
-    uint32_t company = (uint32_t)zab_sim_below(sim, 1U << count) << 1 & ~(1U << other);
-    switch (zab_sim_below(sim, 4)) {
+    uint32_t other = (victim + (uint32_t)zab_sim_below(&sim->world, count - 1)) % count + 1;
+    uint64_t company =
+        zab_sim_below(&sim->world, UINT64_C(1) << count) << 1 & ~(UINT64_C(1) << other);
+    switch (zab_sim_below(&sim->world, 4)) {
     case 0:
         cut_one_way(sim, victim, other, end_us);
         break;
@@ -157,10 +163,25 @@ static void inject_partition(zab_sim *sim, uint32_t victim, uint64_t end_us)
         cut_one_way(sim, other, victim, end_us);
         break;
     case 2:
-        partition_until(sim, 1U << victim, end_us);
+        partition_until(sim, UINT64_C(1) << victim, end_us);
         break;
     default:
-        partition_until(sim, 1U << victim | company, end_us);
+        partition_until(sim, UINT64_C(1) << victim | company, end_us);
+    }
+}
+
+static void inject_slowness(zab_sim *sim, uint32_t victim, uint32_t fault, uint64_t end_us)
+{
+    zab_sim_process *process = &sim->processes[victim];
+    process->slow_until_us = zab_max(process->slow_until_us, end_us);
+    if (fault == ZAB_SIM_SLOW_DISK) {
+        process->server.flush_us =
+            sim->options.flush_ms * ZAB_SIM_MS + zab_sim_draw_flush_us(&sim->world);
+        zab_sim_note(sim, victim, "takes %" PRIu64 " ms for a flush",
+                     process->server.flush_us / ZAB_SIM_MS);
+    } else {
+        zab_sim_shape_links(&sim->world, victim, 0, zab_sim_draw_shape(&sim->world));
+        zab_sim_note(sim, victim, "has slow links");
     }
 }
 
@@ -169,37 +190,65 @@ static void inject_one(zab_sim *sim)
 {
     uint32_t fault = 0;
     while ((fault & sim->faults) == 0) {
-        fault = 1U << zab_sim_below(sim, FAULT_KINDS);
+        fault = 1U << zab_sim_below(&sim->world, FAULT_KINDS);
     }
     uint32_t victim = zab_sim_leader(sim);
-    if (victim == 0 || zab_sim_below(sim, 3) > 0) {
-        victim = 1 + (uint32_t)zab_sim_below(sim, sim->options.members);
+    if (victim == 0 || zab_sim_below(&sim->world, 3) > 0) {
+        victim = 1 + (uint32_t)zab_sim_below(&sim->world, sim->world.count);
     }
-    zab_sim_host *host = &sim->hosts[victim];
-    uint64_t longest_us = LONGEST_INTERVALS * sim->interval_us >> zab_sim_below(sim, LENGTH_SCALES);
-    uint64_t length_us = 1 + zab_sim_below(sim, longest_us);
+    zab_sim_process *process = &sim->processes[victim];
+    uint64_t longest_us =
+        LONGEST_INTERVALS * sim->interval_us >> zab_sim_below(&sim->world, LENGTH_SCALES);
+    uint64_t length_us = 1 + zab_sim_below(&sim->world, longest_us);
     if (fault == ZAB_SIM_PARTITION) {
-        inject_partition(sim, victim, sim->now_us + length_us);
+        inject_partition(sim, victim, sim->world.now_us + length_us);
+    } else if ((fault & ZAB_SIM_SLOWNESS) != 0) {
+        inject_slowness(sim, victim, fault, sim->world.now_us + length_us);
     } else if (fault != ZAB_SIM_PAUSE) {
         if (zab_sim_crash(sim, victim, (zab_sim_fault)fault) == ZAB_OK) {
-            host->start_us = sim->now_us + length_us;
+            process->server.restart_us = sim->world.now_us + length_us;
         }
-    } else if (host->resume_us == 0) {
-        uint32_t length_ms = (uint32_t)zab_min(length_us / ZAB_SIM_US_PER_MS, UINT32_MAX);
-        host->paused_by_seed = zab_sim_pause(sim, victim, length_ms) == ZAB_OK;
+    } else if (process->server.paused_until_us == 0) {
+        uint32_t length_ms = (uint32_t)zab_min(length_us / ZAB_SIM_MS, UINT32_MAX);
+        process->paused_by_seed = zab_sim_pause(sim, victim, length_ms) == ZAB_OK;
     }
+}
+
+/* The end of a pause or of slowness, which is 0 while there is none. */
+static uint64_t end_or_never(uint64_t end_us)
+{
+    return end_us != 0 ? end_us : ZAB_NEVER;
 }
 
 uint64_t zab_sim_faults_due_us(const zab_sim *sim)
 {
-    return zab_min(sim->heal_us, sim->fault_us);
+    uint64_t due_us = zab_min(sim->heal_us, sim->fault_us);
+    for (uint32_t id = 1; id <= sim->world.count; id++) {
+        due_us = zab_min(due_us, end_or_never(sim->processes[id].server.paused_until_us));
+        due_us = zab_min(due_us, end_or_never(sim->processes[id].slow_until_us));
+    }
+    return due_us;
 }
 
 void zab_sim_faults_run(zab_sim *sim)
 {
-    if (sim->heal_us <= sim->now_us) {
-        heal_by(sim, sim->now_us);
-    } else {
+    for (uint32_t id = 1; id <= sim->world.count; id++) {
+        zab_sim_process *process = &sim->processes[id];
+        if (end_or_never(process->server.paused_until_us) <= sim->world.now_us) {
+            process->server.paused_until_us = 0;
+            zab_sim_note(sim, id, "resumes");
+        }
+        if (end_or_never(process->slow_until_us) <= sim->world.now_us) {
+            process->slow_until_us = 0;
+            process->server.flush_us = sim->options.flush_ms * ZAB_SIM_MS;
+            zab_sim_shape_links(&sim->world, id, 0, (zab_sim_shape){0});
+            zab_sim_note(sim, id, "is slow no more");
+        }
+    }
+    if (sim->heal_us <= sim->world.now_us) {
+        heal_by(sim, sim->world.now_us);
+    }
+    if (sim->fault_us <= sim->world.now_us) {
         plan_fault(sim);
         inject_one(sim);
     }

@@ -64,7 +64,7 @@ static bool live(const sim_workload *workload, uint64_t failing)
     work(s, 3, 0);
     while (!is_settled(s)) {
         sim_run(s, 200 * MS);
-        REQUIRE(s, s->now_us < 30 * SECONDS);
+        REQUIRE(s, s->world.now_us < 30 * SECONDS);
     }
     scenario_end(s);
     return reached;

@@ -64,7 +64,7 @@ void sim_check_bounds(sim_member *m)
     check_within(m, "the writer's queue", unflushed_bytes(broadcast), queue_bytes);
     check_within(m, "the tail", broadcast->tail.bytes, limits->tail_max_bytes + queue_bytes);
     for (uint32_t id = 1; id <= s->count; id++) {
-        check_within(m, "a link's backlog", zab_sim_net_backlog_bytes(s->net, m->id, id),
+        check_within(m, "a link's backlog", zab_sim_net_backlog_bytes(s->world.net, m->id, id),
                      window_bytes + limits->open_count * entry_bytes + CONTROL_BYTES);
     }
 }

@@ -227,7 +227,8 @@ static void check_delay(const slot *place)
 {
     sim_member *m = place->member;
     struct lock_delay *delay = &claims_of(m->sim)->delays[place->kind != ZAB_CLAIM_LEADER];
-    SIM_CHECK(m, m->sim->now_us >= delay->end_us, "holds during an expired holder's lock delay");
+    SIM_CHECK(m, m->sim->world.now_us >= delay->end_us,
+              "holds during an expired holder's lock delay");
     delay->ms = place->kind != ZAB_CLAIM_READ ? place->delay_ms : delay->ms;
 }
 
@@ -302,7 +303,7 @@ static void start_delays(sim_member *m, const zab_entry *entry)
         }
         if (peek_is_expiry(m->sim, entry)) {
             /* An eighth allows for the leader's clock. */
-            delay->end_us = m->sim->now_us + UINT64_C(875) * delay->ms;
+            delay->end_us = m->sim->world.now_us + UINT64_C(875) * delay->ms;
         }
         delay->ms = 0;
     }

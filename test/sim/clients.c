@@ -40,7 +40,7 @@ static void on_connected(actor *h)
     zab_session_get_info(h->session, &info);
     h->id = info.id;
     h->connected = true;
-    h->connected_us = all->sim->now_us;
+    h->connected_us = all->sim->world.now_us;
     lives_begin(h);
     lives_note_trust(h);
     if (h->roamer != NULL && h->roamer->handle == h) {
@@ -103,7 +103,7 @@ actor *clients_open(sim_member *m, roamer *r)
         return NULL;
     }
     actor *h = &all->handles[all->handle_count];
-    *h = (actor){.member = m, .roamer = r, .opened_us = m->sim->now_us};
+    *h = (actor){.member = m, .roamer = r, .opened_us = m->sim->world.now_us};
     h->id_asked = r != NULL ? r->client.id : 0;
     h->seen = r != NULL ? r->client.last_zxid : 0;
     zab_session_options options = {sizeof options, draw_timeout_ms(m), on_session_event, h,

@@ -1,52 +1,19 @@
-/* The members' lives, and the scheduler that decides what runs next. */
+/* Puts the workload and the monitor on the servers of the kit's world, through its hooks. */
 #include "test/sim/sim.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BLOCK_BYTES = 128, MILLION = 1000000, SCHEDULING_MAX_US = 40, TURNS_MAX = 20 * MILLION };
+enum { BLOCK_BYTES = 128, TURNS_MAX = 20000000 };
 
 uint64_t sim_clock_us(const sim_member *m)
 {
-    return m->clock_base_us + m->sim->now_us * m->clock_rate_ppm / MILLION;
-}
-
-uint64_t sim_true_time_us(const sim_member *m, uint64_t clock_us)
-{
-    if (clock_us == ZAB_NEVER) {
-        return ZAB_NEVER;
-    }
-    uint64_t elapsed = zab_max(clock_us, m->clock_base_us) - m->clock_base_us;
-    return (elapsed * MILLION + m->clock_rate_ppm - 1) / m->clock_rate_ppm;
+    return zab_now_us(&m->server.env);
 }
 
 static uint64_t true_now_us(void *arg)
 {
-    return ((const sim *)arg)->now_us;
-}
-
-static uint64_t member_now_us(void *arg)
-{
-    return sim_clock_us(arg);
-}
-
-int64_t sim_wall_ms(const sim_member *m, uint64_t true_us)
-{
-    return 1700000000000 + m->wall_offset_ms + (int64_t)(true_us / MS);
-}
-
-static int64_t member_wall_ms(void *arg)
-{
-    const sim_member *m = arg;
-    return sim_wall_ms(m, m->sim->now_us);
-}
-
-static int member_random(void *arg, void *out, size_t size)
-{
-    for (size_t i = 0; i < size; i++) {
-        ((uint8_t *)out)[i] = (uint8_t)zab_prng_next(&((sim_member *)arg)->sim->prng);
-    }
-    return ZAB_OK;
+    return ((const sim *)arg)->world.now_us;
 }
 
 static void member_log(void *arg, zab_log_level level, const char *line)
@@ -69,16 +36,6 @@ static void *member_reallocate(void *arg, void *memory, size_t size)
     }
     m->blocks += memory == NULL;
     return realloc(memory, size);
-}
-
-void sim_wake(sim_member *m)
-{
-    m->turn_us = zab_min(m->turn_us, m->sim->now_us + 1 + sim_below(m->sim, SCHEDULING_MAX_US));
-}
-
-static void wake(void *arg)
-{
-    sim_wake(arg);
 }
 
 static void on_status(void *arg, const zab_status *status)
@@ -129,13 +86,46 @@ static void add_member(sim *s, uint32_t id)
 {
     sim_member *m = &s->members[id];
     uint64_t drift_ppm = s->config.drift_ppm;
-    *m = (sim_member){.sim = s, .id = id, .restart_us = ZAB_NEVER, .hurt = true};
-    m->env =
-        (zab_env){sizeof m->env, m,   member_reallocate, member_log, member_now_us, member_wall_ms,
-                  member_random, NULL};
-    m->disk = zab_sim_disk_new(&s->env, zab_prng_next(&s->prng), BLOCK_BYTES);
-    m->clock_base_us = 1 + sim_below(s, 1000 * SECONDS);
-    m->clock_rate_ppm = MILLION - drift_ppm + sim_below(s, 2 * drift_ppm + 1);
+    *m = (sim_member){.sim = s, .id = id, .hurt = true};
+    zab_sim_add_server(&s->world, &m->server,
+                       (zab_env){.reallocate = member_reallocate, .log = member_log});
+    m->server.disk = zab_sim_disk_new(&s->env, zab_prng_next(&s->world.prng), BLOCK_BYTES);
+    m->server.clock_base_us = 1 + sim_below(s, 1000 * SECONDS);
+    m->server.clock_rate_ppm = ZAB_SIM_MILLION - drift_ppm + sim_below(s, 2 * drift_ppm + 1);
+}
+
+static void start_member(zab_sim_server *server)
+{
+    sim_start((sim_member *)server);
+}
+
+static void close_member(zab_sim_server *server)
+{
+    sim_member *m = (sim_member *)server;
+    m->dying = true;
+    m->sim->config.workload->close(m);
+    SIM_CHECK(m, m->blocks == 0, "leaked %ld blocks", m->blocks);
+    m->broadcast = NULL;
+    m->tree = NULL;
+    m->dying = false;
+    m->status = (zab_status){0};
+}
+
+static void after_step(zab_sim_server *server, bool took_turn)
+{
+    sim_member *m = (sim_member *)server;
+    sim *s = m->sim;
+    if (took_turn) {
+        sim_monitor_turn(m);
+        s->config.workload->after_turn(m);
+        m->turn_entries = 0;
+        SIM_CHECK(m, ++s->turns < TURNS_MAX, "spins");
+    }
+    /* A slow machine runs the scheduler from inside its member's turn, which must end first. */
+    if (zab_sim_disk_is_dead(server->disk) && !server->in_turn) {
+        (sim_one_in(s, 3) ? sim_kill : sim_lose_power)(m);
+        server->restart_us = s->world.now_us + sim_below(s, s->config.timeout_ms * MS);
+    }
 }
 
 sim *sim_new(sim_config config)
@@ -143,7 +133,11 @@ sim *sim_new(sim_config config)
     fill_defaults(&config);
     sim *s = calloc(1, sizeof *s);
     s->config = config;
-    s->prng.state = config.seed;
+    s->world = (zab_sim_world){
+        .hooks = {.start = start_member, .close = close_member, .after_step = after_step},
+        .prng = {config.seed},
+        .disk_max_us = config.disk_max_us,
+        .segment_bytes = config.segment_bytes};
     s->count = config.voters + config.observers + config.spares;
     s->members_now = ((1U << (config.voters + config.observers)) - 1) << 1;
     s->electorates[0] = s->ever_voted = s->voters_now = ((1U << config.voters) - 1) << 1;
@@ -151,12 +145,12 @@ sim *sim_new(sim_config config)
                  NULL);
     s->records.env = s->entries.env = s->leaders.env = s->trace.env = &s->env;
     zab_sim_net_open(&(zab_sim_net_options){.env = &s->env,
-                                            .seed = zab_prng_next(&s->prng),
+                                            .seed = zab_prng_next(&s->world.prng),
                                             .delays = config.delays,
                                             .on_send = sim_monitor_send,
                                             .on_event = on_link_event,
                                             .arg = s},
-                     &s->net);
+                     &s->world.net);
     for (uint32_t id = 1; id <= s->count; id++) {
         add_member(s, id);
     }
@@ -168,10 +162,10 @@ bool sim_free(sim *s, zab_reason *why)
 {
     for (uint32_t id = 1; id <= s->count; id++) {
         sim_kill(&s->members[id]);
-        zab_sim_disk_free(s->members[id].disk);
+        zab_sim_disk_free(s->members[id].server.disk);
     }
     s->config.workload->destroy(s);
-    zab_sim_net_close(s->net);
+    zab_sim_net_close(s->world.net);
     zab_buf_free(&s->records);
     zab_buf_free(&s->entries);
     zab_buf_free(&s->leaders);
@@ -185,42 +179,25 @@ bool sim_free(sim *s, zab_reason *why)
 static int open_member(sim_member *m, zab_reason *why)
 {
     sim *s = m->sim;
-    zab_file_storage_options file_options = {.size = sizeof file_options,
-                                             .env = &m->env,
-                                             .id = m->id,
-                                             .segment_bytes = s->config.segment_bytes,
-                                             .wake = wake,
-                                             .wake_arg = m};
-    int error = zab_file_storage_open_on(&file_options, zab_sim_disk_seam(m->disk), &m->files, why);
+    zab_broadcast_options options;
+    int error = zab_sim_boot(&m->server, &options, why);
     if (error != ZAB_OK) {
         return error;
     }
-    zab_storage storage = m->unmonitored ? m->files : sim_monitor_storage(m);
-    zab_transport transport;
-    zab_sim_net_join(s->net, m->id, &transport);
+    zab_storage storage = m->unmonitored ? m->server.storage : sim_monitor_storage(m);
     zab_member members[SIM_MEMBERS_MAX];
-    bool joins;
-    size_t count = sim_list_members(m, members, &joins);
+    options.member_count = sim_list_members(m, members, &options.join);
     uint32_t lease_ms = s->config.lease_ms;
     if (lease_ms != 0 && !m->wants_lease) {
         lease_ms = sim_one_in(s, 2) ? lease_ms >> sim_below(s, 2) : 0;
     }
-    zab_broadcast_options options = {.size = sizeof options,
-                                     .env = &m->env,
-                                     .id = m->id,
-                                     .members = members,
-                                     .member_count = count,
-                                     .join = joins,
-                                     .read_lease_ms = lease_ms,
-                                     .transport = &transport,
-                                     .storage = &storage,
-                                     .on_status = on_status,
-                                     .wake = wake,
-                                     .arg = m,
-                                     .timeout_ms = sim_timeout_ms(m),
-                                     .snapshot_bytes = s->config.snapshot_bytes,
-                                     .found_with_majority =
-                                         s->config.found_with_majority && s->records.size == 0};
+    options.members = members;
+    options.read_lease_ms = lease_ms;
+    options.storage = &storage;
+    options.on_status = on_status;
+    options.timeout_ms = sim_timeout_ms(m);
+    options.snapshot_bytes = s->config.snapshot_bytes;
+    options.found_with_majority = s->config.found_with_majority && s->records.size == 0;
     return s->config.workload->open(m, &options, why);
 }
 
@@ -250,15 +227,13 @@ bool sim_start(sim_member *m)
             m->sim->config.timeout_ms * halves[sim_below(m->sim, ZAB_COUNT_OF(halves))] / 2;
     }
     m->status = (zab_status){0};
-    m->restart_us = m->lane_us[ZAB_LANE_LOG] = m->lane_us[ZAB_LANE_SNAPSHOT] = ZAB_NEVER;
-    m->paused_until_us = 0;
-    m->turn_us = m->sim->now_us;
     if (open_member(m, &m->open_error) != ZAB_OK) {
         sim_note(m->sim, m->id, "cannot start: %s", m->open_error.text);
         SIM_CHECK(m, m->may_halt, "cannot start, with no fault to blame: %s", m->open_error.text);
         SIM_CHECK(m, m->blocks == 0, "leaked %ld blocks in a failed start", m->blocks);
         return false;
     }
+    m->server.broadcast = m->broadcast;
     m->broadcast->core.settings.counter_max = m->sim->config.counter_max;
     if (m->sim->config.tight) {
         shrink_limits(m->sim, &m->broadcast->limits);
@@ -277,37 +252,16 @@ void sim_start_all(sim *s)
     }
 }
 
-/* Closing writes nothing and sends nothing, so to the others it is a crash. */
-static void stop(sim_member *m)
-{
-    if (m->broadcast != NULL) {
-        m->dying = true;
-        m->sim->config.workload->close(m);
-        SIM_CHECK(m, m->blocks == 0, "leaked %ld blocks", m->blocks);
-    }
-    m->broadcast = NULL;
-    m->tree = NULL;
-    m->completed = (zab_requests){0};
-    memset(m->flushing, 0, sizeof m->flushing);
-    m->dying = false;
-    m->status = (zab_status){0};
-}
-
 void sim_kill(sim_member *m)
 {
     sim_note(m->sim, m->id, "is killed");
-    stop(m);
-    zab_sim_disk_crash(m->disk);
+    zab_sim_kill(&m->server, false);
 }
 
 void sim_lose_power(sim_member *m)
 {
     sim_note(m->sim, m->id, "loses power");
-    if (m->broadcast != NULL) {
-        zab_sim_net_vanish(m->sim->net, m->id);
-    }
-    stop(m);
-    zab_sim_disk_lose_power(m->disk);
+    zab_sim_kill(&m->server, true);
 }
 
 void sim_cut(sim *s, uint32_t a, uint32_t b, bool cut)
@@ -315,93 +269,22 @@ void sim_cut(sim *s, uint32_t a, uint32_t b, bool cut)
     sim_note(s, a, "is %s %s%.0" PRIu32, cut ? "cut from" : "joined to", b != 0 ? "m" : "all", b);
     for (uint32_t other = 1; other <= s->count; other++) {
         if (other != a && (b == 0 || other == b)) {
-            zab_sim_net_block(s->net, a, other, cut);
-            zab_sim_net_block(s->net, other, a, cut);
+            zab_sim_net_block(s->world.net, a, other, cut);
+            zab_sim_net_block(s->world.net, other, a, cut);
         }
-    }
-}
-
-void sim_schedule_lanes(sim_member *m)
-{
-    sim *s = m->sim;
-    for (int lane = 0; lane < ZAB_LANES; lane++) {
-        bool idle = m->lane_us[lane] == ZAB_NEVER && m->flushing[lane].request == NULL;
-        if (idle && zab_file_storage_runnable(&m->files, (zab_lane)lane)) {
-            m->lane_us[lane] = s->now_us + 10 + sim_below(s, s->config.disk_max_us);
-        }
-    }
-}
-
-/* A slow machine runs the scheduler from inside its member's turn. */
-static uint64_t turn_due_us(const sim_member *m)
-{
-    return m->in_turn ? ZAB_NEVER : zab_min(m->turn_us, zab_sim_net_due_us(m->sim->net, m->id));
-}
-
-static uint64_t due_us(const sim_member *m)
-{
-    if (m->broadcast == NULL) {
-        return m->restart_us;
-    }
-    uint64_t disk_us =
-        zab_min(sim_lane_due_us(m, ZAB_LANE_LOG), sim_lane_due_us(m, ZAB_LANE_SNAPSHOT));
-    return zab_max(zab_min(turn_due_us(m), disk_us), m->paused_until_us);
-}
-
-static void take_turn(sim_member *m)
-{
-    sim *s = m->sim;
-    m->turn_us = ZAB_NEVER;
-    m->in_turn = true;
-    m->turn_entries = 0;
-    uint64_t deadline_us = sim_true_time_us(m, zab_broadcast_process(m->broadcast));
-    m->in_turn = false;
-    m->turn_us = zab_min(m->turn_us, zab_max(deadline_us, s->now_us + 1));
-    sim_monitor_turn(m);
-    s->config.workload->after_turn(m);
-    SIM_CHECK(m, ++s->turns < TURNS_MAX, "spins");
-}
-
-static void run_member(sim_member *m)
-{
-    sim *s = m->sim;
-    if (m->broadcast == NULL) {
-        sim_start(m);
-    } else if (turn_due_us(m) <= s->now_us) {
-        take_turn(m);
-    } else {
-        bool log_is_due = sim_lane_due_us(m, ZAB_LANE_LOG) <= s->now_us;
-        sim_run_lane(m, log_is_due ? ZAB_LANE_LOG : ZAB_LANE_SNAPSHOT);
-    }
-    if (zab_sim_disk_is_dead(m->disk) && !m->in_turn) {
-        (sim_one_in(s, 3) ? sim_kill : sim_lose_power)(m);
-        m->restart_us = s->now_us + sim_below(s, s->config.timeout_ms * MS);
-    } else if (m->broadcast != NULL) {
-        sim_schedule_lanes(m);
     }
 }
 
 bool sim_run_until(sim *s, bool (*holds)(sim *), uint64_t limit_us)
 {
-    uint64_t end_us = s->now_us + limit_us;
+    uint64_t end_us = s->world.now_us + limit_us;
     while (!sim_failed(s)) {
         if (holds != NULL && holds(s)) {
             return true;
         }
-        sim_member *next = NULL;
-        uint64_t next_us = end_us;
-        for (uint32_t id = 1; id <= s->count; id++) {
-            uint64_t at_us = due_us(&s->members[id]);
-            if (at_us < next_us) {
-                next = &s->members[id];
-                next_us = at_us;
-            }
-        }
-        s->now_us = zab_max(s->now_us, next_us);
-        if (next == NULL) {
+        if (!zab_sim_world_step(&s->world, end_us)) {
             break;
         }
-        run_member(next);
     }
     return false;
 }

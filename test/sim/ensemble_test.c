@@ -82,7 +82,7 @@ TEST_EACH(a_killed_leader_is_replaced_without_waiting_for_a_time_out, 0, 20)
 TEST(a_frozen_leader_is_replaced_after_the_time_out)
 {
     sim *s = scenario_begin((sim_config){0});
-    s->members[3].paused_until_us = s->now_us + 5 * SECONDS;
+    s->members[3].server.paused_until_us = s->world.now_us + 5 * SECONDS;
     sim_run(s, 1100 * MS);
     EXPECT(s, "m2 leading epoch 2");
     sim_run(s, 4 * SECONDS);
@@ -94,7 +94,7 @@ TEST(a_frozen_leader_is_replaced_after_the_time_out)
 TEST(a_leader_whose_disk_stalls_steps_down)
 {
     sim *s = scenario_begin((sim_config){0});
-    s->members[3].stalled_until_us = ZAB_NEVER;
+    s->members[3].server.stalled_until_us = ZAB_NEVER;
     scenario_write(&s->members[1], 1);
     sim_run(s, 3 * SECONDS);
     EXPECT(s, "m3 looking", "m2 leading epoch 2");
@@ -114,7 +114,7 @@ TEST(a_leader_whose_disk_stalls_on_a_read_steps_down)
     sim_run(s, SECONDS);
     sim_member *leader = sim_leader(s);
     zab_tail_truncate(&leader->broadcast->tail, 0);
-    leader->stalled_until_us = ZAB_NEVER;
+    leader->server.stalled_until_us = ZAB_NEVER;
     sim_start(&s->members[1]);
     sim_run(s, 3 * SECONDS);
     REQUIRE(s, sim_leader(s) != leader && s->members[1].status.role == ZAB_FOLLOWING);
@@ -196,10 +196,10 @@ TEST(a_follower_that_cannot_catch_up_pins_the_log_within_a_bound)
 {
     sim *s = scenario_begin(
         (sim_config){.snapshot_bytes = 4 << 20, .payload_max = 1 << 20, .segment_bytes = 1 << 20});
-    s->members[1].stalled_until_us = ZAB_NEVER;
+    s->members[1].server.stalled_until_us = ZAB_NEVER;
     scenario_write(&s->members[3], 90);
     REQUIRE(s, s->members[3].broadcast->core.history.base > zab_zxid_of(1, 50));
-    s->members[1].stalled_until_us = 0;
+    s->members[1].server.stalled_until_us = 0;
     scenario_settle(s);
     EXPECT(s, "m3 syncs m1 by SNAP");
     scenario_end(s);
@@ -258,8 +258,8 @@ TEST(an_emptied_member_does_not_revive_a_deposed_leader)
     for (uint32_t near = 1; near <= 3; near++) {
         for (uint32_t far = 4; far <= 5; far++) {
             sim_cut(s, near, far, true);
-            zab_sim_net_block(s->net, far, near, false);
-            zab_sim_net_break(s->net, near, far);
+            zab_sim_net_block(s->world.net, far, near, false);
+            zab_sim_net_break(s->world.net, near, far);
         }
     }
     scenario_write(&s->members[1], 1);
@@ -301,8 +301,8 @@ TEST(a_folder_from_another_ensemble_neither_merges_nor_is_overwritten)
     sim_member *stray = &s->members[1];
     sim_kill(stray);
     sim_kill(&other->members[1]);
-    zab_sim_disk *own_disk = stray->disk;
-    stray->disk = other->members[1].disk;
+    zab_sim_disk *own_disk = stray->server.disk;
+    stray->server.disk = other->members[1].server.disk;
     stray->unmonitored = true;
     sim_start(stray);
     sim_run(s, 5 * SECONDS);
@@ -312,7 +312,7 @@ TEST(a_folder_from_another_ensemble_neither_merges_nor_is_overwritten)
     sim_run(s, 5 * SECONDS);
     REQUIRE(s, sim_leader(s) == NULL && stray->broadcast->core.history.last == zab_zxid_of(1, 9));
     sim_kill(stray);
-    stray->disk = own_disk;
+    stray->server.disk = own_disk;
     scenario_end(s);
     scenario_end(other);
 }
@@ -349,10 +349,10 @@ TEST(an_idle_ensemble_only_exchanges_heartbeats)
     scenario_write(&s->members[1], 1);
     sim_run(s, SECONDS);
     uint64_t turns = s->turns;
-    uint64_t operations = zab_sim_disk_operations(s->members[1].disk);
+    uint64_t operations = zab_sim_disk_operations(s->members[1].server.disk);
     sim_run(s, 10 * SECONDS);
     /* In each second, each of three members sends five and gets ten. */
     REQUIRE(s, s->turns - turns <= 10 * 3 * 15 + 9);
-    REQUIRE(s, zab_sim_disk_operations(s->members[1].disk) == operations);
+    REQUIRE(s, zab_sim_disk_operations(s->members[1].server.disk) == operations);
     scenario_end(s);
 }

@@ -39,14 +39,14 @@ void sim_wipe(sim_member *m)
 {
     sim_kill(m);
     sim_note(m->sim, m->id, "its folder is emptied");
-    zab_sim_disk_wipe(m->disk);
+    zab_sim_disk_wipe(m->server.disk);
     mark_hurt(m);
 }
 
 bool sim_damage(sim_member *m, zab_sim_damage damage, const char *file_prefix)
 {
     zab_reason where;
-    if (!zab_sim_disk_damage(m->disk, damage, file_prefix, &where)) {
+    if (!zab_sim_disk_damage(m->server.disk, damage, file_prefix, &where)) {
         return false;
     }
     sim_note(m->sim, m->id, "its disk is damaged: %s", where.text);
@@ -63,7 +63,7 @@ static bool may_hurt(const sim_member *m)
 
 static void restart_later(sim_member *m)
 {
-    m->restart_us = m->sim->now_us + a_while_us(m->sim);
+    m->server.restart_us = m->sim->world.now_us + a_while_us(m->sim);
 }
 
 static void crash(sim_member *m)
@@ -83,19 +83,21 @@ static void crash_inside_a_request(sim_member *m)
 {
     sim_note(m->sim, m->id, "will die in a disk operation");
     m->may_halt = true; /* it may die while it loads */
-    zab_sim_disk_die_after(m->disk, any_scale(m->sim, 200));
+    zab_sim_disk_die_after(m->server.disk, any_scale(m->sim, 200));
 }
 
 static void pause_member(sim_member *m)
 {
-    m->paused_until_us = m->sim->now_us + a_while_us(m->sim) * (sim_one_in(m->sim, 4) ? 3 : 1);
-    sim_note(m->sim, m->id, "is paused until %" PRIu64 " ms", m->paused_until_us / MS);
+    m->server.paused_until_us =
+        m->sim->world.now_us + a_while_us(m->sim) * (sim_one_in(m->sim, 4) ? 3 : 1);
+    sim_note(m->sim, m->id, "is paused until %" PRIu64 " ms", m->server.paused_until_us / MS);
 }
 
 static void stall_disk(sim_member *m)
 {
-    m->stalled_until_us = m->sim->now_us + a_while_us(m->sim);
-    sim_note(m->sim, m->id, "its disk stalls until %" PRIu64 " ms", m->stalled_until_us / MS);
+    m->server.stalled_until_us = m->sim->world.now_us + a_while_us(m->sim);
+    sim_note(m->sim, m->id, "its disk stalls until %" PRIu64 " ms",
+             m->server.stalled_until_us / MS);
 }
 
 static void jump_wall_clock(sim_member *m)
@@ -105,7 +107,8 @@ static void jump_wall_clock(sim_member *m)
 
 static void slow_down_disk(sim_member *m)
 {
-    sim_set_flush_time(m, sim_one_in(m->sim, 4) ? ZAB_NEVER : sim_draw_flush_us(m->sim));
+    sim_set_flush_time(m,
+                       sim_one_in(m->sim, 4) ? ZAB_NEVER : zab_sim_draw_flush_us(&m->sim->world));
 }
 
 static void slow_down_machine(sim_member *m)
@@ -116,7 +119,7 @@ static void slow_down_machine(sim_member *m)
 static void spoil_link(sim_member *m)
 {
     uint32_t other = sim_one_in(m->sim, 2) ? 0 : any_member(m->sim)->id;
-    sim_shape_link(m->sim, m->id, other, sim_draw_shape(m->sim));
+    sim_shape_link(m->sim, m->id, other, zab_sim_draw_shape(&m->sim->world));
 }
 
 static void flip_bit(sim_member *m)
@@ -138,7 +141,7 @@ static void cut_one_link(sim_member *m)
 static void split(sim_member *m)
 {
     sim *s = m->sim;
-    uint64_t side = zab_prng_next(&s->prng);
+    uint64_t side = zab_prng_next(&s->world.prng);
     for (uint32_t a = 1; a <= s->count; a++) {
         for (uint32_t b = 1; b < a; b++) {
             if (((side >> a ^ side >> b) & 1) != 0) {
@@ -155,7 +158,7 @@ static void cut_one_way(sim_member *m)
     for (uint32_t id = 1; id <= s->count; id++) {
         if (id != m->id && sim_one_in(s, 2)) {
             sim_note(s, deaf ? id : m->id, "is not heard by m%" PRIu32, deaf ? m->id : id);
-            zab_sim_net_block(s->net, deaf ? id : m->id, deaf ? m->id : id, true);
+            zab_sim_net_block(s->world.net, deaf ? id : m->id, deaf ? m->id : id, true);
         }
     }
 }
@@ -165,7 +168,7 @@ static void break_link(sim_member *m)
     uint32_t other = any_member(m->sim)->id;
     if (other != m->id) {
         sim_note(m->sim, m->id, "its link to m%" PRIu32 " breaks", other);
-        zab_sim_net_break(m->sim->net, m->id, other);
+        zab_sim_net_break(m->sim->world.net, m->id, other);
     }
 }
 
@@ -175,8 +178,8 @@ static void abandon(sim_member *m)
     sim_note(m->sim, m->id, "its links are left half open");
     for (uint32_t id = 1; id <= m->sim->count; id++) {
         if (id != m->id) {
-            zab_sim_net_block(m->sim->net, id, m->id, true);
-            zab_sim_net_break(m->sim->net, id, m->id);
+            zab_sim_net_block(m->sim->world.net, id, m->id, true);
+            zab_sim_net_break(m->sim->world.net, id, m->id);
         }
     }
 }
@@ -185,14 +188,15 @@ static void fail_disk(sim_member *m)
 {
     sim_note(m->sim, m->id, "will meet an I/O error");
     m->may_halt = true;
-    zab_sim_disk_fail_after(m->disk, any_scale(m->sim, 200));
+    zab_sim_disk_fail_after(m->server.disk, any_scale(m->sim, 200));
 }
 
 static void fill_disk(sim_member *m)
 {
     sim_note(m->sim, m->id, "its disk is nearly full");
     m->may_halt = true;
-    zab_sim_disk_set_capacity(m->disk, zab_sim_disk_used_bytes(m->disk) + any_scale(m->sim, 20000));
+    zab_sim_disk_set_capacity(m->server.disk,
+                              zab_sim_disk_used_bytes(m->server.disk) + any_scale(m->sim, 20000));
 }
 
 static void fail_allocation(sim_member *m)
@@ -232,7 +236,7 @@ static void wipe_beside_the_deposed(sim_member *m)
         sim_wipe(other);
         isolate(other);
         sim_cut(s, other->id, m->id, false);
-        other->restart_us = s->now_us;
+        other->server.restart_us = s->world.now_us;
     }
 }
 
@@ -254,10 +258,10 @@ static void leave_behind(sim_member *m)
     }
     uint64_t round_us = 2 * (s->config.disk_max_us + s->config.delays.message_max_us);
     sim_note(s, leader->id, "is not heard by m%" PRIu32, m->id);
-    zab_sim_net_block(s->net, leader->id, m->id, true);
+    zab_sim_net_block(s->world.net, leader->id, m->id, true);
     act_often(m, 12);
     sim_run(s, round_us);
-    zab_sim_net_break(s->net, leader->id, m->id);
+    zab_sim_net_break(s->world.net, leader->id, m->id);
     for (int i = 0; i < 8; i++) {
         act_often(leader, 3);
         sim_run(s, round_us);
@@ -295,10 +299,10 @@ static void (*const faults[])(sim_member *) = {
 /* What an operator would do: end the member's own troubles, and start it if it is not running. */
 static void nurse(sim_member *m)
 {
-    m->paused_until_us = m->stalled_until_us = 0;
+    m->server.paused_until_us = m->server.stalled_until_us = 0;
     if (m->broadcast == NULL || m->may_halt) {
         sim_kill(m);
-        zab_sim_disk_set_capacity(m->disk, UINT64_MAX);
+        zab_sim_disk_set_capacity(m->server.disk, UINT64_MAX);
         m->failing_allocation = 0;
         m->may_halt = false;
         sim_start(m);
@@ -309,7 +313,7 @@ static void mend_something(sim *s)
 {
     sim_member *m = any_member(s);
     bool stuck =
-        m->status.role == ZAB_HALTED || (m->broadcast == NULL && m->restart_us == ZAB_NEVER);
+        m->status.role == ZAB_HALTED || (m->broadcast == NULL && m->server.restart_us == ZAB_NEVER);
     if (stuck) {
         nurse(m);
     } else if (sim_one_in(s, 4)) {
@@ -355,7 +359,7 @@ static void outstay_session(sim_member *m)
     uint64_t duration_us = MS * s->config.session_timeout_ms + 2 * timeout_us(s);
     if (sim_one_in(s, 2)) {
         sim_note(s, m->id, "is paused for longer than its sessions last");
-        m->paused_until_us = s->now_us + duration_us;
+        m->server.paused_until_us = s->world.now_us + duration_us;
     } else {
         sim_note(s, m->id, "is cut from all for longer than its sessions last");
         sim_cut(s, m->id, 0, true);
@@ -462,13 +466,14 @@ static void demand_progress(sim *s)
             heal(m, quorum);
             continue;
         }
-        m->restart_us = ZAB_NEVER;
-        m->paused_until_us = m->paused_until_us > s->now_us ? ZAB_NEVER : 0;
-        m->stalled_until_us = m->stalled_until_us > s->now_us ? ZAB_NEVER : 0;
-        some_disk_hangs |= m->stalled_until_us == ZAB_NEVER || m->flush_us == ZAB_NEVER;
+        m->server.restart_us = ZAB_NEVER;
+        m->server.paused_until_us = m->server.paused_until_us > s->world.now_us ? ZAB_NEVER : 0;
+        m->server.stalled_until_us = m->server.stalled_until_us > s->world.now_us ? ZAB_NEVER : 0;
+        some_disk_hangs |=
+            m->server.stalled_until_us == ZAB_NEVER || m->server.flush_us == ZAB_NEVER;
     }
     /* The leader may be a slow one outside the quorum, and it takes writes to find that out. */
-    uint64_t healed_us = s->now_us;
+    uint64_t healed_us = s->world.now_us;
     uint64_t bound_us =
         PROGRESS_TIMEOUTS * sim_longest_timeout_us(s) + PROGRESS_FLUSHES * s->slowest_flush_us;
     uint64_t patience_us = 0;
@@ -486,7 +491,7 @@ static void demand_progress(sim *s)
         if (some_disk_hangs) {
             patience_us = zab_max(patience_us, liveness_patience_us(s));
         }
-        if (s->now_us > healed_us + bound_us + patience_us) {
+        if (s->world.now_us > healed_us + bound_us + patience_us) {
             sim_fail(s, 0, "a healed quorum commits nothing");
         }
     }
@@ -506,11 +511,11 @@ static void demand_convergence(sim *s)
     for (uint32_t id = 1; id <= s->count; id++) {
         heal(&s->members[id], UINT32_MAX);
     }
-    uint64_t end_us = s->now_us + SETTLE_TIMEOUTS * sim_longest_timeout_us(s) +
+    uint64_t end_us = s->world.now_us + SETTLE_TIMEOUTS * sim_longest_timeout_us(s) +
                       4 * MS * s->config.session_timeout_ms;
     while (!is_settled(s) && !sim_failed(s)) {
         sim_run(s, timeout_us(s) / 3);
-        if (s->now_us > end_us && !is_settled(s)) {
+        if (s->world.now_us > end_us && !is_settled(s)) {
             const char *cause =
                 sim_converged(s) ? s->config.workload->unsettled(s) : "the members differ";
             sim_fail(s, 0, "never settles: %s", cause != NULL ? cause : "a change is open");

@@ -52,8 +52,8 @@ static void give_seed(sim_member *m)
     zab_sink skip = {skip_record, NULL};
     uint8_t state[sizeof(uint64_t)];
     zab_store_u64(state, SEED_HASH);
-    zab_file_storage_options options = {.size = sizeof options, .env = &m->env, .id = m->id};
-    assert_ok(zab_file_storage_open_on(&options, zab_sim_disk_seam(m->disk), &files, &why));
+    zab_file_storage_options options = {.size = sizeof options, .env = &m->server.env, .id = m->id};
+    assert_ok(zab_file_storage_open_on(&options, zab_sim_disk_seam(m->server.disk), &files, &why));
     assert_ok(files.load(files.self, skip, skip, &(zab_stored){0}, &why));
     store(&files, (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE,
                                         .first = true,
@@ -102,11 +102,11 @@ TEST(a_read_between_two_writes_that_a_snapshot_covers_fails)
     talker a;
     open_talker(&a, &s->members[1], "a", NULL);
     call(&a, (zab_op){.type = ZAB_CREATE, .path = "/x"});
-    zab_sim_net_block(s->net, 3, 1, true);
+    zab_sim_net_block(s->world.net, 3, 1, true);
     ask(&a, (zab_op){.type = ZAB_SET_DATA, .path = "/x", .data = "first"});
     ask(&a, (zab_op){.type = ZAB_GET_DATA, .path = "/x"});
     call(&a, (zab_op){.type = ZAB_SET_DATA, .path = "/x", .data = "second"});
-    zab_sim_net_break(s->net, 3, 1);
+    zab_sim_net_break(s->world.net, 3, 1);
     scenario_write(&s->members[3], 150);
     sim_cut(s, 1, 3, false);
     scenario_settle(s);
@@ -127,7 +127,7 @@ TEST(a_session_whose_answers_come_too_late_to_trust_ends)
     talker a;
     open_talker(&a, &s->members[1], "a", NULL);
     call(&a, (zab_op){.type = ZAB_CREATE, .flags = ZAB_EPHEMERAL, .path = "/x"});
-    zab_sim_net_set_delays(s->net, (zab_sim_delays){.message_min_us = MS * DELAY_MS});
+    zab_sim_net_set_delays(s->world.net, (zab_sim_delays){.message_min_us = MS * DELAY_MS});
     sim_run(s, MS * TIMEOUT_MS);
     EXPECT(s, "a hears in doubt");
     sim_run(s, 2 * MS * TIMEOUT_MS);
@@ -165,10 +165,10 @@ TEST(a_renewal_that_comes_before_the_leader_is_ready_goes_again_soon)
     sim_run(s, SECONDS);
     sim_set_flush_time(&s->members[4], 40 * MS);
     sim_kill(&s->members[5]);
-    uint64_t killed_us = s->now_us;
+    uint64_t killed_us = s->world.now_us;
     sim_run(s, 400 * MS);
     EXPECT(s, "m1 following m4", "m4 leading");
     zab_session_get_info(a.session, &info);
-    REQUIRE(s, info.held_until_us + (s->now_us - killed_us) > info.now_us + 7200 * MS);
+    REQUIRE(s, info.held_until_us + (s->world.now_us - killed_us) > info.now_us + 7200 * MS);
     scenario_end(s);
 }

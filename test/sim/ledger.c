@@ -204,7 +204,7 @@ static void act(sim_member *m, bool probe)
     *c = (call){m,
                 m->run,
                 kind == 3 ? m->status.epoch : 0,
-                s->now_us,
+                s->world.now_us,
                 sim_last_entry(s),
                 .earlier_open = ledger_of(m)->last_made,
                 .earlier_note = ledger_of(m)->last_note,

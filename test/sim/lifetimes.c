@@ -53,9 +53,9 @@ void lifetimes_act(actor *h)
     size_t which = sim_below(s, LAPSING);
     char child[32];
     (void)snprintf(child, sizeof child, "%s/%d", lapsing[which], (int)sim_below(s, 2));
-    uint8_t value[sizeof s->now_us + sizeof TOP] = {0};
-    zab_store_u64(value, s->now_us);
-    size_t size = sizeof s->now_us + sim_below(s, sizeof TOP);
+    uint8_t value[sizeof s->world.now_us + sizeof TOP] = {0};
+    zab_store_u64(value, s->world.now_us);
+    size_t size = sizeof s->world.now_us + sim_below(s, sizeof TOP);
     zab_op ops[] = {
         {ZAB_CREATE, which == 0 ? ZAB_CONTAINER : 0, lapsing[which], value, size,
          .ttl_ms = which * ttl_ms(s)},
@@ -94,7 +94,7 @@ static void check_ttl_was_lived(sim_member *m, const zab_stat *last, zab_zxid de
     const clients *all = s->work;
     const sim_member *leader = sim_leader_of(s, deleted);
     if (leader == sim_leader_of(s, last->mzxid) && leader->wall_set_us < all->ttl_asked_us) {
-        SIM_CHECK(m, s->now_us - all->ttl_asked_us >= MS * ttl_ms(s),
+        SIM_CHECK(m, s->world.now_us - all->ttl_asked_us >= MS * ttl_ms(s),
                   "deletes a znode before it has lived its TTL");
     }
 }
@@ -126,7 +126,7 @@ bool lifetimes_are_overdue(sim *s)
 {
     const clients *all = s->work;
     const sim_member *leader = sim_leader(s);
-    int64_t time_ms = leader != NULL ? leader->env.wall_ms(leader->env.arg) : 0;
+    int64_t time_ms = leader != NULL ? leader->server.env.wall_ms(leader->server.env.arg) : 0;
     return is_due(s, 0, &all->lapsing[0], time_ms) || is_due(s, 1, &all->lapsing[1], time_ms);
 }
 

@@ -84,7 +84,7 @@ static void trouble_everyone(trial *t)
     /* Shrunken limits let little through in each flush or round trip, so no bound would hold. */
     uint64_t kind = s->config.tight ? UINT64_MAX : sim_below(s, 8);
     if (kind < 4) {
-        t->common_flush_us = sim_draw_flush_us(s);
+        t->common_flush_us = zab_sim_draw_flush_us(&s->world);
         for (uint32_t id = 1; id <= s->count; id++) {
             sim_set_flush_time(&s->members[id], t->common_flush_us);
         }
@@ -111,11 +111,11 @@ static void trouble_victim(trial *t, bool leader_lives)
         return;
     }
     if (!dispensable || kind == 0) {
-        sim_set_flush_time(m, zab_max(sim_draw_flush_us(s), t->common_flush_us));
+        sim_set_flush_time(m, zab_max(zab_sim_draw_flush_us(&s->world), t->common_flush_us));
     } else if (kind == 1 || m == leader || !leader_lives) {
         sim_set_flush_time(m, ZAB_NEVER);
     } else {
-        sim_shape_link(s, m->id, 0, sim_draw_shape(s));
+        sim_shape_link(s, m->id, 0, zab_sim_draw_shape(&s->world));
     }
     t->owed.healthy &= dispensable ? ~(1U << m->id) : UINT32_MAX;
 }
@@ -124,8 +124,8 @@ static uint64_t slowest_flush_us(const sim *s, uint32_t among)
 {
     uint64_t slowest_us = 0;
     for (uint32_t id = 1; id <= s->count; id++) {
-        if (has(among, id) && s->members[id].flush_us != ZAB_NEVER) {
-            slowest_us = zab_max(slowest_us, s->members[id].flush_us);
+        if (has(among, id) && s->members[id].server.flush_us != ZAB_NEVER) {
+            slowest_us = zab_max(slowest_us, s->members[id].server.flush_us);
         }
     }
     return slowest_us;
@@ -156,7 +156,7 @@ static bool has_slower_disk(const trial *t)
 {
     bool found = false;
     for (uint32_t id = 1; id <= t->sim->count; id++) {
-        found |= t->sim->members[id].flush_us > t->common_flush_us;
+        found |= t->sim->members[id].server.flush_us > t->common_flush_us;
     }
     return found;
 }
@@ -175,11 +175,11 @@ static void begin_trial(trial *t)
     t->leaders_max = s->established + kills + has_slower_disk(t);
     t->election_us = ELECTION_TIMEOUTS * sim_longest_timeout_us(s) +
                      ELECTION_FLUSHES * slowest_flush_us(s, UINT32_MAX) +
-                     (leader->flush_us == ZAB_NEVER ? liveness_patience_us(s) : 0) +
+                     (leader->server.flush_us == ZAB_NEVER ? liveness_patience_us(s) : 0) +
                      write_bound_us(t, leader);
     t->epoch = leader->status.epoch;
-    t->changed_us = s->now_us;
-    t->owed.steady_us = has(t->owed.healthy, leader->id) ? s->now_us : ZAB_NEVER;
+    t->changed_us = s->world.now_us;
+    t->owed.steady_us = has(t->owed.healthy, leader->id) ? s->world.now_us : ZAB_NEVER;
     if (kills) {
         (sim_one_in(s, 2) ? sim_kill : sim_lose_power)(leader);
     }
@@ -191,12 +191,12 @@ static void keep_writing(trial *t, sim_member *m)
 {
     sim *s = t->sim;
     bool answered = s->acknowledged_submit_us[m->id] >= t->asked_us[m->id];
-    if (answered || s->now_us > t->retried_us[m->id] + t->owed.write_us / 4) {
-        t->asked_us[m->id] = answered ? s->now_us : t->asked_us[m->id];
-        t->retried_us[m->id] = s->now_us;
+    if (answered || s->world.now_us > t->retried_us[m->id] + t->owed.write_us / 4) {
+        t->asked_us[m->id] = answered ? s->world.now_us : t->asked_us[m->id];
+        t->retried_us[m->id] = s->world.now_us;
         s->config.workload->act(m, true);
     }
-    uint64_t waited_us = s->now_us - t->asked_us[m->id];
+    uint64_t waited_us = s->world.now_us - t->asked_us[m->id];
     bool steady = t->asked_us[m->id] >= t->owed.steady_us;
     SIM_CHECK(m, waited_us <= (steady ? t->owed.write_us : t->election_us),
               "has had no write committed for %" PRIu64 " ms %s", waited_us / MS,
@@ -209,8 +209,9 @@ static bool should_yield(const trial *t, const sim_member *leader)
 {
     const sim *s = t->sim;
     uint64_t others_us = t->common_flush_us + s->config.disk_max_us;
-    return !has(t->owed.healthy, leader->id) && leader->flush_us / CLEARLY_SLOWER > others_us &&
-           leader->flush_us > MS * sim_timeout_ms(leader) / 10;
+    return !has(t->owed.healthy, leader->id) &&
+           leader->server.flush_us / CLEARLY_SLOWER > others_us &&
+           leader->server.flush_us > MS * sim_timeout_ms(leader) / 10;
 }
 
 static void follow_leadership(trial *t)
@@ -220,7 +221,7 @@ static void follow_leadership(trial *t)
     uint32_t epoch = leader != NULL ? leader->status.epoch : 0;
     if (epoch != t->epoch) {
         t->epoch = epoch;
-        t->changed_us = s->now_us;
+        t->changed_us = s->world.now_us;
         t->owed.steady_us = ZAB_NEVER;
     }
     if (s->established > t->leaders_max) {
@@ -231,14 +232,14 @@ static void follow_leadership(trial *t)
     }
     t->owed.write_us = write_bound_us(t, leader);
     bool serves_all = !should_yield(t, leader);
-    SIM_CHECK(leader, serves_all || s->now_us <= t->changed_us + t->election_us,
+    SIM_CHECK(leader, serves_all || s->world.now_us <= t->changed_us + t->election_us,
               "keeps leading though a quorum is far faster");
     for (uint32_t id = 1; id <= s->count; id++) {
         serves_all &= !has(t->owed.healthy, id) || s->acknowledged_submit_us[id] >= t->changed_us;
     }
     if (serves_all && t->owed.steady_us == ZAB_NEVER) {
         sim_note(s, leader->id, "is a steady leader");
-        t->owed.steady_us = s->now_us;
+        t->owed.steady_us = s->world.now_us;
         t->owed.is_new = true;
     }
 }
@@ -268,7 +269,7 @@ void liveness_demand_service(sim *s)
         }
         seen_enough = !has_tree || witnesses_check(s, &t.owed);
         seen_enough &= t.owed.steady_us != ZAB_NEVER &&
-                       s->now_us > t.owed.steady_us + t.owed.write_us + 3 * SECONDS;
+                       s->world.now_us > t.owed.steady_us + t.owed.write_us + 3 * SECONDS;
         sim_run(s, LIVENESS_STEP_US);
     }
     if (has_tree) {

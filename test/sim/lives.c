@@ -65,8 +65,9 @@ void lives_note_trust(const actor *h)
         return;
     }
     one->timeout_ms = (uint32_t)zab_max(one->timeout_ms, info.timeout_ms);
-    one->promised_us = zab_max(one->promised_us, sim_true_time_us(h->member, info.held_until_us));
-    one->trusted_us = s->now_us;
+    one->promised_us =
+        zab_max(one->promised_us, zab_sim_true_time_us(&h->member->server, info.held_until_us));
+    one->trusted_us = s->world.now_us;
 }
 
 static void check_end(sim_member *m, const life *one)
@@ -82,9 +83,9 @@ static void check_end(sim_member *m, const life *one)
             lives_note_trust(h);
         }
     }
-    SIM_CHECK(m, one->promised_us <= m->sim->now_us,
+    SIM_CHECK(m, one->promised_us <= m->sim->world.now_us,
               "session %" PRIx64 " expires %" PRIu64 " ms before a \"held until\"", one->id,
-              (one->promised_us - m->sim->now_us) / MS);
+              (one->promised_us - m->sim->world.now_us) / MS);
 }
 
 void lives_applied(sim_member *m)
@@ -94,7 +95,8 @@ void lives_applied(sim_member *m)
         life *lives = next_life(all, NULL);
         if (!peek_session(m, lives[i].id)) {
             check_end(m, &lives[i]);
-            all->contender_ended_us = lives[i].stands ? m->sim->now_us : all->contender_ended_us;
+            all->contender_ended_us =
+                lives[i].stands ? m->sim->world.now_us : all->contender_ended_us;
             lives[i] = lives[--count];
             all->lives.size -= sizeof(life);
         }
@@ -104,7 +106,7 @@ void lives_applied(sim_member *m)
 void lives_check_silent_ones_end(sim *s, uint64_t since_us, uint64_t commit_us)
 {
     for (life *one = NULL; (one = next_life(s->work, one)) != NULL;) {
-        uint64_t silent_us = s->now_us - zab_max(one->trusted_us, since_us);
+        uint64_t silent_us = s->world.now_us - zab_max(one->trusted_us, since_us);
         if (silent_us > 2 * MS * one->timeout_ms + commit_us) {
             sim_fail(s, 0,
                      "session %" PRIx64 " of %" PRIu32 " ms outlives its holder's trust by %" PRIu64

@@ -37,7 +37,7 @@ static void work(tally *all, uint64_t end, uint64_t *running)
 {
     while (!all->failed && (*running = all->next++) < end) {
         sim *s = sim_run_seed(*running, SIM_TRACE_NOTHING);
-        all->virtual_us += s->now_us;
+        all->virtual_us += s->world.now_us;
         all->turns += s->turns;
         all->changes += s->changes;
         all->hand_overs += s->hand_overs;

@@ -113,8 +113,8 @@ static void seed_member(sim_member *m, zab_zxid zxid, uint64_t hash)
     zab_reason why;
     uint8_t piece[8];
     zab_store_u64(piece, hash);
-    zab_file_storage_options options = {.size = sizeof options, .env = &m->env, .id = m->id};
-    assert_ok(zab_file_storage_open_on(&options, zab_sim_disk_seam(m->disk), &files, &why));
+    zab_file_storage_options options = {.size = sizeof options, .env = &m->server.env, .id = m->id};
+    assert_ok(zab_file_storage_open_on(&options, zab_sim_disk_seam(m->server.disk), &files, &why));
     assert_ok(files.load(files.self, (zab_sink){ignore, NULL}, (zab_sink){ignore, NULL},
                          &(zab_stored){0}, &why));
     store(&files, (zab_storage_request){ZAB_STORE_SNAPSHOT_WRITE, true, zxid,
@@ -305,7 +305,7 @@ TEST(a_pause_inside_the_leaders_turn_does_not_shorten_a_lease)
     sim_member *leader = sim_leader(s);
     sim_run(s, CORE(4)->lease.due_us - sim_clock_us(&s->members[4]) + 5 * MS);
     uint64_t read_us = sim_clock_us(leader);
-    leader->paused_until_us = s->now_us + 100 * MS;
+    leader->server.paused_until_us = s->world.now_us + 100 * MS;
     sim_run(s, 99 * MS);
     leader->broadcast->env.now_us = pausing_clock;
     clock_read_before_pause = read_us;
@@ -331,9 +331,9 @@ TEST_EACH(a_lease_that_is_given_up_delays_no_write, 0, 2)
     sim_run(s, 50 * MS);
     REQUIRE(s, !zab_broadcast_is_current(holder->broadcast));
     sim_kill(holder);
-    uint64_t killed_us = s->now_us;
+    uint64_t killed_us = s->world.now_us;
     scenario_write(&s->members[1], 1);
-    REQUIRE(s, s->now_us < killed_us + SECONDS);
+    REQUIRE(s, s->world.now_us < killed_us + SECONDS);
     scenario_end(s);
 }
 

@@ -118,7 +118,7 @@ TEST(a_member_that_was_removed_says_so_and_disturbs_nobody)
 TEST(a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter)
 {
     sim *s = scenario_begin((sim_config){.observers = 1});
-    s->members[3].paused_until_us = ZAB_NEVER;
+    s->members[3].server.paused_until_us = ZAB_NEVER;
     sim_cut(s, 3, 0, true);
     sim_run(s, 2 * SECONDS);
     change(s, 1, SET(1, 2, 4), SET(1, 2, 4));
@@ -128,7 +128,7 @@ TEST(a_deposed_leader_does_not_clear_the_mark_of_a_wiped_voter)
     sim_cut(s, 4, 3, false);
     s->members[3].broadcast->core.settings.timeout_us =
         1000 * SECONDS; /* as if its clock had stood still */
-    s->members[3].paused_until_us = 0;
+    s->members[3].server.paused_until_us = 0;
     s->members_now |= SET(3);
     sim_start(&s->members[4]);
     sim_run(s, 3 * SECONDS);
@@ -141,12 +141,12 @@ TEST_EACH(leadership_goes_to_the_member_named, 0, 3)
 {
     sim *s = scenario_begin((sim_config){.voters = 5, .observers = 1});
     for (uint32_t id = 1; id <= 5; id++) {
-        uint64_t start_us = s->now_us;
+        uint64_t start_us = s->world.now_us;
         scenario_submit(&s->members[6], 4);
         assert_ok(sim_hand_over(&s->members[1 + (id + (uint32_t)_i) % 6], id));
         await(s);
         EXPECT(s, "its hand-over ends with ZAB_OK");
-        REQUIRE(s, s->now_us - start_us < 50 * MS);
+        REQUIRE(s, s->world.now_us - start_us < 50 * MS);
         scenario_settle(s);
     }
     REQUIRE(s, s->acknowledged == 20);
@@ -194,15 +194,15 @@ TEST_EACH(a_holder_passes_a_barrier_with_no_message, 2, 5)
 
 static uint64_t time_write(sim_member *m)
 {
-    uint64_t start_us = m->sim->now_us;
+    uint64_t start_us = m->sim->world.now_us;
     scenario_write(m, 1);
-    return m->sim->now_us - start_us;
+    return m->sim->world.now_us - start_us;
 }
 
 TEST_EACH(a_dead_holder_delays_writes_once_and_by_one_lease_at_most, 0, 2)
 {
     sim *s = begin_with_holder(4);
-    s->members[4].paused_until_us = ZAB_NEVER;
+    s->members[4].server.paused_until_us = ZAB_NEVER;
     if (_i == 1) {
         sim_kill(&s->members[3]); /* so that the next leader must wait instead */
     }
@@ -218,7 +218,7 @@ TEST_EACH(a_dead_holder_delays_writes_once_and_by_one_lease_at_most, 0, 2)
 TEST(a_holder_whose_disk_stalls_is_not_renewed)
 {
     sim *s = begin_with_holder(1);
-    s->members[1].stalled_until_us = ZAB_NEVER;
+    s->members[1].server.stalled_until_us = ZAB_NEVER;
     REQUIRE(s, time_write(&s->members[2]) < 2600 * MS);
     sim_run(s, 3 * SECONDS);
     REQUIRE(s, time_write(&s->members[2]) < 20 * MS);

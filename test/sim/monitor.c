@@ -188,13 +188,13 @@ static void spy_submit(void *self, zab_storage_request *request)
         const known_record *record = record_at(m->sim, request->zxid);
         SIM_CHECK(m, record != NULL && record->committed, "saves an uncommitted snapshot");
     }
-    m->files.submit(m->files.self, request);
+    m->server.storage.submit(m->server.storage.self, request);
 }
 
 static zab_storage_request *spy_next(void *self)
 {
     sim_member *m = self;
-    zab_storage_request *request = zab_requests_shift(&m->completed);
+    zab_storage_request *request = m->server.storage.next(m->server.storage.self);
     if (request == NULL || request->error != ZAB_OK) {
         return request;
     }
@@ -214,7 +214,7 @@ static zab_storage_request *spy_next(void *self)
 static int spy_load(void *self, zab_sink head, zab_sink log, zab_stored *stored, zab_reason *why)
 {
     sim_member *m = self;
-    int error = m->files.load(m->files.self, head, log, stored, why);
+    int error = m->server.storage.load(m->server.storage.self, head, log, stored, why);
     zab_state state = {0};
     if (error == ZAB_OK && stored->state_size > 0) {
         zab_parse_state((zab_bytes){stored->state, stored->state_size}, &state);
@@ -233,7 +233,7 @@ static int spy_load(void *self, zab_sink head, zab_sink log, zab_stored *stored,
 static void spy_close(void *self)
 {
     sim_member *m = self;
-    m->files.close(m->files.self);
+    m->server.storage.close(m->server.storage.self);
 }
 
 zab_storage sim_monitor_storage(sim_member *m)
@@ -380,7 +380,7 @@ static int spy_apply(void *arg, const zab_entry *entry)
     check_core(m);
     m->turn_entries++;
     if (m->apply_us != 0) {
-        sim_schedule_lanes(m);
+        zab_sim_schedule_lanes(&m->server);
         sim_run(s, m->apply_us);
     }
     const known_record *record = record_at(s, m->broadcast->applying.zxid);

@@ -53,7 +53,7 @@ TEST_EACH(a_follower_loses_power_at_each_disk_operation_of_its_sync, 0, 3)
     for (; died; step++) {
         sim *s = leave_3_behind((lag)_i, step);
         sim_start(&s->members[3]);
-        zab_sim_disk_die_after(s->members[3].disk, step);
+        zab_sim_disk_die_after(s->members[3].server.disk, step);
         REQUIRE(s, sim_run_until(s, member_3_follows_or_died, 10 * SECONDS));
         died = !member_3_follows(s);
         if (!died) {
@@ -78,7 +78,7 @@ TEST_EACH(the_link_breaks_at_each_step_of_a_sync, 0, 3)
         sim_start(&s->members[3]);
         REQUIRE(s, sim_run_until(s, member_3_has_chosen, 10 * SECONDS));
         followed = sim_run_until(s, member_3_follows, step * 100);
-        zab_sim_net_break(s->net, 2, 3);
+        zab_sim_net_break(s->world.net, 2, 3);
         scenario_settle(s);
         go_on_without_2(s);
     }
@@ -92,7 +92,7 @@ TEST_EACH(a_new_leader_dies_at_each_disk_operation, 0, 20)
     scenario_settle(s);
     sim_run(s, SECONDS);
     sim_kill(&s->members[3]);
-    zab_sim_disk_die_after(s->members[2].disk, (uint64_t)_i);
+    zab_sim_disk_die_after(s->members[2].server.disk, (uint64_t)_i);
     scenario_submit(&s->members[1], 3);
     sim_run(s, 10 * MS);
     sim_lose_power(&s->members[2]);
@@ -134,8 +134,8 @@ TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
     sim_member *m = &s->members[3];
     scenario_write(m, 1);
     sim_run(s, 300 * MS);
-    zab_sim_net_block(s->net, 1, 3, true);
-    zab_sim_net_block(s->net, 2, 3, true);
+    zab_sim_net_block(s->world.net, 1, 3, true);
+    zab_sim_net_block(s->world.net, 2, 3, true);
     scenario_submit(m, 1); /* reaches the others, and commits in the next epoch */
     sim_run(s, 10 * MS);
     sim_cut(s, 3, 0, true);
@@ -149,7 +149,7 @@ TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
     sim_kill(m);
     sim_run(s, 100 * MS);
     sim_start(m);
-    m->lane_us[ZAB_LANE_LOG] = s->now_us + 30 * MS; /* the seal is slow */
+    m->server.lane_us[ZAB_LANE_LOG] = s->world.now_us + 30 * MS; /* the seal is slow */
     scenario_settle(s);
     EXPECT(s, "m2 syncs m3 by TRUNC", "m3 following");
     scenario_end(s);
@@ -159,7 +159,7 @@ TEST(a_read_that_overtakes_a_trunc_brings_back_no_orphan)
 TEST(a_follower_drains_its_storage_before_it_promises)
 {
     sim *s = scenario_begin((sim_config){0});
-    s->members[1].stalled_until_us = s->now_us + 500 * MS;
+    s->members[1].server.stalled_until_us = s->world.now_us + 500 * MS;
     scenario_write(&s->members[2], 3);
     sim_kill(&s->members[3]);
     sim_run(s, 400 * MS);
@@ -176,7 +176,7 @@ TEST_EACH(a_follower_joins_under_load, 0, 3)
     zab_zxid missed = sim_last_entry(s);
     sim_start(&s->members[3]);
     while (!sim_run_until(s, member_3_follows, 150)) {
-        REQUIRE(s, s->now_us < 20 * SECONDS);
+        REQUIRE(s, s->world.now_us < 20 * SECONDS);
         scenario_submit(&s->members[1 + s->turns % 2], 1);
     }
     REQUIRE(s, s->members[3].broadcast->applied >= missed);
@@ -211,7 +211,7 @@ TEST_EACH(a_failed_append_halts_the_member, 0, 2)
     sim_member *m = &s->members[_i == 0 ? 1 : 3];
     sim_run(s, SECONDS);
     m->may_halt = true;
-    zab_sim_disk_fail_after(m->disk, 1);
+    zab_sim_disk_fail_after(m->server.disk, 1);
     scenario_write(&s->members[2], 2);
     EXPECT(s, "halted: storage failed", "Input/output error");
     REQUIRE(s, m->seen.entry == 0 && sim_leader(s) != m);
@@ -232,10 +232,10 @@ TEST(a_follower_that_freezes_in_a_snap_delays_no_write)
     sim *s = leave_3_behind(FAR_BEHIND, 0);
     sim_start(&s->members[3]);
     REQUIRE(s, sim_run_until(s, member_3_receives, SECONDS));
-    s->members[3].paused_until_us = s->now_us + 3 * SECONDS;
-    uint64_t start_us = s->now_us;
+    s->members[3].server.paused_until_us = s->world.now_us + 3 * SECONDS;
+    uint64_t start_us = s->world.now_us;
     scenario_write(&s->members[1], 20);
-    REQUIRE(s, s->now_us - start_us < 100 * MS);
+    REQUIRE(s, s->world.now_us - start_us < 100 * MS);
     scenario_settle(s);
     scenario_end(s);
 }
@@ -250,10 +250,10 @@ TEST(a_deposed_leader_passes_no_barrier)
 {
     sim *s = scenario_begin((sim_config){0});
     sim_member *old = &s->members[3];
-    zab_sim_net_block(s->net, 1, 3, true); /* it hears of no broken link */
-    zab_sim_net_block(s->net, 2, 3, true);
-    zab_sim_net_break(s->net, 1, 3);
-    zab_sim_net_break(s->net, 2, 3);
+    zab_sim_net_block(s->world.net, 1, 3, true); /* it hears of no broken link */
+    zab_sim_net_block(s->world.net, 2, 3, true);
+    zab_sim_net_break(s->world.net, 1, 3);
+    zab_sim_net_break(s->world.net, 2, 3);
     scenario_write(&s->members[1], 1);
     REQUIRE(s, old->status.role == ZAB_LEADING);
     zab_zxid passed = 0;

@@ -66,8 +66,8 @@ static void record_write(sim_member *m, request *r, zab_zxid zxid, const zab_sta
     const sim_member *leader = sim_leader_of(m->sim, zxid);
     SIM_CHECK(m,
               leader->wall_set_us >= r->submit_us ||
-                  (stat->mtime_ms >= sim_wall_ms(leader, r->submit_us) &&
-                   stat->mtime_ms <= sim_wall_ms(leader, m->sim->now_us)),
+                  (stat->mtime_ms >= zab_sim_wall_ms(&leader->server, r->submit_us) &&
+                   stat->mtime_ms <= zab_sim_wall_ms(&leader->server, m->sim->world.now_us)),
               "the time of %" PRIx64 " is not from its leader's clock", zxid);
 }
 
@@ -173,7 +173,7 @@ static void submit_as(actor *h, const zab_op *op, uint32_t reg, bool blocking)
                    blocking,
                    h->superseded,
                    op->version,
-                   all->sim->now_us,
+                   all->sim->world.now_us,
                    .floor = sim_last_entry(all->sim)};
     int error =
         blocking ? peek_submit_blocking(h, op, on_done, r) : zab_submit(h->session, op, on_done, r);

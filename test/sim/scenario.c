@@ -44,11 +44,11 @@ void scenario_write(sim_member *m, uint32_t count)
 {
     sim *s = m->sim;
     for (uint32_t i = 0; i < count; i++) {
-        uint64_t start_us = s->now_us;
+        uint64_t start_us = s->world.now_us;
         scenario_submit(m, 1);
         do {
             sim_run(s, MS);
-            REQUIRE(s, s->now_us < start_us + PATIENCE_US);
+            REQUIRE(s, s->world.now_us < start_us + PATIENCE_US);
         } while (s->acknowledged_submit_us[m->id] < start_us);
     }
 }

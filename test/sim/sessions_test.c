@@ -204,7 +204,7 @@ TEST(a_frozen_holders_grant_runs_out_before_a_successor_wins)
     sim_member *frozen = claims_leader(s);
     REQUIRE(s, frozen != NULL);
     EXPECT(s, "wins the election");
-    frozen->paused_until_us = s->now_us + 15 * SECONDS;
+    frozen->server.paused_until_us = s->world.now_us + 15 * SECONDS;
     sim_run(s, 10 * SECONDS);
     EXPECT(s, "wins the election");
     sim_member *successor = claims_leader(s);

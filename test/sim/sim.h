@@ -1,13 +1,11 @@
 /* An ensemble in one process, on virtual time. Every member runs the production tree, driver, core
  * and file log; only the network, the disks, the clocks and the scheduler are simulated. A run is a
- * function of its configuration alone. */
+ * function of its configuration alone. The scheduler is the one that ships, in test/kit; this
+ * folder adds the workloads, the faults and the monitor. */
 #ifndef TEST_SIM_SIM_H
 #define TEST_SIM_SIM_H
 
-#include "log/file_storage.h"
-#include "log/request.h"
-#include "test/kit/sim_disk.h"
-#include "test/kit/sim_net.h"
+#include "test/kit/scheduler.h"
 #include "zab/driver/driver.h"
 
 #include <zab/tree.h>
@@ -70,21 +68,11 @@ typedef struct sim_config {
     sim_tracing tracing;
 } sim_config;
 
-/* A storage request that has run, and whose flushes are taking their time. */
-typedef struct sim_flushing {
-    zab_storage_request *request; /* NULL if the lane is free */
-    uint64_t since_us;
-    uint64_t flushes;
-    bool follows_other; /* its time starts when the other lane's request completes */
-} sim_flushing;
-
 struct sim_member {
+    zab_sim_server server;
     sim *sim;
     uint32_t id;
-    uint32_t run; /* how often it was started */
-    zab_env env;
-    zab_sim_disk *disk;
-    zab_storage files;
+    uint32_t run;             /* how often it was started */
     zab_broadcast *broadcast; /* NULL while it is down */
     zab_tree *tree;
     uint32_t role_changes;
@@ -99,24 +87,11 @@ struct sim_member {
     uint32_t timeout_ms;
     uint32_t session_timeout_ms;
 
-    uint64_t flush_us;
     uint64_t apply_us;
-    sim_flushing flushing[ZAB_LANES];
-    zab_requests completed;
-    bool in_turn;
     uint64_t open_bytes;   /* of its proposals, after its last turn */
     uint64_t turn_entries; /* applied in this turn */
 
-    uint64_t clock_base_us;
-    uint64_t clock_rate_ppm;
-    int64_t wall_offset_ms;
-    uint64_t wall_set_us; /* when that last changed */
-
-    uint64_t turn_us;
-    uint64_t lane_us[ZAB_LANES];
-    uint64_t paused_until_us;
-    uint64_t stalled_until_us;
-    uint64_t restart_us;
+    uint64_t wall_set_us; /* when its wall clock was last set */
 
     long blocks;
     uint64_t allocations;
@@ -144,10 +119,8 @@ struct sim_member {
 struct sim {
     sim_config config;
     zab_env env;
-    zab_prng prng;
-    uint64_t now_us;
+    zab_sim_world world;
     uint64_t turns;
-    zab_sim_net *net;
     void (*on_event)(uint32_t id, const zab_link_event *event); /* optional */
     uint32_t count;
     sim_member members[SIM_MEMBERS_MAX + 1];              /* by id */
@@ -188,9 +161,6 @@ bool sim_free(sim *, zab_reason *why);
 void sim_run(sim *, uint64_t duration_us);
 /* Runs until `holds` does, and returns false if that takes longer than `limit_us`. */
 bool sim_run_until(sim *, bool (*holds)(sim *), uint64_t limit_us);
-void sim_wake(sim_member *);
-/* Gives a time to the storage requests that can run. */
-void sim_schedule_lanes(sim_member *);
 bool sim_start(sim_member *);
 void sim_start_all(sim *);
 void sim_kill(sim_member *);
@@ -198,10 +168,6 @@ void sim_lose_power(sim_member *);
 /* Blocks or unblocks both directions between a member and one other, or all others if `b` is 0. */
 void sim_cut(sim *, uint32_t a, uint32_t b, bool cut);
 uint64_t sim_clock_us(const sim_member *);
-/* When the member's clock will show `clock_us`. */
-uint64_t sim_true_time_us(const sim_member *, uint64_t clock_us);
-/* What the member's wall clock, as it is set now, shows at a true time. */
-int64_t sim_wall_ms(const sim_member *, uint64_t true_us);
 uint64_t sim_longest_timeout_us(const sim *);
 /* The established leader with the highest epoch, or NULL. */
 sim_member *sim_leader(sim *);
@@ -212,7 +178,7 @@ bool sim_is_sealed(const sim_member *);
 
 static inline uint64_t sim_below(sim *s, uint64_t bound)
 {
-    return zab_prng_below(&s->prng, bound);
+    return zab_sim_below(&s->world, bound);
 }
 
 static inline bool sim_one_in(sim *s, uint64_t count)
@@ -222,7 +188,7 @@ static inline bool sim_one_in(sim *s, uint64_t count)
 
 static inline bool sim_is_awake(const sim_member *m)
 {
-    return m->broadcast != NULL && m->paused_until_us <= m->sim->now_us;
+    return m->broadcast != NULL && m->server.paused_until_us <= m->sim->world.now_us;
 }
 
 static inline uint32_t sim_timeout_ms(const sim_member *m)
@@ -252,13 +218,6 @@ void sim_shape_link(sim *, uint32_t a, uint32_t b, zab_sim_shape shape);
 void sim_flip_bit(sim *, uint32_t from, uint32_t to, size_t min_bytes);
 /* Ends all of these on a member, but for the offset, and on its links to those in `among`. */
 void sim_end_slowness(sim_member *, uint32_t among);
-/* From 0.1 to 5 s. */
-uint64_t sim_draw_flush_us(sim *);
-/* Thin, often silent, or often reset. */
-zab_sim_shape sim_draw_shape(sim *);
-/* For the scheduler: when a lane of the storage has its next step, and that step. */
-uint64_t sim_lane_due_us(const sim_member *, zab_lane);
-void sim_run_lane(sim_member *, zab_lane);
 
 /* trace.c. `id` is the member that the line is about, or 0. */
 ZAB_PRINTF(3, 4) void sim_note(sim *, uint32_t id, const char *format, ...);

@@ -69,7 +69,7 @@ static void read_throughout(talker *client, uint64_t duration_us, void (*load)(s
 {
     sim *s = client->member->sim;
     EXPECT(s, "reader hears connected");
-    for (uint64_t end_us = s->now_us + duration_us; s->now_us < end_us;) {
+    for (uint64_t end_us = s->world.now_us + duration_us; s->world.now_us < end_us;) {
         load(s);
         call(client, (zab_op){ZAB_EXISTS, .path = "/"});
         REQUIRE(s, is_held(client));
@@ -127,7 +127,7 @@ TEST_EACH(a_reader_waits_for_little_of_the_data_on_a_link, 0, 2)
 static uint64_t outlast_flood(sim *s, size_t value_bytes, uint64_t limit_us)
 {
     static char value[1 << 20];
-    talker dead;
+    static talker dead; /* its session outlives this call */
     open_talker(&writer, &s->members[3], "writer", NULL);
     open_talker(&dead, &s->members[1], "dead", &(zab_client){0});
     call(&dead, (zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = "/x"});
@@ -135,13 +135,14 @@ static uint64_t outlast_flood(sim *s, size_t value_bytes, uint64_t limit_us)
     REQUIRE(s, exists(&s->members[3], "/x"));
     call(&dead, (zab_op){.type = ZAB_PING});
     sim_shape_link(s, 3, 0, (zab_sim_shape){.bytes_per_s = 1000000});
-    uint64_t start_us = s->now_us;
-    while (exists(&s->members[3], "/x") && s->now_us < start_us + limit_us && !sim_failed(s)) {
+    uint64_t start_us = s->world.now_us;
+    while (exists(&s->members[3], "/x") && s->world.now_us < start_us + limit_us &&
+           !sim_failed(s)) {
         zab_op op = {ZAB_SET_DATA, .path = "/", .data = value, .size = value_bytes};
         (void)zab_submit(writer.session, &op, NULL, NULL);
         sim_run(s, 50 * MS);
     }
-    return s->now_us - start_us;
+    return s->world.now_us - start_us;
 }
 
 TEST(an_expiry_waits_for_little_of_the_data_on_a_link)
@@ -165,7 +166,7 @@ static void take_ten_ms(void *arg, const zab_result *result)
 {
     (void)result;
     sim_member *m = arg;
-    sim_schedule_lanes(m);
+    zab_sim_schedule_lanes(&m->server);
     sim_run(m->sim, 10 * MS);
 }
 
@@ -234,7 +235,7 @@ TEST_EACH(a_ttl_runs_by_one_clock, 0, 2)
     zab_bytes value;
     sim_set_wall_offset(&s->members[1], _i == 0 ? -90000 : 90000);
     open_talker(&a, &s->members[1], "a", NULL);
-    int64_t now_ms = leader->env.wall_ms(leader);
+    int64_t now_ms = leader->server.env.wall_ms(leader);
     call(&a, (zab_op){ZAB_CREATE, .path = "/x", .ttl_ms = 60000});
     REQUIRE(s, peek_znode(leader, "/x", &stat, &value));
     REQUIRE(s, stat.ctime_ms >= now_ms && stat.ctime_ms <= now_ms + 50);

@@ -10,9 +10,9 @@ static void slow_all_disks(sim *s, uint64_t flush_us)
 
 static uint64_t time_a_write(sim_member *m)
 {
-    uint64_t start_us = m->sim->now_us;
+    uint64_t start_us = m->sim->world.now_us;
     scenario_write(m, 1);
-    return m->sim->now_us - start_us;
+    return m->sim->world.now_us - start_us;
 }
 
 /* Either all disks are slow, or only that of one survivor. */
@@ -80,7 +80,8 @@ static uint64_t flood(sim_member *m, uint64_t duration_us)
 {
     sim *s = m->sim;
     uint64_t most_bytes = 0;
-    for (uint64_t end_us = s->now_us + duration_us; s->now_us < end_us && !sim_failed(s);) {
+    for (uint64_t end_us = s->world.now_us + duration_us;
+         s->world.now_us < end_us && !sim_failed(s);) {
         scenario_submit(m, 4);
         sim_run(s, 20 * MS);
         most_bytes = zab_max(most_bytes, s->members[3].broadcast->core.log.backlog_bytes);
@@ -171,7 +172,7 @@ TEST(a_barrier_does_not_overtake_a_proposal_on_a_thin_link)
     assert_ok(zab_broadcast_barrier(s->members[1].broadcast, note_passing, &passed));
     while (!passed) {
         sim_run(s, MS);
-        REQUIRE(s, s->now_us < 20 * SECONDS);
+        REQUIRE(s, s->world.now_us < 20 * SECONDS);
     }
     REQUIRE(s, s->acknowledged == 3 && scenario_epochs(s) == 1);
     scenario_end(s);

@@ -174,7 +174,7 @@ static bool check_view(follower *f, const zab_view *view)
     SIM_CHECK(f->member, info.zxid >= f->zxid, "a view goes back");
     f->zxid = info.zxid;
     /* An eighth allows for the member's clock. */
-    uint64_t stale_us = then != last_era(all) ? all->sim->now_us - then[1].us : 0;
+    uint64_t stale_us = then != last_era(all) ? all->sim->world.now_us - then[1].us : 0;
     SIM_CHECK(f->member, info.age_us >= stale_us - stale_us / 8, "a view is older than it says");
     return then == last_era(all) && info.zxid != 0;
 }
@@ -299,7 +299,7 @@ void tasks_applied(tasks *all, sim_member *m, zab_zxid zxid)
     if (digest == last_era(all)->digest) {
         return;
     }
-    zab_put_raw(&all->eras, &(era){zxid, m->sim->now_us, digest}, sizeof(era));
+    zab_put_raw(&all->eras, &(era){zxid, m->sim->world.now_us, digest}, sizeof(era));
     zab_stat stat = {0};
     zab_bytes value;
     if (all->tail < ITEMS_MAX && peek_item(m, all->tail, &value)) {

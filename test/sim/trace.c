@@ -11,8 +11,8 @@ static void format_line(const sim *s, uint32_t id, zab_reason *line, const char 
 {
     zab_reason text;
     (void)vsnprintf(text.text, sizeof text.text, format, list);
-    zab_explain(line, "%4" PRIu64 ".%06" PRIu64 " %c%.0" PRIu32 " %s", s->now_us / SECONDS,
-                s->now_us % SECONDS, id != 0 ? 'm' : '-', id, text.text);
+    zab_explain(line, "%4" PRIu64 ".%06" PRIu64 " %c%.0" PRIu32 " %s", s->world.now_us / SECONDS,
+                s->world.now_us % SECONDS, id != 0 ? 'm' : '-', id, text.text);
 }
 
 static void add_line(sim *s, const zab_reason *line)

@@ -18,7 +18,8 @@ static void on_read(void *arg, const zab_result *result)
 {
     witness *w = arg;
     w->asked_us = ZAB_NEVER;
-    w->answered_us = result->error == ZAB_OK ? w->reader->member->sim->now_us : w->answered_us;
+    w->answered_us =
+        result->error == ZAB_OK ? w->reader->member->sim->world.now_us : w->answered_us;
 }
 
 static void keep_busy(sim *s, witness *w)
@@ -26,9 +27,9 @@ static void keep_busy(sim *s, witness *w)
     zab_op read = {.type = ZAB_EXISTS, .path = "/"};
     if (is_connected(w->reader) && w->asked_us == ZAB_NEVER &&
         zab_submit(w->reader->session, &read, on_read, w) == ZAB_OK) {
-        w->asked_us = s->now_us;
+        w->asked_us = s->world.now_us;
     }
-    if (is_connected(w->client.handle) && s->now_us < w->client_dies_us) {
+    if (is_connected(w->client.handle) && s->world.now_us < w->client_dies_us) {
         (void)zab_submit(w->client.handle->session, &(zab_op){.type = ZAB_PING}, NULL, NULL);
         lives_note_trust(w->client.handle);
     }
@@ -52,10 +53,10 @@ void witnesses_open(sim *s)
         for (witness *w = &all->witnesses[1]; w <= &all->witnesses[s->count]; w++) {
             keep_busy(s, w);
             all_served &= w->reader == NULL || w->answered_us != 0;
-            w->client_dies_us = s->now_us + LIVENESS_STEP_US + sim_below(s, 2 * SECONDS);
+            w->client_dies_us = s->world.now_us + LIVENESS_STEP_US + sim_below(s, 2 * SECONDS);
         }
     }
-    all->led_us = s->now_us;
+    all->led_us = s->world.now_us;
     all->resignations = (uint32_t)sim_below(s, s->count);
 }
 
@@ -64,7 +65,7 @@ void witnesses_open(sim *s)
 static uint64_t check_reader(witness *w, const liveness *owed)
 {
     sim_member *m = w->reader->member;
-    uint64_t now_us = m->sim->now_us;
+    uint64_t now_us = m->sim->world.now_us;
     /* A renewal that was lost in the election is made again within a second. */
     uint64_t renewed_us = owed->steady_us + (owed->is_new ? SECONDS : 0);
     if (w->served_us < renewed_us) {
@@ -87,9 +88,9 @@ static void check_election(sim *s, const liveness *owed)
     uint64_t since_us = zab_max(zab_max(all->led_us, all->contender_ended_us), owed->steady_us);
     uint64_t bound_us =
         MS * (2 * s->config.session_timeout_ms + claims_longest_delay_ms(s)) + 3 * owed->write_us;
-    if (s->now_us > since_us + bound_us) {
+    if (s->world.now_us > since_us + bound_us) {
         sim_fail(s, 0, "nobody has held the election for %" PRIu64 " ms",
-                 (s->now_us - since_us) / MS);
+                 (s->world.now_us - since_us) / MS);
     }
 }
 
@@ -106,7 +107,7 @@ bool witnesses_check(sim *s, const liveness *owed)
         }
     }
     sim_member *holder = claims_leader(s);
-    all->led_us = holder != NULL ? s->now_us : all->led_us;
+    all->led_us = holder != NULL ? s->world.now_us : all->led_us;
     /* So that the turn of a member that is not healthy comes too. */
     if (holder != NULL && (owed->healthy >> holder->id & 1) != 0 && all->resignations > 0) {
         all->resignations--;
@@ -123,7 +124,7 @@ bool witnesses_check(sim *s, const liveness *owed)
     lives_check_silent_ones_end(s, owed->steady_us, owed->write_us);
     check_election(s, owed);
     uint64_t watch_us = 3 * MS * s->config.session_timeout_ms + 2 * SECONDS + owed->write_us;
-    return holder != NULL && served_us != ZAB_NEVER && s->now_us > served_us + watch_us;
+    return holder != NULL && served_us != ZAB_NEVER && s->world.now_us > served_us + watch_us;
 }
 
 void witnesses_close(sim *s)

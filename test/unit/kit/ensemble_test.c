@@ -269,6 +269,108 @@ TEST(a_seed_gives_one_run)
     free(first);
 }
 
+TEST(observers_follow_and_make_no_quorum)
+{
+    assert_ok(try_open((zab_sim_options){.members = 2, .observers = ZAB_MEMBERS_MAX - 2}, NULL));
+    uint32_t last = ZAB_MEMBERS_MAX;
+    assert_ok(call(last, ZAB_CREATE, "/a"));
+    assert_ok(zab_sim_partition(t.sim, &last, 1));
+    ck_assert_ptr_nonnull(strstr(t.trace, "partition: m32 | m1 m2 m3"));
+    assert_ok(call(3, ZAB_CREATE, "/b"));
+    assert_ok(zab_sim_crash(t.sim, 1, ZAB_SIM_CRASH));
+    assert_ok(zab_sim_run(t.sim, 3000, NULL, NULL));
+    ck_assert_uint_eq(zab_sim_leader(t.sim), 0);
+}
+
+TEST_EACH(a_read_lease_holds_until_its_member_is_cut_off, 0, 2)
+{
+    assert_ok(try_open((zab_sim_options){.read_lease_ms = _i == 1 ? 500 : 0}, NULL));
+    assert_ok(zab_sim_run(t.sim, 5000, NULL, NULL));
+    uint32_t follower = zab_sim_leader(t.sim) % 3 + 1;
+    zab_broadcast *broadcast = zab_sim_get(t.sim, follower)->broadcast;
+    ck_assert(zab_broadcast_is_current(broadcast) == (_i == 1));
+    assert_ok(zab_sim_partition(t.sim, &follower, 1));
+    assert_ok(zab_sim_run(t.sim, 500, NULL, NULL));
+    ck_assert(!zab_broadcast_is_current(broadcast));
+}
+
+static uint64_t time_write_us(const char *path)
+{
+    uint64_t before_us = zab_sim_now_us(t.sim);
+    assert_ok(call(1, ZAB_CREATE, path));
+    return zab_sim_now_us(t.sim) - before_us;
+}
+
+TEST(a_write_waits_for_a_slow_flush)
+{
+    assert_ok(try_open((zab_sim_options){.flush_ms = 80}, NULL));
+    assert_ok(zab_sim_run(t.sim, 5000, NULL, NULL));
+    ck_assert_uint_ge(time_write_us("/a"), 80000);
+}
+
+TEST(injected_slowness_delays_writes_until_it_ends)
+{
+    assert_ok(try_open((zab_sim_options){.members = 1}, NULL));
+    assert_ok(call(1, ZAB_SYNC, NULL));
+    assert_ok(zab_sim_inject(t.sim, ZAB_SIM_SLOW_DISK, 1000));
+    uint64_t longest_us = 0;
+    for (int i = 0; i < 100; i++) {
+        char path[16];
+        (void)snprintf(path, sizeof path, "/%d", i);
+        uint64_t took_us = time_write_us(path);
+        longest_us = took_us > longest_us ? took_us : longest_us;
+        assert_ok(zab_sim_run(t.sim, 100, NULL, NULL));
+    }
+    ck_assert_uint_ge(longest_us, 100000);
+    assert_ok(zab_sim_inject(t.sim, 0, 0));
+    assert_ok(zab_sim_run(t.sim, 100, NULL, NULL));
+    ck_assert_uint_lt(time_write_us("/last"), 10000);
+}
+
+static void keep_outcome(void *arg, int error, const char *why)
+{
+    (void)why;
+    *(int *)arg = error;
+}
+
+/* Makes the `count` members from `first` on the only ones, all voters. */
+static void change_to(uint32_t first, uint32_t count)
+{
+    zab_member members[ZAB_VOTERS_MAX];
+    for (uint32_t i = 0; i < count; i++) {
+        members[i] = (zab_member){.id = first + i};
+    }
+    int outcome = ZAB_EUNKNOWN;
+    zab_broadcast *broadcast = zab_sim_get(t.sim, zab_sim_leader(t.sim))->broadcast;
+    assert_ok(zab_broadcast_change(broadcast, members, count, 0, keep_outcome, &outcome, NULL));
+    assert_ok(zab_sim_run(t.sim, 10000, NULL, NULL));
+    assert_ok(outcome);
+}
+
+/* From one founder or three, the ensemble grows by three spares, and then keeps only those. */
+TEST_EACH(spares_take_the_founders_places, 0, 4)
+{
+    uint32_t founders = _i % 2 == 0 ? 1 : 3;
+    uint32_t last = founders + 3;
+    assert_ok(
+        try_open((zab_sim_options){.seed = (uint64_t)_i, .members = founders, .spares = 3}, NULL));
+    assert_ok(call(1, ZAB_CREATE, "/a"));
+    change_to(1, last);
+    assert_ok(zab_sim_inject(t.sim, ZAB_SIM_ALL_FAULTS | ZAB_SIM_SLOWNESS, 300));
+    assert_ok(zab_sim_run(t.sim, 20000, NULL, NULL));
+    assert_ok(zab_sim_inject(t.sim, 0, 0));
+    assert_ok(zab_sim_run(t.sim, 20000, NULL, NULL));
+    ck_assert(strstr(t.trace, " has slow links\n") && strstr(t.trace, " is slow no more\n"));
+    assert_ok(call(1, ZAB_EXISTS, "/a"));
+    change_to(founders + 1, 3);
+    for (uint32_t id = 1; id <= last; id++) {
+        assert_ok(zab_sim_crash(t.sim, id, ZAB_SIM_POWER_LOSS));
+    }
+    assert_ok(zab_sim_restart(t.sim, last - 1));
+    assert_ok(zab_sim_restart(t.sim, last));
+    assert_ok(call(last, ZAB_EXISTS, "/a"));
+}
+
 static int count_apply(void *arg, const zab_entry *entry)
 {
     ((service *)arg)->total++;
@@ -339,6 +441,9 @@ TEST(bad_input_is_refused)
     zab_reason why;
     assert_error(try_open((zab_sim_options){.members = 10}, &why), ZAB_EINVAL);
     ck_assert_str_eq(why.text, "a simulation has at most 9 members, not 10");
+    assert_error(try_open((zab_sim_options){.observers = 20, .spares = 10}, &why), ZAB_EINVAL);
+    assert_error(try_open((zab_sim_options){.spares = UINT32_MAX}, &why), ZAB_EINVAL);
+    assert_error(try_open((zab_sim_options){.read_lease_ms = 1}, &why), ZAB_EINVAL);
     assert_error(try_open((zab_sim_options){.timeout_ms = 1}, &why), ZAB_EINVAL);
     ck_assert_ptr_nonnull(strstr(why.text, "time-out"));
     t.start_error = ZAB_EIO;
@@ -349,7 +454,7 @@ TEST(bad_input_is_refused)
     assert_error(zab_sim_partition(t.sim, (uint32_t[]){1, 4}, 2), ZAB_EINVAL);
     assert_error(zab_sim_cut(t.sim, 1, 1), ZAB_EINVAL);
     assert_error(zab_sim_pause(t.sim, 0, 1), ZAB_EINVAL);
-    assert_error(zab_sim_inject(t.sim, 16, 0), ZAB_EINVAL);
+    assert_error(zab_sim_inject(t.sim, 64, 0), ZAB_EINVAL);
     assert_error(zab_sim_crash(t.sim, 1, ZAB_SIM_PAUSE), ZAB_EINVAL);
     assert_error(zab_sim_restart(t.sim, 1), ZAB_EINUSE);
     assert_ok(zab_sim_crash(t.sim, 1, ZAB_SIM_CRASH));
