@@ -1,55 +1,15 @@
-#include "test/kit/sim_disk.h"
-
-#include "test/kit/sim_file.h"
+/* The simulated disk's folder, its crashes and its power losses. A name, like a file's bytes, has a
+ * cached and a durable form, and only a flush or a lucky power loss makes the one the other. */
+#include "test/kit/sim_disk_state.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
-enum { NAME_BYTES = 64, SECTORS_PER_BLOCK = 4 };
+enum { SECTORS_PER_BLOCK = 4 };
 
-/* Its index is the file's handle. A name is empty where the file has none. */
-typedef struct inode {
-    bool used;
-    unsigned open_count;
-    char name[NAME_BYTES];
-    char durable_name[NAME_BYTES];
-    zab_sim_file file;
-} inode;
-
-/* A creation, a rename or, with an empty name, a removal. */
-typedef struct naming {
-    int file;
-    char name[NAME_BYTES];
-} naming;
-
-struct zab_sim_disk {
-    zab_env env;
-    zab_prng prng;
-    size_t block_bytes;
-    zab_buf inodes;  /* an array of inode */
-    zab_buf namings; /* an array of naming: those since the last folder flush */
-    uint64_t capacity_bytes;
-    uint64_t operations;
-    uint64_t flushes;
-    uint64_t die_at; /* values of `operations` */
-    uint64_t fail_at;
-    bool locked;
-};
-
-static inode *inode_at(const zab_sim_disk *disk, int file)
+int zab_sim_disk_find(const zab_sim_disk *disk, const char *name)
 {
-    return (inode *)disk->inodes.data + file;
-}
-
-static int inode_count(const zab_sim_disk *disk)
-{
-    return (int)(disk->inodes.size / sizeof(inode));
-}
-
-static int find(const zab_sim_disk *disk, const char *name)
-{
-    for (int file = 0; file < inode_count(disk); file++) {
-        const inode *node = inode_at(disk, file);
+    for (int file = 0; file < zab_sim_inode_count(disk); file++) {
+        const zab_sim_inode *node = zab_sim_inode_at(disk, file);
         if (node->name[0] != '\0' && strcmp(node->name, name) == 0) {
             return file;
         }
@@ -77,29 +37,28 @@ static bool append(zab_buf *array, const void *item, size_t size)
 
 static int set_name(zab_sim_disk *disk, int file, const char *name)
 {
-    naming change = {.file = file};
-    if (strlen(name) >= NAME_BYTES) {
+    zab_sim_naming change = {.file = file};
+    if (strlen(name) >= ZAB_SIM_NAME_BYTES) {
         return ENAMETOOLONG;
     }
     memcpy(change.name, name, strlen(name) + 1);
     if (!append(&disk->namings, &change, sizeof change)) {
         return ENOMEM;
     }
-    int replaced = find(disk, name);
+    int replaced = zab_sim_disk_find(disk, name);
     if (replaced >= 0) {
-        inode_at(disk, replaced)->name[0] = '\0';
+        zab_sim_inode_at(disk, replaced)->name[0] = '\0';
     }
-    memcpy(inode_at(disk, file)->name, change.name, NAME_BYTES);
+    memcpy(zab_sim_inode_at(disk, file)->name, change.name, ZAB_SIM_NAME_BYTES);
     return 0;
 }
 
-/* Makes the names as they are now durable, and frees the files that nothing leads to. */
-static void settle_names(zab_sim_disk *disk)
+void zab_sim_disk_settle_names(zab_sim_disk *disk)
 {
     zab_buf_rewind(&disk->namings, 0);
-    for (int file = 0; file < inode_count(disk); file++) {
-        inode *node = inode_at(disk, file);
-        memcpy(node->durable_name, node->name, NAME_BYTES);
+    for (int file = 0; file < zab_sim_inode_count(disk); file++) {
+        zab_sim_inode *node = zab_sim_inode_at(disk, file);
+        memcpy(node->durable_name, node->name, ZAB_SIM_NAME_BYTES);
         if (node->used && node->name[0] == '\0' && node->open_count == 0) {
             zab_sim_file_free(&node->file);
             node->used = false;
@@ -148,9 +107,9 @@ static int sim_list(void *self, const char *subfolder, zab_disk_visit *visit, vo
     if (fails(disk)) {
         return EIO;
     }
-    for (int file = 0; strcmp(subfolder, ".") == 0 && file < inode_count(disk); file++) {
-        if (inode_at(disk, file)->name[0] != '\0') {
-            visit(arg, inode_at(disk, file)->name);
+    for (int file = 0; strcmp(subfolder, ".") == 0 && file < zab_sim_inode_count(disk); file++) {
+        if (zab_sim_inode_at(disk, file)->name[0] != '\0') {
+            visit(arg, zab_sim_inode_at(disk, file)->name);
         }
     }
     return 0;
@@ -161,7 +120,7 @@ static int sim_rename(void *self, const char *from, const char *to)
     if (fails(self)) {
         return EIO;
     }
-    int file = find(self, from);
+    int file = zab_sim_disk_find(self, from);
     return file < 0 ? ENOENT : set_name(self, file, to);
 }
 
@@ -177,7 +136,7 @@ static int sim_flush_folder(void *self)
     if (fails(disk)) {
         return EIO;
     }
-    settle_names(disk);
+    zab_sim_disk_settle_names(disk);
     return 0;
 }
 
@@ -187,19 +146,20 @@ static int sim_create(void *self, const char *name, int *file)
     if (fails(disk)) {
         return EIO;
     }
-    if (find(disk, name) >= 0) {
+    if (zab_sim_disk_find(disk, name) >= 0) {
         return EEXIST;
     }
     *file = 0;
-    while (*file < inode_count(disk) && inode_at(disk, *file)->used) {
+    while (*file < zab_sim_inode_count(disk) && zab_sim_inode_at(disk, *file)->used) {
         ++*file;
     }
-    if (*file == inode_count(disk) && !append(&disk->inodes, &(inode){0}, sizeof(inode))) {
+    if (*file == zab_sim_inode_count(disk) &&
+        !append(&disk->inodes, &(zab_sim_inode){0}, sizeof(zab_sim_inode))) {
         return ENOMEM;
     }
     int number = set_name(disk, *file, name);
     if (number == 0) {
-        inode *node = inode_at(disk, *file);
+        zab_sim_inode *node = zab_sim_inode_at(disk, *file);
         node->used = true;
         node->open_count = 1;
         node->file = zab_sim_file_new(&disk->env, disk->block_bytes / SECTORS_PER_BLOCK);
@@ -212,18 +172,18 @@ static int sim_open(void *self, const char *name, int *file, uint64_t *size)
     if (fails(self)) {
         return EIO;
     }
-    *file = find(self, name);
+    *file = zab_sim_disk_find(self, name);
     if (*file < 0) {
         return ENOENT;
     }
-    inode_at(self, *file)->open_count++;
-    *size = inode_at(self, *file)->file.size;
+    zab_sim_inode_at(self, *file)->open_count++;
+    *size = zab_sim_inode_at(self, *file)->file.size;
     return 0;
 }
 
 static void sim_close(void *self, int file)
 {
-    inode_at(self, file)->open_count--;
+    zab_sim_inode_at(self, file)->open_count--;
 }
 
 static int sim_read(void *self, int file, uint64_t offset, void *out, size_t size)
@@ -231,7 +191,7 @@ static int sim_read(void *self, int file, uint64_t offset, void *out, size_t siz
     if (fails(self)) {
         return EIO;
     }
-    const zab_sim_file *source = &inode_at(self, file)->file;
+    const zab_sim_file *source = &zab_sim_inode_at(self, file)->file;
     if (offset > source->size || size > source->size - offset) {
         return ENODATA;
     }
@@ -242,7 +202,7 @@ static int sim_read(void *self, int file, uint64_t offset, void *out, size_t siz
 static int sim_write(void *self, int file, uint64_t offset, const void *data, size_t size)
 {
     zab_sim_disk *disk = self;
-    zab_sim_file *target = &inode_at(disk, file)->file;
+    zab_sim_file *target = &zab_sim_inode_at(disk, file)->file;
     int number = fails(disk) ? EIO : 0;
     if (disk->operations > disk->die_at) {
         return EIO;
@@ -260,7 +220,7 @@ static int sim_flush(void *self, int file)
     disk->flushes++;
     bool failed = fails(disk);
     if (!zab_sim_disk_is_dead(disk)) {
-        zab_sim_file_write_back(&inode_at(disk, file)->file, &disk->prng,
+        zab_sim_file_write_back(&zab_sim_inode_at(disk, file)->file, &disk->prng,
                                 failed ? draw_percent(disk) : 100);
     }
     return failed ? EIO : 0;
@@ -271,10 +231,10 @@ static int sim_resize(void *self, int file, uint64_t size)
     if (fails(self)) {
         return EIO;
     }
-    if (!has_room(self, &inode_at(self, file)->file, size)) {
+    if (!has_room(self, &zab_sim_inode_at(self, file)->file, size)) {
         return ENOSPC;
     }
-    zab_sim_file_resize(&inode_at(self, file)->file, size);
+    zab_sim_file_resize(&zab_sim_inode_at(self, file)->file, size);
     return 0;
 }
 
@@ -320,18 +280,13 @@ void zab_sim_disk_free(zab_sim_disk *disk)
     if (disk == NULL) {
         return;
     }
-    for (int file = 0; file < inode_count(disk); file++) {
-        zab_sim_file_free(&inode_at(disk, file)->file);
+    for (int file = 0; file < zab_sim_inode_count(disk); file++) {
+        zab_sim_file_free(&zab_sim_inode_at(disk, file)->file);
     }
     zab_buf_free(&disk->inodes);
     zab_buf_free(&disk->namings);
     zab_env env = disk->env;
     zab_free(&env, disk);
-}
-
-uint64_t zab_sim_disk_operations(const zab_sim_disk *disk)
-{
-    return disk->operations;
 }
 
 uint64_t zab_sim_disk_flushes(const zab_sim_disk *disk)
@@ -351,130 +306,49 @@ bool zab_sim_disk_is_dead(const zab_sim_disk *disk)
     return disk->operations >= disk->die_at;
 }
 
-void zab_sim_disk_fail_after(zab_sim_disk *disk, uint64_t count)
-{
-    disk->fail_at = disk->operations + count + 1;
-}
-
 void zab_sim_disk_crash(zab_sim_disk *disk)
 {
     disk->die_at = UINT64_MAX;
     disk->fail_at = 0;
 }
 
-static void set_durable_name(zab_sim_disk *disk, const naming *change)
+static void set_durable_name(zab_sim_disk *disk, const zab_sim_naming *change)
 {
-    for (int file = 0; file < inode_count(disk); file++) {
-        if (strcmp(inode_at(disk, file)->durable_name, change->name) == 0) {
-            inode_at(disk, file)->durable_name[0] = '\0';
+    for (int file = 0; file < zab_sim_inode_count(disk); file++) {
+        if (strcmp(zab_sim_inode_at(disk, file)->durable_name, change->name) == 0) {
+            zab_sim_inode_at(disk, file)->durable_name[0] = '\0';
         }
     }
-    memcpy(inode_at(disk, change->file)->durable_name, change->name, NAME_BYTES);
+    memcpy(zab_sim_inode_at(disk, change->file)->durable_name, change->name, ZAB_SIM_NAME_BYTES);
 }
 
 void zab_sim_disk_lose_power(zab_sim_disk *disk)
 {
     zab_sim_disk_crash(disk);
     unsigned percent = draw_percent(disk);
-    const naming *namings = (const naming *)disk->namings.data;
-    for (size_t i = 0; i < disk->namings.size / sizeof(naming); i++) {
+    const zab_sim_naming *namings = (const zab_sim_naming *)disk->namings.data;
+    for (size_t i = 0; i < disk->namings.size / sizeof(zab_sim_naming); i++) {
         if (zab_prng_below(&disk->prng, 100) < percent) {
             set_durable_name(disk, &namings[i]);
         }
     }
-    for (int file = 0; file < inode_count(disk); file++) {
-        inode *node = inode_at(disk, file);
+    for (int file = 0; file < zab_sim_inode_count(disk); file++) {
+        zab_sim_inode *node = zab_sim_inode_at(disk, file);
         if (node->used) {
-            memcpy(node->name, node->durable_name, NAME_BYTES);
+            memcpy(node->name, node->durable_name, ZAB_SIM_NAME_BYTES);
             zab_sim_file_write_back(&node->file, &disk->prng, draw_percent(disk));
             zab_sim_file_drop_cache(&node->file);
         }
     }
-    settle_names(disk);
-}
-
-void zab_sim_disk_set_capacity(zab_sim_disk *disk, uint64_t bytes)
-{
-    disk->capacity_bytes = bytes;
+    zab_sim_disk_settle_names(disk);
 }
 
 uint64_t zab_sim_disk_used_bytes(const zab_sim_disk *disk)
 {
     uint64_t bytes = 0;
-    for (int file = 0; file < inode_count(disk); file++) {
-        const inode *node = inode_at(disk, file);
+    for (int file = 0; file < zab_sim_inode_count(disk); file++) {
+        const zab_sim_inode *node = zab_sim_inode_at(disk, file);
         bytes += node->name[0] != '\0' ? node->file.size : 0;
     }
     return bytes;
-}
-
-static uint64_t written_bytes(const inode *node)
-{
-    return zab_min(node->file.size, node->file.cached.size);
-}
-
-/* Takes a file's names away, and lets no unflushed naming bring one back. */
-static void erase(zab_sim_disk *disk, int file)
-{
-    inode_at(disk, file)->name[0] = inode_at(disk, file)->durable_name[0] = '\0';
-    naming *namings = (naming *)disk->namings.data;
-    for (size_t i = 0; i < disk->namings.size / sizeof(naming); i++) {
-        if (namings[i].file == file) {
-            namings[i].name[0] = '\0';
-        }
-    }
-}
-
-bool zab_sim_disk_damage_at(zab_sim_disk *disk, zab_sim_damage damage, const char *name,
-                            uint64_t offset)
-{
-    int found = find(disk, name);
-    if (found < 0 || offset >= written_bytes(inode_at(disk, found))) {
-        return false;
-    }
-    zab_sim_file *file = &inode_at(disk, found)->file;
-    if (damage == ZAB_SIM_FLIP_BIT) {
-        uint8_t bit = (uint8_t)(1U << zab_prng_below(&disk->prng, 8));
-        file->cached.data[offset] ^= bit;
-        file->durable.data[offset] ^= bit;
-    } else if (damage == ZAB_SIM_ZERO_BLOCK) {
-        uint64_t start = offset - offset % disk->block_bytes;
-        size_t size = zab_min(disk->block_bytes, file->cached.size - start);
-        memset(file->cached.data + start, 0, size);
-        memset(file->durable.data + start, 0, size);
-    } else if (damage == ZAB_SIM_SHORTEN) {
-        zab_sim_file_resize(file, offset);
-        file->durable_size = zab_min(file->durable_size, offset);
-    } else {
-        erase(disk, found);
-    }
-    return true;
-}
-
-bool zab_sim_disk_damage(zab_sim_disk *disk, zab_sim_damage damage, const char *prefix,
-                         zab_reason *where)
-{
-    const inode *chosen = NULL;
-    uint64_t candidates = 0;
-    for (int file = 0; file < inode_count(disk); file++) {
-        const inode *node = inode_at(disk, file);
-        if (node->name[0] != '\0' && strncmp(node->name, prefix, strlen(prefix)) == 0 &&
-            written_bytes(node) > 0 && zab_prng_below(&disk->prng, ++candidates) == 0) {
-            chosen = node;
-        }
-    }
-    if (chosen == NULL) {
-        return false;
-    }
-    uint64_t offset = zab_prng_below(&disk->prng, written_bytes(chosen));
-    zab_explain(where, "%s at offset %" PRIu64, chosen->name, offset);
-    return zab_sim_disk_damage_at(disk, damage, chosen->name, offset);
-}
-
-void zab_sim_disk_wipe(zab_sim_disk *disk)
-{
-    for (int file = 0; file < inode_count(disk); file++) {
-        erase(disk, file);
-    }
-    settle_names(disk);
 }

@@ -1,3 +1,5 @@
+/* A file is two copies of its bytes, cached and durable, and a dirty flag for each sector. A power
+ * loss decides each dirty sector apart, since a real disk keeps no order between flushes. */
 #include "test/kit/sim_file.h"
 
 zab_sim_file zab_sim_file_new(const zab_env *env, size_t sector_bytes)

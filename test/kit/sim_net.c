@@ -1,3 +1,5 @@
+/* The simulated network. Nothing runs by itself: each pair's state is brought up to the clock when
+ * it is looked at, and a message carries the time at which it arrives. */
 #include "test/kit/sim_net.h"
 
 #include "zab/base/codec.h"

@@ -1,7 +1,8 @@
-/* The storage check's calls to the storage. */
+/* The storage check's calls to the storage, each watched by the trial, and its reads against the
+ * model. */
 #include "test/kit/storage_trial.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 static const struct {
     const char *name;
@@ -27,24 +28,6 @@ const char *zab_trial_op_name(zab_storage_op op)
 const char *zab_trial_op_duty(zab_storage_op op)
 {
     return ops[op].duty;
-}
-
-static int take(void *arg, const zab_record *record)
-{
-    zab_taken *taken = arg;
-    if (taken->refusal != ZAB_OK || taken->count == ZAB_COUNT_OF(taken->items)) {
-        return taken->refusal != ZAB_OK ? taken->refusal : ZAB_ETOOBIG;
-    }
-    taken->items[taken->count++] = zab_digest_of(record);
-    return taken->enough > 0 && taken->count >= taken->enough ? ZAB_EBUSY : ZAB_OK;
-}
-
-zab_sink zab_trial_sink(zab_taken *taken, size_t enough)
-{
-    taken->count = 0;
-    taken->refusal = ZAB_OK;
-    taken->enough = enough;
-    return (zab_sink){take, taken};
 }
 
 static int explain(zab_reason *why, const char *call, int error)
@@ -81,7 +64,7 @@ int zab_trial_open(zab_storage_trial *t, bool empty, zab_reason *why)
         return ZAB_ECLOSED;
     }
     t->stored = (zab_stored){0};
-    error = storage->load(storage->self, zab_trial_sink(&t->head, 0), zab_trial_sink(&t->log, 0),
+    error = storage->load(storage->self, zab_taken_sink(&t->head, 0), zab_taken_sink(&t->log, 0),
                           &t->stored, why);
     zab_trial_leave(&t->trial);
     return error != ZAB_OK ? explain(why, "load", error) : ZAB_OK;
@@ -176,4 +159,59 @@ const zab_storage_request *zab_trial_demand(zab_storage_trial *t, zab_storage_re
                   zab_error_name(done->error), (int)sizeof done->why.text, done->why.text);
     }
     return done;
+}
+
+void zab_trial_check_log(zab_storage_trial *t, zab_zxid from, size_t enough, const char *duty,
+                         const char *after)
+{
+    if (t->trial.failed) {
+        return;
+    }
+    zab_sink sink = zab_taken_sink(&t->log, enough);
+    zab_trial_demand(t, (zab_storage_request){ZAB_STORE_READ, .zxid = from, .sink = sink}, duty);
+    if (t->trial.failed) {
+        return;
+    }
+    zab_reason seen;
+    duty = zab_model_judge_read(&t->model, from, &t->log, duty, &seen);
+    if (duty != NULL) {
+        ZAB_BROKE(&t->trial, duty, "after %s, in a READ after %" PRIu64 ", %s", after, from,
+                  seen.text);
+    }
+}
+
+void zab_trial_check_snapshot(zab_storage_trial *t, const zab_model_snapshot *snapshot,
+                              const char *duty, const char *after)
+{
+    zab_storage_request read = {ZAB_STORE_SNAPSHOT_READ, .zxid = snapshot->zxid};
+    for (size_t i = 0; i < snapshot->count && !t->trial.failed; i++) {
+        read.sink = zab_taken_sink(&t->head, 0);
+        const zab_storage_request *done =
+            duty != NULL ? zab_trial_demand(t, read, duty) : zab_trial_attempt(t, read);
+        if (done->error != ZAB_OK) {
+            return;
+        }
+        zab_digest got = t->head.items[0];
+        zab_digest expected = snapshot->pieces[i];
+        read.cursor = done->cursor;
+        zab_reason where;
+        zab_explain(&where, "after %s, for piece %zu of %zu of snapshot %" PRIu64, after, i + 1,
+                    snapshot->count, snapshot->zxid);
+        if (t->head.count != 1) {
+            ZAB_BROKE(&t->trial, ZAB_DUTY_SNAPSHOT_READ, "%s, %zu pieces came", where.text,
+                      t->head.count);
+        } else if (i > 0 && !zab_digest_same_bytes(got, expected) &&
+                   zab_digest_same_bytes(got, snapshot->pieces[i - 1])) {
+            ZAB_BROKE(&t->trial, ZAB_DUTY_SNAPSHOT_READ, "%s, the one before came", where.text);
+        } else if (!zab_digest_same_bytes(got, expected)) {
+            ZAB_BROKE(&t->trial,
+                      got.size == expected.size || duty == NULL ? ZAB_DUTY_FAITHFUL
+                                                                : ZAB_DUTY_SNAPSHOT_WRITE,
+                      "%s, %" PRIu32 " other bytes came in place of %" PRIu32, where.text, got.size,
+                      expected.size);
+        } else if (done->last != (i + 1 == snapshot->count)) {
+            ZAB_BROKE(&t->trial, ZAB_DUTY_SNAPSHOT_READ, "%s, `last` was %s", where.text,
+                      done->last ? "true" : "false");
+        }
+    }
 }

@@ -1,6 +1,9 @@
-/* Puts a storage through seeded requests, restarts and faults. */
+/* zab_check_storage: puts a storage through seeded requests, restarts and faults, and after each
+ * holds what it gives back against the model. */
 #include "test/kit/storage_trial.h"
 #include "zab/base/codec.h"
+
+#include <inttypes.h>
 
 enum { STEPS = 120, DAMAGE_ROUNDS = 8, BATCH_MAX = 5, SMALL_BYTES_MAX = 600 };
 
@@ -22,61 +25,44 @@ static zab_bytes draw_bytes(zab_storage_trial *t, size_t offset, size_t size)
     return (zab_bytes){size > 0 ? bytes : NULL, size};
 }
 
-static zab_zxid last_zxid(const zab_model *model)
-{
-    return zab_model_zxid_before(model, model->count);
-}
-
-/* A zxid that the log holds or starts after, from `lowest` on. */
 static zab_zxid draw_zxid(zab_storage_trial *t, zab_zxid lowest)
 {
-    size_t first = zab_model_count_through(&t->model, lowest);
-    return zab_model_zxid_before(&t->model, first + draw(t, t->model.count - first + 1));
+    return zab_model_draw_zxid(&t->model, &t->trial.prng, lowest);
 }
 
-/* Each plan_ function changes the model, and returns the request that must do the same. */
+/* Each plan function changes the model, and returns the request that must do the same. */
+static zab_storage_request plan(zab_storage_trial *t, zab_storage_request request)
+{
+    zab_model_apply(&t->model, &request);
+    return request;
+}
+
 static zab_storage_request plan_state(zab_storage_trial *t, size_t size)
 {
-    zab_record state = {.bytes = draw_bytes(t, 0, size)};
-    t->model.state = zab_digest_of(&state);
-    return (zab_storage_request){ZAB_STORE_STATE, .bytes = state.bytes};
+    return plan(t, (zab_storage_request){ZAB_STORE_STATE, .bytes = draw_bytes(t, 0, size)});
 }
 
 static zab_storage_request plan_append(zab_storage_trial *t, size_t count, size_t size,
                                        zab_zxid committed)
 {
-    zab_model *model = &t->model;
-    count = zab_min(count, ZAB_MODEL_RECORDS_MAX - model->count);
+    count = zab_min(count, ZAB_TRIAL_RECORDS_MAX - t->model.count);
+    zab_zxid last = zab_model_last(&t->model);
     for (size_t i = 0; i < count; i++) {
-        zab_zxid last = last_zxid(model);
         zab_zxid zxid = draw(t, 16) == 0 ? ((last >> 32) + 1) << 32 : last + 1 + draw(t, 2);
         t->records[i] = (zab_record){zxid, last, draw_bytes(t, i * (size + 8), size)};
-        model->records[model->count++] = zab_digest_of(&t->records[i]);
+        last = zxid;
     }
-    model->committed = zab_max(model->committed, committed);
-    return (zab_storage_request){ZAB_STORE_APPEND, .zxid = committed, .records = t->records,
-                                 .record_count = count};
+    return plan(t, (zab_storage_request){ZAB_STORE_APPEND, .zxid = committed, .records = t->records,
+                                         .record_count = count});
 }
 
-static void empty_log(zab_model *model, zab_zxid base)
+static void write_piece(zab_storage_trial *t, zab_zxid zxid, size_t size, bool first)
 {
-    model->count = 0;
-    model->committed = 0;
-    model->base = model->purged = base;
-    model->newest = model->older = (zab_model_snapshot){0};
-}
-
-static zab_digest write_piece(zab_storage_trial *t, zab_zxid zxid, size_t size, bool first)
-{
-    if (t->trial.failed) {
-        return (zab_digest){0};
+    if (!t->trial.failed) {
+        zab_storage_request write = {ZAB_STORE_SNAPSHOT_WRITE, first, zxid,
+                                     .bytes = draw_bytes(t, 0, size)};
+        zab_trial_demand(t, plan(t, write), ZAB_DUTY_SNAPSHOT_WRITE);
     }
-    zab_record piece = {.bytes = draw_bytes(t, 0, size)};
-    zab_digest digest = zab_digest_of(&piece);
-    zab_trial_demand(
-        t, (zab_storage_request){ZAB_STORE_SNAPSHOT_WRITE, first, zxid, .bytes = piece.bytes},
-        ZAB_DUTY_SNAPSHOT_WRITE);
-    return digest;
 }
 
 /* Writes the pieces at once, at times after a snapshot that is given up. */
@@ -86,27 +72,16 @@ static zab_storage_request plan_snapshot(zab_storage_trial *t, zab_storage_op op
     if (draw(t, 3) == 0) {
         write_piece(t, zxid, SMALL_BYTES_MAX + 1, true);
     }
-    zab_model_snapshot snapshot = {.zxid = zxid, .count = 1 + draw(t, ZAB_MODEL_PIECES_MAX)};
-    for (size_t i = 0; i < snapshot.count; i++) {
-        snapshot.pieces[i] = write_piece(t, zxid, i == 0 ? head_bytes : draw(t, 3) * 70, i == 0);
+    for (size_t i = 0, count = 1 + draw(t, ZAB_MODEL_PIECES_MAX); i < count; i++) {
+        write_piece(t, zxid, i == 0 ? head_bytes : draw(t, 3) * 70, i == 0);
     }
-    if (op == ZAB_STORE_SNAPSHOT_INSTALL) {
-        empty_log(&t->model, zxid);
-    }
-    t->model.older = t->model.newest;
-    t->model.newest = snapshot;
-    return (zab_storage_request){op, .zxid = zxid};
+    return plan(t, (zab_storage_request){op, .zxid = zxid});
 }
 
 static zab_storage_request plan_purge(zab_storage_trial *t)
 {
-    zab_model *model = &t->model;
-    zab_zxid zxid = zab_min(model->newest.zxid, draw_zxid(t, model->purged));
-    t->before.purged = model->purged = zxid;
-    if (model->older.zxid < zxid) {
-        model->older = (zab_model_snapshot){0};
-    }
-    return (zab_storage_request){ZAB_STORE_PURGE, .zxid = zxid};
+    t->before.purged = zab_min(t->model.newest.zxid, draw_zxid(t, t->model.purged));
+    return plan(t, (zab_storage_request){ZAB_STORE_PURGE, .zxid = t->before.purged});
 }
 
 /* Any request that the library could send now. */
@@ -119,8 +94,7 @@ static zab_storage_request plan_any(zab_storage_trial *t)
         return plan_state(t, choice == 0 ? ZAB_STATE_MAX : 1 + draw(t, ZAB_STATE_MAX));
     }
     if (choice < 4) {
-        model->count = zab_model_count_through(model, settled);
-        return (zab_storage_request){ZAB_STORE_TRUNCATE, .zxid = settled};
+        return plan(t, (zab_storage_request){ZAB_STORE_TRUNCATE, .zxid = settled});
     }
     if (choice < 7 && settled > model->newest.zxid) {
         return plan_snapshot(t, ZAB_STORE_SNAPSHOT_SAVE, settled, 1 + draw(t, SMALL_BYTES_MAX));
@@ -133,8 +107,7 @@ static zab_storage_request plan_any(zab_storage_trial *t)
                              1 + draw(t, SMALL_BYTES_MAX));
     }
     if (choice == 11) {
-        empty_log(model, 0);
-        return (zab_storage_request){.op = ZAB_STORE_CLEAR};
+        return plan(t, (zab_storage_request){.op = ZAB_STORE_CLEAR});
     }
     size_t count = draw(t, BATCH_MAX + 1);
     size_t size = draw(t, 4) == 0 ? 0 : draw(t, SMALL_BYTES_MAX);
@@ -157,11 +130,32 @@ static void perform(zab_storage_trial *t, zab_storage_request request)
 static void read_back(zab_storage_trial *t, const char *duty, const char *after)
 {
     const zab_model *model = &t->model;
-    zab_model_check_log(t, model->purged, 0, duty, after);
-    zab_model_check_snapshot(t, &model->newest, duty, after);
-    zab_model_check_snapshot(t, &model->older, duty, after);
+    zab_trial_check_log(t, model->purged, 0, duty, after);
+    zab_trial_check_snapshot(t, &model->newest, duty, after);
+    zab_trial_check_snapshot(t, &model->older, duty, after);
     zab_zxid from = draw_zxid(t, model->purged);
-    zab_model_check_log(t, from, draw(t, 4), ZAB_DUTY_READ, after);
+    zab_trial_check_log(t, from, draw(t, 4), ZAB_DUTY_READ, after);
+}
+
+/* Returns the duty that the last load breaks if `model` is right, with `seen`, or NULL. */
+static const char *judge_load(const zab_storage_trial *t, const zab_model *model, const char *duty,
+                              zab_reason *seen)
+{
+    const zab_stored *stored = &t->stored;
+    if (stored->damaged) {
+        return ZAB_FAIL(seen, duty, "it reported damage");
+    }
+    if (!zab_model_holds_state(model, stored)) {
+        return ZAB_FAIL(seen, duty, "the state, of %zu bytes, is not the last one stored",
+                        stored->state_size);
+    }
+    const char *broken = zab_model_judge_history(model, stored, &t->head, &t->log, duty, seen);
+    if (broken == NULL && zab_max(stored->committed, stored->snapshot) !=
+                              zab_max(model->committed, stored->snapshot)) {
+        return ZAB_FAIL(seen, duty, "the commit point is %" PRIu64 ", not %" PRIu64,
+                        stored->committed, model->committed);
+    }
+    return broken;
 }
 
 static void start_empty(zab_storage_trial *t)
@@ -170,7 +164,7 @@ static void start_empty(zab_storage_trial *t)
     zab_trial_close(t, false);
     t->model = (zab_model){0};
     if (zab_trial_open(t, true, &why) != ZAB_OK ||
-        zab_model_judge_load(t, &t->model, ZAB_DUTY_LOAD, &why) != NULL) {
+        judge_load(t, &t->model, ZAB_DUTY_LOAD, &why) != NULL) {
         ZAB_BROKE(&t->trial, ZAB_DUTY_LOAD, "in a storage that should be empty, %s", why.text);
     }
 }
@@ -188,7 +182,7 @@ static void assume_what_was_loaded(zab_storage_trial *t, zab_storage_op op)
         if (t->stored.committed != model->committed) {
             model->committed = t->before.committed;
         }
-    } else if (zab_model_judge_load(t, &t->before, ZAB_DUTY_LOAD, NULL) == NULL) {
+    } else if (judge_load(t, &t->before, ZAB_DUTY_LOAD, NULL) == NULL) {
         *model = t->before;
     }
 }
@@ -206,7 +200,7 @@ static void restart(zab_storage_trial *t, bool lose_power, zab_storage_op cut_sh
     if (error == ZAB_OK && cut_short != 0) {
         assume_what_was_loaded(t, cut_short);
     }
-    const char *broken = error == ZAB_OK ? zab_model_judge_load(t, &t->model, duty, &seen) : duty;
+    const char *broken = error == ZAB_OK ? judge_load(t, &t->model, duty, &seen) : duty;
     if (broken != NULL) {
         ZAB_BROKE(&t->trial, broken, "after %s, %s", what.text, seen.text);
     }
@@ -240,10 +234,11 @@ static void check_requests(zab_storage_trial *t, sequel then)
 static void check_limits(zab_storage_trial *t)
 {
     start_empty(t);
-    perform(t, plan_append(t, ZAB_MODEL_RECORDS_MAX - 1, 1, 0));
+    perform(t, plan_append(t, ZAB_TRIAL_RECORDS_MAX - 1, 1, 0));
     perform(t, plan_append(t, 1, ZAB_RECORD_MAX, 0));
     read_back(t, ZAB_DUTY_APPEND, "the largest record");
-    perform(t, plan_snapshot(t, ZAB_STORE_SNAPSHOT_SAVE, last_zxid(&t->model), ZAB_RECORD_MAX));
+    perform(t,
+            plan_snapshot(t, ZAB_STORE_SNAPSHOT_SAVE, zab_model_last(&t->model), ZAB_RECORD_MAX));
     read_back(t, ZAB_DUTY_SNAPSHOT_SAVE, "the largest piece");
     if (t->check.reopen != NULL) {
         restart(t, false, 0, ZAB_DUTY_DURABLE, "the largest record and piece");
@@ -292,10 +287,10 @@ static void check_order(zab_storage_trial *t)
         {ZAB_STORE_SNAPSHOT_WRITE, .first = true, .zxid = 9, .bytes = {"s", 1}},
         {ZAB_STORE_APPEND, .records = &records[0], .record_count = 1},
         {ZAB_STORE_STATE, .bytes = {"t", 1}},
-        {ZAB_STORE_READ, .sink = zab_trial_sink(&t->log, 0)},
+        {ZAB_STORE_READ, .sink = zab_taken_sink(&t->log, 0)},
         {ZAB_STORE_APPEND, .records = &records[1], .record_count = 1},
         {ZAB_STORE_SNAPSHOT_INSTALL, .zxid = 9},
-        {ZAB_STORE_SNAPSHOT_READ, .zxid = 9, .sink = zab_trial_sink(&t->head, 0)},
+        {ZAB_STORE_SNAPSHOT_READ, .zxid = 9, .sink = zab_taken_sink(&t->head, 0)},
         {ZAB_STORE_APPEND, .records = &records[2], .record_count = 1},
         {.op = ZAB_STORE_CLEAR},
         {ZAB_STORE_SNAPSHOT_WRITE, .first = true, .zxid = 20, .bytes = {"u", 1}},
@@ -324,7 +319,7 @@ static void check_failure(zab_storage_trial *t)
     if (t->trial.failed) {
         return;
     }
-    zab_storage_request read = {ZAB_STORE_READ, .sink = zab_trial_sink(&t->log, 0)};
+    zab_storage_request read = {ZAB_STORE_READ, .sink = zab_taken_sink(&t->log, 0)};
     t->log.refusal = ZAB_ENOMEM;
     if (zab_trial_attempt(t, read)->error == ZAB_OK) {
         ZAB_BROKE(&t->trial, ZAB_DUTY_SINK, "a READ succeeded though its sink gave ZAB_ENOMEM");
@@ -349,7 +344,7 @@ static void check_damage(zab_storage_trial *t)
     start_empty(t);
     perform(t, plan_state(t, ZAB_STATE_MAX));
     for (int i = 0; i < BATCH_MAX && !t->trial.failed; i++) {
-        perform(t, plan_append(t, BATCH_MAX, SMALL_BYTES_MAX, last_zxid(&t->model)));
+        perform(t, plan_append(t, BATCH_MAX, SMALL_BYTES_MAX, zab_model_last(&t->model)));
     }
     zab_zxid zxid = t->model.records[draw(t, (size_t)BATCH_MAX * BATCH_MAX)].zxid;
     perform(t, plan_snapshot(t, ZAB_STORE_SNAPSHOT_SAVE, zxid, 100));
@@ -371,20 +366,22 @@ static void check_damage(zab_storage_trial *t)
     t->model.newest = t->stored.snapshot != 0 ? t->model.newest : (zab_model_snapshot){0};
     t->model.purged = t->model.newest.zxid;
     t->model.committed = zab_min(t->model.committed, t->stored.committed);
-    if (zab_model_judge_load(t, &t->model, ZAB_DUTY_FAITHFUL, &seen) != NULL) {
+    if (judge_load(t, &t->model, ZAB_DUTY_FAITHFUL, &seen) != NULL) {
         ZAB_BROKE(&t->trial, ZAB_DUTY_FAITHFUL, "`load` reported no damage, yet %s", seen.text);
     }
-    zab_model_check_snapshot(t, &t->model.newest, NULL, "damage");
+    zab_trial_check_snapshot(t, &t->model.newest, NULL, "damage");
 }
 
 static void run(zab_trial *trial)
 {
     zab_storage_trial *t = (zab_storage_trial *)trial;
-    sequel last = t->check.lose_power != NULL ? INTERRUPT
-                  : t->check.reopen != NULL   ? REOPEN
-                                              : READ_BACK;
-    for (sequel then = READ_BACK; then <= last; then++) {
-        check_requests(t, then);
+    check_requests(t, READ_BACK);
+    if (t->check.reopen != NULL) {
+        check_requests(t, REOPEN);
+    }
+    if (t->check.lose_power != NULL) {
+        check_requests(t, LOSE_POWER);
+        check_requests(t, INTERRUPT);
     }
     check_limits(t);
     check_order(t);
@@ -402,19 +399,24 @@ int zab_check_storage(const zab_storage_check *check, zab_verdict *verdict)
     *verdict = (zab_verdict){0};
     zab_storage_check own;
     int error = zab_options_copy(&own, sizeof own, check, "zab_storage_check", &verdict->seen);
-    if (error == ZAB_OK && own.open == NULL) {
-        error = ZAB_FAIL(&verdict->seen, ZAB_EINVAL, "the check needs `open`");
-    } else if (error == ZAB_OK && own.reopen == NULL && (own.lose_power || own.damage)) {
-        error = ZAB_FAIL(&verdict->seen, ZAB_EINVAL, "`lose_power` and `damage` need `reopen`");
+    if (error != ZAB_OK) {
+        return error;
     }
-    zab_trial_plan plan = {
-        sizeof(zab_storage_trial), ZAB_RECORD_MAX,           own.env, own.drive, own.arg,
-        own.patience_ms,           ZAB_DUTY_ONLY_LOAD_BLOCKS};
+    if (own.open == NULL) {
+        return ZAB_FAIL(&verdict->seen, ZAB_EINVAL, "the check needs `open`");
+    }
+    if (own.reopen == NULL && (own.lose_power || own.damage)) {
+        return ZAB_FAIL(&verdict->seen, ZAB_EINVAL, "`lose_power` and `damage` need `reopen`");
+    }
     zab_trial *trial;
-    error = error != ZAB_OK ? error : zab_trial_new(&plan, &trial, &verdict->seen);
+    error =
+        zab_trial_new(own.env, sizeof(zab_storage_trial), ZAB_RECORD_MAX, &trial, &verdict->seen);
     if (error != ZAB_OK) {
         return error;
     }
     ((zab_storage_trial *)trial)->check = own;
-    return zab_trial_run(trial, run, verdict);
+    trial->drive = own.drive;
+    trial->arg = own.arg;
+    trial->no_blocking = ZAB_DUTY_ONLY_LOAD_BLOCKS;
+    return zab_trial_run(trial, run, own.patience_ms, verdict);
 }

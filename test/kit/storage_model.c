@@ -1,6 +1,10 @@
-/* Holds what a storage gives against the model. */
-#include "test/kit/storage_trial.h"
+/* The effect of each storage request, as <zab/storage.h> states it. Bytes are kept as their size
+ * and checksum, so the largest record costs the model no more than the smallest. */
+#include "test/kit/storage_model.h"
+
+#include "test/kit/duties.h"
 #include "zab/base/crc32c.h"
+#include "zab/base/env.h"
 
 #include <inttypes.h>
 
@@ -12,14 +16,37 @@ zab_digest zab_digest_of(const zab_record *record)
                         readable ? zab_crc32c(0, record->bytes.data, size) : 0};
 }
 
-static bool same_bytes(zab_digest a, zab_digest b)
+bool zab_digest_same_bytes(zab_digest a, zab_digest b)
 {
     return a.size == b.size && a.crc == b.crc;
 }
 
-zab_zxid zab_model_zxid_before(const zab_model *model, size_t index)
+static int take(void *arg, const zab_record *record)
+{
+    zab_taken *taken = arg;
+    if (taken->refusal != ZAB_OK || taken->count == ZAB_COUNT_OF(taken->items)) {
+        return taken->refusal != ZAB_OK ? taken->refusal : ZAB_ETOOBIG;
+    }
+    taken->items[taken->count++] = zab_digest_of(record);
+    return taken->enough > 0 && taken->count >= taken->enough ? ZAB_EBUSY : ZAB_OK;
+}
+
+zab_sink zab_taken_sink(zab_taken *taken, size_t enough)
+{
+    taken->count = 0;
+    taken->refusal = ZAB_OK;
+    taken->enough = enough;
+    return (zab_sink){take, taken};
+}
+
+static zab_zxid zxid_before(const zab_model *model, size_t index)
 {
     return index > 0 ? model->records[index - 1].zxid : model->base;
+}
+
+zab_zxid zab_model_last(const zab_model *model)
+{
+    return zxid_before(model, model->count);
 }
 
 size_t zab_model_count_through(const zab_model *model, zab_zxid zxid)
@@ -29,6 +56,64 @@ size_t zab_model_count_through(const zab_model *model, zab_zxid zxid)
         count++;
     }
     return count;
+}
+
+zab_zxid zab_model_draw_zxid(const zab_model *model, zab_prng *prng, zab_zxid lowest)
+{
+    size_t first = zab_model_count_through(model, lowest);
+    return zxid_before(model, first + zab_prng_below(prng, model->count - first + 1));
+}
+
+static void empty_log(zab_model *model, zab_zxid base)
+{
+    model->count = 0;
+    model->committed = 0;
+    model->base = model->purged = base;
+    model->newest = model->older = (zab_model_snapshot){0};
+}
+
+void zab_model_apply(zab_model *model, const zab_storage_request *request)
+{
+    zab_digest bytes = zab_digest_of(&(zab_record){.bytes = request->bytes});
+    switch (request->op) {
+    case ZAB_STORE_STATE:
+        model->state = bytes;
+        break;
+    case ZAB_STORE_APPEND:
+        for (size_t i = 0; i < request->record_count; i++) {
+            model->records[model->count++] = zab_digest_of(&request->records[i]);
+        }
+        model->committed = zab_max(model->committed, request->zxid);
+        break;
+    case ZAB_STORE_TRUNCATE:
+        model->count = zab_model_count_through(model, request->zxid);
+        break;
+    case ZAB_STORE_SNAPSHOT_WRITE:
+        if (request->first) {
+            model->written = (zab_model_snapshot){.zxid = request->zxid};
+        }
+        model->written.pieces[model->written.count++] = bytes;
+        break;
+    case ZAB_STORE_SNAPSHOT_SAVE:
+        model->older = model->newest;
+        model->newest = model->written;
+        break;
+    case ZAB_STORE_SNAPSHOT_INSTALL:
+        empty_log(model, request->zxid);
+        model->newest = model->written;
+        break;
+    case ZAB_STORE_PURGE:
+        model->purged = zab_max(model->purged, request->zxid);
+        if (model->older.zxid < request->zxid) {
+            model->older = (zab_model_snapshot){0};
+        }
+        break;
+    case ZAB_STORE_CLEAR:
+        empty_log(model, 0);
+        break;
+    default: /* a read */
+        break;
+    }
 }
 
 static const char *judge_records(const zab_taken *taken, const zab_digest *expected, size_t count,
@@ -42,7 +127,7 @@ static const char *judge_records(const zab_taken *taken, const zab_digest *expec
                             " after %" PRIu64,
                             got.zxid, got.previous, expected[i].zxid, expected[i].previous);
         }
-        if (!same_bytes(got, expected[i])) {
+        if (!zab_digest_same_bytes(got, expected[i])) {
             return ZAB_FAIL(seen, ZAB_DUTY_FAITHFUL,
                             "record %" PRIu64 " came back as %" PRIu32 " other bytes", got.zxid,
                             got.size);
@@ -53,95 +138,35 @@ static const char *judge_records(const zab_taken *taken, const zab_digest *expec
                : NULL;
 }
 
-void zab_model_check_log(zab_storage_trial *t, zab_zxid from, size_t enough, const char *duty,
-                         const char *after)
-{
-    if (t->trial.failed) {
-        return;
-    }
-    zab_sink sink = zab_trial_sink(&t->log, enough);
-    zab_trial_demand(t, (zab_storage_request){ZAB_STORE_READ, .zxid = from, .sink = sink}, duty);
-    if (t->trial.failed) {
-        return;
-    }
-    size_t first = zab_model_count_through(&t->model, from);
-    size_t count = zab_min(t->model.count - first, enough > 0 ? enough : SIZE_MAX);
-    zab_reason seen;
-    duty = judge_records(&t->log, t->model.records + first, count, duty, &seen);
-    if (duty != NULL) {
-        ZAB_BROKE(&t->trial, duty, "after %s, in a READ after %" PRIu64 ", %s", after, from,
-                  seen.text);
-    }
-}
-
-void zab_model_check_snapshot(zab_storage_trial *t, const zab_model_snapshot *snapshot,
-                              const char *duty, const char *after)
-{
-    zab_storage_request read = {ZAB_STORE_SNAPSHOT_READ, .zxid = snapshot->zxid};
-    for (size_t i = 0; i < snapshot->count && !t->trial.failed; i++) {
-        read.sink = zab_trial_sink(&t->head, 0);
-        const zab_storage_request *done =
-            duty != NULL ? zab_trial_demand(t, read, duty) : zab_trial_attempt(t, read);
-        if (done->error != ZAB_OK) {
-            return;
-        }
-        zab_digest got = t->head.items[0];
-        zab_digest expected = snapshot->pieces[i];
-        read.cursor = done->cursor;
-        zab_reason where;
-        zab_explain(&where, "after %s, for piece %zu of %zu of snapshot %" PRIu64, after, i + 1,
-                    snapshot->count, snapshot->zxid);
-        if (t->head.count != 1) {
-            ZAB_BROKE(&t->trial, ZAB_DUTY_SNAPSHOT_READ, "%s, %zu pieces came", where.text,
-                      t->head.count);
-        } else if (i > 0 && !same_bytes(got, expected) &&
-                   same_bytes(got, snapshot->pieces[i - 1])) {
-            ZAB_BROKE(&t->trial, ZAB_DUTY_SNAPSHOT_READ, "%s, the one before came", where.text);
-        } else if (!same_bytes(got, expected)) {
-            ZAB_BROKE(&t->trial,
-                      got.size == expected.size || duty == NULL ? ZAB_DUTY_FAITHFUL
-                                                                : ZAB_DUTY_SNAPSHOT_WRITE,
-                      "%s, %" PRIu32 " other bytes came in place of %" PRIu32, where.text, got.size,
-                      expected.size);
-        } else if (done->last != (i + 1 == snapshot->count)) {
-            ZAB_BROKE(&t->trial, ZAB_DUTY_SNAPSHOT_READ, "%s, `last` was %s", where.text,
-                      done->last ? "true" : "false");
-        }
-    }
-}
-
-const char *zab_model_judge_load(const zab_storage_trial *t, const zab_model *model,
+const char *zab_model_judge_read(const zab_model *model, zab_zxid from, const zab_taken *taken,
                                  const char *duty, zab_reason *seen)
 {
-    const zab_stored *stored = &t->stored;
+    size_t first = zab_model_count_through(model, from);
+    size_t count = zab_min(model->count - first, taken->enough > 0 ? taken->enough : SIZE_MAX);
+    return judge_records(taken, model->records + first, count, duty, seen);
+}
+
+bool zab_model_holds_state(const zab_model *model, const zab_stored *stored)
+{
+    zab_record state = {.bytes = {stored->state, stored->state_size}};
+    return stored->state_size <= ZAB_STATE_MAX &&
+           zab_digest_same_bytes(zab_digest_of(&state), model->state);
+}
+
+const char *zab_model_judge_history(const zab_model *model, const zab_stored *stored,
+                                    const zab_taken *head, const zab_taken *log, const char *duty,
+                                    zab_reason *seen)
+{
     zab_zxid snapshot = model->newest.zxid;
-    zab_record state = {.bytes = {stored->state, zab_min(stored->state_size, ZAB_STATE_MAX)}};
-    if (stored->damaged) {
-        return ZAB_FAIL(seen, duty, "it reported damage");
-    }
-    if (stored->state_size > ZAB_STATE_MAX || !same_bytes(zab_digest_of(&state), model->state)) {
-        return ZAB_FAIL(seen, duty, "the state, of %zu bytes, is not the last one stored",
-                        stored->state_size);
-    }
     if (stored->snapshot != snapshot) {
         return ZAB_FAIL(seen, duty, "the newest snapshot is %" PRIu64 ", not %" PRIu64,
                         stored->snapshot, snapshot);
     }
-    if (t->head.count != (snapshot != 0) ||
-        (snapshot != 0 && !same_bytes(t->head.items[0], model->newest.pieces[0]))) {
+    if (head->count != (snapshot != 0) ||
+        (snapshot != 0 && !zab_digest_same_bytes(head->items[0], model->newest.pieces[0]))) {
         return ZAB_FAIL(seen, ZAB_DUTY_LOAD, "`head` got %zu pieces, and not just the first",
-                        t->head.count);
+                        head->count);
     }
-    size_t first = zab_model_count_through(model, model->purged);
-    if (t->log.count > 0) {
-        first = zab_min(first, zab_model_count_through(model, t->log.items[0].previous));
-    }
-    const char *broken =
-        judge_records(&t->log, model->records + first, model->count - first, duty, seen);
-    if (broken == NULL &&
-        zab_max(stored->committed, snapshot) != zab_max(model->committed, snapshot)) {
-        return ZAB_FAIL(seen, duty, "the commit point is %" PRIu64 ", not %" PRIu64,
-                        stored->committed, model->committed);
-    }
-    return broken;
+    zab_zxid from = log->count > 0 ? zab_min(model->purged, log->items[0].previous) : model->purged;
+    return zab_model_judge_read(model, from, log, duty, seen);
 }

@@ -149,6 +149,23 @@ static const char *judge_message(zab_party *self, const zab_link_event *event, z
     return NULL;
 }
 
+bool zab_link_view_note(zab_link_view *view, zab_link_change type)
+{
+    if (view->up == (type == ZAB_LINK_UP)) {
+        return false;
+    }
+    if (type == ZAB_LINK_UP) {
+        view->up = true;
+        view->ups++;
+        view->sent = view->received = 0;
+    } else if (type == ZAB_LINK_DOWN) {
+        view->up = false;
+        view->downs++;
+        view->own_link = 0;
+    }
+    return true;
+}
+
 static void judge_event(zab_transport_trial *t, zab_party *self, const zab_link_event *event)
 {
     static const char *const names[] = {"an unknown event", "UP", "MESSAGE", "DOWN", "PROGRESS"};
@@ -162,16 +179,12 @@ static void judge_event(zab_transport_trial *t, zab_party *self, const zab_link_
     zab_link_view *view = &self->views[event->peer];
     zab_reason seen;
     const char *duty;
-    if (type == 0 || view->up == (type == ZAB_LINK_UP)) {
+    if (type == 0 || !zab_link_view_note(view, event->type)) {
         ZAB_BROKE(&t->trial, ZAB_DUTY_EVENTS,
                   "member %" PRIu32 " got %s for %" PRIu32 " while that link was %s", self->id,
                   names[type], event->peer, view->up ? "up" : "down");
     } else if (type == ZAB_LINK_UP) {
-        *view = (zab_link_view){
-            .up = true, .ups = view->ups + 1, .own_link = ++t->links, .peer_link = view->peer_link};
-    } else if (type == ZAB_LINK_DOWN) {
-        view->up = false;
-        view->own_link = 0;
+        view->own_link = ++t->links;
     } else if (type == ZAB_LINK_MESSAGE && (duty = judge_message(self, event, &seen)) != NULL) {
         ZAB_BROKE(&t->trial, duty,
                   "member %" PRIu32 " got a message of %zu bytes from %" PRIu32 ", but %s",

@@ -272,17 +272,21 @@ int zab_check_transport(const zab_transport_check *check, zab_verdict *verdict)
     *verdict = (zab_verdict){0};
     zab_transport_check own;
     int error = zab_options_copy(&own, sizeof own, check, "zab_transport_check", &verdict->seen);
-    if (error == ZAB_OK && own.open == NULL) {
-        error = ZAB_FAIL(&verdict->seen, ZAB_EINVAL, "the check needs `open`");
+    if (error != ZAB_OK) {
+        return error;
     }
-    zab_trial_plan plan = {
-        sizeof(zab_transport_trial), ZAB_MESSAGE_MAX, own.env, own.drive, own.arg, own.patience_ms,
-        ZAB_DUTY_NEVER_BLOCK};
+    if (own.open == NULL) {
+        return ZAB_FAIL(&verdict->seen, ZAB_EINVAL, "the check needs `open`");
+    }
     zab_trial *trial;
-    error = error != ZAB_OK ? error : zab_trial_new(&plan, &trial, &verdict->seen);
+    error = zab_trial_new(own.env, sizeof(zab_transport_trial), ZAB_MESSAGE_MAX, &trial,
+                          &verdict->seen);
     if (error != ZAB_OK) {
         return error;
     }
     ((zab_transport_trial *)trial)->check = own;
-    return zab_trial_run(trial, run, verdict);
+    trial->drive = own.drive;
+    trial->arg = own.arg;
+    trial->no_blocking = ZAB_DUTY_NEVER_BLOCK;
+    return zab_trial_run(trial, run, own.patience_ms, verdict);
 }

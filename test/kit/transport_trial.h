@@ -4,19 +4,10 @@
 #define TEST_KIT_TRANSPORT_TRIAL_H
 
 #include "test/kit/duties.h"
+#include "test/kit/link_view.h"
 #include "test/kit/trial.h"
 
 enum { ZAB_TRIAL_MEMBERS = 3, ZAB_TRIAL_HEADS = 128, ZAB_TRIAL_HEAD_BYTES = 20 };
-
-/* What one member knows of its links with one peer. A link has a serial number at each end. */
-typedef struct zab_link_view {
-    bool up;
-    uint32_t ups;
-    uint32_t own_link; /* 0 if what is sent now must be dropped */
-    uint32_t sent;
-    uint32_t peer_link; /* the last from which a message came */
-    uint32_t received;
-} zab_link_view;
 
 typedef struct zab_party {
     uint32_t id;

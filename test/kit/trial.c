@@ -1,3 +1,6 @@
+/* Runs a check on a thread of its own, while the caller's thread watches each call to the backend.
+ * A call that never returns cannot be cancelled, so then the thread and its memory are left behind.
+ */
 #include "test/kit/trial.h"
 
 #include "zab/base/thread.h"
@@ -9,27 +12,21 @@
 
 enum { PATIENCE_DEFAULT_MS = 10000, IDLE_NS = 200000, WATCH_NS = 2000000 };
 
-int zab_trial_new(const zab_trial_plan *plan, zab_trial **trial, zab_reason *why)
+int zab_trial_new(const zab_env *given, size_t bytes, size_t scratch_bytes, zab_trial **trial,
+                  zab_reason *why)
 {
     zab_env env;
-    int error = zab_env_init(&env, plan->env, why);
+    int error = zab_env_init(&env, given, why);
     if (error != ZAB_OK) {
         return error;
     }
-    zab_trial *fresh = zab_zalloc(&env, plan->bytes);
-    uint8_t *scratch = fresh != NULL ? zab_alloc(&env, plan->scratch_bytes) : NULL;
+    zab_trial *fresh = zab_zalloc(&env, bytes);
+    uint8_t *scratch = fresh != NULL ? zab_alloc(&env, scratch_bytes) : NULL;
     if (scratch == NULL) {
         zab_free(&env, fresh);
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the check");
     }
-    uint64_t patience_ms = plan->patience_ms != 0 ? plan->patience_ms : PATIENCE_DEFAULT_MS;
-    *fresh = (zab_trial){.env = env,
-                         .drive = plan->drive,
-                         .arg = plan->arg,
-                         .patience_us = patience_ms * 1000,
-                         .no_blocking = plan->no_blocking,
-                         .scratch = scratch,
-                         .lock = PTHREAD_MUTEX_INITIALIZER};
+    *fresh = (zab_trial){.env = env, .scratch = scratch, .lock = PTHREAD_MUTEX_INITIALIZER};
     *trial = fresh;
     return zab_env_init(&fresh->real, NULL, why);
 }
@@ -140,10 +137,12 @@ static bool watch(zab_trial *trial)
     return over;
 }
 
-int zab_trial_run(zab_trial *trial, void (*body)(zab_trial *trial), zab_verdict *verdict)
+int zab_trial_run(zab_trial *trial, void (*body)(zab_trial *trial), uint32_t patience_ms,
+                  zab_verdict *verdict)
 {
     pthread_t thread;
     trial->body = body;
+    trial->patience_us = (patience_ms != 0 ? patience_ms : PATIENCE_DEFAULT_MS) * UINT64_C(1000);
     if (zab_thread_start(&thread, work, trial) == 0) {
         while (!watch(trial)) {
             nanosleep(&(struct timespec){.tv_nsec = WATCH_NS}, NULL);

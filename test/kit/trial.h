@@ -33,20 +33,13 @@ typedef struct zab_trial {
     bool abandoned;
 } zab_trial;
 
-typedef struct zab_trial_plan {
-    size_t bytes; /* of the struct that begins with the trial; the rest starts as zeros */
-    size_t scratch_bytes;
-    const zab_env *env;
-    void (*drive)(void *arg);
-    void *arg;
-    uint32_t patience_ms;
-    const char *no_blocking;
-} zab_trial_plan;
-
-/* Errors: ZAB_EINVAL, ZAB_ENOMEM. */
-int zab_trial_new(const zab_trial_plan *plan, zab_trial **trial, zab_reason *why);
+/* `bytes` is the size of the struct that begins with the trial; the rest of it starts as zeros. The
+ * caller then sets `drive`, `arg` and `no_blocking`. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+int zab_trial_new(const zab_env *given, size_t bytes, size_t scratch_bytes, zab_trial **trial,
+                  zab_reason *why);
 /* Runs `body`, frees the trial unless a call is stuck, and returns its error. */
-int zab_trial_run(zab_trial *trial, void (*body)(zab_trial *trial), zab_verdict *verdict);
+int zab_trial_run(zab_trial *trial, void (*body)(zab_trial *trial), uint32_t patience_ms,
+                  zab_verdict *verdict);
 
 /* `duty` is NULL unless `error` is ZAB_EDUTY. */
 ZAB_PRINTF(4, 5)

@@ -141,10 +141,10 @@ static void cut_one_link(sim_member *m)
 static void split(sim_member *m)
 {
     sim *s = m->sim;
-    uint64_t side = zab_prng_next(&s->world.prng);
+    uint64_t group = zab_prng_next(&s->world.prng);
     for (uint32_t a = 1; a <= s->count; a++) {
         for (uint32_t b = 1; b < a; b++) {
-            if (((side >> a ^ side >> b) & 1) != 0) {
+            if (((group >> a ^ group >> b) & 1) != 0) {
                 sim_cut(s, a, b, true);
             }
         }

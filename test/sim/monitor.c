@@ -13,7 +13,7 @@ typedef struct known_record {
     zab_zxid previous;
     uint32_t checksum;
     uint32_t stored_by;        /* members that ever had it durable, as bits by id */
-    uint32_t voters[ZAB_SETS]; /* that must store it, by the configuration in force; 0 for a side
+    uint32_t voters[ZAB_SETS]; /* that must store it, by the configuration in force; 0 for a set
                                   that need not */
     bool committed;
     bool digested;

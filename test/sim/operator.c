@@ -166,7 +166,11 @@ void sim_change_something(sim_member *m)
     for (uint64_t edits = sim_one_in(s, 3) ? s->count : 1 + sim_below(s, 2); edits > 0; edits--) {
         uint32_t bit = 1U << (1 + sim_below(s, s->count));
         uint64_t role = sim_below(s, 5);
-        members = role >= 2 ? members | bit : role == 1 ? members ^ bit : members & ~bit;
+        if (role >= 2) {
+            members |= bit;
+        } else {
+            members = role == 1 ? members ^ bit : members & ~bit;
+        }
         voters = role >= 2 ? voters | bit : voters & ~bit;
     }
     /* Joiners are hurt until they have caught up, and the leader waits for that. */

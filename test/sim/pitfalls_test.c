@@ -57,7 +57,8 @@ TEST_EACH(a_follower_loses_power_at_each_disk_operation_of_its_sync, 0, 3)
         REQUIRE(s, sim_run_until(s, member_3_follows_or_died, 10 * SECONDS));
         died = !member_3_follows(s);
         if (!died) {
-            EXPECT(s, "m3 is killed", _i == BEHIND ? "DIFF" : _i == DIVERGED ? "TRUNC" : "SNAP");
+            const char *near_sync = _i == BEHIND ? "DIFF" : "TRUNC";
+            EXPECT(s, "m3 is killed", _i == BEHIND || _i == DIVERGED ? near_sync : "SNAP");
         }
         go_on_without_2(s);
     }

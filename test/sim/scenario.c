@@ -1,3 +1,4 @@
+/* Each step of a script runs the simulator until its condition holds, within a bound. */
 #include "test/sim/scenario.h"
 
 #include <stdio.h>

@@ -6,6 +6,7 @@
 #define TEST_SIM_SIM_H
 
 #include "test/kit/scheduler.h"
+#include "test/sim/disk_faults.h"
 #include "zab/driver/driver.h"
 
 #include <zab/tree.h>

@@ -1,3 +1,4 @@
+/* A session that writes all it hears into the trace, where a script can expect it. */
 #include "test/sim/talker.h"
 
 #include "test/sim/clients.h"

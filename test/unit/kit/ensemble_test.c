@@ -475,7 +475,9 @@ TEST(each_allocation_of_an_opening_may_fail)
             break;
         }
         /* The network dials again, and to a disk its memory is the medium. */
-        error = error != ZAB_OK ? error : zab_sim_run(t.sim, 1000, has_leader, NULL);
+        if (error == ZAB_OK) {
+            error = zab_sim_run(t.sim, 1000, has_leader, NULL);
+        }
         ck_assert(error == ZAB_OK || error == ZAB_ENOMEM || error == ZAB_EIO);
         finish();
     }

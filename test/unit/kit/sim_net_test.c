@@ -144,7 +144,7 @@ static uint64_t run_faults(uint64_t seed)
     for (uint32_t id = 1; id <= 3; id++) {
         trio_send(id, id % 3 + 1, 5);
         trio_step();
-        ck_assert_uint_eq(trio_view_of(id % 3 + 1, id)->last_size, 5);
+        ck_assert_uint_eq(trio.members[id % 3 + 1].last_size[id], 5);
     }
     trio_stop();
     return trio.digest;

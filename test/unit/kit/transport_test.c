@@ -159,9 +159,11 @@ static void spoil_message(wrapper *w, zab_link_event *event)
     }
     event->message.size -= t.fault == SHORTENS;
     event->type = t.fault == INVENTS_AN_EVENT ? 77 : event->type;
-    event->peer = t.fault == MISNAMES && w->up[6 - w->id - event->peer] ? 6 - w->id - event->peer
-                  : t.fault == INVENTS_A_PEER                           ? 1000
-                                                                        : event->peer;
+    if (t.fault == MISNAMES && w->up[6 - w->id - event->peer]) {
+        event->peer = 6 - w->id - event->peer;
+    } else if (t.fault == INVENTS_A_PEER) {
+        event->peer = 1000;
+    }
 }
 
 static bool wrap_next(void *self, zab_link_event *event)

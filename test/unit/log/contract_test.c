@@ -14,10 +14,10 @@ TEST_EACH(reads_start_anywhere_and_stop_when_told, 0, RIG_KINDS)
 {
     log_rig *rig = rig_start((rig_kind)_i, 1);
     for (size_t i = 0; i < 40; i++) {
-        assert_ok(rig_append(rig, i % 5, i * i * 3, rig_last(&rig->done)));
+        assert_ok(rig_append(rig, i % 5, i * i * 3, zab_model_last(&rig->done)));
     }
     for (int pass = 0; pass < 2; pass++) {
-        for (zab_zxid after = 0; after <= rig_last(&rig->done) + 1; after++) {
+        for (zab_zxid after = 0; after <= zab_model_last(&rig->done) + 1; after++) {
             assert_ok(rig_read(rig, after, after % 4));
         }
         restart_if_durable(rig);
@@ -47,11 +47,11 @@ TEST_EACH(a_purge_drops_older_snapshots, 0, RIG_KINDS)
     assert_ok(rig_append(rig, 2, 10, 0));
     zab_zxid older = rig->done.records[0].zxid;
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, older));
-    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig_last(&rig->done)));
-    assert_ok(rig_purge(rig, rig->done.snapshot));
-    rig_taken taken;
+    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, zab_model_last(&rig->done)));
+    assert_ok(rig_purge(rig, rig->done.newest.zxid));
+    zab_taken taken;
     zab_storage_request read = {
-        .op = ZAB_STORE_SNAPSHOT_READ, .zxid = older, .sink = rig_sink(&taken)};
+        .op = ZAB_STORE_SNAPSHOT_READ, .zxid = older, .sink = zab_taken_sink(&taken, 0)};
     ck_assert_int_ne(rig_run(rig, &read), ZAB_OK);
     rig_free(rig);
 }

@@ -49,7 +49,7 @@ static log_rig *random_folder(uint64_t seed)
 static bool check_after_damage(log_rig *rig, const char *name, zab_sim_damage damage)
 {
     require(rig_restart(rig) == ZAB_OK, "%s", rig->why.text);
-    require(zab_load_u64(rig->stored.state) == rig->done.state, "%s: the state changed", name);
+    require(zab_model_holds_state(&rig->done, &rig->stored), "%s: the state changed", name);
     bool snapshot_removed = damage == ZAB_SIM_REMOVE && strstr(name, "snapshot") != NULL;
     if (rig->stored.damaged) {
         require(strstr(name, "state") == NULL, "%s has a twin", name);
@@ -60,16 +60,17 @@ static bool check_after_damage(log_rig *rig, const char *name, zab_sim_damage da
                 "%s: the damage was forgotten", name);
         return true;
     }
-    rig_model *model = &rig->done;
-    if (snapshot_removed && rig->stored.snapshot < model->snapshot) {
+    zab_model *model = &rig->done;
+    if (snapshot_removed && rig->stored.snapshot < model->newest.zxid) {
         /* An older snapshot and a longer log are the same history. */
-        model->snapshot = rig->stored.snapshot;
-        model->snapshot_bytes = rig->stored.snapshot_bytes;
-        model->head = rig->head.items[0];
+        model->newest = (zab_model_snapshot){0};
+        if (rig->stored.snapshot != 0) {
+            model->newest = model->older;
+        }
     }
-    model->purged = model->snapshot;
+    model->purged = model->newest.zxid;
     require(rig_loaded(rig, model), "%s: a silent loss", name);
-    require(rig_read(rig, model->snapshot, 0) == ZAB_OK, "%s", rig->why.text);
+    require(rig_read(rig, model->newest.zxid, 0) == ZAB_OK, "%s", rig->why.text);
     require(rig_restart(rig) == ZAB_OK && rig_loaded(rig, model), "%s: a later loss", name);
     return false;
 }
@@ -143,7 +144,7 @@ TEST_EACH(damage_that_the_snapshot_covers_only_shortens_the_log, 0, 3)
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[0].zxid));
     char older[64];
     (void)snprintf(older, sizeof older, "zab-snapshot.%016x.%016x", 1U,
-                   (unsigned)rig->done.snapshot);
+                   (unsigned)rig->done.newest.zxid);
     assert_ok(
         rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[2 * covered[_i] - 1].zxid));
     seal_and_close(rig);
@@ -287,7 +288,7 @@ TEST(purging_gives_the_room_back)
     log_rig *rig = plain_log(200);
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[9].zxid));
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[395].zxid));
-    assert_ok(rig_purge(rig, rig->done.snapshot));
+    assert_ok(rig_purge(rig, rig->done.newest.zxid));
     ck_assert_uint_eq(list_files(rig).count, 2 + 1 + 1 + ZAB_SPARE_SEGMENTS_MAX);
     assert_ok(rig_restart(rig));
     rig_check_load(rig);
@@ -302,7 +303,7 @@ TEST_EACH(purged_segments_are_reused, 0, 16)
 {
     log_rig *rig = plain_log(200);
     assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[395].zxid));
-    assert_ok(rig_purge(rig, rig->done.snapshot));
+    assert_ok(rig_purge(rig, rig->done.newest.zxid));
     size_t files = list_files(rig).count;
     for (int i = 0; i < 3 * RIG_SEGMENT_BYTES / RIG_BLOCK_BYTES + _i; i++) {
         assert_ok(rig_append(rig, 1, 20, 0));

@@ -32,7 +32,7 @@ static void await_line(const char *part)
 static void assert_link_undisturbed(void)
 {
     trio_send(1, 2, 7);
-    repeat_until(trio_view_of(2, 1)->last_size == 7, trio_step());
+    repeat_until(trio.members[2].last_size[1] == 7, trio_step());
     ck_assert_int_eq(trio_view_of(1, 2)->downs + trio_view_of(2, 1)->downs, 0);
 }
 
@@ -41,11 +41,11 @@ TEST(a_long_message_shows_progress_while_it_comes)
     open_pair();
     trio_await_link(1, 2);
     trio_send(1, 2, ZAB_MESSAGE_MAX);
-    repeat_until(trio_view_of(2, 1)->last_size == ZAB_MESSAGE_MAX, trio_step());
-    unsigned progress = trio_view_of(2, 1)->progress;
+    repeat_until(trio.members[2].last_size[1] == ZAB_MESSAGE_MAX, trio_step());
+    unsigned progress = trio.members[2].progress[1];
     ck_assert_uint_gt(progress, 1);
     trio_steps(10);
-    ck_assert_uint_eq(trio_view_of(2, 1)->progress, progress);
+    ck_assert_uint_eq(trio.members[2].progress[1], progress);
 }
 
 static const char *const stages[][2] = {
@@ -253,7 +253,7 @@ TEST(a_duplicate_does_not_slip_in_when_the_link_is_reset)
     }
     trio_await_link(1, 2);
     trio_send(1, 2, 7);
-    repeat_until(trio_view_of(2, 1)->last_size == 7, trio_step());
+    repeat_until(trio.members[2].last_size[1] == 7, trio_step());
 }
 
 TEST(a_newcomer_that_one_peer_refuses_links_to_none)
@@ -430,7 +430,7 @@ TEST(a_knock_cuts_the_back_off_short_and_leaves_a_link_alone)
 static uint64_t time_next_link(void)
 {
     uint64_t start_us = trio.skipped_us;
-    int ups = trio_view_of(2, 1)->ups;
+    uint32_t ups = trio_view_of(2, 1)->ups;
     repeat_until(trio_view_of(2, 1)->ups > ups, (trio.skipped_us += 2000, trio_step()));
     return trio.skipped_us - start_us;
 }

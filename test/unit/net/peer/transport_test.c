@@ -79,7 +79,7 @@ TEST_EACH(a_failed_allocation_costs_at_most_a_link, 0, (int)ZAB_COUNT_OF(hosts) 
     for (long fail = 1; fail <= 12; fail++) {
         trio.heap.fail_at = trio.heap.made + fail;
         trio_reset(1, 2);
-        int ups = trio_view_of(2, 1)->ups;
+        uint32_t ups = trio_view_of(2, 1)->ups;
         repeat_until(trio_view_of(2, 1)->ups > ups && trio_view_of(2, 1)->received > 0,
                      (trio_send(1, 2, 100), trio_step()));
         trio.skipped_us += 1000000;

@@ -1,3 +1,5 @@
+/* A message is its number on the link and then a fixed pattern, so a lost, repeated or altered one
+ * fails the test as soon as it is taken. */
 #include "test/unit/net/peer/trio.h"
 
 #include "zab/base/codec.h"
@@ -76,7 +78,7 @@ void trio_close(uint32_t id)
     }
 }
 
-trio_view *trio_view_of(uint32_t id, uint32_t peer)
+zab_link_view *trio_view_of(uint32_t id, uint32_t peer)
 {
     return &trio.members[id].views[peer];
 }
@@ -103,22 +105,20 @@ uint32_t trio_take(uint32_t id)
     if (!transport->next(transport->self, &event)) {
         return 0;
     }
-    trio_view *view = trio_view_of(id, event.peer);
-    ck_assert(due && view->up == (event.type != ZAB_LINK_UP));
+    zab_link_view *view = trio_view_of(id, event.peer);
+    ck_assert(due && zab_link_view_note(view, event.type));
     trio.digest =
         trio.digest * 31 + (trio.skipped_us << 8 | id << 4 | event.peer << 2 | event.type);
     if (event.type == ZAB_LINK_UP) {
-        *view = (trio_view){.up = true, .ups = view->ups + 1, .downs = view->downs};
-    } else if (event.type == ZAB_LINK_DOWN) {
-        view->up = false;
-        view->downs++;
+        trio.members[id].progress[event.peer] = 0;
+        trio.members[id].last_size[event.peer] = 0;
     } else if (event.type == ZAB_LINK_PROGRESS) {
-        view->progress++;
-    } else {
+        trio.members[id].progress[event.peer]++;
+    } else if (event.type == ZAB_LINK_MESSAGE) {
         zab_reader message = zab_reader_of(event.message);
         ck_assert_uint_eq(zab_get_u32(&message), view->received++);
         ck_assert(!message.failed && memcmp(message.at, filler, message.left) == 0);
-        view->last_size = event.message.size;
+        trio.members[id].last_size[event.peer] = event.message.size;
     }
     return event.peer;
 }

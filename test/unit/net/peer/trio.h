@@ -1,24 +1,15 @@
 /* Three transports on one thread, over TCP or the simulated network, with ids 1 to 3. Every event
- * that is taken is checked against the order that <zab/transport.h> demands. */
+ * that is taken is checked against the order that <zab/transport.h> demands, by the kit's
+ * model of a link. The messages are simpler than the kit's, so that they can be tiny, or forged. */
 #ifndef TEST_UNIT_NET_PEER_TRIO_H
 #define TEST_UNIT_NET_PEER_TRIO_H
 
 #include "net/peer/tcp.h"
+#include "test/kit/link_view.h"
 #include "test/kit/sim_net.h"
 #include "test/unit/net/support.h"
 
 enum { TRIO_IDS = 4 };
-
-/* What one member has seen of its links with one peer. */
-typedef struct trio_view {
-    bool up;
-    int ups;
-    int downs;
-    uint32_t sent; /* on the present link */
-    uint32_t received;
-    unsigned progress;
-    size_t last_size;
-} trio_view;
 
 typedef struct trio_member {
     zab_transport transport;
@@ -26,7 +17,10 @@ typedef struct trio_member {
     bool deaf;           /* takes no events */
     zab_tcp_options tcp; /* used by trio_open */
     zab_member address;
-    trio_view views[TRIO_IDS];
+    zab_link_view views[TRIO_IDS];
+    /* By peer, on the present link: the PROGRESS events, and the size of the last message. */
+    unsigned progress[TRIO_IDS];
+    size_t last_size[TRIO_IDS];
 } trio_member;
 
 typedef struct net_trio {
@@ -57,7 +51,7 @@ uint32_t trio_take(uint32_t id);
 /* Lets about a millisecond pass, and takes all events. */
 void trio_step(void);
 void trio_steps(int count);
-trio_view *trio_view_of(uint32_t id, uint32_t peer);
+zab_link_view *trio_view_of(uint32_t id, uint32_t peer);
 void trio_await_link(uint32_t a, uint32_t b);
 void trio_reset(uint32_t id, uint32_t peer);
 
