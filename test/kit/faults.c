@@ -149,7 +149,7 @@ int zab_sim_inject(zab_sim *sim, uint32_t faults, uint32_t interval_ms)
 static void inject_partition(zab_sim *sim, uint32_t victim, uint64_t end_us)
 {
     uint32_t count = sim->world.count;
-    if (count == 1) {
+    if (count < 2) {
         return;
     }
     uint32_t other = (victim + (uint32_t)zab_sim_below(&sim->world, count - 1)) % count + 1;
