@@ -47,8 +47,6 @@ CALLS_API_OF: dict[str, list[str]] = {
 
 # The files of these folders may call each other in a circle. Those of the others form layers.
 CIRCULAR = {
-    "test/",
-
     "zab/driver/",
 }
 
