@@ -500,17 +500,34 @@ static bool is_settled(sim *s)
            s->config.workload->unsettled(s) == NULL;
 }
 
+/* A damaged log may have held history, so nobody founds beside it until an operator has emptied it.
+ */
+static bool clear_way_for_founding(sim *s)
+{
+    bool cleared = false;
+    for (sim_member *m = &s->members[1]; m <= &s->members[s->count] && s->committed == 0; m++) {
+        if (m->broadcast != NULL && m->broadcast->core.log_damaged) {
+            sim_wipe(m);
+            cleared = sim_start(m);
+        }
+    }
+    return cleared;
+}
+
 static void demand_convergence(sim *s)
 {
     sim_note(s, 0, "everything is healed");
     for (uint32_t id = 1; id <= s->count; id++) {
         heal(&s->members[id], UINT32_MAX);
     }
-    uint64_t end_us = s->now_us + SETTLE_TIMEOUTS * sim_longest_timeout_us(s) +
-                      4 * MS * s->config.session_timeout_ms;
+    uint64_t bound_us =
+        SETTLE_TIMEOUTS * sim_longest_timeout_us(s) + 4 * MS * s->config.session_timeout_ms;
+    uint64_t end_us = s->now_us + bound_us;
     while (!is_settled(s) && !sim_failed(s)) {
         sim_run(s, timeout_us(s) / 3);
-        if (s->now_us > end_us && !is_settled(s)) {
+        if (s->now_us > end_us && clear_way_for_founding(s)) {
+            end_us += bound_us;
+        } else if (s->now_us > end_us && !is_settled(s)) {
             const char *cause =
                 sim_converged(s) ? s->config.workload->unsettled(s) : "the members differ";
             sim_fail(s, 0, "never settles: %s", cause != NULL ? cause : "a change is open");

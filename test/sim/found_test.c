@@ -179,8 +179,31 @@ START_TEST(a_renewal_that_comes_before_the_leader_is_ready_goes_again_soon)
 }
 END_TEST
 
+START_TEST(nobody_founds_beside_a_damaged_observer_until_it_is_emptied)
+{
+    sim *s = sim_new((sim_config){.observers = 1});
+    sim_member *observer = &s->members[4];
+    sim_start(observer);
+    sim_run(s, SECONDS);
+    sim_kill(observer);
+    REQUIRE(s, sim_damage(observer, ZAB_SIM_ZERO_BLOCK, "zab-log"));
+    sim_start(observer);
+    sim_start(&s->members[1]);
+    sim_start(&s->members[2]);
+    sim_run(s, SECONDS);
+    sim_start(&s->members[3]);
+    sim_run(s, 10 * SECONDS);
+    REQUIRE(s, sim_leader(s) == NULL);
+    sim_wipe(observer);
+    sim_start(observer);
+    scenario_settle(s);
+    scenario_end(s);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, nobody_founds_beside_a_damaged_observer_until_it_is_emptied);
     tcase_add_test(tests, a_renewal_that_comes_before_the_leader_is_ready_goes_again_soon);
     tcase_add_test(tests, a_member_that_always_trails_lets_its_sessions_go);
     tcase_add_test(tests, a_read_between_two_writes_that_a_snapshot_covers_fails);
