@@ -26,7 +26,8 @@ USES: dict[str, list[str]] = {
     "tree/store/": ["zab/base/", "tree/session/path.", "tree/session/op."],
     "tree/replica/": ["tree/store/", "tree/session/"],
     "tree/recipes/": ["tree/session/"],
-    "tree/offline/": ["tree/store/", "zab/driver/", "log/peek."],
+    "tree/offline/": ["tree/store/", "log/peek.", "zab/core/", "zab/driver/archive.",
+                      "zab/driver/format.", "zab/driver/member_list.", "zab/driver/rules."],
     "net/io/": ["zab/base/"],
     "net/peer/": ["net/io/"],
     "net/zookeeper/wire/": ["net/io/", "tree/session/"],
@@ -58,8 +59,6 @@ CIRCULAR = {
     "tree/replica/",
 
     "tree/store/",
-
-    "zab/driver/",
 }
 
 

@@ -440,7 +440,7 @@ bool sim_converged(sim *s)
         const sim_member *m = &s->members[id];
         if (m->broadcast != NULL && zab_config_find(&leader->broadcast->core.config, id) != NULL &&
             (m->status.epoch != leader->status.epoch || m->hurt ||
-             m->broadcast->applied != leader->broadcast->core.history.last)) {
+             m->broadcast->context.applied != leader->broadcast->core.history.last)) {
             return false;
         }
     }
@@ -450,6 +450,6 @@ bool sim_converged(sim *s)
 bool sim_is_sealed(const sim_member *m)
 {
     const zab_broadcast *broadcast = m->broadcast;
-    return broadcast != NULL && broadcast->error == ZAB_OK && !broadcast->writer.unsealed &&
+    return broadcast != NULL && broadcast->context.error == ZAB_OK && !broadcast->writer.unsealed &&
            !broadcast->writer.job.busy;
 }

@@ -10,7 +10,7 @@ TEST(three_members_found_an_ensemble_and_replicate)
         scenario_write(&s->members[id], 5);
     }
     scenario_settle(s);
-    REQUIRE(s, s->members[1].broadcast->applied == zab_zxid_of(1, 15));
+    REQUIRE(s, s->members[1].broadcast->context.applied == zab_zxid_of(1, 15));
     scenario_end(s);
 }
 

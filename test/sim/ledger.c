@@ -147,7 +147,7 @@ static void on_proposed(void *arg, int error, zab_zxid zxid)
         m->sim->acknowledged++;
         m->sim->acknowledged_submit_us[m->id] = c->submit_us;
     } else if (error == ZAB_EUNKNOWN) {
-        bool covered = m->broadcast->applied == m->broadcast->saver.saved[0];
+        bool covered = m->broadcast->context.applied == m->broadcast->saver.saved[0];
         SIM_CHECK(m, m->dying || m->may_halt || covered, "an outcome is unknown for no reason");
     } else {
         SIM_CHECK(m, c->applied == 0, "reports %s for an applied proposal", zab_error_name(error));

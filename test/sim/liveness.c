@@ -72,7 +72,7 @@ static void thin_links(sim_member *m)
     }
     m->broadcast->limits.link_window_min_bytes = WINDOW_BYTES;
     for (size_t i = 0; i < m->broadcast->core.peer_count; i++) {
-        zab_flow *flow = &m->broadcast->channels[i].flow;
+        zab_flow *flow = &m->broadcast->channels.of[i].flow;
         flow->window_bytes = WINDOW_BYTES;
         flow->flying_bytes = zab_flow_is_probing(flow) ? flow->probed_bytes : 0;
     }
@@ -136,7 +136,7 @@ uint64_t liveness_patience_us(const sim *s)
     uint64_t slowest_us = 3 * slowest_flush_us(s, UINT32_MAX);
     for (const sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
         if (m->broadcast != NULL) {
-            slowest_us = zab_max(slowest_us, m->broadcast->stopwatch.peak_us);
+            slowest_us = zab_max(slowest_us, m->broadcast->writer.stopwatch.peak_us);
         }
     }
     return HANG_WRITES * slowest_us;
@@ -295,7 +295,7 @@ void liveness_demand_catch_up(sim *s)
     }
     sim_wipe(m);
     s->ballast_pieces = BALLAST_PIECES;
-    zab_zxid before = leader->broadcast->applied;
+    zab_zxid before = leader->broadcast->context.applied;
     for (int i = 0; i < 200 && !needs_big_snapshot(s, before); i++) {
         s->config.workload->act(leader, true);
         sim_run(s, 2 * (s->config.disk_max_us + s->config.delays.message_max_us));

@@ -383,7 +383,7 @@ static int spy_apply(void *arg, const zab_entry *entry)
         sim_schedule_lanes(m);
         sim_run(s, m->apply_us);
     }
-    const known_record *record = record_at(s, m->broadcast->applying.zxid);
+    const known_record *record = record_at(s, m->broadcast->applier.applying.zxid);
     SIM_CHECK(m,
               record != NULL && record->committed && record->previous < entry->zxid &&
                   entry->zxid <= record->zxid && is_stored(m, record->zxid),
@@ -409,7 +409,7 @@ static int spy_save(void *arg, zab_piece *piece)
 static int spy_restore(void *arg, const zab_piece *piece)
 {
     sim_member *m = arg;
-    zab_zxid zxid = m->broadcast->applier.position;
+    zab_zxid zxid = m->broadcast->applier.replay.position;
     SIM_CHECK(m, zxid >= m->seen.entry, "restores a snapshot that is behind it");
     m->seen.entry = piece->last ? zxid : m->seen.entry;
     return m->seen.machine.restore(m->seen.machine.arg, piece);
@@ -455,7 +455,8 @@ void sim_monitor_opened(sim_member *m)
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     if (core->log.damaged) {
-        SIM_CHECK(m, m->damaged, "finds damage that nobody did: %s", m->broadcast->damage.text);
+        SIM_CHECK(m, m->damaged, "finds damage that nobody did: %s",
+                  m->broadcast->reporter.damage.text);
     } else if (!m->damaged || core->state.recovering == 0) {
         SIM_CHECK(m, log_holds(m->sim, core->history.last, m->seen.durable),
                   "silently lost its durable record %" PRIx64, m->seen.durable);
@@ -467,12 +468,12 @@ void sim_monitor_opened(sim_member *m)
 static void check_digest(sim_member *m)
 {
     const zab_broadcast *broadcast = m->broadcast;
-    known_record *record = record_at(m->sim, broadcast->applied);
-    if (record == NULL || broadcast->applier.in_snapshot || broadcast->applying.zxid != 0 ||
-        broadcast->applied == m->seen.digested) {
+    known_record *record = record_at(m->sim, broadcast->context.applied);
+    if (record == NULL || broadcast->applier.replay.in_snapshot ||
+        broadcast->applier.applying.zxid != 0 || broadcast->context.applied == m->seen.digested) {
         return;
     }
-    m->seen.digested = broadcast->applied;
+    m->seen.digested = broadcast->context.applied;
     uint64_t digest = m->sim->config.workload->digest(m);
     SIM_CHECK(m, !record->digested || record->digest == digest,
               "its state at %" PRIx64 " differs from another member's", record->zxid);
@@ -486,9 +487,9 @@ static void check_leases(sim *s)
     for (sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
         if (m->broadcast != NULL && !m->unmonitored && zab_broadcast_is_current(m->broadcast)) {
             s->leased_reads++;
-            SIM_CHECK(m, m->broadcast->applied >= s->committed,
+            SIM_CHECK(m, m->broadcast->context.applied >= s->committed,
                       "its lease vouches for %" PRIx64 ", behind the commit %" PRIx64,
-                      m->broadcast->applied, s->committed);
+                      m->broadcast->context.applied, s->committed);
         }
     }
 }
@@ -496,7 +497,7 @@ static void check_leases(sim *s)
 void sim_monitor_turn(sim_member *m)
 {
     const zab_core *core = &m->broadcast->core;
-    if (m->broadcast->error != ZAB_OK || m->unmonitored) {
+    if (m->broadcast->context.error != ZAB_OK || m->unmonitored) {
         return;
     }
     check_core(m);

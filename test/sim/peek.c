@@ -45,10 +45,10 @@ int peek_submit_blocking(const actor *h, const zab_op *op, zab_done_fn *done, vo
                                  .done = done,
                                  .arg = arg,
                                  .blocking = true};
-    pthread_t driver = broadcast->shared.driver;
-    broadcast->shared.driver = (pthread_t){0};
+    pthread_t driver = broadcast->context.shared.driver;
+    broadcast->context.shared.driver = (pthread_t){0};
     int error = h->session->ops->submit(h->session, &submission);
-    broadcast->shared.driver = driver;
+    broadcast->context.shared.driver = driver;
     return error;
 }
 

@@ -179,7 +179,7 @@ TEST_EACH(a_follower_joins_under_load, 0, 3)
         REQUIRE(s, s->now_us < 20 * SECONDS);
         scenario_submit(&s->members[1 + s->turns % 2], 1);
     }
-    REQUIRE(s, s->members[3].broadcast->applied >= missed);
+    REQUIRE(s, s->members[3].broadcast->context.applied >= missed);
     scenario_settle(s);
     scenario_end(s);
 }

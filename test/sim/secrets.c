@@ -87,7 +87,7 @@ void secrets_act(actor *h)
                      {ZAB_MAY_READ, "digest", users[sim_below(s, ZAB_COUNT_OF(users))].id}};
     zab_stat folder = {0};
     zab_bytes value;
-    bool has_folder = !h->member->broadcast->applier.in_snapshot &&
+    bool has_folder = !h->member->broadcast->applier.replay.in_snapshot &&
                       peek_znode(h->member, FOLDER, &folder, &value);
     zab_op ops[] = {
         {.type = ZAB_CREATE, .path = has_folder ? path : FOLDER, .acl = acl, .acl_count = 2},

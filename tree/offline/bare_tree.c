@@ -130,11 +130,12 @@ static void describe_request(zab_buf *line, const zab_request *request)
         zab_put_format(line, "new session, timeout=%" PRIu32, request->terms.timeout_ms);
         return;
     }
-    zab_put_format(line, "session 0x%" PRIx64 "%s", request->session,
-                   request->kind == ZAB_REQUEST_ATTACH  ? " moves"
-                   : request->kind == ZAB_REQUEST_WRITE ? ""
-                   : request->expired                   ? " expires"
-                                                        : " ends");
+    zab_put_format(line, "session 0x%" PRIx64, request->session);
+    if (request->kind == ZAB_REQUEST_ATTACH) {
+        zab_put_format(line, " moves");
+    } else if (request->kind != ZAB_REQUEST_WRITE) {
+        zab_put_format(line, request->expired ? " expires" : " ends");
+    }
     for (size_t i = 0; i < request->change_count; i++) {
         zab_put_raw(line, ";", i > 0);
         describe_change(line, &request->changes[i]);

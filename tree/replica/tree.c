@@ -2,6 +2,7 @@
 #include "tree/replica/replica.h"
 
 #include "tree/session/config_text.h"
+#include "zab/base/vtables.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -428,9 +429,7 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
     error = error == ZAB_OK ? create(&own, options, &opened, why) : error;
     own.size = sizeof own;
     if (error != ZAB_OK) {
-        /* With no machine this fails too, and closes the transport and the storage as promised. */
-        own.machine = NULL;
-        (void)zab_broadcast_open(&own, &(zab_broadcast *){NULL}, NULL);
+        zab_close_vtables(own.transport, own.storage);
         return error;
     }
     zab_machine machine = {.size = sizeof machine,

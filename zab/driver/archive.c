@@ -1,3 +1,5 @@
+/* Writes and reads backups. Each checksum continues the one before and the last piece is marked, so
+ * a file whose pieces are cut short, dropped or out of order does not pass for a backup. */
 #include "zab/driver/archive.h"
 
 #include "zab/base/crc32c.h"
@@ -88,12 +90,17 @@ int zab_archive_open(zab_archive_reader *reader, const zab_env *env, const char 
     if (error == ZAB_ECORRUPT || (error == ZAB_OK && zab_get_u32(&head) != MAGIC)) {
         return ZAB_FAIL(why, ZAB_ECORRUPT, "%s is not a backup of libzab", path);
     }
-    error = error != ZAB_OK ? error : check(reader, why);
-    if (error == ZAB_OK && zab_get_u32(&head) != VERSION) {
+    if (error == ZAB_OK) {
+        error = check(reader, why);
+    }
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (zab_get_u32(&head) != VERSION) {
         return ZAB_FAIL(why, ZAB_EUNSUPPORTED, "%s was written by a later release of libzab", path);
     }
-    reader->zxid = error == ZAB_OK ? zab_get_u64(&head) : 0;
-    return error == ZAB_OK && reader->zxid == 0 ? damaged(reader, "it has no zxid", why) : error;
+    reader->zxid = zab_get_u64(&head);
+    return reader->zxid != 0 ? ZAB_OK : damaged(reader, "it has no zxid", why);
 }
 
 int zab_archive_read(zab_archive_reader *reader, zab_piece *piece, zab_reason *why)
@@ -101,21 +108,27 @@ int zab_archive_read(zab_archive_reader *reader, zab_piece *piece, zab_reason *w
     bool first = reader->offset == HEAD_BYTES;
     zab_buf_rewind(&reader->bytes, 0);
     int error = read_more(reader, PIECE_HEAD_BYTES, why);
-    size_t size = error == ZAB_OK ? zab_load_u32(reader->bytes.data + 1) : 0;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    bool last = reader->bytes.data[0] != 0;
+    size_t size = zab_load_u32(reader->bytes.data + 1);
     if (size > ZAB_PAYLOAD_MAX) {
         return damaged(reader, "a piece is malformed", why);
     }
-    error = error != ZAB_OK ? error : read_more(reader, size + CRC_BYTES, why);
-    error = error != ZAB_OK ? error : check(reader, why);
-    /* Or a backup that was appended to an older one would restore the older. */
-    if (error == ZAB_OK && reader->bytes.data[0] != 0 && read(reader->fd, &(char){0}, 1) > 0) {
+    error = read_more(reader, size + CRC_BYTES, why);
+    if (error == ZAB_OK) {
+        error = check(reader, why);
+    }
+    if (error != ZAB_OK) {
+        return error;
+    }
+    /* Nothing may follow, or a backup that was appended to an older one would restore the older. */
+    if (last && read(reader->fd, &(char){0}, 1) > 0) {
         return damaged(reader, "more follows its last piece", why);
     }
-    if (error == ZAB_OK) {
-        *piece = (zab_piece){reader->bytes.data + PIECE_HEAD_BYTES, size, first,
-                             reader->bytes.data[0] != 0};
-    }
-    return error;
+    *piece = (zab_piece){reader->bytes.data + PIECE_HEAD_BYTES, size, first, last};
+    return ZAB_OK;
 }
 
 void zab_archive_close(zab_archive_reader *reader)

@@ -5,19 +5,82 @@
  * does not fit goes in fragments. A PROBE follows them, and the peer answers it with a RECEIPT as
  * soon as it arrives. How long that took sizes the window, to what the link carries in a small
  * share of the time-out. */
+#include "zab/driver/channel.h"
+
 #include "zab/base/crc32c.h"
-#include "zab/driver/driver.h"
+#include "zab/driver/member_list.h"
 
 enum { DELAYS_PER_TIMEOUT = 20 };
 
-static zab_channel *channel_of(const zab_broadcast *broadcast, const zab_peer *peer)
+static zab_channel *channel_of(const zab_channels *channels, const zab_peer *peer)
 {
-    return &broadcast->channels[peer - broadcast->core.peers];
+    return &channels->of[peer - channels->context->core->peers];
 }
 
-void zab_channel_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_message *message)
+bool zab_channels_init(zab_channels *channels, zab_context *context)
 {
-    if (broadcast->error != ZAB_OK || peer->id == 0) { /* the same step may have removed it */
+    *channels = (zab_channels){
+        .context = context, .of = zab_zalloc(context->env, ZAB_PEERS_MAX * sizeof *channels->of)};
+    return channels->of != NULL;
+}
+
+void zab_channels_free(zab_channels *channels)
+{
+    const zab_core *core = channels->context->core;
+    for (size_t i = 0; i < core->peer_count; i++) {
+        zab_channel_close(channels, &core->peers[i]);
+    }
+    zab_free(channels->context->env, channels->of);
+}
+
+/* The configuration in force knows a peer best, then the host's list, then another member's hint.
+ */
+static void describe_peer(zab_channels *channels, const zab_config *hint, const zab_peer *peer,
+                          zab_member *out)
+{
+    const zab_core *core = channels->context->core;
+    const zab_config *sources[] = {&core->config, &core->settings.listed, hint};
+    char *last_address = channel_of(channels, peer)->address;
+    for (size_t i = 0; i < ZAB_COUNT_OF(sources); i++) {
+        const zab_config_member *member = zab_config_find(sources[i], peer->id);
+        if (member != NULL) {
+            zab_member_describe(core, member, zab_config_current_set(&core->config), out);
+            memcpy(last_address, out->address, ZAB_ADDRESS_MAX);
+            return;
+        }
+    }
+    *out = (zab_member){.id = peer->id, .observer = true};
+    memcpy(out->address, last_address, ZAB_ADDRESS_MAX);
+}
+
+int zab_channels_relink(zab_channels *channels)
+{
+    const zab_core *core = channels->context->core;
+    const zab_transport *transport = channels->context->transport;
+    zab_member *peers = zab_alloc(channels->context->env, core->peer_count * sizeof *peers);
+    if (peers == NULL) {
+        return ZAB_ENOMEM;
+    }
+    size_t count = 0;
+    zab_config hint;
+    zab_core_hint(core, &hint);
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        if (peer->id != 0 && peer != core->self) {
+            describe_peer(channels, &hint, peer, &peers[count++]);
+        }
+    }
+    int error = count > 0 ? ZAB_EINVAL : ZAB_OK; /* with no transport there can be no peers */
+    if (transport->set_peers != NULL) {
+        error = transport->set_peers(transport->self, peers, count);
+    }
+    zab_free(channels->context->env, peers);
+    return error;
+}
+
+void zab_channel_send(zab_channels *channels, const zab_peer *peer, const zab_message *message)
+{
+    if (channels->context->error != ZAB_OK ||
+        peer->id == 0) { /* the same step may have removed it */
         return;
     }
     uint8_t memory[ZAB_MESSAGE_HEAD_MAX + ZAB_CHECKSUM_BYTES];
@@ -27,15 +90,15 @@ void zab_channel_send(zab_broadcast *broadcast, const zab_peer *peer, const zab_
     uint32_t checksum = zab_crc32c(0, memory + ZAB_CHECKSUM_BYTES, head.size - ZAB_CHECKSUM_BYTES);
     zab_store_u32(memory, zab_crc32c(checksum, message->payload.data, message->payload.size));
     zab_bytes parts[] = {zab_buf_bytes(&head), message->payload};
-    broadcast->transport.send(broadcast->transport.self, peer->id, parts,
-                              message->payload.size > 0 ? 2 : 1);
-    broadcast->unflushed = true;
+    channels->context->transport->send(channels->context->transport->self, peer->id, parts,
+                                       message->payload.size > 0 ? 2 : 1);
+    channels->unflushed = true;
 }
 
-static void send_probe(zab_broadcast *broadcast, const zab_peer *peer)
+static void send_probe(zab_channels *channels, const zab_peer *peer)
 {
-    zab_flow_begin_probe(&channel_of(broadcast, peer)->flow, zab_now_us(&broadcast->env));
-    zab_channel_send(broadcast, peer, &(zab_message){.type = ZAB_MSG_PROBE});
+    zab_flow_begin_probe(&channel_of(channels, peer)->flow, zab_now_us(channels->context->env));
+    zab_channel_send(channels, peer, &(zab_message){.type = ZAB_MSG_PROBE});
 }
 
 static void drop_outgoing(zab_channel *channel)
@@ -44,47 +107,54 @@ static void drop_outgoing(zab_channel *channel)
     channel->outgoing_sent = 0;
 }
 
-void zab_channel_close(zab_channel *channel)
+void zab_channel_close(zab_channels *channels, const zab_peer *peer)
 {
-    drop_outgoing(channel);
-    zab_buf_free(&channel->incoming);
+    drop_outgoing(channel_of(channels, peer));
+    zab_buf_free(&channel_of(channels, peer)->incoming);
 }
 
 /* The first probe has nothing ahead of it, and so measures the bare round trip. */
-void zab_channel_open(zab_broadcast *broadcast, const zab_peer *peer)
+void zab_channel_open(zab_channels *channels, const zab_peer *peer)
 {
-    zab_channel *channel = channel_of(broadcast, peer);
-    zab_channel_close(channel);
-    *channel = (zab_channel){.flow = zab_flow_start(broadcast->limits.link_window_min_bytes),
-                             .outgoing.env = &broadcast->env,
-                             .incoming.env = &broadcast->env};
-    send_probe(broadcast, peer);
+    zab_channel *channel = channel_of(channels, peer);
+    zab_channel_close(channels, peer);
+    channel->flow = zab_flow_start(channels->context->limits->link_window_min_bytes);
+    channel->outgoing = channel->incoming = (zab_buf){.env = channels->context->env};
+    send_probe(channels, peer);
 }
 
-void zab_channel_probe(zab_broadcast *broadcast, const zab_peer *peer)
+void zab_channels_flush(zab_channels *channels)
 {
-    const zab_channel *channel = channel_of(broadcast, peer);
-    if (peer->linked && !zab_flow_is_probing(&channel->flow) &&
-        channel->flow.flying_bytes >= channel->flow.window_bytes / 4) {
-        send_probe(broadcast, peer);
+    const zab_core *core = channels->context->core;
+    const zab_transport *transport = channels->context->transport;
+    for (size_t i = 0; i < core->peer_count; i++) {
+        const zab_flow *flow = &channels->of[i].flow;
+        if (core->peers[i].linked && !zab_flow_is_probing(flow) &&
+            flow->flying_bytes >= flow->window_bytes / 4) {
+            send_probe(channels, &core->peers[i]);
+        }
     }
+    if (channels->unflushed && transport->flush != NULL) {
+        transport->flush(transport->self);
+    }
+    channels->unflushed = false;
 }
 
-bool zab_channel_is_sending(const zab_broadcast *broadcast, const zab_peer *peer)
+bool zab_channel_is_sending(const zab_channels *channels, const zab_peer *peer)
 {
-    return channel_of(broadcast, peer)->outgoing.size > 0;
+    return channel_of(channels, peer)->outgoing.size > 0;
 }
 
-bool zab_channel_has_room(const zab_broadcast *broadcast, const zab_peer *peer)
+bool zab_channel_has_room(const zab_channels *channels, const zab_peer *peer)
 {
-    const zab_channel *channel = channel_of(broadcast, peer);
-    return peer == broadcast->core.self ||
+    const zab_channel *channel = channel_of(channels, peer);
+    return peer == channels->context->core->self ||
            (channel->outgoing.size == 0 && zab_flow_has_room(&channel->flow));
 }
 
-static void send_fragment(zab_broadcast *broadcast, const zab_peer *peer)
+static void send_fragment(zab_channels *channels, const zab_peer *peer)
 {
-    zab_channel *channel = channel_of(broadcast, peer);
+    zab_channel *channel = channel_of(channels, peer);
     size_t left = channel->outgoing.size - channel->outgoing_sent;
     if (left == 0 || !zab_flow_has_room(&channel->flow)) {
         return;
@@ -94,7 +164,7 @@ static void send_fragment(zab_broadcast *broadcast, const zab_peer *peer)
         .type = ZAB_MSG_FRAGMENT,
         .fragment = {.first = channel->outgoing_sent == 0, .last = size == left},
         .payload = {channel->outgoing.data + channel->outgoing_sent, size}};
-    zab_channel_send(broadcast, peer, &fragment);
+    zab_channel_send(channels, peer, &fragment);
     channel->flow.flying_bytes += size;
     channel->outgoing_sent += size;
     if (size == left) {
@@ -103,50 +173,49 @@ static void send_fragment(zab_broadcast *broadcast, const zab_peer *peer)
 }
 
 /* The window may be overrun by half, so that a message that is small for the link is never cut. */
-void zab_channel_send_bulk(zab_broadcast *broadcast, const zab_peer *peer,
-                           const zab_message *message)
+void zab_channel_send_bulk(zab_channels *channels, const zab_peer *peer, const zab_message *message)
 {
-    zab_channel *channel = channel_of(broadcast, peer);
+    zab_channel *channel = channel_of(channels, peer);
     uint64_t bytes = ZAB_MESSAGE_HEAD_MAX + message->payload.size;
     if (channel->flow.flying_bytes + bytes <=
         channel->flow.window_bytes + channel->flow.window_bytes / 2) {
         channel->flow.flying_bytes += bytes;
-        zab_channel_send(broadcast, peer, message);
+        zab_channel_send(channels, peer, message);
         return;
     }
     (void)zab_buf_reserve(&channel->outgoing, bytes);
     zab_message_put_head(&channel->outgoing, message);
     zab_put_raw(&channel->outgoing, message->payload.data, message->payload.size);
     if (channel->outgoing.failed) {
-        zab_driver_out_of_memory(broadcast);
+        zab_context_out_of_memory(channels->context);
         return;
     }
-    send_fragment(broadcast, peer);
+    send_fragment(channels, peer);
 }
 
-void zab_channel_abandon(zab_broadcast *broadcast, const zab_peer *peer, bool forwarded)
+void zab_channel_abandon(zab_channels *channels, const zab_peer *peer, bool forwarded)
 {
-    zab_channel *channel = channel_of(broadcast, peer);
+    zab_channel *channel = channel_of(channels, peer);
     if (channel->outgoing.size > 0 && (channel->outgoing.data[0] == ZAB_MSG_FORWARD) == forwarded) {
         drop_outgoing(channel);
     }
 }
 
-static zab_arrival take_receipt(zab_broadcast *broadcast, const zab_peer *peer)
+static zab_arrival take_receipt(zab_channels *channels, const zab_peer *peer)
 {
-    zab_channel *channel = channel_of(broadcast, peer);
+    zab_channel *channel = channel_of(channels, peer);
     if (!zab_flow_is_probing(&channel->flow)) {
         return ZAB_ARRIVAL_MALFORMED;
     }
-    zab_flow_end_probe(&channel->flow, broadcast->now_us,
-                       broadcast->core.pace.shortest_timeout_us / DELAYS_PER_TIMEOUT,
-                       broadcast->limits.link_window_min_bytes);
-    send_fragment(broadcast, peer);
+    zab_flow_end_probe(&channel->flow, channels->context->now_us,
+                       channels->context->core->pace.shortest_timeout_us / DELAYS_PER_TIMEOUT,
+                       channels->context->limits->link_window_min_bytes);
+    send_fragment(channels, peer);
     return ZAB_ARRIVAL_UPKEEP;
 }
 
 /* A first fragment ends a message that the sender has abandoned. */
-static zab_arrival take_fragment(zab_broadcast *broadcast, zab_buf *incoming, zab_message *message,
+static zab_arrival take_fragment(zab_channels *channels, zab_buf *incoming, zab_message *message,
                                  zab_buf *assembled)
 {
     if (message->fragment.first) {
@@ -158,19 +227,19 @@ static zab_arrival take_fragment(zab_broadcast *broadcast, zab_buf *incoming, za
     }
     zab_put_raw(incoming, message->payload.data, message->payload.size);
     if (incoming->failed) {
-        zab_driver_out_of_memory(broadcast);
+        zab_context_out_of_memory(channels->context);
     }
     if (incoming->failed || !message->fragment.last) {
         return ZAB_ARRIVAL_UPKEEP;
     }
     *assembled = *incoming;
-    *incoming = (zab_buf){.env = &broadcast->env};
+    *incoming = (zab_buf){.env = channels->context->env};
     bool sound =
         zab_message_parse(zab_buf_bytes(assembled), message) && message->type < ZAB_MSG_PROBE;
     return sound ? ZAB_ARRIVAL_MESSAGE : ZAB_ARRIVAL_MALFORMED;
 }
 
-zab_arrival zab_channel_receive(zab_broadcast *broadcast, const zab_peer *peer, zab_bytes frame,
+zab_arrival zab_channel_receive(zab_channels *channels, const zab_peer *peer, zab_bytes frame,
                                 zab_message *message, zab_buf *assembled)
 {
     zab_reader reader = zab_reader_of(frame);
@@ -183,12 +252,12 @@ zab_arrival zab_channel_receive(zab_broadcast *broadcast, const zab_peer *peer, 
     }
     switch (message->type) {
     case ZAB_MSG_PROBE:
-        zab_channel_send(broadcast, peer, &(zab_message){.type = ZAB_MSG_RECEIPT});
+        zab_channel_send(channels, peer, &(zab_message){.type = ZAB_MSG_RECEIPT});
         return ZAB_ARRIVAL_UPKEEP;
     case ZAB_MSG_RECEIPT:
-        return take_receipt(broadcast, peer);
+        return take_receipt(channels, peer);
     case ZAB_MSG_FRAGMENT:
-        return take_fragment(broadcast, &channel_of(broadcast, peer)->incoming, message, assembled);
+        return take_fragment(channels, &channel_of(channels, peer)->incoming, message, assembled);
     default:
         return ZAB_ARRIVAL_MESSAGE;
     }

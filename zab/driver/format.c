@@ -1,6 +1,6 @@
+/* Writes and parses what the driver stores; docs/formats.md gives the bytes. Each format begins
+ * with its version, so that data of a later release is told from damage. */
 #include "zab/driver/format.h"
-
-#include <zab/broadcast.h>
 
 const uint8_t zab_seed_head[2] = {ZAB_FORMAT_VERSION, ZAB_RECORD_SEED};
 

@@ -4,6 +4,8 @@
 
 #include "zab/core/core.h"
 
+#include <zab/broadcast.h>
+
 enum { ZAB_BATCH_HEAD_BYTES = 38, ZAB_ORIGINS_MAX = 255 };
 
 /* For each member, its last batch that was applied. */
@@ -11,11 +13,6 @@ typedef struct zab_origins {
     zab_origin of[ZAB_ORIGINS_MAX];
     size_t count;
 } zab_origins;
-
-zab_origin *zab_origins_find(zab_origins *origins, uint32_t id);
-/* An origin sends again whatever is open, so the log may hold a batch twice. Only the next counts,
- * and is noted. `configuration` is the one in force. */
-bool zab_origins_accept(zab_origins *origins, const zab_origin *origin, zab_bytes config);
 
 /* A record of proposals from one origin. They take consecutive zxids, the last the record's. */
 typedef struct zab_batch {
@@ -44,7 +41,7 @@ void zab_put_origins(zab_buf *buf, const zab_origins *origins);
 int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins);
 
 /* Parses either kind of record and checks it against its zxids. A configuration leaves
- * `batch->count` at 0; a batch leaves `configuration->count` at 0. */
+ * `batch->count` at 0; a batch leaves `config->count` at 0. */
 int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
                      zab_config *config);
 

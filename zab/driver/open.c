@@ -1,5 +1,9 @@
-/* Checks the options, loads what storage holds, and takes a replica apart again. */
+/* Checks the options, builds a replica from its modules, and takes it apart again. The host's
+ * transport and storage are closed exactly once, whichever step fails. */
 #include "zab/driver/driver.h"
+
+#include "zab/base/vtables.h"
+#include "zab/driver/member_list.h"
 
 #include <inttypes.h>
 
@@ -42,7 +46,7 @@ static int check_options(const zab_broadcast *broadcast, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "a member that joins must list the ensemble's members beside itself");
     }
-    return zab_members_check(options->members, options->member_count, why);
+    return zab_member_list_check(options->members, options->member_count, why);
 }
 
 /* The vtables come first, so that they can be closed whatever else is wrong. */
@@ -70,14 +74,42 @@ static int copy_options(zab_broadcast *broadcast, const zab_broadcast_options *g
     return check_options(broadcast, why);
 }
 
-static void close_vtables(const zab_broadcast *broadcast)
+/* Returns false if memory runs out. Every module can be freed even then. */
+static bool init_modules(zab_broadcast *broadcast)
 {
-    if (broadcast->transport.close != NULL) {
-        broadcast->transport.close(broadcast->transport.self);
-    }
-    if (broadcast->storage.close != NULL) {
-        broadcast->storage.close(broadcast->storage.self);
-    }
+    zab_context *context = &broadcast->context;
+    *context = (zab_context){.env = &broadcast->env,
+                             .options = &broadcast->options,
+                             .transport = &broadcast->transport,
+                             .machine = &broadcast->machine,
+                             .limits = &broadcast->limits,
+                             .core = &broadcast->core,
+                             .broadcast = broadcast,
+                             .step = zab_driver_step,
+                             .review_role = zab_driver_review_role};
+    pthread_mutex_init(&context->shared.lock, NULL);
+    context->shared.driver = pthread_self();
+    broadcast->jobs = (zab_jobs){.context = context, .storage = &broadcast->storage};
+    broadcast->tail = (zab_tail){.writes.env = context->env};
+    broadcast->members =
+        (zab_applied_members){.context = context, .shared.config.env = context->env};
+    broadcast->change_request = (zab_change_request){.context = context};
+
+    zab_replay replay = zab_replay_make(context, &broadcast->jobs, &broadcast->tail);
+    bool has_feeds = zab_feeds_init(&broadcast->feeds, context, &broadcast->channels, replay);
+    bool has_channels = zab_channels_init(&broadcast->channels, context);
+    zab_notes_init(&broadcast->notes, context, &broadcast->channels, &broadcast->members);
+    zab_outbox_init(&broadcast->outbox, context, &broadcast->channels, &broadcast->notes);
+    zab_applier_init(&broadcast->applier, context, &broadcast->outbox, &broadcast->members,
+                     &broadcast->change_request, replay);
+    zab_backup_init(&broadcast->backup, context, &broadcast->outbox, replay);
+    zab_saver_init(&broadcast->saver, context, &broadcast->jobs, &broadcast->applier,
+                   &broadcast->feeds, &broadcast->backup);
+    zab_writer_init(&broadcast->writer, context, &broadcast->jobs, &broadcast->tail,
+                    &broadcast->saver);
+    zab_status_init(&broadcast->reporter, context, &broadcast->applier, &broadcast->saver,
+                    &broadcast->outbox);
+    return has_feeds && has_channels;
 }
 
 static int set_up(zab_broadcast *broadcast, zab_reason *why)
@@ -85,12 +117,8 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     const zab_broadcast_options *options = &broadcast->options;
     const zab_env *env = &broadcast->env;
     zab_core *core = &broadcast->core;
-    core->actions.env = core->history.ends.env = broadcast->writer.records.env = env;
-    broadcast->tail.writes.env = broadcast->saver.head.env = broadcast->saver.piece.env = env;
-    broadcast->backup.bytes.env = broadcast->shared.notes.env = broadcast->shared.config.env =
-        core->log.configs.env = core->introduction.hint.env = core->log.scratch.env = env;
-    broadcast->applying.rest.env = broadcast->notes.waiting.env = broadcast->notes.in_round.env =
-        env;
+    core->actions.env = core->history.ends.env = core->introduction.hint.env = env;
+    core->log.configs.env = core->log.scratch.env = env;
     broadcast->limits = (zab_limits){.batch_count = 128,
                                      .turn_entries = 2048,
                                      .open_count = ZAB_OPEN_COUNT_MAX,
@@ -101,14 +129,11 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
                                      .tail_max_bytes = 32 << 20,
                                      .link_window_min_bytes = 8 << 10};
     core->settings.backlog_max_bytes = broadcast->limits.window_bytes;
-    pthread_mutex_init(&broadcast->shared.lock, NULL);
-    broadcast->shared.driver = pthread_self();
+    core->settings.timeout_us = (uint64_t)options->timeout_ms * 1000;
 
     size_t listed_bytes = options->member_count * sizeof *broadcast->listed;
     broadcast->listed = zab_alloc(env, listed_bytes);
-    broadcast->feeds = zab_zalloc(env, ZAB_PEERS_MAX * sizeof *broadcast->feeds);
-    broadcast->channels = zab_zalloc(env, ZAB_PEERS_MAX * sizeof *broadcast->channels);
-    if (broadcast->listed == NULL || broadcast->feeds == NULL || broadcast->channels == NULL) {
+    if (!init_modules(broadcast) || broadcast->listed == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
     }
     zab_config_make(&core->settings.listed,
@@ -121,8 +146,6 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->self->id = options->id;
     core->lease.wanted_ms = options->read_lease_ms;
     core->settings.joins = options->join;
-    core->settings.timeout_us = broadcast->stopwatch.timeout_us =
-        (uint64_t)options->timeout_ms * 1000;
     core->settings.counter_max = UINT32_MAX;
     core->settings.found_with_majority = options->found_with_majority;
 
@@ -132,199 +155,30 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     }
     core->election.prng.state = random[0];
     broadcast->outbox.origin = (zab_origin){.id = options->id, .incarnation = random[1]};
+    broadcast->feeds.last_transfer = random[1];
     return ZAB_OK;
-}
-
-typedef struct loader {
-    zab_core *core;
-    int error;
-} loader;
-
-static int load_config(zab_core *core, const zab_config *config)
-{
-    zab_buf_rewind(&core->log.scratch, 0);
-    zab_put_config(&core->log.scratch, config);
-    if (!core->log.scratch.failed &&
-        zab_configs_add(&core->log.configs, config->since, zab_buf_bytes(&core->log.scratch))) {
-        core->log.ensemble = config->ensemble;
-    }
-    return core->log.scratch.failed || core->log.configs.failed ? ZAB_ENOMEM : ZAB_OK;
-}
-
-static int load_head(void *arg, const zab_record *piece)
-{
-    loader *load = arg;
-    zab_config config;
-    zab_origins origins;
-    load->error = zab_parse_snapshot_head(piece->bytes, &config, &origins);
-    load->error =
-        load->error == ZAB_OK && config.count > 0 ? load_config(load->core, &config) : load->error;
-    return load->error;
-}
-
-static int load_record(void *arg, const zab_record *record)
-{
-    loader *load = arg;
-    zab_history *history = &load->core->history;
-    zab_batch batch;
-    zab_config config;
-    if (history->last == 0) {
-        zab_history_reset(history, record->previous);
-    }
-    load->error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
-    if (load->error == ZAB_OK && record->previous != history->last) {
-        load->error = ZAB_ECORRUPT;
-    }
-    if (load->error == ZAB_OK && config.count > 0) {
-        load->error = load_config(load->core, &config);
-    }
-    zab_history_end_at(history, record->zxid);
-    return load->error;
-}
-
-/* Storage vouches for each part; this checks that the parts fit together. */
-static bool has_hole(const zab_core *core, const zab_stored *stored)
-{
-    bool emptied =
-        core->state.ensemble != 0 && core->state.recovering == 0 && core->history.last == 0;
-    return emptied || core->history.base > stored->snapshot ||
-           core->history.last < zab_max(stored->snapshot, stored->committed);
-}
-
-static bool is_sole_voter(const zab_config *config, uint32_t id)
-{
-    bool sole = true;
-    for (const zab_config_member *member = config->members;
-         member < config->members + config->count; member++) {
-        sole &= (member->in[0].role == ZAB_VOTER) == (member->id == id);
-    }
-    return sole;
-}
-
-static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_reason *why)
-{
-    zab_core *core = &broadcast->core;
-    if (core->history.last == 0) {
-        zab_history_reset(&core->history, stored->snapshot);
-    }
-    if (!stored->damaged && has_hole(core, stored)) {
-        zab_explain(&broadcast->damage, "part of the log is missing");
-    } else if (!stored->damaged) {
-        broadcast->damage.text[0] = '\0';
-        bool on_seed = zab_configs_at(&core->log.configs, stored->snapshot).size == 0;
-        core->log.commit = zab_max(on_seed ? 0 : stored->snapshot, stored->committed);
-        broadcast->saver.saved[0] = stored->snapshot;
-        broadcast->saver.newest_bytes = stored->snapshot_bytes;
-        broadcast->saver.log_bytes = stored->log_bytes;
-        broadcast->writer.noted_commit = core->log.commit;
-        broadcast->writer.unsealed = core->history.last > core->log.commit;
-        zab_replay_seek(&broadcast->applier, stored->snapshot, stored->snapshot != 0);
-        return ZAB_OK;
-    }
-    if (is_sole_voter(&core->settings.listed, core->self->id)) {
-        return ZAB_FAIL(why, ZAB_ECORRUPT, "%s, and no other voter has a copy",
-                        broadcast->damage.text);
-    }
-    zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; this member will repair itself from a leader",
-            broadcast->damage.text);
-    zab_history_reset(&core->history, 0);
-    core->log.configs.size = core->log.ensemble = 0;
-    core->log.damaged = true;
-    return ZAB_OK;
-}
-
-/* The ensemble that a seed came from may have gone on for any number of epochs, and may itself have
- * begun from a seed. But it has hardly had an election every two seconds. Where the clock cannot be
- * right, a long leap must do. */
-static uint32_t choose_seed_epoch(const zab_broadcast *broadcast)
-{
-    enum { STEP = 16, AHEAD_MAX = 256, LEAP = 1 << 16, MS_PER_EPOCH = 2000 };
-    const int64_t start_of_2024_ms = 1704067200000;
-    int64_t elapsed_ms = broadcast->env.wall_ms(broadcast->env.arg) - start_of_2024_ms;
-    uint64_t by_clock = elapsed_ms > 0 ? (uint64_t)elapsed_ms / MS_PER_EPOCH : 0;
-    uint64_t epoch = zab_zxid_epoch(broadcast->core.history.last);
-    bool clock_fits = by_clock > LEAP && by_clock + AHEAD_MAX > epoch;
-    return (uint32_t)zab_min(zab_max(by_clock, epoch + (clock_fits ? STEP : LEAP)),
-                             INT32_MAX - LEAP);
-}
-
-static int load(zab_broadcast *broadcast, zab_reason *why)
-{
-    zab_core *core = &broadcast->core;
-    zab_stored stored = {0};
-    loader seen = {.core = core};
-    int error =
-        broadcast->storage.load(broadcast->storage.self, (zab_sink){load_head, &seen},
-                                (zab_sink){load_record, &seen}, &stored, &broadcast->damage);
-    if (error != ZAB_OK && seen.error == ZAB_OK) {
-        const char *cause = broadcast->damage.text;
-        return ZAB_FAIL(why, error, "%s", cause[0] != '\0' ? cause : zab_error_text(error));
-    }
-    error = seen.error;
-    if (error == ZAB_OK && stored.state_size > 0) {
-        error = zab_parse_state((zab_bytes){stored.state, stored.state_size}, &core->state);
-    }
-    if (error != ZAB_OK) {
-        return ZAB_FAIL(why, error, "the stored data %s",
-                        error == ZAB_ENOMEM         ? "does not fit in memory"
-                        : error == ZAB_EUNSUPPORTED ? "was written by a later release of libzab"
-                                                    : "is not in libzab's format");
-    }
-    error = adopt_stored(broadcast, &stored, why);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    core->settings.seed_epoch = choose_seed_epoch(broadcast);
-    broadcast->now_us = zab_now_us(&broadcast->env);
-    zab_core_start(core, stored.state_size > 0, broadcast->now_us);
-    if (core->config.count > 1 && broadcast->transport.set_peers == NULL) {
-        return ZAB_FAIL(why, ZAB_EINVAL,
-                        "the stored data belongs to an ensemble, so it needs the list of members");
-    }
-    if (stored.state_size == 0 && core->log.configs.size == 0 && core->history.last != 0 &&
-        (core->settings.joins || !core->self->voter)) {
-        return ZAB_FAIL(why, ZAB_EINVAL,
-                        "this member has a seed, but only voters that do not join found from one; "
-                        "start it with an empty folder");
-    }
-    if (zab_members_check_list(core, why) != ZAB_OK) {
-        return ZAB_EINVAL;
-    }
-    if (zab_config_digest(&core->config) != core->settings.listed_digest) {
-        zab_log(&broadcast->env, ZAB_LOG_WARNING,
-                "the stored members differ from those listed, and rule; only a change of members "
-                "alters them");
-    }
-    zab_driver_act(broadcast);
-    return broadcast->error == ZAB_OK ? ZAB_OK
-                                      : ZAB_FAIL(why, broadcast->error, "%s", broadcast->why.text);
 }
 
 static void destroy(zab_broadcast *broadcast)
 {
     zab_env env = broadcast->env;
-    close_vtables(broadcast); /* first: storage may still be using the buffers below */
-    zab_writer_free(broadcast);
+    /* This comes first, because storage may still be using the modules' buffers. */
+    zab_close_vtables(&broadcast->transport, &broadcast->storage);
+    zab_writer_free(&broadcast->writer);
+    zab_saver_free(&broadcast->saver);
+    zab_backup_free(&broadcast->backup);
+    zab_applier_free(&broadcast->applier);
     zab_notes_drop(&broadcast->notes);
-    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
-        zab_buf_free(&broadcast->feeds[i].replay.fetched);
-        zab_buf_free(&broadcast->feeds[i].transfer.cursors);
-        zab_channel_close(&broadcast->channels[i]);
-    }
-    zab_buf_free(&broadcast->applier.fetched);
-    zab_buf_free(&broadcast->backup.replay.fetched);
-    zab_buf_free(&broadcast->backup.bytes);
-    zab_buf_free(&broadcast->saver.head);
-    zab_buf_free(&broadcast->saver.piece);
+    zab_applied_members_free(&broadcast->members);
+    zab_feeds_free(&broadcast->feeds);
+    zab_channels_free(&broadcast->channels);
+    zab_tail_free(&broadcast->tail);
     zab_buf_free(&broadcast->core.actions);
     zab_buf_free(&broadcast->core.history.ends);
     zab_buf_free(&broadcast->core.log.configs);
     zab_buf_free(&broadcast->core.log.scratch);
     zab_buf_free(&broadcast->core.introduction.hint);
-    zab_buf_free(&broadcast->shared.config);
-    pthread_mutex_destroy(&broadcast->shared.lock);
-    zab_free(&env, broadcast->feeds);
-    zab_free(&env, broadcast->channels);
+    pthread_mutex_destroy(&broadcast->context.shared.lock);
     zab_free(&env, broadcast->listed);
     zab_free(&env, broadcast);
 }
@@ -337,17 +191,19 @@ int zab_broadcast_open(const zab_broadcast_options *options, zab_broadcast **bro
     int error = copy_options(&draft, options, why);
     zab_broadcast *opened = error == ZAB_OK ? zab_alloc(&draft.env, sizeof draft) : NULL;
     if (opened == NULL) {
-        close_vtables(&draft);
+        zab_close_vtables(&draft.transport, &draft.storage);
         return error != ZAB_OK ? error : ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
     }
     *opened = draft;
     error = set_up(opened, why);
-    error = error == ZAB_OK ? load(opened, why) : error;
+    if (error == ZAB_OK) {
+        error = zab_driver_load(opened, why);
+    }
     if (error != ZAB_OK) {
         destroy(opened);
         return error;
     }
-    zab_status_publish(opened);
+    zab_status_publish(&opened->reporter);
     *broadcast = opened;
     return ZAB_OK;
 }
@@ -357,10 +213,10 @@ int zab_broadcast_close(zab_broadcast *broadcast)
     if (broadcast == NULL) {
         return ZAB_OK;
     }
-    if (!zab_driver_enter(broadcast)) {
+    if (!zab_context_enter(&broadcast->context)) {
         return ZAB_EDEADLOCK;
     }
-    zab_outbox_close(broadcast);
+    zab_driver_end_requests(broadcast);
     destroy(broadcast);
     return ZAB_OK;
 }

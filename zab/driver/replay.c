@@ -1,5 +1,6 @@
-/* Reads the history in order, from the tail where it can and from storage where it must. */
-#include "zab/driver/driver.h"
+/* Reads the history in order, from the tail where it can and from storage where it must. Each
+ * record must name the one before it, so a gap halts the replica and is never passed on. */
+#include "zab/driver/replay.h"
 
 #include <inttypes.h>
 
@@ -18,39 +19,38 @@ static int take(void *arg, const zab_record *record)
                                                                                      : ZAB_EBUSY;
 }
 
-static void drop_fetched(zab_replay *replay)
+void zab_replay_free(zab_replay *replay)
 {
     zab_buf_free(&replay->fetched);
     replay->taken = 0;
 }
 
-static void on_fetched(zab_broadcast *broadcast, zab_job *job)
+static void on_fetched(zab_job *job)
 {
-    zab_replay *replay = (zab_replay *)job;
+    zab_replay *replay = job->owner;
     if (replay->stale) {
         replay->stale = false;
-        drop_fetched(replay);
+        zab_replay_free(replay);
     } else if (replay->fetched.size == 0) {
-        zab_driver_halt(broadcast, ZAB_ECORRUPT, "storage returned nothing for zxid 0x%" PRIx64,
-                        replay->position);
+        zab_context_halt(replay->context, ZAB_ECORRUPT,
+                         "storage returned nothing for zxid 0x%" PRIx64, replay->position);
     }
 }
 
 /* What lies past `limit` may yet be cut from the log, so it must not be read ahead. */
-static void fetch(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit)
+static void fetch(zab_replay *replay, zab_zxid limit)
 {
-    replay->fetched.env = &broadcast->env;
     replay->fetched.size = replay->taken = 0;
     replay->fetch_limit = limit;
-    replay->fetch_bytes = broadcast->limits.read_bytes;
-    replay->job.done = on_fetched;
+    replay->fetch_bytes = replay->context->limits->read_bytes;
+    replay->job.owner = replay;
     replay->job.request = (zab_storage_request){
         .op = replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
         .zxid = replay->position,
         .cursor = replay->cursor,
         .sink = {take, replay},
     };
-    zab_driver_submit(broadcast, &replay->job);
+    zab_jobs_submit(replay->jobs, &replay->job);
 }
 
 /* Returns the offset of what follows the record. */
@@ -64,6 +64,15 @@ static size_t peek(const zab_replay *replay, zab_record *record)
     return replay->fetched.size - reader.left;
 }
 
+zab_replay zab_replay_make(zab_context *context, zab_jobs *jobs, const zab_tail *tail)
+{
+    return (zab_replay){.context = context,
+                        .jobs = jobs,
+                        .tail = tail,
+                        .job.done = on_fetched,
+                        .fetched.env = context->env};
+}
+
 void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)
 {
     replay->position = position;
@@ -71,17 +80,17 @@ void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)
     replay->pieces = replay->cursor = 0;
     replay->stale = replay->job.busy;
     if (!replay->job.busy) {
-        drop_fetched(replay);
+        zab_replay_free(replay);
     }
 }
 
-bool zab_replay_piece(zab_broadcast *broadcast, zab_replay *replay, zab_piece *piece)
+bool zab_replay_piece(zab_replay *replay, zab_piece *piece)
 {
     if (replay->job.busy) {
         return false;
     }
     if (replay->taken == replay->fetched.size) {
-        fetch(broadcast, replay, replay->position);
+        fetch(replay, replay->position);
         return false;
     }
     zab_record record;
@@ -93,8 +102,7 @@ bool zab_replay_piece(zab_broadcast *broadcast, zab_replay *replay, zab_piece *p
     return true;
 }
 
-bool zab_replay_record(zab_broadcast *broadcast, zab_replay *replay, zab_zxid limit,
-                       zab_record *record)
+bool zab_replay_record(zab_replay *replay, zab_zxid limit, zab_record *record)
 {
     if (replay->job.busy) {
         return false;
@@ -103,20 +111,20 @@ bool zab_replay_record(zab_broadcast *broadcast, zab_replay *replay, zab_zxid li
     if (replay->taken < replay->fetched.size) {
         taken = peek(replay, record);
     } else {
-        drop_fetched(replay);
+        zab_replay_free(replay);
         if (replay->position >= limit) {
             return false;
         }
-        const zab_record *recent = zab_tail_after(&broadcast->tail, replay->position);
+        const zab_record *recent = zab_tail_after(replay->tail, replay->position);
         if (recent == NULL) {
-            fetch(broadcast, replay, limit);
+            fetch(replay, limit);
             return false;
         }
         *record = *recent;
     }
     if (record->previous != replay->position) {
-        zab_driver_halt(broadcast, ZAB_ECORRUPT, "the log has a gap after zxid 0x%" PRIx64,
-                        replay->position);
+        zab_context_halt(replay->context, ZAB_ECORRUPT, "the log has a gap after zxid 0x%" PRIx64,
+                         replay->position);
         return false;
     }
     replay->taken = taken;

@@ -1,32 +1,56 @@
-/* Takes snapshots, one piece in each turn, and purges what they make needless. */
-#include "zab/driver/driver.h"
+/* Takes snapshots, one piece in each turn, and purges what they make needless.
+ *
+ * One is due when the log since the last is as large as the host allows and as that snapshot, so
+ * saving never costs much more than logging did. Nothing is purged that a feed or a backup reads.
+ */
+#include "zab/driver/saver.h"
 
-static void on_stored(zab_broadcast *broadcast, zab_job *job)
+static void on_stored(zab_job *job)
 {
-    zab_saver *saver = &broadcast->saver;
+    zab_saver *saver = job->owner;
     if (job->request.op == ZAB_STORE_SNAPSHOT_SAVE && !saver->abandoned) {
         memmove(saver->saved + 1, saver->saved, sizeof saver->saved - sizeof saver->saved[0]);
         saver->saved[0] = saver->zxid;
         saver->newest_bytes = saver->bytes;
-        broadcast->metrics.snapshots_taken++;
+        saver->context->metrics.snapshots_taken++;
     }
 }
 
-static void submit(zab_broadcast *broadcast, zab_job *job, zab_storage_request request)
+void zab_saver_init(zab_saver *saver, zab_context *context, zab_jobs *jobs,
+                    const zab_applier *applier, zab_feeds *feeds, const zab_backup *backup)
 {
-    job->done = on_stored;
-    job->request = request;
-    zab_driver_submit(broadcast, job);
+    *saver = (zab_saver){
+        .context = context, .jobs = jobs, .applier = applier, .feeds = feeds, .backup = backup};
+    saver->head_job = saver->job = (zab_job){.background = true, .done = on_stored, .owner = saver};
+    saver->head.env = saver->piece.env = context->env;
 }
 
-static void write_piece(zab_broadcast *broadcast, zab_job *job, const zab_buf *piece)
+void zab_saver_free(zab_saver *saver)
 {
-    zab_saver *saver = &broadcast->saver;
+    zab_buf_free(&saver->head);
+    zab_buf_free(&saver->piece);
+}
+
+void zab_saver_resume(zab_saver *saver, const zab_stored *stored)
+{
+    saver->saved[0] = stored->snapshot;
+    saver->newest_bytes = stored->snapshot_bytes;
+    saver->log_bytes = stored->log_bytes;
+}
+
+static void submit(zab_saver *saver, zab_job *job, zab_storage_request request)
+{
+    job->request = request;
+    zab_jobs_submit(saver->jobs, job);
+}
+
+static void write_piece(zab_saver *saver, zab_job *job, const zab_buf *piece)
+{
     if (piece->failed) {
-        zab_driver_out_of_memory(broadcast);
+        zab_context_out_of_memory(saver->context);
     }
     saver->bytes += piece->size;
-    submit(broadcast, job,
+    submit(saver, job,
            (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE,
                                  .zxid = saver->zxid,
                                  .bytes = zab_buf_bytes(piece),
@@ -34,114 +58,98 @@ static void write_piece(zab_broadcast *broadcast, zab_job *job, const zab_buf *p
 }
 
 /* Even an abandoned snapshot is run to its last piece, so that machines need not know the case. */
-static void save_piece(zab_broadcast *broadcast, bool first)
+static void save_piece(zab_saver *saver, bool first)
 {
-    zab_saver *saver = &broadcast->saver;
     zab_piece piece = {.first = first, .last = true};
-    int error = broadcast->machine.save(broadcast->machine.arg, &piece);
+    int error = saver->context->machine->save(saver->context->machine->arg, &piece);
     if (error == ZAB_OK && piece.size > ZAB_PAYLOAD_MAX) {
         error = ZAB_ETOOBIG;
     }
     if (error != ZAB_OK) {
-        zab_driver_halt(broadcast, error, "the state machine failed to save a snapshot: %s",
-                        zab_error_text(error));
+        zab_context_halt(saver->context, error, "the state machine failed to save a snapshot: %s",
+                         zab_error_text(error));
         return;
     }
     saver->stage = piece.last ? ZAB_SAVER_COMMIT : ZAB_SAVER_PIECES;
     if (!saver->abandoned) {
         saver->piece.size = 0;
         zab_put_raw(&saver->piece, piece.data, piece.size);
-        write_piece(broadcast, &saver->job, &saver->piece);
+        write_piece(saver, &saver->job, &saver->piece);
     }
 }
 
-static bool is_due(const zab_broadcast *broadcast)
+static bool is_due(const zab_saver *saver, bool queued)
 {
-    const zab_saver *saver = &broadcast->saver;
-    bool grown =
-        saver->log_bytes >= zab_max(broadcast->options.snapshot_bytes, saver->newest_bytes);
+    const zab_context *context = saver->context;
+    bool grown = saver->log_bytes >= zab_max(context->options->snapshot_bytes, saver->newest_bytes);
     /* Storage has room for one unfinished snapshot, and the leader's comes first. */
-    bool replacing = broadcast->applier.in_snapshot || broadcast->core.following.snapshot != 0 ||
-                     broadcast->core.phase == ZAB_PHASE_RECEIVING || broadcast->writer.pieces > 0;
+    bool replacing = zab_applier_is_restoring(saver->applier) ||
+                     context->core->following.snapshot != 0 ||
+                     context->core->phase == ZAB_PHASE_RECEIVING || queued;
     /* One taken while it starts or catches up would only delay its service. */
-    bool behind =
-        !zab_driver_has_leader(broadcast) && broadcast->applied < broadcast->core.log.commit;
-    bool wanted =
-        broadcast->backup.stage == ZAB_BACKUP_SAVING && saver->saved[0] < broadcast->backup.zxid;
-    bool between_records = broadcast->applying.zxid == 0;
-    return (wanted || (grown && !behind)) && !replacing && between_records &&
-           broadcast->applied > saver->saved[0];
+    bool behind = !zab_context_has_leader(context) && context->applied < context->core->log.commit;
+    bool wanted = saver->saved[0] < zab_backup_awaited(saver->backup);
+    return (wanted || (grown && !behind)) && !replacing &&
+           zab_applier_is_between_records(saver->applier) && context->applied > saver->saved[0];
 }
 
-static void begin(zab_broadcast *broadcast)
+static void begin(zab_saver *saver)
 {
-    zab_saver *saver = &broadcast->saver;
-    saver->zxid = broadcast->applied;
+    saver->zxid = saver->context->applied;
     saver->abandoned = false;
     saver->log_bytes = 0;
     saver->bytes = saver->head.size = 0;
-    zab_put_raw(&saver->head, broadcast->shared.config.data, broadcast->shared.config.size);
-    zab_put_origins(&saver->head, &broadcast->origins);
-    write_piece(broadcast, &saver->head_job, &saver->head);
-    save_piece(broadcast, true); /* in the same turn, so that both show one point in time */
+    zab_applier_put_snapshot_head(saver->applier, &saver->head);
+    write_piece(saver, &saver->head_job, &saver->head);
+    save_piece(saver, true); /* in the same turn, so that both show one point in time */
 }
 
 /* The snapshot before the newest stays, with the log since, so that a follower that was briefly
  * away gets a DIFF. A follower that is catching up pins more, also between links, but not without
  * bound. */
-static void purge(zab_broadcast *broadcast)
+static void purge(zab_saver *saver)
 {
-    zab_saver *saver = &broadcast->saver;
-    for (size_t i = 0; i < broadcast->core.peer_count; i++) {
-        const zab_feed *feed = &broadcast->feeds[i];
-        if (feed->active && feed->replay.position < saver->saved[ZAB_SNAPSHOTS_PINNED - 1]) {
-            zab_driver_step(broadcast,
-                            &(zab_input){.type = ZAB_IN_DROP, .peer = &broadcast->core.peers[i]});
-        }
-    }
-    zab_zxid zxid = zab_min(saver->saved[1], zab_feed_floor(broadcast));
-    zxid =
-        zab_min(zxid, zab_feed_forget_transfers(broadcast, saver->saved[ZAB_SNAPSHOTS_PINNED - 1]));
-    if (broadcast->backup.stage == ZAB_BACKUP_READING || broadcast->backup.replay.job.busy) {
-        zxid = zab_min(zxid, broadcast->backup.replay.job.request.zxid);
-    }
-    if (zxid > broadcast->core.history.base) {
-        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_PURGED, .receipt.zxid = zxid});
-        submit(broadcast, &saver->job, (zab_storage_request){.op = ZAB_STORE_PURGE, .zxid = zxid});
+    zab_zxid oldest_pinned = saver->saved[ZAB_SNAPSHOTS_PINNED - 1];
+    zab_feeds_drop_before(saver->feeds, oldest_pinned);
+    zab_zxid zxid = zab_min(saver->saved[1], zab_feeds_floor(saver->feeds));
+    zxid = zab_min(zxid, zab_feeds_forget_transfers(saver->feeds, oldest_pinned));
+    zxid = zab_min(zxid, zab_backup_floor(saver->backup));
+    if (zxid > saver->context->core->history.base) {
+        zab_context_step(saver->context, &(zab_input){.type = ZAB_IN_PURGED, .receipt.zxid = zxid});
+        submit(saver, &saver->job, (zab_storage_request){.op = ZAB_STORE_PURGE, .zxid = zxid});
     }
 }
 
-void zab_saver_pump(zab_broadcast *broadcast)
+void zab_saver_pump(zab_saver *saver, bool queued)
 {
-    zab_saver *saver = &broadcast->saver;
     if (saver->job.busy || saver->head_job.busy) {
         return;
     }
     switch (saver->stage) {
     case ZAB_SAVER_IDLE:
-        if (is_due(broadcast)) {
-            begin(broadcast);
+        if (is_due(saver, queued)) {
+            begin(saver);
         }
         return;
     case ZAB_SAVER_PIECES:
-        save_piece(broadcast, false);
+        save_piece(saver, false);
         break;
     case ZAB_SAVER_COMMIT:
         zab_buf_free(&saver->piece);
         saver->stage = ZAB_SAVER_PURGE;
         if (!saver->abandoned) {
-            submit(broadcast, &saver->job,
+            submit(saver, &saver->job,
                    (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_SAVE, .zxid = saver->zxid});
         }
         break;
     case ZAB_SAVER_PURGE:
         saver->stage = ZAB_SAVER_IDLE;
         if (!saver->abandoned) {
-            purge(broadcast);
+            purge(saver);
         }
         break;
     }
-    broadcast->again |= !saver->job.busy;
+    saver->context->again |= !saver->job.busy;
 }
 
 void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
@@ -155,4 +163,22 @@ void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
         saver->newest_bytes = saver->received_bytes;
         saver->log_bytes = 0;
     }
+}
+
+void zab_saver_note_append(zab_saver *saver, uint64_t bytes)
+{
+    saver->log_bytes += bytes;
+}
+
+zab_zxid zab_saver_note_clear(zab_saver *saver)
+{
+    zab_zxid snapshot = saver->saved[0];
+    saver->saved[0] = saver->newest_bytes = 0;
+    return snapshot;
+}
+
+void zab_saver_measure(const zab_saver *saver, zab_metrics *metrics)
+{
+    metrics->log_bytes = saver->log_bytes;
+    metrics->snapshot_bytes = saver->newest_bytes;
 }

@@ -1,9 +1,10 @@
-/* What the host is told: the role, the reason for having none, and a halt. */
-#include "zab/driver/driver.h"
+/* Works out the role, and the reason for having none, and shares them with other threads.
+ *
+ * A member takes a serving role only once its machine has caught up with what the leader began
+ * with, so a host that goes by the role never serves from an older state. */
+#include "zab/driver/status.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 const char *zab_role_name(zab_role role)
 {
@@ -11,23 +12,12 @@ const char *zab_role_name(zab_role role)
     return (size_t)role < ZAB_COUNT_OF(names) ? names[role] : "unknown";
 }
 
-void zab_driver_halt(zab_broadcast *broadcast, int error, const char *format, ...)
+void zab_status_init(zab_reporter *reporter, zab_context *context, const zab_applier *applier,
+                     const zab_saver *saver, const zab_outbox *outbox)
 {
-    if (broadcast->error != ZAB_OK) {
-        return;
-    }
-    zab_reason cause;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(cause.text, sizeof cause.text, format, arguments);
-    va_end(arguments);
-    zab_explain(&broadcast->why, "%s", cause.text);
-    broadcast->error = error;
-}
-
-void zab_driver_out_of_memory(zab_broadcast *broadcast)
-{
-    zab_driver_halt(broadcast, ZAB_ENOMEM, "out of memory");
+    *reporter =
+        (zab_reporter){.context = context, .applier = applier, .saver = saver, .outbox = outbox};
+    reporter->shared.status.id = context->options->id;
 }
 
 static zab_wait find_wait(const zab_core *core)
@@ -56,7 +46,7 @@ static zab_wait find_wait(const zab_core *core)
     return wait;
 }
 
-static void explain_wait(const zab_broadcast *broadcast, zab_wait wait, zab_reason *why)
+static void explain_wait(const zab_reporter *reporter, zab_wait wait, zab_reason *why)
 {
     static const char *const words[] = {
         [ZAB_WAIT_NOTHING] = "",
@@ -74,18 +64,18 @@ static void explain_wait(const zab_broadcast *broadcast, zab_wait wait, zab_reas
         zab_explain(why, "%s%s%" PRIu32, why->text, separator, wait.missing[i]);
         separator = ", ";
     }
-    if (wait.kind == ZAB_WAIT_REPAIR && broadcast->damage.text[0] != '\0') {
-        zab_explain(why, "%s; %s", why->text, broadcast->damage.text);
+    if (wait.kind == ZAB_WAIT_REPAIR && reporter->damage.text[0] != '\0') {
+        zab_explain(why, "%s; %s", why->text, reporter->damage.text);
     }
 }
 
-static zab_role find_role(const zab_broadcast *broadcast)
+static zab_role find_role(const zab_reporter *reporter)
 {
-    const zab_core *core = &broadcast->core;
-    if (broadcast->error != ZAB_OK) {
+    const zab_core *core = reporter->context->core;
+    if (reporter->context->error != ZAB_OK) {
         return ZAB_HALTED;
     }
-    if (broadcast->applied < core->ready || broadcast->applier.in_snapshot) {
+    if (reporter->context->applied < core->ready || zab_applier_is_restoring(reporter->applier)) {
         return ZAB_LOOKING;
     }
     if (core->phase == ZAB_PHASE_FOLLOWER) {
@@ -94,12 +84,12 @@ static zab_role find_role(const zab_broadcast *broadcast)
     return core->phase == ZAB_PHASE_LEADER ? ZAB_LEADING : ZAB_LOOKING;
 }
 
-/* How many writes an earlier epoch still held is not known here. */
-static uint64_t find_lag(const zab_broadcast *broadcast)
+/* Counts within the newest epoch only, since the zxids do not tell how long an earlier one was. */
+static uint64_t find_lag(const zab_reporter *reporter)
 {
-    const zab_core *core = &broadcast->core;
+    const zab_core *core = reporter->context->core;
     zab_zxid known = zab_max(core->log.commit, core->following.commit);
-    zab_zxid from = zab_max(broadcast->applied, zab_zxid_of(zab_zxid_epoch(known), 0));
+    zab_zxid from = zab_max(reporter->context->applied, zab_zxid_of(zab_zxid_epoch(known), 0));
     return known > from ? known - from : 0;
 }
 
@@ -109,140 +99,116 @@ static uint32_t find_quorum_write_ms(const zab_core *core)
     return core->pace.quorum_ms != UINT32_MAX ? core->pace.quorum_ms : core->pace.disk.recent_ms;
 }
 
-static void share_summary(zab_broadcast *broadcast, zab_role role)
+/* With the lock. It runs in every turn, so it sets the fields in place and leaves the large reason
+ * alone. */
+static void describe(const zab_reporter *reporter, zab_role role, zab_status *status)
 {
-    const zab_core *core = &broadcast->core;
-    bool led = role != ZAB_LOOKING && role != ZAB_HALTED;
-    broadcast->metrics.leader_losses += !led && broadcast->summary.leader != 0;
-    if (led && core->state.accepted_epoch != broadcast->served_epoch) {
-        broadcast->served_epoch = core->state.accepted_epoch;
-        broadcast->metrics.elections++;
-    }
-    broadcast->summary = (zab_summary){
-        .role = role,
-        .leader = led ? core->leader->id : 0,
-        .epoch = led ? core->state.accepted_epoch : 0,
-        .voters = core->voter_count,
-        .observers = (uint32_t)core->config.count - core->voter_count,
-        .recovering = core->state.recovering != 0,
-        .votes = role != ZAB_HALTED && zab_peer_counts(core->self),
-        .lag = find_lag(broadcast),
-        .quorum_write_ms = role == ZAB_LEADING ? find_quorum_write_ms(core) : 0,
-        .applied = broadcast->applied,
-        .committed = core->log.commit,
-        .logged = core->history.last,
-        .wait = role == ZAB_LOOKING ? find_wait(core) : (zab_wait){.kind = ZAB_WAIT_NOTHING},
-    };
+    const zab_core *core = reporter->context->core;
+    status->role = role;
+    status->serves = role != ZAB_LOOKING && role != ZAB_HALTED;
+    status->leader = status->serves ? core->leader->id : 0;
+    status->epoch = status->serves ? core->state.accepted_epoch : 0;
+    status->voters = core->voter_count;
+    status->observers = (uint32_t)core->config.count - core->voter_count;
+    status->recovering = core->state.recovering != 0;
+    status->votes = role != ZAB_HALTED && zab_peer_counts(core->self);
+    status->lag = find_lag(reporter);
+    status->quorum_write_ms = role == ZAB_LEADING ? find_quorum_write_ms(core) : 0;
+    status->applied = reporter->context->applied;
+    status->committed = core->log.commit;
+    status->logged = core->history.last;
+    status->followers = status->synced_voters = status->synced_observers = 0;
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
-        broadcast->summary.followers += peer->progress.attached;
-        broadcast->summary.synced[peer->voter] +=
-            peer->progress.attached && peer->progress.durable >= core->ready;
+        status->followers += peer->progress.attached;
+        if (peer->progress.attached && peer->progress.durable >= core->ready) {
+            status->synced_voters += peer->voter;
+            status->synced_observers += !peer->voter;
+        }
     }
-    pthread_mutex_lock(&broadcast->shared.lock);
-    broadcast->shared.summary = broadcast->summary;
-    zab_metrics_share(broadcast);
-    broadcast->shared.closed |= role == ZAB_HALTED;
-    pthread_mutex_unlock(&broadcast->shared.lock);
+}
+
+static void share(zab_reporter *reporter, zab_role role)
+{
+    zab_context *context = reporter->context;
+    zab_status *status = &reporter->shared.status;
+    zab_context_lock(context);
+    describe(reporter, role, status);
+    reporter->shared.wait =
+        role == ZAB_LOOKING ? find_wait(context->core) : (zab_wait){.kind = ZAB_WAIT_NOTHING};
+    context->metrics.leader_losses += !status->serves && context->leader != 0;
+    if (status->serves && status->epoch != reporter->served_epoch) {
+        reporter->served_epoch = status->epoch;
+        context->metrics.elections++;
+    }
+    context->role = role;
+    context->leader = status->leader;
+    context->epoch = status->epoch;
+    context->shared.closed |= role == ZAB_HALTED;
+    reporter->shared.metrics = context->metrics;
+    reporter->shared.metrics.open_proposals = zab_outbox_open_proposals(reporter->outbox);
+    zab_saver_measure(reporter->saver, &reporter->shared.metrics);
+    zab_context_unlock(context);
 }
 
 /* A step never leads from one leader straight to another, so the role tells it all. */
-void zab_status_update(zab_broadcast *broadcast)
+bool zab_status_update(zab_reporter *reporter)
 {
-    zab_role role = find_role(broadcast);
-    if (broadcast->announced && role == broadcast->summary.role) {
-        return;
+    zab_role role = find_role(reporter);
+    if (reporter->announced && role == reporter->context->role) {
+        return false;
     }
-    broadcast->announced = broadcast->again = true;
-    share_summary(broadcast, role);
-    zab_outbox_rewind(broadcast);
-    zab_notes_drop(&broadcast->notes);
-    broadcast->change_request_due = true;
-    if (broadcast->options.on_status != NULL) {
-        zab_status status;
-        zab_broadcast_status(broadcast, &status);
-        broadcast->options.on_status(broadcast->options.arg, &status);
-    }
+    reporter->announced = true;
+    share(reporter, role);
+    return true;
 }
 
-void zab_status_share_lease(zab_broadcast *broadcast)
+void zab_status_share_lease(zab_reporter *reporter)
 {
-    const zab_core *core = &broadcast->core;
+    const zab_core *core = reporter->context->core;
     if (core->lease.wanted_ms != 0) {
-        bool current = broadcast->error == ZAB_OK &&
-                       broadcast->applied >= zab_max(core->history.last, core->lease.floor);
-        broadcast->shared.current_until_us = current ? core->lease.until_us : 0;
+        bool current = reporter->context->error == ZAB_OK &&
+                       reporter->context->applied >= zab_max(core->history.last, core->lease.floor);
+        reporter->shared.current_until_us = current ? core->lease.until_us : 0;
     }
-}
-
-bool zab_broadcast_is_current(zab_broadcast *broadcast)
-{
-    uint64_t until_us = broadcast != NULL ? broadcast->shared.current_until_us : 0;
-    return until_us != 0 && zab_now_us(&broadcast->env) < until_us;
-}
-
-void zab_broadcast_end_lease(zab_broadcast *broadcast)
-{
-    broadcast->shared.ending_lease = true;
-    zab_broadcast_wake(broadcast);
 }
 
 /* Only a wait that lasts is worth a line; an ordinary election is not. */
-uint64_t zab_status_publish(zab_broadcast *broadcast)
+uint64_t zab_status_publish(zab_reporter *reporter)
 {
-    share_summary(broadcast, broadcast->summary.role);
-    zab_wait wait = broadcast->summary.wait;
-    if (memcmp(&wait, &broadcast->wait, sizeof wait) != 0) {
-        broadcast->wait = wait;
-        broadcast->wait_log_due_us = broadcast->now_us + 2 * broadcast->core.settings.timeout_us;
+    share(reporter, reporter->context->role);
+    const zab_wait *wait = &reporter->shared.wait;
+    if (memcmp(wait, &reporter->wait, sizeof *wait) != 0) {
+        reporter->wait = *wait;
+        reporter->wait_log_due_us =
+            reporter->context->now_us + 2 * reporter->context->core->settings.timeout_us;
     }
-    if (wait.kind == ZAB_WAIT_NOTHING) {
+    if (wait->kind == ZAB_WAIT_NOTHING) {
         return ZAB_NEVER;
     }
-    if (broadcast->now_us >= broadcast->wait_log_due_us) {
+    if (reporter->context->now_us >= reporter->wait_log_due_us) {
         zab_reason why;
-        explain_wait(broadcast, wait, &why);
-        zab_log(&broadcast->env, ZAB_LOG_WARNING, "%s", why.text);
-        broadcast->wait_log_due_us = ZAB_NEVER;
+        explain_wait(reporter, *wait, &why);
+        zab_log(reporter->context->env, ZAB_LOG_WARNING, "%s", why.text);
+        reporter->wait_log_due_us = ZAB_NEVER;
     }
-    return broadcast->wait_log_due_us;
+    return reporter->wait_log_due_us;
 }
 
-void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
+void zab_status_read(zab_reporter *reporter, zab_status *status)
 {
-    if (broadcast == NULL) {
-        *status = (zab_status){0};
-        return;
-    }
-    pthread_mutex_lock(&broadcast->shared.lock);
-    zab_summary summary = broadcast->shared.summary;
-    pthread_mutex_unlock(&broadcast->shared.lock);
-    *status = (zab_status){
-        .id = broadcast->options.id,
-        .role = summary.role,
-        .leader = summary.leader,
-        .epoch = summary.epoch,
-        .voters = summary.voters,
-        .observers = summary.observers,
-        .followers = summary.followers,
-        .synced_voters = summary.synced[true],
-        .synced_observers = summary.synced[false],
-        .recovering = summary.recovering,
-        .votes = summary.votes,
-        .serves = summary.leader != 0,
-        .lag = summary.lag,
-        .quorum_write_ms = summary.quorum_write_ms,
-        .applied = summary.applied,
-        .committed = summary.committed,
-        .logged = summary.logged,
-    };
-    if (summary.role == ZAB_HALTED) { /* these two never change again */
-        status->error = broadcast->error;
-        status->why = broadcast->why;
-    } else if (summary.role == ZAB_LOOKING) {
-        explain_wait(broadcast, summary.wait, &status->why);
-    } else if (!summary.votes) {
-        zab_explain(&status->why, summary.role == ZAB_OBSERVING ? "it is an observer"
-                                  : summary.recovering          ? "it is still recovering its data"
-                                                                : "its disk has stalled");
+    zab_context_lock(reporter->context);
+    *status = reporter->shared.status;
+    zab_wait wait = reporter->shared.wait;
+    zab_context_unlock(reporter->context);
+    if (status->role == ZAB_HALTED) { /* these two never change again */
+        status->error = reporter->context->error;
+        status->why = reporter->context->why;
+    } else if (status->role == ZAB_LOOKING) {
+        explain_wait(reporter, wait, &status->why);
+    } else if (!status->votes && status->role == ZAB_OBSERVING) {
+        zab_explain(&status->why, "it is an observer");
+    } else if (!status->votes) {
+        zab_explain(&status->why, status->recovering ? "it is still recovering its data"
+                                                     : "its disk has stalled");
     }
 }

@@ -1,6 +1,6 @@
-/* The newest records, kept in memory so that the machine and followers that keep up read no disk.
- */
-#include "zab/driver/driver.h"
+/* The tail is an array of pointers in zxid order, searched by halving. A record leaves at the old
+ * end only once it is durable, so whatever is not here can be read from storage. */
+#include "zab/driver/tail.h"
 
 static size_t end_of(const zab_tail *tail)
 {
@@ -70,4 +70,10 @@ void zab_tail_trim(zab_tail *tail, const zab_limits *limits, zab_zxid durable,
         zab_buf_consume(&tail->writes, tail->first * sizeof(void *));
         tail->first = 0;
     }
+}
+
+void zab_tail_free(zab_tail *tail)
+{
+    zab_tail_truncate(tail, 0);
+    zab_buf_free(&tail->writes);
 }

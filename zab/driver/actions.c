@@ -1,0 +1,170 @@
+/* Steps the core, and hands each of its actions to the modules that it concerns.
+ *
+ * The actions last only until the next step, so nothing here steps again before it has been through
+ * them. A host's callback that runs meanwhile can only submit work for later. */
+#include "zab/driver/driver.h"
+
+#include <inttypes.h>
+
+static void save_state(zab_broadcast *broadcast, const zab_action *action)
+{
+    zab_buf state = {.env = &broadcast->env};
+    zab_put_state(&state, &action->state);
+    if (state.failed) {
+        zab_context_out_of_memory(&broadcast->context);
+    } else {
+        zab_writer_add(&broadcast->writer, ZAB_STORE_STATE, action, zab_buf_bytes(&state));
+    }
+    zab_buf_free(&state);
+}
+
+/* The history in storage is being replaced as a whole. */
+static void forget_history(zab_broadcast *broadcast)
+{
+    zab_tail_truncate(&broadcast->tail, 0);
+    (void)zab_feeds_forget_transfers(&broadcast->feeds, UINT64_MAX);
+}
+
+/* A seed is the only snapshot that is ever cleared, since all others are committed. */
+static void discard_seed(zab_broadcast *broadcast)
+{
+    zab_zxid seed = zab_saver_note_clear(&broadcast->saver);
+    if (seed != 0) {
+        zab_log(&broadcast->env, ZAB_LOG_ERROR,
+                "discarding the seed at zxid 0x%" PRIx64 ": the ensemble was founded without it",
+                seed);
+        zab_applier_restart(&broadcast->applier, 0);
+    }
+}
+
+/* What is in memory follows a write at once, though the write itself waits for its turn. */
+static void perform_write(zab_broadcast *broadcast, const zab_action *action)
+{
+    zab_storage_op op;
+    switch (action->type) {
+    case ZAB_DO_APPEND:
+        op = ZAB_STORE_APPEND;
+        break;
+    case ZAB_DO_TRUNCATE:
+        op = ZAB_STORE_TRUNCATE;
+        zab_tail_truncate(&broadcast->tail, action->receipt.zxid);
+        break;
+    case ZAB_DO_CLEAR:
+        op = ZAB_STORE_CLEAR;
+        forget_history(broadcast);
+        discard_seed(broadcast);
+        break;
+    case ZAB_DO_WRITE_PIECE:
+        op = ZAB_STORE_SNAPSHOT_WRITE;
+        zab_saver_note_piece(&broadcast->saver, &action->message);
+        break;
+    default:
+        op = ZAB_STORE_SNAPSHOT_INSTALL;
+        zab_backup_drop(&broadcast->backup);
+        forget_history(broadcast);
+        zab_applier_restart(&broadcast->applier, action->receipt.zxid);
+        break;
+    }
+    zab_writer_add(&broadcast->writer, op, action, action->message.payload);
+}
+
+static void perform(zab_broadcast *broadcast, const zab_action *action)
+{
+    const zab_message *message = &action->message;
+    switch (action->type) {
+    case ZAB_DO_SEND:
+        if (message->type == ZAB_MSG_FORWARD) {
+            zab_channel_send_bulk(&broadcast->channels, action->peer, message);
+        } else {
+            zab_channel_send(&broadcast->channels, action->peer, message);
+        }
+        break;
+    case ZAB_DO_RESET:
+        broadcast->transport.reset(broadcast->transport.self, action->peer->id);
+        break;
+    case ZAB_DO_FEED:
+        zab_feed_start(&broadcast->feeds, action, broadcast->saver.saved[0]);
+        break;
+    case ZAB_DO_STOP_FEED:
+        zab_feed_stop(&broadcast->feeds, action->peer);
+        break;
+    case ZAB_DO_DELIVER:
+        if (broadcast->machine.message != NULL) {
+            broadcast->machine.message(broadcast->machine.arg, action->peer->id,
+                                       message->payload.data, message->payload.size);
+            broadcast->context.again = true;
+        }
+        break;
+    case ZAB_DO_CONFIRM:
+        if (message->barrier.purpose == ZAB_FOR_NOTES) {
+            zab_notes_confirm(&broadcast->notes);
+        } else {
+            zab_outbox_confirm(&broadcast->outbox, message->barrier.number, message->barrier.zxid);
+        }
+        break;
+    case ZAB_DO_REFUSE:
+        zab_change_request_refuse(&broadcast->change_request, &message->change);
+        break;
+    case ZAB_DO_YIELD:
+        zab_log(&broadcast->env, ZAB_LOG_WARNING,
+                "handing over to member %" PRIu32 ": a write takes %" PRIu32
+                " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
+                action->peer->id, broadcast->core.pace.disk.steady_ms,
+                action->peer->advert.quorum_ms);
+        break;
+    case ZAB_DO_RELINK: {
+        int error = zab_channels_relink(&broadcast->channels);
+        if (error != ZAB_OK) {
+            zab_context_halt(&broadcast->context, error, "the transport refused the members: %s",
+                             zab_error_text(error));
+        }
+        break;
+    }
+    case ZAB_DO_SAVE_STATE:
+        save_state(broadcast, action);
+        break;
+    default:
+        perform_write(broadcast, action);
+        break;
+    }
+}
+
+void zab_driver_act(zab_broadcast *broadcast)
+{
+    const zab_core *core = &broadcast->core;
+    if (core->error != ZAB_OK) {
+        zab_context_halt(&broadcast->context, core->error, "%s", core->cause);
+    }
+    const zab_action *actions = (const void *)core->actions.data;
+    for (size_t i = 0;
+         i < core->actions.size / sizeof *actions && broadcast->context.error == ZAB_OK; i++) {
+        perform(broadcast, &actions[i]);
+    }
+}
+
+/* What was sent or begun in the old role must be done again in the new. */
+void zab_driver_review_role(zab_broadcast *broadcast)
+{
+    if (!zab_status_update(&broadcast->reporter)) {
+        return;
+    }
+    broadcast->context.again = true;
+    zab_outbox_rewind(&broadcast->outbox);
+    zab_notes_drop(&broadcast->notes);
+    zab_change_request_rewind(&broadcast->change_request);
+    if (broadcast->options.on_status != NULL) {
+        zab_status status;
+        zab_status_read(&broadcast->reporter, &status);
+        broadcast->options.on_status(broadcast->options.arg, &status);
+    }
+}
+
+void zab_driver_step(zab_broadcast *broadcast, const zab_input *input)
+{
+    if (broadcast->context.error == ZAB_OK) {
+        zab_core_step(&broadcast->core, input, broadcast->context.now_us);
+        zab_status_share_lease(&broadcast->reporter);
+        zab_driver_act(broadcast);
+        zab_driver_review_role(broadcast);
+    }
+}

@@ -1,0 +1,112 @@
+/* The calls of <zab/broadcast.h> that any thread may make. Most only pass on to a module. They
+ * touch nothing but the `shared` part of a module and what never changes after opening. */
+#include "zab/driver/driver.h"
+
+#include "zab/driver/member_list.h"
+
+int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t size, uint32_t epoch,
+                          zab_broadcast_done_fn *done, void *arg)
+{
+    return zab_outbox_propose(&broadcast->outbox, data, size, epoch, done, arg);
+}
+
+int zab_broadcast_barrier(zab_broadcast *broadcast, zab_broadcast_done_fn *done, void *arg)
+{
+    return done != NULL ? zab_outbox_barrier(&broadcast->outbox, done, arg) : ZAB_EINVAL;
+}
+
+int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data, size_t size)
+{
+    return zab_outbox_send(&broadcast->outbox, to, data, size);
+}
+
+int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *members, size_t count,
+                         zab_zxid version, zab_change_done_fn *done, void *arg, zab_reason *why)
+{
+    const zab_transport *transport = &broadcast->transport;
+    int error = zab_member_list_check(members, count, why);
+    if (error == ZAB_OK && transport->set_peers == NULL) {
+        error = ZAB_FAIL(why, ZAB_EINVAL, "this member was opened to run alone, with no transport");
+    }
+    if (error == ZAB_OK && transport->check != NULL) {
+        error = transport->check(transport->self, members, count, why);
+    }
+    if (error != ZAB_OK) {
+        return error;
+    }
+    zab_config config;
+    zab_context_lock(&broadcast->context);
+    zab_applied_members_get(&broadcast->members, &config);
+    zab_context_unlock(&broadcast->context);
+    version = version != 0 ? version : config.version;
+    error = ZAB_EUNAVAILABLE; /* there is no version before the founding */
+    if (version != 0) {
+        zab_wanted_change wanted = {.done = done, .arg = arg, .config.env = &broadcast->env};
+        zab_config_make(&config, members, count);
+        config.version = version;
+        zab_put_config(&wanted.config, &config);
+        error = zab_change_request_add(&broadcast->change_request, wanted);
+    }
+    return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, error, "%s", zab_error_text(error));
+}
+
+int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
+                            void *arg)
+{
+    zab_wanted_change wanted = {.done = done, .arg = arg, .successor = id};
+    return id != 0 ? zab_change_request_add(&broadcast->change_request, wanted) : ZAB_EINVAL;
+}
+
+int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backup_fn *take, void *arg)
+{
+    return take != NULL ? zab_backup_ask(&broadcast->backup, first, take, arg) : ZAB_EINVAL;
+}
+
+void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)
+{
+    zab_applied_members_describe(&broadcast->members, membership);
+}
+
+void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
+{
+    if (broadcast == NULL) {
+        *status = (zab_status){0};
+        return;
+    }
+    zab_status_read(&broadcast->reporter, status);
+}
+
+void zab_broadcast_metrics(zab_broadcast *broadcast, zab_metrics *metrics)
+{
+    zab_context_lock(&broadcast->context);
+    *metrics = broadcast->reporter.shared.metrics;
+    zab_context_unlock(&broadcast->context);
+}
+
+bool zab_broadcast_is_current(zab_broadcast *broadcast)
+{
+    uint64_t until_us = broadcast != NULL ? broadcast->reporter.shared.current_until_us : 0;
+    return until_us != 0 && zab_now_us(&broadcast->env) < until_us;
+}
+
+void zab_broadcast_end_lease(zab_broadcast *broadcast)
+{
+    broadcast->reporter.shared.ending_lease = true;
+    zab_broadcast_wake(broadcast);
+}
+
+void zab_broadcast_wake(zab_broadcast *broadcast)
+{
+    zab_context_wake(&broadcast->context);
+}
+
+bool zab_broadcast_is_driver(zab_broadcast *broadcast)
+{
+    bool drives = pthread_equal(broadcast->context.shared.driver, pthread_self()) != 0;
+    if (drives && broadcast->env.drive != NULL) {
+        zab_context_lock(&broadcast->context);
+        drives = broadcast->context.shared.processing;
+        zab_context_unlock(&broadcast->context);
+    }
+    return drives;
+}

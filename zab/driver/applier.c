@@ -1,0 +1,211 @@
+/* Gives the machine the snapshot, and then each record once it is committed and durable here.
+ *
+ * A turn's time may run out in the middle of a batch. The rest is then kept for the next turn, and
+ * `applied` stays at the record before. */
+#include "zab/driver/applier.h"
+
+#include "zab/driver/rules.h"
+
+#include <inttypes.h>
+
+void zab_applier_init(zab_applier *applier, zab_context *context, zab_outbox *outbox,
+                      zab_applied_members *members, zab_change_request *change_request,
+                      zab_replay replay)
+{
+    *applier = (zab_applier){.context = context,
+                             .outbox = outbox,
+                             .members = members,
+                             .change_request = change_request,
+                             .replay = replay,
+                             .applying.rest.env = context->env};
+}
+
+void zab_applier_free(zab_applier *applier)
+{
+    zab_replay_free(&applier->replay);
+}
+
+void zab_applier_restart(zab_applier *applier, zab_zxid snapshot)
+{
+    zab_replay_seek(&applier->replay, snapshot, snapshot != 0);
+}
+
+bool zab_applier_is_between_records(const zab_applier *applier)
+{
+    return applier->applying.zxid == 0;
+}
+
+void zab_applier_put_snapshot_head(const zab_applier *applier, zab_buf *head)
+{
+    zab_bytes config = zab_applied_members_encoded(applier->members);
+    zab_put_raw(head, config.data, config.size);
+    zab_put_origins(head, &applier->origins);
+}
+
+void zab_applier_end_batch(zab_applier *applier, int error)
+{
+    zab_applying ended = applier->applying;
+    applier->applying = (zab_applying){.rest.env = applier->context->env};
+    applier->context->metrics.applied += ended.done;
+    zab_buf_free(&ended.rest);
+    zab_outbox_finish(applier->outbox, ended.own, ended.done, error);
+}
+
+static void apply_entry(zab_applier *applier)
+{
+    zab_context *context = applier->context;
+    zab_applying *applying = &applier->applying;
+    zab_batch *batch = &applying->batch;
+    zab_waiter waiter = zab_outbox_waiter(applying->own, applying->done);
+    zab_entry entry = zab_batch_take_entry(batch, applying->zxid, applying->done);
+    entry.arg = waiter.arg;
+    int error = context->machine->apply(context->machine->arg, &entry);
+    if (error != ZAB_OK) {
+        zab_context_halt(context, error, "the state machine failed at zxid 0x%" PRIx64 ": %s",
+                         entry.zxid, zab_error_text(error));
+        return;
+    }
+    if (waiter.done != NULL) {
+        waiter.done(waiter.arg, ZAB_OK, entry.zxid);
+    }
+    if (++applying->done == batch->count) {
+        zab_applier_end_batch(applier, ZAB_OK);
+        context->applied = entry.zxid;
+        context->review_role(context->broadcast);
+    }
+}
+
+/* The record is only lent, and may be gone by the next turn. */
+static void keep_rest_of_batch(zab_applier *applier)
+{
+    zab_applying *applying = &applier->applying;
+    zab_reader *payloads = &applying->batch.payloads;
+    if (applying->zxid == 0 || applying->rest.size > 0) {
+        return;
+    }
+    zab_put_raw(&applying->rest, payloads->at, payloads->left);
+    *payloads = zab_reader_of(zab_buf_bytes(&applying->rest));
+    if (applying->rest.failed) {
+        zab_context_out_of_memory(applier->context);
+    }
+}
+
+static void take_batch(zab_applier *applier, const zab_batch *batch, zab_zxid zxid)
+{
+    zab_verdict verdict = zab_judge_batch(&applier->origins, batch, zxid,
+                                          zab_applied_members_encoded(applier->members));
+    if (verdict == ZAB_BATCH_OUT_OF_TURN) {
+        applier->context->applied = zxid;
+        return;
+    }
+    applier->applying.zxid = zxid;
+    applier->applying.batch = *batch;
+    applier->applying.own = zab_outbox_accept(applier->outbox, batch, zxid);
+    /* A batch that is not what was proposed stays open, and ends as the halt winds down. */
+    if (verdict == ZAB_BATCH_STALE && applier->context->error != ZAB_ECORRUPT) {
+        zab_applier_end_batch(applier, ZAB_ESTALEEPOCH);
+        applier->context->applied = zxid;
+    }
+}
+
+/* Acts on the configuration in force at `zxid`, which has just been applied or restored. */
+static void take_config(zab_applier *applier, zab_zxid zxid, bool restored)
+{
+    zab_config config;
+    if (zab_applied_members_advance(applier->members, zxid, restored, &config)) {
+        zab_change_request_note_config(applier->change_request, &config, restored);
+        zab_context_step(applier->context,
+                         &(zab_input){.type = ZAB_IN_APPLIED, .receipt.zxid = zxid});
+    }
+}
+
+static void take_record(zab_applier *applier, const zab_record *record)
+{
+    zab_batch batch;
+    zab_config config;
+    int error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
+    if (error != ZAB_OK) {
+        zab_context_halt(applier->context, error, "cannot read the record at zxid 0x%" PRIx64,
+                         record->zxid);
+        return;
+    }
+    if (batch.count > 0) {
+        take_batch(applier, &batch, record->zxid);
+        return;
+    }
+    applier->context->applied = record->zxid;
+    if (config.since == record->zxid) { /* else it opens an epoch with the one in force */
+        take_config(applier, record->zxid, false);
+    }
+}
+
+static void restore_piece(zab_applier *applier, zab_piece piece)
+{
+    zab_context *context = applier->context;
+    const zab_replay *replay = &applier->replay;
+    int error;
+    if (piece.first) { /* the driver's own */
+        zab_config config;
+        error = piece.last ? ZAB_ECORRUPT
+                           : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size}, &config,
+                                                     &applier->origins);
+    } else {
+        piece.first = replay->pieces == 2;
+        error = context->machine->restore(context->machine->arg, &piece);
+    }
+    if (error != ZAB_OK) {
+        zab_context_halt(context, error, "cannot restore the snapshot at zxid 0x%" PRIx64 ": %s",
+                         replay->position, zab_error_text(error));
+    } else if (piece.last) {
+        context->applied = replay->position;
+        const zab_origin *own = zab_origins_find(&applier->origins, context->options->id);
+        if (own != NULL) {
+            zab_outbox_cover(applier->outbox, own);
+        }
+        take_config(applier, replay->position, true);
+    }
+}
+
+/* Restores the next piece or takes the next record. False if none is ready. */
+static bool take_next(zab_applier *applier, bool saving)
+{
+    const zab_context *context = applier->context;
+    zab_replay *replay = &applier->replay;
+    zab_zxid limit = zab_min(context->core->log.commit, context->core->log.durable);
+    zab_piece piece;
+    zab_record record;
+    if (replay->in_snapshot) {
+        if (replay->position > limit || saving || !zab_replay_piece(replay, &piece)) {
+            return false;
+        }
+        restore_piece(applier, piece);
+    } else if (zab_replay_record(replay, limit, &record)) {
+        take_record(applier, &record);
+    } else {
+        return false;
+    }
+    context->review_role(context->broadcast);
+    return true;
+}
+
+void zab_applier_pump(zab_applier *applier, bool saving)
+{
+    zab_context *context = applier->context;
+    const zab_applying *applying = &applier->applying;
+    uint64_t end_us = zab_context_slice_end_us(context);
+    /* A snapshot can begin only between records, so a turn that finishes one stops there. */
+    bool finishing = applying->zxid != 0;
+    for (uint32_t steps = 1; context->error == ZAB_OK; steps++) {
+        if (applying->zxid != 0) {
+            apply_entry(applier);
+        } else if (!take_next(applier, saving)) {
+            return;
+        }
+        if (steps >= context->limits->turn_entries || (finishing && applying->zxid == 0) ||
+            zab_now_us(context->env) >= end_us) {
+            keep_rest_of_batch(applier);
+            context->again = true;
+            return;
+        }
+    }
+}

@@ -1,0 +1,172 @@
+/* Sends the host's request for a change to each leader in turn, until its outcome is known.
+ *
+ * A change of members is done when a configuration with its number is applied, and is neither
+ * preparing nor joint. A hand-over is done when the successor leads. */
+#include "zab/driver/change_request.h"
+
+#include <inttypes.h>
+
+enum { RETRIES_PER_TIMEOUT = 20 };
+
+int zab_change_request_add(zab_change_request *request, zab_wanted_change wanted)
+{
+    zab_context *context = request->context;
+    int drawn = context->env->random(context->env->arg, &wanted.number, sizeof wanted.number);
+    int error = ZAB_OK;
+    wanted.number |= 1;
+    zab_context_lock(context);
+    if (wanted.config.failed) {
+        error = ZAB_ENOMEM;
+    } else if (context->shared.closed) {
+        error = ZAB_ECLOSED;
+    } else if (request->shared.busy) {
+        error = ZAB_ECHANGING;
+    } else if (drawn != ZAB_OK) {
+        error = ZAB_EIO;
+    } else {
+        request->shared.busy = true;
+        request->shared.added = wanted;
+    }
+    zab_context_unlock(context);
+    if (error == ZAB_OK) {
+        zab_context_wake(context);
+    } else {
+        zab_buf_free(&wanted.config);
+    }
+    return error;
+}
+
+static void collect(zab_change_request *request)
+{
+    zab_context_lock(request->context);
+    if (request->shared.added.number != 0) {
+        request->wanted = request->shared.added;
+        request->shared.added = (zab_wanted_change){0};
+        request->state = ZAB_CHANGE_DUE;
+        request->retry_until_us = request->sent_epoch = 0;
+    }
+    zab_context_unlock(request->context);
+}
+
+static void finish(zab_change_request *request, int error, const char *why)
+{
+    request->state = ZAB_CHANGE_NONE;
+    zab_buf_free(&request->wanted.config);
+    zab_context_lock(request->context);
+    request->shared.busy = false;
+    zab_context_unlock(request->context);
+    if (request->wanted.done != NULL) {
+        request->wanted.done(request->wanted.arg, error, why);
+    }
+}
+
+static void send_to_leader(zab_change_request *request)
+{
+    zab_context *context = request->context;
+    const zab_wanted_change *wanted = &request->wanted;
+    if (request->sent_epoch != context->epoch) {
+        request->retry_until_us = context->now_us + context->core->settings.timeout_us / 2;
+    }
+    request->state = ZAB_CHANGE_SENT;
+    request->sent_epoch = context->epoch;
+    zab_message message = {.type = wanted->successor != 0 ? ZAB_MSG_HAND_OVER : ZAB_MSG_CHANGE,
+                           .change = {.number = wanted->number, .member = wanted->successor},
+                           .payload = zab_buf_bytes(&wanted->config)};
+    zab_context_tell_leader(context, (zab_input){.message = &message});
+}
+
+uint64_t zab_change_request_deadline(const zab_change_request *request)
+{
+    bool retries =
+        request->state == ZAB_CHANGE_RETRYING && zab_context_has_leader(request->context);
+    return retries ? request->retry_us : ZAB_NEVER;
+}
+
+void zab_change_request_pump(zab_change_request *request)
+{
+    const zab_context *context = request->context;
+    collect(request);
+    if (request->state == ZAB_CHANGE_NONE || !zab_context_has_leader(context)) {
+        return;
+    }
+    bool election_passed = request->sent_epoch != 0 && request->sent_epoch != context->epoch;
+    if (request->wanted.successor == context->leader) {
+        finish(request, ZAB_OK, "");
+    } else if (request->wanted.successor != 0 && election_passed) {
+        finish(request, ZAB_ENOQUORUM, "another member won the election");
+    } else if (request->state == ZAB_CHANGE_DUE ||
+               context->now_us >= zab_change_request_deadline(request)) {
+        send_to_leader(request);
+    }
+}
+
+void zab_change_request_rewind(zab_change_request *request)
+{
+    if (request->state != ZAB_CHANGE_NONE) {
+        request->state = ZAB_CHANGE_DUE;
+    }
+}
+
+void zab_change_request_refuse(zab_change_request *request, const zab_change_head *refusal)
+{
+    const zab_context *context = request->context;
+    if (request->state == ZAB_CHANGE_NONE || refusal->number != request->wanted.number) {
+        return;
+    }
+    bool is_known_error = refusal->error > 0 && refusal->error <= -(int64_t)ZAB_ETOOBIG;
+    int error = is_known_error ? -(int)refusal->error : ZAB_EINVAL;
+    if (error == ZAB_ENOQUORUM && context->now_us < request->retry_until_us) {
+        request->state = request->state == ZAB_CHANGE_DUE ? ZAB_CHANGE_DUE : ZAB_CHANGE_RETRYING;
+        request->retry_us =
+            context->now_us + context->core->settings.timeout_us / RETRIES_PER_TIMEOUT;
+        return;
+    }
+    zab_reason why;
+    if (error == ZAB_ENOQUORUM) {
+        zab_explain(&why, "member %" PRIu64 " is not in reach%s", refusal->member,
+                    request->wanted.successor != 0
+                        ? ", or not up to date"
+                        : ": a change needs a quorum of the new voters at their present "
+                          "addresses, and all of them if it adds one");
+    } else if (error == ZAB_EINVAL) {
+        zab_explain(&why, "member %" PRIu64 " is not a voter", refusal->member);
+    } else if (error == ZAB_EBADVERSION) {
+        zab_explain(&why, "the membership has changed meanwhile");
+    } else if (error == ZAB_ETOOBIG) {
+        zab_explain(&why, "the old and new members together are too many");
+    } else {
+        zab_explain(&why, "%s", zab_error_text(error));
+    }
+    finish(request, error, why.text);
+}
+
+void zab_change_request_note_config(zab_change_request *request, const zab_config *config,
+                                    bool restored)
+{
+    if (request->state == ZAB_CHANGE_NONE || request->wanted.successor != 0) {
+        return;
+    }
+    bool is_own = config->change == request->wanted.number;
+    bool is_over = config->stage == ZAB_STAGE_SETTLING || config->stage == ZAB_STAGE_STABLE;
+    if (is_own && is_over && config->unready == 0) {
+        finish(request, ZAB_OK, "");
+    } else if (is_own && is_over) {
+        zab_reason why;
+        zab_explain(&why,
+                    "member %" PRIu32
+                    " did not come and catch up; is it running, and does it list the members?",
+                    config->unready);
+        finish(request, ZAB_ENOQUORUM, why.text);
+    } else if (!is_own && restored && request->sent_epoch != 0) {
+        finish(request, ZAB_EUNKNOWN, "a snapshot from the leader hides what became of the change");
+    }
+}
+
+void zab_change_request_close(zab_change_request *request)
+{
+    collect(request);
+    if (request->state != ZAB_CHANGE_NONE) {
+        finish(request, request->sent_epoch != 0 ? ZAB_EUNKNOWN : ZAB_ECLOSED,
+               "the replica closed or halted first");
+    }
+}

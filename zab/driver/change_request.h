@@ -1,0 +1,49 @@
+/* This member's request for a change of members or of leader. It has one at a time. */
+#ifndef ZAB_DRIVER_CHANGE_REQUEST_H
+#define ZAB_DRIVER_CHANGE_REQUEST_H
+
+#include "zab/driver/context.h"
+
+/* What the host asked for. */
+typedef struct zab_wanted_change {
+    uint64_t number; /* random, to know the change again in the log; 0 if there is none */
+    zab_change_done_fn *done;
+    void *arg;
+    zab_buf config;     /* empty for a hand-over */
+    uint32_t successor; /* 0 for a change of members */
+} zab_wanted_change;
+
+/* It starts as zeros, with the context. */
+typedef struct zab_change_request {
+    zab_context *context;
+    enum {
+        ZAB_CHANGE_NONE,
+        ZAB_CHANGE_DUE,     /* to be sent as soon as there is a leader */
+        ZAB_CHANGE_SENT,    /* a change of role makes it due again */
+        ZAB_CHANGE_RETRYING /* refused for now, and due again at `retry_us` */
+    } state;
+    zab_wanted_change wanted;
+    uint32_t sent_epoch;     /* in which it was last sent, or 0 */
+    uint64_t retry_until_us; /* until when a member that is not in reach may be on its way */
+    uint64_t retry_us;
+    struct {
+        zab_wanted_change added; /* until the driving thread collects it */
+        bool busy;               /* until it is done */
+    } shared;
+} zab_change_request;
+
+/* From any thread. Takes over `wanted.config`, and chooses the number. Errors: ZAB_ENOMEM,
+ * ZAB_ECLOSED, ZAB_ECHANGING, ZAB_EIO. */
+int zab_change_request_add(zab_change_request *request, zab_wanted_change wanted);
+void zab_change_request_pump(zab_change_request *request);
+uint64_t zab_change_request_deadline(const zab_change_request *request);
+/* After a change of role, the request must be sent again. */
+void zab_change_request_rewind(zab_change_request *request);
+void zab_change_request_refuse(zab_change_request *request, const zab_change_head *refusal);
+/* Ends the request if `config`, just applied or `restored` from a snapshot, settles it. */
+void zab_change_request_note_config(zab_change_request *request, const zab_config *config,
+                                    bool restored);
+/* Once the context is closed: completes and frees the request. */
+void zab_change_request_close(zab_change_request *request);
+
+#endif

@@ -1,0 +1,33 @@
+/* The feeds, by which a leader sends its history to each follower. */
+#ifndef ZAB_DRIVER_FEED_H
+#define ZAB_DRIVER_FEED_H
+
+#include "zab/driver/channel.h"
+#include "zab/driver/replay.h"
+
+typedef struct zab_feeds {
+    zab_context *context;
+    zab_channels *channels;
+    struct zab_feed *of; /* each peer, in the core's order */
+    /* Counts the transfers of snapshots. It must start at random, so that no other leader or run
+     * takes a transfer for its own. */
+    uint64_t last_transfer;
+} zab_feeds;
+
+/* Each feed gets a copy of `replay`. Returns false if memory runs out. */
+bool zab_feeds_init(zab_feeds *feeds, zab_context *context, zab_channels *channels,
+                    zab_replay replay);
+void zab_feeds_free(zab_feeds *feeds);
+/* Carries out ZAB_DO_FEED. `snapshot` is the newest in storage. */
+void zab_feed_start(zab_feeds *feeds, const zab_action *action, zab_zxid snapshot);
+void zab_feed_stop(zab_feeds *feeds, const zab_peer *peer);
+/* Sends each follower as much as its windows allow. */
+void zab_feeds_pump(zab_feeds *feeds);
+/* Ends the link of each follower whose feed stands before `zxid`. */
+void zab_feeds_drop_before(zab_feeds *feeds, zab_zxid zxid);
+/* The lowest position from which a feed still reads, or UINT64_MAX. */
+zab_zxid zab_feeds_floor(const zab_feeds *feeds);
+/* Forgets the transfers of snapshots before `zxid`. Returns the lowest left, or UINT64_MAX. */
+zab_zxid zab_feeds_forget_transfers(zab_feeds *feeds, zab_zxid zxid);
+
+#endif

@@ -1,0 +1,36 @@
+/* A reader of the history. The applier, each feed and the backup have one. */
+#ifndef ZAB_DRIVER_REPLAY_H
+#define ZAB_DRIVER_REPLAY_H
+
+#include "zab/driver/jobs.h"
+#include "zab/driver/tail.h"
+
+typedef struct zab_replay {
+    /* Where it stands, which its owner may read: inside the snapshot at `position`, or after the
+     * record at `position`. */
+    zab_zxid position;
+    bool in_snapshot;
+    uint64_t pieces; /* taken so far */
+    uint64_t cursor; /* the storage's, for the next piece */
+
+    zab_context *context;
+    zab_jobs *jobs;
+    const zab_tail *tail;
+    zab_job job;
+    bool stale; /* it was moved while the job was out */
+    zab_zxid fetch_limit;
+    size_t fetch_bytes;
+    zab_buf fetched;
+    size_t taken; /* bytes of `fetched` */
+} zab_replay;
+
+/* Returns a replay at the start of the history. It may be copied until it is first used. */
+zab_replay zab_replay_make(zab_context *context, zab_jobs *jobs, const zab_tail *tail);
+void zab_replay_free(zab_replay *replay);
+void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot);
+/* These two lend what comes next until the next call, or return false if it is not ready. `limit`
+ * is a record that will stay in the log; nothing after it is read. */
+bool zab_replay_piece(zab_replay *replay, zab_piece *piece);
+bool zab_replay_record(zab_replay *replay, zab_zxid limit, zab_record *record);
+
+#endif

@@ -1,0 +1,35 @@
+/* What a stored history means. A running member and the offline tools both go by these rules. */
+#ifndef ZAB_DRIVER_RULES_H
+#define ZAB_DRIVER_RULES_H
+
+#include "zab/driver/format.h"
+
+typedef enum zab_verdict {
+    ZAB_BATCH_APPLIES,
+    ZAB_BATCH_OUT_OF_TURN, /* it is not its origin's next, and is as if it had never been logged */
+    ZAB_BATCH_STALE /* it takes its turn, but was bound to another epoch and is not applied */
+} zab_verdict;
+
+/* Returns the last batch of member `id` that took its turn, or NULL. */
+zab_origin *zab_origins_find(zab_origins *origins, uint32_t id);
+/* Judges the batch logged at `zxid`, and notes it in `origins` if it takes its turn. `config` is
+ * the configuration in force. */
+zab_verdict zab_judge_batch(zab_origins *origins, const zab_batch *batch, zab_zxid zxid,
+                            zab_bytes config);
+
+/* Takes the next entry, number `index`, from the batch logged at `zxid`. */
+static inline zab_entry zab_batch_take_entry(zab_batch *batch, zab_zxid zxid, uint32_t index)
+{
+    zab_bytes payload = zab_get_bytes(&batch->payloads);
+    return (zab_entry){.zxid = zxid - batch->count + 1 + index,
+                       .data = payload.data,
+                       .size = payload.size,
+                       .time_ms = batch->time_ms};
+}
+
+/* Whether part of a stored history is missing. The log holds the records after `base`, up to
+ * `last`. If it is empty, both are the snapshot's zxid. */
+bool zab_stored_has_gap(const zab_stored *stored, const zab_state *state, zab_zxid base,
+                        zab_zxid last);
+
+#endif

@@ -1,0 +1,41 @@
+/* The writer, which makes the core's writes durable and tells it how fast the disk is. */
+#ifndef ZAB_DRIVER_WRITER_H
+#define ZAB_DRIVER_WRITER_H
+
+#include "zab/driver/saver.h"
+#include "zab/driver/stopwatch.h"
+
+typedef struct zab_writer {
+    zab_context *context;
+    zab_jobs *jobs;
+    zab_tail *tail;
+    zab_saver *saver; /* is told how the log grows */
+    zab_stopwatch stopwatch;
+    zab_list queue;  /* of zab_write */
+    uint32_t pieces; /* of a snapshot from the leader, in the queue */
+    zab_job job;
+    uint32_t submitted; /* writes at the front of the queue that the job holds */
+    zab_buf records;    /* those as an array, if they are records */
+    uint64_t submitted_us;
+    uint64_t idle_since_us;
+    zab_zxid noted_commit; /* the commit point that went with the last append */
+    bool unsealed;         /* the last append had records, and no empty one has followed it */
+} zab_writer;
+
+void zab_writer_init(zab_writer *writer, zab_context *context, zab_jobs *jobs, zab_tail *tail,
+                     zab_saver *saver);
+/* Call this before the tail is freed. */
+void zab_writer_free(zab_writer *writer);
+/* Takes note of the log that the core has been loaded with. */
+void zab_writer_resume(zab_writer *writer);
+/* Queues a copy of `bytes` as the write that `action` asks for. */
+void zab_writer_add(zab_writer *writer, zab_storage_op op, const zab_action *action,
+                    zab_bytes bytes);
+/* Submits the next request, if none is out. */
+void zab_writer_pump(zab_writer *writer);
+/* Steps the core if the disk's pace has changed. */
+void zab_writer_report_pace(zab_writer *writer);
+/* When the log is to be sealed, or the disk becomes overdue. */
+uint64_t zab_writer_deadline(const zab_writer *writer);
+
+#endif
