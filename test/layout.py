@@ -2,6 +2,7 @@
 
 Usage: layout.py OBJECTS_FOLDER
 
+No files may call each other in a circle.
 Calls are read from the objects' symbols, so a public function or a misplaced prototype hides none.
 """
 
@@ -26,7 +27,8 @@ USES: dict[str, list[str]] = {
     "tree/store/": ["zab/base/", "tree/session/path.", "tree/session/op."],
     "tree/replica/": ["tree/store/", "tree/session/"],
     "tree/recipes/": ["tree/session/"],
-    "tree/offline/": ["tree/store/", "zab/driver/", "log/peek."],
+    "tree/offline/": ["tree/store/", "log/peek.", "zab/core/", "zab/driver/archive.",
+                      "zab/driver/format.", "zab/driver/member_list.", "zab/driver/rules."],
     "net/io/": ["zab/base/"],
     "net/peer/": ["net/io/"],
     "net/zookeeper/wire/": ["net/io/", "tree/session/"],
@@ -43,11 +45,6 @@ CALLS_API_OF: dict[str, list[str]] = {
     "net/zookeeper/server/": ["zab/driver/", "tree/replica/"],
     "net/node/": ["zab/driver/", "tree/replica/", "log/"],
     "examples/": [""],
-}
-
-# The files of these folders may call each other in a circle. Those of the others form layers.
-CIRCULAR = {
-    "zab/driver/",
 }
 
 
@@ -100,15 +97,11 @@ def check_calls(calls: dict[str, dict[str, str]]) -> Iterator[str]:
 
 
 def check_circles(calls: dict[str, dict[str, str]]) -> Iterator[str]:
-    for folder in sorted(USES.keys() - CIRCULAR):
-        callees = {path: set(taken.values()) for path, taken in calls.items()
-                   if path.startswith(folder)}
-        try:
-            graphlib.TopologicalSorter(callees).prepare()
-        except graphlib.CycleError as error:
-            circle = error.args[1][::-1]
-            if circle[0].startswith(folder):
-                yield f"these call each other in a circle: {' -> '.join(circle)}"
+    callees = {path: set(taken.values()) for path, taken in calls.items()}
+    try:
+        graphlib.TopologicalSorter(callees).prepare()
+    except graphlib.CycleError as error:
+        yield f"these call each other in a circle: {' -> '.join(reversed(error.args[1]))}"
 
 
 def main() -> int:

@@ -4,9 +4,9 @@
  * proposals no longer reach the log. Only ADVERT and HINT pass between epochs. */
 #include "zab/core/steps.h"
 
-static void deliver_note(zab_core *core, zab_peer *from, const zab_message *note)
+static void give_note(zab_core *core, zab_peer *from, const zab_message *note)
 {
-    zab_core_act(core, (zab_action){.type = ZAB_DO_DELIVER, .peer = from, .message = *note});
+    zab_core_act(core, (zab_action){.type = ZAB_DO_GIVE_NOTE, .peer = from, .message = *note});
 }
 
 static bool take_barrier(zab_core *core, zab_peer *peer, const zab_barrier *request)
@@ -55,7 +55,7 @@ static bool receive_as_leader(zab_core *core, const zab_input *input)
         zab_leader_take_hand_over(core, peer, &message->change);
         return true;
     case ZAB_MSG_NOTE:
-        deliver_note(core, peer, message);
+        give_note(core, peer, message);
         return true;
     default:
         return false;
@@ -85,7 +85,7 @@ static bool receive_as_follower(zab_core *core, const zab_message *message)
         zab_core_act(core, (zab_action){.type = ZAB_DO_REFUSE, .message = *message});
         return true;
     case ZAB_MSG_NOTE:
-        deliver_note(core, core->leader, message);
+        give_note(core, core->leader, message);
         return true;
     default:
         return false;
