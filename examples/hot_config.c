@@ -66,8 +66,12 @@ int main(int argc, char **argv)
         errx(1, "%s", why.text);
     }
     int error = zab_session_open(node, NULL, &session);
-    error = error ? error : zab_cache_start(session, &subtree, &config);
-    error = error ? error : zab_cache_wait(config, 30000);
+    if (!error) {
+        error = zab_cache_start(session, &subtree, &config);
+    }
+    if (!error) {
+        error = zab_cache_wait(config, 30000);
+    }
     if (error) {
         errx(1, "cannot read the configuration: %s", zab_error_text(error));
     }

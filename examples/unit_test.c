@@ -21,7 +21,9 @@ static int start(void *arg, zab_sim_member *member)
     zab_session *session;
     zab_claim *leadership = NULL;
     int error = zab_tree_open_session(member->tree, &options, &session);
-    error = error ? error : service_start(session, &leadership);
+    if (!error) {
+        error = service_start(session, &leadership);
+    }
     member->service = leadership;
     return error;
 }

@@ -28,7 +28,9 @@ static int visit(walk *state, bool is_top)
     zab_result *list = NULL;
     zab_op op = {.type = ZAB_GET_CHILDREN, .path = path};
     int error = zab_call(state->link.session, &op, &list);
-    error = error == ZAB_OK && list == NULL ? ZAB_ENOMEM : error;
+    if (error == ZAB_OK && list == NULL) {
+        error = ZAB_ENOMEM;
+    }
     if (error == ZAB_OK || error == ZAB_ENOAUTH) {
         field_text(NULL, path);
     }

@@ -25,10 +25,14 @@ char *text_read(const char *path, const char **cause)
     FILE *file = fopen(path, "re");
     char *text = file != NULL ? calloc(TEXT_BYTES_MAX + 1, 1) : NULL;
     size_t size = text != NULL ? fread(text, 1, TEXT_BYTES_MAX + 1, file) : 0;
-    *cause = text == NULL || ferror(file) ? strerror(errno)
-             : size > TEXT_BYTES_MAX      ? "the file is larger than 1 MiB"
-             : strlen(text) < size        ? "the file is UTF-16 or binary; save it as UTF-8"
-                                          : NULL;
+    *cause = NULL;
+    if (text == NULL || ferror(file)) {
+        *cause = strerror(errno);
+    } else if (size > TEXT_BYTES_MAX) {
+        *cause = "the file is larger than 1 MiB";
+    } else if (strlen(text) < size) {
+        *cause = "the file is UTF-16 or binary; save it as UTF-8";
+    }
     if (file != NULL) {
         fclose(file);
     }

@@ -1,3 +1,4 @@
+/* One connection of the load generator, in ZooKeeper's protocol. */
 #include "test/bench/link.h"
 
 #include <err.h>

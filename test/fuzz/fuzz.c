@@ -1,3 +1,4 @@
+/* What the fuzzers share: libFuzzer's entry points, a clock, and a tree to feed. */
 #include "test/fuzz/fuzz.h"
 
 #include "zab/base/prng.h"

@@ -1,3 +1,4 @@
+/* The `main` of every test program, and an allocator that counts. */
 #include "test/unit/test.h"
 
 #include "zab/base/env.h"

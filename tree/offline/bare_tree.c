@@ -156,15 +156,15 @@ int zab_bare_tree_describe(const zab_machine *machine, const zab_entry *entry, b
     return error;
 }
 
-typedef struct lister {
+typedef struct line_sink {
     const zab_store *store;
     zab_buf path;
     zab_buf line;
     void (*take)(void *arg, const char *line);
     void *arg;
-} lister;
+} line_sink;
 
-static void give(lister *out)
+static void give(line_sink *out)
 {
     zab_put_u8(&out->line, '\0');
     if (!out->line.failed && !out->path.failed) {
@@ -173,7 +173,7 @@ static void give(lister *out)
     out->line.size = out->path.size = 0;
 }
 
-static void list_znode(lister *out, const zab_znode *node)
+static void list_znode(line_sink *out, const zab_znode *node)
 {
     static const char *const kinds[] = {"persistent", "ephemeral", "container", "ttl", "lingering"};
     zab_stat stat = zab_znode_stat(node);
@@ -192,7 +192,7 @@ int zab_bare_tree_list(const zab_machine *machine, void (*take)(void *arg, const
                        void *arg)
 {
     const zab_store *store = &((const bare_tree *)machine->arg)->store;
-    lister out = {store, {.env = store->env}, {.env = store->env}, take, arg};
+    line_sink out = {store, {.env = store->env}, {.env = store->env}, take, arg};
     for (const zab_session_record *session = NULL;
          (session = zab_store_next_session(store, session)) != NULL;) {
         zab_put_format(&out.line, "session 0x%" PRIx64 " timeout=%" PRIu32, session->id.number,

@@ -382,7 +382,9 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
     zab_tree *opened = NULL;
     *tree = NULL;
     int error = zab_options_copy(&own, sizeof own, broadcast, "zab_broadcast_options", why);
-    error = error == ZAB_OK ? create(&own, options, &opened, why) : error;
+    if (error == ZAB_OK) {
+        error = create(&own, options, &opened, why);
+    }
     own.size = sizeof own;
     if (error != ZAB_OK) {
         zab_close_vtables(own.transport, own.storage);

@@ -1,3 +1,4 @@
+/* Ports and other plumbing for the tests of net/, all on loopback. */
 #include "test/unit/net/support.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* The text of addresses. */
 #include "net/io/endpoint.h"
 #include "test/unit/net/support.h"
 

@@ -1,3 +1,4 @@
+/* The event loop, and the sockets and streams on it. */
 #include "net/io/stream.h"
 #include "test/unit/net/support.h"
 

@@ -67,6 +67,7 @@ static void start(bool snapshots, int values)
 static void stop(void)
 {
     zab_result_free(last);
+    last = NULL;
     test_nodes_clean_up();
 }
 

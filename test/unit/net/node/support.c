@@ -1,3 +1,4 @@
+/* Opens and closes the three nodes of a test, and checks for leaks. */
 #include "test/unit/net/node/support.h"
 
 #include <ftw.h>

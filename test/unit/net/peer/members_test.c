@@ -1,3 +1,4 @@
+/* The text of member lists. */
 #include "net/peer/members.h"
 #include "test/unit/net/support.h"
 

@@ -1,3 +1,4 @@
+/* Writes ZooKeeper's snapshots and logs, for the import to read. */
 #include "test/unit/tree/offline/import_files.h"
 
 #include <ftw.h>

@@ -1,3 +1,4 @@
+/* Drives a tree of one member on the test's own clock. */
 #include "test/unit/tree/replica/solo.h"
 
 #include "zab/driver/driver.h"

@@ -1,3 +1,4 @@
+/* Writes down what callbacks are told, for another thread to check. */
 #include "test/unit/tree/session/diary.h"
 
 #include <stdio.h>

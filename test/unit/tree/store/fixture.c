@@ -1,3 +1,4 @@
+/* Applies requests to a store as the log would. */
 #include "test/unit/tree/store/fixture.h"
 
 #include "tree/session/session.h"

@@ -1,3 +1,4 @@
+/* The codec, the containers and the other parts of zab/base. */
 #include "test/unit/test.h"
 #include "zab/base/codec.h"
 #include "zab/base/list.h"

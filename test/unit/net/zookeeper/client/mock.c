@@ -1,3 +1,4 @@
+/* The scripted servers that a remote session is tested against. */
 #include "test/unit/net/zookeeper/client/mock.h"
 
 #include <netinet/tcp.h>
