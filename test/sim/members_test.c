@@ -242,3 +242,17 @@ TEST(a_change_that_is_cut_from_the_log_is_undone)
     REQUIRE(s, s->members[3].broadcast->core.config.stage == ZAB_STAGE_STABLE);
     scenario_end(s);
 }
+
+/* Member 3 is still storing its promise to member 2, and speaks for it, when that hands over. */
+TEST(a_second_hand_over_overrules_the_first)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_run(s, SECONDS);
+    sim_set_flush_time(&s->members[3], 40 * MS);
+    for (uint32_t successor = 2; successor >= 1; successor--) {
+        assert_ok(sim_hand_over(&s->members[1], successor));
+        await(s);
+        REQUIRE(s, sim_leader(s) == &s->members[successor]);
+    }
+    scenario_end(s);
+}

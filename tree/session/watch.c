@@ -200,7 +200,9 @@ int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_byt
     zab_watcher *who = find_watcher(session, fn, arg);
     if (who != NULL && path.data == NULL) {
         bool any = who->watches.first != NULL || zab_list_has(&session->listeners, &who->listening);
-        clear_watcher(who, true);
+        if (!only_checks) {
+            clear_watcher(who, true);
+        }
         return any ? ZAB_OK : ZAB_ENOWATCH;
     }
     zab_watch *item = who != NULL ? find_watch(who, path) : NULL;

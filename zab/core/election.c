@@ -14,13 +14,20 @@
  * time and nothing else, since discovery lets at most one lead an epoch. */
 #include "zab/core/steps.h"
 
-/* The member to which a leader has just handed over, or 0. */
+/* The member to which a leader has just handed over, or 0. An earlier leader may still speak for
+ * its own successor, so the latest one rules. That is the one with the latest epoch, and within an
+ * epoch the one that has yet to promise anybody. */
 static uint32_t find_successor(const zab_core *core)
 {
     uint32_t successor = 0;
+    uint64_t latest = 0;
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
-        if (peer->known && peer->advert.successor > successor) {
-            successor = peer->advert.successor;
+        const zab_advert *advert = &peer->advert;
+        uint64_t recency =
+            2 * (uint64_t)advert->accepted_epoch + (advert->phase == ZAB_PHASE_LOOKING);
+        if (peer->known && advert->successor != 0 && recency > latest) {
+            successor = advert->successor;
+            latest = recency;
         }
     }
     return successor;

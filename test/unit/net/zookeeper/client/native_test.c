@@ -353,9 +353,6 @@ TEST(only_the_super_user_administers)
     ck_assert_uint_gt(bytes, 100);
     for (char id = '3'; id >= '1'; id--) {
         zab_status status;
-        zab_session *there; /* whose first answer shows that the successor has caught up */
-        assert_ok(zab_session_open(test_nodes.nodes[id - '1'], NULL, &there));
-        assert_ok(CALL(there, ZAB_SYNC));
         assert_ok(CALL(remote, ZAB_ADMIN, .path = "hand-over", .data = &id, .size = 1));
         zab_broadcast_status(zab_node_broadcast(test_nodes.nodes[0]), &status);
         ck_assert_int_eq(status.leader, id - '0');
