@@ -7,7 +7,6 @@ import struct
 import time
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -104,13 +103,11 @@ class NoisyDirection(Direction):
     """Flips a bit in one of every twenty reads, handshakes included, while `noisy` is set."""
     noisy = True
 
-    def carry(self, source, sink):
-        def recv(size):
-            data = bytearray(source.recv(size))
-            if data and self.noisy and random.randrange(20) == 0:
-                data[random.randrange(len(data))] ^= 1 << random.randrange(8)
-            return data
-        super().carry(SimpleNamespace(recv=recv), sink)
+    def carry(self, data):
+        data = bytearray(super().carry(data))
+        if data and self.noisy and random.randrange(20) == 0:
+            data[random.randrange(len(data))] ^= 1 << random.randrange(8)
+        return data
 
 
 def test_flipped_bits_cost_links_and_no_data(lab, dial):

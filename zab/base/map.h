@@ -22,12 +22,16 @@ static inline int zab_compare_numbers(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
-/* Keys are short, and calling memcmp would cost more than comparing them. */
+/* Most keys are short, and for those a call of memcmp would cost more than the comparison. */
 static inline int zab_compare_bytes(zab_bytes a, zab_bytes b)
 {
     const uint8_t *x = a.data;
     const uint8_t *y = b.data;
     size_t left = zab_min(a.size, b.size);
+    if (left > 64) {
+        int order = memcmp(x, y, left);
+        return order != 0 ? order : zab_compare_numbers(a.size, b.size);
+    }
     for (; left >= 8; left -= 8, x += 8, y += 8) {
         if (memcmp(x, y, 8) != 0) {
             return zab_compare_numbers(zab_load_u64(x), zab_load_u64(y));

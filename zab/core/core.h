@@ -50,7 +50,7 @@ typedef enum zab_action_type {
      * as the messages of zab_core_piece and zab_core_proposal. */
     ZAB_DO_FEED,
     ZAB_DO_STOP_FEED, /* peer */
-    ZAB_DO_GIVE_NOTE,   /* peer, a NOTE: give it to the state machine */
+    ZAB_DO_GIVE_NOTE, /* peer, a NOTE: give it to the state machine */
     ZAB_DO_CONFIRM,   /* a CONFIRMED: this member's barrier, or the round for its notes, passed */
     ZAB_DO_REFUSE,    /* a REFUSED: the leader refused this member's change */
     ZAB_DO_YIELD,     /* peer: only to be logged; this slow leader hands over to it */
