@@ -109,7 +109,7 @@ class Relay:
                 sink.sendall(direction.carry(data))
             except OSError:
                 break
-        direction.relays.remove(self)
+        direction.relays.discard(self)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RD if self.is_reset else socket.SHUT_RDWR)
 

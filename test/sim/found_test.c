@@ -193,3 +193,23 @@ TEST(nobody_founds_beside_a_damaged_observer_until_it_is_emptied)
     scenario_settle(s);
     scenario_end(s);
 }
+
+/* A leader logs a batch that is sent again only if it has forgotten the first. Version 1 always
+ * did. */
+TEST(a_batch_that_is_logged_twice_applies_once)
+{
+    sim *s = scenario_begin((sim_config){0});
+    zab_core *leader = &s->members[3].broadcast->core;
+    for (uint32_t id = 2; id <= 3; id++) {
+        sim_set_flush_time(&s->members[id], 800 * MS);
+    }
+    scenario_submit(&s->members[1], 1);
+    sim_run(s, 50 * MS);
+    zab_core_peer(leader, 1)->logged = (zab_origin){0};
+    sim_shape_link(s, 1, 3, (zab_sim_shape){.reset_every_us = 100 * MS});
+    sim_run(s, 500 * MS);
+    sim_shape_link(s, 1, 3, (zab_sim_shape){0});
+    sim_run(s, 5 * SECONDS);
+    REQUIRE(s, leader->history.last == zab_zxid_of(1, 2) && s->acknowledged == 1);
+    scenario_end(s);
+}
