@@ -233,7 +233,11 @@ static void follow_leadership(trial *t)
     }
     t->owed.write_us = write_bound_us(t, leader);
     bool serves_all = !should_yield(t, leader);
-    SIM_CHECK(leader, serves_all || s->world.now_us <= t->changed_us + t->election_us,
+    /* One that handed over in the storm, and won again, rests before it tries once more. */
+    const zab_core *core = &leader->broadcast->core;
+    bool rests =
+        core->pace.yield_due_us != 0 && core->now_us <= core->pace.yield_due_us + t->election_us;
+    SIM_CHECK(leader, serves_all || rests || s->world.now_us <= t->changed_us + t->election_us,
               "keeps leading though a quorum is far faster");
     for (uint32_t id = 1; id <= s->count; id++) {
         serves_all &= !has(t->owed.healthy, id) || s->acknowledged_submit_us[id] >= t->changed_us;

@@ -234,3 +234,18 @@ TEST(a_member_halts_if_another_process_has_proposed_under_its_id)
     ck_assert_ptr_nonnull(strstr(s->failure.text, "another process has run as member 1"));
     sim_free(s, NULL);
 }
+
+TEST(a_slow_leader_hands_over_once_in_thirty_time_outs)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_set_flush_time(&s->members[3], 250 * MS);
+    flood(&s->members[1], 4 * SECONDS);
+    REQUIRE(s, scenario_epochs(s) == 2);
+    sim_run(s, 2 * SECONDS);
+    assert_ok(sim_hand_over(&s->members[1], 3));
+    flood(&s->members[1], 20 * SECONDS);
+    REQUIRE(s, sim_leader(s) == &s->members[3]);
+    flood(&s->members[1], 10 * SECONDS);
+    REQUIRE(s, scenario_epochs(s) == 4 && sim_leader(s) != &s->members[3]);
+    scenario_end(s);
+}
