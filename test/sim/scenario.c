@@ -82,8 +82,3 @@ bool scenario_nothing_is_asked(sim *s)
 {
     return s->change_requests == 0;
 }
-
-size_t scenario_epochs(const sim *s)
-{
-    return s->leaders.size / sizeof(uint64_t);
-}

@@ -30,7 +30,4 @@ void scenario_reject(sim *, const char *text);
 
 #define REQUIRE(s, condition) scenario_require(s, condition, #condition, __LINE__)
 void scenario_require(sim *, bool holds, const char *condition, int line);
-/* How many epochs have had a leader. */
-size_t scenario_epochs(const sim *s);
-
 #endif

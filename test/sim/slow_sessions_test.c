@@ -158,7 +158,7 @@ TEST(a_slow_leader_hands_over_though_its_links_are_full)
     sim *s = begin(30000);
     sim_set_flush_time(&s->members[3], 250 * MS);
     uint64_t lasted_us = outlast_flood(s, 100000, 200 * SECONDS);
-    REQUIRE(s, lasted_us <= 60 * SECONDS && scenario_epochs(s) <= 2);
+    REQUIRE(s, lasted_us <= 60 * SECONDS && sim_count_leaders(s) <= 2);
     scenario_end(s);
 }
 
@@ -184,7 +184,7 @@ TEST_EACH(slow_callbacks_of_reads_cause_no_election, 0, 2)
         ask(&a, (zab_op){ZAB_SET_DATA, .path = "/", .data = "x"});
     }
     sim_run(s, 10 * SECONDS);
-    REQUIRE(s, scenario_epochs(s) == 1);
+    REQUIRE(s, sim_count_leaders(s) == 1);
     scenario_end(s);
 }
 

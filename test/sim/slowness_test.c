@@ -30,7 +30,7 @@ TEST_EACH(slow_disks_elect_once_and_within_five_flushes, 0, 9)
     sim_kill(&s->members[3]);
     REQUIRE(s, time_a_write(&s->members[1]) < 5 * flush_us + 50 * MS);
     scenario_write(&s->members[2], 5);
-    REQUIRE(s, scenario_epochs(s) == 2);
+    REQUIRE(s, sim_count_leaders(s) == 2);
     scenario_end(s);
 }
 
@@ -45,7 +45,7 @@ TEST_EACH(a_leader_stays_when_all_disks_slow_down_or_hang, 0, 10)
     slow_all_disks(s, ZAB_NEVER);
     scenario_submit(&s->members[1], 1);
     sim_run(s, 60 * SECONDS);
-    REQUIRE(s, scenario_epochs(s) == 1 && sim_leader(s) != NULL);
+    REQUIRE(s, sim_count_leaders(s) == 1 && sim_leader(s) != NULL);
     scenario_end(s);
 }
 
@@ -61,7 +61,7 @@ TEST_EACH(a_leader_stays_when_its_fast_quorum_loses_a_member, 0, 2)
     sim_run(s, 3 * SECONDS);
     sim_kill(&s->members[1]);
     sim_run(s, _i == 0 ? 60 * SECONDS : 100 * SECONDS);
-    REQUIRE(s, scenario_epochs(s) == 1 && sim_leader(s) != NULL);
+    REQUIRE(s, sim_count_leaders(s) == 1 && sim_leader(s) != NULL);
     scenario_end(s);
 }
 
@@ -94,7 +94,7 @@ TEST(a_slow_leader_has_a_bounded_queue_and_hands_over)
     sim *s = scenario_begin((sim_config){.payload_max = 1 << 19, .segment_bytes = 16 << 20});
     sim_set_flush_time(&s->members[3], 250 * MS);
     REQUIRE(s, flood(&s->members[1], 4 * SECONDS) < (10 << 20) + ZAB_OPEN_BYTES_MAX);
-    REQUIRE(s, scenario_epochs(s) == 2 && sim_leader(s)->id != 3);
+    REQUIRE(s, sim_count_leaders(s) == 2 && sim_leader(s)->id != 3);
     EXPECT(s, "m3 logs: handing over to member");
     REQUIRE(s, time_a_write(&s->members[1]) < 100 * MS);
     scenario_end(s);
@@ -174,7 +174,7 @@ TEST(a_barrier_does_not_overtake_a_proposal_on_a_thin_link)
         sim_run(s, MS);
         REQUIRE(s, s->world.now_us < 20 * SECONDS);
     }
-    REQUIRE(s, s->acknowledged == 3 && scenario_epochs(s) == 1);
+    REQUIRE(s, s->acknowledged == 3 && sim_count_leaders(s) == 1);
     scenario_end(s);
 }
 
@@ -189,7 +189,7 @@ TEST_EACH(a_slow_machine_causes_no_election, 0, 2)
     sim_run(s, 10 * SECONDS);
     REQUIRE(s, s->members[3].broadcast->saver.saved[0] != 0);
     sim_run(s, 60 * SECONDS);
-    REQUIRE(s, s->acknowledged == 1000 && scenario_epochs(s) == 1);
+    REQUIRE(s, s->acknowledged == 1000 && sim_count_leaders(s) == 1);
     EXPECT(s, "its machine takes");
     scenario_reject(s, "looking");
     scenario_end(s);
@@ -240,12 +240,12 @@ TEST(a_slow_leader_hands_over_once_in_thirty_time_outs)
     sim *s = scenario_begin((sim_config){0});
     sim_set_flush_time(&s->members[3], 250 * MS);
     flood(&s->members[1], 4 * SECONDS);
-    REQUIRE(s, scenario_epochs(s) == 2);
+    REQUIRE(s, sim_count_leaders(s) == 2);
     sim_run(s, 2 * SECONDS);
     assert_ok(sim_hand_over(&s->members[1], 3));
     flood(&s->members[1], 20 * SECONDS);
     REQUIRE(s, sim_leader(s) == &s->members[3]);
     flood(&s->members[1], 10 * SECONDS);
-    REQUIRE(s, scenario_epochs(s) == 4 && sim_leader(s) != &s->members[3]);
+    REQUIRE(s, sim_count_leaders(s) == 4 && sim_leader(s) != &s->members[3]);
     scenario_end(s);
 }
