@@ -376,11 +376,5 @@ uint64_t claims_count_folders(const sim_member *m)
 {
     static const char *const paths[] = {"/app",          ELECTION,         FOLDER,
                                         FOLDER "/locks", FOLDER "/leases", FOLDER "/ready"};
-    uint64_t count = 0;
-    zab_stat stat;
-    zab_bytes value;
-    for (size_t i = 0; i < ZAB_COUNT_OF(paths); i++) {
-        count += peek_znode(m, paths[i], &stat, &value);
-    }
-    return count;
+    return peek_count_existing(m, paths, ZAB_COUNT_OF(paths));
 }

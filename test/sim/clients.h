@@ -226,6 +226,7 @@ bool peek_is_expiry(const sim *, const zab_entry *);
 bool peek_znode(const sim_member *, const char *path, zab_stat *stat, zab_bytes *value);
 /* Whether it has ever warned that it trails the leader by half a time-out. */
 bool peek_has_trailed(const sim_member *);
+uint64_t peek_count_existing(const sim_member *, const char *const *paths, size_t path_count);
 bool peek_session(const sim_member *, uint64_t id);
 /* Whether the znode exists, and its ACL lets anyone read it, or `user` if that is not NULL. */
 bool peek_may_read(const sim_member *, const char *path, const char *user);

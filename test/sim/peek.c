@@ -75,3 +75,14 @@ bool peek_has_trailed(const sim_member *m)
 {
     return m->tree->lease.quiet_until_us != 0;
 }
+
+uint64_t peek_count_existing(const sim_member *m, const char *const *paths, size_t path_count)
+{
+    uint64_t count = 0;
+    zab_stat stat;
+    zab_bytes value;
+    for (size_t i = 0; i < path_count; i++) {
+        count += peek_znode(m, paths[i], &stat, &value);
+    }
+    return count;
+}

@@ -108,11 +108,5 @@ void secrets_act(actor *h)
 
 uint64_t secrets_count_znodes(const sim_member *m)
 {
-    uint64_t count = 0;
-    zab_stat stat;
-    zab_bytes value;
-    for (size_t i = 0; i < ZAB_COUNT_OF(paths); i++) {
-        count += peek_znode(m, paths[i], &stat, &value);
-    }
-    return count;
+    return peek_count_existing(m, paths, ZAB_COUNT_OF(paths));
 }
