@@ -7,7 +7,6 @@
 
 #include "zab/base/env.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 static inline void zab_store_u32(uint8_t *at, uint32_t value)

@@ -3,7 +3,6 @@
 #include "zab/base/env.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,8 +109,11 @@ void zab_free(const zab_env *env, void *memory)
 }
 
 /* Formats into a copy, so that an argument may be the text being replaced. */
-ZAB_PRINTF(2, 0) static void format_line(zab_reason *line, const char *format, va_list arguments)
+void zab_vexplain(zab_reason *why, const char *format, va_list arguments)
 {
+    if (why == NULL) {
+        return;
+    }
     zab_reason fresh;
     (void)vsnprintf(fresh.text, sizeof fresh.text, format, arguments);
     for (unsigned char *c = (unsigned char *)fresh.text; *c != '\0'; c++) {
@@ -121,7 +123,7 @@ ZAB_PRINTF(2, 0) static void format_line(zab_reason *line, const char *format, v
             *c = '?';
         }
     }
-    memcpy(line->text, fresh.text, strlen(fresh.text) + 1);
+    memcpy(why->text, fresh.text, strlen(fresh.text) + 1);
 }
 
 void zab_log(const zab_env *env, zab_log_level level, const char *format, ...)
@@ -132,30 +134,25 @@ void zab_log(const zab_env *env, zab_log_level level, const char *format, ...)
     zab_reason line;
     va_list arguments;
     va_start(arguments, format);
-    format_line(&line, format, arguments);
+    zab_vexplain(&line, format, arguments);
     va_end(arguments);
     env->log(env->arg, level, line.text);
 }
 
 void zab_explain(zab_reason *why, const char *format, ...)
 {
-    if (why == NULL) {
-        return;
-    }
     va_list arguments;
     va_start(arguments, format);
-    format_line(why, format, arguments);
+    zab_vexplain(why, format, arguments);
     va_end(arguments);
 }
 
 void zab_explain_errno(zab_reason *why, int number, const char *format, ...)
 {
-    if (why == NULL) {
-        return;
-    }
+    zab_reason what;
     va_list arguments;
     va_start(arguments, format);
-    format_line(why, format, arguments);
+    zab_vexplain(&what, format, arguments);
     va_end(arguments);
-    zab_explain(why, "%s: %s", why->text, strerror(number));
+    zab_explain(why, "%s: %s", what.text, strerror(number));
 }

@@ -2,6 +2,7 @@
 #ifndef ZAB_BASE_ENV_H
 #define ZAB_BASE_ENV_H
 
+#include <stdarg.h>
 #include <zab/common.h>
 
 #define ZAB_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
@@ -36,9 +37,10 @@ static inline uint64_t zab_now_us(const zab_env *env)
     return env->now_us(env->arg);
 }
 
-/* These three replace control characters, so a line may quote anything. */
+/* These four replace control characters, so a line may quote anything. */
 ZAB_PRINTF(3, 4) void zab_log(const zab_env *env, zab_log_level level, const char *format, ...);
 ZAB_PRINTF(2, 3) void zab_explain(zab_reason *why, const char *format, ...);
+ZAB_PRINTF(2, 0) void zab_vexplain(zab_reason *why, const char *format, va_list arguments);
 /* Adds ": " and the text of the errno value `number`. */
 ZAB_PRINTF(3, 4) void zab_explain_errno(zab_reason *why, int number, const char *format, ...);
 
