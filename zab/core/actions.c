@@ -16,14 +16,15 @@ void zab_core_write(zab_core *core, zab_action action)
 {
     core->log.writes_pending++;
     core->log.backlog_bytes += action.receipt.bytes;
+    action.type = ZAB_DO_WRITE;
     action.receipt.zxid = core->history.last;
     action.receipt.generation = core->log.generation;
     zab_core_act(core, action);
 }
 
-void zab_core_store(zab_core *core, zab_action_type type, const zab_message *message)
+void zab_core_store(zab_core *core, zab_storage_op op, const zab_message *message)
 {
-    zab_core_write(core, (zab_action){.type = type,
+    zab_core_write(core, (zab_action){.op = op,
                                       .peer = core->leader,
                                       .message = *message,
                                       .receipt.bytes = zab_window_cost(message->payload)});
@@ -31,7 +32,7 @@ void zab_core_store(zab_core *core, zab_action_type type, const zab_message *mes
 
 void zab_core_save_state(zab_core *core)
 {
-    zab_core_write(core, (zab_action){.type = ZAB_DO_SAVE_STATE, .state = core->state});
+    zab_core_write(core, (zab_action){.op = ZAB_STORE_STATE, .state = core->state});
 }
 
 /* The first cause stands, since all that follows it may be its effect. */

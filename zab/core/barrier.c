@@ -47,9 +47,9 @@ void zab_leader_confirm_rounds(zab_core *core)
         for (zab_purpose purpose = 0; purpose < ZAB_PURPOSES; purpose++) {
             zab_round_wait *wait = &peer->progress.waits[purpose];
             if (wait->number != 0 && wait->round <= echoed && wait->zxid <= core->log.commit) {
-                confirm(
-                    core, peer,
-                    (zab_barrier){.number = wait->number, .purpose = purpose, .zxid = wait->zxid});
+                zab_barrier answer = {
+                    .number = wait->number, .purpose = purpose, .zxid = wait->zxid};
+                confirm(core, peer, answer);
                 wait->number = 0;
             }
         }

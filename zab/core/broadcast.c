@@ -39,7 +39,7 @@ void zab_leader_propose(zab_core *core, zab_zxid zxid, zab_bytes record)
     zab_propose head = {.zxid = zxid, .previous = core->history.last};
     zab_message proposal = zab_core_proposal(core, head, record);
     zab_history_end_at(&core->history, zxid);
-    zab_core_store(core, ZAB_DO_APPEND, &proposal);
+    zab_core_store(core, ZAB_STORE_APPEND, &proposal);
 }
 
 /* A batch takes one zxid for each of its proposals, and its record has the last. An origin sends
@@ -67,7 +67,7 @@ bool zab_follower_take_proposal(zab_core *core, const zab_message *proposal)
         return false;
     }
     zab_history_end_at(&core->history, head->zxid);
-    zab_core_store(core, ZAB_DO_APPEND, proposal);
+    zab_core_store(core, ZAB_STORE_APPEND, proposal);
     if (zab_is_config(proposal->payload)) {
         zab_peers_take_config(core, proposal->payload);
     }

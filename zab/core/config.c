@@ -107,26 +107,36 @@ void zab_get_config(zab_reader *reader, zab_config *config)
                       zab_max(voters[0], voters[1]) > ZAB_VOTERS_MAX;
 }
 
-/* Sets `*start` and `*end` to the place of the one in force at `zxid`; both 0 if there is none. */
-static zab_bytes find(const zab_buf *configs, zab_zxid zxid, size_t *start, size_t *end)
+bool zab_config_parse(zab_bytes bytes, zab_config *config)
 {
-    zab_bytes found = {NULL, 0};
-    *start = *end = 0;
+    zab_reader reader = zab_reader_of(bytes);
+    zab_get_config(&reader, config);
+    return zab_reader_done(&reader);
+}
+
+/* One entry of the list, and the offsets between which it lies. */
+typedef struct entry {
+    zab_bytes encoded;
+    size_t start;
+    size_t end;
+} entry;
+
+/* The one in force at `zxid`, or zeros if there is none. */
+static entry find(const zab_buf *configs, zab_zxid zxid)
+{
+    entry found = {0};
     zab_reader reader = zab_reader_of(zab_buf_bytes(configs));
     while (reader.left > 0 && zab_get_u64(&reader) <= zxid) {
-        found = zab_get_bytes(&reader);
-        *start = *end;
-        *end = configs->size - reader.left;
+        found.encoded = zab_get_bytes(&reader);
+        found.start = found.end;
+        found.end = configs->size - reader.left;
     }
     return found;
 }
 
 bool zab_configs_add(zab_buf *configs, zab_zxid since, zab_bytes encoded)
 {
-    size_t start;
-    size_t end;
-    find(configs, since - 1, &start, &end);
-    if (end < configs->size ||
+    if (find(configs, since - 1).end < configs->size ||
         !zab_buf_reserve(configs, sizeof since + sizeof(uint32_t) + encoded.size)) {
         return false;
     }
@@ -137,20 +147,17 @@ bool zab_configs_add(zab_buf *configs, zab_zxid since, zab_bytes encoded)
 
 void zab_configs_cut(zab_buf *configs, zab_zxid last)
 {
-    size_t end;
-    find(configs, last, &(size_t){0}, &end);
-    configs->size = end;
+    configs->size = find(configs, last).end;
 }
 
 bool zab_configs_trim(zab_buf *configs, zab_zxid zxid)
 {
-    size_t start;
-    find(configs, zxid, &start, &(size_t){0});
+    size_t start = find(configs, zxid).start;
     zab_buf_consume(configs, start);
     return start > 0;
 }
 
 zab_bytes zab_configs_at(const zab_buf *configs, zab_zxid zxid)
 {
-    return find(configs, zxid, &(size_t){0}, &(size_t){0});
+    return find(configs, zxid).encoded;
 }

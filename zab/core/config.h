@@ -11,8 +11,8 @@ enum {
     ZAB_BATCH_VERSION = 2,
     ZAB_RECORD_BATCH = 1,
     ZAB_RECORD_CONFIG = 2,
-    ZAB_RECORD_SEED =
-        3, /* in place of the configuration, in a snapshot that belongs to no ensemble yet */
+    /* It stands for the configuration in a snapshot that belongs to no ensemble yet. */
+    ZAB_RECORD_SEED = 3,
 
     ZAB_LEASE_MAX_MS = 60000
 };
@@ -62,6 +62,12 @@ static inline int zab_config_current_set(const zab_config *config)
     return config->stage == ZAB_STAGE_SETTLING ? ZAB_NEW : ZAB_OLD;
 }
 
+/* Whether a change has begun whose new members the hosts do not see yet. */
+static inline bool zab_config_is_changing(const zab_config *config)
+{
+    return config->stage == ZAB_STAGE_PREPARING || config->stage == ZAB_STAGE_JOINT;
+}
+
 static inline bool zab_is_config(zab_bytes record)
 {
     return record.size > 1 && ((const uint8_t *)record.data)[1] == ZAB_RECORD_CONFIG;
@@ -77,6 +83,9 @@ uint32_t zab_config_digest(const zab_config *config);
 void zab_put_config(zab_buf *buf, const zab_config *config);
 /* Fails the reader unless it is a valid configuration of this format version. */
 void zab_get_config(zab_reader *reader, zab_config *config);
+/* Returns whether `bytes` are a valid configuration and no more. If they are empty, it gives one
+ * with no members. */
+bool zab_config_parse(zab_bytes bytes, zab_config *config);
 
 /* The configurations of a log, oldest first, from the one that is applied. A failed allocation
  * shows as `configs->failed`. The first adds one that is newer than all, and returns whether it

@@ -98,7 +98,10 @@ static void settle(zab_core *core, const zab_before_step *before)
         core->log.scratch.failed || core->introduction.hint.failed) {
         zab_core_fail(core, ZAB_ENOMEM, "out of memory");
     }
-    zab_invariants_check(core, before);
+    const char *broken = zab_invariants_find_broken(core, before);
+    if (broken != NULL) {
+        zab_core_fail(core, ZAB_ECORRUPT, broken);
+    }
 }
 
 void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)

@@ -9,6 +9,8 @@
 
 #include "zab/core/state.h"
 
+#include <zab/storage.h>
+
 /* The comments name the fields of zab_input that each type uses. */
 typedef enum zab_input_type {
     ZAB_IN_TICK,
@@ -55,18 +57,20 @@ typedef enum zab_action_type {
     ZAB_DO_REFUSE,    /* a REFUSED: the leader refused this member's change */
     ZAB_DO_YIELD,     /* peer: only to be logged; this slow leader hands over to it */
     ZAB_DO_RELINK,    /* the peers or their addresses changed */
-
-    /* Writes, each with a receipt. They must become durable in order. */
-    ZAB_DO_SAVE_STATE,  /* state */
-    ZAB_DO_APPEND,      /* a PROPOSE, and as peer the leader that made it */
-    ZAB_DO_TRUNCATE,    /* cut the records after receipt.zxid */
-    ZAB_DO_CLEAR,       /* drop the log and its snapshots */
-    ZAB_DO_WRITE_PIECE, /* a PIECE */
-    ZAB_DO_INSTALL      /* put the snapshot at receipt.zxid in the log's place */
+    /* op and receipt: a write to storage. Writes must become durable in order.
+     *
+     *   ZAB_STORE_STATE             state
+     *   ZAB_STORE_APPEND            a PROPOSE, and as peer the leader that made it
+     *   ZAB_STORE_TRUNCATE          cut the records after receipt.zxid
+     *   ZAB_STORE_CLEAR             drop the log and its snapshots
+     *   ZAB_STORE_SNAPSHOT_WRITE    a PIECE
+     *   ZAB_STORE_SNAPSHOT_INSTALL  put the snapshot at receipt.zxid in the log's place */
+    ZAB_DO_WRITE
 } zab_action_type;
 
 typedef struct zab_action {
     zab_action_type type;
+    zab_storage_op op;
     zab_peer *peer;
     zab_message message;
     zab_state state;
@@ -96,8 +100,6 @@ static inline uint64_t zab_window_cost(zab_bytes payload)
 
 /* NULL if `id` is no peer. */
 zab_peer *zab_core_peer(zab_core *core, uint32_t id);
-/* Gives a configuration with no members if there is no hint. */
-void zab_core_hint(const zab_core *core, zab_config *hint);
 /* The member's address in `set`, or in the other set if it is absent from that one. */
 zab_bytes zab_core_address(const zab_core *core, const zab_config_member *member, int set);
 

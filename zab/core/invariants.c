@@ -8,7 +8,7 @@
 
 #define BROKEN "an invariant is broken: "
 
-static const char *find_broken(const zab_core *core, const zab_before_step *before)
+const char *zab_invariants_find_broken(const zab_core *core, const zab_before_step *before)
 {
     uint32_t last_epoch = zab_zxid_epoch(core->history.last);
     bool stands_itself = core->phase == ZAB_PHASE_CANDIDATE || core->phase == ZAB_PHASE_LEADER;
@@ -38,12 +38,4 @@ static const char *find_broken(const zab_core *core, const zab_before_step *befo
         return BROKEN "a follower has no record from after its leader's epoch";
     }
     return NULL;
-}
-
-void zab_invariants_check(zab_core *core, const zab_before_step *before)
-{
-    const char *broken = find_broken(core, before);
-    if (broken != NULL) {
-        zab_core_fail(core, ZAB_ECORRUPT, broken);
-    }
 }

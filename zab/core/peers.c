@@ -23,15 +23,6 @@ zab_bytes zab_core_address(const zab_core *core, const zab_config_member *member
     return terms->founder && listed != NULL ? listed->in[ZAB_OLD].address : terms->address;
 }
 
-void zab_core_hint(const zab_core *core, zab_config *hint)
-{
-    zab_reader reader = zab_reader_of(zab_buf_bytes(&core->introduction.hint));
-    hint->count = hint->since = 0;
-    if (reader.left > 0) {
-        zab_get_config(&reader, hint);
-    }
-}
-
 /* A member that is catching up passes through old configurations, which may lack even its leader.
  * Guests get only the places that are left, so that they cannot crowd out a member. */
 static void drop_needless_peers(zab_core *core, const zab_config *hint)
@@ -69,14 +60,11 @@ static void add_peers(zab_core *core, const zab_config *config)
 
 void zab_peers_update(zab_core *core)
 {
-    zab_reader latest = zab_reader_of(zab_configs_at(&core->log.configs, UINT64_MAX));
-    if (latest.left > 0) {
-        zab_get_config(&latest, &core->config);
-    } else {
+    if (!zab_config_parse(zab_configs_at(&core->log.configs, UINT64_MAX), &core->config)) {
         core->config = core->settings.listed;
     }
     zab_config hint;
-    zab_core_hint(core, &hint);
+    zab_config_parse(zab_buf_bytes(&core->introduction.hint), &hint);
     drop_needless_peers(core, &hint);
     add_peers(core, &core->config);
     add_peers(core, &hint);
@@ -102,17 +90,16 @@ void zab_peers_take_config(zab_core *core, zab_bytes record)
 bool zab_peers_take_hint(zab_core *core, zab_bytes config)
 {
     zab_config hint;
-    zab_core_hint(core, &hint);
+    zab_config_parse(zab_buf_bytes(&core->introduction.hint), &hint);
     zab_zxid known = zab_max(hint.since, core->config.since);
-    zab_reader reader = zab_reader_of(config);
-    zab_get_config(&reader, &hint);
-    if (zab_reader_done(&reader) && hint.since > known && core->phase == ZAB_PHASE_LOOKING) {
+    bool is_valid = zab_config_parse(config, &hint);
+    if (is_valid && hint.since > known && core->phase == ZAB_PHASE_LOOKING) {
         zab_buf_rewind(&core->introduction.hint, 0);
         zab_put_raw(&core->introduction.hint, config.data, config.size);
         core->introduction.done = false;
         zab_peers_update(core);
     }
-    return zab_reader_done(&reader);
+    return is_valid;
 }
 
 void zab_peers_end_introduction(zab_core *core)

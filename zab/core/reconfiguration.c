@@ -77,17 +77,13 @@ static void keep_set(zab_core *core, zab_config *config, int set)
 
 /* Whether the new voters can take over. */
 
-typedef bool readiness_fn(const zab_core *core, const zab_peer *peer, bool is_joiner);
-
-/* Before a change begins, joiners are taken to come, and all to catch up. */
-static bool can_become_ready(const zab_core *core, const zab_peer *peer, bool is_joiner)
+/* Before a change begins, joiners are taken to come, and all to catch up. In PREPARING they must
+ * have done so. */
+static bool is_ready(const zab_core *core, const zab_peer *peer, bool is_joiner)
 {
-    return is_joiner || zab_peer_is_attached(core, peer);
-}
-
-static bool has_caught_up(const zab_core *core, const zab_peer *peer, bool is_joiner)
-{
-    (void)is_joiner;
+    if (core->config.stage != ZAB_STAGE_PREPARING) {
+        return is_joiner || zab_peer_is_attached(core, peer);
+    }
     return zab_peer_is_attached(core, peer) && zab_peer_is_sound(peer) &&
            peer->progress.durable >= core->leading.catch_up_mark;
 }
@@ -95,7 +91,7 @@ static bool has_caught_up(const zab_core *core, const zab_peer *peer, bool is_jo
 /* Returns a voter of the new set that is not ready, or 0 if the change may go on. A majority is
  * enough, unless the change adds a voter: one that was away would not know the newcomer, and would
  * refuse its calls. A voter that is out of reach is named before one that is only behind. */
-static uint32_t find_unready(zab_core *core, const zab_config *config, readiness_fn *is_ready)
+static uint32_t find_unready(zab_core *core, const zab_config *config)
 {
     uint32_t unready = 0;
     size_t voters = 0;
@@ -187,7 +183,7 @@ static bool set_new_members(const zab_core *core, zab_config *config, const zab_
 static int begin_change(zab_core *core, const zab_config *wanted, zab_change_head *request)
 {
     zab_config next = core->config;
-    if (next.stage == ZAB_STAGE_PREPARING || next.stage == ZAB_STAGE_JOINT ||
+    if (zab_config_is_changing(&next) ||
         core->log.commit < zab_max(next.version, zab_core_epoch_start(core))) {
         return ZAB_ECHANGING;
     }
@@ -198,7 +194,7 @@ static int begin_change(zab_core *core, const zab_config *wanted, zab_change_hea
     if (!set_new_members(core, &next, wanted)) {
         return ZAB_ETOOBIG;
     }
-    request->member = find_unready(core, &next, can_become_ready);
+    request->member = find_unready(core, &next);
     if (request->member == 0) {
         request->member = find_rash_move(core, &next);
     }
@@ -230,9 +226,7 @@ bool zab_leader_take_change(zab_core *core, zab_peer *peer, const zab_message *r
         return true; /* it was sent again, and has begun */
     }
     zab_config wanted;
-    zab_reader reader = zab_reader_of(request->payload);
-    zab_get_config(&reader, &wanted);
-    if (!zab_reader_done(&reader) || wanted.stage != ZAB_STAGE_STABLE) {
+    if (!zab_config_parse(request->payload, &wanted) || wanted.stage != ZAB_STAGE_STABLE) {
         return false;
     }
     int error = begin_change(core, &wanted, &change);
@@ -258,7 +252,7 @@ static bool is_catching_up(const zab_core *core, const zab_peer *peer)
 /* A joiner that voted before it had caught up would hold up every commit until it had. */
 static void await_joiners(zab_core *core)
 {
-    uint32_t unready = find_unready(core, &core->config, has_caught_up);
+    uint32_t unready = find_unready(core, &core->config);
     if (is_catching_up(core, zab_core_peer(core, unready))) {
         zab_leader_renew_patience(core);
     }

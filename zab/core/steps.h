@@ -11,7 +11,7 @@ void zab_core_act(zab_core *core, zab_action action);
 void zab_core_send(zab_core *core, zab_peer *peer, zab_message message);
 void zab_core_write(zab_core *core, zab_action action);
 /* Writes the payload of a PROPOSE or PIECE. */
-void zab_core_store(zab_core *core, zab_action_type type, const zab_message *message);
+void zab_core_store(zab_core *core, zab_storage_op op, const zab_message *message);
 void zab_core_save_state(zab_core *core);
 void zab_core_fail(zab_core *core, int error, const char *cause);
 
@@ -21,7 +21,8 @@ typedef struct zab_before_step {
     uint32_t accepted_epoch;
     zab_zxid commit;
 } zab_before_step;
-void zab_invariants_check(zab_core *core, const zab_before_step *before);
+/* Returns the cause with which to halt, or NULL. */
+const char *zab_invariants_find_broken(const zab_core *core, const zab_before_step *before);
 
 /* phase.c */
 void zab_core_enter(zab_core *core, zab_phase phase);

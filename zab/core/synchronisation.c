@@ -102,22 +102,22 @@ static void truncate_log(zab_core *core, zab_zxid shared)
     zab_peers_update(core);
     core->log.generation++;
     core->log.durable = zab_min(core->log.durable, shared);
-    zab_core_write(core, (zab_action){.type = ZAB_DO_TRUNCATE});
+    zab_core_write(core, (zab_action){.op = ZAB_STORE_TRUNCATE});
 }
 
-/* Starts the log anew after `base`: empty by ZAB_DO_CLEAR, or on a snapshot by ZAB_DO_INSTALL. */
-static void replace_log(zab_core *core, zab_action_type type, zab_zxid base)
+/* Starts the log anew after `base`: `op` either clears it, or installs a snapshot. */
+static void replace_log(zab_core *core, zab_storage_op op, zab_zxid base)
 {
     zab_history_reset(&core->history, base);
     core->log.configs.size = 0;
-    if (type == ZAB_DO_INSTALL && zab_is_config(zab_buf_bytes(&core->log.scratch))) {
+    if (op == ZAB_STORE_SNAPSHOT_INSTALL && zab_is_config(zab_buf_bytes(&core->log.scratch))) {
         zab_peers_take_config(core, zab_buf_bytes(&core->log.scratch));
     }
     zab_peers_update(core);
     core->log.generation++;
     core->log.durable = 0;
     core->log.damaged = false;
-    zab_core_write(core, (zab_action){.type = type});
+    zab_core_write(core, (zab_action){.op = op});
 }
 
 static void become_follower(zab_core *core)
@@ -152,7 +152,7 @@ bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
         return true;
     }
     if (core->log.damaged || (sync->shared == 0 && core->history.last != 0)) {
-        replace_log(core, ZAB_DO_CLEAR, 0);
+        replace_log(core, ZAB_STORE_CLEAR, 0);
     } else if (sync->shared < core->history.last) {
         truncate_log(core, sync->shared);
     }
@@ -164,7 +164,7 @@ bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
 /* The leader's log starts after the last shared record, so no record here is worth keeping. */
 static void install_snapshot(zab_core *core, zab_zxid zxid)
 {
-    replace_log(core, ZAB_DO_INSTALL, zxid);
+    replace_log(core, ZAB_STORE_SNAPSHOT_INSTALL, zxid);
     bool is_seed = core->log.configs.size == 0; /* which commits only with the first epoch */
     if (!is_seed) {
         core->following.commit = zab_max(core->following.commit, zxid);
@@ -191,7 +191,7 @@ bool zab_follower_take_piece(zab_core *core, const zab_message *message)
         zab_buf_rewind(&core->log.scratch, 0);
         zab_put_raw(&core->log.scratch, message->payload.data, message->payload.size);
     }
-    zab_core_store(core, ZAB_DO_WRITE_PIECE, message);
+    zab_core_store(core, ZAB_STORE_SNAPSHOT_WRITE, message);
     if (piece->last && !core->log.scratch.failed) {
         install_snapshot(core, piece->zxid);
     }

@@ -6,18 +6,6 @@
 
 #include <inttypes.h>
 
-static void save_state(zab_broadcast *broadcast, const zab_action *action)
-{
-    zab_buf state = {.env = &broadcast->env};
-    zab_put_state(&state, &action->state);
-    if (state.failed) {
-        zab_context_out_of_memory(&broadcast->context);
-    } else {
-        zab_writer_add(&broadcast->writer, ZAB_STORE_STATE, action, zab_buf_bytes(&state));
-    }
-    zab_buf_free(&state);
-}
-
 /* The history in storage is being replaced as a whole. */
 static void forget_history(zab_broadcast *broadcast)
 {
@@ -40,32 +28,19 @@ static void discard_seed(zab_broadcast *broadcast)
 /* What is in memory follows a write at once, though the write itself waits for its turn. */
 static void perform_write(zab_broadcast *broadcast, const zab_action *action)
 {
-    zab_storage_op op;
-    switch (action->type) {
-    case ZAB_DO_APPEND:
-        op = ZAB_STORE_APPEND;
-        break;
-    case ZAB_DO_TRUNCATE:
-        op = ZAB_STORE_TRUNCATE;
+    if (action->op == ZAB_STORE_TRUNCATE) {
         zab_tail_truncate(&broadcast->tail, action->receipt.zxid);
-        break;
-    case ZAB_DO_CLEAR:
-        op = ZAB_STORE_CLEAR;
+    } else if (action->op == ZAB_STORE_CLEAR) {
         forget_history(broadcast);
         discard_seed(broadcast);
-        break;
-    case ZAB_DO_WRITE_PIECE:
-        op = ZAB_STORE_SNAPSHOT_WRITE;
+    } else if (action->op == ZAB_STORE_SNAPSHOT_WRITE) {
         zab_saver_note_piece(&broadcast->saver, &action->message);
-        break;
-    default:
-        op = ZAB_STORE_SNAPSHOT_INSTALL;
+    } else if (action->op == ZAB_STORE_SNAPSHOT_INSTALL) {
         zab_backup_drop(&broadcast->backup);
         forget_history(broadcast);
         zab_applier_restart(&broadcast->applier, action->receipt.zxid);
-        break;
     }
-    zab_writer_add(&broadcast->writer, op, action, action->message.payload);
+    zab_writer_add(&broadcast->writer, action);
 }
 
 static void perform(zab_broadcast *broadcast, const zab_action *action)
@@ -120,10 +95,7 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
         }
         break;
     }
-    case ZAB_DO_SAVE_STATE:
-        save_state(broadcast, action);
-        break;
-    default:
+    case ZAB_DO_WRITE:
         perform_write(broadcast, action);
         break;
     }

@@ -97,7 +97,8 @@ void zab_broadcast_end_lease(zab_broadcast *broadcast)
 
 void zab_broadcast_wake(zab_broadcast *broadcast)
 {
-    zab_context_wake(&broadcast->context);
+    zab_context_lock(&broadcast->context);
+    zab_context_unlock_and_wake(&broadcast->context, &broadcast->context.shared.woken, ZAB_OK);
 }
 
 bool zab_broadcast_is_driver(zab_broadcast *broadcast)

@@ -8,44 +8,15 @@
 
 #include <inttypes.h>
 
-void zab_applier_init(zab_applier *applier, zab_context *context, zab_outbox *outbox,
-                      zab_applied_members *members, zab_change_request *change_request,
-                      zab_replay replay)
-{
-    *applier = (zab_applier){.context = context,
-                             .outbox = outbox,
-                             .members = members,
-                             .change_request = change_request,
-                             .replay = replay,
-                             .applying.rest.env = context->env};
-}
-
-void zab_applier_free(zab_applier *applier)
-{
-    zab_replay_free(&applier->replay);
-}
-
 void zab_applier_restart(zab_applier *applier, zab_zxid snapshot)
 {
     zab_replay_seek(&applier->replay, snapshot, snapshot != 0);
 }
 
-bool zab_applier_is_between_records(const zab_applier *applier)
-{
-    return applier->applying.zxid == 0;
-}
-
-void zab_applier_put_snapshot_head(const zab_applier *applier, zab_buf *head)
-{
-    zab_bytes config = zab_applied_members_encoded(applier->members);
-    zab_put_raw(head, config.data, config.size);
-    zab_put_origins(head, &applier->origins);
-}
-
 void zab_applier_end_batch(zab_applier *applier, int error)
 {
     zab_applying ended = applier->applying;
-    applier->applying = (zab_applying){.rest.env = applier->context->env};
+    applier->applying = (zab_applying){0};
     applier->context->metrics.applied += ended.done;
     zab_buf_free(&ended.rest);
     zab_outbox_finish(applier->outbox, ended.own, ended.done, error);
@@ -85,21 +56,19 @@ static void keep_rest_of_batch(zab_applier *applier)
     }
     zab_put_raw(&applying->rest, payloads->at, payloads->left);
     *payloads = zab_reader_of(zab_buf_bytes(&applying->rest));
-    if (applying->rest.failed) {
-        zab_context_out_of_memory(applier->context);
-    }
+    zab_context_check_buf(applier->context, &applying->rest);
 }
 
 static void take_batch(zab_applier *applier, const zab_batch *batch, zab_zxid zxid)
 {
     zab_verdict verdict = zab_judge_batch(&applier->origins, batch, zxid,
-                                          zab_applied_members_encoded(applier->members));
+                                          zab_buf_bytes(&applier->members->shared.config));
     if (verdict == ZAB_BATCH_OUT_OF_TURN) {
         applier->context->applied = zxid;
         return;
     }
-    applier->applying.zxid = zxid;
-    applier->applying.batch = *batch;
+    applier->applying =
+        (zab_applying){.zxid = zxid, .batch = *batch, .rest.env = applier->context->env};
     applier->applying.own = zab_outbox_accept(applier->outbox, batch, zxid);
     /* A batch that is not what was proposed stays open, and ends as the halt winds down. */
     if (verdict == ZAB_BATCH_STALE && applier->context->error != ZAB_ECORRUPT) {

@@ -25,10 +25,6 @@ typedef struct zab_applier {
     zab_origins origins;
 } zab_applier;
 
-void zab_applier_init(zab_applier *applier, zab_context *context, zab_outbox *outbox,
-                      zab_applied_members *members, zab_change_request *change_request,
-                      zab_replay replay);
-void zab_applier_free(zab_applier *applier);
 /* Starts over with the snapshot at `zxid`, or with the first record if that is 0. */
 void zab_applier_restart(zab_applier *applier, zab_zxid snapshot);
 /* Applies for a slice of the turn. No snapshot is restored while the machine is `saving` one. */
@@ -41,10 +37,5 @@ static inline bool zab_applier_is_restoring(const zab_applier *applier)
 {
     return applier->replay.in_snapshot;
 }
-
-/* Whether the machine stands between two records, as it must for a snapshot to begin. */
-bool zab_applier_is_between_records(const zab_applier *applier);
-/* Writes the driver's own first piece of a snapshot of this moment. */
-void zab_applier_put_snapshot_head(const zab_applier *applier, zab_buf *head);
 
 #endif

@@ -8,19 +8,6 @@
 
 enum { PATIENCE_TIMEOUTS = 30 };
 
-void zab_backup_init(zab_backup *backup, zab_context *context, zab_outbox *outbox,
-                     zab_replay replay)
-{
-    *backup = (zab_backup){
-        .context = context, .outbox = outbox, .replay = replay, .bytes.env = context->env};
-}
-
-void zab_backup_free(zab_backup *backup)
-{
-    zab_replay_free(&backup->replay);
-    zab_buf_free(&backup->bytes);
-}
-
 int zab_backup_ask(zab_backup *backup, bool first, zab_backup_fn *take, void *arg)
 {
     int error = ZAB_OK;
@@ -35,11 +22,7 @@ int zab_backup_ask(zab_backup *backup, bool first, zab_backup_fn *take, void *ar
         backup->shared.arg = arg;
         backup->shared.take = take;
     }
-    zab_context_unlock(backup->context);
-    if (error == ZAB_OK) {
-        zab_context_wake(backup->context);
-    }
-    return error;
+    return zab_context_unlock_and_wake(backup->context, &backup->context->shared.woken, error);
 }
 
 uint64_t zab_backup_deadline(const zab_backup *backup)

@@ -30,9 +30,6 @@ typedef struct zab_backup {
     } shared;
 } zab_backup;
 
-void zab_backup_init(zab_backup *backup, zab_context *context, zab_outbox *outbox,
-                     zab_replay replay);
-void zab_backup_free(zab_backup *backup);
 /* From any thread, as zab_broadcast_backup. */
 int zab_backup_ask(zab_backup *backup, bool first, zab_backup_fn *take, void *arg);
 /* `snapshot` is the newest. Storage may not have it yet while the machine is `restoring`. */

@@ -25,12 +25,9 @@ int zab_change_request_add(zab_change_request *request, zab_wanted_change wanted
         error = ZAB_EIO;
     } else {
         request->shared.busy = true;
-        request->shared.added = wanted;
+        request->wanted = wanted;
     }
-    zab_context_unlock(context);
-    if (error == ZAB_OK) {
-        zab_context_wake(context);
-    } else {
+    if (zab_context_unlock_and_wake(context, &context->shared.woken, error) != ZAB_OK) {
         zab_buf_free(&wanted.config);
     }
     return error;
@@ -39,9 +36,7 @@ int zab_change_request_add(zab_change_request *request, zab_wanted_change wanted
 static void collect(zab_change_request *request)
 {
     zab_context_lock(request->context);
-    if (request->shared.added.number != 0) {
-        request->wanted = request->shared.added;
-        request->shared.added = (zab_wanted_change){0};
+    if (request->shared.busy && request->state == ZAB_CHANGE_NONE) {
         request->state = ZAB_CHANGE_DUE;
         request->retry_until_us = request->sent_epoch = 0;
     }
@@ -51,12 +46,13 @@ static void collect(zab_change_request *request)
 static void finish(zab_change_request *request, int error, const char *why)
 {
     request->state = ZAB_CHANGE_NONE;
-    zab_buf_free(&request->wanted.config);
+    zab_wanted_change ended = request->wanted;
+    zab_buf_free(&ended.config);
     zab_context_lock(request->context);
     request->shared.busy = false;
     zab_context_unlock(request->context);
-    if (request->wanted.done != NULL) {
-        request->wanted.done(request->wanted.arg, error, why);
+    if (ended.done != NULL) {
+        ended.done(ended.arg, error, why);
     }
 }
 
@@ -147,7 +143,7 @@ void zab_change_request_note_config(zab_change_request *request, const zab_confi
         return;
     }
     bool is_own = config->change == request->wanted.number;
-    bool is_over = config->stage == ZAB_STAGE_SETTLING || config->stage == ZAB_STAGE_STABLE;
+    bool is_over = !zab_config_is_changing(config);
     if (is_own && is_over && config->unready == 0) {
         finish(request, ZAB_OK, "");
     } else if (is_own && is_over) {

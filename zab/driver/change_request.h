@@ -6,14 +6,13 @@
 
 /* What the host asked for. */
 typedef struct zab_wanted_change {
-    uint64_t number; /* random, to know the change again in the log; 0 if there is none */
+    uint64_t number; /* random, to know the change again in the log */
     zab_change_done_fn *done;
     void *arg;
     zab_buf config;     /* empty for a hand-over */
     uint32_t successor; /* 0 for a change of members */
 } zab_wanted_change;
 
-/* It starts as zeros, with the context. */
 typedef struct zab_change_request {
     zab_context *context;
     enum {
@@ -22,13 +21,12 @@ typedef struct zab_change_request {
         ZAB_CHANGE_SENT,    /* a change of role makes it due again */
         ZAB_CHANGE_RETRYING /* refused for now, and due again at `retry_us` */
     } state;
-    zab_wanted_change wanted;
-    uint32_t sent_epoch;     /* in which it was last sent, or 0 */
-    uint64_t retry_until_us; /* until when a member that is not in reach may be on its way */
+    zab_wanted_change wanted; /* any thread may set it, with the lock, unless the module is busy */
+    uint32_t sent_epoch;      /* in which it was last sent, or 0 */
+    uint64_t retry_until_us;  /* until when a member that is not in reach may be on its way */
     uint64_t retry_us;
     struct {
-        zab_wanted_change added; /* until the driving thread collects it */
-        bool busy;               /* until it is done */
+        bool busy; /* from when `wanted` is set until it is done */
     } shared;
 } zab_change_request;
 

@@ -17,13 +17,6 @@ static zab_channel *channel_of(const zab_channels *channels, const zab_peer *pee
     return &channels->of[peer - channels->context->core->peers];
 }
 
-bool zab_channels_init(zab_channels *channels, zab_context *context)
-{
-    *channels = (zab_channels){
-        .context = context, .of = zab_zalloc(context->env, ZAB_PEERS_MAX * sizeof *channels->of)};
-    return channels->of != NULL;
-}
-
 void zab_channels_free(zab_channels *channels)
 {
     const zab_core *core = channels->context->core;
@@ -63,7 +56,7 @@ int zab_channels_relink(zab_channels *channels)
     }
     size_t count = 0;
     zab_config hint;
-    zab_core_hint(core, &hint);
+    zab_config_parse(zab_buf_bytes(&core->introduction.hint), &hint);
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         if (peer->id != 0 && peer != core->self) {
             describe_peer(channels, &hint, peer, &peers[count++]);
@@ -79,8 +72,8 @@ int zab_channels_relink(zab_channels *channels)
 
 void zab_channel_send(zab_channels *channels, const zab_peer *peer, const zab_message *message)
 {
-    if (channels->context->error != ZAB_OK ||
-        peer->id == 0) { /* the same step may have removed it */
+    /* The step that sent the message may also have removed the peer. */
+    if (channels->context->error != ZAB_OK || peer->id == 0) {
         return;
     }
     uint8_t memory[ZAB_MESSAGE_HEAD_MAX + ZAB_CHECKSUM_BYTES];
@@ -186,11 +179,9 @@ void zab_channel_send_bulk(zab_channels *channels, const zab_peer *peer, const z
     (void)zab_buf_reserve(&channel->outgoing, bytes);
     zab_message_put_head(&channel->outgoing, message);
     zab_put_raw(&channel->outgoing, message->payload.data, message->payload.size);
-    if (channel->outgoing.failed) {
-        zab_context_out_of_memory(channels->context);
-        return;
+    if (zab_context_check_buf(channels->context, &channel->outgoing)) {
+        send_fragment(channels, peer);
     }
-    send_fragment(channels, peer);
 }
 
 void zab_channel_abandon(zab_channels *channels, const zab_peer *peer, bool forwarded)
@@ -226,10 +217,7 @@ static zab_arrival take_fragment(zab_channels *channels, zab_buf *incoming, zab_
         return ZAB_ARRIVAL_MALFORMED;
     }
     zab_put_raw(incoming, message->payload.data, message->payload.size);
-    if (incoming->failed) {
-        zab_context_out_of_memory(channels->context);
-    }
-    if (incoming->failed || !message->fragment.last) {
+    if (!zab_context_check_buf(channels->context, incoming) || !message->fragment.last) {
         return ZAB_ARRIVAL_UPKEEP;
     }
     *assembled = *incoming;

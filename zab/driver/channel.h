@@ -22,8 +22,6 @@ typedef struct zab_channels {
     bool unflushed;
 } zab_channels;
 
-/* Returns false if memory runs out. */
-bool zab_channels_init(zab_channels *channels, zab_context *context);
 void zab_channels_free(zab_channels *channels);
 /* Tells the transport of the core's peers and their addresses. */
 int zab_channels_relink(zab_channels *channels);

@@ -1,11 +1,8 @@
-/* Halting, and the hand-shake between the driving thread and the others.
+/* Halting, counting, and the hand-shake between the driving thread and the others.
  *
  * No request for a turn is lost. Outside a turn the host is woken, once. During one a flag is left,
  * and the turn reads that under the same lock as it ends. */
 #include "zab/driver/context.h"
-
-#include <stdarg.h>
-#include <stdio.h>
 
 void zab_context_tell_leader(zab_context *context, zab_input input)
 {
@@ -19,12 +16,10 @@ void zab_context_halt(zab_context *context, int error, const char *format, ...)
     if (context->error != ZAB_OK) {
         return;
     }
-    zab_reason cause;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(cause.text, sizeof cause.text, format, arguments);
+    zab_vexplain(&context->why, format, arguments);
     va_end(arguments);
-    zab_explain(&context->why, "%s", cause.text);
     context->error = error;
 }
 
@@ -55,13 +50,25 @@ bool zab_context_leave(zab_context *context)
     return wanted;
 }
 
-void zab_context_wake(zab_context *context)
+int zab_context_unlock_and_wake(zab_context *context, bool *wanted, int error)
 {
-    zab_context_lock(context);
-    bool wake = !context->shared.woken && !context->shared.processing;
-    context->shared.woken = true;
+    bool wake = error == ZAB_OK && !*wanted && !context->shared.processing;
+    *wanted |= error == ZAB_OK;
     zab_context_unlock(context);
     if (wake && context->options->wake != NULL) {
         context->options->wake(context->options->arg);
     }
+    return error;
+}
+
+/* Each bucket reaches twice as far as the one before, and the last has no bound. */
+void zab_histogram_add(zab_histogram *histogram, uint64_t duration_us, uint32_t count)
+{
+    size_t index = 0;
+    while (index < ZAB_BUCKETS - 1 && duration_us > (uint64_t)ZAB_BUCKET_FIRST_US << index) {
+        index++;
+    }
+    histogram->buckets[index] += count;
+    histogram->count += count;
+    histogram->total_us += duration_us * count;
 }

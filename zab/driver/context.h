@@ -98,11 +98,25 @@ static inline uint64_t zab_context_slice_end_us(const zab_context *context)
 ZAB_PRINTF(3, 4) void zab_context_halt(zab_context *context, int error, const char *format, ...);
 void zab_context_out_of_memory(zab_context *context);
 
+/* Halts if `buf` has run out of memory. Returns whether it holds all that was put in. */
+static inline bool zab_context_check_buf(zab_context *context, const zab_buf *buf)
+{
+    if (buf->failed) {
+        zab_context_out_of_memory(context);
+    }
+    return !buf->failed;
+}
+
 /* Makes the caller the driving thread. Returns false if it is called from a callback. */
 bool zab_context_enter(zab_context *context);
 /* Ends a turn. Returns whether another has been asked for meanwhile. */
 bool zab_context_leave(zab_context *context);
-/* Asks for a turn, from any thread. */
-void zab_context_wake(zab_context *context);
+/* Ends a call, from any thread, that began by taking the lock, and returns its `error`. A call that
+ * succeeded asks for a turn by the flag `wanted`, which is `shared.woken` or `shared.submitted`. */
+int zab_context_unlock_and_wake(zab_context *context, bool *wanted, int error);
+
+/* Counts `count` events that each took `duration_us`. Metrics cost the hot paths no lock: the
+ * driving thread counts in the context, and the status shares a copy at the end of each turn. */
+void zab_histogram_add(zab_histogram *histogram, uint64_t duration_us, uint32_t count);
 
 #endif

@@ -1,7 +1,8 @@
 /* The driver carries out the core's actions on the host's vtables, and runs the host's machine.
  *
  * It is a stack of modules. Each has its own header and state, and calls only those listed before
- * it in `struct zab_broadcast`. Five files see the whole and join the modules up:
+ * it in `struct zab_broadcast`. It may read their state, but changes it only by their functions.
+ * Five files see the whole and join the modules up:
  *
  *   open.c     checks the options, builds a replica and takes it apart
  *   load.c     reads what storage holds into the core
@@ -14,6 +15,7 @@
 #ifndef ZAB_DRIVER_DRIVER_H
 #define ZAB_DRIVER_DRIVER_H
 
+#include "zab/driver/saver.h"
 #include "zab/driver/status.h"
 #include "zab/driver/writer.h"
 

@@ -64,9 +64,7 @@ static bool resume_transfer(zab_feed *feed, zab_transfer received)
 static void note_cursor(zab_feeds *feeds, zab_feed *feed)
 {
     zab_put_u64(&feed->transfer.cursors, feed->replay.cursor);
-    if (feed->transfer.cursors.failed) {
-        zab_context_out_of_memory(feeds->context);
-    }
+    zab_context_check_buf(feeds->context, &feed->transfer.cursors);
 }
 
 static void begin_transfer(zab_feeds *feeds, zab_feed *feed, zab_zxid snapshot)

@@ -101,8 +101,9 @@ static int get_logged_config(zab_reader *reader, zab_config *config)
     return error;
 }
 
-void zab_put_origins(zab_buf *buf, const zab_origins *origins)
+void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins)
 {
+    zab_put_raw(buf, config.data, config.size);
     zab_put_u8(buf, (uint8_t)origins->count);
     for (size_t i = 0; i < origins->count; i++) {
         put_origin(buf, &origins->of[i]);

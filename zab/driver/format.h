@@ -37,7 +37,7 @@ int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 /* A snapshot's first piece is a configuration and then the origins; a seed's has neither, and
  * leaves both counts at 0. */
 extern const uint8_t zab_seed_head[2];
-void zab_put_origins(zab_buf *buf, const zab_origins *origins);
+void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins);
 int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins);
 
 /* Parses either kind of record and checks it against its zxids. A configuration leaves

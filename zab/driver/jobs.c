@@ -36,8 +36,3 @@ bool zab_jobs_complete(zab_jobs *jobs)
     }
     return any;
 }
-
-uint64_t zab_jobs_waiting_since_us(const zab_jobs *jobs)
-{
-    return jobs->awaited > 0 ? jobs->progress_us : ZAB_NEVER;
-}

@@ -23,7 +23,5 @@ typedef struct zab_jobs {
 void zab_jobs_submit(zab_jobs *jobs, zab_job *job);
 /* Ends the jobs that storage has completed. Returns whether there were any. */
 bool zab_jobs_complete(zab_jobs *jobs);
-/* Since when storage has owed an answer and given none, or ZAB_NEVER. */
-uint64_t zab_jobs_waiting_since_us(const zab_jobs *jobs);
 
 #endif

@@ -30,11 +30,6 @@ int zab_member_list_check(const zab_member *members, size_t count, zab_reason *w
     return ZAB_OK;
 }
 
-static bool is_changing(const zab_config *config)
-{
-    return config->stage == ZAB_STAGE_PREPARING || config->stage == ZAB_STAGE_JOINT;
-}
-
 /* Whether the listed voters are all voters still, but no longer a majority of them. */
 static bool is_outgrown(const zab_config *listed, const zab_config *config)
 {
@@ -59,8 +54,8 @@ int zab_member_list_check_founders(const zab_core *core, zab_reason *why)
 {
     const zab_config_member *own = zab_config_find(&core->settings.listed, core->self->id);
     bool would_found = !core->settings.joins && own->in[0].role == ZAB_VOTER;
-    bool settled = core->log.commit >= core->config.version && !is_changing(&core->config) &&
-                   core->state.recovering == 0;
+    bool settled = core->log.commit >= core->config.version &&
+                   !zab_config_is_changing(&core->config) && core->state.recovering == 0;
     if (would_found && settled && is_outgrown(&core->settings.listed, &core->config)) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the ensemble has outgrown this member's list: after a lost disk it "
@@ -91,7 +86,7 @@ void zab_member_list_describe(const zab_core *core, const zab_config *config,
 {
     int set = zab_config_current_set(config);
     membership->version = config->version;
-    membership->changing = is_changing(config);
+    membership->changing = zab_config_is_changing(config);
     membership->count = 0;
     for (const zab_config_member *member = config->members;
          member < config->members + config->count; member++) {

@@ -4,22 +4,9 @@
 
 #include "zab/driver/member_list.h"
 
-void zab_applied_members_free(zab_applied_members *members)
-{
-    zab_buf_free(&members->shared.config);
-}
-
-zab_bytes zab_applied_members_encoded(const zab_applied_members *members)
-{
-    return zab_buf_bytes(&members->shared.config);
-}
-
 void zab_applied_members_get(const zab_applied_members *members, zab_config *config)
 {
-    zab_reader reader = zab_reader_of(zab_buf_bytes(&members->shared.config));
-    if (reader.left > 0) {
-        zab_get_config(&reader, config);
-    } else {
+    if (!zab_config_parse(zab_buf_bytes(&members->shared.config), config)) {
         *config = members->context->core->settings.listed;
     }
 }
@@ -59,8 +46,7 @@ bool zab_applied_members_advance(zab_applied_members *members, zab_zxid zxid, bo
     members->shared.config.size = 0;
     zab_put_raw(&members->shared.config, encoded.data, encoded.size);
     zab_context_unlock(context);
-    if (members->shared.config.failed) {
-        zab_context_out_of_memory(context);
+    if (!zab_context_check_buf(context, &members->shared.config)) {
         return false;
     }
     zab_applied_members_get(members, config);

@@ -4,7 +4,6 @@
 
 #include "zab/driver/context.h"
 
-/* It starts as zeros, with the context, and the env in `shared.config`. */
 typedef struct zab_applied_members {
     zab_context *context;
     struct {
@@ -12,10 +11,7 @@ typedef struct zab_applied_members {
     } shared;
 } zab_applied_members;
 
-void zab_applied_members_free(zab_applied_members *members);
-/* These two need the lock, or the driving thread. Before the founding, the first gives no bytes and
- * the second gives the host's list. */
-zab_bytes zab_applied_members_encoded(const zab_applied_members *members);
+/* With the lock, or on the driving thread. Before the founding, it gives the host's list. */
 void zab_applied_members_get(const zab_applied_members *members, zab_config *config);
 /* From any thread. */
 void zab_applied_members_describe(zab_applied_members *members, zab_membership *membership);

@@ -6,13 +6,6 @@
 
 enum { NOTE_OVERHEAD_BYTES = 32, SECOND_US = 1000000 };
 
-void zab_notes_init(zab_notes *notes, zab_context *context, zab_channels *channels,
-                    const zab_applied_members *members)
-{
-    *notes = (zab_notes){.context = context, .channels = channels, .members = members};
-    notes->in_round.env = notes->waiting.env = notes->shared.added.env = context->env;
-}
-
 static bool is_member(const zab_notes *notes, uint32_t id)
 {
     zab_config config;
@@ -114,8 +107,7 @@ void zab_notes_pump(zab_notes *notes, zab_bytes added)
             zab_put_bytes(&notes->waiting, payload.data, payload.size);
         }
     }
-    if (notes->waiting.failed) {
-        zab_context_out_of_memory(notes->context);
+    if (!zab_context_check_buf(notes->context, &notes->waiting)) {
         return;
     }
     if (notes->round == ZAB_ROUND_PASSED) {

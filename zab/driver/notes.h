@@ -20,8 +20,6 @@ typedef struct zab_notes {
     } shared;
 } zab_notes;
 
-void zab_notes_init(zab_notes *notes, zab_context *context, zab_channels *channels,
-                    const zab_applied_members *members);
 /* Frees the notes that wait for a round. This is also due after each change of role, since a later
  * round says nothing of an earlier term of office. */
 void zab_notes_drop(zab_notes *notes);

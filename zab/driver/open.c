@@ -16,13 +16,14 @@ enum {
 
 static int check_options(const zab_broadcast *broadcast, zab_reason *why)
 {
+    const zab_broadcast_options *options = &broadcast->options;
     const zab_transport *transport = &broadcast->transport;
     const zab_storage *storage = &broadcast->storage;
     const zab_machine *machine = &broadcast->machine;
-    bool needs_transport =
-        broadcast->options.member_count > 1 || broadcast->options.transport != NULL;
-    if (needs_transport && (transport->set_peers == NULL || transport->send == NULL ||
-                            transport->reset == NULL || transport->next == NULL)) {
+    bool needs_transport = options->member_count > 1 || options->transport != NULL;
+    bool has_transport = transport->set_peers != NULL && transport->send != NULL &&
+                         transport->reset != NULL && transport->next != NULL;
+    if (needs_transport && !has_transport) {
         return ZAB_FAIL(why, ZAB_EINVAL, "a transport needs set_peers, send, reset and next");
     }
     if (storage->load == NULL || storage->submit == NULL || storage->next == NULL) {
@@ -31,14 +32,14 @@ static int check_options(const zab_broadcast *broadcast, zab_reason *why)
     if (machine->apply == NULL || machine->save == NULL || machine->restore == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL, "a machine needs apply, save and restore");
     }
-    uint32_t timeout_ms = broadcast->options.timeout_ms;
+    uint32_t timeout_ms = options->timeout_ms;
     if (timeout_ms < ZAB_TIMEOUT_MIN_MS || timeout_ms > TIMEOUT_MAX_MS) {
         return ZAB_FAIL(why, ZAB_EINVAL, "the peer time-out must be from %d to %d ms, not %" PRIu32,
                         ZAB_TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, timeout_ms);
     }
-    const zab_broadcast_options *options = &broadcast->options;
-    if (options->read_lease_ms > ZAB_LEASE_MAX_MS ||
-        (options->read_lease_ms != 0 && options->read_lease_ms < LEASE_MIN_MS)) {
+    uint32_t lease_ms = options->read_lease_ms;
+    bool lease_fits = lease_ms >= LEASE_MIN_MS && lease_ms <= ZAB_LEASE_MAX_MS;
+    if (lease_ms != 0 && !lease_fits) {
         return ZAB_FAIL(why, ZAB_EINVAL, "a read lease must be from %d to %d ms", LEASE_MIN_MS,
                         ZAB_LEASE_MAX_MS);
     }
@@ -74,11 +75,13 @@ static int copy_options(zab_broadcast *broadcast, const zab_broadcast_options *g
     return check_options(broadcast, why);
 }
 
-/* Returns false if memory runs out. Every module can be freed even then. */
+/* A module starts as zeros, but for the modules that it calls and the env of its buffers. Returns
+ * false if memory runs out. Every module can be freed even then. */
 static bool init_modules(zab_broadcast *broadcast)
 {
+    const zab_env *env = &broadcast->env;
     zab_context *context = &broadcast->context;
-    *context = (zab_context){.env = &broadcast->env,
+    *context = (zab_context){.env = env,
                              .options = &broadcast->options,
                              .transport = &broadcast->transport,
                              .machine = &broadcast->machine,
@@ -89,27 +92,42 @@ static bool init_modules(zab_broadcast *broadcast)
                              .review_role = zab_driver_review_role};
     pthread_mutex_init(&context->shared.lock, NULL);
     context->shared.driver = pthread_self();
-    broadcast->jobs = (zab_jobs){.context = context, .storage = &broadcast->storage};
-    broadcast->tail = (zab_tail){.writes.env = context->env};
-    broadcast->members =
-        (zab_applied_members){.context = context, .shared.config.env = context->env};
-    broadcast->change_request = (zab_change_request){.context = context};
+    zab_jobs *jobs = &broadcast->jobs;
+    zab_channels *channels = &broadcast->channels;
+    zab_outbox *outbox = &broadcast->outbox;
+    zab_replay replay = {
+        .context = context, .jobs = jobs, .tail = &broadcast->tail, .fetched.env = env};
 
-    zab_replay replay = zab_replay_make(context, &broadcast->jobs, &broadcast->tail);
-    bool has_feeds = zab_feeds_init(&broadcast->feeds, context, &broadcast->channels, replay);
-    bool has_channels = zab_channels_init(&broadcast->channels, context);
-    zab_notes_init(&broadcast->notes, context, &broadcast->channels, &broadcast->members);
-    zab_outbox_init(&broadcast->outbox, context, &broadcast->channels, &broadcast->notes);
-    zab_applier_init(&broadcast->applier, context, &broadcast->outbox, &broadcast->members,
-                     &broadcast->change_request, replay);
-    zab_backup_init(&broadcast->backup, context, &broadcast->outbox, replay);
-    zab_saver_init(&broadcast->saver, context, &broadcast->jobs, &broadcast->applier,
-                   &broadcast->feeds, &broadcast->backup);
-    zab_writer_init(&broadcast->writer, context, &broadcast->jobs, &broadcast->tail,
-                    &broadcast->saver);
-    zab_status_init(&broadcast->reporter, context, &broadcast->applier, &broadcast->saver,
-                    &broadcast->outbox);
-    return has_feeds && has_channels;
+    *jobs = (zab_jobs){.context = context, .storage = &broadcast->storage};
+    broadcast->tail = (zab_tail){.writes.env = env};
+    bool has_feeds = zab_feeds_init(&broadcast->feeds, context, channels, replay);
+    *channels = (zab_channels){.context = context,
+                               .of = zab_zalloc(env, ZAB_PEERS_MAX * sizeof *channels->of)};
+    broadcast->members = (zab_applied_members){.context = context, .shared.config.env = env};
+    zab_notes *notes = &broadcast->notes;
+    *notes = (zab_notes){.context = context, .channels = channels, .members = &broadcast->members};
+    notes->in_round.env = notes->waiting.env = notes->shared.added.env = env;
+    *outbox = (zab_outbox){.context = context, .channels = channels, .notes = notes};
+    broadcast->change_request = (zab_change_request){.context = context};
+    broadcast->applier = (zab_applier){.context = context,
+                                       .outbox = outbox,
+                                       .members = &broadcast->members,
+                                       .change_request = &broadcast->change_request,
+                                       .replay = replay};
+    broadcast->backup =
+        (zab_backup){.context = context, .outbox = outbox, .replay = replay, .bytes.env = env};
+    broadcast->saver = (zab_saver){.context = context,
+                                   .jobs = jobs,
+                                   .applier = &broadcast->applier,
+                                   .feeds = &broadcast->feeds,
+                                   .backup = &broadcast->backup};
+    broadcast->saver.head.env = broadcast->saver.piece.env = env;
+    broadcast->writer = (zab_writer){
+        .context = context, .jobs = jobs, .tail = &broadcast->tail, .records.env = env};
+    broadcast->writer.stopwatch.timeout_us = broadcast->core.settings.timeout_us;
+    broadcast->reporter =
+        (zab_reporter){.context = context, .applier = &broadcast->applier, .outbox = outbox};
+    return has_feeds && channels->of != NULL;
 }
 
 static int set_up(zab_broadcast *broadcast, zab_reason *why)
@@ -165,14 +183,17 @@ static void destroy(zab_broadcast *broadcast)
     /* This comes first, because storage may still be using the modules' buffers. */
     zab_close_vtables(&broadcast->transport, &broadcast->storage);
     zab_writer_free(&broadcast->writer);
-    zab_saver_free(&broadcast->saver);
-    zab_backup_free(&broadcast->backup);
-    zab_applier_free(&broadcast->applier);
+    zab_buf_free(&broadcast->saver.head);
+    zab_buf_free(&broadcast->saver.piece);
+    zab_replay_free(&broadcast->backup.replay);
+    zab_buf_free(&broadcast->backup.bytes);
+    zab_replay_free(&broadcast->applier.replay);
     zab_notes_drop(&broadcast->notes);
-    zab_applied_members_free(&broadcast->members);
+    zab_buf_free(&broadcast->members.shared.config);
     zab_feeds_free(&broadcast->feeds);
     zab_channels_free(&broadcast->channels);
-    zab_tail_free(&broadcast->tail);
+    zab_tail_truncate(&broadcast->tail, 0);
+    zab_buf_free(&broadcast->tail.writes);
     zab_buf_free(&broadcast->core.actions);
     zab_buf_free(&broadcast->core.history.ends);
     zab_buf_free(&broadcast->core.log.configs);

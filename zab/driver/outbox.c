@@ -3,8 +3,6 @@
  * applied. Batches are numbered, so one that is logged twice is applied once (rules.c). */
 #include "zab/driver/outbox.h"
 
-#include "zab/driver/metrics.h"
-
 #include <inttypes.h>
 
 enum { BATCH_BYTES = 64 << 10 };
@@ -16,24 +14,6 @@ typedef struct barrier {
     uint64_t after_sequence; /* this member's last batch before it, which it must not overtake */
     zab_zxid zxid;           /* to apply first, once confirmed */
 } barrier;
-
-void zab_outbox_init(zab_outbox *outbox, zab_context *context, zab_channels *channels,
-                     zab_notes *notes)
-{
-    *outbox = (zab_outbox){.context = context, .channels = channels, .notes = notes};
-}
-
-/* Ends a submission that began by taking the lock. */
-static int unlock_and_wake(zab_context *context, int error)
-{
-    bool wake = error == ZAB_OK && !context->shared.submitted && !context->shared.processing;
-    context->shared.submitted |= error == ZAB_OK;
-    zab_context_unlock(context);
-    if (wake && context->options->wake != NULL) {
-        context->options->wake(context->options->arg);
-    }
-    return error;
-}
 
 static void free_batch(zab_outbox *outbox, zab_open_batch *batch)
 {
@@ -135,13 +115,14 @@ int zab_outbox_propose(zab_outbox *outbox, const void *data, size_t size, uint32
     }
     zab_context_lock(context);
     error = add_proposal(outbox, (zab_bytes){data, size}, epoch, (zab_waiter){done, arg});
-    return unlock_and_wake(context, error);
+    return zab_context_unlock_and_wake(context, &context->shared.submitted, error);
 }
 
 int zab_outbox_barrier(zab_outbox *outbox, zab_broadcast_done_fn *done, void *arg)
 {
     zab_context_lock(outbox->context);
-    return unlock_and_wake(outbox->context, add_barrier(outbox, (zab_waiter){done, arg}));
+    int error = add_barrier(outbox, (zab_waiter){done, arg});
+    return zab_context_unlock_and_wake(outbox->context, &outbox->context->shared.submitted, error);
 }
 
 int zab_outbox_send(zab_outbox *outbox, uint32_t to, const void *data, size_t size)
@@ -155,12 +136,7 @@ int zab_outbox_send(zab_outbox *outbox, uint32_t to, const void *data, size_t si
     if (error == ZAB_OK && to == 0) {
         outbox->shared.after_note = outbox->shared.barrier_number + 1;
     }
-    return unlock_and_wake(outbox->context, error);
-}
-
-size_t zab_outbox_open_proposals(const zab_outbox *outbox)
-{
-    return outbox->shared.open_count;
+    return zab_context_unlock_and_wake(outbox->context, &outbox->context->shared.submitted, error);
 }
 
 /* Takes everything at one instant, so that a barrier never overtakes what came before it. Seals

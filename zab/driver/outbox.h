@@ -46,8 +46,6 @@ typedef struct zab_outbox {
     } shared;
 } zab_outbox;
 
-void zab_outbox_init(zab_outbox *outbox, zab_context *context, zab_channels *channels,
-                     zab_notes *notes);
 /* Once the context is closed: completes and frees all that is open. */
 void zab_outbox_close(zab_outbox *outbox);
 
@@ -56,8 +54,6 @@ int zab_outbox_propose(zab_outbox *outbox, const void *data, size_t size, uint32
                        zab_broadcast_done_fn *done, void *arg);
 int zab_outbox_barrier(zab_outbox *outbox, zab_broadcast_done_fn *done, void *arg);
 int zab_outbox_send(zab_outbox *outbox, uint32_t to, const void *data, size_t size);
-/* With the lock. */
-size_t zab_outbox_open_proposals(const zab_outbox *outbox);
 
 /* Collects what has been added, and sends what may go. */
 void zab_outbox_pump(zab_outbox *outbox);

@@ -105,8 +105,8 @@ static bool take_link_events(zab_broadcast *broadcast)
             !broadcast->transport.next(broadcast->transport.self, &event)) {
             return false;
         }
-        broadcast->context.now_us =
-            zab_now_us(&broadcast->env); /* leases run from no earlier than this */
+        /* The time is read anew, because a lease runs from no earlier than its message. */
+        broadcast->context.now_us = zab_now_us(&broadcast->env);
         zab_peer *peer = zab_core_peer(&broadcast->core, event.peer);
         if (peer == NULL || peer == broadcast->core.self) {
             continue;

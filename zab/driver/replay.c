@@ -15,8 +15,8 @@ static int take(void *arg, const zab_record *record)
     if (fetched->failed) {
         return ZAB_ENOMEM;
     }
-    return fetched->size < replay->fetch_bytes && record->zxid < replay->fetch_limit ? ZAB_OK
-                                                                                     : ZAB_EBUSY;
+    bool has_room = fetched->size < replay->context->limits->read_bytes;
+    return has_room && record->zxid < replay->fetch_limit ? ZAB_OK : ZAB_EBUSY;
 }
 
 void zab_replay_free(zab_replay *replay)
@@ -42,14 +42,12 @@ static void fetch(zab_replay *replay, zab_zxid limit)
 {
     replay->fetched.size = replay->taken = 0;
     replay->fetch_limit = limit;
-    replay->fetch_bytes = replay->context->limits->read_bytes;
-    replay->job.owner = replay;
-    replay->job.request = (zab_storage_request){
-        .op = replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
-        .zxid = replay->position,
-        .cursor = replay->cursor,
-        .sink = {take, replay},
-    };
+    zab_storage_request read = {.op =
+                                    replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
+                                .zxid = replay->position,
+                                .cursor = replay->cursor,
+                                .sink = {take, replay}};
+    replay->job = (zab_job){.request = read, .done = on_fetched, .owner = replay};
     zab_jobs_submit(replay->jobs, &replay->job);
 }
 
@@ -62,15 +60,6 @@ static size_t peek(const zab_replay *replay, zab_record *record)
     record->previous = zab_get_u64(&reader);
     record->bytes = zab_get_bytes(&reader);
     return replay->fetched.size - reader.left;
-}
-
-zab_replay zab_replay_make(zab_context *context, zab_jobs *jobs, const zab_tail *tail)
-{
-    return (zab_replay){.context = context,
-                        .jobs = jobs,
-                        .tail = tail,
-                        .job.done = on_fetched,
-                        .fetched.env = context->env};
 }
 
 void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)

@@ -5,6 +5,7 @@
 #include "zab/driver/jobs.h"
 #include "zab/driver/tail.h"
 
+/* It begins at the start of the history, and may be copied until it is first used. */
 typedef struct zab_replay {
     /* Where it stands, which its owner may read: inside the snapshot at `position`, or after the
      * record at `position`. */
@@ -19,13 +20,10 @@ typedef struct zab_replay {
     zab_job job;
     bool stale; /* it was moved while the job was out */
     zab_zxid fetch_limit;
-    size_t fetch_bytes;
     zab_buf fetched;
     size_t taken; /* bytes of `fetched` */
 } zab_replay;
 
-/* Returns a replay at the start of the history. It may be copied until it is first used. */
-zab_replay zab_replay_make(zab_context *context, zab_jobs *jobs, const zab_tail *tail);
 void zab_replay_free(zab_replay *replay);
 void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot);
 /* These two lend what comes next until the next call, or return false if it is not ready. `limit`

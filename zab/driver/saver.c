@@ -11,44 +11,27 @@ static void on_stored(zab_job *job)
     if (job->request.op == ZAB_STORE_SNAPSHOT_SAVE && !saver->abandoned) {
         memmove(saver->saved + 1, saver->saved, sizeof saver->saved - sizeof saver->saved[0]);
         saver->saved[0] = saver->zxid;
-        saver->newest_bytes = saver->bytes;
+        saver->context->metrics.snapshot_bytes = saver->bytes;
         saver->context->metrics.snapshots_taken++;
     }
-}
-
-void zab_saver_init(zab_saver *saver, zab_context *context, zab_jobs *jobs,
-                    const zab_applier *applier, zab_feeds *feeds, const zab_backup *backup)
-{
-    *saver = (zab_saver){
-        .context = context, .jobs = jobs, .applier = applier, .feeds = feeds, .backup = backup};
-    saver->head_job = saver->job = (zab_job){.background = true, .done = on_stored, .owner = saver};
-    saver->head.env = saver->piece.env = context->env;
-}
-
-void zab_saver_free(zab_saver *saver)
-{
-    zab_buf_free(&saver->head);
-    zab_buf_free(&saver->piece);
 }
 
 void zab_saver_resume(zab_saver *saver, const zab_stored *stored)
 {
     saver->saved[0] = stored->snapshot;
-    saver->newest_bytes = stored->snapshot_bytes;
-    saver->log_bytes = stored->log_bytes;
+    saver->context->metrics.snapshot_bytes = stored->snapshot_bytes;
+    saver->context->metrics.log_bytes = stored->log_bytes;
 }
 
 static void submit(zab_saver *saver, zab_job *job, zab_storage_request request)
 {
-    job->request = request;
+    *job = (zab_job){.request = request, .background = true, .done = on_stored, .owner = saver};
     zab_jobs_submit(saver->jobs, job);
 }
 
 static void write_piece(zab_saver *saver, zab_job *job, const zab_buf *piece)
 {
-    if (piece->failed) {
-        zab_context_out_of_memory(saver->context);
-    }
+    zab_context_check_buf(saver->context, piece);
     saver->bytes += piece->size;
     submit(saver, job,
            (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE,
@@ -81,7 +64,8 @@ static void save_piece(zab_saver *saver, bool first)
 static bool is_due(const zab_saver *saver, bool queued)
 {
     const zab_context *context = saver->context;
-    bool grown = saver->log_bytes >= zab_max(context->options->snapshot_bytes, saver->newest_bytes);
+    uint64_t due_bytes = zab_max(context->options->snapshot_bytes, context->metrics.snapshot_bytes);
+    bool grown = context->metrics.log_bytes >= due_bytes;
     /* Storage has room for one unfinished snapshot, and the leader's comes first. */
     bool replacing = zab_applier_is_restoring(saver->applier) ||
                      context->core->following.snapshot != 0 ||
@@ -89,17 +73,18 @@ static bool is_due(const zab_saver *saver, bool queued)
     /* One taken while it starts or catches up would only delay its service. */
     bool behind = !zab_context_has_leader(context) && context->applied < context->core->log.commit;
     bool wanted = saver->saved[0] < zab_backup_awaited(saver->backup);
-    return (wanted || (grown && !behind)) && !replacing &&
-           zab_applier_is_between_records(saver->applier) && context->applied > saver->saved[0];
+    bool can_begin = !replacing && saver->applier->applying.zxid == 0; /* between two records */
+    return (wanted || (grown && !behind)) && can_begin && context->applied > saver->saved[0];
 }
 
 static void begin(zab_saver *saver)
 {
     saver->zxid = saver->context->applied;
     saver->abandoned = false;
-    saver->log_bytes = 0;
+    saver->context->metrics.log_bytes = 0;
     saver->bytes = saver->head.size = 0;
-    zab_applier_put_snapshot_head(saver->applier, &saver->head);
+    zab_bytes config = zab_buf_bytes(&saver->applier->members->shared.config);
+    zab_put_snapshot_head(&saver->head, config, &saver->applier->origins);
     write_piece(saver, &saver->head_job, &saver->head);
     save_piece(saver, true); /* in the same turn, so that both show one point in time */
 }
@@ -160,25 +145,14 @@ void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
     if (message->piece.last) {
         memset(saver->saved, 0, sizeof saver->saved);
         saver->saved[0] = message->piece.zxid;
-        saver->newest_bytes = saver->received_bytes;
-        saver->log_bytes = 0;
+        saver->context->metrics.snapshot_bytes = saver->received_bytes;
+        saver->context->metrics.log_bytes = 0;
     }
-}
-
-void zab_saver_note_append(zab_saver *saver, uint64_t bytes)
-{
-    saver->log_bytes += bytes;
 }
 
 zab_zxid zab_saver_note_clear(zab_saver *saver)
 {
     zab_zxid snapshot = saver->saved[0];
-    saver->saved[0] = saver->newest_bytes = 0;
+    saver->saved[0] = saver->context->metrics.snapshot_bytes = 0;
     return snapshot;
-}
-
-void zab_saver_measure(const zab_saver *saver, zab_metrics *metrics)
-{
-    metrics->log_bytes = saver->log_bytes;
-    metrics->snapshot_bytes = saver->newest_bytes;
 }

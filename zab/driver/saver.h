@@ -1,4 +1,5 @@
-/* The saver, which takes snapshots and knows those that storage has. */
+/* The saver, which takes snapshots and knows those that storage has. The size of the newest, and of
+ * the log since it began, are the metrics `snapshot_bytes` and `log_bytes`. */
 #ifndef ZAB_DRIVER_SAVER_H
 #define ZAB_DRIVER_SAVER_H
 
@@ -26,25 +27,16 @@ typedef struct zab_saver {
     zab_buf piece;
 
     zab_zxid saved[ZAB_SNAPSHOTS_PINNED]; /* newest first */
-    uint64_t newest_bytes;
-    uint64_t log_bytes;      /* logged since the newest began */
-    uint64_t received_bytes; /* of the one that is coming from the leader */
+    uint64_t received_bytes;              /* of the one that is coming from the leader */
 } zab_saver;
 
-void zab_saver_init(zab_saver *saver, zab_context *context, zab_jobs *jobs,
-                    const zab_applier *applier, zab_feeds *feeds, const zab_backup *backup);
-void zab_saver_free(zab_saver *saver);
 /* Takes note of what storage held at the start. */
 void zab_saver_resume(zab_saver *saver, const zab_stored *stored);
 /* No snapshot begins while pieces from the leader are `queued` for storage. */
 void zab_saver_pump(zab_saver *saver, bool queued);
-/* The log has grown by `bytes`. */
-void zab_saver_note_append(zab_saver *saver, uint64_t bytes);
 /* A snapshot is coming from the leader, and takes the place of all others once it is whole. */
 void zab_saver_note_piece(zab_saver *saver, const zab_message *message);
 /* Storage is being cleared. Returns the snapshot that goes with it, or 0. */
 zab_zxid zab_saver_note_clear(zab_saver *saver);
-/* Fills in the sizes of the log and of the newest snapshot. */
-void zab_saver_measure(const zab_saver *saver, zab_metrics *metrics);
 
 #endif

@@ -12,33 +12,30 @@ const char *zab_role_name(zab_role role)
     return (size_t)role < ZAB_COUNT_OF(names) ? names[role] : "unknown";
 }
 
-void zab_status_init(zab_reporter *reporter, zab_context *context, const zab_applier *applier,
-                     const zab_saver *saver, const zab_outbox *outbox)
-{
-    *reporter =
-        (zab_reporter){.context = context, .applier = applier, .saver = saver, .outbox = outbox};
-    reporter->shared.status.id = context->options->id;
-}
+static const char for_repair[] = "waiting for a leader to repair from";
+static const char for_founders[] = "no data yet: waiting for a leader, or for all voters to meet";
 
 static zab_wait find_wait(const zab_core *core)
 {
     const zab_config_member *member = zab_config_find(&core->config, core->self->id);
-    zab_wait wait = {.kind = ZAB_WAIT_QUORUM};
+    bool is_out = member == NULL || (member->in[ZAB_NEW].role == ZAB_ABSENT && !core->self->voter);
+    zab_wait wait = {.words = "waiting for a quorum"};
     if (core->self->stalled) {
-        wait.kind = ZAB_WAIT_DISK;
+        wait.words = "waiting for the disk, which has stalled";
+    } else if (core->leader == core->self) {
+        return (zab_wait){.words = "standing for election"};
     } else if (core->leader != NULL) {
-        return (zab_wait){.kind = core->leader == core->self ? ZAB_WAIT_ELECTION : ZAB_WAIT_SYNC};
-    } else if (member == NULL || (member->in[ZAB_NEW].role == ZAB_ABSENT && !core->self->voter) ||
-               (core->settings.joins && core->history.last == 0)) {
-        return (zab_wait){.kind = ZAB_WAIT_ADMISSION};
+        return (zab_wait){.words = "synchronising with a leader"};
+    } else if (is_out || (core->settings.joins && core->history.last == 0)) {
+        return (zab_wait){.words = "not a member: it was removed, or waits to be added"};
     } else if ((core->state.recovering & ZAB_LOST_LOG) != 0) {
-        wait.kind = ZAB_WAIT_REPAIR;
+        wait.words = for_repair;
     } else if (core->state.recovering != 0 && core->self->voter) {
-        wait.kind = ZAB_WAIT_FOUNDERS;
+        wait.words = for_founders;
     }
     for (size_t i = 0, count = 0; i < core->peer_count; i++) {
         const zab_peer *peer = &core->peers[i];
-        bool helps = wait.kind == ZAB_WAIT_FOUNDERS ? peer->known : zab_peer_counts(peer);
+        bool helps = wait.words == for_founders ? peer->known : zab_peer_counts(peer);
         if (peer->voter && peer != core->self && !helps) {
             wait.missing[count++] = peer->id;
         }
@@ -48,23 +45,13 @@ static zab_wait find_wait(const zab_core *core)
 
 static void explain_wait(const zab_reporter *reporter, zab_wait wait, zab_reason *why)
 {
-    static const char *const words[] = {
-        [ZAB_WAIT_NOTHING] = "",
-        [ZAB_WAIT_QUORUM] = "waiting for a quorum",
-        [ZAB_WAIT_FOUNDERS] = "no data yet: waiting for a leader, or for all voters to meet",
-        [ZAB_WAIT_REPAIR] = "waiting for a leader to repair from",
-        [ZAB_WAIT_DISK] = "waiting for the disk, which has stalled",
-        [ZAB_WAIT_SYNC] = "synchronising with a leader",
-        [ZAB_WAIT_ELECTION] = "standing for election",
-        [ZAB_WAIT_ADMISSION] = "not a member: it was removed, or waits to be added",
-    };
-    zab_explain(why, "%s", words[wait.kind]);
+    zab_explain(why, "%s", wait.words);
     const char *separator = "; voters absent or recovering: ";
     for (size_t i = 0; i < ZAB_COUNT_OF(wait.missing) && wait.missing[i] != 0; i++) {
         zab_explain(why, "%s%s%" PRIu32, why->text, separator, wait.missing[i]);
         separator = ", ";
     }
-    if (wait.kind == ZAB_WAIT_REPAIR && reporter->damage.text[0] != '\0') {
+    if (wait.words == for_repair && reporter->damage.text[0] != '\0') {
         zab_explain(why, "%s; %s", why->text, reporter->damage.text);
     }
 }
@@ -104,6 +91,7 @@ static uint32_t find_quorum_write_ms(const zab_core *core)
 static void describe(const zab_reporter *reporter, zab_role role, zab_status *status)
 {
     const zab_core *core = reporter->context->core;
+    status->id = core->self->id;
     status->role = role;
     status->serves = role != ZAB_LOOKING && role != ZAB_HALTED;
     status->leader = status->serves ? core->leader->id : 0;
@@ -133,8 +121,7 @@ static void share(zab_reporter *reporter, zab_role role)
     zab_status *status = &reporter->shared.status;
     zab_context_lock(context);
     describe(reporter, role, status);
-    reporter->shared.wait =
-        role == ZAB_LOOKING ? find_wait(context->core) : (zab_wait){.kind = ZAB_WAIT_NOTHING};
+    reporter->shared.wait = role == ZAB_LOOKING ? find_wait(context->core) : (zab_wait){0};
     context->metrics.leader_losses += !status->serves && context->leader != 0;
     if (status->serves && status->epoch != reporter->served_epoch) {
         reporter->served_epoch = status->epoch;
@@ -145,8 +132,7 @@ static void share(zab_reporter *reporter, zab_role role)
     context->epoch = status->epoch;
     context->shared.closed |= role == ZAB_HALTED;
     reporter->shared.metrics = context->metrics;
-    reporter->shared.metrics.open_proposals = zab_outbox_open_proposals(reporter->outbox);
-    zab_saver_measure(reporter->saver, &reporter->shared.metrics);
+    reporter->shared.metrics.open_proposals = reporter->outbox->shared.open_count;
     zab_context_unlock(context);
 }
 
@@ -182,7 +168,7 @@ uint64_t zab_status_publish(zab_reporter *reporter)
         reporter->wait_log_due_us =
             reporter->context->now_us + 2 * reporter->context->core->settings.timeout_us;
     }
-    if (wait->kind == ZAB_WAIT_NOTHING) {
+    if (wait->words == NULL) {
         return ZAB_NEVER;
     }
     if (reporter->context->now_us >= reporter->wait_log_due_us) {

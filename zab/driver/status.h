@@ -2,20 +2,11 @@
 #ifndef ZAB_DRIVER_STATUS_H
 #define ZAB_DRIVER_STATUS_H
 
-#include "zab/driver/saver.h"
+#include "zab/driver/applier.h"
 
 /* Enough to put the reason for looking into words later, on any thread. */
 typedef struct zab_wait {
-    enum {
-        ZAB_WAIT_NOTHING,
-        ZAB_WAIT_QUORUM,
-        ZAB_WAIT_FOUNDERS,
-        ZAB_WAIT_REPAIR,
-        ZAB_WAIT_DISK,
-        ZAB_WAIT_SYNC,
-        ZAB_WAIT_ELECTION,
-        ZAB_WAIT_ADMISSION
-    } kind;
+    const char *words; /* a constant text, or NULL if this member waits for nothing */
     uint32_t missing[ZAB_SETS * ZAB_VOTERS_MAX]; /* voters' ids, then zeros */
 } zab_wait;
 
@@ -23,7 +14,6 @@ typedef struct zab_wait {
 typedef struct zab_reporter {
     zab_context *context;
     const zab_applier *applier;
-    const zab_saver *saver;
     const zab_outbox *outbox;
     zab_reason damage;     /* what loading found, if anything */
     bool announced;        /* the host has been told of a role */
@@ -39,8 +29,6 @@ typedef struct zab_reporter {
     } shared;
 } zab_reporter;
 
-void zab_status_init(zab_reporter *reporter, zab_context *context, const zab_applier *applier,
-                     const zab_saver *saver, const zab_outbox *outbox);
 /* If the role has changed, shares the new status and returns true. */
 bool zab_status_update(zab_reporter *reporter);
 /* Tells readers whether the lease covers them. Call it before sending what depends on that. */

@@ -71,9 +71,3 @@ void zab_tail_trim(zab_tail *tail, const zab_limits *limits, zab_zxid durable,
         tail->first = 0;
     }
 }
-
-void zab_tail_free(zab_tail *tail)
-{
-    zab_tail_truncate(tail, 0);
-    zab_buf_free(&tail->writes);
-}

@@ -12,19 +12,17 @@ typedef struct zab_write {
     zab_link link;
     zab_storage_op op;
     zab_receipt receipt;
-    zab_record record; /* its bytes are `data` */
+    zab_record record; /* its bytes are `data`; its zxid is the piece's, or else the receipt's */
     bool first;        /* piece of a snapshot */
     uint8_t data[];
 } zab_write;
 
-/* It starts as zeros, with the env in `writes`. */
 typedef struct zab_tail {
     zab_buf writes; /* pointers, in zxid order, from index `first` on */
     size_t first;
     uint64_t bytes;
 } zab_tail;
 
-void zab_tail_free(zab_tail *tail);
 /* Takes over `write`, unless memory runs out. */
 bool zab_tail_add(zab_tail *tail, zab_write *write);
 /* Returns the record that follows `zxid`, or NULL if that is not here. */

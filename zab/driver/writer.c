@@ -2,24 +2,23 @@
  * during one flush share the next: that is the group commit. */
 #include "zab/driver/writer.h"
 
-#include "zab/driver/metrics.h"
+#include "zab/driver/format.h"
 
 /* An idle log is sealed after this share of the time-out. A record that comes meanwhile waits for
  * the seal, so a slow disk must have been idle for the length of a few writes. */
 enum { SEALS_PER_TIMEOUT = 20, SEAL_AFTER_WRITES = 2 };
 
-void zab_writer_add(zab_writer *writer, zab_storage_op op, const zab_action *action,
-                    zab_bytes bytes)
+static void add_write(zab_writer *writer, const zab_action *action, zab_bytes bytes)
 {
+    zab_storage_op op = action->op;
     zab_write *write = zab_alloc(writer->context->env, sizeof *write + bytes.size);
     if (write == NULL) {
         zab_context_out_of_memory(writer->context);
         return;
     }
-    *write = (zab_write){
-        .op = op, .receipt = action->receipt, .record.bytes = {write->data, bytes.size}};
+    *write = (zab_write){.op = op, .receipt = action->receipt};
+    write->record = (zab_record){.zxid = action->receipt.zxid, .bytes = {write->data, bytes.size}};
     if (action->message.type == ZAB_MSG_PROPOSE) {
-        write->record.zxid = action->message.propose.zxid;
         write->record.previous = action->message.propose.previous;
     } else if (action->message.type == ZAB_MSG_PIECE) {
         write->record.zxid = action->message.piece.zxid;
@@ -40,6 +39,20 @@ void zab_writer_add(zab_writer *writer, zab_storage_op op, const zab_action *act
     }
     writer->pieces += op == ZAB_STORE_SNAPSHOT_WRITE;
     zab_list_append(&writer->queue, &write->link);
+}
+
+void zab_writer_add(zab_writer *writer, const zab_action *action)
+{
+    if (action->op != ZAB_STORE_STATE) {
+        add_write(writer, action, action->message.payload);
+        return;
+    }
+    zab_buf state = {.env = writer->context->env};
+    zab_put_state(&state, &action->state);
+    if (zab_context_check_buf(writer->context, &state)) {
+        add_write(writer, action, zab_buf_bytes(&state));
+    }
+    zab_buf_free(&state);
 }
 
 static void release_first(zab_writer *writer)
@@ -68,7 +81,7 @@ static void on_written(zab_job *job)
     }
     zab_metrics *metrics = &writer->context->metrics;
     if (job->request.op == ZAB_STORE_APPEND) {
-        zab_saver_note_append(writer->saver, job->request.stored_bytes);
+        metrics->log_bytes += job->request.stored_bytes;
         metrics->logged_bytes += job->request.stored_bytes;
         zab_histogram_add(&metrics->flushes, duration_us, 1);
     }
@@ -125,25 +138,23 @@ void zab_writer_pump(zab_writer *writer)
     if (write == NULL || write->op == ZAB_STORE_APPEND) {
         prepare_append(writer);
     } else {
-        bool is_piece = write->op == ZAB_STORE_SNAPSHOT_WRITE;
         writer->submitted = 1;
-        writer->job.request =
-            (zab_storage_request){.op = write->op,
-                                  .zxid = is_piece ? write->record.zxid : write->receipt.zxid,
-                                  .bytes = write->record.bytes,
-                                  .first = write->first};
+        writer->job.request = (zab_storage_request){.op = write->op,
+                                                    .zxid = write->record.zxid,
+                                                    .bytes = write->record.bytes,
+                                                    .first = write->first};
     }
-    if (writer->records.failed) {
-        zab_context_out_of_memory(writer->context);
-    }
+    zab_context_check_buf(writer->context, &writer->records);
     writer->submitted_us = zab_now_us(writer->context->env);
+    writer->job.done = on_written;
+    writer->job.owner = writer;
     zab_jobs_submit(writer->jobs, &writer->job);
 }
 
 /* Since when storage has owed an answer, or ZAB_NEVER. Reads may go on beside a hung write. */
 static uint64_t waiting_since_us(const zab_writer *writer)
 {
-    uint64_t since_us = zab_jobs_waiting_since_us(writer->jobs);
+    uint64_t since_us = writer->jobs->awaited > 0 ? writer->jobs->progress_us : ZAB_NEVER;
     return writer->job.busy ? zab_min(writer->submitted_us, since_us) : since_us;
 }
 
@@ -166,15 +177,6 @@ uint64_t zab_writer_deadline(const zab_writer *writer)
         return seal_due_us(writer);
     }
     return zab_min(seal_due_us(writer), since_us + zab_stopwatch_patience_us(&writer->stopwatch));
-}
-
-void zab_writer_init(zab_writer *writer, zab_context *context, zab_jobs *jobs, zab_tail *tail,
-                     zab_saver *saver)
-{
-    *writer = (zab_writer){.context = context, .jobs = jobs, .tail = tail, .saver = saver};
-    writer->stopwatch.timeout_us = context->core->settings.timeout_us;
-    writer->job = (zab_job){.done = on_written, .owner = writer};
-    writer->records.env = context->env;
 }
 
 void zab_writer_resume(zab_writer *writer)

@@ -2,14 +2,14 @@
 #ifndef ZAB_DRIVER_WRITER_H
 #define ZAB_DRIVER_WRITER_H
 
-#include "zab/driver/saver.h"
+#include "zab/driver/jobs.h"
 #include "zab/driver/stopwatch.h"
+#include "zab/driver/tail.h"
 
 typedef struct zab_writer {
     zab_context *context;
     zab_jobs *jobs;
     zab_tail *tail;
-    zab_saver *saver; /* is told how the log grows */
     zab_stopwatch stopwatch;
     zab_list queue;  /* of zab_write */
     uint32_t pieces; /* of a snapshot from the leader, in the queue */
@@ -22,15 +22,12 @@ typedef struct zab_writer {
     bool unsealed;         /* the last append had records, and no empty one has followed it */
 } zab_writer;
 
-void zab_writer_init(zab_writer *writer, zab_context *context, zab_jobs *jobs, zab_tail *tail,
-                     zab_saver *saver);
 /* Call this before the tail is freed. */
 void zab_writer_free(zab_writer *writer);
 /* Takes note of the log that the core has been loaded with. */
 void zab_writer_resume(zab_writer *writer);
-/* Queues a copy of `bytes` as the write that `action` asks for. */
-void zab_writer_add(zab_writer *writer, zab_storage_op op, const zab_action *action,
-                    zab_bytes bytes);
+/* Carries out ZAB_DO_WRITE, by queueing a copy of what is to be written. */
+void zab_writer_add(zab_writer *writer, const zab_action *action);
 /* Submits the next request, if none is out. */
 void zab_writer_pump(zab_writer *writer);
 /* Steps the core if the disk's pace has changed. */

@@ -102,6 +102,17 @@ static const zab_action *find_action(zab_action_type type, zab_message_type mess
     return NULL;
 }
 
+static const zab_action *find_write(zab_storage_op op)
+{
+    const zab_action *actions = (const void *)core.actions.data;
+    for (size_t i = 0; i < core.actions.size / sizeof *actions; i++) {
+        if (actions[i].type == ZAB_DO_WRITE && actions[i].op == op) {
+            return &actions[i];
+        }
+    }
+    return NULL;
+}
+
 static void receive(uint32_t from, zab_message message)
 {
     zab_input input = {ZAB_IN_MESSAGE, zab_core_peer(&core, from), &message, .count = 1};
@@ -167,7 +178,7 @@ TEST(a_promise_is_sent_only_once_it_is_durable)
 {
     start_core();
     hear(1, ZAB_PHASE_CANDIDATE, 1, 2, 0x100000005);
-    ck_assert_uint_eq(find_action(ZAB_DO_SAVE_STATE, 0)->state.accepted_epoch, 2);
+    ck_assert_uint_eq(find_write(ZAB_STORE_STATE)->state.accepted_epoch, 2);
     ck_assert_ptr_null(find_action(ZAB_DO_SEND, ZAB_MSG_FOLLOW));
     complete_writes();
     ck_assert_uint_eq(find_action(ZAB_DO_SEND, ZAB_MSG_FOLLOW)->peer->id, 1);
@@ -231,7 +242,7 @@ TEST(a_follower_halts_rather_than_cut_a_commit)
                    ZAB_MSG_SYNC, 2,
                    .sync = {.shared = 0x100000001, .end = 0x200000000, .ensemble = ENSEMBLE}});
     assert_error(core.error, ZAB_ECORRUPT);
-    ck_assert_ptr_null(find_action(ZAB_DO_TRUNCATE, 0));
+    ck_assert_ptr_null(find_write(ZAB_STORE_TRUNCATE));
     stop_core();
 }
 

@@ -2,7 +2,6 @@
  * faults on a simulated ensemble. */
 #include "test/unit/test.h"
 #include "zab/driver/driver.h"
-#include "zab/driver/metrics.h"
 
 #include <zab/sim.h>
 
