@@ -19,7 +19,8 @@ static int add_digest(zab_handle *handle, zab_bytes credential, zab_buf *id)
 static int ask_host(zab_handle *handle, const zab_scheme *scheme, zab_bytes credential, zab_buf *id)
 {
     char proved[ZAB_ID_MAX] = "";
-    zab_put_raw(id, credential.data, credential.size); /* the queue may move meanwhile */
+    /* The credential lies in the queue, which may move once the lock is released. So copy it. */
+    zab_put_raw(id, credential.data, credential.size);
     if (id->failed) {
         return ZAB_ENOMEM;
     }
@@ -32,9 +33,7 @@ static int ask_host(zab_handle *handle, const zab_scheme *scheme, zab_bytes cred
         return ZAB_EAUTHFAILED;
     }
     zab_buf_rewind(id, 0);
-    zab_put_raw(id, scheme->name, strlen(scheme->name));
-    zab_put_u8(id, ':');
-    zab_put_raw(id, proved, size);
+    zab_put_format(id, "%s:%s", scheme->name, proved);
     return id->failed ? ZAB_ENOMEM
                       : zab_identities_add(&handle->identities,
                                            (zab_identity){ZAB_SCHEME_HOST, zab_buf_bytes(id)});
@@ -52,7 +51,7 @@ int zab_handle_authenticate(zab_handle *handle, zab_bytes request)
         return add_digest(handle, credential, id);
     case ZAB_SCHEME_HOST:
         return ask_host(handle, scheme, credential, id);
-    case ZAB_SCHEME_IP: /* which the session has already */
+    case ZAB_SCHEME_IP: /* a session has its address from the start */
         return ZAB_OK;
     default:
         return ZAB_EAUTHFAILED;

@@ -1,12 +1,19 @@
 /* Continuous watches. Past and new changes alike come from the history window, so nothing can fall
  * between them. Only the driving thread adds or removes one. */
-#include "tree/replica/replay_filter.h"
 #include "tree/replica/replica.h"
 
 enum { OVERHEAD_BYTES = 256, EVENT_BYTES = 40, PROGRESS_PERIOD_US = 1000000 };
 
-/* In this order, those that a change can concern are neighbours on each path. */
+/* The watches on a path are sorted by scope. In this order, those that one change can concern are
+ * neighbours: ZNODE and SUBTREE on its own path, SUBTREE and CHILDREN on its parent's, and SUBTREE
+ * above that. */
 typedef enum watch_scope { ZNODE, SUBTREE, CHILDREN } watch_scope;
+
+typedef struct watch_key {
+    zab_bytes path; /* in a watch, a NUL follows it */
+    watch_scope scope;
+    uint64_t serial;
+} watch_key;
 
 /* Followed by what its path and bounds point into. */
 typedef struct continuous_watch {
@@ -17,50 +24,30 @@ typedef struct continuous_watch {
     zab_handle *handle;
     zab_watch_fn *fn;
     void *arg;
-    uint64_t serial;
+    watch_key key;
     uint64_t begun_us;
     size_t bytes;
-    watch_scope scope;
-    const char *path;
-    size_t path_size;
     zab_bounds bounds;
     zab_zxid told;            /* it has had every change up to here */
     const zab_past *last_due; /* of the write being delivered */
 } continuous_watch;
 
-typedef struct watch_key {
-    zab_bytes path;
-    watch_scope scope;
-    uint64_t serial;
-} watch_key;
-
-static watch_key key_of(const continuous_watch *watch)
-{
-    return (watch_key){{watch->path, watch->path_size}, watch->scope, watch->serial};
-}
-
 static int compare_watches(const void *key, const zab_map_link *link)
 {
     const watch_key *a = key;
-    watch_key b = key_of((const continuous_watch *)link);
-    int order = zab_compare_bytes(a->path, b.path);
-    order = order != 0 ? order : zab_compare_numbers(a->scope, b.scope);
-    return order != 0 ? order : zab_compare_numbers(a->serial, b.serial);
+    const watch_key *b = &((const continuous_watch *)link)->key;
+    int order = zab_compare_bytes(a->path, b->path);
+    order = order != 0 ? order : zab_compare_numbers(a->scope, b->scope);
+    return order != 0 ? order : zab_compare_numbers(a->serial, b->serial);
 }
 
-static continuous_watch *find(const zab_handle *handle, zab_watch_fn *fn, void *arg)
-{
-    return ZAB_MAP_ITEM(zab_numbered_find(&handle->continuous, (uintptr_t)fn, (uintptr_t)arg),
-                        continuous_watch, by_watcher);
-}
-
-/* Takes it off the paths, so that it gets no more changes. */
+/* Takes the watch out of `by_path`, so that it gets no more changes, and notes that its last event
+ * is due. */
 static void mark_ending(continuous_watch *watch)
 {
     zab_continuous_watches *continuous = &watch->handle->tree->continuous;
-    watch_key key = key_of(watch);
     if (!zab_list_has(&continuous->ending, &watch->in_ending)) {
-        zab_map_remove(&continuous->by_path, compare_watches, &key);
+        zab_map_remove(&continuous->by_path, compare_watches, &watch->key);
         zab_list_append(&continuous->ending, &watch->in_ending);
         watch->handle->callbacks += watch->last_due == NULL;
     }
@@ -81,30 +68,31 @@ static void free_watch(continuous_watch *watch)
     zab_free(&handle->tree->env, watch);
 }
 
+/* Whether the change is news to the watch, and concerns a znode that it covers. */
 static bool is_in_scope(const continuous_watch *watch, const zab_past *past)
 {
     zab_bytes path = zab_past_path(past);
-    const char *text = path.data;
-    size_t stem = watch->path_size > 1 ? watch->path_size : 0;
-    if (past->zxid <= watch->told || path.size < watch->path_size ||
-        memcmp(text, watch->path, watch->path_size) != 0) {
+    zab_bytes top = watch->key.path;
+    if (past->zxid <= watch->told || path.size < top.size ||
+        memcmp(path.data, top.data, top.size) != 0) {
         return false;
     }
-    bool matches = watch->scope != CHILDREN;
-    if (path.size > watch->path_size) {
-        zab_bytes rest = {text + stem + 1, path.size - stem - 1};
-        matches = text[stem] == '/' &&
-                  (watch->scope == SUBTREE ||
-                   (watch->scope == CHILDREN && memchr(rest.data, '/', rest.size) == NULL &&
-                    zab_bounds_hold(&watch->bounds, rest)));
+    if (path.size == top.size) {
+        return watch->key.scope != CHILDREN;
     }
-    return matches;
+    size_t stem = top.size > 1 ? top.size : 0;
+    const char *slash = (const char *)path.data + stem;
+    zab_bytes rest = {slash + 1, path.size - stem - 1};
+    bool is_listed = watch->key.scope == CHILDREN && memchr(rest.data, '/', rest.size) == NULL &&
+                     zab_bounds_hold(&watch->bounds, rest);
+    return *slash == '/' && (watch->key.scope == SUBTREE || is_listed);
 }
 
 static bool wants(const continuous_watch *watch, const zab_past *past)
 {
     return is_in_scope(watch, past) &&
-           zab_past_was_readable(past, watch->path_size, zab_buf_bytes(&watch->handle->identities));
+           zab_past_was_readable(past, watch->key.path.size,
+                                 zab_buf_bytes(&watch->handle->identities));
 }
 
 static void tell(const continuous_watch *watch, const zab_event *event)
@@ -119,20 +107,8 @@ static void tell_change(continuous_watch *watch, const zab_past *past, bool more
                              zab_past_value(past), past->size, more});
 }
 
-static bool fill_filter(const continuous_watch *watch, zab_replay_filter *filter)
-{
-    const zab_history_window *window = &watch->handle->tree->window;
-    zab_past_cursor cursor = zab_window_seek(window, watch->told);
-    size_t seen = 0;
-    for (const zab_past *past; (past = zab_window_next(window, &cursor)) != NULL; seen++) {
-        if (is_in_scope(watch, past) && !zab_replay_filter_note(filter, past, seen)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Each is held back until the next is found, which says whether its write goes on. */
+/* Sends the past changes, and returns how many it looked at. An event says whether more of the same
+ * write follow, so each change is held back until the next has been found. */
 static size_t tell_past(continuous_watch *watch, const zab_replay_filter *filter)
 {
     const zab_history_window *window = &watch->handle->tree->window;
@@ -153,12 +129,20 @@ static size_t tell_past(continuous_watch *watch, const zab_replay_filter *filter
     return seen;
 }
 
+/* Goes through the past twice, since a later deletion may hide an earlier change. */
 static int replay(continuous_watch *watch, size_t *work)
 {
-    zab_replay_filter filter = {.store = &watch->handle->tree->store,
+    const zab_tree *tree = watch->handle->tree;
+    zab_replay_filter filter = {.store = &tree->store,
                                 .identities = zab_buf_bytes(&watch->handle->identities),
-                                .top_size = watch->path_size};
-    bool is_filled = fill_filter(watch, &filter);
+                                .top_size = watch->key.path.size};
+    zab_past_cursor cursor = zab_window_seek(&tree->window, watch->told);
+    bool is_filled = true;
+    const zab_past *past;
+    for (size_t seen = 0; is_filled && (past = zab_window_next(&tree->window, &cursor)) != NULL;
+         seen++) {
+        is_filled = !is_in_scope(watch, past) || zab_replay_filter_note(&filter, past, seen);
+    }
     if (is_filled) {
         *work += tell_past(watch, &filter);
     }
@@ -194,22 +178,21 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
         return ZAB_ENOMEM;
     }
     (void)zab_continuous_remove(handle, fn, arg, (zab_bytes){NULL, 0}, false);
-    *watch = (continuous_watch){.by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
-                                .handle = handle,
-                                .fn = fn,
-                                .arg = arg,
-                                .serial = ++tree->watches.table.serial,
-                                .begun_us = zab_now_us(&tree->env),
-                                .bytes = bytes,
-                                .path = memcpy(watch + 1, request.data, request.size),
-                                .path_size = path_size,
-                                .told = since != 0 ? since : tree->store.zxid};
-    zab_reader reader = zab_reader_of((zab_bytes){watch->path, request.size});
+    *watch =
+        (continuous_watch){.by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
+                           .handle = handle,
+                           .fn = fn,
+                           .arg = arg,
+                           .key.path = {memcpy(watch + 1, request.data, request.size), path_size},
+                           .key.serial = ++tree->watches.table.serial,
+                           .begun_us = zab_now_us(&tree->env),
+                           .bytes = bytes,
+                           .told = since != 0 ? since : tree->store.zxid};
+    zab_reader reader = zab_reader_of((zab_bytes){watch + 1, request.size});
     zab_get_raw(&reader, path_size + 1 + sizeof since);
-    watch->scope = zab_get_u8(&reader);
+    watch->key.scope = zab_get_u8(&reader);
     zab_get_path_and_bounds(&reader, &watch->bounds);
-    watch_key key = key_of(watch);
-    zab_map_insert(&tree->continuous.by_path, compare_watches, &key, &watch->by_path);
+    zab_map_insert(&tree->continuous.by_path, compare_watches, &watch->key, &watch->by_path);
     zab_numbered_insert(&handle->continuous, &watch->by_watcher);
     zab_list_append(&tree->continuous.all, &watch->in_all);
     tree->continuous.count++;
@@ -225,8 +208,10 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
 int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
                           bool only_checks)
 {
-    continuous_watch *watch = find(handle, fn, arg);
-    if (watch == NULL || (path.data != NULL && zab_compare_bytes(path, key_of(watch).path) != 0)) {
+    continuous_watch *watch =
+        ZAB_MAP_ITEM(zab_numbered_find(&handle->continuous, (uintptr_t)fn, (uintptr_t)arg),
+                     continuous_watch, by_watcher);
+    if (watch == NULL || (path.data != NULL && zab_compare_bytes(path, watch->key.path) != 0)) {
         return ZAB_ENOWATCH;
     }
     if (!only_checks) {
@@ -255,23 +240,23 @@ static void match(zab_tree *tree, zab_past_cursor cursor,
             continuous_watch *watch;
             while ((watch = (continuous_watch *)zab_map_after(&tree->continuous.by_path,
                                                               compare_watches, &key)) != NULL &&
-                   watch->scope <= (above == 1 ? CHILDREN : SUBTREE) &&
-                   zab_compare_bytes(key_of(watch).path, path) == 0) {
-                key.scope = watch->scope;
-                key.serial = watch->serial;
+                   watch->key.scope <= (above == 1 ? CHILDREN : SUBTREE) &&
+                   zab_compare_bytes(watch->key.path, path) == 0) {
+                key.scope = watch->key.scope;
+                key.serial = watch->key.serial;
                 visit(watch, past);
             }
             if (path.size == 1) {
                 break;
             }
-            zab_bytes name;
-            zab_path_split(path, &path, &name);
+            zab_path_split(path, &path, &(zab_bytes){0});
             path.size = zab_max(path.size, 1);
         }
     }
 }
 
-/* Past the limit a watch is ended instead. Its watcher can start again, at its own pace. */
+/* Notes that the watch is due an event. Once one write has brought too many, the watch is ended
+ * instead, and its watcher can start again at its own pace. */
 static void note_due(continuous_watch *watch, const zab_past *past)
 {
     zab_continuous_watches *continuous = &watch->handle->tree->continuous;
@@ -316,8 +301,8 @@ static void end_marked(zab_tree *tree)
 {
     for (continuous_watch *watch;
          (watch = ZAB_ITEM(tree->continuous.ending.first, continuous_watch, in_ending)) != NULL;) {
-        tell(watch,
-             &(zab_event){ZAB_EVENT_COMPACTED, watch->path, .zxid = zab_max(tree->window.base, 1)});
+        tell(watch, &(zab_event){ZAB_EVENT_COMPACTED, watch->key.path.data,
+                                 .zxid = zab_max(tree->window.base, 1)});
         free_watch(watch);
     }
 }
@@ -329,7 +314,8 @@ void zab_continuous_deliver(zab_tree *tree, zab_past_cursor cursor)
     end_marked(tree);
 }
 
-/* A leader that answered a later renewal had logged all that any replica had when it began. */
+/* Whether the watch began at a zxid that this ensemble never had. A leader that answered a renewal
+ * sent after the watch began had logged all that any replica could have shown the watcher. */
 static bool is_from_another_history(const continuous_watch *watch)
 {
     const zab_lease *lease = &watch->handle->tree->lease;
@@ -349,7 +335,8 @@ uint64_t zab_continuous_mark_progress(zab_tree *tree, uint64_t now_us)
             continuous_watch *watch = ZAB_ITEM(link, continuous_watch, in_all);
             if (watch->told < tree->store.zxid) {
                 watch->told = tree->store.zxid;
-                tell(watch, &(zab_event){ZAB_EVENT_PROGRESS, watch->path, .zxid = watch->told});
+                tell(watch,
+                     &(zab_event){ZAB_EVENT_PROGRESS, watch->key.path.data, .zxid = watch->told});
             } else if (is_from_another_history(watch)) {
                 mark_ending(watch);
             }

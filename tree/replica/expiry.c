@@ -5,8 +5,9 @@
  * A new leader cannot know what the last one granted, and starts every timer afresh. */
 #include "tree/replica/replica.h"
 
-/* In thousandths of the time-out. A replica reports a holder only once in each eighth of it, so one
- * eighth more gives the holder a whole time-out after its last request. */
+/* When a session expires, in thousandths of its time-out. A replica reports a holder only once in
+ * each eighth of the time-out, so one eighth more gives the holder a whole time-out after its last
+ * request. */
 enum { EXPIRY_AFTER = 1125 };
 
 static uint64_t lifetime_us(const zab_session_record *session)
@@ -14,36 +15,19 @@ static uint64_t lifetime_us(const zab_session_record *session)
     return (uint64_t)EXPIRY_AFTER * session->terms.timeout_ms;
 }
 
-/* A session is among the timers until its expiry has been proposed. */
-static bool is_timed(const zab_session_record *session)
-{
-    return session->timer.number != ZAB_NEVER;
-}
-
-static void set_timer(zab_tree *tree, zab_session_record *session)
-{
-    session->timer = (zab_numbered){.number = session->expiry_us, .tie = session->id.number};
-    zab_numbered_insert(&tree->expiries, &session->timer);
-}
-
-static void clear_timer(zab_tree *tree, zab_session_record *session)
-{
-    zab_numbered_remove(&tree->expiries, &session->timer);
-    session->timer.number = ZAB_NEVER;
-}
-
 void zab_expiry_start(zab_tree *tree, zab_session_record *session)
 {
     if (tree->leading_epoch != 0) {
         session->expiry_us = zab_now_us(&tree->env) + lifetime_us(session);
-        set_timer(tree, session);
+        session->timer = (zab_numbered){.number = session->expiry_us, .tie = session->id.number};
+        zab_numbered_insert(&tree->expiries, &session->timer);
     }
 }
 
 void zab_expiry_stop(zab_tree *tree, zab_session_record *session)
 {
-    if (tree->leading_epoch != 0 && is_timed(session)) {
-        clear_timer(tree, session);
+    if (tree->leading_epoch != 0) {
+        zab_timer_set(&tree->expiries, &session->timer, ZAB_NEVER);
     }
 }
 
@@ -57,14 +41,16 @@ void zab_expiry_restart_all(zab_tree *tree)
     }
 }
 
-/* Returns whether the session will last as asked. */
+/* Extends a session, and returns whether it will last as asked. One that has ended or moved is
+ * refused. So is one that has no timer, which means that its expiry has been proposed. */
 static bool renew(zab_tree *tree, const zab_renewed *asked, uint64_t now_us)
 {
     if (asked->fence > tree->store.zxid) {
-        return true; /* its timer will start later than now, when the attach is applied here */
+        /* The attach has yet to be applied here. It will start the timer, later than now. */
+        return true;
     }
     zab_session_record *session = zab_store_session(&tree->store, asked->session);
-    if (session == NULL || session->fence != asked->fence || !is_timed(session)) {
+    if (session == NULL || session->fence != asked->fence || session->timer.number == ZAB_NEVER) {
         return false;
     }
     uint64_t age_us = zab_min(UINT64_C(1000) * asked->age_ms, lifetime_us(session));
@@ -72,7 +58,8 @@ static bool renew(zab_tree *tree, const zab_renewed *asked, uint64_t now_us)
     return true;
 }
 
-/* If the answer is lost, the replica asks again. */
+/* Answers a renewal with the sessions that this leader will keep. A failure to send needs no
+ * handling, since a replica that gets no answer asks again. */
 void zab_expiry_take_renewal(zab_tree *tree, uint32_t from, zab_renewal renewal,
                              zab_reader sessions)
 {
@@ -99,7 +86,8 @@ void zab_expiry_take_renewal(zab_tree *tree, uint32_t from, zab_renewal renewal,
     }
 }
 
-/* Bound to this epoch, since a later leader may have renewed the session. */
+/* The proposal is bound to this epoch. It must not commit through a later leader, which may have
+ * renewed the session. */
 static int propose_expiry(zab_tree *tree, const zab_session_record *session)
 {
     zab_request close = {.kind = ZAB_REQUEST_CLOSE,
@@ -109,25 +97,21 @@ static int propose_expiry(zab_tree *tree, const zab_session_record *session)
     return zab_tree_propose(tree, &close, (zab_bytes){0}, tree->leading_epoch, NULL, NULL);
 }
 
-/* A renewal leaves the timer as it is, and that is set anew when it fires. */
+/* Proposes to close the sessions whose time is up. To be cheap, a renewal moves only `expiry_us`
+ * and not the timer. So a timer may fire early, and is then set again. */
 uint64_t zab_expiry_run(zab_tree *tree, uint64_t now_us)
 {
     for (;;) {
+        uint64_t due_us = zab_timer_next(&tree->expiries);
+        if (now_us < due_us || zab_tree_tick_is_over(tree)) {
+            return due_us;
+        }
         zab_session_record *first =
             ZAB_MAP_ITEM(zab_map_first(&tree->expiries), zab_session_record, timer);
-        if (first == NULL) {
-            return ZAB_NEVER;
-        }
-        if (now_us < first->timer.number || zab_tree_tick_is_over(tree)) {
-            return first->timer.number;
-        }
         bool renewed = now_us < first->expiry_us;
         if (!renewed && propose_expiry(tree, first) != ZAB_OK) {
             return now_us + ZAB_TREE_RETRY_US;
         }
-        clear_timer(tree, first);
-        if (renewed) {
-            set_timer(tree, first);
-        }
+        zab_timer_set(&tree->expiries, &first->timer, renewed ? first->expiry_us : ZAB_NEVER);
     }
 }

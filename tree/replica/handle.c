@@ -1,14 +1,18 @@
 /* What a host calls on a local session, from any thread. */
 #include "tree/replica/replica.h"
 
-/* With nothing ahead of it, a read for a waiting caller needs no trip to the driving thread. */
+/* Serves a blocking read on the caller's thread, and returns whether it could. It can if no earlier
+ * request or event of the session is open, since then the read overtakes nothing. */
 static bool read_at_once(zab_handle *handle, const zab_submission *submission)
 {
     const zab_op *op = submission->op;
-    if (!submission->blocking || !zab_op_is_read(op->type) || op->type >= ZAB_GET_RANGE ||
-        !zab_handle_can_read(handle) || handle->life.request_count > 0 || handle->callbacks > 0 ||
-        ((op->flags & ZAB_LINEARIZABLE) != 0 &&
-         (handle->life.read_only || !zab_broadcast_is_current(handle->tree->broadcast)))) {
+    bool is_plain_read = zab_op_is_read(op->type) && op->type < ZAB_GET_RANGE;
+    bool would_overtake = handle->life.request_count > 0 || handle->callbacks > 0;
+    if (!submission->blocking || !is_plain_read || would_overtake || !zab_handle_can_read(handle)) {
+        return false;
+    }
+    if ((op->flags & ZAB_LINEARIZABLE) != 0 &&
+        (handle->life.read_only || !zab_broadcast_is_current(handle->tree->broadcast))) {
         return false;
     }
     zab_buf scratch = {.env = &handle->tree->env};
@@ -34,7 +38,8 @@ static int accept_request(zab_handle *handle, const zab_submission *submission)
     if (submission->blocking && zab_broadcast_is_driver(tree->broadcast)) {
         return ZAB_EDEADLOCK;
     }
-    /* ZooKeeper lets a client watch a path that no znode can have; for a host it is a slip. */
+    /* A watch needs a valid path. The exception is a client's ordinary watch, since ZooKeeper lets
+     * a client watch a path that no znode can have. */
     if (op->type == ZAB_ADD_WATCH && op->path != NULL &&
         (!handle->client || (op->flags & ZAB_CONTINUOUS) != 0) &&
         zab_path_check(zab_text(op->path)) != ZAB_OK) {

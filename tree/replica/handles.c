@@ -28,13 +28,13 @@ zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *s
                         by_ticket);
 }
 
-/* The handle has been released. */
+/* Call this only after zab_handle_release. */
 void zab_handle_free(zab_handle *handle)
 {
     zab_tree *tree = handle->tree;
     zab_numbered_remove(&tree->by_ticket, &handle->by_ticket);
     zab_numbered_remove(&tree->by_timeout, &handle->by_timeout);
-    zab_life_set_timer(&tree->by_due, &handle->by_due, ZAB_NEVER);
+    zab_timer_set(&tree->by_due, &handle->by_due, ZAB_NEVER);
     zab_list_set(&tree->runnable, &handle->runnable, false);
     zab_list_set(&tree->blocked, &handle->blocked, false);
     zab_list_set(&tree->lease.due, &handle->in_due, false);

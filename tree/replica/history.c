@@ -70,16 +70,6 @@ static size_t list_acls(const zab_znode *node, size_t path_size, zab_past_acl *o
     return count;
 }
 
-/* A long ACL that nothing else keeps alive counts towards the window's size too. */
-static void hold_acls(zab_history_window *window, const zab_past *past)
-{
-    for (size_t i = 0; i < past->acl_count; i++) {
-        zab_shared_acl *acl = zab_past_acls(past)[i].acl;
-        window->bytes += acl->size;
-        acl->users++;
-    }
-}
-
 static void release_acls(zab_history_window *window, zab_store *store, const zab_past *past)
 {
     for (size_t i = 0; i < past->acl_count; i++) {
@@ -130,8 +120,12 @@ void zab_window_add(zab_history_window *window, zab_store *store, zab_event_type
     last->used += span_of(past);
     if (acl_count > 0) {
         list_acls(node, path_size, acls);
-        hold_acls(window, past);
         last->has_acls = true;
+    }
+    /* The window may be all that keeps a long ACL alive, so each counts towards its size. */
+    for (size_t i = 0; i < acl_count; i++) {
+        window->bytes += acls[i].acl->size;
+        acls[i].acl->users++;
     }
 }
 

@@ -14,26 +14,29 @@
 enum {
     SILENCE_MAX_US = 1000000, /* between messages to the leader, and before asking again */
     SPACING_US = 5000,        /* so that many sessions share a message and a quorum round */
-    /* A replica may trail the leader by half a time-out, or by this many of a quorum's writes. */
+    /* A replica may trail the leader by half a time-out, or by this many of a quorum's writes if
+     * that is longer. */
     TRAILING_WRITES = 8,
     FIRST_RETRY_US = 50000,
     WARNING_PERIOD_US = 10000000,
     MESSAGE_BYTES = ZAB_SEND_MAX - sizeof(zab_renewed)
 };
 
-/* The one with the shortest time-out, or NULL. */
+/* Returns the handle with the shortest time-out, or NULL if there is none. */
 static const zab_handle *shortest_handle(const zab_tree *tree)
 {
     return ZAB_MAP_ITEM(zab_map_first(&tree->by_timeout), zab_handle, by_timeout);
 }
 
+/* For how long the replica may trail the leader before it stops vouching for this handle. */
 static uint64_t grace_us(const zab_handle *handle)
 {
     uint64_t writes_ms = (uint64_t)TRAILING_WRITES * handle->tree->lease.quorum_write_ms;
     return 1000 * zab_max(handle->terms.timeout_ms / 2, writes_ms);
 }
 
-/* Up to when the replica counts as having kept up with the leader. */
+/* Returns the time up to which the replica counts as having kept up with the leader: ZAB_NEVER once
+ * it has reached the goal that follow_goal set, and until then the end of its grace. */
 static uint64_t current_until_us(const zab_handle *handle)
 {
     const zab_lease *lease = &handle->tree->lease;
@@ -52,32 +55,36 @@ uint64_t zab_lease_lapse_us(const zab_handle *handle)
     return zab_min(lease->answered_us, current_until_us(handle)) + zab_handle_patience_us(handle);
 }
 
-/* A host's holder is this very process. A client's is known only by its requests. */
+/* Returns when the holder was last known to be alive. A host's session is held by this very
+ * process, which is alive now. A client is known to be alive only when it sends a request. A
+ * replica that has fallen behind reports nothing later than that moment. */
 static uint64_t alive_us(const zab_handle *handle, uint64_t now_us)
 {
     return zab_min(handle->client ? handle->active_us : now_us, current_until_us(handle));
 }
 
-/* An answer that is about to lapse would end a doubt for a moment at best. So would a moment in
- * which a replica that cannot keep up has caught up. To renew on either would keep a session for
- * ever that its holder cannot use. */
-static bool can_vouch(zab_handle *handle, uint64_t now_us)
+/* Whether the leader's last answer is recent enough to go on renewing the session. A session in
+ * doubt needs a quarter of its time-out to spare. An answer that is about to lapse would end the
+ * doubt only for a moment, and to renew on such answers would keep for ever a session that its
+ * holder cannot use. */
+static bool has_fresh_answer(const zab_handle *handle, uint64_t now_us)
 {
     bool in_doubt = handle->life.state == ZAB_LIFE_IN_DOUBT;
     uint64_t margin_us = in_doubt ? 2 * zab_handle_renewal_interval_us(handle) : 0;
-    if (now_us + margin_us < zab_lease_lapse_us(handle)) {
-        return handle->fence == 0 || handle->fence != handle->forsaken_fence;
-    }
-    if (handle->tree->lease.trailed_us > grace_us(handle)) {
-        handle->forsaken_fence = handle->fence;
-    }
-    return false;
+    return now_us + margin_us < zab_lease_lapse_us(handle);
 }
 
 uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
 {
     zab_lease *lease = &handle->tree->lease;
-    bool lapsed = !can_vouch(handle, now_us);
+    bool is_fresh = has_fresh_answer(handle, now_us);
+    /* A session that lapses because the replica trails is given up for good. A replica that cannot
+     * keep up still catches up now and then, and must not keep the session alive in those moments.
+     */
+    if (!is_fresh && lease->trailed_us > grace_us(handle)) {
+        handle->forsaken_fence = handle->fence;
+    }
+    bool lapsed = !is_fresh || (handle->fence != 0 && handle->fence == handle->forsaken_fence);
     zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->life.read_only);
     bool has_holder = handle->life.state != ZAB_LIFE_RELEASED &&
                       (!handle->client || handle->life.state != ZAB_LIFE_IN_DOUBT);
@@ -92,6 +99,7 @@ uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
     return ZAB_NEVER;
 }
 
+/* Adds the sessions that are due, as many as fit. The rest stay for the next message. */
 static void put_due_sessions(zab_tree *tree, zab_buf *out, uint64_t now_us)
 {
     zab_handle *handle;
@@ -108,8 +116,9 @@ static void put_due_sessions(zab_tree *tree, zab_buf *out, uint64_t now_us)
     }
 }
 
-/* A new leader drops the renewals that come before its own disk has let it take office. So until it
- * has answered, all are sent again, each time after twice as long. */
+/* Makes every session due at once. A new leader drops the renewals that arrive before its own disk
+ * has let it take office. So this is repeated until that leader answers, and the wait doubles each
+ * time. */
 static void renew_all(zab_tree *tree, uint64_t now_us)
 {
     zab_lease *lease = &tree->lease;
@@ -121,7 +130,8 @@ static void renew_all(zab_tree *tree, uint64_t now_us)
     }
 }
 
-/* With no session to renew it still asks, to know that the leader is there and how far it is. */
+/* Sends the next message to the leader, if it is time. One goes out even when no session is due,
+ * since the answer shows that the leader is there, and how much it has applied. */
 uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
 {
     zab_lease *lease = &tree->lease;
@@ -144,7 +154,7 @@ uint64_t zab_lease_renew(zab_tree *tree, uint64_t now_us)
     zab_buf_rewind(out, 0);
     zab_put_renewal(out, &(zab_renewal){.token = tree->token, .sent_us = now_us});
     put_due_sessions(tree, out, now_us);
-    if (!out->failed) { /* else it is as if the message were lost */
+    if (!out->failed) { /* without memory, the message counts as lost */
         (void)zab_broadcast_send(tree->broadcast, 0, out->data, out->size);
     }
     return zab_min(now_us + (lease->due.first != NULL ? SPACING_US : silence_us), lease->retry_us);
@@ -156,6 +166,8 @@ void zab_lease_restart(zab_tree *tree)
     renew_all(tree, tree->lease.begun_us);
 }
 
+/* Records that the leader will keep a session, unless the handle has lost that session since it
+ * asked. */
 static void take_granted(zab_tree *tree, const zab_renewed *granted, uint64_t sent_us)
 {
     const zab_session_record *session = zab_store_session(&tree->store, granted->session);
@@ -170,6 +182,9 @@ static void take_granted(zab_tree *tree, const zab_renewed *granted, uint64_t se
     zab_handle_schedule(handle);
 }
 
+/* Measures whether the replica keeps up. The goal is a zxid that the leader had applied. Once the
+ * replica has applied it too, the leader's latest becomes the next goal. Until then the replica
+ * trails, and it warns when that starts to cost sessions. */
 static void follow_goal(zab_tree *tree, zab_zxid leader_applied)
 {
     zab_lease *lease = &tree->lease;
@@ -195,7 +210,7 @@ void zab_lease_take_grant(zab_tree *tree, const zab_renewal *grant, zab_reader s
 {
     zab_lease *lease = &tree->lease;
     if (grant->token != tree->token) {
-        return; /* an earlier run of this member asked */
+        return; /* this answers an earlier run of this member */
     }
     lease->retry_us = ZAB_NEVER;
     lease->answered = true;

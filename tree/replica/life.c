@@ -10,13 +10,15 @@ enum { HELD_FOR = 900, CLIENT_HELD_FOR = 1010 };
 
 enum { STEP_REQUESTS = 1024 };
 
+/* When the session will have gone too long without a renewal that the leader granted. */
 static uint64_t unrenewed_us(const zab_handle *handle)
 {
     return handle->vouched_us + zab_handle_patience_us(handle);
 }
 
-/* When a connected handle falls in doubt. A client is renewed only when it speaks, so its silence
- * is no reason for doubt; nor is a session renewed while it is being closed. */
+/* Returns when a connected handle falls in doubt: when the replica's lease lapses, or the session
+ * has gone unrenewed for too long. The second does not hold for a client, which is renewed only
+ * when it speaks, nor for a session that is being closed, which is not renewed at all. */
 static uint64_t lapse_us(const zab_handle *handle)
 {
     if (handle->life.read_only && !handle->tree->halted) {
@@ -26,7 +28,8 @@ static uint64_t lapse_us(const zab_handle *handle)
     return zab_min(zab_lease_lapse_us(handle), is_renewed ? unrenewed_us(handle) : ZAB_NEVER);
 }
 
-/* An attach takes as long as the disks do, so a handle waits for as long as its replica serves. */
+/* Returns when a handle that still has no session falls in doubt. An attach takes as long as the
+ * disks do, so the handle waits beyond its usual patience while the leader keeps answering. */
 static uint64_t waiting_end_us(const zab_handle *handle)
 {
     return zab_max(handle->waiting_since_us + zab_handle_patience_us(handle),
@@ -67,6 +70,7 @@ static bool is_vouched_for(const zab_handle *handle, uint64_t now_us)
            now_us < zab_min(lapse_us(handle), unrenewed_us(handle));
 }
 
+/* Tells the host that the session is connected or renewed, or else that it is in doubt. */
 static void follow_lease(zab_handle *handle, uint64_t now_us)
 {
     bool connected = handle->life.state == ZAB_LIFE_CONNECTED;
@@ -81,8 +85,9 @@ static void follow_lease(zab_handle *handle, uint64_t now_us)
     }
 }
 
-/* Whether a read-only handle may start: the replica has its data, and no less than the client has
- * seen. A client would take a session for proof that it still holds its ephemerals. */
+/* Whether a read-only handle may start. The replica must have applied all that it knows to be
+ * committed, and all that the client has seen. A client may not take up a session that has
+ * ephemerals, since it would take that for proof that it still holds them. */
 static bool may_read_alone(const zab_handle *handle)
 {
     const zab_tree *tree = handle->tree;
@@ -96,7 +101,7 @@ static bool may_read_alone(const zab_handle *handle)
            status.applied >= zab_max(status.committed, handle->last_zxid);
 }
 
-/* Returns when to look again. */
+/* Connects a read-only handle once this replica can serve it. Returns when to look again. */
 static uint64_t follow_replica(zab_handle *handle, uint64_t now_us)
 {
     bool waiting = handle->life.state == ZAB_LIFE_WAITING;
@@ -105,7 +110,8 @@ static uint64_t follow_replica(zab_handle *handle, uint64_t now_us)
         return ZAB_NEVER;
     }
     if (may_read_alone(handle)) {
-        /* No session of the store has epoch 0. */
+        /* The id is made up here. It fits in 32 bits, so it is no session's of the store: those are
+         * zxids, whose epoch is never 0. */
         uint64_t own_id = (uint32_t)(handle->tree->token + 2 * handle->terms.ticket) | 1;
         handle->id = handle->id != 0 ? handle->id : own_id;
         zab_life_connect(&handle->life, handle->id);
@@ -115,6 +121,7 @@ static uint64_t follow_replica(zab_handle *handle, uint64_t now_us)
     return now_us + ZAB_TREE_RETRY_US;
 }
 
+/* Carries out a ZAB_DETACH at once, and a ZAB_END once the requests before it have completed. */
 static void follow_end(zab_handle *handle)
 {
     if (handle->life.end.type == ZAB_DETACH) {
@@ -126,12 +133,15 @@ static void follow_end(zab_handle *handle)
         } else if (handle->life.state == ZAB_LIFE_IN_DOUBT) {
             zab_handle_release(handle, ZAB_EUNKNOWN);
         } else if (!handle->client) {
-            zab_life_announce_end(&handle->life); /* before anyone else can have what it holds */
+            /* The host must hear of the end before anyone else can have what the session holds. */
+            zab_life_announce_end(&handle->life);
         }
     }
 }
 
-/* After a snapshot has covered an attach, the restore has found out whether it holds. */
+/* The broadcast has completed an attach or a close. An error does not prove that an attach failed,
+ * since a snapshot may have covered it. In that case the restore has already given the handle its
+ * fence. */
 static void on_control_done(void *arg, int error, zab_zxid zxid)
 {
     (void)zxid;
@@ -139,7 +149,8 @@ static void on_control_done(void *arg, int error, zab_zxid zxid)
     pthread_mutex_lock(&handle->tree->lock);
     handle->control_open = false;
     if (error != ZAB_OK && handle->client && handle->fence == 0 && handle->loss == ZAB_OK) {
-        /* To ask again could take the session from where its client has gone since. */
+        /* A client's attach is not repeated. The client may have gone to another member since, and
+         * a second attach would take its session away from there. */
         zab_handle_lose(handle, ZAB_EUNAVAILABLE);
     }
     zab_handle_schedule(handle);
@@ -164,7 +175,8 @@ bool zab_handle_send(zab_handle *handle)
                                .terms = handle->terms,
                                .last_zxid = handle->last_zxid,
                                .fence = handle->fence};
-        if (!handle->closing) { /* the leader starts the session's timer later than this */
+        if (!handle->closing) {
+            /* An attach vouches for the holder, as the leader starts the timer later than now. */
             handle->vouched_us = zab_now_us(&handle->tree->env);
         }
         handle->control_open = zab_tree_propose(handle->tree, &request, (zab_bytes){0}, 0,
@@ -174,7 +186,8 @@ bool zab_handle_send(zab_handle *handle)
     return handle->life.state != ZAB_LIFE_CONNECTED || handle->fence == 0 || zab_queue_send(handle);
 }
 
-/* Deadlines mostly move later. That is left until the timer fires, so a request costs nothing. */
+/* Makes the timer fire no later than the next deadline. It is only ever moved earlier. Most
+ * requests move a deadline later, and it is cheaper to let the timer fire early and set it then. */
 static void set_timer(zab_handle *handle, uint64_t due_us)
 {
     if (handle->life.state == ZAB_LIFE_WAITING) {
@@ -183,11 +196,12 @@ static void set_timer(zab_handle *handle, uint64_t due_us)
         due_us = zab_min(due_us, lapse_us(handle));
     }
     if (due_us < handle->by_due.number) {
-        zab_life_set_timer(&handle->tree->by_due, &handle->by_due, due_us);
+        zab_timer_set(&handle->tree->by_due, &handle->by_due, due_us);
     }
 }
 
-/* A released handle stays for what it has with the broadcast, its close and its last renewal. */
+/* Whether the handle may be freed. A released one stays until the broadcast has completed its
+ * requests, its session has been closed if that was decided, and its last renewal has been sent. */
 static bool is_spent(const zab_handle *handle)
 {
     const zab_tree *tree = handle->tree;

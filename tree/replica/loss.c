@@ -12,18 +12,21 @@ void zab_handle_lose(zab_handle *handle, int cause)
     zab_handle_schedule(handle);
 }
 
+/* Prepares a host's handle to ask for a new session. */
 static void start_again(zab_handle *handle)
 {
     const zab_env *env = &handle->tree->env;
     uint8_t password[ZAB_PASSWORD_SIZE];
-    if (env->random(env->arg, password, sizeof password) == ZAB_OK) { /* else the old one serves */
+    if (env->random(env->arg, password, sizeof password) ==
+        ZAB_OK) { /* else keep the old password */
         memcpy(handle->terms.password, password, sizeof password);
     }
     handle->life.state = ZAB_LIFE_WAITING;
     handle->waiting_since_us = zab_now_us(env);
 }
 
-/* Writes that are still with the broadcast carry the old fence, so they are sure to fail. */
+/* Tells the host of a loss that it has not heard of. The writes that are still with the broadcast
+ * carry the old fence and are sure to fail, so they get the cause and not "outcome unknown". */
 void zab_handle_report_loss(zab_handle *handle)
 {
     int cause = handle->loss;
@@ -35,7 +38,7 @@ void zab_handle_report_loss(zab_handle *handle)
         return;
     }
     if (handle->closing && handle->life.end.type == ZAB_END && handle->life.request_count == 0) {
-        handle->loss = cause == ZAB_EEXPIRED ? ZAB_OK : cause; /* as the host asked */
+        handle->loss = cause == ZAB_EEXPIRED ? ZAB_OK : cause; /* the host asked for the end */
     } else if (!handle->client) {
         handle->life.shown_id = 0;
         start_again(handle);

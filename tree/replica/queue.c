@@ -8,7 +8,7 @@
 enum { QUEUE_KEPT_BYTES = 32 << 10, ITEMS_PER_WORK = 4, ALIGNMENT = _Alignof(void *) };
 enum { READS_PER_CLOCK_CHECK = 16, UNBROKEN_READS_MAX = 16 };
 
-/* Followed by its body: an encoded write or multi, a scheme with its credential, or a path. */
+/* A request in the queue. Its body follows it, as put_body writes that. */
 typedef struct record {
     zab_done_fn *done;
     void *arg;
@@ -19,11 +19,11 @@ typedef struct record {
     uint16_t flags;
     uint8_t type;
     bool has_path;
-    bool local;
+    bool local;   /* it is served even while the session is in doubt */
     bool refused; /* a write or sync of a read-only session */
 } record;
 
-/* Valid until the lock is released. */
+/* The record is valid only until the lock is released, since a submission may move the buffer. */
 static const record *record_at(const zab_queue *queue, size_t offset)
 {
     return (const void *)(queue->records.data + offset);
@@ -39,7 +39,8 @@ static zab_bytes body_of(const record *request)
     return (zab_bytes){request + 1, request->body_size};
 }
 
-/* NULL for a request that never goes to the broadcast. */
+/* Returns the count that the request is part of while the broadcast has it, or NULL if it is of a
+ * kind that never goes to the broadcast. */
 static zab_flight *flight_of(zab_queue *queue, const record *request)
 {
     if (request->refused) {
@@ -94,7 +95,8 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
                       .has_path = op->path != NULL,
                       .local = zab_op_is_local(op),
                       .refused = handle->life.read_only && zab_op_needs_quorum(op)};
-    /* At once, or the padding of a large request would double the buffer. */
+    /* Reserve room for the record and its padding in one step. Otherwise the padding after a large
+     * request would double the buffer. */
     (void)zab_buf_reserve(records, span(submission->bytes) + ALIGNMENT);
     zab_buf_extend(records, sizeof request);
     put_body(records, op, &handle->tree->settings.schemes);
@@ -172,6 +174,8 @@ static int remove_watches(zab_handle *handle, const record *request)
     return continuous ? ZAB_OK : error;
 }
 
+/* Carries out a request that neither reads nor writes the tree. A ping, and a sync that the
+ * broadcast has completed, have nothing left to do. */
 static int change_handle(zab_handle *handle, const record *request, size_t *work)
 {
     zab_bytes body = body_of(request);
@@ -198,7 +202,8 @@ static int change_handle(zab_handle *handle, const record *request, size_t *work
     }
 }
 
-/* The oldest request needs nothing more from the broadcast. Returns the work done. */
+/* Evaluates and completes the oldest request, which must need nothing more from the broadcast.
+ * Returns the work done. */
 static size_t serve_oldest(zab_handle *handle)
 {
     zab_tree *tree = handle->tree;
@@ -229,7 +234,8 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
             break;
         }
         work += serve_oldest(handle);
-        /* A host's callback may be slow. A server's only copies the result. */
+        /* A host's callback may be slow, so the clock is read after each. The listener's callback
+         * only copies the result, so there it is read less often. */
         bool checks_time = !handle->client || left % READS_PER_CLOCK_CHECK == 0;
         if (checks_time && zab_tree_tick_is_over(handle->tree)) {
             return limit;
@@ -256,7 +262,8 @@ void zab_queue_fail(zab_life *life, size_t count, int error, int write_error)
     }
 }
 
-/* Completes the requests ahead of the oldest write or sync: by serving them, or with `error`. */
+/* Completes the requests ahead of the oldest write or sync. It serves them if `error` is ZAB_OK,
+ * and otherwise fails them with it. */
 static void clear_the_way(zab_handle *handle, int error)
 {
     zab_queue *queue = &handle->queue;
@@ -269,7 +276,8 @@ static void clear_the_way(zab_handle *handle, int error)
     }
 }
 
-/* Counts a completion by the broadcast, and returns whether its request is still in the queue. */
+/* Notes that the broadcast has completed the oldest request of `flight`. Returns whether that
+ * request is still in the queue. It is not if it was failed earlier, by a doubt or a loss. */
 static bool land(zab_handle *handle, zab_flight *flight)
 {
     zab_handle_schedule(handle);
@@ -298,7 +306,7 @@ void zab_queue_after_write(zab_handle *handle, const zab_result *result)
     }
 }
 
-/* A write that was applied has completed already. */
+/* Handles the writes that fail. One that succeeds was completed when it was applied. */
 static void on_write_done(void *arg, int error, zab_zxid zxid)
 {
     (void)zxid;
@@ -308,7 +316,8 @@ static void on_write_done(void *arg, int error, zab_zxid zxid)
     }
     pthread_mutex_lock(&handle->tree->lock);
     if (land(handle, &handle->queue.writes)) {
-        /* The store may hold this write by now, which the reads ahead of it must not see. */
+        /* A snapshot may have brought this write into the store. The reads that were submitted
+         * before it must not see it, so they fail. */
         clear_the_way(handle, ZAB_EUNAVAILABLE);
         complete_with(handle, error);
     }
@@ -351,13 +360,22 @@ static int send_write(zab_handle *handle, const record *request)
     return error;
 }
 
-/* The reads just ahead of a write or sync run without a break, and a host's callbacks may be slow.
+/* Whether the first unsent request, and so all behind it, must wait for earlier ones to complete.
  */
-static bool waits_for_reads(const zab_handle *handle)
+static bool must_wait(const zab_handle *handle, const record *request, const zab_flight *flight)
 {
     const zab_queue *queue = &handle->queue;
-    return !handle->client && queue->reads_passed > UNBROKEN_READS_MAX &&
-           queue->head < queue->unsent;
+    /* Later writes must carry the identity that a ZAB_AUTH proves, and a continuous watch must be
+     * in place before they are applied. */
+    bool holds_back = request->type == ZAB_AUTH ||
+                      (request->type == ZAB_ADD_WATCH && (request->flags & ZAB_CONTINUOUS) != 0);
+    bool follows_sync = flight == &queue->writes && queue->syncs.open > queue->syncs.abandoned;
+    /* The reads just ahead of a write or sync run without a break when it completes. A host's
+     * callbacks may be slow, so a long run of its reads is served first. */
+    bool follows_many_reads = flight != NULL && !handle->client &&
+                              queue->reads_passed > UNBROKEN_READS_MAX &&
+                              queue->head < queue->unsent;
+    return holds_back || follows_sync || follows_many_reads;
 }
 
 bool zab_queue_send(zab_handle *handle)
@@ -367,15 +385,14 @@ bool zab_queue_send(zab_handle *handle)
     while (queue->unsent < queue->records.size) {
         const record *request = record_at(queue, queue->unsent);
         zab_flight *flight = flight_of(queue, request);
-        if (request->type == ZAB_AUTH ||
-            (request->type == ZAB_ADD_WATCH && (request->flags & ZAB_CONTINUOUS) != 0) ||
-            (flight == &queue->writes && queue->syncs.open > queue->syncs.abandoned) ||
-            (flight != NULL && waits_for_reads(handle))) {
+        if (must_wait(handle, request, flight)) {
             break;
         }
         if (flight != NULL) {
+            /* Handles that wait for room take turns, or small writes could keep a large one out for
+             * ever. */
             if (tree->blocked.first != NULL && tree->blocked.first != &handle->blocked) {
-                return false; /* or small writes could keep a large one out for ever */
+                return false;
             }
             int error = flight == &queue->writes
                             ? send_write(handle, request)

@@ -19,7 +19,8 @@ static void on_reaped(void *arg, int error, zab_zxid zxid)
     pthread_mutex_unlock(&tree->lock);
 }
 
-/* Returns whether it got to the end of those in `map` that are due from `first_ms` to `last_ms`. */
+/* Proposes to delete the znodes in `map` that are due from `first_ms` to `last_ms`. Returns false
+ * if it had to stop early, for lack of memory or of room for proposals. */
 static bool propose_due(zab_tree *tree, const zab_map *map, uint64_t first_ms, int64_t last_ms)
 {
     zab_request reap = {.kind = ZAB_REQUEST_REAP, .time_ms = last_ms};
@@ -32,7 +33,7 @@ static bool propose_due(zab_tree *tree, const zab_map *map, uint64_t first_ms, i
         }
         at = &next->due;
         if (now_us < next->earliest_end_us) {
-            continue;
+            continue; /* its TTL has yet to pass on the steady clock */
         }
         zab_buf_rewind(&tree->output, 0);
         zab_put_path(&tree->output, next->node);
@@ -52,18 +53,22 @@ uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us)
     zab_reaper *reaper = &tree->reaper;
     uint64_t interval_us = tree->settings.container_interval_us;
     const zab_store *store = &tree->store;
+    /* The wait for containers starts only once this replica leads and something may be deleted. */
     if (tree->leading_epoch == 0 || store->lapsing.root == NULL) {
         reaper->containers_due_us = now_us + interval_us;
     }
     if (tree->leading_epoch == 0 || reaper->open > 0) {
         return ZAB_NEVER;
     }
-    const zab_lapsing *lingering = ZAB_MAP_ITEM(zab_map_first(&store->lingering), zab_lapsing, due);
-    uint64_t release_us = lingering != NULL ? 1000 * lingering->due.number : ZAB_NEVER;
+    /* Lock delays run by the steady clock, and end on time. */
+    uint64_t release_ms = zab_timer_next(&store->lingering);
+    uint64_t release_us = release_ms != ZAB_NEVER ? 1000 * release_ms : ZAB_NEVER;
     if (now_us >= release_us) {
         (void)propose_due(tree, &store->lingering, 0, (int64_t)(now_us / 1000));
         release_us = now_us + ZAB_TREE_RETRY_US;
     }
+    /* TTLs run by the wall clock, and are looked at once in each interval. Emptied containers are
+     * due at time 0, so a search that starts at 1 leaves them out. */
     if (store->lapsing.root != NULL && now_us >= reaper->due_us) {
         bool containers = now_us >= reaper->containers_due_us;
         bool finished = propose_due(tree, &store->lapsing, containers ? 0 : 1,

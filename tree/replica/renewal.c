@@ -1,5 +1,5 @@
 /* Writes and reads the message by which sessions are renewed. */
-#include "tree/replica/renewal.h"
+#include "tree/replica/replica.h"
 
 void zab_put_renewal(zab_buf *out, const zab_renewal *renewal)
 {

@@ -4,7 +4,7 @@
  * Deleting a znode must not open its past again, so a deletion that the watcher may not see hides
  * every earlier change at or below its path. The window drops its oldest changes first, so it has
  * such a deletion for as long as it has anything that the deletion hides. */
-#include "tree/replica/replay_filter.h"
+#include "tree/replica/replica.h"
 
 /* The last deletion of a path that the watcher may not see. */
 typedef struct deletion {

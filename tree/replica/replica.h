@@ -8,12 +8,10 @@
 #define TREE_REPLICA_REPLICA_H
 
 #include "tree/replica/history.h"
-#include "tree/replica/renewal.h"
 #include "tree/session/life.h"
 #include "zab/base/flow.h"
 
 #include <pthread.h>
-#include <zab/tree.h>
 
 enum { ZAB_TREE_RETRY_US = 10000 }; /* after the broadcast refuses something */
 
@@ -28,7 +26,7 @@ typedef struct zab_queue {
     zab_buf records;
     size_t head;           /* offset of the oldest */
     size_t unsent;         /* the writes and syncs before this offset are with the broadcast */
-    uint32_t reads_passed; /* by `unsent`, since the last write or sync */
+    uint32_t reads_passed; /* those that `unsent` has passed since the last write or sync */
     zab_flight writes;
     zab_flight syncs;
 } zab_queue;
@@ -53,7 +51,7 @@ typedef struct zab_handle {
 
     uint64_t waiting_since_us;
     uint64_t active_us; /* a client's last request */
-    bool touched;       /* a request came since */
+    bool touched;       /* a request has come since `active_us` was set */
     /* The leader keeps the session for a time-out from this. At first, when the attach was sent. */
     uint64_t vouched_us;
     zab_zxid forsaken_fence; /* of a session that it renews no more, since the replica trailed */
@@ -74,7 +72,7 @@ typedef struct zab_handle {
 
 /* This replica's exchange of renewals with the leader. */
 typedef struct zab_lease {
-    bool sent; /* anything, to the present leader */
+    bool sent; /* a message has gone to the present leader */
     uint64_t sent_us;
     uint64_t begun_us; /* when the present leader came */
     uint64_t retry_us; /* when to renew all again; ZAB_NEVER once that leader has answered */
@@ -221,13 +219,56 @@ static inline bool zab_handle_can_read(const zab_handle *handle)
 
 /* Each file calls only those that are listed above it, and handle.c and tree.c call them all. */
 
+/* renewal.c: the one unlogged message of the tree. A replica sends it to the leader, to ask that
+ * sessions be kept alive, and the leader sends it back without those that it refuses. */
+
+/* Followed by any number of zab_renewed. */
+typedef struct zab_renewal {
+    bool granted;     /* this is the answer */
+    uint64_t token;   /* the asking replica's */
+    uint64_t sent_us; /* by its clock */
+    /* The leader fills in these, so that the replica can tell whether it keeps up. */
+    zab_zxid applied;
+    zab_zxid logged;
+    uint32_t quorum_write_ms;
+} zab_renewal;
+
+typedef struct zab_renewed {
+    uint64_t session;
+    zab_zxid fence;
+    uint32_t age_ms; /* how long before `sent_us` its holder was last known to be alive */
+} zab_renewed;
+
+void zab_put_renewal(zab_buf *out, const zab_renewal *renewal);
+void zab_put_renewed(zab_buf *out, const zab_renewed *renewed);
+/* False if the message ends first. */
+bool zab_get_renewal(zab_reader *reader, zab_renewal *renewal);
+bool zab_get_renewed(zab_reader *reader, zab_renewed *renewed);
+
+/* replay_filter.c: which past changes a new continuous watch may be shown, beyond the ACLs of their
+ * own time. */
+
+/* A change's `position` is its place among those that the replay goes through. */
+typedef struct zab_replay_filter {
+    const zab_store *store;
+    zab_bytes identities;
+    size_t top_size; /* of the watch's path */
+    zab_map deletions;
+} zab_replay_filter;
+
+/* Call first for every change in the watch's scope, in order. False if memory runs out. */
+bool zab_replay_filter_note(zab_replay_filter *filter, const zab_past *past, size_t position);
+bool zab_replay_filter_passes(const zab_replay_filter *filter, const zab_past *past,
+                              size_t position);
+void zab_replay_filter_free(zab_replay_filter *filter);
+
 /* handles.c */
 
-/* The first with NULL; NULL after the last. */
+/* Returns the handle after `handle`, or the first if that is NULL. Returns NULL after the last. */
 zab_handle *zab_tree_next_handle(const zab_tree *tree, const zab_handle *handle);
 /* NULL if no handle here serves the session. */
 zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *session);
-/* Has zab_handle_step run soon. */
+/* Makes the next tick run zab_handle_step for this handle. */
 void zab_handle_schedule(zab_handle *handle);
 void zab_handle_free(zab_handle *handle);
 
@@ -237,11 +278,10 @@ void zab_handle_free(zab_handle *handle);
 int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
                      zab_broadcast_done_fn *done, void *arg);
 
-/* settings.c. Free them whether or not the copy fails. */
+/* settings.c. The caller frees `super_digest`, whether or not the copy fails. */
 
 int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, const zab_env *env,
                       zab_reason *why);
-void zab_settings_free(zab_settings *settings, const zab_env *env);
 
 /* auth.c */
 
@@ -306,7 +346,7 @@ void zab_throttle_note_sent(zab_tree *tree, size_t bytes);
 /* For each write, when it is applied or has failed. */
 void zab_throttle_note_done(zab_tree *tree);
 
-/* expiry.c. All but the third do nothing unless this replica leads. */
+/* expiry.c. Only zab_expiry_restart_all does anything on a replica that does not lead. */
 
 void zab_expiry_start(zab_tree *tree, zab_session_record *session);
 void zab_expiry_stop(zab_tree *tree, zab_session_record *session);
@@ -326,6 +366,7 @@ void zab_handle_report_loss(zab_handle *handle);
 /* queue.c: the order of requests. */
 
 int zab_queue_add(zab_handle *handle, const zab_submission *submission);
+/* Gives the broadcast the writes and syncs that may go. Returns false if it has no room. */
 bool zab_queue_send(zab_handle *handle);
 /* Completes requests that need nothing from the broadcast, and returns the work done, which is one
  * for most. It stops at `limit`. */

@@ -62,8 +62,3 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
     }
     return error;
 }
-
-void zab_settings_free(zab_settings *settings, const zab_env *env)
-{
-    zab_free(env, settings->super_digest);
-}

@@ -16,7 +16,8 @@ zab_throttle zab_throttle_start(void)
     return (zab_throttle){.flow = zab_flow_start(WINDOW_MIN_BYTES)};
 }
 
-/* The last write that is open serves as the probe. */
+/* Starts to time the open writes, unless some are being timed. The probe ends when the newest of
+ * them is done. */
 static void probe(zab_tree *tree)
 {
     zab_throttle *throttle = &tree->throttle;

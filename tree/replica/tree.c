@@ -54,8 +54,8 @@ static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64
 {
     zab_tree *tree = arg;
     uint64_t now_us = zab_now_us(&tree->env);
-    if (tree->has_leader &&
-        now_us >= tree->quota_quiet_until_us) { /* not while it replays the log */
+    /* With no leader the replica is replaying its log, and those warnings are old. */
+    if (tree->has_leader && now_us >= tree->quota_quiet_until_us) {
         tree->quota_quiet_until_us = now_us + QUOTA_WARNING_PERIOD_US;
         zab_log(&tree->env, ZAB_LOG_WARNING, "quota exceeded: %.*s %s=%" PRIu64 " limit=%" PRIu64,
                 (int)zab_min(path.size, QUOTA_PATH_SHOWN), (const char *)path.data, measure, usage,
@@ -63,7 +63,8 @@ static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64
     }
 }
 
-/* No watch can start before `zxid` any more, and those that have not reached it are to end. */
+/* Empties the history window. From now on no continuous watch can start before `zxid`, and those
+ * that have not reached it are marked to end. */
 static void forget_history(zab_tree *tree, zab_zxid zxid)
 {
     zab_window_trim(&tree->window, &tree->store, 0);
@@ -72,7 +73,8 @@ static void forget_history(zab_tree *tree, zab_zxid zxid)
     zab_continuous_fire_gaps(tree);
 }
 
-/* Follows each change of the store, whose outcome is `error`. */
+/* Sends the events of a change of the store, whose own outcome was `error`. `changes` is where the
+ * window ended before it. Returns an error that must halt the replica, or ZAB_OK. */
 static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
 {
     error = tree->window.failed ? ZAB_ENOMEM : error;
@@ -86,7 +88,8 @@ static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
         zab_continuous_fire(tree, changes);
     }
     if (tree->loser != NULL) {
-        zab_handle_report_loss(tree->loser); /* before a successor here learns that it has won */
+        /* A holder must hear of its loss before a watcher on this replica can take its place. */
+        zab_handle_report_loss(tree->loser);
         tree->loser = NULL;
     }
     if (error == ZAB_OK) {
@@ -130,7 +133,7 @@ static int apply(void *arg, const zab_entry *entry)
     if (error == ZAB_OK) {
         pthread_mutex_lock(&tree->lock);
         tree->tick_coming = true;
-        uint32_t *sizes = tree->request_bytes;
+        uint32_t *sizes = tree->request_bytes; /* the last, the least and the greatest */
         sizes[0] = (uint32_t)entry->size;
         sizes[1] = sizes[1] != 0 && sizes[1] < sizes[0] ? sizes[1] : sizes[0];
         sizes[2] = sizes[2] > sizes[0] ? sizes[2] : sizes[0];
@@ -150,7 +153,8 @@ static int save(void *arg, zab_piece *piece)
     return error;
 }
 
-/* A snapshot may hide any loss of a session, and any attach. */
+/* Brings the handles into line with a restored store. The requests that the snapshot covers were
+ * never applied here, and any of them may have ended, moved or attached a session. */
 static void match_handles(zab_tree *tree)
 {
     for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
@@ -193,7 +197,8 @@ static int members(void *arg, const zab_membership *membership)
 {
     zab_tree *tree = arg;
     pthread_mutex_lock(&tree->lock);
-    /* After a seed, the zxids up to the founding may stand for writes that are lost. */
+    /* In an ensemble that was seeded from a backup, the zxids between the backup and the first
+     * membership may stand for writes that were lost. No continuous watch may resume among them. */
     if (tree->config_version == 0 && tree->store.zxid != 0 &&
         membership->version > tree->store.zxid) {
         forget_history(tree, membership->version);
@@ -230,23 +235,20 @@ static void message(void *arg, uint32_t from, const void *data, size_t size)
     pthread_mutex_unlock(&tree->lock);
 }
 
-static zab_handle *next_due(const zab_tree *tree)
-{
-    return ZAB_MAP_ITEM(zab_map_first(&tree->by_due), zab_handle, by_due);
-}
-
 static void run_handles(zab_tree *tree, uint64_t now_us)
 {
     zab_handle *handle;
-    while ((handle = next_due(tree)) != NULL && handle->by_due.number <= now_us) {
-        zab_life_set_timer(&tree->by_due, &handle->by_due, ZAB_NEVER);
+    while (zab_timer_next(&tree->by_due) <= now_us) {
+        handle = ZAB_MAP_ITEM(zab_map_first(&tree->by_due), zab_handle, by_due);
+        zab_timer_set(&tree->by_due, &handle->by_due, ZAB_NEVER);
         zab_handle_schedule(handle);
     }
     while ((handle = ZAB_ITEM(tree->blocked.first, zab_handle, blocked)) != NULL &&
            zab_handle_send(handle)) {
         zab_list_shift(&tree->blocked);
     }
-    /* One that is scheduled again meanwhile waits for the next tick. */
+    /* Run only the handles that are runnable now. One that is scheduled again meanwhile waits for
+     * the next tick. */
     bool more = tree->runnable.first != NULL;
     const zab_link *last = tree->runnable.last;
     for (size_t work = 0; more && work < TICK_WORK; work++) {
@@ -270,10 +272,7 @@ static uint64_t tick(void *arg, uint64_t now_us)
     due_us = zab_min(due_us, zab_lease_renew(tree, zab_now_us(&tree->env)));
     due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
-    const zab_handle *next = next_due(tree);
-    if (next != NULL) {
-        due_us = zab_min(due_us, next->by_due.number);
-    }
+    due_us = zab_min(due_us, zab_timer_next(&tree->by_due));
     if (tree->blocked.first != NULL) {
         due_us = zab_min(due_us, now_us + ZAB_TREE_RETRY_US);
     }
@@ -319,7 +318,7 @@ static void destroy(zab_tree *tree)
     }
     zab_window_trim(&tree->window, &tree->store, 0);
     zab_store_free(&tree->store);
-    zab_settings_free(&tree->settings, &env);
+    zab_free(&env, tree->settings.super_digest);
     zab_buf_free(&tree->watches.notices);
     zab_buf_free(&tree->watches.paths);
     zab_buf_free(&tree->config);

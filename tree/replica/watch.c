@@ -18,36 +18,45 @@ static zab_handle *handle_of(const zab_watcher *who)
 }
 
 typedef struct lister {
-    bool (*take)(void *arg, const zab_listed *item); /* NULL once it has had enough */
+    bool (*take)(void *arg, const zab_listed *item);
     void *arg;
 } lister;
 
-static void list_watch(void *arg, zab_map_link *link)
+static bool list_watch(void *arg, zab_map_link *link)
 {
     lister *list = arg;
     const zab_watch *item = (const zab_watch *)link;
     const zab_handle *handle = handle_of(item->watcher);
     zab_listed listed = {handle->id, handle->terms.timeout_ms, zab_watch_path(item), item->kinds};
-    if (list->take != NULL && !list->take(list->arg, &listed)) {
-        list->take = NULL;
-    }
+    return list->take(list->arg, &listed);
 }
 
 void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_listed *item),
                     void *arg)
 {
-    zab_map_each(&tree->watches.table.by_path, list_watch, &(lister){take, arg});
+    zab_map_each_from(&tree->watches.table.by_path, NULL, NULL, list_watch, &(lister){take, arg});
 }
 
 /* An event on its way to the watchers. */
 typedef struct firing {
     zab_watches *watches;
     zab_event_type type;
-    const zab_znode *node;    /* NULL if anyone may hear */
-    const zab_znode *watched; /* the same, or one above it */
+    const zab_znode *node;    /* NULL for a gap, of which anyone may hear */
+    const zab_znode *watched; /* where the watch is: `node` or an ancestor */
     size_t path_offset;
     uint64_t serial;
 } firing;
+
+/* The caller then adds the event's path to `paths`. */
+static firing begin_firing(zab_watches *watches, zab_event_type type, const zab_znode *node)
+{
+    return (firing){.watches = watches,
+                    .type = type,
+                    .node = node,
+                    .watched = node,
+                    .path_offset = watches->paths.size,
+                    .serial = ++watches->table.serial};
+}
 
 /* An event names its znode, so the watcher must be able to list its way down to that. */
 static bool may_hear(const firing *event, const zab_handle *handle)
@@ -75,7 +84,8 @@ static void trigger(const firing *event, zab_watch *item, unsigned kinds)
     }
 }
 
-/* A watch that stays may fire for each change in a write, so past a limit it is set aside. */
+/* Triggers the watches on one path. A persistent watch may fire for each change in a write, so once
+ * the events pass a limit it is set aside, and later gets one ZAB_EVENT_GAP instead. */
 static void trigger_path(const firing *event, zab_bytes path, unsigned kinds)
 {
     zab_watches *watches = event->watches;
@@ -93,12 +103,7 @@ static void trigger_path(const firing *event, zab_bytes path, unsigned kinds)
 
 static void fire(zab_watches *watches, zab_event_type type, const zab_znode *node, unsigned kinds)
 {
-    firing event = {.watches = watches,
-                    .type = type,
-                    .node = node,
-                    .watched = node,
-                    .path_offset = watches->paths.size,
-                    .serial = ++watches->table.serial};
+    firing event = begin_firing(watches, type, node);
     size_t noted = watches->notices.size;
     zab_put_path(&watches->paths, node);
     zab_put_u8(&watches->paths, '\0');
@@ -133,10 +138,7 @@ void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node)
 
 static void fire_gap(zab_watches *watches, zab_watch *item)
 {
-    firing event = {.watches = watches,
-                    .type = ZAB_EVENT_GAP,
-                    .path_offset = watches->paths.size,
-                    .serial = ++watches->table.serial};
+    firing event = begin_firing(watches, ZAB_EVENT_GAP, NULL);
     zab_put_raw(&watches->paths, item->path, item->path_size);
     zab_put_u8(&watches->paths, '\0');
     if (!watches->paths.failed) {
@@ -199,5 +201,5 @@ uint64_t zab_watch_run_timers(zab_tree *tree, uint64_t now_us)
                           &(zab_event){ZAB_EVENT_TIMER, .zxid = tree->store.zxid});
         }
     }
-    return zab_watch_next_timer(table);
+    return zab_timer_next(&table->timers);
 }

@@ -2,7 +2,6 @@
 #include "tree/session/config_text.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 void zab_put_config_text(zab_buf *out, const zab_membership *membership)
 {
@@ -20,11 +19,7 @@ void zab_put_config_text(zab_buf *out, const zab_membership *membership)
         zab_explain(&parts[0], "server.%" PRIu32 "=%s:%.*s:%s", at->id, at->address, (int)digits,
                     note, at->observer ? "observer" : "participant");
         zab_explain(&parts[1], "%s", note + digits);
-        zab_put_raw(out, parts[0].text, strlen(parts[0].text));
-        zab_put_raw(out, parts[1].text, strlen(parts[1].text));
-        zab_put_u8(out, '\n');
+        zab_put_format(out, "%s%s\n", parts[0].text, parts[1].text);
     }
-    char version[sizeof "version=ffffffffffffffff"];
-    zab_put_raw(out, version,
-                (size_t)snprintf(version, sizeof version, "version=%" PRIx64, membership->version));
+    zab_put_format(out, "version=%" PRIx64, membership->version);
 }

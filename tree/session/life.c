@@ -51,17 +51,6 @@ void zab_life_take_end(zab_life *life, const zab_submission *submission)
     life->end.arg = submission->arg;
 }
 
-void zab_life_set_timer(zab_map *timers, zab_numbered *timer, uint64_t due_us)
-{
-    if (timer->number != ZAB_NEVER) {
-        zab_numbered_remove(timers, timer);
-    }
-    timer->number = due_us;
-    if (due_us != ZAB_NEVER) {
-        zab_numbered_insert(timers, timer);
-    }
-}
-
 void zab_life_tell(zab_life *life, zab_watch_fn *fn, void *arg, const zab_event *event)
 {
     life->ops->begin_callback(life);

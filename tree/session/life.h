@@ -68,9 +68,6 @@ bool zab_life_is_full(const zab_life *life, size_t bytes);
 /* Notes a ZAB_END or ZAB_DETACH, which zab_life_release completes. */
 void zab_life_take_end(zab_life *life, const zab_submission *submission);
 
-/* Moves a session's timer, which is in `timers` unless it is ZAB_NEVER. */
-void zab_life_set_timer(zab_map *timers, zab_numbered *timer, uint64_t due_us);
-
 /* The rest run callbacks of the host. */
 
 void zab_life_tell(zab_life *life, zab_watch_fn *fn, void *arg, const zab_event *event);

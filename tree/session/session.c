@@ -4,7 +4,6 @@
 #include "tree/session/session.h"
 
 #include "zab/base/await.h"
-#include "zab/base/codec.h"
 
 enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8, IN_MULTI_READ = 16 };
 
@@ -45,7 +44,8 @@ static size_t text_size(const char *text)
     return text != NULL ? strnlen(text, ZAB_REQUEST_MAX + 1) : 0;
 }
 
-/* What was asked, such as a condition whose flag was forgotten, must not be dropped in silence. */
+/* Whether each field that is set has a meaning for this operation. One that has none, such as a
+ * version without ZAB_IF_VERSION, is the caller's mistake, and must not be ignored in silence. */
 static bool uses_all_fields(const zab_op *op, unsigned place)
 {
     bool continuous = op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0;
@@ -69,11 +69,15 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
 {
     unsigned form = (size_t)op->type < ZAB_COUNT_OF(rules) ? rules[op->type].form : 0;
     uint32_t for_reads = zab_op_is_read(op->type) && place == ALONE ? ZAB_LINEARIZABLE : 0;
-    if ((form & place) == 0 || (op->flags & ~(rules[op->type].flags | for_reads)) != 0 ||
-        ((form & NEEDS_PATH) != 0 && op->path == NULL) ||
-        ((form & NEEDS_WATCH) != 0 && op->watch == NULL) || (op->data == NULL && op->size > 0) ||
-        (op->acl == NULL && op->acl_count > 0) || (op->ops == NULL && op->op_count > 0) ||
-        !uses_all_fields(op, place) || !zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
+    bool is_allowed =
+        (form & place) != 0 && (op->flags & ~(rules[op->type].flags | for_reads)) == 0;
+    bool lacks_field = ((form & NEEDS_PATH) != 0 && op->path == NULL) ||
+                       ((form & NEEDS_WATCH) != 0 && op->watch == NULL);
+    bool lacks_array = (op->data == NULL && op->size > 0) ||
+                       (op->acl == NULL && op->acl_count > 0) ||
+                       (op->ops == NULL && op->op_count > 0);
+    if (!is_allowed || lacks_field || lacks_array || !uses_all_fields(op, place) ||
+        !zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
         return ZAB_EINVAL;
     }
     if (op->range != NULL) {

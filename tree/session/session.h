@@ -4,7 +4,6 @@
 #define TREE_SESSION_SESSION_H
 
 #include "tree/session/op.h"
-#include "zab/base/env.h"
 #include "zab/base/map.h"
 
 typedef struct zab_submission {

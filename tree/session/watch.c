@@ -65,21 +65,10 @@ static zab_watcher *make_watcher(zab_watchers *session, zab_watch_fn *fn, void *
                              .fn = fn,
                              .arg = arg,
                              .serial = ++session->table->serial};
+        who->timer = (zab_numbered){.number = ZAB_NEVER, .tie = who->serial};
         zab_numbered_insert(&session->all, &who->key);
     }
     return who;
-}
-
-static void set_timer(zab_watcher *who, uint64_t due_us)
-{
-    zab_map *timers = &who->session->table->timers;
-    if (who->timer.number != 0) {
-        zab_numbered_remove(timers, &who->timer);
-    }
-    who->timer = (zab_numbered){.number = due_us, .tie = who->serial};
-    if (due_us != 0) {
-        zab_numbered_insert(timers, &who->timer);
-    }
 }
 
 static void free_if_idle(zab_watcher *who)
@@ -103,7 +92,16 @@ static zab_watch *find_watch(const zab_watcher *who, zab_bytes path)
     return (zab_watch *)zab_map_find(&who->session->table->by_path, compare_watches, &key);
 }
 
-static int make_watch(zab_watcher *who, zab_bytes path, zab_watch **made)
+static void set_kinds(zab_watch *item, unsigned kinds)
+{
+    zab_watch_table *table = item->watcher->session->table;
+    table->count += (uint64_t)(__builtin_popcount(kinds) - __builtin_popcount(item->kinds));
+    table->recursive_count += (kinds & ZAB_RECURSIVE) != 0;
+    table->recursive_count -= (item->kinds & ZAB_RECURSIVE) != 0;
+    item->kinds = (uint16_t)kinds;
+}
+
+static int make_watch(zab_watcher *who, zab_bytes path, unsigned kind)
 {
     zab_watch_table *table = who->session->table;
     watch_key key = key_for(who, path);
@@ -122,20 +120,11 @@ static int make_watch(zab_watcher *who, zab_bytes path, zab_watch **made)
     zab_list_append(&who->watches, &item->of_watcher);
     who->session->watch_count++;
     who->session->watch_bytes += bytes;
-    *made = item;
+    set_kinds(item, kind);
     return ZAB_OK;
 }
 
-static void set_kinds(zab_watch *item, unsigned kinds)
-{
-    zab_watch_table *table = item->watcher->session->table;
-    table->count += (uint64_t)(__builtin_popcount(kinds) - __builtin_popcount(item->kinds));
-    table->recursive_count += (kinds & ZAB_RECURSIVE) != 0;
-    table->recursive_count -= (item->kinds & ZAB_RECURSIVE) != 0;
-    item->kinds = (uint16_t)kinds;
-}
-
-/* Leaves the watcher to the caller. */
+/* The watcher stays, even if this was its last watch. */
 static void free_watch(zab_watcher *who, zab_watch *item)
 {
     zab_watch_table *table = who->session->table;
@@ -169,13 +158,13 @@ int zab_watch_add(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes 
         return ZAB_ENOMEM;
     }
     zab_watch *item = find_watch(who, path);
-    int error = item == NULL ? make_watch(who, path, &item) : ZAB_OK;
-    if (error != ZAB_OK) {
-        free_if_idle(who);
-        return error;
+    if (item != NULL) {
+        set_kinds(item, item->kinds | kind);
+        return ZAB_OK;
     }
-    set_kinds(item, item->kinds | kind);
-    return ZAB_OK;
+    int error = make_watch(who, path, kind);
+    free_if_idle(who);
+    return error;
 }
 
 static void clear_watcher(zab_watcher *who, bool all)
@@ -189,7 +178,7 @@ static void clear_watcher(zab_watcher *who, bool all)
         session->watch_count--;
     }
     if (all && who->reservations == 0) { /* else the timer may be that of a later request */
-        set_timer(who, 0);
+        zab_timer_set(&session->table->timers, &who->timer, ZAB_NEVER);
     }
     free_if_idle(who);
 }
@@ -217,6 +206,7 @@ int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_byt
 
 int zab_watch_reserve_session(zab_watchers *session, zab_watch_fn *fn, void *arg, uint64_t timer_ms)
 {
+    zab_watch_table *table = session->table;
     if (session->watch_count >= ZAB_WATCHES_MAX) {
         return ZAB_ETOOBIG;
     }
@@ -225,7 +215,7 @@ int zab_watch_reserve_session(zab_watchers *session, zab_watch_fn *fn, void *arg
         return ZAB_ENOMEM;
     }
     if (timer_ms != 0) {
-        set_timer(who, zab_now_us(session->table->env) + 1000 * timer_ms);
+        zab_timer_set(&table->timers, &who->timer, zab_now_us(table->env) + 1000 * timer_ms);
     }
     who->reservations++;
     session->watch_count++;
@@ -260,23 +250,12 @@ bool zab_watch_trigger(zab_watch *item, unsigned kinds, uint64_t event_serial)
     return news;
 }
 
-static zab_watcher *first_timed(const zab_watch_table *table)
-{
-    return ZAB_MAP_ITEM(zab_map_first(&table->timers), zab_watcher, timer);
-}
-
 zab_watcher *zab_watch_take_timer(zab_watch_table *table, uint64_t now_us)
 {
-    zab_watcher *who = first_timed(table);
+    zab_watcher *who = ZAB_MAP_ITEM(zab_map_first(&table->timers), zab_watcher, timer);
     if (who == NULL || who->timer.number > now_us) {
         return NULL;
     }
-    set_timer(who, 0);
+    zab_timer_set(&table->timers, &who->timer, ZAB_NEVER);
     return who;
-}
-
-uint64_t zab_watch_next_timer(const zab_watch_table *table)
-{
-    const zab_watcher *who = first_timed(table);
-    return who != NULL ? who->timer.number : ZAB_NEVER;
 }

@@ -4,7 +4,6 @@
 
 #include "tree/session/session.h"
 #include "zab/base/list.h"
-#include "zab/base/map.h"
 
 enum { ZAB_ONE_SHOT = ZAB_ON_DATA | ZAB_ON_CHILDREN };
 
@@ -41,7 +40,7 @@ typedef struct zab_watcher {
     zab_list watches;
     zab_link listening;
     uint32_t reservations;
-    zab_numbered timer; /* in the map unless its number is 0 */
+    zab_numbered timer; /* in the map unless ZAB_NEVER */
 } zab_watcher;
 
 /* All that one watcher has on one path. */
@@ -76,7 +75,6 @@ int zab_watch_reserve_session(zab_watchers *session, zab_watch_fn *fn, void *arg
 void zab_watch_session(zab_watchers *session, zab_watch_fn *fn, void *arg);
 /* Stops the earliest timer and returns its watcher, if it is due. */
 zab_watcher *zab_watch_take_timer(zab_watch_table *table, uint64_t now_us);
-uint64_t zab_watch_next_timer(const zab_watch_table *table);
 
 /* The first watch after that of the watcher `serial` on `path`, on any path or on that one. */
 zab_watch *zab_watch_after(const zab_watch_table *table, zab_bytes path, uint64_t serial);

@@ -132,3 +132,20 @@ void zab_numbered_remove(zab_map *map, zab_numbered *item)
 {
     zab_map_remove(map, compare_numbered, item);
 }
+
+void zab_timer_set(zab_map *timers, zab_numbered *timer, uint64_t due)
+{
+    if (timer->number != ZAB_NEVER) {
+        zab_numbered_remove(timers, timer);
+    }
+    timer->number = due;
+    if (due != ZAB_NEVER) {
+        zab_numbered_insert(timers, timer);
+    }
+}
+
+uint64_t zab_timer_next(const zab_map *timers)
+{
+    const zab_numbered *first = (const zab_numbered *)zab_map_first(timers);
+    return first != NULL ? first->number : ZAB_NEVER;
+}

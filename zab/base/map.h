@@ -83,6 +83,10 @@ zab_map_link *zab_numbered_find(const zab_map *map, uint64_t number, uint64_t ti
 zab_map_link *zab_numbered_after(const zab_map *map, const zab_numbered *item);
 void zab_numbered_insert(zab_map *map, zab_numbered *item);
 void zab_numbered_remove(zab_map *map, zab_numbered *item);
+/* Sets a timer, which is in `timers` unless it is due ZAB_NEVER. */
+void zab_timer_set(zab_map *timers, zab_numbered *timer, uint64_t due);
+/* When the earliest of `timers` is due, or ZAB_NEVER if there is none. */
+uint64_t zab_timer_next(const zab_map *timers);
 
 static inline void *zab_map_item(zab_map_link *link, size_t offset)
 {

@@ -137,7 +137,7 @@ int zab_remote_open_session(zab_remote *remote, const zab_session_options *optio
 static void free_session(zab_remote_session *session)
 {
     zab_remote *remote = session->remote;
-    zab_life_set_timer(&remote->by_due, &session->by_due, ZAB_NEVER);
+    zab_timer_set(&remote->by_due, &session->by_due, ZAB_NEVER);
     zab_list_set(&remote->runnable, &session->runnable, false);
     zab_list_remove(&remote->all, &session->in_all);
     zab_free(remote->env, session);
@@ -167,7 +167,7 @@ static uint64_t step(zab_remote_session *session)
     }
     uint64_t due_us = zab_link_send(session, zab_now_us(session->remote->env));
     return zab_min(zab_min(due_us, session->lease.doubt_us),
-                   zab_watch_next_timer(&session->watches.table));
+                   zab_timer_next(&session->watches.table.timers));
 }
 
 /* Each session gets one step at most: whatever schedules one during the turn also wakes the loop.
@@ -182,7 +182,7 @@ static uint64_t process(void *arg)
     uint64_t now_us = zab_now_us(remote->env);
     zab_remote_session *session;
     while ((session = first_due(remote)) != NULL && session->by_due.number <= now_us) {
-        zab_life_set_timer(&remote->by_due, &session->by_due, ZAB_NEVER);
+        zab_timer_set(&remote->by_due, &session->by_due, ZAB_NEVER);
         schedule(session);
     }
     const zab_link *last = remote->runnable.last;
@@ -190,7 +190,7 @@ static uint64_t process(void *arg)
         zab_link *link = zab_list_shift(&remote->runnable);
         more = link != last;
         session = ZAB_ITEM(link, zab_remote_session, runnable);
-        zab_life_set_timer(&remote->by_due, &session->by_due, step(session));
+        zab_timer_set(&remote->by_due, &session->by_due, step(session));
         if (session->life.state == ZAB_LIFE_RELEASED && !remote->draining) {
             free_session(session);
         }
