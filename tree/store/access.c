@@ -39,9 +39,8 @@ static bool visit_child(void *arg, zab_map_link *link)
     bool is_readable = node->acl == node->parent->acl ||
                        zab_acl_allows(node->acl, state->identities, ZAB_MAY_READ);
     if (!is_readable) {
-        const zab_children *children = zab_znode_children(node);
         state->hidden.any = true;
-        state->hidden.names += children != NULL ? children->descendants : 0;
+        state->hidden.names += zab_znode_children(node)->descendants;
         return true;
     }
     state->entered = node;

@@ -10,12 +10,6 @@ typedef struct entry {
     zab_identity who;
 } entry;
 
-static void put_entry(zab_buf *out, entry item)
-{
-    zab_put_u32(out, item.permissions);
-    zab_put_identity(out, item.who);
-}
-
 static entry get_entry(zab_reader *reader)
 {
     entry item = {.permissions = zab_get_u32(reader)};
@@ -139,7 +133,8 @@ static int add_entry(draft *list, entry item)
     memmove(&list->sorted[low + 1], &list->sorted[low], (list->count++ - low) * sizeof(uint32_t));
     list->sorted[low] = (uint32_t)list->bytes->size;
     list->anyone |= item.who.scheme == ZAB_SCHEME_WORLD ? item.permissions : 0;
-    put_entry(list->bytes, item);
+    zab_put_u32(list->bytes, item.permissions);
+    zab_put_identity(list->bytes, item.who);
     if (list->bytes->failed) {
         return ZAB_ENOMEM;
     }

@@ -35,7 +35,7 @@ static bool is_before(const zab_znode *a, const zab_znode *b)
         a = a->parent;
         b = b->parent;
     }
-    return zab_znode_compare_name(&(zab_bytes){a->name, a->name_size}, &b->sibling) < 0;
+    return zab_compare_bytes(zab_znode_name(a), zab_znode_name(b)) < 0;
 }
 
 /* Removes and returns the longest start of `list` that is in order. */

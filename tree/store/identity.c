@@ -88,8 +88,7 @@ int zab_identities_start(zab_buf *identities, const char *address)
     return identities->failed ? ZAB_ENOMEM : ZAB_OK;
 }
 
-/* The number of ids, or SIZE_MAX if the bytes are malformed. */
-static size_t count_ids(zab_bytes identities)
+size_t zab_identities_count(zab_bytes identities)
 {
     zab_reader reader = zab_reader_of(identities);
     size_t count = 0;
@@ -97,11 +96,6 @@ static size_t count_ids(zab_bytes identities)
         zab_get_identity(&reader);
     }
     return reader.failed ? SIZE_MAX : count;
-}
-
-bool zab_identities_are_sound(zab_bytes identities)
-{
-    return count_ids(identities) <= ZAB_IDENTITIES_MAX;
 }
 
 bool zab_identities_have(zab_bytes identities, zab_identity identity)
@@ -122,7 +116,7 @@ int zab_identities_add(zab_buf *identities, zab_identity identity)
     if (zab_identities_have(before, identity)) {
         return ZAB_OK;
     }
-    if (count_ids(before) >= ZAB_IDENTITIES_MAX) {
+    if (zab_identities_count(before) >= ZAB_IDENTITIES_MAX) {
         return ZAB_ETOOBIG;
     }
     zab_put_identity(identities, identity);
@@ -135,7 +129,7 @@ int zab_identities_add(zab_buf *identities, zab_identity identity)
 
 int zab_identities_show(zab_bytes identities, zab_buf *scratch, zab_result *result)
 {
-    size_t shown_bytes = (1 + count_ids(identities)) * sizeof(zab_acl);
+    size_t shown_bytes = (1 + zab_identities_count(identities)) * sizeof(zab_acl);
     zab_acl *shown =
         (void *)zab_buf_extend(scratch, shown_bytes + INET6_ADDRSTRLEN + identities.size);
     if (shown == NULL) {

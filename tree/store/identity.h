@@ -49,7 +49,8 @@ int zab_identities_start(zab_buf *identities, const char *address);
 /* Adds an identity unless it is there. Errors: ZAB_ETOOBIG, ZAB_ENOMEM. */
 int zab_identities_add(zab_buf *identities, zab_identity identity);
 bool zab_identities_have(zab_bytes identities, zab_identity identity);
-bool zab_identities_are_sound(zab_bytes identities);
+/* The number of ids, or SIZE_MAX if the bytes are malformed. */
+size_t zab_identities_count(zab_bytes identities);
 /* Answers ZAB_WHO_AM_I, from `scratch`. Errors: ZAB_ENOMEM. */
 int zab_identities_show(zab_bytes identities, zab_buf *scratch, zab_result *result);
 

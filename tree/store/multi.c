@@ -1,8 +1,6 @@
 /* Runs the operations of a write, all or none. A lone one is a multi of one. */
 #include "tree/store/parts.h"
 
-#include "tree/session/op.h"
-
 /* Version 1 showed a quota's usage to anyone, and so counted it towards the limit on results. Its
  * requests must get the same verdict when they are replayed. */
 static size_t withheld_size(const zab_transaction *txn, const zab_change *change,
@@ -69,11 +67,11 @@ static bool point_at_copies(zab_store *store, zab_result *results, size_t count)
 
 static bool has_branches(const zab_request *request)
 {
-    const zab_change *change = request->changes;
-    while (change < request->changes + request->change_count && change->type == ZAB_CHECK) {
-        change++;
+    size_t i = 0;
+    while (i < request->change_count && request->changes[i].type == ZAB_CHECK) {
+        i++;
     }
-    return change < request->changes + request->change_count && change->type == ZAB_THEN;
+    return i < request->change_count && request->changes[i].type == ZAB_THEN;
 }
 
 /* Returns the verdict, and sets `*at` to the operation that failed. */
@@ -99,8 +97,8 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
         } else if (zab_op_is_write(change->type)) {
             error = zab_perform(txn, change, &result->stat);
         }
-        if (choosing &&
-            (error == ZAB_ENONODE || error == ZAB_EBADVERSION || error == ZAB_EEXISTS)) {
+        bool is_unmet = error == ZAB_ENONODE || error == ZAB_EBADVERSION || error == ZAB_EEXISTS;
+        if (choosing && is_unmet) {
             result->error = error;
             holds = false;
         } else if (error != ZAB_OK) {

@@ -21,15 +21,16 @@ typedef struct zab_lifetime {
     uint64_t ttl_ms;
 } zab_lifetime;
 
-/* Makes an unlinked znode. It takes over the share of `acl` even if it fails, with NULL. */
-zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
-                         zab_lifetime lifetime);
+/* Makes a znode and links it under `parent`, which is NULL for the root. It takes over the share of
+ * `acl` even if it fails, with NULL. */
+zab_znode *zab_znode_add(zab_store *store, zab_znode *parent, zab_bytes name, zab_bytes value,
+                         zab_shared_acl *acl, zab_lifetime lifetime);
 void zab_znode_free(zab_store *store, zab_znode *node);
 /* Gives a znode that is not ephemeral its zab_children, unless it has them. Returns false if memory
  * runs out. */
 bool zab_znode_make_parent(zab_store *store, zab_znode *node);
-/* Links a znode under `parent`, which has its zab_children, or is NULL for the root. */
-void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node);
+/* Links a znode under its `parent`, which has its zab_children. */
+void zab_znode_link(zab_store *store, zab_znode *node);
 /* Unlinks a znode that has no children. It keeps its `parent`. */
 void zab_znode_unlink(zab_store *store, zab_znode *node);
 /* Replaces the value. If the value exceeds the znode's room, `memory` is a block of its size, which
@@ -50,10 +51,11 @@ zab_stat zab_znode_stat(const zab_znode *node);
 /* Gives a znode that is being loaded the zxids, times and versions of `stat`, and the number of
  * children that were ever created under it. Returns false if memory runs out. */
 bool zab_znode_set_stat(zab_store *store, zab_znode *node, const zab_stat *stat, uint64_t created);
-int zab_znode_compare_name(const void *name, const zab_map_link *sibling);
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name);
 /* The next in a walk that takes parents first and siblings in order. */
 zab_znode *zab_znode_next(const zab_znode *node);
+/* Likewise, but it passes over all that is below `node`, and gives NULL rather than leave `top`. */
+zab_znode *zab_znode_skip(const zab_znode *node, const zab_znode *top);
 /* The empty path finds the root, as in ZooKeeper. */
 zab_znode *zab_store_find(const zab_store *store, zab_bytes path);
 
@@ -67,14 +69,17 @@ static inline zab_znode *zab_znode_of(zab_map_link *sibling)
     return ZAB_MAP_ITEM(sibling, zab_znode, sibling);
 }
 
-static inline zab_children *zab_znode_children(const zab_znode *node)
+static inline int zab_znode_compare_name(const void *name, const zab_map_link *sibling)
 {
-    return node->kind != ZAB_KIND_EPHEMERAL ? node->children : NULL;
+    const zab_znode *node = (const void *)((const char *)sibling - offsetof(zab_znode, sibling));
+    return zab_compare_bytes(*(const zab_bytes *)name, zab_znode_name(node));
 }
 
-static inline uint64_t zab_znode_children_created(const zab_znode *node)
+/* Never NULL: a znode without that part reads as one that has never had a child. */
+static inline const zab_children *zab_znode_children(const zab_znode *node)
 {
-    return zab_znode_children(node) != NULL ? node->children->created : 0;
+    static const zab_children none;
+    return node->kind != ZAB_KIND_EPHEMERAL && node->children != NULL ? node->children : &none;
 }
 
 static inline bool zab_znode_may_have_children(const zab_znode *node)
@@ -84,7 +89,7 @@ static inline bool zab_znode_may_have_children(const zab_znode *node)
 
 static inline bool zab_znode_has_restricted_below(const zab_znode *node)
 {
-    return zab_znode_children(node) != NULL && node->children->restricted > 0;
+    return zab_znode_children(node)->restricted > 0;
 }
 
 /* access.c */
@@ -152,7 +157,7 @@ typedef struct zab_transaction {
 int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat);
 void zab_commit(zab_store *store);
 void zab_roll_back(zab_store *store);
-int zab_store_end_ephemerals(zab_store *store, zab_session_record *session, bool expired);
+int zab_store_close_session(zab_store *store, zab_session_record *session, bool expired);
 int zab_store_reap(zab_store *store, const zab_request *request);
 
 /* multi.c */

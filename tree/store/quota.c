@@ -19,9 +19,7 @@ static usage usage_of(const zab_znode *node)
         return (usage){0, 0};
     }
     const zab_children *children = zab_znode_children(node);
-    return children != NULL
-               ? (usage){1 + children->descendants, node->size + children->descendant_bytes}
-               : (usage){1, node->size};
+    return (usage){1 + children->descendants, node->size + children->descendant_bytes};
 }
 
 bool zab_quota_is_usage(const zab_store *store, const zab_znode *node)

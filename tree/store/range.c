@@ -23,6 +23,7 @@ bool zab_bounds_hold(const zab_bounds *bounds, zab_bytes name)
 
 typedef struct collector {
     const zab_query *query;
+    bool has_values;
     zab_bounds bounds;
     zab_buf *nodes;
     size_t count;
@@ -34,15 +35,10 @@ typedef struct collector {
 
 enum { ENTRY_BYTES = 96 }; /* what each counts beside its name and value */
 
-static bool has_values(const collector *page)
-{
-    return (page->query->flags & ZAB_WITH_VALUES) != 0;
-}
-
 /* A value that is withheld weighs nothing, or the end of the page would tell its size. */
 static size_t weigh(const collector *page, const zab_znode *node)
 {
-    if (!has_values(page)) {
+    if (!page->has_values) {
         return node->name_size + sizeof(char *);
     }
     bool is_readable = zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
@@ -79,22 +75,16 @@ static void collect_subtree(collector *page, const zab_znode *top)
          node != NULL && page->bytes + page->room <= ZAB_RESULTS_MAX;) {
         add(page, node);
         page->room += zab_path_size(node) + 1;
-        const zab_children *children = zab_znode_children(node);
-        bool opens =
-            children != NULL && zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
-        zab_map_link *next = opens ? zab_map_first(&children->by_name) : NULL;
-        for (; next == NULL && node != top; node = node->parent) {
-            next = zab_map_after(&node->parent->children->by_name, zab_znode_compare_name,
-                                 &(zab_bytes){node->name, node->name_size});
-        }
-        node = zab_znode_of(next);
+        bool opens = zab_znode_children(node)->count > 0 &&
+                     zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
+        node = opens ? zab_znode_next(node) : zab_znode_skip(node, top);
     }
 }
 
 static int lay_out(const collector *page, zab_buf *scratch, zab_result *result)
 {
     bool recursive = (page->query->flags & ZAB_RECURSIVE) != 0;
-    size_t result_bytes = has_values(page) ? page->count * sizeof *result : 0;
+    size_t result_bytes = page->has_values ? page->count * sizeof *result : 0;
     if (!zab_buf_reserve(scratch, result_bytes + page->room + 1)) {
         return ZAB_ENOMEM;
     }
@@ -109,15 +99,15 @@ static int lay_out(const collector *page, zab_buf *scratch, zab_result *result)
             zab_put_path(scratch, node);
             zab_put_u8(scratch, '\0');
         }
-        if (has_values(page)) {
+        if (page->has_values) {
             results[i] = (zab_result){.type = ZAB_GET_DATA, .zxid = page->store->zxid};
             results[i].error = zab_read_znode(page->store, page->query, node, scratch, &results[i]);
         }
     }
     result->children = names;
     result->child_count = page->count;
-    result->results = has_values(page) ? results : NULL;
-    result->result_count = has_values(page) ? page->count : 0;
+    result->results = page->has_values ? results : NULL;
+    result->result_count = page->has_values ? page->count : 0;
     result->path = page->next != NULL ? page->next->name : NULL;
     return ZAB_OK;
 }
@@ -128,6 +118,7 @@ int zab_read_range(const zab_store *store, const zab_query *query, zab_buf *scra
     zab_query each = *query;
     each.flags |= ZAB_QUERY_BATCHED;
     collector page = {.query = &each, .nodes = scratch, .store = store};
+    page.has_values = (query->flags & ZAB_WITH_VALUES) != 0;
     zab_reader reader = zab_reader_of(query->path);
     const zab_znode *node = zab_store_find(store, zab_get_path_and_bounds(&reader, &page.bounds));
     int error = zab_read_znode(store, query, node, scratch, result);
@@ -137,12 +128,11 @@ int zab_read_range(const zab_store *store, const zab_query *query, zab_buf *scra
     zab_buf_rewind(scratch, 0);
     if ((query->flags & ZAB_RECURSIVE) != 0) {
         collect_subtree(&page, node);
-    } else if (zab_znode_children(node) != NULL) {
-        const zab_bounds *bounds = &page.bounds;
-        zab_map_each_from(&node->children->by_name, zab_znode_compare_name,
-                          zab_compare_bytes(bounds->from, bounds->prefix) > 0 ? &bounds->from
-                                                                              : &bounds->prefix,
-                          take_child, &page);
+    } else {
+        bool from_is_later = zab_compare_bytes(page.bounds.from, page.bounds.prefix) > 0;
+        zab_map_each_from(&zab_znode_children(node)->by_name, zab_znode_compare_name,
+                          from_is_later ? &page.bounds.from : &page.bounds.prefix, take_child,
+                          &page);
     }
     return page.bytes + page.room <= ZAB_RESULTS_MAX ? lay_out(&page, scratch, result)
                                                      : ZAB_ETOOBIG;

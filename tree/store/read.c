@@ -47,7 +47,7 @@ static void list_name(void *arg, zab_map_link *link)
 
 static int list_children(const zab_children *children, zab_buf *scratch, zab_result *result)
 {
-    if (children == NULL || children->count == 0) {
+    if (children->count == 0) {
         return ZAB_OK;
     }
     if (!zab_buf_reserve(scratch, children->count * sizeof(const char *))) {
@@ -89,8 +89,8 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
         result->acl_count = node->acl->count;
         return result->acl != NULL ? ZAB_OK : ZAB_ENOMEM;
     case ZAB_COUNT_BELOW:
-        result->descendant_count = children != NULL ? children->descendants : 0;
-        result->descendant_count -= zab_znode_hidden_below(node, query->identities).names;
+        result->descendant_count =
+            children->descendants - zab_znode_hidden_below(node, query->identities).names;
         return ZAB_OK;
     default:
         return ZAB_OK;

@@ -2,7 +2,7 @@
  * rest of the store may trust a request that it has accepted. */
 #include "tree/store/request.h"
 
-#include "tree/session/op.h"
+#include "tree/session/path.h"
 #include "tree/store/acl.h"
 
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
@@ -78,7 +78,7 @@ static void put_change(zab_buf *out, const zab_op *op, const zab_schemes *scheme
     zab_put_u8(out, (uint8_t)op->type);
     zab_put_u8(out, (uint8_t)(op->flags >> 8));
     zab_put_u8(out, (uint8_t)(op->flags | (op->ttl_ms != 0 ? HAS_TTL : 0)));
-    zab_put_bytes(out, op->path, op->path != NULL ? strlen(op->path) : 0);
+    zab_put_bytes(out, op->path, zab_text(op->path).size);
     if (has_data(op->type, op->flags)) {
         zab_put_nullable(out, op->data, op->size);
     }
@@ -127,12 +127,8 @@ static bool get_change(zab_reader *reader, zab_change *change)
     if (has_acl(change->type)) {
         change->acl = zab_get_bytes(reader);
     }
-    if ((change->flags & ZAB_IF_VERSION) != 0) {
-        change->version = (int32_t)zab_get_u32(reader);
-    }
-    if ((change->flags & ZAB_IF_CZXID) != 0) {
-        change->czxid = zab_get_u64(reader);
-    }
+    change->version = (change->flags & ZAB_IF_VERSION) != 0 ? (int32_t)zab_get_u32(reader) : 0;
+    change->czxid = (change->flags & ZAB_IF_CZXID) != 0 ? zab_get_u64(reader) : 0;
     change->mzxid = (change->flags & ZAB_IF_MZXID) != 0 ? zab_get_u64(reader) : 0;
     change->owner = (change->flags & ZAB_IF_OWNER) != 0 ? zab_get_u64(reader) : 0;
     change->ttl_ms = (change->flags & HAS_TTL) != 0 ? zab_get_u64(reader) : 0;
@@ -159,7 +155,8 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
         zab_get_u8(reader);
         request->change_count = zab_get_u32(reader);
     }
-    if (request->change_count > ZAB_MULTI_MAX || !zab_identities_are_sound(request->identities)) {
+    if (request->change_count > ZAB_MULTI_MAX ||
+        zab_identities_count(request->identities) > ZAB_IDENTITIES_MAX) {
         return ZAB_ECORRUPT;
     }
     zab_buf_rewind(scratch, 0);

@@ -5,8 +5,6 @@
 #include "tree/session/op.h"
 #include "tree/store/identity.h"
 
-#include <zab/broadcast.h>
-
 /* Of the format, and of the rules by which a request is evaluated. In version 1 a write had the
  * time of the replica that took it, and a move could shorten a session's time-out. */
 enum { ZAB_RULES_VERSION = 2 };
@@ -47,8 +45,8 @@ typedef struct zab_request {
     zab_terms terms; /* ATTACH */
     zab_zxid last_zxid;
 
-    zab_zxid
-        fence; /* CLOSE and WRITE: the zxid at which the sender attached. REAP: the znode's czxid */
+    /* CLOSE and WRITE: the zxid at which the sender attached. REAP: the znode's czxid. */
+    zab_zxid fence;
     bool expired; /* CLOSE: its holder did not ask for it */
 
     int64_t time_ms; /* WRITE and REAP: by the leader's clock. A write has it from its entry. */

@@ -77,20 +77,16 @@ static bool can_have_child(const zab_znode *parent, zab_bytes name)
            zab_znode_child(parent, name) == NULL;
 }
 
-/* The first record is the root, whose parent is NULL. */
-static int find_parent(zab_store *store, const znode_record *record, zab_znode **parent)
+/* The first record is the root, whose parent is NULL. Returns whether the record fits there. */
+static bool find_parent(const zab_store *store, const znode_record *record, zab_znode **parent)
 {
     const zab_znode *previous = store->loader.previous;
-    *parent = NULL;
     if (previous == NULL) {
-        return record->parent.data == NULL && record->name.size == 0 ? ZAB_OK : ZAB_ECORRUPT;
+        return record->parent.data == NULL && record->name.size == 0;
     }
     *parent =
         record->parent.data != NULL ? zab_store_find(store, record->parent) : previous->parent;
-    if (!can_have_child(*parent, record->name)) {
-        return ZAB_ECORRUPT;
-    }
-    return zab_znode_make_parent(store, *parent) ? ZAB_OK : ZAB_ENOMEM;
+    return can_have_child(*parent, record->name);
 }
 
 static int load_acl(zab_store *store, zab_bytes encoded, zab_shared_acl **acl)
@@ -108,7 +104,8 @@ static int load_znode(zab_store *store, zab_reader *reader)
 {
     znode_record record;
     const zab_stat *stat = &record.stat;
-    if (!get_znode(reader, store->zxid, &record)) {
+    zab_znode *parent = NULL;
+    if (!get_znode(reader, store->zxid, &record) || !find_parent(store, &record, &parent)) {
         return ZAB_ECORRUPT;
     }
     record.lifetime.session = stat->owner != 0 ? zab_store_session(store, stat->owner) : NULL;
@@ -116,24 +113,16 @@ static int load_znode(zab_store *store, zab_reader *reader)
     if (stat->owner != 0 && (record.lifetime.session == NULL || had_children)) {
         return ZAB_ECORRUPT;
     }
-    zab_znode *parent;
     zab_shared_acl *acl = NULL;
-    int error = find_parent(store, &record, &parent);
-    if (error == ZAB_OK) {
-        error = load_acl(store, record.acl, &acl);
-    }
+    int error = load_acl(store, record.acl, &acl);
     if (error != ZAB_OK) {
         return error;
     }
-    zab_znode *node = zab_znode_new(store, record.name, record.value, acl, record.lifetime);
-    if (node == NULL) {
+    zab_znode *node = zab_znode_add(store, parent, record.name, record.value, acl, record.lifetime);
+    if (node == NULL || !zab_znode_set_stat(store, node, stat, record.created)) {
         return ZAB_ENOMEM;
     }
-    zab_znode_link(store, parent, node);
     store->loader.previous = node;
-    if (!zab_znode_set_stat(store, node, stat, record.created)) {
-        return ZAB_ENOMEM;
-    }
     zab_znode_reschedule(store, node);
     if (parent != NULL) {
         zab_znode_reschedule(store, parent);

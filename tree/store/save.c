@@ -63,7 +63,7 @@ static void put_numbers(zab_buf *out, const zab_znode *node)
     zab_put_u64(out, (uint64_t)stat.mtime_ms);
     zab_put_u32(out, (uint32_t)stat.version);
     zab_put_u32(out, (uint32_t)stat.aversion);
-    zab_put_u64(out, zab_znode_children_created(node));
+    zab_put_u64(out, zab_znode_children(node)->created);
 }
 
 /* A null parent or ACL is that of the record before, which is `previous` if that is known. */

@@ -17,13 +17,11 @@ zab_session_record *zab_store_next_session(const zab_store *store,
 zab_session_record *zab_store_add_session(zab_store *store, uint64_t id, zab_zxid fence,
                                           const zab_terms *terms)
 {
-    zab_session_record *session = zab_zalloc(store->env, sizeof *session);
+    zab_session_record *session = zab_alloc(store->env, sizeof *session);
     if (session == NULL) {
         return NULL;
     }
-    session->id.number = id;
-    session->fence = fence;
-    session->terms = *terms;
+    *session = (zab_session_record){.id.number = id, .fence = fence, .terms = *terms};
     zab_numbered_insert(&store->sessions, &session->id);
     store->session_count++;
     return session;
@@ -40,15 +38,6 @@ bool zab_same_password(const zab_terms *a, const zab_terms *b)
 {
     return ((zab_load_u64(a->password) ^ zab_load_u64(b->password)) |
             (zab_load_u64(a->password + 8) ^ zab_load_u64(b->password + 8))) == 0;
-}
-
-/* The holder may still rely on the longer time-out, and may never hear of a shorter one. */
-static void move(zab_session_record *session, zab_zxid fence, const zab_request *request)
-{
-    uint32_t promised_ms = request->is_version_1 ? 0 : session->terms.timeout_ms;
-    session->fence = fence;
-    session->terms = request->terms;
-    session->terms.timeout_ms = (uint32_t)zab_max(request->terms.timeout_ms, promised_ms);
 }
 
 int zab_store_attach(zab_store *store, const zab_request *request)
@@ -69,7 +58,12 @@ int zab_store_attach(zab_store *store, const zab_request *request)
         return ZAB_EEXPIRED;
     } else {
         store->observer.detached(store->observer.arg, session, ZAB_EMOVED);
-        move(session, store->zxid, request);
+        /* A move never shortens the time-out. The holder may still rely on the longer one, and may
+         * never hear of a shorter one. */
+        uint32_t promised_ms = request->is_version_1 ? 0 : session->terms.timeout_ms;
+        session->fence = store->zxid;
+        session->terms = request->terms;
+        session->terms.timeout_ms = (uint32_t)zab_max(request->terms.timeout_ms, promised_ms);
     }
     store->observer.attached(store->observer.arg, session);
     return ZAB_OK;

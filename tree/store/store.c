@@ -12,16 +12,14 @@ static int add_built_in(zab_store *store, const char *path, bool read_only)
     zab_path_split(zab_text(path), &parent_path, &name);
     zab_znode *parent = zab_store_find(store, parent_path);
     zab_shared_acl *acl;
-    if ((parent != NULL && !zab_znode_make_parent(store, parent)) ||
-        zab_acl_acquire(&store->acls, zab_buf_bytes(&encoded), zab_text(""), &acl) != ZAB_OK) {
+    if (zab_acl_acquire(&store->acls, zab_buf_bytes(&encoded), zab_text(""), &acl) != ZAB_OK) {
         return ZAB_ENOMEM;
     }
-    zab_znode *node = zab_znode_new(store, name, zab_text(""), acl, (zab_lifetime){0});
+    zab_znode *node = zab_znode_add(store, parent, name, zab_text(""), acl, (zab_lifetime){0});
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
     node->aversion = read_only ? -1 : 0;
-    zab_znode_link(store, parent, node);
     return ZAB_OK;
 }
 
@@ -54,10 +52,10 @@ void zab_store_free(zab_store *store)
 {
     zab_store_stop_saving(store);
     for (zab_znode *node = store->root; node != NULL;) {
-        zab_children *children = zab_znode_children(node);
-        zab_znode *next = children != NULL ? zab_znode_of(zab_map_shift(&children->by_name)) : NULL;
-        if (next == NULL) {
-            next = node->parent;
+        bool is_leaf = zab_znode_children(node)->by_name.root == NULL;
+        zab_znode *next =
+            is_leaf ? node->parent : zab_znode_of(zab_map_shift(&node->children->by_name));
+        if (is_leaf) {
             zab_znode_free(store, node);
         }
         node = next;
@@ -77,16 +75,6 @@ void zab_store_free(zab_store *store)
     store->now_ms = now_ms;
 }
 
-static int close_session(zab_store *store, zab_session_record *session, bool expired)
-{
-    store->observer.detached(store->observer.arg, session, ZAB_EEXPIRED);
-    int error = zab_store_end_ephemerals(store, session, expired);
-    if (error == ZAB_OK) {
-        zab_store_remove_session(store, session);
-    }
-    return error;
-}
-
 static int evaluate(zab_store *store, const zab_request *request, zab_result *result)
 {
     if (request->kind == ZAB_REQUEST_ATTACH) {
@@ -102,8 +90,9 @@ static int evaluate(zab_store *store, const zab_request *request, zab_result *re
     if (session->fence != request->fence) {
         return ZAB_EMOVED;
     }
-    return request->kind == ZAB_REQUEST_CLOSE ? close_session(store, session, request->expired)
-                                              : zab_store_write(store, session, request, result);
+    return request->kind == ZAB_REQUEST_CLOSE
+               ? zab_store_close_session(store, session, request->expired)
+               : zab_store_write(store, session, request, result);
 }
 
 int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request, zab_result *result)
@@ -124,6 +113,6 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
 uint64_t zab_store_bytes(const zab_store *store)
 {
     const zab_znode *root = store->root; /* it may be missing or bare during a restore */
-    bool whole = root != NULL && zab_znode_children(root) != NULL;
+    bool whole = root != NULL && root->kind != ZAB_KIND_EPHEMERAL && root->children != NULL;
     return whole ? store->path_bytes + root->size + root->children->descendant_bytes : 0;
 }

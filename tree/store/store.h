@@ -8,8 +8,6 @@
 #include "tree/store/request.h"
 #include "zab/base/list.h"
 
-#include <zab/broadcast.h>
-
 typedef struct zab_session_record {
     zab_numbered id; /* the zxid that started it, or the id that it had in ZooKeeper */
     zab_terms terms;

@@ -34,22 +34,22 @@ static void add_note(zab_store *store, note added)
 
 void zab_commit(zab_store *store)
 {
+    const zab_store_observer *observer = &store->observer;
     const note *notes = (const void *)store->undo.data;
     for (size_t i = 0; i < store->undo.size / sizeof *notes; i++) {
+        zab_znode *node = notes[i].node;
         zab_free(store->env, notes[i].old_memory);
-        zab_znode_reschedule(store, notes[i].node);
+        zab_znode_reschedule(store, node);
         if (notes[i].type != ZAB_EVENT_CHANGED) {
-            zab_znode_reschedule(store, notes[i].node->parent);
+            zab_znode_reschedule(store, node->parent);
         }
-        if (notes[i].type != ZAB_EVENT_DELETED) {
-            store->observer.changed(store->observer.arg, notes[i].type, notes[i].node,
-                                    notes[i].stat, notes[i].value);
-            continue;
+        if (notes[i].type == ZAB_EVENT_DELETED) {
+            zab_stat last = zab_znode_stat(node);
+            observer->changed(observer->arg, notes[i].type, node, &last, notes[i].value);
+            zab_znode_free(store, node);
+        } else {
+            observer->changed(observer->arg, notes[i].type, node, notes[i].stat, notes[i].value);
         }
-        zab_stat last = zab_znode_stat(notes[i].node);
-        store->observer.changed(store->observer.arg, notes[i].type, notes[i].node, &last,
-                                notes[i].value);
-        zab_znode_free(store, notes[i].node);
     }
     store->undo.size = store->old_values.size = 0;
 }
@@ -75,7 +75,7 @@ void zab_roll_back(zab_store *store)
         }
         node->parent->children->pzxid = notes[i].old_zxid;
         if (notes[i].type == ZAB_EVENT_DELETED) {
-            zab_znode_link(store, node->parent, node);
+            zab_znode_link(store, node);
         } else {
             node->parent->children->created--;
             zab_znode_unlink(store, node);
@@ -135,7 +135,7 @@ static int choose_name(const zab_transaction *txn, const zab_change *change,
     zab_store *store = txn->store;
     char suffix[sizeof "18446744073709551615"] = "";
     if ((change->flags & ZAB_SEQUENTIAL) != 0) {
-        uint64_t sequence = zab_znode_children_created(parent);
+        uint64_t sequence = zab_znode_children(parent)->created;
         if (sequence > SEQUENCE_MAX) {
             return ZAB_ETOOBIG;
         }
@@ -191,7 +191,7 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
     if (error == ZAB_OK) {
         error = choose_name(txn, change, parent, &name);
     }
-    if (error == ZAB_OK && !(prepare(store, parent) && zab_znode_make_parent(store, parent))) {
+    if (error == ZAB_OK && !prepare(store, parent)) {
         error = ZAB_ENOMEM;
     }
     if (error != ZAB_OK) {
@@ -199,7 +199,7 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
         return error;
     }
     zab_lifetime lifetime = {kind_of(change), txn->session, change->ttl_ms};
-    zab_znode *node = zab_znode_new(store, name, change->data, acl, lifetime);
+    zab_znode *node = zab_znode_add(store, parent, name, change->data, acl, lifetime);
     if (node == NULL) {
         return ZAB_ENOMEM;
     }
@@ -208,7 +208,6 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
     node->czxid = node->mzxid = parent->children->pzxid = store->zxid;
     node->ctime_ms = node->mtime_ms = txn->request->time_ms;
     parent->children->created++;
-    zab_znode_link(store, parent, node);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
 }
@@ -354,31 +353,36 @@ int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat)
     }
 }
 
-int zab_store_end_ephemerals(zab_store *store, zab_session_record *session, bool expired)
+int zab_store_close_session(zab_store *store, zab_session_record *session, bool expired)
 {
-    int error = ZAB_OK;
+    store->observer.detached(store->observer.arg, session, ZAB_EEXPIRED);
     zab_store_sort_ephemerals(session);
-    while (error == ZAB_OK && session->ephemerals.first != NULL) {
-        const zab_ephemeral *first = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session);
-        if (expired && first->delay_ms > 0) {
-            error = zab_store_preserve(store, first->node) && zab_znode_linger(store, first->node)
-                        ? ZAB_OK
-                        : ZAB_ENOMEM;
-        } else {
-            error = remove_znode(store, first->node);
-            zab_commit(store);
+    while (session->ephemerals.first != NULL) {
+        zab_znode *node = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session)->node;
+        bool lingers = expired && node->ephemeral->delay_ms > 0;
+        bool ended = lingers ? zab_store_preserve(store, node) && zab_znode_linger(store, node)
+                             : remove_znode(store, node) == ZAB_OK;
+        if (!ended) {
+            return ZAB_ENOMEM;
         }
+        zab_commit(store);
     }
-    return error;
+    zab_store_remove_session(store, session);
+    return ZAB_OK;
 }
 
-/* Only the leader's clock says when a lock delay is over. */
+/* Every replica checks that the znode is still due at the leader's time. The exception is a lock
+ * delay, whose end is not replicated: there the leader's word is enough. */
+static bool is_due(const zab_znode *node, const zab_request *request)
+{
+    bool is_early = request->time_ms < 0 || node->lapsing->due.number > (uint64_t)request->time_ms;
+    return node->czxid == request->fence && (node->kind == ZAB_KIND_LINGERING || !is_early);
+}
+
 int zab_store_reap(zab_store *store, const zab_request *request)
 {
     zab_znode *node = zab_store_find(store, request->path);
-    if (node == NULL || node->kind < ZAB_KIND_CONTAINER || node->czxid != request->fence ||
-        (node->kind != ZAB_KIND_LINGERING &&
-         (request->time_ms < 0 || node->lapsing->due.number > (uint64_t)request->time_ms))) {
+    if (node == NULL || node->kind < ZAB_KIND_CONTAINER || !is_due(node, request)) {
         return ZAB_ENONODE;
     }
     int error = remove_znode(store, node);

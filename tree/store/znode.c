@@ -6,18 +6,6 @@
 const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", ZAB_QUOTA_PATH,
                                                             ZAB_CONFIG_PATH};
 
-static inline int compare_names(const void *key, const zab_map_link *link)
-{
-    return zab_compare_bytes(
-        *(const zab_bytes *)key,
-        zab_znode_name((const void *)((const char *)link - offsetof(zab_znode, sibling))));
-}
-
-int zab_znode_compare_name(const void *name, const zab_map_link *sibling)
-{
-    return compare_names(name, sibling);
-}
-
 /* Where the child of that name is remembered, if it is. */
 static zab_znode **recent_slot(const zab_store *store, const zab_znode *parent, zab_bytes name)
 {
@@ -115,9 +103,13 @@ static void set_lifetime(zab_store *store, zab_znode *node, zab_lifetime lifetim
     }
 }
 
-zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_shared_acl *acl,
-                         zab_lifetime lifetime)
+zab_znode *zab_znode_add(zab_store *store, zab_znode *parent, zab_bytes name, zab_bytes value,
+                         zab_shared_acl *acl, zab_lifetime lifetime)
 {
+    if (parent != NULL && !zab_znode_make_parent(store, parent)) {
+        zab_acl_release(&store->acls, acl);
+        return NULL;
+    }
     if (store->recent == NULL) { /* this is the root */
         store->recent = zab_zalloc(store->env, ZAB_RECENT_SLOTS * sizeof(void *));
     }
@@ -144,19 +136,15 @@ zab_znode *zab_znode_new(zab_store *store, zab_bytes name, zab_bytes value, zab_
     memcpy(node->name, name.data, name.size);
     node->name[name.size] = '\0';
     (void)zab_znode_set_value(node, value, memory);
+    node->parent = parent; /* only now, or the value would be counted above it twice */
+    zab_znode_link(store, node);
     return node;
 }
 
 static void set_due(zab_store *store, zab_lapsing *lapsing, uint64_t due_ms)
 {
     zab_map *map = lapsing->node->kind == ZAB_KIND_LINGERING ? &store->lingering : &store->lapsing;
-    if (lapsing->due.number != ZAB_NEVER) {
-        zab_numbered_remove(map, &lapsing->due);
-    }
-    lapsing->due.number = due_ms;
-    if (due_ms != ZAB_NEVER) {
-        zab_numbered_insert(map, &lapsing->due);
-    }
+    zab_timer_set(map, &lapsing->due, due_ms);
 }
 
 void zab_znode_reschedule(zab_store *store, const zab_znode *node)
@@ -208,17 +196,17 @@ bool zab_znode_make_parent(zab_store *store, zab_znode *node)
     return node->children != NULL;
 }
 
-void zab_znode_link(zab_store *store, zab_znode *parent, zab_znode *node)
+void zab_znode_link(zab_store *store, zab_znode *node)
 {
     zab_bytes name = zab_znode_name(node);
-    node->parent = parent;
+    zab_znode *parent = node->parent;
     store->znode_count++;
     store->path_bytes += count_above(node, 1, node->size);
     count_restricted(node, 1);
     if (parent == NULL) {
         store->root = node;
     } else {
-        zab_map_insert(&parent->children->by_name, compare_names, &name, &node->sibling);
+        zab_map_insert(&parent->children->by_name, zab_znode_compare_name, &name, &node->sibling);
         parent->children->count++;
     }
     if (node->kind == ZAB_KIND_EPHEMERAL) {
@@ -237,7 +225,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
     count_restricted(node, -1);
     *recent_slot(store, node->parent, name) = NULL;
-    zab_map_remove(&node->parent->children->by_name, compare_names, &name);
+    zab_map_remove(&node->parent->children->by_name, zab_znode_compare_name, &name);
     node->parent->children->count--;
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         store->ephemeral_count--;
@@ -247,22 +235,20 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
 
 zab_stat zab_znode_stat(const zab_znode *node)
 {
-    zab_stat stat = {.czxid = node->czxid,
-                     .mzxid = node->mzxid,
-                     .pzxid = node->czxid,
-                     .ctime_ms = node->ctime_ms,
-                     .mtime_ms = node->mtime_ms,
-                     .version = node->version,
-                     .aversion = node->aversion,
-                     .data_size = node->size};
-    if (node->kind == ZAB_KIND_EPHEMERAL) {
-        stat.owner = node->ephemeral->session->id.number;
-    } else if (node->children != NULL) {
-        stat.pzxid = zab_max(node->children->pzxid, node->czxid);
-        stat.child_count = node->children->count;
-        stat.cversion = (int32_t)(uint32_t)(2 * node->children->created - node->children->count);
-    }
-    return stat;
+    const zab_children *children = zab_znode_children(node);
+    /* The cversion counts creates and deletes, and each child that is gone has had both. */
+    return (zab_stat){
+        .czxid = node->czxid,
+        .mzxid = node->mzxid,
+        .pzxid = zab_max(children->pzxid, node->czxid),
+        .ctime_ms = node->ctime_ms,
+        .mtime_ms = node->mtime_ms,
+        .version = node->version,
+        .cversion = (int32_t)(uint32_t)(2 * children->created - children->count),
+        .aversion = node->aversion,
+        .owner = node->kind == ZAB_KIND_EPHEMERAL ? node->ephemeral->session->id.number : 0,
+        .data_size = node->size,
+        .child_count = children->count};
 }
 
 bool zab_znode_set_stat(zab_store *store, zab_znode *node, const zab_stat *stat, uint64_t created)
@@ -286,9 +272,8 @@ bool zab_znode_set_stat(zab_store *store, zab_znode *node, const zab_stat *stat,
 
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name)
 {
-    const zab_children *children = zab_znode_children(parent);
-    return children != NULL ? zab_znode_of(zab_map_find(&children->by_name, compare_names, &name))
-                            : NULL;
+    const zab_map *children = &zab_znode_children(parent)->by_name;
+    return zab_znode_of(zab_map_find(children, zab_znode_compare_name, &name));
 }
 
 /* Most requests go to a few znodes, or at least through a few, and searching is most of a read. */
@@ -304,15 +289,20 @@ static zab_znode *recent_child(const zab_store *store, const zab_znode *parent, 
     return node;
 }
 
-zab_znode *zab_znode_next(const zab_znode *node)
+zab_znode *zab_znode_skip(const zab_znode *node, const zab_znode *top)
 {
-    const zab_children *children = zab_znode_children(node);
-    zab_map_link *next = children != NULL ? zab_map_first(&children->by_name) : NULL;
-    for (; next == NULL && node->parent != NULL; node = node->parent) {
+    zab_map_link *next = NULL;
+    for (; next == NULL && node != top && node->parent != NULL; node = node->parent) {
         zab_bytes name = zab_znode_name(node);
-        next = zab_map_after(&node->parent->children->by_name, compare_names, &name);
+        next = zab_map_after(&node->parent->children->by_name, zab_znode_compare_name, &name);
     }
     return zab_znode_of(next);
+}
+
+zab_znode *zab_znode_next(const zab_znode *node)
+{
+    zab_map_link *first = zab_map_first(&zab_znode_children(node)->by_name);
+    return first != NULL ? zab_znode_of(first) : zab_znode_skip(node, NULL);
 }
 
 zab_znode *zab_store_find(const zab_store *store, zab_bytes path)

@@ -45,7 +45,7 @@ static uint32_t finish_znode(const summer *sums, uint32_t crc, const zab_znode *
     zab_put_u64(&numbers, (uint64_t)node->ctime_ms);
     zab_put_u64(&numbers, (uint64_t)node->mtime_ms);
     zab_put_u32(&numbers, (uint32_t)node->version);
-    zab_put_u32(&numbers, (uint32_t)zab_znode_children_created(node));
+    zab_put_u32(&numbers, (uint32_t)zab_znode_children(node)->created);
     zab_put_u32(&numbers, (uint32_t)node->aversion);
     zab_put_u64(&numbers, zab_zk_owner(node));
     return ~add_bytes(sums, add_bytes(sums, crc, zab_znode_value(node)), zab_buf_bytes(&numbers));

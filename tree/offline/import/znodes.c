@@ -143,16 +143,9 @@ int zab_zk_add(zab_importer *importer, zab_znode *parent, zab_bytes path, zab_sh
     if (error != ZAB_OK) {
         return error;
     }
-    if (!zab_znode_make_parent(store, parent)) {
-        return ZAB_ENOMEM;
-    }
     acl->users++;
-    *node = zab_znode_new(store, name, value, acl, lifetime);
-    if (*node == NULL) {
-        return ZAB_ENOMEM;
-    }
-    zab_znode_link(store, parent, *node);
-    return ZAB_OK;
+    *node = zab_znode_add(store, parent, name, value, acl, lifetime);
+    return *node != NULL ? ZAB_OK : ZAB_ENOMEM;
 }
 
 int zab_zk_set_value(zab_store *store, zab_znode *node, zab_bytes value)
@@ -175,8 +168,7 @@ void zab_zk_set_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl)
 void zab_zk_remove(zab_store *store, zab_znode *node)
 {
     for (const zab_znode *above = node->parent; node != above;) {
-        const zab_children *children = zab_znode_children(node);
-        zab_znode *next = children != NULL ? zab_znode_of(children->by_name.root) : NULL;
+        zab_znode *next = zab_znode_of(zab_znode_children(node)->by_name.root);
         if (next == NULL) {
             next = node->parent;
             zab_znode_unlink(store, node);
