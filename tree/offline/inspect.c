@@ -1,7 +1,6 @@
-/* The calls that reading on a stopped member's data. Each reads a folder or a backup into a
- * machine, which checks it; restoring and salvaging also write a seed, which appears only once it
- * is whole. */
-#include "tree/offline/bare_tree.h"
+/* The calls that work on a stopped member's data. Each reads a folder or a backup into a machine,
+ * which checks it. Restoring and salvaging also write a seed, which appears only once it is whole.
+ */
 #include "tree/offline/reading.h"
 
 #include <errno.h>
@@ -26,6 +25,18 @@ static int inspect(zab_reading *reading, const char *path, const char *new_folde
                                    : zab_read_folder(reading, path);
 }
 
+static int save_machine(void *arg, zab_piece *piece)
+{
+    zab_reading *reading = arg;
+    piece->last = true; /* unless the machine says that more is to come */
+    int error = reading->machine.save(reading->machine.arg, piece);
+    zab_reading_advance(reading, piece->size);
+    if (error != ZAB_OK) {
+        zab_explain(&reading->why, "the machine cannot save its state: %s", zab_error_text(error));
+    }
+    return error;
+}
+
 static int salvage(zab_reading *reading, const char *folder, const char *new_folder)
 {
     int error = zab_read_folder(reading, folder);
@@ -35,78 +46,58 @@ static int salvage(zab_reading *reading, const char *folder, const char *new_fol
     if (reading->holdings.last == 0) {
         return ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds no history", folder);
     }
-    error = zab_seed_begin(&reading->seed, &reading->env, new_folder, reading->holdings.last,
-                           &reading->why);
-    for (zab_piece piece = {.first = true}; error == ZAB_OK && !piece.last; piece.first = false) {
-        piece.last = true;
-        error = reading->machine.save(reading->machine.arg, &piece);
-        zab_reading_advance(reading, piece.size);
-        if (error != ZAB_OK) {
-            return ZAB_FAIL(&reading->why, error, "the machine cannot save its state: %s",
-                            zab_error_text(error));
-        }
-        error = zab_seed_write(&reading->seed, &piece, &reading->why);
-    }
-    return error;
+    return zab_seed_write(&reading->env, new_folder, reading->holdings.last, save_machine, reading,
+                          &reading->why);
 }
 
 static int open_machine(zab_reading *reading)
 {
-    const zab_machine *machine = &reading->machine;
+    zab_machine *machine = &reading->machine;
+    zab_reason *why = &reading->why;
     reading->is_tree = reading->options.machine == NULL;
     if (reading->is_tree) {
-        return zab_bare_tree_open(&reading->env, &reading->machine) == ZAB_OK
-                   ? ZAB_OK
-                   : ZAB_FAIL(&reading->why, ZAB_ENOMEM, "out of memory");
+        int error = zab_bare_tree_open(&reading->tree, &reading->env, machine);
+        return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
     }
-    int error = zab_options_copy(&reading->machine, sizeof *machine, reading->options.machine,
-                                 "zab_machine", &reading->why);
-    return error == ZAB_OK &&
-                   (machine->apply == NULL || machine->save == NULL || machine->restore == NULL)
-               ? ZAB_FAIL(&reading->why, ZAB_EINVAL, "a machine needs apply, save and restore")
-               : error;
+    int error =
+        zab_options_copy(machine, sizeof *machine, reading->options.machine, "zab_machine", why);
+    bool is_whole = machine->apply != NULL && machine->save != NULL && machine->restore != NULL;
+    if (error == ZAB_OK && !is_whole) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "a machine needs apply, save and restore");
+    }
+    return error;
 }
 
 static int run(int (*step)(zab_reading *, const char *, const char *), const char *from,
                const char *to, const zab_offline_options *given, zab_holdings *holdings,
                zab_reason *why)
 {
-    zab_offline_options options = {0};
-    zab_env env;
-    int error = zab_options_copy(&options, sizeof options, given, "zab_offline_options", why);
-    if (error == ZAB_OK) {
-        error = zab_env_init(&env, options.env, why);
-    }
-    if (error != ZAB_OK) {
+    zab_reading reading = {0};
+    zab_offline_options *options = &reading.options;
+    int error = zab_options_copy(options, sizeof *options, given, "zab_offline_options", why);
+    if (error != ZAB_OK || (error = zab_env_init(&reading.env, options->env, why)) != ZAB_OK) {
         return error;
     }
     if (from == NULL || to == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL, "a path is NULL");
     }
-    zab_reading *reading = zab_zalloc(&env, sizeof *reading);
-    if (reading == NULL) {
-        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
-    }
-    reading->options = options;
-    reading->env = env;
-    reading->line.env = reading->config.env = &reading->env;
-    reading->seed.fd = reading->seed.folder = -1;
-    error = open_machine(reading);
+    reading.line.env = reading.scratch.env = reading.config.env = &reading.env;
+    error = open_machine(&reading);
     if (error == ZAB_OK) {
-        error = step(reading, from, to);
+        error = step(&reading, from, to);
     }
     if (error != ZAB_OK) {
-        zab_explain(why, "%s", reading->why.text);
+        zab_explain(why, "%s", reading.why.text);
     } else if (holdings != NULL) {
-        *holdings = reading->holdings;
+        *holdings = reading.holdings;
     }
-    if (reading->is_tree) {
-        zab_bare_tree_close(&reading->machine);
+    if (reading.is_tree) {
+        zab_store_free(&reading.tree.store);
+        zab_buf_free(&reading.tree.changes);
     }
-    zab_seed_close(&reading->seed);
-    zab_buf_free(&reading->line);
-    zab_buf_free(&reading->config);
-    zab_free(&env, reading);
+    zab_buf_free(&reading.line);
+    zab_buf_free(&reading.scratch);
+    zab_buf_free(&reading.config);
     return error;
 }
 

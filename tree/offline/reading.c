@@ -4,7 +4,6 @@
 #include "tree/offline/reading.h"
 
 #include "log/peek.h"
-#include "tree/offline/bare_tree.h"
 #include "zab/driver/member_list.h"
 #include "zab/driver/rules.h"
 
@@ -45,34 +44,35 @@ static int restore(zab_reading *reading, const zab_piece *piece)
     if (error == ZAB_OK && piece->last) {
         error = tell_members(reading);
     }
-    if (error == ZAB_OK && piece->last && reading->is_tree &&
-        reading->options.snapshot_line != NULL) {
-        error = zab_bare_tree_list(&reading->machine, reading->options.snapshot_line,
-                                   reading->options.arg);
+    bool lists = reading->is_tree && reading->options.snapshot_line != NULL;
+    if (error == ZAB_OK && piece->last && lists) {
+        error = zab_list_snapshot(reading);
     }
     return blame(reading, error, "snapshot", reading->holdings.snapshot);
 }
 
+static int restore_from_backup(void *arg, zab_piece *piece)
+{
+    zab_reading *reading = arg;
+    int error = zab_archive_read(&reading->backup, piece, &reading->why);
+    return error == ZAB_OK ? restore(reading, piece) : error;
+}
+
 int zab_read_backup(zab_reading *reading, const char *path, const char *new_folder)
 {
-    zab_archive_reader reader;
-    int error = zab_archive_open(&reader, &reading->env, path, &reading->why);
-    reading->holdings.snapshot = reading->holdings.committed = reading->holdings.last = reader.zxid;
-    reading->holdings.promised = zab_zxid_epoch(reader.zxid);
+    int error = zab_archive_open(&reading->backup, &reading->env, path, &reading->why);
+    zab_zxid zxid = reading->backup.zxid;
+    reading->holdings.snapshot = reading->holdings.committed = reading->holdings.last = zxid;
+    reading->holdings.promised = zab_zxid_epoch(zxid);
     if (error == ZAB_OK && new_folder != NULL) {
-        error =
-            zab_seed_begin(&reading->seed, &reading->env, new_folder, reader.zxid, &reading->why);
-    }
-    for (zab_piece piece = {0}; error == ZAB_OK && !piece.last;) {
-        error = zab_archive_read(&reader, &piece, &reading->why);
-        if (error == ZAB_OK) {
-            error = restore(reading, &piece);
-        }
-        if (error == ZAB_OK && new_folder != NULL) {
-            error = zab_seed_write(&reading->seed, &piece, &reading->why);
+        error = zab_seed_write(&reading->env, new_folder, zxid, restore_from_backup, reading,
+                               &reading->why);
+    } else {
+        for (zab_piece piece = {0}; error == ZAB_OK && !piece.last;) {
+            error = restore_from_backup(reading, &piece);
         }
     }
-    zab_archive_close(&reader);
+    zab_archive_close(&reading->backup);
     return error;
 }
 
@@ -107,9 +107,9 @@ static int measure_log(void *arg, const zab_record *record)
 static int copy_piece(void *arg, const zab_record *piece)
 {
     zab_reading *reading = arg;
-    zab_buf_rewind(&reading->line, 0);
-    zab_put_raw(&reading->line, piece->bytes.data, piece->bytes.size);
-    return reading->line.failed ? ZAB_ENOMEM : ZAB_OK;
+    zab_buf_rewind(&reading->scratch, 0);
+    zab_put_raw(&reading->scratch, piece->bytes.data, piece->bytes.size);
+    return reading->scratch.failed ? ZAB_ENOMEM : ZAB_OK;
 }
 
 static int ask_storage(zab_reading *reading)
@@ -130,8 +130,8 @@ static int read_snapshot(zab_reading *reading)
     for (bool first = true; error == ZAB_OK && !reading->request.last; first = false) {
         error = ask_storage(reading);
         if (error == ZAB_OK) {
-            error = restore(reading, &(zab_piece){reading->line.data, reading->line.size, first,
-                                                  reading->request.last});
+            error = restore(reading, &(zab_piece){reading->scratch.data, reading->scratch.size,
+                                                  first, reading->request.last});
         }
     }
     return error;
@@ -160,10 +160,9 @@ static int take_batch(zab_reading *reading, zab_batch *batch, zab_zxid zxid)
     int error = ZAB_OK;
     for (uint32_t i = 0; error == ZAB_OK && i < batch->count; i++) {
         zab_entry entry = zab_batch_take_entry(batch, zxid, i);
-        if (reading->options.log_line != NULL) {
+        error = applies ? reading->machine.apply(reading->machine.arg, &entry) : ZAB_OK;
+        if (error == ZAB_OK && reading->options.log_line != NULL) {
             error = zab_list_entry(reading, &entry, applies);
-        } else if (applies) {
-            error = reading->machine.apply(reading->machine.arg, &entry);
         }
     }
     return error;
@@ -195,10 +194,9 @@ static int load(zab_reading *reading, const char *folder)
         reading->why = reading->sink_error != ZAB_OK ? reading->why : cause;
         return error != ZAB_OK ? error : ZAB_ECORRUPT;
     }
-    if (stored.state_size > 0) {
-        error =
-            blame(reading, zab_parse_state((zab_bytes){stored.state, stored.state_size}, &state),
-                  "state", 0);
+    zab_bytes encoded = {stored.state, stored.state_size};
+    if (encoded.size > 0 && (error = zab_parse_state(encoded, &state)) != ZAB_OK) {
+        return blame(reading, error, "state", 0);
     }
     reading->log_start = holdings->last != 0 ? reading->log_start : stored.snapshot;
     holdings->promised = state.accepted_epoch;
@@ -206,11 +204,10 @@ static int load(zab_reading *reading, const char *folder)
     holdings->snapshot = stored.snapshot;
     holdings->committed = zab_max(stored.snapshot, stored.committed);
     holdings->last = zab_max(holdings->last, stored.snapshot);
-    if (error == ZAB_OK &&
-        zab_stored_has_gap(&stored, &state, reading->log_start, holdings->last)) {
+    if (zab_stored_has_gap(&stored, &state, reading->log_start, holdings->last)) {
         return ZAB_FAIL(&reading->why, ZAB_ECORRUPT, "part of the log in %s is missing", folder);
     }
-    return error;
+    return ZAB_OK;
 }
 
 int zab_read_folder(zab_reading *reading, const char *folder)

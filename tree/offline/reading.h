@@ -3,18 +3,28 @@
 #define TREE_OFFLINE_READING_H
 
 #include "tree/offline/seed.h"
+#include "tree/store/store.h"
 #include "zab/driver/format.h"
+
+typedef struct zab_bare_tree {
+    zab_store store;
+    zab_buf changes;
+    zab_request request; /* the last that was parsed */
+    zab_result result;   /* of the last that was applied */
+} zab_bare_tree;
 
 typedef struct zab_reading {
     zab_offline_options options;
     zab_env env;
     zab_machine machine;
-    bool is_tree; /* the machine is a bare tree, since the host gave none */
+    bool is_tree; /* the machine is `tree`, since the host gave none */
+    zab_bare_tree tree;
     zab_holdings holdings;
-    zab_reason why; /* explains any error */
-    uint64_t bytes; /* for the reports of progress */
-    zab_buf line;   /* the line or piece at hand */
-    zab_seed_writer seed;
+    zab_reason why;  /* explains any error */
+    uint64_t bytes;  /* for the reports of progress */
+    zab_buf line;    /* the line that is being put together */
+    zab_buf scratch; /* the piece or path at hand */
+    zab_archive_reader backup;
 
     /* The rest is for a folder. */
     zab_storage storage;
@@ -32,9 +42,13 @@ int zab_read_backup(zab_reading *reading, const char *path, const char *new_fold
 /* Counts bytes that were read or written, and reports progress now and then. */
 void zab_reading_advance(zab_reading *reading, size_t bytes);
 
-/* log_lines.c. Each gives `options.log_line` a line. The first also applies the entry if `applies`,
- * so that the line can say what came of it. */
-int zab_list_entry(zab_reading *reading, const zab_entry *entry, bool applies);
+/* bare_tree.c. Makes `machine` an empty tree. Errors: ZAB_ENOMEM. */
+int zab_bare_tree_open(zab_bare_tree *tree, const zab_env *env, zab_machine *machine);
+
+/* lines.c. The first gives `options.snapshot_line` the bare tree. The others each give
+ * `options.log_line` a line. An entry that is `applied` must be the last that was. */
+int zab_list_snapshot(zab_reading *reading);
+int zab_list_entry(zab_reading *reading, const zab_entry *entry, bool applied);
 int zab_list_config(zab_reading *reading, zab_zxid zxid, const zab_config *config);
 
 #endif

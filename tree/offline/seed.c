@@ -9,9 +9,18 @@
 
 #define UNFINISHED_NAME ZAB_SEED_NAME ".tmp"
 
-static int cannot(const zab_seed_writer *writer, const char *what, zab_reason *why)
+typedef struct seed_writer {
+    char path[PATH_MAX];
+    int folder;
+    int fd;
+    uint32_t crc;
+    zab_buf bytes;
+    zab_reason *why;
+} seed_writer;
+
+static int cannot(const seed_writer *writer, const char *what)
 {
-    zab_explain_errno(why, errno, "cannot %s %s", what, writer->path);
+    zab_explain_errno(writer->why, errno, "cannot %s %s", what, writer->path);
     return ZAB_EIO;
 }
 
@@ -46,70 +55,72 @@ static void notice_data(void *found, const char *name)
         strcmp(name, "version-2") == 0;
 }
 
-static int drain(zab_seed_writer *writer, zab_reason *why)
+static int create_file(seed_writer *writer, const char *folder)
 {
-    if (writer->bytes.failed) {
-        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
-    }
-    for (size_t done = 0; done < writer->bytes.size;) {
-        ssize_t put = write(writer->fd, writer->bytes.data + done, writer->bytes.size - done);
-        if (put < 0) {
-            return cannot(writer, "write the seed in", why);
-        }
-        done += (size_t)put;
-    }
-    writer->bytes.size = 0;
-    return ZAB_OK;
-}
-
-int zab_seed_begin(zab_seed_writer *writer, const zab_env *env, const char *folder, zab_zxid zxid,
-                   zab_reason *why)
-{
-    writer->folder = writer->fd = -1;
-    writer->bytes = (zab_buf){.env = env};
-    if (folder == NULL || folder[0] == '\0' || strlen(folder) >= sizeof writer->path) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "the new folder's path is empty or too long");
+    if (folder[0] == '\0' || strlen(folder) >= sizeof writer->path) {
+        return ZAB_FAIL(writer->why, ZAB_EINVAL, "the new folder's path is empty or too long");
     }
     (void)snprintf(writer->path, sizeof writer->path, "%s", folder);
     if (!make_folders(writer->path) ||
         (writer->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0) {
-        return cannot(writer, "create the folder", why);
+        return cannot(writer, "create the folder");
     }
     bool has_data = false;
     errno = zab_each_entry(writer->folder, notice_data, &has_data);
     if (errno != 0) {
-        return cannot(writer, "list", why);
+        return cannot(writer, "list");
     }
     if (has_data) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "%s holds data already; choose a new folder", folder);
+        return ZAB_FAIL(writer->why, ZAB_EINVAL, "%s holds data already; choose a new folder",
+                        folder);
     }
     writer->fd = openat(writer->folder, UNFINISHED_NAME,
                         O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    zab_put_archive_head(&writer->bytes, &writer->crc, zxid);
-    return writer->fd >= 0 ? ZAB_OK : cannot(writer, "create a file in", why);
+    return writer->fd >= 0 ? ZAB_OK : cannot(writer, "create a file in");
 }
 
-int zab_seed_write(zab_seed_writer *writer, const zab_piece *piece, zab_reason *why)
+static int write_piece(seed_writer *writer, const zab_piece *piece)
 {
     zab_put_archive_piece(&writer->bytes, &writer->crc, piece);
-    int error = drain(writer, why);
-    if (error == ZAB_OK && piece->last &&
+    if (writer->bytes.failed) {
+        return ZAB_FAIL(writer->why, ZAB_ENOMEM, "out of memory");
+    }
+    for (size_t done = 0; done < writer->bytes.size;) {
+        ssize_t put = write(writer->fd, writer->bytes.data + done, writer->bytes.size - done);
+        if (put < 0) {
+            return cannot(writer, "write the seed in");
+        }
+        done += (size_t)put;
+    }
+    writer->bytes.size = 0;
+    if (piece->last &&
         (fsync(writer->fd) != 0 ||
          renameat(writer->folder, UNFINISHED_NAME, writer->folder, ZAB_SEED_NAME) != 0 ||
          fsync(writer->folder) != 0)) {
-        return cannot(writer, "finish the seed in", why);
+        return cannot(writer, "finish the seed in");
     }
-    return error;
+    return ZAB_OK;
 }
 
-void zab_seed_close(zab_seed_writer *writer)
+int zab_seed_write(const zab_env *env, const char *folder, zab_zxid zxid,
+                   int (*next)(void *arg, zab_piece *piece), void *arg, zab_reason *why)
 {
-    if (writer->fd >= 0) {
-        (void)unlinkat(writer->folder, UNFINISHED_NAME, 0);
-        close(writer->fd);
+    seed_writer writer = {.folder = -1, .fd = -1, .bytes.env = env, .why = why};
+    zab_put_archive_head(&writer.bytes, &writer.crc, zxid);
+    int error = create_file(&writer, folder);
+    for (zab_piece piece = {.first = true}; error == ZAB_OK && !piece.last; piece.first = false) {
+        error = next(arg, &piece);
+        if (error == ZAB_OK) {
+            error = write_piece(&writer, &piece);
+        }
     }
-    if (writer->folder >= 0) {
-        close(writer->folder);
+    if (writer.fd >= 0) {
+        (void)unlinkat(writer.folder, UNFINISHED_NAME, 0);
+        close(writer.fd);
     }
-    zab_buf_free(&writer->bytes);
+    if (writer.folder >= 0) {
+        close(writer.folder);
+    }
+    zab_buf_free(&writer.bytes);
+    return error;
 }

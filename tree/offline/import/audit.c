@@ -14,9 +14,8 @@ typedef struct summer {
     uint64_t ascii;
 } summer;
 
-static void start_sums(summer *sums)
+static void fill_table(summer *sums)
 {
-    *sums = (summer){0};
     for (uint32_t byte = 0; byte < ZAB_COUNT_OF(sums->table); byte++) {
         uint32_t crc = byte;
         for (int bit = 0; bit < 8; bit++) {
@@ -112,9 +111,8 @@ static int compare_digest(zab_importer *importer, const summer *sums)
 
 int zab_zk_audit(zab_importer *importer)
 {
-    summer sums;
-    start_sums(&sums);
-    zab_reason first = {""};
+    summer sums = {0};
+    fill_table(&sums);
     uint64_t flaws = 0;
     for (const zab_znode *node = importer->store.root; node != NULL; node = zab_znode_next(node)) {
         zab_buf_rewind(&importer->scratch, 0);
@@ -129,23 +127,12 @@ int zab_zk_audit(zab_importer *importer)
             zab_explain(&line, "cannot carry %.*s: %s", zab_zk_quoted(path),
                         (const char *)path.data, flaw.text);
             zab_log(&importer->env, ZAB_LOG_ERROR, "%s", line.text);
-            first = flaws++ == 0 ? line : first;
+            importer->why = flaws++ == 0 ? line : importer->why;
         }
         add_znode(&sums, path, node);
     }
     if (flaws > 1) {
-        return ZAB_FAIL(&importer->why, ZAB_EUNSUPPORTED, "%s (and %" PRIu64 " more)", first.text,
-                        flaws - 1);
+        zab_explain(&importer->why, "%s (and %" PRIu64 " more)", importer->why.text, flaws - 1);
     }
-    return flaws == 0 ? compare_digest(importer, &sums)
-                      : ZAB_FAIL(&importer->why, ZAB_EUNSUPPORTED, "%s", first.text);
-}
-
-zab_zxid zab_zk_latest_change(const zab_store *store)
-{
-    zab_zxid latest = 0;
-    for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
-        latest = zab_max(latest, zab_max(node->mzxid, zab_znode_stat(node).pzxid));
-    }
-    return latest;
+    return flaws > 0 ? ZAB_EUNSUPPORTED : compare_digest(importer, &sums);
 }

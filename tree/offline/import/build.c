@@ -45,8 +45,8 @@ static int start_from(zab_importer *importer, zab_zk_file snapshot)
     return error;
 }
 
-/* Loads the newest sound snapshot, or none. `damage` says what is wrong with the newest. */
-static int load_snapshot(zab_importer *importer, zab_reason *damage)
+/* Loads the newest sound snapshot, or none. */
+static int load_snapshot(zab_importer *importer)
 {
     const zab_zk_files *snapshots = &importer->snapshots;
     for (size_t i = snapshots->count; i-- > 0;) {
@@ -62,7 +62,7 @@ static int load_snapshot(zab_importer *importer, zab_reason *damage)
             return error;
         }
         zab_log(&importer->env, ZAB_LOG_WARNING, "passed over: %s", importer->why.text);
-        *damage = i == snapshots->count - 1 ? importer->why : *damage;
+        importer->damage = i == snapshots->count - 1 ? importer->why : importer->damage;
     }
     return start_from(importer, (zab_zk_file){0});
 }
@@ -85,8 +85,9 @@ static int replay_logs(zab_importer *importer)
 
 /* These are worked out when they are read. ZooKeeper's servers need not agree on them, while
  * imports at one zxid must; and its member list would send Curator to the old servers. */
-static void clear_derived(zab_store *store)
+static int clear_derived(zab_importer *importer)
 {
+    zab_store *store = &importer->store;
     zab_znode *config = zab_store_find(store, zab_text(ZAB_CONFIG_PATH));
     config->mzxid = config->czxid;
     config->mtime_ms = config->ctime_ms;
@@ -96,11 +97,16 @@ static void clear_derived(zab_store *store)
             zab_free(store->env, zab_znode_set_value(node, zab_text(""), NULL));
         }
     }
+    return ZAB_OK;
 }
 
+/* The logs must reach as far as every change that the snapshot already shows. */
 static int check_end(zab_importer *importer)
 {
-    zab_zxid latest = zab_max(zab_zk_latest_change(&importer->store), importer->digest.zxid);
+    zab_zxid latest = importer->digest.zxid;
+    for (const zab_znode *node = importer->store.root; node != NULL; node = zab_znode_next(node)) {
+        latest = zab_max(latest, zab_max(node->mzxid, zab_znode_stat(node).pzxid));
+    }
     if (latest > importer->store.zxid) {
         return ZAB_FAIL(&importer->why, ZAB_ECORRUPT,
                         "snapshot.%" PRIx64 " has changes up to zxid 0x%" PRIx64
@@ -117,6 +123,9 @@ static int check_end(zab_importer *importer)
  * a hole in its logs that no zxid shows. */
 static int check_fallback(zab_importer *importer)
 {
+    if (importer->damage.text[0] == '\0') {
+        return ZAB_OK;
+    }
     zab_zxid start = importer->report.snapshot_zxid;
     zab_zxid newest = importer->snapshots.of[importer->snapshots.count - 1].zxid;
     bool reach_back =
@@ -146,42 +155,20 @@ static int finish(zab_importer *importer)
     return error;
 }
 
-/* Loads a snapshot, replays the logs on top of it, and checks the result. */
-static int rebuild(zab_importer *importer, zab_reason *damage)
-{
-    int error = list_files(importer);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    error = load_snapshot(importer, damage);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    error = replay_logs(importer);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    clear_derived(&importer->store);
-    error = check_end(importer);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    error = zab_zk_audit(importer);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    return damage->text[0] != '\0' ? check_fallback(importer) : ZAB_OK;
-}
-
 int zab_importer_build(zab_importer *importer)
 {
+    static int (*const stages[])(zab_importer *) = {list_files,    load_snapshot, replay_logs,
+                                                    clear_derived, check_end,     zab_zk_audit,
+                                                    check_fallback};
     importer->file.env = importer->scratch.env = importer->store.env = &importer->env;
-    zab_reason damage = {""};
-    int error = rebuild(importer, &damage);
+    int error = ZAB_OK;
+    for (size_t i = 0; i < ZAB_COUNT_OF(stages) && error == ZAB_OK; i++) {
+        error = stages[i](importer);
+    }
     if (error == ZAB_OK) {
         error = finish(importer);
-    } else if (error == ZAB_ECORRUPT && damage.text[0] != '\0') {
-        zab_explain(&importer->why, "%s, and %s", damage.text, importer->why.text);
+    } else if (error == ZAB_ECORRUPT && importer->damage.text[0] != '\0') {
+        zab_explain(&importer->why, "%s, and %s", importer->damage.text, importer->why.text);
     }
     zab_buf_free(&importer->snapshots.array);
     zab_buf_free(&importer->logs.array);

@@ -47,7 +47,8 @@ typedef struct zab_importer {
 
     zab_store store; /* its zxid is that of the last transaction replayed */
     zab_zk_digest digest;
-    bool met_newest; /* the replay has stood at the zxid of the newest snapshot */
+    zab_reason damage; /* what is wrong with the newest snapshot; empty if nothing is */
+    bool met_newest;   /* the replay has stood at the zxid of the newest snapshot */
     zab_buf scratch;
 } zab_importer;
 
@@ -77,8 +78,6 @@ int zab_zk_replay_log(zab_importer *importer, zab_zxid first);
 
 /* audit.c: names all that cannot be carried, then checks the digest. */
 int zab_zk_audit(zab_importer *importer);
-/* The latest zxid in any Stat. */
-zab_zxid zab_zk_latest_change(const zab_store *store);
 
 /* transaction.c: applies a record's payload. Errors: ZAB_ECORRUPT, ZAB_EUNSUPPORTED, ZAB_ENOMEM. */
 int zab_zk_apply(zab_importer *importer, zab_bytes payload);

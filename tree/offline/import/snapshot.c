@@ -153,6 +153,8 @@ static int load_digest(zk_loader *load)
     return reader->failed ? ZAB_ECORRUPT : ZAB_OK;
 }
 
+static int (*const sections[])(zk_loader *) = {load_sessions, load_table, load_znodes, load_digest};
+
 int zab_zk_load_snapshot(zab_importer *importer)
 {
     zab_bytes file = zab_buf_bytes(&importer->file);
@@ -166,15 +168,9 @@ int zab_zk_load_snapshot(zab_importer *importer)
                         FORMAT);
     }
     zab_get_u64(&load.reader);
-    int error = load_sessions(&load);
-    if (error == ZAB_OK) {
-        error = load_table(&load);
-    }
-    if (error == ZAB_OK) {
-        error = load_znodes(&load);
-    }
-    if (error == ZAB_OK) {
-        error = load_digest(&load);
+    int error = ZAB_OK;
+    for (size_t i = 0; i < ZAB_COUNT_OF(sections) && error == ZAB_OK; i++) {
+        error = sections[i](&load);
     }
     free_table(&load);
     if (error == ZAB_ECORRUPT) {

@@ -5,6 +5,8 @@
  * over, and a create or delete clears away all that stands at its path. */
 #include "tree/offline/import/parts.h"
 
+/* The types in ZooKeeper's log. Most have the number of the request that makes them, but they
+ * belong to a format on disk, and not to the wire. */
 enum {
     CLOSE_SESSION = -11,
     CREATE_SESSION = -10,
@@ -33,7 +35,8 @@ typedef struct transaction {
     bool failed; /* in ZooKeeper, so it changed nothing */
 } transaction;
 
-/* Clears the path. `*parent` gets its zab_children, or is NULL if it cannot have children. */
+/* Removes whatever is at the path. `*parent` is the znode above it, ready to take a child, or NULL
+ * if that is missing or cannot have children. */
 static int clear(const transaction *txn, zab_bytes path, zab_znode **parent, bool *existed)
 {
     zab_bytes above;
