@@ -4,12 +4,10 @@
 
 #include "tree/session/path.h"
 
-enum { IN_FLIGHT_MAX = 256, IN_FLIGHT_PATH_BYTES = 1 << 20 };
-
 static void free_parts(void *arg)
 {
     zab_cache *cache = arg;
-    zab_round_reset(cache);
+    zab_cache_reset(cache);
     zab_views_free(&cache->views);
 }
 
@@ -56,7 +54,7 @@ static int watch_continuously(zab_cache *cache)
 static int start_afresh(zab_cache *cache)
 {
     zab_recipe *recipe = &cache->recipe;
-    zab_round_reset(cache);
+    zab_cache_reset(cache);
     cache->state = ZAB_CACHE_FOLLOWING;
     int error = ZAB_OK;
     if (cache->has_continuous_watch) {
@@ -82,10 +80,9 @@ static void advance(zab_cache *cache)
     if (!zab_recipe_is_attached(&cache->recipe)) {
         return;
     }
-    zab_op op = {.type = ZAB_REMOVE_WATCH};
     if (cache->recipe.released) {
         /* If this is refused, the session's next event tries again. */
-        if (zab_recipe_watch(&cache->recipe, op) == ZAB_OK) {
+        if (zab_recipe_watch(&cache->recipe, (zab_op){.type = ZAB_REMOVE_WATCH}) == ZAB_OK) {
             cache->recipe.attachment = ZAB_RECIPE_LEAVING;
         }
         return;
@@ -93,16 +90,8 @@ static void advance(zab_cache *cache)
     if (cache->state == ZAB_CACHE_STARTING && cache->recipe.open == 0) {
         stop_on(cache, start_afresh(cache));
     }
-    /* Long paths must leave room in the session for the host's own requests. */
-    while (cache->state == ZAB_CACHE_FOLLOWING && cache->recipe.open < IN_FLIGHT_MAX &&
-           zab_round_next_read(cache, &op) &&
-           cache->recipe.open * strlen(op.path) < IN_FLIGHT_PATH_BYTES) {
-        int error = zab_recipe_submit(&cache->recipe, op);
-        if (error != ZAB_OK) {
-            stop_on(cache, error == ZAB_EBUSY ? ZAB_OK : error);
-            break;
-        }
-        zab_round_asked(cache);
+    if (cache->state == ZAB_CACHE_FOLLOWING) {
+        stop_on(cache, zab_round_submit_reads(cache));
     }
 }
 
@@ -130,7 +119,6 @@ static void end_step(zab_cache *cache, const zab_view_update *update)
 
 static void take_sync(zab_cache *cache, int error)
 {
-    zab_view *latest = cache->views.latest;
     if (error != ZAB_OK) {
         /* The first view is promised to follow a sync. */
         stop_on(cache, cache->loaded || error == ZAB_EREADONLY ? ZAB_OK : error);
@@ -138,7 +126,7 @@ static void take_sync(zab_cache *cache, int error)
     }
     cache->now.synced_us = cache->sync_us;
     if (!cache->round.unpublished && !cache->round.resync) {
-        latest->current_us = cache->sync_us;
+        cache->views.latest->current_us = cache->sync_us;
     }
 }
 
@@ -153,8 +141,7 @@ static void take_result(zab_cache *cache, const zab_result *result)
         int error = zab_cache_take_subtree(cache, result, &update);
         stop_on(cache, error == ZAB_OK ? watch_continuously(cache) : error);
     } else {
-        int error = zab_round_take_result(cache, result);
-        stop_on(cache, error == ZAB_OK ? zab_round_end(cache, &update) : error);
+        stop_on(cache, zab_round_take_result(cache, result, &update));
     }
     end_step(cache, &update);
 }
@@ -211,9 +198,8 @@ static void take_event(zab_cache *cache, const zab_event *event)
         if (cache->state == ZAB_CACHE_FOLLOWING) {
             cache->views.error = cache->round.resync ? cache->views.error : ZAB_OK;
             /* A sync speaks for the view only if it follows the watch. */
-            bool syncs =
-                cache->sync_us == ZAB_NEVER && (cache->rereads || cache->has_continuous_watch);
-            if (syncs) {
+            bool watches = cache->rereads || cache->has_continuous_watch;
+            if (watches && cache->sync_us == ZAB_NEVER) {
                 (void)submit_sync(cache);
             }
         }
@@ -236,22 +222,6 @@ static void on_event(void *arg, const zab_event *event)
 
 static const zab_recipe_ops cache_ops = {on_result, on_event, free_parts};
 
-static zab_cache *make_cache(zab_session *session, const zab_cache_options *options)
-{
-    size_t path_size = strlen(options->path) + 1;
-    zab_cache *cache = zab_recipe_make(session, &cache_ops, sizeof *cache + path_size);
-    if (cache == NULL) {
-        return NULL;
-    }
-    cache->views.env = cache->round.changes.env = cache->round.path.env = &cache->recipe.env;
-    cache->options = *options;
-    cache->options.path = memcpy(cache->path, options->path, path_size);
-    cache->sync_us = cache->now.synced_us = ZAB_NEVER;
-    /* One read of one znode is always one state, and spares loading all that is below it. */
-    cache->rereads = options->depth == 1;
-    return cache;
-}
-
 int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_cache **cache)
 {
     if (cache == NULL) {
@@ -260,16 +230,19 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     *cache = NULL;
     zab_cache_options copy;
     int error = zab_recipe_copy_options(session, &copy, sizeof copy, options);
-    if (error == ZAB_OK) {
-        error = copy.path != NULL ? zab_path_check(zab_text(copy.path)) : ZAB_EINVAL;
-    }
-    if (error != ZAB_OK) {
+    if (error != ZAB_OK || (error = zab_path_check(zab_text(copy.path))) != ZAB_OK) {
         return error;
     }
-    zab_cache *made = make_cache(session, &copy);
+    size_t path_size = strlen(copy.path) + 1;
+    zab_cache *made = zab_recipe_make(session, &cache_ops, sizeof *made + path_size);
     if (made == NULL) {
         return ZAB_ENOMEM;
     }
+    made->options = copy;
+    made->options.path = memcpy(made->path, copy.path, path_size);
+    made->sync_us = made->now.synced_us = ZAB_NEVER;
+    /* One read of one znode is always one state, and spares loading all that is below it. */
+    made->rereads = copy.depth == 1;
     error = zab_views_init(&made->views, &made->recipe.env);
     if (error == ZAB_OK) {
         *cache = made;

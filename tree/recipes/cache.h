@@ -1,27 +1,34 @@
-/* A cache's state. cache.c is the handle and its dealings with the session. cache_continuous.c
- * fills the draft from one read of the subtree and a continuous watch. cache_round.c publishes the
- * draft, and fills it by reading again where the server has no continuous watches.
+/* A cache's state, and the files that work on it. Each calls only those below it.
  *
- * When reading again, an event names a path that is to be read, and comes before any result that
- * shows its change. Reads go in rounds. A round's first result is its cut: what changed before is
- * read in this round, and the rest in the next. So when a round ends, the draft is the subtree as
- * it is now if nothing awaits the next, and as it was at the cut if no read saw past that. If
- * neither holds, it is not published. */
+ *   cache.c              the handle, and its dealings with the session
+ *   cache_continuous.c   fills the draft from one read of the subtree and a continuous watch
+ *   cache_round.c        fills it by reading again, where the server has no continuous watches
+ *   cache_draft.c        keeps the draft, and publishes it with its changes
+ *   view.c               the views themselves */
 #ifndef TREE_RECIPES_CACHE_H
 #define TREE_RECIPES_CACHE_H
 
 #include "tree/recipes/recipe.h"
 #include "tree/recipes/view.h"
 #include "zab/base/list.h"
-#include "zab/base/map.h"
 
 typedef struct zab_moment {
     zab_zxid zxid;
     uint64_t synced_us; /* when the last sync that had completed by then was submitted */
 } zab_moment;
 
+/* A path that is to be read, or at which the draft may differ from the latest view. */
+typedef struct zab_mark {
+    zab_map_link by_path;
+    zab_link in_round; /* due, or asked */
+    zab_link later;
+    bool pending; /* it is in the round */
+    bool lists;   /* it is for the znode's children, and not in the map */
+    char path[];
+} zab_mark;
+
 typedef struct zab_round {
-    zab_map marks; /* by path: all that is to be read, or may differ from the latest view */
+    zab_map marks; /* by path */
     zab_list due;
     zab_list asked;
     zab_list later;
@@ -66,24 +73,27 @@ int zab_cache_take_subtree(zab_cache *cache, const zab_result *subtree, zab_view
 /* ZAB_ECOMPACTED if the subtree must be loaded again. */
 int zab_cache_take_write(zab_cache *cache, const zab_event *event, zab_view_update *update);
 
-/* cache_round.c, for both ways. */
-/* Forgets the draft and all marks; the next view is a resync. */
-void zab_round_reset(zab_cache *cache);
-/* Whether the cache keeps what is `more` levels below the path. */
-bool zab_round_reaches(const zab_cache *cache, const char *path, size_t more);
-/* Notes that the path may differ from the latest view. */
-int zab_round_mark(zab_cache *cache, const char *path);
-/* Makes the draft agree with a read. Sets `opens` if that adds a znode whose children it keeps. */
-int zab_round_store(zab_cache *cache, const char *path, const zab_result *read, bool *opens);
-int zab_round_publish(zab_cache *cache, zab_moment moment, zab_view_update *update);
-
-/* cache_round.c, for reading again. */
+/* cache_round.c */
 int zab_round_take_change(zab_cache *cache, const char *path);
-/* Gives the next read to submit, if any; zab_round_asked says that it was. */
-bool zab_round_next_read(const zab_cache *cache, zab_op *op);
-void zab_round_asked(zab_cache *cache);
-int zab_round_take_result(zab_cache *cache, const zab_result *result);
-/* Ends the round if all is read. */
-int zab_round_end(zab_cache *cache, zab_view_update *update);
+/* Submits as many of the reads that are due as there is room for. */
+int zab_round_submit_reads(zab_cache *cache);
+/* Ends the round if this was its last read. */
+int zab_round_take_result(zab_cache *cache, const zab_result *result, zab_view_update *update);
+
+/* cache_draft.c. Those that return a pointer give NULL if memory ran out. */
+/* Forgets the draft and all marks; the next view is a resync. */
+void zab_cache_reset(zab_cache *cache);
+/* Whether the cache keeps what is `more` levels below the path. */
+bool zab_cache_reaches(const zab_cache *cache, const char *path, size_t more);
+/* The path of a child, or of `parent` itself if `name` is empty. It lasts until the next call. */
+const char *zab_cache_join(zab_cache *cache, zab_bytes parent, const char *name);
+/* Makes the draft agree with a read. Sets `opens` if that adds a znode whose children it keeps. */
+int zab_cache_store(zab_cache *cache, const char *path, const zab_result *read, bool *opens);
+int zab_cache_publish(zab_cache *cache, zab_moment moment, zab_view_update *update);
+/* The first makes a mark that is not in the map. The second finds the one that is, or adds it. */
+zab_mark *zab_mark_make(const zab_cache *cache, const char *path);
+zab_mark *zab_mark_of(zab_cache *cache, const char *path);
+/* Frees a mark, unless this round or the next is to read it. */
+void zab_mark_forget_if_idle(zab_cache *cache, zab_mark *item);
 
 #endif

@@ -9,7 +9,7 @@ int zab_cache_take_subtree(zab_cache *cache, const zab_result *subtree, zab_view
     error = error == ZAB_ENONODE || error == ZAB_ENOAUTH ? ZAB_OK : error;
     for (size_t i = 0; i < subtree->result_count && error == ZAB_OK; i++) {
         const char *path = subtree->children[i];
-        if (subtree->results[i].error == ZAB_OK && zab_round_reaches(cache, path, 0)) {
+        if (subtree->results[i].error == ZAB_OK && zab_cache_reaches(cache, path, 0)) {
             error = zab_draft_put(&cache->views, path, &subtree->results[i]);
         }
     }
@@ -17,7 +17,7 @@ int zab_cache_take_subtree(zab_cache *cache, const zab_result *subtree, zab_view
         return error;
     }
     cache->now.zxid = subtree->zxid;
-    return zab_round_publish(cache, cache->now, update);
+    return zab_cache_publish(cache, cache->now, update);
 }
 
 static int store(zab_cache *cache, const zab_event *event)
@@ -27,20 +27,21 @@ static int store(zab_cache *cache, const zab_event *event)
                        .size = event->size,
                        .stat = *event->stat};
     bool opens = false;
-    int error = zab_round_mark(cache, event->path);
-    if (error != ZAB_OK || (error = zab_round_store(cache, event->path, &read, &opens)) != ZAB_OK) {
-        return error;
+    cache->round.unpublished = true;
+    if (zab_mark_of(cache, event->path) == NULL) {
+        return ZAB_ENOMEM;
     }
+    int error = zab_cache_store(cache, event->path, &read, &opens);
     /* A znode is new and yet has children only if an ACL has been hiding them. */
-    return opens && read.stat.child_count > 0 ? ZAB_ECOMPACTED : ZAB_OK;
+    return error == ZAB_OK && opens && read.stat.child_count > 0 ? ZAB_ECOMPACTED : error;
 }
 
 int zab_cache_take_write(zab_cache *cache, const zab_event *event, zab_view_update *update)
 {
-    int error = zab_round_reaches(cache, event->path, 0) ? store(cache, event) : ZAB_OK;
+    int error = zab_cache_reaches(cache, event->path, 0) ? store(cache, event) : ZAB_OK;
     if (error != ZAB_OK || event->more || !cache->round.unpublished) {
         return error;
     }
     cache->now.zxid = event->zxid;
-    return zab_round_publish(cache, cache->now, update);
+    return zab_cache_publish(cache, cache->now, update);
 }

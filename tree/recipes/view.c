@@ -194,15 +194,10 @@ static leaf *make_leaf(const zab_views *views, key place, const zab_result *read
     return item;
 }
 
-const zab_view_node *zab_draft_find(const zab_views *views, const char *path)
-{
-    return find(views->draft, key_of(path));
-}
-
 int zab_draft_put(zab_views *views, const char *path, const zab_result *read)
 {
     key place = key_of(path);
-    zab_branch **slot = unshare(views, &views->draft, place);
+    zab_branch **slot = unshare(views, &views->draft.root, place);
     leaf *item = slot != NULL ? make_leaf(views, place, read) : NULL;
     if (item == NULL) {
         return ZAB_ENOMEM;
@@ -218,14 +213,14 @@ int zab_draft_put(zab_views *views, const char *path, const zab_result *read)
         return ZAB_ENOMEM;
     }
     *fresh = (zab_branch){.leaf = item, .rank = zab_prng_next(&views->prng), .references = 1};
-    insert(&views->draft, place, fresh);
-    views->draft_count++;
+    insert(&views->draft.root, place, fresh);
+    views->draft.count++;
     return ZAB_OK;
 }
 
 static int remove_one(zab_views *views, key place)
 {
-    zab_branch **slot = unshare(views, &views->draft, place);
+    zab_branch **slot = unshare(views, &views->draft.root, place);
     zab_branch *gone = slot != NULL ? *slot : NULL;
     if (gone == NULL || unshare(views, &gone->child[0], place) == NULL ||
         unshare(views, &gone->child[1], place) == NULL) {
@@ -241,28 +236,27 @@ static int remove_one(zab_views *views, key place)
     *slot = halves[halves[0] == NULL];
     halves[0] = halves[1] = NULL;
     drop(views, gone);
-    views->draft_count--;
+    views->draft.count--;
     return ZAB_OK;
 }
 
 int zab_draft_remove(zab_views *views, const char *path)
 {
-    int error = ZAB_OK;
     key level = key_of(path);
-    for (; error == ZAB_OK && find(views->draft, level) != NULL;
-         level.depth++, level.below = true) {
-        for (const zab_view_node *node; error == ZAB_OK && (node = find(views->draft, level));) {
-            error = remove_one(views, key_of(node->path));
+    for (; find(views->draft.root, level) != NULL; level.depth++, level.below = true) {
+        for (const zab_view_node *node; (node = find(views->draft.root, level)) != NULL;) {
+            if (remove_one(views, key_of(node->path)) != ZAB_OK) {
+                return ZAB_ENOMEM;
+            }
         }
     }
-    return error;
+    return ZAB_OK;
 }
 
 void zab_draft_clear(zab_views *views)
 {
-    drop(views, views->draft);
-    views->draft = NULL;
-    views->draft_count = 0;
+    drop(views, views->draft.root);
+    views->draft = (zab_view){0};
 }
 
 int zab_views_publish(zab_views *views, zab_zxid zxid, uint64_t current_us)
@@ -276,8 +270,8 @@ int zab_views_publish(zab_views *views, zab_zxid zxid, uint64_t current_us)
     } else {
         return ZAB_ENOMEM;
     }
-    view->root = share(views->draft);
-    view->count = views->draft_count;
+    view->root = share(views->draft.root);
+    view->count = views->draft.count;
     view->zxid = zxid;
     view->current_us = current_us;
     zab_view *old = atomic_exchange(&views->latest, view);

@@ -13,29 +13,28 @@
 
 typedef struct zab_branch zab_branch;
 
+struct zab_view {
+    _Atomic size_t readers;
+    _Atomic uint64_t current_us; /* or ZAB_NEVER */
+    zab_view *self;              /* for those who hold it as const */
+    struct zab_views *views;
+    zab_branch *root;
+    size_t count;
+    zab_zxid zxid;
+    zab_view *next;
+};
+
 /* What a cache has published, and the draft of its next view. */
 typedef struct zab_views {
     const zab_env *env;
     zab_prng prng;
-    zab_branch *draft;
-    size_t draft_count;
+    zab_view draft; /* it has only a root and a count */
     zab_view *_Atomic latest;
     zab_view *retired; /* may still have readers */
     /* Not freed before the end, as a reader may be about to touch one that it saw as the latest. */
     zab_view *spare;
     _Atomic int error;
 } zab_views;
-
-struct zab_view {
-    _Atomic size_t readers;
-    _Atomic uint64_t current_us; /* or ZAB_NEVER */
-    zab_view *self;              /* for those who hold it as const */
-    zab_views *views;
-    zab_branch *root;
-    size_t count;
-    zab_zxid zxid;
-    zab_view *next;
-};
 
 /* The number of names in it. */
 size_t zab_view_depth(const char *path);
@@ -47,7 +46,6 @@ void zab_views_free(zab_views *views);
 int zab_views_publish(zab_views *views, zab_zxid zxid, uint64_t current_us);
 void zab_views_reclaim(zab_views *views);
 
-const zab_view_node *zab_draft_find(const zab_views *views, const char *path);
 int zab_draft_put(zab_views *views, const char *path, const zab_result *read);
 /* With all below it. */
 int zab_draft_remove(zab_views *views, const char *path);
