@@ -4,8 +4,6 @@
  * The czxid of "ready" is the token, and tells one round on a path from the next. */
 #include "tree/recipes/claim.h"
 
-#include <string.h>
-
 static const char READY[] = "ready";
 
 bool zab_barrier_awaits_others(const zab_claim *claim)

@@ -6,7 +6,6 @@
 #include "tree/recipes/claim.h"
 
 #include <stdio.h>
-#include <string.h>
 
 /* Returns 0 unless the claim is held. A grant holds only in the session in which its znode was
  * seen, and not in one that has replaced it after an expiry. */
@@ -74,14 +73,6 @@ static void end_callback(zab_claim *claim, bool last)
     }
 }
 
-static void lose_session(zab_claim *claim)
-{
-    zab_claim_reserve_name(claim, false);
-    claim->recipe.attachment = ZAB_RECIPE_DRAINING;
-    claim->release_error = ZAB_ECLOSED;
-    claim->error = zab_claim_is_out(claim) ? claim->error : ZAB_ECLOSED;
-}
-
 static bool is_final(int error)
 {
     return error == ZAB_ENOAUTH || error == ZAB_EINVAL || error == ZAB_EEPHEMERAL ||
@@ -116,7 +107,10 @@ static void on_event(void *arg, const zab_event *event)
     zab_claim *claim = arg;
     pthread_mutex_lock(&claim->recipe.lock);
     if (event->type == ZAB_EVENT_CLOSED) {
-        lose_session(claim);
+        zab_claim_reserve_name(claim, false);
+        claim->recipe.attachment = ZAB_RECIPE_DRAINING;
+        claim->release_error = ZAB_ECLOSED;
+        claim->error = zab_claim_is_out(claim) ? claim->error : ZAB_ECLOSED;
     } else {
         zab_claim_take_event(claim, event);
     }
@@ -145,14 +139,16 @@ static int check_options(const zab_claim_options *options)
     zab_claim_kind kind = options->kind;
     const char *path = options->path;
     const char *name = options->name;
+    if (kind < ZAB_CLAIM_LEADER || kind > ZAB_CLAIM_OBSERVER || path == NULL || path[0] != '/') {
+        return ZAB_EINVAL;
+    }
     bool counts = kind == ZAB_CLAIM_PERMIT || kind == ZAB_CLAIM_BARRIER;
     bool member = kind == ZAB_CLAIM_MEMBER;
-    if (kind < ZAB_CLAIM_LEADER || kind > ZAB_CLAIM_OBSERVER || counts != (options->count > 0) ||
-        path == NULL || path[0] != '/' ||
-        (path[strlen(path) - 1] == '/' && (path[1] != '\0' || kind == ZAB_CLAIM_BARRIER)) ||
-        (options->data.size > 0 && (!member || options->data.data == NULL)) ||
-        (options->delay_ms > 0 && zab_line_marker(kind) == NULL) ||
-        (member && name != NULL && (name[0] == '\0' || strchr(name, '/') != NULL))) {
+    bool bad_path = path[1] == '\0' ? kind == ZAB_CLAIM_BARRIER : path[strlen(path) - 1] == '/';
+    bool bad_data = options->data.size > 0 && (!member || options->data.data == NULL);
+    bool bad_delay = options->delay_ms > 0 && zab_line_marker(kind) == NULL;
+    bool bad_name = member && name != NULL && (name[0] == '\0' || strchr(name, '/') != NULL);
+    if (counts != (options->count > 0) || bad_path || bad_data || bad_delay || bad_name) {
         return ZAB_EINVAL;
     }
     bool fits = strlen(path) <= ZAB_CLAIM_PATH_MAX && options->data.size <= ZAB_DATA_MAX &&
@@ -180,9 +176,9 @@ static zab_claim *make_claim(zab_session *session, const zab_claim_options *opti
     claim->options = (zab_claim_options){.kind = kind,
                                          .count = options->count,
                                          .timeout_ms = options->timeout_ms,
+                                         .delay_ms = options->delay_ms,
                                          .on_change = options->on_change,
                                          .arg = options->arg};
-    claim->delay.ms = options->delay_ms;
     memcpy(claim->name, name, strlen(name) + 1);
     if (value.size > 0) {
         memcpy(claim->value, value.data, value.size);
@@ -191,7 +187,7 @@ static zab_claim *make_claim(zab_session *session, const zab_claim_options *opti
     claim->at = &claim->own;
     lay_out(&claim->own, options->path, kind == ZAB_CLAIM_PERMIT ? "/leases" : "",
             zab_line_marker(kind));
-    lay_out(&claim->line.waiting, options->path, "/locks", zab_line_marker(ZAB_CLAIM_LOCK));
+    lay_out(&claim->waiting, options->path, "/locks", zab_line_marker(ZAB_CLAIM_LOCK));
     return claim;
 }
 
@@ -208,9 +204,9 @@ static int share_place(zab_claim *claim, zab_claim *outer)
                    outer->own.folder_size == folder_size &&
                    memcmp(outer->own.path, claim->own.path, folder_size) == 0;
     bool has_place = zab_claim_was_held(outer) && !zab_claim_is_out(outer);
-    memcpy(claim->line.outer, outer->own.path, sizeof claim->line.outer);
+    memcpy(claim->outer, outer->own.path, sizeof claim->outer);
     claim->token = outer->token;
-    claim->delay.ms = zab_max(claim->delay.ms, outer->delay.ms);
+    claim->options.delay_ms = zab_max(claim->options.delay_ms, outer->options.delay_ms);
     pthread_mutex_unlock(&outer->recipe.lock);
     if (!allowed) {
         return ZAB_EINVAL;

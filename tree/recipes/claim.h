@@ -79,17 +79,6 @@ typedef struct zab_place {
     char path[ZAB_ZNODE_PATH_SIZE];
 } zab_place;
 
-typedef struct zab_line {
-    /* A claim for a permit first stands in a plain line, which lets one at a time ask for one. */
-    zab_place waiting;
-    char outer[ZAB_ZNODE_PATH_SIZE]; /* the znode of the claim that this is `within`, or empty */
-} zab_line;
-
-typedef struct zab_delay {
-    uint64_t ms; /* 0 for none */
-    zab_presence twin;
-} zab_delay;
-
 struct zab_claim {
     zab_recipe recipe;
     zab_claim_options options; /* without what it points to */
@@ -115,8 +104,11 @@ struct zab_claim {
     size_t ancestor_size;            /* how much of that path names the ancestor to create */
     char other[ZAB_ZNODE_PATH_SIZE]; /* the znode to watch */
 
-    zab_line line;
-    zab_delay delay;
+    /* What only some kinds of claim have. One for a permit first stands in a plain line, `waiting`,
+     * which lets one at a time ask for a permit. */
+    zab_place waiting;
+    char outer[ZAB_ZNODE_PATH_SIZE]; /* the znode of the claim that this is `within`, or empty */
+    zab_presence twin;               /* the znode that outlives an expiry, for a lock delay */
     zab_barrier_stage barrier;
     zab_map_link by_name; /* in the session, while it may have the znode of a named member */
 
@@ -129,9 +121,14 @@ static inline bool zab_claim_is(const zab_claim *claim, zab_claim_kind kind)
     return claim->options.kind == kind;
 }
 
+static inline bool zab_claim_is_named_member(const zab_claim *claim)
+{
+    return zab_claim_is(claim, ZAB_CLAIM_MEMBER) && claim->name[0] != '\0';
+}
+
 static inline bool zab_claim_is_nested(const zab_claim *claim)
 {
-    return claim->line.outer[0] != '\0';
+    return claim->outer[0] != '\0';
 }
 
 static inline bool zab_claim_has_turn(const zab_claim *claim)
@@ -160,8 +157,8 @@ static inline bool zab_claim_is_leaving(const zab_claim *claim)
 static inline bool zab_claim_is_gone(const zab_claim *claim)
 {
     return zab_claim_is_out(claim) && claim->own.presence == ZAB_ZNODE_ABSENT &&
-           claim->line.waiting.presence == ZAB_ZNODE_ABSENT &&
-           claim->delay.twin == ZAB_ZNODE_ABSENT && claim->barrier == ZAB_BARRIER_OUTSIDE;
+           claim->waiting.presence == ZAB_ZNODE_ABSENT && claim->twin == ZAB_ZNODE_ABSENT &&
+           claim->barrier == ZAB_BARRIER_OUTSIDE;
 }
 
 static inline bool zab_claim_stands_again(const zab_claim *claim)

@@ -24,13 +24,13 @@ static int make_uuid(const zab_env *env, char text[UUID_TEXT_SIZE])
 static int choose_name(zab_claim *claim)
 {
     char uuid[UUID_TEXT_SIZE] = "";
-    bool is_named = zab_claim_is(claim, ZAB_CLAIM_MEMBER) && claim->name[0] != '\0';
+    bool is_named = zab_claim_is_named_member(claim);
     int error = is_named ? ZAB_OK : make_uuid(&claim->recipe.env, uuid);
     zab_place *place = claim->at;
     char *name = place->path + place->folder_size;
     size_t room = sizeof place->path - place->folder_size;
     if (place->marker != NULL) {
-        const char *outer = claim->line.outer;
+        const char *outer = claim->outer;
         const char *number =
             zab_claim_is_nested(claim) ? outer + strlen(outer) - ZAB_SEQUENCE_DIGITS : "";
         (void)snprintf(name, room, "/_c_%s-%s%s", uuid, place->marker, number);
@@ -46,58 +46,55 @@ static int choose_name(zab_claim *claim)
 static int submit_create(zab_claim *claim)
 {
     bool sequential = claim->at->marker != NULL && !zab_claim_is_nested(claim);
-    zab_op ops[] = {{ZAB_CHECK, .path = claim->line.outer},
+    zab_op ops[] = {{ZAB_CHECK, .path = claim->outer},
                     {ZAB_CREATE, ZAB_EPHEMERAL | (sequential ? ZAB_SEQUENTIAL : 0), claim->at->path,
                      claim->value, .size = claim->value_size}};
     int error = choose_name(claim);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    return zab_recipe_submit(&claim->recipe, zab_claim_is_nested(claim)
-                                                 ? (zab_op){ZAB_MULTI, .ops = ops, .op_count = 2}
-                                                 : ops[1]);
+    zab_op op =
+        zab_claim_is_nested(claim) ? (zab_op){ZAB_MULTI, .ops = ops, .op_count = 2} : ops[1];
+    return error == ZAB_OK ? zab_recipe_submit(&claim->recipe, op) : error;
 }
 
 /* ZooKeeper has no lock delay, and refuses a linearizable read too. So a claim with a delay lists
  * in that way, to fail at once and not when its turn comes. */
 static int submit_list(zab_claim *claim, const char *folder)
 {
-    bool probes = claim->delay.ms > 0 && !zab_claim_is_leaving(claim);
-    return zab_recipe_submit(
-        &claim->recipe, (zab_op){ZAB_GET_CHILDREN, probes ? ZAB_LINEARIZABLE : 0, .path = folder});
+    bool probes = claim->options.delay_ms > 0 && !zab_claim_is_leaving(claim);
+    zab_op list = {ZAB_GET_CHILDREN, probes ? ZAB_LINEARIZABLE : 0, .path = folder};
+    return zab_recipe_submit(&claim->recipe, list);
 }
 
 static int submit_step(zab_claim *claim)
 {
+    zab_recipe *recipe = &claim->recipe;
     const zab_place *place = claim->at;
     char folder[ZAB_ZNODE_PATH_SIZE] = "/";
     bool ancestor = claim->step == ZAB_STEP_CREATE_ANCESTOR;
     memcpy(folder, place->path, ancestor ? claim->ancestor_size : place->folder_size);
     switch (claim->step) {
     case ZAB_STEP_LISTEN:
-        return zab_recipe_watch(&claim->recipe, (zab_op){.type = ZAB_ADD_WATCH});
+        return zab_recipe_watch(recipe, (zab_op){.type = ZAB_ADD_WATCH});
     case ZAB_STEP_CREATE:
         return submit_create(claim);
     case ZAB_STEP_CREATE_ANCESTOR:
-        return zab_recipe_submit(&claim->recipe,
-                                 (zab_op){ZAB_CREATE, ZAB_CONTAINER, folder, .data = ""});
+        return zab_recipe_submit(recipe, (zab_op){ZAB_CREATE, ZAB_CONTAINER, folder, .data = ""});
     case ZAB_STEP_LIST:
         return submit_list(claim, folder);
     case ZAB_STEP_WATCH_LIST:
-        return zab_recipe_watch(&claim->recipe, (zab_op){ZAB_GET_CHILDREN, .path = folder});
+        return zab_recipe_watch(recipe, (zab_op){ZAB_GET_CHILDREN, .path = folder});
     case ZAB_STEP_WATCH_FOLDER:
-        return zab_recipe_watch(&claim->recipe, (zab_op){ZAB_EXISTS, .path = folder});
+        return zab_recipe_watch(recipe, (zab_op){ZAB_EXISTS, .path = folder});
     case ZAB_STEP_WATCH_OTHER: /* unlike ZAB_EXISTS, this leaves no watch on a znode that is gone */
-        return zab_recipe_watch(&claim->recipe, (zab_op){ZAB_GET_DATA, .path = claim->other});
+        return zab_recipe_watch(recipe, (zab_op){ZAB_GET_DATA, .path = claim->other});
     case ZAB_STEP_WATCH_OWN:
-        return zab_recipe_watch(&claim->recipe, (zab_op){ZAB_GET_DATA, .path = place->path});
+        return zab_recipe_watch(recipe, (zab_op){ZAB_GET_DATA, .path = place->path});
     case ZAB_STEP_DELETE:
-        return zab_recipe_submit(&claim->recipe, (zab_op){ZAB_DELETE, .path = place->path});
+        return zab_recipe_submit(recipe, (zab_op){ZAB_DELETE, .path = place->path});
     case ZAB_STEP_CREATE_TWIN:
     case ZAB_STEP_DELETE_TWIN:
         return zab_delay_submit(claim);
     case ZAB_STEP_STOP_LISTENING:
-        return zab_recipe_watch(&claim->recipe, (zab_op){.type = ZAB_REMOVE_WATCH});
+        return zab_recipe_watch(recipe, (zab_op){.type = ZAB_REMOVE_WATCH});
     default:
         return zab_barrier_submit(claim, folder);
     }
@@ -123,7 +120,7 @@ static zab_claim_step plan(zab_claim *claim)
     if (zab_claim_is_gone(claim)) {
         return claim->recipe.released ? ZAB_STEP_STOP_LISTENING : ZAB_STEP_REST;
     }
-    if (claim->delay.twin != ZAB_ZNODE_ABSENT && (zab_claim_is_leaving(claim) || !has_own)) {
+    if (claim->twin != ZAB_ZNODE_ABSENT && (zab_claim_is_leaving(claim) || !has_own)) {
         return ZAB_STEP_DELETE_TWIN;
     }
     claim->resigning &= has_own;
@@ -131,7 +128,7 @@ static zab_claim_step plan(zab_claim *claim)
         return ZAB_STEP_LIST;
     }
     if (zab_claim_is_leaving(claim)) {
-        return zab_claim_give_up(claim, has_own ? &claim->own : &claim->line.waiting);
+        return zab_claim_give_up(claim, has_own ? &claim->own : &claim->waiting);
     }
     if (zab_claim_has_turn(claim)) {
         return ZAB_STEP_WATCH_OWN;
@@ -139,8 +136,7 @@ static zab_claim_step plan(zab_claim *claim)
     if (zab_claim_is(claim, ZAB_CLAIM_OBSERVER) || zab_claim_is(claim, ZAB_CLAIM_BARRIER)) {
         return ZAB_STEP_LIST;
     }
-    claim->at =
-        zab_claim_is(claim, ZAB_CLAIM_PERMIT) && !has_own ? &claim->line.waiting : &claim->own;
+    claim->at = zab_claim_is(claim, ZAB_CLAIM_PERMIT) && !has_own ? &claim->waiting : &claim->own;
     return claim->at->presence == ZAB_ZNODE_ABSENT ? ZAB_STEP_CREATE : look_for_znode(claim);
 }
 

@@ -4,17 +4,16 @@
  * watch on it. After any doubt of the session it must do so again. */
 #include "tree/recipes/claim.h"
 
-#include <string.h>
-
 void zab_claim_fail(zab_claim *claim, int error)
 {
     zab_claim_step step = claim->step;
-    bool refused_probe = step == ZAB_STEP_LIST && error == ZAB_EUNSUPPORTED && claim->delay.ms > 0;
+    bool refused_probe =
+        step == ZAB_STEP_LIST && error == ZAB_EUNSUPPORTED && claim->options.delay_ms > 0;
     if (!zab_claim_is_out(claim)) {
         claim->error = error;
     } else if (step == ZAB_STEP_DELETE_TWIN) {
         claim->release_error = error;
-        claim->delay.twin = ZAB_ZNODE_ABSENT;
+        claim->twin = ZAB_ZNODE_ABSENT;
     } else if (step != ZAB_STEP_CREATE && step != ZAB_STEP_CREATE_ANCESTOR &&
                step != ZAB_STEP_CREATE_TWIN && !refused_probe) {
         claim->release_error = error;
@@ -34,7 +33,7 @@ void zab_claim_take_event(zab_claim *claim, const zab_event *event)
     if (type == ZAB_EVENT_IN_DOUBT || type == ZAB_EVENT_EXPIRED) {
         zab_claim_doubt(claim);
         doubt(&claim->own);
-        doubt(&claim->line.waiting);
+        doubt(&claim->waiting);
     }
     if (zab_claim_has_turn(claim) &&
         (type == ZAB_EVENT_EXPIRED ||
@@ -165,8 +164,8 @@ static int take_own(zab_claim *claim, const zab_stat *stat)
         claim->token = stat->czxid;
     }
     verify(claim, ZAB_STANDING_HOLDING, info.id);
-    claim->step = claim->line.waiting.presence != ZAB_ZNODE_ABSENT
-                      ? zab_claim_give_up(claim, &claim->line.waiting)
+    claim->step = claim->waiting.presence != ZAB_ZNODE_ABSENT
+                      ? zab_claim_give_up(claim, &claim->waiting)
                       : ZAB_STEP_REST;
     return ZAB_OK;
 }

@@ -3,8 +3,6 @@
  */
 #include "tree/recipes/claim.h"
 
-#include <string.h>
-
 static const struct {
     zab_standing after_doubt;
     zab_standing after_loss;

@@ -4,7 +4,6 @@
 #include "tree/recipes/claim.h"
 
 #include <stdio.h>
-#include <string.h>
 
 /* Both requests check that the present session owns the znode, so neither touches a twin that an
  * expired session has left behind. */
@@ -21,7 +20,7 @@ int zab_delay_submit(zab_claim *claim)
                    own + stem_size);
     zab_op create[] = {{ZAB_CHECK, ZAB_IF_OWNER, own, .owner = info.id},
                        {ZAB_CREATE, ZAB_EPHEMERAL, twin, claim->value, claim->value_size,
-                        .ttl_ms = claim->delay.ms}};
+                        .ttl_ms = claim->options.delay_ms}};
     zab_op delete[] = {{ZAB_CHECK, ZAB_IF_OWNER, twin, .owner = info.id},
                        {ZAB_DELETE, .path = twin}};
     const zab_op *ops = claim->step == ZAB_STEP_CREATE_TWIN ? create : delete;
@@ -33,13 +32,13 @@ int zab_delay_take_result(zab_claim *claim, int error)
     bool creates = claim->step == ZAB_STEP_CREATE_TWIN;
     bool not_ours = error == ZAB_ENONODE || error == ZAB_EBADVERSION;
     if (error != ZAB_OK && error != ZAB_EEXISTS && !not_ours) {
-        claim->delay.twin = error == ZAB_EUNKNOWN ? ZAB_ZNODE_UNSURE : claim->delay.twin;
+        claim->twin = error == ZAB_EUNKNOWN ? ZAB_ZNODE_UNSURE : claim->twin;
         return error;
     }
     if (creates && not_ours) {
         zab_claim_forget(claim, &claim->own);
     } else {
-        claim->delay.twin = creates ? ZAB_ZNODE_PRESENT : ZAB_ZNODE_ABSENT;
+        claim->twin = creates ? ZAB_ZNODE_PRESENT : ZAB_ZNODE_ABSENT;
     }
     claim->step = creates && !not_ours ? ZAB_STEP_WATCH_OWN : ZAB_STEP_PLAN;
     return ZAB_OK;

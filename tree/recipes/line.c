@@ -5,8 +5,6 @@
  * for a reader's. */
 #include "tree/recipes/claim.h"
 
-#include <string.h>
-
 static const char *const markers[] = {
     [ZAB_CLAIM_LEADER] = "latch-",  [ZAB_CLAIM_LOCK] = "lock-",    [ZAB_CLAIM_READ] = "__READ__",
     [ZAB_CLAIM_WRITE] = "__WRIT__", [ZAB_CLAIM_PERMIT] = "lease-",
@@ -60,10 +58,7 @@ static bool is_twins_name(const char *name, size_t size)
 
 static contender parse(const char *name)
 {
-    if (strlen(name) < ZAB_SEQUENCE_DIGITS) {
-        return (contender){0};
-    }
-    size_t size = strlen(name) - ZAB_SEQUENCE_DIGITS;
+    size_t size = strlen(name) - zab_min(strlen(name), ZAB_SEQUENCE_DIGITS);
     const char *digits = name + size;
     if (strspn(digits, "0123456789") != ZAB_SEQUENCE_DIGITS) {
         return (contender){0};
@@ -162,8 +157,8 @@ static int observe(zab_claim *claim, const zab_result *list)
  * every doubt, and on a slow member the next doubt may always come first. */
 static bool needs_twin(const zab_claim *claim, const zab_result *list, contender own)
 {
-    if (claim->delay.twin == ZAB_ZNODE_ABSENT) {
-        return claim->delay.ms > 0;
+    if (claim->twin == ZAB_ZNODE_ABSENT) {
+        return claim->options.delay_ms > 0;
     }
     size_t uuid_size = (size_t)(own.digits - own.name) - strlen(claim->own.marker);
     for (size_t i = 0; i < list->child_count; i++) {
@@ -199,7 +194,7 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
         watch_list(claim); /* the waiting line lets one at a time come this far */
     } else if (!is_permit && nearest.name != NULL) {
         return watch(claim, nearest.name);
-    } else if (claim->at == &claim->line.waiting) {
+    } else if (claim->at == &claim->waiting) {
         claim->step = ZAB_STEP_CREATE;
         claim->at = &claim->own;
     } else {

@@ -5,8 +5,6 @@
  * claim at a time in a session may create a name, and it keeps that right while it may have one. */
 #include "tree/recipes/claim.h"
 
-#include <string.h>
-
 static int compare_names(const void *key, const zab_map_link *link)
 {
     const zab_claim *claim = key;
@@ -16,16 +14,10 @@ static int compare_names(const void *key, const zab_map_link *link)
     return order != 0 ? order : strcmp(claim->name, other->name);
 }
 
-static bool is_named_member(const zab_claim *claim)
-{
-    return claim->options.kind == ZAB_CLAIM_MEMBER && claim->name[0] != '\0';
-}
-
 static const zab_map_link *find_reservation(const zab_claim *claim)
 {
-    return is_named_member(claim)
-               ? zab_map_find(&claim->recipe.session->named_members, compare_names, claim)
-               : NULL;
+    const zab_map *names = &claim->recipe.session->named_members;
+    return zab_claim_is_named_member(claim) ? zab_map_find(names, compare_names, claim) : NULL;
 }
 
 bool zab_claim_has_namesake(const zab_claim *claim)
@@ -38,7 +30,7 @@ void zab_claim_reserve_name(zab_claim *claim, bool wanted)
 {
     zab_map *names = &claim->recipe.session->named_members;
     const zab_map_link *reservation = find_reservation(claim);
-    if (wanted && reservation == NULL && is_named_member(claim)) {
+    if (wanted && reservation == NULL && zab_claim_is_named_member(claim)) {
         zab_map_insert(names, compare_names, claim, &claim->by_name);
     } else if (!wanted && reservation == &claim->by_name) {
         zab_map_remove(names, compare_names, claim);

@@ -118,17 +118,6 @@ static int await_turn(zab_task *task, zab_grant *grant)
     return error != ZAB_OK ? error : ZAB_EBUSY;
 }
 
-static int submit_step(zab_task *task)
-{
-    zab_grant turn;
-    bool needs_turn = zab_task_is(task, ZAB_TASK_TAKE) && !task->unsure;
-    int error = needs_turn ? await_turn(task, &turn) : ZAB_OK;
-    if (error != ZAB_OK) {
-        return error;
-    }
-    return zab_task_submit_step(task, &turn);
-}
-
 /* If a request is refused, the session's next event tries again. */
 static void tidy(zab_task *task)
 {
@@ -155,9 +144,6 @@ static void tell_host(zab_task *task)
 /* Ends the task if it is to stop, unless it is about to learn what became of its write. */
 static void stop_if_due(zab_task *task)
 {
-    pthread_mutex_lock(&task->recipe.lock);
-    bool cancelled = task->cancelled;
-    pthread_mutex_unlock(&task->recipe.lock);
     bool writes = task->step == ZAB_TASK_STEP_WRITE || task->step == ZAB_TASK_STEP_PRUNE ||
                   task->step == ZAB_TASK_STEP_MAKE || task->unsure;
     bool will_check = task->step == ZAB_TASK_STEP_CHECK_RECEIPT && !task->stalled && !task->closed;
@@ -166,8 +152,10 @@ static void stop_if_due(zab_task *task)
     }
     if (task->closed) {
         zab_task_end(task, ZAB_ECLOSED);
-    } else if (cancelled || zab_now_us(&task->recipe.env) >= task->deadline_us) {
-        zab_task_end(task, cancelled ? ZAB_ECANCELLED : ZAB_ETIMEDOUT);
+    } else if (task->cancelled) {
+        zab_task_end(task, ZAB_ECANCELLED);
+    } else if (zab_now_us(&task->recipe.env) >= task->deadline_us) {
+        zab_task_end(task, ZAB_ETIMEDOUT);
     }
 }
 
@@ -182,7 +170,10 @@ static void advance(zab_task *task)
 {
     stop_if_due(task);
     if (task->stage == ZAB_TASK_RUNNING && may_submit(task)) {
-        take_error(task, submit_step(task));
+        zab_grant turn;
+        bool needs_turn = zab_task_is(task, ZAB_TASK_TAKE) && !task->unsure;
+        int error = needs_turn ? await_turn(task, &turn) : ZAB_OK;
+        take_error(task, error == ZAB_OK ? zab_task_submit_step(task, &turn) : error);
         stop_if_due(task);
     }
     if (task->stage == ZAB_TASK_RUNNING) {
@@ -209,11 +200,13 @@ static int check_options(const zab_task_options *options)
     zab_task_kind kind = options->kind;
     bool creates = kind == ZAB_TASK_CREATE;
     uint32_t flags = options->flags;
-    if (kind < ZAB_TASK_CREATE || kind > ZAB_TASK_PASS || options->path == NULL ||
-        strcmp(options->path, "/") == 0 || (options->amount != 0 && kind != ZAB_TASK_ADD) ||
-        (flags != 0 && (!creates || (flags != ZAB_EPHEMERAL && flags != ZAB_CONTAINER))) ||
-        (options->data.size > 0 &&
-         (options->data.data == NULL || (!creates && kind != ZAB_TASK_PUT)))) {
+    bool takes_data = creates || kind == ZAB_TASK_PUT;
+    bool bad_path = options->path == NULL || strcmp(options->path, "/") == 0;
+    bool bad_amount = options->amount != 0 && kind != ZAB_TASK_ADD;
+    bool bad_flags = flags != 0 && (!creates || (flags != ZAB_EPHEMERAL && flags != ZAB_CONTAINER));
+    bool bad_data = options->data.size > 0 && (options->data.data == NULL || !takes_data);
+    if (kind < ZAB_TASK_CREATE || kind > ZAB_TASK_PASS || bad_path || bad_amount || bad_flags ||
+        bad_data) {
         return ZAB_EINVAL;
     }
     bool any_path = creates || kind == ZAB_TASK_DELETE || kind == ZAB_TASK_PASS;

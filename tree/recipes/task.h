@@ -1,6 +1,6 @@
 /* A task's state. task.c is its life, and calls task_steps.c for the recipes, which calls
- * task_delete.c for the one that makes many requests at once. Other threads see only `cancelled`,
- * `stage` and the recipe's lifetime, which change under the lock. The rest is the driving thread's.
+ * task_delete.c for the one that makes many requests at once. Other threads see only the atomic
+ * fields, and the recipe's lifetime under its lock. The rest is the driving thread's.
  *
  * A write that must apply once creates an ephemeral receipt in the same multi. For as long as the
  * session lives, the receipt tells whether a write whose reply was lost took effect. */
@@ -8,7 +8,6 @@
 #define TREE_RECIPES_TASK_H
 
 #include "tree/recipes/recipe.h"
-#include "zab/base/codec.h"
 
 #include <zab/claim.h>
 #include <zab/task.h>
@@ -55,9 +54,9 @@ struct zab_task {
     uint64_t deadline_us;
     zab_task_outcome *outcome;
 
-    zab_task_stage stage;
+    _Atomic zab_task_stage stage;
     zab_task_step step;
-    bool cancelled;
+    _Atomic bool cancelled;
     bool stalled; /* until the next event, so that a failure cannot spin */
     bool closed;  /* the session has closed; a taker may hear so from its claim first */
 

@@ -38,9 +38,7 @@ int zab_task_end(zab_task *task, int error)
         return ZAB_OK;
     }
     zab_task_result *result = &task->outcome->result;
-    pthread_mutex_lock(&task->recipe.lock);
     task->stage = ZAB_TASK_ENDED;
-    pthread_mutex_unlock(&task->recipe.lock);
     task->stalled = false;
     result->error = task->unsure ? ZAB_EUNKNOWN : error;
     result->count = result->error == ZAB_OK ? result->count : 0;
