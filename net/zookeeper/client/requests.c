@@ -83,7 +83,9 @@ int zab_remote_request_new(const zab_remote_session *session, const zab_submissi
                                  .native = frame_room > 0 && zab_wire_is_native(op),
                                  .local = zab_op_is_local(op)};
     for (size_t i = 0; i <= part_count; i++) {
-        made->summary[i] = zab_op_summarize(i == 0 ? op : &op->ops[i - 1]);
+        const zab_op *part = i == 0 ? op : &op->ops[i - 1];
+        made->summary[i] = (zab_op_summary){
+            part->type, part->flags, (uint32_t)zab_text(part->path).size, (uint32_t)part->size};
     }
     if (frame_room > 0) {
         zab_buf frame = zab_buf_over(tail + path_room, frame_room);

@@ -1,40 +1,17 @@
 /* The four-letter words that list connections, sessions and watches, in ZooKeeper's formats. */
 #include "net/zookeeper/server/report.h"
 
-#include "zab/base/map.h"
+#include "net/zookeeper/wire/fields.h"
 
 #include <inttypes.h>
 
 enum { LIST_BYTES_MAX = 16 << 20 };
 
+/* The opcode is 0 until the first reply after the handshake. */
 static const char *name_of(int32_t opcode)
 {
-    static const char names[][5] = {[ZAB_WIRE_CREATE] = "CREA",
-                                    [ZAB_WIRE_DELETE] = "DELE",
-                                    [ZAB_WIRE_EXISTS] = "EXIS",
-                                    [ZAB_WIRE_GET_DATA] = "GETD",
-                                    [ZAB_WIRE_SET_DATA] = "SETD",
-                                    [ZAB_WIRE_GET_ACL] = "GETA",
-                                    [ZAB_WIRE_SET_ACL] = "SETA",
-                                    [ZAB_WIRE_GET_CHILDREN] = "GETC",
-                                    [ZAB_WIRE_SYNC] = "SYNC",
-                                    [ZAB_WIRE_PING] = "PING",
-                                    [ZAB_WIRE_GET_CHILDREN2] = "GETC",
-                                    [ZAB_WIRE_MULTI] = "MULT",
-                                    [ZAB_WIRE_CREATE2] = "CREA",
-                                    [ZAB_WIRE_CHECK_WATCHES] = "CHKW",
-                                    [ZAB_WIRE_REMOVE_WATCHES] = "REMW",
-                                    [ZAB_WIRE_CREATE_CONTAINER] = "CREA",
-                                    [ZAB_WIRE_CREATE_TTL] = "CREA",
-                                    [ZAB_WIRE_MULTI_READ] = "MLTR",
-                                    [ZAB_WIRE_SET_WATCHES] = "SETW",
-                                    [ZAB_WIRE_SET_WATCHES2] = "SETW",
-                                    [ZAB_WIRE_COUNT_BELOW] = "GETN",
-                                    [ZAB_WIRE_GET_EPHEMERALS] = "GETE",
-                                    [ZAB_WIRE_ADD_WATCH] = "ADDW",
-                                    [ZAB_WIRE_WHO_AM_I] = "HOMI",
-                                    [0] = "SESS"};
-    return (size_t)opcode < ZAB_COUNT_OF(names) && names[opcode][0] != '\0' ? names[opcode] : "NA";
+    const char *name = opcode != 0 ? zab_wire_layout_of(opcode)->name : "SESS";
+    return name != NULL ? name : "NA";
 }
 
 static void put_session(zab_report *report, const zab_connection *connection)

@@ -2,11 +2,22 @@
  * the listener sends as its reply. The one exception is an invalid create or delete, which is left
  * to zab_op_make_invalid: ZooKeeper orders it among the writes, and in a multi an earlier error
  * comes first. */
-#include "net/zookeeper/wire/decode.h"
+#include "net/zookeeper/wire/fields.h"
+#include "net/zookeeper/wire/reconfig.h"
+#include "tree/session/session.h"
 
-#include "tree/session/op.h"
+#include <inttypes.h>
+#include <stdio.h>
 
 enum { ACL_ENTRY_BYTES_MIN = 12, ANY_VERSION = -1, MODE_RECURSIVE = 1 };
+
+typedef struct decoder {
+    zab_reader in;
+    zab_wire_scratch *scratch;
+    int refusal;
+    bool has_nul; /* in the last string */
+    bool has_ttl;
+} decoder;
 
 zab_wire_scratch zab_wire_scratch_of(const zab_env *env)
 {
@@ -55,30 +66,69 @@ bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake)
     return !in.failed;
 }
 
-static void refuse(zab_decoder *from, int error)
+static void refuse(decoder *from, int error)
 {
     from->refusal = from->refusal != ZAB_OK ? from->refusal : error;
 }
 
-static void get_path(zab_decoder *from, zab_op *op, zab_op_type type)
+/* A null list, which has a negative count, is an empty one. */
+static uint32_t get_count(zab_reader *in)
 {
-    op->type = type;
-    op->path = zab_decode_string(from, zab_get_bytes(&from->in)); /* a null path fails the reader */
-    if (from->has_nul && (type == ZAB_CREATE || type == ZAB_DELETE)) {
+    uint32_t count = zab_get_u32(in);
+    return count > INT32_MAX ? 0 : count;
+}
+
+/* A null string is an empty one. A NUL becomes another character that no path may have. */
+static const char *get_string(decoder *from, zab_bytes bytes)
+{
+    from->has_nul = false;
+    if (bytes.size == 0) {
+        return "";
+    }
+    zab_buf *text = &from->scratch->text;
+    char *string = (char *)text->data + text->size;
+    zab_put_raw(text, bytes.data, bytes.size);
+    zab_put_u8(text, '\0');
+    for (size_t size = 0; (size += strlen(string + size)) < bytes.size; from->has_nul = true) {
+        string[size] = '\1';
+    }
+    return string;
+}
+
+static void get_acl(decoder *from, zab_op *op)
+{
+    zab_buf *acls = &from->scratch->acls;
+    op->acl = (const void *)(acls->data + acls->size);
+    for (uint32_t count = get_count(&from->in); op->acl_count < count; op->acl_count++) {
+        zab_acl entry = {.permissions = zab_get_u32(&from->in)};
+        entry.scheme = get_string(from, zab_get_nullable(&from->in));
+        entry.id = get_string(from, zab_get_nullable(&from->in));
+        entry.id = from->has_nul ? "" : entry.id;
+        if (from->in.failed) {
+            return;
+        }
+        zab_put_raw(acls, &entry, sizeof entry);
+    }
+}
+
+static void get_path(decoder *from, zab_op *op)
+{
+    op->path = get_string(from, zab_get_bytes(&from->in)); /* a null path fails the reader */
+    if (from->has_nul && (op->type == ZAB_CREATE || op->type == ZAB_DELETE)) {
         zab_op_make_invalid(op);
-    } else if (from->has_nul && type == ZAB_EXISTS) {
+    } else if (from->has_nul && op->type == ZAB_EXISTS) {
         refuse(from, ZAB_EINVAL);
     }
 }
 
-static void get_data(zab_decoder *from, zab_op *op)
+static void get_data(decoder *from, zab_op *op)
 {
     zab_bytes data = zab_get_nullable(&from->in);
     op->data = data.data;
     op->size = data.size;
 }
 
-static void get_version(zab_decoder *from, zab_op *op)
+static void get_version(decoder *from, zab_op *op)
 {
     int32_t version = (int32_t)zab_get_u32(&from->in);
     if (version != ANY_VERSION) {
@@ -88,11 +138,8 @@ static void get_version(zab_decoder *from, zab_op *op)
 }
 
 /* Alone, the opcode says whether it makes a container; in a multi, the mode does. */
-static void get_create(zab_decoder *from, int32_t opcode, bool in_multi, zab_op *op)
+static void get_mode(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 {
-    get_path(from, op, ZAB_CREATE);
-    get_data(from, op);
-    zab_decode_acl(from, op);
     uint32_t mode = zab_get_u32(&from->in);
     uint64_t ttl_ms = opcode == ZAB_WIRE_CREATE_TTL ? zab_get_u64(&from->in) : 0;
     bool has_ttl = mode == ZAB_WIRE_MODE_TTL || mode == ZAB_WIRE_MODE_SEQUENTIAL_TTL;
@@ -112,46 +159,46 @@ static void get_create(zab_decoder *from, int32_t opcode, bool in_multi, zab_op 
     op->flags |= (mode & ZAB_WIRE_MODE_SEQUENTIAL) != 0 ? ZAB_SEQUENTIAL : 0;
 }
 
-/* The operations that a multi may hold. False for any other. */
-static bool get_write(zab_decoder *from, int32_t opcode, bool in_multi, zab_op *op)
+/* Reads the fields that the opcode's layout lists. Returns whether they ask for a watch. */
+static bool get_fields(decoder *from, int32_t opcode, bool in_multi, zab_op *op)
 {
-    switch (opcode) {
-    case ZAB_WIRE_CREATE:
-    case ZAB_WIRE_CREATE2:
-    case ZAB_WIRE_CREATE_CONTAINER:
-    case ZAB_WIRE_CREATE_TTL:
-        get_create(from, opcode, in_multi, op);
-        return true;
-    case ZAB_WIRE_DELETE:
-    case ZAB_WIRE_CHECK:
-        get_path(from, op, opcode == ZAB_WIRE_DELETE ? ZAB_DELETE : ZAB_CHECK);
-        get_version(from, op);
-        return true;
-    case ZAB_WIRE_SET_DATA:
-        get_path(from, op, ZAB_SET_DATA);
-        get_data(from, op);
-        get_version(from, op);
-        return true;
-    default:
-        return false;
+    const zab_wire_layout *layout = zab_wire_layout_of(opcode);
+    op->type = layout->type;
+    if ((layout->request & PATH) != 0) {
+        get_path(from, op);
     }
+    if ((layout->request & DATA) != 0) {
+        get_data(from, op);
+    }
+    if ((layout->request & ACL) != 0) {
+        get_acl(from, op);
+    }
+    if ((layout->request & MODE) != 0) {
+        get_mode(from, opcode, in_multi, op);
+    }
+    if ((layout->request & VERSION) != 0) {
+        get_version(from, op);
+    }
+    return (layout->request & WATCH) != 0 && zab_get_u8(&from->in) != 0;
 }
 
 /* Returns the opcode that the operation's result will have. */
-static int32_t get_part(zab_decoder *from, zab_op_type whole, int32_t opcode, zab_op *op)
+static int32_t get_part(decoder *from, zab_op_type whole, int32_t opcode, zab_op *op)
 {
-    if (whole == ZAB_MULTI_READ) {
-        get_path(from, op, opcode == ZAB_WIRE_GET_DATA ? ZAB_GET_DATA : ZAB_GET_CHILDREN);
-        (void)zab_get_u8(&from->in); /* ZooKeeper ignores the watch too */
-        from->in.failed |= opcode != ZAB_WIRE_GET_DATA && opcode != ZAB_WIRE_GET_CHILDREN;
-        return opcode;
+    zab_op_type type = zab_wire_layout_of(opcode)->type;
+    bool reads = opcode == ZAB_WIRE_GET_DATA || opcode == ZAB_WIRE_GET_CHILDREN;
+    bool writes =
+        type == ZAB_CREATE || type == ZAB_DELETE || type == ZAB_SET_DATA || type == ZAB_CHECK;
+    if (whole == ZAB_MULTI_READ ? reads : writes) {
+        (void)get_fields(from, opcode, true, op); /* ZooKeeper ignores a watch here too */
+    } else {
+        from->in.failed = true;
     }
-    from->in.failed |= !get_write(from, opcode, true, op);
     bool gives_stat = opcode != ZAB_WIRE_CREATE || (op->flags & ZAB_CONTAINER) != 0;
     return op->type == ZAB_CREATE && gives_stat ? ZAB_WIRE_CREATE2 : opcode;
 }
 
-static void get_multi(zab_decoder *from, zab_op_type type, zab_wire_request *request)
+static void get_multi(decoder *from, zab_op_type type, zab_wire_request *request)
 {
     zab_wire_scratch *scratch = from->scratch;
     for (;;) {
@@ -170,6 +217,7 @@ static void get_multi(zab_decoder *from, zab_op_type type, zab_wire_request *req
         zab_put_raw(&scratch->ops, &op, sizeof op);
         zab_put_u8(&scratch->echo, (uint8_t)opcode);
     }
+    request->op.type = ZAB_PING; /* an empty multi needs only a reply */
     if (scratch->echo.size > 0) {
         request->op = (zab_op){
             .type = type, .ops = (const void *)scratch->ops.data, .op_count = scratch->echo.size};
@@ -177,106 +225,171 @@ static void get_multi(zab_decoder *from, zab_op_type type, zab_wire_request *req
     }
 }
 
-static void get_read(zab_decoder *from, zab_wire_request *request, zab_op_type type)
+static void get_add_watch(decoder *from, zab_wire_request *request)
 {
-    get_path(from, &request->op, type);
-    request->watched = zab_get_u8(&from->in) != 0;
-}
-
-static void get_add_watch(zab_decoder *from, zab_wire_request *request)
-{
-    get_path(from, &request->op, ZAB_ADD_WATCH);
     uint32_t mode = zab_get_u32(&from->in);
     from->in.failed |= mode > MODE_RECURSIVE;
     request->op.flags = mode == MODE_RECURSIVE ? ZAB_RECURSIVE : 0;
     request->watched = true;
 }
 
-static void get_watch_kind(zab_decoder *from, zab_wire_request *request, zab_op_type type)
+static void get_watch_kind(decoder *from, zab_wire_request *request)
 {
     static const uint32_t kinds[] = {ZAB_ON_CHILDREN, ZAB_ON_DATA, 0, ZAB_PERSISTENT,
                                      ZAB_RECURSIVE};
-    get_path(from, &request->op, type);
     uint32_t index = zab_get_u32(&from->in) - 1;
     from->in.failed |= index >= ZAB_COUNT_OF(kinds);
     request->op.flags = from->in.failed ? 0 : kinds[index];
     request->watched = true;
 }
 
-static void get_prefix(zab_decoder *from, zab_op *op)
+static void get_prefix(decoder *from, zab_op *op)
 {
-    const char *prefix = zab_decode_string(from, zab_get_nullable(&from->in));
-    op->type = ZAB_GET_EPHEMERALS;
+    const char *prefix = get_string(from, zab_get_nullable(&from->in));
     op->path = prefix[strspn(prefix, " \t\r\n")] != '\0' ? prefix : NULL;
 }
 
-static void get_auth(zab_decoder *from, zab_op *op)
+static void get_auth(decoder *from, zab_op *op)
 {
     (void)zab_get_u32(&from->in);
-    op->type = ZAB_AUTH;
-    op->path = zab_decode_string(from, zab_get_nullable(&from->in));
+    op->path = get_string(from, zab_get_nullable(&from->in));
     get_data(from, op);
     if (op->data == NULL && strcmp(op->path, "digest") == 0) {
         refuse(from, ZAB_EAUTHFAILED);
     }
 }
 
-/* False for an unknown opcode. */
-static bool get_body(zab_decoder *from, zab_wire_request *request)
+static const char *get_optional(decoder *from)
+{
+    zab_bytes bytes = zab_get_nullable(&from->in);
+    return bytes.data != NULL ? get_string(from, bytes) : NULL;
+}
+
+static void get_op(decoder *from, zab_op *op)
+{
+    zab_reader *in = &from->in;
+    *op = (zab_op){.type = (zab_op_type)zab_get_u8(in)};
+    op->flags = zab_get_u32(in);
+    op->path = get_optional(from);
+    get_data(from, op);
+    if (zab_get_u8(in) != 0) {
+        get_acl(from, op);
+    }
+    op->version = (int32_t)zab_get_u32(in);
+    op->czxid = zab_get_u64(in);
+    op->mzxid = zab_get_u64(in);
+    op->owner = zab_get_u64(in);
+    op->ttl_ms = zab_get_u64(in);
+    from->has_ttl |= op->ttl_ms != 0 && (op->flags & ZAB_EPHEMERAL) == 0;
+}
+
+static bool may_be_native(const zab_wire_request *request)
+{
+    const zab_op *op = &request->op;
+    if (request->header.watch_number != 0) {
+        return !request->watched &&
+               (op->type == ZAB_REMOVE_WATCH ||
+                (op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0));
+    }
+    return zab_op_is_write(op->type) || zab_op_is_read(op->type) ||
+           (op->type == ZAB_ADMIN && op->path != NULL);
+}
+
+/* Reads a request that goes beyond the classic tree. The session checks what it asks. */
+static void get_native(decoder *from, zab_wire_request *request)
+{
+    zab_wire_scratch *scratch = from->scratch;
+    zab_op *op = &request->op;
+    get_op(from, op);
+    if (zab_get_u8(&from->in) != 0) {
+        scratch->range.from = get_optional(from);
+        scratch->range.until = get_optional(from);
+        scratch->range.prefix = get_optional(from);
+        scratch->range.limit = zab_get_u32(&from->in);
+        op->range = &scratch->range;
+    }
+    op->op_count = zab_get_u32(&from->in);
+    from->in.failed |= op->op_count > ZAB_MULTI_MAX;
+    for (size_t i = 0; i < op->op_count && !from->in.failed; i++) {
+        zab_op part;
+        get_op(from, &part);
+        zab_put_raw(&scratch->ops, &part, sizeof part);
+    }
+    op->ops = (const void *)scratch->ops.data;
+    op->since = zab_get_u64(&from->in);
+    request->header.watch_number = zab_get_u64(&from->in);
+    request->watched = zab_get_u8(&from->in) != 0;
+    from->in.failed |= !may_be_native(request);
+    if (op->type == ZAB_ADMIN) {
+        request->header.echo = (zab_bytes){op->data, op->size};
+    }
+}
+
+/* Each item of a list with commas becomes a line that starts with `sign`. */
+static void put_lines(zab_buf *out, uint8_t sign, zab_bytes list)
+{
+    const uint8_t *text = list.data;
+    for (size_t i = 0; i < list.size; i++) {
+        if (text[i] != ',' && (i == 0 || text[i - 1] == ',')) {
+            zab_put_u8(out, '\n');
+            zab_put_u8(out, sign);
+        }
+        zab_put_raw(out, &text[i], text[i] != ',');
+    }
+}
+
+/* Reads a reconfig as the ZAB_ADMIN that does the same. */
+static void get_reconfig(decoder *from, zab_wire_request *request)
+{
+    zab_buf *lines = &from->scratch->echo;
+    zab_bytes joining = zab_get_nullable(&from->in);
+    zab_bytes leaving = zab_get_nullable(&from->in);
+    zab_bytes all = zab_get_nullable(&from->in);
+    uint64_t version = zab_get_u64(&from->in);
+    if (version != UINT64_MAX) {
+        char line[sizeof "version=ffffffffffffffff"];
+        zab_put_raw(lines, line, (size_t)snprintf(line, sizeof line, "version=%" PRIx64, version));
+    }
+    put_lines(lines, all.size > 0 ? '-' : ZAB_RECONFIG_IF_PRESENT,
+              all.size > 0 ? zab_text("*") : leaving);
+    put_lines(lines, '+', all.size > 0 ? all : joining);
+    request->op = (zab_op){ZAB_ADMIN, .path = "change"};
+    request->header.echo = zab_buf_bytes(lines);
+}
+
+/* Reads the fields of the layout, and then what is peculiar to the opcode. False if that is
+ * unknown, or may come only in a multi. */
+static bool get_body(decoder *from, zab_wire_request *request)
 {
     zab_op *op = &request->op;
-    switch (request->header.opcode) {
-    case ZAB_WIRE_EXISTS:
-        get_read(from, request, ZAB_EXISTS);
-        return true;
-    case ZAB_WIRE_GET_DATA:
-        get_read(from, request, ZAB_GET_DATA);
-        return true;
-    case ZAB_WIRE_GET_CHILDREN:
-    case ZAB_WIRE_GET_CHILDREN2:
-        get_read(from, request, ZAB_GET_CHILDREN);
-        return true;
-    case ZAB_WIRE_GET_ACL:
-        get_path(from, op, ZAB_GET_ACL);
-        return true;
-    case ZAB_WIRE_SET_ACL:
-        get_path(from, op, ZAB_SET_ACL);
-        zab_decode_acl(from, op);
-        get_version(from, op);
-        return true;
+    int32_t opcode = request->header.opcode;
+    if (opcode == ZAB_WIRE_CHECK) {
+        return false;
+    }
+    request->watched = get_fields(from, opcode, false, op);
+    switch (opcode) {
     case ZAB_WIRE_SYNC:
-        op->type = ZAB_SYNC;
         request->header.echo = zab_get_bytes(&from->in);
-        return true;
-    case ZAB_WIRE_COUNT_BELOW:
-        get_path(from, op, ZAB_COUNT_BELOW);
         return true;
     case ZAB_WIRE_GET_EPHEMERALS:
         get_prefix(from, op);
         return true;
-    case ZAB_WIRE_WHO_AM_I:
-        op->type = ZAB_WHO_AM_I;
-        return true;
     case ZAB_WIRE_MULTI:
-        get_multi(from, ZAB_MULTI, request);
-        return true;
     case ZAB_WIRE_MULTI_READ:
-        get_multi(from, ZAB_MULTI_READ, request);
+        get_multi(from, op->type, request);
         return true;
     case ZAB_WIRE_RECONFIG:
-        zab_decode_reconfig(from, request);
+        get_reconfig(from, request);
         return true;
     case ZAB_WIRE_NATIVE:
-        zab_decode_native(from, request);
+        get_native(from, request);
         return true;
     case ZAB_WIRE_ADD_WATCH:
         get_add_watch(from, request);
         return true;
     case ZAB_WIRE_CHECK_WATCHES:
-        get_watch_kind(from, request, ZAB_CHECK_WATCH);
-        return true;
     case ZAB_WIRE_REMOVE_WATCHES:
-        get_watch_kind(from, request, ZAB_REMOVE_WATCH);
+        get_watch_kind(from, request);
         return true;
     case ZAB_WIRE_AUTH:
         get_auth(from, op);
@@ -288,19 +401,14 @@ static bool get_body(zab_decoder *from, zab_wire_request *request)
     case ZAB_WIRE_PING:
         request->header.xid = ZAB_WIRE_XID_PING;
         return true;
-    case ZAB_WIRE_SET_WATCHES:
-    case ZAB_WIRE_SET_WATCHES2:
-        return true;
-    case ZAB_WIRE_CHECK:
-        return false;
     default:
-        return get_write(from, request->header.opcode, false, op);
+        return op->type != 0;
     }
 }
 
 int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_request *request)
 {
-    zab_decoder from = {.in = zab_reader_of(frame), .scratch = scratch};
+    decoder from = {.in = zab_reader_of(frame), .scratch = scratch};
     *request = (zab_wire_request){.op.type = ZAB_PING};
     zab_wire_header *header = &request->header;
     header->xid = (int32_t)zab_get_u32(&from.in);
@@ -341,7 +449,7 @@ int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch 
         if (cursor->lists_begun > last_kind) {
             return in.failed ? ZAB_WIRE_EMARSHALLING : ZAB_ENOWATCH;
         }
-        cursor->left = zab_decode_count(&in);
+        cursor->left = get_count(&in);
     }
     watch->kind = (zab_wire_watch_kind)(cursor->lists_begun - 1);
     watch->path = zab_get_bytes(&in);

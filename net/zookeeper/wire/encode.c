@@ -32,56 +32,29 @@ static void put_stat(zab_buf *out, const zab_stat *stat)
     zab_put_u64(out, stat->pzxid);
 }
 
-static void put_children(zab_buf *out, const zab_result *result)
-{
-    zab_put_u32(out, (uint32_t)result->child_count);
-    for (size_t i = 0; i < result->child_count; i++) {
-        put_text(out, result->children[i]);
-    }
-}
-
+/* A reply has at most one field before its Stat. */
 static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
 {
-    switch (opcode) {
-    case ZAB_WIRE_CREATE:
+    unsigned fields = zab_wire_layout_of(opcode)->reply;
+    if ((fields & PATH) != 0) {
         put_text(out, result->path);
-        return;
-    case ZAB_WIRE_GET_CHILDREN:
-    case ZAB_WIRE_GET_EPHEMERALS:
-        put_children(out, result);
-        return;
-    case ZAB_WIRE_COUNT_BELOW:
-        zab_put_u32(out, (uint32_t)zab_min(result->descendant_count, INT32_MAX));
-        return;
-    case ZAB_WIRE_WHO_AM_I:
-        put_acl(out, result->acl, result->acl_count, false);
-        return;
-    case ZAB_WIRE_ADD_WATCH:
-        put_i32(out, ZAB_OK);
-        return;
-    case ZAB_WIRE_CREATE2:
-    case ZAB_WIRE_CREATE_CONTAINER:
-    case ZAB_WIRE_CREATE_TTL:
-        put_text(out, result->path);
-        break;
-    case ZAB_WIRE_GET_CHILDREN2:
-        put_children(out, result);
-        break;
-    case ZAB_WIRE_GET_DATA:
-    case ZAB_WIRE_RECONFIG:
+    } else if ((fields & DATA) != 0) {
         zab_put_nullable(out, result->data, result->size);
-        break;
-    case ZAB_WIRE_GET_ACL:
-        put_acl(out, result->acl, result->acl_count, true);
-        break;
-    case ZAB_WIRE_EXISTS:
-    case ZAB_WIRE_SET_DATA:
-    case ZAB_WIRE_SET_ACL:
-        break;
-    default:
-        return;
+    } else if ((fields & NAMES) != 0) {
+        zab_put_u32(out, (uint32_t)result->child_count);
+        for (size_t i = 0; i < result->child_count; i++) {
+            put_text(out, result->children[i]);
+        }
+    } else if ((fields & ACL) != 0) {
+        put_acl(out, result->acl, result->acl_count, opcode != ZAB_WIRE_WHO_AM_I);
+    } else if (opcode == ZAB_WIRE_COUNT_BELOW) {
+        zab_put_u32(out, (uint32_t)zab_min(result->descendant_count, INT32_MAX));
+    } else if (opcode == ZAB_WIRE_ADD_WATCH) {
+        put_i32(out, ZAB_OK);
     }
-    put_stat(out, &result->stat);
+    if ((fields & STAT) != 0) {
+        put_stat(out, &result->stat);
+    }
 }
 
 /* ZooKeeper has no code for "over a limit". */

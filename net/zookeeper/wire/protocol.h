@@ -25,8 +25,6 @@ typedef struct zab_op_summary {
     uint32_t data_size;
 } zab_op_summary;
 
-zab_op_summary zab_op_summarize(const zab_op *op);
-
 /* Requests. Each appends one frame with its length. A path is the host's; `chroot` is put before
  * it. */
 

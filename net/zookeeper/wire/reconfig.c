@@ -3,8 +3,9 @@
 #include "net/zookeeper/wire/reconfig.h"
 
 #include "net/io/endpoint.h"
+#include "net/io/span.h"
 #include "tree/session/path.h"
-#include "zab/base/codec.h"
+#include "zab/base/env.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -16,15 +17,8 @@ enum { LINE_BYTES = 3 * ZAB_ADDRESS_MAX, HEXADECIMAL = 16 };
 
 uint32_t zab_reconfig_id(zab_bytes digits)
 {
-    uint64_t id = 0;
-    for (size_t i = 0; i < digits.size; i++) {
-        uint8_t digit = (uint8_t)(((const uint8_t *)digits.data)[i] - '0');
-        id = id * 10 + digit;
-        if (digit > 9 || id > UINT32_MAX) {
-            return 0;
-        }
-    }
-    return (uint32_t)id;
+    const char *at = digits.data;
+    return at != NULL ? zab_span_number((zab_span){at, at + digits.size}, UINT32_MAX) : 0;
 }
 
 static bool remove_member(zab_membership *membership, uint32_t id)
@@ -49,6 +43,11 @@ static char *cut(char *text, char separator)
     return at;
 }
 
+static bool is_endpoint(const char *address)
+{
+    return zab_endpoint_parse(address, &(zab_endpoint){0}, NULL) == ZAB_OK;
+}
+
 /* "host:port[:port][:role][;[host:]port]", with the note that config_text.h describes. */
 static bool parse_server(char *text, zab_member *member)
 {
@@ -63,13 +62,11 @@ static bool parse_server(char *text, zab_member *member)
     const char *before_client = client != NULL && strchr(client, ':') == NULL ? ";0.0.0.0:" : ";";
     int note_size = snprintf(member->note, sizeof member->note, "%" PRIu32 "%s%s", election_port,
                              client != NULL ? before_client : "", client != NULL ? client : "");
-    zab_endpoint unused;
-    return address_size < ZAB_ADDRESS_MAX && note_size < ZAB_ADDRESS_MAX &&
-           has_second == (election_port != 0) && election_port <= UINT16_MAX &&
-           (role == NULL || member->observer || strcasecmp(role, "participant") == 0) &&
-           zab_endpoint_parse(member->address, &unused, NULL) == ZAB_OK &&
-           (client == NULL ||
-            zab_endpoint_parse(strchr(member->note, ';') + 1, &unused, NULL) == ZAB_OK);
+    bool fits = address_size < ZAB_ADDRESS_MAX && note_size < ZAB_ADDRESS_MAX;
+    bool second_is_valid = !has_second || (election_port != 0 && election_port <= UINT16_MAX);
+    bool role_is_valid = role == NULL || member->observer || strcasecmp(role, "participant") == 0;
+    return fits && second_is_valid && role_is_valid && is_endpoint(member->address) &&
+           (client == NULL || is_endpoint(strchr(member->note, ';') + 1));
 }
 
 static int add_member(zab_membership *membership, const char *line, zab_reason *why)
@@ -106,26 +103,23 @@ static int apply_line(const char *line, zab_membership *membership, zab_reason *
     }
     if (strcmp(line, "-*") == 0) {
         membership->count = 0;
-        return ZAB_OK;
-    }
-    if (line[0] == '-' || line[0] == ZAB_RECONFIG_IF_PRESENT) {
+    } else if (line[0] == '-' || line[0] == ZAB_RECONFIG_IF_PRESENT) {
         uint32_t id = zab_reconfig_id(zab_text(line + 1));
-        bool removed = remove_member(membership, id);
-        return removed || (id != 0 && line[0] != '-')
-                   ? ZAB_OK
-                   : ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" is no member's id", line + 1);
+        bool may_be_absent = id != 0 && line[0] == ZAB_RECONFIG_IF_PRESENT;
+        if (!remove_member(membership, id) && !may_be_absent) {
+            return ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" is no member's id", line + 1);
+        }
+    } else if (strncmp(line, version_key, strlen(version_key)) == 0) {
+        char *end;
+        uint64_t version = strtoull(line + strlen(version_key), &end, HEXADECIMAL);
+        if (version != membership->version || *end != '\0') {
+            return ZAB_FAIL(why, ZAB_EBADVERSION, "the membership now has version %" PRIx64,
+                            membership->version);
+        }
+    } else if (line[0] != '\0') {
+        return ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" starts with neither + nor -", line);
     }
-    if (strncmp(line, version_key, strlen(version_key)) != 0) {
-        return line[0] == '\0'
-                   ? ZAB_OK
-                   : ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" starts with neither + nor -", line);
-    }
-    char *end;
-    return strtoull(line + strlen(version_key), &end, HEXADECIMAL) == membership->version &&
-                   *end == '\0'
-               ? ZAB_OK
-               : ZAB_FAIL(why, ZAB_EBADVERSION, "the membership now has version %" PRIx64,
-                          membership->version);
+    return ZAB_OK;
 }
 
 int zab_reconfig_apply(zab_bytes lines, zab_membership *membership, zab_reason *why)

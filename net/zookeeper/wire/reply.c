@@ -1,7 +1,7 @@
 /* Reads what ZooKeeper servers send, and trusts none of it. */
 #include "net/zookeeper/wire/protocol.h"
 
-#include "tree/session/path.h"
+#include "net/zookeeper/wire/fields.h"
 #include "tree/session/session.h"
 
 #include <stdlib.h>
@@ -235,41 +235,33 @@ static void get_created(const parser *from, const zab_op_summary *summary, zab_r
     from->in->failed |= result->path == NULL || strlen(result->path) < size;
 }
 
+static void get_data(const parser *from, zab_result *result)
+{
+    zab_bytes data = zab_get_nullable(from->in);
+    result->data = data.data;
+    result->size = data.size;
+}
+
+/* A reply has at most one field before its Stat. */
 static void get_body(const parser *from, const zab_op_summary *summary, zab_result *result)
 {
-    switch (summary->type) {
-    case ZAB_CREATE:
+    unsigned fields = zab_wire_layout_of(zab_wire_opcode_of(summary->type))->reply;
+    if ((fields & PATH) != 0) {
         get_created(from, summary, result);
-        break;
-    case ZAB_GET_DATA: {
-        zab_bytes data = zab_get_nullable(from->in);
-        result->data = data.data;
-        result->size = data.size;
-        break;
-    }
-    case ZAB_GET_CHILDREN:
-        get_children(from, result);
-        break;
-    case ZAB_GET_ACL:
-        get_acl(from, result);
-        break;
-    case ZAB_EXISTS:
-    case ZAB_SET_DATA:
-    case ZAB_SET_ACL:
-        break;
-    case ZAB_COUNT_BELOW:
-        result->descendant_count = zab_get_u32(from->in);
-        return;
-    case ZAB_GET_EPHEMERALS:
+    } else if ((fields & DATA) != 0) {
+        get_data(from, result);
+    } else if (summary->type == ZAB_GET_EPHEMERALS) {
         get_ephemerals(from, result);
-        return;
-    case ZAB_WHO_AM_I:
+    } else if ((fields & NAMES) != 0) {
+        get_children(from, result);
+    } else if ((fields & ACL) != 0) {
         get_acl(from, result);
-        return;
-    default:
-        return;
+    } else if (summary->type == ZAB_COUNT_BELOW) {
+        result->descendant_count = zab_get_u32(from->in);
     }
-    get_stat(from->in, &result->stat);
+    if ((fields & STAT) != 0) {
+        get_stat(from->in, &result->stat);
+    }
 }
 
 /* Returns the entry's opcode. That of an error is followed by its code, which is read too. */
@@ -321,11 +313,9 @@ static bool get_write_part(const parser *from, const zab_op_summary *summary, za
     return false;
 }
 
-static void get_multi(const parser *from, zab_result *result)
+static void get_multi(const parser *from, zab_result *parts, zab_result *result)
 {
-    size_t count = from->context->part_count;
-    zab_result *parts =
-        count > 0 ? (void *)zab_buf_extend(from->scratch, count * sizeof *parts) : NULL;
+    size_t count = result->result_count;
     size_t undone = 0;
     for (size_t i = 0; parts != NULL && i < count && !from->in->failed; i++) {
         const zab_op_summary *summary = &from->context->summary[i + 1];
@@ -338,8 +328,6 @@ static void get_multi(const parser *from, zab_result *result)
         }
     }
     from->in->failed |= undone != (result->error != ZAB_OK ? count : 0);
-    result->results = parts;
-    result->result_count = count;
 }
 
 static void get_range(const parser *from, zab_result *result)
@@ -364,17 +352,13 @@ static int get_native_error(const parser *from)
 }
 
 /* `result` has its error and its count of results. */
-static void get_native(const parser *from, zab_result *result)
+static void get_native(const parser *from, zab_result *parts, zab_result *result)
 {
     const zab_op_summary *summary = from->context->summary;
     size_t count = result->result_count;
-    zab_result *parts =
-        count > 0 ? (void *)zab_buf_extend(from->scratch, count * sizeof *parts) : NULL;
     bool range = summary->type == ZAB_GET_RANGE;
     if (summary->type == ZAB_ADMIN && from->in->left > 0) {
-        zab_bytes data = zab_get_nullable(from->in);
-        result->data = data.data;
-        result->size = data.size;
+        get_data(from, result);
     } else if (result->error == ZAB_OK && range) {
         get_range(from, result);
     } else if (result->error == ZAB_OK) {
@@ -392,7 +376,6 @@ static void get_native(const parser *from, zab_result *result)
             get_body(from, part, &parts[i]);
         }
     }
-    result->results = parts;
 }
 
 int zab_reply_result(zab_reply *reply, const zab_reply_context *context, zab_buf *scratch,
@@ -405,27 +388,29 @@ int zab_reply_result(zab_reply *reply, const zab_reply_context *context, zab_buf
         return ZAB_OK;
     }
     parser from = {reply, &reply->body, context, scratch};
-    size_t part_count = context->part_count;
+    size_t count = context->part_count;
     if (context->native) {
         result->error = get_native_error(&from);
         (void)zab_get_u64(from.in); /* the number of a continuous watch */
-        part_count = result->result_count = zab_get_u32(from.in);
-        if (part_count > zab_min(from.in->left / sizeof(uint32_t), RESULT_COUNT_MAX)) {
+        count = zab_get_u32(from.in);
+        if (count > zab_min(from.in->left / sizeof(uint32_t), RESULT_COUNT_MAX)) {
             return ZAB_ECORRUPT;
         }
     }
     bool has_lists = zab_op_is_read(type) ? type != ZAB_EXISTS && type != ZAB_GET_DATA
                                           : context->native && multi;
-    size_t room =
-        part_count * sizeof(zab_result) + (has_lists ? LIST_GROWTH_MAX * reply->body.left : 0);
+    size_t room = count * sizeof(zab_result) + (has_lists ? LIST_GROWTH_MAX * reply->body.left : 0);
     zab_buf_rewind(scratch, 0);
     if (room > 0 && !zab_buf_reserve(scratch, room)) {
         return ZAB_ENOMEM;
     }
+    zab_result *parts = count > 0 ? (void *)zab_buf_extend(scratch, count * sizeof *parts) : NULL;
+    result->results = parts;
+    result->result_count = count;
     if (context->native) {
-        get_native(&from, result);
+        get_native(&from, parts, result);
     } else if (multi) {
-        get_multi(&from, result);
+        get_multi(&from, parts, result);
     } else {
         get_body(&from, context->summary, result);
     }

@@ -13,12 +13,6 @@ enum {
     WATCH_NUMBER_OFFSET = 9
 };
 
-zab_op_summary zab_op_summarize(const zab_op *op)
-{
-    return (zab_op_summary){op->type, op->flags, (uint32_t)zab_text(op->path).size,
-                            (uint32_t)op->size};
-}
-
 static size_t begin_request(zab_buf *out, int32_t xid, int32_t opcode)
 {
     size_t start = zab_begin_sized(out);
@@ -56,11 +50,10 @@ static void put_path(zab_buf *out, zab_bytes chroot, const zab_op *op)
     }
 }
 
-static void put_create(zab_buf *out, const zab_op *op)
+static void put_acl_and_mode(zab_buf *out, const zab_op *op)
 {
     static const zab_acl open = {ZAB_MAY_ALL, "world", "anyone"};
     bool sequential = (op->flags & ZAB_SEQUENTIAL) != 0;
-    zab_put_nullable(out, op->data, op->size);
     put_acl(out, op->acl != NULL ? op->acl : &open, op->acl != NULL ? op->acl_count : 1, true);
     if (op->ttl_ms != 0) {
         zab_put_u32(out, sequential ? ZAB_WIRE_MODE_SEQUENTIAL_TTL : ZAB_WIRE_MODE_TTL);
@@ -82,35 +75,26 @@ static int32_t opcode_of(const zab_op *op)
                                             : zab_wire_opcode_of(op->type);
 }
 
-/* The body of an operation that begins with a path. */
+/* The body of an operation that begins with a path. zab_wire_stamp sets its watch later. */
 static void put_body(zab_buf *out, zab_bytes chroot, const zab_op *op)
 {
+    unsigned fields = zab_wire_layout_of(zab_wire_opcode_of(op->type))->request;
     put_path(out, chroot, op);
-    switch (op->type) {
-    case ZAB_CREATE:
-        put_create(out, op);
-        return;
-    case ZAB_EXISTS:
-    case ZAB_GET_DATA:
-    case ZAB_GET_CHILDREN:
-        zab_put_u8(out, false);
-        return;
-    case ZAB_ADD_WATCH:
-        zab_put_u32(out, 0);
-        return;
-    case ZAB_SET_DATA:
+    if ((fields & DATA) != 0) {
         zab_put_nullable(out, op->data, op->size);
-        break;
-    case ZAB_SET_ACL:
-        put_acl(out, op->acl, op->acl_count, true);
-        break;
-    case ZAB_DELETE:
-    case ZAB_CHECK:
-        break;
-    default:
-        return;
     }
-    zab_put_u32(out, (op->flags & ZAB_IF_VERSION) != 0 ? (uint32_t)op->version : UINT32_MAX);
+    if ((fields & MODE) != 0) {
+        put_acl_and_mode(out, op);
+    } else if ((fields & ACL) != 0) {
+        put_acl(out, op->acl, op->acl_count, true);
+    }
+    if ((fields & VERSION) != 0) {
+        zab_put_u32(out, (op->flags & ZAB_IF_VERSION) != 0 ? (uint32_t)op->version : UINT32_MAX);
+    } else if ((fields & WATCH) != 0) {
+        zab_put_u8(out, false);
+    } else if (op->type == ZAB_ADD_WATCH) {
+        zab_put_u32(out, 0);
+    }
 }
 
 /* A multiRead has no exists, and gives children with no Stat. A getData makes up for both. */

@@ -14,19 +14,17 @@ enum {
     ZAB_WIRE_ERECONFIG_DISABLED = -123
 };
 
-/* An event's xid, and what stands for an opcode in a multi. */
-enum { ZAB_WIRE_XID_EVENT = -1, ZAB_WIRE_XID_PING = -2 };
+/* The xids of an event, a ping, and an event of a continuous watch. */
+enum { ZAB_WIRE_XID_EVENT = -1, ZAB_WIRE_XID_PING = -2, ZAB_WIRE_XID_CONTINUOUS = -9 };
+/* These stand for an opcode in a multi. */
 enum { ZAB_WIRE_MULTI_ERROR = -1, ZAB_WIRE_MULTI_END = -1 };
 
-enum {
-    ZAB_WIRE_NATIVE_MARK = 0x7a616231, /* "zab1", after a handshake */
-    ZAB_WIRE_XID_CONTINUOUS = -9       /* an event of a continuous watch */
-};
+enum { ZAB_WIRE_NATIVE_MARK = 0x7a616231 }; /* "zab1", after a handshake */
 
 /* What a native handshake may give after the mark. Both sides keep to the lower of their levels. */
 enum {
-    ZAB_WIRE_LEVEL_HEARTBEATS =
-        2, /* pings overtake requests, and a slow handshake shows progress */
+    /* From this level on, pings overtake requests, and a slow handshake shows progress. */
+    ZAB_WIRE_LEVEL_HEARTBEATS = 2,
     ZAB_WIRE_LEVEL = ZAB_WIRE_LEVEL_HEARTBEATS
 };
 
@@ -118,10 +116,10 @@ typedef struct zab_wire_header {
     int32_t opcode;
     int32_t refusal; /* if not zero, the reply's error */
     bool last;       /* the connection closes after the reply */
-    zab_bytes
-        echo; /* the path of a sync, a byte for each opcode in a multi, or an admin's argument */
-    uint64_t
-        watch_number; /* the client's number for the continuous watch that it adds or removes */
+    /* The path of a sync, a byte for each opcode in a multi, or an admin's argument. */
+    zab_bytes echo;
+    /* The client's number for the continuous watch that it adds or removes. */
+    uint64_t watch_number;
 } zab_wire_header;
 
 typedef struct zab_wire_request {
