@@ -10,8 +10,7 @@
 #include <unistd.h>
 
 enum {
-    /* Long enough for a healthy resolver, so that a closed node normally leaves no thread behind.
-     */
+    /* Long enough for a healthy resolver, so a closed node normally leaves no thread behind. */
     CANCEL_WAIT_MS = 20,
     WAIT_IF_KNOWN_US = 50000,
     WAIT_IF_UNKNOWN_US = 1000000,
@@ -39,7 +38,8 @@ static void ask(const question *asked, int flags, answer *given)
     zab_addresses *addresses = &given->addresses;
     for (const struct addrinfo *at = found; at != NULL && addresses->count < ZAB_ADDRESSES_MAX;
          at = at->ai_next) {
-        addresses->list[addresses->count++] = zab_socket_address_of(at);
+        zab_socket_address *address = &addresses->list[addresses->count++];
+        memcpy(address, at->ai_addr, zab_min(at->ai_addrlen, sizeof *address));
     }
     freeaddrinfo(found);
 }

@@ -11,13 +11,6 @@
 
 enum { ACCEPTS_PER_TURN = 16, ACCEPT_RETRY_US = 100000 };
 
-zab_socket_address zab_socket_address_of(const struct addrinfo *found)
-{
-    zab_socket_address address = {.v6 = {0}};
-    memcpy(&address, found->ai_addr, zab_min(found->ai_addrlen, sizeof address));
-    return address;
-}
-
 int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses)
 {
     char service[sizeof "65535"];

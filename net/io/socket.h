@@ -13,8 +13,6 @@ typedef union zab_socket_address {
     struct sockaddr_in6 v6;
 } zab_socket_address;
 
-zab_socket_address zab_socket_address_of(const struct addrinfo *found);
-
 /* getaddrinfo for TCP, with its result. Blocks unless `flags` has AI_NUMERICHOST. */
 int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses);
 

@@ -18,7 +18,7 @@ static bool is_large(const zab_stream *stream)
     return stream->in.capacity > KEPT_BYTES || stream->out.capacity > KEPT_BYTES;
 }
 
-static void free_if_empty(zab_buf *buf, size_t *used)
+void zab_free_if_spent(zab_buf *buf, size_t *used)
 {
     if (*used == buf->size && !buf->failed) {
         zab_buf_free(buf);
@@ -33,8 +33,8 @@ static uint64_t trim(void *arg, uint64_t now_us)
         return stream->trim_us;
     }
     if (stream->peak_bytes <= KEPT_BYTES / 2) {
-        free_if_empty(&stream->in, &stream->consumed);
-        free_if_empty(&stream->out, &stream->sent);
+        zab_free_if_spent(&stream->in, &stream->consumed);
+        zab_free_if_spent(&stream->out, &stream->sent);
     }
     if (!is_large(stream)) {
         zab_loop_remove_hook(stream->loop, &stream->trim);

@@ -40,6 +40,9 @@ int zab_stream_pause(zab_stream *stream, bool paused);
  * Errors: ZAB_EIO with errno set, ZAB_ENOMEM if an append had failed. */
 int zab_stream_flush(zab_stream *stream);
 
+/* Frees a buffer whose bytes have all been used, unless it has a failure to report. */
+void zab_free_if_spent(zab_buf *buf, size_t *used);
+
 /* What was read and not consumed. Valid until the next read; once all is consumed, only until the
  * loop next runs its hooks. */
 static inline zab_bytes zab_stream_input(const zab_stream *stream)

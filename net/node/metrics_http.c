@@ -2,7 +2,7 @@
  * loop, so any answer shows that the loop turns. */
 #include "net/io/socket.h"
 #include "net/io/stream.h"
-#include "net/node/metrics_page.h"
+#include "net/node/node.h"
 
 #include <strings.h>
 #include <unistd.h>
@@ -16,7 +16,6 @@ enum { HEAD_BYTES_MAX = 8192, CONNECTIONS_MAX = 64, CONNECTION_LIMIT_US = 500000
 typedef struct server {
     zab_service service;
     zab_node *node;
-    zab_loop *loop;
     int fd;
     zab_acceptor acceptor;
     zab_list connections; /* oldest first */
@@ -193,7 +192,7 @@ static void admit(void *arg, int fd, const char *address)
     client->deadline_us = zab_now_us(env) + CONNECTION_LIMIT_US;
     zab_list_append(&self->connections, &client->link);
     self->connection_count++;
-    if (zab_stream_open(&client->stream, self->loop, fd, on_ready, client) != ZAB_OK) {
+    if (zab_stream_open(&client->stream, self->acceptor.loop, fd, on_ready, client) != ZAB_OK) {
         dismiss(self, client);
     }
 }
@@ -211,7 +210,6 @@ static uint64_t dismiss_overdue(void *arg, uint64_t now_us)
 static void start(void *arg, zab_loop *loop)
 {
     server *self = arg;
-    self->loop = loop;
     zab_acceptor_start(&self->acceptor, loop, self->fd, admit, self);
 }
 

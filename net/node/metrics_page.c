@@ -1,5 +1,5 @@
 /* Writes the page of metrics, from the figures that the public API gives to any host. */
-#include "net/node/metrics_page.h"
+#include "net/node/node.h"
 
 #include <inttypes.h>
 #include <zab/metrics.h>

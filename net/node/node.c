@@ -4,7 +4,7 @@
 #include "net/node/plan.h"
 #include "net/peer/tcp.h"
 #include "net/zookeeper/client/remote.h"
-#include "net/zookeeper/server/open.h"
+#include "net/zookeeper/server/listener.h"
 #include "zab/base/thread.h"
 
 #include <errno.h>

@@ -95,11 +95,6 @@ static int check_remote(const zab_options *options, zab_reason *why)
     return ZAB_OK;
 }
 
-static int first_error(int a, int b)
-{
-    return a != ZAB_OK ? a : b;
-}
-
 int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
 {
     zab_options *options = &plan->options;
@@ -110,10 +105,10 @@ int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
     /* Both are copied whatever else is wrong, so that they can be closed. */
     error = zab_options_copy(&plan->transport, sizeof plan->transport, options->transport,
                              "zab_transport", why);
-    error = first_error(error, zab_options_copy(&plan->storage, sizeof plan->storage,
-                                                options->storage, "zab_storage", why));
-    if (error != ZAB_OK) {
-        return error;
+    int storage_error = zab_options_copy(&plan->storage, sizeof plan->storage, options->storage,
+                                         "zab_storage", why);
+    if (error != ZAB_OK || storage_error != ZAB_OK) {
+        return ZAB_EINVAL;
     }
     if (options->servers != NULL) {
         return check_remote(options, why);

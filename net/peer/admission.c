@@ -9,11 +9,6 @@ enum {
     REFUSAL_LIFE_US = 3000000 /* outlasts the longest pause between two calls */
 };
 
-static const zab_env *env_of(const zab_handshake *handshake)
-{
-    return zab_loop_env(handshake->self->loop);
-}
-
 /* Behind address translation two live processes can give the same address, so a caller that has not
  * proved to be a restart in time is a duplicate after all. */
 static bool may_be_restart(zab_admission *admission, const zab_run *caller, uint64_t now_us)
@@ -36,7 +31,7 @@ void zab_admission_judge_linked(zab_admission *admission, zab_dialer *dialer,
         handshake->verdict = ZAB_VERDICT_WELCOME;
         return;
     }
-    uint64_t now_us = zab_now_us(env_of(handshake));
+    uint64_t now_us = zab_now_us(handshake->self->env);
     if (may_be_restart(admission, caller, now_us)) {
         handshake->verdict = ZAB_VERDICT_LATER;
         zab_dialer_start(dialer);
@@ -48,7 +43,7 @@ void zab_admission_judge_linked(zab_admission *admission, zab_dialer *dialer,
     if (zab_may_complain(&admission->quiet_until_us, now_us)) {
         zab_address_text first = zab_address_format(&admission->linked.address);
         zab_address_text second = zab_address_format(&caller->address);
-        zab_log(env_of(handshake), ZAB_LOG_ERROR,
+        zab_log(handshake->self->env, ZAB_LOG_ERROR,
                 "refused a second member %u at %s: the first is still running at %s",
                 handshake->peer, second.text, first.text);
     }
@@ -70,12 +65,12 @@ void zab_admission_take_answer(zab_admission *admission, const zab_handshake *ha
         admission->refused_until_us = 0;
         return;
     }
-    uint64_t now_us = zab_now_us(env_of(handshake));
+    uint64_t now_us = zab_now_us(handshake->self->env);
     admission->refused_until_us = now_us + REFUSAL_LIFE_US;
     if (zab_may_complain(&admission->quiet_until_us, now_us)) {
         zab_address_text first = zab_address_format(&handshake->first_address);
         zab_address_text own = zab_address_format(&handshake->own_address);
-        zab_log(env_of(handshake), ZAB_LOG_ERROR,
+        zab_log(handshake->self->env, ZAB_LOG_ERROR,
                 "member %u refuses this process at %s: another member %u is still running at %s",
                 handshake->peer, own.text, handshake->self->id, first.text);
     }

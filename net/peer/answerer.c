@@ -19,12 +19,12 @@ static void dismiss(zab_answerer *answerer, peer_caller *caller)
 {
     zab_list_remove(&answerer->callers, &caller->link);
     zab_loop_drop(answerer->self->loop, &caller->handler);
-    zab_free(zab_loop_env(answerer->self->loop), caller);
+    zab_free(answerer->self->env, caller);
 }
 
 static void refuse(zab_answerer *answerer, peer_caller *caller, const char *cause)
 {
-    const zab_env *env = zab_loop_env(answerer->self->loop);
+    const zab_env *env = answerer->self->env;
     if (zab_may_complain(&answerer->quiet_until_us, zab_now_us(env))) {
         zab_log(env, ZAB_LOG_WARNING, "refused a peer connection from %s: %s", caller->address,
                 cause);
@@ -73,7 +73,7 @@ static void make_room(zab_answerer *answerer, const char *address)
 static void admit(void *arg, int fd, const char *address)
 {
     zab_answerer *answerer = arg;
-    const zab_env *env = zab_loop_env(answerer->self->loop);
+    const zab_env *env = answerer->self->env;
     make_room(answerer, address);
     peer_caller *caller = zab_alloc(env, sizeof *caller);
     if (caller == NULL) {

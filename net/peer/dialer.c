@@ -15,15 +15,11 @@ enum {
     SHORT_LINK_DOUBLINGS_MAX = 4
 };
 
-static const zab_env *env_of(const zab_dialer *dialer)
-{
-    return zab_loop_env(dialer->self->loop);
-}
-
 static void enter(zab_dialer *dialer, zab_dial_stage stage, uint64_t limit_us)
 {
     dialer->stage = stage;
-    dialer->deadline_us = limit_us == ZAB_NEVER ? ZAB_NEVER : zab_now_us(env_of(dialer)) + limit_us;
+    dialer->deadline_us =
+        limit_us == ZAB_NEVER ? ZAB_NEVER : zab_now_us(dialer->self->env) + limit_us;
 }
 
 static void back_off(zab_dialer *dialer)
@@ -37,7 +33,7 @@ static void back_off(zab_dialer *dialer)
 /* A refusal needs a person. An absent peer is normal, and worth one line once it has lasted. */
 static void report(zab_dialer *dialer, int error, const char *cause)
 {
-    uint64_t now_us = zab_now_us(env_of(dialer));
+    uint64_t now_us = zab_now_us(dialer->self->env);
     bool refused = error == ZAB_EAUTHFAILED;
     bool has_lasted = !refused && !dialer->outage_logged && dialer->backoff_us == BACKOFF_MAX_US;
     if (has_lasted) {
@@ -45,7 +41,7 @@ static void report(zab_dialer *dialer, int error, const char *cause)
     } else if (!refused || !zab_may_complain(&dialer->quiet_until_us, now_us)) {
         return;
     }
-    zab_log(env_of(dialer), refused ? ZAB_LOG_WARNING : ZAB_LOG_INFO,
+    zab_log(dialer->self->env, refused ? ZAB_LOG_WARNING : ZAB_LOG_INFO,
             "no link to member %u at %s port %u: %s", dialer->peer, dialer->endpoint.host,
             dialer->endpoint.port, cause);
 }
@@ -69,7 +65,7 @@ static void try_next_address(zab_dialer *dialer)
     while (dialer->tried < dialer->addresses.count) {
         dialer->handler.fd = zab_socket_dial(&dialer->addresses.list[dialer->tried++]);
         if (dialer->handler.fd >= 0 && zab_loop_watch(loop, &dialer->handler, EPOLLOUT) == ZAB_OK) {
-            dialer->called_us = zab_now_us(env_of(dialer));
+            dialer->called_us = zab_now_us(dialer->self->env);
             enter(dialer, ZAB_DIAL_CONNECTING, connect_limit_us(dialer));
             return;
         }
@@ -125,7 +121,7 @@ static int greet(zab_dialer *dialer, zab_reason *why)
     if (error != ZAB_OK) {
         return error;
     }
-    dialer->connect_us = zab_now_us(env_of(dialer)) - dialer->called_us;
+    dialer->connect_us = zab_now_us(dialer->self->env) - dialer->called_us;
     return ZAB_EBUSY;
 }
 
@@ -179,7 +175,7 @@ void zab_dialer_start(zab_dialer *dialer)
     if (dialer->stage != ZAB_DIAL_STOPPED) {
         return;
     }
-    dialer->started_us = zab_now_us(env_of(dialer));
+    dialer->started_us = zab_now_us(dialer->self->env);
     bool was_short = dialer->started_us - dialer->stopped_us < SHORT_LINK_US;
     dialer->short_links = was_short ? dialer->short_links + 1 : 0;
     dialer->backoff_us = (uint64_t)BACKOFF_MIN_US
@@ -217,7 +213,7 @@ void zab_dialer_stop(zab_dialer *dialer)
     dialer->vacancy = ZAB_VACANCY_UNASKED;
     zab_loop_drop(dialer->self->loop, &dialer->handler);
     enter(dialer, ZAB_DIAL_STOPPED, ZAB_NEVER);
-    dialer->stopped_us = zab_now_us(env_of(dialer));
+    dialer->stopped_us = zab_now_us(dialer->self->env);
 }
 
 static void give_up_call(zab_dialer *dialer)

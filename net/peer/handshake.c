@@ -55,9 +55,8 @@ static zab_packed_address get_address(zab_reader *reader)
 static int send_hello(zab_handshake *handshake, int fd, zab_reason *why)
 {
     const zab_local_peer *self = handshake->self;
-    const zab_env *env = zab_loop_env(self->loop);
     uint8_t nonce[NONCE_SIZE];
-    if (env->random(env->arg, nonce, sizeof nonce) != 0) {
+    if (self->env->random(self->env->arg, nonce, sizeof nonce) != 0) {
         return ZAB_FAIL(why, ZAB_EIO, "the random source failed");
     }
     handshake->own_address = zab_address_pack(&self->address, fd);

@@ -20,8 +20,7 @@ enum {
     ZAB_COMPLAINT_GAP_US = 10000000 /* between log lines about refusals from one source */
 };
 
-/* Limits the log lines about one source. Returns true if one is due, and starts a new quiet time.
- */
+/* Limits the log lines about one source. If one is due, starts a new quiet time and says so. */
 static inline bool zab_may_complain(uint64_t *quiet_until_us, uint64_t now_us)
 {
     if (now_us < *quiet_until_us) {
@@ -49,6 +48,7 @@ typedef struct zab_handshake zab_handshake;
 /* This member, as its handshakes see it. */
 typedef struct zab_local_peer {
     zab_loop *loop;
+    const zab_env *env;
     uint32_t id;
     uint64_t run;
     zab_socket_address address; /* of the listening socket */

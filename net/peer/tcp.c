@@ -34,7 +34,6 @@ typedef struct tcp_peer {
 } tcp_peer;
 
 struct tcp_transport {
-    const zab_env *env;
     zab_local_peer self;
     bool has_secret;
     bool has_had_link;
@@ -98,7 +97,8 @@ static void end_link(tcp_peer *peer)
 
 static void end_link_because(tcp_peer *peer, const char *cause)
 {
-    zab_log(peer->tcp->env, ZAB_LOG_WARNING, "ending the link to member %u: %s", peer->id, cause);
+    zab_log(peer->tcp->self.env, ZAB_LOG_WARNING, "ending the link to member %u: %s", peer->id,
+            cause);
     end_link(peer);
 }
 
@@ -180,10 +180,9 @@ static bool is_duplicate(const tcp_transport *tcp)
     if (tcp->has_had_link) {
         return false;
     }
-    uint64_t now_us = zab_now_us(tcp->env);
-    for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
-         peer = peer_at(peer->link.next)) {
-        if (now_us < peer->admission.refused_until_us) {
+    uint64_t now_us = zab_now_us(tcp->self.env);
+    for (zab_link *link = tcp->peers.first; link != NULL; link = link->next) {
+        if (now_us < peer_at(link)->admission.refused_until_us) {
             return true;
         }
     }
@@ -260,7 +259,7 @@ static void free_peer(tcp_transport *tcp, tcp_peer *peer)
     }
     set_next_fd(peer, -1);
     zab_dialer_close(&peer->dialer);
-    zab_free(tcp->env, peer);
+    zab_free(tcp->self.env, peer);
 }
 
 static void tcp_reset(void *self, uint32_t id)
@@ -278,12 +277,12 @@ static int name_peer(tcp_transport *tcp, const zab_member *member)
     zab_endpoint endpoint;
     zab_reason why;
     if (zab_endpoint_parse(member->address, &endpoint, &why) != ZAB_OK) {
-        zab_log(tcp->env, ZAB_LOG_ERROR, "member %u: %s", member->id, why.text);
+        zab_log(tcp->self.env, ZAB_LOG_ERROR, "member %u: %s", member->id, why.text);
         return ZAB_EINVAL;
     }
     tcp_peer *peer = find_peer(tcp, member->id);
     if (peer == NULL) {
-        peer = zab_alloc(tcp->env, sizeof *peer);
+        peer = zab_alloc(tcp->self.env, sizeof *peer);
         if (peer == NULL) {
             return ZAB_ENOMEM;
         }
@@ -301,9 +300,8 @@ static int name_peer(tcp_transport *tcp, const zab_member *member)
 static int tcp_set_peers(void *self, const zab_member *peers, size_t count)
 {
     tcp_transport *tcp = self;
-    for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
-         peer = peer_at(peer->link.next)) {
-        peer->named = false;
+    for (zab_link *link = tcp->peers.first; link != NULL; link = link->next) {
+        peer_at(link)->named = false;
     }
     int error = ZAB_OK;
     for (size_t i = 0; i < count && error == ZAB_OK; i++) {
@@ -470,7 +468,7 @@ static void tcp_close(void *self)
         free_peer(tcp, peer_at(tcp->peers.first));
     }
     zab_loop_remove_hook(tcp->self.loop, &tcp->hook);
-    zab_free(tcp->env, tcp);
+    zab_free(tcp->self.env, tcp);
 }
 
 int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_reason *why)
@@ -493,8 +491,8 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the transport");
     }
     *tcp =
-        (tcp_transport){.env = env,
-                        .self = {.loop = options->loop,
+        (tcp_transport){.self = {.loop = options->loop,
+                                 .env = env,
                                  .id = options->id,
                                  .run = zab_max(run, 1),
                                  .address = zab_socket_own_address(fd),

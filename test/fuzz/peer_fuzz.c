@@ -53,11 +53,11 @@ static void judge(void *arg, zab_handshake *handshake)
 /* The input cannot know the secret, so it must never get through. */
 static void shake_hands(zab_reader *input)
 {
-    zab_local_peer self = {.id = 1, .knows = knows, .wants_link = knows, .judge = judge};
+    zab_local_peer self = {
+        .env = &fuzz_env, .id = 1, .knows = knows, .wants_link = knows, .judge = judge};
     zab_handshake handshake;
     int ends[2] = {-1, -1};
-    fuzz_require(zab_loop_open(&fuzz_env, &self.loop, NULL) == ZAB_OK &&
-                     socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0,
+    fuzz_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0,
                  "cannot set up a handshake");
     zab_local_peer_set_secrets(&self, "sixteen bytes or more", NULL);
     zab_reason why;
@@ -71,7 +71,6 @@ static void shake_hands(zab_reader *input)
     fuzz_require(error != ZAB_OK, "a stranger passes the handshake");
     close(ends[0]);
     close(ends[1]);
-    zab_loop_close(self.loop);
 }
 
 /* Or hardly any input would get past it. */

@@ -51,7 +51,7 @@ static void remove_watch(zab_remote_session *session, zab_remote_continuous *wat
     free_watch(session, watch);
 }
 
-/* It takes the place of its watcher's last. */
+/* A watcher has one continuous watch, so a watch that a server has taken replaces any earlier. */
 static void admit(zab_remote_session *session, zab_remote_continuous *watch)
 {
     zab_remote_continuous *last = find_by_watcher(session, watch->fn, watch->arg);

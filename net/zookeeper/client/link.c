@@ -23,24 +23,25 @@ static void cut(zab_remote_session *session, zab_log_level level, const char *ca
     zab_remote_requests_recall(session);
 }
 
-static void drop_broken(zab_remote_session *session)
+/* Cuts the link for an error of its stream, or of a reply that came on it. */
+static void cut_after(zab_remote_session *session, int error)
 {
-    cut(session, ZAB_LOG_WARNING, "its reply does not follow ZooKeeper's protocol");
-}
-
-static void drop_failed(zab_remote_session *session, int error)
-{
-    zab_reason why;
-    if (error == ZAB_EIO) {
+    if (error == ZAB_ECORRUPT) {
+        cut(session, ZAB_LOG_WARNING, "its reply does not follow ZooKeeper's protocol");
+    } else if (error == ZAB_EAUTHFAILED) {
+        cut(session, ZAB_LOG_INFO, NULL);
+    } else if (error == ZAB_EIO) {
+        zab_reason why;
         zab_explain_errno(&why, errno, "the connection failed");
+        cut(session, ZAB_LOG_INFO, why.text);
     } else if (error == ZAB_ENOMEM) {
-        zab_explain(&why, "%s", zab_error_text(error));
+        cut(session, ZAB_LOG_INFO, zab_error_text(error));
     } else if (session->link.stage == ZAB_STAGE_GREETING) {
-        zab_explain(&why, "it has no quorum, has too many clients, or lacks what this session saw");
+        cut(session, ZAB_LOG_INFO,
+            "it has no quorum, has too many clients, or lacks what this session saw");
     } else {
-        zab_explain(&why, "it closed the connection");
+        cut(session, ZAB_LOG_INFO, "it closed the connection");
     }
-    cut(session, ZAB_LOG_INFO, why.text);
 }
 
 /* Such a server answers a ping ahead of open requests, and never shortens a session's time-out. */
@@ -101,21 +102,19 @@ static void take_progress(zab_remote_session *session)
     }
 }
 
-static void take_greeting(zab_remote_session *session, zab_bytes frame)
+static int take_greeting(zab_remote_session *session, zab_bytes frame)
 {
     zab_wire_handshake granted = {.client = session->lease.client};
     uint64_t wanted = session->life.read_only ? 0 : session->lease.client.id;
     if (!zab_reply_session(frame, &granted)) {
-        drop_broken(session);
-        return;
+        return ZAB_ECORRUPT;
     }
     if (granted.client.id == 0 && wanted != 0) {
         zab_remote_session_expire(session);
-        return;
+        return ZAB_OK;
     }
     if (granted.client.id == 0 || (wanted != 0 && granted.client.id != wanted)) {
-        drop_broken(session);
-        return;
+        return ZAB_ECORRUPT;
     }
     session->lease.client = granted.client;
     session->lease.timeout_ms = (uint32_t)granted.timeout_ms;
@@ -135,6 +134,7 @@ static void take_greeting(zab_remote_session *session, zab_bytes frame)
     /* ZooKeeper times the session anew, by a time-out that may be shorter than the last. */
     zab_remote_session_limit(session, session->link.greeted_us +
                                           zab_remote_session_timeout_us(session) * 2 / 3);
+    return ZAB_OK;
 }
 
 /* A credential that a server once took is kept, or one odd server could cost the session an id. */
@@ -222,42 +222,32 @@ static bool take_own_reply(zab_remote_session *session, zab_reply *reply)
     return true;
 }
 
-static void take_reply(zab_remote_session *session, zab_reply *reply)
+static int take_reply(zab_remote_session *session, zab_reply *reply)
 {
-    zab_event event;
     if (reply->code == ZAB_EEXPIRED || reply->code == ZAB_EMOVED) { /* the next handshake tells */
         cut(session, ZAB_LOG_INFO, "it no longer has the session");
-        return;
+        return ZAB_OK;
     }
     if (reply->xid == ZAB_WIRE_XID_CONTINUOUS || reply->xid == ZAB_XID_RESUME) {
-        zab_remote_requests_serve(
-            session, session->life.request_count); /* an earlier removal must not hit a new watch */
-        int error = zab_remote_continuous_take(session, reply);
-        if (error == ZAB_ENOMEM) {
-            drop_failed(session, error);
-        } else if (error != ZAB_OK) {
-            drop_broken(session);
+        zab_remote_requests_serve(session); /* an earlier removal must not hit a new watch */
+        return zab_remote_continuous_take(session, reply);
+    }
+    if (reply->xid == ZAB_WIRE_XID_EVENT) {
+        zab_event event;
+        if (!zab_reply_event(reply, session->remote->chroot, &event)) {
+            return ZAB_ECORRUPT;
         }
-        return;
+        zab_remote_watches_fire(session, &event);
+        return ZAB_OK;
     }
     /* Until the watches are back, the events up to the reply's zxid have not all come. */
-    if (session->link.stage == ZAB_STAGE_SERVING && reply->xid != ZAB_WIRE_XID_EVENT) {
+    if (session->link.stage == ZAB_STAGE_SERVING) {
         session->lease.client.last_zxid = zab_max(session->lease.client.last_zxid, reply->zxid);
     }
-    if (reply->xid != ZAB_WIRE_XID_EVENT) {
-        int error =
-            take_own_reply(session, reply) ? ZAB_OK : zab_remote_requests_answer(session, reply);
-        session->link.beat.ahead -= session->link.beat.ahead > 0 && reply->xid != ZAB_XID_UNWATCH;
-        if (error == ZAB_EAUTHFAILED) {
-            cut(session, ZAB_LOG_INFO, NULL);
-        } else if (error != ZAB_OK) {
-            drop_broken(session);
-        }
-    } else if (!zab_reply_event(reply, session->remote->chroot, &event)) {
-        drop_broken(session);
-    } else if (event.path != NULL) {
-        zab_remote_watches_fire(session, &event);
-    }
+    int error =
+        take_own_reply(session, reply) ? ZAB_OK : zab_remote_requests_answer(session, reply);
+    session->link.beat.ahead -= session->link.beat.ahead > 0 && reply->xid != ZAB_XID_UNWATCH;
+    return error;
 }
 
 /* False if no whole frame has come. */
@@ -278,14 +268,16 @@ static bool take_frame(zab_remote_session *session)
     uint8_t *frame = stream->in.data + stream->consumed + ZAB_WIRE_LENGTH_BYTES;
     zab_stream_consume(stream, ZAB_WIRE_LENGTH_BYTES + size);
     zab_reply reply;
+    int error = ZAB_OK;
     if (greeting && size == 0) {
         take_progress(session);
     } else if (greeting) {
-        take_greeting(session, (zab_bytes){frame, size});
-    } else if (zab_reply_open(frame, size, &reply)) {
-        take_reply(session, &reply);
+        error = take_greeting(session, (zab_bytes){frame, size});
     } else {
-        drop_broken(session);
+        error = zab_reply_open(frame, size, &reply) ? take_reply(session, &reply) : ZAB_ECORRUPT;
+    }
+    if (error != ZAB_OK) {
+        cut_after(session, error);
     }
     return true;
 }
@@ -298,7 +290,7 @@ void zab_link_receive(zab_remote_session *session)
     session->link.route.readable = false;
     int error = zab_stream_read(&session->link.route.stream);
     if (error != ZAB_OK) {
-        drop_failed(session, error);
+        cut_after(session, error);
         return;
     }
     while (session->link.stage != ZAB_STAGE_DOWN && session->life.end.type != ZAB_DETACH &&
@@ -376,7 +368,7 @@ uint64_t zab_link_send(zab_remote_session *session, uint64_t now_us)
     }
     int error = zab_stream_flush(&route->stream);
     if (error != ZAB_OK) {
-        drop_failed(session, error);
+        cut_after(session, error);
         return now_us;
     }
     allow_for_lost_answer(session);

@@ -117,7 +117,8 @@ int zab_remote_open_session(zab_remote *remote, const zab_session_options *optio
     if (env->random(env->arg, &seed, sizeof seed) != ZAB_OK) {
         return ZAB_EIO;
     }
-    zab_remote_session *session = zab_alloc(env, sizeof *session);
+    zab_remote_session *session =
+        zab_alloc(env, sizeof *session + remote->servers.count * sizeof(zab_lookup));
     if (session == NULL) {
         return ZAB_ENOMEM;
     }
@@ -128,8 +129,8 @@ int zab_remote_open_session(zab_remote *remote, const zab_session_options *optio
                              .watches.restored.env = env};
     session->life =
         zab_life_start(&ops, &given, &session->watches.table, &session->lease.client.last_zxid);
-    zab_route_init(&session->link.route, remote->loop, &remote->servers, seed, on_route_ready,
-                   session);
+    zab_route_init(&session->link.route, remote->loop, &remote->servers, session->lookups, seed,
+                   on_route_ready, session);
     zab_remote_session_start(session);
     return enrol(remote, session, opened);
 }
@@ -159,7 +160,7 @@ static uint64_t step(zab_remote_session *session)
     }
     zab_link_receive(session);
     zab_remote_session_follow_lease(session);
-    zab_remote_requests_serve(session, session->life.request_count);
+    zab_remote_requests_serve(session);
     zab_remote_watches_run_timers(session, zab_now_us(session->remote->env));
     zab_remote_session_follow_end(session);
     if (session->life.state == ZAB_LIFE_RELEASED) {
@@ -170,8 +171,7 @@ static uint64_t step(zab_remote_session *session)
                    zab_timer_next(&session->watches.table.timers));
 }
 
-/* Each session gets one step at most: whatever schedules one during the turn also wakes the loop.
- */
+/* Each session gets one step at most. Whatever schedules one meanwhile also wakes the loop. */
 static uint64_t process(void *arg)
 {
     enum { SCRATCH_KEPT_BYTES = 1 << 20 };

@@ -102,6 +102,11 @@ static zab_remote_request *request_of(zab_link *link)
     return ZAB_ITEM(link, zab_remote_request, link);
 }
 
+static zab_remote_request *oldest(const zab_remote_session *session)
+{
+    return request_of(session->requests.list.first);
+}
+
 int zab_remote_requests_add(zab_remote_session *session, zab_remote_request *request,
                             uint64_t timer_ms)
 {
@@ -152,7 +157,7 @@ static bool has_credential(const zab_remote_session *session, const zab_remote_r
 /* Removes the oldest request, and runs its callback. */
 static void complete(zab_remote_session *session, const zab_result *result)
 {
-    zab_remote_request *request = request_of(session->requests.list.first);
+    zab_remote_request *request = oldest(session);
     zab_done_fn *done = request->done;
     void *arg = request->arg;
     request->accepted = request->sent;
@@ -173,7 +178,7 @@ static void complete(zab_remote_session *session, const zab_result *result)
 
 static void complete_with(zab_remote_session *session, int error)
 {
-    zab_op_type type = request_of(session->requests.list.first)->summary->type;
+    zab_op_type type = oldest(session)->summary->type;
     complete(session,
              &(zab_result){.type = type, .error = error, .zxid = session->lease.client.last_zxid});
 }
@@ -234,10 +239,11 @@ static bool can_serve(const zab_remote_session *session, const zab_remote_reques
     return request->frame == NULL && (request->local || session->life.state == ZAB_LIFE_CONNECTED);
 }
 
-void zab_remote_requests_serve(zab_remote_session *session, size_t limit)
+void zab_remote_requests_serve(zab_remote_session *session)
 {
-    for (; limit > 0 && can_serve(session, request_of(session->requests.list.first)); limit--) {
-        complete_with(session, evaluate(session, request_of(session->requests.list.first)));
+    size_t left = session->life.request_count;
+    for (; left > 0 && can_serve(session, oldest(session)); left--) {
+        complete_with(session, evaluate(session, oldest(session)));
     }
 }
 
@@ -245,7 +251,7 @@ void zab_remote_requests_fail(zab_life *life, size_t count, int error, int write
 {
     zab_remote_session *session = (zab_remote_session *)life;
     for (; count > 0; count--) {
-        zab_remote_request *request = request_of(session->requests.list.first);
+        zab_remote_request *request = oldest(session);
         int failure = request->sent && has_effect(request) ? write_error : error;
         mark_unsent(session, request);
         complete_with(session, request->local ? evaluate(session, request) : failure);
@@ -257,15 +263,14 @@ static bool is_oversized(const zab_remote_request *request)
     return request->frame_size > ZAB_WIRE_LENGTH_BYTES + ZAB_WIRE_FRAME_MAX;
 }
 
-/* A read fails with any write that was sent after it: if it were repeated, it could see that write.
- */
+/* A read fails with any write that was sent after it, since a repeat could see that write. */
 void zab_remote_requests_recall(zab_remote_session *session)
 {
     size_t doomed = 0;
     size_t seen = 0;
     int error = ZAB_EUNAVAILABLE;
-    for (zab_remote_request *request = request_of(session->requests.list.first);
-         request != session->requests.unsent; request = request_of(request->link.next)) {
+    for (zab_remote_request *request = oldest(session); request != session->requests.unsent;
+         request = request_of(request->link.next)) {
         seen++;
         if (request->sent && is_oversized(request)) {
             zab_log(session->remote->env, ZAB_LOG_WARNING,
@@ -278,17 +283,17 @@ void zab_remote_requests_recall(zab_remote_session *session)
         }
     }
     zab_remote_requests_fail(&session->life, doomed, error, ZAB_EUNKNOWN);
-    for (zab_remote_request *request = request_of(session->requests.list.first);
-         request != session->requests.unsent; request = request_of(request->link.next)) {
+    for (zab_remote_request *request = oldest(session); request != session->requests.unsent;
+         request = request_of(request->link.next)) {
         mark_unsent(session, request);
     }
-    session->requests.unsent = request_of(session->requests.list.first);
+    session->requests.unsent = oldest(session);
 }
 
 size_t zab_remote_requests_awaited(const zab_remote_session *session)
 {
-    bool overtaken = session->requests.sent_count > 0 &&
-                     request_of(session->requests.list.first)->summary->type == ZAB_ADMIN;
+    bool overtaken =
+        session->requests.sent_count > 0 && oldest(session)->summary->type == ZAB_ADMIN;
     return overtaken ? 0 : session->requests.sent_count;
 }
 
@@ -342,25 +347,25 @@ bool zab_remote_requests_send(zab_remote_session *session)
 {
     for (zab_remote_request *request;
          (request = session->requests.unsent) != NULL && !session->link.route.stream.out.failed;) {
-        bool first = session->requests.list.first == &request->link;
         if (request->frame != NULL) {
-            if (session->requests.fenced || session->requests.sent_count >= SENT_COUNT_MAX ||
-                session->requests.sent_bytes >= SENT_BYTES_MAX || (goes_alone(request) && !first) ||
-                can_serve(session, request)) {
+            bool is_full = session->requests.sent_count >= SENT_COUNT_MAX ||
+                           session->requests.sent_bytes >= SENT_BYTES_MAX;
+            bool awaits_earlier =
+                session->requests.fenced || (goes_alone(request) && request != oldest(session));
+            if (is_full || awaits_earlier || can_serve(session, request)) {
                 break;
             }
             send_request(session, request);
         }
         session->requests.unsent = request_of(request->link.next);
     }
-    return session->life.request_count > 0 &&
-           can_serve(session, request_of(session->requests.list.first));
+    return session->life.request_count > 0 && can_serve(session, oldest(session));
 }
 
 int zab_remote_requests_answer(zab_remote_session *session, zab_reply *reply)
 {
-    zab_remote_requests_serve(session, session->life.request_count);
-    zab_remote_request *request = request_of(session->requests.list.first);
+    zab_remote_requests_serve(session);
+    zab_remote_request *request = oldest(session);
     if (request == NULL || !request->sent || request->xid != reply->xid) {
         return ZAB_ECORRUPT;
     }
@@ -383,6 +388,6 @@ int zab_remote_requests_answer(zab_remote_session *session, zab_reply *reply)
         zab_remote_watches_settle(session, request, &result);
     }
     complete(session, &result);
-    zab_remote_requests_serve(session, session->life.request_count);
+    zab_remote_requests_serve(session);
     return result.error == ZAB_EAUTHFAILED ? result.error : ZAB_OK;
 }

@@ -23,12 +23,6 @@ static void report(zab_route *route, zab_log_level level, const char *cause)
     }
 }
 
-static void on_resolved(void *arg)
-{
-    zab_route *route = arg;
-    route->wake(route->arg);
-}
-
 static void on_ready(void *arg, uint32_t events)
 {
     zab_route *route = arg;
@@ -36,12 +30,18 @@ static void on_ready(void *arg, uint32_t events)
     route->wake(route->arg);
 }
 
-void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers, uint64_t seed,
-                    void (*wake)(void *arg), void *arg)
+void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers,
+                    zab_lookup *lookups, uint64_t seed, void (*wake)(void *arg), void *arg)
 {
-    *route =
-        (zab_route){.loop = loop, .servers = servers, .wake = wake, .arg = arg, .jitter = {seed}};
+    *route = (zab_route){.loop = loop,
+                         .servers = servers,
+                         .lookups = lookups,
+                         .wake = wake,
+                         .arg = arg,
+                         .jitter = {seed}};
     for (size_t i = 0; i < servers->count; i++) {
+        lookups[i] =
+            (zab_lookup){.loop = loop, .resolve = zab_socket_resolve, .done = wake, .arg = arg};
         size_t place = zab_prng_below(&route->jitter, i + 1);
         route->order[i] = route->order[place];
         route->order[place] = (uint8_t)i;
@@ -75,23 +75,6 @@ static void back_off(zab_route *route, uint64_t now_us, uint64_t pause_max_us)
     route->round_calls = 0;
 }
 
-static bool make_lookups(zab_route *route)
-{
-    if (route->lookups != NULL) {
-        return true;
-    }
-    size_t count = route->servers->count;
-    route->lookups = zab_alloc(zab_loop_env(route->loop), count * sizeof *route->lookups);
-    if (route->lookups == NULL) {
-        return false;
-    }
-    for (size_t i = 0; i < count; i++) {
-        route->lookups[i] = (zab_lookup){
-            .loop = route->loop, .resolve = zab_socket_resolve, .done = on_resolved, .arg = route};
-    }
-    return true;
-}
-
 static void turn_to_next_server(zab_route *route)
 {
     route->calls++;
@@ -116,7 +99,7 @@ uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us
             if (route->addresses.count == 0) {
                 report(route, ZAB_LOG_INFO, zab_lookup_failure(lookup));
             }
-        } else if (route->round_calls == route->servers->count || !make_lookups(route)) {
+        } else if (route->round_calls == route->servers->count) {
             back_off(route, now_us, pause_max_us);
         } else {
             turn_to_next_server(route);
@@ -144,13 +127,7 @@ void zab_route_drop(zab_route *route, zab_log_level level, const char *cause)
 
 void zab_route_close(zab_route *route)
 {
-    if (route->state == ZAB_ROUTE_OPEN) {
-        zab_route_drop(route, ZAB_LOG_INFO, NULL);
-    }
-    for (size_t i = 0; route->lookups != NULL && i < route->servers->count; i++) {
+    for (size_t i = 0; i < route->servers->count; i++) {
         zab_lookup_cancel(&route->lookups[i]);
     }
-    zab_free(zab_loop_env(route->loop), route->lookups);
-    route->lookups = NULL;
-    route->state = ZAB_ROUTE_IDLE;
 }

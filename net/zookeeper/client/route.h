@@ -31,19 +31,20 @@ typedef struct zab_route {
     uint8_t order[ZAB_SERVERS_MAX];
     size_t calls;                    /* to servers, so far */
     size_t round_calls;              /* since the last pause */
-    zab_lookup *lookups;             /* one for each server, from the first call on */
+    zab_lookup *lookups;             /* one for each server */
     zab_addresses addresses;         /* of the present server, and not yet tried */
     uint8_t logged[ZAB_SERVERS_MAX]; /* one more than the highest level in this outage */
 } zab_route;
 
-/* The route must not move. */
-void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers, uint64_t seed,
-                    void (*wake)(void *arg), void *arg);
+/* `lookups` is room for one for each server. Neither it nor the route may move. */
+void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers,
+                    zab_lookup *lookups, uint64_t seed, void (*wake)(void *arg), void *arg);
 /* For a route that is not open: opens it if a call is due. If not, returns when to come back. The
  * pause between rounds grows to `pause_max_us`. */
 uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us);
 /* Closes the stream. Unless `cause` is NULL it is logged, once for each outage of a server. */
 void zab_route_drop(zab_route *route, zab_log_level level, const char *cause);
+/* For a route that is not open: abandons its look-ups. */
 void zab_route_close(zab_route *route);
 
 #endif

@@ -1,21 +1,20 @@
 /* Reads ZooKeeper's connect string: the servers, and then at most one chroot for them all. */
 #include "net/zookeeper/client/servers.h"
 
+#include "net/io/span.h"
 #include "tree/session/path.h"
 #include "zab/base/env.h"
 
-static int add_server(const char *text, size_t size, zab_servers *servers, zab_reason *why)
+static int add_server(zab_span text, zab_servers *servers, zab_reason *why)
 {
     char address[ZAB_ADDRESS_MAX];
     if (servers->count == ZAB_SERVERS_MAX) {
         return ZAB_FAIL(why, ZAB_EINVAL, "servers: more than %d", ZAB_SERVERS_MAX);
     }
-    if (size >= sizeof address) {
+    if (!zab_span_copy(address, text)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "servers: an address is over %d bytes",
                         ZAB_ADDRESS_MAX - 1);
     }
-    memcpy(address, text, size);
-    address[size] = '\0';
     zab_reason cause;
     if (zab_endpoint_parse(address, &servers->list[servers->count++], &cause) != ZAB_OK) {
         return ZAB_FAIL(why, ZAB_EINVAL, "servers: %s", cause.text);
@@ -26,19 +25,17 @@ static int add_server(const char *text, size_t size, zab_servers *servers, zab_r
 int zab_servers_parse(const char *text, zab_servers *servers, zab_reason *why)
 {
     servers->count = 0;
-    for (;; text++) {
-        size_t size = strcspn(text, ",/");
-        int error = add_server(text, size, servers, why);
+    const char *end;
+    do {
+        end = text + strcspn(text, ",/");
+        int error = add_server((zab_span){text, end}, servers, why);
         if (error != ZAB_OK) {
             return error;
         }
-        text += size;
-        if (*text != ',') {
-            break;
-        }
-    }
+        text = end + 1;
+    } while (*end == ',');
 
-    const char *chroot = strcmp(text, "/") == 0 ? "" : text;
+    const char *chroot = strcmp(end, "/") == 0 ? "" : end;
     if (strlen(chroot) >= ZAB_CHROOT_MAX) {
         return ZAB_FAIL(why, ZAB_EINVAL, "servers: the chroot is over %d bytes",
                         ZAB_CHROOT_MAX - 1);

@@ -139,6 +139,8 @@ typedef struct zab_remote_session {
     zab_link in_all;
     zab_link runnable;
     zab_numbered by_due; /* in the map unless its number is ZAB_NEVER */
+
+    zab_lookup lookups[]; /* the route's */
 } zab_remote_session;
 
 static inline void zab_remote_unlock(zab_life *life)
@@ -192,8 +194,8 @@ size_t zab_remote_requests_awaited(const zab_remote_session *session);
 int32_t zab_remote_requests_next_xid(zab_remote_session *session);
 /* Returns whether zab_remote_requests_serve now has work. */
 bool zab_remote_requests_send(zab_remote_session *session);
-/* Completes those at the head that need no server, up to `limit`. */
-void zab_remote_requests_serve(zab_remote_session *session, size_t limit);
+/* Completes those at the head that need no server. Any that their callbacks add must wait. */
+void zab_remote_requests_serve(zab_remote_session *session);
 /* Completes the oldest request with the reply. Errors: ZAB_ECORRUPT if it is not that request's,
  * ZAB_EAUTHFAILED if the server will now close the link. */
 int zab_remote_requests_answer(zab_remote_session *session, zab_reply *reply);

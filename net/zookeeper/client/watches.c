@@ -216,7 +216,8 @@ void zab_remote_watches_fire(zab_remote_session *session, const zab_event *event
                                         [ZAB_EVENT_CHANGED] = ZAB_ON_DATA | LASTING,
                                         [ZAB_EVENT_CHILDREN] = ZAB_ON_CHILDREN | ZAB_PERSISTENT};
     zab_bytes path = zab_text(event->path);
-    if (zab_path_check(path) != ZAB_OK) { /* no znode that a watcher could go on to read */
+    /* An event with no valid path names no znode that a watcher could go on to read. */
+    if (event->path == NULL || zab_path_check(path) != ZAB_OK) {
         return;
     }
     unsigned kinds = kinds_of[event->type];

@@ -1,6 +1,7 @@
 /* What any part of the listener may do to a connection: have it served, count its memory, or drop
- * it. Dropping closes the socket but frees nothing that a callback may still name, so it is safe
- * anywhere. Over the memory limit, the connections that hold the most are dropped. */
+ * it with its open requests. Dropping closes the socket but frees nothing that a callback may still
+ * name, so it is safe anywhere. Over the memory limit, the connections that hold the most are
+ * dropped. */
 #include "net/zookeeper/server/listener.h"
 
 #include "zab/base/crc32c.h"
@@ -48,6 +49,25 @@ static void count_buffers(zab_connection *connection)
     connection->buffer_bytes = bytes;
 }
 
+zab_ticket zab_tickets_take(zab_connection *connection)
+{
+    zab_ticket oldest;
+    const uint8_t *at = connection->tickets.data + connection->tickets_taken;
+    memcpy(&oldest, at, sizeof oldest);
+    oldest.header.echo.data = at + sizeof oldest;
+    connection->tickets_taken += sizeof oldest + oldest.header.echo.size;
+    if (connection->tickets_taken == connection->tickets.size) {
+        connection->tickets_taken = connection->tickets.size = 0;
+    }
+    connection->window_used_bytes -= oldest.weight_bytes;
+    connection->request_bytes -= oldest.frame_bytes;
+    connection->listener->request_bytes -= oldest.frame_bytes;
+    connection->listener->traffic.outstanding--;
+    connection->traffic.outstanding--;
+    connection->listener->open_syncs -= oldest.header.opcode == ZAB_WIRE_SYNC;
+    return oldest;
+}
+
 void zab_connection_drop(zab_connection *connection, const char *cause)
 {
     if (connection->phase == ZAB_CONNECTION_DROPPED) {
@@ -59,7 +79,10 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
     }
     connection->phase = ZAB_CONNECTION_DROPPED;
     zab_stream_close(&connection->stream);
-    zab_tickets_forget(connection);
+    while (connection->tickets.size > 0) {
+        (void)zab_tickets_take(connection);
+    }
+    zab_buf_free(&connection->tickets);
     connection->watch_bytes = 0; /* they go with the handle, in the next turn */
     count_buffers(connection);
     listener->socket_count--;
@@ -69,23 +92,15 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
     zab_connection_activate(connection);
 }
 
-static void free_if_spent(zab_buf *buf, size_t *used)
-{
-    if (*used == buf->size && !buf->failed) {
-        zab_buf_free(buf);
-        *used = 0;
-    }
-}
-
 /* Frees every buffer that holds nothing, and returns the connection that still has most. */
 static zab_connection *trim_buffers(zab_listener *listener)
 {
     zab_connection *largest = NULL;
     for (zab_link *link = listener->all.first; link != NULL; link = link->next) {
         zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
-        free_if_spent(&connection->stream.in, &connection->stream.consumed);
-        free_if_spent(&connection->stream.out, &connection->stream.sent);
-        free_if_spent(&connection->tickets, &connection->tickets_taken);
+        zab_free_if_spent(&connection->stream.in, &connection->stream.consumed);
+        zab_free_if_spent(&connection->stream.out, &connection->stream.sent);
+        zab_free_if_spent(&connection->tickets, &connection->tickets_taken);
         count_buffers(connection);
         if (largest == NULL || connection->buffer_bytes > largest->buffer_bytes) {
             largest = connection;

@@ -116,7 +116,6 @@ static uint64_t after_turn(void *self, uint64_t now_us)
 static void start(void *self, zab_loop *loop)
 {
     zab_listener *listener = self;
-    listener->loop = loop;
     zab_acceptor_start(&listener->acceptor, loop, listener->fd, admit, listener);
 }
 
@@ -129,7 +128,6 @@ static void close_listener(void *self)
         zab_connection_free(ZAB_ITEM(link, zab_connection, in_all));
     }
     zab_wire_scratch_free(&listener->scratch);
-    zab_free(listener->env, listener->settings);
     zab_free(listener->env, listener);
 }
 
@@ -178,41 +176,33 @@ static int settle_options(zab_listener_options *options, const zab_listener_opti
     return ZAB_OK;
 }
 
-/* The socket comes last, so a failure leaves only the settings to free. */
-static int set_up(zab_listener *listener, const zab_listener_options *options, zab_reason *why)
-{
-    zab_listener_options *own = &listener->options;
-    int error = settle_options(own, options, why);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    error = zab_words_parse(own->words, own->read_only_mode, &listener->words, why);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    if (own->settings != NULL &&
-        (listener->settings = zab_strdup(listener->env, own->settings)) == NULL) {
-        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
-    }
-    error = zab_socket_listen(own->host, own->port, &listener->fd, why);
-    own->host = own->words = own->settings = NULL;
-    return error;
-}
-
 int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
                       const zab_listener_options *options, zab_service **service, zab_reason *why)
 {
-    zab_listener *listener = zab_zalloc(env, sizeof *listener);
+    zab_listener_options own;
+    uint32_t words;
+    int error = settle_options(&own, options, why);
+    if (error == ZAB_OK) {
+        error = zab_words_parse(own.words, own.read_only_mode, &words, why);
+    }
+    if (error != ZAB_OK) {
+        return error;
+    }
+    size_t settings_size = own.settings != NULL ? strlen(own.settings) : 0;
+    zab_listener *listener = zab_zalloc(env, sizeof *listener + settings_size + 1);
     if (listener == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
     }
-    listener->env = env;
-    int error = set_up(listener, options, why);
+    error = zab_socket_listen(own.host, own.port, &listener->fd, why);
     if (error != ZAB_OK) {
-        zab_free(env, listener->settings);
         zab_free(env, listener);
         return error;
     }
+    memcpy(listener->settings, own.settings != NULL ? own.settings : "", settings_size);
+    own.host = own.words = own.settings = NULL;
+    listener->options = own;
+    listener->words = words;
+    listener->env = env;
     listener->folder = folder;
     listener->started_us = listener->leader_since_us = zab_now_us(env);
     listener->tree = tree;

@@ -5,13 +5,13 @@
 #ifndef NET_ZOOKEEPER_SERVER_LISTENER_H
 #define NET_ZOOKEEPER_SERVER_LISTENER_H
 
+#include "net/io/service.h"
 #include "net/io/socket.h"
 #include "net/io/stream.h"
-#include "net/zookeeper/server/open.h"
 #include "net/zookeeper/wire/wire.h"
 #include "zab/base/map.h"
 
-#include <netinet/in.h>
+#include <zab/node.h>
 
 enum { ZAB_ADDRESS_BUCKETS = 1024 };
 /* After this long with no leader, the member is no longer taken to be in a mere election. */
@@ -31,12 +31,10 @@ typedef struct zab_traffic {
 typedef struct zab_listener {
     zab_listener_options options; /* with the defaults filled in, and no host, words or settings */
     uint32_t words;               /* from zab_words_parse */
-    char *settings;
     const zab_env *env;
     const char *folder;
     zab_tree *tree;
     zab_service service;
-    zab_loop *loop;
     int fd;
     zab_acceptor acceptor;
     zab_wire_scratch scratch;
@@ -64,6 +62,7 @@ typedef struct zab_listener {
     uint64_t quiet_until_us;
     zab_traffic traffic;
     const struct zab_connection *backup_reader; /* the last to begin one */
+    char settings[];                            /* a copy of the option */
 } zab_listener;
 
 typedef enum zab_connection_phase {
@@ -174,13 +173,6 @@ struct zab_ticket {
 
 /* Each file calls only those that are listed above it, and listener.c is on top. */
 
-/* tickets.c */
-
-/* Takes the oldest. Its echo is lent until the queue changes. */
-zab_ticket zab_tickets_take(zab_connection *connection);
-/* Gives up on answering the open requests. */
-void zab_tickets_forget(zab_connection *connection);
-
 /* connection.c */
 
 uint64_t zab_listener_now_us(zab_listener *listener);
@@ -190,6 +182,9 @@ zab_list *zab_listener_bucket(zab_listener *listener, const char *address);
 void zab_connection_set_deadline(zab_connection *connection, uint64_t deadline_us);
 /* Has the connection served at the end of this turn. */
 void zab_connection_activate(zab_connection *connection);
+/* Takes the oldest ticket, and gives back all that requests.c counted for it. Its echo is lent
+ * until the queue changes. */
+zab_ticket zab_tickets_take(zab_connection *connection);
 /* Closes the socket at once. `cause` is logged unless it is NULL. May be repeated. */
 void zab_connection_drop(zab_connection *connection, const char *cause);
 /* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
@@ -269,5 +264,12 @@ bool zab_connection_gives_up(zab_connection *connection);
 /* Writes, takes waiting input and checks the deadline. May free the connection. */
 void zab_connection_serve(zab_connection *connection, uint64_t now_us);
 void zab_connection_free(zab_connection *connection);
+
+/* listener.c, which is all that a node calls */
+
+/* Binds the port, and gives the listener as a service that has yet to start. The first three
+ * outlive it; `folder` is NULL with a host's storage. Errors: as for zab_listen. */
+int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
+                      const zab_listener_options *options, zab_service **service, zab_reason *why);
 
 #endif

@@ -20,7 +20,7 @@
 static void print_mean_latency(zab_report *report, const zab_traffic *traffic)
 {
     uint64_t mean_us = traffic->latency_total_us / zab_max(traffic->answered, 1);
-    zab_report_print(report, "%" PRIu64 ".%03" PRIu64, mean_us / 1000, mean_us % 1000);
+    zab_put_format(report->out, "%" PRIu64 ".%03" PRIu64, mean_us / 1000, mean_us % 1000);
 }
 
 static bool is_standalone(const zab_status *status)
@@ -60,31 +60,32 @@ static void put_server(zab_report *report, bool with_clients)
 {
     const zab_traffic *traffic = &report->listener->traffic;
     zab_tree_counts counts = count_tree(report);
-    zab_report_print(report, "Zookeeper version: " VERSION "\n");
+    zab_put_format(report->out, "Zookeeper version: " VERSION "\n");
     if (report->status.leader == 0) {
-        zab_report_print(report, "READ-ONLY mode; serving only read-only clients\n");
+        zab_put_format(report->out, "READ-ONLY mode; serving only read-only clients\n");
     }
     if (with_clients) {
-        zab_report_print(report, "Clients:\n");
+        zab_put_format(report->out, "Clients:\n");
         zab_report_clients(report, false);
     }
-    zab_report_print(report, "Latency min/avg/max: %" PRIu64 "/", traffic->latency_min_us / 1000);
+    zab_put_format(report->out, "Latency min/avg/max: %" PRIu64 "/",
+                   traffic->latency_min_us / 1000);
     print_mean_latency(report, traffic);
-    zab_report_print(report,
-                     "/%" PRIu64 "\n"
-                     "Received: %" PRIu64 "\n"
-                     "Sent: %" PRIu64 "\n"
-                     "Connections: %" PRIu32 "\n"
-                     "Outstanding: %" PRIu64 "\n"
-                     "Zxid: 0x%" PRIx64 "\n"
-                     "Mode: %s\n"
-                     "Node count: %" PRIu64 "\n",
-                     (traffic->latency_max_us + 999) / 1000, traffic->received, traffic->sent,
-                     report->listener->socket_count, traffic->outstanding, report->status.applied,
-                     mode_of(&report->status), counts.znodes);
+    zab_put_format(report->out,
+                   "/%" PRIu64 "\n"
+                   "Received: %" PRIu64 "\n"
+                   "Sent: %" PRIu64 "\n"
+                   "Connections: %" PRIu32 "\n"
+                   "Outstanding: %" PRIu64 "\n"
+                   "Zxid: 0x%" PRIx64 "\n"
+                   "Mode: %s\n"
+                   "Node count: %" PRIu64 "\n",
+                   (traffic->latency_max_us + 999) / 1000, traffic->received, traffic->sent,
+                   report->listener->socket_count, traffic->outstanding, report->status.applied,
+                   mode_of(&report->status), counts.znodes);
     if (leads_others(&report->status)) {
-        zab_report_print(report, "Proposal sizes last/min/max: %u/%u/%u\n", counts.request_bytes[0],
-                         counts.request_bytes[1], counts.request_bytes[2]);
+        zab_put_format(report->out, "Proposal sizes last/min/max: %u/%u/%u\n",
+                       counts.request_bytes[0], counts.request_bytes[1], counts.request_bytes[2]);
     }
 }
 
@@ -170,17 +171,17 @@ void zab_report_metrics(zab_report *report)
         {"min_proposal_size", counts.request_bytes[1], leads},
         {"max_proposal_size", counts.request_bytes[2], leads},
     };
-    zab_report_print(report, "zk_version\t" VERSION "\nzk_server_state\t%s\n", mode_of(status));
+    zab_put_format(report->out, "zk_version\t" VERSION "\nzk_server_state\t%s\n", mode_of(status));
     if (!is_standalone(status)) {
-        zab_report_print(report, "zk_peer_state\t%s - %s\n", zab_role_name(status->role),
-                         status->leader != 0 ? "broadcast" : "election");
+        zab_put_format(report->out, "zk_peer_state\t%s - %s\n", zab_role_name(status->role),
+                       status->leader != 0 ? "broadcast" : "election");
     }
-    zab_report_print(report, "zk_avg_latency\t");
+    zab_put_format(report->out, "zk_avg_latency\t");
     print_mean_latency(report, traffic);
-    zab_report_print(report, "\n");
+    zab_put_format(report->out, "\n");
     for (size_t i = 0; i < ZAB_COUNT_OF(metrics); i++) {
         if (metrics[i].shown) {
-            zab_report_print(report, "zk_%s\t%" PRIu64 "\n", metrics[i].name, metrics[i].value);
+            zab_put_format(report->out, "zk_%s\t%" PRIu64 "\n", metrics[i].name, metrics[i].value);
         }
     }
 }
@@ -189,14 +190,14 @@ void zab_report_environment(zab_report *report)
 {
     struct utsname system = {0};
     (void)uname(&system);
-    zab_report_print(report,
-                     "Environment:\n"
-                     "zookeeper.version=" VERSION "\n"
-                     "host.name=%s\n"
-                     "os.name=%s\n"
-                     "os.arch=%s\n"
-                     "os.version=%s\n",
-                     system.nodename, system.sysname, system.machine, system.release);
+    zab_put_format(report->out,
+                   "Environment:\n"
+                   "zookeeper.version=" VERSION "\n"
+                   "host.name=%s\n"
+                   "os.name=%s\n"
+                   "os.arch=%s\n"
+                   "os.version=%s\n",
+                   system.nodename, system.sysname, system.machine, system.release);
 }
 
 void zab_report_settings(zab_report *report)
@@ -206,27 +207,26 @@ void zab_report_settings(zab_report *report)
     zab_reason folder; /* with no control characters */
     zab_explain(&folder, "%s", listener->folder != NULL ? listener->folder : "");
     uint64_t bytes = measure_folder(listener->folder, true);
-    zab_report_print(report,
-                     "clientPort=%u\n"
-                     "secureClientPort=-1\n"
-                     "dataDir=%s\n"
-                     "dataDirSize=%" PRIu64 "\n"
-                     "dataLogDir=%s\n"
-                     "dataLogSize=%" PRIu64 "\n"
-                     "maxClientCnxns=%u\n"
-                     "minSessionTimeout=%u\n"
-                     "maxSessionTimeout=%u\n"
-                     "clientPortListenBacklog=-1\n"
-                     "serverId=%u\n"
-                     "%s",
-                     options->port, folder.text, bytes, folder.text, bytes,
-                     options->address_connections_max, options->session_timeout_min_ms,
-                     options->session_timeout_max_ms, report->status.id,
-                     listener->settings != NULL ? listener->settings : "");
+    zab_put_format(report->out,
+                   "clientPort=%u\n"
+                   "secureClientPort=-1\n"
+                   "dataDir=%s\n"
+                   "dataDirSize=%" PRIu64 "\n"
+                   "dataLogDir=%s\n"
+                   "dataLogSize=%" PRIu64 "\n"
+                   "maxClientCnxns=%u\n"
+                   "minSessionTimeout=%u\n"
+                   "maxSessionTimeout=%u\n"
+                   "clientPortListenBacklog=-1\n"
+                   "serverId=%u\n"
+                   "%s",
+                   options->port, folder.text, bytes, folder.text, bytes,
+                   options->address_connections_max, options->session_timeout_min_ms,
+                   options->session_timeout_max_ms, report->status.id, listener->settings);
     zab_membership membership;
     zab_broadcast_members(zab_tree_broadcast(listener->tree), &membership);
     if (membership.members[0].address[0] != '\0') {
-        zab_report_print(report, "membership: \n");
+        zab_put_format(report->out, "membership: \n");
     }
     zab_put_config_text(report->out, &membership);
 }
@@ -234,5 +234,6 @@ void zab_report_settings(zab_report *report)
 void zab_report_folder(zab_report *report)
 {
     uint64_t bytes = measure_folder(report->listener->folder, true);
-    zab_report_print(report, "datadir_size: %" PRIu64 "\nlogdir_size: %" PRIu64 "\n", bytes, bytes);
+    zab_put_format(report->out, "datadir_size: %" PRIu64 "\nlogdir_size: %" PRIu64 "\n", bytes,
+                   bytes);
 }

@@ -4,21 +4,11 @@
 
 #include "net/zookeeper/server/listener.h"
 
-#include <stdarg.h>
-
 typedef struct zab_report {
     zab_listener *listener;
     zab_status status;
     zab_buf *out;
 } zab_report;
-
-ZAB_PRINTF(2, 3) static inline void zab_report_print(zab_report *report, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    zab_put_vformat(report->out, format, arguments);
-    va_end(arguments);
-}
 
 /* report.c: the server. */
 

@@ -19,26 +19,26 @@ static void put_session(zab_report *report, const zab_connection *connection)
     const zab_traffic *traffic = &connection->traffic;
     zab_session_info session;
     zab_session_get_info(connection->session, &session);
-    zab_report_print(report, ",sid=0x%" PRIx64 ",lop=%s,est=%" PRId64 ",to=%u", session.id,
-                     name_of(connection->last_reply.opcode), connection->established_ms,
-                     session.timeout_ms);
+    zab_put_format(report->out, ",sid=0x%" PRIx64 ",lop=%s,est=%" PRId64 ",to=%u", session.id,
+                   name_of(connection->last_reply.opcode), connection->established_ms,
+                   session.timeout_ms);
     if (connection->last_reply.xid >= 0) {
-        zab_report_print(report, ",lcxid=0x%x", (unsigned)connection->last_reply.xid);
+        zab_put_format(report->out, ",lcxid=0x%x", (unsigned)connection->last_reply.xid);
     }
-    zab_report_print(report,
-                     ",lzxid=0x%" PRIx64 ",lresp=%" PRIu64 ",llat=%" PRIu64 ",minlat=%" PRIu64
-                     ",avglat=%" PRIu64 ",maxlat=%" PRIu64,
-                     connection->last_reply.zxid, connection->last_reply.at_us / 1000,
-                     connection->last_reply.latency_us / 1000, traffic->latency_min_us / 1000,
-                     traffic->latency_total_us / zab_max(traffic->answered, 1) / 1000,
-                     (traffic->latency_max_us + 999) / 1000);
+    zab_put_format(report->out,
+                   ",lzxid=0x%" PRIx64 ",lresp=%" PRIu64 ",llat=%" PRIu64 ",minlat=%" PRIu64
+                   ",avglat=%" PRIu64 ",maxlat=%" PRIu64,
+                   connection->last_reply.zxid, connection->last_reply.at_us / 1000,
+                   connection->last_reply.latency_us / 1000, traffic->latency_min_us / 1000,
+                   traffic->latency_total_us / zab_max(traffic->answered, 1) / 1000,
+                   (traffic->latency_max_us + 999) / 1000);
 }
 
 static void put_address(zab_report *report, const zab_connection *connection)
 {
     bool v6 = strchr(connection->address, ':') != NULL;
-    zab_report_print(report, "/%s%s%s:%u", v6 ? "[" : "", connection->address, v6 ? "]" : "",
-                     connection->port);
+    zab_put_format(report->out, "/%s%s%s:%u", v6 ? "[" : "", connection->address, v6 ? "]" : "",
+                   connection->port);
 }
 
 static bool has_session(const zab_connection *connection)
@@ -54,17 +54,17 @@ void zab_report_clients(zab_report *report, bool with_sessions)
         if (connection->phase == ZAB_CONNECTION_DROPPED) {
             continue;
         }
-        zab_report_print(report, " ");
+        zab_put_format(report->out, " ");
         put_address(report, connection);
-        zab_report_print(report, "[%d](queued=%" PRIu64 ",recved=%" PRIu64 ",sent=%" PRIu64,
-                         has_session(connection) && !connection->stream.paused,
-                         traffic->outstanding, traffic->received, traffic->sent);
+        zab_put_format(report->out, "[%d](queued=%" PRIu64 ",recved=%" PRIu64 ",sent=%" PRIu64,
+                       has_session(connection) && !connection->stream.paused, traffic->outstanding,
+                       traffic->received, traffic->sent);
         if (with_sessions && has_session(connection)) {
             put_session(report, connection);
         }
-        zab_report_print(report, ")\n");
+        zab_put_format(report->out, ")\n");
     }
-    zab_report_print(report, "\n");
+    zab_put_format(report->out, "\n");
 }
 
 void zab_report_connections(zab_report *report)
@@ -91,7 +91,7 @@ static pass run_pass(zab_report *report, bool prints, zab_list_subject subject,
 static bool has_room(zab_report *report)
 {
     if (report->out->size > LIST_BYTES_MAX) {
-        zab_report_print(report, "(cut short)\n");
+        zab_put_format(report->out, "(cut short)\n");
     }
     return report->out->size <= LIST_BYTES_MAX;
 }
@@ -112,7 +112,7 @@ static void put_path(zab_report *report, zab_bytes path)
 static bool take_session(void *arg, const zab_listed *item)
 {
     zab_report *report = ((pass *)arg)->report;
-    zab_report_print(report, "0x%" PRIx64 "\t%ums\n", item->session, item->timeout_ms);
+    zab_put_format(report->out, "0x%" PRIx64 "\t%ums\n", item->session, item->timeout_ms);
     return has_room(report);
 }
 
@@ -126,9 +126,9 @@ static bool take_ephemeral(void *arg, const zab_listed *item)
         return true;
     }
     if (first) {
-        zab_report_print(state->report, "0x%" PRIx64 ":\n", item->session);
+        zab_put_format(state->report->out, "0x%" PRIx64 ":\n", item->session);
     }
-    zab_report_print(state->report, "\t");
+    zab_put_format(state->report->out, "\t");
     put_path(state->report, item->path);
     return has_room(state->report);
 }
@@ -137,15 +137,15 @@ void zab_report_sessions(zab_report *report)
 {
     zab_tree_counts counts;
     zab_tree_count(report->listener->tree, &counts);
-    zab_report_print(report, "SessionTracker dump:\nGlobal Sessions(%" PRIu64 "):\n",
-                     counts.sessions);
+    zab_put_format(report->out, "SessionTracker dump:\nGlobal Sessions(%" PRIu64 "):\n",
+                   counts.sessions);
     run_pass(report, true, ZAB_LIST_SESSIONS, take_session);
     uint64_t owners = run_pass(report, false, ZAB_LIST_EPHEMERALS, take_ephemeral).groups;
-    zab_report_print(report, "ephemeral nodes dump:\nSessions with Ephemerals (%" PRIu64 "):\n",
-                     owners);
+    zab_put_format(report->out, "ephemeral nodes dump:\nSessions with Ephemerals (%" PRIu64 "):\n",
+                   owners);
     run_pass(report, true, ZAB_LIST_EPHEMERALS, take_ephemeral);
-    zab_report_print(report, "Connections dump:\nConnections Sets (1)/(%u):\n",
-                     report->listener->socket_count);
+    zab_put_format(report->out, "Connections dump:\nConnections Sets (1)/(%u):\n",
+                   report->listener->socket_count);
     for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
         const zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
         zab_session_info session = {0};
@@ -153,9 +153,9 @@ void zab_report_sessions(zab_report *report)
             zab_session_get_info(connection->session, &session);
         }
         if (connection->phase != ZAB_CONNECTION_DROPPED) {
-            zab_report_print(report, "\tip: ");
+            zab_put_format(report->out, "\tip: ");
             put_address(report, connection);
-            zab_report_print(report, " sessionId: 0x%" PRIx64 "\n", session.id);
+            zab_put_format(report->out, " sessionId: 0x%" PRIx64 "\n", session.id);
         }
     }
 }
@@ -176,7 +176,7 @@ static bool take_watch(void *arg, const zab_listed *item)
     if (first) {
         put_path(state->report, item->path);
     }
-    zab_report_print(state->report, "\t0x%" PRIx64 "\n", item->session);
+    zab_put_format(state->report->out, "\t0x%" PRIx64 "\n", item->session);
     return has_room(state->report);
 }
 
@@ -187,13 +187,13 @@ void zab_report_watch_counts(zab_report *report)
     for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
         connections += ZAB_ITEM(link, zab_connection, in_all)->watch_bytes > 0;
     }
-    zab_report_print(report,
-                     "%zu connections watching %" PRIu64 " paths\nTotal watches:%" PRIu64 "\n",
-                     connections, counted.groups, counted.items);
+    zab_put_format(report->out,
+                   "%zu connections watching %" PRIu64 " paths\nTotal watches:%" PRIu64 "\n",
+                   connections, counted.groups, counted.items);
 }
 
 void zab_report_watches(zab_report *report)
 {
     run_pass(report, true, ZAB_LIST_WATCHES, take_watch);
-    zab_report_print(report, "\n");
+    zab_put_format(report->out, "\n");
 }

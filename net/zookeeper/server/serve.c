@@ -228,7 +228,8 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address)
     zab_list_append(&listener->all, &connection->in_all);
     zab_list_append(zab_listener_bucket(listener, connection->address), &connection->in_address);
     zab_connection_set_deadline(connection, zab_listener_now_us(listener) + HANDSHAKE_US);
-    if (zab_stream_open(&connection->stream, listener->loop, fd, on_ready, connection) != ZAB_OK) {
+    if (zab_stream_open(&connection->stream, listener->acceptor.loop, fd, on_ready, connection) !=
+        ZAB_OK) {
         zab_connection_drop(connection, "its socket cannot be watched");
     }
 }

@@ -1,18 +1,18 @@
-/* The four-letter words, which a client sends in place of a handshake: which are allowed, and when.
- */
+/* A client may send a four-letter word in place of a handshake. This decides which words are
+ * allowed, and when. */
 #include "net/zookeeper/server/report.h"
 
 enum { WORD_BYTES = 4 };
 
 static void put_ok(zab_report *report)
 {
-    zab_report_print(report, "imok");
+    zab_put_format(report->out, "imok");
 }
 
 static void put_writability(zab_report *report)
 {
     const char *without_leader = report->listener->read_only ? "ro" : "null";
-    zab_report_print(report, "%s", report->status.leader != 0 ? "rw" : without_leader);
+    zab_put_format(report->out, "%s", report->status.leader != 0 ? "rw" : without_leader);
 }
 
 static void reset(zab_traffic *traffic)
@@ -23,7 +23,7 @@ static void reset(zab_traffic *traffic)
 static void reset_server(zab_report *report)
 {
     reset(&report->listener->traffic);
-    zab_report_print(report, "Server stats reset.\n");
+    zab_put_format(report->out, "Server stats reset.\n");
 }
 
 static void reset_connections(zab_report *report)
@@ -31,7 +31,7 @@ static void reset_connections(zab_report *report)
     for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
         reset(&ZAB_ITEM(link, zab_connection, in_all)->traffic);
     }
-    zab_report_print(report, "Connection stats reset.\n");
+    zab_put_format(report->out, "Connection stats reset.\n");
 }
 
 static const struct {
@@ -97,12 +97,11 @@ bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out)
     zab_report report = {.listener = listener, .out = out};
     zab_broadcast_status(zab_tree_broadcast(listener->tree), &report.status);
     if ((listener->words >> index & 1) == 0) {
-        zab_report_print(&report, "%.4s is not executed because it is not in the whitelist.\n",
-                         word);
+        zab_put_format(out, "%.4s is not executed because it is not in the whitelist.\n", word);
     } else if (commands[index].answer == NULL) {
-        zab_report_print(&report, "%.4s is not executed because libzab does not have it.\n", word);
+        zab_put_format(out, "%.4s is not executed because libzab does not have it.\n", word);
     } else if (commands[index].needs_service && report.status.leader == 0 && !listener->read_only) {
-        zab_report_print(&report, "This ZooKeeper instance is not currently serving requests\n");
+        zab_put_format(out, "This ZooKeeper instance is not currently serving requests\n");
     } else {
         commands[index].answer(&report);
     }

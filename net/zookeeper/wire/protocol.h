@@ -1,5 +1,4 @@
-/* The client's side of ZooKeeper's protocol: operations to frames, and frames to results. No I/O.
- */
+/* The client's side of ZooKeeper's protocol: operations to frames, frames to results. No I/O. */
 #ifndef NET_ZOOKEEPER_WIRE_PROTOCOL_H
 #define NET_ZOOKEEPER_WIRE_PROTOCOL_H
 

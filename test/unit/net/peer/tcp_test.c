@@ -163,6 +163,7 @@ static bool is_lower(void *arg, uint32_t peer)
 static void pose_as(zab_local_peer *self, uint32_t id, uint64_t run)
 {
     *self = (zab_local_peer){.loop = trio.loop,
+                             .env = zab_loop_env(trio.loop),
                              .id = id,
                              .run = run,
                              .address.v4 = {.sin_family = AF_INET,
