@@ -180,7 +180,7 @@ int zab_file_log_append(zab_file_log *log, zab_storage_request *request)
     }
     zab_extent *extent = &log->extent;
     zab_extent_begin(extent, log->last);
-    zab_extent_add_block(extent);
+    zab_extent_add_block(extent, 0);
     for (size_t i = 0; i < request->record_count; i++) {
         zab_extent_add(extent, &request->records[i]);
     }

@@ -31,17 +31,6 @@ struct file_storage {
     zab_reason why;
 };
 
-static bool is_barrier(zab_storage_op op)
-{
-    return op == ZAB_STORE_SNAPSHOT_INSTALL || op == ZAB_STORE_CLEAR;
-}
-
-/* A snapshot must not be saved ahead of its records, nor may a purge overtake a read. */
-static bool passes_nothing(zab_storage_op op)
-{
-    return is_barrier(op) || op == ZAB_STORE_SNAPSHOT_SAVE || op == ZAB_STORE_PURGE;
-}
-
 static zab_lane lane_of(zab_storage_op op)
 {
     bool snapshot = op == ZAB_STORE_SNAPSHOT_WRITE || op == ZAB_STORE_SNAPSHOT_SAVE ||
@@ -54,9 +43,10 @@ static zab_storage_request *runnable(const file_storage *self, zab_lane lane)
     for (zab_storage_request *request = self->pending.first; request != NULL;
          request = request->next) {
         if (lane_of(request->op) == lane) {
-            return request == self->pending.first || !passes_nothing(request->op) ? request : NULL;
+            return request == self->pending.first || !zab_op_passes_nothing(request->op) ? request
+                                                                                         : NULL;
         }
-        if (is_barrier(request->op)) {
+        if (zab_op_is_barrier(request->op)) {
             break;
         }
     }
@@ -237,16 +227,19 @@ int zab_file_storage_open_on(const zab_file_storage_options *given, zab_disk dis
     return ZAB_OK;
 }
 
-/* Returns 0 or an errno value. */
-static int start_workers(file_storage *self)
+/* Closes the storage if it fails. */
+static int start_workers(file_storage *self, zab_reason *why)
 {
-    int number = 0;
-    for (zab_lane lane = 0; number == 0 && lane < ZAB_LANES; lane++) {
-        worker *one = &self->workers[lane];
-        number = zab_thread_start(&one->thread, work, one);
-        one->started = number == 0;
+    for (zab_lane lane = 0; lane < ZAB_LANES; lane++) {
+        int number = zab_thread_start(&self->workers[lane].thread, work, &self->workers[lane]);
+        if (number != 0) {
+            file_close(self);
+            zab_explain_errno(why, number, "cannot start the file storage's threads");
+            return ZAB_ENOMEM;
+        }
+        self->workers[lane].started = true;
     }
-    return number;
+    return ZAB_OK;
 }
 
 int zab_file_storage_open(const zab_file_storage_options *given, zab_storage *storage,
@@ -268,15 +261,11 @@ int zab_file_storage_open(const zab_file_storage_options *given, zab_storage *st
     if (error == ZAB_OK) {
         error = zab_file_storage_open_on(&options, disk, &opened, why);
     }
-    if (error != ZAB_OK) {
-        return error;
+    if (error == ZAB_OK) {
+        error = start_workers(opened.self, why);
     }
-    int number = start_workers(opened.self);
-    if (number != 0) {
-        file_close(opened.self);
-        zab_explain_errno(why, number, "cannot start the file storage's threads");
-        return ZAB_ENOMEM;
+    if (error == ZAB_OK) {
+        *storage = opened;
     }
-    *storage = opened;
-    return ZAB_OK;
+    return error;
 }

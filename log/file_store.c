@@ -215,45 +215,43 @@ static int purge(zab_file_store *store, zab_zxid zxid, zab_reason *why)
     return zab_folder_remove_if(&store->folder, is_before, &kept, why);
 }
 
-static int execute_if_sound(zab_file_store *store, zab_storage_request *request)
+/* A damaged log may only be replaced, and the state may always be stored. */
+static bool needs_sound_log(zab_storage_op op)
+{
+    return op != ZAB_STORE_STATE && op != ZAB_STORE_SNAPSHOT_WRITE && !zab_op_is_barrier(op);
+}
+
+int zab_file_store_execute(zab_file_store *store, zab_storage_request *request)
 {
     zab_reason *why = &request->why;
-    if (!store->sound) {
+    int error = zab_request_check(request);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (!store->sound && needs_sound_log(request->op)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "the log in %s is damaged or not loaded",
                         store->folder.disk.path);
     }
     switch (request->op) {
+    case ZAB_STORE_STATE:
+        return store_state(store, request->bytes, why);
     case ZAB_STORE_APPEND:
         return zab_file_log_append(&store->log, request);
     case ZAB_STORE_TRUNCATE:
         return zab_file_log_truncate(&store->log, request->zxid, why);
     case ZAB_STORE_READ:
         return zab_file_log_read(&store->log, request->zxid, request->sink, why);
-    case ZAB_STORE_SNAPSHOT_SAVE:
-        return save(store, why);
-    case ZAB_STORE_SNAPSHOT_READ:
-        return zab_snapshot_read(&store->folder, store->manifest.first_segment, request);
-    default:
-        return purge(store, request->zxid, why);
-    }
-}
-
-int zab_file_store_execute(zab_file_store *store, zab_storage_request *request)
-{
-    int error = zab_request_check(request);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    switch (request->op) {
-    case ZAB_STORE_STATE:
-        return store_state(store, request->bytes, &request->why);
     case ZAB_STORE_SNAPSHOT_WRITE:
         return zab_snapshot_write(&store->writer, &store->folder, request);
+    case ZAB_STORE_SNAPSHOT_SAVE:
+        return save(store, why);
     case ZAB_STORE_SNAPSHOT_INSTALL:
-        return install(store, &request->why);
-    case ZAB_STORE_CLEAR:
-        return reset(store, 0, &request->why);
-    default:
-        return execute_if_sound(store, request);
+        return install(store, why);
+    case ZAB_STORE_SNAPSHOT_READ:
+        return zab_snapshot_read(&store->folder, store->manifest.first_segment, request);
+    case ZAB_STORE_PURGE:
+        return purge(store, request->zxid, why);
+    default: /* CLEAR, since the check refuses any other */
+        return reset(store, 0, why);
     }
 }

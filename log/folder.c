@@ -239,7 +239,7 @@ int zab_file_truncate(const zab_file *file, uint64_t size, zab_reason *why)
 void zab_file_explain_damage(const zab_file *file, uint64_t offset, const char *what,
                              zab_reason *why)
 {
-    if (why != NULL) {
+    if (why != NULL) { /* a scan for intact blocks asks for no reason, and must stay cheap */
         zab_explain(why, "%s/%s is damaged at offset %" PRIu64 ": %s", file->folder->disk.path,
                     text_of(file->name).text, offset, what);
     }

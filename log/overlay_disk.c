@@ -133,9 +133,9 @@ static int open_file(void *self, const char *name, int *file, uint64_t *size)
     overlay_file *at = file_at(self, *file);
     struct stat status;
     if (at->real && at->users == 0) {
-        if (fstatat(((overlay *)self)->folder, name, &status, 0) != 0 ||
-            (at->fd = openat(((overlay *)self)->folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) <
-                0) {
+        int folder = ((overlay *)self)->folder;
+        if (fstatat(folder, name, &status, 0) != 0 ||
+            (at->fd = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0) {
             return errno;
         }
         at->size = at->size != 0 ? at->size : (uint64_t)status.st_size;

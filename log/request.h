@@ -18,6 +18,18 @@ void zab_requests_remove(zab_requests *queue, zab_storage_request *request);
 /* NULL if the queue is empty. */
 zab_storage_request *zab_requests_shift(zab_requests *queue);
 
+/* Nothing passes a barrier, and it passes nothing. */
+static inline bool zab_op_is_barrier(zab_storage_op op)
+{
+    return op == ZAB_STORE_SNAPSHOT_INSTALL || op == ZAB_STORE_CLEAR;
+}
+
+/* A snapshot must not be saved ahead of its records, nor may a purge overtake a read. */
+static inline bool zab_op_passes_nothing(zab_storage_op op)
+{
+    return zab_op_is_barrier(op) || op == ZAB_STORE_SNAPSHOT_SAVE || op == ZAB_STORE_PURGE;
+}
+
 /* Refuses an unknown operation, and bytes over their limit. */
 int zab_request_check(zab_storage_request *request);
 /* Refuses an append that does not continue a log that ends at `last`. */

@@ -85,7 +85,7 @@ void zab_extent_begin(zab_extent *extent, zab_zxid previous)
     extent->previous = extent->last = previous;
 }
 
-static bool add_block(zab_extent *extent, size_t carried_bytes)
+bool zab_extent_add_block(zab_extent *extent, size_t carried_bytes)
 {
     uint8_t *block = zab_buf_extend(&extent->blocks, extent->block_bytes);
     if (block == NULL) {
@@ -98,15 +98,11 @@ static bool add_block(zab_extent *extent, size_t carried_bytes)
     return true;
 }
 
-void zab_extent_add_block(zab_extent *extent)
-{
-    add_block(extent, 0);
-}
-
 /* Adds part of a record, of which `following_bytes` are still to come after it. */
 static void add_part(zab_extent *extent, const uint8_t *data, size_t size, size_t following_bytes)
 {
-    while (size > 0 && (extent->room_bytes > 0 || add_block(extent, size + following_bytes))) {
+    while (size > 0 &&
+           (extent->room_bytes > 0 || zab_extent_add_block(extent, size + following_bytes))) {
         uint8_t *end = extent->blocks.data + extent->blocks.size;
         size_t count = zab_min(size, extent->room_bytes);
         memcpy(end - extent->room_bytes, data, count);
@@ -121,7 +117,7 @@ static void add_part(zab_extent *extent, const uint8_t *data, size_t size, size_
 void zab_extent_add(zab_extent *extent, const zab_record *record)
 {
     if (extent->room_bytes == 0) {
-        add_block(extent, 0);
+        zab_extent_add_block(extent, 0);
     }
     extent->last = record->zxid;
     uint8_t header[RECORD_HEADER_BYTES];

@@ -45,8 +45,9 @@ typedef struct zab_extent {
 
 void zab_extent_begin(zab_extent *extent, zab_zxid previous);
 void zab_extent_add(zab_extent *extent, const zab_record *record);
-/* Adds a block that may stay empty. */
-void zab_extent_add_block(zab_extent *extent);
+/* Adds a block that may stay empty. `carried_bytes` are left of a record that began before it.
+ * Returns false if memory runs out. */
+bool zab_extent_add_block(zab_extent *extent, size_t carried_bytes);
 /* Writes the blocks at the segment's `end_block`, and notes in each that all before is durable. */
 int zab_extent_write(zab_extent *extent, const zab_segment *segment, zab_zxid committed,
                      const zab_file *file, zab_reason *why);
