@@ -168,14 +168,6 @@ static uint64_t lane_due_us(const zab_sim_server *server, zab_lane lane)
     return work->since_us + work->flushes * server->flush_us;
 }
 
-/* The order that the file storage keeps between its lanes. */
-static bool must_follow(const zab_storage_request *later, const zab_storage_request *earlier)
-{
-    return earlier->op == ZAB_STORE_SNAPSHOT_INSTALL || earlier->op == ZAB_STORE_CLEAR ||
-           later->op == ZAB_STORE_SNAPSHOT_INSTALL || later->op == ZAB_STORE_CLEAR ||
-           later->op == ZAB_STORE_SNAPSHOT_SAVE || later->op == ZAB_STORE_PURGE;
-}
-
 /* Runs the lane's next request, or completes the one that has been flushing. */
 static void run_lane(zab_sim_server *server, zab_lane lane)
 {
@@ -185,15 +177,17 @@ static void run_lane(zab_sim_server *server, zab_lane lane)
     if (work->request != NULL) {
         wake(server);
     } else {
-        uint64_t flushes_before = zab_sim_disk_flushes(server->disk);
+        uint64_t flushes_before = server->disk->flushes;
         server->lane_us[lane] = ZAB_NEVER;
         if (!zab_file_storage_run(&server->files, lane)) {
             return;
         }
         work->request = server->files.next(server->files.self);
         work->since_us = now_us;
-        work->flushes = zab_sim_disk_flushes(server->disk) - flushes_before;
-        work->follows_other = other->request != NULL && must_follow(work->request, other->request);
+        work->flushes = server->disk->flushes - flushes_before;
+        /* This is the order that the file storage keeps between its lanes. */
+        work->follows_other = other->request != NULL && (zab_op_is_barrier(other->request->op) ||
+                                                         zab_op_passes_nothing(work->request->op));
     }
     if (lane_due_us(server, lane) <= now_us) {
         zab_requests_push(&server->completed, work->request);

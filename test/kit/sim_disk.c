@@ -1,6 +1,6 @@
 /* The simulated disk's folder, its crashes and its power losses. A name, like a file's bytes, has a
  * cached and a durable form, and only a flush or a lucky power loss makes the one the other. */
-#include "test/kit/sim_disk_state.h"
+#include "test/kit/sim_disk.h"
 
 #include <errno.h>
 
@@ -24,15 +24,12 @@ static bool fails(zab_sim_disk *disk)
     return disk->operations >= disk->die_at || disk->operations == disk->fail_at;
 }
 
+/* Returns false, with no effect, if memory runs out. */
 static bool append(zab_buf *array, const void *item, size_t size)
 {
-    uint8_t *added = zab_buf_extend(array, size);
-    if (added == NULL) {
-        zab_buf_rewind(array, array->size);
-        return false;
-    }
-    memcpy(added, item, size);
-    return true;
+    zab_buf_rewind(array, array->size);
+    zab_put_raw(array, item, size);
+    return !array->failed;
 }
 
 static int set_name(zab_sim_disk *disk, int file, const char *name)
@@ -162,7 +159,8 @@ static int sim_create(void *self, const char *name, int *file)
         zab_sim_inode *node = zab_sim_inode_at(disk, *file);
         node->used = true;
         node->open_count = 1;
-        node->file = zab_sim_file_new(&disk->env, disk->block_bytes / SECTORS_PER_BLOCK);
+        node->file = (zab_sim_file){.sector_bytes = disk->block_bytes / SECTORS_PER_BLOCK};
+        node->file.cached.env = node->file.durable.env = node->file.dirty.env = &disk->env;
     }
     return number;
 }
@@ -287,11 +285,6 @@ void zab_sim_disk_free(zab_sim_disk *disk)
     zab_buf_free(&disk->namings);
     zab_env env = disk->env;
     zab_free(&env, disk);
-}
-
-uint64_t zab_sim_disk_flushes(const zab_sim_disk *disk)
-{
-    return disk->flushes;
 }
 
 void zab_sim_disk_die_after(zab_sim_disk *disk, uint64_t count)

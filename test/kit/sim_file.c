@@ -2,12 +2,6 @@
  * loss decides each dirty sector apart, since a real disk keeps no order between flushes. */
 #include "test/kit/sim_file.h"
 
-zab_sim_file zab_sim_file_new(const zab_env *env, size_t sector_bytes)
-{
-    return (zab_sim_file){
-        .sector_bytes = sector_bytes, .cached.env = env, .durable.env = env, .dirty.env = env};
-}
-
 void zab_sim_file_free(zab_sim_file *file)
 {
     zab_buf_free(&file->cached);

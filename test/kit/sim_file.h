@@ -5,7 +5,8 @@
 #include "zab/base/codec.h"
 #include "zab/base/prng.h"
 
-/* The buffers cover the sectors ever written; the rest of the file is zeros and costs nothing. */
+/* The buffers cover the sectors ever written; the rest of the file is zeros and costs nothing.
+ * A new file is zeros but for `sector_bytes` and the buffers' `env`. */
 typedef struct zab_sim_file {
     size_t sector_bytes;
     uint64_t size;
@@ -16,7 +17,6 @@ typedef struct zab_sim_file {
     size_t first_dirty; /* no sector before it is */
 } zab_sim_file;
 
-zab_sim_file zab_sim_file_new(const zab_env *env, size_t sector_bytes);
 void zab_sim_file_free(zab_sim_file *file);
 
 void zab_sim_file_read(const zab_sim_file *file, uint64_t offset, void *out, size_t size);

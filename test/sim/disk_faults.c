@@ -2,8 +2,6 @@
  */
 #include "test/sim/disk_faults.h"
 
-#include "test/kit/sim_disk_state.h"
-
 #include <inttypes.h>
 
 uint64_t zab_sim_disk_operations(const zab_sim_disk *disk)
