@@ -70,6 +70,16 @@ typedef struct zab_status {
     /* Only on the leader: the time that a write has lately taken on its disk and on the disks of a
      * quorum. */
     uint32_t quorum_write_ms;
+    /* The machine's `digest` at the latest checkpoint, or zeros. It is `agreed` once a quorum has
+     * been seen to have the same there. */
+    zab_zxid checkpoint;
+    uint64_t digest;
+    bool agreed;
+    /* The machine's `footprint`, the most that this member can hold, and the most that every voter
+     * can. The last is the limit at which writes that grow the tree are refused. */
+    uint64_t footprint_bytes;
+    uint64_t capacity_bytes;
+    uint64_t limit_bytes;
 } zab_status;
 
 typedef struct zab_membership {
@@ -89,6 +99,10 @@ typedef struct zab_entry {
     /* The Unix time, by the leader's clock, at which the leader ordered the entry. It is 0 for an
      * entry that release 0.1 logged. */
     int64_t time_ms;
+    /* The most that every voter could hold when the leader ordered the entry, or UINT64_MAX. A
+     * machine should refuse an entry that would grow its `footprint` beyond this. Every member gets
+     * the same figure, and so reaches the same verdict. */
+    uint64_t limit_bytes;
 } zab_entry;
 
 /* One piece of a snapshot. `restore` gets the same pieces that `save` gave, with the same
@@ -127,6 +141,14 @@ typedef struct zab_machine {
      * if it returns an error. Refuse whatever `apply` would fail on: once such a proposal is
      * logged, it halts every member, at every start. */
     int (*check)(void *arg, const void *data, size_t size);
+    /* Optional. Returns a hash of the state, and must be quick. Members compare it about once in
+     * each time-out, at one zxid. One that differs from a quorum stops serving until it has
+     * restored a snapshot of theirs. */
+    uint64_t (*digest)(void *arg);
+    /* Optional. Returns about how many bytes the state takes, in memory or as a snapshot, whichever
+     * is more. It must be quick, and equal states must give equal results. With it, room for a
+     * snapshot is kept on the disk, and given back when the state shrinks. */
+    uint64_t (*footprint)(void *arg);
 } zab_machine;
 
 /* Told of every change of role, leader or epoch. A follower whose link to the leader breaks,
@@ -169,6 +191,9 @@ typedef struct zab_broadcast_options {
      * and linearizable reads without asking the leader. In return, every write waits for this
      * member. If it dies, writes wait once, until its lease has run out. */
     uint32_t read_lease_ms;
+    /* The largest `footprint` that this member can hold. The default follows the env's
+     * `memory_bytes`. Either is lowered to a quarter of the room that the storage has. */
+    uint64_t capacity_bytes;
 } zab_broadcast_options;
 
 /* Runs on the driving thread when a proposal or barrier completes. After an error, `zxid` is 0. */

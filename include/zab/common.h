@@ -131,6 +131,9 @@ typedef struct zab_env {
      * function of the env that calls the library, since its job is to drive the replica. With it,
      * even the driving thread may make blocking calls, except from a callback. */
     void (*drive)(void *arg);
+    /* Returns how many bytes of memory the process may use. It is read when a replica opens.
+     * Default: the least of the machine's memory, the limit of the cgroup, and the rlimits. */
+    uint64_t (*memory_bytes)(void *arg);
 } zab_env;
 
 #ifdef __cplusplus

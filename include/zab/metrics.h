@@ -26,8 +26,13 @@ typedef struct zab_metrics {
     uint64_t logged_bytes; /* as the storage counts them, padding included */
     uint64_t snapshots_taken;
     uint64_t snapshots_received;
-    uint64_t elections;     /* epochs in which this member has served */
-    uint64_t leader_losses; /* times that it stopped serving, however briefly */
+    uint64_t elections;      /* epochs in which this member has served */
+    uint64_t leader_losses;  /* times that it stopped serving, however briefly */
+    uint64_t scrubbed_bytes; /* read back from storage in search of damage */
+    uint64_t scrubs;         /* passes over all that is stored */
+    uint64_t damage_found;   /* at the start, by the scrub, or by another read */
+    uint64_t records_mended; /* fetched from other members, to fill holes in the log */
+    uint64_t divergences;    /* times that its digest differed from a quorum's */
     /* The time from a proposal on this member until it is applied here. Proposals that share a log
      * record are all timed from the first of them. */
     zab_histogram commits;

@@ -7,9 +7,14 @@
  *   reads, writes, saves and purges may lag behind or run ahead of the other requests, so that they
  *   do not delay the log. Nothing passes an INSTALL or a CLEAR, and they pass nothing.
  * - It never returns bytes other than those it was given, and never hides a loss.
- * - After one request fails, all later ones fail without effect. The replica halts.
+ * - After one request fails, all later ones fail without effect. The replica halts. Healing: a read
+ *   that meets damage fails with ZAB_ECORRUPT, and later requests go on.
  * - Only `load` and `close` block. When a completion is waiting, the storage has `process` called,
  *   if need be through zab_broadcast_wake.
+ *
+ * A storage that does no more than this loses all its history to any damage, and its member needs a
+ * leader to repair from. One that sets `heals` at `load` keeps what is intact. It also has the
+ * duties that are marked "healing", and only it gets the requests that are so marked.
  *
  * The library calls these functions from one thread at a time. */
 #ifndef ZAB_STORAGE_H
@@ -50,16 +55,19 @@ typedef enum zab_storage_op {
      * as completely written, so that later damage to them is not taken for a torn write. Sets
      * `stored_bytes`. */
     ZAB_STORE_APPEND,
-    /* Removes the records after `zxid`, which is a record or the first record's `previous`. */
+    /* Removes the records after `zxid`, which is a record or the first record's `previous`.
+     * Healing: it may also be a record that is lost, the newest snapshot's zxid, or the end. */
     ZAB_STORE_TRUNCATE,
-    /* Gives `sink` the records after `zxid`, in order, until it has enough or the log ends. */
+    /* Gives `sink` the records after `zxid`, in order, until it has enough or the log ends.
+     * Healing: `zxid` may be a record that is lost. It stops before damage, and fails only if it
+     * cannot give the first record. */
     ZAB_STORE_READ,
     /* Adds `bytes`, which may be empty, as the next piece of the snapshot at `zxid`. With `first`
      * it drops any unfinished snapshot and begins a new one. The piece need not be durable until
      * the SAVE or INSTALL. */
     ZAB_STORE_SNAPSHOT_WRITE,
     /* Makes the snapshot just written the newest, atomically. The snapshot's zxid is one that the
-     * log holds. */
+     * log holds. Healing: or one that it has lost, or that of the newest, which this replaces. */
     ZAB_STORE_SNAPSHOT_SAVE,
     /* Replaces the log and all snapshots with the snapshot just written, atomically. The next
      * record's `previous` is its zxid. */
@@ -72,8 +80,18 @@ typedef enum zab_storage_op {
      * newest snapshot's zxid. */
     ZAB_STORE_PURGE,
     /* Removes the log and all snapshots, atomically, and keeps the state. */
-    ZAB_STORE_CLEAR
+    ZAB_STORE_CLEAR,
+    /* Healing. Sets `room` aside, as far as the medium has it, for when others fill the medium; any
+     * request may then draw on it. Measures the room. Like a purge, it may lag or run ahead. */
+    ZAB_STORE_RESERVE
 } zab_storage_op;
+
+/* Bytes of the medium. */
+typedef struct zab_room {
+    uint64_t reserve_bytes; /* given: how many to set aside */
+    uint64_t used_bytes;    /* by the state, the log and the snapshots */
+    uint64_t free_bytes;    /* that they could still take, the reserve included */
+} zab_room;
 
 /* The library owns a request, and keeps it and all that it points to valid until it completes or
  * `close` returns. */
@@ -93,6 +111,10 @@ typedef struct zab_storage_request {
     bool last;
     uint64_t stored_bytes;            /* room that the append took, padding included */
     struct zab_storage_request *next; /* free for the storage's queues */
+
+    /* Healing. */
+    bool scrub; /* this read looks for damage, so it should come from the medium and not a cache */
+    zab_room room;
 } zab_storage_request;
 
 /* What `load` found. It starts as zeros. */
@@ -107,6 +129,17 @@ typedef struct zab_stored {
      * then ignores both, and sends CLEAR or INSTALL before any other request for the log. Until
      * then the storage should leave them as they are, for a person to rescue. */
     bool damaged;
+
+    /* Healing. `snapshot` is then the newest one that is intact, and `load` gives every intact
+     * record after it. A lost record is a hole between a record and the next one's `previous`, or
+     * before `last`, and the log takes requests as ever. `why` says where any damage is. */
+    bool heals;
+    zab_zxid last; /* the end of the log, whether or not that record is intact */
+    /* Durable records after `last` may be lost without a trace. Every `load` says so, until a
+     * TRUNCATE, INSTALL or CLEAR. */
+    bool end_lost;
+    /* If not 0, damage remains until a snapshot at this zxid or later is saved and purged to. */
+    zab_zxid worn;
 } zab_stored;
 
 typedef struct zab_storage {
