@@ -121,8 +121,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc;
     (void)argv;
-    zab_env given = {sizeof given, &prng,           NULL, check_line,
-                     read_clock,   read_wall_clock, draw, NULL};
+    zab_env given = {sizeof given,    &prng, NULL, check_line, read_clock,
+                     read_wall_clock, draw,  NULL, NULL};
     zab_env_init(&fuzz_env, &given, NULL);
     corpus = getenv("FUZZ_CORPUS");
     if (corpus != NULL) {

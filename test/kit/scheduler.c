@@ -51,6 +51,11 @@ static int server_random(void *arg, void *out, size_t size)
     return ZAB_OK;
 }
 
+static uint64_t server_memory_bytes(void *arg)
+{
+    return ((const zab_sim_server *)arg)->memory_bytes;
+}
+
 void zab_sim_add_server(zab_sim_world *world, zab_sim_server *server, zab_env env)
 {
     *server = (zab_sim_server){.world = world,
@@ -62,7 +67,9 @@ void zab_sim_add_server(zab_sim_world *world, zab_sim_server *server, zab_env en
                                        .now_us = server_now_us,
                                        .wall_ms = server_wall_ms,
                                        .random = server_random,
-                                       .drive = env.drive},
+                                       .drive = env.drive,
+                                       .memory_bytes = server_memory_bytes},
+                               .memory_bytes = UINT64_C(16) << 30,
                                .clock_rate_ppm = ZAB_SIM_MILLION,
                                .restart_us = ZAB_NEVER};
     world->servers[server->id] = server;

@@ -42,6 +42,7 @@ typedef struct zab_sim_server {
     uint64_t clock_base_us;
     uint64_t clock_rate_ppm;
     int64_t wall_offset_ms;
+    uint64_t memory_bytes;     /* that its env reports */
     uint64_t flush_us;         /* for each flush, those under way too; ZAB_NEVER hangs them */
     uint64_t stalled_until_us; /* no storage request begins before this */
     uint64_t paused_until_us;

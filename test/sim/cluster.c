@@ -211,7 +211,11 @@ static void shrink_limits(sim *s, zab_limits *limits)
                            .window_bytes = 1024U << sim_below(s, 4),
                            .tail_min_bytes = (uint32_t)sim_below(s, 1000),
                            .tail_max_bytes = 1000U << sim_below(s, 4),
-                           .link_window_min_bytes = 128U << sim_below(s, 5)};
+                           .link_window_min_bytes = 128U << sim_below(s, 5),
+                           .scrub_bytes = 512U << sim_below(s, 4),
+                           .scrub_rest_timeouts = 1U << sim_below(s, 5),
+                           .slack_min_bytes = 2048,
+                           .shrink_min_bytes = 256U << sim_below(s, 8)};
 }
 
 bool sim_start(sim_member *m)

@@ -109,12 +109,19 @@ static void ledger_message(void *arg, uint32_t from, const void *data, size_t si
     *heard = zab_load_u32(note);
 }
 
+static uint64_t ledger_digest(void *arg)
+{
+    return ((const ledger *)arg)->hash;
+}
+
 static int open_ledger(sim_member *m, const zab_broadcast_options *given, zab_reason *why)
 {
     ledger *l = ledger_of(m);
     *l = (ledger){.member = m, .notes_sent = l->notes_sent, .last_applied = l->last_applied};
-    zab_machine machine = {sizeof machine,           l, ledger_apply, ledger_save, ledger_restore,
-                           .message = ledger_message};
+    zab_machine machine = {sizeof machine,         l,
+                           ledger_apply,           ledger_save,
+                           ledger_restore,         .message = ledger_message,
+                           .digest = ledger_digest};
     zab_broadcast_options options = *given;
     options.machine = &machine;
     return zab_broadcast_open(&options, &m->broadcast, why);

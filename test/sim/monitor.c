@@ -439,6 +439,18 @@ static int spy_check(void *arg, const void *data, size_t size)
     return machine->check(machine->arg, data, size);
 }
 
+static uint64_t spy_digest(void *arg)
+{
+    const zab_machine *machine = &((sim_member *)arg)->seen.machine;
+    return machine->digest(machine->arg);
+}
+
+static uint64_t spy_footprint(void *arg)
+{
+    const zab_machine *machine = &((sim_member *)arg)->seen.machine;
+    return machine->footprint(machine->arg);
+}
+
 void sim_monitor_opened(sim_member *m)
 {
     const zab_core *core = &m->broadcast->core;
@@ -451,7 +463,9 @@ void sim_monitor_opened(sim_member *m)
                                           spy_message,
                                           spy_tick,
                                           m->seen.machine.members != NULL ? spy_members : NULL,
-                                          m->seen.machine.check != NULL ? spy_check : NULL};
+                                          m->seen.machine.check != NULL ? spy_check : NULL,
+                                          spy_digest,
+                                          m->seen.machine.footprint != NULL ? spy_footprint : NULL};
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     if (core->log.damaged) {

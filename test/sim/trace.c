@@ -82,7 +82,12 @@ static void describe_fields(const zab_message *message, zab_reason *out)
         zab_explain(out, " %" PRIu64 " of snapshot " ZXID, message->piece.index,
                     PARTS(message->piece.zxid));
         break;
+    case ZAB_MSG_FETCH:
+        zab_explain(out, " after " ZXID " through " ZXID "%s", PARTS(message->fetch.hole.after),
+                    PARTS(message->fetch.hole.through), message->fetch.snapshot ? " snapshot" : "");
+        break;
     case ZAB_MSG_PROPOSE:
+    case ZAB_MSG_COPY:
         zab_explain(out, " " ZXID, PARTS(message->propose.zxid));
         break;
     case ZAB_MSG_ACK:
@@ -100,10 +105,10 @@ static void describe_fields(const zab_message *message, zab_reason *out)
 
 void sim_trace_message(sim *s, uint32_t from, uint32_t to, const zab_message *message)
 {
-    static const char *const types[] = {"",          "ADVERT", "FOLLOW",  "SYNC",      "PIECE",
-                                        "PROPOSE",   "ACK",    "COMMIT",  "FORWARD",   "BARRIER",
-                                        "CONFIRMED", "NOTE",   "CHANGE",  "HAND_OVER", "REFUSED",
-                                        "HINT",      "PROBE",  "RECEIPT", "FRAGMENT"};
+    static const char *const types[] = {
+        "",        "ADVERT",  "FOLLOW",    "SYNC",  "PIECE",   "PROPOSE",   "ACK",     "COMMIT",
+        "FORWARD", "BARRIER", "CONFIRMED", "NOTE",  "CHANGE",  "HAND_OVER", "REFUSED", "HINT",
+        "FETCH",   "COPY",    "FETCHED",   "PROBE", "RECEIPT", "FRAGMENT"};
     if (s->config.tracing == SIM_TRACE_MESSAGES) {
         zab_reason fields = {""};
         describe_fields(message, &fields);

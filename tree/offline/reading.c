@@ -88,7 +88,7 @@ static int take_head(void *arg, const zab_record *piece)
 {
     zab_reading *reading = arg;
     zab_config config;
-    int error = zab_parse_snapshot_head(piece->bytes, &config, &reading->origins);
+    int error = zab_parse_snapshot_head(piece->bytes, &config, &reading->origins, &(zab_bytes){0});
     if (error == ZAB_OK && config.count > 0) {
         error = adopt_config(reading, &config);
     }

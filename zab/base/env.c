@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { OPTIONS_BYTES_MAX = 4096 };
 
@@ -68,6 +69,12 @@ static int system_random(void *arg, void *out, size_t size)
     return got == (ssize_t)size ? ZAB_OK : ZAB_EIO;
 }
 
+static uint64_t system_memory_bytes(void *arg)
+{
+    (void)arg;
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why)
 {
     int error = zab_options_copy(env, sizeof *env, given, "zab_env", why);
@@ -75,6 +82,7 @@ int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why)
     env->now_us = env->now_us != NULL ? env->now_us : system_now_us;
     env->wall_ms = env->wall_ms != NULL ? env->wall_ms : system_wall_ms;
     env->random = env->random != NULL ? env->random : system_random;
+    env->memory_bytes = env->memory_bytes != NULL ? env->memory_bytes : system_memory_bytes;
     return error;
 }
 

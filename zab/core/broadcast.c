@@ -38,7 +38,7 @@ void zab_leader_propose(zab_core *core, zab_zxid zxid, zab_bytes record)
 {
     zab_propose head = {.zxid = zxid, .previous = core->history.last};
     zab_message proposal = zab_core_proposal(core, head, record);
-    zab_history_end_at(&core->history, zxid);
+    zab_history_add(&core->history, zxid, zab_record_mark(record));
     zab_core_store(core, ZAB_STORE_APPEND, &proposal);
 }
 
@@ -66,7 +66,7 @@ bool zab_follower_take_proposal(zab_core *core, const zab_message *proposal)
     if (!is_next || zab_zxid_epoch(head->zxid) > proposal->epoch) {
         return false;
     }
-    zab_history_end_at(&core->history, head->zxid);
+    zab_history_add(&core->history, head->zxid, zab_record_mark(proposal->payload));
     zab_core_store(core, ZAB_STORE_APPEND, proposal);
     if (zab_is_config(proposal->payload)) {
         zab_peers_take_config(core, proposal->payload);
@@ -91,6 +91,9 @@ bool zab_leader_take_ack(zab_core *core, zab_peer *peer, const zab_ack *ack)
     if (ack->durable > core->history.last || ack->durable < peer->progress.durable ||
         ack->round > core->leading.round) {
         return false;
+    }
+    if (ack->durable >= zab_core_epoch_start(core)) {
+        zab_recovery_note_vouched(core, peer, ack->durable);
     }
     peer->progress.durable = ack->durable;
     peer->progress.round = ack->round;

@@ -114,6 +114,17 @@ bool zab_config_parse(zab_bytes bytes, zab_config *config)
     return zab_reader_done(&reader);
 }
 
+uint64_t zab_record_mark(zab_bytes record)
+{
+    if (!zab_is_config(record)) {
+        return 0;
+    }
+    zab_config config;
+    zab_reader reader = zab_reader_of(record);
+    zab_get_config(&reader, &config);
+    return zab_get_u64(&reader);
+}
+
 /* One entry of the list, and the offsets between which it lies. */
 typedef struct entry {
     zab_bytes encoded;
@@ -136,12 +147,16 @@ static entry find(const zab_buf *configs, zab_zxid zxid)
 
 bool zab_configs_add(zab_buf *configs, zab_zxid since, zab_bytes encoded)
 {
-    if (find(configs, since - 1).end < configs->size ||
-        !zab_buf_reserve(configs, sizeof since + sizeof(uint32_t) + encoded.size)) {
+    size_t at = find(configs, since - 1).end;
+    size_t later_bytes = configs->size - at;
+    size_t size = sizeof since + sizeof(uint32_t) + encoded.size;
+    if (find(configs, since).end != at || zab_buf_extend(configs, size) == NULL) {
         return false;
     }
-    zab_put_u64(configs, since);
-    zab_put_bytes(configs, encoded.data, encoded.size);
+    memmove(configs->data + at + size, configs->data + at, later_bytes);
+    zab_buf place = zab_buf_over(configs->data + at, size);
+    zab_put_u64(&place, since);
+    zab_put_bytes(&place, encoded.data, encoded.size);
     return true;
 }
 

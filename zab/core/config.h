@@ -7,8 +7,9 @@
 
 /* These numbers are stored, as are those of the next two. */
 enum {
-    ZAB_FORMAT_VERSION = 1, /* of all but a batch */
+    ZAB_FORMAT_VERSION = 1, /* of all but the next two */
     ZAB_BATCH_VERSION = 2,
+    ZAB_STATE_VERSION = 2,
     ZAB_RECORD_BATCH = 1,
     ZAB_RECORD_CONFIG = 2,
     /* It stands for the configuration in a snapshot that belongs to no ensemble yet. */
@@ -87,9 +88,12 @@ void zab_get_config(zab_reader *reader, zab_config *config);
  * with no members. */
 bool zab_config_parse(zab_bytes bytes, zab_config *config);
 
+/* The mark that follows the configuration in an epoch's first record, or 0 for any other record and
+ * for one of version 1. */
+uint64_t zab_record_mark(zab_bytes record);
+
 /* The configurations of a log, oldest first, from the one that is applied. A failed allocation
- * shows as `configs->failed`. The first adds one that is newer than all, and returns whether it
- * did. */
+ * shows as `configs->failed`. The first adds one unless it is there, and returns whether it did. */
 bool zab_configs_add(zab_buf *configs, zab_zxid since, zab_bytes encoded);
 void zab_configs_cut(zab_buf *configs, zab_zxid last);
 /* Forgets those that were replaced at or before `zxid`, and returns whether there were any. */

@@ -23,6 +23,7 @@ static void take_input(zab_core *core, const zab_input *input)
     switch (input->type) {
     case ZAB_IN_TICK:
         zab_links_end_silent(core);
+        zab_capacity_remember(core);
         if (core->phase == ZAB_PHASE_LEADER) {
             zab_leader_advance(core); /* a read lease may have run out */
         }
@@ -47,6 +48,12 @@ static void take_input(zab_core *core, const zab_input *input)
         break;
     case ZAB_IN_DISK:
         core->pace.disk = input->disk;
+        break;
+    case ZAB_IN_CAPACITY:
+        core->capacity_bytes = input->figure;
+        break;
+    case ZAB_IN_DIGEST:
+        zab_agreement_take_digest(core, input->figure);
         break;
     case ZAB_IN_END_LEASE:
         core->lease.until_us = core->self->leased_until_us = core->lease.wanted_ms = 0;
@@ -84,18 +91,22 @@ static void settle(zab_core *core, const zab_before_step *before)
     zab_hand_over_decide(core);
     zab_peers_end_introduction(core);
 
-    /* Then, by those quorums, who leads. A read lease is asked of whoever that is. */
+    /* Then, by those quorums, who leads. A read lease is asked of whoever that is, and a member
+     * that is left with no leader goes on mending. */
     zab_describe_self(core);
     zab_election_decide(core);
     zab_discovery_decide(core);
     renew_read_lease(core);
+    zab_mending_decide(core);
+    zab_agreement_decide(core);
 
     /* Last, tell the peers, so that they hear only of the outcome. */
     zab_describe_self(core);
     zab_links_advertise(core, &before->advert);
 
     if (core->actions.failed || core->history.ends.failed || core->log.configs.failed ||
-        core->log.scratch.failed || core->introduction.hint.failed) {
+        core->log.scratch.failed || core->introduction.hint.failed || core->following.ends.failed ||
+        core->mending.holes.failed) {
         zab_core_fail(core, ZAB_ENOMEM, "out of memory");
     }
     const char *broken = zab_invariants_find_broken(core, before);
@@ -120,11 +131,14 @@ void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
     core->now_us = now_us;
     core->log.durable = core->history.last;
     core->election.viable_since_us = core->election.campaign_due_us = ZAB_NEVER;
-    core->leading.patience_due_us = ZAB_NEVER;
+    core->leading.patience_due_us = core->mending.due_us = ZAB_NEVER;
+    core->mending.patience_us = core->settings.timeout_us;
     core->self->known = core->self->heard_once = true;
     core->settings.listed_digest = zab_config_digest(&core->settings.listed);
     zab_peers_update(core);
     zab_recovery_start(core, has_state);
+    core->mending.commit = core->log.commit;
+    core->log.commit = zab_min(core->log.commit, zab_core_intact_end(core));
     zab_core_commit(core, core->log.commit); /* a crash may have come before it was bound */
     settle(core, &(zab_before_step){0});
 }
@@ -132,6 +146,10 @@ void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
 uint64_t zab_core_deadline(const zab_core *core)
 {
     uint64_t deadline = zab_min(core->election.campaign_due_us, core->lease.due_us);
+    deadline = zab_min(deadline, core->mending.due_us);
+    if (core->recovery.listen_until_us != 0) {
+        deadline = zab_min(deadline, core->recovery.listen_until_us);
+    }
     if (core->leading.patience_due_us > core->now_us) {
         deadline = zab_min(deadline, core->leading.patience_due_us);
     }

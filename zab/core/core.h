@@ -18,11 +18,13 @@ typedef enum zab_input_type {
     ZAB_IN_LINK_DOWN, /* peer */
     ZAB_IN_PROGRESS,  /* peer: part of a message came */
     ZAB_IN_DROP,      /* peer: the driver wants this link ended */
-    /* peer and message; with FORWARD also count and origin. A message that is meant for the leader
-     * may come from this member itself. */
+    /* peer and message; with FORWARD also count and origin, and with a first PIECE its ends. A
+     * message that is meant for the leader may come from this member itself. */
     ZAB_IN_MESSAGE,
     ZAB_IN_STORED, /* count writes are durable; receipt is the last one's, with the bytes of all */
     ZAB_IN_DISK,   /* disk */
+    ZAB_IN_CAPACITY,  /* figure: the largest machine that this member can hold, in bytes */
+    ZAB_IN_DIGEST,    /* figure: the machine's digest at the next checkpoint */
     ZAB_IN_END_LEASE, /* this member wants no read lease any more */
     ZAB_IN_APPLIED,   /* receipt.zxid: the configurations before the one there are needless */
     ZAB_IN_PURGED     /* receipt.zxid: the records up to it can no longer be read */
@@ -43,6 +45,8 @@ typedef struct zab_input {
     zab_receipt receipt;
     zab_disk_pace disk;
     zab_origin origin;
+    zab_bytes ends; /* of the epochs in a snapshot */
+    uint64_t figure;
 } zab_input;
 
 typedef enum zab_action_type {
@@ -52,6 +56,12 @@ typedef enum zab_action_type {
      * as the messages of zab_core_piece and zab_core_proposal. */
     ZAB_DO_FEED,
     ZAB_DO_STOP_FEED, /* peer */
+    /* peer, and its FETCH with the hole cut down to records that this log has: send those as COPY,
+     * or a snapshot as PIECE, for at most one window, and then FETCHED. */
+    ZAB_DO_LEND,
+    ZAB_DO_PATCH,     /* a COPY: keep it, to be read in place of the record that storage lost */
+    ZAB_DO_DIVERGED,  /* receipt.zxid: only to be logged; its digest there is not a quorum's */
+    ZAB_DO_FORGOT,    /* peer: only to be logged; it knows of more than this member holds */
     ZAB_DO_GIVE_NOTE, /* peer, a NOTE: give it to the state machine */
     ZAB_DO_CONFIRM,   /* a CONFIRMED: this member's barrier, or the round for its notes, passed */
     ZAB_DO_REFUSE,    /* a REFUSED: the leader refused this member's change */
@@ -64,6 +74,7 @@ typedef enum zab_action_type {
      *   ZAB_STORE_TRUNCATE          cut the records after receipt.zxid
      *   ZAB_STORE_CLEAR             drop the log and its snapshots
      *   ZAB_STORE_SNAPSHOT_WRITE    a PIECE
+     *   ZAB_STORE_SNAPSHOT_SAVE     the head of its last PIECE: it covers the log's holes
      *   ZAB_STORE_SNAPSHOT_INSTALL  put the snapshot at receipt.zxid in the log's place */
     ZAB_DO_WRITE
 } zab_action_type;
@@ -72,13 +83,16 @@ typedef struct zab_action {
     zab_action_type type;
     zab_storage_op op;
     zab_peer *peer;
-    zab_message message;
-    zab_state state;
+    union {
+        zab_message message;
+        zab_state state;
+    };
     zab_receipt receipt;
 } zab_action;
 
-/* Before this, fill in the settings, what storage holds, `self` with its id, the wanted lease and
- * the random source. `has_state` is false if storage had none. Like a step, it leaves actions. */
+/* Before this, fill in the settings, what storage holds, `self` with its id, the wanted lease, the
+ * capacity and the random source. `has_state` is false if storage had none. Like a step, it leaves
+ * actions. */
 void zab_core_start(zab_core *core, bool has_state, uint64_t now_us);
 
 /* The actions may point into the input, and last until the next step. */
@@ -97,6 +111,9 @@ static inline uint64_t zab_window_cost(zab_bytes payload)
 {
     return payload.size + 128;
 }
+
+/* The largest machine that every voter can hold. */
+uint64_t zab_core_limit_bytes(const zab_core *core);
 
 /* NULL if `id` is no peer. */
 zab_peer *zab_core_peer(zab_core *core, uint32_t id);

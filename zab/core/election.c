@@ -145,7 +145,8 @@ static zab_peer *find_better_leader(zab_core *core)
         return find_leader(core, accepted_epoch + 1);
     }
     zab_peer *leader = find_leader(core, accepted_epoch);
-    return leader != NULL ? leader : find_candidate(core);
+    bool is_listening = core->recovery.listen_until_us != 0;
+    return leader != NULL || is_listening ? leader : find_candidate(core);
 }
 
 /* Standing as a candidate. */
@@ -161,6 +162,7 @@ static uint64_t campaign_due_us(const zab_core *core)
 {
     uint64_t since_us = core->election.viable_since_us;
     uint64_t due_us = zab_max(since_us, core->election.rest_until_us);
+    due_us = zab_max(due_us, core->recovery.listen_until_us);
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         /* A founder waits for the others to found too, or they would start out as recovering. */
         if (core->log.ensemble == 0 && peer->known && peer->voter && peer->advert.recovering != 0) {
@@ -201,7 +203,7 @@ void zab_election_decide(zab_core *core)
     if (core->leader != NULL && !role_holds(core)) {
         give_up_role(core);
     }
-    zab_peer *better = find_better_leader(core);
+    zab_peer *better = zab_mending_goes_first(core) ? NULL : find_better_leader(core);
     if (better != NULL) {
         zab_follower_promise(core, better);
     }

@@ -18,7 +18,7 @@ const char *zab_invariants_find_broken(const zab_core *core, const zab_before_st
     if (core->log.commit < before->commit) {
         return BROKEN "the commit point never moves back";
     }
-    if (core->log.commit > core->history.last) {
+    if (core->log.commit > zab_core_intact_end(core)) {
         return BROKEN "the log holds every committed record";
     }
     if (core->log.durable > core->history.last) {
@@ -28,7 +28,7 @@ const char *zab_invariants_find_broken(const zab_core *core, const zab_before_st
         (core->leader == core->self) != stands_itself) {
         return BROKEN "a member's phase agrees with its choice of leader";
     }
-    if (stands_itself && core->state.recovering != 0) {
+    if (stands_itself && (core->state.recovering != 0 || zab_core_is_mending(core))) {
         return BROKEN "a recovering member never leads";
     }
     if (core->phase == ZAB_PHASE_LEADER && last_epoch != core->state.accepted_epoch) {

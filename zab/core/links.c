@@ -11,6 +11,8 @@ void zab_describe_self(zab_core *core)
      * that a change of members has counted on. */
     uint8_t recovering = core->recovery.unmarking_writes > 0 ? core->self->advert.recovering
                                                              : core->state.recovering;
+    recovering |= zab_core_is_mending(core) ? ZAB_LOST_LOG : 0;
+    bool is_in_epoch = core->log.durable >= zab_core_epoch_start(core);
     core->self->advert = (zab_advert){
         .phase = core->phase,
         .leader = core->leader != NULL ? core->leader->id : 0,
@@ -23,6 +25,11 @@ void zab_describe_self(zab_core *core)
         .bound = core->state.ensemble != 0,
         .listed_digest = core->settings.listed_digest,
         .lease_ms = core->lease.wanted_ms,
+        .vouched = is_in_epoch ? core->log.durable : 0,
+        .next_checkpoint = core->phase == ZAB_PHASE_LEADER ? core->agreement.next_checkpoint : 0,
+        .checkpoint = core->agreement.checkpoint,
+        .digest = core->agreement.digest,
+        .capacity_bytes = core->capacity_bytes,
         .timeout_ms = (uint32_t)(core->settings.timeout_us / 1000),
         .disk_ms = core->pace.disk.recent_ms,
         .quorum_ms = core->pace.quorum_ms,
@@ -32,19 +39,21 @@ void zab_describe_self(zab_core *core)
 }
 
 /* The log's end is left out: it moves only under a leader, and matters only without one. The times
- * of disks can wait for the next heartbeat. */
+ * of disks, the digest and the capacity can wait for the next heartbeat. */
 static bool advert_changed(const zab_advert *a, const zab_advert *b)
 {
     return a->phase != b->phase || a->leader != b->leader ||
            a->accepted_epoch != b->accepted_epoch || a->ensemble != b->ensemble ||
            a->recovering != b->recovering || a->bound != b->bound || a->overdue != b->overdue ||
            a->slow != b->slow || a->viable != b->viable || a->successor != b->successor ||
-           a->lease_ms != b->lease_ms;
+           a->lease_ms != b->lease_ms || a->next_checkpoint != b->next_checkpoint;
 }
 
 static void send_advert(zab_core *core, zab_peer *peer)
 {
-    zab_core_send(core, peer, (zab_message){.type = ZAB_MSG_ADVERT, .advert = core->self->advert});
+    zab_message message = {.type = ZAB_MSG_ADVERT, .advert = core->self->advert};
+    message.advert.your_vouched = peer->vouched;
+    zab_core_send(core, peer, message);
 }
 
 void zab_links_advertise(zab_core *core, const zab_advert *told)
@@ -63,6 +72,7 @@ void zab_links_advertise(zab_core *core, const zab_advert *told)
 void zab_link_forget(zab_core *core, zab_peer *peer)
 {
     peer->linked = peer->known = peer->foreign = false;
+    peer->lack = ZAB_LACKS_NOTHING_YET;
     zab_leader_detach(core, peer);
     if (core->leader == peer) {
         zab_core_look(core);
@@ -113,6 +123,10 @@ void zab_link_take_advert(zab_core *core, zab_peer *peer, const zab_advert *adve
         peer->heard_once = true;
         core->recovery.highest_heard =
             (uint32_t)zab_max(core->recovery.highest_heard, advert->accepted_epoch);
+    }
+    if (peer->known) {
+        zab_recovery_take_advert(core, peer);
+        zab_agreement_take_advert(core, peer);
     }
     bool follows_this_member =
         advert->leader == core->self->id && advert->accepted_epoch == core->state.accepted_epoch;

@@ -1,7 +1,7 @@
 /* Encodes and parses messages. One table lays out each type for both directions. */
 #include "zab/core/message.h"
 
-enum { FIELDS_MAX = 4, FLAGS_MAX = 3 };
+enum { FIELDS_MAX = 6, FLAGS_MAX = 3 };
 
 /* Places in a zab_message, in wire order. No field is at place 0, so that stands for none. */
 typedef struct layout {
@@ -13,12 +13,14 @@ typedef struct layout {
 #define AT(field) offsetof(zab_message, field)
 
 static const layout layouts[] = {
-    [ZAB_MSG_ADVERT] = {.has_payload = false},
-    [ZAB_MSG_FOLLOW] = {{AT(follow.ensemble), AT(follow.transfer.number),
+    [ZAB_MSG_ADVERT] = {.fields = {AT(advert.vouched), AT(advert.your_vouched),
+                                   AT(advert.next_checkpoint), AT(advert.checkpoint),
+                                   AT(advert.digest), AT(advert.capacity_bytes)}},
+    [ZAB_MSG_FOLLOW] = {{AT(follow.ensemble), AT(follow.intact), AT(follow.transfer.number),
                          AT(follow.transfer.pieces)},
                         .has_payload = true},
     [ZAB_MSG_SYNC] = {{AT(sync.shared), AT(sync.end), AT(sync.commit), AT(sync.ensemble)},
-                      .flags = {AT(sync.snapshot)}},
+                      .flags = {AT(sync.snapshot), AT(sync.is_vague)}},
     [ZAB_MSG_PIECE] = {{AT(piece.zxid), AT(piece.transfer), AT(piece.index)},
                        .flags = {0, AT(piece.first), AT(piece.last)},
                        .has_payload = true},
@@ -33,6 +35,11 @@ static const layout layouts[] = {
     [ZAB_MSG_HAND_OVER] = {.fields = {AT(change.number), AT(change.member)}},
     [ZAB_MSG_REFUSED] = {.fields = {AT(change.error), AT(change.number), AT(change.member)}},
     [ZAB_MSG_HINT] = {.has_payload = true},
+    [ZAB_MSG_FETCH] = {{AT(fetch.number), AT(fetch.hole.after), AT(fetch.hole.through),
+                        AT(fetch.transfer.number), AT(fetch.transfer.pieces)},
+                       .flags = {AT(fetch.snapshot)}},
+    [ZAB_MSG_COPY] = {{AT(propose.zxid), AT(propose.previous)}, .has_payload = true},
+    [ZAB_MSG_FETCHED] = {.fields = {AT(fetch.number)}},
     [ZAB_MSG_PROBE] = {.has_payload = false},
     [ZAB_MSG_RECEIPT] = {.has_payload = false},
     [ZAB_MSG_FRAGMENT] = {.flags = {0, AT(fragment.first), AT(fragment.last)}, .has_payload = true},

@@ -3,7 +3,7 @@
 #ifndef ZAB_CORE_MESSAGE_H
 #define ZAB_CORE_MESSAGE_H
 
-#include "zab/base/codec.h"
+#include "zab/core/history.h"
 
 /* Where a member stands in the protocol. phase.c has the legal transitions. */
 typedef enum zab_phase {
@@ -38,6 +38,17 @@ typedef struct zab_advert {
     uint32_t listed_digest; /* of the members that its host listed */
     uint32_t lease_ms;      /* the read lease that it wants */
 
+    /* For recovery.c. */
+    zab_zxid vouched;      /* how far it has flushed its log within the accepted epoch, or 0 */
+    zab_zxid your_vouched; /* the most that the receiver has ever told it so */
+
+    /* For agreement.c. */
+    zab_zxid next_checkpoint; /* a leader's */
+    zab_zxid checkpoint;
+    uint64_t digest; /* of its machine there */
+
+    uint64_t capacity_bytes; /* the largest machine that it can hold */
+
     /* For pace.c. */
     uint32_t timeout_ms;
     uint32_t disk_ms;   /* what a write to its disk has lately taken */
@@ -63,7 +74,7 @@ typedef enum zab_purpose {
 
 typedef enum zab_message_type {
     ZAB_MSG_ADVERT = 1,
-    ZAB_MSG_FOLLOW, /* payload: each epoch's last zxid, from the sender's commit point on */
+    ZAB_MSG_FOLLOW, /* payload: each epoch's end, from the sender's commit point on */
     ZAB_MSG_SYNC,
     ZAB_MSG_PIECE,   /* payload: part of a snapshot */
     ZAB_MSG_PROPOSE, /* payload: the record */
@@ -77,6 +88,9 @@ typedef enum zab_message_type {
     ZAB_MSG_HAND_OVER,
     ZAB_MSG_REFUSED,
     ZAB_MSG_HINT, /* payload: the latest configuration, for a peer whose log lacks it */
+    ZAB_MSG_FETCH,
+    ZAB_MSG_COPY, /* payload: a record that was fetched; its head is that of a PROPOSE */
+    ZAB_MSG_FETCHED,
 
     /* These pace a link (zab/driver/channel.c), and never reach the core. */
     ZAB_MSG_PROBE,
@@ -86,6 +100,7 @@ typedef enum zab_message_type {
 
 typedef struct zab_follow {
     uint64_t ensemble;     /* to which the sender's log belongs */
+    zab_zxid intact;       /* that log has no hole up to here */
     zab_transfer transfer; /* to go on with, if a snapshot is needed */
 } zab_follow;
 
@@ -95,7 +110,16 @@ typedef struct zab_sync {
     zab_zxid end;    /* of the leader's log */
     zab_zxid commit;
     bool snapshot; /* one comes first, since the leader's log starts after `shared` */
+    bool is_vague; /* the leader has forgotten the epochs in which more may be shared */
 } zab_sync;
+
+/* A request for what fills a hole in the sender's log. FETCHED repeats its number. */
+typedef struct zab_fetch {
+    uint64_t number;
+    zab_span hole;
+    bool snapshot;         /* it wants one at `hole.through` or later, instead of the records */
+    zab_transfer transfer; /* to go on with */
+} zab_fetch;
 
 typedef struct zab_piece_head {
     zab_zxid zxid;     /* of the snapshot */
@@ -142,8 +166,9 @@ typedef struct zab_message {
         zab_advert advert;
         zab_follow follow;
         zab_sync sync;
+        zab_fetch fetch; /* FETCH and FETCHED */
         zab_piece_head piece;
-        zab_propose propose;
+        zab_propose propose; /* PROPOSE and COPY */
         zab_ack ack;
         zab_commit_head commit;
         zab_barrier barrier;    /* BARRIER and CONFIRMED */
@@ -156,7 +181,7 @@ typedef struct zab_message {
     zab_bytes payload;
 } zab_message;
 
-enum { ZAB_MESSAGE_HEAD_MAX = 80 };
+enum { ZAB_MESSAGE_HEAD_MAX = 112 };
 
 /* Writes all but the payload, which follows it to the end of the message. */
 void zab_message_put_head(zab_buf *buf, const zab_message *message);

@@ -44,5 +44,6 @@ void zab_core_look(zab_core *core)
     core->phase = ZAB_PHASE_LOOKING;
     core->leader = NULL;
     core->lease.until_us = 0;
+    core->agreement.next_checkpoint = 0;
     core->recovery.leader_confirmed = false;
 }

@@ -1,7 +1,7 @@
 /* Hands each message to its step of the protocol, if this member's epoch and phase allow it.
  *
  * A message from another epoch is dropped, which is how a promise is kept: the old leader's
- * proposals no longer reach the log. Only ADVERT and HINT pass between epochs. */
+ * proposals no longer reach the log. Only ADVERT, HINT and those of mending pass between epochs. */
 #include "zab/core/steps.h"
 
 static void give_note(zab_core *core, zab_peer *from, const zab_message *note)
@@ -62,8 +62,9 @@ static bool receive_as_leader(zab_core *core, const zab_input *input)
     }
 }
 
-static bool receive_as_follower(zab_core *core, const zab_message *message)
+static bool receive_as_follower(zab_core *core, const zab_input *input)
 {
+    const zab_message *message = input->message;
     if (core->phase == ZAB_PHASE_PROMISING) {
         return false;
     }
@@ -72,7 +73,7 @@ static bool receive_as_follower(zab_core *core, const zab_message *message)
     }
     switch (message->type) {
     case ZAB_MSG_PIECE:
-        return core->phase == ZAB_PHASE_RECEIVING && zab_follower_take_piece(core, message);
+        return core->phase == ZAB_PHASE_RECEIVING && zab_follower_take_piece(core, input);
     case ZAB_MSG_PROPOSE:
         return core->phase == ZAB_PHASE_FOLLOWER && zab_follower_take_proposal(core, message);
     case ZAB_MSG_COMMIT:
@@ -106,13 +107,17 @@ static bool receive_from_peer(zab_core *core, const zab_input *input)
     if (message->type == ZAB_MSG_HINT) {
         return zab_peers_take_hint(core, message->payload);
     }
+    bool is_lent_piece = message->type == ZAB_MSG_PIECE && core->phase == ZAB_PHASE_LOOKING;
+    if (message->type >= ZAB_MSG_FETCH || is_lent_piece) {
+        return zab_mending_receive(core, input);
+    }
     if (message->epoch != core->state.accepted_epoch) {
         return true;
     }
     if (core->leader == core->self) {
         return receive_as_leader(core, input);
     }
-    return core->leader != peer || receive_as_follower(core, message);
+    return core->leader != peer || receive_as_follower(core, input);
 }
 
 /* What this member asks of the leader takes the same way whether or not it is the leader. With no

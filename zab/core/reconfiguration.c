@@ -32,6 +32,9 @@ void zab_leader_propose_config(zab_core *core, const zab_config *config, zab_zxi
     zab_buf *record = &core->log.scratch;
     zab_buf_rewind(record, 0);
     zab_put_config(record, config);
+    if (zxid == zab_core_epoch_start(core)) {
+        zab_put_u64(record, zab_prng_next(&core->election.prng) | 1); /* the epoch's mark */
+    }
     if (record->failed) {
         return;
     }

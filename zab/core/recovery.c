@@ -12,22 +12,64 @@
  * stores a mark that says it is recovering, and until it has repaired itself it promises no
  * candidate and its ACKs commit nothing.
  *
+ * A member that can name the records that it has lost needs no such mark (mending.c). One whose
+ * folder was put back to an older copy sees no loss at all. So each member remembers the most that
+ * each peer has vouched for, and tells it. A member that has just started listens for that first.
+ *
  * A new member looks the same as one that lost everything, so founding is the other way out. */
 #include "zab/core/steps.h"
 
+void zab_recovery_mark(zab_core *core, uint8_t reasons)
+{
+    if ((core->state.recovering | reasons) != core->state.recovering) {
+        core->state.recovering |= reasons;
+        zab_core_save_state(core);
+    }
+}
+
 void zab_recovery_start(zab_core *core, bool has_state)
 {
-    uint8_t recovering = core->state.recovering;
+    uint8_t reasons = 0;
     if (!has_state) {
         core->state.accepted_epoch = zab_zxid_epoch(core->history.last);
-        recovering |= ZAB_LOST_EPOCH;
+        reasons |= ZAB_LOST_EPOCH;
     }
-    if (core->log.damaged) {
-        recovering |= ZAB_LOST_LOG;
+    /* A zxid names a record only within an ensemble, so until that is settled nothing is mended. */
+    bool can_mend = core->state.ensemble != 0;
+    if (core->log.damaged || (zab_core_is_mending(core) && !can_mend)) {
+        reasons |= ZAB_LOST_LOG;
     }
-    if (recovering != core->state.recovering) {
-        core->state.recovering = recovering;
-        zab_core_save_state(core);
+    zab_recovery_mark(core, reasons);
+    if (can_mend) {
+        core->recovery.listen_until_us = core->now_us + core->settings.timeout_us / 5;
+    }
+}
+
+void zab_recovery_note_vouched(const zab_core *core, zab_peer *peer, zab_zxid vouched)
+{
+    if (peer->advert.bound && peer->advert.ensemble == core->state.ensemble) {
+        peer->vouched = zab_max(peer->vouched, vouched);
+    }
+}
+
+/* Records of an epoch are cut only once a later one is accepted, and that is never taken back. */
+static bool has_forgotten(const zab_advert *advert, zab_zxid vouched)
+{
+    uint32_t epoch = zab_zxid_epoch(vouched);
+    return advert->recovering == 0 && (advert->accepted_epoch < epoch ||
+                                       (advert->accepted_epoch == epoch && advert->last < vouched));
+}
+
+void zab_recovery_take_advert(zab_core *core, zab_peer *peer)
+{
+    if (has_forgotten(&peer->advert, peer->vouched)) {
+        peer->advert.recovering = ZAB_LOST_LOG | ZAB_LOST_EPOCH; /* as it will say itself */
+    }
+    zab_recovery_note_vouched(core, peer, peer->advert.vouched);
+    if (has_forgotten(&core->self->advert, peer->advert.your_vouched)) {
+        zab_core_look(core);
+        zab_recovery_mark(core, ZAB_LOST_LOG | ZAB_LOST_EPOCH);
+        zab_core_act(core, (zab_action){.type = ZAB_DO_FORGOT, .peer = peer});
     }
 }
 
@@ -100,6 +142,10 @@ static bool regain_epoch(zab_core *core, bool founding)
 
 void zab_recovery_decide(zab_core *core)
 {
+    uint64_t *listen_until_us = &core->recovery.listen_until_us;
+    if (*listen_until_us != 0 && (core->now_us >= *listen_until_us || heard_every_voter(core))) {
+        *listen_until_us = 0;
+    }
     if (core->state.recovering == 0) {
         return;
     }

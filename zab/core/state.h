@@ -26,7 +26,13 @@ typedef struct zab_core_settings {
     uint64_t backlog_max_bytes; /* of unflushed writes, beyond which a leader waits for its disk */
     bool joins;                 /* it waits to be added, and never founds */
     bool found_with_majority;
+    bool has_digest; /* its machine gives one */
 } zab_core_settings;
+
+typedef struct zab_capacity {
+    uint32_t id; /* 0 in a free place */
+    uint64_t bytes;
+} zab_capacity;
 
 /* What a member stores besides its log. */
 typedef struct zab_state {
@@ -35,6 +41,7 @@ typedef struct zab_state {
     uint8_t recovering; /* ZAB_LOST_LOG, ZAB_LOST_EPOCH, or 0 if its memory is whole */
     uint64_t ensemble;  /* 0 until the ensemble's id is committed */
     zab_zxid seed;      /* the latest that any founder had: no leader may have less */
+    zab_capacity smaller_voters[ZAB_VOTERS_MAX]; /* that can hold less than it (capacity.c) */
 } zab_state;
 
 /* How far the log has got, and what storage has yet to do. */
@@ -42,7 +49,7 @@ typedef struct zab_core_log {
     uint64_t ensemble; /* to which the records belong */
     zab_zxid commit;   /* all up to here is known to be committed */
     zab_zxid durable;  /* all up to here is flushed */
-    bool damaged;      /* storage holds a log that must be replaced before use */
+    bool damaged;      /* it has lost records that it cannot name, so only a leader can repair it */
     zab_buf configs;   /* the configurations in it, from the one that is applied */
     zab_buf scratch;   /* the one that this step appends, or that a snapshot on its way holds */
 
@@ -69,12 +76,16 @@ typedef struct zab_round_wait {
 typedef struct zab_progress {
     bool attached;   /* its FOLLOW has come */
     zab_zxid shared; /* the last record that both logs held then */
+    bool is_vague;   /* or a later one, in an epoch that this member has forgotten */
     zab_transfer transfer;
     zab_zxid durable; /* these three are from its last ACK */
     uint64_t round;
     uint64_t stored_bytes;
     zab_round_wait waits[ZAB_PURPOSES];
 } zab_progress;
+
+/* What a peer has been found not to have of the hole that this member is mending. */
+typedef enum zab_lack { ZAB_LACKS_NOTHING_YET, ZAB_LACKS_RECORDS, ZAB_LACKS_SNAPSHOT } zab_lack;
 
 /* A member as this one sees it. This member has an entry too, which is never linked. */
 typedef struct zab_peer {
@@ -89,6 +100,9 @@ typedef struct zab_peer {
     bool stalled; /* its disk is overdue, and a much faster quorum can go on without it */
     uint64_t heard_us;
     zab_advert advert;
+    zab_zxid vouched; /* the most that it has told of, on any link */
+    zab_lack lack;
+    bool is_witness; /* it is in the quorum whose digest differs from this member's */
 
     /* Kept by a leader. The last two outlast a link. */
     zab_progress progress;
@@ -125,13 +139,35 @@ typedef struct zab_following {
     uint64_t stored_bytes; /* since FOLLOW */
     zab_zxid snapshot;     /* of which some pieces have come, or 0 */
     zab_transfer transfer;
+    zab_buf ends; /* of the epochs in that snapshot */
 } zab_following;
 
 typedef struct zab_recovery {
     uint32_t highest_heard;    /* among the first accepted epochs that it heard from each peer */
     bool leader_confirmed;     /* by a quorum round, since this member came to that leader */
     uint32_t unmarking_writes; /* to go until the disk, too, says that it has recovered */
+    uint64_t listen_until_us;  /* after a start, for a voter that knows better; 0 once it is over */
 } zab_recovery;
+
+typedef struct zab_mending {
+    zab_buf holes;     /* in the log, as zab_span, in order */
+    zab_zxid commit;   /* as storage noted it, which counts once there is no hole */
+    bool has_diverged; /* it needs a snapshot that reaches its commit point, from a witness */
+    zab_peer *lender;  /* of the FETCH that is open, or NULL */
+    uint64_t number;   /* of the last FETCH */
+    bool has_gained;   /* something came since that */
+    uint64_t due_us;   /* when to stop waiting for the lender, or to ask all again; else never */
+    uint64_t patience_us;
+} zab_mending;
+
+typedef struct zab_agreement {
+    zab_zxid next_checkpoint; /* as the leader has named it */
+    uint64_t due_us;          /* when a leader may name another */
+    zab_zxid checkpoint;      /* the last at which this member took its digest */
+    uint64_t digest;
+    bool is_agreed;    /* a quorum has been seen to have that digest there */
+    uint64_t compared; /* the digest for which a quorum is being sought */
+} zab_agreement;
 
 typedef struct zab_read_lease {
     uint32_t wanted_ms; /* 0 for none */
@@ -183,6 +219,9 @@ typedef struct zab_core {
     zab_leading leading;
     zab_following following;
     zab_recovery recovery;
+    zab_mending mending;
+    zab_agreement agreement;
+    uint64_t capacity_bytes;
     zab_read_lease lease;
     zab_pace pace;
 
@@ -209,6 +248,30 @@ static inline bool zab_peer_counts(const zab_peer *peer)
 static inline bool zab_peer_is_attached(const zab_core *core, const zab_peer *peer)
 {
     return peer != NULL && (peer == core->self || peer->progress.attached);
+}
+
+/* Whether this member lacks something that it can name, and so can fetch from any peer. */
+static inline bool zab_core_is_mending(const zab_core *core)
+{
+    return core->mending.holes.size > 0 || core->mending.has_diverged;
+}
+
+/* The last of the holes, which is filled first. A member that has diverged trusts none of its
+ * state, so all that it has committed is the hole. */
+static inline zab_span zab_core_last_hole(const zab_core *core)
+{
+    const zab_buf *holes = &core->mending.holes;
+    if (holes->size == 0) {
+        return (zab_span){.through = core->log.commit};
+    }
+    return ((const zab_span *)(holes->data + holes->size))[-1];
+}
+
+/* The log has no hole up to here. */
+static inline zab_zxid zab_core_intact_end(const zab_core *core)
+{
+    const zab_buf *holes = &core->mending.holes;
+    return holes->size > 0 ? ((const zab_span *)holes->data)->after : core->history.last;
 }
 
 /* The zxid of NEWLEADER, the first record of the accepted epoch. */

@@ -55,6 +55,23 @@ void zab_pace_judge(zab_core *core);
 /* The follower to which a slow leader should hand over now, or NULL. */
 zab_peer *zab_pace_choose_successor(zab_core *core);
 
+/* capacity.c */
+void zab_capacity_remember(zab_core *core);
+
+/* agreement.c */
+void zab_agreement_take_advert(zab_core *core, const zab_peer *peer);
+void zab_agreement_take_digest(zab_core *core, uint64_t digest);
+void zab_agreement_decide(zab_core *core);
+
+/* recovery.c */
+void zab_recovery_start(zab_core *core, bool has_state);
+/* Stores that this member is recovering, for these reasons and any that it had. */
+void zab_recovery_mark(zab_core *core, uint8_t reasons);
+void zab_recovery_note_vouched(const zab_core *core, zab_peer *peer, zab_zxid vouched);
+/* Acts if the peer's advert shows that either of the two has forgotten what it vouched for. */
+void zab_recovery_take_advert(zab_core *core, zab_peer *peer);
+void zab_recovery_decide(zab_core *core);
+
 /* read_lease.c. The first two are the holder's, and the rest the leader's. */
 bool zab_read_lease_should_ask(zab_core *core);
 void zab_read_lease_take(zab_core *core, const zab_barrier *grant);
@@ -98,11 +115,30 @@ void zab_reconfiguration_decide(zab_core *core);
 void zab_leader_take_hand_over(zab_core *core, zab_peer *peer, const zab_change_head *request);
 void zab_hand_over_decide(zab_core *core);
 
+/* snapshot.c: a snapshot from another member. The first stores a piece, unless it is not the next
+ * one. The others use the snapshot once its last piece is stored. */
+bool zab_snapshot_take_piece(zab_core *core, const zab_input *input);
+/* In place of the whole log. */
+void zab_snapshot_install(zab_core *core);
+/* In place of the log up to it, which is a record of this log. */
+void zab_snapshot_save(zab_core *core);
+void zab_snapshot_forget(zab_core *core);
+/* Leaves the log empty, after `base`, and whole. `op` is the write that does so in storage. */
+void zab_log_replace(zab_core *core, zab_storage_op op, zab_zxid base);
+/* Halts, and returns false, if a log that ends at `new_end` lacks a committed record. */
+bool zab_log_keeps_commits(zab_core *core, zab_zxid new_end);
+
+/* mending.c */
+bool zab_mending_receive(zab_core *core, const zab_input *input);
+/* Whether this member must follow nobody yet, because a peer may still fill its holes. */
+bool zab_mending_goes_first(zab_core *core);
+void zab_mending_decide(zab_core *core);
+
 /* synchronisation.c: the paper's phase 2. */
 void zab_leader_begin(zab_core *core);
 void zab_leader_send_sync(zab_core *core, zab_peer *peer);
 bool zab_follower_take_sync(zab_core *core, const zab_sync *sync);
-bool zab_follower_take_piece(zab_core *core, const zab_message *message);
+bool zab_follower_take_piece(zab_core *core, const zab_input *input);
 
 /* discovery.c: the paper's phase 1. */
 bool zab_may_follow(const zab_peer *follower, const zab_peer *leader);
@@ -116,10 +152,6 @@ void zab_discovery_decide(zab_core *core);
 
 /* election.c, which the paper leaves to an oracle. */
 void zab_election_decide(zab_core *core);
-
-/* recovery.c */
-void zab_recovery_start(zab_core *core, bool has_state);
-void zab_recovery_decide(zab_core *core);
 
 /* links.c */
 void zab_link_begin(zab_core *core, zab_peer *peer);

@@ -21,12 +21,6 @@
  *   and cannot reach the disk before the history does. */
 #include "zab/core/steps.h"
 
-static void forget_transfer(zab_core *core)
-{
-    core->following.snapshot = 0;
-    core->following.transfer = (zab_transfer){0};
-}
-
 /* The leader's side. */
 
 /* NEWLEADER repeats the configuration. The very first one founds the ensemble, and gives it an id.
@@ -49,7 +43,7 @@ void zab_leader_begin(zab_core *core)
     zab_core_enter(core, ZAB_PHASE_LEADER);
     core->ready = zab_core_epoch_start(core);
     core->leading.round = core->leading.successor = 0;
-    forget_transfer(core);
+    zab_snapshot_forget(core);
     for (size_t i = 0; i < core->peer_count; i++) {
         core->peers[i].logged = (zab_origin){0};
     }
@@ -70,7 +64,8 @@ void zab_leader_send_sync(zab_core *core, zab_peer *peer)
                                  .shared = peer->progress.shared,
                                  .end = core->history.last,
                                  .commit = core->log.commit,
-                                 .snapshot = peer->progress.shared < core->history.base}};
+                                 .snapshot = peer->progress.shared < core->history.base,
+                                 .is_vague = peer->progress.is_vague}};
     zab_core_send(core, peer, sync);
     zab_leader_send_commit(core, peer); /* so that it echoes a quorum round that is already open */
     zab_core_act(core, (zab_action){.type = ZAB_DO_FEED, .peer = peer, .message = sync});
@@ -86,44 +81,32 @@ zab_message zab_core_piece(const zab_core *core, zab_piece_head head, zab_bytes 
 
 /* The follower's side. */
 
-/* Committed records are never given up. Only a broken storage or leader can ask for that. */
-static bool keeps_commits(zab_core *core, zab_zxid new_end)
-{
-    if (new_end < core->log.commit) {
-        zab_core_fail(core, ZAB_ECORRUPT, "the leader lacks records that this member committed");
-    }
-    return core->error == ZAB_OK;
-}
-
 static void truncate_log(zab_core *core, zab_zxid shared)
 {
-    zab_history_end_at(&core->history, shared);
+    zab_history_cut(&core->history, shared);
     zab_configs_cut(&core->log.configs, shared);
     zab_peers_update(core);
     core->log.generation++;
     core->log.durable = zab_min(core->log.durable, shared);
+    core->log.damaged = false;
+    core->mending.holes.size = 0;
     zab_core_write(core, (zab_action){.op = ZAB_STORE_TRUNCATE});
 }
 
-/* Starts the log anew after `base`: `op` either clears it, or installs a snapshot. */
-static void replace_log(zab_core *core, zab_storage_op op, zab_zxid base)
+/* The holes are this member's only record of what it lacks. Before they go, it stores that it is
+ * recovering. Returns whether its log is damaged in any way. */
+static bool give_up_mending(zab_core *core)
 {
-    zab_history_reset(&core->history, base);
-    core->log.configs.size = 0;
-    if (op == ZAB_STORE_SNAPSHOT_INSTALL && zab_is_config(zab_buf_bytes(&core->log.scratch))) {
-        zab_peers_take_config(core, zab_buf_bytes(&core->log.scratch));
+    if (zab_core_is_mending(core)) {
+        zab_recovery_mark(core, ZAB_LOST_LOG);
     }
-    zab_peers_update(core);
-    core->log.generation++;
-    core->log.durable = 0;
-    core->log.damaged = false;
-    zab_core_write(core, (zab_action){.op = op});
+    return zab_core_is_mending(core) || core->log.damaged;
 }
 
 static void become_follower(zab_core *core)
 {
     zab_core_enter(core, ZAB_PHASE_FOLLOWER);
-    forget_transfer(core);
+    zab_snapshot_forget(core);
     core->log.ensemble = core->following.ensemble;
     zab_follower_advance(core);
     if ((core->state.recovering & ZAB_LOST_EPOCH) != 0) { /* recovery.c waits for the answer */
@@ -136,7 +119,7 @@ static void become_follower(zab_core *core)
 bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
 {
     bool is_foreign = core->state.ensemble != 0 && core->state.ensemble != sync->ensemble;
-    if (is_foreign || sync->ensemble == 0 || sync->shared > core->history.last ||
+    if (is_foreign || sync->ensemble == 0 || sync->shared > zab_core_intact_end(core) ||
         zab_zxid_epoch(sync->end) != core->state.accepted_epoch) {
         return false;
     }
@@ -144,16 +127,18 @@ bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
     core->following.commit = sync->commit;
     core->following.sync_end = sync->end;
     core->ready = zab_max(zab_core_epoch_start(core), sync->commit);
+    if (!(sync->snapshot && sync->is_vague) && !zab_log_keeps_commits(core, sync->shared)) {
+        return true;
+    }
     if (sync->snapshot) {
         zab_core_enter(core, ZAB_PHASE_RECEIVING);
         return true;
     }
-    if (!keeps_commits(core, sync->shared)) {
-        return true;
-    }
-    if (core->log.damaged || (sync->shared == 0 && core->history.last != 0)) {
-        replace_log(core, ZAB_STORE_CLEAR, 0);
-    } else if (sync->shared < core->history.last) {
+    bool must_cut = give_up_mending(core) || sync->shared < core->history.last;
+    if (must_cut && sync->shared == 0) {
+        zab_log_replace(core, ZAB_STORE_CLEAR, 0);
+        zab_peers_update(core);
+    } else if (must_cut) {
         truncate_log(core, sync->shared);
     }
     become_follower(core);
@@ -162,38 +147,21 @@ bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
 }
 
 /* The leader's log starts after the last shared record, so no record here is worth keeping. */
-static void install_snapshot(zab_core *core, zab_zxid zxid)
+bool zab_follower_take_piece(zab_core *core, const zab_input *input)
 {
-    replace_log(core, ZAB_STORE_SNAPSHOT_INSTALL, zxid);
-    bool is_seed = core->log.configs.size == 0; /* which commits only with the first epoch */
-    if (!is_seed) {
-        core->following.commit = zab_max(core->following.commit, zxid);
-    }
-    become_follower(core);
-}
-
-bool zab_follower_take_piece(zab_core *core, const zab_message *message)
-{
-    const zab_piece_head *piece = &message->piece;
-    zab_transfer *transfer = &core->following.transfer;
-    bool is_next = piece->zxid == core->following.snapshot && piece->transfer == transfer->number &&
-                   piece->index == transfer->pieces;
-    if (piece->zxid == 0 || zab_zxid_epoch(piece->zxid) > message->epoch ||
-        !(piece->first || is_next)) {
+    const zab_piece_head *piece = &input->message->piece;
+    if (!zab_snapshot_take_piece(core, input)) {
         return false;
     }
-    if (!keeps_commits(core, piece->zxid)) {
+    if (!piece->last || core->error != ZAB_OK || core->log.scratch.failed) {
         return true;
     }
-    core->following.snapshot = piece->zxid;
-    *transfer = (zab_transfer){.number = piece->transfer, .pieces = piece->index + 1};
-    if (piece->first) { /* it starts with the snapshot's configuration */
-        zab_buf_rewind(&core->log.scratch, 0);
-        zab_put_raw(&core->log.scratch, message->payload.data, message->payload.size);
+    give_up_mending(core);
+    zab_snapshot_install(core);
+    bool is_seed = core->log.configs.size == 0; /* which commits only with the first epoch */
+    if (!is_seed) {
+        core->following.commit = zab_max(core->following.commit, piece->zxid);
     }
-    zab_core_store(core, ZAB_STORE_SNAPSHOT_WRITE, message);
-    if (piece->last && !core->log.scratch.failed) {
-        install_snapshot(core, piece->zxid);
-    }
+    become_follower(core);
     return true;
 }

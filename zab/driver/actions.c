@@ -6,11 +6,45 @@
 
 #include <inttypes.h>
 
-/* The history in storage is being replaced as a whole. */
+/* The log in storage is about to lose the records after `last`. */
+static void cut_history(zab_broadcast *broadcast, zab_zxid last)
+{
+    zab_tail_truncate(&broadcast->tail, last);
+    zab_tail_truncate(&broadcast->patches, last);
+    zab_feeds_end_loans(&broadcast->feeds);
+}
+
+/* The history in storage is being replaced as a whole, and any damage with it. */
 static void forget_history(zab_broadcast *broadcast)
 {
-    zab_tail_truncate(&broadcast->tail, 0);
+    cut_history(broadcast, 0);
     (void)zab_feeds_forget_transfers(&broadcast->feeds, UINT64_MAX);
+    zab_backup_drop(&broadcast->backup);
+    broadcast->context.worn = 0;
+}
+
+/* The snapshot stands in for the log before it. The saver then gets rid of that. */
+static void use_lent_snapshot(zab_broadcast *broadcast, zab_zxid zxid)
+{
+    zab_feeds_end_loans(&broadcast->feeds);
+    (void)zab_feeds_forget_transfers(&broadcast->feeds, UINT64_MAX);
+    zab_backup_drop(&broadcast->backup);
+    zab_applier_restart(&broadcast->applier, zxid);
+    broadcast->context.worn = zab_max(broadcast->context.worn, zxid);
+}
+
+static void keep_patch(zab_broadcast *broadcast, const zab_message *copy)
+{
+    zab_write *patch = zab_write_new(&broadcast->env, copy->payload);
+    if (patch != NULL) {
+        patch->record.zxid = copy->propose.zxid;
+        patch->record.previous = copy->propose.previous;
+    }
+    if (patch == NULL || !zab_tail_add(&broadcast->patches, patch)) {
+        zab_free(&broadcast->env, patch);
+        zab_context_out_of_memory(&broadcast->context);
+    }
+    broadcast->context.metrics.records_mended++;
 }
 
 /* A seed is the only snapshot that is ever cleared, since all others are committed. */
@@ -29,18 +63,45 @@ static void discard_seed(zab_broadcast *broadcast)
 static void perform_write(zab_broadcast *broadcast, const zab_action *action)
 {
     if (action->op == ZAB_STORE_TRUNCATE) {
-        zab_tail_truncate(&broadcast->tail, action->receipt.zxid);
+        cut_history(broadcast, action->receipt.zxid);
     } else if (action->op == ZAB_STORE_CLEAR) {
         forget_history(broadcast);
         discard_seed(broadcast);
     } else if (action->op == ZAB_STORE_SNAPSHOT_WRITE) {
         zab_saver_note_piece(&broadcast->saver, &action->message);
+    } else if (action->op == ZAB_STORE_SNAPSHOT_SAVE) {
+        use_lent_snapshot(broadcast, action->message.piece.zxid);
     } else if (action->op == ZAB_STORE_SNAPSHOT_INSTALL) {
-        zab_backup_drop(&broadcast->backup);
         forget_history(broadcast);
         zab_applier_restart(&broadcast->applier, action->receipt.zxid);
     }
     zab_writer_add(&broadcast->writer, action);
+}
+
+static void report(zab_broadcast *broadcast, const zab_action *action)
+{
+    const zab_peer *peer = action->peer;
+    if (action->type == ZAB_DO_YIELD) {
+        zab_log(&broadcast->env, ZAB_LOG_WARNING,
+                "handing over to member %" PRIu32 ": a write takes %" PRIu32
+                " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
+                peer->id, broadcast->core.pace.disk.steady_ms, peer->advert.quorum_ms);
+    } else if (action->type == ZAB_DO_DIVERGED) {
+        broadcast->context.metrics.divergences++;
+        zab_log(&broadcast->env, ZAB_LOG_ERROR,
+                "this member's digest at zxid 0x%" PRIx64 " differs from a quorum's; it stops "
+                "serving until it has a snapshot of theirs",
+                action->receipt.zxid);
+    } else {
+        zab_context_lock(&broadcast->context);
+        zab_explain(&broadcast->reporter.damage,
+                    "member %" PRIu32 " knows that this one acknowledged zxid 0x%" PRIx64
+                    ", which it now lacks: its folder is an older copy, or has lost its end",
+                    peer->id, peer->advert.your_vouched);
+        zab_context_unlock(&broadcast->context);
+        zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; it will repair itself from a leader",
+                broadcast->reporter.damage.text);
+    }
 }
 
 static void perform(zab_broadcast *broadcast, const zab_action *action)
@@ -63,6 +124,15 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
     case ZAB_DO_STOP_FEED:
         zab_feed_stop(&broadcast->feeds, action->peer);
         break;
+    case ZAB_DO_LEND: {
+        zab_zxid newest = broadcast->saver.saved[0];
+        bool is_stored = newest <= broadcast->core.log.durable;
+        zab_feed_lend(&broadcast->feeds, action, is_stored ? newest : 0);
+        break;
+    }
+    case ZAB_DO_PATCH:
+        keep_patch(broadcast, message);
+        break;
     case ZAB_DO_GIVE_NOTE:
         if (broadcast->machine.message != NULL) {
             broadcast->machine.message(broadcast->machine.arg, action->peer->id,
@@ -81,11 +151,9 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
         zab_change_request_refuse(&broadcast->change_request, &message->change);
         break;
     case ZAB_DO_YIELD:
-        zab_log(&broadcast->env, ZAB_LOG_WARNING,
-                "handing over to member %" PRIu32 ": a write takes %" PRIu32
-                " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
-                action->peer->id, broadcast->core.pace.disk.steady_ms,
-                action->peer->advert.quorum_ms);
+    case ZAB_DO_DIVERGED:
+    case ZAB_DO_FORGOT:
+        report(broadcast, action);
         break;
     case ZAB_DO_RELINK: {
         int error = zab_channels_relink(&broadcast->channels);

@@ -117,7 +117,7 @@ static void restore_piece(zab_applier *applier, zab_piece piece)
         zab_config config;
         error = piece.last ? ZAB_ECORRUPT
                            : zab_parse_snapshot_head((zab_bytes){piece.data, piece.size}, &config,
-                                                     &applier->origins);
+                                                     &applier->origins, &(zab_bytes){0});
     } else {
         piece.first = replay->pieces == 2;
         error = context->machine->restore(context->machine->arg, &piece);
@@ -135,11 +135,30 @@ static void restore_piece(zab_applier *applier, zab_piece piece)
     }
 }
 
+static void pass_checkpoint(zab_applier *applier)
+{
+    zab_context *context = applier->context;
+    const zab_agreement *agreement = &context->core->agreement;
+    if (context->applied == agreement->next_checkpoint && context->applied != 0 &&
+        context->applied != agreement->checkpoint && !zab_applier_is_restoring(applier)) {
+        uint64_t digest = context->machine->digest(context->machine->arg);
+        zab_context_step(context, &(zab_input){.type = ZAB_IN_DIGEST, .figure = digest});
+    }
+}
+
 /* Restores the next piece or takes the next record. False if none is ready. */
 static bool take_next(zab_applier *applier, bool saving)
 {
-    const zab_context *context = applier->context;
+    zab_context *context = applier->context;
     zab_replay *replay = &applier->replay;
+    /* The machine has yet to get what is damaged, so no snapshot of it can help. */
+    if (replay->is_blocked) {
+        zab_context_halt(context, ZAB_ECORRUPT,
+                         "storage failed: %s; a restart mends it if another member has a copy",
+                         replay->job.request.why.text);
+        return false;
+    }
+    pass_checkpoint(applier);
     zab_zxid limit = zab_min(context->core->log.commit, context->core->log.durable);
     zab_piece piece;
     zab_record record;

@@ -100,6 +100,9 @@ static void read_on(zab_backup *backup)
         answer(backup, backup->bytes.failed ? ZAB_ENOMEM : ZAB_OK);
         return;
     }
+    if (backup->replay.is_blocked) {
+        answer(backup, ZAB_EUNAVAILABLE);
+    }
 }
 
 void zab_backup_pump(zab_backup *backup, zab_zxid snapshot, bool restoring)

@@ -22,6 +22,10 @@ typedef struct zab_limits {
     uint32_t tail_min_bytes; /* kept though nobody needs them, for a follower that reconnects */
     uint32_t tail_max_bytes;
     uint32_t link_window_min_bytes; /* of bulk data on its way, however thin the link */
+    uint32_t scrub_bytes;           /* read in one go, of which there are eight in a time-out */
+    uint32_t scrub_rest_timeouts;   /* between two passes, at least */
+    uint32_t slack_min_bytes;       /* of the disk, kept free beside the room for a snapshot */
+    uint32_t shrink_min_bytes;      /* less than this is not worth a snapshot to give back */
 } zab_limits;
 
 typedef struct zab_context {
@@ -44,6 +48,10 @@ typedef struct zab_context {
     zab_reason why;
     zab_metrics metrics; /* the totals, which each module adds to */
     zab_zxid applied;    /* the last record that the machine has whole; the applier sets it */
+
+    /* Damage in storage that the saver has yet to get rid of; both are 0 if there is none. */
+    zab_zxid worn;          /* a snapshot here or later covers it all */
+    zab_zxid worn_snapshot; /* this one cannot be read */
 
     /* As the host was last told. The status sets them with the lock, so any thread may read them
      * with it. The leader and the epoch are 0 while this member does not serve. */

@@ -33,6 +33,7 @@ struct zab_broadcast {
     zab_context context;
     zab_jobs jobs;                     /* requests to storage */
     zab_tail tail;                     /* the newest records, in memory */
+    zab_tail patches;                  /* the records that fill holes in storage */
     zab_channels channels;             /* checksums and pacing on each link */
     zab_feeds feeds;                   /* history to followers */
     zab_applied_members members;       /* the configuration as applied */
@@ -41,6 +42,8 @@ struct zab_broadcast {
     zab_change_request change_request; /* for other members, or another leader */
     zab_applier applier;               /* history to the machine */
     zab_backup backup;                 /* a snapshot to the host */
+    zab_scrub scrub;                   /* looks for damage */
+    zab_gauge gauge;                   /* the room on the disk */
     zab_saver saver;                   /* snapshots and purging */
     zab_writer writer;                 /* ordered writes and group commit */
     zab_reporter reporter;             /* the role, its reason and the metrics (status.h) */

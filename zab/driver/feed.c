@@ -1,10 +1,16 @@
 /* Sends each follower the history from where it stands. Catching up and keeping up are the same
- * loop, so nothing can fall between them. */
+ * loop, so nothing can fall between them. A loan is that loop too, with an end. */
 #include "zab/driver/feed.h"
 
 typedef struct zab_feed {
     zab_replay replay;
-    bool active;
+    enum {
+        FEED_IDLE,
+        FEED_FOLLOWER,
+        FEED_LOAN,
+        FEED_LOAN_OVER /* FETCHED is to follow what is still going out */
+    } stage;
+    zab_fetch loan;
     uint64_t sent_bytes;
     /* The last snapshot begun, until the follower has it: so that a new link can go on with it. */
     struct {
@@ -37,6 +43,11 @@ void zab_feeds_free(zab_feeds *feeds)
 static zab_feed *feed_of(const zab_feeds *feeds, const zab_peer *peer)
 {
     return &feeds->of[peer - feeds->context->core->peers];
+}
+
+static bool is_reading(const zab_feed *feed)
+{
+    return feed->stage == FEED_FOLLOWER || feed->stage == FEED_LOAN;
 }
 
 static void forget_transfer(zab_feed *feed)
@@ -79,7 +90,8 @@ static void begin_transfer(zab_feeds *feeds, zab_feed *feed, zab_zxid snapshot)
 void zab_feed_start(zab_feeds *feeds, const zab_action *action, zab_zxid snapshot)
 {
     zab_feed *feed = feed_of(feeds, action->peer);
-    feed->active = true;
+    zab_channel_abandon(feeds->channels, action->peer, false);
+    feed->stage = FEED_FOLLOWER;
     feed->sent_bytes = 0;
     if (!action->message.sync.snapshot) {
         forget_transfer(feed);
@@ -89,10 +101,43 @@ void zab_feed_start(zab_feeds *feeds, const zab_action *action, zab_zxid snapsho
     }
 }
 
+static void end_loan(zab_feed *feed)
+{
+    feed->stage = FEED_LOAN_OVER;
+    zab_replay_seek(&feed->replay, 0, false);
+}
+
+void zab_feed_lend(zab_feeds *feeds, const zab_action *action, zab_zxid snapshot)
+{
+    zab_feed *feed = feed_of(feeds, action->peer);
+    const zab_fetch *fetch = &action->message.fetch;
+    zab_channel_abandon(feeds->channels, action->peer, false);
+    feed->stage = FEED_LOAN;
+    feed->loan = *fetch;
+    feed->sent_bytes = 0;
+    if (!fetch->snapshot) {
+        zab_replay_seek(&feed->replay, fetch->hole.after, false);
+    } else if (snapshot < fetch->hole.through || snapshot == feeds->context->worn_snapshot) {
+        feeds->wanted_snapshot = zab_max(feeds->wanted_snapshot, fetch->hole.through);
+        end_loan(feed);
+    } else if (!resume_transfer(feed, fetch->transfer)) {
+        begin_transfer(feeds, feed, snapshot);
+    }
+}
+
+void zab_feeds_end_loans(zab_feeds *feeds)
+{
+    for (zab_feed *feed = feeds->of; feed < feeds->of + feeds->context->core->peer_count; feed++) {
+        if (feed->stage == FEED_LOAN) {
+            end_loan(feed);
+        }
+    }
+}
+
 void zab_feed_stop(zab_feeds *feeds, const zab_peer *peer)
 {
     zab_feed *feed = feed_of(feeds, peer);
-    feed->active = false;
+    feed->stage = FEED_IDLE;
     zab_replay_seek(&feed->replay, 0, false);
     zab_channel_abandon(feeds->channels, peer, false);
 }
@@ -118,20 +163,57 @@ static bool next_piece(zab_feeds *feeds, zab_feed *feed, zab_message *message)
 
 static bool next_record(zab_feeds *feeds, zab_feed *feed, zab_message *message)
 {
+    const zab_core *core = feeds->context->core;
+    bool is_loan = feed->stage == FEED_LOAN;
+    zab_zxid limit = is_loan ? feed->loan.hole.through : core->history.last;
     zab_record record;
-    if (!zab_replay_record(&feed->replay, feeds->context->core->history.last, &record)) {
+    if (!zab_replay_record(&feed->replay, limit, &record)) {
         return false;
     }
     zab_propose head = {.zxid = record.zxid, .previous = record.previous};
-    *message = zab_core_proposal(feeds->context->core, head, record.bytes);
+    *message = zab_core_proposal(core, head, record.bytes);
+    message->type = is_loan ? ZAB_MSG_COPY : message->type;
     return true;
 }
 
 /* One window is for what the follower has yet to store, the other for what has yet to reach it. */
-static bool has_room(const zab_feeds *feeds, const zab_feed *feed, const zab_peer *peer)
+static void send_history(zab_feeds *feeds, zab_feed *feed, const zab_peer *peer)
 {
-    return feed->sent_bytes < peer->progress.stored_bytes + feeds->context->limits->window_bytes &&
-           zab_channel_has_room(feeds->channels, peer);
+    uint64_t bytes_max = peer->progress.stored_bytes + feeds->context->limits->window_bytes;
+    zab_message message;
+    while (feed->sent_bytes < bytes_max && zab_channel_has_room(feeds->channels, peer) &&
+           (feed->replay.in_snapshot ? next_piece : next_record)(feeds, feed, &message)) {
+        feed->sent_bytes += zab_window_cost(message.payload);
+        zab_channel_send_bulk(feeds->channels, peer, &message);
+    }
+}
+
+/* A follower that damage holds up waits for the fresh snapshot, and the purge then ends its link.
+ * But no snapshot can cover a record that is not committed. */
+static void feed_follower(zab_feeds *feeds, zab_feed *feed, const zab_peer *peer)
+{
+    const zab_replay *replay = &feed->replay;
+    send_history(feeds, feed, peer);
+    if (replay->is_blocked && !replay->in_snapshot &&
+        replay->position >= feeds->context->core->log.commit) {
+        zab_context_halt(feeds->context, ZAB_ECORRUPT,
+                         "storage failed: %s; a restart mends it if another member has a copy",
+                         replay->job.request.why.text);
+    }
+}
+
+static void lend(zab_feeds *feeds, zab_feed *feed, const zab_peer *peer)
+{
+    const zab_replay *replay = &feed->replay;
+    send_history(feeds, feed, peer);
+    bool is_whole = !replay->in_snapshot && replay->position >= feed->loan.hole.through;
+    if (is_whole) {
+        forget_transfer(feed);
+    }
+    if (is_whole || replay->is_blocked ||
+        feed->sent_bytes >= feeds->context->limits->window_bytes) {
+        end_loan(feed);
+    }
 }
 
 void zab_feeds_pump(zab_feeds *feeds)
@@ -142,22 +224,31 @@ void zab_feeds_pump(zab_feeds *feeds)
         if (feed->transfer.number != 0 && peer->progress.durable >= feed->transfer.zxid) {
             forget_transfer(feed);
         }
-        zab_message message;
-        while (feed->active && has_room(feeds, feed, peer) &&
-               (feed->replay.in_snapshot ? next_piece : next_record)(feeds, feed, &message)) {
-            feed->sent_bytes += zab_window_cost(message.payload);
-            zab_channel_send_bulk(feeds->channels, peer, &message);
+        if (feed->stage != FEED_IDLE && !peer->linked) {
+            zab_feed_stop(feeds, peer);
+        } else if (feed->stage == FEED_FOLLOWER) {
+            feed_follower(feeds, feed, peer);
+        } else if (feed->stage == FEED_LOAN) {
+            lend(feeds, feed, peer);
+        }
+        if (feed->stage == FEED_LOAN_OVER && !zab_channel_is_sending(feeds->channels, peer)) {
+            zab_message over = {.type = ZAB_MSG_FETCHED, .fetch = feed->loan};
+            zab_channel_send(feeds->channels, peer, &over);
+            feed->stage = FEED_IDLE;
         }
     }
 }
 
-void zab_feeds_drop_before(zab_feeds *feeds, zab_zxid zxid)
+void zab_feeds_drop_before(zab_feeds *feeds, zab_zxid zxid, bool inclusive)
 {
     zab_core *core = feeds->context->core;
     for (size_t i = 0; i < core->peer_count; i++) {
-        if (feeds->of[i].active && feeds->of[i].replay.position < zxid) {
+        const zab_replay *replay = &feeds->of[i].replay;
+        bool is_in_it = inclusive && replay->in_snapshot && replay->position == zxid;
+        if (is_reading(&feeds->of[i]) && (replay->position < zxid || is_in_it)) {
             zab_context_step(feeds->context,
                              &(zab_input){.type = ZAB_IN_DROP, .peer = &core->peers[i]});
+            zab_feed_stop(feeds, &core->peers[i]);
         }
     }
 }
@@ -180,7 +271,7 @@ zab_zxid zab_feeds_floor(const zab_feeds *feeds)
     zab_zxid floor = UINT64_MAX;
     for (size_t i = 0; i < feeds->context->core->peer_count; i++) {
         const zab_feed *feed = &feeds->of[i];
-        if (feed->active) {
+        if (is_reading(feed)) {
             floor = zab_min(floor, feed->replay.position);
         }
         if (feed->replay.job.busy) {

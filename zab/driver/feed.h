@@ -1,4 +1,5 @@
-/* The feeds, by which a leader sends its history to each follower. */
+/* The feeds, by which a leader sends its history to each follower, and any member lends a part of
+ * it to a peer that is mending. */
 #ifndef ZAB_DRIVER_FEED_H
 #define ZAB_DRIVER_FEED_H
 
@@ -12,6 +13,7 @@ typedef struct zab_feeds {
     /* Counts the transfers of snapshots. It must start at random, so that no other leader or run
      * takes a transfer for its own. */
     uint64_t last_transfer;
+    zab_zxid wanted_snapshot; /* a borrower needs one at this zxid or later */
 } zab_feeds;
 
 /* Each feed gets a copy of `replay`. Returns false if memory runs out. */
@@ -20,11 +22,16 @@ bool zab_feeds_init(zab_feeds *feeds, zab_context *context, zab_channels *channe
 void zab_feeds_free(zab_feeds *feeds);
 /* Carries out ZAB_DO_FEED. `snapshot` is the newest in storage. */
 void zab_feed_start(zab_feeds *feeds, const zab_action *action, zab_zxid snapshot);
+/* Carries out ZAB_DO_LEND, likewise. */
+void zab_feed_lend(zab_feeds *feeds, const zab_action *action, zab_zxid snapshot);
+/* The log is about to change under those who borrow from it. */
+void zab_feeds_end_loans(zab_feeds *feeds);
 void zab_feed_stop(zab_feeds *feeds, const zab_peer *peer);
 /* Sends each follower as much as its windows allow. */
 void zab_feeds_pump(zab_feeds *feeds);
-/* Ends the link of each follower whose feed stands before `zxid`. */
-void zab_feeds_drop_before(zab_feeds *feeds, zab_zxid zxid);
+/* Ends the link of each peer whose feed has yet to pass a snapshot at `zxid`, if `inclusive`, or
+ * stands before it. */
+void zab_feeds_drop_before(zab_feeds *feeds, zab_zxid zxid, bool inclusive);
 /* The lowest position from which a feed still reads, or UINT64_MAX. */
 zab_zxid zab_feeds_floor(const zab_feeds *feeds);
 /* Forgets the transfers of snapshots before `zxid`. Returns the lowest left, or UINT64_MAX. */

@@ -20,21 +20,29 @@ static int finish(const zab_reader *reader, int error)
 
 void zab_put_state(zab_buf *buf, const zab_state *state)
 {
-    zab_put_u8(buf, ZAB_FORMAT_VERSION);
+    zab_put_u8(buf, ZAB_STATE_VERSION);
     zab_put_u8(buf, state->recovering);
     zab_put_u32(buf, state->accepted_epoch);
     zab_put_u64(buf, state->ensemble);
     zab_put_u64(buf, state->seed);
+    for (size_t i = 0; i < ZAB_VOTERS_MAX && state->smaller_voters[i].id != 0; i++) {
+        zab_put_u32(buf, state->smaller_voters[i].id);
+        zab_put_u64(buf, state->smaller_voters[i].bytes);
+    }
 }
 
 int zab_parse_state(zab_bytes bytes, zab_state *state)
 {
     zab_reader reader = zab_reader_of(bytes);
-    int error = get_version(&reader, ZAB_FORMAT_VERSION);
+    int error = get_version(&reader, ZAB_STATE_VERSION);
     state->recovering = zab_get_u8(&reader);
     state->accepted_epoch = zab_get_u32(&reader);
     state->ensemble = zab_get_u64(&reader);
     state->seed = zab_get_u64(&reader);
+    for (size_t i = 0; i < ZAB_VOTERS_MAX && reader.left > 0; i++) {
+        state->smaller_voters[i].id = zab_get_u32(&reader);
+        state->smaller_voters[i].bytes = zab_get_u64(&reader);
+    }
     return finish(&reader, error);
 }
 
@@ -60,17 +68,20 @@ void zab_put_batch_head(zab_buf *buf, const zab_batch *batch)
     zab_put_u32(buf, batch->epoch);
     zab_put_u32(buf, batch->count);
     zab_put_u64(buf, (uint64_t)batch->time_ms);
+    zab_put_u64(buf, batch->limit_bytes);
 }
 
-static bool batch_has_time(const uint8_t *encoded)
+static bool batch_has_stamp(const uint8_t *encoded)
 {
     return encoded[0] > 1;
 }
 
-void zab_stamp_batch(uint8_t *encoded, int64_t time_ms)
+void zab_stamp_batch(uint8_t *encoded, int64_t time_ms, uint64_t limit_bytes)
 {
-    if (batch_has_time(encoded)) {
-        zab_store_u64(encoded + ZAB_BATCH_HEAD_BYTES - sizeof time_ms, (uint64_t)time_ms);
+    if (batch_has_stamp(encoded)) {
+        uint8_t *limit = encoded + ZAB_BATCH_HEAD_BYTES - sizeof limit_bytes;
+        zab_store_u64(limit - sizeof time_ms, (uint64_t)time_ms);
+        zab_store_u64(limit, limit_bytes);
     }
 }
 
@@ -78,12 +89,13 @@ int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
 {
     zab_reader reader = zab_reader_of(bytes);
     int error = get_version(&reader, ZAB_BATCH_VERSION);
-    bool has_time = error == ZAB_OK && batch_has_time(bytes.data);
+    bool has_stamp = error == ZAB_OK && batch_has_stamp(bytes.data);
     uint8_t kind = zab_get_u8(&reader);
     get_origin(&reader, &batch->origin);
     batch->epoch = zab_get_u32(&reader);
     batch->count = zab_get_u32(&reader);
-    batch->time_ms = has_time ? (int64_t)zab_get_u64(&reader) : 0;
+    batch->time_ms = has_stamp ? (int64_t)zab_get_u64(&reader) : 0;
+    batch->limit_bytes = has_stamp ? zab_get_u64(&reader) : UINT64_MAX;
     batch->payloads = reader;
     reader.failed |= kind != ZAB_RECORD_BATCH || batch->count == 0 || bytes.size > ZAB_RECORD_MAX;
     for (uint32_t i = 0; i < batch->count && !reader.failed; i++) {
@@ -101,18 +113,22 @@ static int get_logged_config(zab_reader *reader, zab_config *config)
     return error;
 }
 
-void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins)
+void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins,
+                           const zab_history *history, zab_zxid zxid)
 {
     zab_put_raw(buf, config.data, config.size);
     zab_put_u8(buf, (uint8_t)origins->count);
     for (size_t i = 0; i < origins->count; i++) {
         put_origin(buf, &origins->of[i]);
     }
+    zab_history_put_ends(history, zxid, buf);
 }
 
-int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins)
+int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins,
+                            zab_bytes *ends)
 {
     zab_reader reader = zab_reader_of(bytes);
+    *ends = (zab_bytes){0};
     if (bytes.size == sizeof zab_seed_head && memcmp(bytes.data, zab_seed_head, bytes.size) == 0) {
         config->count = origins->count = config->since = 0;
         return ZAB_OK;
@@ -122,6 +138,7 @@ int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *or
     for (size_t i = 0; i < origins->count; i++) {
         get_origin(&reader, &origins->of[i]);
     }
+    *ends = zab_get_raw(&reader, reader.left - reader.left % ZAB_END_BYTES);
     return finish(&reader, error);
 }
 
@@ -140,6 +157,9 @@ int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batc
         bool fits = config->since == zxid ? opens_epoch || zxid == previous + 1
                                           : opens_epoch && config->since <= previous;
         reader.failed |= !fits;
+        if (opens_epoch && reader.left > 0) {
+            zab_get_u64(&reader); /* the epoch's mark */
+        }
         return finish(&reader, error);
     }
     int error = zab_parse_batch(bytes, batch);

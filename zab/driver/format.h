@@ -6,7 +6,7 @@
 
 #include <zab/broadcast.h>
 
-enum { ZAB_BATCH_HEAD_BYTES = 38, ZAB_ORIGINS_MAX = 255 };
+enum { ZAB_BATCH_HEAD_BYTES = 46, ZAB_ORIGINS_MAX = 255 };
 
 /* For each member, its last batch that was applied. */
 typedef struct zab_origins {
@@ -19,8 +19,9 @@ typedef struct zab_batch {
     zab_origin origin;
     uint32_t epoch; /* to which it is bound, or 0 */
     uint32_t count;
-    int64_t time_ms;     /* the leader's; 0 until it has logged the batch, and in version 1 */
-    zab_reader payloads; /* `count` times zab_get_bytes */
+    int64_t time_ms;      /* the leader's; 0 until it has logged the batch, and in version 1 */
+    uint64_t limit_bytes; /* likewise, but UINT64_MAX in version 1 */
+    zab_reader payloads;  /* `count` times zab_get_bytes */
 } zab_batch;
 
 /* The parsers return ZAB_OK, ZAB_ECORRUPT or, for a later version, ZAB_EUNSUPPORTED. */
@@ -30,15 +31,17 @@ int zab_parse_state(zab_bytes bytes, zab_state *state);
 
 /* Writes the ZAB_BATCH_HEAD_BYTES that precede the payloads. */
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch);
-/* Sets the time in an encoded batch, unless that is of version 1. */
-void zab_stamp_batch(uint8_t *encoded, int64_t time_ms);
+/* Sets the time and the limit in an encoded batch, unless that is of version 1. */
+void zab_stamp_batch(uint8_t *encoded, int64_t time_ms, uint64_t limit_bytes);
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 
-/* A snapshot's first piece is a configuration and then the origins; a seed's has neither, and
- * leaves both counts at 0. */
+/* A snapshot's first piece is a configuration, the origins, and the ends of the epochs up to its
+ * zxid. A seed's has none of them, and leaves both counts at 0. One of version 1 has no ends. */
 extern const uint8_t zab_seed_head[2];
-void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins);
-int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins);
+void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins,
+                           const zab_history *history, zab_zxid zxid);
+int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins,
+                            zab_bytes *ends);
 
 /* Parses either kind of record and checks it against its zxids. A configuration leaves
  * `batch->count` at 0; a batch leaves `config->count` at 0. */

@@ -1,5 +1,6 @@
 /* Hands requests to storage, and their completions back to the modules that made them. A request
- * that fails halts the replica, because what the disk then holds is unknown. */
+ * that fails halts the replica, because what the disk then holds is unknown. The one exception is a
+ * read that meets damage in a storage that heals. */
 #include "zab/driver/jobs.h"
 
 void zab_jobs_submit(zab_jobs *jobs, zab_job *job)
@@ -11,6 +12,19 @@ void zab_jobs_submit(zab_jobs *jobs, zab_job *job)
     if (jobs->context->error == ZAB_OK) {
         jobs->storage->submit(jobs->storage->self, &job->request);
     }
+}
+
+static bool has_met_damage(const zab_jobs *jobs, const zab_storage_request *request)
+{
+    bool is_read = request->op == ZAB_STORE_READ || request->op == ZAB_STORE_SNAPSHOT_READ;
+    return jobs->heals && is_read && request->error == ZAB_ECORRUPT;
+}
+
+static void count_room(zab_jobs *jobs, const zab_storage_request *request)
+{
+    jobs->written_bytes += request->stored_bytes + request->bytes.size;
+    jobs->releases += request->op == ZAB_STORE_PURGE || request->op == ZAB_STORE_CLEAR ||
+                      request->op == ZAB_STORE_SNAPSHOT_INSTALL;
 }
 
 bool zab_jobs_complete(zab_jobs *jobs)
@@ -25,7 +39,8 @@ bool zab_jobs_complete(zab_jobs *jobs)
             jobs->awaited--;
             jobs->progress_us = jobs->context->now_us;
         }
-        if (request->error == ZAB_OK) {
+        if (request->error == ZAB_OK || has_met_damage(jobs, request)) {
+            count_room(jobs, request);
             job->busy = false;
             job->done(job);
         } else {

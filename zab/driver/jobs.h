@@ -4,7 +4,7 @@
 
 #include "zab/driver/context.h"
 
-/* A storage request, and what to do when it succeeds. */
+/* A storage request, and what to do when it succeeds, or is a read that has met damage. */
 typedef struct zab_job {
     zab_storage_request request;
     bool busy;
@@ -16,8 +16,11 @@ typedef struct zab_job {
 typedef struct zab_jobs {
     zab_context *context;
     const zab_storage *storage;
-    uint32_t awaited;     /* jobs that are out, and not in the background */
-    uint64_t progress_us; /* when one of those last ended, or the first went out */
+    bool heals;             /* as in zab_stored */
+    uint64_t written_bytes; /* of records and pieces, in all */
+    uint64_t releases;      /* requests that may have given room back */
+    uint32_t awaited;       /* jobs that are out, and not in the background */
+    uint64_t progress_us;   /* when one of those last ended, or the first went out */
 } zab_jobs;
 
 void zab_jobs_submit(zab_jobs *jobs, zab_job *job);

@@ -1,15 +1,19 @@
 /* Reads what storage holds into the core, and starts it.
  *
- * A member whose log is damaged or has a gap trusts none of it. It starts empty and marked as
- * damaged, and the core repairs it from a leader. Only a sole voter has nobody to ask, and fails.
- */
+ * A storage that heals gives all that is intact, and the gaps become the core's holes. From any
+ * other storage, a log that is damaged or has a gap is not trusted at all, and the core starts
+ * empty and repairs itself from a leader. Only a member that has nobody to ask fails. */
 #include "zab/driver/driver.h"
 
 #include "zab/driver/member_list.h"
 #include "zab/driver/rules.h"
 
+#include <inttypes.h>
+
 typedef struct loader {
     zab_core *core;
+    zab_zxid last; /* of the records so far */
+    zab_buf gaps;  /* before each run of them, as zab_span */
     int error;
 } loader;
 
@@ -29,31 +33,62 @@ static int load_head(void *arg, const zab_record *piece)
     loader *load = arg;
     zab_config config;
     zab_origins origins;
-    load->error = zab_parse_snapshot_head(piece->bytes, &config, &origins);
+    zab_bytes ends;
+    load->error = zab_parse_snapshot_head(piece->bytes, &config, &origins, &ends);
     if (load->error == ZAB_OK && config.count > 0) {
+        zab_history_add_ends(&load->core->history, ends);
         load->error = load_config(load->core, &config);
     }
     return load->error;
 }
 
+/* The log reaches `zxid`, though no records that lead there have come. */
+static void skip_to(loader *load, zab_zxid zxid)
+{
+    if (zxid > load->last) {
+        zab_put_raw(&load->gaps, &(zab_span){load->last, zxid}, sizeof(zab_span));
+        zab_history_add(&load->core->history, zxid, 0);
+        load->last = zxid;
+    }
+}
+
 static int load_record(void *arg, const zab_record *record)
 {
     loader *load = arg;
-    zab_history *history = &load->core->history;
     zab_batch batch;
     zab_config config;
-    if (history->last == 0) {
-        zab_history_reset(history, record->previous);
-    }
     load->error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
-    if (load->error == ZAB_OK && record->previous != history->last) {
+    if (load->error == ZAB_OK && record->previous < load->last) {
         load->error = ZAB_ECORRUPT;
     }
     if (load->error == ZAB_OK && config.count > 0) {
         load->error = load_config(load->core, &config);
     }
-    zab_history_end_at(history, record->zxid);
+    skip_to(load, record->previous);
+    zab_history_add(&load->core->history, record->zxid, zab_record_mark(record->bytes));
+    load->last = record->zxid;
     return load->error;
+}
+
+/* A gap that the snapshot covers is only where the log starts. What is left of the others are the
+ * holes. */
+static void find_holes(loader *load, const zab_stored *stored)
+{
+    zab_core *core = load->core;
+    skip_to(load, stored->snapshot);
+    skip_to(load, zab_max(stored->last, stored->committed));
+    const zab_span *gaps = (const void *)load->gaps.data;
+    for (size_t i = 0; i < load->gaps.size / sizeof *gaps; i++) {
+        if (gaps[i].after < stored->snapshot) {
+            core->history.base = zab_min(gaps[i].through, stored->snapshot);
+        }
+        if (gaps[i].through > stored->snapshot) {
+            zab_span hole = {zab_max(gaps[i].after, stored->snapshot), gaps[i].through};
+            zab_put_raw(&core->mending.holes, &hole, sizeof hole);
+        }
+    }
+    zab_history_add(&core->history, stored->snapshot, 0);
+    core->mending.holes.failed |= load->gaps.failed;
 }
 
 static bool is_sole_voter(const zab_config *config, uint32_t id)
@@ -66,35 +101,93 @@ static bool is_sole_voter(const zab_config *config, uint32_t id)
     return sole;
 }
 
-static int adopt_stored(zab_broadcast *broadcast, const zab_stored *stored, zab_reason *why)
+static void resume(zab_broadcast *broadcast, const zab_stored *stored)
 {
     zab_core *core = &broadcast->core;
-    if (core->history.last == 0) {
-        zab_history_reset(&core->history, stored->snapshot);
+    /* A seed has no configuration, and is not committed until an ensemble is founded on it. */
+    bool on_seed = zab_configs_at(&core->log.configs, stored->snapshot).size == 0;
+    core->log.commit = zab_max(on_seed ? 0 : stored->snapshot, stored->committed);
+    if (core->log.ensemble == 0 && zab_core_is_mending(core)) {
+        core->log.ensemble = core->state.ensemble;
     }
-    if (!stored->damaged &&
-        zab_stored_has_gap(stored, &core->state, core->history.base, core->history.last)) {
-        zab_explain(&broadcast->reporter.damage, "part of the log is missing");
-    } else if (!stored->damaged) {
-        broadcast->reporter.damage.text[0] = '\0';
-        /* A seed has no configuration, and is not committed until an ensemble is founded on it. */
-        bool on_seed = zab_configs_at(&core->log.configs, stored->snapshot).size == 0;
-        core->log.commit = zab_max(on_seed ? 0 : stored->snapshot, stored->committed);
-        zab_saver_resume(&broadcast->saver, stored);
-        zab_writer_resume(&broadcast->writer);
-        zab_applier_restart(&broadcast->applier, stored->snapshot);
+    broadcast->context.worn = stored->worn;
+    zab_saver_resume(&broadcast->saver, stored);
+    zab_writer_resume(&broadcast->writer);
+    zab_applier_restart(&broadcast->applier, stored->snapshot);
+}
+
+/* Says what the member will do about the damage, and fails if it can do nothing. */
+static int judge_damage(zab_broadcast *broadcast, zab_reason *why)
+{
+    const zab_core *core = &broadcast->core;
+    zab_reason *damage = &broadcast->reporter.damage;
+    if (damage->text[0] == '\0') {
+        zab_explain(damage, "part of the log is missing");
+    }
+    broadcast->context.metrics.damage_found++;
+    if (!core->log.damaged && !zab_core_is_mending(core)) {
+        zab_log(&broadcast->env, ZAB_LOG_WARNING, "%s; nothing is lost", damage->text);
         return ZAB_OK;
     }
-    if (is_sole_voter(&core->settings.listed, core->self->id)) {
-        return ZAB_FAIL(why, ZAB_ECORRUPT, "%s, and no other voter has a copy",
-                        broadcast->reporter.damage.text);
+    const zab_config *listed = &core->settings.listed;
+    if (is_sole_voter(listed, core->self->id) && (core->log.damaged || listed->count == 1)) {
+        return ZAB_FAIL(why, ZAB_ECORRUPT,
+                        "%s, and no other voter has a copy; salvage can give back the history "
+                        "through zxid 0x%" PRIx64,
+                        damage->text, zab_core_intact_end(core));
     }
-    zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; this member will repair itself from a leader",
-            broadcast->reporter.damage.text);
-    zab_history_reset(&core->history, 0);
-    core->log.configs.size = core->log.ensemble = 0;
-    core->log.damaged = true;
+    zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; this member will repair itself from %s",
+            damage->text, core->log.damaged ? "a leader" : "the others");
     return ZAB_OK;
+}
+
+static int adopt_stored(zab_broadcast *broadcast, loader *load, const zab_stored *stored,
+                        zab_reason *why)
+{
+    zab_core *core = &broadcast->core;
+    bool ends_early = load->last != 0 && load->last < stored->snapshot;
+    find_holes(load, stored);
+    bool has_gap = !stored->heals && (ends_early || zab_core_is_mending(core));
+    broadcast->jobs.heals = stored->heals;
+    if (stored->damaged || has_gap || zab_log_was_emptied(&core->state, core->history.last)) {
+        zab_history_reset(&core->history, 0);
+        core->log.configs.size = core->log.ensemble = core->mending.holes.size = 0;
+        core->log.damaged = true;
+    } else {
+        core->log.damaged = stored->end_lost;
+        resume(broadcast, stored);
+    }
+    bool is_sound = !core->log.damaged && !zab_core_is_mending(core) && stored->worn == 0;
+    if (is_sound) {
+        broadcast->reporter.damage.text[0] = '\0';
+        return ZAB_OK;
+    }
+    return judge_damage(broadcast, why);
+}
+
+static int read_storage(zab_broadcast *broadcast, loader *load, zab_stored *stored, zab_reason *why)
+{
+    int error =
+        broadcast->storage.load(broadcast->storage.self, (zab_sink){load_head, load},
+                                (zab_sink){load_record, load}, stored, &broadcast->reporter.damage);
+    if (error != ZAB_OK && load->error == ZAB_OK) {
+        const char *cause = broadcast->reporter.damage.text;
+        return ZAB_FAIL(why, error, "%s", cause[0] != '\0' ? cause : zab_error_text(error));
+    }
+    error = load->error;
+    if (error == ZAB_OK && stored->state_size > 0) {
+        error =
+            zab_parse_state((zab_bytes){stored->state, stored->state_size}, &broadcast->core.state);
+    }
+    if (error == ZAB_ENOMEM) {
+        return ZAB_FAIL(why, error, "the stored data does not fit in memory");
+    }
+    if (error != ZAB_OK) {
+        return ZAB_FAIL(why, error, "the stored data %s",
+                        error == ZAB_EUNSUPPORTED ? "was written by a later release of libzab"
+                                                  : "is not in libzab's format");
+    }
+    return adopt_stored(broadcast, load, stored, why);
 }
 
 /* An ensemble founded on a seed must begin above every epoch of the one that the seed came from.
@@ -117,32 +210,15 @@ int zab_driver_load(zab_broadcast *broadcast, zab_reason *why)
 {
     zab_core *core = &broadcast->core;
     zab_stored stored = {0};
-    loader seen = {.core = core};
-    int error = broadcast->storage.load(broadcast->storage.self, (zab_sink){load_head, &seen},
-                                        (zab_sink){load_record, &seen}, &stored,
-                                        &broadcast->reporter.damage);
-    if (error != ZAB_OK && seen.error == ZAB_OK) {
-        const char *cause = broadcast->reporter.damage.text;
-        return ZAB_FAIL(why, error, "%s", cause[0] != '\0' ? cause : zab_error_text(error));
-    }
-    error = seen.error;
-    if (error == ZAB_OK && stored.state_size > 0) {
-        error = zab_parse_state((zab_bytes){stored.state, stored.state_size}, &core->state);
-    }
-    if (error == ZAB_ENOMEM) {
-        return ZAB_FAIL(why, error, "the stored data does not fit in memory");
-    }
-    if (error != ZAB_OK) {
-        return ZAB_FAIL(why, error, "the stored data %s",
-                        error == ZAB_EUNSUPPORTED ? "was written by a later release of libzab"
-                                                  : "is not in libzab's format");
-    }
-    error = adopt_stored(broadcast, &stored, why);
+    loader load = {.core = core, .gaps.env = &broadcast->env};
+    int error = read_storage(broadcast, &load, &stored, why);
+    zab_buf_free(&load.gaps);
     if (error != ZAB_OK) {
         return error;
     }
     core->settings.seed_epoch = choose_seed_epoch(broadcast);
     broadcast->context.now_us = zab_now_us(&broadcast->env);
+    zab_gauge_start(&broadcast->gauge);
     zab_core_start(core, stored.state_size > 0, broadcast->context.now_us);
     if (core->config.count > 1 && broadcast->transport.set_peers == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL,

@@ -95,11 +95,14 @@ static bool init_modules(zab_broadcast *broadcast)
     zab_jobs *jobs = &broadcast->jobs;
     zab_channels *channels = &broadcast->channels;
     zab_outbox *outbox = &broadcast->outbox;
-    zab_replay replay = {
-        .context = context, .jobs = jobs, .tail = &broadcast->tail, .fetched.env = env};
+    zab_replay replay = {.context = context,
+                         .jobs = jobs,
+                         .tail = &broadcast->tail,
+                         .patches = &broadcast->patches,
+                         .fetched.env = env};
 
     *jobs = (zab_jobs){.context = context, .storage = &broadcast->storage};
-    broadcast->tail = (zab_tail){.writes.env = env};
+    broadcast->tail = broadcast->patches = (zab_tail){.writes.env = env};
     bool has_feeds = zab_feeds_init(&broadcast->feeds, context, channels, replay);
     *channels = (zab_channels){.context = context,
                                .of = zab_zalloc(env, ZAB_PEERS_MAX * sizeof *channels->of)};
@@ -116,17 +119,24 @@ static bool init_modules(zab_broadcast *broadcast)
                                        .replay = replay};
     broadcast->backup =
         (zab_backup){.context = context, .outbox = outbox, .replay = replay, .bytes.env = env};
+    broadcast->scrub = (zab_scrub){.context = context, .replay = replay};
+    broadcast->scrub.replay.scrubs = true;
+    broadcast->gauge = (zab_gauge){.context = context, .jobs = jobs};
     broadcast->saver = (zab_saver){.context = context,
                                    .jobs = jobs,
                                    .applier = &broadcast->applier,
                                    .feeds = &broadcast->feeds,
-                                   .backup = &broadcast->backup};
+                                   .gauge = &broadcast->gauge,
+                                   .backup = &broadcast->backup,
+                                   .scrub = &broadcast->scrub};
     broadcast->saver.head.env = broadcast->saver.piece.env = env;
     broadcast->writer = (zab_writer){
         .context = context, .jobs = jobs, .tail = &broadcast->tail, .records.env = env};
     broadcast->writer.stopwatch.timeout_us = broadcast->core.settings.timeout_us;
-    broadcast->reporter =
-        (zab_reporter){.context = context, .applier = &broadcast->applier, .outbox = outbox};
+    broadcast->reporter = (zab_reporter){.context = context,
+                                         .applier = &broadcast->applier,
+                                         .outbox = outbox,
+                                         .gauge = &broadcast->gauge};
     return has_feeds && channels->of != NULL;
 }
 
@@ -137,6 +147,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     zab_core *core = &broadcast->core;
     core->actions.env = core->history.ends.env = core->introduction.hint.env = env;
     core->log.configs.env = core->log.scratch.env = env;
+    core->following.ends.env = core->mending.holes.env = env;
     broadcast->limits = (zab_limits){.batch_count = 128,
                                      .turn_entries = 2048,
                                      .open_count = ZAB_OPEN_COUNT_MAX,
@@ -145,7 +156,11 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
                                      .window_bytes = 8 << 20,
                                      .tail_min_bytes = 256 << 10,
                                      .tail_max_bytes = 32 << 20,
-                                     .link_window_min_bytes = 8 << 10};
+                                     .link_window_min_bytes = 8 << 10,
+                                     .scrub_bytes = 128 << 10,
+                                     .scrub_rest_timeouts = 30,
+                                     .slack_min_bytes = 96 << 10,
+                                     .shrink_min_bytes = 8 << 20};
     core->settings.backlog_max_bytes = broadcast->limits.window_bytes;
     core->settings.timeout_us = (uint64_t)options->timeout_ms * 1000;
 
@@ -166,6 +181,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->settings.joins = options->join;
     core->settings.counter_max = UINT32_MAX;
     core->settings.found_with_majority = options->found_with_majority;
+    core->settings.has_digest = broadcast->machine.digest != NULL;
 
     uint64_t random[2];
     if (env->random(env->arg, random, sizeof random) != ZAB_OK) {
@@ -185,6 +201,7 @@ static void destroy(zab_broadcast *broadcast)
     zab_writer_free(&broadcast->writer);
     zab_buf_free(&broadcast->saver.head);
     zab_buf_free(&broadcast->saver.piece);
+    zab_replay_free(&broadcast->scrub.replay);
     zab_replay_free(&broadcast->backup.replay);
     zab_buf_free(&broadcast->backup.bytes);
     zab_replay_free(&broadcast->applier.replay);
@@ -192,8 +209,10 @@ static void destroy(zab_broadcast *broadcast)
     zab_buf_free(&broadcast->members.shared.config);
     zab_feeds_free(&broadcast->feeds);
     zab_channels_free(&broadcast->channels);
-    zab_tail_truncate(&broadcast->tail, 0);
-    zab_buf_free(&broadcast->tail.writes);
+    zab_tail_free(&broadcast->patches);
+    zab_tail_free(&broadcast->tail);
+    zab_buf_free(&broadcast->core.mending.holes);
+    zab_buf_free(&broadcast->core.following.ends);
     zab_buf_free(&broadcast->core.actions);
     zab_buf_free(&broadcast->core.history.ends);
     zab_buf_free(&broadcast->core.log.configs);

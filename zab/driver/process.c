@@ -22,12 +22,15 @@ static bool payload_is_sound(zab_input *input)
         input->origin = batch.origin;
         return batch.origin.id == input->peer->id;
     case ZAB_MSG_PROPOSE:
+    case ZAB_MSG_COPY:
         return zab_parse_record(message->propose.zxid, message->propose.previous, message->payload,
                                 &batch, &config) == ZAB_OK;
     case ZAB_MSG_PIECE:
         if (message->piece.first) {
-            return zab_parse_snapshot_head(message->payload, &config, &origins) == ZAB_OK &&
-                   config.since <= message->piece.zxid;
+            return zab_parse_snapshot_head(message->payload, &config, &origins, &input->ends) ==
+                       ZAB_OK &&
+                   config.since <= message->piece.zxid &&
+                   zab_ends_stop_at(input->ends, message->piece.zxid);
         }
         return message->payload.size <= ZAB_PAYLOAD_MAX;
     default:
@@ -75,6 +78,7 @@ static void take_link_event(zab_broadcast *broadcast, zab_peer *peer, const zab_
 {
     switch (event->type) {
     case ZAB_LINK_UP:
+        zab_feed_stop(&broadcast->feeds, peer);
         zab_channel_open(&broadcast->channels, peer);
         zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_LINK_UP, .peer = peer});
         break;
@@ -120,7 +124,8 @@ static bool take_link_events(zab_broadcast *broadcast)
 static void start_writes(zab_broadcast *broadcast)
 {
     zab_outbox_pump(&broadcast->outbox);
-    zab_writer_pump(&broadcast->writer);
+    zab_writer_pump(&broadcast->writer, zab_saver_spare_bytes(&broadcast->saver),
+                    zab_saver_is_making_room(&broadcast->saver));
 }
 
 static uint64_t tick_machine(zab_broadcast *broadcast)
@@ -128,6 +133,16 @@ static uint64_t tick_machine(zab_broadcast *broadcast)
     const zab_machine *machine = &broadcast->machine;
     return machine->tick != NULL ? machine->tick(machine->arg, zab_now_us(&broadcast->env))
                                  : ZAB_NEVER;
+}
+
+/* Returns when it next has work. */
+static uint64_t tend_storage(zab_broadcast *broadcast)
+{
+    const zab_zxid *saved = broadcast->saver.saved;
+    uint64_t deadline = zab_gauge_pump(&broadcast->gauge);
+    zab_saver_pump(&broadcast->saver, broadcast->writer.pieces > 0);
+    zab_tail_purge(&broadcast->patches, broadcast->core.history.base);
+    return zab_min(deadline, zab_scrub_pump(&broadcast->scrub, saved[0], saved[1]));
 }
 
 static uint64_t run_turn(zab_broadcast *broadcast)
@@ -156,8 +171,8 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     zab_change_request_pump(&broadcast->change_request);
     zab_backup_pump(&broadcast->backup, broadcast->saver.saved[0],
                     zab_applier_is_restoring(&broadcast->applier));
-    zab_saver_pump(&broadcast->saver, broadcast->writer.pieces > 0);
-    uint64_t deadline = tick_machine(broadcast);
+    uint64_t deadline = tend_storage(broadcast);
+    deadline = zab_min(deadline, tick_machine(broadcast));
     start_writes(broadcast);
     /* Once in a turn, since each send costs a system call here and a wake-up at the peer. */
     zab_feeds_pump(&broadcast->feeds);

@@ -1,5 +1,6 @@
-/* Reads the history in order, from the tail where it can and from storage where it must. Each
- * record must name the one before it, so a gap halts the replica and is never passed on. */
+/* Reads the history in order, from memory where it can and from storage where it must. Each
+ * record must name the one before it, so a gap halts the replica and is never passed on. Damage
+ * in storage blocks only this reader, and is noted for the saver. */
 #include "zab/driver/replay.h"
 
 #include <inttypes.h>
@@ -15,7 +16,10 @@ static int take(void *arg, const zab_record *record)
     if (fetched->failed) {
         return ZAB_ENOMEM;
     }
-    bool has_room = fetched->size < replay->context->limits->read_bytes;
+    const zab_limits *limits = replay->context->limits;
+    replay->fetched_cost += zab_scrub_cost(limits, record->bytes.size);
+    bool has_room = replay->scrubs ? replay->fetched_cost < limits->scrub_bytes
+                                   : fetched->size < limits->read_bytes;
     return has_room && record->zxid < replay->fetch_limit ? ZAB_OK : ZAB_EBUSY;
 }
 
@@ -25,12 +29,31 @@ void zab_replay_free(zab_replay *replay)
     replay->taken = 0;
 }
 
+static void note_damage(zab_replay *replay)
+{
+    zab_context *context = replay->context;
+    zab_zxid worn = replay->in_snapshot ? replay->position : replay->position + 1;
+    if (worn > context->worn) {
+        context->worn = worn;
+        context->metrics.damage_found++;
+        zab_log(context->env, ZAB_LOG_ERROR, "%s; a fresh snapshot will replace it",
+                replay->job.request.why.text);
+    }
+    if (replay->in_snapshot) {
+        context->worn_snapshot = zab_max(context->worn_snapshot, replay->position);
+    }
+    replay->is_blocked = true;
+    context->again = true;
+}
+
 static void on_fetched(zab_job *job)
 {
     zab_replay *replay = job->owner;
     if (replay->stale) {
         replay->stale = false;
         zab_replay_free(replay);
+    } else if (job->request.error != ZAB_OK) {
+        note_damage(replay);
     } else if (replay->fetched.size == 0) {
         zab_context_halt(replay->context, ZAB_ECORRUPT,
                          "storage returned nothing for zxid 0x%" PRIx64, replay->position);
@@ -40,14 +63,16 @@ static void on_fetched(zab_job *job)
 /* What lies past `limit` may yet be cut from the log, so it must not be read ahead. */
 static void fetch(zab_replay *replay, zab_zxid limit)
 {
-    replay->fetched.size = replay->taken = 0;
+    replay->fetched.size = replay->taken = replay->fetched_cost = 0;
     replay->fetch_limit = limit;
     zab_storage_request read = {.op =
                                     replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
                                 .zxid = replay->position,
                                 .cursor = replay->cursor,
-                                .sink = {take, replay}};
-    replay->job = (zab_job){.request = read, .done = on_fetched, .owner = replay};
+                                .sink = {take, replay},
+                                .scrub = replay->scrubs};
+    replay->job = (zab_job){
+        .request = read, .background = replay->scrubs, .done = on_fetched, .owner = replay};
     zab_jobs_submit(replay->jobs, &replay->job);
 }
 
@@ -67,6 +92,7 @@ void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)
     replay->position = position;
     replay->in_snapshot = in_snapshot;
     replay->pieces = replay->cursor = 0;
+    replay->is_blocked = false;
     replay->stale = replay->job.busy;
     if (!replay->job.busy) {
         zab_replay_free(replay);
@@ -75,7 +101,7 @@ void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)
 
 bool zab_replay_piece(zab_replay *replay, zab_piece *piece)
 {
-    if (replay->job.busy) {
+    if (replay->job.busy || replay->is_blocked) {
         return false;
     }
     if (replay->taken == replay->fetched.size) {
@@ -91,9 +117,18 @@ bool zab_replay_piece(zab_replay *replay, zab_piece *piece)
     return true;
 }
 
+static const zab_record *find_in_memory(const zab_replay *replay)
+{
+    if (replay->scrubs) {
+        return NULL;
+    }
+    const zab_record *recent = zab_tail_after(replay->tail, replay->position);
+    return recent != NULL ? recent : zab_tail_after(replay->patches, replay->position);
+}
+
 bool zab_replay_record(zab_replay *replay, zab_zxid limit, zab_record *record)
 {
-    if (replay->job.busy) {
+    if (replay->job.busy || replay->is_blocked) {
         return false;
     }
     size_t taken = 0;
@@ -104,7 +139,7 @@ bool zab_replay_record(zab_replay *replay, zab_zxid limit, zab_record *record)
         if (replay->position >= limit) {
             return false;
         }
-        const zab_record *recent = zab_tail_after(replay->tail, replay->position);
+        const zab_record *recent = find_in_memory(replay);
         if (recent == NULL) {
             fetch(replay, limit);
             return false;

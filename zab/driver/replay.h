@@ -1,4 +1,4 @@
-/* A reader of the history. The applier, each feed and the backup have one. */
+/* A reader of the history. The applier, each feed, the backup and the scrub have one. */
 #ifndef ZAB_DRIVER_REPLAY_H
 #define ZAB_DRIVER_REPLAY_H
 
@@ -13,16 +13,26 @@ typedef struct zab_replay {
     bool in_snapshot;
     uint64_t pieces; /* taken so far */
     uint64_t cursor; /* the storage's, for the next piece */
+    bool is_blocked; /* by damage, until it is moved; the job's request says where */
 
     zab_context *context;
     zab_jobs *jobs;
     const zab_tail *tail;
+    const zab_tail *patches;
+    bool scrubs; /* it reads storage alone, past any cache, and a little at a time */
     zab_job job;
     bool stale; /* it was moved while the job was out */
     zab_zxid fetch_limit;
     zab_buf fetched;
+    uint64_t fetched_cost;
     size_t taken; /* bytes of `fetched` */
 } zab_replay;
+
+/* What a record or piece counts as in a scrub. Storage may give even a small one a block. */
+static inline uint64_t zab_scrub_cost(const zab_limits *limits, size_t size)
+{
+    return size + limits->scrub_bytes / 32;
+}
 
 void zab_replay_free(zab_replay *replay);
 void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot);

@@ -49,12 +49,10 @@ zab_verdict zab_judge_batch(zab_origins *origins, const zab_batch *batch, zab_zx
     return stale ? ZAB_BATCH_STALE : ZAB_BATCH_APPLIES;
 }
 
-/* Storage vouches for each part; this checks that the parts fit together. A member that belongs to
- * an ensemble and is not recovering has logged at least the record that opened an epoch. */
+/* Storage vouches for each part; this checks that the parts fit together. */
 bool zab_stored_has_gap(const zab_stored *stored, const zab_state *state, zab_zxid base,
                         zab_zxid last)
 {
-    bool emptied = state->ensemble != 0 && state->recovering == 0 && last == 0;
-    return emptied || base > stored->snapshot ||
+    return zab_log_was_emptied(state, last) || base > stored->snapshot ||
            last < zab_max(stored->snapshot, stored->committed);
 }

@@ -24,7 +24,15 @@ static inline zab_entry zab_batch_take_entry(zab_batch *batch, zab_zxid zxid, ui
     return (zab_entry){.zxid = zxid - batch->count + 1 + index,
                        .data = payload.data,
                        .size = payload.size,
-                       .time_ms = batch->time_ms};
+                       .time_ms = batch->time_ms,
+                       .limit_bytes = batch->limit_bytes};
+}
+
+/* A member that belongs to an ensemble and is not recovering has logged at least the record that
+ * opened an epoch. */
+static inline bool zab_log_was_emptied(const zab_state *state, zab_zxid last)
+{
+    return state->ensemble != 0 && state->recovering == 0 && last == 0;
 }
 
 /* Whether part of a stored history is missing. The log holds the records after `base`, up to

@@ -1,16 +1,23 @@
 /* Takes snapshots, one piece in each turn, and purges what they make needless.
  *
  * One is due when the log since the last is as large as the host allows and as that snapshot, so
- * saving never costs much more than logging did. Nothing is purged that a feed or a backup reads.
- */
+ * saving never costs much more than logging did. One is due sooner if the disk is running out, or
+ * if a backup or a peer needs it.
+ *
+ * An ordinary purge keeps the older snapshot, and all that a feed or a backup reads. A *compaction*
+ * keeps only the newest. That is how a member gets rid of damage in storage, and gives back the
+ * room of a machine that has shrunk. */
 #include "zab/driver/saver.h"
 
 static void on_stored(zab_job *job)
 {
     zab_saver *saver = job->owner;
     if (job->request.op == ZAB_STORE_SNAPSHOT_SAVE && !saver->abandoned) {
-        memmove(saver->saved + 1, saver->saved, sizeof saver->saved - sizeof saver->saved[0]);
+        if (saver->saved[0] != saver->zxid) {
+            memmove(saver->saved + 1, saver->saved, sizeof saver->saved - sizeof saver->saved[0]);
+        }
         saver->saved[0] = saver->zxid;
+        saver->context->worn_snapshot = 0;
         saver->context->metrics.snapshot_bytes = saver->bytes;
         saver->context->metrics.snapshots_taken++;
     }
@@ -61,48 +68,124 @@ static void save_piece(zab_saver *saver, bool first)
     }
 }
 
-static bool is_due(const zab_saver *saver, bool queued)
+/* Storage has room for one unfinished snapshot, and another member's comes first. */
+static bool is_being_replaced(const zab_saver *saver, bool queued)
+{
+    const zab_core *core = saver->context->core;
+    return zab_applier_is_restoring(saver->applier) || core->following.snapshot != 0 ||
+           core->phase == ZAB_PHASE_RECEIVING || core->mending.has_diverged || queued;
+}
+
+static bool can_heal(const zab_saver *saver)
+{
+    const zab_context *context = saver->context;
+    bool newest_is_worn = context->worn_snapshot != 0 && context->worn_snapshot == saver->saved[0];
+    return newest_is_worn || (context->worn != 0 && context->applied >= context->worn);
+}
+
+static bool is_due(const zab_saver *saver)
 {
     const zab_context *context = saver->context;
     uint64_t due_bytes = zab_max(context->options->snapshot_bytes, context->metrics.snapshot_bytes);
-    bool grown = context->metrics.log_bytes >= due_bytes;
-    /* Storage has room for one unfinished snapshot, and the leader's comes first. */
-    bool replacing = zab_applier_is_restoring(saver->applier) ||
-                     context->core->following.snapshot != 0 ||
-                     context->core->phase == ZAB_PHASE_RECEIVING || queued;
+    bool grown = context->metrics.log_bytes >= due_bytes || saver->wants_second;
     /* One taken while it starts or catches up would only delay its service. */
     bool behind = !zab_context_has_leader(context) && context->applied < context->core->log.commit;
-    bool wanted = saver->saved[0] < zab_backup_awaited(saver->backup);
-    bool can_begin = !replacing && saver->applier->applying.zxid == 0; /* between two records */
-    return (wanted || (grown && !behind)) && can_begin && context->applied > saver->saved[0];
+    zab_zxid wanted = zab_max(zab_backup_awaited(saver->backup), saver->feeds->wanted_snapshot);
+    bool is_wanted = saver->saved[0] < wanted && wanted <= context->applied;
+    bool needs_room = zab_gauge_log_is_full(saver->gauge) || zab_gauge_has_shrunk(saver->gauge);
+    return (is_wanted || needs_room || (grown && !behind)) && context->applied > saver->saved[0];
 }
 
 static void begin(zab_saver *saver)
 {
-    saver->zxid = saver->context->applied;
-    saver->abandoned = false;
-    saver->context->metrics.log_bytes = 0;
+    zab_context *context = saver->context;
+    saver->zxid = context->applied;
+    saver->abandoned = saver->wants_second = false;
+    context->metrics.log_bytes = 0;
     saver->bytes = saver->head.size = 0;
-    zab_bytes config = zab_buf_bytes(&saver->applier->members->shared.config);
-    zab_put_snapshot_head(&saver->head, config, &saver->applier->origins);
+    zab_put_snapshot_head(&saver->head, zab_buf_bytes(&saver->applier->members->shared.config),
+                          &saver->applier->origins, &context->core->history, saver->zxid);
     write_piece(saver, &saver->head_job, &saver->head);
     save_piece(saver, true); /* in the same turn, so that both show one point in time */
+}
+
+static void begin_if_due(zab_saver *saver)
+{
+    const zab_applier *applier = saver->applier;
+    const zab_context *context = saver->context;
+    bool has_older = context->core->history.base < saver->saved[0];
+    bool has_shrunk = zab_gauge_has_shrunk(saver->gauge);
+    /* A snapshot is of the state between two records, and needs a configuration for its head. */
+    bool can_begin = applier->applying.zxid == 0 && applier->members->shared.config.size > 0 &&
+                     zab_gauge_snapshot_fits(saver->gauge);
+    bool is_newest_enough = has_shrunk && context->applied == saver->saved[0];
+    if (has_older && (zab_gauge_is_tight(saver->gauge) || is_newest_enough) && !can_heal(saver)) {
+        saver->stage = ZAB_SAVER_FORGET;
+        saver->compacts = true;
+        saver->abandoned = false;
+    } else if (can_begin && (can_heal(saver) || is_due(saver))) {
+        saver->compacts = can_heal(saver) || has_shrunk;
+        begin(saver);
+    }
+}
+
+/* Snapshots at one zxid may be cut differently, so nobody may go on in one that is replaced. */
+static void commit(zab_saver *saver)
+{
+    if (saver->zxid == saver->saved[0]) {
+        zab_feeds_drop_before(saver->feeds, saver->zxid, true);
+        (void)zab_feeds_forget_transfers(saver->feeds, UINT64_MAX);
+        zab_backup_drop(saver->backup);
+    }
+    submit(saver, &saver->job,
+           (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_SAVE, .zxid = saver->zxid});
+}
+
+static zab_zxid choose_compaction(zab_saver *saver)
+{
+    zab_zxid zxid = saver->saved[0];
+    zab_feeds_drop_before(saver->feeds, zxid, false);
+    (void)zab_feeds_forget_transfers(saver->feeds, zxid);
+    if (zab_backup_floor(saver->backup) < zxid) {
+        zab_backup_drop(saver->backup);
+    }
+    memset(saver->saved + 1, 0, sizeof saver->saved - sizeof saver->saved[0]);
+    saver->wants_second = !zab_gauge_is_tight(saver->gauge);
+    zab_gauge_note_compaction(saver->gauge);
+    if (saver->context->worn <= zxid) {
+        saver->context->worn = 0;
+    }
+    return zxid;
 }
 
 /* The snapshot before the newest stays, with the log since, so that a follower that was briefly
  * away gets a DIFF. A follower that is catching up pins more, also between links, but not without
  * bound. */
-static void purge(zab_saver *saver)
+static zab_zxid choose_purge(zab_saver *saver)
 {
     zab_zxid oldest_pinned = saver->saved[ZAB_SNAPSHOTS_PINNED - 1];
-    zab_feeds_drop_before(saver->feeds, oldest_pinned);
+    zab_feeds_drop_before(saver->feeds, oldest_pinned, false);
     zab_zxid zxid = zab_min(saver->saved[1], zab_feeds_floor(saver->feeds));
     zxid = zab_min(zxid, zab_feeds_forget_transfers(saver->feeds, oldest_pinned));
-    zxid = zab_min(zxid, zab_backup_floor(saver->backup));
-    if (zxid > saver->context->core->history.base) {
-        zab_context_step(saver->context, &(zab_input){.type = ZAB_IN_PURGED, .receipt.zxid = zxid});
-        submit(saver, &saver->job, (zab_storage_request){.op = ZAB_STORE_PURGE, .zxid = zxid});
-    }
+    return zab_min(zxid, zab_backup_floor(saver->backup));
+}
+
+static void forget(zab_saver *saver)
+{
+    saver->zxid = saver->compacts ? choose_compaction(saver) : choose_purge(saver);
+    bool frees_any = saver->compacts || saver->zxid > saver->context->core->history.base;
+    saver->stage = frees_any ? ZAB_SAVER_PURGE : ZAB_SAVER_IDLE;
+    zab_context_step(saver->context,
+                     &(zab_input){.type = ZAB_IN_PURGED, .receipt.zxid = saver->zxid});
+}
+
+/* A purge may run ahead of a read, so it waits for those that are still out. */
+static bool is_being_read(const zab_saver *saver)
+{
+    const zab_job *scrub = &saver->scrub->replay.job;
+    return zab_feeds_floor(saver->feeds) < saver->zxid ||
+           zab_backup_floor(saver->backup) < saver->zxid ||
+           (scrub->busy && scrub->request.zxid < saver->zxid);
 }
 
 void zab_saver_pump(zab_saver *saver, bool queued)
@@ -110,31 +193,46 @@ void zab_saver_pump(zab_saver *saver, bool queued)
     if (saver->job.busy || saver->head_job.busy) {
         return;
     }
+    if (saver->abandoned && saver->stage > ZAB_SAVER_PIECES) {
+        saver->stage = ZAB_SAVER_IDLE;
+    }
     switch (saver->stage) {
     case ZAB_SAVER_IDLE:
-        if (is_due(saver, queued)) {
-            begin(saver);
+        zab_buf_free(&saver->piece);
+        if (!is_being_replaced(saver, queued) && zab_gauge_is_fresh(saver->gauge)) {
+            begin_if_due(saver);
         }
-        return;
+        break;
     case ZAB_SAVER_PIECES:
         save_piece(saver, false);
         break;
     case ZAB_SAVER_COMMIT:
-        zab_buf_free(&saver->piece);
-        saver->stage = ZAB_SAVER_PURGE;
-        if (!saver->abandoned) {
-            submit(saver, &saver->job,
-                   (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_SAVE, .zxid = saver->zxid});
-        }
+        saver->stage = ZAB_SAVER_FORGET;
+        commit(saver);
+        break;
+    case ZAB_SAVER_FORGET:
+        forget(saver);
         break;
     case ZAB_SAVER_PURGE:
-        saver->stage = ZAB_SAVER_IDLE;
-        if (!saver->abandoned) {
-            purge(saver);
+        if (is_being_read(saver)) {
+            return;
         }
+        saver->stage = ZAB_SAVER_IDLE;
+        submit(saver, &saver->job,
+               (zab_storage_request){.op = ZAB_STORE_PURGE, .zxid = saver->zxid});
         break;
     }
-    saver->context->again |= !saver->job.busy;
+    saver->context->again |= saver->stage != ZAB_SAVER_IDLE && !saver->job.busy;
+}
+
+uint64_t zab_saver_spare_bytes(const zab_saver *saver)
+{
+    return zab_gauge_spare_bytes(saver->gauge, saver->stage != ZAB_SAVER_IDLE ? saver->bytes : 0);
+}
+
+bool zab_saver_is_making_room(const zab_saver *saver)
+{
+    return saver->stage != ZAB_SAVER_IDLE || saver->job.busy || !zab_gauge_is_fresh(saver->gauge);
 }
 
 void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
@@ -146,7 +244,7 @@ void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
         memset(saver->saved, 0, sizeof saver->saved);
         saver->saved[0] = message->piece.zxid;
         saver->context->metrics.snapshot_bytes = saver->received_bytes;
-        saver->context->metrics.log_bytes = 0;
+        saver->context->metrics.log_bytes = saver->context->worn_snapshot = 0;
     }
 }
 

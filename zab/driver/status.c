@@ -13,6 +13,7 @@ const char *zab_role_name(zab_role role)
 }
 
 static const char for_repair[] = "waiting for a leader to repair from";
+static const char for_copy[] = "waiting for a member that has a sound copy";
 static const char for_founders[] = "no data yet: waiting for a leader, or for all voters to meet";
 
 static zab_wait find_wait(const zab_core *core)
@@ -26,6 +27,12 @@ static zab_wait find_wait(const zab_core *core)
         return (zab_wait){.words = "standing for election"};
     } else if (core->leader != NULL) {
         return (zab_wait){.words = "synchronising with a leader"};
+    } else if (core->mending.has_diverged) {
+        return (zab_wait){.words =
+                              "its digest differs from a quorum's: fetching a snapshot of theirs"};
+    } else if (zab_core_is_mending(core) && core->state.recovering == 0) {
+        wait.words = for_copy;
+        wait.hole = zab_core_last_hole(core);
     } else if (is_out || (core->settings.joins && core->history.last == 0)) {
         return (zab_wait){.words = "not a member: it was removed, or waits to be added"};
     } else if ((core->state.recovering & ZAB_LOST_LOG) != 0) {
@@ -43,15 +50,20 @@ static zab_wait find_wait(const zab_core *core)
     return wait;
 }
 
+/* With the lock, unless it is called on the driving thread. */
 static void explain_wait(const zab_reporter *reporter, zab_wait wait, zab_reason *why)
 {
     zab_explain(why, "%s", wait.words);
+    if (wait.words == for_copy) {
+        zab_explain(why, "%s of the records after zxid 0x%" PRIx64 " through 0x%" PRIx64, why->text,
+                    wait.hole.after, wait.hole.through);
+    }
     const char *separator = "; voters absent or recovering: ";
     for (size_t i = 0; i < ZAB_COUNT_OF(wait.missing) && wait.missing[i] != 0; i++) {
         zab_explain(why, "%s%s%" PRIu32, why->text, separator, wait.missing[i]);
         separator = ", ";
     }
-    if (wait.words == for_repair && reporter->damage.text[0] != '\0') {
+    if ((wait.words == for_repair || wait.words == for_copy) && reporter->damage.text[0] != '\0') {
         zab_explain(why, "%s; %s", why->text, reporter->damage.text);
     }
 }
@@ -98,13 +110,19 @@ static void describe(const zab_reporter *reporter, zab_role role, zab_status *st
     status->epoch = status->serves ? core->state.accepted_epoch : 0;
     status->voters = core->voter_count;
     status->observers = (uint32_t)core->config.count - core->voter_count;
-    status->recovering = core->state.recovering != 0;
+    status->recovering = core->state.recovering != 0 || zab_core_is_mending(core);
     status->votes = role != ZAB_HALTED && zab_peer_counts(core->self);
     status->lag = find_lag(reporter);
     status->quorum_write_ms = role == ZAB_LEADING ? find_quorum_write_ms(core) : 0;
     status->applied = reporter->context->applied;
     status->committed = core->log.commit;
     status->logged = core->history.last;
+    status->checkpoint = core->agreement.checkpoint;
+    status->digest = core->agreement.digest;
+    status->agreed = core->agreement.is_agreed;
+    status->footprint_bytes = reporter->gauge->footprint_bytes;
+    status->capacity_bytes = core->capacity_bytes;
+    status->limit_bytes = zab_core_limit_bytes(core);
     status->followers = status->synced_voters = status->synced_observers = 0;
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         status->followers += peer->progress.attached;
@@ -184,16 +202,16 @@ void zab_status_read(zab_reporter *reporter, zab_status *status)
 {
     zab_context_lock(reporter->context);
     *status = reporter->shared.status;
-    zab_wait wait = reporter->shared.wait;
+    if (status->role == ZAB_LOOKING) {
+        explain_wait(reporter, reporter->shared.wait, &status->why);
+    }
     zab_context_unlock(reporter->context);
     if (status->role == ZAB_HALTED) { /* these two never change again */
         status->error = reporter->context->error;
         status->why = reporter->context->why;
-    } else if (status->role == ZAB_LOOKING) {
-        explain_wait(reporter, wait, &status->why);
     } else if (!status->votes && status->role == ZAB_OBSERVING) {
         zab_explain(&status->why, "it is an observer");
-    } else if (!status->votes) {
+    } else if (!status->votes && status->serves) {
         zab_explain(&status->why, status->recovering ? "it is still recovering its data"
                                                      : "its disk has stalled");
     }

@@ -3,10 +3,12 @@
 #define ZAB_DRIVER_STATUS_H
 
 #include "zab/driver/applier.h"
+#include "zab/driver/gauge.h"
 
 /* Enough to put the reason for looking into words later, on any thread. */
 typedef struct zab_wait {
     const char *words; /* a constant text, or NULL if this member waits for nothing */
+    zab_span hole;     /* that it is mending */
     uint32_t missing[ZAB_SETS * ZAB_VOTERS_MAX]; /* voters' ids, then zeros */
 } zab_wait;
 
@@ -15,7 +17,8 @@ typedef struct zab_reporter {
     zab_context *context;
     const zab_applier *applier;
     const zab_outbox *outbox;
-    zab_reason damage;     /* what loading found, if anything */
+    const zab_gauge *gauge;
+    zab_reason damage;     /* what was found to be lost, if anything; set with the lock */
     bool announced;        /* the host has been told of a role */
     uint32_t served_epoch; /* the last */
     zab_wait wait;         /* as at the end of the last turn */

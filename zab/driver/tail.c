@@ -20,11 +20,30 @@ static void release(zab_tail *tail, zab_write *write)
     zab_free(tail->writes.env, write);
 }
 
+zab_write *zab_write_new(const zab_env *env, zab_bytes bytes)
+{
+    zab_write *write = zab_alloc(env, sizeof *write + bytes.size);
+    if (write != NULL) {
+        *write = (zab_write){.record.bytes = {write->data, bytes.size}};
+        zab_buf copy = zab_buf_over(write->data, bytes.size);
+        zab_put_raw(&copy, bytes.data, bytes.size);
+    }
+    return write;
+}
+
 bool zab_tail_add(zab_tail *tail, zab_write *write)
 {
-    zab_put_raw(&tail->writes, &write, sizeof(void *));
+    size_t index = end_of(tail);
+    if (zab_buf_extend(&tail->writes, sizeof(void *)) == NULL) {
+        return false;
+    }
+    zab_write **writes = (void *)tail->writes.data;
+    for (; index > tail->first && writes[index - 1]->record.zxid > write->record.zxid; index--) {
+        writes[index] = writes[index - 1];
+    }
+    writes[index] = write;
     tail->bytes += zab_window_cost(write->record.bytes);
-    return !tail->writes.failed;
+    return true;
 }
 
 const zab_record *zab_tail_after(const zab_tail *tail, zab_zxid zxid)
@@ -51,6 +70,19 @@ void zab_tail_truncate(zab_tail *tail, zab_zxid last)
     while (end_of(tail) > tail->first && write_at(tail, end_of(tail) - 1)->record.zxid > last) {
         release(tail, write_at(tail, end_of(tail) - 1));
         tail->writes.size -= sizeof(void *);
+    }
+}
+
+void zab_tail_free(zab_tail *tail)
+{
+    zab_tail_truncate(tail, 0);
+    zab_buf_free(&tail->writes);
+}
+
+void zab_tail_purge(zab_tail *tail, zab_zxid base)
+{
+    while (tail->first < end_of(tail) && write_at(tail, tail->first)->record.zxid <= base) {
+        release(tail, write_at(tail, tail->first++));
     }
 }
 

@@ -10,27 +10,26 @@ enum { SEALS_PER_TIMEOUT = 20, SEAL_AFTER_WRITES = 2 };
 
 static void add_write(zab_writer *writer, const zab_action *action, zab_bytes bytes)
 {
+    const zab_context *context = writer->context;
     zab_storage_op op = action->op;
-    zab_write *write = zab_alloc(writer->context->env, sizeof *write + bytes.size);
+    zab_write *write = zab_write_new(context->env, bytes);
     if (write == NULL) {
         zab_context_out_of_memory(writer->context);
         return;
     }
-    *write = (zab_write){.op = op, .receipt = action->receipt};
-    write->record = (zab_record){.zxid = action->receipt.zxid, .bytes = {write->data, bytes.size}};
-    if (action->message.type == ZAB_MSG_PROPOSE) {
+    write->op = op;
+    write->receipt = action->receipt;
+    write->record.zxid = action->receipt.zxid;
+    if (op == ZAB_STORE_APPEND) {
         write->record.previous = action->message.propose.previous;
-    } else if (action->message.type == ZAB_MSG_PIECE) {
+    } else if (op == ZAB_STORE_SNAPSHOT_WRITE || op == ZAB_STORE_SNAPSHOT_SAVE) {
         write->record.zxid = action->message.piece.zxid;
         write->first = action->message.piece.first;
     }
-    if (bytes.size > 0) {
-        memcpy(write->data, bytes.data, bytes.size);
-    }
-    bool is_from_leader = action->peer != writer->context->core->self;
-    /* Followers are fed from this copy, so every member gets the time of one clock. */
-    if (op == ZAB_STORE_APPEND && !is_from_leader && !zab_is_config(bytes)) {
-        zab_stamp_batch(write->data, writer->context->env->wall_ms(writer->context->env->arg));
+    /* Followers are fed from this copy, so every member gets the same time and limit. */
+    if (op == ZAB_STORE_APPEND && action->peer == context->core->self && !zab_is_config(bytes)) {
+        zab_stamp_batch(write->data, context->env->wall_ms(context->env->arg),
+                        zab_core_limit_bytes(context->core));
     }
     if (op == ZAB_STORE_APPEND && !zab_tail_add(writer->tail, write)) {
         zab_free(writer->context->env, write);
@@ -85,7 +84,8 @@ static void on_written(zab_job *job)
         metrics->logged_bytes += job->request.stored_bytes;
         zab_histogram_add(&metrics->flushes, duration_us, 1);
     }
-    metrics->snapshots_received += job->request.op == ZAB_STORE_SNAPSHOT_INSTALL;
+    metrics->snapshots_received +=
+        job->request.op == ZAB_STORE_SNAPSHOT_INSTALL || job->request.op == ZAB_STORE_SNAPSHOT_SAVE;
     if (stored.count > 0) {
         zab_context_step(writer->context, &stored);
     }
@@ -97,13 +97,14 @@ static zab_zxid commit_to_note(const zab_writer *writer)
 }
 
 /* Takes the records at the front of the queue. With none, the empty append is the seal. */
-static void prepare_append(zab_writer *writer)
+static void prepare_append(zab_writer *writer, uint64_t spare_bytes)
 {
+    uint64_t bytes_max = zab_min(writer->context->limits->append_bytes, spare_bytes / 2);
     size_t bytes = 0;
     writer->records.size = 0;
     for (zab_link *link = writer->queue.first; link != NULL; link = link->next) {
         const zab_write *write = ZAB_ITEM(link, zab_write, link);
-        if (write->op != ZAB_STORE_APPEND || bytes >= writer->context->limits->append_bytes) {
+        if (write->op != ZAB_STORE_APPEND || bytes > bytes_max) {
             break;
         }
         zab_put_raw(&writer->records, &write->record, sizeof write->record);
@@ -121,7 +122,7 @@ static void prepare_append(zab_writer *writer)
 static uint64_t seal_due_us(const zab_writer *writer)
 {
     bool wants_seal = writer->unsealed || commit_to_note(writer) > writer->noted_commit;
-    if (writer->job.busy || !wants_seal) {
+    if (writer->job.busy || writer->queue.first != NULL || !wants_seal) {
         return ZAB_NEVER;
     }
     return writer->idle_since_us +
@@ -129,14 +130,18 @@ static uint64_t seal_due_us(const zab_writer *writer)
                    SEAL_AFTER_WRITES * writer->stopwatch.usual_us);
 }
 
-void zab_writer_pump(zab_writer *writer)
+void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_coming)
 {
     const zab_write *write = ZAB_ITEM(writer->queue.first, zab_write, link);
     if (writer->job.busy || (write == NULL && writer->context->now_us < seal_due_us(writer))) {
         return;
     }
-    if (write == NULL || write->op == ZAB_STORE_APPEND) {
-        prepare_append(writer);
+    bool is_record = write != NULL && write->op == ZAB_STORE_APPEND;
+    if (is_record && room_is_coming && write->record.bytes.size >= spare_bytes / 2) {
+        return;
+    }
+    if (write == NULL || is_record) {
+        prepare_append(writer, spare_bytes);
     } else {
         writer->submitted = 1;
         writer->job.request = (zab_storage_request){.op = write->op,

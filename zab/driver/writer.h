@@ -28,8 +28,10 @@ void zab_writer_free(zab_writer *writer);
 void zab_writer_resume(zab_writer *writer);
 /* Carries out ZAB_DO_WRITE, by queueing a copy of what is to be written. */
 void zab_writer_add(zab_writer *writer, const zab_action *action);
-/* Submits the next request, if none is out. */
-void zab_writer_pump(zab_writer *writer);
+/* Submits the next request, if none is out. Records may take `spare_bytes` of the disk. Those that
+ * do not fit wait if `room_is_coming`, so that the snapshot which makes the room can be finished.
+ */
+void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_coming);
 /* Steps the core if the disk's pace has changed. */
 void zab_writer_report_pace(zab_writer *writer);
 /* When the log is to be sealed, or the disk becomes overdue. */

@@ -17,7 +17,7 @@ static zab_history history_of(zab_zxid base, const zab_zxid *ends, size_t count)
     zab_history history = {.ends.env = &env};
     zab_history_reset(&history, base);
     for (size_t i = 0; i < count; i++) {
-        zab_history_end_at(&history, ends[i]);
+        zab_history_add(&history, ends[i], 0);
     }
     return history;
 }
@@ -40,14 +40,30 @@ TEST_EACH(the_last_shared_record_is_found_from_epoch_ends, 0, 5)
     zab_buf_free(&theirs.ends);
 }
 
-TEST(a_purge_keeps_the_epoch_of_the_base)
+TEST(epochs_with_different_marks_are_not_shared)
 {
-    zab_history history = history_of(0, (zab_zxid[]){0x100000005, 0x200000004, 0x300000000}, 3);
-    zab_history_purge(&history, 0x200000004);
-    ck_assert_uint_eq(history.ends.size, 16);
-    zab_history_end_at(&history, 0x200000004);
-    ck_assert_uint_eq(history.ends.size, 8);
-    ck_assert_uint_eq(zab_load_u64(history.ends.data), 0x200000004);
+    zab_history ours = history_of(0, (zab_zxid[]){0x100000005}, 1);
+    zab_history theirs = history_of(0, (zab_zxid[]){0x100000005}, 1);
+    zab_history_add(&ours, 0x200000000, 7);
+    zab_history_add(&theirs, 0x200000000, 9);
+    zab_history_add(&theirs, 0x200000003, 0);
+    ck_assert_uint_eq(zab_history_shared(&ours, zab_history_ends_from(&theirs, 0)), 0x100000005);
+    zab_buf_free(&ours.ends);
+    zab_buf_free(&theirs.ends);
+}
+
+TEST(a_purge_keeps_the_ends_of_a_bounded_number_of_epochs)
+{
+    enum { EPOCHS = ZAB_EPOCHS_BEFORE_BASE + 10 };
+    zab_history history = history_of(0, NULL, 0);
+    for (uint32_t epoch = 1; epoch <= EPOCHS; epoch++) {
+        zab_history_add(&history, zab_zxid_of(epoch, 4), 0);
+    }
+    zab_history_purge(&history, zab_zxid_of(EPOCHS - 1, 2));
+    ck_assert_uint_eq(zab_load_u64(history.ends.data), zab_zxid_of(9, 4));
+    zab_history_cut(&history, zab_zxid_of(EPOCHS - 1, 2));
+    ck_assert_uint_eq(history.ends.size, (size_t)(ZAB_EPOCHS_BEFORE_BASE + 1) * ZAB_END_BYTES);
+    ck_assert_uint_eq(zab_history_floor(&history, UINT64_MAX), zab_zxid_of(EPOCHS - 1, 2));
     zab_buf_free(&history.ends);
 }
 
@@ -57,8 +73,28 @@ TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT
     uint8_t again[ZAB_MESSAGE_HEAD_MAX];
     zab_message sent = {.type = (zab_message_type)_i, .epoch = 1};
     if (sent.type == ZAB_MSG_ADVERT) {
-        sent.advert = (zab_advert){
-            ZAB_PHASE_LEADER, 2, 3, 4, true, 5, 1, 6, true, 7, 8, 9, 10, 11, true, true};
+        sent.advert = (zab_advert){ZAB_PHASE_LEADER,
+                                   2,
+                                   3,
+                                   4,
+                                   true,
+                                   5,
+                                   1,
+                                   6,
+                                   true,
+                                   7,
+                                   8,
+                                   9,
+                                   10,
+                                   11,
+                                   12,
+                                   13,
+                                   14,
+                                   15,
+                                   16,
+                                   17,
+                                   true,
+                                   true};
     } else {
         /* Every byte is 1, so the flags are true wherever a type has them. */
         memset(&sent.sync, 1, sizeof sent.sync);
@@ -286,7 +322,7 @@ TEST_EACH(a_broken_invariant_halts_the_member_with_its_name, 0, 5)
         core.phase = ZAB_PHASE_FOLLOWER;
     } else if (_i == 3) {
         core.log.durable = 0;
-        zab_history_end_at(&core.history, 0x100000005);
+        zab_history_add(&core.history, 0x100000005, 0);
     } else {
         zab_core_enter(&core, ZAB_PHASE_FOLLOWER);
     }

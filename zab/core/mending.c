@@ -1,0 +1,258 @@
+/* Mending: a member fills the holes that damage has left in its log, from any peer that has a copy.
+ *
+ *   borrower                                       lender, in any phase
+ *     | -- FETCH (its last hole) ------------------> |
+ *     | <--------------------- COPY, COPY, ... ----- |  what it has of the hole's last epoch
+ *     | <--------------------- FETCHED ------------- |
+ *     | -- FETCH (a snapshot), if no peer has any -> |
+ *     | <--------------------- PIECE, PIECE, ... --- |  one that covers the hole
+ *     | <--------------------- FETCHED ------------- |
+ *
+ * The paper has no such step. The idea is from Alagappan and others, "Protocol-Aware Recovery for
+ * Consensus-Based Storage", FAST 2018. It needs no leader, so it works when every member is
+ * damaged.
+ *
+ * A copy can be trusted whoever lends it. The borrower knows the record at which a hole ends, and
+ * all earlier records of that epoch came from the same leader, so they belong to its log. An
+ * epoch's first record names the one before it, which is where the rest of the hole ends. A mended
+ * log is thus the very log that was damaged, and the member votes as if nothing had happened. Until
+ * then it counts in no quorum.
+ *
+ * A record that was never committed may have no other copy. If no peer has what is missing, the
+ * member follows a leader as a recovering one (recovery.c). With no leader, it keeps asking. */
+#include "zab/core/steps.h"
+
+/* The lender's side. */
+
+/* The first run of intact records that this log has in the hole's last epoch. */
+static zab_span find_copies(const zab_core *core, zab_span wanted)
+{
+    const zab_history *history = &core->history;
+    zab_zxid epoch_start = zab_zxid_of(zab_zxid_epoch(wanted.through), 0);
+    zab_span run = {wanted.after, zab_history_floor(history, wanted.through)};
+    if (wanted.after < epoch_start) {
+        run.after = zab_history_floor(history, epoch_start - 1);
+    }
+    run.after = zab_max(run.after, history->base);
+    run.through = zab_min(run.through, core->log.durable);
+    const zab_span *holes = (const void *)core->mending.holes.data;
+    for (size_t i = 0; i < core->mending.holes.size / sizeof *holes; i++) {
+        if (holes[i].after > run.after) {
+            run.through = zab_min(run.through, holes[i].after);
+        } else {
+            run.after = zab_max(run.after, holes[i].through);
+        }
+    }
+    return run;
+}
+
+static void take_fetch(zab_core *core, zab_peer *peer, zab_message request)
+{
+    bool is_related = peer->advert.ensemble == core->log.ensemble && core->log.ensemble != 0;
+    if (!is_related || (request.fetch.snapshot && core->mending.has_diverged)) {
+        request.type = ZAB_MSG_FETCHED;
+        zab_core_send(core, peer, request);
+        return;
+    }
+    if (!request.fetch.snapshot) {
+        request.fetch.hole = find_copies(core, request.fetch.hole);
+    }
+    zab_core_act(core, (zab_action){.type = ZAB_DO_LEND, .peer = peer, .message = request});
+}
+
+/* The borrower's side. */
+
+/* A member that is recovering gains nothing by a whole log, since it must wait for a leader anyway.
+ */
+static bool borrows(const zab_core *core)
+{
+    return zab_core_is_mending(core) && core->state.recovering == 0 &&
+           core->phase == ZAB_PHASE_LOOKING;
+}
+
+static void note_gain(zab_core *core)
+{
+    core->mending.has_gained = true;
+    core->mending.due_us = core->now_us + core->mending.patience_us;
+}
+
+static void add_hole(zab_core *core, zab_zxid after, zab_zxid through)
+{
+    if (after < through) {
+        zab_put_raw(&core->mending.holes, &(zab_span){after, through}, sizeof(zab_span));
+    }
+}
+
+static void finish(zab_core *core, zab_zxid commit)
+{
+    zab_core_commit(core, zab_max(core->mending.commit, commit));
+    zab_snapshot_forget(core);
+}
+
+static bool take_copy(zab_core *core, const zab_message *copy)
+{
+    const zab_propose *head = &copy->propose;
+    zab_span hole = zab_core_last_hole(core);
+    bool is_in_hole = head->previous >= hole.after && head->zxid <= hole.through &&
+                      zab_zxid_epoch(head->zxid) == zab_zxid_epoch(hole.through);
+    if (!borrows(core) || core->mending.has_diverged || !is_in_hole) {
+        return true; /* it answers an earlier FETCH */
+    }
+    core->mending.holes.size -= sizeof hole;
+    add_hole(core, hole.after, head->previous);
+    add_hole(core, head->zxid, hole.through);
+    zab_history_add(&core->history, head->previous, 0);
+    zab_history_add(&core->history, head->zxid, zab_record_mark(copy->payload));
+    if (zab_is_config(copy->payload)) {
+        zab_peers_take_config(core, copy->payload);
+    }
+    zab_core_act(core, (zab_action){.type = ZAB_DO_PATCH, .message = *copy});
+    note_gain(core);
+    if (!zab_core_is_mending(core)) {
+        finish(core, 0);
+    }
+    return true;
+}
+
+/* A snapshot is committed. If this log has its record, the rest of the log stays. If not, the log
+ * holds nothing committed that the snapshot lacks, and nothing that ever will be. */
+static void use_snapshot(zab_core *core, zab_zxid zxid, uint32_t lenders_epoch)
+{
+    bool is_seed = !zab_is_config(zab_buf_bytes(&core->log.scratch));
+    /* A leader of an earlier epoch than the lender's may lack what the snapshot holds. */
+    if (lenders_epoch > core->state.accepted_epoch) {
+        core->state.accepted_epoch = lenders_epoch;
+        zab_core_save_state(core);
+    }
+    if (zab_history_floor(&core->history, zxid) == zxid) {
+        zab_snapshot_save(core);
+    } else {
+        zab_snapshot_install(core);
+    }
+    finish(core, is_seed ? 0 : zxid);
+}
+
+static bool take_piece(zab_core *core, const zab_input *input)
+{
+    const zab_message *message = input->message;
+    bool covers_hole = message->piece.zxid >= zab_core_last_hole(core).through;
+    if (!borrows(core) || input->peer != core->mending.lender || !covers_hole ||
+        !zab_snapshot_take_piece(core, input)) {
+        return true; /* it answers an earlier FETCH */
+    }
+    note_gain(core);
+    if (message->piece.last && core->error == ZAB_OK && !core->log.scratch.failed) {
+        use_snapshot(core, message->piece.zxid, message->epoch);
+    }
+    return true;
+}
+
+/* A lender that gave something is asked again, and so are all others, since the hole is new. */
+static void end_fetch(zab_core *core)
+{
+    zab_mending *mending = &core->mending;
+    bool was_for_snapshot = mending->lender->lack == ZAB_LACKS_RECORDS;
+    if (!mending->has_gained) {
+        mending->lender->lack = was_for_snapshot ? ZAB_LACKS_SNAPSHOT : ZAB_LACKS_RECORDS;
+    }
+    for (size_t i = 0; i < core->peer_count && mending->has_gained && !was_for_snapshot; i++) {
+        core->peers[i].lack = ZAB_LACKS_NOTHING_YET;
+    }
+    mending->lender = NULL;
+    mending->due_us = ZAB_NEVER;
+}
+
+bool zab_mending_receive(zab_core *core, const zab_input *input)
+{
+    const zab_message *message = input->message;
+    switch (message->type) {
+    case ZAB_MSG_FETCH:
+        take_fetch(core, input->peer, *message);
+        return !input->peer->progress.attached;
+    case ZAB_MSG_COPY:
+        return take_copy(core, message);
+    case ZAB_MSG_PIECE:
+        return take_piece(core, input);
+    default:
+        if (input->peer == core->mending.lender && message->fetch.number == core->mending.number) {
+            end_fetch(core);
+        }
+        return true;
+    }
+}
+
+/* The first peer in reach that is not known to lack more than `lack`, or NULL. */
+static zab_peer *find_lender(zab_core *core, zab_lack lack)
+{
+    for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        bool is_trusted = peer->is_witness || !core->mending.has_diverged;
+        if (peer != core->self && peer->known && is_trusted && peer->lack <= lack) {
+            return peer;
+        }
+    }
+    return NULL;
+}
+
+bool zab_mending_goes_first(zab_core *core)
+{
+    return borrows(core) && (core->mending.has_diverged || core->mending.lender != NULL ||
+                             core->recovery.listen_until_us != 0 ||
+                             find_lender(core, ZAB_LACKS_NOTHING_YET) != NULL);
+}
+
+static void send_fetch(zab_core *core, zab_peer *lender, bool snapshot)
+{
+    zab_mending *mending = &core->mending;
+    lender->lack = snapshot ? ZAB_LACKS_RECORDS : ZAB_LACKS_NOTHING_YET;
+    mending->lender = lender;
+    mending->has_gained = false;
+    mending->due_us = core->now_us + mending->patience_us;
+    zab_fetch fetch = {.number = ++mending->number,
+                       .hole = zab_core_last_hole(core),
+                       .snapshot = snapshot,
+                       .transfer = core->following.transfer};
+    zab_core_send(core, lender, (zab_message){.type = ZAB_MSG_FETCH, .fetch = fetch});
+}
+
+/* Records cost less than a snapshot, so every peer is asked for them first. */
+static void ask_next_lender(zab_core *core)
+{
+    zab_mending *mending = &core->mending;
+    zab_peer *lender = mending->has_diverged ? NULL : find_lender(core, ZAB_LACKS_NOTHING_YET);
+    bool snapshot = lender == NULL;
+    if (snapshot) {
+        lender = find_lender(core, ZAB_LACKS_RECORDS);
+    }
+    if (lender != NULL) {
+        send_fetch(core, lender, snapshot);
+    } else if (mending->due_us == ZAB_NEVER) {
+        mending->due_us = core->now_us + zab_core_heartbeat_us(core);
+    }
+}
+
+void zab_mending_decide(zab_core *core)
+{
+    zab_mending *mending = &core->mending;
+    if (!borrows(core)) {
+        mending->lender = NULL;
+        mending->due_us = ZAB_NEVER;
+        mending->patience_us = core->settings.timeout_us;
+        return;
+    }
+    if (mending->lender != NULL && core->now_us >= mending->due_us) {
+        mending->patience_us *= 2; /* so that slow disks are waited for in the end */
+        end_fetch(core);
+    } else if (mending->lender != NULL && !mending->lender->known) {
+        end_fetch(core);
+    } else if (core->now_us >= mending->due_us) {
+        for (size_t i = 0; i < core->peer_count; i++) {
+            core->peers[i].lack = ZAB_LACKS_NOTHING_YET;
+        }
+        mending->due_us = ZAB_NEVER;
+    }
+    /* It asks for no more pieces than it has stored. */
+    bool is_busy = mending->lender != NULL || core->log.writes_pending > 0;
+    if (!is_busy && core->recovery.listen_until_us == 0) {
+        ask_next_lender(core);
+    }
+}
