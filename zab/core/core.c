@@ -129,14 +129,14 @@ void zab_core_step(zab_core *core, const zab_input *input, uint64_t now_us)
 void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
 {
     core->now_us = now_us;
-    core->log.durable = core->history.last;
     core->election.viable_since_us = core->election.campaign_due_us = ZAB_NEVER;
     core->leading.patience_due_us = core->mending.due_us = ZAB_NEVER;
     core->mending.patience_us = core->settings.timeout_us;
     core->self->known = core->self->heard_once = true;
     core->settings.listed_digest = zab_config_digest(&core->settings.listed);
-    zab_peers_update(core);
     zab_recovery_start(core, has_state);
+    zab_peers_update(core);
+    core->log.durable = core->history.last;
     core->mending.commit = core->log.commit;
     core->log.commit = zab_min(core->log.commit, zab_core_intact_end(core));
     zab_core_commit(core, core->log.commit); /* a crash may have come before it was bound */

@@ -84,9 +84,7 @@ static void send_follow(zab_core *core)
 {
     zab_core_enter(core, ZAB_PHASE_PROMISED);
     core->following.round = core->following.stored_bytes = 0;
-    zab_follow follow = {.ensemble = core->log.ensemble,
-                         .intact = zab_core_intact_end(core),
-                         .transfer = core->following.transfer};
+    zab_follow follow = {.ensemble = core->log.ensemble, .transfer = core->following.transfer};
     zab_bytes ends = zab_history_ends_from(&core->history, core->log.commit);
     zab_core_send(core, core->leader,
                   (zab_message){.type = ZAB_MSG_FOLLOW, .follow = follow, .payload = ends});
@@ -100,8 +98,7 @@ bool zab_leader_take_follow(zab_core *core, zab_peer *peer, const zab_message *m
     /* Equal zxids mean equal records only within one ensemble. */
     bool is_related = message->follow.ensemble == core->log.ensemble && core->log.ensemble != 0;
     peer->progress.attached = true;
-    zab_zxid shared = is_related ? zab_history_shared(&core->history, message->payload) : 0;
-    peer->progress.shared = zab_min(shared, message->follow.intact);
+    peer->progress.shared = is_related ? zab_history_shared(&core->history, message->payload) : 0;
     peer->progress.is_vague = !zab_history_reaches(&core->history, message->payload);
     peer->progress.transfer = message->follow.transfer;
     peer->leased_until_us = 0; /* it gave up any read lease when it left its last leader */

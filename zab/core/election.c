@@ -203,7 +203,7 @@ void zab_election_decide(zab_core *core)
     if (core->leader != NULL && !role_holds(core)) {
         give_up_role(core);
     }
-    zab_peer *better = zab_mending_goes_first(core) ? NULL : find_better_leader(core);
+    zab_peer *better = zab_core_is_mending(core) ? NULL : find_better_leader(core);
     if (better != NULL) {
         zab_follower_promise(core, better);
     }

@@ -28,7 +28,10 @@ const char *zab_invariants_find_broken(const zab_core *core, const zab_before_st
         (core->leader == core->self) != stands_itself) {
         return BROKEN "a member's phase agrees with its choice of leader";
     }
-    if (stands_itself && (core->state.recovering != 0 || zab_core_is_mending(core))) {
+    if (zab_core_is_mending(core) && core->phase != ZAB_PHASE_LOOKING) {
+        return BROKEN "a member that is mending has no role";
+    }
+    if (stands_itself && core->state.recovering != 0) {
         return BROKEN "a recovering member never leads";
     }
     if (core->phase == ZAB_PHASE_LEADER && last_epoch != core->state.accepted_epoch) {

@@ -138,7 +138,9 @@ void zab_link_take_advert(zab_core *core, zab_peer *peer, const zab_advert *adve
         }
         zab_leader_advance(core); /* if it has just recovered, what it holds counts from now on */
     }
-    if (peer->known && advert->phase == ZAB_PHASE_LOOKING && advert->last < core->config.since) {
+    bool may_lack_config = advert->last < core->config.since || advert->recovering != 0;
+    if (peer->known && advert->phase == ZAB_PHASE_LOOKING && may_lack_config &&
+        core->config.since != 0) {
         zab_bytes latest = zab_configs_at(&core->log.configs, UINT64_MAX);
         zab_core_send(core, peer, (zab_message){.type = ZAB_MSG_HINT, .payload = latest});
     }

@@ -18,8 +18,9 @@
  * log is thus the very log that was damaged, and the member votes as if nothing had happened. Until
  * then it counts in no quorum.
  *
- * A record that was never committed may have no other copy. If no peer has what is missing, the
- * member follows a leader as a recovering one (recovery.c). With no leader, it keeps asking. */
+ * If no peer has the records, because all have purged them or they were never committed, a snapshot
+ * takes their place. The member follows no leader meanwhile: that would cut its log at the first
+ * hole, and what lies after may be the last sound copy. It keeps asking for as long as it takes. */
 #include "zab/core/steps.h"
 
 /* The lender's side. */
@@ -62,14 +63,6 @@ static void take_fetch(zab_core *core, zab_peer *peer, zab_message request)
 
 /* The borrower's side. */
 
-/* A member that is recovering gains nothing by a whole log, since it must wait for a leader anyway.
- */
-static bool borrows(const zab_core *core)
-{
-    return zab_core_is_mending(core) && core->state.recovering == 0 &&
-           core->phase == ZAB_PHASE_LOOKING;
-}
-
 static void note_gain(zab_core *core)
 {
     core->mending.has_gained = true;
@@ -95,7 +88,7 @@ static bool take_copy(zab_core *core, const zab_message *copy)
     zab_span hole = zab_core_last_hole(core);
     bool is_in_hole = head->previous >= hole.after && head->zxid <= hole.through &&
                       zab_zxid_epoch(head->zxid) == zab_zxid_epoch(hole.through);
-    if (!borrows(core) || core->mending.has_diverged || !is_in_hole) {
+    if (!zab_core_is_mending(core) || core->mending.has_diverged || !is_in_hole) {
         return true; /* it answers an earlier FETCH */
     }
     core->mending.holes.size -= sizeof hole;
@@ -136,7 +129,7 @@ static bool take_piece(zab_core *core, const zab_input *input)
 {
     const zab_message *message = input->message;
     bool covers_hole = message->piece.zxid >= zab_core_last_hole(core).through;
-    if (!borrows(core) || input->peer != core->mending.lender || !covers_hole ||
+    if (!zab_core_is_mending(core) || input->peer != core->mending.lender || !covers_hole ||
         !zab_snapshot_take_piece(core, input)) {
         return true; /* it answers an earlier FETCH */
     }
@@ -193,13 +186,6 @@ static zab_peer *find_lender(zab_core *core, zab_lack lack)
     return NULL;
 }
 
-bool zab_mending_goes_first(zab_core *core)
-{
-    return borrows(core) && (core->mending.has_diverged || core->mending.lender != NULL ||
-                             core->recovery.listen_until_us != 0 ||
-                             find_lender(core, ZAB_LACKS_NOTHING_YET) != NULL);
-}
-
 static void send_fetch(zab_core *core, zab_peer *lender, bool snapshot)
 {
     zab_mending *mending = &core->mending;
@@ -233,7 +219,7 @@ static void ask_next_lender(zab_core *core)
 void zab_mending_decide(zab_core *core)
 {
     zab_mending *mending = &core->mending;
-    if (!borrows(core)) {
+    if (!zab_core_is_mending(core)) {
         mending->lender = NULL;
         mending->due_us = ZAB_NEVER;
         mending->patience_us = core->settings.timeout_us;

@@ -16,7 +16,7 @@ static const layout layouts[] = {
     [ZAB_MSG_ADVERT] = {.fields = {AT(advert.vouched), AT(advert.your_vouched),
                                    AT(advert.next_checkpoint), AT(advert.checkpoint),
                                    AT(advert.digest), AT(advert.capacity_bytes)}},
-    [ZAB_MSG_FOLLOW] = {{AT(follow.ensemble), AT(follow.intact), AT(follow.transfer.number),
+    [ZAB_MSG_FOLLOW] = {{AT(follow.ensemble), AT(follow.transfer.number),
                          AT(follow.transfer.pieces)},
                         .has_payload = true},
     [ZAB_MSG_SYNC] = {{AT(sync.shared), AT(sync.end), AT(sync.commit), AT(sync.ensemble)},

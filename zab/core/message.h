@@ -100,7 +100,6 @@ typedef enum zab_message_type {
 
 typedef struct zab_follow {
     uint64_t ensemble;     /* to which the sender's log belongs */
-    zab_zxid intact;       /* that log has no hole up to here */
     zab_transfer transfer; /* to go on with, if a snapshot is needed */
 } zab_follow;
 

@@ -19,7 +19,8 @@
  * A new member looks the same as one that lost everything, so founding is the other way out. */
 #include "zab/core/steps.h"
 
-void zab_recovery_mark(zab_core *core, uint8_t reasons)
+/* Stores that this member is recovering, for these reasons and any that it had. */
+static void mark(zab_core *core, uint8_t reasons)
 {
     if ((core->state.recovering | reasons) != core->state.recovering) {
         core->state.recovering |= reasons;
@@ -34,13 +35,15 @@ void zab_recovery_start(zab_core *core, bool has_state)
         core->state.accepted_epoch = zab_zxid_epoch(core->history.last);
         reasons |= ZAB_LOST_EPOCH;
     }
-    /* A zxid names a record only within an ensemble, so until that is settled nothing is mended. */
-    bool can_mend = core->state.ensemble != 0;
-    if (core->log.damaged || (zab_core_is_mending(core) && !can_mend)) {
-        reasons |= ZAB_LOST_LOG;
+    /* A zxid names a record only within an ensemble, so a member that is in none mends nothing. */
+    if (core->state.ensemble == 0 && zab_core_is_mending(core)) {
+        zab_history_cut(&core->history, zab_core_intact_end(core));
+        zab_configs_cut(&core->log.configs, core->history.last);
+        core->mending.holes.size = 0;
+        core->log.damaged = true;
     }
-    zab_recovery_mark(core, reasons);
-    if (can_mend) {
+    mark(core, core->log.damaged ? reasons | ZAB_LOST_LOG : reasons);
+    if (core->state.ensemble != 0) {
         core->recovery.listen_until_us = core->now_us + core->settings.timeout_us / 5;
     }
 }
@@ -68,7 +71,7 @@ void zab_recovery_take_advert(zab_core *core, zab_peer *peer)
     zab_recovery_note_vouched(core, peer, peer->advert.vouched);
     if (has_forgotten(&core->self->advert, peer->advert.your_vouched)) {
         zab_core_look(core);
-        zab_recovery_mark(core, ZAB_LOST_LOG | ZAB_LOST_EPOCH);
+        mark(core, ZAB_LOST_LOG | ZAB_LOST_EPOCH);
         zab_core_act(core, (zab_action){.type = ZAB_DO_FORGOT, .peer = peer});
     }
 }

@@ -57,7 +57,7 @@ static void begin_generation(zab_core *core)
 {
     core->log.generation++;
     core->log.durable = 0;
-    core->log.damaged = core->mending.has_diverged = false;
+    core->mending.has_diverged = false;
     core->mending.holes.size = 0;
 }
 
@@ -65,6 +65,7 @@ void zab_log_replace(zab_core *core, zab_storage_op op, zab_zxid base)
 {
     zab_history_reset(&core->history, base);
     core->log.configs.size = 0;
+    core->log.damaged = false;
     begin_generation(core);
     zab_core_write(core, (zab_action){.op = op});
 }

@@ -65,8 +65,6 @@ void zab_agreement_decide(zab_core *core);
 
 /* recovery.c */
 void zab_recovery_start(zab_core *core, bool has_state);
-/* Stores that this member is recovering, for these reasons and any that it had. */
-void zab_recovery_mark(zab_core *core, uint8_t reasons);
 void zab_recovery_note_vouched(const zab_core *core, zab_peer *peer, zab_zxid vouched);
 /* Acts if the peer's advert shows that either of the two has forgotten what it vouched for. */
 void zab_recovery_take_advert(zab_core *core, zab_peer *peer);
@@ -130,8 +128,6 @@ bool zab_log_keeps_commits(zab_core *core, zab_zxid new_end);
 
 /* mending.c */
 bool zab_mending_receive(zab_core *core, const zab_input *input);
-/* Whether this member must follow nobody yet, because a peer may still fill its holes. */
-bool zab_mending_goes_first(zab_core *core);
 void zab_mending_decide(zab_core *core);
 
 /* synchronisation.c: the paper's phase 2. */

@@ -89,18 +89,7 @@ static void truncate_log(zab_core *core, zab_zxid shared)
     core->log.generation++;
     core->log.durable = zab_min(core->log.durable, shared);
     core->log.damaged = false;
-    core->mending.holes.size = 0;
     zab_core_write(core, (zab_action){.op = ZAB_STORE_TRUNCATE});
-}
-
-/* The holes are this member's only record of what it lacks. Before they go, it stores that it is
- * recovering. Returns whether its log is damaged in any way. */
-static bool give_up_mending(zab_core *core)
-{
-    if (zab_core_is_mending(core)) {
-        zab_recovery_mark(core, ZAB_LOST_LOG);
-    }
-    return zab_core_is_mending(core) || core->log.damaged;
 }
 
 static void become_follower(zab_core *core)
@@ -119,7 +108,7 @@ static void become_follower(zab_core *core)
 bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
 {
     bool is_foreign = core->state.ensemble != 0 && core->state.ensemble != sync->ensemble;
-    if (is_foreign || sync->ensemble == 0 || sync->shared > zab_core_intact_end(core) ||
+    if (is_foreign || sync->ensemble == 0 || sync->shared > core->history.last ||
         zab_zxid_epoch(sync->end) != core->state.accepted_epoch) {
         return false;
     }
@@ -134,7 +123,7 @@ bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
         zab_core_enter(core, ZAB_PHASE_RECEIVING);
         return true;
     }
-    bool must_cut = give_up_mending(core) || sync->shared < core->history.last;
+    bool must_cut = core->log.damaged || sync->shared < core->history.last;
     if (must_cut && sync->shared == 0) {
         zab_log_replace(core, ZAB_STORE_CLEAR, 0);
         zab_peers_update(core);
@@ -156,7 +145,6 @@ bool zab_follower_take_piece(zab_core *core, const zab_input *input)
     if (!piece->last || core->error != ZAB_OK || core->log.scratch.failed) {
         return true;
     }
-    give_up_mending(core);
     zab_snapshot_install(core);
     bool is_seed = core->log.configs.size == 0; /* which commits only with the first epoch */
     if (!is_seed) {

@@ -30,7 +30,7 @@ static zab_wait find_wait(const zab_core *core)
     } else if (core->mending.has_diverged) {
         return (zab_wait){.words =
                               "its digest differs from a quorum's: fetching a snapshot of theirs"};
-    } else if (zab_core_is_mending(core) && core->state.recovering == 0) {
+    } else if (zab_core_is_mending(core)) {
         wait.words = for_copy;
         wait.hole = zab_core_last_hole(core);
     } else if (is_out || (core->settings.joins && core->history.last == 0)) {
