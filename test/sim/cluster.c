@@ -47,8 +47,9 @@ static void on_status(void *arg, const zab_status *status)
         sim_note(m->sim, m->id, "halted: %s", status->why.text);
         bool excused =
             status->error == ZAB_ECORRUPT
-                ? m->damaged && strstr(status->why.text, "storage failed") != NULL
+                ? m->damaged && strstr(status->why.text, "a restart mends it") != NULL
                 : m->may_halt && (status->error == ZAB_EIO || status->error == ZAB_ENOMEM);
+        excused |= m->expects_conflict && strstr(status->why.text, "conflict") != NULL;
         SIM_CHECK(m, excused, "halted with no fault to blame: %s", status->why.text);
     } else if (status->role == ZAB_LOOKING) {
         sim_note(m->sim, m->id, "looking");
@@ -163,6 +164,9 @@ bool sim_free(sim *s, zab_reason *why)
     for (uint32_t id = 1; id <= s->count; id++) {
         sim_kill(&s->members[id]);
         zab_sim_disk_free(s->members[id].server.disk);
+        if (s->members[id].older.disk != NULL) {
+            zab_sim_disk_free(s->members[id].older.disk);
+        }
     }
     s->config.workload->destroy(s);
     zab_sim_net_close(s->world.net);
@@ -256,6 +260,12 @@ void sim_start_all(sim *s)
     }
 }
 
+void sim_stop(sim_member *m)
+{
+    sim_note(m->sim, m->id, "stops");
+    zab_sim_kill(&m->server, false);
+}
+
 void sim_kill(sim_member *m)
 {
     sim_note(m->sim, m->id, "is killed");
@@ -326,7 +336,7 @@ bool sim_converged(sim *s)
     for (uint32_t id = 1; id <= s->count && leader != NULL; id++) {
         const sim_member *m = &s->members[id];
         if (m->broadcast != NULL && zab_config_find(&leader->broadcast->core.config, id) != NULL &&
-            (m->status.epoch != leader->status.epoch || m->hurt ||
+            (m->status.epoch != leader->status.epoch || m->hurt || m->is_spoilt ||
              m->broadcast->context.applied != leader->broadcast->core.history.last)) {
             return false;
         }

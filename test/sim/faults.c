@@ -1,12 +1,18 @@
 /* One seed's run: a storm of faults, then a healed quorum that must make progress, then a healed
  * ensemble that must converge, and on some seeds slowness that never heals. Each seed draws its own
  * mix, since faults that all happen at once hide each other. */
+#include "test/sim/damage.h"
 #include "test/sim/liveness.h"
 
 #include <inttypes.h>
 
 enum { PROGRESS_TIMEOUTS = 12, SETTLE_TIMEOUTS = 30, STEPS_MIN = 100, STEPS_MAX = 520 };
-enum { OUTSTAY_RARITY = 800, SLOW_STAGE_RARITY = 5, PROGRESS_FLUSHES = 48 };
+enum {
+    OUTSTAY_RARITY = 800,
+    SLOW_STAGE_RARITY = 5,
+    DAMAGE_STAGE_RARITY = 3,
+    PROGRESS_FLUSHES = 48
+};
 
 static uint64_t timeout_us(const sim *s)
 {
@@ -29,7 +35,7 @@ static sim_member *any_member(sim *s)
     return &s->members[1 + sim_below(s, s->count)];
 }
 
-static void mark_hurt(sim_member *m)
+void sim_mark_hurt(sim_member *m)
 {
     m->hurt = m->damaged = true;
     m->hurt_in_run = m->run;
@@ -40,7 +46,7 @@ void sim_wipe(sim_member *m)
     sim_kill(m);
     sim_note(m->sim, m->id, "its folder is emptied");
     zab_sim_disk_wipe(m->server.disk);
-    mark_hurt(m);
+    sim_mark_hurt(m);
 }
 
 bool sim_damage(sim_member *m, zab_sim_damage damage, const char *file_prefix)
@@ -50,7 +56,7 @@ bool sim_damage(sim_member *m, zab_sim_damage damage, const char *file_prefix)
         return false;
     }
     sim_note(m->sim, m->id, "its disk is damaged: %s", where.text);
-    mark_hurt(m);
+    sim_mark_hurt(m);
     m->may_halt |= m->broadcast != NULL;
     return true;
 }
@@ -294,6 +300,8 @@ static void (*const faults[])(sim_member *) = {
     spoil_link,
     flip_bit,
     leave_behind,
+    damage_all,
+    damage_put_back,
 };
 
 /* What an operator would do: end the member's own troubles, and start it if it is not running. */
@@ -581,6 +589,25 @@ static void slow_stage(sim *s)
     }
 }
 
+/* In a storm the members are seldom all sound and at rest, as these faults need them to be. */
+static void damage_stage(sim *s)
+{
+    if (sim_one_in(s, 3) && s->config.workload->spoil != NULL) {
+        damage_demand_agreement(s);
+    } else {
+        sim_member *laggard = any_member(s);
+        isolate(laggard);
+        for (uint64_t i = sim_below(s, 30); i > 0; i--) {
+            act_somewhere(s, 3);
+            sim_run(s, any_scale(s, timeout_us(s) / 4));
+        }
+        damage_all(laggard);
+        sim_cut(s, laggard->id, 0, false);
+        storm(s, sim_below(s, STEPS_MIN / 2));
+    }
+    demand_convergence(s);
+}
+
 sim *sim_run_seed(uint64_t seed, sim_tracing tracing)
 {
     sim_config config = draw_config(seed);
@@ -609,6 +636,8 @@ sim *sim_run_seed(uint64_t seed, sim_tracing tracing)
     if (ends_slow && !sim_failed(s)) {
         slow_stage(s);
         demand_convergence(s);
+    } else if (sim_one_in(s, DAMAGE_STAGE_RARITY) && !sim_failed(s)) {
+        damage_stage(s);
     }
     return s;
 }

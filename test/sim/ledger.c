@@ -265,6 +265,11 @@ static uint64_t digest(sim_member *m)
     return ledger_of(m)->hash;
 }
 
+static void spoil(sim_member *m)
+{
+    ledger_of(m)->hash++;
+}
+
 static const char *unsettled(sim *s)
 {
     return ((work *)s->work)->open > 0 ? "a call has not completed" : NULL;
@@ -288,5 +293,5 @@ static void destroy(sim *s)
     free(w);
 }
 
-const sim_workload sim_ledger = {create,     open_ledger, close_ledger, act,    apply,
-                                 after_turn, digest,      unsettled,    destroy};
+const sim_workload sim_ledger = {create,     open_ledger, close_ledger, act,       apply,
+                                 after_turn, digest,      spoil,        unsettled, destroy};

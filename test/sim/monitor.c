@@ -55,6 +55,16 @@ static known_record *record_at(sim *s, zab_zxid zxid)
     return sim_find_item(&s->records, sizeof(known_record), zxid, false);
 }
 
+zab_zxid sim_previous(sim *s, zab_zxid zxid)
+{
+    return record_at(s, zxid)->previous;
+}
+
+bool sim_is_committed(sim *s, zab_zxid zxid)
+{
+    return record_at(s, zxid)->committed;
+}
+
 static bool log_holds(sim *s, zab_zxid last, zab_zxid zxid)
 {
     while (last > zxid && record_at(s, last) != NULL) {
@@ -219,7 +229,7 @@ static int spy_load(void *self, zab_sink head, zab_sink log, zab_stored *stored,
     if (error == ZAB_OK && stored->state_size > 0) {
         zab_parse_state((zab_bytes){stored->state, stored->state_size}, &state);
     }
-    if (error == ZAB_OK && (stored->state_size > 0 || !m->damaged)) {
+    if (error == ZAB_OK && (stored->state_size > 0 || !m->damaged) && !m->has_older_folder) {
         SIM_CHECK(m, state.accepted_epoch >= m->seen.promised,
                   "forgot its promise of epoch %" PRIu32, m->seen.promised);
     }
@@ -412,6 +422,7 @@ static int spy_restore(void *arg, const zab_piece *piece)
     zab_zxid zxid = m->broadcast->applier.replay.position;
     SIM_CHECK(m, zxid >= m->seen.entry, "restores a snapshot that is behind it");
     m->seen.entry = piece->last ? zxid : m->seen.entry;
+    m->is_spoilt &= m->broadcast->context.metrics.divergences == 0;
     return m->seen.machine.restore(m->seen.machine.arg, piece);
 }
 
@@ -468,14 +479,15 @@ void sim_monitor_opened(sim_member *m)
                                           m->seen.machine.footprint != NULL ? spy_footprint : NULL};
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
-    if (core->log.damaged) {
-        SIM_CHECK(m, m->damaged, "finds damage that nobody did: %s",
-                  m->broadcast->reporter.damage.text);
-    } else if (!m->damaged || core->state.recovering == 0) {
+    bool finds_damage = m->broadcast->context.metrics.damage_found > 0;
+    SIM_CHECK(m, m->damaged || !finds_damage, "finds damage that nobody did: %s",
+              m->broadcast->reporter.damage.text);
+    bool knows_of_loss = m->damaged && core->state.recovering != 0;
+    if (!knows_of_loss && !m->has_older_folder) {
         SIM_CHECK(m, log_holds(m->sim, core->history.last, m->seen.durable),
                   "silently lost its durable record %" PRIx64, m->seen.durable);
     }
-    m->damaged = core->log.damaged;
+    m->damaged = finds_damage;
     note_durable(m, core->history.last);
 }
 
@@ -483,7 +495,7 @@ static void check_digest(sim_member *m)
 {
     const zab_broadcast *broadcast = m->broadcast;
     known_record *record = record_at(m->sim, broadcast->context.applied);
-    if (record == NULL || broadcast->applier.replay.in_snapshot ||
+    if (record == NULL || m->is_spoilt || broadcast->applier.replay.in_snapshot ||
         broadcast->applier.applying.zxid != 0 || broadcast->context.applied == m->seen.digested) {
         return;
     }
@@ -520,8 +532,13 @@ void sim_monitor_turn(sim_member *m)
     if (m->sim->config.lease_ms != 0) {
         check_leases(m->sim);
     }
-    if (m->hurt && m->run > m->hurt_in_run && core->state.recovering == 0 &&
-        core->log.writes_pending == 0) {
+    SIM_CHECK(m, !core->mending.has_diverged || (m->is_spoilt && !m->status.serves),
+              "takes its state for spoilt, and %s", m->is_spoilt ? "serves" : "is wrong");
+    const zab_saver *saver = &m->broadcast->saver;
+    bool is_healing =
+        m->broadcast->context.worn != 0 || (m->damaged && saver->stage != ZAB_SAVER_IDLE);
+    if (m->hurt && m->run > m->hurt_in_run && core->self->advert.recovering == 0 &&
+        core->log.writes_pending == 0 && !is_healing && !m->has_older_folder) {
         sim_note(m->sim, m->id, "counts in quorums");
         m->hurt = m->damaged = false;
     }

@@ -32,6 +32,8 @@ typedef struct sim_workload {
     int (*apply)(sim_member *, const zab_entry *, bool is_new);
     void (*after_turn)(sim_member *);
     uint64_t (*digest)(sim_member *);
+    /* Changes the member's state behind its back, in a way that the workload does not check. */
+    void (*spoil)(sim_member *);
     /* NULL if nothing is left open or over; else what is. */
     const char *(*unsettled)(sim *);
     void (*destroy)(sim *);
@@ -101,6 +103,15 @@ struct sim_member {
     bool damaged;                /* the disk may hold injected damage */
     bool hurt;                   /* it may not count in a quorum, now or after a restart */
     uint32_t hurt_in_run;
+    bool is_spoilt;        /* its state differs from the others', until it restores a snapshot */
+    bool expects_conflict; /* it may halt, to keep its history */
+    bool has_older_folder; /* and has yet to find that out */
+    struct {
+        zab_sim_disk *disk; /* a copy of its folder, or NULL */
+        zab_zxid last;
+        uint32_t epoch;
+        zab_zxid version; /* of the members then */
+    } older;
 
     /* The monitor's own view. */
     struct {
@@ -164,6 +175,8 @@ void sim_run(sim *, uint64_t duration_us);
 bool sim_run_until(sim *, bool (*holds)(sim *), uint64_t limit_us);
 bool sim_start(sim_member *);
 void sim_start_all(sim *);
+/* Closes its storage as a host that shuts down would. */
+void sim_stop(sim_member *);
 void sim_kill(sim_member *);
 void sim_lose_power(sim_member *);
 /* Blocks or unblocks both directions between a member and one other, or all others if `b` is 0. */
@@ -236,6 +249,9 @@ void sim_monitor_turn(sim_member *);
 void sim_monitor_send(void *sim, uint32_t from, uint32_t to, zab_bytes message);
 /* Adds an entry that was applied for the first time to the history. */
 void sim_add_entry(sim *, zab_zxid zxid);
+/* These two know every record that was ever appended. */
+zab_zxid sim_previous(sim *, zab_zxid zxid);
+bool sim_is_committed(sim *, zab_zxid zxid);
 /* The last entry applied anywhere. */
 zab_zxid sim_last_entry(const sim *);
 uint64_t sim_count_leaders(const sim *);
@@ -266,6 +282,7 @@ void sim_tidy_members(sim *);
 bool sim_hurt_are_few(const sim *, uint32_t more);
 
 /* faults.c */
+void sim_mark_hurt(sim_member *);
 void sim_wipe(sim_member *);
 bool sim_damage(sim_member *, zab_sim_damage, const char *file_prefix);
 /* Draws a configuration, a workload and faults from the seed, and runs them. The caller frees it.
