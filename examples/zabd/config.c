@@ -158,6 +158,8 @@ static void load_options(loader *load)
     config *out = load->out;
     out->node.snapshot_bytes =
         UINT64_C(1024) * key_number(load, "snapSizeLimitInKb", 0, UINT32_MAX, 0);
+    out->node.capacity_bytes =
+        UINT64_C(1024) * key_number(load, "treeSizeLimitInKb", 0, UINT32_MAX, 0);
     out->listener.connections_max = key_number(load, "maxCnxns", 0, INT32_MAX, 0);
     out->listener.address_connections_max =
         key_number(load, "maxClientCnxns", 0, INT32_MAX, ADDRESS_CONNECTIONS);

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -98,6 +99,15 @@ static void allow_all_descriptors(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* glibc would give each thread a heap of its own, which takes 64 MiB of RLIMIT_AS and cannot use
+ * what another has freed. Nearly all is allocated by one thread anyway. */
+static void share_one_heap(void)
+{
+#ifdef M_ARENA_MAX
+    mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
 static void announce(const config *settings)
 {
     char *folder = realpath(settings->node.folder, NULL);
@@ -133,6 +143,7 @@ static int serve(const char *path)
     settings.node.on_status = on_status;
     settings.node.arg = &halted;
     allow_all_descriptors();
+    share_one_heap();
     ok = ok && zab_open(&settings.node, &node, &why) == ZAB_OK &&
          zab_listen(node, &settings.listener, &why) == ZAB_OK &&
          (settings.metrics.port == 0 || zab_serve_metrics(node, &settings.metrics, &why) == ZAB_OK);

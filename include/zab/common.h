@@ -61,6 +61,7 @@ typedef enum zab_error {
     ZAB_EDEADLOCK = -209,    /* the call would wait for the thread that made it */
     ZAB_ESTALEEPOCH = -210,  /* the epoch to which the proposal was bound is over */
     ZAB_ECOMPACTED = -215,   /* the changes asked for are no longer kept */
+    ZAB_EFULL = -216,        /* the write would grow the tree beyond what every voter can hold */
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
     ZAB_ECANCELLED = -212,   /* the task was cancelled */
     ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */
@@ -132,7 +133,9 @@ typedef struct zab_env {
      * even the driving thread may make blocking calls, except from a callback. */
     void (*drive)(void *arg);
     /* Returns how many bytes of memory the process may use. It is read when a replica opens.
-     * Default: the least of the machine's memory, the limit of the cgroup, and the rlimits. */
+     * The defaults of its capacity and of its buffers' bounds follow it, so a host that needs much
+     * memory for itself should give what is left. Default: the least of the machine's memory, the
+     * limit of the cgroup, and the rlimits. */
     uint64_t (*memory_bytes)(void *arg);
 } zab_env;
 

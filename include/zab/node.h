@@ -55,11 +55,15 @@ typedef struct zab_options {
      * node is not a member, and runs its sessions on these servers over TCP (docs/remote.md). Of
      * the other options, only `env` and `host_loop` may then be set. */
     const char *servers;
+
+    /* As in zab_broadcast_options. A write that would grow the tree beyond the least capacity of
+     * any voter fails with ZAB_EFULL. */
+    uint64_t capacity_bytes;
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a
  * server. The caller closes it. `*node` is set before any callback runs. The library's threads
- * block all signals, and have stacks of 8 MiB. Any thread.
+ * block all signals, and the one that runs callbacks has a stack of 8 MiB. Any thread.
  * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
@@ -109,8 +113,8 @@ typedef struct zab_listener_options {
     uint32_t connections_max;
     uint32_t address_connections_max; /* from one address; default: no separate limit */
     /* Bounds the memory for the buffers, open requests and watches of all connections together.
-     * Above it, the connections that hold the most are dropped. Default 384 MiB; at least 8 times
-     * `request_bytes_max`. */
+     * Above it, the connections that hold the most are dropped. Default 384 MiB, or about a quarter
+     * of the env's `memory_bytes` if that is less; at least 8 times `request_bytes_max`. */
     size_t buffer_bytes_max;
     uint32_t request_bytes_max; /* default 1,048,575, as in ZooKeeper; up to ZAB_DATA_MAX */
     bool read_only_mode;        /* with no leader, serve reads to the clients that allow it */

@@ -33,9 +33,11 @@ enum {
     ZAB_ACL_MAX = 1024,         /* entries in an ACL */
     ZAB_MULTI_MAX = 65536,      /* operations in a multi */
     ZAB_REQUEST_MAX = 11 << 20, /* bytes in a request, a whole multi included */
-    ZAB_RESULTS_MAX = 64 << 20, /* bytes of values and names that a multi or range gives */
-    ZAB_PAGE_BYTES = 1 << 20,   /* a page of ZAB_GET_RANGE ends at this size */
-    ZAB_IDENTITIES_MAX = 64,    /* credentials on one session */
+    /* The bytes of values and names that a multi or range gives. A ZAB_MULTI gives no more than a
+     * quarter of the tree's limit, unless that is below ZAB_REQUEST_MAX. */
+    ZAB_RESULTS_MAX = 64 << 20,
+    ZAB_PAGE_BYTES = 1 << 20, /* a page of ZAB_GET_RANGE ends at this size */
+    ZAB_IDENTITIES_MAX = 64,  /* credentials on one session */
     /* These four bound one session: its requests that have not completed, and its watches, each by
      * number and by bytes. */
     ZAB_PENDING_COUNT_MAX = 16384,
@@ -45,7 +47,7 @@ enum {
     /* This bounds the events that one write causes, for all sessions together. Each event counts as
      * 40 bytes, and each path counts once. Past the bound, a watch set by ZAB_ADD_WATCH gets one
      * ZAB_EVENT_GAP in place of the remaining events. A continuous watch ends instead, with
-     * ZAB_EVENT_COMPACTED. */
+     * ZAB_EVENT_COMPACTED. The bound is lower with less than a GiB of memory. */
     ZAB_EVENT_BYTES_MAX = 64 << 20,
     ZAB_CONTINUOUS_MAX = 65536, /* continuous watches of one session */
     ZAB_DELAY_MAX_MS = 3600000, /* the longest lock delay; see `ttl_ms` in zab_op */

@@ -37,7 +37,9 @@ typedef struct zab_tree_options {
     size_t scheme_count;
     bool enforce_quotas; /* refuse writes over a hard quota, instead of only logging them */
     uint32_t container_interval_ms; /* between searches for emptied containers; default 60,000 */
-    size_t history_bytes; /* of past changes, kept for continuous watches; default 16 MiB */
+    /* Of past changes, kept for continuous watches. Default 16 MiB, or about a 32nd of the env's
+     * `memory_bytes` if that is less. */
+    size_t history_bytes;
 } zab_tree_options;
 
 /* Opens a broadcast whose machine is the tree, and returns the tree for the caller to drive and

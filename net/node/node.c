@@ -143,7 +143,8 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .snapshot_bytes = options->snapshot_bytes,
         .found_with_majority = options->found_with_majority,
         .join = options->join,
-        .read_lease_ms = options->read_lease_ms};
+        .read_lease_ms = options->read_lease_ms,
+        .capacity_bytes = options->capacity_bytes};
     int error = options->machine != NULL ? zab_broadcast_open(&replica, &node->broadcast, why)
                                          : zab_tree_open(&replica, options->tree, &node->tree, why);
     plan->transport.close = NULL;
@@ -178,7 +179,7 @@ static void *drive(void *arg)
 static int start_thread(zab_node *node, zab_reason *why)
 {
     node->has_thread = true;
-    int number = zab_thread_start(&node->thread, drive, node);
+    int number = zab_thread_start_sized(&node->thread, ZAB_STACK_BYTES, drive, node);
     if (number != 0) {
         zab_explain_errno(why, number, "cannot start the node's thread");
         return ZAB_EIO;

@@ -82,6 +82,7 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"storage", options->storage != NULL},
                       {"timeout_ms", options->timeout_ms != 0},
                       {"snapshot_bytes", options->snapshot_bytes != 0},
+                      {"capacity_bytes", options->capacity_bytes != 0},
                       {"join", options->join},
                       {"read_lease_ms", options->read_lease_ms != 0},
                       {"found_with_majority", options->found_with_majority}};

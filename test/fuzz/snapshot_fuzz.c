@@ -69,7 +69,7 @@ void fuzz_one(zab_reader *input)
         zab_request request;
         zab_result result;
         zab_bytes bytes = zab_get_bytes(input);
-        zab_entry entry = {.data = bytes.data, .size = bytes.size};
+        zab_entry entry = {.data = bytes.data, .size = bytes.size, .limit_bytes = 1 << 20};
         if (zab_parse_request(&entry, &scratch, &request) == ZAB_OK) {
             error = zab_store_apply(&store, store.zxid + 1, &request, &result);
         }

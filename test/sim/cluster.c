@@ -207,7 +207,8 @@ static int open_member(sim_member *m, zab_reason *why)
 
 static void shrink_limits(sim *s, zab_limits *limits)
 {
-    *limits = (zab_limits){.batch_count = 1U << sim_below(s, 4),
+    *limits = (zab_limits){.open_bytes = limits->open_bytes,
+                           .batch_count = 1U << sim_below(s, 4),
                            .turn_entries = 1U << sim_below(s, 4),
                            .open_count = 4U << sim_below(s, 6),
                            .append_bytes = 512U << sim_below(s, 4),

@@ -77,7 +77,8 @@ static bool is_final(int error)
 {
     return error == ZAB_ENOAUTH || error == ZAB_EINVAL || error == ZAB_EEPHEMERAL ||
            error == ZAB_ETOOBIG || error == ZAB_EUNSUPPORTED || error == ZAB_ENONODE ||
-           error == ZAB_EQUOTA || error == ZAB_EREADONLY || error == ZAB_ELOST;
+           error == ZAB_EQUOTA || error == ZAB_EFULL || error == ZAB_EREADONLY ||
+           error == ZAB_ELOST;
 }
 
 static void on_result(void *arg, const zab_result *result)

@@ -102,6 +102,14 @@ typedef struct zab_reaper {
     uint32_t open; /* proposals */
 } zab_reaper;
 
+/* What has happened since memory was last given back. */
+typedef struct zab_trim {
+    uint64_t peak_bytes;  /* of the footprint */
+    uint64_t work_bytes;  /* applied or restored, since `due_us` was last put off */
+    uint64_t due_us;      /* 0 unless there is something to give back */
+    uint64_t rest_end_us; /* no trim comes before this */
+} zab_trim;
+
 /* A host's options, copied. */
 typedef struct zab_settings {
     zab_schemes schemes;
@@ -114,8 +122,9 @@ typedef struct zab_settings {
 typedef struct zab_watches {
     /* A watch lies aside until the write that brought it too many events ends. */
     zab_watch_table table;
-    zab_buf notices; /* events that are due */
-    zab_buf paths;   /* theirs */
+    zab_buf notices;        /* events that are due */
+    zab_buf paths;          /* theirs */
+    size_t event_bytes_max; /* in those two */
 } zab_watches;
 
 typedef struct zab_continuous_watches {
@@ -143,6 +152,7 @@ struct zab_tree {
     uint64_t requests; /* this and the next as in zab_tree_counts */
     uint32_t request_bytes[3];
     uint64_t quota_quiet_until_us;
+    uint64_t full_quiet_until_us;
     uint64_t token; /* names this run of this replica as an owner of sessions */
     bool restoring;
     bool halted;
@@ -156,6 +166,7 @@ struct zab_tree {
     zab_lease lease;
     zab_throttle throttle;
     zab_reaper reaper;
+    zab_trim trim;
     zab_watches watches;
     zab_history_window window;
     zab_continuous_watches continuous;
@@ -291,6 +302,13 @@ int zab_handle_authenticate(zab_handle *handle, zab_bytes request);
 /* reaper.c. Returns when it next needs to run. */
 
 uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us);
+
+/* trim.c */
+
+/* Call after a request or a piece of so many bytes has changed the store. */
+void zab_trim_note_work(zab_tree *tree, size_t bytes);
+/* Returns when it next needs to run. It may release the lock meanwhile. */
+uint64_t zab_trim_run(zab_tree *tree, uint64_t now_us);
 
 /* watch.c */
 

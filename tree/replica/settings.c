@@ -1,9 +1,13 @@
 /* Checks and copies zab_tree_options. */
 #include "tree/replica/replica.h"
 
+#include "zab/base/memory.h"
+
 enum {
     CONTAINER_INTERVAL_DEFAULT_MS = 60000,
-    HISTORY_DEFAULT_BYTES = 16 << 20,
+    HISTORY_SHARES = 32, /* of memory */
+    HISTORY_DEFAULT_MIN_BYTES = 256 << 10,
+    HISTORY_DEFAULT_MAX_BYTES = 16 << 20,
     HASH_TEXT_SIZE = 28
 };
 
@@ -55,7 +59,10 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
     settings->container_interval_us =
         UINT64_C(1000) * (interval_ms != 0 ? interval_ms : CONTAINER_INTERVAL_DEFAULT_MS);
     settings->history_bytes =
-        options.history_bytes != 0 ? options.history_bytes : HISTORY_DEFAULT_BYTES;
+        options.history_bytes != 0
+            ? options.history_bytes
+            : (size_t)zab_memory_share(env, HISTORY_SHARES, HISTORY_DEFAULT_MIN_BYTES,
+                                       HISTORY_DEFAULT_MAX_BYTES);
     settings->enforce_quotas = options.enforce_quotas;
     for (size_t i = 0; i < options.scheme_count && error == ZAB_OK; i++) {
         error = add_scheme(&settings->schemes, &options.schemes[i], why);

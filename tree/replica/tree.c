@@ -2,6 +2,7 @@
 #include "tree/replica/replica.h"
 
 #include "tree/session/config_text.h"
+#include "zab/base/memory.h"
 #include "zab/base/vtables.h"
 
 #include <inttypes.h>
@@ -9,7 +10,13 @@
 
 /* The broadcast has a turn after this many handles and requests, or this much time. */
 enum { TICK_WORK = 16384, TICK_US = 10000 };
-enum { QUOTA_WARNING_PERIOD_US = 1000000, QUOTA_PATH_SHOWN = 256 };
+/* The events of one write take at most one of so many shares of memory. */
+enum { EVENT_SHARES = 15, EVENT_MIN_BYTES = 1 << 20 };
+enum {
+    QUOTA_WARNING_PERIOD_US = 1000000,
+    QUOTA_PATH_SHOWN = 256,
+    FULL_WARNING_PERIOD_US = 10000000
+};
 
 /* Only the tree proposes on its broadcast. Anything else could halt every replica, for good. */
 static int check(void *arg, const void *data, size_t size)
@@ -60,6 +67,19 @@ static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64
         zab_log(&tree->env, ZAB_LOG_WARNING, "quota exceeded: %.*s %s=%" PRIu64 " limit=%" PRIu64,
                 (int)zab_min(path.size, QUOTA_PATH_SHOWN), (const char *)path.data, measure, usage,
                 limit);
+    }
+}
+
+static void warn_of_refusal(zab_tree *tree, uint64_t limit_bytes)
+{
+    uint64_t now_us = zab_now_us(&tree->env);
+    if (tree->has_leader && now_us >= tree->full_quiet_until_us) {
+        tree->full_quiet_until_us = now_us + FULL_WARNING_PERIOD_US;
+        zab_log(&tree->env, ZAB_LOG_WARNING,
+                "the tree is full, so writes that grow it are refused: its footprint is %" PRIu64
+                " bytes, and the limit is %" PRIu64
+                "; delete znodes, or give the smallest voter more memory or disk",
+                zab_store_footprint(&tree->store), limit_bytes);
     }
 }
 
@@ -118,6 +138,9 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
         result.error != ZAB_OK) {
         zab_handle_lose(sender, result.error);
     }
+    if (error == ZAB_OK && result.error == ZAB_EFULL) {
+        warn_of_refusal(tree, request->limit_bytes);
+    }
     error = tell_watchers(tree, changes, error);
     if (error == ZAB_OK && own_write) {
         zab_queue_after_write(sender, &result);
@@ -139,9 +162,23 @@ static int apply(void *arg, const zab_entry *entry)
         sizes[2] = sizes[2] > sizes[0] ? sizes[2] : sizes[0];
         error = apply_request(tree, entry->zxid, &request,
                               request.kind != ZAB_REQUEST_REAP ? entry->arg : NULL);
+        zab_store_drop_scratch(&tree->store);
+        zab_buf_free_if_large(&tree->changes);
+        zab_trim_note_work(tree, entry->size);
         pthread_mutex_unlock(&tree->lock);
     }
     return error;
+}
+
+/* Only the driving thread changes the store, so these two need no lock. */
+static uint64_t digest(void *arg)
+{
+    return zab_store_digest(&((const zab_tree *)arg)->store);
+}
+
+static uint64_t footprint(void *arg)
+{
+    return zab_store_footprint(&((const zab_tree *)arg)->store);
 }
 
 static int save(void *arg, zab_piece *piece)
@@ -181,6 +218,7 @@ static int restore(void *arg, const zab_piece *piece)
     tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     zab_window_trim(&tree->window, &tree->store, 0);
     int error = zab_store_restore(&tree->store, piece);
+    zab_trim_note_work(tree, piece->size);
     if (error == ZAB_OK && piece->last) {
         tree->restoring = false;
         match_handles(tree);
@@ -272,6 +310,8 @@ static uint64_t tick(void *arg, uint64_t now_us)
     due_us = zab_min(due_us, zab_lease_renew(tree, zab_now_us(&tree->env)));
     due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
+    zab_buf_free_if_large(&tree->output);
+    due_us = zab_min(due_us, zab_trim_run(tree, now_us));
     due_us = zab_min(due_us, zab_timer_next(&tree->by_due));
     if (tree->blocked.first != NULL) {
         due_us = zab_min(due_us, now_us + ZAB_TREE_RETRY_US);
@@ -370,6 +410,8 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
         return error;
     }
     tree->window.bytes_max = tree->settings.history_bytes;
+    tree->watches.event_bytes_max =
+        (size_t)zab_memory_share(&env, EVENT_SHARES, EVENT_MIN_BYTES, ZAB_EVENT_BYTES_MAX);
     *created = tree;
     return ZAB_OK;
 }
@@ -397,7 +439,9 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
                            .message = message,
                            .tick = tick,
                            .members = members,
-                           .check = check};
+                           .check = check,
+                           .digest = digest,
+                           .footprint = footprint};
     own.machine = &machine;
     own.on_status = on_status;
     own.wake = wake;

@@ -2,8 +2,6 @@
  * whole again. */
 #include "tree/replica/replica.h"
 
-enum { SCRATCH_KEPT_BYTES = 1 << 20 };
-
 typedef struct notice {
     zab_handle *handle;
     zab_watch_fn *fn;
@@ -93,7 +91,7 @@ static void trigger_path(const firing *event, zab_bytes path, unsigned kinds)
     for (zab_watch *item; (item = zab_watch_next_on(&watches->table, path, serial)) != NULL;) {
         serial = item->watcher->serial;
         if ((item->kinds & kinds & ~(unsigned)ZAB_ONE_SHOT) != 0 &&
-            watches->notices.size + watches->paths.size > ZAB_EVENT_BYTES_MAX) {
+            watches->notices.size + watches->paths.size > watches->event_bytes_max) {
             zab_watch_set_aside(item, true);
         } else {
             trigger(event, item, kinds);
@@ -169,9 +167,7 @@ void zab_watch_fire_gaps(zab_tree *tree)
 static void empty_scratch(zab_buf *scratch)
 {
     zab_buf_rewind(scratch, 0);
-    if (scratch->capacity > SCRATCH_KEPT_BYTES) {
-        zab_buf_free(scratch);
-    }
+    zab_buf_free_if_large(scratch);
 }
 
 int zab_watch_deliver(zab_tree *tree)

@@ -4,6 +4,7 @@
 #include "tree/store/acl.h"
 
 #include "tree/session/path.h"
+#include "zab/base/hash.h"
 
 typedef struct entry {
     uint32_t permissions;
@@ -182,8 +183,10 @@ int zab_acl_acquire(zab_acls *acls, zab_bytes encoded, zab_bytes identities, zab
         if (shared == NULL) {
             return ZAB_ENOMEM;
         }
-        *shared = (zab_shared_acl){
-            .anyone = list.anyone, .count = list.count, .size = (uint32_t)key.size};
+        *shared = (zab_shared_acl){.hash = zab_hash_bytes(key),
+                                   .anyone = list.anyone,
+                                   .count = list.count,
+                                   .size = (uint32_t)key.size};
         memcpy(shared->bytes, key.data, key.size);
         zab_map_insert(&acls->lists, compare_lists, &key, &shared->link);
     }

@@ -11,6 +11,7 @@ enum { ZAB_ACL_BYTES_MAX = 1 << 20 }; /* encoded, with "auth" expanded */
 typedef struct zab_shared_acl {
     zab_map_link link;
     uint64_t users;
+    uint64_t hash;   /* of the bytes */
     uint32_t anyone; /* what everybody may do */
     uint32_t count;
     uint32_t size;

@@ -17,6 +17,12 @@ static size_t withheld_size(const zab_transaction *txn, const zab_change *change
     return is_withheld ? zab_quota_usage(txn->store, node, text).size : 0;
 }
 
+/* Every member makes the copies, so the smallest must have the memory for them. */
+static uint64_t results_bytes_max(const zab_request *request)
+{
+    return zab_min(zab_max(request->limit_bytes / 4, ZAB_REQUEST_MAX), ZAB_RESULTS_MAX);
+}
+
 /* Later operations may change what a read found, so its value or names go into `paths`. */
 static int read_and_copy(zab_transaction *txn, const zab_change *change, zab_result *result)
 {
@@ -32,7 +38,8 @@ static int read_and_copy(zab_transaction *txn, const zab_change *change, zab_res
         return ZAB_ENOMEM;
     }
     txn->withheld_bytes += withheld_size(txn, change, result);
-    return store->paths.size + txn->withheld_bytes <= ZAB_RESULTS_MAX ? ZAB_OK : ZAB_ETOOBIG;
+    return store->paths.size + txn->withheld_bytes <= results_bytes_max(txn->request) ? ZAB_OK
+                                                                                      : ZAB_ETOOBIG;
 }
 
 /* Points the results at what `paths` holds for them, now that it has stopped moving. */
@@ -74,13 +81,15 @@ static bool has_branches(const zab_request *request)
     return i < request->change_count && request->changes[i].type == ZAB_THEN;
 }
 
-/* Returns the verdict, and sets `*at` to the operation that failed. */
+/* Returns the verdict, and sets `*at` to the operation that failed. Only the net growth counts
+ * against the limit, and the operation that is blamed is the one that last went over it. */
 static int run(zab_transaction *txn, zab_result *results, size_t *at)
 {
     const zab_request *request = txn->request;
     bool choosing = has_branches(request);
     bool holds = true;
     bool runs = true;
+    size_t fitting_count = 0;
     for (*at = 0; *at < request->change_count; ++*at) {
         const zab_change *change = &request->changes[*at];
         zab_result *result = &results[*at];
@@ -104,6 +113,13 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
         } else if (error != ZAB_OK) {
             return error;
         }
+        if (zab_transaction_fits(txn, zab_store_footprint(txn->store))) {
+            fitting_count = *at + 1;
+        }
+    }
+    if (fitting_count < request->change_count) {
+        *at = fitting_count;
+        return ZAB_EFULL;
     }
     return point_at_copies(txn->store, results, request->change_count) ? ZAB_OK : ZAB_ENOMEM;
 }
@@ -111,7 +127,11 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
 int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
                     zab_result *result)
 {
-    zab_transaction txn = {.store = store, .session = session, .request = request};
+    zab_transaction txn = {.store = store,
+                           .session = session,
+                           .request = request,
+                           .footprint_bytes = zab_store_footprint(store)};
+    uint64_t digest = store->digest;
     size_t count = request->change_count;
     zab_result *results = result;
     if (count == 0) {
@@ -132,6 +152,7 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
         return ZAB_OK;
     }
     zab_roll_back(store);
+    store->digest = digest;
     for (size_t i = 0; request->multi && i < count; i++) {
         results[i] = (zab_result){.type = request->changes[i].type,
                                   .error = i > failed ? ZAB_ESKIPPED : ZAB_OK};

@@ -14,6 +14,15 @@ enum { ZAB_BUILT_IN_COUNT = 4, ZAB_RECENT_SLOTS = 16384 };
 /* The znodes that every tree has, parents first. They cannot be deleted. */
 extern const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT];
 
+/* What counts towards the footprint, beside paths, values and ACLs. These are the sizes of the
+ * structs on a 64-bit machine, with an allocator's overhead. They are the same on every machine. */
+enum {
+    ZAB_ZNODE_BYTES = 144,
+    ZAB_EPHEMERAL_BYTES = 48, /* this and the next are in addition */
+    ZAB_LAPSING_BYTES = 128,
+    ZAB_SESSION_BYTES = 192
+};
+
 /* What ends a znode, other than a delete. */
 typedef struct zab_lifetime {
     zab_znode_kind kind;
@@ -38,7 +47,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node);
  * caller to free. */
 void *zab_znode_set_value(zab_znode *node, zab_bytes value, void *memory);
 /* Gives a linked znode the caller's share of `acl`, and returns its share of the old ACL. */
-zab_shared_acl *zab_znode_swap_acl(zab_znode *node, zab_shared_acl *acl);
+zab_shared_acl *zab_znode_swap_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl);
 /* Starts the lock delay of an ephemeral. False if memory runs out. */
 bool zab_znode_linger(zab_store *store, zab_znode *node);
 
@@ -91,6 +100,17 @@ static inline bool zab_znode_has_restricted_below(const zab_znode *node)
 {
     return zab_znode_children(node)->restricted > 0;
 }
+
+/* digest.c: the terms of the store's `digest`. The functions of znode.c, and those that add and
+ * remove a session, leave it to their callers to keep the sum. */
+
+uint64_t zab_digest_of_path(const zab_znode *node);
+uint64_t zab_digest_of_znode(const zab_znode *node);
+/* The part of that which changes when a child comes or goes. */
+uint64_t zab_digest_of_children(const zab_znode *node);
+uint64_t zab_digest_of_session(const zab_session_record *session);
+/* Walks a store that was built by other means than requests or a restore. */
+void zab_store_sum_digest(zab_store *store);
 
 /* access.c */
 
@@ -149,13 +169,21 @@ typedef struct zab_transaction {
     zab_store *store;
     zab_session_record *session;
     const zab_request *request;
-    size_t acl_bytes;      /* so far; "auth" must not make a small multi enormous */
-    size_t withheld_bytes; /* of quotas' usage that version 1 would have shown */
+    size_t acl_bytes;         /* so far; "auth" must not make a small multi enormous */
+    size_t withheld_bytes;    /* of quotas' usage that version 1 would have shown */
+    uint64_t footprint_bytes; /* before it */
 } zab_transaction;
+
+/* Whether the transaction may leave the store with this footprint. */
+static inline bool zab_transaction_fits(const zab_transaction *txn, uint64_t footprint_bytes)
+{
+    return footprint_bytes <= zab_max(txn->footprint_bytes, txn->request->limit_bytes);
+}
 
 /* `stat` must stay until the commit. A create adds its path to the store's `paths`. */
 int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat);
 void zab_commit(zab_store *store);
+/* Leaves the digest for the caller to put back. */
 void zab_roll_back(zab_store *store);
 int zab_store_close_session(zab_store *store, zab_session_record *session, bool expired);
 int zab_store_reap(zab_store *store, const zab_request *request);

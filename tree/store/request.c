@@ -183,8 +183,10 @@ int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *req
     if (version == 0 || version > ZAB_RULES_VERSION) {
         return version > ZAB_RULES_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
     }
-    *request = (zab_request){
-        .kind = zab_get_u8(&reader), .is_version_1 = version == 1, .time_ms = entry->time_ms};
+    *request = (zab_request){.kind = zab_get_u8(&reader),
+                             .is_version_1 = version == 1,
+                             .time_ms = entry->time_ms,
+                             .limit_bytes = version == 1 ? UINT64_MAX : entry->limit_bytes};
     request->session = request->kind != ZAB_REQUEST_REAP ? zab_get_u64(&reader) : 0;
     int error = ZAB_OK;
     switch (request->kind) {

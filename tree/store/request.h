@@ -6,7 +6,8 @@
 #include "tree/store/identity.h"
 
 /* Of the format, and of the rules by which a request is evaluated. In version 1 a write had the
- * time of the replica that took it, and a move could shorten a session's time-out. */
+ * time of the replica that took it, a move could shorten a session's time-out, and the tree had no
+ * limit. */
 enum { ZAB_RULES_VERSION = 2 };
 
 typedef enum zab_request_kind {
@@ -53,6 +54,7 @@ typedef struct zab_request {
     zab_bytes path;  /* REAP */
 
     zab_bytes identities; /* WRITE */
+    uint64_t limit_bytes; /* beyond which it may not grow the footprint; from its entry */
     bool enforces_quotas;
     bool multi; /* these three come from what zab_put_op wrote */
     const zab_change *changes;

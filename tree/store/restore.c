@@ -23,7 +23,12 @@ static int load_session(zab_store *store, zab_reader *reader)
         zab_store_session(store, id) != NULL) {
         return ZAB_ECORRUPT;
     }
-    return zab_store_add_session(store, id, fence, &terms) != NULL ? ZAB_OK : ZAB_ENOMEM;
+    const zab_session_record *session = zab_store_add_session(store, id, fence, &terms);
+    if (session == NULL) {
+        return ZAB_ENOMEM;
+    }
+    store->digest += zab_digest_of_session(session);
+    return ZAB_OK;
 }
 
 typedef struct znode_record {
@@ -122,6 +127,7 @@ static int load_znode(zab_store *store, zab_reader *reader)
     if (node == NULL || !zab_znode_set_stat(store, node, stat, record.created)) {
         return ZAB_ENOMEM;
     }
+    store->digest += zab_digest_of_znode(node);
     store->loader.previous = node;
     zab_znode_reschedule(store, node);
     if (parent != NULL) {

@@ -5,9 +5,6 @@
  * between pieces. */
 #include "tree/store/parts.h"
 
-#include "zab/base/crc32c.h"
-#include "zab/base/prng.h"
-
 enum { PIECE_VISITS = 16384, FIXED_BYTES = 96 };
 
 _Static_assert(ZAB_TREE_PIECE_BYTES + FIXED_BYTES + 2 * ZAB_PATH_MAX + ZAB_DATA_MAX +
@@ -88,6 +85,10 @@ static bool save_znode(zab_store *store, zab_znode *node, const zab_znode *previ
     put_numbers(out, node);
     node->mark = store->saver.mark;
     store->saver.unsaved--;
+    /* Full pieces may pile up to the size of the tree, and must not take twice that. */
+    if (is_full(store, store->saver.pieces.last)) {
+        zab_buf_fit(out);
+    }
     return !out->failed;
 }
 
@@ -184,37 +185,4 @@ int zab_store_save(zab_store *store, zab_piece *piece)
     piece->size = store->saver.lent.size;
     piece->last = store->saver.unsaved == 0 && store->saver.pieces.first == NULL;
     return ZAB_OK;
-}
-
-static uint64_t hash_number(uint64_t hash, uint64_t number)
-{
-    return zab_prng_next(&(zab_prng){hash ^ number});
-}
-
-static uint64_t hash_bytes(uint64_t hash, zab_bytes bytes)
-{
-    uint64_t size = bytes.data != NULL ? bytes.size : UINT32_MAX;
-    return hash_number(hash, size << 32 | zab_crc32c(0, bytes.data, bytes.size));
-}
-
-/* With the counts of children, the order of the walk fixes the shape of the tree. */
-uint64_t zab_store_digest(const zab_store *store)
-{
-    uint8_t memory[FIXED_BYTES];
-    uint64_t hash = hash_number(0, store->session_count);
-    for (const zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
-        zab_buf fixed = zab_buf_over(memory, sizeof memory);
-        put_session(&fixed, at);
-        hash = hash_bytes(hash, zab_buf_bytes(&fixed));
-    }
-    for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
-        zab_buf fixed = zab_buf_over(memory, sizeof memory);
-        put_numbers(&fixed, node);
-        zab_put_u32(&fixed, zab_znode_stat(node).child_count);
-        hash = hash_bytes(hash, zab_buf_bytes(&fixed));
-        hash = hash_bytes(hash, zab_znode_name(node));
-        hash = hash_bytes(hash, zab_znode_value(node));
-        hash = hash_bytes(hash, (zab_bytes){node->acl->bytes, node->acl->size});
-    }
-    return hash;
 }

@@ -61,10 +61,12 @@ int zab_store_attach(zab_store *store, const zab_request *request)
         /* A move never shortens the time-out. The holder may still rely on the longer one, and may
          * never hear of a shorter one. */
         uint32_t promised_ms = request->is_version_1 ? 0 : session->terms.timeout_ms;
+        store->digest -= zab_digest_of_session(session);
         session->fence = store->zxid;
         session->terms = request->terms;
         session->terms.timeout_ms = (uint32_t)zab_max(request->terms.timeout_ms, promised_ms);
     }
+    store->digest += zab_digest_of_session(session);
     store->observer.attached(store->observer.arg, session);
     return ZAB_OK;
 }

@@ -45,6 +45,7 @@ int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer obse
         error = add_built_in(store, path, strcmp(path, ZAB_CONFIG_PATH) == 0);
     }
     store->quotas = zab_store_find(store, zab_text(ZAB_QUOTA_PATH));
+    zab_store_sum_digest(store);
     return error;
 }
 
@@ -73,6 +74,15 @@ void zab_store_free(zab_store *store)
     uint64_t now_ms = store->now_ms;
     *store = empty_store(store->env, store->observer, store->piece_bytes);
     store->now_ms = now_ms;
+}
+
+void zab_store_drop_scratch(zab_store *store)
+{
+    zab_buf_free_if_large(&store->undo);
+    zab_buf_free_if_large(&store->results);
+    zab_buf_free_if_large(&store->paths);
+    zab_buf_free_if_large(&store->old_values);
+    zab_buf_free_if_large(&store->names);
 }
 
 static int evaluate(zab_store *store, const zab_request *request, zab_result *result)
@@ -115,4 +125,10 @@ uint64_t zab_store_bytes(const zab_store *store)
     const zab_znode *root = store->root; /* it may be missing or bare during a restore */
     bool whole = root != NULL && root->kind != ZAB_KIND_EPHEMERAL && root->children != NULL;
     return whole ? store->path_bytes + root->size + root->children->descendant_bytes : 0;
+}
+
+uint64_t zab_store_footprint(const zab_store *store)
+{
+    return zab_store_bytes(store) + store->overhead_bytes +
+           store->session_count * ZAB_SESSION_BYTES;
 }

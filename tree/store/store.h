@@ -29,6 +29,7 @@ typedef struct zab_children {
     uint32_t restricted; /* descendants that not everyone may read */
     uint64_t descendants;
     uint64_t descendant_bytes; /* of their values */
+    uint64_t path_hash;        /* of the parent's own path, once it has had a child */
 } zab_children;
 
 /* A container, TTL or lingering znode has this larger part from the start, in place of a plain
@@ -112,6 +113,8 @@ typedef struct zab_store {
     uint64_t znode_count;
     uint64_t ephemeral_count;
     uint64_t path_bytes;
+    uint64_t overhead_bytes; /* what znodes add to the footprint beside their paths and values */
+    uint64_t digest;         /* of all that is replicated; see digest.c */
     zab_map lapsing;
     zab_map lingering;
     uint64_t now_ms; /* not replicated: set before a close or restore, for when lock delays end */
@@ -145,6 +148,9 @@ typedef struct zab_store {
 int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer observer);
 /* Leaves the store with no znode at all, fit to be restored into. */
 void zab_store_free(zab_store *store);
+
+/* Frees the scratch that a large request has left, and with it that request's result. */
+void zab_store_drop_scratch(zab_store *store);
 
 /* Evaluates a request. Its verdict goes in `result`, which is lent until the next. After an error
  * of its own (ZAB_ENOMEM, ZAB_ECORRUPT) the store is fit only to be freed. */
@@ -191,13 +197,19 @@ void zab_store_note_config(zab_store *store, const zab_query *config);
 
 /* The bytes of all paths and values. */
 uint64_t zab_store_bytes(const zab_store *store);
+/* About what the store takes in memory, and no less than its snapshot. It decides which writes are
+ * refused, so its formula is part of the rules of a version (docs/formats.md). */
+uint64_t zab_store_footprint(const zab_store *store);
 
 /* As in zab_machine. Errors: ZAB_ENOMEM, and from a restore ZAB_ECORRUPT and ZAB_EUNSUPPORTED. */
 int zab_store_save(zab_store *store, zab_piece *piece);
 int zab_store_restore(zab_store *store, const zab_piece *piece);
 
-/* A hash of all that is replicated. It walks the whole tree. */
-uint64_t zab_store_digest(const zab_store *store);
+/* A hash of all that is replicated. */
+static inline uint64_t zab_store_digest(const zab_store *store)
+{
+    return store->digest;
+}
 
 zab_session_record *zab_store_session(const zab_store *store, uint64_t id);
 /* Returns the session after `session`, or the first if that is NULL. Returns NULL after the

@@ -205,9 +205,11 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
     }
     add_note(store,
              (note){ZAB_EVENT_CREATED, node, parent->children->pzxid, .stat = stat, change->data});
+    store->digest -= zab_digest_of_children(parent);
     node->czxid = node->mzxid = parent->children->pzxid = store->zxid;
     node->ctime_ms = node->mtime_ms = txn->request->time_ms;
     parent->children->created++;
+    store->digest += zab_digest_of_children(parent) + zab_digest_of_znode(node);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
 }
@@ -218,7 +220,9 @@ static int remove_znode(zab_store *store, zab_znode *node)
         return ZAB_ENOMEM;
     }
     add_note(store, (note){ZAB_EVENT_DELETED, node, .old_zxid = node->parent->children->pzxid});
+    store->digest -= zab_digest_of_children(node->parent) + zab_digest_of_znode(node);
     node->parent->children->pzxid = store->zxid;
+    store->digest += zab_digest_of_children(node->parent);
     zab_znode_unlink(store, node);
     return ZAB_OK;
 }
@@ -284,19 +288,22 @@ static int set_data(zab_transaction *txn, const zab_change *change, zab_stat *st
     bool fits = change->data.size <= node->room;
     void *memory = fits ? NULL : zab_alloc(store->env, change->data.size);
     zab_bytes old = zab_znode_value(node);
-    if (txn->request->multi && old.size <= node->room) { /* nothing can fail after a lone write */
+    bool may_roll_back = txn->request->multi || change->data.size > old.size;
+    if (may_roll_back && old.size <= node->room) {
         zab_put_raw(&store->old_values, old.data, old.size);
     }
     if ((!fits && memory == NULL) || store->old_values.failed || !prepare(store, node)) {
         zab_free(store->env, memory);
         return ZAB_ENOMEM;
     }
+    store->digest -= zab_digest_of_znode(node);
     void *old_memory = zab_znode_set_value(node, change->data, memory);
     add_note(store, (note){ZAB_EVENT_CHANGED, node, node->mzxid, node->mtime_ms, node->version,
                            stat, change->data, old_memory, (uint32_t)old.size, old.data == NULL});
     node->mzxid = store->zxid;
     node->mtime_ms = txn->request->time_ms;
     node->version = next_version(node->version);
+    store->digest += zab_digest_of_znode(node);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
 }
@@ -325,12 +332,18 @@ static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *sta
     if (error == ZAB_OK) {
         error = find_target(txn, change, ZAB_MAY_ADMIN, &node);
     }
+    if (error == ZAB_OK &&
+        !zab_transaction_fits(txn, txn->footprint_bytes + spare->size - node->acl->size)) {
+        error = ZAB_EFULL;
+    }
     if (error == ZAB_OK && !zab_store_preserve(txn->store, node)) {
         error = ZAB_ENOMEM;
     }
     if (error == ZAB_OK) {
-        spare = zab_znode_swap_acl(node, spare);
+        txn->store->digest -= zab_digest_of_znode(node);
+        spare = zab_znode_swap_acl(txn->store, node, spare);
         node->aversion = next_version(node->aversion);
+        txn->store->digest += zab_digest_of_znode(node);
         *stat = zab_znode_stat(node);
     }
     zab_acl_release(&txn->store->acls, spare);
@@ -353,6 +366,16 @@ int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat)
     }
 }
 
+static int linger(zab_store *store, zab_znode *node)
+{
+    store->digest -= zab_digest_of_znode(node);
+    if (!zab_store_preserve(store, node) || !zab_znode_linger(store, node)) {
+        return ZAB_ENOMEM;
+    }
+    store->digest += zab_digest_of_znode(node);
+    return ZAB_OK;
+}
+
 int zab_store_close_session(zab_store *store, zab_session_record *session, bool expired)
 {
     store->observer.detached(store->observer.arg, session, ZAB_EEXPIRED);
@@ -360,13 +383,13 @@ int zab_store_close_session(zab_store *store, zab_session_record *session, bool 
     while (session->ephemerals.first != NULL) {
         zab_znode *node = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session)->node;
         bool lingers = expired && node->ephemeral->delay_ms > 0;
-        bool ended = lingers ? zab_store_preserve(store, node) && zab_znode_linger(store, node)
-                             : remove_znode(store, node) == ZAB_OK;
-        if (!ended) {
-            return ZAB_ENOMEM;
+        int error = lingers ? linger(store, node) : remove_znode(store, node);
+        if (error != ZAB_OK) {
+            return error;
         }
         zab_commit(store);
     }
+    store->digest -= zab_digest_of_session(session);
     zab_store_remove_session(store, session);
     return ZAB_OK;
 }

@@ -61,9 +61,20 @@ static void count_restricted(const zab_znode *node, int change)
     }
 }
 
-zab_shared_acl *zab_znode_swap_acl(zab_znode *node, zab_shared_acl *acl)
+/* A shared ACL counts for each of its znodes, since a snapshot may repeat it for each. */
+static uint64_t overhead_of(const zab_znode *node)
+{
+    uint64_t bytes = ZAB_ZNODE_BYTES + (uint64_t)node->acl->size;
+    if (node->kind == ZAB_KIND_PERSISTENT) {
+        return bytes;
+    }
+    return bytes + (node->kind == ZAB_KIND_EPHEMERAL ? ZAB_EPHEMERAL_BYTES : ZAB_LAPSING_BYTES);
+}
+
+zab_shared_acl *zab_znode_swap_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl)
 {
     zab_shared_acl *old = node->acl;
+    store->overhead_bytes += (uint64_t)acl->size - old->size;
     count_restricted(node, -1);
     node->acl = acl;
     count_restricted(node, 1);
@@ -169,6 +180,7 @@ bool zab_znode_linger(zab_store *store, zab_znode *node)
         return false;
     }
     store->ephemeral_count--;
+    store->overhead_bytes += ZAB_LAPSING_BYTES - ZAB_EPHEMERAL_BYTES;
     zab_list_remove(&ephemeral->session->ephemerals, &ephemeral->of_session);
     set_lifetime(store, node, (zab_lifetime){ZAB_KIND_LINGERING, .ttl_ms = ephemeral->delay_ms},
                  lapsing);
@@ -193,6 +205,9 @@ bool zab_znode_make_parent(zab_store *store, zab_znode *node)
     if (node->children == NULL) {
         node->children = zab_zalloc(store->env, sizeof *node->children);
     }
+    if (node->children != NULL && node->children->path_hash == 0) {
+        node->children->path_hash = zab_digest_of_path(node);
+    }
     return node->children != NULL;
 }
 
@@ -201,6 +216,7 @@ void zab_znode_link(zab_store *store, zab_znode *node)
     zab_bytes name = zab_znode_name(node);
     zab_znode *parent = node->parent;
     store->znode_count++;
+    store->overhead_bytes += overhead_of(node);
     store->path_bytes += count_above(node, 1, node->size);
     count_restricted(node, 1);
     if (parent == NULL) {
@@ -222,6 +238,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
         store->saver.next = zab_znode_next(node);
     }
     store->znode_count--;
+    store->overhead_bytes -= overhead_of(node);
     store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
     count_restricted(node, -1);
     *recent_slot(store, node->parent, name) = NULL;

@@ -33,6 +33,17 @@ void zab_buf_free(zab_buf *buf)
     *buf = (zab_buf){.env = buf->env};
 }
 
+void zab_buf_fit(zab_buf *buf)
+{
+    uint8_t *data = zab_realloc(buf->env, buf->data, buf->size);
+    if (data == NULL) {
+        buf->failed = true;
+        return;
+    }
+    buf->data = data;
+    buf->capacity = buf->size;
+}
+
 void zab_buf_consume(zab_buf *buf, size_t count)
 {
     buf->size -= count;

@@ -51,6 +51,16 @@ static inline zab_buf zab_buf_over(void *memory, size_t capacity)
 bool zab_buf_reserve(zab_buf *buf, size_t extra);
 /* Leaves the buffer empty and usable. */
 void zab_buf_free(zab_buf *buf);
+/* For scratch whose contents are spent, so that one large use does not hold memory for good. */
+static inline void zab_buf_free_if_large(zab_buf *buf)
+{
+    enum { KEPT_BYTES = 1 << 20 };
+    if (buf->capacity > KEPT_BYTES) {
+        zab_buf_free(buf);
+    }
+}
+/* Gives back the capacity that a growing buffer, which is not empty, does not use. */
+void zab_buf_fit(zab_buf *buf);
 /* Removes the first `count` bytes, moving the rest. */
 void zab_buf_consume(zab_buf *buf, size_t count);
 

@@ -2,13 +2,15 @@
  * randomness from the env alone, which lets the simulator replace them. */
 #include "zab/base/env.h"
 
+#include "zab/base/memory.h"
+
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
-#include <unistd.h>
 
 enum { OPTIONS_BYTES_MAX = 4096 };
 
@@ -69,12 +71,6 @@ static int system_random(void *arg, void *out, size_t size)
     return got == (ssize_t)size ? ZAB_OK : ZAB_EIO;
 }
 
-static uint64_t system_memory_bytes(void *arg)
-{
-    (void)arg;
-    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
 int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why)
 {
     int error = zab_options_copy(env, sizeof *env, given, "zab_env", why);
@@ -82,7 +78,7 @@ int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why)
     env->now_us = env->now_us != NULL ? env->now_us : system_now_us;
     env->wall_ms = env->wall_ms != NULL ? env->wall_ms : system_wall_ms;
     env->random = env->random != NULL ? env->random : system_random;
-    env->memory_bytes = env->memory_bytes != NULL ? env->memory_bytes : system_memory_bytes;
+    env->memory_bytes = env->memory_bytes != NULL ? env->memory_bytes : zab_memory_of_process;
     return error;
 }
 
@@ -113,6 +109,16 @@ void zab_free(const zab_env *env, void *memory)
 {
     if (memory != NULL) {
         env->reallocate(env->arg, memory, 0);
+    }
+}
+
+/* Other C libraries give memory back as it is freed. */
+void zab_give_back(const zab_env *env)
+{
+    if (env->reallocate == system_reallocate) {
+#ifdef __GLIBC__
+        (void)malloc_trim(0);
+#endif
     }
 }
 

@@ -31,6 +31,9 @@ void *zab_zalloc(const zab_env *env, size_t size);
 void *zab_realloc(const zab_env *env, void *memory, size_t size);
 char *zab_strdup(const zab_env *env, const char *text);
 void zab_free(const zab_env *env, void *memory);
+/* Returns freed memory to the system, unless the allocator is the host's. It may take milliseconds.
+ */
+void zab_give_back(const zab_env *env);
 
 static inline uint64_t zab_now_us(const zab_env *env)
 {

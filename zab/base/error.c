@@ -34,6 +34,8 @@ static error_words find(int error)
         {ZAB_EQUOTA, "ZAB_EQUOTA", "over a hard quota"},
         {ZAB_EUNKNOWN, "ZAB_EUNKNOWN", "the write may or may not have been applied, or may yet be"},
         {ZAB_ECOMPACTED, "ZAB_ECOMPACTED", "the changes asked for are no longer kept"},
+        {ZAB_EFULL, "ZAB_EFULL",
+         "the tree is full: delete znodes, or give the members more memory or disk"},
         {ZAB_EUNAVAILABLE, "ZAB_EUNAVAILABLE", "no quorum is in reach"},
         {ZAB_EBUSY, "ZAB_EBUSY", "a queue is full: retry after a completion"},
         {ZAB_ETOOBIG, "ZAB_ETOOBIG", "over a stated limit"},

@@ -2,21 +2,25 @@
 #ifndef ZAB_BASE_THREAD_H
 #define ZAB_BASE_THREAD_H
 
+#include "zab/base/env.h"
+#include "zab/base/memory.h"
+
 #include <pthread.h>
 #include <signal.h>
 
 /* The host's callbacks, allocator and logger run on these stacks, and musl's default is 128 KiB. */
-enum { ZAB_STACK_BYTES = 8 << 20 };
+enum { ZAB_STACK_BYTES = 8 << 20, ZAB_WORKER_STACK_MIN_BYTES = 512 << 10 };
 
 /* As pthread_create, with its result. */
-static inline int zab_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
+static inline int zab_thread_start_sized(pthread_t *thread, size_t stack_bytes,
+                                         void *(*run)(void *arg), void *arg)
 {
     pthread_attr_t attributes;
     int number = pthread_attr_init(&attributes);
     if (number != 0) {
         return number;
     }
-    pthread_attr_setstacksize(&attributes, ZAB_STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -25,6 +29,16 @@ static inline int zab_thread_start(pthread_t *thread, void *(*run)(void *arg), v
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return number;
+}
+
+/* Likewise for a worker, which runs no callback. An rlimit counts the whole of each stack, so under
+ * a low one they are smaller. */
+static inline int zab_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
+{
+    enum { SHARES = 256 };
+    uint64_t bytes = zab_min(zab_memory_of_rlimits() / SHARES, ZAB_STACK_BYTES);
+    return zab_thread_start_sized(thread, (size_t)zab_max(bytes, ZAB_WORKER_STACK_MIN_BYTES), run,
+                                  arg);
 }
 
 #endif

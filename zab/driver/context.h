@@ -16,6 +16,7 @@ typedef struct zab_limits {
     uint32_t batch_count;    /* proposals in a record */
     uint32_t turn_entries;   /* applied in one turn */
     uint32_t open_count;     /* proposals, and barriers */
+    uint32_t open_bytes;     /* of proposals, unless there is only one */
     uint32_t append_bytes;   /* in one flush */
     uint32_t read_bytes;     /* in one read of the log */
     uint32_t window_bytes;   /* that a follower may have received and not yet stored */

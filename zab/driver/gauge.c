@@ -6,9 +6,11 @@
  * snapshot and half for the log. The reserve keeps that room when others fill the disk. */
 #include "zab/driver/gauge.h"
 
+#include "zab/base/memory.h"
+
 enum {
     DISK_SHARES = 4,
-    MEMORY_SHARES = 3, /* the rest is for queues, and for copies while a snapshot is taken */
+    MEMORY_SHARES = 3, /* one is for copies while a snapshot is taken, and one for queues */
     IDLE_TIMEOUTS = 10,
     STEADY_MEASUREMENTS = 3
 };
@@ -83,8 +85,7 @@ void zab_gauge_start(zab_gauge *gauge)
     const zab_context *context = gauge->context;
     gauge->memory_capacity_bytes = context->options->capacity_bytes;
     if (gauge->memory_capacity_bytes == 0) {
-        gauge->memory_capacity_bytes =
-            context->env->memory_bytes(context->env->arg) / MEMORY_SHARES;
+        gauge->memory_capacity_bytes = zab_memory_share(context->env, MEMORY_SHARES, 0, UINT64_MAX);
     }
     context->core->capacity_bytes = gauge->memory_capacity_bytes;
     gauge->room.free_bytes = UINT64_MAX;

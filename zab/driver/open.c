@@ -2,6 +2,7 @@
  * transport and storage are closed exactly once, whichever step fails. */
 #include "zab/driver/driver.h"
 
+#include "zab/base/memory.h"
 #include "zab/base/vtables.h"
 #include "zab/driver/member_list.h"
 
@@ -140,6 +141,13 @@ static bool init_modules(zab_broadcast *broadcast)
     return has_feeds && channels->of != NULL;
 }
 
+/* A queue has its full size in a process with a GiB of memory, and less in a smaller one. */
+static uint32_t fit_queue(const zab_env *env, uint32_t full_bytes)
+{
+    enum { FULL_MEMORY_BYTES = 960 << 20, LEAST_BYTES = 1 << 20 };
+    return (uint32_t)zab_memory_share(env, FULL_MEMORY_BYTES / full_bytes, LEAST_BYTES, full_bytes);
+}
+
 static int set_up(zab_broadcast *broadcast, zab_reason *why)
 {
     const zab_broadcast_options *options = &broadcast->options;
@@ -151,11 +159,12 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     broadcast->limits = (zab_limits){.batch_count = 128,
                                      .turn_entries = 2048,
                                      .open_count = ZAB_OPEN_COUNT_MAX,
-                                     .append_bytes = 8 << 20,
+                                     .open_bytes = fit_queue(env, ZAB_OPEN_BYTES_MAX),
+                                     .append_bytes = fit_queue(env, 8 << 20),
                                      .read_bytes = 1 << 20,
-                                     .window_bytes = 8 << 20,
+                                     .window_bytes = fit_queue(env, 8 << 20),
                                      .tail_min_bytes = 256 << 10,
-                                     .tail_max_bytes = 32 << 20,
+                                     .tail_max_bytes = fit_queue(env, 32 << 20),
                                      .link_window_min_bytes = 8 << 10,
                                      .scrub_bytes = 128 << 10,
                                      .scrub_rest_timeouts = 30,

@@ -44,8 +44,9 @@ static int add_proposal(zab_outbox *outbox, zab_bytes payload, uint32_t epoch, z
     if (context->shared.closed) {
         return ZAB_ECLOSED;
     }
-    if (outbox->shared.open_count >= context->limits->open_count ||
-        outbox->shared.open_bytes + payload.size > ZAB_OPEN_BYTES_MAX) {
+    bool is_too_much = outbox->shared.open_bytes > 0 &&
+                       outbox->shared.open_bytes + payload.size > context->limits->open_bytes;
+    if (outbox->shared.open_count >= context->limits->open_count || is_too_much) {
         return ZAB_EBUSY;
     }
     zab_open_batch *batch = ZAB_ITEM(outbox->shared.batches.last, zab_open_batch, link);

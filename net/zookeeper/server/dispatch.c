@@ -65,6 +65,7 @@ int zab_dispatch_take(zab_connection *connection, zab_bytes frame)
         decoded.op.watch = zab_requests_on_watch;
         decoded.op.watch_arg = connection;
     }
+    decoded.header.knows_full = connection->handshake.level >= ZAB_WIRE_LEVEL_HEARTBEATS;
     zab_ticket request = {.header = decoded.header, .frame_bytes = (uint32_t)frame.size};
     error = submit_decoded(connection, &request, &decoded);
     if (error != ZAB_OK && !zab_requests_ends_connection(error)) {

@@ -3,6 +3,7 @@
 #include "net/zookeeper/server/listener.h"
 
 #include "tree/session/op.h"
+#include "zab/base/memory.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,7 +14,8 @@ enum {
     DEFAULT_TIMEOUT_MAX_MS = 40000,
     DEFAULT_CONNECTIONS = 16384,
     RESERVED_DESCRIPTORS = 256,
-    DEFAULT_BUFFER_BYTES = 384 << 20,
+    DEFAULT_BUFFER_BYTES_MAX = 384 << 20,
+    BUFFER_SHARES = 4, /* of memory */
     BUFFERED_REQUESTS_MIN = 8,
     LET_GO_PERIOD_US = 50000,
     HELD_PERIOD_US = 5000,
@@ -140,8 +142,8 @@ static uint32_t fit_connections(uint32_t wanted)
     return (uint32_t)zab_min(wanted != 0 ? wanted : DEFAULT_CONNECTIONS, room);
 }
 
-static int settle_options(zab_listener_options *options, const zab_listener_options *given,
-                          zab_reason *why)
+static int settle_options(const zab_env *env, zab_listener_options *options,
+                          const zab_listener_options *given, zab_reason *why)
 {
     int error = zab_options_copy(options, sizeof *options, given, "zab_listener_options", why);
     if (error != ZAB_OK) {
@@ -150,16 +152,18 @@ static int settle_options(zab_listener_options *options, const zab_listener_opti
     options->host = options->host != NULL ? options->host : "127.0.0.1";
     options->port = options->port != 0 ? options->port : DEFAULT_PORT;
     options->connections_max = fit_connections(options->connections_max);
-    if (options->buffer_bytes_max == 0) {
-        options->buffer_bytes_max = DEFAULT_BUFFER_BYTES;
-    }
     if (options->request_bytes_max == 0) {
         options->request_bytes_max = ZAB_WIRE_FRAME_MAX;
     }
     if (options->request_bytes_max > ZAB_DATA_MAX) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`request_bytes_max` is above %d", ZAB_DATA_MAX);
     }
-    if (options->buffer_bytes_max / BUFFERED_REQUESTS_MIN < options->request_bytes_max) {
+    size_t least_bytes = (size_t)BUFFERED_REQUESTS_MIN * options->request_bytes_max;
+    if (options->buffer_bytes_max == 0) {
+        options->buffer_bytes_max =
+            (size_t)zab_memory_share(env, BUFFER_SHARES, least_bytes, DEFAULT_BUFFER_BYTES_MAX);
+    }
+    if (options->buffer_bytes_max < least_bytes) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`buffer_bytes_max` is below %d times `request_bytes_max`",
                         BUFFERED_REQUESTS_MIN);
     }
@@ -181,7 +185,7 @@ int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
 {
     zab_listener_options own;
     uint32_t words;
-    int error = settle_options(&own, options, why);
+    int error = settle_options(env, &own, options, why);
     if (error == ZAB_OK) {
         error = zab_words_parse(own.words, own.read_only_mode, &words, why);
     }

@@ -9,8 +9,9 @@ enum {
     WINDOW_BYTES = 4 << 20,
     REQUEST_WEIGHT_MIN = 1 << 10,
     READ_WEIGHT_MIN = 64 << 10,
-    UNSENT_BYTES = 1 << 20,           /* above this, a connection's requests wait */
-    LISTENER_REQUEST_BYTES = 64 << 20 /* above this, each connection gets one at a time */
+    UNSENT_BYTES = 1 << 20, /* above this, a connection's requests wait */
+    /* Once open requests take this share of the buffers, each connection gets one at a time. */
+    REQUEST_SHARES = 6
 };
 
 static bool has_large_reply(zab_op_type type)
@@ -86,8 +87,8 @@ void zab_requests_reply(zab_connection *connection, const zab_ticket *request,
 /* The protocol says these only by closing the connection. */
 bool zab_requests_ends_connection(int error)
 {
-    return error == ZAB_EEXPIRED || error == ZAB_EMOVED ||
-           (error <= ZAB_EUNKNOWN && error != ZAB_ETOOBIG && error != ZAB_ECOMPACTED);
+    bool is_verdict = error == ZAB_ETOOBIG || error == ZAB_ECOMPACTED || error == ZAB_EFULL;
+    return error == ZAB_EEXPIRED || error == ZAB_EMOVED || (error <= ZAB_EUNKNOWN && !is_verdict);
 }
 
 static void on_done(void *arg, const zab_result *result)
@@ -117,10 +118,11 @@ static void on_done(void *arg, const zab_result *result)
 
 bool zab_requests_has_room(const zab_connection *connection)
 {
+    const zab_listener *listener = connection->listener;
     return zab_stream_unsent(&connection->stream) < UNSENT_BYTES &&
            (connection->window_used_bytes == 0 ||
             (connection->window_used_bytes < WINDOW_BYTES &&
-             connection->listener->request_bytes < LISTENER_REQUEST_BYTES));
+             listener->request_bytes < listener->options.buffer_bytes_max / REQUEST_SHARES));
 }
 
 int zab_requests_submit(zab_connection *connection, zab_ticket *request, const zab_op *op)

@@ -1,7 +1,7 @@
 /* Writes what ZooKeeper clients expect. */
 #include "net/zookeeper/wire/fields.h"
 
-enum { STATE_CONNECTED = 3 };
+enum { STATE_CONNECTED = 3, SYSTEM_ERROR = -1 };
 
 static void put_i32(zab_buf *out, int32_t value)
 {
@@ -57,22 +57,27 @@ static void put_body(zab_buf *out, int32_t opcode, const zab_result *result)
     }
 }
 
-/* ZooKeeper has no code for "over a limit". */
-static int wire_error(int error)
+/* ZooKeeper has no code for "over a limit". That for a quota would suit a full tree, but kazoo does
+ * not know it, and stops for good at a code that it does not know. */
+static int wire_error(const zab_wire_header *header, int error)
 {
+    if (error == ZAB_EFULL && !header->knows_full) {
+        return SYSTEM_ERROR;
+    }
     return error == ZAB_ETOOBIG ? ZAB_EINVAL : error;
 }
 
-static void put_multi(zab_buf *out, const uint8_t *opcodes, const zab_result *result)
+static void put_multi(zab_buf *out, const zab_wire_header *header, const zab_result *result)
 {
+    const uint8_t *opcodes = header->echo.data;
     for (size_t i = 0; i < result->result_count; i++) {
         const zab_result *part = &result->results[i];
         if (result->error == ZAB_OK && part->error == ZAB_OK) {
             put_multi_header(out, opcodes[i], false, ZAB_OK);
             put_body(out, opcodes[i], part);
         } else {
-            put_multi_header(out, ZAB_WIRE_MULTI_ERROR, false, wire_error(part->error));
-            put_i32(out, wire_error(part->error));
+            put_multi_header(out, ZAB_WIRE_MULTI_ERROR, false, wire_error(header, part->error));
+            put_i32(out, wire_error(header, part->error));
         }
     }
     put_multi_header(out, ZAB_WIRE_MULTI_END, true, ZAB_WIRE_MULTI_END);
@@ -114,11 +119,11 @@ void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_r
     int error = header->refusal != ZAB_OK ? header->refusal : outcome;
     bool unknown_opcode = header->last && error == ZAB_EUNSUPPORTED;
     zab_zxid zxid = header->opcode == ZAB_WIRE_AUTH ? 0 : result->zxid;
-    size_t start =
-        begin_reply(out, header->xid, unknown_opcode ? UINT64_MAX : zxid, wire_error(error));
+    size_t start = begin_reply(out, header->xid, unknown_opcode ? UINT64_MAX : zxid,
+                               wire_error(header, error));
     if (error == ZAB_OK &&
         (header->opcode == ZAB_WIRE_MULTI || header->opcode == ZAB_WIRE_MULTI_READ)) {
-        put_multi(out, header->echo.data, result);
+        put_multi(out, header, result);
     } else if (error == ZAB_OK && header->opcode == ZAB_WIRE_SYNC) {
         zab_put_bytes(out, header->echo.data, header->echo.size);
     } else if (error == ZAB_OK) {

@@ -113,6 +113,7 @@ static int error_of(int32_t code, zab_op_type type)
     case ZAB_EAUTHFAILED:
     case ZAB_EREADONLY:
     case ZAB_EQUOTA:
+    case ZAB_EFULL:
         return code;
     case ZAB_WIRE_EMARSHALLING:
         return ZAB_EINVAL;

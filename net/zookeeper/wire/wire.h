@@ -120,6 +120,7 @@ typedef struct zab_wire_header {
     zab_bytes echo;
     /* The client's number for the continuous watch that it adds or removes. */
     uint64_t watch_number;
+    bool knows_full; /* the client is libzab's own, and has the code ZAB_EFULL */
 } zab_wire_header;
 
 typedef struct zab_wire_request {

@@ -148,6 +148,7 @@ static int finish(zab_importer *importer)
     for (zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
         at->fence = store->zxid;
     }
+    zab_store_sum_digest(store);
     importer->report.zxid = store->zxid;
     importer->report.znodes = store->znode_count;
     importer->report.ephemerals = store->ephemeral_count;

@@ -162,7 +162,7 @@ int zab_zk_set_value(zab_store *store, zab_znode *node, zab_bytes value)
 void zab_zk_set_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl)
 {
     acl->users++;
-    zab_acl_release(&store->acls, zab_znode_swap_acl(node, acl));
+    zab_acl_release(&store->acls, zab_znode_swap_acl(store, node, acl));
 }
 
 void zab_zk_remove(zab_store *store, zab_znode *node)

@@ -38,6 +38,7 @@ static void on_over_quota(void *arg, zab_bytes path, const char *measure, uint64
 void fixture_open(store_fixture *fixture)
 {
     memset(fixture, 0, sizeof *fixture);
+    fixture->limit_bytes = UINT64_MAX;
     fixture->env = test_env(&fixture->heap);
     assert_ok(zab_env_init(&fixture->plain_env, NULL, NULL));
     fixture->identities = fixture->payload = fixture->changes = fixture->output =
@@ -62,8 +63,10 @@ void fixture_close(store_fixture *fixture)
 int fixture_apply(store_fixture *fixture, zab_bytes payload)
 {
     zab_request request;
-    zab_entry entry = {
-        .data = payload.data, .size = payload.size, .time_ms = (int64_t)fixture->store.zxid + 1};
+    zab_entry entry = {.data = payload.data,
+                       .size = payload.size,
+                       .time_ms = (int64_t)fixture->store.zxid + 1,
+                       .limit_bytes = fixture->limit_bytes};
     int error = zab_parse_request(&entry, &fixture->changes, &request);
     if (error == ZAB_OK) {
         error =

@@ -12,6 +12,7 @@ typedef struct store_fixture {
     zab_store store;
     uint64_t session; /* the sender, with its fence and identities */
     zab_zxid fence;
+    uint64_t limit_bytes; /* of each entry; at first there is none */
     zab_buf identities;
     zab_buf payload; /* the last request */
     zab_buf changes;

@@ -1,5 +1,6 @@
 /* Random requests against a plain model, and under snapshots, failed allocations and damage. */
 #include "test/unit/tree/store/fixture.h"
+#include "tree/store/parts.h"
 #include "zab/base/prng.h"
 
 #include <stdio.h>
@@ -191,12 +192,76 @@ static void compare(store_fixture *subject, const model *state)
     ck_assert_uint_eq(i, ZNODES);
 }
 
+static void check_totals(const zab_store *store)
+{
+    uint64_t digest = 0;
+    uint64_t footprint = 0;
+    for (const zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
+        digest += zab_digest_of_session(at);
+        footprint += 192;
+    }
+    for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
+        static const uint64_t fixed[] = {144, 192, 272, 272, 272}; /* by kind */
+        digest += zab_digest_of_znode(node);
+        footprint += fixed[node->kind] + zab_path_size(node) + node->size + node->acl->size;
+    }
+    ck_assert_uint_eq(zab_store_digest(store), digest);
+    ck_assert_uint_eq(zab_store_footprint(store), footprint);
+}
+
+TEST(the_totals_follow_every_lifetime_and_move)
+{
+    start(0);
+    const zab_op ops[] = {{ZAB_CREATE, ZAB_CONTAINER, .path = "/c"},
+                          {ZAB_CREATE, ZAB_EPHEMERAL, .path = "/c/plain"},
+                          {ZAB_CREATE, ZAB_EPHEMERAL, .path = "/delayed", .ttl_ms = 500},
+                          {ZAB_CREATE, .path = "/t", .ttl_ms = 5},
+                          {ZAB_CREATE, .path = "/t/child"}};
+    assert_ok(fixture_do(&fixture, ZAB_MULTI, .ops = ops, .op_count = ZAB_COUNT_OF(ops)));
+    zab_zxid czxid = fixture.store.zxid;
+    const zab_request requests[] = {
+        {ZAB_REQUEST_ATTACH, fixture.session, .terms = {.owner = 9, .timeout_ms = 2000}},
+        {ZAB_REQUEST_CLOSE, fixture.session, .fence = czxid + 1, .expired = true},
+        {ZAB_REQUEST_REAP, .fence = czxid, .path = zab_text("/c")},
+        {ZAB_REQUEST_REAP, .fence = czxid, .path = zab_text("/delayed")}};
+    for (size_t i = 0; i < ZAB_COUNT_OF(requests); i++) {
+        assert_ok(fixture_request(&fixture, requests[i]));
+        check_totals(&fixture.store);
+        assert_ok(fixture_copy_piece(&fixture, &copy, true, &(bool){false}));
+        check_totals(&copy.store);
+        ck_assert_uint_eq(zab_store_digest(&copy.store), zab_store_digest(&fixture.store));
+    }
+    stop();
+}
+
+/* Members of any architecture and of any later release compare it. */
+TEST(the_digest_has_a_fixed_value)
+{
+    start(0);
+    assert_ok(fixture_do(&fixture, ZAB_CREATE, ZAB_EPHEMERAL, "/m/e", pool, .size = 100));
+    ck_assert_uint_eq(zab_store_digest(&fixture.store), 0x1234);
+    stop();
+}
+
+TEST(a_value_that_rots_spoils_the_digest_when_it_is_replaced)
+{
+    start(0);
+    assert_ok(fixture_do(&fixture, ZAB_SET_DATA, 0, "/m", "abc", .size = 3));
+    assert_ok(fixture_copy_piece(&fixture, &copy, true, &(bool){false}));
+    (void)zab_znode_set_value(zab_store_find(&copy.store, zab_text("/m")), zab_text("abb"), NULL);
+    assert_ok(fixture_do(&fixture, ZAB_DELETE, .path = "/m"));
+    assert_ok(fixture_apply(&copy, zab_buf_bytes(&fixture.payload)));
+    ck_assert_uint_ne(zab_store_digest(&copy.store), zab_store_digest(&fixture.store));
+    stop();
+}
+
 TEST_EACH(the_store_agrees_with_the_model, 0, 4)
 {
     start((uint64_t)_i);
     for (size_t i = 0; i < 2000; i++) {
         ck_assert(random_request());
         compare(&fixture, &truth);
+        check_totals(&fixture.store);
     }
     stop();
 }
@@ -218,6 +283,7 @@ TEST_EACH(a_snapshot_shows_the_moment_it_began, 0, 4)
         }
         if (last) {
             compare(&copy, &then);
+            check_totals(&copy.store);
             ck_assert_uint_eq(zab_store_digest(&copy.store), digest);
         }
         compare(&fixture, &truth);

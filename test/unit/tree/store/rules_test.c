@@ -248,6 +248,7 @@ TEST_EACH(a_withheld_usage_still_counts_towards_the_results_of_version_1, 0, 2)
                          .multi = true,
                          .changes = reads,
                          .change_count = PARTS + 1,
+                         .limit_bytes = UINT64_MAX,
                          .is_version_1 = _i == 1};
     assert_ok(zab_store_apply(&fixture.store, fixture.store.zxid + 1, &multi, &fixture.result));
     assert_error(fixture.result.error, multi.is_version_1 ? ZAB_ETOOBIG : ZAB_OK);

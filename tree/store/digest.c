@@ -1,0 +1,72 @@
+/* The running digest is the sum of a hash of each session and each znode, so the order in which
+ * they came does not matter. Whatever changes one takes its hash out of the sum first, and puts the
+ * new hash in afterwards.
+ *
+ * No znode stores its hash. The one that is taken out is computed from what memory holds then, so
+ * a znode that has rotted leaves a wrong sum behind when it is next written or deleted. */
+#include "tree/store/parts.h"
+
+#include "zab/base/hash.h"
+
+/* The places of zab_hash_pair. */
+enum { PATH, ZXIDS, TIMES, VERSIONS, CONTENT, LIFETIME, CHILDREN, HOLDER, TERMS, PASSWORD, WHOLE };
+
+uint64_t zab_digest_of_path(const zab_znode *node)
+{
+    uint64_t above = node->parent != NULL ? node->parent->children->path_hash : 0;
+    return zab_hash_pair(PATH, above, zab_hash_bytes(zab_znode_name(node)));
+}
+
+static uint64_t hash_lifetime(const zab_znode *node)
+{
+    if (node->kind == ZAB_KIND_EPHEMERAL) {
+        return zab_hash_pair(LIFETIME, node->ephemeral->session->id.number,
+                             node->ephemeral->delay_ms);
+    }
+    return node->kind != ZAB_KIND_PERSISTENT ? zab_hash_pair(LIFETIME, 0, node->lapsing->ttl_ms)
+                                             : 0;
+}
+
+/* The number of children is left out, since each of them is in the sum. */
+uint64_t zab_digest_of_children(const zab_znode *node)
+{
+    const zab_children *children = zab_znode_children(node);
+    if (children->created == 0 && children->pzxid <= node->czxid) {
+        return 0;
+    }
+    uint64_t pzxid = zab_max(children->pzxid, node->czxid);
+    return zab_hash_pair(WHOLE, children->path_hash,
+                         zab_hash_pair(CHILDREN, pzxid, children->created));
+}
+
+uint64_t zab_digest_of_znode(const zab_znode *node)
+{
+    uint64_t versions = (uint64_t)(uint32_t)node->version << 32 | (uint32_t)node->aversion;
+    uint64_t fields =
+        zab_hash_pair(ZXIDS, node->czxid, node->mzxid) +
+        zab_hash_pair(TIMES, (uint64_t)node->ctime_ms, (uint64_t)node->mtime_ms) +
+        zab_hash_pair(VERSIONS, versions, (uint64_t)node->kind << 1 | (uint64_t)node->null) +
+        zab_hash_pair(CONTENT, zab_hash_bytes(zab_znode_value(node)), node->acl->hash) +
+        hash_lifetime(node);
+    return zab_hash_pair(WHOLE, zab_digest_of_path(node), fields) + zab_digest_of_children(node);
+}
+
+uint64_t zab_digest_of_session(const zab_session_record *session)
+{
+    const zab_terms *terms = &session->terms;
+    uint64_t fields = zab_hash_pair(HOLDER, terms->owner, terms->ticket) +
+                      zab_hash_pair(TERMS, session->fence, terms->timeout_ms) +
+                      zab_hash_block(PASSWORD, terms->password);
+    return zab_hash_pair(WHOLE, session->id.number, fields);
+}
+
+void zab_store_sum_digest(zab_store *store)
+{
+    store->digest = 0;
+    for (const zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
+        store->digest += zab_digest_of_session(at);
+    }
+    for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
+        store->digest += zab_digest_of_znode(node);
+    }
+}
