@@ -20,7 +20,7 @@ enum {
     /* The bytes of unlogged messages in a second. Each message counts as its size plus 32. */
     ZAB_SEND_RATE_MAX = 4 << 20,
     /* A proposal or barrier is "open" until it completes. This bounds the bytes of one member's
-     * open proposals. With less than a GiB of memory the bound is lower, but one always fits. */
+     * open proposals. With less than 2 GiB of memory the bound is lower, but one always fits. */
     ZAB_OPEN_BYTES_MAX = 24 << 20,
     /* This bounds the number of one member's open proposals, and likewise of its open barriers. */
     ZAB_OPEN_COUNT_MAX = 65536

@@ -2,6 +2,7 @@
 import itertools
 import os
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def pipeline(link, requests, size):
 class Crowd:
     """Clients that write at the same time, each to znodes of its own."""
 
-    def __init__(self, dial, size):
+    def __init__(self, dial, size, prefix="/"):
+        self.prefix = prefix
         self.dial = dial
         self.size = size
         self.value = raw.sized(b"x" * size)
@@ -52,7 +54,7 @@ class Crowd:
         links = [self.dial(servers[n % len(servers)]) for n in range(CLIENTS)]
 
         def work(n):
-            requests = (operation(f"/{n}-{i}") for i in range(counts[n]))
+            requests = (operation(f"{self.prefix}{n}-{i}") for i in range(counts[n]))
             return pipeline(links[n], requests, self.size)
         with ThreadPoolExecutor(CLIENTS) as pool:
             return list(pool.map(work, range(CLIENTS)))
@@ -68,6 +70,11 @@ class Crowd:
 
     def delete(self, servers):
         assert self.each(servers, lambda path: (raw.DELETE, path, -1), self.counts) == self.counts
+
+    def thin_out(self, servers):
+        def delete_most(path):
+            return (raw.EXISTS, path, False) if path.endswith("0") else (raw.DELETE, path, -1)
+        assert self.each(servers, delete_most, self.counts) == self.counts
 
     def is_refused(self, server):
         return self.dial(server).call(*raw.create("/one-more-znode-", self.value, 2)).error == FULL
@@ -97,7 +104,7 @@ def test_small_members_fill_up_restart_and_are_emptied(lab, dial, figure, limit,
     ensemble, crowd = lab.ensemble(), Crowd(dial, size)
     confine(ensemble.servers, limit)
     servers = ensemble.start().servers
-    assert MEMORY / 5 < crowd.fill(servers) < MEMORY / 3
+    assert MEMORY / 6 < crowd.fill(servers) < MEMORY / 4
     for server in servers:
         server.wait_for("the tree is full")
     figure("MiB mapped at most", max(mebibytes(server, "VmPeak") for server in servers))
@@ -122,6 +129,19 @@ def test_a_full_tree_is_overwritten_while_snapshots_run(lab, dial, figure, size)
     assert_sound(ensemble)
 
 
+def test_large_values_follow_small_ones_that_left_holes(lab, dial, figure):
+    ensemble, small, large = lab.ensemble(), Crowd(dial, 1000), Crowd(dial, 1_000_000, "/large")
+    confine(ensemble.servers)
+    servers = ensemble.start().servers
+    small.fill(servers)
+    small.thin_out(servers)
+    assert large.fill(servers) > MEMORY / 8
+    for _ in range(3):
+        large.overwrite(servers)
+    figure("MiB mapped at most", max(mebibytes(server, "VmPeak") for server in servers))
+    assert_sound(ensemble)
+
+
 @pytest.mark.parametrize("away", [False, True])
 def test_the_smallest_voter_sets_the_limit(lab, dial, away):
     ensemble, crowd = lab.ensemble(), Crowd(dial, 100_000)
@@ -129,14 +149,13 @@ def test_the_smallest_voter_sets_the_limit(lab, dial, away):
     confine([small])
     ensemble.start()
     if away:
-        for server in large:
-            dial(server).ok(*raw.create("/met-", flags=2))
+        time.sleep(1)  # members store what a voter can hold at their next heartbeat
         for server in ensemble.servers:
             server.stop()
         for server in large:
             server.start()
         ensemble.leader()
-    assert MEMORY / 5 < crowd.fill(large, most=300) < MEMORY / 3
+    assert MEMORY / 6 < crowd.fill(large, most=300) < MEMORY / 4
     if away:
         small.start()
         ensemble.leader()

@@ -119,16 +119,3 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
     /* The other replicas had the memory, so this is no verdict. */
     return result->error == ZAB_ENOMEM ? ZAB_ENOMEM : ZAB_OK;
 }
-
-uint64_t zab_store_bytes(const zab_store *store)
-{
-    const zab_znode *root = store->root; /* it may be missing or bare during a restore */
-    bool whole = root != NULL && root->kind != ZAB_KIND_EPHEMERAL && root->children != NULL;
-    return whole ? store->path_bytes + root->size + root->children->descendant_bytes : 0;
-}
-
-uint64_t zab_store_footprint(const zab_store *store)
-{
-    return zab_store_bytes(store) + store->overhead_bytes +
-           store->session_count * ZAB_SESSION_BYTES;
-}

@@ -71,6 +71,19 @@ static uint64_t overhead_of(const zab_znode *node)
     return bytes + (node->kind == ZAB_KIND_EPHEMERAL ? ZAB_EPHEMERAL_BYTES : ZAB_LAPSING_BYTES);
 }
 
+uint64_t zab_store_bytes(const zab_store *store)
+{
+    const zab_znode *root = store->root; /* it may be missing or bare during a restore */
+    bool whole = root != NULL && root->kind != ZAB_KIND_EPHEMERAL && root->children != NULL;
+    return whole ? store->path_bytes + root->size + root->children->descendant_bytes : 0;
+}
+
+uint64_t zab_store_footprint(const zab_store *store)
+{
+    return zab_store_bytes(store) + store->overhead_bytes +
+           store->session_count * ZAB_SESSION_BYTES;
+}
+
 zab_shared_acl *zab_znode_swap_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl)
 {
     zab_shared_acl *old = node->acl;

@@ -10,7 +10,9 @@
 
 enum {
     DISK_SHARES = 4,
-    MEMORY_SHARES = 3, /* one is for copies while a snapshot is taken, and one for queues */
+    /* The others are for copies while a snapshot is taken, for queues, and for the holes in the
+     * heap that deletes leave and larger values cannot use. */
+    MEMORY_SHARES = 4,
     IDLE_TIMEOUTS = 10,
     STEADY_MEASUREMENTS = 3
 };

@@ -141,10 +141,10 @@ static bool init_modules(zab_broadcast *broadcast)
     return has_feeds && channels->of != NULL;
 }
 
-/* A queue has its full size in a process with a GiB of memory, and less in a smaller one. */
+/* A queue has its full size in a process with 2 GiB of memory, and less in a smaller one. */
 static uint32_t fit_queue(const zab_env *env, uint32_t full_bytes)
 {
-    enum { FULL_MEMORY_BYTES = 960 << 20, LEAST_BYTES = 1 << 20 };
+    enum { FULL_MEMORY_BYTES = 1920 << 20, LEAST_BYTES = 1 << 20 };
     return (uint32_t)zab_memory_share(env, FULL_MEMORY_BYTES / full_bytes, LEAST_BYTES, full_bytes);
 }
 

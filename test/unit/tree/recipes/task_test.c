@@ -83,6 +83,22 @@ TEST(create_makes_parents_and_tells_if_the_znode_was_there)
     solo_expect(&solo, "a=ZAB_EEPHEMERAL");
 }
 
+TEST(a_full_tree_ends_each_task_that_would_grow_it)
+{
+    const zab_task_options tasks[] = {
+        *OPTIONS(ZAB_TASK_CREATE, "/x/y"), *OPTIONS(ZAB_TASK_ADD, "/c/n", .amount = 1),
+        *OPTIONS(ZAB_TASK_PUT, "/q", {"v", 1}), *OPTIONS(ZAB_TASK_TAKE, "/q")};
+    end();
+    solo = (tree_solo){.capacity_bytes = 1};
+    assert_ok(solo_try_open(&solo));
+    solo_connect(&solo, &a, "a");
+    for (size_t i = 0; i < ZAB_COUNT_OF(tasks); i++) {
+        assert_ok(zab_task_start(a.session, &tasks[i], on_done, &a, NULL));
+        solo_expect(&solo, "a=ZAB_EFULL");
+    }
+    expect_tidy();
+}
+
 TEST(delete_takes_a_deep_and_wide_tree_while_another_creates)
 {
     uint64_t before = counts().znodes;

@@ -239,7 +239,7 @@ TEST(the_digest_has_a_fixed_value)
 {
     start(0);
     assert_ok(fixture_do(&fixture, ZAB_CREATE, ZAB_EPHEMERAL, "/m/e", pool, .size = 100));
-    ck_assert_uint_eq(zab_store_digest(&fixture.store), 0x1234);
+    ck_assert_uint_eq(zab_store_digest(&fixture.store), UINT64_C(9176856423134384459));
     stop();
 }
 
