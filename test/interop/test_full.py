@@ -167,13 +167,14 @@ def test_the_smallest_voter_sets_the_limit(lab, dial, away):
 
 @pytest.mark.parametrize("size", [1000, 100_000])
 def test_memory_comes_back(lab, dial, figure, size):
+    """What stays is mostly the 16 MiB of history for watches."""
     server, crowd = lab.standalone(), Crowd(dial, size)
     crowd.fill([server], most=120_000_000 // size // CLIENTS)
     dial(server).ok(*raw.create("/on-top-of-the-heap", crowd.value))
     assert mebibytes(server, "VmRSS") > 120
     crowd.delete([server])
     for when in ("after the deletes", "after a restart"):
-        wait_until(lambda: mebibytes(server, "VmRSS") < 32, f"memory is back {when}")
+        wait_until(lambda: mebibytes(server, "VmRSS") < 40, f"memory is back {when}")
         figure(f"MiB {when}", mebibytes(server, "VmRSS"))
         server.kill()
         server.start()

@@ -8,14 +8,8 @@
 
 #include "zab/base/hash.h"
 
-/* The places of zab_hash_pair. */
-enum { PATH, ZXIDS, TIMES, VERSIONS, CONTENT, LIFETIME, CHILDREN, HOLDER, TERMS, PASSWORD, WHOLE };
-
-uint64_t zab_digest_of_path(const zab_znode *node)
-{
-    uint64_t above = node->parent != NULL ? node->parent->children->path_hash : 0;
-    return zab_hash_pair(PATH, above, zab_hash_bytes(zab_znode_name(node)));
-}
+/* The places of zab_hash_pair. Paths have the place 0. */
+enum { ZXIDS = 1, TIMES, VERSIONS, CONTENT, LIFETIME, CHILDREN, HOLDER, TERMS, PASSWORD, WHOLE };
 
 static uint64_t hash_lifetime(const zab_znode *node)
 {
@@ -48,7 +42,7 @@ uint64_t zab_digest_of_znode(const zab_znode *node)
         zab_hash_pair(VERSIONS, versions, (uint64_t)node->kind << 1 | (uint64_t)node->null) +
         zab_hash_pair(CONTENT, zab_hash_bytes(zab_znode_value(node)), node->acl->hash) +
         hash_lifetime(node);
-    return zab_hash_pair(WHOLE, zab_digest_of_path(node), fields) + zab_digest_of_children(node);
+    return zab_hash_pair(WHOLE, zab_znode_path_hash(node), fields) + zab_digest_of_children(node);
 }
 
 uint64_t zab_digest_of_session(const zab_session_record *session)
@@ -58,15 +52,4 @@ uint64_t zab_digest_of_session(const zab_session_record *session)
                       zab_hash_pair(TERMS, session->fence, terms->timeout_ms) +
                       zab_hash_block(PASSWORD, terms->password);
     return zab_hash_pair(WHOLE, session->id.number, fields);
-}
-
-void zab_store_sum_digest(zab_store *store)
-{
-    store->digest = 0;
-    for (const zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
-        store->digest += zab_digest_of_session(at);
-    }
-    for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
-        store->digest += zab_digest_of_znode(node);
-    }
 }

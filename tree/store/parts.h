@@ -56,6 +56,7 @@ bool zab_znode_linger(zab_store *store, zab_znode *node);
 void zab_znode_reschedule(zab_store *store, const zab_znode *node);
 
 zab_bytes zab_znode_value(const zab_znode *node);
+uint64_t zab_znode_path_hash(const zab_znode *node);
 zab_stat zab_znode_stat(const zab_znode *node);
 /* Gives a znode that is being loaded the zxids, times and versions of `stat`, and the number of
  * children that were ever created under it. Returns false if memory runs out. */
@@ -104,13 +105,10 @@ static inline bool zab_znode_has_restricted_below(const zab_znode *node)
 /* digest.c: the terms of the store's `digest`. The functions of znode.c, and those that add and
  * remove a session, leave it to their callers to keep the sum. */
 
-uint64_t zab_digest_of_path(const zab_znode *node);
 uint64_t zab_digest_of_znode(const zab_znode *node);
 /* The part of that which changes when a child comes or goes. */
 uint64_t zab_digest_of_children(const zab_znode *node);
 uint64_t zab_digest_of_session(const zab_session_record *session);
-/* Walks a store that was built by other means than requests or a restore. */
-void zab_store_sum_digest(zab_store *store);
 
 /* access.c */
 

@@ -36,6 +36,17 @@ static zab_store empty_store(const zab_env *env, zab_store_observer observer, si
                        .names.env = env};
 }
 
+void zab_store_sum_digest(zab_store *store)
+{
+    store->digest = 0;
+    for (const zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
+        store->digest += zab_digest_of_session(at);
+    }
+    for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
+        store->digest += zab_digest_of_znode(node);
+    }
+}
+
 int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer observer)
 {
     *store = empty_store(env, observer, ZAB_TREE_PIECE_BYTES);

@@ -205,6 +205,8 @@ uint64_t zab_store_footprint(const zab_store *store);
 int zab_store_save(zab_store *store, zab_piece *piece);
 int zab_store_restore(zab_store *store, const zab_piece *piece);
 
+/* Sets the digest by a walk, for a store that was not built by requests or a restore. */
+void zab_store_sum_digest(zab_store *store);
 /* A hash of all that is replicated. */
 static inline uint64_t zab_store_digest(const zab_store *store)
 {

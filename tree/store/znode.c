@@ -1,6 +1,7 @@
 /* How znodes are laid out in memory and linked into a tree. */
 #include "tree/store/parts.h"
 
+#include "zab/base/hash.h"
 #include "zab/base/prng.h"
 
 const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", ZAB_QUOTA_PATH,
@@ -213,13 +214,19 @@ void zab_znode_free(zab_store *store, zab_znode *node)
     zab_free(store->env, node);
 }
 
+uint64_t zab_znode_path_hash(const zab_znode *node)
+{
+    uint64_t above = node->parent != NULL ? node->parent->children->path_hash : 0;
+    return zab_hash_pair(0, above, zab_hash_bytes(zab_znode_name(node)));
+}
+
 bool zab_znode_make_parent(zab_store *store, zab_znode *node)
 {
     if (node->children == NULL) {
         node->children = zab_zalloc(store->env, sizeof *node->children);
     }
     if (node->children != NULL && node->children->path_hash == 0) {
-        node->children->path_hash = zab_digest_of_path(node);
+        node->children->path_hash = zab_znode_path_hash(node);
     }
     return node->children != NULL;
 }
