@@ -335,4 +335,4 @@ static void destroy(sim *s)
 }
 
 const sim_workload sim_clients = {create,     open_tree,   close_tree, act,       apply,
-                                  after_turn, peek_digest, NULL,       unsettled, destroy};
+                                  after_turn, peek_digest, peek_spoil, unsettled, destroy};

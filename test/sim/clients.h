@@ -233,6 +233,7 @@ bool peek_may_read(const sim_member *, const char *path, const char *user);
 /* Submits as zab_call does on another thread, but does not wait. `done` may run at once. */
 int peek_submit_blocking(const actor *, const zab_op *, zab_done_fn *done, void *arg);
 void peek_set_piece_bytes(sim_member *, size_t bytes);
+void peek_spoil(sim_member *);
 uint64_t peek_digest(sim_member *);
 
 #endif

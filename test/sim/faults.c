@@ -592,7 +592,7 @@ static void slow_stage(sim *s)
 /* In a storm the members are seldom all sound and at rest, as these faults need them to be. */
 static void damage_stage(sim *s)
 {
-    if (sim_one_in(s, 3) && s->config.workload->spoil != NULL) {
+    if (sim_one_in(s, 3)) {
         damage_demand_agreement(s);
     } else {
         sim_member *laggard = any_member(s);

@@ -66,6 +66,15 @@ void peek_set_piece_bytes(sim_member *m, size_t bytes)
     m->tree->store.piece_bytes = bytes;
 }
 
+/* As a bug in applying would: the digest follows the wrong state. */
+void peek_spoil(sim_member *m)
+{
+    zab_store *store = &m->tree->store;
+    store->digest -= zab_digest_of_znode(store->root);
+    store->root->version++;
+    store->digest += zab_digest_of_znode(store->root);
+}
+
 uint64_t peek_digest(sim_member *m)
 {
     return zab_store_digest(&m->tree->store);

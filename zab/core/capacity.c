@@ -41,9 +41,6 @@ uint64_t zab_core_limit_bytes(const zab_core *core)
 /* Capacities follow the free room on disks, so small changes are not worth a write. */
 void zab_capacity_remember(zab_core *core)
 {
-    if (core->phase != ZAB_PHASE_LEADER && core->phase != ZAB_PHASE_FOLLOWER) {
-        return;
-    }
     zab_capacity smaller[ZAB_VOTERS_MAX] = {0};
     size_t count = 0;
     bool has_changed = false;

@@ -23,7 +23,6 @@ static void take_input(zab_core *core, const zab_input *input)
     switch (input->type) {
     case ZAB_IN_TICK:
         zab_links_end_silent(core);
-        zab_capacity_remember(core);
         if (core->phase == ZAB_PHASE_LEADER) {
             zab_leader_advance(core); /* a read lease may have run out */
         }

@@ -127,6 +127,7 @@ void zab_link_take_advert(zab_core *core, zab_peer *peer, const zab_advert *adve
     if (peer->known) {
         zab_recovery_take_advert(core, peer);
         zab_agreement_take_advert(core, peer);
+        zab_capacity_remember(core);
     }
     bool follows_this_member =
         advert->leader == core->self->id && advert->accepted_epoch == core->state.accepted_epoch;
