@@ -149,7 +149,6 @@ def test_the_smallest_voter_sets_the_limit(lab, dial, away):
     confine([small])
     ensemble.start()
     if away:
-        time.sleep(1)  # members store what a voter can hold at their next heartbeat
         for server in ensemble.servers:
             server.stop()
         for server in large:
