@@ -8,7 +8,10 @@
 
 #include "zab/base/env.h"
 
-enum { ZAB_BLOCK_BYTES_MIN = 64, ZAB_BLOCK_BYTES_MAX = 4096 };
+enum { ZAB_BLOCK_BYTES_MIN = 128, ZAB_BLOCK_BYTES_MAX = 4096 };
+
+/* The free room of a volume that has no limit. Sums of it do not overflow. */
+#define ZAB_UNLIMITED_BYTES ((uint64_t)1 << 56)
 
 typedef void zab_disk_visit(void *arg, const char *name);
 
@@ -23,13 +26,15 @@ typedef struct zab_disk_ops {
     int (*rename)(void *self, const char *from, const char *to);
     int (*remove)(void *self, const char *name);
     int (*flush_folder)(void *self);
+    /* How many more bytes the volume would give to this process. */
+    int (*free_bytes)(void *self, uint64_t *bytes);
 
     /* A new file, for writing. EEXIST if the name is taken. */
     int (*create)(void *self, const char *name, int *file);
     /* A file that exists, for reading, writing and truncating. */
     int (*open)(void *self, const char *name, int *file, uint64_t *size);
     void (*close)(void *self, int file);
-    /* All the bytes, or ENODATA if the file ends first. */
+    /* All the bytes, or ENODATA if the file ends first. EIO if the medium cannot give them. */
     int (*read)(void *self, int file, uint64_t offset, void *out, size_t size);
     int (*write)(void *self, int file, uint64_t offset, const void *data, size_t size);
     int (*flush)(void *self, int file);
@@ -37,6 +42,8 @@ typedef struct zab_disk_ops {
     int (*allocate)(void *self, int file, uint64_t size);
     /* Shortens the file to `size`. */
     int (*truncate)(void *self, int file, uint64_t size);
+    /* Asks that the next reads come from the medium, and not from the page cache. */
+    void (*uncache)(void *self, int file);
 } zab_disk_ops;
 
 typedef struct zab_disk {

@@ -1,4 +1,4 @@
-/* Appends to the log, reads it, truncates it and forgets its start; recovery.c loads it.
+/* Appends to the log, truncates it and forgets its start; scan.c reads it, and recovery.c loads it.
  *
  * An append writes fresh blocks and then flushes, so a torn write cannot harm a record that was
  * acknowledged. A new segment is made durable before the manifest names it, so a crash leaves
@@ -7,9 +7,15 @@
 
 #include "log/request.h"
 
-#include <inttypes.h>
-
-enum { EXTENT_BYTES_KEPT = 8 << 20 };
+enum {
+    EXTENT_BYTES_KEPT = 8 << 20,
+    UNRECORDED_APPENDS_MAX = 48,
+    /* A purge frees whole segments, so none takes more than one part in this many of the volume.
+     * Nor does an allocation ahead take more of the free room. */
+    VOLUME_PARTS = 16,
+    SEGMENT_BLOCKS_MIN = 16, /* however small the volume is */
+    FIRST_STEP_BYTES = 64 << 10
+};
 
 void zab_file_log_init(zab_file_log *log, const zab_folder *folder, zab_manifest *manifest,
                        size_t segment_bytes)
@@ -27,6 +33,7 @@ void zab_file_log_init(zab_file_log *log, const zab_folder *folder, zab_manifest
 void zab_file_log_free(zab_file_log *log)
 {
     zab_file_close(&log->file);
+    zab_file_close(&log->end_file);
     zab_buf_free(&log->extent.blocks);
     zab_buf_free(&log->segments);
     pthread_mutex_destroy(&log->segments_lock);
@@ -69,8 +76,10 @@ static int add_segment(zab_file_log *log, const zab_segment *added, zab_reason *
 /* The oldest spare goes first, so that after a restart the others are still a whole log. */
 static int open_new_file(zab_file_log *log, zab_name name, zab_file *file, zab_reason *why)
 {
+    uint64_t now_us = zab_now_us(&log->folder->env);
     pthread_mutex_lock(&log->segments_lock);
     uint64_t spare = log->spare < log->spare_end ? log->spare++ : 0;
+    log->spare_since_us = now_us;
     pthread_mutex_unlock(&log->segments_lock);
     int error = spare != 0 ? zab_folder_rename(log->folder, zab_segment_name(spare), name, why)
                            : ZAB_ECORRUPT;
@@ -80,18 +89,44 @@ static int open_new_file(zab_file_log *log, zab_name name, zab_file *file, zab_r
     return error != ZAB_OK ? error : zab_file_open(file, log->folder, name, why);
 }
 
-/* Makes the file, its size and its name durable. Until the manifest names it, it is litter. */
-static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *file, zab_reason *why)
+/* The size in blocks at which a segment ends, unless one append alone is larger. */
+static uint32_t full_blocks(const zab_file_log *log)
 {
     size_t block_bytes = log->extent.block_bytes;
+    uint64_t share = zab_max(log->volume_bytes / VOLUME_PARTS / block_bytes, SEGMENT_BLOCKS_MIN);
+    return (uint32_t)zab_min(log->segment_bytes / block_bytes, share);
+}
+
+/* Lengthens a segment's file to `needed` blocks, and by up to `ahead_bytes` more. Its next flush
+ * makes the size durable, and those that follow need change less metadata. */
+static int allocate(zab_file_log *log, zab_segment *segment, const zab_file *file, uint32_t needed,
+                    uint64_t ahead_bytes, zab_reason *why)
+{
+    size_t block_bytes = log->extent.block_bytes;
+    uint64_t free_bytes = 0;
+    int error = zab_folder_free_bytes(log->folder, &free_bytes, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    uint64_t ahead = zab_min(ahead_bytes, free_bytes / VOLUME_PARTS) / block_bytes;
+    uint32_t count = (uint32_t)zab_max(needed, zab_min(needed + ahead, full_blocks(log)));
+    if (count <= segment->block_count) {
+        return ZAB_OK;
+    }
+    segment->block_count = count;
+    return zab_file_allocate(file, (uint64_t)count * block_bytes, why);
+}
+
+/* Makes the file, its size and its name durable. Until the manifest names it, it is litter. */
+static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *file,
+                          uint64_t ahead_bytes, zab_reason *why)
+{
     uint32_t filled = 1 + zab_extent_block_count(&log->extent);
     *segment = (zab_segment){
         .number = log->manifest->last_segment + 1,
         .previous = log->extent.previous,
         .committed = log->committed,
-        .block_count = (uint32_t)zab_max(log->segment_bytes / block_bytes, filled + 1),
         .durable_blocks = filled,
-        .first_block = 1,
         .end_block = 1,
     };
     zab_name name = zab_segment_name(segment->number);
@@ -102,10 +137,10 @@ static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *fil
     if (error != ZAB_OK) {
         return error;
     }
-    uint64_t size = (uint64_t)segment->block_count * block_bytes;
-    error = file->size < size ? zab_file_allocate(file, size, why) : ZAB_OK;
+    segment->block_count = (uint32_t)(file->size / log->extent.block_bytes);
+    error = allocate(log, segment, file, filled, ahead_bytes, why);
     if (error == ZAB_OK) {
-        error = zab_segment_write_header(segment, file, why);
+        error = zab_segment_write_header(segment, &log->manifest->newest, file, why);
     }
     if (error == ZAB_OK) {
         error = zab_extent_write(&log->extent, segment, log->committed, file, why);
@@ -123,16 +158,38 @@ static int create_segment(zab_file_log *log, zab_segment *segment, zab_file *fil
     return error;
 }
 
-int zab_file_log_start_segment(zab_file_log *log, zab_reason *why)
+static void note_unused_bytes(zab_file_log *log)
+{
+    uint64_t blocks = log->active.block_count - log->active.end_block;
+    atomic_store_explicit(&log->unused_bytes, blocks * log->extent.block_bytes,
+                          memory_order_relaxed);
+}
+
+int zab_file_log_record_end(zab_file_log *log, bool clean, zab_reason *why)
+{
+    zab_log_end end = {
+        .segment = log->active.number,
+        .last = log->last,
+        .committed = log->committed,
+        .block_count = log->active.block_count,
+        .end_block = log->active.end_block,
+        .clean = clean,
+    };
+    log->unrecorded_appends = 0;
+    return zab_end_file_write(&end, &log->end_file, log->folder, why);
+}
+
+static int start_segment(zab_file_log *log, uint64_t ahead_bytes, zab_reason *why)
 {
     if (log->extent.blocks.failed) {
         return zab_out_of_memory(why);
     }
     zab_segment segment;
     zab_file file = {0};
-    int error = create_segment(log, &segment, &file, why);
+    int error = create_segment(log, &segment, &file, ahead_bytes, why);
     if (error == ZAB_OK) {
         log->manifest->last_segment = segment.number;
+        log->manifest->newest = segment;
         error = zab_manifest_write(log->manifest, log->folder, why);
     }
     /* Only now that the old segment is not the newest may it give back its spare room. */
@@ -147,7 +204,14 @@ int zab_file_log_start_segment(zab_file_log *log, zab_reason *why)
     log->file = file;
     log->active = segment;
     log->last = log->extent.last;
-    return error;
+    note_unused_bytes(log);
+    return error != ZAB_OK ? error : zab_file_log_record_end(log, false, why);
+}
+
+/* It is small until appends show that more is needed, so that a start takes next to no room. */
+int zab_file_log_start_segment(zab_file_log *log, zab_reason *why)
+{
+    return start_segment(log, FIRST_STEP_BYTES, why);
 }
 
 int zab_file_log_reset(zab_file_log *log, zab_zxid previous, zab_reason *why)
@@ -156,20 +220,38 @@ int zab_file_log_reset(zab_file_log *log, zab_zxid previous, zab_reason *why)
     zab_buf_rewind(&log->segments, 0);
     log->committed = log->spare_end = 0;
     log->manifest->first_segment = log->manifest->last_segment + 1;
+    log->manifest->end_lost = false;
     zab_extent_begin(&log->extent, previous);
     return zab_file_log_start_segment(log, why);
 }
 
+static int write_extent(zab_file_log *log, zab_reason *why)
+{
+    int error = zab_extent_write(&log->extent, &log->active, log->committed, &log->file, why);
+    log->active.end_block += zab_extent_block_count(&log->extent);
+    log->last = log->extent.last;
+    note_unused_bytes(log);
+    return error != ZAB_OK ? error : zab_file_flush(&log->file, why);
+}
+
 static int flush_extent(zab_file_log *log, zab_reason *why)
 {
-    uint32_t count = zab_extent_block_count(&log->extent);
-    if (count > log->active.block_count - log->active.end_block) {
-        return zab_file_log_start_segment(log, why);
+    uint32_t needed = log->active.end_block + zab_extent_block_count(&log->extent);
+    if (needed > full_blocks(log)) {
+        return start_segment(log, log->segment_bytes, why);
     }
-    int error = zab_extent_write(&log->extent, &log->active, log->committed, &log->file, why);
-    log->active.end_block += count;
-    log->last = log->extent.last;
-    return error != ZAB_OK ? error : zab_file_flush(&log->file, why);
+    bool grows = needed > log->active.block_count;
+    uint64_t doubling_bytes = (uint64_t)needed * log->extent.block_bytes;
+    int error =
+        grows ? allocate(log, &log->active, &log->file, needed, doubling_bytes, why) : ZAB_OK;
+    if (error == ZAB_OK) {
+        error = write_extent(log, why);
+    }
+    /* The size is recorded too, so that a file that was cut short is noticed wherever the cut is.
+     */
+    bool seals = log->extent.last == log->extent.previous;
+    bool is_due = grows || seals || ++log->unrecorded_appends >= UNRECORDED_APPENDS_MAX;
+    return error == ZAB_OK && is_due ? zab_file_log_record_end(log, false, why) : error;
 }
 
 int zab_file_log_append(zab_file_log *log, zab_storage_request *request)
@@ -194,8 +276,18 @@ int zab_file_log_append(zab_file_log *log, zab_storage_request *request)
     return error;
 }
 
-/* Finds the segment that holds the record after `zxid`, and its last live record. */
-static bool find_segment(zab_file_log *log, zab_zxid zxid, zab_segment *segment, zab_zxid *last)
+int zab_file_log_truncate(zab_file_log *log, zab_zxid zxid, zab_reason *why)
+{
+    if (zxid == log->last && !log->manifest->end_lost) {
+        return ZAB_OK;
+    }
+    log->manifest->end_lost = false;
+    log->committed = zab_min(log->committed, zxid);
+    zab_extent_begin(&log->extent, zxid);
+    return zab_file_log_start_segment(log, why);
+}
+
+bool zab_file_log_find(zab_file_log *log, zab_zxid zxid, zab_segment *segment, zab_zxid *last)
 {
     pthread_mutex_lock(&log->segments_lock);
     size_t count = count_started(log, zxid);
@@ -208,59 +300,6 @@ static bool find_segment(zab_file_log *log, zab_zxid zxid, zab_segment *segment,
     return count > 0;
 }
 
-static int no_record(zab_zxid zxid, zab_reason *why)
-{
-    return ZAB_FAIL(why, ZAB_EINVAL, "the log holds no record 0x%" PRIx64, zxid);
-}
-
-int zab_file_log_read(zab_file_log *log, zab_zxid after, zab_sink sink, zab_reason *why)
-{
-    int error = ZAB_OK;
-    while (error == ZAB_OK && after < log->last) {
-        zab_segment segment;
-        zab_zxid last;
-        if (!find_segment(log, after, &segment, &last)) {
-            return no_record(after, why);
-        }
-        zab_cursor cursor;
-        error = zab_cursor_open(&cursor, log->folder, &segment, why);
-        if (error == ZAB_OK && after > segment.previous) {
-            error = zab_cursor_seek(&cursor, after, why);
-        }
-        while (error == ZAB_OK && cursor.last < last) {
-            zab_record record;
-            error = zab_cursor_next(&cursor, &record, why);
-            if (error == ZAB_OK && record.zxid > after) {
-                error = zab_sink_give(sink, &record, why);
-            }
-        }
-        zab_cursor_close(&cursor);
-        after = last;
-    }
-    return zab_sink_result(error);
-}
-
-static int take_previous(void *previous, const zab_record *record)
-{
-    *(zab_zxid *)previous = record->previous;
-    return ZAB_EBUSY;
-}
-
-int zab_file_log_truncate(zab_file_log *log, zab_zxid zxid, zab_reason *why)
-{
-    if (zxid == log->last) {
-        return ZAB_OK;
-    }
-    /* A segment that followed no record would make the log look damaged. */
-    zab_zxid kept = log->last;
-    int error = zab_file_log_read(log, zxid, (zab_sink){take_previous, &kept}, why);
-    if (error != ZAB_OK || kept != zxid) {
-        return error != ZAB_OK ? error : no_record(zxid, why);
-    }
-    zab_extent_begin(&log->extent, zxid);
-    return zab_file_log_start_segment(log, why);
-}
-
 zab_zxid zab_file_log_start(zab_file_log *log)
 {
     pthread_mutex_lock(&log->segments_lock);
@@ -271,7 +310,11 @@ zab_zxid zab_file_log_start(zab_file_log *log)
 
 uint64_t zab_file_log_forget(zab_file_log *log, zab_zxid zxid)
 {
+    uint64_t now_us = zab_now_us(&log->folder->env);
     pthread_mutex_lock(&log->segments_lock);
+    if (log->spare >= log->spare_end) {
+        log->spare_since_us = now_us;
+    }
     size_t count = count_started(log, zxid);
     if (count > 0) {
         uint64_t oldest = log->spare < log->spare_end ? log->spare : segment_at(log, 0)->number;
@@ -282,4 +325,29 @@ uint64_t zab_file_log_forget(zab_file_log *log, zab_zxid zxid)
     uint64_t first_kept = count > 0 ? log->spare : 0;
     pthread_mutex_unlock(&log->segments_lock);
     return first_kept;
+}
+
+bool zab_file_log_is_spare(zab_file_log *log, uint64_t number)
+{
+    pthread_mutex_lock(&log->segments_lock);
+    bool is_spare = number >= log->spare && number < log->spare_end;
+    pthread_mutex_unlock(&log->segments_lock);
+    return is_spare;
+}
+
+/* A file that cannot be removed here is left to the next purge, which reports the error. */
+bool zab_file_log_drop_spares(zab_file_log *log, uint64_t idle_us)
+{
+    uint64_t now_us = zab_now_us(&log->folder->env);
+    pthread_mutex_lock(&log->segments_lock);
+    uint64_t first = log->spare;
+    if (idle_us == 0 || now_us >= log->spare_since_us + idle_us) {
+        log->spare = zab_max(log->spare, log->spare_end);
+    }
+    uint64_t end = log->spare;
+    pthread_mutex_unlock(&log->segments_lock);
+    for (uint64_t number = first; number < end; number++) {
+        (void)zab_folder_remove(log->folder, zab_segment_name(number), NULL);
+    }
+    return first < end;
 }

@@ -34,7 +34,8 @@ struct file_storage {
 static zab_lane lane_of(zab_storage_op op)
 {
     bool snapshot = op == ZAB_STORE_SNAPSHOT_WRITE || op == ZAB_STORE_SNAPSHOT_SAVE ||
-                    op == ZAB_STORE_SNAPSHOT_READ || op == ZAB_STORE_PURGE;
+                    op == ZAB_STORE_SNAPSHOT_READ || op == ZAB_STORE_PURGE ||
+                    op == ZAB_STORE_RESERVE;
     return snapshot ? ZAB_LANE_SNAPSHOT : ZAB_LANE_LOG;
 }
 
@@ -70,6 +71,12 @@ static void note_failure(file_storage *self, int error, const zab_reason *why)
     }
 }
 
+static bool met_damage(const zab_storage_request *request)
+{
+    bool reads = request->op == ZAB_STORE_READ || request->op == ZAB_STORE_SNAPSHOT_READ;
+    return reads && request->error == ZAB_ECORRUPT;
+}
+
 /* Runs the lane's next request, if it may run. The caller holds the lock, which is released while
  * the request runs. */
 static bool run_one(file_storage *self, zab_lane lane)
@@ -82,7 +89,9 @@ static bool run_one(file_storage *self, zab_lane lane)
         pthread_mutex_unlock(&self->lock);
         request->error = zab_file_store_execute(&self->store, request);
         pthread_mutex_lock(&self->lock);
-        note_failure(self, request->error, &request->why);
+        if (!met_damage(request)) {
+            note_failure(self, request->error, &request->why);
+        }
     } else {
         request->error = self->error;
         request->why = self->why;
@@ -134,7 +143,7 @@ static int file_load(void *arg, zab_sink head, zab_sink log, zab_stored *stored,
     pthread_mutex_lock(&self->lock);
     note_failure(self, error, &reason);
     pthread_mutex_unlock(&self->lock);
-    if (error != ZAB_OK || stored->damaged) {
+    if (reason.text[0] != '\0') {
         zab_explain(why, "%s", reason.text);
     }
     return error;
@@ -176,6 +185,9 @@ static void file_close(void *arg)
     }
     pthread_mutex_destroy(&self->lock);
     zab_env env = self->store.folder.env;
+    if (self->error == ZAB_OK) {
+        zab_file_store_finish(&self->store);
+    }
     zab_file_store_close(&self->store);
     zab_free(&env, self);
 }

@@ -8,7 +8,7 @@
 
 typedef enum zab_lane {
     ZAB_LANE_LOG,      /* STATE, APPEND, TRUNCATE, READ, and the barriers INSTALL and CLEAR */
-    ZAB_LANE_SNAPSHOT, /* WRITE, SAVE, READ, PURGE */
+    ZAB_LANE_SNAPSHOT, /* WRITE, SAVE, READ, PURGE, RESERVE */
     ZAB_LANES
 } zab_lane;
 

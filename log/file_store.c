@@ -4,13 +4,16 @@
  * never took effect, so it is safe to remove once the manifest is durable. */
 #include "log/file_store.h"
 
+#include "log/recovery.h"
 #include "log/request.h"
+#include "log/scan.h"
+
+enum { SPARES_IDLE_US = 10000000 };
 
 typedef struct listing {
-    uint64_t first_segment; /* given: the log whose snapshots count */
     bool any_data;
     uint64_t highest_number;
-    zab_zxid snapshot;
+    uint64_t newest_log; /* the highest first segment in a snapshot's name */
 } listing;
 
 static bool is_temporary(const void *arg, zab_name name)
@@ -22,19 +25,22 @@ static bool is_temporary(const void *arg, zab_name name)
 static void count_file(void *arg, zab_name name)
 {
     listing *found = arg;
-    found->any_data = found->any_data || !is_temporary(NULL, name);
+    bool is_data = !is_temporary(NULL, name) && name.kind != ZAB_FILE_RESERVE;
+    found->any_data = found->any_data || is_data;
     found->highest_number = zab_max(found->highest_number, name.number);
-    if (name.kind == ZAB_FILE_SNAPSHOT && name.number == found->first_segment) {
-        found->snapshot = zab_max(found->snapshot, name.zxid);
+    if (name.kind == ZAB_FILE_SNAPSHOT) {
+        found->newest_log = zab_max(found->newest_log, name.number);
     }
 }
 
-/* Replaced by an INSTALL or a CLEAR, or made by a step that never took effect. */
+/* Made by a step that never took effect, or replaced by an INSTALL or a CLEAR. While the end is
+ * lost, the range may be only inferred, and so nothing is taken to be replaced. */
 static bool is_disowned(const void *arg, zab_name name)
 {
     const zab_manifest *manifest = arg;
+    bool is_replaced = name.number < manifest->first_segment && !manifest->end_lost;
     return (name.kind == ZAB_FILE_SEGMENT || name.kind == ZAB_FILE_SNAPSHOT) &&
-           (name.number < manifest->first_segment || name.number > manifest->last_segment);
+           (is_replaced || name.number > manifest->last_segment);
 }
 
 static void notice_zookeeper(void *found, const char *name)
@@ -58,16 +64,17 @@ static int refuse_zookeeper(const zab_folder *folder, zab_reason *why)
     return zab_folder_result(folder, number, "list version-2 in", why);
 }
 
-/* With no manifest to say whose the folder is, a segment can. */
-static int check_owner(const zab_folder *folder, uint64_t number, zab_reason *why)
+/* An INSTALL or a CLEAR removes the files that it replaces before anything is appended. So all that
+ * are left are of one log, or else a snapshot's name says where the newest log starts. */
+static int infer_range(zab_file_store *store, const listing *found, zab_reason *why)
 {
-    zab_segment segment;
-    uint32_t id = 0;
-    int error = zab_segment_read_header(&segment, folder, number, &id, why);
-    if (error == ZAB_OK) {
-        return zab_folder_check_id(folder, id, why);
-    }
-    return error == ZAB_ECORRUPT ? ZAB_OK : error;
+    zab_manifest *manifest = &store->manifest;
+    manifest->first_segment = zab_max(found->newest_log, 1);
+    manifest->last_segment = zab_max(found->highest_number, store->end.segment);
+    manifest->end_lost = store->manifest_lost = true;
+    uint32_t id = store->folder.id;
+    int error = zab_segment_find_owner(&store->folder, &id, why);
+    return error != ZAB_OK ? error : zab_folder_check_id(&store->folder, id, why);
 }
 
 static int find_manifest(zab_file_store *store, zab_reason *why)
@@ -78,6 +85,9 @@ static int find_manifest(zab_file_store *store, zab_reason *why)
     if (error == ZAB_OK) {
         error = zab_manifest_read(manifest, &store->folder, why);
     }
+    if (error == ZAB_OK) {
+        error = zab_end_file_read(&store->end, &store->folder, why);
+    }
     if (error != ZAB_OK) {
         return error;
     }
@@ -85,20 +95,29 @@ static int find_manifest(zab_file_store *store, zab_reason *why)
         manifest->first_segment = 1;
         return refuse_zookeeper(&store->folder, why);
     }
-    /* A crash leaves files at most one number ahead. More, and this manifest is an old one. */
-    if (manifest->sequence == 0 || found.highest_number > manifest->last_segment + 1) {
-        *manifest =
-            (zab_manifest){.sequence = manifest->sequence, .last_segment = found.highest_number};
-        return check_owner(&store->folder, found.highest_number, why);
+    /* A crash leaves files at most one number ahead, and the end file never ahead. */
+    bool is_outdated = found.highest_number > manifest->last_segment + 1 ||
+                       store->end.segment > manifest->last_segment;
+    if (is_outdated) {
+        *manifest = (zab_manifest){.sequence = manifest->sequence};
     }
-    return ZAB_OK;
+    return manifest->first_segment == 0 ? infer_range(store, &found, why) : ZAB_OK;
+}
+
+static bool make_room(void *arg, uint64_t bytes)
+{
+    zab_file_store *store = arg;
+    return zab_file_log_drop_spares(&store->log, 0) || zab_reserve_release(&store->reserve, bytes);
 }
 
 int zab_file_store_open(zab_file_store *store, const zab_folder *given, size_t segment_bytes,
                         zab_reason *why)
 {
     *store = (zab_file_store){.folder = *given};
+    store->folder.make_room = make_room;
+    store->folder.make_room_arg = store;
     const zab_folder *folder = &store->folder;
+    zab_reserve_init(&store->reserve, folder);
     zab_file_log_init(&store->log, folder, &store->manifest, segment_bytes);
     int error = zab_folder_result(folder, folder->disk.ops->lock(folder->disk.self), "lock", why);
     if (error != ZAB_OK) {
@@ -118,57 +137,133 @@ int zab_file_store_open(zab_file_store *store, const zab_folder *given, size_t s
                            : zab_folder_remove_if(folder, is_disowned, &store->manifest, why);
 }
 
+/* If this fails, the next load takes the stop for a crash. */
+void zab_file_store_finish(zab_file_store *store)
+{
+    if (store->loaded) {
+        (void)zab_file_log_record_end(&store->log, true, NULL);
+    }
+}
+
 void zab_file_store_close(zab_file_store *store)
 {
     const zab_disk *disk = &store->folder.disk;
     zab_file_close(&store->writer.file);
     zab_file_log_free(&store->log);
+    zab_reserve_free(&store->reserve);
     if (store->locked) {
         disk->ops->unlock(disk->self);
     }
     disk->ops->release(disk->self);
 }
 
-static int recover(zab_file_store *store, zab_stored *stored, zab_reason *why)
+typedef struct measurement {
+    zab_file_store *store;
+    zab_room *room;
+    int error;
+    zab_reason *why;
+} measurement;
+
+static void measure_file(void *arg, zab_name name)
 {
-    listing found = {.first_segment = store->manifest.first_segment};
-    if (found.first_segment == 0) {
-        return ZAB_FAIL(why, ZAB_ECORRUPT,
-                        "both zab-state.a and zab-state.b in %s were missing, damaged or out of "
-                        "date, so the log may be incomplete",
-                        store->folder.disk.path);
+    measurement *self = arg;
+    if (self->error != ZAB_OK) {
+        return;
     }
-    int error = zab_folder_list(&store->folder, count_file, &found, why);
-    stored->snapshot = found.snapshot;
-    if (error == ZAB_OK && found.snapshot != 0) {
-        zab_name name = zab_snapshot_name(found.first_segment, found.snapshot);
-        error = zab_snapshot_verify(&store->folder, name, &stored->snapshot_bytes, why);
+    zab_file file;
+    int error = zab_file_open(&file, &self->store->folder, name, self->why);
+    zab_file_close(&file);
+    self->error = error == ZAB_ECORRUPT ? ZAB_OK : error; /* the other lane has just renamed it */
+    bool is_spare =
+        name.kind == ZAB_FILE_SEGMENT && zab_file_log_is_spare(&self->store->log, name.number);
+    if (is_spare || name.kind == ZAB_FILE_RESERVE) {
+        self->room->free_bytes += file.size;
+    } else {
+        self->room->used_bytes += file.size;
     }
-    return error != ZAB_OK ? error : zab_file_log_recover(&store->log, stored, why);
+}
+
+static int measure(zab_file_store *store, zab_room *room, zab_reason *why)
+{
+    measurement self = {.store = store, .room = room, .why = why};
+    room->used_bytes = 0;
+    int error = zab_folder_free_bytes(&store->folder, &room->free_bytes, why);
+    if (error == ZAB_OK) {
+        error = zab_folder_list(&store->folder, measure_file, &self, why);
+    }
+    uint64_t unused_bytes = zab_min(store->log.unused_bytes, room->used_bytes);
+    room->used_bytes -= unused_bytes;
+    room->free_bytes += unused_bytes;
+    store->log.volume_bytes = room->used_bytes + room->free_bytes;
+    return error != ZAB_OK ? error : self.error;
+}
+
+typedef struct snapshot_search {
+    zab_name above;
+    zab_zxid found;
+} snapshot_search;
+
+static void consider_snapshot(void *arg, zab_name name)
+{
+    snapshot_search *search = arg;
+    if (name.kind == ZAB_FILE_SNAPSHOT && name.number == search->above.number &&
+        name.zxid < search->above.zxid) {
+        search->found = zab_max(search->found, name.zxid);
+    }
+}
+
+/* Takes the newest snapshot that is intact, if any is. */
+static int choose_snapshot(zab_file_store *store, zab_recovery *recovery, zab_reason *why)
+{
+    zab_stored *stored = recovery->stored;
+    for (zab_name name = zab_snapshot_name(store->manifest.first_segment, UINT64_MAX);;) {
+        snapshot_search search = {.above = name};
+        int error = zab_folder_list(&store->folder, consider_snapshot, &search, why);
+        if (error != ZAB_OK || search.found == 0) {
+            return error;
+        }
+        name.zxid = search.found;
+        uint64_t bytes = 0;
+        error = zab_snapshot_verify(&store->folder, name, &bytes, why);
+        if (error != ZAB_ECORRUPT) {
+            stored->snapshot = name.zxid;
+            stored->snapshot_bytes = bytes;
+            return error;
+        }
+        zab_reason_keep_first(&recovery->damage, why);
+        stored->worn = store->damaged_snapshot = zab_max(stored->worn, name.zxid);
+    }
 }
 
 int zab_file_store_load(zab_file_store *store, zab_sink head, zab_sink log, zab_stored *stored,
                         zab_reason *why)
 {
-    int error = recover(store, stored, why);
-    if (error == ZAB_ECORRUPT) {
-        *stored = (zab_stored){.damaged = true};
-    }
+    *stored = (zab_stored){.heals = true, .state_size = store->manifest.state_size};
     memcpy(stored->state, store->manifest.state, store->manifest.state_size);
-    stored->state_size = store->manifest.state_size;
-    if (error != ZAB_OK) {
-        return stored->damaged ? ZAB_OK : error;
+    zab_recovery recovery = {.log = &store->log, .end = store->end, .stored = stored};
+    if (store->manifest_lost) {
+        zab_explain(&recovery.damage,
+                    "both zab-state.a and zab-state.b in %s were missing, damaged or out of date, "
+                    "so the log may be incomplete",
+                    store->folder.disk.path);
     }
-    store->sound = true;
-    why->text[0] = '\0';
-    if (stored->snapshot != 0) {
+    int error = measure(store, &(zab_room){0}, why);
+    if (error == ZAB_OK) {
+        error = choose_snapshot(store, &recovery, why);
+    }
+    if (error == ZAB_OK && stored->snapshot != 0) {
         zab_storage_request read = {.zxid = stored->snapshot, .sink = head};
         error = zab_snapshot_read(&store->folder, store->manifest.first_segment, &read);
         *why = read.why;
     }
-    return error != ZAB_OK
-               ? error
-               : zab_file_log_read(&store->log, zab_file_log_start(&store->log), log, why);
+    if (error == ZAB_OK) {
+        error = zab_recovery_run(&recovery, log, why);
+    }
+    if (error == ZAB_OK) {
+        store->loaded = true;
+        *why = recovery.damage;
+    }
+    return error;
 }
 
 static int store_state(zab_file_store *store, zab_bytes state, zab_reason *why)
@@ -185,13 +280,38 @@ static int save(zab_file_store *store, zab_reason *why)
     return error != ZAB_OK ? error : zab_folder_flush(&store->folder, why);
 }
 
+static bool is_snapshot_after(const void *zxid, zab_name name)
+{
+    return name.kind == ZAB_FILE_SNAPSHOT && name.zxid > *(const zab_zxid *)zxid;
+}
+
+/* A damaged snapshot after `zxid` goes first, or the next load would take it for proof that the log
+ * is longer. */
+static int truncate_log(zab_file_store *store, zab_zxid zxid, zab_reason *why)
+{
+    int error = zab_scan_check_zxid(&store->log, zxid, why);
+    if (error == ZAB_OK && store->damaged_snapshot > zxid) {
+        store->damaged_snapshot = zxid;
+        error = zab_folder_remove_if(&store->folder, is_snapshot_after, &zxid, why);
+    }
+    return error != ZAB_OK ? error : zab_file_log_truncate(&store->log, zxid, why);
+}
+
+static int read_log(zab_file_store *store, zab_storage_request *request)
+{
+    int error = request->scrub ? zab_manifest_scrub(&store->manifest, &store->folder, &request->why)
+                               : ZAB_OK;
+    return error != ZAB_OK ? error : zab_scan_read(&store->log, request);
+}
+
 static int reset(zab_file_store *store, zab_zxid previous, zab_reason *why)
 {
+    store->damaged_snapshot = 0;
     int error = zab_file_log_reset(&store->log, previous, why);
-    store->sound = error == ZAB_OK;
-    return error != ZAB_OK
-               ? error
-               : zab_folder_remove_if(&store->folder, is_disowned, &store->manifest, why);
+    if (error == ZAB_OK) {
+        error = zab_folder_remove_if(&store->folder, is_disowned, &store->manifest, why);
+    }
+    return error != ZAB_OK ? error : zab_folder_flush(&store->folder, why);
 }
 
 /* The snapshot is named for the log that the reset starts, so both take effect together. */
@@ -215,22 +335,22 @@ static int purge(zab_file_store *store, zab_zxid zxid, zab_reason *why)
     return zab_folder_remove_if(&store->folder, is_before, &kept, why);
 }
 
-/* A damaged log may only be replaced, and the state may always be stored. */
-static bool needs_sound_log(zab_storage_op op)
+static int keep_reserve(zab_file_store *store, zab_room *room, zab_reason *why)
 {
-    return op != ZAB_STORE_STATE && op != ZAB_STORE_SNAPSHOT_WRITE && !zab_op_is_barrier(op);
+    zab_file_log_drop_spares(&store->log, SPARES_IDLE_US);
+    zab_reserve_keep(&store->reserve, room->reserve_bytes);
+    return measure(store, room, why);
 }
 
 int zab_file_store_execute(zab_file_store *store, zab_storage_request *request)
 {
     zab_reason *why = &request->why;
-    int error = zab_request_check(request);
+    int error = zab_request_check(request, ZAB_STORE_RESERVE);
     if (error != ZAB_OK) {
         return error;
     }
-    if (!store->sound && needs_sound_log(request->op)) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "the log in %s is damaged or not loaded",
-                        store->folder.disk.path);
+    if (!store->loaded) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "the log in %s is not loaded", store->folder.disk.path);
     }
     switch (request->op) {
     case ZAB_STORE_STATE:
@@ -238,9 +358,9 @@ int zab_file_store_execute(zab_file_store *store, zab_storage_request *request)
     case ZAB_STORE_APPEND:
         return zab_file_log_append(&store->log, request);
     case ZAB_STORE_TRUNCATE:
-        return zab_file_log_truncate(&store->log, request->zxid, why);
+        return truncate_log(store, request->zxid, why);
     case ZAB_STORE_READ:
-        return zab_file_log_read(&store->log, request->zxid, request->sink, why);
+        return read_log(store, request);
     case ZAB_STORE_SNAPSHOT_WRITE:
         return zab_snapshot_write(&store->writer, &store->folder, request);
     case ZAB_STORE_SNAPSHOT_SAVE:
@@ -251,6 +371,8 @@ int zab_file_store_execute(zab_file_store *store, zab_storage_request *request)
         return zab_snapshot_read(&store->folder, store->manifest.first_segment, request);
     case ZAB_STORE_PURGE:
         return purge(store, request->zxid, why);
+    case ZAB_STORE_RESERVE:
+        return keep_reserve(store, &request->room, why);
     default: /* CLEAR, since the check refuses any other */
         return reset(store, 0, why);
     }

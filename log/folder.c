@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FORMAT_VERSION = 1, HEADER_PREFIX_BYTES = 12, CHECKSUM_BYTES = 4 };
+enum { FORMAT_VERSION = 2, HEADER_PREFIX_BYTES = 12, CHECKSUM_BYTES = 4 };
+/* What a call may need besides its bytes: a name, and the file system's own records. */
+enum { OVERHEAD_BLOCKS = 8 };
 
 /* A name is a stem, then a dot and 16 hexadecimal digits for each number. */
 static const struct {
@@ -20,6 +22,8 @@ static const struct {
     [ZAB_FILE_STATE_B] = {"zab-state.b", 0},
     [ZAB_FILE_SEGMENT] = {"zab-log", 1},
     [ZAB_FILE_SNAPSHOT] = {"zab-snapshot", 2},
+    [ZAB_FILE_END] = {"zab-end", 0},
+    [ZAB_FILE_RESERVE] = {"zab-reserve", 0},
     [ZAB_FILE_STATE_TEMPORARY] = {"zab-state.tmp", 0},
     [ZAB_FILE_SNAPSHOT_TEMPORARY] = {"zab-snapshot.tmp", 0},
 };
@@ -88,6 +92,27 @@ static int file_result(const zab_folder *folder, zab_name name, int number, cons
     return error_of(number);
 }
 
+/* The tries of one call that takes room. */
+typedef struct tries {
+    const zab_folder *folder;
+    uint64_t bytes;
+    int fruitless; /* how many times in a row there was no room to give up */
+} tries;
+
+/* Gives up room after a try that failed for want of it: little at first, since others may take what
+ * is left over. The other thread may just have made room, so one fruitless time is not the end. */
+static bool should_try_again(tries *self, int number)
+{
+    const zab_folder *folder = self->folder;
+    if ((number != ENOSPC && number != EDQUOT) || folder->make_room == NULL) {
+        return false;
+    }
+    self->bytes += self->bytes / 4 + OVERHEAD_BLOCKS * folder->disk.block_bytes;
+    bool made = folder->make_room(folder->make_room_arg, self->bytes);
+    self->fruitless = made ? 0 : self->fruitless + 1;
+    return self->fruitless < 2;
+}
+
 typedef struct name_visitor {
     zab_name_visit *visit;
     void *arg;
@@ -140,7 +165,11 @@ int zab_folder_remove(const zab_folder *folder, zab_name name, zab_reason *why)
 
 int zab_folder_rename(const zab_folder *folder, zab_name from, zab_name to, zab_reason *why)
 {
-    int number = folder->disk.ops->rename(folder->disk.self, text_of(from).text, text_of(to).text);
+    tries tried = {.folder = folder};
+    int number;
+    do {
+        number = folder->disk.ops->rename(folder->disk.self, text_of(from).text, text_of(to).text);
+    } while (should_try_again(&tried, number));
     int error = file_result(folder, from, number, "rename", why);
     return number == ENOENT ? ZAB_ECORRUPT : error;
 }
@@ -149,6 +178,12 @@ int zab_folder_flush(const zab_folder *folder, zab_reason *why)
 {
     return zab_folder_result(folder, folder->disk.ops->flush_folder(folder->disk.self), "flush",
                              why);
+}
+
+int zab_folder_free_bytes(const zab_folder *folder, uint64_t *bytes, zab_reason *why)
+{
+    int number = folder->disk.ops->free_bytes(folder->disk.self, bytes);
+    return zab_folder_result(folder, number, "measure the room in", why);
 }
 
 int zab_folder_check_id(const zab_folder *folder, uint32_t id, zab_reason *why)
@@ -185,7 +220,11 @@ int zab_file_open(zab_file *file, const zab_folder *folder, zab_name name, zab_r
 int zab_file_create(zab_file *file, const zab_folder *folder, zab_name name, zab_reason *why)
 {
     *file = (zab_file){.name = name};
-    int number = folder->disk.ops->create(folder->disk.self, text_of(name).text, &file->handle);
+    tries tried = {.folder = folder};
+    int number;
+    do {
+        number = folder->disk.ops->create(folder->disk.self, text_of(name).text, &file->handle);
+    } while (should_try_again(&tried, number));
     file->folder = number == 0 ? folder : NULL;
     return file_result(folder, name, number, "create", why);
 }
@@ -205,13 +244,22 @@ int zab_file_read(const zab_file *file, uint64_t offset, void *out, size_t size,
     if (number == ENODATA) {
         return zab_file_damaged(file, offset, "the file ends too soon", why);
     }
+    /* No peer has a copy of the state, so it is not given up for an error that may pass. */
+    bool is_state = file->name.kind == ZAB_FILE_STATE_A || file->name.kind == ZAB_FILE_STATE_B;
+    if (number == EIO && !is_state) {
+        return zab_file_damaged(file, offset, "the disk cannot read it", why);
+    }
     return file_result(file->folder, file->name, number, "read", why);
 }
 
 int zab_file_write(const zab_file *file, uint64_t offset, zab_bytes bytes, zab_reason *why)
 {
     const zab_disk *disk = &file->folder->disk;
-    int number = disk->ops->write(disk->self, file->handle, offset, bytes.data, bytes.size);
+    tries tried = {.folder = file->folder, .bytes = bytes.size};
+    int number;
+    do {
+        number = disk->ops->write(disk->self, file->handle, offset, bytes.data, bytes.size);
+    } while (should_try_again(&tried, number));
     return file_result(file->folder, file->name, number, "write", why);
 }
 
@@ -225,7 +273,11 @@ int zab_file_flush(const zab_file *file, zab_reason *why)
 int zab_file_allocate(const zab_file *file, uint64_t size, zab_reason *why)
 {
     const zab_disk *disk = &file->folder->disk;
-    int number = disk->ops->allocate(disk->self, file->handle, size);
+    tries tried = {.folder = file->folder};
+    int number;
+    do {
+        number = disk->ops->allocate(disk->self, file->handle, size);
+    } while (should_try_again(&tried, number));
     return file_result(file->folder, file->name, number, "make room for", why);
 }
 
@@ -234,6 +286,11 @@ int zab_file_truncate(const zab_file *file, uint64_t size, zab_reason *why)
     const zab_disk *disk = &file->folder->disk;
     int number = disk->ops->truncate(disk->self, file->handle, size);
     return file_result(file->folder, file->name, number, "shorten", why);
+}
+
+void zab_file_uncache(const zab_file *file)
+{
+    file->folder->disk.ops->uncache(file->folder->disk.self, file->handle);
 }
 
 void zab_file_explain_damage(const zab_file *file, uint64_t offset, const char *what,
@@ -272,29 +329,28 @@ int zab_file_publish(zab_file *file, zab_buf *fields, zab_name name, zab_reason 
     return error != ZAB_OK ? error : zab_folder_rename(folder, file->name, name, why);
 }
 
-int zab_file_open_header(zab_file *file, const zab_folder *folder, zab_name name, uint32_t magic,
-                         zab_header *header, zab_reason *why)
+int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, zab_reason *why)
 {
-    int error = zab_file_open(file, folder, name, why);
-    if (error != ZAB_OK) {
-        return error;
-    }
     const uint8_t *bytes = header->memory;
-    size_t available = zab_max(zab_min(file->size, sizeof header->memory), HEADER_PREFIX_BYTES);
-    error = zab_file_read(file, 0, header->memory, available, why);
+    int error = zab_file_read(file, 0, header->memory, HEADER_PREFIX_BYTES, why);
     if (error != ZAB_OK) {
         return error;
     }
     uint32_t version = zab_load_u32(bytes + 4);
     size_t size = zab_load_u32(bytes + 8);
     size_t covered = size - CHECKSUM_BYTES;
-    if (zab_load_u32(bytes) != magic || size < HEADER_PREFIX_BYTES + CHECKSUM_BYTES ||
-        size > available || zab_load_u32(bytes + covered) != zab_crc32c(0, bytes, covered)) {
+    bool is_framed = zab_load_u32(bytes) == magic && size <= sizeof header->memory &&
+                     size >= HEADER_PREFIX_BYTES + CHECKSUM_BYTES;
+    error = is_framed ? zab_file_read(file, 0, header->memory, size, why) : ZAB_OK;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (!is_framed || zab_load_u32(bytes + covered) != zab_crc32c(0, bytes, covered)) {
         return zab_file_damaged(file, 0, "the header fails its checksum", why);
     }
-    if (version != FORMAT_VERSION) {
+    if (version == 0 || version > FORMAT_VERSION) {
         return ZAB_FAIL(why, ZAB_EUNSUPPORTED,
-                        "%s/%s has format version %" PRIu32 ", and libzab %s reads only version %d",
+                        "%s/%s has format version %" PRIu32 ", and libzab %s reads only 1 to %d",
                         file->folder->disk.path, text_of(file->name).text, version, ZAB_VERSION,
                         FORMAT_VERSION);
     }

@@ -1,6 +1,7 @@
 /* Our files in a data folder: their names, their common header, and I/O that explains its errors.
  *
- * Here and above, ZAB_ECORRUPT means that a file is missing, short or not as it was written. */
+ * Here and above, ZAB_ECORRUPT means that a file is missing, short, unreadable or not as it was
+ * written. */
 #ifndef LOG_FOLDER_H
 #define LOG_FOLDER_H
 
@@ -11,6 +12,10 @@ typedef struct zab_folder {
     zab_env env;
     zab_disk disk;
     uint32_t id; /* the member that it is bound to */
+    /* Optional. Called from any thread when the volume is full, to give up about `bytes` of room.
+     * Returns false if there was none left. */
+    bool (*make_room)(void *arg, uint64_t bytes);
+    void *make_room_arg;
 } zab_folder;
 
 typedef enum zab_file_kind {
@@ -18,6 +23,8 @@ typedef enum zab_file_kind {
     ZAB_FILE_STATE_B,
     ZAB_FILE_SEGMENT,
     ZAB_FILE_SNAPSHOT,
+    ZAB_FILE_END,
+    ZAB_FILE_RESERVE,
     ZAB_FILE_STATE_TEMPORARY,
     ZAB_FILE_SNAPSHOT_TEMPORARY,
     ZAB_FILE_KINDS
@@ -44,6 +51,7 @@ int zab_folder_remove_if(const zab_folder *folder, zab_name_test *unwanted, cons
 int zab_folder_remove(const zab_folder *folder, zab_name name, zab_reason *why);
 int zab_folder_rename(const zab_folder *folder, zab_name from, zab_name to, zab_reason *why);
 int zab_folder_flush(const zab_folder *folder, zab_reason *why);
+int zab_folder_free_bytes(const zab_folder *folder, uint64_t *bytes, zab_reason *why);
 /* Explains, and returns ZAB_EINUSE, ZAB_ENOMEM or ZAB_EIO, unless the errno value `number` is 0. */
 int zab_folder_result(const zab_folder *folder, int number, const char *verb, zab_reason *why);
 /* Refuses a folder that belongs to the member `id`, unless we are that member. */
@@ -68,6 +76,8 @@ int zab_file_write(const zab_file *file, uint64_t offset, zab_bytes bytes, zab_r
 int zab_file_flush(const zab_file *file, zab_reason *why);
 int zab_file_allocate(const zab_file *file, uint64_t size, zab_reason *why);
 int zab_file_truncate(const zab_file *file, uint64_t size, zab_reason *why);
+/* Makes the next reads come from the medium. */
+void zab_file_uncache(const zab_file *file);
 void zab_file_explain_damage(const zab_file *file, uint64_t offset, const char *what,
                              zab_reason *why);
 
@@ -76,6 +86,14 @@ static inline int zab_file_damaged(const zab_file *file, uint64_t offset, const 
 {
     zab_file_explain_damage(file, offset, what, why);
     return ZAB_ECORRUPT;
+}
+
+/* Keeps the first of several reasons. */
+static inline void zab_reason_keep_first(zab_reason *first, const zab_reason *next)
+{
+    if (first->text[0] == '\0') {
+        *first = *next;
+    }
 }
 
 static inline int zab_out_of_memory(zab_reason *why)
@@ -96,9 +114,8 @@ int zab_header_write(zab_buf *fields, const zab_file *file, zab_reason *why);
  * `name`. It closes the file, even if it fails. The new name is durable once the folder is flushed.
  */
 int zab_file_publish(zab_file *file, zab_buf *fields, zab_name name, zab_reason *why);
-/* Opens a file and reads its header. Close the file even if this fails. Returns ZAB_EUNSUPPORTED if
- * the header is intact and of a later version. */
-int zab_file_open_header(zab_file *file, const zab_folder *folder, zab_name name, uint32_t magic,
-                         zab_header *header, zab_reason *why);
+/* Returns ZAB_EUNSUPPORTED if the header is intact and of a later version. Version 2 only adds
+ * fields at the end, which read as zeros in a header of version 1. */
+int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, zab_reason *why);
 
 #endif

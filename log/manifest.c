@@ -3,26 +3,38 @@
  * nothing. */
 #include "log/manifest.h"
 
-enum { MAGIC = 0x5a414253 /* ZABS */, FILE_BYTES = 64 + ZAB_STATE_MAX };
+enum { MAGIC = 0x5a414253 /* ZABS */, FILE_BYTES = 128 + ZAB_STATE_MAX };
+
+static int parse_copy(zab_manifest *copy, const zab_file *file, uint32_t *id, zab_reason *why)
+{
+    zab_header header;
+    int error = zab_header_read(&header, MAGIC, file, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    *id = zab_get_u32(&header.fields);
+    copy->sequence = zab_get_u64(&header.fields);
+    copy->first_segment = zab_get_u64(&header.fields);
+    copy->last_segment = zab_get_u64(&header.fields);
+    zab_bytes state = zab_get_bytes(&header.fields);
+    if (header.fields.failed || state.size > ZAB_STATE_MAX) {
+        return zab_file_damaged(file, 0, "the header is malformed", why);
+    }
+    memcpy(copy->state, state.data, state.size);
+    copy->state_size = state.size;
+    zab_segment_get_description(&header.fields, &copy->newest);
+    copy->end_lost = zab_get_u8(&header.fields) != 0;
+    return ZAB_OK;
+}
 
 static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind kind, uint32_t *id,
                      zab_reason *why)
 {
     zab_file file;
-    zab_header header;
-    int error = zab_file_open_header(&file, folder, (zab_name){.kind = kind}, MAGIC, &header, why);
+    int error = zab_file_open(&file, folder, (zab_name){.kind = kind}, why);
     if (error == ZAB_OK) {
-        *id = zab_get_u32(&header.fields);
-        copy->sequence = zab_get_u64(&header.fields);
-        copy->first_segment = zab_get_u64(&header.fields);
-        copy->last_segment = zab_get_u64(&header.fields);
-        zab_bytes state = zab_get_bytes(&header.fields);
-        if (header.fields.failed || state.size > ZAB_STATE_MAX) {
-            error = zab_file_damaged(&file, 0, "the header is malformed", why);
-        } else {
-            memcpy(copy->state, state.data, state.size);
-            copy->state_size = state.size;
-        }
+        zab_file_uncache(&file);
+        error = parse_copy(copy, &file, id, why);
     }
     zab_file_close(&file);
     return error;
@@ -77,9 +89,33 @@ int zab_manifest_write(zab_manifest *manifest, const zab_folder *folder, zab_rea
     zab_put_u64(&fields, manifest->first_segment);
     zab_put_u64(&fields, manifest->last_segment);
     zab_put_bytes(&fields, manifest->state, manifest->state_size);
+    zab_segment_put_description(&fields, &manifest->newest);
+    zab_put_u8(&fields, manifest->end_lost);
     int error = write_copy(&fields, folder, ZAB_FILE_STATE_A, why);
     if (error == ZAB_OK) {
         error = write_copy(&fields, folder, ZAB_FILE_STATE_B, why);
     }
     return error != ZAB_OK ? error : zab_folder_flush(folder, why);
+}
+
+int zab_manifest_scrub(zab_manifest *manifest, const zab_folder *folder, zab_reason *why)
+{
+    for (zab_file_kind kind = ZAB_FILE_STATE_A; kind <= ZAB_FILE_STATE_B; kind++) {
+        zab_manifest copy = {0};
+        uint32_t id = 0;
+        zab_reason reason;
+        int error = read_copy(&copy, folder, kind, &id, &reason);
+        if (error != ZAB_OK && error != ZAB_ECORRUPT) {
+            return ZAB_FAIL(why, error, "%s", reason.text);
+        }
+        if (error == ZAB_OK && id == folder->id && copy.sequence == manifest->sequence) {
+            continue;
+        }
+        if (error == ZAB_OK) {
+            zab_explain(&reason, "a copy of the state in %s was replaced", folder->disk.path);
+        }
+        zab_log(&folder->env, ZAB_LOG_WARNING, "%s; writing it again", reason.text);
+        return zab_manifest_write(manifest, folder, why);
+    }
+    return ZAB_OK;
 }

@@ -229,7 +229,8 @@ static int execute(memory *self, zab_storage_request *request)
     case ZAB_STORE_CLEAR:
         clear(self);
         break;
-    case ZAB_STORE_STATE: /* only `load` would read it, and that came first */
+    case ZAB_STORE_STATE:   /* only `load` would read it, and that came first */
+    case ZAB_STORE_RESERVE: /* refused by the check */
         break;
     }
     return ZAB_OK;
@@ -247,7 +248,7 @@ static void memory_submit(void *arg, zab_storage_request *request)
     if (self->error != ZAB_OK) {
         request->why = self->why;
     } else {
-        int error = zab_request_check(request);
+        int error = zab_request_check(request, ZAB_STORE_CLEAR);
         self->error = error != ZAB_OK ? error : execute(self, request);
         if (self->error != ZAB_OK) {
             self->why = request->why;

@@ -200,11 +200,39 @@ static int resize(void *self, int file, uint64_t size)
     return 0;
 }
 
+static int free_bytes(void *self, uint64_t *bytes)
+{
+    *bytes = ZAB_UNLIMITED_BYTES;
+    return keep(self);
+}
+
+static void uncache(void *self, int file)
+{
+    (void)self;
+    (void)file;
+}
+
 int zab_overlay_disk_open(const zab_env *env, const char *path, zab_disk *disk)
 {
-    static const zab_disk_ops ops = {keep,        unlock,     release,     list,      rename_file,
-                                     remove_file, keep,       create_file, open_file, close_file,
-                                     read_file,   write_file, flush_file,  resize,    resize};
+    static const zab_disk_ops ops = {
+        .lock = keep,
+        .unlock = unlock,
+        .release = release,
+        .list = list,
+        .rename = rename_file,
+        .remove = remove_file,
+        .flush_folder = keep,
+        .free_bytes = free_bytes,
+        .create = create_file,
+        .open = open_file,
+        .close = close_file,
+        .read = read_file,
+        .write = write_file,
+        .flush = flush_file,
+        .allocate = resize,
+        .truncate = resize,
+        .uncache = uncache,
+    };
     size_t path_size = strlen(path) + 1;
     overlay *self = zab_alloc(env, sizeof *self + path_size);
     if (self == NULL) {

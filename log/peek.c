@@ -48,7 +48,19 @@ static int find_owner(zab_folder *folder, zab_reason *why)
     if (error == ZAB_OK && !found) {
         return ZAB_FAIL(why, ZAB_EINVAL, "%s holds none of libzab's files", folder->disk.path);
     }
-    return error != ZAB_OK ? error : zab_manifest_owner(folder, &folder->id, why);
+    if (error == ZAB_OK) {
+        error = zab_manifest_owner(folder, &folder->id, why);
+    }
+    if (error != ZAB_ECORRUPT) {
+        return error;
+    }
+    folder->id = 0;
+    error = zab_segment_find_owner(folder, &folder->id, why);
+    if (error == ZAB_OK && folder->id == 0) {
+        return ZAB_FAIL(why, ZAB_ECORRUPT, "no state file or segment in %s has an intact header",
+                        folder->disk.path);
+    }
+    return error;
 }
 
 int zab_storage_peek(const zab_env *env, const char *path, zab_storage *storage, uint32_t *id,

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
@@ -122,6 +123,16 @@ static int posix_flush_folder(void *self)
     return errno_of(fsync(folder_of(self)));
 }
 
+static int posix_free_bytes(void *self, uint64_t *bytes)
+{
+    struct statvfs volume = {0};
+    int number = errno_of(fstatvfs(folder_of(self), &volume));
+    /* A volume with no limit, such as a ramfs, says that it has no blocks at all. */
+    *bytes =
+        volume.f_blocks > 0 ? (uint64_t)volume.f_bavail * volume.f_frsize : ZAB_UNLIMITED_BYTES;
+    return number;
+}
+
 static int posix_create(void *self, const char *name, int *file)
 {
     return open_file(self, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, file);
@@ -193,6 +204,12 @@ static int posix_truncate(void *self, int file, uint64_t size)
     return errno_of(ftruncate(file, (off_t)size));
 }
 
+static void posix_uncache(void *self, int file)
+{
+    (void)self;
+    (void)posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 /* Flushes the folder that holds the folder `path`. */
 static int flush_parent(const char *path)
 {
@@ -259,6 +276,7 @@ int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, za
         .rename = posix_rename,
         .remove = posix_remove,
         .flush_folder = posix_flush_folder,
+        .free_bytes = posix_free_bytes,
         .create = posix_create,
         .open = posix_open,
         .close = posix_close_file,
@@ -267,6 +285,7 @@ int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, za
         .flush = posix_flush,
         .allocate = posix_allocate,
         .truncate = posix_truncate,
+        .uncache = posix_uncache,
     };
     size_t path_size = strlen(path) + 1;
     posix_disk *self = zab_zalloc(env, sizeof *self + path_size);

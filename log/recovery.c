@@ -1,229 +1,251 @@
-/* Finds the log in a folder, and tells a torn write from damage. */
-#include "log/file_log.h"
+/* Finds where the log ends, which takes telling a torn write from damage, and then its holes.
+ *
+ * Blocks of the newest segment are proven if its description, a later block or the end file notes
+ * them as durable. A bad block among them is damage, and the first bad one after them is the end.
+ * What is learned here of the end goes into a new segment and the manifest in one step, so later
+ * loads know it too. */
+#include "log/recovery.h"
+
+#include "log/chain.h"
+#include "log/scan.h"
 
 #include <inttypes.h>
 
-/* The limit of the newest segment, which no later one sets. */
-#define NO_LIMIT UINT64_MAX
-
-typedef struct recovery {
-    zab_file_log *log;
-    zab_zxid snapshot;
-    uint64_t log_bytes;
-    zab_reason cause; /* why the log goes no further back */
-} recovery;
-
-static int read_header(const zab_folder *folder, uint64_t number, zab_segment *segment,
-                       zab_reason *why)
+/* Leaves the cursor's `last` at the last record that began in the blocks before `proven_blocks`.
+ * `*is_known` says whether the last of those blocks is intact. If not, the damage may reach
+ * further, and a bad block after it need not be a torn write. */
+static int pass_proven(zab_cursor *cursor, uint32_t proven_blocks, bool *is_known, zab_reason *why)
 {
-    uint32_t id = 0;
-    int error = zab_segment_read_header(segment, folder, number, &id, why);
-    if (error == ZAB_OK && id != folder->id) {
-        zab_file file = {.folder = folder, .name = zab_segment_name(number)};
-        return zab_file_damaged(&file, 0, "it is another member's", why);
+    if (proven_blocks == 1) {
+        zab_segment_header header;
+        int error =
+            zab_segment_read_header(&header, cursor->file.folder, cursor->segment.number, why);
+        *is_known = error == ZAB_OK;
+        return error == ZAB_ECORRUPT ? ZAB_OK : error;
     }
-    return error;
-}
-
-/* Collects the segments with live records, newest first. It stops at a gap, since the missing
- * segment may have voided records in those before it. */
-static int find_segments(recovery *self, zab_buf *found, zab_reason *why)
-{
-    const zab_manifest *manifest = self->log->manifest;
-    zab_zxid limit = NO_LIMIT;
-    for (uint64_t number = manifest->last_segment; number >= manifest->first_segment; number--) {
-        zab_segment segment;
-        int error = read_header(self->log->folder, number, &segment, &self->cause);
-        if (error == ZAB_ECORRUPT && found->size > 0) {
-            break;
-        }
-        if (error != ZAB_OK) {
-            return ZAB_FAIL(why, error, "%s", self->cause.text);
-        }
-        if (found->size == 0 || segment.previous < limit) {
-            limit = segment.previous;
-            zab_put_raw(found, &segment, sizeof segment);
-        }
-        if (found->failed) {
-            return zab_out_of_memory(why);
-        }
-    }
-    return ZAB_OK;
-}
-
-/* Finds the first intact block at or after `*index`, or sets that to the segment's end. */
-static int find_block(zab_cursor *cursor, uint32_t *index, zab_block *block, zab_reason *why)
-{
-    for (; *index < cursor->segment.end_block; ++*index) {
-        int error = zab_cursor_block(cursor, *index, block, NULL);
-        if (error == ZAB_OK) {
-            return ZAB_OK;
-        }
-        if (error != ZAB_ECORRUPT) {
-            return ZAB_FAIL(why, error, "cannot scan segment %" PRIx64 " in %s: %s",
-                            cursor->segment.number, cursor->file.folder->disk.path,
-                            zab_error_text(error));
-        }
-    }
-    return ZAB_OK;
-}
-
-/* Takes the highest durable offset and commit point in any intact block, even past damage. */
-static int survey(zab_cursor *cursor, zab_reason *why)
-{
-    zab_segment *segment = &cursor->segment;
-    if (segment->end_block < segment->block_count) {
-        return zab_file_damaged(&cursor->file, cursor->file.size, "the file ends too soon", why);
-    }
-    for (uint32_t index = segment->first_block;; index++) {
-        zab_block block = {0};
-        int error = find_block(cursor, &index, &block, why);
-        if (error != ZAB_OK || index >= segment->end_block) {
-            return error;
-        }
-        segment->durable_blocks = (uint32_t)zab_max(segment->durable_blocks, block.durable_blocks);
-        segment->committed = zab_max(segment->committed, block.committed);
-    }
-}
-
-/* Drops all of the log before the cursor's damage, if the snapshot covers all that is lost. */
-static int skip_damage(recovery *self, zab_cursor *cursor, zab_reason *why)
-{
-    uint32_t index = cursor->next_block + 1;
-    zab_block block = {0};
-    int error = find_block(cursor, &index, &block, why);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    if (index >= cursor->segment.end_block || block.previous > self->snapshot) {
-        return ZAB_ECORRUPT;
-    }
-    cursor->segment.first_block = index;
-    cursor->segment.previous = block.previous;
-    zab_cursor_move(cursor, index, block.previous);
-    zab_extent_begin(&self->log->extent, block.previous);
-    return ZAB_OK;
-}
-
-static void drop_earlier_log(recovery *self, const zab_reason *damage)
-{
-    zab_log(&self->log->folder->env, ZAB_LOG_WARNING, "%s; the snapshot covers what is lost",
-            damage->text);
-    zab_buf_rewind(&self->log->segments, 0);
-}
-
-/* Checks a segment's records through `limit`. Those in the blocks from `proven_blocks` on go into
- * the log's extent, and a bad block among these is the log's end. */
-static int check_records(recovery *self, zab_cursor *cursor, zab_zxid limit, uint32_t proven_blocks,
-                         zab_reason *why)
-{
-    zab_extent *tail = &self->log->extent;
-    zab_extent_begin(tail, cursor->last);
-    int error = ZAB_OK;
-    for (zab_zxid checked = cursor->last; error == ZAB_OK && checked < limit;
-         checked = cursor->last) {
-        uint32_t from = cursor->next_block;
+    uint32_t end_block = cursor->segment.end_block;
+    cursor->segment.end_block = (uint32_t)zab_min(end_block, proven_blocks);
+    int error = zab_cursor_seek(cursor, UINT64_MAX, why);
+    while (error == ZAB_OK) {
         zab_record record;
         error = zab_cursor_next(cursor, &record, why);
-        if (error == ZAB_ECORRUPT) {
-            if (cursor->next_block >= proven_blocks) {
-                return ZAB_OK;
-            }
-            error = skip_damage(self, cursor, why);
-            if (error == ZAB_OK) {
-                drop_earlier_log(self, why);
-            }
-        } else if (error == ZAB_OK) {
-            if (cursor->next_block > proven_blocks) {
-                zab_extent_add(tail, &record);
-            } else {
-                zab_extent_begin(tail, record.zxid);
-            }
-            if (record.zxid > self->snapshot) {
-                self->log_bytes += (cursor->next_block - from) * tail->block_bytes;
-            }
-        }
     }
-    if (error == ZAB_OK && cursor->last != limit) {
-        return zab_file_damaged(&cursor->file, (cursor->next_block - 1) * tail->block_bytes,
-                                "the next segment does not follow it", why);
-    }
-    return error;
+    *is_known = cursor->next_block >= proven_blocks;
+    cursor->segment.end_block = end_block;
+    return error == ZAB_ECORRUPT ? ZAB_OK : error;
 }
 
-/* Adds what is sound of a segment to the log. A later segment proves all of it, through `limit`. */
-static int check_segment(recovery *self, const zab_segment *segment, zab_zxid limit,
-                         zab_reason *why)
+/* Copies the whole records that follow the proven blocks into the log's extent. They may be only in
+ * the page cache, and after a failed flush no second one would write them. They may as well be
+ * acknowledged, so they are not written over. Sets `*loss` if damage hides the end. */
+static int copy_tail(zab_file_log *log, zab_cursor *cursor, uint32_t proven_blocks,
+                     zab_reason *loss, zab_reason *why)
 {
-    zab_file_log *log = self->log;
-    bool newest = limit == NO_LIMIT;
-    zab_cursor cursor;
-    int error = zab_cursor_open(&cursor, log->folder, segment, why);
-    if (error == ZAB_OK && newest) {
-        error = survey(&cursor, why);
-    }
-    uint32_t proven_blocks = newest ? cursor.segment.durable_blocks : UINT32_MAX;
+    bool is_known = false;
+    zab_reason reason = {""};
+    int error = pass_proven(cursor, proven_blocks, &is_known, &reason);
+    zab_block block = {.previous = cursor->last};
     if (error == ZAB_OK) {
-        error = check_records(self, &cursor, limit, proven_blocks, why);
+        error = zab_cursor_block(cursor, proven_blocks, &block, is_known ? &reason : NULL);
     }
-    if (error == ZAB_OK) {
-        log->active = cursor.segment;
-        log->active.end_block = newest ? proven_blocks : cursor.next_block;
-        zab_put_raw(&log->segments, &log->active, sizeof log->active);
-        error = log->segments.failed ? zab_out_of_memory(why) : ZAB_OK;
-    } else if (error == ZAB_ECORRUPT && limit <= self->snapshot) {
-        drop_earlier_log(self, why);
-        error = ZAB_OK;
-    }
-    zab_cursor_close(&cursor);
-    return error;
-}
-
-static int check_log(recovery *self, const zab_segment *newest_first, size_t count, zab_reason *why)
-{
-    zab_zxid start = count > 0 ? newest_first[count - 1].previous : 0;
-    if (start > self->snapshot) {
-        return ZAB_FAIL(why, ZAB_ECORRUPT,
-                        "no snapshot or segment holds the history from 0x%" PRIx64 " to 0x%" PRIx64
-                        ": %s",
-                        self->snapshot, start, self->cause.text);
-    }
-    for (size_t i = count; i-- > 0;) {
-        int error = check_segment(self, &newest_first[i],
-                                  i > 0 ? newest_first[i - 1].previous : NO_LIMIT, why);
-        if (error != ZAB_OK) {
-            return error;
+    is_known = is_known || error == ZAB_OK;
+    zab_zxid previous = error == ZAB_OK ? zab_max(block.previous, cursor->last) : cursor->last;
+    zab_cursor_move(cursor, proven_blocks, previous);
+    zab_extent_begin(&log->extent, previous);
+    while (error == ZAB_OK) {
+        zab_record record;
+        error = zab_cursor_next(cursor, &record, &reason);
+        if (error == ZAB_OK) {
+            zab_extent_add(&log->extent, &record);
         }
     }
-    const zab_file_log *log = self->log;
-    if (log->extent.last < self->snapshot) {
-        zab_file file = {.folder = log->folder, .name = zab_segment_name(log->active.number)};
-        return zab_file_damaged(&file, log->active.end_block * log->extent.block_bytes,
-                                "the log ends before the snapshot", why);
+    if (error != ZAB_ECORRUPT) {
+        return ZAB_FAIL(why, error, "%s", reason.text);
+    }
+    if (!is_known || cursor->unreadable) {
+        *loss = reason;
     }
     return ZAB_OK;
 }
 
-int zab_file_log_recover(zab_file_log *log, zab_stored *stored, zab_reason *why)
+/* Leaves in the log's extent what the next segment must start with, and in `*proven_blocks` how
+ * much of the newest one that leaves in use. Sets `*loss` if that may not be all of the log. */
+static int read_newest(zab_recovery *self, uint32_t *proven_blocks, zab_reason *loss,
+                       zab_reason *why)
 {
-    recovery self = {.log = log, .snapshot = stored->snapshot};
-    zab_explain(&self.cause, "a snapshot is missing from %s", log->folder->disk.path);
-    zab_buf found = {.env = &log->folder->env};
-    int error = find_segments(&self, &found, why);
-    size_t count = found.size / sizeof(zab_segment);
+    zab_file_log *log = self->log;
+    const zab_segment *newest = &log->manifest->newest;
+    zab_extent_begin(&log->extent, log->active.previous);
+    zab_cursor cursor;
+    int error = zab_cursor_open(&cursor, log->folder, newest, why);
+    if (error == ZAB_ECORRUPT) {
+        *loss = *why;
+    } else if (error == ZAB_OK) {
+        error = zab_chain_survey(&cursor, why);
+    }
+    *proven_blocks = (uint32_t)zab_max(cursor.segment.durable_blocks, self->end.end_block);
     if (error == ZAB_OK) {
-        error = check_log(&self, (const zab_segment *)found.data, count, why);
+        error = copy_tail(log, &cursor, *proven_blocks, loss, why);
     }
-    zab_buf_free(&found);
-    if (error == ZAB_OK && count > 0) {
-        error = zab_file_open(&log->file, log->folder, zab_segment_name(log->active.number), why);
+    if (error == ZAB_OK &&
+        newest->end_block < zab_max(newest->block_count, self->end.block_count)) {
+        zab_file_explain_damage(&cursor.file, cursor.file.size, "the file ends too soon", loss);
     }
+    log->committed = zab_max(log->committed, cursor.segment.committed);
+    zab_cursor_close(&cursor);
+    return error == ZAB_ECORRUPT ? ZAB_OK : error;
+}
+
+/* Ends the newest segment and starts the next. Sets `*loss` if the end is lost. */
+static int continue_log(zab_recovery *self, zab_reason *loss, zab_reason *why)
+{
+    zab_file_log *log = self->log;
+    const zab_stored *stored = self->stored;
+    log->active = ((const zab_segment *)(log->segments.data + log->segments.size))[-1];
+    zab_extent_begin(&log->extent, 0);
+    uint32_t proven_blocks = 0;
+    bool is_new = log->manifest->last_segment == 0;
+    int error = is_new ? ZAB_OK : read_newest(self, &proven_blocks, loss, why);
     if (error != ZAB_OK) {
         return error;
     }
-    stored->committed = log->committed = log->active.committed;
-    stored->log_bytes = self.log_bytes;
-    /* The unproven tail may be only in the page cache, and after a failed flush no second one would
-     * write it. It may as well be acknowledged, so it is copied rather than written over. */
-    return zab_file_log_start_segment(log, why);
+    bool is_whole = !is_new && loss->text[0] == '\0';
+    if (self->end.clean) {
+        *loss = (zab_reason){""};
+    }
+    /* A snapshot is saved only after its records, so even a damaged one proves them. */
+    zab_zxid proven = zab_max(self->end.last, zab_max(stored->snapshot, stored->worn));
+    if (log->extent.last < proven) {
+        is_whole = false;
+        zab_extent_begin(&log->extent, proven);
+        if (loss->text[0] == '\0' && !(self->end.clean && proven == self->end.last)) {
+            zab_explain(loss, "the log in %s ends before 0x%" PRIx64 ", which it once held",
+                        log->folder->disk.path, proven);
+        }
+    }
+    /* A segment whose end is damaged keeps all its bytes, for a person to look at. */
+    if (is_whole) {
+        log->active.end_block = proven_blocks;
+        error = zab_file_open(&log->file, log->folder, zab_segment_name(log->active.number), why);
+    }
+    log->committed = zab_min(zab_max(log->committed, self->end.committed), log->extent.last);
+    log->manifest->end_lost = log->manifest->end_lost || loss->text[0] != '\0';
+    return error != ZAB_OK ? error : zab_file_log_start_segment(log, why);
+}
+
+/* A walk over the intact records. */
+typedef struct walk {
+    zab_recovery *recovery;
+    zab_scan scan;
+    zab_sink sink;
+    zab_zxid start; /* of the run of records that reaches the snapshot */
+    zab_zxid last;
+} walk;
+
+static void warn_of_damage(walk *self, const char *outcome)
+{
+    if (self->scan.damage.text[0] != '\0') {
+        zab_log(&self->recovery->log->folder->env, ZAB_LOG_WARNING, "%s; %s",
+                self->scan.damage.text, outcome);
+        self->scan.damage.text[0] = '\0';
+    }
+}
+
+/* Accounts for all between the last record and `previous`, while looking for the start. */
+static void pass_covered(walk *self, zab_zxid previous)
+{
+    zab_zxid snapshot = self->recovery->stored->snapshot;
+    if (previous > self->last) {
+        self->start = zab_min(previous, snapshot);
+    }
+    if (previous > self->last && previous <= snapshot) {
+        warn_of_damage(self, "the snapshot covers what is lost");
+    }
+    self->scan.damage.text[0] = '\0';
+}
+
+static int find_start(void *arg, const zab_record *record)
+{
+    walk *self = arg;
+    pass_covered(self, record->previous);
+    self->last = record->zxid;
+    return self->last < self->recovery->stored->snapshot ? ZAB_OK : ZAB_EBUSY;
+}
+
+/* The same, while giving the records. */
+static void pass_hole(walk *self, zab_zxid previous)
+{
+    zab_stored *stored = self->recovery->stored;
+    if (previous <= self->last) {
+        warn_of_damage(self, "no record is lost");
+        return;
+    }
+    zab_reason hole;
+    zab_explain(&hole, "the records after 0x%" PRIx64 " through 0x%" PRIx64 " are lost: %s",
+                self->last, previous, self->scan.damage.text);
+    zab_reason_keep_first(&self->recovery->damage, &hole);
+    self->scan.damage.text[0] = '\0';
+    stored->worn = zab_max(stored->worn, previous);
+}
+
+static int give(void *arg, const zab_record *record)
+{
+    walk *self = arg;
+    pass_hole(self, record->previous);
+    self->last = record->zxid;
+    if (record->zxid > self->recovery->stored->snapshot) {
+        self->recovery->stored->log_bytes += self->scan.record_bytes;
+    }
+    return self->sink.take(self->sink.arg, record);
+}
+
+/* Records that a hole parts from the snapshot are of no use, so a first walk finds where to start.
+ */
+static int give_records(zab_recovery *recovery, zab_sink sink, zab_reason *why)
+{
+    zab_file_log *log = recovery->log;
+    zab_zxid snapshot = recovery->stored->snapshot;
+    walk self = {.recovery = recovery, .sink = sink, .start = zab_file_log_start(log)};
+    self.last = self.start;
+    self.scan = (zab_scan){.sink = {find_start, &self}};
+    int error = self.start < snapshot ? zab_scan_run(&self.scan, log, self.start, why) : ZAB_OK;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (self.last < snapshot) {
+        pass_covered(&self, log->last);
+    }
+    self.last = self.start;
+    self.scan = (zab_scan){.sink = {give, &self}};
+    error = zab_scan_run(&self.scan, log, self.start, why);
+    pass_hole(&self, log->last);
+    return error;
+}
+
+int zab_recovery_run(zab_recovery *recovery, zab_sink sink, zab_reason *why)
+{
+    zab_file_log *log = recovery->log;
+    zab_stored *stored = recovery->stored;
+    if (recovery->end.segment != log->manifest->last_segment) {
+        recovery->end = (zab_log_end){0};
+    }
+    zab_reason loss = {""};
+    int error = zab_chain_find(log, stored->snapshot, &recovery->end, why);
+    if (error == ZAB_OK) {
+        error = continue_log(recovery, &loss, why);
+    }
+    if (error == ZAB_OK) {
+        error = give_records(recovery, sink, why);
+    }
+    stored->last = log->last;
+    stored->committed = log->committed;
+    stored->end_lost = log->manifest->end_lost;
+    if (stored->end_lost) {
+        zab_reason end;
+        zab_explain(&end, "records after 0x%" PRIx64 " may be lost: %s", log->last,
+                    loss.text[0] != '\0' ? loss.text
+                                         : "an earlier start found the log's end damaged");
+        zab_reason_keep_first(&recovery->damage, &end);
+    }
+    return error;
 }

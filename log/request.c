@@ -43,9 +43,9 @@ static int check_size(size_t size, size_t limit, const char *what, zab_reason *w
     return ZAB_OK;
 }
 
-int zab_request_check(zab_storage_request *request)
+int zab_request_check(zab_storage_request *request, zab_storage_op last_op)
 {
-    if (request->op < ZAB_STORE_STATE || request->op > ZAB_STORE_CLEAR) {
+    if (request->op < ZAB_STORE_STATE || request->op > last_op) {
         return ZAB_FAIL(&request->why, ZAB_EUNSUPPORTED, "unknown storage operation %d",
                         (int)request->op);
     }

@@ -30,8 +30,8 @@ static inline bool zab_op_passes_nothing(zab_storage_op op)
     return zab_op_is_barrier(op) || op == ZAB_STORE_SNAPSHOT_SAVE || op == ZAB_STORE_PURGE;
 }
 
-/* Refuses an unknown operation, and bytes over their limit. */
-int zab_request_check(zab_storage_request *request);
+/* Refuses an operation beyond the last that the storage knows, and bytes over their limit. */
+int zab_request_check(zab_storage_request *request, zab_storage_op last_op);
 /* Refuses an append that does not continue a log that ends at `last`. */
 int zab_request_check_append(zab_storage_request *request, zab_zxid last);
 

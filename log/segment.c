@@ -5,6 +5,8 @@
 
 #include "zab/base/crc32c.h"
 
+#include <inttypes.h>
+
 enum {
     MAGIC = 0x5a41424c, /* ZABL */
     RECORD_HEADER_BYTES = 12,
@@ -38,44 +40,107 @@ static uint32_t checksum(const uint8_t *block, size_t block_bytes, uint32_t salt
     return zab_crc32c(salt ^ index, block + AT_DURABLE, block_bytes - AT_DURABLE);
 }
 
-int zab_segment_write_header(const zab_segment *segment, const zab_file *file, zab_reason *why)
+void zab_segment_put_description(zab_buf *fields, const zab_segment *segment)
 {
-    size_t block_bytes = file->folder->disk.block_bytes;
+    zab_put_u64(fields, segment->previous);
+    zab_put_u64(fields, segment->committed);
+    zab_put_u32(fields, segment->salt);
+    zab_put_u32(fields, segment->block_count);
+    zab_put_u32(fields, segment->durable_blocks);
+}
+
+void zab_segment_get_description(zab_reader *fields, zab_segment *segment)
+{
+    segment->previous = zab_get_u64(fields);
+    segment->committed = zab_get_u64(fields);
+    segment->salt = zab_get_u32(fields);
+    segment->block_count = zab_get_u32(fields);
+    segment->durable_blocks = zab_get_u32(fields);
+}
+
+int zab_segment_write_header(const zab_segment *segment, const zab_segment *before,
+                             const zab_file *file, zab_reason *why)
+{
     zab_header header;
-    zab_buf fields = zab_header_begin(&header, MAGIC, block_bytes);
+    zab_buf fields = zab_header_begin(&header, MAGIC, file->folder->disk.block_bytes);
     zab_put_u32(&fields, file->folder->id);
     zab_put_u64(&fields, segment->number);
-    zab_put_u64(&fields, segment->previous);
-    zab_put_u64(&fields, segment->committed);
-    zab_put_u32(&fields, segment->salt);
-    zab_put_u32(&fields, segment->block_count);
-    zab_put_u32(&fields, segment->durable_blocks);
+    zab_segment_put_description(&fields, segment);
+    zab_segment_put_description(&fields, before);
     return zab_header_write(&fields, file, why);
 }
 
-int zab_segment_read_header(zab_segment *segment, const zab_folder *folder, uint64_t number,
-                            uint32_t *id, zab_reason *why)
+static uint32_t count_blocks(const zab_file *file)
 {
+    return (uint32_t)zab_min(file->size / file->folder->disk.block_bytes, INT32_MAX);
+}
+
+static int parse_header(zab_segment_header *header, const zab_file *file, zab_reason *why)
+{
+    zab_header frame;
+    int error = zab_header_read(&frame, MAGIC, file, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    uint32_t id = zab_get_u32(&frame.fields);
+    if (zab_get_u64(&frame.fields) != file->name.number) {
+        return zab_file_damaged(file, 0, "the header is that of another file", why);
+    }
+    header->id = id;
+    zab_segment_get_description(&frame.fields, &header->own);
+    zab_segment_get_description(&frame.fields, &header->before);
+    return ZAB_OK;
+}
+
+int zab_segment_read_header(zab_segment_header *header, const zab_folder *folder, uint64_t number,
+                            zab_reason *why)
+{
+    *header = (zab_segment_header){.own.number = number, .before.number = number - 1};
     zab_file file;
-    zab_header header;
-    int error = zab_file_open_header(&file, folder, zab_segment_name(number), MAGIC, &header, why);
+    int error = zab_file_open(&file, folder, zab_segment_name(number), why);
     if (error == ZAB_OK) {
-        *id = zab_get_u32(&header.fields);
-        segment->number = zab_get_u64(&header.fields);
-        segment->previous = zab_get_u64(&header.fields);
-        segment->committed = zab_get_u64(&header.fields);
-        segment->salt = zab_get_u32(&header.fields);
-        segment->block_count = zab_get_u32(&header.fields);
-        segment->durable_blocks = zab_get_u32(&header.fields);
-        segment->first_block = 1;
-        segment->end_block =
-            (uint32_t)zab_min(segment->block_count, file.size / folder->disk.block_bytes);
-        if (header.fields.failed || segment->number != number) {
-            error = zab_file_damaged(&file, 0, "the header is that of another file", why);
-        }
+        header->own.end_block = count_blocks(&file);
+        error = parse_header(header, &file, why);
     }
     zab_file_close(&file);
     return error;
+}
+
+typedef struct search {
+    uint64_t above;
+    uint64_t found;
+} search;
+
+static void consider(void *arg, zab_name name)
+{
+    search *self = arg;
+    if (name.kind == ZAB_FILE_SEGMENT && name.number < self->above) {
+        self->found = zab_max(self->found, name.number);
+    }
+}
+
+int zab_segment_find_below(const zab_folder *folder, uint64_t *number, zab_reason *why)
+{
+    search nearest = {.above = *number};
+    int error = zab_folder_list(folder, consider, &nearest, why);
+    *number = nearest.found;
+    return error;
+}
+
+int zab_segment_find_owner(const zab_folder *folder, uint32_t *id, zab_reason *why)
+{
+    for (uint64_t number = UINT64_MAX;;) {
+        int error = zab_segment_find_below(folder, &number, why);
+        if (error != ZAB_OK || number == 0) {
+            return error;
+        }
+        zab_segment_header header;
+        error = zab_segment_read_header(&header, folder, number, why);
+        if (error != ZAB_ECORRUPT) {
+            *id = header.id;
+            return error;
+        }
+    }
 }
 
 void zab_extent_begin(zab_extent *extent, zab_zxid previous)
@@ -150,8 +215,15 @@ int zab_cursor_open(zab_cursor *cursor, const zab_folder *folder, const zab_segm
 {
     *cursor =
         (zab_cursor){.segment = *segment, .window.env = &folder->env, .joined.env = &folder->env};
-    zab_cursor_move(cursor, segment->first_block, segment->previous);
-    return zab_file_open(&cursor->file, folder, zab_segment_name(segment->number), why);
+    zab_cursor_move(cursor, 1, segment->previous);
+    int error = zab_file_open(&cursor->file, folder, zab_segment_name(segment->number), why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    cursor->segment.end_block = (uint32_t)zab_min(segment->end_block, count_blocks(&cursor->file));
+    return zab_segment_is_described(segment)
+               ? ZAB_OK
+               : zab_file_damaged(&cursor->file, 0, "the header is lost, and so is its copy", why);
 }
 
 void zab_cursor_close(zab_cursor *cursor)
@@ -167,25 +239,39 @@ static int damaged(const zab_cursor *cursor, uint32_t index, const char *what, z
                             what, why);
 }
 
-/* Reads ahead only when the blocks are asked for in order, so that a search stays cheap. */
+static int fill_window(zab_cursor *cursor, uint32_t index, uint32_t count, zab_reason *why)
+{
+    size_t block_bytes = cursor->file.folder->disk.block_bytes;
+    zab_buf_rewind(&cursor->window, 0);
+    cursor->window_block = index;
+    if (!zab_buf_reserve(&cursor->window, count * block_bytes)) {
+        return zab_out_of_memory(why);
+    }
+    int error = zab_file_read(&cursor->file, (uint64_t)index * block_bytes, cursor->window.data,
+                              count * block_bytes, why);
+    cursor->window.size = error == ZAB_OK ? count * block_bytes : 0;
+    return error;
+}
+
+/* Reads ahead only when the blocks are asked for in order, so that a search stays cheap. A block
+ * that cannot be read must not take its neighbours with it. */
 static int fetch(zab_cursor *cursor, uint32_t index, const uint8_t **block, zab_reason *why)
 {
     size_t block_bytes = cursor->file.folder->disk.block_bytes;
     size_t window_end = cursor->window_block + cursor->window.size / block_bytes;
     if (index < cursor->window_block || index >= window_end) {
-        size_t count =
-            index == window_end ? zab_min(READ_AHEAD_BLOCKS, cursor->segment.end_block - index) : 1;
-        zab_buf_rewind(&cursor->window, 0);
-        if (!zab_buf_reserve(&cursor->window, count * block_bytes)) {
-            return zab_out_of_memory(why);
+        bool reads_ahead = index == window_end && index >= cursor->careful_end;
+        uint32_t left = cursor->segment.end_block - index;
+        uint32_t count = reads_ahead ? (uint32_t)zab_min(READ_AHEAD_BLOCKS, left) : 1;
+        int error = fill_window(cursor, index, count, why);
+        if (error == ZAB_ECORRUPT && count > 1) {
+            cursor->careful_end = index + count;
+            error = fill_window(cursor, index, 1, why);
         }
-        int error = zab_file_read(&cursor->file, (uint64_t)index * block_bytes, cursor->window.data,
-                                  count * block_bytes, why);
+        cursor->unreadable = error == ZAB_ECORRUPT;
         if (error != ZAB_OK) {
             return error;
         }
-        cursor->window.size = count * block_bytes;
-        cursor->window_block = index;
     }
     *block = cursor->window.data + (index - cursor->window_block) * block_bytes;
     return ZAB_OK;
@@ -193,6 +279,7 @@ static int fetch(zab_cursor *cursor, uint32_t index, const uint8_t **block, zab_
 
 int zab_cursor_block(zab_cursor *cursor, uint32_t index, zab_block *block, zab_reason *why)
 {
+    cursor->unreadable = false;
     if (index >= cursor->segment.end_block) {
         return damaged(cursor, index, "the file ends too soon", why);
     }
@@ -219,6 +306,24 @@ int zab_cursor_block(zab_cursor *cursor, uint32_t index, zab_block *block, zab_r
     return ZAB_OK;
 }
 
+int zab_cursor_find(zab_cursor *cursor, uint32_t *index, uint32_t end, zab_block *block,
+                    zab_reason *why)
+{
+    for (; *index < end; ++*index) {
+        int error = zab_cursor_block(cursor, *index, block, NULL);
+        if (error == ZAB_OK) {
+            return ZAB_OK;
+        }
+        if (error != ZAB_ECORRUPT) {
+            return ZAB_FAIL(why, error, "cannot scan segment %" PRIx64 " in %s: %s",
+                            cursor->segment.number, cursor->file.folder->disk.path,
+                            zab_error_text(error));
+        }
+    }
+    *index = end;
+    return ZAB_OK;
+}
+
 void zab_cursor_move(zab_cursor *cursor, uint32_t index, zab_zxid previous)
 {
     cursor->rest = (zab_reader){0};
@@ -228,22 +333,33 @@ void zab_cursor_move(zab_cursor *cursor, uint32_t index, zab_zxid previous)
 
 int zab_cursor_seek(zab_cursor *cursor, zab_zxid zxid, zab_reason *why)
 {
-    zab_cursor_move(cursor, cursor->segment.first_block, cursor->segment.previous);
+    zab_cursor_move(cursor, 1, cursor->segment.previous);
     uint32_t end = cursor->segment.end_block;
     while (cursor->next_block + 1 < end) {
         uint32_t middle = cursor->next_block + (end - cursor->next_block) / 2;
-        zab_block block;
-        int error = zab_cursor_block(cursor, middle, &block, why);
+        uint32_t intact = middle;
+        zab_block block = {0};
+        int error = zab_cursor_find(cursor, &intact, end, &block, why);
         if (error != ZAB_OK) {
             return error;
         }
-        if (block.previous <= zxid) {
-            zab_cursor_move(cursor, middle, block.previous);
+        if (intact < end && block.previous <= zxid) {
+            zab_cursor_move(cursor, intact, block.previous);
         } else {
             end = middle;
         }
     }
     return ZAB_OK;
+}
+
+int zab_cursor_skip(zab_cursor *cursor, zab_reason *why)
+{
+    uint32_t end = cursor->segment.end_block;
+    uint32_t index = cursor->next_block + 1;
+    zab_block block = {0};
+    int error = zab_cursor_find(cursor, &index, end, &block, why);
+    zab_cursor_move(cursor, index, zab_max(cursor->last, index < end ? block.previous : 0));
+    return error;
 }
 
 /* Between records, this skips what is left of one that began before the cursor's first block. */

@@ -12,6 +12,7 @@ enum {
     MAGIC = 0x5a414250, /* ZABP */
     HEADER_BYTES = 64,
     PIECE_HEADER_BYTES = 8,
+    CURSOR_OFFSET_BITS = 44,
     /* The log's flushes may have to wait behind this much. */
     UNFLUSHED_BYTES_MAX = 1 << 20
 };
@@ -86,11 +87,18 @@ typedef struct reader {
 } reader;
 
 /* Close the reader even if this fails. */
-static int reader_open(reader *self, const zab_folder *folder, zab_name name, zab_reason *why)
+static int reader_open(reader *self, const zab_folder *folder, zab_name name, bool scrub,
+                       zab_reason *why)
 {
     *self = (reader){.piece.env = &folder->env};
     zab_header header;
-    int error = zab_file_open_header(&self->file, folder, name, MAGIC, &header, why);
+    int error = zab_file_open(&self->file, folder, name, why);
+    if (error == ZAB_OK && scrub) {
+        zab_file_uncache(&self->file);
+    }
+    if (error == ZAB_OK) {
+        error = zab_header_read(&header, MAGIC, &self->file, why);
+    }
     if (error != ZAB_OK) {
         return error;
     }
@@ -135,18 +143,30 @@ static int read_piece(reader *self, uint64_t *offset, zab_reason *why)
     return error;
 }
 
+/* A cursor is an offset and some bits of the salt. Another snapshot at the same zxid may replace
+ * this one, and a reader must not get pieces of both. */
+static uint64_t cursor_at(const reader *self, uint64_t offset)
+{
+    return (uint64_t)self->header.salt << CURSOR_OFFSET_BITS | offset;
+}
+
 int zab_snapshot_read(const zab_folder *folder, uint64_t first_segment,
                       zab_storage_request *request)
 {
     reader self;
-    uint64_t offset = request->cursor > 0 ? request->cursor : HEADER_BYTES;
-    int error =
-        reader_open(&self, folder, zab_snapshot_name(first_segment, request->zxid), &request->why);
+    zab_name name = zab_snapshot_name(first_segment, request->zxid);
+    int error = reader_open(&self, folder, name, request->scrub, &request->why);
+    uint64_t offset = request->cursor > 0 ? request->cursor ^ cursor_at(&self, 0) : HEADER_BYTES;
+    if (error == ZAB_OK && offset >> CURSOR_OFFSET_BITS != 0) {
+        error = ZAB_FAIL(&request->why, ZAB_ECORRUPT,
+                         "the snapshot at 0x%" PRIx64 " was replaced while it was being read",
+                         request->zxid);
+    }
     if (error == ZAB_OK) {
         error = read_piece(&self, &offset, &request->why);
     }
     if (error == ZAB_OK) {
-        request->cursor = offset;
+        request->cursor = cursor_at(&self, offset);
         request->last = offset >= self.header.file_bytes;
         zab_record piece = {.bytes = zab_buf_bytes(&self.piece)};
         error = zab_sink_result(zab_sink_give(request->sink, &piece, &request->why));
@@ -158,7 +178,7 @@ int zab_snapshot_read(const zab_folder *folder, uint64_t first_segment,
 int zab_snapshot_verify(const zab_folder *folder, zab_name name, uint64_t *bytes, zab_reason *why)
 {
     reader self;
-    int error = reader_open(&self, folder, name, why);
+    int error = reader_open(&self, folder, name, false, why);
     *bytes = 0;
     for (uint64_t offset = HEADER_BYTES; error == ZAB_OK && offset < self.header.file_bytes;) {
         error = read_piece(&self, &offset, why);

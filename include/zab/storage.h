@@ -56,7 +56,8 @@ typedef enum zab_storage_op {
      * `stored_bytes`. */
     ZAB_STORE_APPEND,
     /* Removes the records after `zxid`, which is a record or the first record's `previous`.
-     * Healing: it may also be a record that is lost, the newest snapshot's zxid, or the end. */
+     * Healing: it may also be a record that is lost, the newest snapshot's zxid, or the end. The
+     * commit point falls to `zxid`, if it was higher. */
     ZAB_STORE_TRUNCATE,
     /* Gives `sink` the records after `zxid`, in order, until it has enough or the log ends.
      * Healing: `zxid` may be a record that is lost. It stops before damage, and fails only if it
@@ -74,7 +75,8 @@ typedef enum zab_storage_op {
     ZAB_STORE_SNAPSHOT_INSTALL,
     /* Gives `sink` one piece of the snapshot at `zxid`, as a record with only `bytes` set. `cursor`
      * is 0 for the first piece; the storage sets it for the next, and sets `last`. A cursor may be
-     * used again, for as long as the snapshot is kept. */
+     * used again, for as long as the snapshot is kept. Healing: a read of one that has been
+     * replaced or dropped fails as one that meets damage does. */
     ZAB_STORE_SNAPSHOT_READ,
     /* May drop the snapshots before `zxid` and the records up to it. That zxid is at most the
      * newest snapshot's zxid. */
@@ -131,8 +133,9 @@ typedef struct zab_stored {
     bool damaged;
 
     /* Healing. `snapshot` is then the newest one that is intact, and `load` gives every intact
-     * record after it. A lost record is a hole between a record and the next one's `previous`, or
-     * before `last`, and the log takes requests as ever. `why` says where any damage is. */
+     * record after it. A lost record is a hole between the snapshot or a record and the next one's
+     * `previous`, or before `last`, and the log takes requests as ever. `committed` is at most
+     * `last`. With `end_lost` or `worn`, `why` names the first damage. */
     bool heals;
     zab_zxid last; /* the end of the log, whether or not that record is intact */
     /* Durable records after `last` may be lost without a trace. Every `load` says so, until a

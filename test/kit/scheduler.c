@@ -136,19 +136,29 @@ int zab_sim_boot(zab_sim_server *server, zab_broadcast_options *options, zab_rea
     return error;
 }
 
-/* Closing writes nothing and sends nothing, so to the others it is a crash. */
-void zab_sim_kill(zab_sim_server *server, bool loses_power)
+/* Closing sends nothing, so to the others it is a crash. */
+void zab_sim_stop(zab_sim_server *server)
 {
     if (server->broadcast != NULL) {
-        if (loses_power) {
-            zab_sim_net_vanish(server->world->net, server->id);
-        }
         server->broadcast = NULL;
         server->world->hooks.close(server);
     }
     server->completed = (zab_requests){0};
     memset(server->flushing, 0, sizeof server->flushing);
-    (loses_power ? zab_sim_disk_lose_power : zab_sim_disk_crash)(server->disk);
+    zab_sim_disk_crash(server->disk);
+}
+
+/* The disk dies first, so that closing cannot mark the log's end as clean. */
+void zab_sim_kill(zab_sim_server *server, bool loses_power)
+{
+    if (server->broadcast != NULL && loses_power) {
+        zab_sim_net_vanish(server->world->net, server->id);
+    }
+    zab_sim_disk_die_after(server->disk, 0);
+    zab_sim_stop(server);
+    if (loses_power) {
+        zab_sim_disk_lose_power(server->disk);
+    }
 }
 
 void zab_sim_schedule_lanes(zab_sim_server *server)

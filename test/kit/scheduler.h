@@ -95,6 +95,8 @@ void zab_sim_add_server(zab_sim_world *world, zab_sim_server *server, zab_env en
 int zab_sim_boot(zab_sim_server *server, zab_broadcast_options *options, zab_reason *why);
 /* Closes the replica, if there is one, and leaves the disk as a crash or a power loss would. */
 void zab_sim_kill(zab_sim_server *server, bool loses_power);
+/* The same, but the storage is closed on a living disk: a clean stop. */
+void zab_sim_stop(zab_sim_server *server);
 
 /* Does the next thing that is due before `end_us`, or moves the clock there and returns false. It
  * may be called inside a step: a server whose turn is on the stack waits, and its disk goes on. */

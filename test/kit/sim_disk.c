@@ -137,6 +137,14 @@ static int sim_flush_folder(void *self)
     return 0;
 }
 
+static int sim_free_bytes(void *self, uint64_t *bytes)
+{
+    const zab_sim_disk *disk = self;
+    uint64_t capacity = zab_min(disk->capacity_bytes, ZAB_UNLIMITED_BYTES);
+    *bytes = capacity - zab_min(capacity, zab_sim_disk_used_bytes(disk));
+    return fails(self) ? EIO : 0;
+}
+
 static int sim_create(void *self, const char *name, int *file)
 {
     zab_sim_disk *disk = self;
@@ -160,7 +168,8 @@ static int sim_create(void *self, const char *name, int *file)
         node->used = true;
         node->open_count = 1;
         node->file = (zab_sim_file){.sector_bytes = disk->block_bytes / SECTORS_PER_BLOCK};
-        node->file.cached.env = node->file.durable.env = node->file.dirty.env = &disk->env;
+        node->file.cached.env = node->file.durable.env = node->file.dirty.env =
+            node->file.unreadable.env = &disk->env;
     }
     return number;
 }
@@ -187,14 +196,13 @@ static void sim_close(void *self, int file)
 static int sim_read(void *self, int file, uint64_t offset, void *out, size_t size)
 {
     if (fails(self)) {
-        return EIO;
+        return ENXIO; /* the whole device fails, whereas EIO would mean a bad sector */
     }
     const zab_sim_file *source = &zab_sim_inode_at(self, file)->file;
     if (offset > source->size || size > source->size - offset) {
         return ENODATA;
     }
-    zab_sim_file_read(source, offset, out, size);
-    return 0;
+    return zab_sim_file_read(source, offset, out, size) ? 0 : EIO;
 }
 
 static int sim_write(void *self, int file, uint64_t offset, const void *data, size_t size)
@@ -236,6 +244,14 @@ static int sim_resize(void *self, int file, uint64_t size)
     return 0;
 }
 
+/* Damage strikes the cache and the medium alike, so there is nothing to learn from the one alone.
+ */
+static void sim_uncache(void *self, int file)
+{
+    (void)self;
+    (void)file;
+}
+
 zab_disk zab_sim_disk_seam(zab_sim_disk *disk)
 {
     static const zab_disk_ops ops = {
@@ -246,6 +262,7 @@ zab_disk zab_sim_disk_seam(zab_sim_disk *disk)
         .rename = sim_rename,
         .remove = sim_remove,
         .flush_folder = sim_flush_folder,
+        .free_bytes = sim_free_bytes,
         .create = sim_create,
         .open = sim_open,
         .close = sim_close,
@@ -254,6 +271,7 @@ zab_disk zab_sim_disk_seam(zab_sim_disk *disk)
         .flush = sim_flush,
         .allocate = sim_resize,
         .truncate = sim_resize,
+        .uncache = sim_uncache,
     };
     return (zab_disk){&ops, disk, "sim", disk->block_bytes};
 }

@@ -60,14 +60,14 @@ void zab_sim_disk_free(zab_sim_disk *disk);
 zab_disk zab_sim_disk_seam(zab_sim_disk *disk);
 
 /* After `count` more operations the process is dead: a write that it dies in is cut short, and all
- * else fails with EIO and no effect until one of the two calls below. */
+ * else fails with no effect until one of the two calls below. */
 void zab_sim_disk_die_after(zab_sim_disk *disk, uint64_t count);
 /* Whether an operation has met that death. */
 bool zab_sim_disk_is_dead(const zab_sim_disk *disk);
 
-/* Both call off a death or failure that is still to come. Close the storage first; that writes
- * nothing. A crash keeps the page cache. A power loss keeps, loses or tears each sector, and keeps
- * or loses each change of size or name, that was not flushed. */
+/* Both call off a death or failure that is still to come. Close the storage first, which is a
+ * clean stop unless the process is dead. A crash keeps the page cache. A power loss keeps, loses or
+ * tears each sector, and keeps or loses each change of size or name, that was not flushed. */
 void zab_sim_disk_crash(zab_sim_disk *disk);
 void zab_sim_disk_lose_power(zab_sim_disk *disk);
 

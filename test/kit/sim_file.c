@@ -7,6 +7,7 @@ void zab_sim_file_free(zab_sim_file *file)
     zab_buf_free(&file->cached);
     zab_buf_free(&file->durable);
     zab_buf_free(&file->dirty);
+    zab_buf_free(&file->unreadable);
 }
 
 static void zero_from(zab_buf *buf, uint64_t offset)
@@ -22,8 +23,8 @@ static bool cover(zab_sim_file *file, size_t sector_count)
         return true;
     }
     size_t added = sector_count - file->dirty.size;
-    zab_buf *bufs[] = {&file->cached, &file->durable, &file->dirty};
-    size_t extras[] = {added * file->sector_bytes, added * file->sector_bytes, added};
+    zab_buf *bufs[] = {&file->cached, &file->durable, &file->dirty, &file->unreadable};
+    size_t extras[] = {added * file->sector_bytes, added * file->sector_bytes, added, added};
     for (size_t i = 0; i < ZAB_COUNT_OF(bufs); i++) {
         if (!zab_buf_reserve(bufs[i], extras[i])) {
             zab_buf_rewind(bufs[i], bufs[i]->size);
@@ -40,17 +41,25 @@ static bool cover(zab_sim_file *file, size_t sector_count)
 static void mark_dirty(zab_sim_file *file, uint64_t from, uint64_t to)
 {
     size_t first = from / file->sector_bytes;
-    memset(file->dirty.data + first, 1, (to - 1) / file->sector_bytes + 1 - first);
+    size_t count = (to - 1) / file->sector_bytes + 1 - first;
+    memset(file->dirty.data + first, 1, count);
+    memset(file->unreadable.data + first, 0, count);
     file->first_dirty = zab_min(file->first_dirty, first);
 }
 
-void zab_sim_file_read(const zab_sim_file *file, uint64_t offset, void *out, size_t size)
+bool zab_sim_file_read(const zab_sim_file *file, uint64_t offset, void *out, size_t size)
 {
     size_t held = offset < file->cached.size ? zab_min(size, file->cached.size - offset) : 0;
     if (held > 0) {
+        size_t first = offset / file->sector_bytes;
+        size_t count = (offset + held - 1) / file->sector_bytes + 1 - first;
+        if (memchr(file->unreadable.data + first, 1, count) != NULL) {
+            return false;
+        }
         memcpy(out, file->cached.data + offset, held);
     }
     memset((uint8_t *)out + held, 0, size - held);
+    return true;
 }
 
 bool zab_sim_file_write(zab_sim_file *file, uint64_t offset, const void *data, size_t size)

@@ -15,11 +15,13 @@ typedef struct zab_sim_file {
     zab_buf durable;
     zab_buf dirty;      /* a flag for each sector */
     size_t first_dirty; /* no sector before it is */
+    zab_buf unreadable; /* a flag for each sector, which writing to it clears */
 } zab_sim_file;
 
 void zab_sim_file_free(zab_sim_file *file);
 
-void zab_sim_file_read(const zab_sim_file *file, uint64_t offset, void *out, size_t size);
+/* False if a sector is unreadable. */
+bool zab_sim_file_read(const zab_sim_file *file, uint64_t offset, void *out, size_t size);
 /* False, with no effect, if memory runs out. */
 bool zab_sim_file_write(zab_sim_file *file, uint64_t offset, const void *data, size_t size);
 void zab_sim_file_resize(zab_sim_file *file, uint64_t size);

@@ -69,4 +69,9 @@ const char *zab_model_judge_history(const zab_model *model, const zab_stored *st
 
 bool zab_model_holds_state(const zab_model *model, const zab_stored *stored);
 
+static inline bool zab_stored_has_damage(const zab_stored *stored)
+{
+    return stored->damaged || stored->end_lost || stored->worn != 0;
+}
+
 #endif

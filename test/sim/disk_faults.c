@@ -56,6 +56,8 @@ bool zab_sim_disk_damage_at(zab_sim_disk *disk, zab_sim_damage damage, const cha
     } else if (damage == ZAB_SIM_SHORTEN) {
         zab_sim_file_resize(file, offset);
         file->durable_size = zab_min(file->durable_size, offset);
+    } else if (damage == ZAB_SIM_UNREADABLE) {
+        file->unreadable.data[offset / file->sector_bytes] = 1;
     } else {
         erase(disk, found);
     }

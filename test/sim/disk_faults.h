@@ -8,8 +8,9 @@
 /* How many operations were asked for. Those that cannot fail do not count. */
 uint64_t zab_sim_disk_operations(const zab_sim_disk *disk);
 
-/* After `count` more operations one fails with EIO. A write is cut short. A flush leaves sectors
- * readable that no later flush will write, and that the next power loss takes away. */
+/* After `count` more operations one fails, a read with ENXIO and any other with EIO. A write is cut
+ * short. A flush leaves sectors readable that no later flush will write, and that the next power
+ * loss takes away. */
 void zab_sim_disk_fail_after(zab_sim_disk *disk, uint64_t count);
 
 /* Growth fails with ENOSPC if it takes the sum of the files' sizes over `bytes`. UINT64_MAX, as at
@@ -20,7 +21,8 @@ typedef enum zab_sim_damage {
     ZAB_SIM_FLIP_BIT,   /* one of the byte at the offset */
     ZAB_SIM_ZERO_BLOCK, /* the one that holds the offset */
     ZAB_SIM_SHORTEN,    /* to the offset */
-    ZAB_SIM_REMOVE
+    ZAB_SIM_REMOVE,
+    ZAB_SIM_UNREADABLE /* the sector that holds the offset gives EIO, until it is written */
 } zab_sim_damage;
 
 /* Damage is durable at once. These return false if there is no such place in written data. The

@@ -13,6 +13,9 @@ static void arm(log_rig *rig, fault kind, uint64_t operations)
 
 static void stop(log_rig *rig, fault kind)
 {
+    /* At times the stop is meant to be clean, and the fault strikes while it is recorded. */
+    zab_sim_disk_die_after(rig->disk,
+                           zab_prng_below(&rig->prng, 2) * zab_prng_below(&rig->prng, 5));
     rig_close(rig);
     (kind == POWER_LOSS ? zab_sim_disk_lose_power : zab_sim_disk_crash)(rig->disk);
 }
@@ -121,12 +124,13 @@ TEST_EACH(repairing_a_damaged_folder_is_atomic, 0, 4)
             zab_sim_disk_damage(rig->disk, ZAB_SIM_REMOVE, _i < 2 ? "zab-state" : "zab-log", NULL);
         }
         assert_ok(rig_restart(rig));
-        ck_assert(rig->stored.damaged);
+        ck_assert(zab_stored_has_damage(&rig->stored));
         zab_sim_disk_die_after(rig->disk, operations);
         error = rig_snapshot(rig, ZAB_STORE_SNAPSHOT_INSTALL, 50);
         stop(rig, _i % 2 == 0 ? CRASH : POWER_LOSS);
         assert_ok(rig_restart(rig));
-        ck_assert(rig->stored.damaged ? error != ZAB_OK : rig_loaded(rig, &rig->attempted));
+        bool is_damaged = zab_stored_has_damage(&rig->stored);
+        ck_assert(is_damaged ? error != ZAB_OK : rig_loaded(rig, &rig->attempted));
         assert_ok(rig_clear(rig));
         recover(rig);
         rig_free(rig);

@@ -63,7 +63,7 @@ TEST(files_and_new_folders_are_private)
     path pattern = path_in(rig->folder, "*");
     glob_t files;
     ck_assert_int_eq(glob(pattern.text, 0, NULL, &files), 0);
-    ck_assert_uint_eq(files.gl_pathc, 4);
+    ck_assert_uint_eq(files.gl_pathc, 5);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         ck_assert_uint_eq(mode_of("", files.gl_pathv[i]), 0600);
     }

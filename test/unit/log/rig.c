@@ -79,9 +79,17 @@ void rig_close(log_rig *rig)
     }
 }
 
+void rig_kill(log_rig *rig)
+{
+    zab_sim_disk_die_after(rig->disk, 0);
+    rig_close(rig);
+    zab_sim_disk_crash(rig->disk);
+}
+
 int rig_restart(log_rig *rig)
 {
     rig_close(rig);
+    rig->why = (zab_reason){""};
     rig->stored = (zab_stored){0};
     int error = rig_open(rig);
     return error != ZAB_OK
@@ -216,6 +224,14 @@ int rig_clear(log_rig *rig)
     return attempt(rig, (zab_storage_request){.op = ZAB_STORE_CLEAR});
 }
 
+int rig_reserve(log_rig *rig, uint64_t bytes, zab_room *room)
+{
+    zab_storage_request request = {.op = ZAB_STORE_RESERVE, .room.reserve_bytes = bytes};
+    int error = rig_run(rig, &request);
+    *room = request.room;
+    return error;
+}
+
 int rig_read(log_rig *rig, zab_zxid after, size_t enough)
 {
     zab_taken taken;
@@ -276,7 +292,8 @@ bool rig_loaded(const log_rig *rig, const zab_model *model)
     for (size_t i = 0; i < model->newest.count; i++) {
         snapshot_bytes += model->newest.pieces[i].size;
     }
-    return rig->stored.snapshot_bytes == snapshot_bytes &&
+    bool ends_right = !rig->stored.heals || rig->stored.last == zab_model_last(model);
+    return rig->stored.snapshot_bytes == snapshot_bytes && ends_right &&
            zab_model_judge_history(model, &rig->stored, &rig->head, &rig->log, "", NULL) == NULL;
 }
 
@@ -285,7 +302,7 @@ void rig_check_load(log_rig *rig)
     const zab_stored *stored = &rig->stored;
     zab_model *done = &rig->done;
     zab_model *attempted = &rig->attempted;
-    require(!stored->damaged, "a false alarm: %s", rig->why.text);
+    require(!zab_stored_has_damage(stored), "a false alarm: %s", rig->why.text);
     zab_digest state = zab_model_holds_state(done, stored) ? done->state : attempted->state;
     require(zab_model_holds_state(done, stored) || zab_model_holds_state(attempted, stored),
             "the state is wrong");

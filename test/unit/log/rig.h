@@ -48,6 +48,8 @@ log_rig *rig_new(rig_kind kind, uint64_t seed);
 void rig_free(log_rig *rig);
 int rig_open(log_rig *rig);
 void rig_close(log_rig *rig);
+/* Closes a storage on the simulated disk as a crash would, with no clean mark. */
+void rig_kill(log_rig *rig);
 /* Closes if need be, opens and loads. */
 int rig_restart(log_rig *rig);
 /* A new rig that is loaded. */
@@ -64,6 +66,7 @@ int rig_truncate(log_rig *rig, zab_zxid zxid);
 int rig_snapshot(log_rig *rig, zab_storage_op save_or_install, zab_zxid zxid);
 int rig_purge(log_rig *rig, zab_zxid zxid);
 int rig_clear(log_rig *rig);
+int rig_reserve(log_rig *rig, uint64_t bytes, zab_room *room);
 /* Fails the test if it reads other than the model holds. */
 int rig_read(log_rig *rig, zab_zxid after, size_t enough);
 /* Any one of the above that the contract allows now. */
