@@ -371,9 +371,9 @@ int zab_file_store_execute(zab_file_store *store, zab_storage_request *request)
         return zab_snapshot_read(&store->folder, store->manifest.first_segment, request);
     case ZAB_STORE_PURGE:
         return purge(store, request->zxid, why);
-    case ZAB_STORE_RESERVE:
-        return keep_reserve(store, &request->room, why);
-    default: /* CLEAR, since the check refuses any other */
+    case ZAB_STORE_CLEAR:
         return reset(store, 0, why);
+    default: /* RESERVE, since the check refuses any other */
+        return keep_reserve(store, &request->room, why);
     }
 }

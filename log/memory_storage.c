@@ -229,8 +229,7 @@ static int execute(memory *self, zab_storage_request *request)
     case ZAB_STORE_CLEAR:
         clear(self);
         break;
-    case ZAB_STORE_STATE:   /* only `load` would read it, and that came first */
-    case ZAB_STORE_RESERVE: /* refused by the check */
+    case ZAB_STORE_STATE: /* only `load` would read it, and that came first */
         break;
     }
     return ZAB_OK;

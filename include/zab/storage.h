@@ -82,11 +82,13 @@ typedef enum zab_storage_op {
      * newest snapshot's zxid. */
     ZAB_STORE_PURGE,
     /* Removes the log and all snapshots, atomically, and keeps the state. */
-    ZAB_STORE_CLEAR,
-    /* Healing. Sets `room` aside, as far as the medium has it, for when others fill the medium; any
-     * request may then draw on it. Measures the room. Like a purge, it may lag or run ahead. */
-    ZAB_STORE_RESERVE
+    ZAB_STORE_CLEAR
 } zab_storage_op;
+
+/* Healing. Sets `room` aside, as far as the medium has it, for when others fill the medium; any
+ * request may then draw on it. Measures the room. Like a purge, it may lag or run ahead. It stands
+ * outside the enum, so that the switch of a storage that does not heal is complete without it. */
+#define ZAB_STORE_RESERVE ((zab_storage_op)(ZAB_STORE_CLEAR + 1))
 
 /* Bytes of the medium. */
 typedef struct zab_room {

@@ -334,5 +334,5 @@ static void destroy(sim *s)
     free(all);
 }
 
-const sim_workload sim_clients = {create,     open_tree,   close_tree, act,       apply,
-                                  after_turn, peek_digest, peek_spoil, unsettled, destroy};
+const sim_workload sim_clients = {"clients",  create,      open_tree,  close_tree, act,    apply,
+                                  after_turn, peek_digest, peek_spoil, unsettled,  destroy};

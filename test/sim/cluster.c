@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BLOCK_BYTES = 128, TURNS_MAX = 20000000 };
+enum { BLOCK_BYTES = 128, TURNS_MAX = 20000000, FIXED_HEAP_BYTES = 512 << 10 };
 
 uint64_t sim_clock_us(const sim_member *m)
 {
@@ -22,20 +22,28 @@ static void member_log(void *arg, zab_log_level level, const char *line)
     sim_note(((sim_member *)arg)->sim, ((sim_member *)arg)->id, "logs: %s", line);
 }
 
+/* Each block begins with its size. */
 static void *member_reallocate(void *arg, void *memory, size_t size)
 {
     sim_member *m = arg;
+    max_align_t *block = memory != NULL ? (max_align_t *)memory - 1 : NULL;
+    uint64_t heap_bytes = m->heap_bytes + size - (block != NULL ? *(size_t *)block : 0);
     if (size == 0) {
+        m->heap_bytes = heap_bytes;
         m->blocks--;
-        free(memory);
+        free(block);
         return NULL;
     }
-    if (++m->allocations == m->failing_allocation) {
+    if (++m->allocations == m->failing_allocation ||
+        heap_bytes > m->server.memory_bytes + FIXED_HEAP_BYTES) {
         sim_note(m->sim, m->id, "an allocation fails");
         return NULL;
     }
+    m->heap_bytes = heap_bytes;
     m->blocks += memory == NULL;
-    return realloc(memory, size);
+    block = realloc(block, sizeof *block + size);
+    *(size_t *)block = size;
+    return block + 1;
 }
 
 static void on_status(void *arg, const zab_status *status)
@@ -87,7 +95,7 @@ static void add_member(sim *s, uint32_t id)
 {
     sim_member *m = &s->members[id];
     uint64_t drift_ppm = s->config.drift_ppm;
-    *m = (sim_member){.sim = s, .id = id, .hurt = true};
+    *m = (sim_member){.sim = s, .id = id, .hurt = true, .disk_bytes = UINT64_MAX};
     zab_sim_add_server(&s->world, &m->server,
                        (zab_env){.reallocate = member_reallocate, .log = member_log});
     m->server.disk = zab_sim_disk_new(&s->env, zab_prng_next(&s->world.prng), BLOCK_BYTES);
@@ -104,6 +112,7 @@ static void close_member(zab_sim_server *server)
 {
     sim_member *m = (sim_member *)server;
     m->dying = true;
+    m->sim->mended += m->broadcast->context.metrics.records_mended;
     m->sim->config.workload->close(m);
     SIM_CHECK(m, m->blocks == 0, "leaked %ld blocks", m->blocks);
     m->broadcast = NULL;
@@ -264,7 +273,7 @@ void sim_start_all(sim *s)
 void sim_stop(sim_member *m)
 {
     sim_note(m->sim, m->id, "stops");
-    zab_sim_kill(&m->server, false);
+    zab_sim_stop(&m->server);
 }
 
 void sim_kill(sim_member *m)

@@ -24,6 +24,7 @@ zab_sim_disk *damage_copy_disk(sim_member *m)
         copy_buf(&file->cached, &copy->env);
         copy_buf(&file->durable, &copy->env);
         copy_buf(&file->dirty, &copy->env);
+        copy_buf(&file->unreadable, &copy->env);
     }
     return copy;
 }
@@ -109,7 +110,7 @@ static void damage_if_survivable(sim_member *m, holdings *folders)
     sim *s = m->sim;
     zab_sim_disk *before = damage_copy_disk(m);
     zab_reason where;
-    zab_sim_damage damage = (zab_sim_damage)sim_below(s, ZAB_SIM_REMOVE + 1);
+    zab_sim_damage damage = (zab_sim_damage)sim_below(s, ZAB_SIM_UNREADABLE + 1);
     const char *prefix = sim_one_in(s, 4) ? "zab-snapshot" : "zab-log";
     if (zab_sim_disk_damage(m->server.disk, damage, sim_one_in(s, 8) ? "" : prefix, &where) &&
         read_folder(m, &folders[m->id]) && every_record_has_a_copy(s, folders)) {
@@ -235,7 +236,7 @@ void damage_put_back(sim_member *m)
         sim_kill(m);
         sim_note(s, m->id, "its folder is put back to an older copy");
         damage_replace_disk(m, m->older.disk);
-        zab_sim_disk_set_capacity(m->server.disk, UINT64_MAX);
+        zab_sim_disk_set_capacity(m->server.disk, m->disk_bytes);
         sim_mark_hurt(m);
         m->older.disk = NULL;
         start_beside(m, informed);

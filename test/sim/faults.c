@@ -11,6 +11,7 @@ enum {
     OUTSTAY_RARITY = 800,
     SLOW_STAGE_RARITY = 5,
     DAMAGE_STAGE_RARITY = 3,
+    HOARD_RARITY = 12,
     PROGRESS_FLUSHES = 48
 };
 
@@ -201,8 +202,8 @@ static void fill_disk(sim_member *m)
 {
     sim_note(m->sim, m->id, "its disk is nearly full");
     m->may_halt = true;
-    zab_sim_disk_set_capacity(m->server.disk,
-                              zab_sim_disk_used_bytes(m->server.disk) + any_scale(m->sim, 20000));
+    uint64_t bytes = zab_sim_disk_used_bytes(m->server.disk) + any_scale(m->sim, 20000);
+    zab_sim_disk_set_capacity(m->server.disk, zab_min(bytes, m->disk_bytes));
 }
 
 static void fail_allocation(sim_member *m)
@@ -220,7 +221,7 @@ static void rot(sim_member *m)
     if (!sim_one_in(m->sim, 3)) {
         crash(m);
     }
-    sim_damage(m, (zab_sim_damage)sim_below(m->sim, ZAB_SIM_REMOVE + 1), "");
+    sim_damage(m, (zab_sim_damage)sim_below(m->sim, ZAB_SIM_UNREADABLE + 1), "");
 }
 
 static void wipe(sim_member *m)
@@ -310,7 +311,7 @@ static void nurse(sim_member *m)
     m->server.paused_until_us = m->server.stalled_until_us = 0;
     if (m->broadcast == NULL || m->may_halt) {
         sim_kill(m);
-        zab_sim_disk_set_capacity(m->server.disk, UINT64_MAX);
+        zab_sim_disk_set_capacity(m->server.disk, m->disk_bytes);
         m->failing_allocation = 0;
         m->may_halt = false;
         sim_start(m);
@@ -577,6 +578,12 @@ static sim_config draw_config(uint64_t seed)
     config.secrets = zab_prng_below(&prng, 3) == 0;
     config.blocking = zab_prng_below(&prng, 3) == 0;
     config.extra_ephemerals = zab_prng_below(&prng, 4) == 0 ? 2 : 0;
+    if (zab_prng_below(&prng, HOARD_RARITY) == 0) {
+        config.workload = &sim_hoard;
+        config.tight = true; /* the default limits are too large for its memories */
+        config.payload_max = 1024;
+        config.snapshot_bytes <<= 4;
+    }
     return config;
 }
 
@@ -613,14 +620,14 @@ sim *sim_run_seed(uint64_t seed, sim_tracing tracing)
     sim_config config = draw_config(seed);
     config.tracing = tracing;
     /* Workloads pick by the seed's remainders, so this goes by a hash of it. */
-    bool ends_slow = zab_prng_below(&(zab_prng){seed * 31}, SLOW_STAGE_RARITY) == 0;
+    bool ends_slow = zab_prng_below(&(zab_prng){seed * 31}, SLOW_STAGE_RARITY) == 0 &&
+                     config.workload != &sim_hoard;
     if (ends_slow) {
         config.segment_bytes = 16384; /* or one write would flush many segments */
     }
     sim *s = sim_new(config);
     sim_note(s, 0, "seed %" PRIu64 ": %s on %" PRIu32 " voters and %" PRIu32 " observers", seed,
-             config.workload == &sim_ledger ? "ledger" : "clients", config.voters,
-             config.observers);
+             config.workload->name, config.voters, config.observers);
     for (uint32_t id = sim_one_in(s, 2) ? s->count : 0; id > 0; id--) {
         sim_set_wall_offset(&s->members[id], (int64_t)sim_below(s, 200000) - 100000);
     }

@@ -293,5 +293,5 @@ static void destroy(sim *s)
     free(w);
 }
 
-const sim_workload sim_ledger = {create,     open_ledger, close_ledger, act,       apply,
-                                 after_turn, digest,      spoil,        unsettled, destroy};
+const sim_workload sim_ledger = {"ledger",   create, open_ledger, close_ledger, act,    apply,
+                                 after_turn, digest, spoil,       unsettled,    destroy};

@@ -19,6 +19,7 @@ static const char usage[] =
 /* Shared between the processes, so that a seed that crashes its process is still named. */
 typedef struct tally {
     _Atomic uint64_t next, passed, virtual_us, turns, writes, epochs, syncs[3], changes, hand_overs;
+    _Atomic uint64_t mended, refused;
     _Atomic bool failed;
     uint64_t running[JOBS_MAX];
 } tally;
@@ -41,6 +42,8 @@ static void work(tally *all, uint64_t end, uint64_t *running)
         all->turns += s->turns;
         all->changes += s->changes;
         all->hand_overs += s->hand_overs;
+        all->mended += s->mended;
+        all->refused += s->refused;
         all->writes += s->acknowledged;
         all->epochs += sim_count_leaders(s);
         for (size_t i = 0; i < ZAB_COUNT_OF(s->syncs); i++) {
@@ -91,11 +94,12 @@ static int run_range(uint64_t first, uint64_t count, uint64_t jobs)
     printf("%" PRIu64 " seeds passed: %.1f simulated hours, %.0f times real time on one core\n"
            "%" PRIu64 " turns, %" PRIu64 " acknowledged writes, %" PRIu64 " epochs, %" PRIu64
            " DIFF, %" PRIu64 " TRUNC, %" PRIu64 " SNAP\n"
-           "%" PRIu64 " changes of members, %" PRIu64 " hand-overs\n",
+           "%" PRIu64 " changes of members, %" PRIu64 " hand-overs, %" PRIu64
+           " records mended, %" PRIu64 " writes refused as full\n",
            (uint64_t)all->passed, hours, hours * 3600 / processor_seconds(), (uint64_t)all->turns,
            (uint64_t)all->writes, (uint64_t)all->epochs, (uint64_t)all->syncs[0],
            (uint64_t)all->syncs[1], (uint64_t)all->syncs[2], (uint64_t)all->changes,
-           (uint64_t)all->hand_overs);
+           (uint64_t)all->hand_overs, (uint64_t)all->mended, (uint64_t)all->refused);
     return all->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

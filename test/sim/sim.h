@@ -23,6 +23,7 @@ typedef struct sim_member sim_member;
 
 /* What runs on the members, and checks what it gets back. */
 typedef struct sim_workload {
+    const char *name;
     void *(*create)(sim *);
     int (*open)(sim_member *, const zab_broadcast_options *, zab_reason *why);
     void (*close)(sim_member *);
@@ -40,6 +41,7 @@ typedef struct sim_workload {
 } sim_workload;
 
 extern const sim_workload sim_ledger;  /* a host's own machine on the broadcast API */
+extern const sim_workload sim_hoard;   /* a tree that outgrows small disks and memories */
 extern const sim_workload sim_clients; /* sessions and elections on the tree */
 
 typedef enum sim_tracing { SIM_TRACE_EVENTS, SIM_TRACE_NOTHING, SIM_TRACE_MESSAGES } sim_tracing;
@@ -96,6 +98,8 @@ struct sim_member {
 
     uint64_t wall_set_us; /* when its wall clock was last set */
 
+    uint64_t disk_bytes; /* the size of its volume */
+    uint64_t heap_bytes; /* allocated now; beyond its memory and a fixed part, allocations fail */
     long blocks;
     uint64_t allocations;
     uint64_t failing_allocation; /* by its number; 0 for none */
@@ -138,6 +142,8 @@ struct sim {
     sim_member members[SIM_MEMBERS_MAX + 1];              /* by id */
     void *work;                                           /* the workload's */
     uint64_t acknowledged;                                /* writes */
+    uint64_t refused;                                     /* writes, since the tree was full */
+    uint64_t mended;                                      /* records */
     uint64_t acknowledged_submit_us[SIM_MEMBERS_MAX + 1]; /* of each member's latest */
 
     zab_buf records; /* every one ever appended, in zxid order */
