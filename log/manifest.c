@@ -40,17 +40,23 @@ static int read_copy(zab_manifest *copy, const zab_folder *folder, zab_file_kind
     return error;
 }
 
+static bool is_bad_copy(int error)
+{
+    return error == ZAB_ECORRUPT || error == ZAB_EIO;
+}
+
 int zab_manifest_owner(const zab_folder *folder, uint32_t *id, zab_reason *why)
 {
     zab_manifest unused;
     int error = read_copy(&unused, folder, ZAB_FILE_STATE_A, id, why);
-    return error != ZAB_ECORRUPT ? error : read_copy(&unused, folder, ZAB_FILE_STATE_B, id, why);
+    return !is_bad_copy(error) ? error : read_copy(&unused, folder, ZAB_FILE_STATE_B, id, why);
 }
 
 int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reason *why)
 {
     *manifest = (zab_manifest){0};
     zab_reason reason = {""};
+    zab_reason unreadable = {""};
     for (zab_file_kind kind = ZAB_FILE_STATE_A; kind <= ZAB_FILE_STATE_B; kind++) {
         zab_manifest copy = {0};
         uint32_t id = 0;
@@ -58,12 +64,18 @@ int zab_manifest_read(zab_manifest *manifest, const zab_folder *folder, zab_reas
         if (error == ZAB_OK) {
             error = zab_folder_check_id(folder, id, &reason);
         }
-        if (error != ZAB_OK && error != ZAB_ECORRUPT) {
+        if (error != ZAB_OK && !is_bad_copy(error)) {
             return ZAB_FAIL(why, error, "%s", reason.text);
         }
         if (error == ZAB_OK && copy.sequence > manifest->sequence) {
             *manifest = copy;
+        } else if (error == ZAB_EIO) {
+            unreadable = reason;
         }
+    }
+    /* The error may pass, and the state must not be given up for lost until it is known to be. */
+    if (manifest->sequence == 0 && unreadable.text[0] != '\0') {
+        return ZAB_FAIL(why, ZAB_EIO, "%s", unreadable.text);
     }
     if (manifest->sequence > 0 && reason.text[0] != '\0') {
         zab_log(&folder->env, ZAB_LOG_WARNING, "%s; repairing it from its twin", reason.text);
@@ -105,7 +117,7 @@ int zab_manifest_scrub(zab_manifest *manifest, const zab_folder *folder, zab_rea
         uint32_t id = 0;
         zab_reason reason;
         int error = read_copy(&copy, folder, kind, &id, &reason);
-        if (error != ZAB_OK && error != ZAB_ECORRUPT) {
+        if (error != ZAB_OK && !is_bad_copy(error)) {
             return ZAB_FAIL(why, error, "%s", reason.text);
         }
         if (error == ZAB_OK && id == folder->id && copy.sequence == manifest->sequence) {

@@ -75,6 +75,7 @@ static void on_change(void *arg, const zab_grant *grant)
     place->ended = grant->error != ZAB_OK;
     bool expected = grant->error == ZAB_OK || (grant->error == ZAB_ETIMEDOUT && place->timed) ||
                     (grant->error == ZAB_ELOST && !leader && place->kind != ZAB_CLAIM_MEMBER);
+    expected |= grant->error == ZAB_EFULL && m->sim->has_filled_disk;
     SIM_CHECK(m, expected || m->may_halt || m->dying, "a claim fails with %s",
               zab_error_name(grant->error));
 }

@@ -201,6 +201,7 @@ static void fail_disk(sim_member *m)
 static void fill_disk(sim_member *m)
 {
     sim_note(m->sim, m->id, "its disk is nearly full");
+    m->sim->has_filled_disk = true;
     m->may_halt = true;
     uint64_t bytes = zab_sim_disk_used_bytes(m->server.disk) + any_scale(m->sim, 20000);
     zab_sim_disk_set_capacity(m->server.disk, zab_min(bytes, m->disk_bytes));

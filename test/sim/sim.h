@@ -142,6 +142,7 @@ struct sim {
     sim_member members[SIM_MEMBERS_MAX + 1];              /* by id */
     void *work;                                           /* the workload's */
     uint64_t acknowledged;                                /* writes */
+    bool has_filled_disk;                                 /* so the tree may have been full */
     uint64_t refused;                                     /* writes, since the tree was full */
     uint64_t mended;                                      /* records */
     uint64_t acknowledged_submit_us[SIM_MEMBERS_MAX + 1]; /* of each member's latest */

@@ -211,7 +211,8 @@ static void on_done(void *arg, const zab_task_result *result)
     sim_note(m->sim, m->id, "a task of kind %d ends with %s", work->kind, zab_error_name(error));
     SIM_CHECK(m,
               error == ZAB_OK || error == ZAB_EUNKNOWN || error == ZAB_ETIMEDOUT ||
-                  error == ZAB_ECANCELLED || m->dying || m->may_halt,
+                  error == ZAB_ECANCELLED || (error == ZAB_EFULL && m->sim->has_filled_disk) ||
+                  m->dying || m->may_halt,
               "a task fails with %s", zab_error_name(error));
     if (work->kind == ZAB_TASK_ADD) {
         all->adds += error == ZAB_OK;

@@ -17,7 +17,6 @@
 
 #include "zab/driver/saver.h"
 #include "zab/driver/status.h"
-#include "zab/driver/writer.h"
 
 struct zab_broadcast {
     /* What the host gave, and the core. The context points to these. */
@@ -44,8 +43,8 @@ struct zab_broadcast {
     zab_backup backup;                 /* a snapshot to the host */
     zab_scrub scrub;                   /* looks for damage */
     zab_gauge gauge;                   /* the room on the disk */
-    zab_saver saver;                   /* snapshots and purging */
     zab_writer writer;                 /* ordered writes and group commit */
+    zab_saver saver;                   /* snapshots and purging */
     zab_reporter reporter;             /* the role, its reason and the metrics (status.h) */
     bool wound_down;                   /* it has halted, and has ended its links and requests */
 };

@@ -111,7 +111,10 @@ static bool init_modules(zab_broadcast *broadcast)
     zab_notes *notes = &broadcast->notes;
     *notes = (zab_notes){.context = context, .channels = channels, .members = &broadcast->members};
     notes->in_round.env = notes->waiting.env = notes->shared.added.env = env;
-    *outbox = (zab_outbox){.context = context, .channels = channels, .notes = notes};
+    *outbox = (zab_outbox){.context = context,
+                           .channels = channels,
+                           .notes = notes,
+                           .shared.open_share_bytes = UINT64_MAX};
     broadcast->change_request = (zab_change_request){.context = context};
     broadcast->applier = (zab_applier){.context = context,
                                        .outbox = outbox,
@@ -127,6 +130,7 @@ static bool init_modules(zab_broadcast *broadcast)
                                    .jobs = jobs,
                                    .applier = &broadcast->applier,
                                    .feeds = &broadcast->feeds,
+                                   .writer = &broadcast->writer,
                                    .gauge = &broadcast->gauge,
                                    .backup = &broadcast->backup,
                                    .scrub = &broadcast->scrub};

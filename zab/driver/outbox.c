@@ -45,7 +45,8 @@ static int add_proposal(zab_outbox *outbox, zab_bytes payload, uint32_t epoch, z
         return ZAB_ECLOSED;
     }
     bool is_too_much = outbox->shared.open_bytes > 0 &&
-                       outbox->shared.open_bytes + payload.size > context->limits->open_bytes;
+                       outbox->shared.open_bytes + payload.size >
+                           zab_min(context->limits->open_bytes, outbox->shared.open_share_bytes);
     if (outbox->shared.open_count >= context->limits->open_count || is_too_much) {
         return ZAB_EBUSY;
     }
@@ -140,6 +141,13 @@ int zab_outbox_send(zab_outbox *outbox, uint32_t to, const void *data, size_t si
     return zab_context_unlock_and_wake(outbox->context, &outbox->context->shared.submitted, error);
 }
 
+/* No purge frees a record that is not committed. So all members' open proposals together must fit
+ * in a small part of the smallest disk. */
+static uint64_t open_share_bytes(const zab_core *core)
+{
+    return zab_core_limit_bytes(core) / 2 / core->config.count;
+}
+
 /* Takes everything at one instant, so that a barrier never overtakes what came before it. Seals
  * the batches, and returns the notes. */
 static zab_buf collect(zab_outbox *outbox)
@@ -150,6 +158,7 @@ static zab_buf collect(zab_outbox *outbox)
     zab_buf notes = zab_notes_collect(outbox->notes);
     outbox->shared.batches = outbox->shared.barriers = (zab_list){0};
     outbox->context->shared.submitted = false;
+    outbox->shared.open_share_bytes = open_share_bytes(outbox->context->core);
     outbox->after_note = outbox->shared.after_note;
     zab_context_unlock(outbox->context);
 

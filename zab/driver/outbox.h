@@ -40,6 +40,7 @@ typedef struct zab_outbox {
         zab_list barriers;
         size_t open_count; /* these three count all that is open, collected or not */
         size_t open_bytes;
+        uint64_t open_share_bytes; /* how many the ensemble has room for */
         size_t barrier_count;
         uint64_t barrier_number;
         uint64_t after_note; /* the number of the first barrier after the last note to the leader */

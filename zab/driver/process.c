@@ -140,7 +140,7 @@ static uint64_t tend_storage(zab_broadcast *broadcast)
 {
     const zab_zxid *saved = broadcast->saver.saved;
     uint64_t deadline = zab_gauge_pump(&broadcast->gauge);
-    zab_saver_pump(&broadcast->saver, broadcast->writer.pieces > 0);
+    zab_saver_pump(&broadcast->saver);
     zab_tail_purge(&broadcast->patches, broadcast->core.history.base);
     return zab_min(deadline, zab_scrub_pump(&broadcast->scrub, saved[0], saved[1]));
 }

@@ -68,12 +68,17 @@ static void save_piece(zab_saver *saver, bool first)
     }
 }
 
-/* Storage has room for one unfinished snapshot, and another member's comes first. */
-static bool is_being_replaced(const zab_saver *saver, bool queued)
+static bool awaits_snapshot(const zab_core *core)
 {
-    const zab_core *core = saver->context->core;
-    return zab_applier_is_restoring(saver->applier) || core->following.snapshot != 0 ||
-           core->phase == ZAB_PHASE_RECEIVING || core->mending.has_diverged || queued;
+    return core->following.snapshot != 0 || core->phase == ZAB_PHASE_RECEIVING ||
+           core->mending.has_diverged;
+}
+
+/* Storage has room for one unfinished snapshot, and another member's comes first. */
+static bool is_being_replaced(const zab_saver *saver)
+{
+    return zab_applier_is_restoring(saver->applier) || awaits_snapshot(saver->context->core) ||
+           saver->writer->pieces > 0;
 }
 
 static bool can_heal(const zab_saver *saver)
@@ -92,7 +97,8 @@ static bool is_due(const zab_saver *saver)
     bool behind = !zab_context_has_leader(context) && context->applied < context->core->log.commit;
     zab_zxid wanted = zab_max(zab_backup_awaited(saver->backup), saver->feeds->wanted_snapshot);
     bool is_wanted = saver->saved[0] < wanted && wanted <= context->applied;
-    bool needs_room = zab_gauge_log_is_full(saver->gauge) || zab_gauge_has_shrunk(saver->gauge);
+    bool needs_room = saver->writer->lacks_room || zab_gauge_log_is_full(saver->gauge) ||
+                      zab_gauge_has_shrunk(saver->gauge);
     return (is_wanted || needs_room || (grown && !behind)) && context->applied > saver->saved[0];
 }
 
@@ -188,7 +194,7 @@ static bool is_being_read(const zab_saver *saver)
            (scrub->busy && scrub->request.zxid < saver->zxid);
 }
 
-void zab_saver_pump(zab_saver *saver, bool queued)
+void zab_saver_pump(zab_saver *saver)
 {
     if (saver->job.busy || saver->head_job.busy) {
         return;
@@ -199,7 +205,7 @@ void zab_saver_pump(zab_saver *saver, bool queued)
     switch (saver->stage) {
     case ZAB_SAVER_IDLE:
         zab_buf_free(&saver->piece);
-        if (!is_being_replaced(saver, queued) && zab_gauge_is_fresh(saver->gauge)) {
+        if (!is_being_replaced(saver) && zab_gauge_is_fresh(saver->gauge)) {
             begin_if_due(saver);
         }
         break;
@@ -230,9 +236,15 @@ uint64_t zab_saver_spare_bytes(const zab_saver *saver)
     return zab_gauge_spare_bytes(saver->gauge, saver->stage != ZAB_SAVER_IDLE ? saver->bytes : 0);
 }
 
+/* A snapshot that has yet to begin counts too, unless it needs records that are still to come. */
 bool zab_saver_is_making_room(const zab_saver *saver)
 {
-    return saver->stage != ZAB_SAVER_IDLE || saver->job.busy || !zab_gauge_is_fresh(saver->gauge);
+    const zab_core *core = saver->context->core;
+    bool is_under_way =
+        saver->stage != ZAB_SAVER_IDLE || saver->job.busy || !zab_gauge_is_fresh(saver->gauge);
+    bool can_begin = zab_min(core->log.commit, core->log.durable) > saver->saved[0] &&
+                     !awaits_snapshot(core) && zab_gauge_snapshot_fits(saver->gauge);
+    return is_under_way || can_begin;
 }
 
 void zab_saver_note_piece(zab_saver *saver, const zab_message *message)

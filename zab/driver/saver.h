@@ -8,6 +8,7 @@
 #include "zab/driver/feed.h"
 #include "zab/driver/gauge.h"
 #include "zab/driver/scrub.h"
+#include "zab/driver/writer.h"
 
 enum { ZAB_SNAPSHOTS_PINNED = 4 };
 
@@ -15,6 +16,7 @@ typedef struct zab_saver {
     zab_context *context;
     zab_jobs *jobs;
     const zab_applier *applier;
+    const zab_writer *writer;
     zab_gauge *gauge;
     zab_feeds *feeds; /* these three read what it would purge */
     zab_backup *backup;
@@ -44,8 +46,7 @@ typedef struct zab_saver {
 
 /* Takes note of what storage held at the start. */
 void zab_saver_resume(zab_saver *saver, const zab_stored *stored);
-/* No snapshot begins while pieces from the leader are `queued` for storage. */
-void zab_saver_pump(zab_saver *saver, bool queued);
+void zab_saver_pump(zab_saver *saver);
 /* These two are for zab_writer_pump. */
 uint64_t zab_saver_spare_bytes(const zab_saver *saver);
 bool zab_saver_is_making_room(const zab_saver *saver);

@@ -137,7 +137,10 @@ void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_comi
         return;
     }
     bool is_record = write != NULL && write->op == ZAB_STORE_APPEND;
-    if (is_record && room_is_coming && write->record.bytes.size >= spare_bytes / 2) {
+    bool lacks_room = is_record && room_is_coming && write->record.bytes.size >= spare_bytes / 2;
+    writer->context->again |= lacks_room && !writer->lacks_room; /* so that the saver sees it */
+    writer->lacks_room = lacks_room;
+    if (lacks_room) {
         return;
     }
     if (write == NULL || is_record) {

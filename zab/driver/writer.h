@@ -13,6 +13,7 @@ typedef struct zab_writer {
     zab_stopwatch stopwatch;
     zab_list queue;  /* of zab_write */
     uint32_t pieces; /* of a snapshot from the leader, in the queue */
+    bool lacks_room; /* the next record waits for a snapshot and a purge */
     zab_job job;
     uint32_t submitted; /* writes at the front of the queue that the job holds */
     zab_buf records;    /* those as an array, if they are records */
