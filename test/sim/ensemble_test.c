@@ -219,17 +219,19 @@ TEST_EACH(a_damaged_member_loses_nothing_and_repairs_itself, 0, ZAB_SIM_REMOVE +
     if (_i > ZAB_SIM_REMOVE) {
         sim_wipe(b);
     } else {
-        REQUIRE(s, sim_damage(b, (zab_sim_damage)_i, "zab-log"));
+        const uint64_t among_the_writes = 20 * b->server.disk->block_bytes;
+        REQUIRE(s, zab_sim_disk_damage_at(b->server.disk, (zab_sim_damage)_i,
+                                          "zab-log.0000000000000001", among_the_writes));
+        sim_mark_hurt(b);
     }
     sim_start(&s->members[1]);
     sim_start(b);
     sim_run(s, 20 * SECONDS);
-    EXPECT(s, _i > ZAB_SIM_REMOVE ? "m2 logs: no data yet"
-                                  : "m2 logs: waiting for a leader to repair");
+    EXPECT(s, _i > ZAB_SIM_REMOVE ? "m2 logs: no data yet" : "m2 logs: waiting for a");
     REQUIRE(s, sim_leader(s) == NULL);
     sim_start(&s->members[3]);
     scenario_settle(s);
-    EXPECT(s, "m3 leading", "m2 counts in quorums");
+    EXPECT(s, "m2 counts in quorums");
     sim_kill(&s->members[3]);
     REQUIRE(s, b->seen.entry == zab_zxid_of(1, 40));
     scenario_write(b, 1);
@@ -347,12 +349,13 @@ TEST(an_idle_ensemble_only_exchanges_heartbeats)
 {
     sim *s = scenario_begin((sim_config){0});
     scenario_write(&s->members[1], 1);
-    sim_run(s, SECONDS);
+    sim_run(s, 5 * SECONDS);
     uint64_t turns = s->turns;
-    uint64_t operations = zab_sim_disk_operations(s->members[1].server.disk);
+    uint64_t flushes = s->members[1].server.disk->flushes;
     sim_run(s, 10 * SECONDS);
-    /* In each second, each of three members sends five and gets ten. */
-    REQUIRE(s, s->turns - turns <= 10 * 3 * 15 + 9);
-    REQUIRE(s, zab_sim_disk_operations(s->members[1].server.disk) == operations);
+    /* In each second, each of three members sends five and gets ten. Each also measures its disk
+     * once, which takes two turns and writes nothing. */
+    REQUIRE(s, s->turns - turns <= 10 * 3 * 15 + 9 + 3 * 2);
+    REQUIRE(s, s->members[1].server.disk->flushes == flushes);
     scenario_end(s);
 }

@@ -185,11 +185,11 @@ TEST(a_snap)
                     "1>3 e1 ADVERT receiving of m3 last 1.2\n"
                     "3>1 e1 PIECE 1 of snapshot 1.40\n"
                     "3>1 e1 PIECE 2 of snapshot 1.40\n"
+                    "1>3 e1 ACK 0.0\n"
                     "3>1 e1 PIECE 3 of snapshot 1.40\n"
                     "3>1 e1 PIECE 4 of snapshot 1.40\n"
                     "3>1 e1 PROPOSE 1.41\n"
                     "3>1 e1 PROPOSE 1.42\n"
-                    "1>3 e1 ACK 0.0\n"
                     "1>3 e1 ADVERT follower of m3 last 1.40\n"
                     "1>3 e1 ACK 1.40\n"
                     "1>3 e1 ACK 1.42\n");

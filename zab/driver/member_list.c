@@ -55,7 +55,8 @@ int zab_member_list_check_founders(const zab_core *core, zab_reason *why)
     const zab_config_member *own = zab_config_find(&core->settings.listed, core->self->id);
     bool would_found = !core->settings.joins && own->in[0].role == ZAB_VOTER;
     bool settled = core->log.commit >= core->config.version &&
-                   !zab_config_is_changing(&core->config) && core->state.recovering == 0;
+                   !zab_config_is_changing(&core->config) && core->state.recovering == 0 &&
+                   !zab_core_is_mending(core);
     if (would_found && settled && is_outgrown(&core->settings.listed, &core->config)) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the ensemble has outgrown this member's list: after a lost disk it "

@@ -81,11 +81,29 @@ static bool is_being_replaced(const zab_saver *saver)
            saver->writer->pieces > 0;
 }
 
+static bool newest_is_worn(const zab_saver *saver)
+{
+    return saver->saved[0] != 0 && saver->saved[0] == saver->context->worn_snapshot;
+}
+
+/* Whether a snapshot of the machine as it is now would cover all the damage. */
 static bool can_heal(const zab_saver *saver)
 {
     const zab_context *context = saver->context;
-    bool newest_is_worn = context->worn_snapshot != 0 && context->worn_snapshot == saver->saved[0];
-    return newest_is_worn || (context->worn != 0 && context->applied >= context->worn);
+    return newest_is_worn(saver) || (context->worn != 0 && context->applied >= context->worn);
+}
+
+/* Whether there is a reason to compact for which the newest snapshot will do. */
+static bool can_compact_now(const zab_saver *saver)
+{
+    const zab_context *context = saver->context;
+    if (newest_is_worn(saver)) {
+        return saver->purged < saver->saved[0] && !zab_gauge_snapshot_fits(saver->gauge);
+    }
+    bool covers_damage = context->worn != 0 && context->worn <= saver->saved[0];
+    bool is_small = zab_gauge_has_shrunk(saver->gauge) && context->applied == saver->saved[0];
+    bool frees_room = is_small || zab_gauge_is_tight(saver->gauge);
+    return covers_damage || (frees_room && saver->purged < saver->saved[0]);
 }
 
 static bool is_due(const zab_saver *saver)
@@ -118,19 +136,15 @@ static void begin(zab_saver *saver)
 static void begin_if_due(zab_saver *saver)
 {
     const zab_applier *applier = saver->applier;
-    const zab_context *context = saver->context;
-    bool has_older = context->core->history.base < saver->saved[0];
-    bool has_shrunk = zab_gauge_has_shrunk(saver->gauge);
     /* A snapshot is of the state between two records, and needs a configuration for its head. */
     bool can_begin = applier->applying.zxid == 0 && applier->members->shared.config.size > 0 &&
                      zab_gauge_snapshot_fits(saver->gauge);
-    bool is_newest_enough = has_shrunk && context->applied == saver->saved[0];
-    if (has_older && (zab_gauge_is_tight(saver->gauge) || is_newest_enough) && !can_heal(saver)) {
+    if (can_compact_now(saver)) {
         saver->stage = ZAB_SAVER_FORGET;
         saver->compacts = true;
         saver->abandoned = false;
     } else if (can_begin && (can_heal(saver) || is_due(saver))) {
-        saver->compacts = can_heal(saver) || has_shrunk;
+        saver->compacts = can_heal(saver) || zab_gauge_has_shrunk(saver->gauge);
         begin(saver);
     }
 }
@@ -158,7 +172,7 @@ static zab_zxid choose_compaction(zab_saver *saver)
     memset(saver->saved + 1, 0, sizeof saver->saved - sizeof saver->saved[0]);
     saver->wants_second = !zab_gauge_is_tight(saver->gauge);
     zab_gauge_note_compaction(saver->gauge);
-    if (saver->context->worn <= zxid) {
+    if (saver->context->worn <= zxid && !newest_is_worn(saver)) {
         saver->context->worn = 0;
     }
     return zxid;
@@ -224,6 +238,7 @@ void zab_saver_pump(zab_saver *saver)
             return;
         }
         saver->stage = ZAB_SAVER_IDLE;
+        saver->purged = saver->zxid;
         submit(saver, &saver->job,
                (zab_storage_request){.op = ZAB_STORE_PURGE, .zxid = saver->zxid});
         break;
@@ -263,6 +278,6 @@ void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
 zab_zxid zab_saver_note_clear(zab_saver *saver)
 {
     zab_zxid snapshot = saver->saved[0];
-    saver->saved[0] = saver->context->metrics.snapshot_bytes = 0;
+    saver->saved[0] = saver->purged = saver->context->metrics.snapshot_bytes = 0;
     return snapshot;
 }

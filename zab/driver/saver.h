@@ -40,8 +40,9 @@ typedef struct zab_saver {
     zab_buf piece;
 
     zab_zxid saved[ZAB_SNAPSHOTS_PINNED]; /* newest first */
-    bool wants_second;                    /* the newest has no older one to fall back on */
-    uint64_t received_bytes;              /* of the one that is coming from the leader */
+    zab_zxid purged;         /* the last purge of this run, before which storage has nothing */
+    bool wants_second;       /* the newest has no older one to fall back on */
+    uint64_t received_bytes; /* of the one that is coming from the leader */
 } zab_saver;
 
 /* Takes note of what storage held at the start. */

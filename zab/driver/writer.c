@@ -104,7 +104,8 @@ static void prepare_append(zab_writer *writer, uint64_t spare_bytes)
     writer->records.size = 0;
     for (zab_link *link = writer->queue.first; link != NULL; link = link->next) {
         const zab_write *write = ZAB_ITEM(link, zab_write, link);
-        if (write->op != ZAB_STORE_APPEND || bytes > bytes_max) {
+        bool fits = bytes == 0 || bytes + write->record.bytes.size <= bytes_max;
+        if (write->op != ZAB_STORE_APPEND || !fits) {
             break;
         }
         zab_put_raw(&writer->records, &write->record, sizeof write->record);

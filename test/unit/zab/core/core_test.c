@@ -122,7 +122,7 @@ TEST(a_later_format_is_not_taken_for_damage)
     assert_ok(zab_parse_state(zab_buf_bytes(&buf), &state));
     ck_assert_uint_eq(state.accepted_epoch, 5);
     assert_error(zab_parse_state((zab_bytes){memory, buf.size - 1}, &state), ZAB_ECORRUPT);
-    memory[0] = ZAB_FORMAT_VERSION + 1;
+    memory[0] = ZAB_STATE_VERSION + 1;
     assert_error(zab_parse_state(zab_buf_bytes(&buf), &state), ZAB_EUNSUPPORTED);
 }
 
@@ -170,7 +170,7 @@ static void complete_writes(void)
 }
 
 /* Member 3 of three, linked to both others, with records to (1, 5) and commits to (1, 2). */
-static void start_core(void)
+static void start_listening(void)
 {
     core = (zab_core){.peer_count = 1, .settings = {.timeout_us = 1000000, .counter_max = 100}};
     core.history = history_of(0, (zab_zxid[]){0x100000005}, 1);
@@ -188,6 +188,13 @@ static void start_core(void)
     for (uint32_t id = 1; id <= 2; id++) {
         zab_core_step(&core, &(zab_input){ZAB_IN_LINK_UP, .peer = zab_core_peer(&core, id)}, 0);
     }
+}
+
+/* The same, once it has stopped waiting to hear from every voter. */
+static void start_core(void)
+{
+    start_listening();
+    core.recovery.listen_until_us = 0;
 }
 
 static void stop_core(void)
@@ -208,6 +215,19 @@ static void lead_epoch_2(void)
                              .payload = zab_history_ends_from(&core.history, 0)});
     ck_assert_int_eq(core.phase, ZAB_PHASE_LEADER);
     complete_writes();
+}
+
+TEST(a_member_that_has_just_started_waits_a_heartbeat_for_a_voter_that_may_know_better)
+{
+    start_listening();
+    hear(1, ZAB_PHASE_CANDIDATE, 1, 2, 0x100000005);
+    ck_assert_int_eq(core.phase, ZAB_PHASE_LOOKING);
+    zab_core_step(&core, &(zab_input){.type = ZAB_IN_TICK}, 199999);
+    ck_assert_int_eq(core.phase, ZAB_PHASE_LOOKING);
+    ck_assert_uint_eq(zab_core_deadline(&core), 200000);
+    zab_core_step(&core, &(zab_input){.type = ZAB_IN_TICK}, 200000);
+    ck_assert_int_eq(core.phase, ZAB_PHASE_PROMISING);
+    stop_core();
 }
 
 TEST(a_promise_is_sent_only_once_it_is_durable)
@@ -322,7 +342,7 @@ TEST_EACH(a_broken_invariant_halts_the_member_with_its_name, 0, 5)
         core.phase = ZAB_PHASE_FOLLOWER;
     } else if (_i == 3) {
         core.log.durable = 0;
-        zab_history_add(&core.history, 0x100000005, 0);
+        zab_history_cut(&core.history, 0x100000005);
     } else {
         zab_core_enter(&core, ZAB_PHASE_FOLLOWER);
     }
