@@ -151,8 +151,10 @@ int zab_chain_find(zab_file_log *log, zab_zxid snapshot, const zab_log_end *end,
         if (number == end->segment && !is_described) {
             add(&self, (zab_segment){.number = number, .previous = end->last});
         }
-        /* A purge removes files in any order, and a power loss may bring some back. */
-        if ((!is_described || segment.end_block == 0) && self.limit <= snapshot) {
+        /* Files that the snapshot covers may be missing with no damage: a purge removes them in any
+         * order, and a power loss may bring some back. */
+        bool lacks_records = segment.end_block == 0 && segment.previous < self.limit;
+        if ((!is_described || lacks_records) && self.limit <= snapshot) {
             break;
         }
         error = take(&self, &segment, &number, why);

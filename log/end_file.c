@@ -9,12 +9,16 @@ int zab_end_file_read(zab_log_end *end, const zab_folder *folder, zab_reason *wh
     *end = (zab_log_end){0};
     zab_file file;
     zab_header header;
-    int error = zab_file_open(&file, folder, (zab_name){.kind = ZAB_FILE_END}, why);
+    zab_reason reason;
+    int error = zab_file_open(&file, folder, (zab_name){.kind = ZAB_FILE_END}, &reason);
     if (error == ZAB_OK) {
-        error = zab_header_read(&header, MAGIC, &file, why);
+        error = zab_header_read(&header, MAGIC, &file, &reason);
     }
     zab_file_close(&file);
-    if (error == ZAB_OK && zab_get_u32(&header.fields) == folder->id) {
+    if (error != ZAB_OK) {
+        return error == ZAB_ECORRUPT ? ZAB_OK : ZAB_FAIL(why, error, "%s", reason.text);
+    }
+    if (zab_get_u32(&header.fields) == folder->id) {
         end->segment = zab_get_u64(&header.fields);
         end->last = zab_get_u64(&header.fields);
         end->committed = zab_get_u64(&header.fields);
@@ -22,7 +26,7 @@ int zab_end_file_read(zab_log_end *end, const zab_folder *folder, zab_reason *wh
         end->end_block = zab_get_u32(&header.fields);
         end->clean = zab_get_u8(&header.fields) != 0;
     }
-    return error == ZAB_ECORRUPT ? ZAB_OK : error;
+    return ZAB_OK;
 }
 
 static int replace(zab_file *file, const zab_folder *folder, zab_reason *why)

@@ -247,8 +247,7 @@ static int flush_extent(zab_file_log *log, zab_reason *why)
     if (error == ZAB_OK) {
         error = write_extent(log, why);
     }
-    /* The size is recorded too, so that a file that was cut short is noticed wherever the cut is.
-     */
+    /* A new size is recorded too, so that a file that was cut short is always noticed. */
     bool seals = log->extent.last == log->extent.previous;
     bool is_due = grows || seals || ++log->unrecorded_appends >= UNRECORDED_APPENDS_MAX;
     return error == ZAB_OK && is_due ? zab_file_log_record_end(log, false, why) : error;

@@ -8,6 +8,7 @@ from functools import reduce
 from harness import HOST, PATIENCE, Ensemble, free_port, wait_until
 
 BLOCK = 4096
+DESCRIPTION = "8 8 4 4 4"
 TABLE = [reduce(lambda c, _: c >> 1 ^ 0x82f63b78 * (c & 1), range(8), n) for n in range(256)]
 OPEN_ACL = b"\0\0\0\x1f\1\0\0\0\6anyone"
 
@@ -39,14 +40,17 @@ class Reader(io.BytesIO):
 
 
 def header(data, magic, size, layout):
-    assert data[:12] == magic + struct.pack(">II", 1, size)
+    assert data[:12] == magic + struct.pack(">II", 2, size)
     assert data[size - 4:size] == struct.pack(">I", crc(0, data[:size - 4]))
     return Reader(data[12:]).take(layout)
 
 
-def read_segment(path):
+def read_segment(path, described):
+    """Its `previous`, commit point and records, and its description of the one before."""
     data = path.read_bytes()
-    _, _, previous, commit, salt, _, _ = header(data, b"ZABL", BLOCK, "4 8 8 8 4 4 4")
+    _, _, *descriptions = header(data, b"ZABL", BLOCK, f"4 8 {DESCRIPTION} {DESCRIPTION}")
+    previous, commit, salt, _, _ = descriptions[:5]
+    assert descriptions[:5] == described
     payloads = b""
     for index in range(1, len(data) // BLOCK):
         block = data[index * BLOCK:][:BLOCK]
@@ -59,19 +63,24 @@ def read_segment(path):
     joined, records = Reader(payloads), []
     while joined.more():
         records.append(joined.take("8 B"))
-    return previous, commit, records
+    return previous, commit, records, descriptions[5:]
 
 
 def read_folder(folder):
     """The state, the first segment's number, the commit point and the records."""
-    _, _, first, last, state = header((folder / "zab-state.a").read_bytes(), b"ZABS", 320,
-                                      "4 8 8 8 B")
+    member, _, first, last, state, *described, end_lost = header(
+        (folder / "zab-state.a").read_bytes(), b"ZABS", 384, f"4 8 8 8 B {DESCRIPTION} 1")
     limit, commits, log = 1 << 64, [], []
     for number in range(last, first - 1, -1):
-        previous, commit, records = read_segment(folder / f"zab-log.{number:016x}")
+        path = folder / f"zab-log.{number:016x}"
+        previous, commit, records, described = read_segment(path, described)
         log[:0] = [record for record in records if record[0] <= limit]
         limit = min(limit, previous)
         commits.append(commit)
+    *end, allocated, _, clean = header((folder / "zab-end").read_bytes(), b"ZABE", 64,
+                                       "4 8 8 8 4 4 1")
+    assert (end, clean, end_lost) == ([member, last, log[-1][0], commits[0]], 1, 0)
+    assert allocated * BLOCK == (folder / f"zab-log.{last:016x}").stat().st_size
     return Reader(state).take("1 1 4 8 8"), first, commits[0], log
 
 

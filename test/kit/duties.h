@@ -59,5 +59,18 @@
      "`cursor` is 0 for the first piece; the storage sets it for the next, and sets `last`.")
 #define ZAB_DUTY_PURGE ("May drop the snapshots before `zxid` and the records up to it.")
 #define ZAB_DUTY_CLEAR ("Removes the log and all snapshots, atomically, and keeps the state.")
+#define ZAB_DUTY_RESERVE ("Measures the room.")
+#define ZAB_DUTY_LAST ("the end of the log, whether or not that record is intact")
+#define ZAB_DUTY_HOLES                                                                             \
+    ("A lost record is a hole between the snapshot or a record and the next one's "                \
+     "`previous`, or before `last`, and the log takes requests as ever.")
+#define ZAB_DUTY_WHY ("With `end_lost` or `worn`, `why` names the first damage.")
+#define ZAB_DUTY_END_LOST ("Every `load` says so, until a TRUNCATE, INSTALL or CLEAR.")
+#define ZAB_DUTY_WORN                                                                              \
+    ("If not 0, damage remains until a snapshot at this zxid or later is saved and purged to.")
+#define ZAB_DUTY_READ_TO_DAMAGE                                                                    \
+    ("It stops before damage, and fails only if it cannot give the first record.")
+#define ZAB_DUTY_GO_ON                                                                             \
+    ("a read that meets damage fails with ZAB_ECORRUPT, and later requests go on.")
 
 #endif

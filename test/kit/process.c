@@ -103,13 +103,16 @@ static int open_replica(zab_sim_process *process, const zab_machine *machine, za
 }
 
 /* The process dies within a few disk operations, so perhaps in the middle of a request. */
-void zab_sim_process_close(zab_sim_server *server)
+static void run_last_operations(zab_sim_server *server)
 {
-    zab_sim_member *member = &((zab_sim_process *)server)->member;
     zab_sim_disk_die_after(server->disk, zab_sim_below(server->world, LAST_OPERATIONS_MAX));
     (void)(zab_file_storage_run(&server->files, ZAB_LANE_LOG) ||
            zab_file_storage_run(&server->files, ZAB_LANE_SNAPSHOT));
-    zab_sim_disk_die_after(server->disk, 0);
+}
+
+void zab_sim_process_close(zab_sim_server *server)
+{
+    zab_sim_member *member = &((zab_sim_process *)server)->member;
     (void)(member->tree != NULL ? zab_tree_close(member->tree)
                                 : zab_broadcast_close(member->broadcast));
     member->tree = NULL;
@@ -122,6 +125,9 @@ static void end_process(zab_sim_process *process, bool loses_power)
     process->member.crashed = true;
     process->leading_epoch = 0;
     process->server.paused_until_us = 0;
+    if (process->server.broadcast != NULL) {
+        run_last_operations(&process->server);
+    }
     zab_sim_kill(&process->server, loses_power);
     if (options->stop != NULL) {
         options->stop(options->arg, &process->member);

@@ -154,7 +154,7 @@ void zab_sim_kill(zab_sim_server *server, bool loses_power)
     if (server->broadcast != NULL && loses_power) {
         zab_sim_net_vanish(server->world->net, server->id);
     }
-    zab_sim_disk_die_after(server->disk, 0);
+    zab_sim_disk_die(server->disk);
     zab_sim_stop(server);
     if (loses_power) {
         zab_sim_disk_lose_power(server->disk);

@@ -312,6 +312,11 @@ void zab_sim_disk_die_after(zab_sim_disk *disk, uint64_t count)
     }
 }
 
+void zab_sim_disk_die(zab_sim_disk *disk)
+{
+    disk->die_at = zab_min(disk->die_at, disk->operations);
+}
+
 bool zab_sim_disk_is_dead(const zab_sim_disk *disk)
 {
     return disk->operations >= disk->die_at;

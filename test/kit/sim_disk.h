@@ -62,7 +62,9 @@ zab_disk zab_sim_disk_seam(zab_sim_disk *disk);
 /* After `count` more operations the process is dead: a write that it dies in is cut short, and all
  * else fails with no effect until one of the two calls below. */
 void zab_sim_disk_die_after(zab_sim_disk *disk, uint64_t count);
-/* Whether an operation has met that death. */
+/* The same at once, between two operations. */
+void zab_sim_disk_die(zab_sim_disk *disk);
+/* Whether that death has come. */
 bool zab_sim_disk_is_dead(const zab_sim_disk *disk);
 
 /* Both call off a death or failure that is still to come. Close the storage first, which is a

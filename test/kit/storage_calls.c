@@ -18,11 +18,12 @@ static const struct {
     [ZAB_STORE_SNAPSHOT_READ] = {"SNAPSHOT_READ", ZAB_DUTY_SNAPSHOT_READ},
     [ZAB_STORE_PURGE] = {"PURGE", ZAB_DUTY_PURGE},
     [ZAB_STORE_CLEAR] = {"CLEAR", ZAB_DUTY_CLEAR},
+    [ZAB_STORE_RESERVE] = {"RESERVE", ZAB_DUTY_RESERVE},
 };
 
 const char *zab_trial_op_name(zab_storage_op op)
 {
-    return op >= ZAB_STORE_STATE && op <= ZAB_STORE_CLEAR ? ops[op].name : "a request";
+    return op >= ZAB_STORE_STATE && op <= ZAB_STORE_RESERVE ? ops[op].name : "a request";
 }
 
 const char *zab_trial_op_duty(zab_storage_op op)
@@ -64,6 +65,7 @@ int zab_trial_open(zab_storage_trial *t, bool empty, zab_reason *why)
         return ZAB_ECLOSED;
     }
     t->stored = (zab_stored){0};
+    *why = (zab_reason){""};
     error = storage->load(storage->self, zab_taken_sink(&t->head, 0), zab_taken_sink(&t->log, 0),
                           &t->stored, why);
     zab_trial_leave(&t->trial);

@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-enum { STEPS = 120, DAMAGE_ROUNDS = 8, BATCH_MAX = 5, SMALL_BYTES_MAX = 600 };
+enum { STEPS = 120, DAMAGE_ROUNDS = 16, BATCH_MAX = 5, SMALL_BYTES_MAX = 600 };
+enum { RESERVE_BYTES = 64 << 10 };
 
 /* What follows each request. */
 typedef enum sequel { READ_BACK, REOPEN, LOSE_POWER, INTERRUPT } sequel;
@@ -96,7 +97,8 @@ static zab_storage_request plan_any(zab_storage_trial *t)
     if (choice < 4) {
         return plan(t, (zab_storage_request){ZAB_STORE_TRUNCATE, .zxid = settled});
     }
-    if (choice < 7 && settled > model->newest.zxid) {
+    bool may_replace = t->stored.heals && settled != 0;
+    if (choice < 7 && (settled > model->newest.zxid || may_replace)) {
         return plan_snapshot(t, ZAB_STORE_SNAPSHOT_SAVE, settled, 1 + draw(t, SMALL_BYTES_MAX));
     }
     if (choice < 10 && model->newest.zxid != 0) {
@@ -108,6 +110,10 @@ static zab_storage_request plan_any(zab_storage_trial *t)
     }
     if (choice == 11) {
         return plan(t, (zab_storage_request){.op = ZAB_STORE_CLEAR});
+    }
+    if (choice == 12 && t->stored.heals) {
+        uint64_t bytes = draw(t, 3) * RESERVE_BYTES;
+        return (zab_storage_request){ZAB_STORE_RESERVE, .room.reserve_bytes = bytes};
     }
     size_t count = draw(t, BATCH_MAX + 1);
     size_t size = draw(t, 4) == 0 ? 0 : draw(t, SMALL_BYTES_MAX);
@@ -121,6 +127,9 @@ static void perform(zab_storage_trial *t, zab_storage_request request)
     if (has_bytes && done->stored_bytes == 0) {
         ZAB_BROKE(&t->trial, ZAB_DUTY_STORED_BYTES, "it was 0 after an APPEND of %zu records",
                   request.record_count);
+    }
+    if (request.op == ZAB_STORE_RESERVE && done->room.free_bytes == 0) {
+        ZAB_BROKE(&t->trial, ZAB_DUTY_RESERVE, "`free_bytes` was 0");
     }
     if (!t->trial.failed) {
         memset(t->trial.scratch, 0, SMALL_BYTES_MAX);
@@ -142,7 +151,7 @@ static const char *judge_load(const zab_storage_trial *t, const zab_model *model
                               zab_reason *seen)
 {
     const zab_stored *stored = &t->stored;
-    if (stored->damaged) {
+    if (zab_stored_has_damage(stored)) {
         return ZAB_FAIL(seen, duty, "it reported damage");
     }
     if (!zab_model_holds_state(model, stored)) {
@@ -150,6 +159,10 @@ static const char *judge_load(const zab_storage_trial *t, const zab_model *model
                         stored->state_size);
     }
     const char *broken = zab_model_judge_history(model, stored, &t->head, &t->log, duty, seen);
+    if (broken == NULL && stored->heals && stored->last != zab_model_last(model)) {
+        return ZAB_FAIL(seen, ZAB_DUTY_LAST, "`last` is %" PRIu64 ", not %" PRIu64, stored->last,
+                        zab_model_last(model));
+    }
     if (broken == NULL && zab_max(stored->committed, stored->snapshot) !=
                               zab_max(model->committed, stored->snapshot)) {
         return ZAB_FAIL(seen, duty, "the commit point is %" PRIu64 ", not %" PRIu64,
@@ -359,6 +372,10 @@ static void check_damage(zab_storage_trial *t)
     }
     zab_reason seen;
     if (zab_trial_open(t, false, &seen) != ZAB_OK || t->stored.damaged) {
+        return;
+    }
+    if (t->stored.heals) {
+        zab_trial_check_healing(t, &seen);
         return;
     }
     t->model.state = t->stored.state_size > 0 ? t->model.state : (zab_digest){0};

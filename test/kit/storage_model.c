@@ -95,7 +95,9 @@ void zab_model_apply(zab_model *model, const zab_storage_request *request)
         model->written.pieces[model->written.count++] = bytes;
         break;
     case ZAB_STORE_SNAPSHOT_SAVE:
-        model->older = model->newest;
+        if (model->newest.zxid != model->written.zxid) {
+            model->older = model->newest;
+        }
         model->newest = model->written;
         break;
     case ZAB_STORE_SNAPSHOT_INSTALL:
@@ -111,7 +113,7 @@ void zab_model_apply(zab_model *model, const zab_storage_request *request)
     case ZAB_STORE_CLEAR:
         empty_log(model, 0);
         break;
-    default: /* a read */
+    default: /* a read, or RESERVE */
         break;
     }
 }

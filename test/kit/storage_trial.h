@@ -46,4 +46,9 @@ void zab_trial_check_log(zab_storage_trial *t, zab_zxid from, size_t enough, con
 void zab_trial_check_snapshot(zab_storage_trial *t, const zab_model_snapshot *snapshot,
                               const char *duty, const char *after);
 
+/* storage_healing.c */
+/* Checks a healing storage whose last load, which gave `why`, came after damage. Then takes it
+ * through the requests by which the library heals it. */
+void zab_trial_check_healing(zab_storage_trial *t, const zab_reason *why);
+
 #endif

@@ -34,6 +34,15 @@ typedef enum fault {
     ENDS_A_SNAPSHOT_EARLY,
     PURGES_TOO_MUCH,
     IGNORES_CLEAR,
+    MEASURES_NOTHING,
+    MISPLACES_THE_END,
+    EXPLAINS_NOTHING,
+    FORGETS_A_LOST_END,
+    STAYS_WORN,
+    READS_NOTHING_AT_A_HOLE,
+    FAILS_AFTER_A_HOLE,
+    DOES_NOT_HEAL, /* no fault: a storage as they were before healing */
+    HIDES_DAMAGE_AND_DOES_NOT_HEAL,
     FAULTS
 } fault;
 
@@ -63,6 +72,14 @@ static const char *const duties[FAULTS] = {
     [ENDS_A_SNAPSHOT_EARLY] = ZAB_DUTY_SNAPSHOT_READ,
     [PURGES_TOO_MUCH] = ZAB_DUTY_PURGE,
     [IGNORES_CLEAR] = ZAB_DUTY_CLEAR,
+    [MEASURES_NOTHING] = ZAB_DUTY_RESERVE,
+    [MISPLACES_THE_END] = ZAB_DUTY_LAST,
+    [EXPLAINS_NOTHING] = ZAB_DUTY_WHY,
+    [FORGETS_A_LOST_END] = ZAB_DUTY_END_LOST,
+    [STAYS_WORN] = ZAB_DUTY_WORN,
+    [READS_NOTHING_AT_A_HOLE] = ZAB_DUTY_READ_TO_DAMAGE,
+    [FAILS_AFTER_A_HOLE] = ZAB_DUTY_GO_ON,
+    [HIDES_DAMAGE_AND_DOES_NOT_HEAL] = ZAB_DUTY_FAITHFUL,
 };
 
 static struct {
@@ -73,6 +90,7 @@ static struct {
     zab_storage bare; /* that storage, when the check has it without the wrapper */
     uint64_t now_us;
     int damages;
+    int loads_since_damage; /* 0 if this medium has had none */
 } t;
 
 /* The wrapper, which runs each request on the rig's storage as it is submitted. */
@@ -86,6 +104,7 @@ static struct {
     zab_zxid unfinished;
     zab_zxid newest;
     bool shown;
+    bool met_hole;
 } w;
 
 static int discard(void *arg, const zab_record *record)
@@ -99,7 +118,20 @@ static int wrap_load(void *self, zab_sink head, zab_sink log, zab_stored *stored
     (void)self;
     head.take = t.fault == GIVES_NO_HEAD ? discard : head.take;
     int error = t.rig->storage.load(t.rig->storage.self, head, log, stored, why);
-    stored->damaged &= t.fault != HIDES_DAMAGE;
+    t.loads_since_damage += t.loads_since_damage > 0;
+    if (t.fault == DOES_NOT_HEAL || t.fault == HIDES_DAMAGE_AND_DOES_NOT_HEAL) {
+        stored->damaged = zab_stored_has_damage(stored) && t.fault == DOES_NOT_HEAL;
+        stored->heals = false;
+    }
+    if (t.fault == HIDES_DAMAGE || !stored->heals) {
+        stored->worn = stored->end_lost = 0;
+    }
+    if (t.fault == EXPLAINS_NOTHING) {
+        why->text[0] = '\0';
+    }
+    stored->last += t.fault == MISPLACES_THE_END && stored->last > 0;
+    stored->end_lost |= t.fault == FORGETS_A_LOST_END && t.loads_since_damage == 2 && stored->worn;
+    stored->worn |= t.fault == STAYS_WORN && t.loads_since_damage > 3;
     stored->committed = t.fault == FORGETS_THE_COMMIT_POINT ? 0 : stored->committed;
     return error;
 }
@@ -169,6 +201,15 @@ static void wrap_submit(void *self, zab_storage_request *request)
         request->op != ZAB_STORE_READ) {
         request->error = ZAB_OK;
     }
+    if (t.fault == FAILS_AFTER_A_HOLE && w.met_hole) {
+        request->error = ZAB_ECORRUPT;
+    }
+    w.met_hole = request->error == ZAB_ECORRUPT;
+    if (t.fault == READS_NOTHING_AT_A_HOLE && w.met_hole) {
+        request->error = ZAB_OK;
+    }
+    ck_assert(t.fault != DOES_NOT_HEAL || request->op != ZAB_STORE_RESERVE);
+    request->room.free_bytes *= t.fault != MEASURES_NOTHING;
     request->last |= t.fault == ENDS_A_SNAPSHOT_EARLY;
     request->stored_bytes *= t.fault != REPORTS_NO_SIZE;
     if (w.completed.first != NULL &&
@@ -225,6 +266,7 @@ static int open_empty(void *arg, zab_waker waker, zab_storage *storage, zab_reas
         rig_free(t.rig);
     }
     t.rig = rig_new(t.kind, t.seed++);
+    t.loads_since_damage = 0;
     return reopen(arg, waker, storage, why);
 }
 
@@ -253,7 +295,8 @@ static void damage(void *arg)
 {
     (void)arg;
     zab_reason where;
-    t.damages += zab_sim_disk_damage(t.rig->disk, (zab_sim_damage)(t.damages % 4), "", &where);
+    t.loads_since_damage = 1;
+    t.damages += zab_sim_disk_damage(t.rig->disk, (zab_sim_damage)(t.damages % 5), "", &where);
 }
 
 static uint64_t read_clock(void *arg)

@@ -97,6 +97,22 @@ TEST(a_full_disk_reopens_once_there_is_room)
     }
 }
 
+/* Every write then draws on the reserve, and a power loss may bring back what was drawn. */
+TEST(faults_on_a_full_disk_with_a_reserve_lose_nothing)
+{
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        log_rig *rig = rig_start(RIG_SIMULATED, seed);
+        assert_ok(rig_reserve(rig, 1 << 20, &(zab_room){0}));
+        assert_ok(rig_state(rig));
+        zab_sim_disk_set_capacity(rig->disk, zab_sim_disk_used_bytes(rig->disk));
+        for (int i = 0; i < 5; i++) {
+            suffer(rig, 200);
+        }
+        recover(rig);
+        rig_free(rig);
+    }
+}
+
 TEST(a_tail_whose_flush_failed_is_written_again)
 {
     for (uint64_t seed = 0; seed < 50; seed++) {

@@ -1,315 +1,351 @@
-/* Damage to a sealed log gives all the data or `damaged`, and never a silent loss. */
-#include "log/file_log.h"
+/* Exactly which records survive damage. The test reads the sound folder by docs/formats.md to learn
+ * which blocks each record touches, and compares the blocks afterwards to learn which are bad.
+ * recovery_test.c has the named cases. */
 #include "test/unit/log/rig.h"
-#include "zab/base/crc32c.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
-enum { FILES_MAX = 64 };
+enum { FILES_MAX = 40, FILE_BYTES_MAX = 40 * RIG_BLOCK_BYTES, BLOCK = RIG_BLOCK_BYTES };
+enum { AT_SIZE = 24, AT_PAYLOAD = 28, RECORD_HEADER_BYTES = 12 };
+enum { DAMAGE_KINDS = ZAB_SIM_UNREADABLE + 1 };
 
-typedef struct listing {
-    size_t count;
-    char names[FILES_MAX][64];
-} listing;
+typedef struct file_copy {
+    char name[ZAB_SIM_NAME_BYTES];
+    size_t size;
+    uint8_t bytes[FILE_BYTES_MAX];
+} file_copy;
 
-static void note_name(void *arg, const char *name)
+typedef struct place {
+    uint64_t segment;
+    size_t first_block;
+    size_t last_block;
+} place;
+
+/* The folder before the damage. */
+static struct {
+    log_rig *rig;
+    bool clean; /* how it was stopped */
+    size_t file_count;
+    file_copy files[FILES_MAX];
+    uint64_t newest;
+    size_t seal_block;
+    place places[ZAB_MODEL_RECORDS_MAX]; /* of each of the model's records */
+    zab_reason damage;                   /* what was done to it */
+} t;
+
+static bool read_bytes(const char *name, size_t offset, uint8_t *bytes, size_t size)
 {
-    listing *files = arg;
-    require(files->count < FILES_MAX, "too many files");
-    (void)snprintf(files->names[files->count++], sizeof files->names[0], "%s", name);
+    int file = zab_sim_disk_find(t.rig->disk, name);
+    zab_disk disk = zab_sim_disk_seam(t.rig->disk);
+    return file >= 0 && disk.ops->read(disk.self, file, offset, bytes, size) == 0;
 }
 
-static listing list_files(log_rig *rig)
+static void copy_file(void *arg, const char *name)
 {
-    listing files = {0};
-    zab_disk disk = zab_sim_disk_seam(rig->disk);
-    require(disk.ops->list(disk.self, ".", note_name, &files) == 0, "cannot list");
-    return files;
+    (void)arg;
+    file_copy *copy = &t.files[t.file_count++];
+    (void)snprintf(copy->name, sizeof copy->name, "%s", name);
+    copy->size = rig_file_bytes(t.rig, name);
+    require(t.file_count < FILES_MAX && copy->size <= FILE_BYTES_MAX, "the folder is too large");
+    require(read_bytes(name, 0, copy->bytes, copy->size), "cannot read %s", name);
 }
 
-static void seal_and_close(log_rig *rig)
+static const file_copy *copy_of(const char *name)
 {
-    require(rig_append(rig, 0, 0, 0) == ZAB_OK, "%s", rig->why.text);
-    rig_close(rig);
-}
-
-static log_rig *random_folder(uint64_t seed)
-{
-    log_rig *rig = rig_start(RIG_SIMULATED, seed);
-    int error = rig_state(rig);
-    for (int i = 0; error == ZAB_OK && i < 25; i++) {
-        error = i == 15 ? rig_restart(rig) : rig_random_request(rig);
+    size_t i = 0;
+    while (strcmp(t.files[i].name, name) != 0) {
+        require(++i < t.file_count, "there was no %s", name);
     }
-    require(error == ZAB_OK && rig_state(rig) == ZAB_OK, "%s", rig->why.text);
-    seal_and_close(rig);
-    return rig;
+    return &t.files[i];
 }
 
-/* Returns whether the load said `damaged`. */
-static bool check_after_damage(log_rig *rig, const char *name, zab_sim_damage damage)
+static const file_copy *segment_copy(uint64_t number)
 {
-    require(rig_restart(rig) == ZAB_OK, "%s", rig->why.text);
-    require(zab_model_holds_state(&rig->done, &rig->stored), "%s: the state changed", name);
-    bool snapshot_removed = damage == ZAB_SIM_REMOVE && strstr(name, "snapshot") != NULL;
-    if (rig->stored.damaged) {
-        require(strstr(name, "state") == NULL, "%s has a twin", name);
-        require(snapshot_removed || strstr(rig->why.text, name) != NULL, "%s: %s", name,
-                rig->why.text);
-        require(rig->log.count == 0 && rig->head.count == 0, "a damaged folder gave data");
-        require(rig_state(rig) == ZAB_OK && rig_restart(rig) == ZAB_OK && rig->stored.damaged,
-                "%s: the damage was forgotten", name);
-        return true;
-    }
-    zab_model *model = &rig->done;
-    if (snapshot_removed && rig->stored.snapshot < model->newest.zxid) {
-        /* An older snapshot and a longer log are the same history. */
-        model->newest = (zab_model_snapshot){0};
-        if (rig->stored.snapshot != 0) {
-            model->newest = model->older;
+    zab_reason name;
+    zab_explain(&name, "zab-log.%016" PRIx64, number);
+    return copy_of(name.text);
+}
+
+static const file_copy *snapshot_copy(zab_zxid zxid)
+{
+    zab_reason name;
+    zab_explain(&name, "zab-snapshot.%016x.%016" PRIx64, 1U, zxid);
+    return copy_of(name.text);
+}
+
+/* No zxid is used twice here, and a record that a start copied counts in its later place. */
+static void place_records(uint64_t number)
+{
+    const file_copy *copy = segment_copy(number);
+    uint8_t stream[FILE_BYTES_MAX];
+    size_t blocks[FILE_BYTES_MAX];
+    size_t size = 0;
+    for (size_t index = 1; index < copy->size / BLOCK; index++) {
+        const uint8_t *block = copy->bytes + index * BLOCK;
+        t.seal_block = zab_load_u32(block + 4) != 0 ? index : t.seal_block;
+        for (size_t i = 0; i < zab_load_u32(block + AT_SIZE) >> 16; i++) {
+            blocks[size] = index;
+            stream[size++] = block[AT_PAYLOAD + i];
         }
     }
-    model->purged = model->newest.zxid;
-    require(rig_loaded(rig, model), "%s: a silent loss", name);
-    require(rig_read(rig, model->newest.zxid, 0) == ZAB_OK, "%s", rig->why.text);
-    require(rig_restart(rig) == ZAB_OK && rig_loaded(rig, model), "%s: a later loss", name);
-    return false;
+    const zab_model *model = &t.rig->done;
+    for (size_t at = 0; at < size;) {
+        zab_zxid zxid = zab_load_u64(stream + at);
+        size_t end = at + RECORD_HEADER_BYTES + zab_load_u32(stream + at + 8);
+        size_t count = zab_model_count_through(model, zxid);
+        if (count > 0 && model->records[count - 1].zxid == zxid) {
+            t.places[count - 1] = (place){number, blocks[at], blocks[end - 1]};
+        }
+        at = end;
+    }
 }
 
-TEST_EACH(no_damage_is_silent, ZAB_SIM_FLIP_BIT, ZAB_SIM_REMOVE + 1)
+static void must(int error)
 {
-    static const uint64_t steps[] = {[ZAB_SIM_FLIP_BIT] = 23,
-                                     [ZAB_SIM_ZERO_BLOCK] = RIG_BLOCK_BYTES,
-                                     [ZAB_SIM_SHORTEN] = RIG_BLOCK_BYTES / 2,
-                                     [ZAB_SIM_REMOVE] = UINT32_MAX};
+    require(error == ZAB_OK, "%s: %s", t.damage.text, t.rig->why.text);
+}
+
+/* Several segments, with seals, truncations, a crash and two snapshots. */
+static void build(uint64_t seed, bool clean)
+{
+    log_rig *rig = t.rig = rig_start(RIG_SIMULATED, seed);
+    const zab_model *model = &rig->done;
+    must(rig_state(rig));
+    for (int i = 1; i <= 22; i++) {
+        size_t count = i % 5 == 0 ? 0 : 1 + zab_prng_below(&rig->prng, 3);
+        size_t size = zab_prng_below(&rig->prng, i % 4 == 0 ? 260 : 70);
+        zab_zxid committed = model->count > 4 ? model->records[model->count - 5].zxid : 0;
+        must(rig_append(rig, count, size, committed));
+        if (i == 7 || i == 14) {
+            must(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, model->committed));
+        } else if (i == 9 || i == 18) {
+            must(rig_truncate(rig, model->records[model->count - 3].zxid));
+            rig->epoch += (zab_zxid)1 << 32;
+        } else if (i == 12) {
+            rig_kill(rig);
+            must(rig_restart(rig));
+        }
+    }
+    must(rig_append(rig, 0, 0, 0));
+    (clean ? rig_close : rig_kill)(rig);
+    t.clean = clean;
+    t.file_count = 0;
+    t.damage.text[0] = '\0';
+    zab_disk disk = zab_sim_disk_seam(rig->disk);
+    disk.ops->list(disk.self, ".", copy_file, NULL);
+    t.newest = rig_count_files(rig, "zab-log");
+    for (uint64_t number = 1; number <= t.newest; number++) {
+        place_records(number);
+    }
+}
+
+static bool is_same(const file_copy *copy, size_t offset, size_t size)
+{
+    uint8_t bytes[FILE_BYTES_MAX];
+    return read_bytes(copy->name, offset, bytes, size) &&
+           memcmp(bytes, copy->bytes + offset, size) == 0;
+}
+
+static bool is_whole(const file_copy *copy)
+{
+    return is_same(copy, 0, copy->size);
+}
+
+static bool has_blocks(uint64_t number, size_t first, size_t last)
+{
+    return is_same(segment_copy(number), first * BLOCK, (last + 1 - first) * BLOCK);
+}
+
+static bool has_manifest(void)
+{
+    return is_whole(copy_of("zab-state.a")) || is_whole(copy_of("zab-state.b"));
+}
+
+static bool is_described(uint64_t number)
+{
+    return has_blocks(number, 0, 0) ||
+           (number == t.newest ? has_manifest() : has_blocks(number + 1, 0, 0));
+}
+
+typedef struct outcome {
+    zab_zxid snapshot;
+    zab_zxid damaged_snapshot;
+    bool has_state;
+    bool end_lost;
+    uint64_t gap; /* the newest segment whose description is lost, or 0 */
+    bool intact[ZAB_MODEL_RECORDS_MAX];
+} outcome;
+
+static void predict(outcome *expected)
+{
+    const zab_model *model = &t.rig->done;
+    *expected = (outcome){.has_state = has_manifest()};
+    const zab_zxid snapshots[] = {model->older.zxid, model->newest.zxid};
+    for (size_t i = 0; i < ZAB_COUNT_OF(snapshots); i++) {
+        const file_copy *copy = snapshot_copy(snapshots[i]);
+        if (is_whole(copy)) {
+            expected->snapshot = snapshots[i];
+            expected->damaged_snapshot = 0;
+        } else if (rig_count_files(t.rig, copy->name) > 0) {
+            expected->damaged_snapshot = snapshots[i];
+        }
+    }
+    for (uint64_t number = 1; number <= t.newest; number++) {
+        expected->gap = is_described(number) ? expected->gap : number;
+    }
+    for (size_t i = 0; i < model->count; i++) {
+        place at = t.places[i];
+        expected->intact[i] =
+            is_described(at.segment) && has_blocks(at.segment, at.first_block, at.last_block);
+    }
+    bool ends_well = is_described(t.newest) && has_blocks(t.newest, t.seal_block, t.seal_block);
+    expected->end_lost = !expected->has_state || (!t.clean && !ends_well);
+}
+
+/* Before a gap, a record may be withheld as in doubt. Those that the load gave are taken as the
+ * certain ones, of which recovery_test.c checks the number. */
+static void allow_for_doubt(outcome *expected)
+{
+    const zab_model *model = &t.rig->done;
+    const zab_taken *log = &t.rig->log;
+    for (size_t i = 0; i < model->count && t.places[i].segment < expected->gap; i++) {
+        bool was_given = false;
+        for (size_t j = 0; j < log->count; j++) {
+            was_given = was_given || log->items[j].zxid == model->records[i].zxid;
+        }
+        expected->intact[i] = expected->intact[i] && was_given;
+    }
+}
+
+static void check_load(const outcome *expected)
+{
+    const log_rig *rig = t.rig;
+    const zab_model *model = &rig->done;
+    const zab_stored *stored = &rig->stored;
+    const char *damage = t.damage.text;
+    require(stored->heals && !stored->damaged, "%s: all was given up", damage);
+    require(expected->has_state ? zab_model_holds_state(model, stored) : stored->state_size == 0,
+            "%s: the state is wrong", damage);
+    require(stored->snapshot == expected->snapshot, "%s: the snapshot is wrong", damage);
+    require(stored->last == zab_model_last(model), "%s: the end is wrong", damage);
+    require(stored->end_lost == expected->end_lost, "%s: `end_lost` is wrong", damage);
+    require(stored->committed == model->committed, "%s: the commit point is wrong", damage);
+    size_t first = zab_model_count_through(model, expected->snapshot);
+    while (first > 0 && expected->intact[first - 1]) {
+        first--;
+    }
+    size_t given = 0;
+    zab_zxid worn = expected->damaged_snapshot;
+    for (size_t i = first; i < model->count; i++) {
+        if (!expected->intact[i]) {
+            worn = zab_max(worn, model->records[i].zxid);
+            continue;
+        }
+        require(given < rig->log.count &&
+                    memcmp(&rig->log.items[given++], &model->records[i], sizeof(zab_digest)) == 0,
+                "%s: record %zu did not come as it was", damage, i);
+    }
+    require(given == rig->log.count, "%s: too many records came", damage);
+    require(stored->worn == worn, "%s: `worn` is wrong", damage);
+    require((rig->why.text[0] != '\0') == zab_stored_has_damage(stored), "%s: `why` is \"%s\"",
+            damage, rig->why.text);
+}
+
+static void check_reads(const outcome *expected)
+{
+    const zab_model *model = &t.rig->done;
+    for (size_t i = zab_model_count_through(model, expected->snapshot); i < model->count; i++) {
+        size_t run = 0;
+        while (i + run < model->count && expected->intact[i + run]) {
+            run++;
+        }
+        zab_taken *taken = &t.rig->log;
+        zab_storage_request read = {.op = ZAB_STORE_READ,
+                                    .zxid = model->records[i].previous,
+                                    .sink = zab_taken_sink(taken, 0)};
+        require(rig_run(t.rig, &read) == (run > 0 ? ZAB_OK : ZAB_ECORRUPT) && taken->count == run &&
+                    memcmp(taken->items, &model->records[i], run * sizeof(zab_digest)) == 0,
+                "%s: a read from record %zu gave %zu, not %zu", t.damage.text, i, taken->count,
+                run);
+    }
+}
+
+/* The same is found again after a power loss, and a snapshot and a purge then heal it. */
+static bool check_after_damage(void)
+{
+    log_rig *rig = t.rig;
+    outcome expected;
+    predict(&expected);
+    must(rig_restart(rig));
+    bool was_noticed = zab_stored_has_damage(&rig->stored);
+    allow_for_doubt(&expected);
+    check_load(&expected);
+    check_reads(&expected);
+    rig_kill(rig);
+    zab_sim_disk_lose_power(rig->disk);
+    must(rig_restart(rig));
+    check_load(&expected);
+
+    zab_zxid last = rig->stored.last;
+    must(rig_truncate(rig, last));
+    must(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, last));
+    must(rig_purge(rig, last));
+    must(rig_append(rig, 2, 30, last));
+    must(rig_state(rig));
+    must(rig_restart(rig));
+    rig_check_load(rig);
+    return was_noticed;
+}
+
+static bool strike(zab_sim_damage damage, const char *name, uint64_t offset)
+{
+    bool fails_the_start = damage == ZAB_SIM_UNREADABLE && strstr(name, "state") != NULL;
+    zab_explain(&t.damage, "%s [%d at %s+%" PRIu64 "]", t.damage.text, (int)damage, name, offset);
+    return !fails_the_start && zab_sim_disk_damage_at(t.rig->disk, damage, name, offset);
+}
+
+TEST_EACH(each_damage_at_each_place_loses_only_what_it_touches, 0, 2 * DAMAGE_KINDS)
+{
+    static const uint64_t steps[] = {[ZAB_SIM_FLIP_BIT] = 53,
+                                     [ZAB_SIM_ZERO_BLOCK] = BLOCK,
+                                     [ZAB_SIM_SHORTEN] = BLOCK / 2,
+                                     [ZAB_SIM_REMOVE] = UINT32_MAX,
+                                     [ZAB_SIM_UNREADABLE] = BLOCK + 16};
+    zab_sim_damage damage = (zab_sim_damage)(_i / 2);
     size_t outcomes[2] = {0};
-    for (uint64_t seed = 0; seed < 12; seed++) {
-        log_rig *rig = random_folder(seed);
-        listing files = list_files(rig);
-        rig_free(rig);
-        for (size_t i = 0; i < files.count; i++) {
-            bool done = true;
-            for (uint64_t offset = 0; done; offset += steps[_i]) {
-                rig = random_folder(seed);
-                done =
-                    zab_sim_disk_damage_at(rig->disk, (zab_sim_damage)_i, files.names[i], offset);
-                if (done) {
-                    outcomes[check_after_damage(rig, files.names[i], (zab_sim_damage)_i)]++;
+    for (uint64_t seed = 0; seed < 3; seed++) {
+        for (size_t file = 0; file == 0 || file < t.file_count; file++) {
+            bool struck = true;
+            for (uint64_t offset = 0; struck; offset += steps[damage]) {
+                build(seed, _i % 2 == 0);
+                struck = strike(damage, t.files[file].name, offset);
+                if (struck) {
+                    outcomes[check_after_damage()]++;
                 }
-                rig_free(rig);
+                rig_free(t.rig);
             }
         }
     }
-    ck_assert_uint_gt(outcomes[false], 10);
-    ck_assert_uint_gt(outcomes[true], 10);
+    ck_assert_uint_gt(outcomes[false], 5);
+    ck_assert_uint_gt(outcomes[true], 5);
 }
 
-static const char *const first_segment = "zab-log.0000000000000001";
-
-/* `count` flushes of one block each, from block 1 of the first segment on. */
-static log_rig *plain_log(int count)
+/* The end file is spared, since losing it along with the log's end cannot be noticed. */
+TEST_EACH(several_damages_lose_only_what_they_touch, 0, 2)
 {
-    log_rig *rig = rig_start(RIG_SIMULATED, 1);
-    for (int i = 0; i < count; i++) {
-        assert_ok(rig_append(rig, 2, 20, 0));
-    }
-    return rig;
-}
-
-static void zero_block(log_rig *rig, uint64_t block)
-{
-    ck_assert(zab_sim_disk_damage_at(rig->disk, ZAB_SIM_ZERO_BLOCK, first_segment,
-                                     block * RIG_BLOCK_BYTES));
-}
-
-TEST_EACH(only_a_seal_tells_damage_from_a_torn_write, 0, 2)
-{
-    log_rig *rig = plain_log(3);
-    if (_i == 1) {
-        seal_and_close(rig);
-    }
-    zero_block(rig, 3);
-    assert_ok(rig_restart(rig));
-    ck_assert_int_eq(rig->stored.damaged, _i);
-    ck_assert_uint_eq(rig->log.count, _i == 1 ? 0 : 4);
-    ck_assert(_i == 0 || strstr(rig->why.text, "0001 is damaged at offset 384") != NULL);
-    rig_free(rig);
-}
-
-TEST_EACH(damage_that_the_snapshot_covers_only_shortens_the_log, 0, 3)
-{
-    static const size_t flushes[] = {10, 20, 20};
-    static const size_t covered[] = {3, 3,
-                                     17}; /* in the newest segment, an older one, or after it */
-    log_rig *rig = plain_log((int)flushes[_i]);
-    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[0].zxid));
-    char older[64];
-    (void)snprintf(older, sizeof older, "zab-snapshot.%016x.%016x", 1U,
-                   (unsigned)rig->done.newest.zxid);
-    assert_ok(
-        rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[2 * covered[_i] - 1].zxid));
-    seal_and_close(rig);
-    zero_block(rig, 3);
-    ck_assert(zab_sim_disk_damage_at(rig->disk, ZAB_SIM_ZERO_BLOCK, older, 0));
-    ck_assert(!check_after_damage(rig, first_segment, ZAB_SIM_ZERO_BLOCK));
-    ck_assert_uint_lt(rig->log.count, rig->done.count);
-    rig_free(rig);
-}
-
-TEST_EACH(a_read_that_finds_damage_fails, 0, 2)
-{
-    log_rig *rig = plain_log(10);
-    zero_block(rig, 5);
-    assert_error(rig_read(rig, _i == 0 ? 0 : rig->done.records[8].zxid, 0), ZAB_ECORRUPT);
-    ck_assert_ptr_nonnull(strstr(rig->why.text, first_segment));
-    rig_free(rig);
-}
-
-TEST(a_read_finds_its_place_without_a_scan)
-{
-    log_rig *rig = rig_new(RIG_SIMULATED, 1);
-    rig->options.segment_bytes = 1 << 20;
-    assert_ok(rig_restart(rig));
-    assert_ok(rig_append(rig, 1000, 700, 0));
-    uint64_t before = zab_sim_disk_operations(rig->disk);
-    assert_ok(rig_append(rig, 10, 700, 0));
-    ck_assert_uint_eq(zab_sim_disk_operations(rig->disk) - before, 2); /* a write and a flush */
-    assert_ok(rig_read(rig, rig->done.records[900].zxid, 1));
-    ck_assert_uint_lt(zab_sim_disk_operations(rig->disk) - before, 20);
-    rig_free(rig);
-}
-
-static void copy_bytes(log_rig *rig, const char *name, uint64_t offset, uint8_t *bytes, size_t size,
-                       bool store)
-{
-    zab_disk disk = zab_sim_disk_seam(rig->disk);
-    int file;
-    uint64_t file_size;
-    ck_assert_int_eq(disk.ops->open(disk.self, name, &file, &file_size), 0);
-    ck_assert_int_eq(store ? disk.ops->write(disk.self, file, offset, bytes, size)
-                           : disk.ops->read(disk.self, file, offset, bytes, size),
-                     0);
-    disk.ops->close(disk.self, file);
-}
-
-TEST_EACH(a_block_is_valid_only_in_its_place, 0, 2)
-{
-    /* Seals differ in nothing but their place; so do the same flushes in two folders. */
-    log_rig *rig = plain_log(3);
-    log_rig *twin = plain_log(3);
-    for (int i = 0; i < 3; i++) {
-        assert_ok(rig_append(rig, 0, 0, 0));
-    }
-    uint8_t block[RIG_BLOCK_BYTES];
-    copy_bytes(_i == 0 ? rig : twin, first_segment, (_i == 0 ? 4 : 2) * sizeof block, block,
-               sizeof block, false);
-    copy_bytes(rig, first_segment, (_i == 0 ? 5 : 2) * sizeof block, block, sizeof block, true);
-    assert_ok(rig_restart(rig));
-    ck_assert(rig->stored.damaged);
-    rig_free(rig);
-    rig_free(twin);
-}
-
-TEST_EACH(a_later_format_is_not_damage, 0, 3)
-{
-    static const struct {
-        const char *name;
-        size_t size;
-    } headers[] = {{"zab-state.b", 320},
-                   {"zab-log.0000000000000002", RIG_BLOCK_BYTES},
-                   {"zab-snapshot.0000000000000002.0000000000000009", 64}};
-    log_rig *rig = plain_log(0);
-    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_INSTALL, 9));
-    uint8_t header[320];
-    size_t size = headers[_i].size;
-    copy_bytes(rig, headers[_i].name, 0, header, size, false);
-    zab_store_u32(header + 4, 2);
-    zab_store_u32(header + size - 4, zab_crc32c(0, header, size - 4));
-    copy_bytes(rig, headers[_i].name, 0, header, size, true);
-    assert_error(rig_restart(rig), ZAB_EUNSUPPORTED);
-    ck_assert_ptr_nonnull(strstr(rig->why.text, "format version 2"));
-    rig_free(rig);
-}
-
-TEST_EACH(a_bad_copy_of_the_state_is_repaired, ZAB_SIM_FLIP_BIT, ZAB_SIM_REMOVE + 1)
-{
-    log_rig *rig = plain_log(1);
-    for (int i = 0; i < 4; i++) {
-        if (i % 3 == 0) {
-            assert_ok(rig_state(rig));
+    zab_prng prng = {(uint64_t)_i};
+    for (uint64_t seed = 0; seed < 1500; seed++) {
+        build(seed, _i == 0);
+        for (uint64_t count = 2 + zab_prng_below(&prng, 7); count > 0; count--) {
+            const file_copy *file = &t.files[zab_prng_below(&prng, t.file_count)];
+            bool hits_header = zab_prng_below(&prng, 4) == 0;
+            uint64_t offset = zab_prng_below(&prng, hits_header ? 64 : file->size);
+            if (strcmp(file->name, "zab-end") != 0) {
+                strike((zab_sim_damage)zab_prng_below(&prng, DAMAGE_KINDS), file->name, offset);
+            }
         }
-        ck_assert(zab_sim_disk_damage_at(rig->disk, (zab_sim_damage)_i,
-                                         i % 2 == 0 ? "zab-state.a" : "zab-state.b", 9));
-        assert_ok(rig_restart(rig));
-        rig_check_load(rig);
+        check_after_damage();
+        rig_free(t.rig);
     }
-    rig_free(rig);
-}
-
-TEST(an_outdated_state_is_not_believed)
-{
-    log_rig *rig = plain_log(1);
-    assert_ok(rig_state(rig));
-    uint8_t old[320];
-    copy_bytes(rig, "zab-state.a", 0, old, sizeof old, false);
-    assert_ok(rig_append(rig, 30, 100, 0));
-    assert_ok(rig_append(rig, 30, 100, 0));
-    copy_bytes(rig, "zab-state.a", 0, old, sizeof old, true);
-    copy_bytes(rig, "zab-state.b", 0, old, sizeof old, true);
-    assert_ok(rig_restart(rig));
-    ck_assert(rig->stored.damaged);
-    ck_assert_uint_eq(rig->stored.state_size, 0);
-    ck_assert_uint_eq(list_files(rig).count, 2 + 3);
-    rig_free(rig);
-}
-
-TEST_EACH(losing_every_file_of_a_kind_is_noticed, 0, 2)
-{
-    log_rig *rig = plain_log(20);
-    rig_close(rig);
-    while (
-        zab_sim_disk_damage(rig->disk, ZAB_SIM_REMOVE, _i == 0 ? "zab-log" : "zab-state", NULL)) {
-    }
-    rig->options.id++;
-    assert_error(rig_restart(rig), ZAB_EINVAL);
-    rig->options.id--;
-    assert_ok(rig_restart(rig));
-    ck_assert(rig->stored.damaged);
-    assert_error(rig_append(rig, 0, 0, 0), ZAB_EINVAL);
-    rig_close(rig);
-    zab_sim_disk_wipe(rig->disk);
-    assert_ok(rig_restart(rig));
-    ck_assert(!rig->stored.damaged);
-    ck_assert_uint_eq(rig->log.count, 0);
-    rig_free(rig);
-}
-
-TEST(purging_gives_the_room_back)
-{
-    log_rig *rig = plain_log(200);
-    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[9].zxid));
-    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[395].zxid));
-    assert_ok(rig_purge(rig, rig->done.newest.zxid));
-    ck_assert_uint_eq(list_files(rig).count, 2 + 1 + 1 + ZAB_SPARE_SEGMENTS_MAX);
-    assert_ok(rig_restart(rig));
-    rig_check_load(rig);
-    ck_assert_uint_eq(rig->stored.log_bytes, (uint64_t)2 * RIG_BLOCK_BYTES);
-    assert_ok(rig_clear(rig));
-    ck_assert_uint_eq(list_files(rig).count, 2 + 1);
-    rig_free(rig);
-}
-
-/* Their stale blocks, which are intact and in place, must not pass for the new log's. */
-TEST_EACH(purged_segments_are_reused, 0, 16)
-{
-    log_rig *rig = plain_log(200);
-    assert_ok(rig_snapshot(rig, ZAB_STORE_SNAPSHOT_SAVE, rig->done.records[395].zxid));
-    assert_ok(rig_purge(rig, rig->done.newest.zxid));
-    size_t files = list_files(rig).count;
-    for (int i = 0; i < 3 * RIG_SEGMENT_BYTES / RIG_BLOCK_BYTES + _i; i++) {
-        assert_ok(rig_append(rig, 1, 20, 0));
-    }
-    ck_assert_uint_eq(list_files(rig).count, files);
-    assert_ok(rig_restart(rig));
-    rig_check_load(rig);
-    rig_free(rig);
 }

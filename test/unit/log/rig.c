@@ -81,7 +81,7 @@ void rig_close(log_rig *rig)
 
 void rig_kill(log_rig *rig)
 {
-    zab_sim_disk_die_after(rig->disk, 0);
+    zab_sim_disk_die(rig->disk);
     rig_close(rig);
     zab_sim_disk_crash(rig->disk);
 }
@@ -104,6 +104,30 @@ log_rig *rig_start(rig_kind kind, uint64_t seed)
     require(rig_restart(rig) == ZAB_OK, "%s", rig->why.text);
     rig_check_load(rig);
     return rig;
+}
+
+static bool is_named(const zab_sim_inode *node, const char *prefix)
+{
+    return node->name[0] != '\0' && strncmp(node->name, prefix, strlen(prefix)) == 0;
+}
+
+size_t rig_count_files(const log_rig *rig, const char *prefix)
+{
+    size_t count = 0;
+    for (int file = 0; file < zab_sim_inode_count(rig->disk); file++) {
+        count += is_named(zab_sim_inode_at(rig->disk, file), prefix);
+    }
+    return count;
+}
+
+uint64_t rig_file_bytes(const log_rig *rig, const char *prefix)
+{
+    uint64_t bytes = 0;
+    for (int file = 0; file < zab_sim_inode_count(rig->disk); file++) {
+        const zab_sim_inode *node = zab_sim_inode_at(rig->disk, file);
+        bytes += is_named(node, prefix) ? node->file.size : 0;
+    }
+    return bytes;
 }
 
 zab_storage_request *rig_wait(log_rig *rig)
@@ -180,7 +204,8 @@ int rig_append(log_rig *rig, size_t count, size_t size, zab_zxid committed)
     zab_record records[ZAB_MODEL_RECORDS_MAX];
     uint8_t *bytes = draw_bytes(rig, count * size);
     for (size_t i = 0; i < count; i++) {
-        records[i] = (zab_record){last + 1 + draw(rig, 2), last, {bytes + i * size, size}};
+        records[i] = (zab_record){
+            zab_max(last, rig->epoch) + 1 + draw(rig, 2), last, {bytes + i * size, size}};
         last = records[i].zxid;
     }
     int error = attempt(rig, (zab_storage_request){.op = ZAB_STORE_APPEND,

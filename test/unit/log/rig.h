@@ -26,6 +26,7 @@ typedef struct log_rig {
     zab_env env;
     zab_prng prng;
     uint64_t states; /* how many were stored, which is also what the last one holds */
+    zab_zxid epoch;  /* appended zxids are above this */
     zab_sim_disk *disk;
     char root[64]; /* of RIG_REAL; holds `folder` */
     char folder[96];
@@ -54,6 +55,10 @@ void rig_kill(log_rig *rig);
 int rig_restart(log_rig *rig);
 /* A new rig that is loaded. */
 log_rig *rig_start(rig_kind kind, uint64_t seed);
+
+/* The files of the simulated disk whose names start with `prefix`: how many, and their bytes. */
+size_t rig_count_files(const log_rig *rig, const char *prefix);
+uint64_t rig_file_bytes(const log_rig *rig, const char *prefix);
 
 /* Waits for the next completion. */
 zab_storage_request *rig_wait(log_rig *rig);
