@@ -41,9 +41,11 @@ static bool read_bytes(const char *name, size_t offset, uint8_t *bytes, size_t s
     return file >= 0 && disk.ops->read(disk.self, file, offset, bytes, size) == 0;
 }
 
+/* It is flushed, or a power loss could bring back a second copy of a record that a start moved. */
 static void copy_file(void *arg, const char *name)
 {
-    (void)arg;
+    const zab_disk *disk = arg;
+    disk->ops->flush(disk->self, zab_sim_disk_find(t.rig->disk, name));
     file_copy *copy = &t.files[t.file_count++];
     (void)snprintf(copy->name, sizeof copy->name, "%s", name);
     copy->size = rig_file_bytes(t.rig, name);
@@ -133,7 +135,7 @@ static void build(uint64_t seed, bool clean)
     t.file_count = 0;
     t.damage.text[0] = '\0';
     zab_disk disk = zab_sim_disk_seam(rig->disk);
-    disk.ops->list(disk.self, ".", copy_file, NULL);
+    disk.ops->list(disk.self, ".", copy_file, &disk);
     t.newest = rig_count_files(rig, "zab-log");
     for (uint64_t number = 1; number <= t.newest; number++) {
         place_records(number);
