@@ -113,12 +113,13 @@ typedef struct zab_storage_request {
     int error;
     zab_reason why; /* with an error */
     bool last;
+    /* Healing, and given: this read looks for damage, so it should come from the medium and not a
+     * cache. */
+    bool scrub;
     uint64_t stored_bytes;            /* room that the append took, padding included */
     struct zab_storage_request *next; /* free for the storage's queues */
 
-    /* Healing. */
-    bool scrub; /* this read looks for damage, so it should come from the medium and not a cache */
-    zab_room room;
+    zab_room room; /* healing: of a RESERVE */
 } zab_storage_request;
 
 /* What `load` found. It starts as zeros. */

@@ -80,8 +80,8 @@ static const file_copy *snapshot_copy(zab_zxid zxid)
 static void place_records(uint64_t number)
 {
     const file_copy *copy = segment_copy(number);
-    uint8_t stream[FILE_BYTES_MAX];
-    size_t blocks[FILE_BYTES_MAX];
+    uint8_t stream[FILE_BYTES_MAX] = {0};
+    size_t blocks[FILE_BYTES_MAX] = {0};
     size_t size = 0;
     for (size_t index = 1; index < copy->size / BLOCK; index++) {
         const uint8_t *block = copy->bytes + index * BLOCK;
