@@ -300,11 +300,12 @@ static bool check_after_damage(void)
     return was_noticed;
 }
 
+/* With no copy of the state intact, an unreadable one fails the start, as recovery_test.c shows. */
 static bool strike(zab_sim_damage damage, const char *name, uint64_t offset)
 {
-    bool fails_the_start = damage == ZAB_SIM_UNREADABLE && strstr(name, "state") != NULL;
+    bool may_fail_the_start = damage == ZAB_SIM_UNREADABLE && strstr(name, "state") != NULL;
     zab_explain(&t.damage, "%s [%d at %s+%" PRIu64 "]", t.damage.text, (int)damage, name, offset);
-    return !fails_the_start && zab_sim_disk_damage_at(t.rig->disk, damage, name, offset);
+    return !may_fail_the_start && zab_sim_disk_damage_at(t.rig->disk, damage, name, offset);
 }
 
 TEST_EACH(each_damage_at_each_place_loses_only_what_it_touches, 0, 2 * DAMAGE_KINDS)

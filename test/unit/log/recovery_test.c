@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { STATE_FILE_BYTES = 384 };
+enum { STATE_FILE_BYTES = 384, DAMAGE_KINDS = ZAB_SIM_UNREADABLE + 1 };
 
 static zab_reason segment(uint64_t number)
 {
@@ -327,7 +327,7 @@ TEST_EACH(a_later_format_is_not_damage, 0, 4)
     rig_free(rig);
 }
 
-TEST_EACH(a_bad_copy_of_the_state_is_repaired_by_a_start_or_a_scrub, 0, 2 * (ZAB_SIM_REMOVE + 1))
+TEST_EACH(a_bad_copy_of_the_state_is_repaired_by_a_start_or_a_scrub, 0, 2 * DAMAGE_KINDS)
 {
     log_rig *rig = plain_log(1);
     assert_ok(rig_state(rig));
@@ -343,10 +343,11 @@ TEST_EACH(a_bad_copy_of_the_state_is_repaired_by_a_start_or_a_scrub, 0, 2 * (ZAB
     rig_free(rig);
 }
 
-TEST(a_state_that_cannot_be_read_is_an_error)
+TEST(a_state_of_which_no_copy_can_be_read_is_an_error)
 {
     log_rig *rig = plain_log(1);
     ck_assert(zab_sim_disk_damage_at(rig->disk, ZAB_SIM_UNREADABLE, "zab-state.a", 0));
+    ck_assert(zab_sim_disk_damage_at(rig->disk, ZAB_SIM_REMOVE, "zab-state.b", 0));
     assert_error(rig_restart(rig), ZAB_EIO);
     rig_free(rig);
 }
