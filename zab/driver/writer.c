@@ -99,13 +99,13 @@ static zab_zxid commit_to_note(const zab_writer *writer)
 /* Takes the records at the front of the queue. With none, the empty append is the seal. */
 static void prepare_append(zab_writer *writer, uint64_t spare_bytes)
 {
-    uint64_t bytes_max = zab_min(writer->context->limits->append_bytes, spare_bytes / 2);
     size_t bytes = 0;
     writer->records.size = 0;
     for (zab_link *link = writer->queue.first; link != NULL; link = link->next) {
         const zab_write *write = ZAB_ITEM(link, zab_write, link);
-        bool fits = bytes == 0 || bytes + write->record.bytes.size <= bytes_max;
-        if (write->op != ZAB_STORE_APPEND || !fits) {
+        bool has_room = bytes == 0 || bytes + write->record.bytes.size <= spare_bytes / 2;
+        if (write->op != ZAB_STORE_APPEND || !has_room ||
+            bytes >= writer->context->limits->append_bytes) {
             break;
         }
         zab_put_raw(&writer->records, &write->record, sizeof write->record);
