@@ -131,6 +131,9 @@ static void start(sim_member *m, slot *place, zab_session *session, zab_claim_op
 void claims_equip(sim_member *m, zab_session *session)
 {
     slot *place = slots_of(m);
+    if (place->claim != NULL && place->ended && m->sim->has_filled_disk) {
+        release(place);
+    }
     if (place->claim == NULL && !place->leaving) {
         start(m, place, session, (zab_claim_options){.kind = ZAB_CLAIM_LEADER, ELECTION, "name"});
     }

@@ -271,6 +271,10 @@ static const char *unsettled(sim *s)
             }
             sessions += own[i] != NULL;
         }
+        if (s->members[id].tree != NULL && all->contenders[id] != NULL && s->has_filled_disk) {
+            claims_equip(&s->members[id],
+                         all->contenders[id]->session); /* it may have been refused */
+        }
         if (s->members[id].tree != NULL) {
             zab_tree_count(s->members[id].tree, &counts);
             folders = claims_count_folders(&s->members[id]) + secrets_count_znodes(&s->members[id]);

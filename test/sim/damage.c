@@ -109,11 +109,13 @@ static void damage_if_survivable(sim_member *m, holdings *folders)
 {
     sim *s = m->sim;
     zab_sim_disk *before = damage_copy_disk(m);
+    zab_zxid last = folders[m->id].stored.last;
     zab_reason where;
     zab_sim_damage damage = (zab_sim_damage)sim_below(s, ZAB_SIM_UNREADABLE + 1);
     const char *prefix = sim_one_in(s, 4) ? "zab-snapshot" : "zab-log";
     if (zab_sim_disk_damage(m->server.disk, damage, sim_one_in(s, 8) ? "" : prefix, &where) &&
-        read_folder(m, &folders[m->id]) && every_record_has_a_copy(s, folders)) {
+        read_folder(m, &folders[m->id]) && folders[m->id].stored.last == last &&
+        every_record_has_a_copy(s, folders)) {
         sim_note(s, m->id, "its disk is damaged: %s", where.text);
         sim_mark_hurt(m);
         zab_sim_disk_free(before);

@@ -480,6 +480,9 @@ void sim_monitor_opened(sim_member *m)
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     bool finds_damage = m->broadcast->context.metrics.damage_found > 0;
+    if (m->was_damaged && strstr(m->broadcast->reporter.damage.text, "cannot read it") != NULL) {
+        m->hurt = m->damaged = true;
+    }
     SIM_CHECK(m, m->damaged || !finds_damage, "finds damage that nobody did: %s",
               m->broadcast->reporter.damage.text);
     bool knows_of_loss = m->damaged && core->state.recovering != 0;

@@ -56,7 +56,7 @@ static bool is_few(const sim *s, uint32_t electorate, uint32_t hurt)
 bool sim_hurt_are_few(const sim *s, uint32_t more)
 {
     for (size_t i = 0; i < SIM_ELECTORATES; i++) {
-        if ((s->electorates[i] & more) != 0 && !is_few(s, s->electorates[i], more)) {
+        if (s->electorates[i] != 0 && !is_few(s, s->electorates[i], more)) {
             return false;
         }
     }

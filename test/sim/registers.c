@@ -319,6 +319,11 @@ static void check_result(clients *all, const observation *seen)
     h->last_done = number;
     if (seen->error != ZAB_OK && !(r->type == ZAB_GET_DATA && seen->error == ZAB_ENONODE)) {
         r->refused = seen->error != ZAB_EUNKNOWN;
+        if (seen->error == ZAB_EFULL) { /* which is a verdict, and so took a commit */
+            uint64_t *latest_us = &all->sim->acknowledged_submit_us[h->member->id];
+            *latest_us = zab_max(*latest_us, r->submit_us);
+            SIM_CHECK(h->member, all->sim->has_filled_disk, "refuses a write though it has room");
+        }
         SIM_CHECK(h->member, !r->refused || r->applied == 0, "reports %s for an applied write",
                   zab_error_name(seen->error));
         return;

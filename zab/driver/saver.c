@@ -68,17 +68,12 @@ static void save_piece(zab_saver *saver, bool first)
     }
 }
 
-static bool awaits_snapshot(const zab_core *core)
-{
-    return core->following.snapshot != 0 || core->phase == ZAB_PHASE_RECEIVING ||
-           core->mending.has_diverged;
-}
-
 /* Storage has room for one unfinished snapshot, and another member's comes first. */
-static bool is_being_replaced(const zab_saver *saver)
+static bool awaits_snapshot(const zab_saver *saver)
 {
-    return zab_applier_is_restoring(saver->applier) || awaits_snapshot(saver->context->core) ||
-           saver->writer->pieces > 0;
+    const zab_core *core = saver->context->core;
+    return core->following.snapshot != 0 || core->phase == ZAB_PHASE_RECEIVING ||
+           core->mending.has_diverged || saver->writer->pieces > 0;
 }
 
 static bool newest_is_worn(const zab_saver *saver)
@@ -97,6 +92,9 @@ static bool can_heal(const zab_saver *saver)
 static bool can_compact_now(const zab_saver *saver)
 {
     const zab_context *context = saver->context;
+    if (saver->saved[0] > context->core->log.durable) {
+        return false; /* it came from another member, and is not stored yet */
+    }
     if (newest_is_worn(saver)) {
         return saver->purged < saver->saved[0] && !zab_gauge_snapshot_fits(saver->gauge);
     }
@@ -138,11 +136,11 @@ static void begin_if_due(zab_saver *saver)
     const zab_applier *applier = saver->applier;
     /* A snapshot is of the state between two records, and needs a configuration for its head. */
     bool can_begin = applier->applying.zxid == 0 && applier->members->shared.config.size > 0 &&
+                     !zab_applier_is_restoring(applier) && !awaits_snapshot(saver) &&
                      zab_gauge_snapshot_fits(saver->gauge);
     if (can_compact_now(saver)) {
         saver->stage = ZAB_SAVER_FORGET;
         saver->compacts = true;
-        saver->abandoned = false;
     } else if (can_begin && (can_heal(saver) || is_due(saver))) {
         saver->compacts = can_heal(saver) || zab_gauge_has_shrunk(saver->gauge);
         begin(saver);
@@ -213,13 +211,10 @@ void zab_saver_pump(zab_saver *saver)
     if (saver->job.busy || saver->head_job.busy) {
         return;
     }
-    if (saver->abandoned && saver->stage > ZAB_SAVER_PIECES) {
-        saver->stage = ZAB_SAVER_IDLE;
-    }
     switch (saver->stage) {
     case ZAB_SAVER_IDLE:
         zab_buf_free(&saver->piece);
-        if (!is_being_replaced(saver) && zab_gauge_is_fresh(saver->gauge)) {
+        if (zab_gauge_is_fresh(saver->gauge)) {
             begin_if_due(saver);
         }
         break;
@@ -227,8 +222,10 @@ void zab_saver_pump(zab_saver *saver)
         save_piece(saver, false);
         break;
     case ZAB_SAVER_COMMIT:
-        saver->stage = ZAB_SAVER_FORGET;
-        commit(saver);
+        saver->stage = saver->abandoned ? ZAB_SAVER_IDLE : ZAB_SAVER_FORGET;
+        if (!saver->abandoned) {
+            commit(saver);
+        }
         break;
     case ZAB_SAVER_FORGET:
         forget(saver);
@@ -258,8 +255,15 @@ bool zab_saver_is_making_room(const zab_saver *saver)
     bool is_under_way =
         saver->stage != ZAB_SAVER_IDLE || saver->job.busy || !zab_gauge_is_fresh(saver->gauge);
     bool can_begin = zab_min(core->log.commit, core->log.durable) > saver->saved[0] &&
-                     !awaits_snapshot(core) && zab_gauge_snapshot_fits(saver->gauge);
-    return is_under_way || can_begin;
+                     !awaits_snapshot(saver) && zab_gauge_snapshot_fits(saver->gauge);
+    return is_under_way || can_begin || can_compact_now(saver);
+}
+
+static void call_off_purge(zab_saver *saver)
+{
+    if (saver->stage > ZAB_SAVER_COMMIT) {
+        saver->stage = ZAB_SAVER_IDLE;
+    }
 }
 
 void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
@@ -268,6 +272,7 @@ void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
     saver->received_bytes =
         (message->piece.first ? 0 : saver->received_bytes) + message->payload.size;
     if (message->piece.last) {
+        call_off_purge(saver);
         memset(saver->saved, 0, sizeof saver->saved);
         saver->saved[0] = message->piece.zxid;
         saver->context->metrics.snapshot_bytes = saver->received_bytes;
@@ -278,6 +283,7 @@ void zab_saver_note_piece(zab_saver *saver, const zab_message *message)
 zab_zxid zab_saver_note_clear(zab_saver *saver)
 {
     zab_zxid snapshot = saver->saved[0];
+    call_off_purge(saver);
     saver->saved[0] = saver->purged = saver->context->metrics.snapshot_bytes = 0;
     return snapshot;
 }

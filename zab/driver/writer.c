@@ -138,8 +138,12 @@ void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_comi
         return;
     }
     bool is_record = write != NULL && write->op == ZAB_STORE_APPEND;
-    bool lacks_room = is_record && room_is_coming && write->record.bytes.size >= spare_bytes / 2;
-    writer->context->again |= lacks_room && !writer->lacks_room; /* so that the saver sees it */
+    bool takes_room = is_record || (write != NULL && write->op == ZAB_STORE_SNAPSHOT_WRITE);
+    bool lacks_room = takes_room && room_is_coming && write->record.bytes.size >= spare_bytes / 2;
+    if (lacks_room && !writer->lacks_room) {
+        writer->submitted_us = writer->context->now_us; /* it waits for the disk all the same */
+        writer->context->again = true;                  /* so that the saver sees it */
+    }
     writer->lacks_room = lacks_room;
     if (lacks_room) {
         return;
@@ -164,7 +168,8 @@ void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_comi
 static uint64_t waiting_since_us(const zab_writer *writer)
 {
     uint64_t since_us = writer->jobs->awaited > 0 ? writer->jobs->progress_us : ZAB_NEVER;
-    return writer->job.busy ? zab_min(writer->submitted_us, since_us) : since_us;
+    return writer->job.busy || writer->lacks_room ? zab_min(writer->submitted_us, since_us)
+                                                  : since_us;
 }
 
 void zab_writer_report_pace(zab_writer *writer)

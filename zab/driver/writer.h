@@ -13,7 +13,7 @@ typedef struct zab_writer {
     zab_stopwatch stopwatch;
     zab_list queue;  /* of zab_write */
     uint32_t pieces; /* of a snapshot from the leader, in the queue */
-    bool lacks_room; /* the next record waits for a snapshot and a purge */
+    bool lacks_room; /* the next write waits for a snapshot and a purge */
     zab_job job;
     uint32_t submitted; /* writes at the front of the queue that the job holds */
     zab_buf records;    /* those as an array, if they are records */
@@ -29,8 +29,9 @@ void zab_writer_free(zab_writer *writer);
 void zab_writer_resume(zab_writer *writer);
 /* Carries out ZAB_DO_WRITE, by queueing a copy of what is to be written. */
 void zab_writer_add(zab_writer *writer, const zab_action *action);
-/* Submits the next request, if none is out. Records may take `spare_bytes` of the disk. Those that
- * do not fit wait if `room_is_coming`, so that the snapshot which makes the room can be finished.
+/* Submits the next request, if none is out. Records and pieces may take `spare_bytes` of the disk.
+ * Those that do not fit wait if `room_is_coming`, so that the snapshot which makes the room can be
+ * finished.
  */
 void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_coming);
 /* Steps the core if the disk's pace has changed. */
