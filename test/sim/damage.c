@@ -205,10 +205,10 @@ static void start_beside(sim_member *m, sim_member *informed)
             break;
         }
         SIM_CHECK(m,
-                  view->advert.your_vouched <= m->seen.durable || !view->known ||
+                  view->advert.figures.your_vouched <= m->seen.durable || !view->known ||
                       m->broadcast->core.self->advert.recovering != 0,
                   "is told of %" PRIx64 ", which it lacks, and goes on as if it were whole",
-                  view->advert.your_vouched);
+                  view->advert.figures.your_vouched);
         informed->server.restart_us = m->server.restart_us = ZAB_NEVER;
         sim_run(s, s->config.timeout_ms * MS / 100);
     }

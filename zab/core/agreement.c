@@ -18,7 +18,8 @@ static uint64_t has_compared_digest(const zab_core *core, const zab_peer *peer)
     if (peer == core->self) {
         return own->digest == own->compared;
     }
-    return peer->advert.checkpoint == own->checkpoint && peer->advert.digest == own->compared;
+    return peer->advert.figures.checkpoint == own->checkpoint &&
+           peer->advert.figures.digest == own->compared;
 }
 
 static void diverge(zab_core *core)
@@ -53,9 +54,9 @@ static void compare(zab_core *core, uint64_t digest)
 void zab_agreement_take_advert(zab_core *core, const zab_peer *peer)
 {
     if (peer == core->leader && core->settings.has_digest) {
-        core->agreement.next_checkpoint = peer->advert.next_checkpoint;
+        core->agreement.next_checkpoint = peer->advert.figures.next_checkpoint;
     }
-    compare(core, peer->advert.digest);
+    compare(core, peer->advert.figures.digest);
 }
 
 void zab_agreement_take_digest(zab_core *core, uint64_t digest)
@@ -65,7 +66,7 @@ void zab_agreement_take_digest(zab_core *core, uint64_t digest)
     core->agreement.is_agreed = false;
     compare(core, digest);
     for (size_t i = 0; i < core->peer_count; i++) {
-        compare(core, core->peers[i].advert.digest);
+        compare(core, core->peers[i].advert.figures.digest);
     }
 }
 

@@ -23,7 +23,7 @@ static uint64_t stored_capacity(const zab_core *core, uint32_t id)
 
 static uint64_t capacity_of(const zab_core *core, const zab_peer *peer)
 {
-    return peer->heard_once && !peer->foreign ? peer->advert.capacity_bytes
+    return peer->heard_once && !peer->foreign ? peer->advert.figures.capacity_bytes
                                               : stored_capacity(core, peer->id);
 }
 

@@ -26,10 +26,10 @@ void zab_describe_self(zab_core *core)
         .listed_digest = core->settings.listed_digest,
         .lease_ms = core->lease.wanted_ms,
         .vouched = is_in_epoch ? core->log.durable : 0,
-        .next_checkpoint = core->phase == ZAB_PHASE_LEADER ? core->agreement.next_checkpoint : 0,
-        .checkpoint = core->agreement.checkpoint,
-        .digest = core->agreement.digest,
-        .capacity_bytes = core->capacity_bytes,
+        .figures = {.next_checkpoint = core->agreement.next_checkpoint,
+                    .checkpoint = core->agreement.checkpoint,
+                    .digest = core->agreement.digest,
+                    .capacity_bytes = core->capacity_bytes},
         .timeout_ms = (uint32_t)(core->settings.timeout_us / 1000),
         .disk_ms = core->pace.disk.recent_ms,
         .quorum_ms = core->pace.quorum_ms,
@@ -46,13 +46,16 @@ static bool advert_changed(const zab_advert *a, const zab_advert *b)
            a->accepted_epoch != b->accepted_epoch || a->ensemble != b->ensemble ||
            a->recovering != b->recovering || a->bound != b->bound || a->overdue != b->overdue ||
            a->slow != b->slow || a->viable != b->viable || a->successor != b->successor ||
-           a->lease_ms != b->lease_ms || a->next_checkpoint != b->next_checkpoint;
+           a->lease_ms != b->lease_ms ||
+           (a->phase == ZAB_PHASE_LEADER &&
+            a->figures.next_checkpoint != b->figures.next_checkpoint);
 }
 
-static void send_advert(zab_core *core, zab_peer *peer)
+static void send_advert(zab_core *core, zab_peer *peer, bool with_figures)
 {
     zab_message message = {.type = ZAB_MSG_ADVERT, .advert = core->self->advert};
-    message.advert.your_vouched = peer->vouched;
+    message.advert.has_figures = with_figures;
+    message.advert.figures.your_vouched = peer->vouched;
     zab_core_send(core, peer, message);
 }
 
@@ -62,9 +65,12 @@ void zab_links_advertise(zab_core *core, const zab_advert *told)
         return;
     }
     core->pace.heartbeat_due_us = core->now_us + zab_core_heartbeat_us(core);
+    const zab_figures *figures = &core->self->advert.figures;
+    bool are_news = memcmp(figures, &core->told_figures, sizeof *figures) != 0;
+    core->told_figures = *figures;
     for (size_t i = 0; i < core->peer_count; i++) {
         if (core->peers[i].linked) {
-            send_advert(core, &core->peers[i]);
+            send_advert(core, &core->peers[i], are_news);
         }
     }
 }
@@ -84,7 +90,7 @@ void zab_link_begin(zab_core *core, zab_peer *peer)
     zab_link_forget(core, peer);
     peer->linked = true;
     peer->heard_us = core->now_us;
-    send_advert(core, peer);
+    send_advert(core, peer, true);
 }
 
 void zab_link_end(zab_core *core, zab_peer *peer)
@@ -116,7 +122,9 @@ static bool is_foreign(const zab_core *core, const zab_advert *advert)
 
 void zab_link_take_advert(zab_core *core, zab_peer *peer, const zab_advert *advert)
 {
+    zab_figures figures = advert->has_figures ? advert->figures : peer->advert.figures;
     peer->advert = *advert;
+    peer->advert.figures = figures;
     peer->foreign = is_foreign(core, advert);
     peer->known = !peer->foreign;
     if (peer->known && !peer->heard_once) {

@@ -1,7 +1,7 @@
 /* Encodes and parses messages. One table lays out each type for both directions. */
 #include "zab/core/message.h"
 
-enum { FIELDS_MAX = 6, FLAGS_MAX = 3 };
+enum { FIELDS_MAX = 5, FLAGS_MAX = 3 };
 
 /* Places in a zab_message, in wire order. No field is at place 0, so that stands for none. */
 typedef struct layout {
@@ -13,9 +13,7 @@ typedef struct layout {
 #define AT(field) offsetof(zab_message, field)
 
 static const layout layouts[] = {
-    [ZAB_MSG_ADVERT] = {.fields = {AT(advert.vouched), AT(advert.your_vouched),
-                                   AT(advert.next_checkpoint), AT(advert.checkpoint),
-                                   AT(advert.digest), AT(advert.capacity_bytes)}},
+    [ZAB_MSG_ADVERT] = {{AT(advert.vouched)}, .flags = {AT(advert.has_figures)}},
     [ZAB_MSG_FOLLOW] = {{AT(follow.ensemble), AT(follow.transfer.number),
                          AT(follow.transfer.pieces)},
                         .has_payload = true},
@@ -63,6 +61,13 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
     zab_put_u32(buf, advert->timeout_ms);
     zab_put_u32(buf, advert->disk_ms);
     zab_put_u32(buf, advert->quorum_ms);
+    if (advert->has_figures) {
+        zab_put_u64(buf, advert->figures.your_vouched);
+        zab_put_u64(buf, advert->figures.next_checkpoint);
+        zab_put_u64(buf, advert->figures.checkpoint);
+        zab_put_u64(buf, advert->figures.digest);
+        zab_put_u64(buf, advert->figures.capacity_bytes);
+    }
 }
 
 static void get_advert(zab_reader *reader, zab_advert *advert)
@@ -84,6 +89,13 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->timeout_ms = zab_get_u32(reader);
     advert->disk_ms = zab_get_u32(reader);
     advert->quorum_ms = zab_get_u32(reader);
+    if (advert->has_figures) {
+        advert->figures.your_vouched = zab_get_u64(reader);
+        advert->figures.next_checkpoint = zab_get_u64(reader);
+        advert->figures.checkpoint = zab_get_u64(reader);
+        advert->figures.digest = zab_get_u64(reader);
+        advert->figures.capacity_bytes = zab_get_u64(reader);
+    }
     reader->failed |= advert->phase >= ZAB_PHASES;
 }
 

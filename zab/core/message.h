@@ -23,6 +23,15 @@ enum {
     ZAB_LOST_EPOCH = 2 /* it started with no accepted epoch: it is new, or it lost everything */
 };
 
+/* The part of an advert that seldom changes, and is left out of most to spare a thin link. */
+typedef struct zab_figures {
+    zab_zxid your_vouched;    /* the most that the receiver has ever vouched for (recovery.c) */
+    zab_zxid next_checkpoint; /* of which only a leader's counts (agreement.c) */
+    zab_zxid checkpoint;
+    uint64_t digest;         /* of its machine there */
+    uint64_t capacity_bytes; /* the largest machine that it can hold (capacity.c) */
+} zab_figures;
+
 /* What a member tells every peer about itself, on each change and as its heartbeat. */
 typedef struct zab_advert {
     zab_phase phase;
@@ -38,16 +47,9 @@ typedef struct zab_advert {
     uint32_t listed_digest; /* of the members that its host listed */
     uint32_t lease_ms;      /* the read lease that it wants */
 
-    /* For recovery.c. */
-    zab_zxid vouched;      /* how far it has flushed its log within the accepted epoch, or 0 */
-    zab_zxid your_vouched; /* the most that the receiver has ever told it so */
-
-    /* For agreement.c. */
-    zab_zxid next_checkpoint; /* a leader's */
-    zab_zxid checkpoint;
-    uint64_t digest; /* of its machine there */
-
-    uint64_t capacity_bytes; /* the largest machine that it can hold */
+    zab_zxid vouched; /* how far it has flushed its log within the accepted epoch, or 0 */
+    bool has_figures; /* else they are as in the last advert on this link */
+    zab_figures figures;
 
     /* For pace.c. */
     uint32_t timeout_ms;

@@ -69,7 +69,7 @@ void zab_recovery_take_advert(zab_core *core, zab_peer *peer)
         peer->advert.recovering = ZAB_LOST_LOG | ZAB_LOST_EPOCH; /* as it will say itself */
     }
     zab_recovery_note_vouched(core, peer, peer->advert.vouched);
-    if (has_forgotten(&core->self->advert, peer->advert.your_vouched)) {
+    if (has_forgotten(&core->self->advert, peer->advert.figures.your_vouched)) {
         zab_core_look(core);
         mark(core, ZAB_LOST_LOG | ZAB_LOST_EPOCH);
         zab_core_act(core, (zab_action){.type = ZAB_DO_FORGOT, .peer = peer});

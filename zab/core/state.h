@@ -222,6 +222,7 @@ typedef struct zab_core {
     zab_mending mending;
     zab_agreement agreement;
     uint64_t capacity_bytes;
+    zab_figures told_figures; /* in the last advert to all */
     zab_read_lease lease;
     zab_pace pace;
 

@@ -97,7 +97,7 @@ static void report(zab_broadcast *broadcast, const zab_action *action)
         zab_explain(&broadcast->reporter.damage,
                     "member %" PRIu32 " knows that this one acknowledged zxid 0x%" PRIx64
                     ", which it now lacks: its folder is an older copy, or has lost its end",
-                    peer->id, peer->advert.your_vouched);
+                    peer->id, peer->advert.figures.your_vouched);
         zab_context_unlock(&broadcast->context);
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; it will repair itself from a leader",
                 broadcast->reporter.damage.text);
