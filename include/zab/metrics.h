@@ -19,6 +19,18 @@ typedef struct zab_histogram {
     uint64_t buckets[ZAB_BUCKETS];
 } zab_histogram;
 
+/* A turn is all that a node's loop does between two waits: the work of the replica, the listeners
+ * and the callbacks. Nothing else is served meanwhile, so a turn near the time-out causes an
+ * election. */
+typedef struct zab_turns {
+    zab_histogram durations;
+    /* These two count from the opening, or from zab_node_reset_longest_turn. The second is the most
+     * processor time that a turn took, to within a millisecond. If it is far below the first, the
+     * thread was blocked or kept off the processor. */
+    uint64_t longest_us;
+    uint64_t longest_cpu_us;
+} zab_turns;
+
 typedef struct zab_metrics {
     /* Totals since the replica was opened. */
     uint64_t proposals;    /* made on this member */
@@ -43,10 +55,20 @@ typedef struct zab_metrics {
     uint64_t open_proposals;
     uint64_t log_bytes;      /* logged since the last snapshot began */
     uint64_t snapshot_bytes; /* of the newest */
+
+    zab_turns turns; /* set only by zab_node_metrics, since a broadcast has no loop */
 } zab_metrics;
 
 /* Copies the metrics as of the last `process` or role change. Any thread; never fails. */
 ZAB_API void zab_broadcast_metrics(zab_broadcast *broadcast, zab_metrics *metrics);
+
+/* Copies the metrics of the node's broadcast, and the turns of its loop. With `servers`, all but
+ * the turns are zero. Any thread; never fails. */
+ZAB_API void zab_node_metrics(zab_node *node, zab_metrics *metrics);
+
+/* Starts the search for the longest turn afresh, as the four-letter word "srst" does. Any thread;
+ * never fails. */
+ZAB_API void zab_node_reset_longest_turn(zab_node *node);
 
 typedef struct zab_metrics_options {
     size_t size;

@@ -22,6 +22,7 @@ struct zab_loop {
     _Atomic loop_state state;
     uint64_t (*work)(void *arg);
     void *work_arg;
+    zab_turn_timer timer;
     zab_list hooks;
     zab_link *next_hook;
     /* Those from `next_event` on are yet to be dispatched. */
@@ -45,6 +46,7 @@ int zab_loop_open(const zab_env *env, zab_loop **loop, zab_reason *why)
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the event loop");
     }
     fresh->env = env;
+    fresh->timer = (zab_turn_timer){.lock = PTHREAD_MUTEX_INITIALIZER};
     fresh->epoll = epoll_create1(EPOLL_CLOEXEC);
     fresh->waker = (zab_handler){
         .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .ready = drain_waker, .arg = fresh};
@@ -67,12 +69,18 @@ void zab_loop_close(zab_loop *loop)
     if (loop->epoll >= 0) {
         close(loop->epoll);
     }
+    pthread_mutex_destroy(&loop->timer.lock);
     zab_free(loop->env, loop);
 }
 
 const zab_env *zab_loop_env(const zab_loop *loop)
 {
     return loop->env;
+}
+
+zab_turn_timer *zab_loop_timer(zab_loop *loop)
+{
+    return &loop->timer;
 }
 
 int zab_loop_descriptor(const zab_loop *loop)
@@ -154,6 +162,7 @@ void zab_loop_remove_hook(zab_loop *loop, zab_hook *hook)
 static void dispatch(zab_loop *loop, int wait_ms)
 {
     loop->event_count = epoll_wait(loop->epoll, loop->events, EVENTS_MAX, wait_ms);
+    zab_turn_timer_start(&loop->timer, zab_now_us(loop->env));
     atomic_exchange(&loop->state, WOKEN);
     for (loop->next_event = 0; loop->next_event < loop->event_count;) {
         struct epoll_event event = loop->events[loop->next_event++];
@@ -176,6 +185,7 @@ int zab_loop_turn(zab_loop *loop, int wait_ms)
         loop->next_hook = hook->link.next;
         deadline_us = zab_min(deadline_us, hook->run(hook->arg, now_us));
     }
+    zab_turn_timer_stop(&loop->timer, zab_now_us(loop->env));
 
     loop_state expected = WORKING;
     if (!atomic_compare_exchange_strong(&loop->state, &expected, ASLEEP) || deadline_us <= now_us) {

@@ -1,10 +1,11 @@
 /* The event loop. One turn waits, dispatches descriptor events, does the work (the replica's
  * `process`) and runs the hooks, which flush output and name the next deadline.
  *
- * Only zab_loop_wake is thread-safe; all else belongs to the thread that turns the loop. */
+ * Unless it says "any thread", a function belongs to the thread that turns the loop. */
 #ifndef NET_IO_LOOP_H
 #define NET_IO_LOOP_H
 
+#include "net/io/turn_timer.h"
 #include "zab/base/env.h"
 #include "zab/base/list.h"
 
@@ -35,6 +36,8 @@ int zab_loop_open(const zab_env *env, zab_loop **loop, zab_reason *why);
 /* NULL is ignored. */
 void zab_loop_close(zab_loop *loop);
 const zab_env *zab_loop_env(const zab_loop *loop);
+/* Lent for as long as the loop. Any thread. */
+zab_turn_timer *zab_loop_timer(zab_loop *loop);
 /* Readable when a turn is due before its deadline. */
 int zab_loop_descriptor(const zab_loop *loop);
 

@@ -45,6 +45,13 @@ static void put_histogram(zab_buf *out, const char *name, const zab_histogram *h
     zab_put_format(out, "zab_%s_count %" PRIu64 "\n", name, histogram->count);
 }
 
+static void put_duration(zab_buf *out, const char *name, uint64_t duration_us, const char *help)
+{
+    put_head(out, name, "gauge", help);
+    zab_put_format(out, "zab_%s " SECONDS "\n", name, duration_us / SECOND_US,
+                   duration_us % SECOND_US);
+}
+
 static void put_status(zab_buf *out, zab_broadcast *broadcast)
 {
     zab_status status;
@@ -71,10 +78,10 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
     put_figures(out, figures, ZAB_COUNT_OF(figures));
 }
 
-static void put_broadcast(zab_buf *out, zab_broadcast *broadcast)
+static void put_metrics(zab_buf *out, zab_node *node)
 {
     zab_metrics metrics;
-    zab_broadcast_metrics(broadcast, &metrics);
+    zab_node_metrics(node, &metrics);
     const figure figures[] = {
         {"elections_total", metrics.elections, "Epochs in which it has served."},
         {"leader_losses_total", metrics.leader_losses, "Times that it stopped serving."},
@@ -91,6 +98,12 @@ static void put_broadcast(zab_buf *out, zab_broadcast *broadcast)
     put_histogram(out, "commit_seconds", &metrics.commits,
                   "Time from a proposal here until it is applied here.");
     put_histogram(out, "flush_seconds", &metrics.flushes, "Time to make an append durable.");
+    put_histogram(out, "turn_seconds", &metrics.turns.durations,
+                  "Time that the loop works between two waits.");
+    put_duration(out, "longest_turn_seconds", metrics.turns.longest_us,
+                 "The longest turn since the start or srst.");
+    put_duration(out, "longest_turn_cpu_seconds", metrics.turns.longest_cpu_us,
+                 "The most processor time in one turn since the start or srst.");
 }
 
 static void put_tree(zab_buf *out, zab_node *node)
@@ -112,7 +125,7 @@ static void put_tree(zab_buf *out, zab_node *node)
 void zab_put_metrics_page(zab_buf *out, zab_node *node)
 {
     put_status(out, zab_node_broadcast(node));
-    put_broadcast(out, zab_node_broadcast(node));
+    put_metrics(out, node);
     if (zab_node_tree(node) != NULL) {
         put_tree(out, node);
     }

@@ -344,6 +344,20 @@ zab_broadcast *zab_node_broadcast(zab_node *node)
     return node->broadcast;
 }
 
+void zab_node_metrics(zab_node *node, zab_metrics *metrics)
+{
+    *metrics = (zab_metrics){0};
+    if (node->broadcast != NULL) {
+        zab_broadcast_metrics(node->broadcast, metrics);
+    }
+    zab_turn_timer_read(zab_loop_timer(node->loop), &metrics->turns);
+}
+
+void zab_node_reset_longest_turn(zab_node *node)
+{
+    zab_turn_timer_reset_longest(zab_loop_timer(node->loop));
+}
+
 int zab_descriptor(zab_node *node)
 {
     return zab_loop_descriptor(node->loop);

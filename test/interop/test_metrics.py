@@ -73,6 +73,18 @@ def test_the_figures_follow_what_a_client_does(alone, connect):
         assert least < after[f"{name}_sum"] <= most
 
 
+def test_srst_forgets_the_longest_turn_but_not_the_histogram(alone, connect):
+    batch = connect(alone).transaction()
+    for n in range(15000):
+        batch.create(f"/n{n}")
+    batch.commit()
+    before = scrape(alone)
+    assert 0 < before["longest_turn_cpu_seconds"] <= before["longest_turn_seconds"]
+    wait_until(lambda: alone.word("srst") and scrape(alone)["longest_turn_seconds"]
+               < before["longest_turn_seconds"], "the longest turn is forgotten")
+    assert scrape(alone)["turn_seconds_sum"] > before["turn_seconds_sum"]
+
+
 def test_the_manual_lists_each_metric_and_no_other(alone):
     served = families(alone)
     assert all(family.documentation and family.type != "unknown" for family in served)
@@ -81,7 +93,7 @@ def test_the_manual_lists_each_metric_and_no_other(alone):
     rows = "".join(re.findall(r"^\| `zab_[^|]*\| (?:counter|gauge|histogram) ", manual, re.M))
     assert set(re.findall(r"zab_\w+", rows)) == names
     alerts = manual.partition("## What to alert on")[2].partition("\n## ")[0]
-    used = {name.removesuffix("_bucket") for name in re.findall(r"zab_\w+", alerts)}
+    used = {re.sub("_(bucket|count)$", "", name) for name in re.findall(r"zab_\w+", alerts)}
     assert used and used <= names
 
 

@@ -47,8 +47,10 @@ typedef struct zab_context {
     bool again; /* work is left for the next turn */
     int error;  /* why the replica has halted, or ZAB_OK */
     zab_reason why;
-    zab_metrics metrics; /* the totals, which each module adds to */
-    zab_zxid applied;    /* the last record that the machine has whole; the applier sets it */
+    /* The totals, which each module adds to. They cost the hot paths no lock: the driving thread
+     * counts here, and the status shares a copy at the end of each turn. */
+    zab_metrics metrics;
+    zab_zxid applied; /* the last record that the machine has whole; the applier sets it */
 
     /* Damage in storage that the saver has yet to get rid of; both are 0 if there is none. */
     zab_zxid worn;          /* a snapshot here or later covers it all */
@@ -123,9 +125,5 @@ bool zab_context_leave(zab_context *context);
 /* Ends a call, from any thread, that began by taking the lock, and returns its `error`. A call that
  * succeeded asks for a turn by the flag `wanted`, which is `shared.woken` or `shared.submitted`. */
 int zab_context_unlock_and_wake(zab_context *context, bool *wanted, int error);
-
-/* Counts `count` events that each took `duration_us`. Metrics cost the hot paths no lock: the
- * driving thread counts in the context, and the status shares a copy at the end of each turn. */
-void zab_histogram_add(zab_histogram *histogram, uint64_t duration_us, uint32_t count);
 
 #endif

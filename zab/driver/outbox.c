@@ -3,6 +3,8 @@
  * applied. Batches are numbered, so one that is logged twice is applied once (rules.c). */
 #include "zab/driver/outbox.h"
 
+#include "zab/base/histogram.h"
+
 #include <inttypes.h>
 
 enum { BATCH_BYTES = 64 << 10 };

@@ -2,6 +2,7 @@
  * during one flush share the next: that is the group commit. */
 #include "zab/driver/writer.h"
 
+#include "zab/base/histogram.h"
 #include "zab/driver/format.h"
 
 /* An idle log is sealed after this share of the time-out. A record that comes meanwhile waits for

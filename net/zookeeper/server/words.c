@@ -23,6 +23,7 @@ static void reset(zab_traffic *traffic)
 static void reset_server(zab_report *report)
 {
     reset(&report->listener->traffic);
+    zab_turn_timer_reset_longest(zab_loop_timer(report->listener->acceptor.loop));
     zab_put_format(report->out, "Server stats reset.\n");
 }
 

@@ -52,6 +52,50 @@ static void *wake_loop(void *arg)
     return arg;
 }
 
+static void take_30_ms(void *arg, uint32_t events)
+{
+    (void)arg, (void)events;
+    clock_us += 30000;
+}
+
+static uint64_t work_for_30_ms(void *arg)
+{
+    take_30_ms(arg, 0);
+    return ZAB_NEVER;
+}
+
+static uint64_t hook_for_30_ms(void *arg, uint64_t now_us)
+{
+    (void)now_us;
+    return work_for_30_ms(arg);
+}
+
+TEST(a_turn_is_timed_over_handlers_work_and_hooks)
+{
+    zab_handler handler = {.fd = eventfd(1, EFD_CLOEXEC), .ready = take_30_ms};
+    zab_hook hook = {.run = hook_for_30_ms};
+    assert_ok(zab_loop_watch(loop, &handler, EPOLLIN));
+    zab_loop_set_work(loop, work_for_30_ms, NULL);
+    zab_loop_add_hook(loop, &hook);
+    clock_us += 1000000;
+    zab_loop_turn(loop, 0);
+    zab_loop_drop(loop, &handler);
+    clock_us += 1000000;
+    zab_loop_turn(loop, 0);
+    zab_turns turns;
+    zab_turn_timer_read(zab_loop_timer(loop), &turns);
+    ck_assert_uint_eq(turns.durations.count, 2);
+    ck_assert_uint_eq(turns.durations.total_us, 150000);
+    ck_assert_uint_eq(turns.longest_us, 90000);
+    ck_assert_uint_lt(turns.longest_cpu_us, 60000); /* only the clock moved */
+
+    zab_turn_timer_reset_longest(zab_loop_timer(loop));
+    zab_loop_turn(loop, 0);
+    zab_turn_timer_read(zab_loop_timer(loop), &turns);
+    ck_assert_uint_eq(turns.durations.count, 3);
+    ck_assert_uint_eq(turns.longest_us, 60000);
+}
+
 TEST(a_wake_from_another_thread_ends_the_wait)
 {
     pthread_t thread;
