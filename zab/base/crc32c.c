@@ -49,29 +49,113 @@ uint32_t zab_crc32c_portable(uint32_t crc, const void *data, size_t size)
     return ~crc;
 }
 
-#ifdef __x86_64__
-__attribute__((target("sse4.2"))) static uint32_t crc32c_sse42(uint32_t crc, const uint8_t *bytes,
-                                                               size_t size)
+/* Each processor gives the same three functions. */
+#if defined(__x86_64__)
+#define WITH_INSTRUCTION __attribute__((target("sse4.2")))
+
+bool zab_crc32c_has_instruction(void)
 {
-    uint64_t wide = ~crc;
+    return __builtin_cpu_supports("sse4.2");
+}
+
+WITH_INSTRUCTION static uint64_t add_word(uint64_t remainder, uint64_t word)
+{
+    return __builtin_ia32_crc32di(remainder, word);
+}
+
+WITH_INSTRUCTION static uint32_t add_byte(uint32_t remainder, uint8_t byte)
+{
+    return __builtin_ia32_crc32qi(remainder, byte);
+}
+#elif defined(__AARCH64EL__)
+#include <sys/auxv.h>
+
+/* These are in assembly, since compilers differ in how one function may enable the intrinsics. */
+#define WITH_INSTRUCTION
+
+bool zab_crc32c_has_instruction(void)
+{
+    return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0;
+}
+
+static uint64_t add_word(uint64_t remainder, uint64_t word)
+{
+    __asm__(".arch_extension crc\ncrc32cx %w0, %w0, %x1" : "+r"(remainder) : "r"(word));
+    return remainder;
+}
+
+static uint32_t add_byte(uint32_t remainder, uint8_t byte)
+{
+    __asm__(".arch_extension crc\ncrc32cb %w0, %w0, %w1" : "+r"(remainder) : "r"(byte));
+    return remainder;
+}
+#else
+bool zab_crc32c_has_instruction(void)
+{
+    return false;
+}
+#endif
+
+#ifdef WITH_INSTRUCTION
+enum { LANE_BYTES = 2048, BLOCK_BYTES = 3 * LANE_BYTES };
+
+static uint64_t load_word(const uint8_t *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* Returns what LANE_BYTES of zeros make of a remainder. That is its product with x to the power of
+ * the lane's bits. Reducing the product with the instruction adds 33 to the power, so the factor is
+ * x^(8 * LANE_BYTES - 33) modulo the polynomial. */
+WITH_INSTRUCTION static uint64_t skip_lane(uint64_t remainder)
+{
+    const uint32_t factor = 0xa51b6135;
+    uint64_t product = 0;
+#pragma GCC unroll 32
+    for (unsigned bit = 0; bit < 32; bit++) {
+        product ^= (factor >> bit & 1) * (remainder << bit);
+    }
+    return add_word(0, product);
+}
+
+/* The instruction takes three cycles, but one can start in each. So a block is taken as three lanes
+ * side by side, whose remainders add up because a CRC is linear. */
+WITH_INSTRUCTION static uint64_t add_block(uint64_t first, const uint8_t *block)
+{
+    uint64_t second = 0;
+    uint64_t third = 0;
+    for (size_t at = 0; at < LANE_BYTES; at += 8) {
+        first = add_word(first, load_word(block + at));
+        second = add_word(second, load_word(block + at + LANE_BYTES));
+        third = add_word(third, load_word(block + at + LANE_BYTES + LANE_BYTES));
+    }
+    return skip_lane(skip_lane(first) ^ second) ^ third;
+}
+
+WITH_INSTRUCTION static uint32_t crc32c_by_instruction(uint32_t crc, const uint8_t *bytes,
+                                                       size_t size)
+{
+    uint64_t remainder = ~crc;
+    for (; size >= BLOCK_BYTES; bytes += BLOCK_BYTES, size -= BLOCK_BYTES) {
+        remainder = add_block(remainder, bytes);
+    }
     for (; size >= 8; bytes += 8, size -= 8) {
-        uint64_t word;
-        memcpy(&word, bytes, sizeof word);
-        wide = __builtin_ia32_crc32di(wide, word);
+        remainder = add_word(remainder, load_word(bytes));
     }
-    crc = (uint32_t)wide;
     for (size_t i = 0; i < size; i++) {
-        crc = __builtin_ia32_crc32qi(crc, bytes[i]);
+        remainder = add_byte((uint32_t)remainder, bytes[i]);
     }
-    return ~crc;
+    return ~(uint32_t)remainder;
 }
 #endif
 
 uint32_t zab_crc32c(uint32_t crc, const void *data, size_t size)
 {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("sse4.2")) {
-        return crc32c_sse42(crc, data, size);
+#ifdef WITH_INSTRUCTION
+    if (zab_crc32c_has_instruction()) {
+        return crc32c_by_instruction(crc, data, size);
     }
 #endif
     return zab_crc32c_portable(crc, data, size);
