@@ -1,151 +1,232 @@
-"""Measures libzab and its peers at the same work, and sets the ratios against the targets."""
+"""Measures libzab and its peers at the same work, and sets the figures against the targets.
+
+Each system is started once, and its rows share the warm-up and the million znodes. Results are
+kept by key, and only the keys that the chosen rows need are measured.
+"""
 import signal
-import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from systems import (Result, cluster, fail_over, live_heap_bytes, propose, read_locally, rss_bytes,
-                     wait_for)
+from options import repeated, sized, wanted
+from systems import (Cluster, Result, bare_disk, cluster, embedded, fail_over, idle_servers,
+                     live_heap_bytes, propose, restart, rss_bytes)
+from table import Report, Table, head, line, median, report, show
 
-RUNS = 3
-SECONDS = 5
+RUNS = repeated(3)
+SECONDS = repeated(3)
 WARM_UP_SECONDS = 40
-NODES = 1_000_000
+MILLION = sized(1_000_000)
+DISK_SHARE = 0.8
+
+COLD = {"root": "/large", "count": MILLION, "folders": 1000}
+KILOBYTE = {"root": "/kilobyte", "bytes": 1024}
+CROWD = {"links": 300, "depth": 1}
+
+HOT_LOADS = {"set": ("set", {}), "get": ("get", {}), "mixed": ("mixed", {}),
+             "kilobyte": ("set", KILOBYTE), "crowd": ("mixed", CROWD)}
+COLD_LOADS = {"cold set": ("set", COLD), "cold get": ("get", COLD)}
+LONE_LOADS = {"lone write": "set", "lone read": "get"}
+FAIL_OVERS = {"killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
+LARGE_KEYS = {"create", "memory", "restart", *COLD_LOADS}
+SERVER_KEYS = {"idle", *HOT_LOADS, *LONE_LOADS, *FAIL_OVERS, *LARGE_KEYS}
+
+EMBEDDED = {"local read": ("plain-read", 1000), "cold local read": ("plain-read", MILLION),
+            "leased read": ("leased-read", 1000), "view": ("view-look-up", MILLION),
+            "one thread": ("own-sessions", 1), "two threads": ("own-sessions", 2),
+            "two sharing": ("shared-session", 2), "beside a writer": ("beside-writers", 1)}
 
 
 class Row(NamedTuple):
+    """libzab against a peer."""
     work: str
     key: str
     figure: str
-    target: float  # how many times better than the peer
+    target: float  # how many times better than the peer; 0 for no target
+    peer_key: str = ""  # if it differs
 
 
 ROWS = [
-    Row("setData", "set", "rate", 20),
-    Row("getData", "get", "rate", 25),
-    Row("90% reads, 10% writes", "mixed", "rate", 20),
-    Row("One write at a time, p50", "lone write", "p50", 1 / 0.6),
-    Row("Creating 1 million nodes, p99.9", "create", "p999", 30),
-    Row("Memory with those nodes", "memory", "bytes", 1 / 0.6),
+    Row("setData on hot keys", "set", "rate", 30),
+    Row("getData on hot keys", "get", "rate", 25),
+    Row("90% reads on hot keys", "mixed", "rate", 30),
+    Row("setData at random among 1 million", "cold set", "rate", 25),
+    Row("getData at random among 1 million", "cold get", "rate", 35),
+    Row("Creating 1 million", "create", "rate", 25),
+    Row("Creating 1 million, p99.9", "create", "p999", 30),
+    Row("setData of 1 KB", "kilobyte", "rate", 12),
+    Row("One write at a time, p50", "lone write", "p50", 1 / 0.4),
+    Row("300 clients, one request each", "crowd", "rate", 0),
+    Row("Memory with 1 million znodes", "memory", "bytes", 1 / 0.6),
     Row("Idle RSS", "idle", "bytes", 20),
-    Row("Restart with those nodes", "restart", "p50", 5),
+    Row("Restart with 1 million znodes", "restart", "p50", 5),
     Row("Leader killed", "killed", "p50", 10),
     Row("Leader frozen", "frozen", "p50", 3),
     Row("Embedded proposals (libraft)", "proposals", "rate", 10),
-    Row("Embedded local read", "lone read", "p50", 200),
+    Row("Embedded local read", "local read", "p50", 200, "lone read"),
 ]
 
-# libzab against itself: the work, its key, and the key of what it may cost twice as much as.
-OWN_ROWS = [("A leased read, and a plain one", "leased read", "lone read"),
-            ("A page of 100 from 1 million children, and from 1,000", "large page", "small page")]
-OWN_FACTOR_MAX = 2
 
-Runs = dict[str, list[Result]]
-
-
-def record(runs: Runs, system: str, key: str, result: Result) -> None:
-    runs.setdefault(key, []).append(result)
-    figure = next((row.figure for row in ROWS if row.key == key), "p50")
-    print(f"  {system}, {key}: {show(figure, result[figure])}", flush=True)
+class OwnRow(NamedTuple):
+    """A figure of libzab's, or with `base` its ratio to another."""
+    work: str
+    key: str
+    figure: str
+    base: str = ""
+    least: float = 0
+    most: float = 0
 
 
-def measure_steady(system: str, runs: Runs) -> None:
-    with cluster(system) as c:
-        time.sleep(2)
-        for server in c.servers:
-            record(runs, system, "idle", {"bytes": rss_bytes(server)})
-        c.load("create")
-        print(f"  {system} warms up", flush=True)
-        for work in ("set", "mixed"):
-            c.load(work, seconds=WARM_UP_SECONDS // 2 if system == "ZooKeeper" else 1)
-        lone: dict[str, Callable[[], Result]] = {
-            "lone write": lambda: c.load("set", on=c.having("leader"), links=1, depth=1, seconds=2),
-            "lone read": lambda: c.load("get", on=c.having("leader"), links=1, depth=1, seconds=2)}
-        for _ in range(RUNS):
-            for work in ("set", "get", "mixed"):
-                record(runs, system, work, c.load(work, seconds=SECONDS))
-            for key in lone if system == "ZooKeeper" else ["lone write"]:
-                record(runs, system, key, lone[key]())
-        for key, number in [("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)] * RUNS:
-            record(runs, system, key, fail_over(c, number))
+OWN_ROWS = [
+    OwnRow("CPU for a setData on hot keys", "set", "cpu", most=2),
+    OwnRow("setData of 1 KB, to what the bare disk takes", "kilobyte", "rate", "disk"),
+    OwnRow("300 clients, to a server that does no work", "crowd", "rate", "no work", least=0.95),
+    OwnRow("RSS with 1 million znodes", "memory", "bytes", most=190e6),
+    OwnRow("Time to restart with 1 million znodes", "restart", "p50", most=350e3),
+    OwnRow("Embedded reads from two threads, to one", "two threads", "rate", "one thread",
+           least=1.8),
+    OwnRow("Embedded reads from two threads on one session, to one", "two sharing", "rate",
+           "one thread", least=1.8),
+    OwnRow("Embedded reads on a session that another thread writes on", "beside a writer", "rate"),
+    OwnRow("An embedded read at random among 1 million", "cold local read", "p50"),
+    OwnRow("A view's look-up at random among 1 million", "view", "p50", most=5.3 / 5),
+    OwnRow("A leased read's time, to a plain one's", "leased read", "p50", "local read", most=2),
+]
 
 
-def measure_large(system: str, runs: Runs) -> None:
-    with cluster(system) as c:
-        c.load("create")
-        c.load("set", seconds=10 if system == "ZooKeeper" else 1)
-        record(runs, system, "create", c.load("create", "/large", count=NODES, folders=1000))
-        follower = c.having("follower")
-        memory = live_heap_bytes(follower) if system == "ZooKeeper" else c.rss()
-        record(runs, system, "memory", {"bytes": memory})
-        follower.kill()
-        follower.start()
-        record(runs, system, "restart", {"p50": 1e6 * wait_for(follower.mode, "it serves again")})
+class Runs(dict[str, list[Result]]):
+    """One system's results, by key."""
+
+    def __init__(self, system: str, needed: set[str]) -> None:
+        super().__init__()
+        self.system = system
+        self.needed = needed
+
+    def record(self, key: str, measure: Callable[[], Result]) -> None:
+        if key in self.needed:
+            result = measure()
+            self.setdefault(key, []).append(result)
+            figure = next(row.figure for row in (*ROWS, *OWN_ROWS, OwnRow("", key, "rate"))
+                          if row.key == key)
+            print(f"  {self.system}, {key}: {show(figure, result[figure])}", flush=True)
 
 
-def measure(system: str) -> Runs:
-    runs: Runs = {}
-    measure_steady(system, runs)
+def measure_hot(c: Cluster, runs: Runs) -> None:
+    c.load("create", **KILOBYTE)
     for _ in range(RUNS):
-        measure_large(system, runs)
-        if system == "ZooKeeper":
-            record(runs, "libraft", "proposals", propose("raft_proposer", SECONDS))
-        else:
-            record(runs, system, "proposals", propose("zab_proposer", SECONDS))
-            for key, result in zip(("lone read", "leased read", "small page", "large page"),
-                                   read_locally(), strict=True):
-                record(runs, system, key, result)
+        for key, (work, settings) in HOT_LOADS.items():
+            runs.record(key, partial(c.load, work, seconds=SECONDS, **settings))
+        runs.record("no work", partial(idle_servers, "mixed", seconds=SECONDS, **CROWD))
+        runs.record("disk", partial(bare_disk, KILOBYTE["bytes"], SECONDS))
+        for key, work in LONE_LOADS.items():
+            runs.record(key, partial(c.load, work, on=c.having("leader"), links=1, depth=1,
+                                     seconds=repeated(2)))
+
+
+def measure_large(c: Cluster, runs: Runs) -> None:
+    runs.needed.add("create")
+    runs.record("create", partial(c.load, "create", **COLD))
+    follower = c.having("follower")
+    runs.record("memory", lambda: runs["create"][0] | {
+        "bytes": live_heap_bytes(follower) if c.system == "ZooKeeper" else c.rss()})
+    for _ in range(RUNS):
+        for key, (work, settings) in COLD_LOADS.items():
+            runs.record(key, partial(c.load, work, seconds=SECONDS, **settings))
+    for _ in range(RUNS):
+        runs.record("restart", partial(restart, c, follower))
+
+
+def measure_servers(runs: Runs) -> None:
+    """Fail-overs come before the warm-up, since a JVM that is killed loses its warmth."""
+    with cluster(runs.system) as c:
+        with c.observed() as seen:
+            time.sleep(repeated(2))
+        for server in c.servers:
+            runs.record("idle", lambda: seen | {"bytes": rss_bytes(server)})
+        c.load("create")
+        for key, number in [*FAIL_OVERS.items()] * RUNS:
+            runs.record(key, partial(fail_over, c, number))
+        if not runs.needed & SERVER_KEYS - {"idle", *FAIL_OVERS}:
+            return
+        print(f"  {runs.system} warms up", flush=True)
+        for work in ("set", "mixed"):
+            c.load(work, seconds=repeated(WARM_UP_SECONDS // 2) if c.system == "ZooKeeper" else 1)
+        measure_hot(c, runs)
+        if runs.needed & LARGE_KEYS:
+            measure_large(c, runs)
+
+
+def read_locally(work: str, size: int) -> Result:
+    result = embedded(work, size)
+    return result | {"p50": result["figure"], "rate": 1e6 / result["figure"]}
+
+
+def measure(runs: Runs, proposer: str) -> Runs:
+    if runs.needed & SERVER_KEYS:
+        measure_servers(runs)
+    for _ in range(RUNS):
+        runs.record("proposals", partial(propose, proposer, SECONDS))
+        for key, (work, size) in EMBEDDED.items():
+            runs.record(key, partial(read_locally, work, size))
     return runs
 
 
-def median(runs: Runs, key: str, figure: str) -> float:
-    return statistics.median(result[figure] for result in runs[key])
+class Bar(NamedTuple):
+    work: str
+    times: float
+    target: float
 
 
-def show(figure: str, value: float) -> str:
-    if figure == "rate":
-        return f"{round(value, -2):,.0f}/s"
-    if figure == "bytes":
-        return f"{value / 1e6:.1f} MB" if value < 1e8 else f"{value / 1e6:,.0f} MB"
-    scale, unit = (1e6, "s") if value >= 1e6 else (1e3, "ms") if value >= 1e3 else (1, "µs")
-    return f"{value / scale:.3g} {unit}"
+def against_peers(rows: list[Row], ours: Runs, peers: Runs) -> tuple[Table, list[Bar]]:
+    table, bars = Table("libzab", "Peer", "Times better", "Target"), []
+    for row in rows:
+        own = median(ours[row.key], row.figure)
+        other = median(peers[row.peer_key or row.key], row.figure)
+        times = own / other if row.figure == "rate" else other / own
+        on_target, target = times >= row.target, f"{row.target:.3g}" if row.target else ""
+        if row.key == "kilobyte":
+            on_target |= own >= DISK_SHARE * median(ours["disk"], "rate")
+            target += f", or {DISK_SHARE:.0%} of the disk"
+        cells = [show(row.figure, own), show(row.figure, other), f"{times:.1f}", target]
+        table.add(row.work, cells, ours[row.key], on_target, may_elect=row.key in FAIL_OVERS)
+        bars.append(Bar(row.work, times, row.target))
+    return table, bars
 
 
-def ratio(row: Row, ours: Runs, peers: Runs) -> float:
-    quotient = median(ours, row.key, row.figure) / median(peers, row.key, row.figure)
-    return quotient if row.figure == "rate" else 1 / quotient
+def on_its_own(rows: list[OwnRow], ours: Runs) -> Table:
+    table = Table("Figure", "Target")
+    for row in rows:
+        value, unit = median(ours[row.key], row.figure), row.figure
+        text = show(unit, value)
+        if row.base:
+            base = median(ours[row.base], row.figure)
+            text = f"{text} to {show(unit, base)}: {show('times', value / base)}"
+            value, unit = value / base, "times"
+        bounds = [f"at {word} {show(unit, bound)}"
+                  for word, bound in (("least", row.least), ("most", row.most)) if bound]
+        table.add(row.work, [text, "".join(bounds)], ours[row.key],
+                  row.least <= value <= (row.most or value))
+    return table
 
 
-def own_factor(ours: Runs, key: str, base: str) -> float:
-    return median(ours, key, "p50") / median(ours, base, "p50")
+def latencies(rows: list[Row], ours: Runs, peers: Runs) -> list[str]:
+    lines = [line(row.work.removesuffix(", p50"),
+                  *(show(figure, median(runs[row.key], figure))
+                    for runs in (ours, peers) for figure in ("p50", "p99", "cpu")))
+             for row in rows if row.figure == "rate" or row.key == "lone write"]
+    columns = head("Work", "libzab p50", "p99", "CPU per operation", "Peer p50", "p99", "CPU")
+    return [*columns, *lines, ""] if lines else []
 
 
-def all_met(ours: Runs, peers: Runs) -> bool:
-    return (all(ratio(row, ours, peers) >= row.target for row in ROWS)
-            and all(own_factor(ours, key, base) <= OWN_FACTOR_MAX for _, key, base in OWN_ROWS))
-
-
-def tables(ours: Runs, peers: Runs) -> list[str]:
-    lines = ["| Work | libzab | Peer | Times better | Target | Met |", "|---|--:|--:|--:|--:|---|"]
-    for row in ROWS:
-        figures = (show(row.figure, median(runs, row.key, row.figure)) for runs in (ours, peers))
-        times = ratio(row, ours, peers)
-        lines.append(f"| {row.work} | {' | '.join(figures)} | {times:.1f} | {row.target:.3g} | "
-                     f"{'yes' if times >= row.target else 'no'} |")
-    lines += ["", "| Work | libzab p50 | p99 | CPU per operation | Peer p50 | p99 | CPU |",
-              "|---|--:|--:|--:|--:|--:|--:|"]
-    for row in ROWS:
-        if row.key in ("set", "get", "mixed", "lone write", "create", "proposals"):
-            figures = (show(figure, median(runs, row.key, figure))
-                       for runs in (ours, peers) for figure in ("p50", "p99", "cpu"))
-            lines.append(f"| {row.work.removesuffix(', p50').removesuffix(', p99.9')} | "
-                         f"{' | '.join(figures)} |")
-    lines += ["", "| Work | First | Second | Times the cost | At most | Met |",
-              "|---|--:|--:|--:|--:|---|"]
-    for work, key, base in OWN_ROWS:
-        figures = (show("p50", median(ours, which, "p50")) for which in (key, base))
-        factor = own_factor(ours, key, base)
-        lines.append(f"| {work} | {' | '.join(figures)} | {factor:.2f} | {OWN_FACTOR_MAX} | "
-                     f"{'yes' if factor <= OWN_FACTOR_MAX else 'no'} |")
-    return lines
+def run() -> tuple[Report, list[Bar]]:
+    rows = [row for row in ROWS if wanted(row.work)]
+    own_rows = [row for row in OWN_ROWS if wanted(row.work)]
+    needed = {row.key for row in (*rows, *own_rows)} | {row.base for row in own_rows}
+    if "kilobyte" in needed:
+        needed.add("disk")
+    peers = measure(Runs("ZooKeeper", {row.peer_key or row.key for row in rows}), "raft_proposer")
+    ours = measure(Runs("zabd", needed), "zab_proposer")
+    table, bars = against_peers(rows, ours, peers)
+    lines, all_met = report(table, on_its_own(own_rows, ours))
+    return ([*lines, *latencies(rows, ours, peers)], all_met), bars

@@ -34,7 +34,7 @@ bool link_read(link_state *link)
     return got > 0;
 }
 
-static bool take_frame(link_state *link, zab_reader *frame)
+bool link_take_frame(link_state *link, zab_reader *frame)
 {
     zab_reader input = {link->input.data + link->taken, link->input.size - link->taken, false};
     *frame = zab_reader_of(zab_get_bytes(&input));
@@ -46,7 +46,7 @@ static bool take_frame(link_state *link, zab_reader *frame)
 
 bool link_take(link_state *link, reply *taken)
 {
-    if (!take_frame(link, &taken->body)) {
+    if (!link_take_frame(link, &taken->body)) {
         return false;
     }
     taken->xid = (int32_t)zab_get_u32(&taken->body);
@@ -91,6 +91,12 @@ void link_request(link_state *link, int32_t op, zab_bytes path, zab_bytes value,
     size_t start = begin_frame(output);
     zab_put_u32(output, ++link->sent);
     zab_put_u32(output, (uint32_t)op);
+    if (op == OP_SET_WATCHES) {
+        zab_put_u64(output, link->zxid);
+        zab_put_u32(output, 0); /* watches on data */
+        zab_put_u32(output, 0); /* on existence */
+        zab_put_u32(output, 1);
+    }
     if (op != OP_CLOSE) {
         zab_put_bytes(output, path.data, path.size);
     }
@@ -104,7 +110,9 @@ void link_request(link_state *link, int32_t op, zab_bytes path, zab_bytes value,
         zab_put_bytes(output, "world", strlen("world"));
         zab_put_bytes(output, "anyone", strlen("anyone"));
         zab_put_u32(output, flag);
-    } else if (op != OP_CLOSE) {
+    } else if (op == OP_ADD_WATCH) {
+        zab_put_u32(output, flag);
+    } else if (op != OP_CLOSE && op != OP_SET_WATCHES) {
         zab_put_u8(output, (uint8_t)flag);
     }
     end_frame(output, start);
@@ -121,7 +129,7 @@ static bool shake_hands(link_state *link)
     end_frame(&link->output, start);
     zab_reader frame;
     bool open = link_write(link);
-    while (open && (link->input.size == 0 || !take_frame(link, &frame))) {
+    while (open && (link->input.size == 0 || !link_take_frame(link, &frame))) {
         open = link_read(link);
     }
     if (!open) {

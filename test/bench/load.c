@@ -5,8 +5,8 @@
  *   get, set    random keys of `count`, for `seconds`
  *   mixed       nine reads to one write
  *   watch       sets a watch on each of `count` keys
- *   herd        `links` sessions watch one change
- *   ephemerals  one session ends with `count`
+ *   herd        `links` sessions watch a key, which is written `depth` times at once
+ *   restore     setWatches of the children of folder 0, `depth` at once, for `seconds`
  *   list        the children of folder 0
  *   failover    signals `pid` between writes */
 #include "test/bench/link.h"
@@ -21,7 +21,7 @@
 #include <unistd.h>
 
 enum { LINKS, DEPTH, COUNT, FOLDERS, BYTES, SECONDS, PID, SIGNAL, SETTINGS };
-enum { STAT_BYTES = 68, EPHEMERAL = 1, FILL = 'v', EVENTS_MAX = 256 };
+enum { EVENTS_MAX = 256 };
 
 typedef struct pending {
     uint64_t sent_ns;
@@ -46,13 +46,6 @@ typedef struct load {
     uint64_t end_ns; /* 0 to go through the keys once, in order */
     uint64_t issued;
 } load;
-
-static void put_digits(char *at, size_t count, uint32_t number)
-{
-    for (; count > 0; count--, number >>= 4) {
-        at[count - 1] = "0123456789abcdef"[number & 15];
-    }
-}
 
 static zab_bytes key_path(load *l, uint32_t key)
 {
@@ -96,7 +89,7 @@ static void check_reply(const load *l, int32_t op, reply *r)
     }
     if (op != OP_CREATE) {
         const uint8_t *stat = zab_get_raw(&r->body, STAT_BYTES).data;
-        good = good && stat != NULL && zab_load_u32(stat + 52) == l->value.size;
+        good = good && stat != NULL && zab_load_u32(stat + STAT_SIZE_OFFSET) == l->value.size;
     }
     if (!good || !zab_reader_done(&r->body)) {
         errx(1, "a bad reply to operation %d, with error %d", op, r->error);
@@ -175,24 +168,45 @@ static uint64_t time_one(load *l, int32_t op, zab_bytes path, reply *r)
     return now_ns() - start_ns;
 }
 
+/* The first link writes, and the others watch. */
 static uint64_t herd(load *l)
 {
     link_state *end = l->links + l->settings[LINKS];
-    for (link_state *link = l->links; link < end; link++) {
-        link_request(link, OP_EXISTS, key_path(l, 0), l->value, 1);
+    for (link_state *link = l->links + 1; link < end; link++) {
+        link_request(link, OP_ADD_WATCH, key_path(l, 0), l->value, 0);
         expect(link);
     }
     uint64_t start_ns = now_ns();
-    link_request(l->links, OP_SET_DATA, key_path(l, 0), l->value, 0);
+    for (uint64_t i = 0; i < l->settings[DEPTH]; i++) {
+        link_request(l->links, OP_SET_DATA, key_path(l, 0), l->value, 0);
+    }
     for (link_state *link = l->links; link < end; link++) {
-        if (expect(link).xid != XID_EVENT) {
-            errx(1, "a watcher got no event");
+        for (uint64_t i = 0; i < l->settings[DEPTH]; i++) {
+            if ((expect(link).xid == XID_EVENT) != (link != l->links)) {
+                errx(1, "a watcher got no event");
+            }
         }
         histogram_add(&l->latency, now_ns() - start_ns);
     }
-    uint64_t elapsed_ns = now_ns() - start_ns;
-    expect(l->links);
-    return elapsed_ns;
+    return now_ns() - start_ns;
+}
+
+static uint64_t restore(load *l)
+{
+    reply r;
+    time_one(l, OP_SET_DATA, key_path(l, 0), &r); /* so that the link has seen every child */
+    uint64_t start_ns = now_ns();
+    while (now_ns() - start_ns < l->settings[SECONDS] * 1000000000) {
+        for (uint64_t i = 0; i < l->settings[DEPTH]; i++) {
+            link_request(l->links, OP_SET_WATCHES, folder_path(l, 0), l->value, 0);
+        }
+        for (uint64_t i = 0; i < l->settings[DEPTH]; i++, l->latency.count++) {
+            if (expect(l->links).xid == XID_EVENT) {
+                errx(1, "a restored watch fired");
+            }
+        }
+    }
+    return now_ns() - start_ns;
 }
 
 /* From the signal until a write that was sent after it is acknowledged, reconnecting if need be. */
@@ -233,10 +247,8 @@ static uint64_t run(load *l, const char *work)
         make_folders(l);
         return pump(l, OP_CREATE, 0, false);
     }
-    if (strcmp(work, "ephemerals") == 0) {
-        make_folders(l);
-        pump(l, OP_CREATE, EPHEMERAL, false);
-        return time_one(l, OP_CLOSE, l->value, &r);
+    if (strcmp(work, "restore") == 0) {
+        return restore(l);
     }
     if (strcmp(work, "list") == 0) {
         uint64_t elapsed_ns = time_one(l, OP_GET_CHILDREN, folder_path(l, 0), &r);

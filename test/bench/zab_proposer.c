@@ -1,8 +1,10 @@
-/* One member of the embedded benchmark, on libzab: ID FOLDER SECONDS PORT PORT PORT. */
+/* One member of the embedded benchmark, on libzab: ID FOLDER SECONDS PORT PORT PORT. When its
+ * input ends, it prints its longest turn. */
 #include "test/bench/proposer.h"
 
 #include <string.h>
 #include <unistd.h>
+#include <zab/metrics.h>
 #include <zab/zab.h>
 
 static proposer self;
@@ -81,5 +83,9 @@ int main(int argc, char **argv)
     if (zab_open(&options, &node, &why) != ZAB_OK) {
         errx(1, "%s", why.text);
     }
+    getchar();
+    zab_metrics metrics;
+    zab_node_metrics(node, &metrics);
+    print_turns(0, metrics.turns.longest_us, metrics.turns.longest_cpu_us, metrics.elections > 1);
     pause();
 }
