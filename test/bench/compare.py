@@ -35,7 +35,7 @@ SERVER_KEYS = {"idle", *HOT_LOADS, *LONE_LOADS, *FAIL_OVERS, *LARGE_KEYS}
 EMBEDDED = {"local read": ("plain-read", 1000), "cold local read": ("plain-read", MILLION),
             "leased read": ("leased-read", 1000), "view": ("view-look-up", MILLION),
             "one thread": ("own-sessions", 1), "two threads": ("own-sessions", 2),
-            "two sharing": ("shared-session", 2), "beside a writer": ("beside-writers", 1)}
+            "two sharing": ("shared-session", 2), "beside a writer": ("beside-writer", 1)}
 
 
 class Row(NamedTuple):
@@ -88,7 +88,7 @@ OWN_ROWS = [
            least=1.8),
     OwnRow("Embedded reads from two threads on one session, to one", "two sharing", "rate",
            "one thread", least=1.8),
-    OwnRow("Embedded reads on a session that another thread writes on", "beside a writer", "rate"),
+    OwnRow("Embedded reads on a session that keeps writing", "beside a writer", "rate"),
     OwnRow("An embedded read at random among 1 million", "cold local read", "p50"),
     OwnRow("A view's look-up at random among 1 million", "view", "p50", most=5.3 / 5),
     OwnRow("A leased read's time, to a plain one's", "leased read", "p50", "local read", most=2),
@@ -107,8 +107,7 @@ class Runs(dict[str, list[Result]]):
         if key in self.needed:
             result = measure()
             self.setdefault(key, []).append(result)
-            figure = next(row.figure for row in (*ROWS, *OWN_ROWS, OwnRow("", key, "rate"))
-                          if row.key == key)
+            figure = next((row.figure for row in (*ROWS, *OWN_ROWS) if row.key == key), "rate")
             print(f"  {self.system}, {key}: {show(figure, result[figure])}", flush=True)
 
 

@@ -110,7 +110,7 @@ def cost(figure: str, result: Result) -> str:
 def run() -> Report:
     sizes = Table("From", "Cost", "To", "Cost", "Factor", "At most")
     for row in (row for row in ROWS if wanted(row.work)):
-        counts = sized(row.small), sized(row.large)
+        counts = min(sized(row.small), sized(row.large)), sized(row.large)
         small, large = (row.measure(count) for count in counts)
         factor = large["figure"] / small["figure"]
         cells = [f"{counts[0]:,}", cost(row.figure, small), f"{counts[1]:,}",

@@ -41,7 +41,7 @@ ROWS: list[tuple[str, Callable[[], Result]]] = [
     ("A session ends with 1 million watches", partial(embedded, "end-watches", MILLION)),
     ("A session ends with 1 million ephemerals", partial(embedded, "end-ephemerals", MILLION)),
     ("A multi of 1,000 checks, with 951 ACL entries and 64 identities",
-     partial(embedded, "guarded-checks", min(1000, CLIENTS))),
+     partial(embedded, "guarded-checks", CLIENTS // 10)),
     ("A cache starts on 1 million znodes", partial(embedded, "whole-cache", MILLION)),
     ("A cache of depth 2 starts above 1 million znodes",
      partial(embedded, "shallow-cache", MILLION)),

@@ -14,14 +14,29 @@ static void write_key(uint32_t size)
                                      .size = VALUE_BYTES});
 }
 
+/* Neither a child's value nor its parent's concerns a watch on the list of children. */
+static void write_key_or_parent(uint32_t size)
+{
+    static bool at_parent;
+    at_parent = !at_parent;
+    if (at_parent) {
+        rig_submit(rig_session, (zab_op){ZAB_SET_DATA, .path = "/n/0000"});
+    } else {
+        write_key(size);
+    }
+}
+
+/* A recursive watch elsewhere makes each write look at the watches on its ancestors. */
 static double beside_child_watches(uint32_t count)
 {
     rig_fill(1, 1);
+    rig_submit(rig_session,
+               (zab_op){ZAB_ADD_WATCH, ZAB_RECURSIVE, "/quiet", .watch = rig_never_fires});
     for (uint32_t i = 0; i < count; i++) {
         rig_submit(rig_session, (zab_op){ZAB_GET_CHILDREN, .path = "/n/0000",
                                          .watch = rig_never_fires, .watch_arg = &watchers[i]});
     }
-    return rig_repeat(write_key, 0);
+    return rig_repeat(write_key_or_parent, 0);
 }
 
 static double beside_ranges(uint32_t count)
@@ -58,6 +73,7 @@ static double resume_quiet(uint32_t changes)
     return rig_repeat(resume, 0);
 }
 
+static const char CREDENTIAL[] = "owner:password";
 static zab_acl acl[ZAB_ACL_MAX];
 
 static void create_child(uint32_t entries)
@@ -74,7 +90,9 @@ static zab_zxid create_parent(uint32_t entries)
         (void)snprintf(ids[i], PATH_BYTES, "user%u:%027u=", i, i);
         acl[i] = (zab_acl){ZAB_MAY_ALL, "digest", ids[i]};
     }
-    acl[entries - 1] = (zab_acl){ZAB_MAY_ALL, "world", "anyone"};
+    rig_call(rig_session,
+             (zab_op){ZAB_AUTH, .path = "digest", .data = CREDENTIAL, .size = strlen(CREDENTIAL)});
+    acl[entries - 1] = (zab_acl){ZAB_MAY_ALL, "auth", ""};
     return rig_call(rig_session,
                     (zab_op){ZAB_CREATE, .path = "/a", .acl = acl, .acl_count = entries});
 }

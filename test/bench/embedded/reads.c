@@ -113,45 +113,27 @@ static void *keep_reading(void *session)
     return NULL;
 }
 
-static void *keep_writing(void *session)
-{
-    while (!stopping) {
-        rig_call(session, (zab_op){ZAB_SET_DATA, .path = "/n"});
-    }
-    return NULL;
-}
-
-typedef struct thread {
-    void *(*run)(void *session);
-    zab_session *session;
-    pthread_t id;
-} thread;
-
 /* Returns the time over the reads of all threads together. */
-static double run_threads(thread *threads, uint32_t count)
+static double run_readers(uint32_t count, bool share)
 {
+    pthread_t threads[THREADS_MAX];
+    zab_session *sessions[THREADS_MAX];
+    for (uint32_t i = 0; i < count; i++) {
+        sessions[i] = share ? rig_session : rig_new_session();
+    }
     rig_fill(HOT_KEYS, folders_for(HOT_KEYS));
     rig_begin();
-    for (thread *at = threads; at < threads + count; at++) {
-        if (pthread_create(&at->id, NULL, at->run, at->session) != 0) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (pthread_create(&threads[i], NULL, keep_reading, sessions[i]) != 0) {
             errx(1, "cannot start a thread");
         }
     }
     usleep(THREADS_US);
     stopping = true;
     for (uint32_t i = 0; i < count; i++) {
-        pthread_join(threads[i].id, NULL);
+        pthread_join(threads[i], NULL);
     }
     return rig_elapsed_us() / (double)reads;
-}
-
-static double run_readers(uint32_t count, bool share)
-{
-    thread threads[THREADS_MAX];
-    for (uint32_t i = 0; i < count; i++) {
-        threads[i] = (thread){keep_reading, .session = share ? rig_session : rig_new_session()};
-    }
-    return run_threads(threads, count);
 }
 
 static double own_sessions(uint32_t threads)
@@ -164,13 +146,20 @@ static double shared_session(uint32_t threads)
     return run_readers(threads, true);
 }
 
-static double beside_writers(uint32_t writers)
+static void keep_writing(void *arg, const zab_result *result)
 {
-    thread threads[THREADS_MAX] = {{keep_reading, .session = rig_session}};
-    for (uint32_t i = 1; i <= writers; i++) {
-        threads[i] = (thread){keep_writing, .session = rig_session};
+    rig_check(result->error, "a write");
+    if (!stopping) {
+        zab_op op = {ZAB_SET_DATA, .path = "/"};
+        rig_check(zab_submit(rig_session, &op, keep_writing, arg), "a write");
     }
-    return run_threads(threads, 1 + writers);
+}
+
+/* The session always has a write in flight. */
+static double beside_writer(uint32_t threads)
+{
+    keep_writing(NULL, &(zab_result){.error = ZAB_OK});
+    return run_readers(threads, true);
 }
 
 const work read_works[] = {{"plain-read", RIG_OBSERVER, plain_read},
@@ -179,5 +168,5 @@ const work read_works[] = {{"plain-read", RIG_OBSERVER, plain_read},
                            {"view-look-up", RIG_ALONE, view_look_up},
                            {"own-sessions", RIG_OBSERVER, own_sessions},
                            {"shared-session", RIG_OBSERVER, shared_session},
-                           {"beside-writers", RIG_OBSERVER, beside_writers},
+                           {"beside-writer", RIG_OBSERVER, beside_writer},
                            {0}};
