@@ -197,6 +197,9 @@ const char *rig_key(uint32_t key, uint32_t folders)
 
 void rig_fill(uint32_t count, uint32_t folders)
 {
+    if (folders == 0) {
+        errx(1, "the keys need a folder");
+    }
     rig_create("/n");
     for (uint32_t folder = 0; folder < folders; folder++) {
         char path[PATH_BYTES];
