@@ -223,6 +223,10 @@ static int choose_snapshot(zab_file_store *store, zab_recovery *recovery, zab_re
             return error;
         }
         name.zxid = search.found;
+        if (store->until != 0 && name.zxid > store->until) {
+            stored->worn = zab_max(stored->worn, name.zxid); /* it still proves the log's length */
+            continue;
+        }
         uint64_t bytes = 0;
         error = zab_snapshot_verify(&store->folder, name, &bytes, why);
         if (error != ZAB_ECORRUPT) {
@@ -230,7 +234,7 @@ static int choose_snapshot(zab_file_store *store, zab_recovery *recovery, zab_re
             stored->snapshot_bytes = bytes;
             return error;
         }
-        zab_reason_keep_first(&recovery->damage, why);
+        zab_recovery_note_damage(recovery, why);
         stored->worn = store->damaged_snapshot = zab_max(stored->worn, name.zxid);
     }
 }

@@ -14,6 +14,7 @@ typedef struct zab_file_store {
     zab_reserve reserve;
     zab_log_end end;           /* as it was recorded before the folder was opened */
     zab_zxid damaged_snapshot; /* the newest that the load passed over, or 0 */
+    zab_zxid until;            /* if not 0, the load passes over the snapshots after it */
     bool manifest_lost;
     bool locked;
     bool loaded;

@@ -10,9 +10,45 @@ typedef struct peek {
     zab_storage_request *done;
 } peek;
 
+typedef struct older_check {
+    const zab_folder *folder;
+    zab_name loaded;
+    int error;
+    zab_reason *why;
+} older_check;
+
+static void check_older_snapshot(void *arg, zab_name name)
+{
+    older_check *self = arg;
+    bool is_older = name.kind == ZAB_FILE_SNAPSHOT && name.number == self->loaded.number &&
+                    name.zxid < self->loaded.zxid;
+    if (!is_older || self->error != ZAB_OK) {
+        return;
+    }
+    zab_reason reason;
+    int error = zab_snapshot_verify(self->folder, name, &(uint64_t){0}, &reason);
+    if (error == ZAB_ECORRUPT) {
+        zab_log(&self->folder->env, ZAB_LOG_WARNING, "%s; a newer snapshot is intact", reason.text);
+    } else if (error != ZAB_OK) {
+        self->error = ZAB_FAIL(self->why, error, "%s", reason.text);
+    }
+}
+
+/* A member leaves its older snapshots to the scrub, but nothing scrubs a stopped one's. */
 static int load(void *self, zab_sink head, zab_sink log, zab_stored *stored, zab_reason *why)
 {
-    return zab_file_store_load(&((peek *)self)->store, head, log, stored, why);
+    zab_file_store *store = &((peek *)self)->store;
+    int error = zab_file_store_load(store, head, log, stored, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    older_check check = {
+        .folder = &store->folder,
+        .loaded = zab_snapshot_name(store->manifest.first_segment, stored->snapshot),
+        .why = why,
+    };
+    error = zab_folder_list(&store->folder, check_older_snapshot, &check, why);
+    return error != ZAB_OK ? error : check.error;
 }
 
 static void submit(void *self, zab_storage_request *request)
@@ -63,8 +99,8 @@ static int find_owner(zab_folder *folder, zab_reason *why)
     return error;
 }
 
-int zab_storage_peek(const zab_env *env, const char *path, zab_storage *storage, uint32_t *id,
-                     zab_reason *why)
+int zab_storage_peek(const zab_env *env, const char *path, zab_zxid until, zab_storage *storage,
+                     uint32_t *id, zab_reason *why)
 {
     zab_folder folder = {.env = *env, .disk.path = path};
     int error =
@@ -83,6 +119,7 @@ int zab_storage_peek(const zab_env *env, const char *path, zab_storage *storage,
         close_peek(self);
         return error;
     }
+    self->store.until = until;
     *id = folder.id;
     *storage = (zab_storage){sizeof *storage, self, load, submit, next, close_peek};
     return ZAB_OK;

@@ -5,8 +5,9 @@
 #include <zab/storage.h>
 
 /* Opens a folder as a storage that changes no file, and has completed each request when `submit`
- * returns. Sets the member's id. Errors: those of zab_file_storage_open, and ZAB_ECORRUPT. */
-int zab_storage_peek(const zab_env *env, const char *folder, zab_storage *storage, uint32_t *id,
-                     zab_reason *why);
+ * returns. Unless `until` is 0, its load takes no snapshot after that zxid. Sets the member's id.
+ * Errors: those of zab_file_storage_open, and ZAB_ECORRUPT. */
+int zab_storage_peek(const zab_env *env, const char *folder, zab_zxid until, zab_storage *storage,
+                     uint32_t *id, zab_reason *why);
 
 #endif

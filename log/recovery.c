@@ -133,6 +133,15 @@ static int continue_log(zab_recovery *self, zab_reason *loss, zab_reason *why)
     return error != ZAB_OK ? error : zab_file_log_start_segment(log, why);
 }
 
+void zab_recovery_note_damage(zab_recovery *recovery, const zab_reason *damage)
+{
+    if (recovery->damage.text[0] == '\0') {
+        recovery->damage = *damage;
+    } else {
+        zab_log(&recovery->log->folder->env, ZAB_LOG_WARNING, "%s", damage->text);
+    }
+}
+
 /* A walk over the intact records. */
 typedef struct walk {
     zab_recovery *recovery;
@@ -183,7 +192,7 @@ static void pass_hole(walk *self, zab_zxid previous)
     zab_reason hole;
     zab_explain(&hole, "the records after 0x%" PRIx64 " through 0x%" PRIx64 " are lost: %s",
                 self->last, previous, self->scan.damage.text);
-    zab_reason_keep_first(&self->recovery->damage, &hole);
+    zab_recovery_note_damage(self->recovery, &hole);
     self->scan.damage.text[0] = '\0';
     stored->worn = zab_max(stored->worn, previous);
 }
@@ -245,7 +254,7 @@ int zab_recovery_run(zab_recovery *recovery, zab_sink sink, zab_reason *why)
         zab_explain(&end, "records after 0x%" PRIx64 " may be lost: %s", log->last,
                     loss.text[0] != '\0' ? loss.text
                                          : "an earlier start found the log's end damaged");
-        zab_reason_keep_first(&recovery->damage, &end);
+        zab_recovery_note_damage(recovery, &end);
     }
     return error;
 }

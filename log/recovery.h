@@ -12,6 +12,9 @@ typedef struct zab_recovery {
     zab_reason damage; /* the first that lost anything */
 } zab_recovery;
 
+/* Keeps the first damage as the load's reason, and logs any other. */
+void zab_recovery_note_damage(zab_recovery *recovery, const zab_reason *damage);
+
 /* Makes the log durable and ready for appends, gives `sink` its records, and fills in the rest of
  * what `stored` says about it. */
 int zab_recovery_run(zab_recovery *recovery, zab_sink sink, zab_reason *why);

@@ -32,6 +32,7 @@ static const struct {
     [OPTION_LOG] = {"--log", .kind = FLAG},
     [OPTION_SNAPSHOT] = {"--snapshot", .kind = FLAG},
     [OPTION_YES] = {"--yes", .kind = FLAG},
+    [OPTION_UNTIL] = {"--until", NUMBER, 1, UINT64_MAX},
     [OPTION_LOG_DIR] = {"--log-dir", .kind = TEXT},
 };
 

@@ -44,6 +44,7 @@ typedef enum option {
     OPTION_LOG,
     OPTION_SNAPSHOT,
     OPTION_YES,
+    OPTION_UNTIL,
     OPTION_LOG_DIR,
     OPTIONS
 } option;

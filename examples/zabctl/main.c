@@ -57,7 +57,8 @@ static const command commands[] = {
      "The command gets the fencing token in ZAB_FENCING_TOKEN, and gives the exit code.\n"
      "If the lock falls in doubt, it gets SIGTERM, then SIGKILL before another can hold it.\n"
      "  --wait MS  give up unless the lock is held within this time\n"},
-    {"status", "", 0, 0, OTHER, run_status, "Show each member's role, zxid, lag and health",
+    {"status", "", 0, 0, OTHER, run_status,
+     "Show each member's role, zxid, digest, size and health",
      "The exit code is 0 if all serve, 11 if only some do, and 6 if none does.\n"},
     {"members add", "LINE...", 1, MANY, OTHER, run_members_add, "Add members",
      LINE_HELP SUPER_HELP},
@@ -78,9 +79,11 @@ static const command commands[] = {
      ""},
     {"print", "[--log] [--snapshot] PATH", 1, 1, OTHER, run_print, "Print a backup or data folder",
      "With neither option it prints both the snapshot and the log.\n"},
-    {"salvage", "[--yes] DIR NEW_DIR", 2, 2, OTHER, run_salvage,
+    {"salvage", "[--yes] [--until ZXID] DIR NEW_DIR", 2, 2, OTHER, run_salvage,
      "Found again from one survivor's folder",
-     "It says what may be lost, and acts only with --yes.\n"},
+     "It says what will be lost, and acts only with --yes. Of a damaged folder it keeps the\n"
+     "history up to the first hole.\n"
+     "  --until ZXID  keep it only through this entry, as `print --log` shows it\n"},
     {"import", "[--log-dir DIR] ZOOKEEPER_DATA_DIR NEW_DATA_DIR", 2, 2, OTHER, run_import,
      "Make a data folder from a stopped ZooKeeper's",
      "  --log-dir DIR  ZooKeeper's dataLogDir, if it has one\n"},

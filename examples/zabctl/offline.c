@@ -45,6 +45,9 @@ static void show_holdings(const zab_holdings *holdings)
     field_hex("snapshot", holdings->snapshot);
     field_hex("committed", holdings->committed);
     field_hex("last", holdings->last);
+    if (holdings->id != 0) {
+        field_hex("kept", holdings->kept);
+    }
     begin_list("members");
     for (const zab_member *at = list->members; at < list->members + list->count; at++) {
         char line[ZAB_ADDRESS_MAX + 32];
@@ -117,12 +120,22 @@ int run_print(const request *asked)
 static void warn_of_losses(const zab_holdings *holdings)
 {
     note("writes after zxid 0x%" PRIx64 " will be lost, even if they were acknowledged; of several "
-         "survivors, take the one whose last zxid is highest",
-         holdings->last);
-    if (holdings->committed < holdings->last) {
+         "survivors, take the one whose kept zxid is highest",
+         holdings->kept);
+    if (holdings->kept < holdings->last) {
+        note("that drops this folder's log after 0x%" PRIx64 " through 0x%" PRIx64 ", with %" PRIu64
+             " intact %s",
+             holdings->kept, holdings->last, holdings->dropped,
+             holdings->dropped == 1 ? "entry" : "entries");
+    }
+    if (holdings->end_lost) {
+        note("its log may have gone on after 0x%" PRIx64 ", and nothing tells how far",
+             holdings->last);
+    }
+    if (holdings->committed < holdings->kept) {
         note("writes after 0x%" PRIx64 " up to 0x%" PRIx64
              " will be kept, though their clients may have been told \"unknown\"",
-             holdings->committed, holdings->last);
+             holdings->committed, holdings->kept);
     }
     if (holdings->recovering) {
         note("this member had lost data, and may not have got all of it back");
@@ -130,20 +143,45 @@ static void warn_of_losses(const zab_holdings *holdings)
     note("the old members must never start again on their old folders");
 }
 
+/* A salvage stops at a hole by itself. It does not at an entry that halts the machine, since
+ * another release, or more memory, may get past that one. */
+static int plan_salvage(const char *folder, zab_offline_options *options, zab_holdings *holdings)
+{
+    zab_reason why = {""};
+    int error = zab_inspect(folder, options, holdings, &why);
+    if (error == ZAB_OK) {
+        return 0;
+    }
+    bool stops_at_hole = holdings->damaged && holdings->refused == 0 && options->until == 0;
+    if (stops_at_hole && holdings->kept != 0) {
+        note("%s", why.text);
+        options->until = holdings->kept;
+        return 0;
+    }
+    int code = fail(error, "salvage", why.text);
+    if (holdings->kept != 0) {
+        note("to give up all that follows, use --until 0x%" PRIx64, holdings->kept);
+    }
+    return code;
+}
+
 int run_salvage(const request *asked)
 {
+    zab_offline_options options = usual;
+    options.until = asked->number[OPTION_UNTIL];
     zab_holdings holdings;
-    zab_reason why = {""};
-    int error = zab_inspect(asked->words[0], &usual, &holdings, &why);
-    if (error != ZAB_OK) {
-        return fail(error, "salvage", why.text);
+    int code = plan_salvage(asked->words[0], &options, &holdings);
+    if (code != 0) {
+        return code;
     }
     warn_of_losses(&holdings);
     if (!given(asked, OPTION_YES)) {
         show_holdings(&holdings);
         return complain(EXIT_USAGE, "nothing was done; to go ahead, add --yes");
     }
-    error = zab_salvage(asked->words[0], asked->words[1], &usual, &holdings, &why);
+    options.env = NULL; /* its warnings would be those of the plan again */
+    zab_reason why = {""};
+    int error = zab_salvage(asked->words[0], asked->words[1], &options, &holdings, &why);
     return conclude("salvage", error, &holdings, &why);
 }
 

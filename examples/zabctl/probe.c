@@ -83,6 +83,27 @@ static const char *judge(probe *target, const char *answer)
     return understood ? "not in a quorum" : "no answer to srvr";
 }
 
+static void take_details(probe *target, const char *answer)
+{
+    static const char digits[] = "0123456789";
+    static const char hex[] = "0123456789abcdefx";
+    static const char reason_label[] = "\nReason: ";
+    const char *reason = strstr(answer, reason_label);
+    if (reason == NULL) {
+        return;
+    }
+    reason += strlen(reason_label);
+    snprintf(target->why.text, sizeof target->why.text, "%.*s", (int)strcspn(reason, "\n"), reason);
+    find(answer, "Id: ", digits, target->id, sizeof target->id);
+    find(answer, "\nFootprint: ", digits, target->footprint_bytes, sizeof target->footprint_bytes);
+    find(answer, "\nLimit: ", digits, target->limit_bytes, sizeof target->limit_bytes);
+    if (strstr(answer, "\nCheckpoint: 0x0\n") == NULL) {
+        find(answer, "\nCheckpoint: ", hex, target->checkpoint, sizeof target->checkpoint);
+        find(answer, "\nDigest: ", hex, target->digest, sizeof target->digest);
+        target->agreed = strstr(answer, "\nAgreed: 1\n") != NULL;
+    }
+}
+
 static void *examine(void *arg)
 {
     probe *target = arg;
@@ -106,6 +127,11 @@ static void *examine(void *arg)
         snprintf(target->health, sizeof target->health, "unreachable: %s", strerror(error));
     } else {
         snprintf(target->health, sizeof target->health, "%s", judge(target, answer));
+        /* ZooKeeper logs a warning for a word that it lacks, so it is spared where it is known. */
+        bool may_be_zabd = *target->role == '\0' || strstr(answer, "-libzab-") != NULL;
+        if (may_be_zabd && ask(at, "zabs", target->deadline_us, answer) == 0) {
+            take_details(target, answer);
+        }
         if (*target->id == '\0' && ask(at, "conf", target->deadline_us, answer) == 0) {
             find(answer, "\nserverId=", "0123456789", target->id, sizeof target->id);
         }

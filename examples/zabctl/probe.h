@@ -12,6 +12,14 @@ typedef struct probe {
     bool serves;     /* as part of a quorum */
     char health[96]; /* "ok", or what is wrong */
     uint64_t deadline_us;
+
+    /* Only zabd tells the rest. Each text is empty if it is unknown. */
+    char checkpoint[24];
+    char digest[24];
+    bool agreed;
+    char footprint_bytes[24];
+    char limit_bytes[24];
+    zab_reason why; /* it does not serve, or is recovering */
 } probe;
 
 /* Fills in the probes that have no health yet, all at once. */

@@ -9,6 +9,8 @@
 
 enum { PROBE_PARTS = 3 }; /* of the time-out, as long as a session bears a silent server */
 
+#define COLUMNS "  %-10s  %-17s %-6s %-18s %-17s %-6s %-14s %s" /* those after the address */
+
 typedef struct table {
     probe rows[SERVERS_MAX];
     size_t count;
@@ -98,6 +100,49 @@ static const char *or_else(const char *text, const char *otherwise)
     return *text != '\0' ? text : otherwise;
 }
 
+static void print_json_row(const probe *row, const char *zxid, const char *lag)
+{
+    begin_record(NULL);
+    field_digits("id", row->id);
+    field_text("address", row->address);
+    field_text("role", or_else(row->role, NULL));
+    field_text("zxid", or_else(zxid, NULL));
+    field_digits("lag", lag);
+    field_text("digest", or_else(row->digest, NULL));
+    field_text("checkpoint", or_else(row->checkpoint, NULL));
+    if (*row->digest != '\0') {
+        field_flag("agreed", row->agreed);
+    } else {
+        field_text("agreed", NULL);
+    }
+    field_digits("footprint_bytes", row->footprint_bytes);
+    field_digits("limit_bytes", row->limit_bytes);
+    field_text("health", row->health);
+    field_text("reason", or_else(row->why.text, NULL));
+    end_record();
+}
+
+static void print_text_row(const probe *row, const char *zxid, const char *lag, int address_width)
+{
+    const double mebibyte = 1 << 20;
+    char size[64] = "-";
+    if (*row->limit_bytes != '\0') {
+        snprintf(size, sizeof size, "%.1f/%.1f", strtod(row->footprint_bytes, NULL) / mebibyte,
+                 strtod(row->limit_bytes, NULL) / mebibyte);
+    }
+    const char *agreed = row->agreed ? "yes" : "no";
+    printf("%-3s ", or_else(row->id, "-"));
+    put_text(row->address);
+    printf("%*s" COLUMNS, address_width - (int)strlen(row->address), "", or_else(row->role, "-"),
+           or_else(zxid, "-"), or_else(lag, "-"), or_else(row->digest, "-"),
+           or_else(row->checkpoint, "-"), *row->digest != '\0' ? agreed : "-", size, row->health);
+    if (*row->why.text != '\0') {
+        fputs(": ", stdout);
+        put_text(row->why.text);
+    }
+    putchar('\n');
+}
+
 static void print_row(const probe *row, const probe *leader, int address_width)
 {
     char zxid[24] = "";
@@ -109,20 +154,10 @@ static void print_row(const probe *row, const probe *leader, int address_width)
         snprintf(lag, sizeof lag, "%" PRIu64, lag_of(row, leader));
     }
     if (output_json) {
-        begin_record(NULL);
-        field_digits("id", row->id);
-        field_text("address", row->address);
-        field_text("role", or_else(row->role, NULL));
-        field_text("zxid", or_else(zxid, NULL));
-        field_digits("lag", lag);
-        field_text("health", row->health);
-        end_record();
-        return;
+        print_json_row(row, zxid, lag);
+    } else {
+        print_text_row(row, zxid, lag, address_width);
     }
-    printf("%-3s ", or_else(row->id, "-"));
-    put_text(row->address);
-    printf("%*s  %-10s  %-13s %-6s %s\n", address_width - (int)strlen(row->address), "",
-           or_else(row->role, "-"), or_else(zxid, "-"), or_else(lag, "-"), row->health);
 }
 
 static int report(const table *all)
@@ -138,8 +173,8 @@ static int report(const table *all)
         width = (int)strlen(at->address) > width ? (int)strlen(at->address) : width;
     }
     if (!output_json) {
-        printf("%-3s %-*s  %-10s  %-13s %-6s HEALTH\n", "ID", width, "ADDRESS", "ROLE", "ZXID",
-               "LAG");
+        printf("%-3s %-*s" COLUMNS "\n", "ID", width, "ADDRESS", "ROLE", "ZXID", "LAG", "DIGEST",
+               "CHECKPOINT", "AGREED", "MIB/LIMIT", "HEALTH");
     }
     begin_list(NULL);
     for (const probe *at = all->rows; at < all->rows + all->count; at++) {

@@ -39,12 +39,15 @@ typedef struct zab_offline_options {
     const zab_machine *machine;
     /* Optional. Told now and then how many bytes are done. */
     void (*progress)(void *arg, uint64_t bytes);
-    /* Optional, and only for zab_inspect. `log_line` gets a line for each entry of the log. If the
-     * machine is the tree, `snapshot_line` gets one for each session and znode of the snapshot. The
-     * lines have no control characters. */
+    /* Optional, and only for zab_inspect. `log_line` gets a line for each entry and hole of the
+     * log. If the machine is the tree, `snapshot_line` gets one for each session and znode of the
+     * snapshot. The lines have no control characters. */
     void (*log_line)(void *arg, const char *line);
     void (*snapshot_line)(void *arg, const char *line);
     void *arg;
+    /* If not 0, the history of a folder is taken only through this zxid, which may be any entry's.
+     * The folder must still have a snapshot that is no later, or its log from the start. */
+    zab_zxid until;
 } zab_offline_options;
 
 /* What a folder or backup holds. */
@@ -53,19 +56,28 @@ typedef struct zab_holdings {
     uint32_t promised; /* the highest epoch that it knew of */
     bool recovering;   /* it had lost data, and may not have got all of it back */
     zab_zxid snapshot;
-    zab_zxid committed; /* later records may or may not have been acknowledged */
-    zab_zxid last;
-    zab_membership membership;
+    zab_zxid committed;        /* later records may or may not have been acknowledged */
+    zab_zxid last;             /* whether or not that record is intact */
+    zab_membership membership; /* as of `kept` */
+    /* The end of what a salvage keeps. It is `last`, unless a hole, `until` or `refused` comes
+     * first. Then `dropped` counts the intact entries that follow it. */
+    zab_zxid kept;
+    uint64_t dropped;
+    zab_zxid refused; /* the entry that the machine failed at, or that cannot be parsed; or 0 */
+    bool damaged;     /* the log has a hole, or has lost its end */
+    bool end_lost;    /* it may have had records after `last` */
 } zab_holdings;
 
 /* zab_inspect, zab_restore and zab_salvage block, and never change what is at their first path.
  * `options` and `holdings` may be NULL, and `new_folder` must be missing or hold no data. They keep
- * nothing after they return. Any thread.
+ * nothing after they return. With an error, `holdings` is still filled in if the folder could be
+ * read to its end, and is zeros otherwise. Any thread.
  * Errors: ZAB_ECORRUPT, ZAB_EUNSUPPORTED, ZAB_EINUSE, ZAB_EINVAL, ZAB_EIO, ZAB_ENOMEM. */
 
 /* Checks that a backup file, or all that a member would load from a data folder, is intact and that
  * the machine accepts it. Damage that loses nothing, because a second copy or the snapshot has the
- * same data, is only logged as a warning. */
+ * same data, is only logged as a warning. So is damage after `until`. A hole or a lost end is
+ * ZAB_ECORRUPT: `why` names the first damage, and any other is logged. */
 ZAB_API int zab_inspect(const char *path, const zab_offline_options *options,
                         zab_holdings *holdings, zab_reason *why);
 /* Checks a backup file as zab_inspect does, and makes it the seed of `new_folder`. */
@@ -74,7 +86,9 @@ ZAB_API int zab_restore(const char *backup, const char *new_folder,
                         zab_reason *why);
 /* For when the quorum is lost for good: makes all that one surviving member has in `folder` the
  * seed of `new_folder`. Writes that this member had not received are lost. Its last writes are
- * kept, even if their outcome was reported as unknown. */
+ * kept, even if their outcome was reported as unknown.
+ * It fails where zab_inspect does, so it drops nothing unasked. To save what a damaged folder has
+ * left, call it again with `until` set to the `kept` of `holdings`. */
 ZAB_API int zab_salvage(const char *folder, const char *new_folder,
                         const zab_offline_options *options, zab_holdings *holdings,
                         zab_reason *why);

@@ -74,6 +74,12 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
         {"synced_voters", status.synced_voters, "On the leader: other voters that have caught up."},
         {"synced_observers", status.synced_observers,
          "On the leader: observers that have caught up."},
+        {"digest", status.digest, "The machine's digest at the latest checkpoint."},
+        {"digest_zxid", status.checkpoint, "The zxid of that checkpoint, or 0."},
+        {"digest_agreed", status.agreed, "1 if a quorum has the same digest there."},
+        {"footprint_bytes", status.footprint_bytes, "The machine's size, as the limit counts it."},
+        {"capacity_bytes", status.capacity_bytes, "The largest footprint that it can hold."},
+        {"limit_bytes", status.limit_bytes, "The footprint beyond which growth is refused."},
     };
     put_figures(out, figures, ZAB_COUNT_OF(figures));
 }
@@ -90,6 +96,11 @@ static void put_metrics(zab_buf *out, zab_node *node)
         {"logged_bytes_total", metrics.logged_bytes, "Bytes appended to the log."},
         {"snapshots_taken_total", metrics.snapshots_taken, "Snapshots taken."},
         {"snapshots_received_total", metrics.snapshots_received, "Snapshots got from a leader."},
+        {"scrubbed_bytes_total", metrics.scrubbed_bytes, "Bytes read back in search of damage."},
+        {"scrubs_total", metrics.scrubs, "Passes over all that is stored."},
+        {"damage_found_total", metrics.damage_found, "Times that it found its storage damaged."},
+        {"records_mended_total", metrics.records_mended, "Records fetched to fill holes."},
+        {"divergences_total", metrics.divergences, "Times that its digest was not a quorum's."},
         {"open_proposals", metrics.open_proposals, "Proposals made here that have not completed."},
         {"log_bytes", metrics.log_bytes, "Bytes logged since the last snapshot began."},
         {"snapshot_bytes", metrics.snapshot_bytes, "Size of the newest snapshot."},

@@ -37,6 +37,15 @@ static int save_machine(void *arg, zab_piece *piece)
     return error;
 }
 
+/* The new ensemble must begin above every epoch that the folder knew. Its first step sees to that,
+ * unless so many epochs are dropped that the seed has to stand for the last of them. */
+static zab_zxid choose_seed_zxid(const zab_holdings *holdings)
+{
+    uint32_t dropped_epochs = holdings->promised - zab_zxid_epoch(holdings->kept);
+    return dropped_epochs < ZAB_SEED_EPOCH_STEP ? holdings->kept
+                                                : zab_zxid_of(holdings->promised, 0);
+}
+
 static int salvage(zab_reading *reading, const char *folder, const char *new_folder)
 {
     int error = zab_read_folder(reading, folder);
@@ -46,8 +55,8 @@ static int salvage(zab_reading *reading, const char *folder, const char *new_fol
     if (reading->holdings.last == 0) {
         return ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds no history", folder);
     }
-    return zab_seed_write(&reading->env, new_folder, reading->holdings.last, save_machine, reading,
-                          &reading->why);
+    return zab_seed_write(&reading->env, new_folder, choose_seed_zxid(&reading->holdings),
+                          save_machine, reading, &reading->why);
 }
 
 static int open_machine(zab_reading *reading)
@@ -74,6 +83,9 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
 {
     zab_reading reading = {0};
     zab_offline_options *options = &reading.options;
+    if (holdings != NULL) {
+        *holdings = reading.holdings;
+    }
     int error = zab_options_copy(options, sizeof *options, given, "zab_offline_options", why);
     if (error != ZAB_OK || (error = zab_env_init(&reading.env, options->env, why)) != ZAB_OK) {
         return error;
@@ -82,13 +94,15 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
         return ZAB_FAIL(why, ZAB_EINVAL, "a path is NULL");
     }
     reading.line.env = reading.scratch.env = reading.config.env = &reading.env;
+    reading.survey.gaps.env = reading.holes.env = &reading.env;
     error = open_machine(&reading);
     if (error == ZAB_OK) {
         error = step(&reading, from, to);
     }
     if (error != ZAB_OK) {
         zab_explain(why, "%s", reading.why.text);
-    } else if (holdings != NULL) {
+    }
+    if (holdings != NULL && (error == ZAB_OK || reading.is_complete)) {
         *holdings = reading.holdings;
     }
     if (reading.is_tree) {
@@ -98,6 +112,8 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
     zab_buf_free(&reading.line);
     zab_buf_free(&reading.scratch);
     zab_buf_free(&reading.config);
+    zab_buf_free(&reading.survey.gaps);
+    zab_buf_free(&reading.holes);
     return error;
 }
 

@@ -1,6 +1,6 @@
 /* Puts what is read into words for an operator: a line for each session and znode of a snapshot,
- * and for each entry and configuration of a log. A line of the log says so if its entry is not
- * applied, or is not known to be committed. */
+ * and for each entry, configuration and hole of a log. A line of the log says so if its entry is
+ * not applied, or is not known to be committed. */
 #include "tree/offline/reading.h"
 
 #include "tree/store/parts.h"
@@ -121,15 +121,34 @@ static int end_log_line(zab_reading *reading, zab_zxid zxid, const char *remark)
     return give_line(reading, reading->options.log_line);
 }
 
+int zab_list_unreadable(zab_reading *reading, zab_zxid zxid, int error)
+{
+    zab_put_format(&reading->line, "0x%" PRIx64 " cannot be read: %s", zxid, zab_error_text(error));
+    return end_log_line(reading, zxid, "");
+}
+
+int zab_list_hole(zab_reading *reading, zab_span hole)
+{
+    if (hole.through == 0) {
+        zab_put_format(&reading->line, "lost: any records after 0x%" PRIx64, hole.after);
+    } else {
+        zab_put_format(&reading->line, "lost: the records after 0x%" PRIx64 " through 0x%" PRIx64,
+                       hole.after, hole.through);
+    }
+    return give_line(reading, reading->options.log_line);
+}
+
 int zab_list_entry(zab_reading *reading, const zab_entry *entry, bool applied)
 {
     zab_bare_tree *tree = &reading->tree;
+    if (reading->is_tree && !applied) {
+        int error = zab_parse_request(entry, &tree->changes, &tree->request);
+        if (error != ZAB_OK) {
+            return error == ZAB_ENOMEM ? error : zab_list_unreadable(reading, entry->zxid, error);
+        }
+    }
     zab_put_format(&reading->line, "0x%" PRIx64 " ", entry->zxid);
     if (reading->is_tree) {
-        int error = applied ? ZAB_OK : zab_parse_request(entry, &tree->changes, &tree->request);
-        if (error != ZAB_OK) {
-            return error;
-        }
         describe_request(&reading->line, &tree->request);
         if (applied && tree->result.error != ZAB_OK) {
             zab_put_format(&reading->line, " (%s)", zab_error_name(tree->result.error));

@@ -1,11 +1,14 @@
 /* Reads a stopped member's folder, or a backup, into a machine, and changes no file that it reads.
  * It goes by the driver's own rules, so the machine ends as the member's would once the whole log
- * were committed. */
+ * were committed.
+ *
+ * The machine gets the history only as far as it is unbroken: up to the first hole, the first entry
+ * that it refuses, or `until`. What follows may depend on what is missing, so it is listed and
+ * counted, but never applied. */
 #include "tree/offline/reading.h"
 
 #include "log/peek.h"
 #include "zab/driver/member_list.h"
-#include "zab/driver/rules.h"
 
 #include <inttypes.h>
 
@@ -63,7 +66,12 @@ int zab_read_backup(zab_reading *reading, const char *path, const char *new_fold
     int error = zab_archive_open(&reading->backup, &reading->env, path, &reading->why);
     zab_zxid zxid = reading->backup.zxid;
     reading->holdings.snapshot = reading->holdings.committed = reading->holdings.last = zxid;
+    reading->holdings.kept = zxid;
     reading->holdings.promised = zab_zxid_epoch(zxid);
+    if (error == ZAB_OK && reading->options.until != 0 && reading->options.until != zxid) {
+        error = ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds only the state at zxid 0x%" PRIx64,
+                         path, zxid);
+    }
     if (error == ZAB_OK && new_folder != NULL) {
         error = zab_seed_write(&reading->env, new_folder, zxid, restore_from_backup, reading,
                                &reading->why);
@@ -95,11 +103,9 @@ static int take_head(void *arg, const zab_record *piece)
     return blame(reading, error, "snapshot's head", 0);
 }
 
-static int measure_log(void *arg, const zab_record *record)
+static int survey_record(void *arg, const zab_record *record)
 {
-    zab_reading *reading = arg;
-    reading->log_start = reading->holdings.last == 0 ? record->previous : reading->log_start;
-    reading->holdings.last = record->zxid;
+    zab_survey_add(&((zab_reading *)arg)->survey, record);
     return ZAB_OK;
 }
 
@@ -137,32 +143,54 @@ static int read_snapshot(zab_reading *reading)
     return error;
 }
 
+/* The records that the snapshot covers are listed, but not applied again. */
+static bool is_wanted(const zab_reading *reading, zab_zxid zxid)
+{
+    return zxid > reading->holdings.snapshot && zxid <= reading->limit;
+}
+
+/* Accounts for one intact zxid. `error` is that of parsing or applying it. */
+static void count(zab_reading *reading, zab_zxid zxid, int error)
+{
+    if (error != ZAB_OK && is_wanted(reading, zxid)) {
+        reading->refusal = error;
+        reading->holdings.refused = zxid;
+        reading->limit = reading->holdings.kept;
+    }
+    if (is_wanted(reading, zxid)) {
+        reading->holdings.kept = zxid;
+    }
+    reading->holdings.dropped += zxid > reading->limit;
+}
+
 static int take_config(zab_reading *reading, const zab_config *config, zab_zxid zxid)
 {
     int error = ZAB_OK;
-    if (zxid > reading->holdings.snapshot) {
+    if (is_wanted(reading, zxid)) {
         bool changed = config->version != reading->holdings.membership.version;
         error = adopt_config(reading, config);
         if (error == ZAB_OK && changed) {
             error = tell_members(reading);
         }
     }
-    bool lists = error == ZAB_OK && reading->options.log_line != NULL;
-    return lists ? zab_list_config(reading, zxid, config) : error;
+    count(reading, zxid, error);
+    return reading->options.log_line != NULL ? zab_list_config(reading, zxid, config) : ZAB_OK;
 }
 
-/* The records that the snapshot covers are listed, but not applied again. */
 static int take_batch(zab_reading *reading, zab_batch *batch, zab_zxid zxid)
 {
-    bool applies = zxid > reading->holdings.snapshot &&
-                   zab_judge_batch(&reading->origins, batch, zxid,
-                                   zab_buf_bytes(&reading->config)) == ZAB_BATCH_APPLIES;
+    bool batch_applies = is_wanted(reading, zxid - batch->count + 1) &&
+                         zab_judge_batch(&reading->origins, batch, zxid,
+                                         zab_buf_bytes(&reading->config)) == ZAB_BATCH_APPLIES;
+    const zab_machine *machine = &reading->machine;
     int error = ZAB_OK;
     for (uint32_t i = 0; error == ZAB_OK && i < batch->count; i++) {
         zab_entry entry = zab_batch_take_entry(batch, zxid, i);
-        error = applies ? reading->machine.apply(reading->machine.arg, &entry) : ZAB_OK;
-        if (error == ZAB_OK && reading->options.log_line != NULL) {
-            error = zab_list_entry(reading, &entry, applies);
+        bool applies = batch_applies && is_wanted(reading, entry.zxid);
+        int verdict = applies ? machine->apply(machine->arg, &entry) : ZAB_OK;
+        count(reading, entry.zxid, verdict);
+        if (reading->options.log_line != NULL) {
+            error = zab_list_entry(reading, &entry, applies && verdict == ZAB_OK);
         }
     }
     return error;
@@ -173,13 +201,56 @@ static int take_record(void *arg, const zab_record *record)
     zab_reading *reading = arg;
     zab_batch batch;
     zab_config config;
+    zab_zxid zxid = record->zxid;
     zab_reading_advance(reading, record->bytes.size);
-    int error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
-    if (error == ZAB_OK) {
-        error = config.count > 0 ? take_config(reading, &config, record->zxid)
-                                 : take_batch(reading, &batch, record->zxid);
+    int error = zab_parse_record(zxid, record->previous, record->bytes, &batch, &config);
+    if (error != ZAB_OK) {
+        /* Its first entry is the one to blame, since `until` may lie inside the record. */
+        bool opens_epoch = zab_zxid_counter(zxid) == 0;
+        count(reading, opens_epoch ? zxid : record->previous + 1, error);
+        bool lists = reading->options.log_line != NULL;
+        error = lists ? zab_list_unreadable(reading, zxid, error) : ZAB_OK;
+    } else if (config.count > 0) {
+        error = take_config(reading, &config, zxid);
+    } else {
+        error = take_batch(reading, &batch, zxid);
     }
-    return blame(reading, error, "record", record->zxid);
+    return blame(reading, error, "record", zxid);
+}
+
+/* Reads the records between two holes. A read stops by itself before damage. */
+static int read_run(zab_reading *reading, zab_zxid after, zab_zxid through)
+{
+    reading->request =
+        (zab_storage_request){.op = ZAB_STORE_READ, .zxid = after, .sink = {take_record, reading}};
+    return after < through ? ask_storage(reading) : ZAB_OK;
+}
+
+static int pass_hole(zab_reading *reading, zab_span hole)
+{
+    reading->holdings.damaged = true;
+    reading->limit = zab_min(reading->limit, hole.after);
+    int error = reading->options.log_line != NULL ? zab_list_hole(reading, hole) : ZAB_OK;
+    return blame(reading, error, "hole", hole.after);
+}
+
+static int read_log(zab_reading *reading)
+{
+    const zab_holdings *holdings = &reading->holdings;
+    const zab_span *holes = (const void *)reading->holes.data;
+    zab_zxid after = reading->base;
+    for (size_t i = 0; i < reading->holes.size / sizeof *holes; i++) {
+        int error = read_run(reading, after, holes[i].after);
+        if (error != ZAB_OK || (error = pass_hole(reading, holes[i])) != ZAB_OK) {
+            return error;
+        }
+        after = holes[i].through;
+    }
+    int error = read_run(reading, after, holdings->last);
+    if (error == ZAB_OK && holdings->end_lost) {
+        error = pass_hole(reading, (zab_span){.after = holdings->last});
+    }
+    return error;
 }
 
 static int load(zab_reading *reading, const char *folder)
@@ -187,33 +258,90 @@ static int load(zab_reading *reading, const char *folder)
     zab_holdings *holdings = &reading->holdings;
     zab_stored stored = {0};
     zab_state state = {.recovering = ZAB_LOST_EPOCH};
-    zab_reason cause = {""};
-    int error = reading->storage.load(reading->storage.self, (zab_sink){take_head, reading},
-                                      (zab_sink){measure_log, reading}, &stored, &cause);
-    if (error != ZAB_OK || stored.damaged) {
-        reading->why = reading->sink_error != ZAB_OK ? reading->why : cause;
-        return error != ZAB_OK ? error : ZAB_ECORRUPT;
+    int error =
+        reading->storage.load(reading->storage.self, (zab_sink){take_head, reading},
+                              (zab_sink){survey_record, reading}, &stored, &reading->damage);
+    if (error != ZAB_OK) {
+        reading->why = reading->sink_error != ZAB_OK ? reading->why : reading->damage;
+        return error;
     }
     zab_bytes encoded = {stored.state, stored.state_size};
     if (encoded.size > 0 && (error = zab_parse_state(encoded, &state)) != ZAB_OK) {
         return blame(reading, error, "state", 0);
     }
-    reading->log_start = holdings->last != 0 ? reading->log_start : stored.snapshot;
-    holdings->promised = state.accepted_epoch;
+    reading->base = zab_survey_finish(&reading->survey, &stored, &reading->holes);
+    if (reading->holes.failed) {
+        return ZAB_FAIL(&reading->why, ZAB_ENOMEM, "out of memory");
+    }
+    holdings->last = reading->survey.last;
+    if (zab_log_was_emptied(&state, holdings->last)) {
+        return ZAB_FAIL(&reading->why, ZAB_ECORRUPT, "the whole log in %s is missing", folder);
+    }
+    holdings->promised = (uint32_t)zab_max(state.accepted_epoch, zab_zxid_epoch(holdings->last));
     holdings->recovering = state.recovering != 0 && state.ensemble != 0;
-    holdings->snapshot = stored.snapshot;
+    holdings->snapshot = holdings->kept = stored.snapshot;
     holdings->committed = zab_max(stored.snapshot, stored.committed);
-    holdings->last = zab_max(holdings->last, stored.snapshot);
-    if (zab_stored_has_gap(&stored, &state, reading->log_start, holdings->last)) {
-        return ZAB_FAIL(&reading->why, ZAB_ECORRUPT, "part of the log in %s is missing", folder);
+    holdings->end_lost = stored.end_lost;
+    return ZAB_OK;
+}
+
+static int explain_loss(zab_reading *reading)
+{
+    return ZAB_FAIL(&reading->why, ZAB_ECORRUPT,
+                    "%s; the history is whole only through zxid 0x%" PRIx64, reading->damage.text,
+                    reading->holdings.kept);
+}
+
+/* Says why the machine has not got as far as `until`. */
+static int explain_shortfall(zab_reading *reading, const char *folder)
+{
+    const zab_holdings *holdings = &reading->holdings;
+    zab_zxid until = reading->options.until;
+    const zab_span *hole = (const void *)reading->holes.data;
+    if (holdings->kept == 0 && reading->holes.size > 0 && hole->after == 0) {
+        return ZAB_FAIL(&reading->why, ZAB_EINVAL,
+                        "no intact snapshot in %s is as early as zxid 0x%" PRIx64
+                        ", and the log starts only after 0x%" PRIx64,
+                        folder, until, hole->through);
+    }
+    if (reading->limit < until) {
+        return explain_loss(reading);
+    }
+    return ZAB_FAIL(&reading->why, ZAB_EINVAL,
+                    "%s has no entry at zxid 0x%" PRIx64 "; the last before that is 0x%" PRIx64,
+                    folder, until, holdings->kept);
+}
+
+/* Fails unless the machine has all that was asked for. */
+static int judge(zab_reading *reading, const char *folder)
+{
+    const zab_holdings *holdings = &reading->holdings;
+    zab_zxid until = reading->options.until;
+    if (holdings->refused == 0 && until != 0 && holdings->kept != until) {
+        return explain_shortfall(reading, folder);
+    }
+    if (holdings->refused == 0 && until == 0 && holdings->damaged) {
+        return explain_loss(reading);
+    }
+    if (reading->damage.text[0] != '\0') {
+        zab_log(&reading->env, ZAB_LOG_WARNING, "%s%s", reading->damage.text,
+                holdings->damaged ? "" : "; nothing is lost");
+    }
+    if (holdings->refused != 0) {
+        return ZAB_FAIL(&reading->why, reading->refusal,
+                        "the entry at zxid 0x%" PRIx64 " halts the machine: %s; the history is "
+                        "usable only through zxid 0x%" PRIx64,
+                        holdings->refused, zab_error_text(reading->refusal), holdings->kept);
     }
     return ZAB_OK;
 }
 
 int zab_read_folder(zab_reading *reading, const char *folder)
 {
-    int error = zab_storage_peek(&reading->env, folder, &reading->storage, &reading->holdings.id,
-                                 &reading->why);
+    zab_zxid until = reading->options.until;
+    reading->limit = until != 0 ? until : UINT64_MAX;
+    int error = zab_storage_peek(&reading->env, folder, until, &reading->storage,
+                                 &reading->holdings.id, &reading->why);
     if (error != ZAB_OK) {
         return error;
     }
@@ -221,11 +349,10 @@ int zab_read_folder(zab_reading *reading, const char *folder)
     if (error == ZAB_OK && reading->holdings.snapshot != 0) {
         error = read_snapshot(reading);
     }
-    if (error == ZAB_OK && reading->log_start < reading->holdings.last) {
-        reading->request = (zab_storage_request){ZAB_STORE_READ, .zxid = reading->log_start,
-                                                 .sink = {take_record, reading}};
-        error = ask_storage(reading);
+    if (error == ZAB_OK) {
+        error = read_log(reading);
     }
     reading->storage.close(reading->storage.self);
-    return error;
+    reading->is_complete = error == ZAB_OK;
+    return error != ZAB_OK ? error : judge(reading, folder);
 }

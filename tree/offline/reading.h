@@ -4,7 +4,7 @@
 
 #include "tree/offline/seed.h"
 #include "tree/store/store.h"
-#include "zab/driver/format.h"
+#include "zab/driver/rules.h"
 
 typedef struct zab_bare_tree {
     zab_store store;
@@ -29,14 +29,20 @@ typedef struct zab_reading {
     /* The rest is for a folder. */
     zab_storage storage;
     zab_storage_request request;
-    int sink_error;     /* with which one of the sinks stopped the storage */
-    zab_zxid log_start; /* the zxid before its first record */
+    int sink_error;    /* with which one of the sinks stopped the storage */
+    zab_reason damage; /* the first that the load met */
+    zab_survey survey;
+    zab_zxid base;    /* the log starts after it */
+    zab_buf holes;    /* as zab_span */
+    zab_zxid limit;   /* the machine gets no entry after it */
+    int refusal;      /* the error at `holdings.refused` */
+    bool is_complete; /* it was read to its end, so `holdings` is right even with an error */
     zab_origins origins;
     zab_buf config; /* in force, encoded */
 } zab_reading;
 
-/* reading.c. These two leave the machine with all that they find, committed or not. The backup is
- * also copied to `new_folder` as a seed, unless that is NULL. */
+/* reading.c. These two leave the machine with all that they find, committed or not, up to
+ * `holdings.kept`. The backup is also copied to `new_folder` as a seed, unless that is NULL. */
 int zab_read_folder(zab_reading *reading, const char *folder);
 int zab_read_backup(zab_reading *reading, const char *path, const char *new_folder);
 /* Counts bytes that were read or written, and reports progress now and then. */
@@ -50,5 +56,8 @@ int zab_bare_tree_open(zab_bare_tree *tree, const zab_env *env, zab_machine *mac
 int zab_list_snapshot(zab_reading *reading);
 int zab_list_entry(zab_reading *reading, const zab_entry *entry, bool applied);
 int zab_list_config(zab_reading *reading, zab_zxid zxid, const zab_config *config);
+int zab_list_unreadable(zab_reading *reading, zab_zxid zxid, int error);
+/* A hole whose `through` is 0 is the lost end. */
+int zab_list_hole(zab_reading *reading, zab_span hole);
 
 #endif

@@ -12,8 +12,7 @@
 
 typedef struct loader {
     zab_core *core;
-    zab_zxid last; /* of the records so far */
-    zab_buf gaps;  /* before each run of them, as zab_span */
+    zab_survey survey;
     int error;
 } loader;
 
@@ -42,53 +41,24 @@ static int load_head(void *arg, const zab_record *piece)
     return load->error;
 }
 
-/* The log reaches `zxid`, though no records that lead there have come. */
-static void skip_to(loader *load, zab_zxid zxid)
-{
-    if (zxid > load->last) {
-        zab_put_raw(&load->gaps, &(zab_span){load->last, zxid}, sizeof(zab_span));
-        zab_history_add(&load->core->history, zxid, 0);
-        load->last = zxid;
-    }
-}
-
 static int load_record(void *arg, const zab_record *record)
 {
     loader *load = arg;
     zab_batch batch;
     zab_config config;
     load->error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
-    if (load->error == ZAB_OK && record->previous < load->last) {
+    if (load->error == ZAB_OK && record->previous < load->survey.last) {
         load->error = ZAB_ECORRUPT;
     }
     if (load->error == ZAB_OK && config.count > 0) {
         load->error = load_config(load->core, &config);
     }
-    skip_to(load, record->previous);
-    zab_history_add(&load->core->history, record->zxid, zab_record_mark(record->bytes));
-    load->last = record->zxid;
-    return load->error;
-}
-
-/* A gap that the snapshot covers is only where the log starts. What is left of the others are the
- * holes. */
-static void find_holes(loader *load, const zab_stored *stored)
-{
-    zab_core *core = load->core;
-    skip_to(load, stored->snapshot);
-    skip_to(load, zab_max(stored->last, stored->committed));
-    const zab_span *gaps = (const void *)load->gaps.data;
-    for (size_t i = 0; i < load->gaps.size / sizeof *gaps; i++) {
-        if (gaps[i].after < stored->snapshot) {
-            core->history.base = zab_min(gaps[i].through, stored->snapshot);
-        }
-        if (gaps[i].through > stored->snapshot) {
-            zab_span hole = {zab_max(gaps[i].after, stored->snapshot), gaps[i].through};
-            zab_put_raw(&core->mending.holes, &hole, sizeof hole);
-        }
+    if (record->previous > load->survey.last) {
+        zab_history_add(&load->core->history, record->previous, 0);
     }
-    zab_history_add(&core->history, stored->snapshot, 0);
-    core->mending.holes.failed |= load->gaps.failed;
+    zab_history_add(&load->core->history, record->zxid, zab_record_mark(record->bytes));
+    zab_survey_add(&load->survey, record);
+    return load->error;
 }
 
 static bool is_sole_voter(const zab_config *config, uint32_t id)
@@ -145,8 +115,10 @@ static int adopt_stored(zab_broadcast *broadcast, loader *load, const zab_stored
                         zab_reason *why)
 {
     zab_core *core = &broadcast->core;
-    bool ends_early = load->last != 0 && load->last < stored->snapshot;
-    find_holes(load, stored);
+    bool ends_early = load->survey.last != 0 && load->survey.last < stored->snapshot;
+    core->history.base = zab_survey_finish(&load->survey, stored, &core->mending.holes);
+    zab_history_add(&core->history, stored->snapshot, 0);
+    zab_history_add(&core->history, load->survey.last, 0);
     bool has_gap = !stored->heals && (ends_early || zab_core_is_mending(core));
     broadcast->jobs.heals = stored->heals;
     if (stored->damaged || has_gap || zab_log_was_emptied(&core->state, core->history.last)) {
@@ -196,13 +168,13 @@ static int read_storage(zab_broadcast *broadcast, loader *load, zab_stored *stor
  * the clock cannot be right, a long leap must do. */
 static uint32_t choose_seed_epoch(const zab_broadcast *broadcast)
 {
-    enum { STEP = 16, AHEAD_MAX = 256, LEAP = 1 << 16, MS_PER_EPOCH = 2000 };
+    enum { AHEAD_MAX = 256, LEAP = 1 << 16, MS_PER_EPOCH = 2000 };
     const int64_t start_of_2024_ms = 1704067200000;
     int64_t elapsed_ms = broadcast->env.wall_ms(broadcast->env.arg) - start_of_2024_ms;
     uint64_t by_clock = elapsed_ms > 0 ? (uint64_t)elapsed_ms / MS_PER_EPOCH : 0;
     uint64_t epoch = zab_zxid_epoch(broadcast->core.history.last);
     bool clock_fits = by_clock > LEAP && by_clock + AHEAD_MAX > epoch;
-    return (uint32_t)zab_min(zab_max(by_clock, epoch + (clock_fits ? STEP : LEAP)),
+    return (uint32_t)zab_min(zab_max(by_clock, epoch + (clock_fits ? ZAB_SEED_EPOCH_STEP : LEAP)),
                              INT32_MAX - LEAP);
 }
 
@@ -210,9 +182,9 @@ int zab_driver_load(zab_broadcast *broadcast, zab_reason *why)
 {
     zab_core *core = &broadcast->core;
     zab_stored stored = {0};
-    loader load = {.core = core, .gaps.env = &broadcast->env};
+    loader load = {.core = core, .survey.gaps.env = &broadcast->env};
     int error = read_storage(broadcast, &load, &stored, why);
-    zab_buf_free(&load.gaps);
+    zab_buf_free(&load.survey.gaps);
     if (error != ZAB_OK) {
         return error;
     }

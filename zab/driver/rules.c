@@ -1,4 +1,4 @@
-/* Which batches are applied, and when a stored log is whole.
+/* Which batches are applied, and where a stored log has holes.
  *
  * A member sends its open batches again to each new leader, so the log may hold one twice, or hold
  * a later one without an earlier. Only the next of each origin counts. The verdict depends on
@@ -49,10 +49,38 @@ zab_verdict zab_judge_batch(zab_origins *origins, const zab_batch *batch, zab_zx
     return stale ? ZAB_BATCH_STALE : ZAB_BATCH_APPLIES;
 }
 
-/* Storage vouches for each part; this checks that the parts fit together. */
-bool zab_stored_has_gap(const zab_stored *stored, const zab_state *state, zab_zxid base,
-                        zab_zxid last)
+/* The log reaches `zxid`, though no records that lead there have come. */
+static void skip_to(zab_survey *survey, zab_zxid zxid)
 {
-    return zab_log_was_emptied(state, last) || base > stored->snapshot ||
-           last < zab_max(stored->snapshot, stored->committed);
+    if (zxid > survey->last) {
+        zab_put_raw(&survey->gaps, &(zab_span){survey->last, zxid}, sizeof(zab_span));
+        survey->last = zxid;
+    }
+}
+
+void zab_survey_add(zab_survey *survey, const zab_record *record)
+{
+    skip_to(survey, record->previous);
+    survey->last = record->zxid;
+}
+
+/* A gap that the snapshot covers is only where the log starts. What is left of the others are the
+ * holes. */
+zab_zxid zab_survey_finish(zab_survey *survey, const zab_stored *stored, zab_buf *holes)
+{
+    skip_to(survey, stored->snapshot);
+    skip_to(survey, zab_max(stored->last, stored->committed));
+    zab_zxid base = 0;
+    const zab_span *gaps = (const void *)survey->gaps.data;
+    for (size_t i = 0; i < survey->gaps.size / sizeof *gaps; i++) {
+        if (gaps[i].after < stored->snapshot) {
+            base = zab_min(gaps[i].through, stored->snapshot);
+        }
+        if (gaps[i].through > stored->snapshot) {
+            zab_span hole = {zab_max(gaps[i].after, stored->snapshot), gaps[i].through};
+            zab_put_raw(holes, &hole, sizeof hole);
+        }
+    }
+    holes->failed |= survey->gaps.failed;
+    return base;
 }

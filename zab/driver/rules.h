@@ -35,9 +35,20 @@ static inline bool zab_log_was_emptied(const zab_state *state, zab_zxid last)
     return state->ensemble != 0 && state->recovering == 0 && last == 0;
 }
 
-/* Whether part of a stored history is missing. The log holds the records after `base`, up to
- * `last`. If it is empty, both are the snapshot's zxid. */
-bool zab_stored_has_gap(const zab_stored *stored, const zab_state *state, zab_zxid base,
-                        zab_zxid last);
+/* An ensemble that is founded on a seed begins at least this many epochs after the seed's. */
+enum { ZAB_SEED_EPOCH_STEP = 16 };
+
+/* How far the records of a load reach, and where they leave gaps. It starts as zeros, but for the
+ * env of `gaps`, which its owner frees. */
+typedef struct zab_survey {
+    zab_zxid last;
+    zab_buf gaps; /* before each run of records, as zab_span */
+} zab_survey;
+
+void zab_survey_add(zab_survey *survey, const zab_record *record);
+/* Takes in what the load reported, so that `last` is the log's end. Appends the holes to `holes`,
+ * in order and as zab_span, and returns the zxid after which the log starts. A failed allocation
+ * shows as `holes->failed`. */
+zab_zxid zab_survey_finish(zab_survey *survey, const zab_stored *stored, zab_buf *holes);
 
 #endif

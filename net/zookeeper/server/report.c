@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#include <zab/metrics.h>
 
 /* Clients choose features by the first three numbers, and some insist on a date. Builds are
  * reproducible and have none, hence the start of Unix time. */
@@ -129,6 +130,43 @@ static uint64_t measure_folder(const char *path, bool in_bytes)
     return sum.total;
 }
 
+typedef struct metric {
+    const char *name;
+    uint64_t value;
+    bool shown;
+} metric;
+
+static void put_metrics(zab_report *report, const metric *metrics, size_t count)
+{
+    for (const metric *at = metrics; at < metrics + count; at++) {
+        if (at->shown) {
+            zab_put_format(report->out, "zk_%s\t%" PRIu64 "\n", at->name, at->value);
+        }
+    }
+}
+
+/* ZooKeeper has only the first of these. */
+static void put_soundness(zab_report *report)
+{
+    const zab_status *status = &report->status;
+    zab_metrics totals;
+    zab_broadcast_metrics(zab_tree_broadcast(report->listener->tree), &totals);
+    const metric metrics[] = {
+        {"digest_mismatches_count", totals.divergences, true},
+        {"digest", status->digest, true},
+        {"digest_zxid", status->checkpoint, true},
+        {"digest_agreed", status->agreed, true},
+        {"scrubbed_bytes", totals.scrubbed_bytes, true},
+        {"scrubs", totals.scrubs, true},
+        {"damage_found", totals.damage_found, true},
+        {"records_mended", totals.records_mended, true},
+        {"footprint_bytes", status->footprint_bytes, true},
+        {"capacity_bytes", status->capacity_bytes, true},
+        {"limit_bytes", status->limit_bytes, true},
+    };
+    put_metrics(report, metrics, ZAB_COUNT_OF(metrics));
+}
+
 void zab_report_metrics(zab_report *report)
 {
     zab_listener *listener = report->listener;
@@ -139,11 +177,7 @@ void zab_report_metrics(zab_report *report)
     struct rlimit descriptors = {0};
     (void)getrlimit(RLIMIT_NOFILE, &descriptors);
     bool leads = leads_others(status);
-    const struct {
-        const char *name;
-        uint64_t value;
-        bool shown;
-    } metrics[] = {
+    const metric metrics[] = {
         {"min_latency", traffic->latency_min_us / 1000, true},
         {"max_latency", (traffic->latency_max_us + 999) / 1000, true},
         {"packets_received", traffic->received, true},
@@ -179,11 +213,24 @@ void zab_report_metrics(zab_report *report)
     zab_put_format(report->out, "zk_avg_latency\t");
     print_mean_latency(report, traffic);
     zab_put_format(report->out, "\n");
-    for (size_t i = 0; i < ZAB_COUNT_OF(metrics); i++) {
-        if (metrics[i].shown) {
-            zab_put_format(report->out, "zk_%s\t%" PRIu64 "\n", metrics[i].name, metrics[i].value);
-        }
-    }
+    put_metrics(report, metrics, ZAB_COUNT_OF(metrics));
+    put_soundness(report);
+}
+
+void zab_report_health(zab_report *report)
+{
+    const zab_status *status = &report->status;
+    zab_put_format(report->out,
+                   "Id: %" PRIu32 "\n"
+                   "Checkpoint: 0x%" PRIx64 "\n"
+                   "Digest: 0x%016" PRIx64 "\n"
+                   "Agreed: %d\n"
+                   "Footprint: %" PRIu64 "\n"
+                   "Limit: %" PRIu64 "\n"
+                   "Reason: %s\n",
+                   status->id, status->checkpoint, status->digest, status->agreed,
+                   status->footprint_bytes, status->limit_bytes,
+                   !status->serves || status->recovering ? status->why.text : "");
 }
 
 void zab_report_environment(zab_report *report)

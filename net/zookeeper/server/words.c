@@ -41,6 +41,7 @@ static const struct {
     void (*answer)(zab_report *report); /* NULL for a word that only ZooKeeper answers */
 } commands[] = {
     {"srvr", true, zab_report_server},
+    {"zabs", false, zab_report_health},
     {"isro", false, put_writability},
     {"ruok", false, put_ok},
     {"envi", false, zab_report_environment},
@@ -59,7 +60,7 @@ static const struct {
     {"stmk", false, NULL},
     {"hash", false, NULL},
 };
-enum { ALWAYS_ALLOWED = 1 << 0, ALLOWED_FOR_READ_ONLY = 1 << 1 };
+enum { ALWAYS_ALLOWED = 1 << 0 | 1 << 1, ALLOWED_FOR_READ_ONLY = 1 << 2 };
 
 static size_t find_command(const char *word, int (*compare)(const char *, const char *, size_t))
 {
