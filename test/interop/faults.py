@@ -227,11 +227,12 @@ class SmallDisk:
     """Puts a new server's folder on a tmpfs. That is mounted only in the namespace of a process
     of the lab, through whose root the server reaches it, and it vanishes with that process."""
 
-    def __init__(self, lab, server):
+    def __init__(self, lab, server, megabytes=DISK_MB):
+        self.megabytes = megabytes
         myid = (server.data / "myid").read_text()
         holder = lab.process(
             "unshare", "--user", "--map-root-user", "--mount", "sh", "-c",
-            f'mount -t tmpfs -o size={DISK_MB}m tmpfs "$0" && echo mounted && exec cat',
+            f'mount -t tmpfs -o size={megabytes}m tmpfs "$0" && echo mounted && exec cat',
             server.data.resolve()).start()
         wait_until(lambda: holder.output() == "mounted\n" or not holder.running(), "it is mounted")
         if not holder.running():
@@ -249,7 +250,7 @@ class SmallDisk:
         """Takes all the room that is left."""
         with open(self.filler, "ab", buffering=0) as filler:
             try:
-                for _ in range(DISK_MB + 2):
+                for _ in range(self.megabytes + 2):
                     filler.write(bytes(1 << 20))
             except OSError as error:
                 if error.errno == errno.ENOSPC:

@@ -69,7 +69,7 @@ class Host(Server):
 
     def systemctl(self, words):
         stops, starts = {"enable --now zabd": (False, True), "restart zabd": (True, True),
-                         "disable --now zabd": (True, False)}[words]
+                         "disable --now zabd": (True, False), "enable zabd": (False, False)}[words]
         if stops and self.running():
             assert self.stop() == 0
         if starts and not self.running():

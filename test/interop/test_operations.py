@@ -14,6 +14,7 @@ from random import Random
 import pytest
 
 import checker
+import damage
 import manual
 import raw
 import workload
@@ -25,13 +26,17 @@ RESTART, UPGRADE = blocks("Restarting and upgrading")
 [HAND_OVER] = blocks("Handing over leadership")
 OFFER_SECRET, SWITCH_SECRET = blocks("Changing the secret")
 JOIN, ADD, REMOVE, REPLACE, ALTER, SAVE_LIST, RETIRE = blocks("Changing members")
+WHAT_IS_LACKING, VERIFY = blocks("Damaged files")
+[DROP_COPY] = blocks("An older copy of a folder")
+[LIST_WRITES] = blocks("A conflict of histories")
+[AWAIT_AGREEMENT] = blocks("Divergence")
 [NEW_DISK] = blocks("A dead disk")
 [MADE_ROOM] = blocks("A full disk")
 [BACK_UP] = blocks("Backup")
 SET_ASIDE, RESTORE, FOUND = blocks("Restore")
-WHO_IS_MISSING, ASK_SURVIVOR, SALVAGE = blocks("A lost quorum")
+WHO_IS_MISSING, ASK_SURVIVOR, SALVAGE, SALVAGE_UNTIL = blocks("A lost quorum")
 [SIZES] = blocks("Sizing and limits")
-UNAUTHORISED, NO_QUORUM = 5, 6
+UNAUTHORISED, NO_QUORUM, DAMAGED = 5, 6, 9
 EPHEMERAL, SEQUENTIAL = 1, 2
 BRISK = "peerTimeout=400"  # for the tests that wait out ten of them
 
@@ -317,6 +322,86 @@ def test_a_new_disk_votes_once_it_has_heard_every_voter(lab):
         change(site, REMOVE, leaves=away)
         wiped.sh("until" + wait)
         wait_until(lambda: wiped.metric("zab_votes") == 1, "it votes")
+
+
+def create_on_all(site, dial, *paths):
+    link = dial(site.leader())
+    for path in paths:
+        link.ok(*raw.create(path, f"value of {path}"))
+        assert all(exists(dial(host), path) for host in site.servers if host.running())
+
+
+@pytest.mark.parametrize("cause", ["hole", "entry"])
+def test_what_stops_every_member_is_salvaged(site, dial, cause):
+    a = site.servers[0]
+    create_on_all(site, dial, "/kept", "/bad", "/after")
+    for host in site.servers:
+        host.stop()
+        (damage.rot if cause == "hole" else damage.spoil_request)(host, b"/bad")
+    said = a.sh(VERIFY, DAMAGED)
+    for host in site.servers:
+        host.start()
+    if cause == "hole":
+        assert "is damaged at offset" in said
+        wait_until(lambda: a.sh(WHAT_IS_LACKING, NO_QUORUM).count("a sound copy of") == 3,
+                   "all name the hole")
+    else:
+        wait_until(lambda: not a.running(), "it halts")
+        for host in site.servers:
+            host.kill()
+    site.on_each(SET_ASIDE)
+    if cause == "hole":
+        assert "intact entries" in a.sh(ASK_SURVIVOR, 2)
+        a.sh(SALVAGE)
+    else:
+        a.sh(SALVAGE_UNTIL, ZXID=re.search(r"--until (\w+)", a.sh(ASK_SURVIVOR, DAMAGED))[1])
+    site.on_each(FOUND)
+    site.settle()
+    assert [exists(dial(a), path) for path in ("/kept", "/bad", "/after")] == [True, False, False]
+
+
+@pytest.mark.parametrize("keeps", ["the ensemble's", "this member's"])
+def test_a_conflict_of_histories_is_settled_either_way(site, lab, dial, keeps):
+    a, b, c = site.servers
+    create_on_all(site, dial, "/shared")
+    c.stop()
+    b.stop()
+    shutil.copytree(b.data, lab.folder / "copy")
+    b.start()
+    create_on_all(site, dial, "/first")
+    a.stop()
+    b.stop()
+    shutil.rmtree(b.data)
+    shutil.copytree(lab.folder / "copy", b.data)
+    Ensemble([b, c]).start()
+    create_on_all(site, dial, "/second")
+    assert a.start().wait() == 1 and "the histories conflict" in a.output()
+    assert '"value of /first"' in a.sh(LIST_WRITES)
+    if keeps == "the ensemble's":
+        a.sh(DROP_COPY + NEW_DISK)
+    else:
+        site.on_each(SET_ASIDE)
+        a.sh(SALVAGE)
+        site.on_each(FOUND)
+    site.settle()
+    for link in map(dial, site.servers):
+        assert [exists(link, path) for path in ("/shared", "/first", "/second")] == [
+            True, keeps == "this member's", keeps == "the ensemble's"]
+
+
+def test_a_member_that_diverges_repairs_itself(site, dial):
+    create_on_all(site, dial, "/a")
+    wrong = site.followers()[0]
+    wrong.stop()
+    damage.mislog(*damage.locate(wrong, b"value of /a"), b"VALUE")
+    assert "VALUE of /a" in wrong.sh(LIST_WRITES)
+    wrong.start().wait_for("differs from a quorum's")
+    wrong.sh(AWAIT_AGREEMENT)
+    assert [host.metric("zab_divergences_total") for host in site.servers] == [
+        host is wrong for host in site.servers]
+    for _ in range(2):
+        assert dial(wrong).get(raw.GET_DATA, "/a", False)[0] == b"value of /a"
+        wrong.sh("systemctl restart zabd; settle")
 
 
 def test_a_full_disk_stops_one_member_until_there_is_room(site, lab, dial):

@@ -14,6 +14,8 @@ from harness import HOST, NOT_SERVING, Ensemble, Lab, wait_until
 ALL = "4lw.commands.whitelist=*"
 WORDS = "ruok isro envi srvr stat mntr conf cons dirs dump wchs wchp srst crst".split()
 MODES = ["standalone", "leader", "follower", "observer"]
+OWN_METRICS = """followers leader_id digest digest_zxid digest_agreed scrubbed_bytes scrubs
+    damage_found records_mended footprint_bytes capacity_bytes limit_bytes""".split()
 
 
 def occupy(link, top):
@@ -88,8 +90,9 @@ def test_the_form_is_zookeeper_s(answers, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_metrics_have_zookeeper_s_names_and_values(answers, mode):
     ours, theirs = (pairs(text, "\t") for text in answers(mode, "mntr"))
-    assert set(ours) - set(theirs) <= {"zk_followers", "zk_leader_id"}
-    same = ["server_state", "znode_count", "ephemerals_count", "watch_count", "global_sessions",
+    assert set(ours) - set(theirs) <= {f"zk_{key}" for key in OWN_METRICS}
+    same = ["digest_mismatches_count",
+            "server_state", "znode_count", "ephemerals_count", "watch_count", "global_sessions",
             *["approximate_data_size"] * (mode == "standalone"),
             *["peer_state", "quorum_size"] * (mode != "standalone"),
             *["learners", "synced_followers", "synced_observers", "synced_non_voting_followers",
@@ -172,7 +175,7 @@ def test_the_whitelist(lab, lines, allowed):
     Ensemble([server]).start()
     assert [word for word in WORDS if server.word(word)
             != f"{word} is not executed because it is not in the whitelist.\n"] == allowed
-    assert server.word("what") == ""
+    assert server.word("what") == "" and "\nDigest: 0x" in server.word("zabs")
 
 
 def test_words_with_no_leader(lab, dial):

@@ -377,7 +377,8 @@ def test_status_of_one_server(ctl, server):
     assert [row[key] for key in ("address", "role", "lag", "health")] == [
         server.address, "standalone", 0, "ok"]
     head, line = ctl("status")
-    assert head.split() == ["ID", "ADDRESS", "ROLE", "ZXID", "LAG", "HEALTH"]
+    assert head.split() == ["ID", "ADDRESS", "ROLE", "ZXID", "LAG", "DIGEST", "CHECKPOINT",
+                            "AGREED", "MIB/LIMIT", "HEALTH"]
     assert line.index("standalone") == head.index("ROLE")
 
 
@@ -445,6 +446,23 @@ def test_status_and_members_of_an_ensemble(lab, kind):
     second.kill()
     wait_until(lambda: not serves(first), "the quorum is lost")
     assert Ctl(ensemble).json("status", code=UNREACHABLE)[0]["health"] == "not in a quorum"
+
+
+def test_status_shows_digests_and_sizes(lab):
+    ensemble = lab.ensemble("treeSizeLimitInKb=2048").start()
+    ctl = Ctl(ensemble)
+
+    def agreed(least_bytes):
+        rows = ctl.json("status")
+        [first, *others] = [(row["digest"], row["checkpoint"]) for row in rows]
+        return others == [first] * 2 and all(
+            row["agreed"] and row["footprint_bytes"] > least_bytes for row in rows) and rows[0]
+    before = wait_until(lambda: agreed(0), "all agree")
+    ctl("create", "/large", "-", input=bytes(1 << 19))
+    after = wait_until(lambda: (row := agreed(1 << 19)) and row["digest"] != before["digest"]
+                       and row, "all agree on the new tree")
+    assert (after["limit_bytes"], after["reason"]) == (2 << 20, None)
+    assert [line.split()[-2:] for line in ctl("status")[1:]] == [["0.5/2.0", "ok"]] * 3
 
 
 def test_status_falls_back_on_the_servers_given(trio):
