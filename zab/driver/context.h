@@ -25,6 +25,7 @@ typedef struct zab_limits {
     uint32_t link_window_min_bytes; /* of bulk data on its way, however thin the link */
     uint32_t scrub_bytes;           /* read in one go, of which there are eight in a time-out */
     uint32_t scrub_rest_timeouts;   /* between two passes, at least */
+    uint32_t cushion_bytes;         /* of the reserve, for the log until a full disk is noticed */
     uint32_t slack_min_bytes;       /* of the disk, kept free beside the room for a snapshot */
     uint32_t shrink_min_bytes;      /* less than this is not worth a snapshot to give back */
 } zab_limits;

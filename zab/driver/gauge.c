@@ -13,6 +13,7 @@ enum {
     /* The others are for copies while a snapshot is taken, for queues, and for the holes in the
      * heap that deletes leave and larger values cannot use. */
     MEMORY_SHARES = 4,
+    CUSHION_SHARES = 4,
     IDLE_TIMEOUTS = 10,
     STEADY_MEASUREMENTS = 3
 };
@@ -126,9 +127,17 @@ static void measure_machine(zab_gauge *gauge)
     gauge->peak_bytes = zab_max(gauge->peak_bytes, gauge->footprint_bytes);
 }
 
+/* Others may fill the disk just after a measurement, so the reserve must last until the next. */
+static uint64_t margin_bytes(const zab_gauge *gauge)
+{
+    uint64_t share_bytes = gauge->room.free_bytes / CUSHION_SHARES;
+    return zab_max(3 * slack_bytes(gauge),
+                   zab_min(gauge->context->limits->cushion_bytes, share_bytes));
+}
+
 static void measure_disk(zab_gauge *gauge)
 {
-    zab_room room = {.reserve_bytes = gauge->footprint_bytes + 3 * slack_bytes(gauge)};
+    zab_room room = {.reserve_bytes = gauge->footprint_bytes + margin_bytes(gauge)};
     gauge->job = (zab_job){.request = {.op = ZAB_STORE_RESERVE, .room = room},
                            .background = true,
                            .done = on_measured,
@@ -141,7 +150,7 @@ static uint64_t due_us(const zab_gauge *gauge)
     uint64_t timeout_us = gauge->context->core->settings.timeout_us;
     uint64_t step_bytes = zab_max(zab_gauge_spare_bytes(gauge, 0), slack_bytes(gauge)) / 8;
     if (gauge->asked.at_us == 0 || !zab_gauge_is_fresh(gauge) ||
-        unmeasured_bytes(gauge) > step_bytes) {
+        unmeasured_bytes(gauge) > zab_min(step_bytes, margin_bytes(gauge) / 4)) {
         return 0;
     }
     bool is_idle = gauge->jobs->written_bytes == gauge->asked.written_bytes &&

@@ -172,6 +172,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
                                      .link_window_min_bytes = 8 << 10,
                                      .scrub_bytes = 128 << 10,
                                      .scrub_rest_timeouts = 30,
+                                     .cushion_bytes = 8 << 20,
                                      .slack_min_bytes = 96 << 10,
                                      .shrink_min_bytes = 8 << 20};
     core->settings.backlog_max_bytes = broadcast->limits.window_bytes;
