@@ -258,5 +258,11 @@ class SmallDisk:
                 raise
         raise AssertionError("the disk has no end")
 
+    def exhaust(self):
+        """Takes the member's reserve too, as a rival would that got each byte it gave up."""
+        with suppress(FileNotFoundError):
+            os.truncate(self.filler.with_name("zab-reserve"), 0)
+        self.fill()
+
     def make_room(self):
         os.unlink(self.filler)

@@ -83,9 +83,9 @@ def test_a_damaged_member_and_a_stale_one_wait_for_the_third(lab, dial, damage):
     assert_hold([a, b, c], paths)
 
 
-@pytest.mark.parametrize("needs_room", ["zab-snapshot", "zab-log"])
-def test_a_full_disk_halts_the_replica_until_there_is_room(lab, dial, needs_room):
-    server = lab.server(*["snapSizeLimitInKb=1024"] * (needs_room == "zab-snapshot"))
+@pytest.mark.parametrize("lines", [["snapSizeLimitInKb=1024"], []], ids=["snapshots", "log"])
+def test_a_disk_with_no_reserve_halts_the_replica_until_there_is_room(lab, dial, lines):
+    server = lab.server(*lines)
     try:
         disk = SmallDisk(lab, server)
     except NoNamespace as refusal:
@@ -93,16 +93,17 @@ def test_a_full_disk_halts_the_replica_until_there_is_room(lab, dial, needs_room
     Ensemble([server]).start()
     link = dial(server)
     paths = write_many(link, "before", 1000)
-    disk.fill()
+    link.ok(*raw.create("/large", "x" * 200000))
     for n in range(200):
-        reply = link.call(*raw.create(f"/large{n}", "x" * 200000))
+        disk.exhaust()
+        reply = link.call(raw.SET_DATA, "/large", "x" * 200000, n)
         if reply is None:
             break
         assert reply.error == 0
     assert server.wait() == 1
-    assert re.search(f"is halted: .*{needs_room}.*No space left on device", server.output())
+    assert re.search("is halted: .*/zab-.*No space left on device", server.output())
 
-    disk.fill()
+    disk.exhaust()
     earlier = len(server.output())
     assert server.start().wait() == 1
     assert "No space left on device" in server.output()[earlier:]
@@ -110,4 +111,4 @@ def test_a_full_disk_halts_the_replica_until_there_is_room(lab, dial, needs_room
     disk.make_room()
     Ensemble([server]).start()
     assert_hold([server], paths + write_many(dial(server), "after", 100))
-    assert {f"/large{k}" for k in range(n)} <= set(read_tree(server))
+    assert dial(server).get(raw.EXISTS, "/large", False)[0].version in (n, n + 1)

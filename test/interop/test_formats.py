@@ -111,7 +111,7 @@ def read_request(entry):
 
 
 def test_the_state_and_the_log(lab, connect):
-    server = lab.standalone()
+    server = lab.standalone("treeSizeLimitInKb=5000")
     client = connect(server, timeout=20)
     session, password = client.client_id
     _, stat = client.create("/a", b"x" * 9000, include_data=True)
@@ -127,19 +127,21 @@ def test_the_state_and_the_log(lab, connect):
     assert server.stop() == 0
 
     (version, lost, promised, ensemble, seed), _, commit, log = read_folder(server.data)
-    assert (version, lost, promised, seed) == (1, 0, 2, 0) and commit >= stat.czxid
-    requests, times = {}, {}
+    assert (version, lost, promised, seed) == (2, 0, 2, 0) and commit >= stat.czxid
+    requests, times, marks = {}, {}, set()
     for zxid, record in log:
         reader = Reader(record)
         if zxid & 0xffffffff == 0:
             assert read_config(reader) == (ensemble, [[1, 0, 2, 1, b"", b""]])
+            marks.add(reader.field("8"))
         else:
-            *head, _, _, _, count, time = reader.take("1 1 4 8 8 4 4 8")
-            assert head == [2, 1, 1]
+            *head, _, _, _, count, time, limit = reader.take("1 1 4 8 8 4 4 8 8")
+            assert head == [2, 1, 1] and limit == 5000 << 10
             for index in range(count):
                 times[zxid - count + 1 + index] = time
                 requests[zxid - count + 1 + index] = read_request(reader.field("B"))
         assert not reader.more()
+    assert len(marks - {0}) == 2
     assert [kind for kind, _ in requests.values()] == [1, 3, 1, 3, 2]
     assert requests[session][1][3:5] == [20000, int.from_bytes(password, "big")]
     assert times[stat.czxid] == stat.ctime
@@ -178,7 +180,9 @@ def test_a_snapshot(lab, connect):
     reader = Reader(own)
     read_config(reader)
     count, member, _, batches = reader.take("1 4 8 8")
-    assert (count, member, batches) == (1, 1, 6) and not reader.more()
+    assert (count, member, batches) == (1, 1, 6)
+    end, mark = reader.take("8 8")
+    assert end == client.exists("/large").czxid and mark != 0 and not reader.more()
     reader = Reader(b"".join(pieces))
     version, zxid, sessions, count = reader.take("1 8 8 8")
     assert (version, zxid, sessions) == (1, client.exists("/large").czxid, 1)
@@ -247,12 +251,13 @@ def test_the_handshake_and_the_first_advert(lab):
     secret, port = b"0123456789abcdef", free_port()
     (lab.folder / "secret").write_bytes(secret)
     server = lab.server(f"server.1={HOST}:{port}", f"server.2={HOST}:{free_port()}", "readLease=70",
-                        f"peerSecretFile={lab.folder / 'secret'}").start()
+                        f"peerSecretFile={lab.folder / 'secret'}", "treeSizeLimitInKb=5000").start()
     server.wait_for("listens on")
     probe, advert = wait_until(lambda: call_as_member_2(secret, port), "the test is let in")
-    assert probe.take("1 1 4") == [16, 0, 0] and not probe.more()
+    assert probe.take("1 1 4") == [19, 0, 0] and not probe.more()
     digest = sum(split_mix(4 * member + 2) for member in (1, 2)) % 2 ** 32
     assert advert.take("1 1 4") == [1, 0, 0]
+    assert advert.take("8 8 8 8 8 8") == [0, 0, 0, 0, 0, 5000 << 10]
     assert advert.take("1 1 1 4 4 4 4 4 8 8") == [0, 2, 0, 0, 0, digest, 70, 0, 0, 0]
     timeout_ms, _, quorum_ms = advert.take("4 4 4")
     assert (timeout_ms, quorum_ms) == (1000, 0xffffffff)

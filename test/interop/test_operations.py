@@ -404,7 +404,7 @@ def test_a_member_that_diverges_repairs_itself(site, dial):
         wrong.sh("systemctl restart zabd; settle")
 
 
-def test_a_full_disk_stops_one_member_until_there_is_room(site, lab, dial):
+def test_a_full_disk_stops_a_member_only_once_its_reserve_is_gone(site, lab, dial):
     full = site.followers()[0]
     full.stop()
     try:
@@ -414,13 +414,20 @@ def test_a_full_disk_stops_one_member_until_there_is_room(site, lab, dial):
     full.sh("systemctl restart zabd; settle")
     full.sh(HAND_OVER)
     link = dial(site.followers()[0])
-    link.ok(*raw.create("/large"))
+    link.ok(*raw.create("/large", "x" * 500000))
     with Load(site).running():
         disk.fill()
-        for _ in range(20):  # more than the segment that it has
-            link.ok(raw.SET_DATA, "/large", "x" * 1000000, -1)
+        full.sh("systemctl restart zabd; settle")
+        link.ok(raw.SET_DATA, "/large", "y" * 500000, -1)
+        assert full.mode()
+
+        def has_halted():
+            disk.exhaust()
+            link.call(raw.SET_DATA, "/large", "x" * 500000, -1)
+            return not full.running()
+        wait_until(has_halted, "it runs out of room")
         assert full.wait() == 1 and "No space left on device" in full.output()
-        disk.fill()
+        disk.exhaust()
         assert full.start().wait() == 1
         disk.make_room()
         full.sh(MADE_ROOM)
@@ -529,8 +536,8 @@ def test_memory_stays_within_the_rule_for_sizing(site, dial):
         status = Path(f"/proc/{host.child.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
 
-    per_znode, base = map(int, re.search(r"(\d+) bytes for each znode.*? (\d+) MiB",
-                                         manual.PAGE).groups())
+    per_znode, base = map(int, re.search(r"(\d+) bytes for each znode.*? plus (\d+) MiB",
+                                         manual.PAGE, re.S).groups())
     link = dial(site.leader())
     many = raw.multi(*[raw.create("/znode", "v" * 100, SEQUENTIAL)] * 5000)
     for _ in range(60):

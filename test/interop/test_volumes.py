@@ -10,11 +10,12 @@ import pytest
 import raw
 from faults import NoNamespace, SmallDisk
 from harness import HOST, Ensemble, free_port, wait_until
-from test_full import Crowd, assert_sound, restart
+from test_full import FULL, Crowd, assert_sound, restart
 from test_words import metrics
 from version1.make import HERE
 
 VOLUME_MB = int(os.environ.get("ZAB_VOLUME_MB", 32))
+SEQUENTIAL = 2
 VOLUME = VOLUME_MB << 20
 
 
@@ -62,12 +63,27 @@ def test_a_full_tree_on_small_volumes_is_overwritten(lab, dial, junk):
     assert_sound(ensemble)
 
 
+@pytest.mark.parametrize("size", [1000, 100_000])
+def test_growth_is_refused_when_others_fill_the_volume(lab, dial, size):
+    server = lab.server()
+    [disk] = mount(lab, [server])
+    link = dial(Ensemble([server]).start().leader())
+    link.ok(*raw.create("/before"))
+    disk.fill()
+    while (reply := link.call(*raw.create("/n", "x" * size, SEQUENTIAL))).error == 0:
+        pass
+    assert reply.error == FULL
+    link.ok(raw.DELETE, "/before", -1)
+    disk.make_room()
+    wait_until(lambda: link.call(*raw.create("/after", "x" * size)).error == 0, "the refusal lifts")
+
+
 def test_the_folder_shrinks_after_a_large_delete(lab, dial, figure):
     server, crowd = lab.standalone(), Crowd(dial, 100_000)
-    size = crowd.fill([server], most=max(100, VOLUME_MB * 3 // 2))
+    size = crowd.fill([server], most=max(100, VOLUME_MB * 4 // 3 + 20))
     assert folder_bytes(server) > size
     crowd.delete([server])
-    wait_until(lambda: folder_bytes(server) < size / 10, "the room is back")
+    wait_until(lambda: folder_bytes(server) < 10 << 20, "little but the reserve is left")
     figure("MiB in the folder", folder_bytes(server) / 2 ** 20)
 
 

@@ -91,8 +91,8 @@ def test_the_form_is_zookeeper_s(answers, mode):
 def test_metrics_have_zookeeper_s_names_and_values(answers, mode):
     ours, theirs = (pairs(text, "\t") for text in answers(mode, "mntr"))
     assert set(ours) - set(theirs) <= {f"zk_{key}" for key in OWN_METRICS}
-    same = ["digest_mismatches_count",
-            "server_state", "znode_count", "ephemerals_count", "watch_count", "global_sessions",
+    same = ["server_state", "znode_count", "ephemerals_count", "watch_count", "global_sessions",
+            "digest_mismatches_count",
             *["approximate_data_size"] * (mode == "standalone"),
             *["peer_state", "quorum_size"] * (mode != "standalone"),
             *["learners", "synced_followers", "synced_observers", "synced_non_voting_followers",

@@ -209,7 +209,7 @@ static void flip(const char *path, long offset)
     ck_assert_int_eq(fclose(file), 0);
 }
 
-TEST(damage_is_found_and_never_becomes_a_seed)
+TEST(damage_is_found_and_nothing_is_dropped_unasked)
 {
     start(false, 0);
     back_up(1);
@@ -229,8 +229,16 @@ TEST(damage_is_found_and_never_becomes_a_seed)
     const char *folder = test_nodes.options[0].folder;
     (void)snprintf(segment, sizeof segment, "%s/zab-log.0000000000000001", folder);
     flip(segment, 2 * 4096 + 50);
-    assert_error(zab_salvage(folder, fresh[0], &offline, NULL, &why), ZAB_ECORRUPT);
+    assert_error(zab_salvage(folder, fresh[0], &offline, &holdings, &why), ZAB_ECORRUPT);
     assert_says(why.text, segment);
+    assert_error(zab_inspect(fresh[0], &offline, NULL, &why), ZAB_EINVAL);
+
+    ck_assert(holdings.damaged && holdings.kept != 0 && holdings.kept < holdings.last);
+    offline.until = holdings.kept;
+    assert_error(zab_restore(backup, fresh[0], &offline, NULL, &why), ZAB_EINVAL);
+    assert_ok(zab_salvage(folder, fresh[0], &offline, NULL, &why));
+    assert_ok(zab_inspect(fresh[0], &offline, &holdings, &why));
+    ck_assert(!holdings.damaged && holdings.last == offline.until);
     stop();
 }
 
