@@ -2,7 +2,6 @@
 import itertools
 import os
 import re
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def confine(servers, limit="data"):
 
 
 def pipeline(link, requests, size):
-    """Sends in long bursts until a request is refused, and returns how many were not."""
+    """Sends in long bursts until a request is refused, and returns how many came before that."""
     done = 0
     burst = max(1, min(2000, 8_000_000 // (size + 1)))
     while batch := list(itertools.islice(requests, burst)):
@@ -34,9 +33,10 @@ def pipeline(link, requests, size):
             assert reply is not None, "the connection was closed"
             errors += [reply.error] * (reply.xid == 1)
         assert set(errors) <= {0, FULL}
-        done += errors.count(0)
-        if FULL in errors:
-            break
+        if FULL in errors:  # a disk's limit wavers, so a later one may have got in
+            print("GAP", errors[errors.index(FULL):].count(0))
+            return done + errors.index(FULL)
+        done += len(errors)
     return done
 
 

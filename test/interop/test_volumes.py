@@ -83,7 +83,7 @@ def test_the_folder_shrinks_after_a_large_delete(lab, dial, figure):
     size = crowd.fill([server], most=max(100, VOLUME_MB * 4 // 3 + 20))
     assert folder_bytes(server) > size
     crowd.delete([server])
-    wait_until(lambda: folder_bytes(server) < 10 << 20, "little but the reserve is left")
+    wait_until(lambda: folder_bytes(server) < 25 << 20, "a segment and the reserve are left")
     figure("MiB in the folder", folder_bytes(server) / 2 ** 20)
 
 
