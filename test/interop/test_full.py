@@ -34,7 +34,6 @@ def pipeline(link, requests, size):
             errors += [reply.error] * (reply.xid == 1)
         assert set(errors) <= {0, FULL}
         if FULL in errors:  # a disk's limit wavers, so a later one may have got in
-            print("GAP", errors[errors.index(FULL):].count(0))
             return done + errors.index(FULL)
         done += len(errors)
     return done
