@@ -84,6 +84,16 @@ bool zab_sim_disk_damage(zab_sim_disk *disk, zab_sim_damage damage, const char *
     return zab_sim_disk_damage_at(disk, damage, chosen->name, offset);
 }
 
+void zab_sim_disk_remap(zab_sim_disk *disk)
+{
+    for (int file = 0; file < zab_sim_inode_count(disk); file++) {
+        zab_buf *flags = &zab_sim_inode_at(disk, file)->file.unreadable;
+        for (size_t i = 0; i < flags->size; i++) {
+            flags->data[i] = 0;
+        }
+    }
+}
+
 void zab_sim_disk_wipe(zab_sim_disk *disk)
 {
     for (int file = 0; file < zab_sim_inode_count(disk); file++) {

@@ -31,6 +31,8 @@ bool zab_sim_disk_damage_at(zab_sim_disk *disk, zab_sim_damage damage, const cha
                             uint64_t offset);
 bool zab_sim_disk_damage(zab_sim_disk *disk, zab_sim_damage damage, const char *prefix,
                          zab_reason *where);
+/* Makes every unreadable sector readable again. */
+void zab_sim_disk_remap(zab_sim_disk *disk);
 /* Removes every file. */
 void zab_sim_disk_wipe(zab_sim_disk *disk);
 

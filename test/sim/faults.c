@@ -38,7 +38,7 @@ static sim_member *any_member(sim *s)
 
 void sim_mark_hurt(sim_member *m)
 {
-    m->hurt = m->damaged = m->was_damaged = true;
+    m->hurt = m->damaged = true;
     m->hurt_in_run = m->run;
 }
 

@@ -480,9 +480,6 @@ void sim_monitor_opened(sim_member *m)
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     bool finds_damage = m->broadcast->context.metrics.damage_found > 0;
-    if (m->was_damaged && strstr(m->broadcast->reporter.damage.text, "cannot read it") != NULL) {
-        m->hurt = m->damaged = true;
-    }
     SIM_CHECK(m, m->damaged || !finds_damage, "finds damage that nobody did: %s",
               m->broadcast->reporter.damage.text);
     bool knows_of_loss = m->damaged && core->state.recovering != 0;
@@ -544,6 +541,7 @@ void sim_monitor_turn(sim_member *m)
         core->log.writes_pending == 0 && !is_healing && !m->has_older_folder) {
         sim_note(m->sim, m->id, "counts in quorums");
         m->hurt = m->damaged = false;
+        zab_sim_disk_remap(m->server.disk); /* or a bad sector could yet hide the log's end */
     }
 }
 

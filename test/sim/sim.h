@@ -107,7 +107,6 @@ struct sim_member {
     bool damaged;                /* the disk may hold injected damage */
     bool hurt;                   /* it may not count in a quorum, now or after a restart */
     uint32_t hurt_in_run;
-    bool was_damaged;      /* ever: a bad sector may lie in wait in a file that is used again */
     bool is_spoilt;        /* its state differs from the others', until it restores a snapshot */
     bool expects_conflict; /* it may halt, to keep its history */
     bool has_older_folder; /* and has yet to find that out */

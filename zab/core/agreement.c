@@ -70,14 +70,20 @@ void zab_agreement_take_digest(zab_core *core, uint64_t digest)
     }
 }
 
-/* A leader names the next checkpoint only once it has passed the last. */
+/* A leader names the next checkpoint only once it has passed the last, and its log has grown. */
+uint64_t zab_agreement_deadline(const zab_core *core)
+{
+    const zab_agreement *own = &core->agreement;
+    bool is_open = own->next_checkpoint != 0 && own->next_checkpoint != own->checkpoint;
+    bool names = core->phase == ZAB_PHASE_LEADER && core->settings.has_digest && !is_open &&
+                 own->next_checkpoint != core->history.last;
+    return names ? own->due_us : ZAB_NEVER;
+}
+
 void zab_agreement_decide(zab_core *core)
 {
-    zab_agreement *own = &core->agreement;
-    bool is_open = own->next_checkpoint != 0 && own->next_checkpoint != own->checkpoint;
-    if (core->phase == ZAB_PHASE_LEADER && core->settings.has_digest && !is_open &&
-        own->next_checkpoint != core->history.last && core->now_us >= own->due_us) {
-        own->next_checkpoint = core->history.last;
-        own->due_us = core->now_us + core->settings.timeout_us;
+    if (core->now_us >= zab_agreement_deadline(core)) {
+        core->agreement.next_checkpoint = core->history.last;
+        core->agreement.due_us = core->now_us + core->settings.timeout_us;
     }
 }

@@ -146,6 +146,7 @@ uint64_t zab_core_deadline(const zab_core *core)
 {
     uint64_t deadline = zab_min(core->election.campaign_due_us, core->lease.due_us);
     deadline = zab_min(deadline, core->mending.due_us);
+    deadline = zab_min(deadline, zab_agreement_deadline(core));
     if (core->recovery.listen_until_us != 0) {
         deadline = zab_min(deadline, core->recovery.listen_until_us);
     }

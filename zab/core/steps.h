@@ -61,6 +61,7 @@ void zab_capacity_remember(zab_core *core);
 /* agreement.c */
 void zab_agreement_take_advert(zab_core *core, const zab_peer *peer);
 void zab_agreement_take_digest(zab_core *core, uint64_t digest);
+uint64_t zab_agreement_deadline(const zab_core *core);
 void zab_agreement_decide(zab_core *core);
 
 /* recovery.c */
