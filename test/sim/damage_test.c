@@ -260,6 +260,33 @@ TEST_EACH(a_history_that_nobody_could_know_of_is_kept, 0, 4)
     scenario_end(s);
 }
 
+/* Member 3 has a hole as well, and the others can lend it only a snapshot of their own history. */
+TEST_EACH(a_lent_snapshot_never_replaces_a_history_in_conflict, 0, 2)
+{
+    sim *s = put_back_behind_the_leader((sim_config){.snapshot_bytes = 2500, .segment_bytes = 1024},
+                                        _i == 1);
+    zab_zxid acknowledged = M(3)->broadcast->core.log.commit;
+    sim_stop(M(3));
+    rot_record(M(3), 2);
+    for (uint32_t id = 1; id <= 3; id++) {
+        M(id)->unmonitored = M(id)->expects_conflict = true;
+    }
+    sim_start(M(1));
+    sim_start(M(2));
+    for (int i = 0; i < 100; i++) {
+        assert_ok(zab_broadcast_propose(M(1)->broadcast, "more", 4, 0, NULL, NULL));
+        sim_run(s, 200 * MS);
+    }
+    for (int start = 0; start < 2; start++) {
+        sim_start(M(3));
+        REQUIRE(s, M(3)->broadcast->core.history.last == acknowledged);
+        REQUIRE(s, sim_run_until(s, member_3_has_halted, 10 * SECONDS));
+        EXPECT(s, "m3 halted: the histories conflict");
+        sim_kill(M(3));
+    }
+    scenario_end(s);
+}
+
 TEST_EACH(a_member_whose_state_differs_repairs_itself, 1, 5)
 {
     sim *s = begin_with_writes((sim_config){.observers = 1}, 5);
@@ -281,6 +308,59 @@ TEST_EACH(a_member_whose_state_differs_repairs_itself, 1, 5)
     sim_kill(m);
     sim_start(m);
     require_all_to_hold(s, 5);
+    scenario_end(s);
+}
+
+static bool member_1_has_taken_a_piece(sim *s)
+{
+    return M(1)->broadcast->core.following.snapshot != 0;
+}
+
+/* A witness whose memory has rotted still has the right digest, but its snapshots are wrong. */
+TEST(a_member_that_differs_again_asks_another_witness)
+{
+    sim *s = begin_with_writes((sim_config){0}, 5);
+    uint32_t lenders[2];
+    for (int i = 0; i < 2; i++) {
+        METRICS(1)->divergences = 0;
+        M(1)->is_spoilt = true;
+        s->config.workload->spoil(M(1));
+        scenario_write(M(3), 1);
+        REQUIRE(s, sim_run_until(s, member_1_has_taken_a_piece, 10 * SECONDS));
+        lenders[i] = M(1)->broadcast->core.mending.lender->id;
+        scenario_settle(s);
+    }
+    REQUIRE(s, lenders[0] != lenders[1]);
+    scenario_end(s);
+}
+
+static zab_storage plain_storage;
+static zab_zxid newest_snapshot;
+
+static void submit_without_replacing(void *self, zab_storage_request *request)
+{
+    if (request->op == ZAB_STORE_SNAPSHOT_SAVE) {
+        ck_assert_uint_gt(request->zxid, newest_snapshot);
+        newest_snapshot = request->zxid;
+    }
+    plain_storage.submit(self, request);
+}
+
+/* Member 1 has a snapshot of its spoilt state at the very zxid of the one that it is lent. */
+TEST(a_storage_that_does_not_heal_never_has_a_snapshot_saved_twice)
+{
+    sim *s = begin_with_writes((sim_config){0}, 5);
+    zab_broadcast *broadcast = M(1)->broadcast;
+    broadcast->jobs.heals = broadcast->core.settings.storage_heals = false;
+    plain_storage = broadcast->storage;
+    newest_snapshot = 0;
+    broadcast->storage.submit = submit_without_replacing;
+    broadcast->feeds.wanted_snapshot = zab_zxid_of(1, 6);
+    M(1)->is_spoilt = true;
+    s->config.workload->spoil(M(1));
+    scenario_write(M(3), 1);
+    scenario_settle(s);
+    REQUIRE(s, newest_snapshot == zab_zxid_of(1, 6) && METRICS(1)->snapshots_received == 1);
     scenario_end(s);
 }
 

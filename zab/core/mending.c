@@ -117,21 +117,40 @@ static void use_snapshot(zab_core *core, zab_zxid zxid, uint32_t lenders_epoch)
         core->state.accepted_epoch = lenders_epoch;
         zab_core_save_state(core);
     }
-    if (zab_history_floor(&core->history, zxid) == zxid) {
+    if (core->settings.storage_heals && zab_history_floor(&core->history, zxid) == zxid) {
         zab_snapshot_save(core);
     } else {
         zab_snapshot_install(core);
     }
     finish(core, is_seed ? 0 : zxid);
+    /* Rot in the lender's memory spoils its snapshots and not its digest, so should this member
+     * differ again, it asks another first. */
+    core->mending.first_lender = (size_t)(core->mending.lender - core->peers) + 1;
+}
+
+/* Whether a snapshot with these ends is of a history that lacks a record committed here. */
+static bool is_in_conflict(const zab_core *core, zab_zxid snapshot, zab_bytes ends)
+{
+    zab_zxid commit = zab_max(core->mending.commit, core->log.commit);
+    zab_zxid covered = zab_history_floor(&core->history, zab_min(commit, snapshot));
+    bool reaches_back =
+        ends.size > 0 && zab_zxid_epoch(zab_load_u64(ends.data)) <= zab_zxid_epoch(covered);
+    return reaches_back && zab_history_shared(&core->history, ends) < covered;
 }
 
 static bool take_piece(zab_core *core, const zab_input *input)
 {
     const zab_message *message = input->message;
     bool covers_hole = message->piece.zxid >= zab_core_last_hole(core).through;
-    if (!zab_core_is_mending(core) || input->peer != core->mending.lender || !covers_hole ||
-        !zab_snapshot_take_piece(core, input)) {
+    if (!zab_core_is_mending(core) || input->peer != core->mending.lender || !covers_hole) {
         return true; /* it answers an earlier FETCH */
+    }
+    if (message->piece.first && is_in_conflict(core, message->piece.zxid, input->ends)) {
+        zab_log_fail_in_conflict(core);
+        return true;
+    }
+    if (!zab_snapshot_take_piece(core, input)) {
+        return true;
     }
     note_gain(core);
     if (message->piece.last && core->error == ZAB_OK && !core->log.scratch.failed) {
@@ -177,7 +196,8 @@ bool zab_mending_receive(zab_core *core, const zab_input *input)
 /* The first peer in reach that is not known to lack more than `lack`, or NULL. */
 static zab_peer *find_lender(zab_core *core, zab_lack lack)
 {
-    for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+    for (size_t i = 0; i < core->peer_count; i++) {
+        zab_peer *peer = &core->peers[(core->mending.first_lender + i) % core->peer_count];
         bool is_trusted = peer->is_witness || !core->mending.has_diverged;
         if (peer != core->self && peer->known && is_trusted && peer->lack <= lack) {
             return peer;

@@ -5,13 +5,18 @@
 
 /* Committed records are never given up. If another member's history lacks them, somebody has lost
  * data without knowing it, and this folder may hold the only copy. */
+void zab_log_fail_in_conflict(zab_core *core)
+{
+    zab_core_fail(core, ZAB_ECORRUPT,
+                  "the histories conflict: another member lacks records that this one "
+                  "committed, as happens if members were started on older copies of "
+                  "their folders; this folder keeps them");
+}
+
 bool zab_log_keeps_commits(zab_core *core, zab_zxid new_end)
 {
     if (new_end < core->log.commit) {
-        zab_core_fail(core, ZAB_ECORRUPT,
-                      "the histories conflict: the leader lacks records that this member "
-                      "committed, as happens if other members were started on older copies of "
-                      "their folders; this folder keeps them");
+        zab_log_fail_in_conflict(core);
     }
     return core->error == ZAB_OK;
 }
@@ -91,6 +96,10 @@ void zab_snapshot_save(zab_core *core)
     zab_message head = {.type = ZAB_MSG_PIECE, .piece.zxid = core->following.snapshot};
     begin_generation(core);
     zab_core_write(core, (zab_action){.op = ZAB_STORE_SNAPSHOT_SAVE, .message = head});
+    /* A hole may have hidden epochs that the snapshot does not list either. Ends with one missing
+     * between them would make a follower from that epoch seem to be in conflict. */
+    zab_buf *ends = &core->history.ends;
+    zab_buf_consume(ends, ends->size - zab_history_ends_from(&core->history, head.piece.zxid).size);
     adopt_head(core);
     zab_history_purge(&core->history, head.piece.zxid);
 }

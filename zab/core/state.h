@@ -26,7 +26,8 @@ typedef struct zab_core_settings {
     uint64_t backlog_max_bytes; /* of unflushed writes, beyond which a leader waits for its disk */
     bool joins;                 /* it waits to be added, and never founds */
     bool found_with_majority;
-    bool has_digest; /* its machine gives one */
+    bool has_digest;    /* its machine gives one */
+    bool storage_heals; /* so a snapshot can be saved in the place of the newest */
 } zab_core_settings;
 
 typedef struct zab_capacity {
@@ -158,6 +159,7 @@ typedef struct zab_mending {
     bool has_gained;   /* something came since that */
     uint64_t due_us;   /* when to stop waiting for the lender, or to ask all again; else never */
     uint64_t patience_us;
+    size_t first_lender; /* the place among the peers from which it starts asking */
 } zab_mending;
 
 typedef struct zab_agreement {
@@ -258,12 +260,14 @@ static inline bool zab_core_is_mending(const zab_core *core)
 }
 
 /* The last of the holes, which is filled first. A member that has diverged trusts none of its
- * state, so all that it has committed is the hole. */
+ * state, so all that it has committed is the hole. A storage that does not heal can take a snapshot
+ * only in the place of the whole log, so there the hole is all of that. */
 static inline zab_span zab_core_last_hole(const zab_core *core)
 {
     const zab_buf *holes = &core->mending.holes;
     if (holes->size == 0) {
-        return (zab_span){.through = core->log.commit};
+        return (zab_span){.through =
+                              core->settings.storage_heals ? core->log.commit : core->history.last};
     }
     return ((const zab_span *)(holes->data + holes->size))[-1];
 }

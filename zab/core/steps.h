@@ -124,6 +124,8 @@ void zab_snapshot_save(zab_core *core);
 void zab_snapshot_forget(zab_core *core);
 /* Leaves the log empty, after `base`, and whole. `op` is the write that does so in storage. */
 void zab_log_replace(zab_core *core, zab_storage_op op, zab_zxid base);
+/* Halts, because another member's history lacks a record that is committed here. */
+void zab_log_fail_in_conflict(zab_core *core);
 /* Halts, and returns false, if a log that ends at `new_end` lacks a committed record. */
 bool zab_log_keeps_commits(zab_core *core, zab_zxid new_end);
 

@@ -120,7 +120,7 @@ static int adopt_stored(zab_broadcast *broadcast, loader *load, const zab_stored
     zab_history_add(&core->history, stored->snapshot, 0);
     zab_history_add(&core->history, load->survey.last, 0);
     bool has_gap = !stored->heals && (ends_early || zab_core_is_mending(core));
-    broadcast->jobs.heals = stored->heals;
+    broadcast->jobs.heals = core->settings.storage_heals = stored->heals;
     if (stored->damaged || has_gap || zab_log_was_emptied(&core->state, core->history.last)) {
         zab_history_reset(&core->history, 0);
         core->log.configs.size = core->log.ensemble = core->mending.holes.size = 0;
