@@ -161,6 +161,41 @@ TEST(a_lost_record_that_was_never_committed_is_given_up)
     scenario_end(s);
 }
 
+/* There is no quorum without the damaged member, so only the other's log can show that. */
+TEST(two_voters_give_up_a_lost_record_that_one_never_had)
+{
+    sim *s = begin_with_writes((sim_config){.voters = 2}, 5);
+    sim_cut(s, 2, 0, true);
+    scenario_submit(M(2), 1);
+    sim_run(s, 3 * SECONDS);
+    sim_stop(M(2));
+    rot_record(M(2), 6);
+    sim_cut(s, 2, 0, false);
+    sim_start(M(2));
+    require_all_to_hold(s, 5);
+    scenario_end(s);
+}
+
+/* The two that have it cannot know that it was never committed, nor that it was. */
+TEST(a_lost_record_that_a_quorum_had_is_never_given_up)
+{
+    sim *s = begin_with_writes((sim_config){0}, 5);
+    sim_stop(M(1));
+    M(3)->server.flush_us = 300 * MS;
+    scenario_submit(M(3), 1);
+    sim_run(s, 200 * MS);
+    sim_cut(s, 3, 0, true);
+    sim_run(s, 3 * SECONDS);
+    stop_all(s);
+    rot_record(M(2), 6);
+    rot_record(M(3), 6);
+    sim_cut(s, 3, 0, false);
+    sim_start_all(s);
+    sim_run(s, 20 * SECONDS);
+    REQUIRE(s, sim_leader(s) == NULL);
+    scenario_end(s);
+}
+
 TEST(a_sole_voter_falls_back_on_its_older_snapshot)
 {
     sim *s = begin_with_writes((sim_config){.voters = 1, .snapshot_bytes = 2500}, 70);

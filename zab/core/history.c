@@ -107,6 +107,12 @@ zab_zxid zab_history_floor(const zab_history *history, zab_zxid zxid)
     return at > 0 ? end_at(history, at - ZAB_END_BYTES) : 0;
 }
 
+uint64_t zab_history_mark(const zab_history *history, zab_zxid zxid)
+{
+    size_t at;
+    return find_epoch(history, zxid, &at) ? zab_load_u64(history->ends.data + at + sizeof zxid) : 0;
+}
+
 zab_bytes zab_history_ends_from(const zab_history *history, zab_zxid zxid)
 {
     zab_reader reader = zab_reader_of(zab_buf_bytes(&history->ends));
@@ -131,11 +137,8 @@ zab_zxid zab_history_shared(const zab_history *history, zab_bytes ends)
         zab_zxid theirs = zab_get_u64(&reader);
         uint64_t their_mark = zab_get_u64(&reader);
         size_t at;
-        if (!find_epoch(history, theirs, &at)) {
-            continue;
-        }
-        uint64_t our_mark = zab_load_u64(history->ends.data + at + sizeof theirs);
-        if (our_mark == their_mark || our_mark == 0 || their_mark == 0) {
+        if (find_epoch(history, theirs, &at) &&
+            zab_marks_agree(zab_history_mark(history, theirs), their_mark)) {
             shared = zab_max(shared, zab_min(end_at(history, at), theirs));
         }
     }

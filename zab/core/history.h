@@ -59,6 +59,13 @@ void zab_history_purge(zab_history *history, zab_zxid base);
 /* The latest record that is known to be at or before `zxid`, or 0. Within an epoch that the history
  * goes beyond it in, that is `zxid` itself. */
 zab_zxid zab_history_floor(const zab_history *history, zab_zxid zxid);
+/* The mark of the epoch of `zxid`, or 0. */
+uint64_t zab_history_mark(const zab_history *history, zab_zxid zxid);
+/* Whether two marks may be those of one epoch. */
+static inline bool zab_marks_agree(uint64_t a, uint64_t b)
+{
+    return a == b || a == 0 || b == 0;
+}
 /* The ends that are at or after `zxid`. Lent until the history changes. */
 zab_bytes zab_history_ends_from(const zab_history *history, zab_zxid zxid);
 /* Writes the ends of the history as it was at `zxid`. */

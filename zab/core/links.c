@@ -11,7 +11,7 @@ void zab_describe_self(zab_core *core)
      * that a change of members has counted on. */
     uint8_t recovering = core->recovery.unmarking_writes > 0 ? core->self->advert.recovering
                                                              : core->state.recovering;
-    recovering |= zab_core_is_mending(core) ? ZAB_LOST_LOG : 0;
+    recovering |= zab_core_is_mending(core) ? ZAB_MENDING : 0;
     bool is_in_epoch = core->log.durable >= zab_core_epoch_start(core);
     core->self->advert = (zab_advert){
         .phase = core->phase,

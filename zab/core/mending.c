@@ -20,8 +20,11 @@
  *
  * If no peer has the records, because all have purged them or they were never committed, a snapshot
  * takes their place. The member follows no leader meanwhile: that would cut its log at the first
- * hole, and what lies after may be the last sound copy. It keeps asking for as long as it takes. */
+ * hole, and what lies after may be the last sound copy. It keeps asking for as long as it takes,
+ * unless the voters' logs prove that what it lacks was never committed. */
 #include "zab/core/steps.h"
+
+enum { COPIED_WINDOWS_MAX = 2, SNAPSHOT_PATIENCE_TIMEOUTS = 10 };
 
 /* The lender's side. */
 
@@ -49,8 +52,12 @@ static zab_span find_copies(const zab_core *core, zab_span wanted)
 
 static void take_fetch(zab_core *core, zab_peer *peer, zab_message request)
 {
+    zab_leader_detach(core, peer); /* a borrower follows nobody, as its next advert will say */
     bool is_related = peer->advert.ensemble == core->log.ensemble && core->log.ensemble != 0;
-    if (!is_related || (request.fetch.snapshot && core->mending.has_diverged)) {
+    uint64_t mark = zab_history_mark(&core->history, request.fetch.hole.through);
+    bool is_fit = request.fetch.snapshot ? !core->mending.has_diverged
+                                         : zab_marks_agree(mark, request.fetch.mark);
+    if (!is_related || !is_fit) {
         request.type = ZAB_MSG_FETCHED;
         zab_core_send(core, peer, request);
         return;
@@ -82,6 +89,18 @@ static void finish(zab_core *core, zab_zxid commit)
     zab_snapshot_forget(core);
 }
 
+/* Copies stay in memory. After many of them a snapshot is the better way, if one can be had. */
+static void count_copy(zab_core *core, zab_bytes record)
+{
+    zab_mending *mending = &core->mending;
+    mending->copied_bytes += zab_window_cost(record);
+    if (mending->copied_bytes > COPIED_WINDOWS_MAX * core->settings.backlog_max_bytes) {
+        mending->copied_bytes = 0;
+        mending->copying_due_us =
+            core->now_us + SNAPSHOT_PATIENCE_TIMEOUTS * core->settings.timeout_us;
+    }
+}
+
 static bool take_copy(zab_core *core, const zab_message *copy)
 {
     const zab_propose *head = &copy->propose;
@@ -101,6 +120,7 @@ static bool take_copy(zab_core *core, const zab_message *copy)
     }
     zab_core_act(core, (zab_action){.type = ZAB_DO_PATCH, .message = *copy});
     note_gain(core);
+    count_copy(core, copy->payload);
     if (!zab_core_is_mending(core)) {
         finish(core, 0);
     }
@@ -163,11 +183,11 @@ static bool take_piece(zab_core *core, const zab_input *input)
 static void end_fetch(zab_core *core)
 {
     zab_mending *mending = &core->mending;
-    bool was_for_snapshot = mending->lender->lack == ZAB_LACKS_RECORDS;
     if (!mending->has_gained) {
-        mending->lender->lack = was_for_snapshot ? ZAB_LACKS_SNAPSHOT : ZAB_LACKS_RECORDS;
+        mending->lender->lack = mending->wants_snapshot ? ZAB_LACKS_SNAPSHOT : ZAB_LACKS_RECORDS;
     }
-    for (size_t i = 0; i < core->peer_count && mending->has_gained && !was_for_snapshot; i++) {
+    for (size_t i = 0; i < core->peer_count && mending->has_gained && !mending->wants_snapshot;
+         i++) {
         core->peers[i].lack = ZAB_LACKS_NOTHING_YET;
     }
     mending->lender = NULL;
@@ -180,7 +200,7 @@ bool zab_mending_receive(zab_core *core, const zab_input *input)
     switch (message->type) {
     case ZAB_MSG_FETCH:
         take_fetch(core, input->peer, *message);
-        return !input->peer->progress.attached;
+        return true;
     case ZAB_MSG_COPY:
         return take_copy(core, message);
     case ZAB_MSG_PIECE:
@@ -209,22 +229,58 @@ static zab_peer *find_lender(zab_core *core, zab_lack lack)
 static void send_fetch(zab_core *core, zab_peer *lender, bool snapshot)
 {
     zab_mending *mending = &core->mending;
-    lender->lack = snapshot ? ZAB_LACKS_RECORDS : ZAB_LACKS_NOTHING_YET;
+    mending->wants_snapshot = snapshot;
     mending->lender = lender;
     mending->has_gained = false;
     mending->due_us = core->now_us + mending->patience_us;
     zab_fetch fetch = {.number = ++mending->number,
                        .hole = zab_core_last_hole(core),
+                       .mark = zab_history_mark(&core->history, zab_core_last_hole(core).through),
                        .snapshot = snapshot,
                        .transfer = core->following.transfer};
     zab_core_send(core, lender, (zab_message){.type = ZAB_MSG_FETCH, .fetch = fetch});
+}
+
+/* Whether no record after `last` can be committed, because too few voters have got that far. It
+ * takes every voter to be looking: then no leader is left that could still count this member's old
+ * ACK. A voter that cannot tell where its log ended may have had anything. */
+static bool is_beyond_every_commit(const zab_core *core, zab_zxid last)
+{
+    if (core->config.stage != ZAB_STAGE_STABLE || core->config.since > last ||
+        core->mending.commit > last) {
+        return false;
+    }
+    uint32_t may_have = 0;
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        if (peer->voter && (!peer->known || peer->advert.phase != ZAB_PHASE_LOOKING)) {
+            return false;
+        }
+        may_have += peer->voter &&
+                    (peer->advert.last > last || (peer->advert.recovering & ~ZAB_MENDING) != 0);
+    }
+    return may_have <= core->voter_count / 2;
+}
+
+/* It takes a later epoch first, since records of its accepted one are never cut. */
+static void give_up_if_uncommitted(zab_core *core)
+{
+    zab_zxid last = zab_core_last_hole(core).after;
+    bool has_one_hole = core->mending.holes.size == sizeof(zab_span);
+    if (has_one_hole && !core->log.damaged && is_beyond_every_commit(core, last)) {
+        core->state.accepted_epoch++;
+        zab_core_save_state(core);
+        core->mending.holes.size = 0;
+        zab_log_truncate(core, last);
+        finish(core, 0);
+    }
 }
 
 /* Records cost less than a snapshot, so every peer is asked for them first. */
 static void ask_next_lender(zab_core *core)
 {
     zab_mending *mending = &core->mending;
-    zab_peer *lender = mending->has_diverged ? NULL : find_lender(core, ZAB_LACKS_NOTHING_YET);
+    bool takes_copies = !mending->has_diverged && core->now_us >= mending->copying_due_us;
+    zab_peer *lender = takes_copies ? find_lender(core, ZAB_LACKS_NOTHING_YET) : NULL;
     bool snapshot = lender == NULL;
     if (snapshot) {
         lender = find_lender(core, ZAB_LACKS_RECORDS);
@@ -233,6 +289,7 @@ static void ask_next_lender(zab_core *core)
         send_fetch(core, lender, snapshot);
     } else if (mending->due_us == ZAB_NEVER) {
         mending->due_us = core->now_us + zab_core_heartbeat_us(core);
+        give_up_if_uncommitted(core);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Encodes and parses messages. One table lays out each type for both directions. */
 #include "zab/core/message.h"
 
-enum { FIELDS_MAX = 5, FLAGS_MAX = 3 };
+enum { FIELDS_MAX = 6, FLAGS_MAX = 3 };
 
 /* Places in a zab_message, in wire order. No field is at place 0, so that stands for none. */
 typedef struct layout {
@@ -34,7 +34,7 @@ static const layout layouts[] = {
     [ZAB_MSG_REFUSED] = {.fields = {AT(change.error), AT(change.number), AT(change.member)}},
     [ZAB_MSG_HINT] = {.has_payload = true},
     [ZAB_MSG_FETCH] = {{AT(fetch.number), AT(fetch.hole.after), AT(fetch.hole.through),
-                        AT(fetch.transfer.number), AT(fetch.transfer.pieces)},
+                        AT(fetch.mark), AT(fetch.transfer.number), AT(fetch.transfer.pieces)},
                        .flags = {AT(fetch.snapshot)}},
     [ZAB_MSG_COPY] = {{AT(propose.zxid), AT(propose.previous)}, .has_payload = true},
     [ZAB_MSG_FETCHED] = {.fields = {AT(fetch.number)}},

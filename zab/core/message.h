@@ -17,10 +17,11 @@ typedef enum zab_phase {
     ZAB_PHASES
 } zab_phase;
 
-/* Why a member is recovering. With either bit it counts in no quorum (recovery.c). */
+/* Why a member is recovering. With any bit it counts in no quorum (recovery.c). */
 enum {
-    ZAB_LOST_LOG = 1,  /* its log was damaged */
-    ZAB_LOST_EPOCH = 2 /* it started with no accepted epoch: it is new, or it lost everything */
+    ZAB_LOST_LOG = 1,   /* it cannot tell where its log ended */
+    ZAB_LOST_EPOCH = 2, /* it started with no accepted epoch: it is new, or it lost everything */
+    ZAB_MENDING = 4     /* only in an advert: its log has holes, but ends where it says */
 };
 
 /* The part of an advert that seldom changes, and is left out of most to spare a thin link. */
@@ -118,6 +119,7 @@ typedef struct zab_sync {
 typedef struct zab_fetch {
     uint64_t number;
     zab_span hole;
+    uint64_t mark;         /* of the epoch in which the hole ends, or 0 if that is lost too */
     bool snapshot;         /* it wants one at `hole.through` or later, instead of the records */
     zab_transfer transfer; /* to go on with */
 } zab_fetch;

@@ -151,15 +151,18 @@ typedef struct zab_recovery {
 } zab_recovery;
 
 typedef struct zab_mending {
-    zab_buf holes;     /* in the log, as zab_span, in order */
-    zab_zxid commit;   /* as storage noted it, which counts once there is no hole */
-    bool has_diverged; /* it needs a snapshot that reaches its commit point, from a witness */
-    zab_peer *lender;  /* of the FETCH that is open, or NULL */
-    uint64_t number;   /* of the last FETCH */
-    bool has_gained;   /* something came since that */
-    uint64_t due_us;   /* when to stop waiting for the lender, or to ask all again; else never */
+    zab_buf holes;       /* in the log, as zab_span, in order */
+    zab_zxid commit;     /* as storage noted it, which counts once there is no hole */
+    bool has_diverged;   /* it needs a snapshot that reaches its commit point, from a witness */
+    zab_peer *lender;    /* of the FETCH that is open, or NULL */
+    uint64_t number;     /* of the last FETCH */
+    bool wants_snapshot; /* that one asks for */
+    bool has_gained;     /* something came since that */
+    uint64_t due_us;     /* when to stop waiting for the lender, or to ask all again; else never */
     uint64_t patience_us;
-    size_t first_lender; /* the place among the peers from which it starts asking */
+    uint64_t copied_bytes;   /* since it last waited for a snapshot instead */
+    uint64_t copying_due_us; /* when that wait ends */
+    size_t first_lender;     /* the place among the peers from which it starts asking */
 } zab_mending;
 
 typedef struct zab_agreement {

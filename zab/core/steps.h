@@ -114,7 +114,7 @@ void zab_reconfiguration_decide(zab_core *core);
 void zab_leader_take_hand_over(zab_core *core, zab_peer *peer, const zab_change_head *request);
 void zab_hand_over_decide(zab_core *core);
 
-/* snapshot.c: a snapshot from another member. The first stores a piece, unless it is not the next
+/* log.c. The first stores a piece of another member's snapshot, unless it is not the next
  * one. The others use the snapshot once its last piece is stored. */
 bool zab_snapshot_take_piece(zab_core *core, const zab_input *input);
 /* In place of the whole log. */
@@ -122,6 +122,7 @@ void zab_snapshot_install(zab_core *core);
 /* In place of the log up to it, which is a record of this log. */
 void zab_snapshot_save(zab_core *core);
 void zab_snapshot_forget(zab_core *core);
+void zab_log_truncate(zab_core *core, zab_zxid last);
 /* Leaves the log empty, after `base`, and whole. `op` is the write that does so in storage. */
 void zab_log_replace(zab_core *core, zab_storage_op op, zab_zxid base);
 /* Halts, because another member's history lacks a record that is committed here. */

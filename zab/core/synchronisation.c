@@ -81,17 +81,6 @@ zab_message zab_core_piece(const zab_core *core, zab_piece_head head, zab_bytes 
 
 /* The follower's side. */
 
-static void truncate_log(zab_core *core, zab_zxid shared)
-{
-    zab_history_cut(&core->history, shared);
-    zab_configs_cut(&core->log.configs, shared);
-    zab_peers_update(core);
-    core->log.generation++;
-    core->log.durable = zab_min(core->log.durable, shared);
-    core->log.damaged = false;
-    zab_core_write(core, (zab_action){.op = ZAB_STORE_TRUNCATE});
-}
-
 static void become_follower(zab_core *core)
 {
     zab_core_enter(core, ZAB_PHASE_FOLLOWER);
@@ -128,7 +117,7 @@ bool zab_follower_take_sync(zab_core *core, const zab_sync *sync)
         zab_log_replace(core, ZAB_STORE_CLEAR, 0);
         zab_peers_update(core);
     } else if (must_cut) {
-        truncate_log(core, sync->shared);
+        zab_log_truncate(core, sync->shared);
     }
     become_follower(core);
     zab_follower_acknowledge(core); /* it may hold all there is already */

@@ -117,6 +117,7 @@ void zab_feed_lend(zab_feeds *feeds, const zab_action *action, zab_zxid snapshot
     feed->sent_bytes = 0;
     if (!fetch->snapshot) {
         zab_replay_seek(&feed->replay, fetch->hole.after, false);
+        feed->replay.is_placed_by_peer = true;
     } else if (snapshot < fetch->hole.through || snapshot == feeds->context->worn_snapshot) {
         feeds->wanted_snapshot = zab_max(feeds->wanted_snapshot, fetch->hole.through);
         end_loan(feed);

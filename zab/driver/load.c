@@ -100,7 +100,12 @@ static int judge_damage(zab_broadcast *broadcast, zab_reason *why)
         return ZAB_OK;
     }
     const zab_config *listed = &core->settings.listed;
-    if (is_sole_voter(listed, core->self->id) && (core->log.damaged || listed->count == 1)) {
+    zab_config stored;
+    zab_config_parse(zab_configs_at(&core->log.configs, UINT64_MAX), &stored);
+    bool has_no_voters =
+        is_sole_voter(listed, core->self->id) && is_sole_voter(&stored, core->self->id);
+    bool has_no_lenders = core->log.damaged || zab_max(listed->count, stored.count) == 1;
+    if (has_no_voters && has_no_lenders) {
         return ZAB_FAIL(why, ZAB_ECORRUPT,
                         "%s, and no other voter has a copy; salvage can give back the history "
                         "through zxid 0x%" PRIx64,

@@ -92,7 +92,7 @@ void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot)
     replay->position = position;
     replay->in_snapshot = in_snapshot;
     replay->pieces = replay->cursor = 0;
-    replay->is_blocked = false;
+    replay->is_blocked = replay->is_placed_by_peer = false;
     replay->stale = replay->job.busy;
     if (!replay->job.busy) {
         zab_replay_free(replay);
@@ -145,6 +145,10 @@ bool zab_replay_record(zab_replay *replay, zab_zxid limit, zab_record *record)
             return false;
         }
         *record = *recent;
+    }
+    if (record->previous != replay->position && replay->is_placed_by_peer) {
+        replay->is_blocked = true;
+        return false;
     }
     if (record->previous != replay->position) {
         zab_context_halt(replay->context, ZAB_ECORRUPT, "the log has a gap after zxid 0x%" PRIx64,

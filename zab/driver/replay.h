@@ -11,9 +11,10 @@ typedef struct zab_replay {
      * record at `position`. */
     zab_zxid position;
     bool in_snapshot;
-    uint64_t pieces; /* taken so far */
-    uint64_t cursor; /* the storage's, for the next piece */
-    bool is_blocked; /* by damage, until it is moved; the job's request says where */
+    uint64_t pieces;        /* taken so far */
+    uint64_t cursor;        /* the storage's, for the next piece */
+    bool is_placed_by_peer; /* so a gap may be the peer's mistake, and only blocks it */
+    bool is_blocked;        /* by damage, until it is moved; the job's request says where */
 
     zab_context *context;
     zab_jobs *jobs;

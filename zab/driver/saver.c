@@ -1,12 +1,17 @@
 /* Takes snapshots, one piece in each turn, and purges what they make needless.
  *
- * One is due when the log since the last is as large as the host allows and as that snapshot, so
- * saving never costs much more than logging did. One is due sooner if the disk is running out, or
- * if a backup or a peer needs it.
- *
  * An ordinary purge keeps the older snapshot, and all that a feed or a backup reads. A *compaction*
- * keeps only the newest. That is how a member gets rid of damage in storage, and gives back the
- * room of a machine that has shrunk. */
+ * keeps only the newest.
+ *
+ *   when                                                      it takes a snapshot     and then
+ *   the log has outgrown the host's size and the snapshot     yes                     purges
+ *   a backup or a peer needs one, or there is no older one    yes                     purges
+ *   the log has taken its share of the disk                   yes                     purges
+ *   the disk has no room to keep an older snapshot            no                      compacts
+ *   storage is worn, which is to say damaged somewhere        unless one covers it    compacts
+ *   the machine has shrunk                                    unless one shows it     compacts
+ *
+ * The first row keeps saving from ever costing much more than logging did. */
 #include "zab/driver/saver.h"
 
 static void on_stored(zab_job *job)
@@ -100,7 +105,10 @@ static bool can_compact_now(const zab_saver *saver)
     }
     bool covers_damage = context->worn != 0 && context->worn <= saver->saved[0];
     bool is_small = zab_gauge_has_shrunk(saver->gauge) && context->applied == saver->saved[0];
-    bool frees_room = is_small || zab_gauge_is_tight(saver->gauge);
+    /* A follower that is catching up may go on until its room is needed. */
+    bool may_wait = zab_feeds_floor(saver->feeds) < saver->saved[0] && !saver->writer->lacks_room &&
+                    zab_gauge_snapshot_fits(saver->gauge);
+    bool frees_room = is_small || (zab_gauge_is_tight(saver->gauge) && !may_wait);
     return covers_damage || (frees_room && saver->purged < saver->saved[0]);
 }
 
@@ -256,7 +264,9 @@ bool zab_saver_is_making_room(const zab_saver *saver)
         saver->stage != ZAB_SAVER_IDLE || saver->job.busy || !zab_gauge_is_fresh(saver->gauge);
     bool can_begin = zab_min(core->log.commit, core->log.durable) > saver->saved[0] &&
                      !awaits_snapshot(saver) && zab_gauge_snapshot_fits(saver->gauge);
-    return is_under_way || can_begin || can_compact_now(saver);
+    bool can_compact = saver->purged < saver->saved[0] && saver->saved[0] <= core->log.durable &&
+                       zab_gauge_is_tight(saver->gauge) && !newest_is_worn(saver);
+    return is_under_way || can_begin || can_compact;
 }
 
 static void call_off_purge(zab_saver *saver)

@@ -1,4 +1,5 @@
-/* Takes a snapshot from another member, piece by piece, and puts it in the log's place. A leader
+/* The ways in which a log changes other than by an append: it is cut, cleared, or replaced by a
+ * snapshot that comes from another member, piece by piece. A leader
  * sends one to a follower that is too far behind (synchronisation.c), and any member lends one to a
  * peer that has a hole (mending.c). */
 #include "zab/core/steps.h"
@@ -64,6 +65,17 @@ static void begin_generation(zab_core *core)
     core->log.durable = 0;
     core->mending.has_diverged = false;
     core->mending.holes.size = 0;
+}
+
+void zab_log_truncate(zab_core *core, zab_zxid last)
+{
+    zab_history_cut(&core->history, last);
+    zab_configs_cut(&core->log.configs, last);
+    zab_peers_update(core);
+    core->log.generation++;
+    core->log.durable = zab_min(core->log.durable, last);
+    core->log.damaged = false;
+    zab_core_write(core, (zab_action){.op = ZAB_STORE_TRUNCATE});
 }
 
 void zab_log_replace(zab_core *core, zab_storage_op op, zab_zxid base)
