@@ -10,6 +10,7 @@
 enum {
     NAMES = 400,
     CALLS_MAX = 1 << 16,
+    OPEN_MAX = 100, /* or a probe would wait behind minutes of work on a tight disk */
     VALUE_BYTES_MAX = 2048,
     ZNODE_BYTES_MAX = VALUE_BYTES_MAX + 512,
     CALLS_IN_A_SEASON = 500 /* three seasons of creating, then one of deleting */
@@ -78,7 +79,7 @@ static void submit_one(sim_member *m, bool probe)
     hoard *h = s->work;
     zab_session **session = &h->sessions[m->id];
     zab_session_options options = {.size = sizeof options, .timeout_ms = sim_session_timeout_ms(m)};
-    if (h->count == CALLS_MAX ||
+    if (h->count == CALLS_MAX || (h->open >= OPEN_MAX && !probe) ||
         (*session == NULL && zab_tree_open_session(m->tree, &options, session) != ZAB_OK)) {
         return;
     }
