@@ -13,8 +13,8 @@
  *   with ZAB_EUNAVAILABLE. The watches of ZAB_ADD_WATCH, unless continuous, get ZAB_EVENT_GAP.
  * - The server chooses the time-out, and limits a request: by default to 1 MiB.
  * - On ZooKeeper, what it lacks completes with ZAB_EUNSUPPORTED: continuous watches, ranges, lock
- *   delays, sequential containers, ZAB_LINEARIZABLE, ZAB_ADMIN, conditions other than the version,
- *   and reads or branches in a multi.
+ *   delays, sequential containers, ZAB_LINEARIZABLE, ZAB_ADD, ZAB_ADMIN, conditions other than the
+ * version, and reads or branches in a multi.
  * - On ZooKeeper, ZAB_SYNC asks no quorum, and an event's zxid and the times of a create in a multi
  *   may be 0. */
 #ifndef ZAB_SESSION_H
@@ -51,6 +51,7 @@ enum {
     ZAB_EVENT_BYTES_MAX = 64 << 20,
     ZAB_CONTINUOUS_MAX = 65536, /* continuous watches of one session */
     ZAB_DELAY_MAX_MS = 3600000, /* the longest lock delay; see `ttl_ms` in zab_op */
+    ZAB_COUNTER_SIZE = 8,
     ZAB_PASSWORD_SIZE = 16
 };
 
@@ -160,9 +161,9 @@ typedef enum zab_op_type {
      * aversion. */
     ZAB_SET_ACL,
     ZAB_CHECK, /* takes path and conditions; allowed only in a multi */
-    /* Takes ops, and gives results. The ops are CREATE, DELETE, SET_DATA and CHECK, which succeed
-     * all together or not at all. Among them may be the reads EXISTS, GET_DATA and GET_CHILDREN,
-     * whose failure does not fail the multi.
+    /* Takes ops, and gives results. The ops are CREATE, DELETE, SET_DATA, ADD and CHECK, which
+     * succeed all together or not at all. Among them may be the reads EXISTS, GET_DATA and
+     * GET_CHILDREN, whose failure does not fail the multi.
      *
      * A multi can branch. If it starts with CHECKs and then ZAB_THEN, those checks only choose the
      * branch. If all hold, the ops after ZAB_THEN run. Otherwise those after ZAB_ELSE do, if there
@@ -240,7 +241,14 @@ typedef enum zab_op_type {
     ZAB_ADMIN,
     /* These two start the branches of a multi. The one whose branch ran has the result ZAB_OK. */
     ZAB_THEN,
-    ZAB_ELSE
+    ZAB_ELSE,
+    /* Adds to a counter in one step, alone or in a multi. A counter is a signed number in
+     * ZAB_COUNTER_SIZE bytes, big-endian, and an empty value counts as 0. Takes path, conditions,
+     * and as `data` the amount in that same form. Gives stat, and as `data` the new value.
+     *
+     * It needs the rights to read and to write, and is otherwise like a ZAB_SET_DATA. It fails with
+     * ZAB_ECORRUPT if the value is no counter, and with ZAB_ETOOBIG if the sum would overflow. */
+    ZAB_ADD
 } zab_op_type;
 
 enum {

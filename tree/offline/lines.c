@@ -72,9 +72,9 @@ static void describe_change(zab_buf *line, const zab_change *change)
         [ZAB_CREATE] = "create",  [ZAB_DELETE] = "delete",   [ZAB_SET_DATA] = "set",
         [ZAB_SET_ACL] = "setacl", [ZAB_CHECK] = "check",     [ZAB_EXISTS] = "exists",
         [ZAB_GET_DATA] = "get",   [ZAB_GET_CHILDREN] = "ls", [ZAB_THEN] = "then",
-        [ZAB_ELSE] = "else"};
+        [ZAB_ELSE] = "else",      [ZAB_ADD] = "add"};
     zab_put_format(line, " %s", names[change->type]);
-    if (change->type < ZAB_THEN) {
+    if (change->type != ZAB_THEN && change->type != ZAB_ELSE) {
         zab_put_u8(line, ' ');
         put_quoted(line, change->path);
     }

@@ -39,8 +39,8 @@ static inline bool zab_multi_takes(int *part, zab_op_type type)
         return fits;
     }
     *part = *part == ONLY_CHECKS && type != ZAB_CHECK ? PLAIN : *part;
-    return type >= ZAB_CREATE && type <= ZAB_GET_CHILDREN && type != ZAB_SET_ACL &&
-           type != ZAB_MULTI;
+    bool is_listed = (type >= ZAB_CREATE && type <= ZAB_GET_CHILDREN) || type == ZAB_ADD;
+    return is_listed && type != ZAB_SET_ACL && type != ZAB_MULTI;
 }
 
 static inline size_t zab_op_part_count(const zab_op *op)
@@ -50,7 +50,7 @@ static inline size_t zab_op_part_count(const zab_op *op)
 
 static inline bool zab_op_is_write(zab_op_type type)
 {
-    return type >= ZAB_CREATE && type <= ZAB_MULTI;
+    return (type >= ZAB_CREATE && type <= ZAB_MULTI) || type == ZAB_ADD;
 }
 
 static inline bool zab_op_is_read(zab_op_type type)

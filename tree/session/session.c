@@ -37,6 +37,7 @@ static const struct {
     [ZAB_ADMIN] = {NEEDS_PATH | ALONE, 0},
     [ZAB_THEN] = {IN_MULTI, 0},
     [ZAB_ELSE] = {IN_MULTI, 0},
+    [ZAB_ADD] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_CONDITIONS},
 };
 
 static size_t text_size(const char *text)
@@ -76,7 +77,8 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
     bool lacks_array = (op->data == NULL && op->size > 0) ||
                        (op->acl == NULL && op->acl_count > 0) ||
                        (op->ops == NULL && op->op_count > 0);
-    if (!is_allowed || lacks_field || lacks_array || !uses_all_fields(op, place) ||
+    bool lacks_amount = op->type == ZAB_ADD && op->size != ZAB_COUNTER_SIZE;
+    if (!is_allowed || lacks_field || lacks_amount || lacks_array || !uses_all_fields(op, place) ||
         !zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
         return ZAB_EINVAL;
     }

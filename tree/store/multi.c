@@ -59,7 +59,7 @@ static bool point_at_copies(zab_store *store, zab_result *results, size_t count)
         if (result->type == ZAB_CREATE && result->error == ZAB_OK) {
             result->path = text;
             text += strlen(text) + 1;
-        } else if (result->data != NULL) {
+        } else if (result->type == ZAB_GET_DATA && result->data != NULL) {
             result->data = text;
             text += result->size;
         } else if (result->child_count > 0) {
@@ -104,7 +104,7 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
         } else if (zab_op_is_read(change->type)) {
             error = read_and_copy(txn, change, result);
         } else if (zab_op_is_write(change->type)) {
-            error = zab_perform(txn, change, &result->stat);
+            error = zab_perform(txn, change, result);
         }
         bool is_unmet = error == ZAB_ENONODE || error == ZAB_EBADVERSION || error == ZAB_EEXISTS;
         if (choosing && is_unmet) {
@@ -144,7 +144,7 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
         result->results = results = (void *)store->results.data;
         result->result_count = count;
     }
-    store->paths.size = 0;
+    store->paths.size = store->sums.size = 0;
     size_t failed;
     int error = run(&txn, results, &failed);
     if (error == ZAB_OK) {

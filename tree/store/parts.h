@@ -178,8 +178,8 @@ static inline bool zab_transaction_fits(const zab_transaction *txn, uint64_t foo
     return footprint_bytes <= zab_max(txn->footprint_bytes, txn->request->limit_bytes);
 }
 
-/* `stat` must stay until the commit. A create adds its path to the store's `paths`. */
-int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat);
+/* `result` must stay until the commit. A create adds its path to the store's `paths`. */
+int zab_perform(zab_transaction *txn, const zab_change *change, zab_result *result);
 void zab_commit(zab_store *store);
 /* Leaves the digest for the caller to put back. */
 void zab_roll_back(zab_store *store);

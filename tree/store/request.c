@@ -7,17 +7,24 @@
 
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
 
-_Static_assert(ZAB_CREATE == 1 && ZAB_GET_CHILDREN == 9 && ZAB_THEN == 25 && ZAB_ELSE == 26,
+_Static_assert(ZAB_CREATE == 1 && ZAB_GET_CHILDREN == 9 && ZAB_THEN == 25 && ZAB_ELSE == 26 &&
+                   ZAB_ADD == 27,
                "logs hold these numbers: add new operations after them");
 
 static bool has_data(zab_op_type type, uint32_t flags)
 {
-    return type == ZAB_CREATE || type == ZAB_SET_DATA || (flags & ZAB_IF_VALUE) != 0;
+    return type == ZAB_CREATE || type == ZAB_SET_DATA || type == ZAB_ADD ||
+           (flags & ZAB_IF_VALUE) != 0;
 }
 
 static bool has_acl(zab_op_type type)
 {
     return type == ZAB_CREATE || type == ZAB_SET_ACL;
+}
+
+static bool may_stand_alone(zab_op_type type)
+{
+    return zab_op_is_write(type) && type != ZAB_CHECK && type != ZAB_MULTI;
 }
 
 void zab_put_terms(zab_buf *out, const zab_terms *terms)
@@ -136,9 +143,10 @@ static bool get_change(zab_reader *reader, zab_change *change)
     if (change->type == ZAB_CREATE) {
         flags = ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | HAS_TTL;
     }
-    return !reader->failed && zab_lifetime_is_valid(change->flags, change->ttl_ms) &&
-           (change->flags & ~flags) == 0 && change->path.size <= ZAB_PATH_MAX &&
-           change->data.size <= ZAB_DATA_MAX;
+    bool lacks_amount = change->type == ZAB_ADD && change->data.size != ZAB_COUNTER_SIZE;
+    return !reader->failed && !lacks_amount &&
+           zab_lifetime_is_valid(change->flags, change->ttl_ms) && (change->flags & ~flags) == 0 &&
+           change->path.size <= ZAB_PATH_MAX && change->data.size <= ZAB_DATA_MAX;
 }
 
 static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
@@ -166,9 +174,8 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
         if (change == NULL) {
             return ZAB_ENOMEM;
         }
-        if (!get_change(reader, change) ||
-            !(request->multi ? zab_multi_takes(&part, change->type)
-                             : change->type >= ZAB_CREATE && change->type <= ZAB_SET_ACL)) {
+        if (!get_change(reader, change) || !(request->multi ? zab_multi_takes(&part, change->type)
+                                                            : may_stand_alone(change->type))) {
             return ZAB_ECORRUPT;
         }
     }

@@ -33,7 +33,8 @@ static zab_store empty_store(const zab_env *env, zab_store_observer observer, si
                        .results.env = env,
                        .paths.env = env,
                        .old_values.env = env,
-                       .names.env = env};
+                       .names.env = env,
+                       .sums.env = env};
 }
 
 void zab_store_sum_digest(zab_store *store)
@@ -82,6 +83,7 @@ void zab_store_free(zab_store *store)
     zab_buf_free(&store->paths);
     zab_buf_free(&store->old_values);
     zab_buf_free(&store->names);
+    zab_buf_free(&store->sums);
     uint64_t now_ms = store->now_ms;
     *store = empty_store(store->env, store->observer, store->piece_bytes);
     store->now_ms = now_ms;

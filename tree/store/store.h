@@ -129,6 +129,7 @@ typedef struct zab_store {
     zab_buf paths; /* and what a multi has read */
     zab_buf old_values;
     zab_buf names;
+    zab_buf sums; /* the values that adds have left */
 
     struct {
         bool mark;

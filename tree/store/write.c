@@ -308,6 +308,39 @@ static int set_data(zab_transaction *txn, const zab_change *change, zab_stat *st
     return ZAB_OK;
 }
 
+/* An add is a read, and then a ZAB_SET_DATA of the sum. */
+static int add(zab_transaction *txn, const zab_change *change, zab_result *result)
+{
+    zab_buf *sums = &txn->store->sums;
+    zab_znode *node;
+    int error = find_target(txn, change, ZAB_MAY_READ, &node);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    zab_bytes value = zab_znode_value(node);
+    if (value.size != 0 && value.size != ZAB_COUNTER_SIZE) {
+        return ZAB_ECORRUPT;
+    }
+    int64_t count = value.size != 0 ? (int64_t)zab_load_u64(value.data) : 0;
+    if (__builtin_add_overflow(count, (int64_t)zab_load_u64(change->data.data), &count)) {
+        return ZAB_ETOOBIG;
+    }
+    /* Notes and results point at the sums, so the first add makes room for all that may follow. */
+    if (sums->size == 0 && !zab_buf_reserve(sums, txn->request->change_count * ZAB_COUNTER_SIZE)) {
+        return ZAB_ENOMEM;
+    }
+    zab_change set = {.type = ZAB_SET_DATA,
+                      .path = change->path,
+                      .data = {sums->data + sums->size, ZAB_COUNTER_SIZE}};
+    zab_put_u64(sums, (uint64_t)count);
+    error = set_data(txn, &set, &result->stat);
+    if (error == ZAB_OK) {
+        result->data = set.data.data;
+        result->size = set.data.size;
+    }
+    return error;
+}
+
 static int check(const zab_transaction *txn, const zab_change *change)
 {
     int error = find_target(txn, change, ZAB_MAY_READ, &(zab_znode *){NULL});
@@ -350,9 +383,12 @@ static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *sta
     return error;
 }
 
-int zab_perform(zab_transaction *txn, const zab_change *change, zab_stat *stat)
+int zab_perform(zab_transaction *txn, const zab_change *change, zab_result *result)
 {
+    zab_stat *stat = &result->stat;
     switch (change->type) {
+    case ZAB_ADD:
+        return add(txn, change, result);
     case ZAB_CREATE:
         return create(txn, change, stat);
     case ZAB_DELETE:

@@ -320,12 +320,22 @@ static bool prepare_watch(zab_remote_session *session, zab_remote_request *reque
     return request->path == NULL || zab_remote_watches_pin(session, request, kind);
 }
 
+static bool is_supported(const zab_remote_session *session, const zab_remote_request *request)
+{
+    for (size_t i = 0; session->link.level < ZAB_WIRE_LEVEL_ADD && i <= request->part_count; i++) {
+        if (request->summary[i].type == ZAB_ADD) {
+            return false;
+        }
+    }
+    return session->link.native || !request->native;
+}
+
 static void send_request(zab_remote_session *session, zab_remote_request *request)
 {
     zab_op_type type = request->summary->type;
     zab_buf *out = &session->link.route.stream.out;
     unsigned watch = 0;
-    bool supported = session->link.native || !request->native;
+    bool supported = is_supported(session, request);
     if (!supported || !zab_buf_reserve(out, request->frame_size) ||
         !prepare_watch(session, request, &watch)) {
         zab_buf_rewind(out, out->size);

@@ -25,6 +25,7 @@ enum { ZAB_WIRE_NATIVE_MARK = 0x7a616231 }; /* "zab1", after a handshake */
 enum {
     /* From this level on, pings overtake requests, and a slow handshake shows progress. */
     ZAB_WIRE_LEVEL_HEARTBEATS = 2,
+    ZAB_WIRE_LEVEL_ADD = 2, /* from this level on, there is ZAB_ADD */
     ZAB_WIRE_LEVEL = ZAB_WIRE_LEVEL_HEARTBEATS
 };
 
@@ -88,7 +89,8 @@ static inline int32_t zab_wire_opcode_of(zab_op_type type)
                                       [ZAB_MULTI_READ] = ZAB_WIRE_MULTI_READ,
                                       [ZAB_SYNC] = ZAB_WIRE_SYNC,
                                       [ZAB_ADD_WATCH] = ZAB_WIRE_ADD_WATCH,
-                                      [ZAB_AUTH] = ZAB_WIRE_AUTH};
+                                      [ZAB_AUTH] = ZAB_WIRE_AUTH,
+                                      [ZAB_ADD] = ZAB_WIRE_GET_DATA};
     return (size_t)type < ZAB_COUNT_OF(opcodes) ? opcodes[type] : 0;
 }
 

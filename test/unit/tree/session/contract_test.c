@@ -431,6 +431,48 @@ TEST(a_new_connection_tells_what_was_missed)
     stop();
 }
 
+#define AMOUNT(bytes) .data = (bytes), .size = ZAB_COUNTER_SIZE
+
+TEST_EACH(an_add_is_atomic_and_gives_the_sum, first_kind(), KINDS)
+{
+    static const char two[] = "\0\0\0\0\0\0\0\2";
+    static const char minus_three[] = "\xff\xff\xff\xff\xff\xff\xff\xfd";
+    static const char most[] = "\x7f\xff\xff\xff\xff\xff\xff\xff";
+    start(_i);
+    assert_ok(CALL(ZAB_CREATE, .path = "/n"));
+    assert_error(CALL(ZAB_ADD, .path = "/n", TEXT("1")), ZAB_EINVAL);
+    if (CALL(ZAB_EXISTS, ZAB_LINEARIZABLE, .path = "/n") == ZAB_EUNSUPPORTED) {
+        assert_error(CALL(ZAB_ADD, .path = "/n", AMOUNT(two)), ZAB_EUNSUPPORTED);
+        stop();
+        return;
+    }
+    assert_ok(CALL(ZAB_EXISTS, .path = "/n", WATCH(&diary)));
+    assert_ok(CALL(ZAB_ADD, .path = "/n", AMOUNT(two)));
+    ck_assert(last->size == 8 && memcmp(last->data, two, 8) == 0 && last->stat.version == 1);
+    expect(&diary, "changed /n; ");
+    assert_error(CALL(ZAB_ADD, ZAB_IF_VERSION, .path = "/n", AMOUNT(two)), ZAB_EBADVERSION);
+    assert_error(CALL(ZAB_ADD, .path = "/missing", AMOUNT(two)), ZAB_ENONODE);
+
+    zab_op ops[] = {{ZAB_ADD, .path = "/n", AMOUNT(minus_three)},
+                    {ZAB_CREATE, .path = "/text", TEXT("text")},
+                    {ZAB_ADD, .path = "/n", AMOUNT(two)},
+                    {ZAB_GET_DATA, .path = "/text"},
+                    {ZAB_ADD, .path = "/n", AMOUNT(most)}};
+    assert_error(CALL(ZAB_MULTI, .ops = ops, .op_count = 5), ZAB_ETOOBIG);
+    assert_ok(CALL(ZAB_MULTI, .ops = ops, .op_count = 4));
+    ck_assert_mem_eq(last->results[0].data, "\xff\xff\xff\xff\xff\xff\xff\xff", 8);
+    ck_assert_mem_eq(last->results[2].data, "\0\0\0\0\0\0\0\1", 8);
+    ck_assert_mem_eq(last->results[3].data, "text", 4);
+    assert_error(CALL(ZAB_ADD, .path = "/text", AMOUNT(two)), ZAB_ECORRUPT);
+
+    for (uint32_t right = ZAB_MAY_READ; right <= ZAB_MAY_WRITE; right++) {
+        zab_acl acl = {right | ZAB_MAY_ADMIN, "world", "anyone"};
+        assert_ok(CALL(ZAB_SET_ACL, .path = "/n", .acl = &acl, .acl_count = 1));
+        assert_error(CALL(ZAB_ADD, .path = "/n", AMOUNT(two)), ZAB_ENOAUTH);
+    }
+    stop();
+}
+
 TEST(a_request_over_the_servers_limit_fails_alone)
 {
     static char large[2 << 20];
