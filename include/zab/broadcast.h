@@ -149,6 +149,10 @@ typedef struct zab_machine {
      * is more. It must be quick, and equal states must give equal results. With it, room for a
      * snapshot is kept on the disk, and given back when the state shrinks. */
     uint64_t (*footprint)(void *arg);
+    /* Optional. Shows the payloads of a few entries that `apply` is likely to get next, so that the
+     * machine can fetch what they need into the processor's cache. It must change no state. The
+     * payloads are lent for the call. */
+    void (*prefetch)(void *arg, const zab_bytes *payloads, size_t count);
 } zab_machine;
 
 /* Told of every change of role, leader or epoch. A follower whose link to the leader breaks,

@@ -224,14 +224,35 @@ static size_t serve_oldest(zab_handle *handle)
     return work;
 }
 
+/* Prefetches for the reads of one znode each that are next in the queue. */
+static void prefetch_reads(const zab_handle *handle)
+{
+    const zab_queue *queue = &handle->queue;
+    zab_bytes paths[ZAB_PREFETCH_MAX];
+    size_t count = 0;
+    for (size_t at = queue->head; at < queue->records.size && count < ZAB_PREFETCH_MAX;) {
+        const record *request = record_at(queue, at);
+        if (request->type < ZAB_EXISTS || request->type > ZAB_COUNT_BELOW) {
+            break;
+        }
+        paths[count++] = body_of(request);
+        at += span(request->body_size);
+    }
+    zab_store_prefetch(&handle->tree->store, paths, count);
+}
+
 size_t zab_queue_serve(zab_handle *handle, size_t limit)
 {
     zab_queue *queue = &handle->queue;
     size_t work = 0;
+    size_t served = 0;
     for (size_t left = handle->life.request_count; left > 0 && work < limit; left--) {
         const record *request = record_at(queue, queue->head);
         if (flight_of(queue, request) != NULL || !(request->local || zab_handle_can_read(handle))) {
             break;
+        }
+        if (served++ % ZAB_PREFETCH_MAX == 0 && zab_store_is_large(&handle->tree->store)) {
+            prefetch_reads(handle);
         }
         work += serve_oldest(handle);
         /* A host's callback may be slow, so the clock is read after each. The listener's callback

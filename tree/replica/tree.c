@@ -170,7 +170,21 @@ static int apply(void *arg, const zab_entry *entry)
     return error;
 }
 
-/* Only the driving thread changes the store, so these two need no lock. */
+/* Only the driving thread changes the store, so these three need no lock. */
+static void prefetch(void *arg, const zab_bytes *payloads, size_t count)
+{
+    const zab_store *store = &((const zab_tree *)arg)->store;
+    if (!zab_store_is_large(store)) {
+        return;
+    }
+    zab_bytes paths[ZAB_PREFETCH_MAX];
+    count = zab_min(count, ZAB_PREFETCH_MAX);
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = zab_peek_path(payloads[i]);
+    }
+    zab_store_prefetch(store, paths, count);
+}
+
 static uint64_t digest(void *arg)
 {
     return zab_store_digest(&((const zab_tree *)arg)->store);
@@ -311,6 +325,9 @@ static uint64_t tick(void *arg, uint64_t now_us)
     due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
     zab_buf_free_if_large(&tree->output);
+    if (zab_store_free_discarded(&tree->store, ZAB_DISCARD_SLICE_BYTES)) {
+        due_us = now_us;
+    }
     due_us = zab_min(due_us, zab_trim_run(tree, now_us));
     due_us = zab_min(due_us, zab_timer_next(&tree->by_due));
     if (tree->blocked.first != NULL) {
@@ -441,7 +458,8 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
                            .members = members,
                            .check = check,
                            .digest = digest,
-                           .footprint = footprint};
+                           .footprint = footprint,
+                           .prefetch = prefetch};
     own.machine = &machine;
     own.on_status = on_status;
     own.wake = wake;

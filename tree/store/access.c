@@ -29,10 +29,9 @@ typedef struct walk {
     const zab_znode *entered; /* the child that it is to go into */
 } walk;
 
-static bool visit_child(void *arg, zab_map_link *link)
+static bool visit_child(void *arg, const zab_znode *node)
 {
     walk *state = arg;
-    const zab_znode *node = zab_znode_of(link);
     if (node == state->left) {
         return true;
     }
@@ -55,8 +54,7 @@ zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_bytes identities)
     }
     for (const zab_znode *node = top; state.left != top;) {
         zab_bytes from = zab_text(state.left != NULL ? state.left->name : "");
-        bool finished = zab_map_each_from(&node->children->by_name, zab_znode_compare_name, &from,
-                                          visit_child, &state);
+        bool finished = zab_index_each(&node->children->by_name, from, visit_child, &state);
         state.left = finished ? node : NULL;
         node = finished ? node->parent : state.entered;
     }

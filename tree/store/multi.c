@@ -81,6 +81,16 @@ static bool has_branches(const zab_request *request)
     return i < request->change_count && request->changes[i].type == ZAB_THEN;
 }
 
+static void prefetch(const zab_transaction *txn, size_t first)
+{
+    zab_bytes paths[ZAB_PREFETCH_MAX];
+    size_t count = zab_min(txn->request->change_count - first, ZAB_PREFETCH_MAX);
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = txn->request->changes[first + i].path;
+    }
+    zab_store_prefetch(txn->store, paths, count);
+}
+
 /* Returns the verdict, and sets `*at` to the operation that failed. Only the net growth counts
  * against the limit, and the operation that is blamed is the one that last went over it. */
 static int run(zab_transaction *txn, zab_result *results, size_t *at)
@@ -91,6 +101,9 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
     bool runs = true;
     size_t fitting_count = 0;
     for (*at = 0; *at < request->change_count; ++*at) {
+        if (request->multi && *at % ZAB_PREFETCH_MAX == 0) {
+            prefetch(txn, *at);
+        }
         const zab_change *change = &request->changes[*at];
         zab_result *result = &results[*at];
         *result = (zab_result){.type = change->type, .zxid = txn->store->zxid};
@@ -151,7 +164,9 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
         zab_commit(store);
         return ZAB_OK;
     }
-    zab_roll_back(store);
+    if (!zab_roll_back(store)) {
+        return ZAB_ENOMEM;
+    }
     store->digest = digest;
     for (size_t i = 0; request->multi && i < count; i++) {
         results[i] = (zab_result){.type = request->changes[i].type,

@@ -9,7 +9,7 @@
 #define ZAB_QUOTA_PATH "/zookeeper/quota"
 #define ZAB_CONFIG_PATH "/zookeeper/config"
 
-enum { ZAB_BUILT_IN_COUNT = 4, ZAB_RECENT_SLOTS = 16384 };
+enum { ZAB_BUILT_IN_COUNT = 4 };
 
 /* The znodes that every tree has, parents first. They cannot be deleted. */
 extern const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT];
@@ -35,11 +35,13 @@ typedef struct zab_lifetime {
 zab_znode *zab_znode_add(zab_store *store, zab_znode *parent, zab_bytes name, zab_bytes value,
                          zab_shared_acl *acl, zab_lifetime lifetime);
 void zab_znode_free(zab_store *store, zab_znode *node);
+/* Likewise, for a znode that the store's timers no longer know. */
+void zab_znode_free_memory(zab_store *store, zab_znode *node);
 /* Gives a znode that is not ephemeral its zab_children, unless it has them. Returns false if memory
  * runs out. */
 bool zab_znode_make_parent(zab_store *store, zab_znode *node);
-/* Links a znode under its `parent`, which has its zab_children. */
-void zab_znode_link(zab_store *store, zab_znode *node);
+/* Links a znode under its `parent`, which has its zab_children. False if memory runs out. */
+bool zab_znode_link(zab_store *store, zab_znode *node);
 /* Unlinks a znode that has no children. It keeps its `parent`. */
 void zab_znode_unlink(zab_store *store, zab_znode *node);
 /* Replaces the value. If the value exceeds the znode's room, `memory` is a block of its size, which
@@ -69,22 +71,6 @@ zab_znode *zab_znode_skip(const zab_znode *node, const zab_znode *top);
 /* The empty path finds the root, as in ZooKeeper. */
 zab_znode *zab_store_find(const zab_store *store, zab_bytes path);
 
-static inline zab_bytes zab_znode_name(const zab_znode *node)
-{
-    return (zab_bytes){node->name, node->name_size};
-}
-
-static inline zab_znode *zab_znode_of(zab_map_link *sibling)
-{
-    return ZAB_MAP_ITEM(sibling, zab_znode, sibling);
-}
-
-static inline int zab_znode_compare_name(const void *name, const zab_map_link *sibling)
-{
-    const zab_znode *node = (const void *)((const char *)sibling - offsetof(zab_znode, sibling));
-    return zab_compare_bytes(*(const zab_bytes *)name, zab_znode_name(node));
-}
-
 /* Never NULL: a znode without that part reads as one that has never had a child. */
 static inline const zab_children *zab_znode_children(const zab_znode *node)
 {
@@ -109,6 +95,11 @@ uint64_t zab_digest_of_znode(const zab_znode *node);
 /* The part of that which changes when a child comes or goes. */
 uint64_t zab_digest_of_children(const zab_znode *node);
 uint64_t zab_digest_of_session(const zab_session_record *session);
+
+/* store.c */
+
+/* Empties the store, and leaves its znodes to zab_store_free_discarded. */
+void zab_store_discard(zab_store *store);
 
 /* access.c */
 
@@ -181,8 +172,8 @@ static inline bool zab_transaction_fits(const zab_transaction *txn, uint64_t foo
 /* `result` must stay until the commit. A create adds its path to the store's `paths`. */
 int zab_perform(zab_transaction *txn, const zab_change *change, zab_result *result);
 void zab_commit(zab_store *store);
-/* Leaves the digest for the caller to put back. */
-void zab_roll_back(zab_store *store);
+/* Leaves the digest for the caller to put back. False if memory runs out. */
+bool zab_roll_back(zab_store *store);
 int zab_store_close_session(zab_store *store, zab_session_record *session, bool expired);
 int zab_store_reap(zab_store *store, const zab_request *request);
 

@@ -57,6 +57,18 @@ void zab_put_query(zab_buf *out, const zab_op *op)
     zab_put_u32(out, range.limit);
 }
 
+/* Prefetches for the next reads of a multi-read. */
+static void prefetch(const zab_store *store, zab_reader reader)
+{
+    zab_bytes paths[ZAB_PREFETCH_MAX];
+    size_t count = 0;
+    for (; count < ZAB_PREFETCH_MAX && reader.left > 0; count++) {
+        (void)zab_get_u8(&reader);
+        paths[count] = zab_get_bytes(&reader);
+    }
+    zab_store_prefetch(store, paths, count);
+}
+
 /* The results lie at the start of the scratch buffer. They hold only if that did not grow. */
 static int try_reads(const zab_store *store, const zab_query *query, zab_buf *scratch,
                      zab_result *result)
@@ -71,6 +83,9 @@ static int try_reads(const zab_store *store, const zab_query *query, zab_buf *sc
         return ZAB_ENOMEM;
     }
     for (size_t i = 0; i < result->result_count; i++) {
+        if (i % ZAB_PREFETCH_MAX == 0) {
+            prefetch(store, reader);
+        }
         zab_result part = {.type = zab_get_u8(&reader), .zxid = store->zxid};
         each.path = zab_get_bytes(&reader);
         part.error = zab_read_znode(store, &each, zab_store_find(store, each.path), scratch, &part);

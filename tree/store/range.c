@@ -53,10 +53,9 @@ static void add(collector *page, const zab_znode *node)
     page->room += zab_quota_is_usage(page->store, node) ? ZAB_USAGE_TEXT_MAX : 0;
 }
 
-static bool take_child(void *arg, zab_map_link *link)
+static bool take_child(void *arg, const zab_znode *node)
 {
     collector *page = arg;
-    const zab_znode *node = zab_znode_of(link);
     if (!zab_bounds_hold(&page->bounds, zab_znode_name(node))) {
         return false;
     }
@@ -130,9 +129,8 @@ int zab_read_range(const zab_store *store, const zab_query *query, zab_buf *scra
         collect_subtree(&page, node);
     } else {
         bool from_is_later = zab_compare_bytes(page.bounds.from, page.bounds.prefix) > 0;
-        zab_map_each_from(&zab_znode_children(node)->by_name, zab_znode_compare_name,
-                          from_is_later ? &page.bounds.from : &page.bounds.prefix, take_child,
-                          &page);
+        zab_index_each(&zab_znode_children(node)->by_name,
+                       from_is_later ? page.bounds.from : page.bounds.prefix, take_child, &page);
     }
     return page.bytes + page.room <= ZAB_RESULTS_MAX ? lay_out(&page, scratch, result)
                                                      : ZAB_ETOOBIG;

@@ -39,10 +39,11 @@ void zab_store_note_config(zab_store *store, const zab_query *config)
     store->observer.changed(store->observer.arg, ZAB_EVENT_CHANGED, node, &stat, value);
 }
 
-static void list_name(void *arg, zab_map_link *link)
+static bool list_name(void *arg, const zab_znode *node)
 {
-    const char *name = zab_znode_of(link)->name;
+    const char *name = node->name;
     zab_put_raw(arg, &name, sizeof name);
+    return true;
 }
 
 static int list_children(const zab_children *children, zab_buf *scratch, zab_result *result)
@@ -55,7 +56,7 @@ static int list_children(const zab_children *children, zab_buf *scratch, zab_res
     }
     result->children = (const void *)(scratch->data + scratch->size);
     result->child_count = children->count;
-    zab_map_each(&children->by_name, list_name, scratch);
+    zab_index_each(&children->by_name, zab_text(""), list_name, scratch);
     return ZAB_OK;
 }
 

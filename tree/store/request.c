@@ -183,6 +183,22 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
     return ZAB_OK;
 }
 
+zab_bytes zab_peek_path(zab_bytes request)
+{
+    zab_reader reader = zab_reader_of(request);
+    if (zab_get_u8(&reader) != ZAB_RULES_VERSION || zab_get_u8(&reader) != ZAB_REQUEST_WRITE) {
+        return (zab_bytes){NULL, 0};
+    }
+    (void)zab_get_raw(&reader, 2 * sizeof(uint64_t)); /* the session and its fence */
+    (void)zab_get_bytes(&reader);                     /* the identities */
+    (void)zab_get_u8(&reader);                        /* whether it enforces quotas */
+    if (zab_get_u8(&reader) == ZAB_MULTI) {
+        return (zab_bytes){NULL, 0};
+    }
+    (void)zab_get_raw(&reader, sizeof(uint16_t)); /* the flags */
+    return zab_get_bytes(&reader);
+}
+
 int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request)
 {
     zab_reader reader = zab_reader_of((zab_bytes){entry->data, entry->size});

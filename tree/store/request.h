@@ -72,6 +72,9 @@ void zab_put_op(zab_buf *out, const zab_op *op, const zab_schemes *schemes);
  * Errors: ZAB_EUNSUPPORTED, ZAB_ECORRUPT, ZAB_ENOMEM. */
 int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request);
 
+/* The path of a lone write, or else no bytes. It checks little, so it is fit only for a hint. */
+zab_bytes zab_peek_path(zab_bytes request);
+
 void zab_put_terms(zab_buf *out, const zab_terms *terms);
 /* False if they are cut short or out of range. */
 bool zab_get_terms(zab_reader *reader, zab_terms *terms);

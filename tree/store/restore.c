@@ -3,7 +3,7 @@
 
 static int load_head(zab_store *store, zab_reader *reader)
 {
-    zab_store_free(store);
+    zab_store_discard(store);
     uint8_t version = zab_get_u8(reader);
     if (version != ZAB_TREE_SNAPSHOT_VERSION) {
         return version > ZAB_TREE_SNAPSHOT_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
@@ -153,6 +153,9 @@ int zab_store_restore(zab_store *store, const zab_piece *piece)
 {
     zab_reader reader = zab_reader_of((zab_bytes){piece->data, piece->size});
     int error = piece->first ? load_head(store, &reader) : ZAB_OK;
+    /* The old tree shrinks faster than the new one grows, so the two take no more than the larger.
+     */
+    (void)zab_store_free_discarded(store, zab_max(ZAB_DISCARD_SLICE_BYTES, 4 * piece->size));
     while (error == ZAB_OK && reader.left > 0) {
         if (store->loader.sessions > 0) {
             store->loader.sessions--;

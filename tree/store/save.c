@@ -83,7 +83,7 @@ static bool save_znode(zab_store *store, zab_znode *node, const zab_znode *previ
     zab_put_nullable(out, value.data, value.size);
     zab_put_nullable(out, same_acl ? NULL : node->acl->bytes, node->acl->size);
     put_numbers(out, node);
-    node->mark = store->saver.mark;
+    node->mark = store->saver.mark & ZAB_MARK_MASK;
     store->saver.unsaved--;
     /* Full pieces may pile up to the size of the tree, and must not take twice that. */
     if (is_full(store, store->saver.pieces.last)) {
@@ -143,14 +143,24 @@ void zab_store_stop_saving(zab_store *store)
     zab_buf_free(&store->saver.lent);
 }
 
+/* Takes a mark that no znode has. A snapshot that was given up leaves older marks behind, so after
+ * many such in a row they run out, and only then is every znode visited here. */
+static void take_new_mark(zab_store *store)
+{
+    uint8_t mark = (store->saver.mark + 1U) & ZAB_MARK_MASK;
+    if (mark == store->saver.oldest_mark) {
+        for (zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
+            node->mark = store->saver.mark & ZAB_MARK_MASK;
+        }
+        store->saver.oldest_mark = store->saver.mark;
+    }
+    store->saver.mark = mark;
+}
+
 static bool begin(zab_store *store)
 {
     zab_store_stop_saving(store);
-    /* One bit tells saved from unsaved only if every snapshot marks every znode. */
-    for (zab_znode *node = store->saver.next; node != NULL; node = zab_znode_next(node)) {
-        node->mark = store->saver.mark;
-    }
-    store->saver.mark = !store->saver.mark;
+    take_new_mark(store);
     store->saver.unsaved = store->znode_count;
     store->saver.next = store->root;
     zab_buf *out = output(store);
@@ -179,6 +189,7 @@ int zab_store_save(zab_store *store, zab_piece *piece)
     }
     if (store->saver.unsaved == 0) {
         store->saver.next = NULL;
+        store->saver.oldest_mark = store->saver.mark;
     }
     lend_piece(store);
     piece->data = store->saver.lent.data;

@@ -61,32 +61,50 @@ int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer obse
     return error;
 }
 
-void zab_store_free(zab_store *store)
+bool zab_store_free_discarded(zab_store *store, size_t bytes)
+{
+    for (size_t freed = 0; store->discarded != NULL && freed < bytes;) {
+        zab_znode *node = store->discarded;
+        if (zab_znode_children(node)->by_name.root != NULL) {
+            store->discarded = zab_index_take_last(&node->children->by_name, store->env);
+        } else {
+            store->discarded = node->parent;
+            freed += (size_t)ZAB_ZNODE_BYTES + node->name_size + node->size;
+            zab_znode_free_memory(store, node);
+        }
+    }
+    return store->discarded != NULL;
+}
+
+void zab_store_discard(zab_store *store)
 {
     zab_store_stop_saving(store);
-    for (zab_znode *node = store->root; node != NULL;) {
-        bool is_leaf = zab_znode_children(node)->by_name.root == NULL;
-        zab_znode *next =
-            is_leaf ? node->parent : zab_znode_of(zab_map_shift(&node->children->by_name));
-        if (is_leaf) {
-            zab_znode_free(store, node);
-        }
-        node = next;
+    /* The freeing climbs by parents, so from this root it goes on with any earlier tree. */
+    if (store->root != NULL) {
+        store->root->parent = store->discarded;
+        store->discarded = store->root;
     }
     while (store->sessions.root != NULL) {
         zab_store_remove_session(store, ZAB_MAP_ITEM(store->sessions.root, zab_session_record, id));
     }
-    zab_free(store->env, store->recent);
-    zab_buf_free(&store->acls.resolved);
     zab_buf_free(&store->undo);
     zab_buf_free(&store->results);
     zab_buf_free(&store->paths);
     zab_buf_free(&store->old_values);
     zab_buf_free(&store->names);
     zab_buf_free(&store->sums);
-    uint64_t now_ms = store->now_ms;
-    *store = empty_store(store->env, store->observer, store->piece_bytes);
-    store->now_ms = now_ms;
+    zab_store empty = empty_store(store->env, store->observer, store->piece_bytes);
+    empty.now_ms = store->now_ms;
+    empty.discarded = store->discarded;
+    empty.acls = store->acls; /* the discarded znodes still have their shares */
+    *store = empty;
+}
+
+void zab_store_free(zab_store *store)
+{
+    zab_store_discard(store);
+    (void)zab_store_free_discarded(store, SIZE_MAX);
+    zab_buf_free(&store->acls.resolved);
 }
 
 void zab_store_drop_scratch(zab_store *store)

@@ -5,6 +5,7 @@
 
 #include "tree/session/path.h"
 #include "tree/store/acl.h"
+#include "tree/store/index.h"
 #include "tree/store/request.h"
 #include "zab/base/list.h"
 
@@ -18,11 +19,9 @@ typedef struct zab_session_record {
     zab_numbered timer;
 } zab_session_record;
 
-typedef struct zab_znode zab_znode;
-
 /* The part of a znode that only a parent needs. */
 typedef struct zab_children {
-    zab_map by_name;
+    zab_index by_name;
     zab_zxid pzxid;   /* 0 until a child has changed */
     uint64_t created; /* children ever */
     uint32_t count;
@@ -62,6 +61,8 @@ typedef enum zab_znode_kind {
     ZAB_KIND_LINGERING /* an ephemeral in its lock delay */
 } zab_znode_kind;
 
+#define ZAB_MARK_MASK 15U
+
 struct zab_znode {
     zab_znode *parent;
     zab_shared_acl *acl;
@@ -76,16 +77,29 @@ struct zab_znode {
     int64_t mtime_ms;
     int32_t version;
     int32_t aversion;
-    zab_map_link sibling; /* beside the name, so that a search reads one cache line of each */
     uint32_t size;
     uint16_t name_size;
     uint8_t room;
     uint8_t kind : 3;
-    bool null : 1; /* the value is NULL, not just empty */
-    bool mark : 1; /* equal to the saver's unless a snapshot still needs this znode */
+    bool null : 1;    /* the value is NULL, not just empty */
+    uint8_t mark : 4; /* equal to the saver's unless a snapshot still needs this znode */
     /* The name and a NUL, then `room` bytes: the value if it fits, else a pointer to it. */
     char name[];
 };
+
+static inline zab_bytes zab_znode_name(const zab_znode *node)
+{
+    return (zab_bytes){node->name, node->name_size};
+}
+
+/* Begins to fetch a znode, with as much as a usual name and value take. */
+static inline void zab_znode_prefetch(const zab_znode *node)
+{
+    __builtin_prefetch(node);
+    __builtin_prefetch((const char *)node + 64);
+    __builtin_prefetch((const char *)node + 128);
+    __builtin_prefetch((const char *)node + 184);
+}
 
 /* Told of each request's effects, once they are final. Its functions must not change the store. */
 typedef struct zab_store_observer {
@@ -108,8 +122,8 @@ typedef struct zab_store {
     size_t piece_bytes; /* at which a snapshot's piece is full */
     zab_zxid zxid;      /* of the last request */
     zab_znode *root;
-    zab_znode **recent; /* those last looked up, by a hash of parent and name */
-    zab_znode *quotas;  /* /zookeeper/quota */
+    zab_znode *discarded; /* where the freeing of trees that were replaced goes on */
+    zab_znode *quotas;    /* /zookeeper/quota */
     uint64_t znode_count;
     uint64_t ephemeral_count;
     uint64_t path_bytes;
@@ -132,9 +146,10 @@ typedef struct zab_store {
     zab_buf sums; /* the values that adds have left */
 
     struct {
-        bool mark;
-        uint64_t unsaved; /* znodes that the snapshot still needs */
-        zab_znode *next;  /* where the walk goes on; it has saved all before */
+        uint8_t mark;
+        uint8_t oldest_mark; /* that any znode may still have */
+        uint64_t unsaved;    /* znodes that the snapshot still needs */
+        zab_znode *next;     /* where the walk goes on; it has saved all before */
         zab_list pieces;
         zab_buf lent;
     } saver;
@@ -149,6 +164,10 @@ typedef struct zab_store {
 int zab_store_init(zab_store *store, const zab_env *env, zab_store_observer observer);
 /* Leaves the store with no znode at all, fit to be restored into. */
 void zab_store_free(zab_store *store);
+
+/* A restore leaves the tree that it replaces to be freed in slices. This frees one, of about
+ * `bytes`, and returns whether more is left. */
+bool zab_store_free_discarded(zab_store *store, size_t bytes);
 
 /* Frees the scratch that a large request has left, and with it that request's result. */
 void zab_store_drop_scratch(zab_store *store);
@@ -181,9 +200,22 @@ void zab_put_query(zab_buf *out, const zab_op *op);
 zab_bytes zab_get_path_and_bounds(zab_reader *reader, zab_bounds *bounds);
 bool zab_bounds_hold(const zab_bounds *bounds, zab_bytes name);
 
-/* Evaluates the read that `result->type` names. The result is lent from the store and `scratch`. */
+/* Evaluates the read that `result->type` names. The result is lent from the store and `scratch`.
+ * No read writes to the store, so several threads may read at once. */
 void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scratch,
                     zab_result *result);
+
+enum { ZAB_PREFETCH_MAX = 16 };
+
+/* Whether the tree is too large to stay in the processor's cache, so that prefetching pays. */
+static inline bool zab_store_is_large(const zab_store *store)
+{
+    return store->znode_count > 16384;
+}
+
+/* Makes the searches for up to ZAB_PREFETCH_MAX paths, which are about to come, quicker. The paths
+ * may be any bytes. */
+void zab_store_prefetch(const zab_store *store, const zab_bytes *paths, size_t count);
 
 /* Whether the caller may read each znode that exists on the way to `path`, from the one whose own
  * path is the first `top_size` bytes. */
@@ -201,6 +233,8 @@ uint64_t zab_store_bytes(const zab_store *store);
 /* About what the store takes in memory, and no less than its snapshot. It decides which writes are
  * refused, so its formula is part of the rules of a version (docs/formats.md). */
 uint64_t zab_store_footprint(const zab_store *store);
+
+enum { ZAB_DISCARD_SLICE_BYTES = 2 << 20 };
 
 /* As in zab_machine. Errors: ZAB_ENOMEM, and from a restore ZAB_ECORRUPT and ZAB_EUNSUPPORTED. */
 int zab_store_save(zab_store *store, zab_piece *piece);

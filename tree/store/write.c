@@ -54,7 +54,20 @@ void zab_commit(zab_store *store)
     store->undo.size = store->old_values.size = 0;
 }
 
-void zab_roll_back(zab_store *store)
+/* Frees what the first `count` notes hold, when they can be neither committed nor rolled back. */
+static void abandon(zab_store *store, size_t count)
+{
+    const note *notes = (const void *)store->undo.data;
+    for (size_t i = 0; i < count; i++) {
+        zab_free(store->env, notes[i].old_memory);
+        if (notes[i].type == ZAB_EVENT_DELETED) {
+            zab_znode_free(store, notes[i].node);
+        }
+    }
+    store->undo.size = 0;
+}
+
+bool zab_roll_back(zab_store *store)
 {
     const note *notes = (const void *)store->undo.data;
     for (size_t i = store->undo.size / sizeof *notes; i-- > 0;) {
@@ -74,15 +87,17 @@ void zab_roll_back(zab_store *store)
             continue;
         }
         node->parent->children->pzxid = notes[i].old_zxid;
-        if (notes[i].type == ZAB_EVENT_DELETED) {
-            zab_znode_link(store, node);
-        } else {
+        if (notes[i].type == ZAB_EVENT_CREATED) {
             node->parent->children->created--;
             zab_znode_unlink(store, node);
             zab_znode_free(store, node);
+        } else if (!zab_znode_link(store, node)) {
+            abandon(store, i + 1);
+            return false;
         }
     }
     store->undo.size = 0;
+    return true;
 }
 
 /* -1 is skipped, since it means "any version". */

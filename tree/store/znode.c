@@ -2,26 +2,9 @@
 #include "tree/store/parts.h"
 
 #include "zab/base/hash.h"
-#include "zab/base/prng.h"
 
 const char *const zab_built_in_paths[ZAB_BUILT_IN_COUNT] = {"/", "/zookeeper", ZAB_QUOTA_PATH,
                                                             ZAB_CONFIG_PATH};
-
-/* Where the child of that name is remembered, if it is. */
-static zab_znode **recent_slot(const zab_store *store, const zab_znode *parent, zab_bytes name)
-{
-    zab_reader reader = zab_reader_of(name);
-    zab_prng hash = {(uintptr_t)parent};
-    while (reader.left > sizeof(uint64_t)) {
-        hash.state = zab_prng_next(&hash) ^ zab_get_u64(&reader);
-    }
-    uint64_t rest = 0;
-    for (size_t i = 0; i < reader.left; i++) {
-        rest = rest << 8 | reader.at[i];
-    }
-    hash.state = hash.state * 0x9e3779b97f4a7c15 + rest;
-    return &store->recent[zab_prng_next(&hash) % ZAB_RECENT_SLOTS];
-}
 
 /* The value's own block, or NULL if it lies in the znode. */
 static void *outside_value(const zab_znode *node)
@@ -135,9 +118,6 @@ zab_znode *zab_znode_add(zab_store *store, zab_znode *parent, zab_bytes name, za
         zab_acl_release(&store->acls, acl);
         return NULL;
     }
-    if (store->recent == NULL) { /* this is the root */
-        store->recent = zab_zalloc(store->env, ZAB_RECENT_SLOTS * sizeof(void *));
-    }
     size_t room = value.size <= UINT8_MAX ? zab_max(value.size, sizeof(void *)) : sizeof(void *);
     zab_znode *node = zab_alloc(store->env, sizeof *node + name.size + 1 + room);
     void *memory = value.size > room ? zab_alloc(store->env, value.size) : NULL;
@@ -145,8 +125,7 @@ zab_znode *zab_znode_add(zab_store *store, zab_znode *parent, zab_bytes name, za
     size_t part_size =
         lifetime.kind == ZAB_KIND_EPHEMERAL ? sizeof(zab_ephemeral) : sizeof(zab_lapsing);
     void *part = has_part ? zab_alloc(store->env, part_size) : NULL;
-    if (node == NULL || store->recent == NULL || (value.size > room && memory == NULL) ||
-        (has_part && part == NULL)) {
+    if (node == NULL || (value.size > room && memory == NULL) || (has_part && part == NULL)) {
         zab_free(store->env, node);
         zab_free(store->env, memory);
         zab_free(store->env, part);
@@ -156,13 +135,16 @@ zab_znode *zab_znode_add(zab_store *store, zab_znode *parent, zab_bytes name, za
     *node = (zab_znode){.acl = acl,
                         .name_size = (uint16_t)name.size,
                         .room = (uint8_t)room,
-                        .mark = store->saver.mark};
+                        .mark = store->saver.mark & ZAB_MARK_MASK};
     set_lifetime(store, node, lifetime, part);
     memcpy(node->name, name.data, name.size);
     node->name[name.size] = '\0';
     (void)zab_znode_set_value(node, value, memory);
     node->parent = parent; /* only now, or the value would be counted above it twice */
-    zab_znode_link(store, node);
+    if (!zab_znode_link(store, node)) {
+        zab_znode_free_memory(store, node);
+        return NULL;
+    }
     return node;
 }
 
@@ -208,6 +190,11 @@ void zab_znode_free(zab_store *store, zab_znode *node)
     if (node->kind >= ZAB_KIND_CONTAINER) {
         set_due(store, node->lapsing, ZAB_NEVER);
     }
+    zab_znode_free_memory(store, node);
+}
+
+void zab_znode_free_memory(zab_store *store, zab_znode *node)
+{
     zab_acl_release(&store->acls, node->acl);
     zab_free(store->env, outside_value(node));
     zab_free(store->env, node->children); /* or whichever part it has */
@@ -231,10 +218,12 @@ bool zab_znode_make_parent(zab_store *store, zab_znode *node)
     return node->children != NULL;
 }
 
-void zab_znode_link(zab_store *store, zab_znode *node)
+bool zab_znode_link(zab_store *store, zab_znode *node)
 {
-    zab_bytes name = zab_znode_name(node);
     zab_znode *parent = node->parent;
+    if (parent != NULL && !zab_index_insert(&parent->children->by_name, store->env, node)) {
+        return false;
+    }
     store->znode_count++;
     store->overhead_bytes += overhead_of(node);
     store->path_bytes += count_above(node, 1, node->size);
@@ -242,18 +231,17 @@ void zab_znode_link(zab_store *store, zab_znode *node)
     if (parent == NULL) {
         store->root = node;
     } else {
-        zab_map_insert(&parent->children->by_name, zab_znode_compare_name, &name, &node->sibling);
         parent->children->count++;
     }
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         store->ephemeral_count++;
         zab_list_append(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
     }
+    return true;
 }
 
 void zab_znode_unlink(zab_store *store, zab_znode *node)
 {
-    zab_bytes name = zab_znode_name(node);
     if (store->saver.next == node) {
         store->saver.next = zab_znode_next(node);
     }
@@ -261,8 +249,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     store->overhead_bytes -= overhead_of(node);
     store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
     count_restricted(node, -1);
-    *recent_slot(store, node->parent, name) = NULL;
-    zab_map_remove(&node->parent->children->by_name, zab_znode_compare_name, &name);
+    zab_index_remove(&node->parent->children->by_name, store->env, node);
     node->parent->children->count--;
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         store->ephemeral_count--;
@@ -309,37 +296,22 @@ bool zab_znode_set_stat(zab_store *store, zab_znode *node, const zab_stat *stat,
 
 zab_znode *zab_znode_child(const zab_znode *parent, zab_bytes name)
 {
-    const zab_map *children = &zab_znode_children(parent)->by_name;
-    return zab_znode_of(zab_map_find(children, zab_znode_compare_name, &name));
-}
-
-/* Most requests go to a few znodes, or at least through a few, and searching is most of a read. */
-static zab_znode *recent_child(const zab_store *store, const zab_znode *parent, zab_bytes name)
-{
-    zab_znode **slot = recent_slot(store, parent, name);
-    zab_znode *node = *slot;
-    if (node == NULL || node->parent != parent ||
-        zab_compare_bytes(zab_znode_name(node), name) != 0) {
-        node = zab_znode_child(parent, name);
-        *slot = node != NULL ? node : *slot;
-    }
-    return node;
+    return zab_index_find(&zab_znode_children(parent)->by_name, name);
 }
 
 zab_znode *zab_znode_skip(const zab_znode *node, const zab_znode *top)
 {
-    zab_map_link *next = NULL;
+    zab_znode *next = NULL;
     for (; next == NULL && node != top && node->parent != NULL; node = node->parent) {
-        zab_bytes name = zab_znode_name(node);
-        next = zab_map_after(&node->parent->children->by_name, zab_znode_compare_name, &name);
+        next = zab_index_after(&node->parent->children->by_name, zab_znode_name(node));
     }
-    return zab_znode_of(next);
+    return next;
 }
 
 zab_znode *zab_znode_next(const zab_znode *node)
 {
-    zab_map_link *first = zab_map_first(&zab_znode_children(node)->by_name);
-    return first != NULL ? zab_znode_of(first) : zab_znode_skip(node, NULL);
+    zab_znode *first = zab_index_first(&zab_znode_children(node)->by_name);
+    return first != NULL ? first : zab_znode_skip(node, NULL);
 }
 
 zab_znode *zab_store_find(const zab_store *store, zab_bytes path)
@@ -349,7 +321,7 @@ zab_znode *zab_store_find(const zab_store *store, zab_bytes path)
     }
     zab_znode *node = store->root;
     for (zab_bytes rest = path; node != NULL && rest.size > 0 && path.size > 1;) {
-        node = recent_child(store, node, zab_path_shift(&rest));
+        node = zab_znode_child(node, zab_path_shift(&rest));
     }
     return node;
 }

@@ -22,11 +22,28 @@ void zab_applier_end_batch(zab_applier *applier, int error)
     zab_outbox_finish(applier->outbox, ended.own, ended.done, error);
 }
 
+/* Shows the machine each group of a batch's entries before the first of them is applied. */
+static void prefetch(const zab_machine *machine, const zab_applying *applying)
+{
+    enum { GROUP = 16 };
+    if (machine->prefetch == NULL || applying->done % GROUP != 0) {
+        return;
+    }
+    zab_bytes payloads[GROUP];
+    zab_reader reader = applying->batch.payloads;
+    size_t count = zab_min(applying->batch.count - applying->done, GROUP);
+    for (size_t i = 0; i < count; i++) {
+        payloads[i] = zab_get_bytes(&reader);
+    }
+    machine->prefetch(machine->arg, payloads, count);
+}
+
 static void apply_entry(zab_applier *applier)
 {
     zab_context *context = applier->context;
     zab_applying *applying = &applier->applying;
     zab_batch *batch = &applying->batch;
+    prefetch(context->machine, applying);
     zab_waiter waiter = zab_outbox_waiter(applying->own, applying->done);
     zab_entry entry = zab_batch_take_entry(batch, applying->zxid, applying->done);
     entry.arg = waiter.arg;

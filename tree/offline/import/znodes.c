@@ -168,7 +168,7 @@ void zab_zk_set_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl)
 void zab_zk_remove(zab_store *store, zab_znode *node)
 {
     for (const zab_znode *above = node->parent; node != above;) {
-        zab_znode *next = zab_znode_of(zab_znode_children(node)->by_name.root);
+        zab_znode *next = zab_index_first(&zab_znode_children(node)->by_name);
         if (next == NULL) {
             next = node->parent;
             zab_znode_unlink(store, node);
