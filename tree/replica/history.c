@@ -74,7 +74,7 @@ static void release_acls(zab_history_window *window, zab_store *store, const zab
 {
     for (size_t i = 0; i < past->acl_count; i++) {
         zab_shared_acl *acl = zab_past_acls(past)[i].acl;
-        window->bytes -= acl->size;
+        window->bytes -= --acl->past_users == 0 ? acl->size : 0;
         zab_acl_release(&store->acls, acl);
     }
 }
@@ -122,9 +122,9 @@ void zab_window_add(zab_history_window *window, zab_store *store, zab_event_type
         list_acls(node, path_size, acls);
         last->has_acls = true;
     }
-    /* The window may be all that keeps a long ACL alive, so each counts towards its size. */
+    /* The window may be all that keeps a long ACL alive, so each counts once towards its size. */
     for (size_t i = 0; i < acl_count; i++) {
-        window->bytes += acls[i].acl->size;
+        window->bytes += acls[i].acl->past_users++ == 0 ? acls[i].acl->size : 0;
         acls[i].acl->users++;
     }
 }

@@ -149,7 +149,8 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_wat
                        zab_buf_bytes(&handle->identities),
                        flags,
                        zab_buf_bytes(&handle->tree->config),
-                       handle->tree->config_version};
+                       handle->tree->config_version,
+                       NULL};
     zab_store_read(&handle->tree->store, &query, scratch, result);
     if (watch != NULL &&
         (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {

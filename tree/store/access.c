@@ -9,8 +9,10 @@ bool zab_store_may_read_down(const zab_store *store, zab_bytes path, size_t top_
 {
     zab_bytes rest = {path.data, path.size > 1 ? path.size : 0};
     size_t size = 1;
+    zab_caller caller;
+    zab_caller_init(&caller, identities);
     for (const zab_znode *node = store->root; node != NULL;) {
-        if (size >= top_size && !zab_acl_allows(node->acl, identities, ZAB_MAY_READ)) {
+        if (size >= top_size && !zab_caller_may(&caller, node->acl, ZAB_MAY_READ)) {
             return false;
         }
         if (rest.size == 0 || !zab_znode_has_restricted_below(node)) {
@@ -23,7 +25,9 @@ bool zab_store_may_read_down(const zab_store *store, zab_bytes path, size_t top_
 }
 
 typedef struct walk {
-    zab_bytes identities;
+    zab_caller *caller;
+    const zab_shared_acl *last_acl; /* siblings tend to share one, so its verdict is kept */
+    bool is_last_readable;
     zab_hidden hidden;
     const zab_znode *left;    /* the child that it has come back from */
     const zab_znode *entered; /* the child that it is to go into */
@@ -35,9 +39,11 @@ static bool visit_child(void *arg, const zab_znode *node)
     if (node == state->left) {
         return true;
     }
-    bool is_readable = node->acl == node->parent->acl ||
-                       zab_acl_allows(node->acl, state->identities, ZAB_MAY_READ);
-    if (!is_readable) {
+    if (node->acl != state->last_acl) {
+        state->last_acl = node->acl;
+        state->is_last_readable = zab_caller_may(state->caller, node->acl, ZAB_MAY_READ);
+    }
+    if (!state->is_last_readable) {
         state->hidden.any = true;
         state->hidden.names += zab_znode_children(node)->descendants;
         return true;
@@ -46,9 +52,9 @@ static bool visit_child(void *arg, const zab_znode *node)
     return !zab_znode_has_restricted_below(node);
 }
 
-zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_bytes identities)
+zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_caller *caller)
 {
-    walk state = {.identities = identities};
+    walk state = {.caller = caller};
     if (!zab_znode_has_restricted_below(top)) {
         return state.hidden;
     }

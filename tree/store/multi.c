@@ -13,7 +13,7 @@ static size_t withheld_size(const zab_transaction *txn, const zab_change *change
     const zab_znode *node = zab_store_find(txn->store, change->path);
     char text[ZAB_USAGE_TEXT_MAX];
     bool is_withheld = zab_quota_is_usage(txn->store, node) &&
-                       zab_acl_allows(node->acl, txn->request->identities, ZAB_MAY_READ);
+                       zab_caller_may(txn->caller, node->acl, ZAB_MAY_READ);
     return is_withheld ? zab_quota_usage(txn->store, node, text).size : 0;
 }
 
@@ -27,8 +27,10 @@ static uint64_t results_bytes_max(const zab_request *request)
 static int read_and_copy(zab_transaction *txn, const zab_change *change, zab_result *result)
 {
     zab_store *store = txn->store;
-    zab_query query = {
-        .path = change->path, .identities = txn->request->identities, .flags = ZAB_QUERY_BATCHED};
+    zab_query query = {.path = change->path,
+                       .identities = txn->request->identities,
+                       .flags = ZAB_QUERY_BATCHED,
+                       .caller = txn->caller};
     zab_store_read(store, &query, &store->names, result);
     zab_put_raw(&store->paths, result->data, result->size);
     for (size_t i = 0; i < result->child_count; i++) {
@@ -140,7 +142,9 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
 int zab_store_write(zab_store *store, zab_session_record *session, const zab_request *request,
                     zab_result *result)
 {
+    zab_caller caller;
     zab_transaction txn = {.store = store,
+                           .caller = zab_caller_init(&caller, request->identities),
                            .session = session,
                            .request = request,
                            .footprint_bytes = zab_store_footprint(store)};

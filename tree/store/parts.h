@@ -110,14 +110,15 @@ typedef struct zab_hidden {
 
 /* Says what is hidden below `top`, which the caller may read. This may visit every znode below
  * it. */
-zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_bytes identities);
+zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_caller *caller);
 
 /* read.c */
 
 /* Among a query's flags: it is one of many in a request, so it must not walk a subtree. */
 enum { ZAB_QUERY_BATCHED = 1 << 30 };
 
-/* Evaluates a read of `node`, which may be NULL, adding to `scratch`. */
+/* Evaluates a read of `node`, which may be NULL, adding to `scratch`. The query has its `caller`.
+ */
 int zab_read_znode(const zab_store *store, const zab_query *query, const zab_znode *node,
                    zab_buf *scratch, zab_result *result);
 
@@ -158,6 +159,7 @@ typedef struct zab_transaction {
     zab_store *store;
     zab_session_record *session;
     const zab_request *request;
+    zab_caller *caller;
     size_t acl_bytes;         /* so far; "auth" must not make a small multi enormous */
     size_t withheld_bytes;    /* of quotas' usage that version 1 would have shown */
     uint64_t footprint_bytes; /* before it */

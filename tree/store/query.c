@@ -128,7 +128,12 @@ void zab_store_read(const zab_store *store, const zab_query *query, zab_buf *scr
                     zab_result *result)
 {
     zab_buf_rewind(scratch, 0);
-    int error = evaluate(store, query, scratch, result);
+    zab_caller caller;
+    zab_query own = *query;
+    if (own.caller == NULL) {
+        own.caller = zab_caller_init(&caller, query->identities);
+    }
+    int error = evaluate(store, &own, scratch, result);
     if (error != ZAB_OK) {
         *result = (zab_result){.type = result->type, .error = error};
     }

@@ -51,17 +51,16 @@ static const zab_znode *subject_of(const zab_store *store, const zab_znode *node
 bool zab_quota_may_read_usage(const zab_store *store, const zab_query *query, const zab_znode *node)
 {
     const zab_znode *top = subject_of(store, node);
-    if (top == NULL ||
-        zab_identities_have(query->identities, (zab_identity){.scheme = ZAB_SCHEME_SUPER})) {
+    if (top == NULL || zab_caller_is_super(query->caller)) {
         return true;
     }
-    if (!zab_acl_allows(top->acl, query->identities, ZAB_MAY_READ)) {
+    if (!zab_caller_may(query->caller, top->acl, ZAB_MAY_READ)) {
         return false;
     }
     if ((query->flags & ZAB_QUERY_BATCHED) != 0) {
         return !zab_znode_has_restricted_below(top);
     }
-    return !zab_znode_hidden_below(top, query->identities).any;
+    return !zab_znode_hidden_below(top, query->caller).any;
 }
 
 zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,

@@ -41,7 +41,7 @@ static size_t weigh(const collector *page, const zab_znode *node)
     if (!page->has_values) {
         return node->name_size + sizeof(char *);
     }
-    bool is_readable = zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
+    bool is_readable = zab_caller_may(page->query->caller, node->acl, ZAB_MAY_READ);
     return node->name_size + ENTRY_BYTES + (is_readable ? node->size : 0);
 }
 
@@ -75,7 +75,7 @@ static void collect_subtree(collector *page, const zab_znode *top)
         add(page, node);
         page->room += zab_path_size(node) + 1;
         bool opens = zab_znode_children(node)->count > 0 &&
-                     zab_acl_allows(node->acl, page->query->identities, ZAB_MAY_READ);
+                     zab_caller_may(page->query->caller, node->acl, ZAB_MAY_READ);
         node = opens ? zab_znode_next(node) : zab_znode_skip(node, top);
     }
 }

@@ -67,7 +67,7 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
         return ZAB_ENONODE;
     }
     uint32_t needed = result->type == ZAB_GET_ACL ? ZAB_MAY_READ | ZAB_MAY_ADMIN : ZAB_MAY_READ;
-    if (!zab_acl_allows(node->acl, query->identities, needed)) {
+    if (!zab_caller_may(query->caller, node->acl, needed)) {
         return ZAB_ENOAUTH;
     }
     zab_bytes value;
@@ -86,12 +86,12 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
         return list_children(children, scratch, result);
     case ZAB_GET_ACL:
         result->acl = zab_acl_show(
-            node->acl, zab_acl_allows(node->acl, query->identities, ZAB_MAY_ADMIN), scratch);
+            node->acl, zab_caller_may(query->caller, node->acl, ZAB_MAY_ADMIN), scratch);
         result->acl_count = node->acl->count;
         return result->acl != NULL ? ZAB_OK : ZAB_ENOMEM;
     case ZAB_COUNT_BELOW:
         result->descendant_count =
-            children->descendants - zab_znode_hidden_below(node, query->identities).names;
+            children->descendants - zab_znode_hidden_below(node, query->caller).names;
         return ZAB_OK;
     default:
         return ZAB_OK;

@@ -28,7 +28,7 @@ static zab_store empty_store(const zab_env *env, zab_store_observer observer, si
     return (zab_store){.env = env,
                        .piece_bytes = piece_bytes,
                        .observer = observer,
-                       .acls.resolved.env = env,
+                       .acls = {.given.env = env, .resolved.env = env},
                        .undo.env = env,
                        .results.env = env,
                        .paths.env = env,
@@ -104,6 +104,7 @@ void zab_store_free(zab_store *store)
 {
     zab_store_discard(store);
     (void)zab_store_free_discarded(store, SIZE_MAX);
+    zab_buf_free(&store->acls.given);
     zab_buf_free(&store->acls.resolved);
 }
 

@@ -192,6 +192,7 @@ typedef struct zab_query {
     uint32_t flags;
     zab_bytes config; /* if not empty, what /zookeeper/config reads as */
     zab_zxid config_version;
+    zab_caller *caller; /* optional: the identities, kept decoded over many queries */
 } zab_query;
 
 /* zab_put_query writes the ops of a multi-read, or else the path and range of any other request.

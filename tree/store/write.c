@@ -129,8 +129,7 @@ static int find_allowed(const zab_transaction *txn, zab_bytes path, uint32_t per
     if (*node == NULL) {
         return ZAB_ENONODE;
     }
-    return zab_acl_allows((*node)->acl, txn->request->identities, permission) ? ZAB_OK
-                                                                              : ZAB_ENOAUTH;
+    return zab_caller_may(txn->caller, (*node)->acl, permission) ? ZAB_OK : ZAB_ENOAUTH;
 }
 
 static int acquire_acl(zab_transaction *txn, const zab_change *change, zab_shared_acl **acl)

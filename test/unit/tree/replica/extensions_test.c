@@ -334,4 +334,19 @@ TEST(watches_beside_a_write_do_not_count_towards_its_limit)
     solo_expect(&solo, "");
 }
 
+TEST(an_acl_that_many_changes_share_takes_room_in_the_history_once)
+{
+    static zab_acl acl[100];
+    for (uint32_t i = 0; i < ZAB_COUNT_OF(acl); i++) {
+        acl[i] = (zab_acl){i + 1, "digest", "someone:with-the-length-of-a-hash="};
+    }
+    zab_zxid since = present_zxid();
+    for (size_t i = 0; i < 200; i++) {
+        quietly(ZAB_CREATE, ZAB_SEQUENTIAL, "/n", .acl = acl, .acl_count = ZAB_COUNT_OF(acl));
+    }
+    solo_run(&solo, 0);
+    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/quiet", .since = since, WATCHER(&b));
+    solo_expect(&solo, "b=ok ");
+}
+
 TEST_FIXTURE(open_solo, close_solo)

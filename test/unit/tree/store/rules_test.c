@@ -1,8 +1,12 @@
 /* ZooKeeper's rules for paths, Stats, ACLs and multis, one case at a time. */
 #include "test/unit/tree/store/fixture.h"
+
+#include "tree/store/parts.h"
+
 #include "tree/store/identity.h"
 #include "tree/store/parts.h"
 #include "zab/base/sha1.h"
+#include <stdio.h>
 
 #include <stdio.h>
 
@@ -280,6 +284,36 @@ TEST(sha1_gives_the_standards_examples)
     memset(million, 'a', sizeof million);
     zab_sha1((zab_bytes){million, sizeof million}, digest);
     ck_assert_uint_eq(zab_load_u64(digest), 0x34aa973cd4c4daa4);
+}
+
+TEST(a_long_acl_gives_each_id_and_network_all_of_its_entries_and_no_more)
+{
+    enum { USERS = 450 };
+    static char ids[USERS][16];
+    static zab_acl acl[2 * USERS + 3] = {{ZAB_MAY_CREATE, "ip", "10.1.2.0/23"},
+                                         {ZAB_MAY_DELETE, "ip", "10.1.2.0/24"},
+                                         {ZAB_MAY_ADMIN, "ip", "a01:300::/24"}};
+    for (size_t i = 0; i < USERS; i++) {
+        (void)snprintf(ids[i], sizeof ids[i], "u%zu:x", i);
+        acl[3 + i] = (zab_acl){ZAB_MAY_READ, "digest", ids[i]};
+        acl[3 + USERS + i] = (zab_acl){i % 2 == 0 ? ZAB_MAY_WRITE : 0, "digest", ids[i]};
+    }
+    assert_ok(fixture_do(&fixture, ZAB_CREATE, .path = "/long", .acl = acl,
+                         .acl_count = ZAB_COUNT_OF(acl)));
+    const zab_shared_acl *shared = zab_store_find(&fixture.store, zab_text("/long"))->acl;
+    ck_assert(shared->grant_count == USERS && shared->network_count == 3);
+    for (size_t i = 0; i <= USERS; i++) {
+        fixture.identities.size = 0;
+        assert_ok(zab_identities_start(&fixture.identities, "10.1.3.7"));
+        zab_identity who = {ZAB_SCHEME_DIGEST, zab_text(i < USERS ? ids[i] : "stranger:x")};
+        assert_ok(zab_identities_add(&fixture.identities, who));
+        uint32_t rights = 0;
+        for (uint32_t right = 1; right <= ZAB_MAY_ADMIN; right *= 2) {
+            rights |= zab_acl_allows(shared, zab_buf_bytes(&fixture.identities), right) ? right : 0;
+        }
+        uint32_t own = i % 2 == 0 ? ZAB_MAY_READ | ZAB_MAY_WRITE : ZAB_MAY_READ;
+        ck_assert_uint_eq(rights, ZAB_MAY_CREATE | (i < USERS ? own : 0));
+    }
 }
 
 TEST_FIXTURE(open_fixture, close_fixture)
