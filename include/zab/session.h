@@ -117,9 +117,9 @@ typedef enum zab_event_type {
     /* No quorum has confirmed the session for 2/3 of its time-out: stop acting on what it holds.
      * Open requests fail, and new ones are refused, until CONNECTED. Watches stay. */
     ZAB_EVENT_IN_DOUBT,
-    /* The session has expired. Its ephemerals are gone, and so are its watches on znodes, except
-     * the continuous ones. The handle starts a new session, with the same credentials, and reports
-     * CONNECTED again. */
+    /* The session has expired. Its ephemerals are gone (see ZAB_END), and so are its watches on
+     * znodes, except the continuous ones. The handle starts a new session, with the same
+     * credentials, and reports CONNECTED again. */
     ZAB_EVENT_EXPIRED,
     ZAB_EVENT_CLOSED, /* the last event: the session was ended, or the node closed */
     ZAB_EVENT_TIMER,  /* only for the watcher that asked; see ZAB_ADD_WATCH */
@@ -222,7 +222,11 @@ typedef enum zab_op_type {
     ZAB_AUTH,
     ZAB_PING, /* does nothing; keeps a client's session alive (<zab/tree.h>) */
     /* Ends the session after the requests before it, deleting its ephemerals. Its completion is the
-     * last callback, whatever the error, and frees the handle. Never refused the first time. */
+     * last callback, whatever the error, and frees the handle. Never refused the first time.
+     *
+     * The ephemerals of a session that ends or expires go in one write, unless there are over 4,096
+     * or their paths have over a MiB. Then they go in several, oldest first, and other sessions can
+     * see the states between. This completes after the last, unless the session falls in doubt. */
     ZAB_END,
     /* Frees the handle as ZAB_END does, but at once: open requests fail. The session itself lives
      * on until it expires. */

@@ -185,8 +185,8 @@ def test_a_snapshot(lab, connect):
     assert end == client.exists("/large").czxid and mark != 0 and not reader.more()
     reader = Reader(b"".join(pieces))
     version, zxid, sessions, count = reader.take("1 8 8 8")
-    assert (version, zxid, sessions) == (1, client.exists("/large").czxid, 1)
-    assert reader.take("8 8 8 8 4 16")[0] == client.client_id[0]
+    assert (version, zxid, sessions) == (2, client.exists("/large").czxid, 1)
+    assert reader.take("8 8 8 8 4 16 1")[0] == client.client_id[0]
     parent, acl, znodes = b"", None, {}
     for _ in range(count):
         named, name, value, given, kind = reader.take("B B B B 1")

@@ -197,6 +197,40 @@ TEST(a_session_ends_with_more_ephemerals_than_a_record_could_name)
     scenario_end(s);
 }
 
+static void note_ephemerals(void *arg, const zab_result *result)
+{
+    talker *t = arg;
+    REQUIRE(t->member->sim, result->error == ZAB_OK && !exists(t->member, "/many/0000029999"));
+    t->session = NULL;
+}
+
+TEST_EACH(an_end_in_slices_completes_after_the_last_whoever_leads, 0, 2)
+{
+    static zab_op creates[30000];
+    for (size_t i = 0; i < ZAB_COUNT_OF(creates); i++) {
+        creates[i] = (zab_op){ZAB_CREATE, ZAB_EPHEMERAL | ZAB_SEQUENTIAL, .path = "/many/"};
+    }
+    sim *s = scenario_begin((sim_config){.workload = &sim_clients, .segment_bytes = 1 << 20});
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){ZAB_CREATE, .path = "/many"});
+    call(&a, (zab_op){ZAB_MULTI, .ops = creates, .op_count = ZAB_COUNT_OF(creates)});
+    sim_run(s, 2 * SECONDS);
+    assert_ok(zab_submit(a.session, &(zab_op){.type = ZAB_END}, note_ephemerals, &a));
+    for (int i = 0; i < 100000 && exists(&s->members[3], "/many/0000000000"); i++) {
+        sim_run(s, 20);
+    }
+    REQUIRE(s, !exists(&s->members[3], "/many/0000000000") &&
+                   exists(&s->members[3], "/many/0000029999"));
+    if (_i == 1) {
+        sim_kill(&s->members[3]);
+        sim_start(&s->members[3]);
+    }
+    sim_run(s, 20 * SECONDS);
+    REQUIRE(s, a.session == NULL && !exists(&s->members[3], "/many/0000029999"));
+    scenario_end(s);
+}
+
 TEST(a_frozen_holders_grant_runs_out_before_a_successor_wins)
 {
     sim *s = begin(0);

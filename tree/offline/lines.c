@@ -105,6 +105,8 @@ static void describe_request(zab_buf *line, const zab_request *request)
     zab_put_format(line, "session 0x%" PRIx64, request->session);
     if (request->kind == ZAB_REQUEST_ATTACH) {
         zab_put_format(line, " moves");
+    } else if (request->kind == ZAB_REQUEST_CLEAR) {
+        zab_put_format(line, " loses more ephemerals");
     } else if (request->kind != ZAB_REQUEST_WRITE) {
         zab_put_format(line, request->expired ? " expires" : " ends");
     }

@@ -95,7 +95,7 @@ static bool may_read_alone(const zab_handle *handle)
     zab_broadcast_status(tree->broadcast, &status);
     const zab_session_record *session = zab_store_session(&tree->store, handle->id);
     bool admitted =
-        handle->id <= UINT32_MAX || (session != NULL && session->ephemerals.first == NULL &&
+        handle->id <= UINT32_MAX || (session != NULL && session->ephemerals.root == NULL &&
                                      zab_same_password(&session->terms, &handle->terms));
     return admitted && !status.recovering && !tree->halted && !tree->restoring &&
            status.applied >= zab_max(status.committed, handle->last_zxid);
@@ -121,6 +121,14 @@ static uint64_t follow_replica(zab_handle *handle, uint64_t now_us)
     return now_us + ZAB_TREE_RETRY_US;
 }
 
+/* A ZAB_END completes once the last of its session's ephemerals is gone, unless the replica falls
+ * in doubt first. */
+static bool awaits_remains(const zab_handle *handle)
+{
+    return handle->closing && handle->life.state == ZAB_LIFE_CONNECTED &&
+           zab_store_remains(&handle->tree->store, handle->lost_id) != NULL;
+}
+
 /* Carries out a ZAB_DETACH at once, and a ZAB_END once the requests before it have completed. */
 static void follow_end(zab_handle *handle)
 {
@@ -129,7 +137,9 @@ static void follow_end(zab_handle *handle)
     } else if (handle->life.end.type == ZAB_END && handle->life.request_count == 0) {
         handle->closing = true;
         if (handle->fence == 0 && !handle->control_open) {
-            zab_handle_release(handle, handle->loss);
+            if (!awaits_remains(handle)) {
+                zab_handle_release(handle, handle->loss);
+            }
         } else if (handle->life.state == ZAB_LIFE_IN_DOUBT) {
             zab_handle_release(handle, ZAB_EUNKNOWN);
         } else if (!handle->client) {
@@ -230,6 +240,9 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
     }
     if (handle->life.state != ZAB_LIFE_RELEASED) {
         follow_end(handle);
+    }
+    if (awaits_remains(handle)) {
+        due_us = zab_min(due_us, now_us + ZAB_TREE_RETRY_US);
     }
     zab_list_set(&handle->tree->blocked, &handle->blocked, !zab_handle_send(handle));
     if (is_spent(handle)) {

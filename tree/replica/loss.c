@@ -5,6 +5,7 @@
 
 void zab_handle_lose(zab_handle *handle, int cause)
 {
+    handle->lost_id = handle->id;
     handle->id = handle->fence = 0;
     handle->loss = cause;
     handle->loss_unheard = true;

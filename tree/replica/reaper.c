@@ -1,6 +1,9 @@
 /* The leader proposes to delete the container, TTL and lingering znodes that are due. Every replica
  * checks that again on apply, so a znode that has been used meanwhile stays.
  *
+ * It also proposes to clear the remains of sessions, one slice of each at a time. They are
+ * replicated, so a new leader goes on where the last one stopped.
+ *
  * Emptied containers are left for a while, since a client that has just found its parent there is
  * about to create a child.
  *
@@ -8,7 +11,7 @@
  * leader that saw the write also waits for the TTL to pass on its steady clock. */
 #include "tree/replica/replica.h"
 
-enum { INTERVAL_US = 1000000, PROPOSALS_MAX = 1024 };
+enum { INTERVAL_US = 1000000, PROPOSALS_MAX = 1024, SLICES_MAX = 8 };
 
 static void on_reaped(void *arg, int error, zab_zxid zxid)
 {
@@ -48,6 +51,20 @@ static bool propose_due(zab_tree *tree, const zab_map *map, uint64_t first_ms, i
     }
 }
 
+static void clear_remains(zab_tree *tree)
+{
+    for (const zab_session_record *at = NULL;
+         tree->reaper.open < SLICES_MAX &&
+         (at = zab_store_next_remains(&tree->store, at)) != NULL;) {
+        zab_request clear = {.kind = ZAB_REQUEST_CLEAR, .session = at->id.number};
+        if (zab_tree_propose(tree, &clear, (zab_bytes){0}, tree->leading_epoch, on_reaped, tree) !=
+            ZAB_OK) {
+            return;
+        }
+        tree->reaper.open++;
+    }
+}
+
 uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us)
 {
     zab_reaper *reaper = &tree->reaper;
@@ -60,6 +77,7 @@ uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us)
     if (tree->leading_epoch == 0 || reaper->open > 0) {
         return ZAB_NEVER;
     }
+    clear_remains(tree);
     /* Lock delays run by the steady clock, and end on time. */
     uint64_t release_ms = zab_timer_next(&store->lingering);
     uint64_t release_us = release_ms != ZAB_NEVER ? 1000 * release_ms : ZAB_NEVER;
@@ -78,6 +96,9 @@ uint64_t zab_reaper_run(zab_tree *tree, uint64_t now_us)
         }
         reaper->due_us = finished ? zab_min(now_us + INTERVAL_US, reaper->containers_due_us)
                                   : now_us + ZAB_TREE_RETRY_US;
+    }
+    if (store->remains.root != NULL) { /* in case there was no room for a proposal */
+        release_us = zab_min(release_us, now_us + ZAB_TREE_RETRY_US);
     }
     return zab_min(release_us, store->lapsing.root != NULL ? reaper->due_us : ZAB_NEVER);
 }

@@ -48,6 +48,7 @@ typedef struct zab_handle {
     bool closing;       /* decided, for good: the session is to be closed */
     int loss;           /* why the session was last lost or refused */
     bool loss_unheard;
+    uint64_t lost_id; /* of that session */
 
     uint64_t waiting_since_us;
     uint64_t active_us; /* a client's last request */

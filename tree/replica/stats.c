@@ -14,6 +14,22 @@ void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
     pthread_mutex_unlock(&tree->lock);
 }
 
+typedef struct listing {
+    zab_listed item;
+    zab_buf *path;
+    bool (*take)(void *arg, const zab_listed *item);
+    void *arg;
+} listing;
+
+static bool list_ephemeral(void *arg, const zab_znode *node)
+{
+    listing *list = arg;
+    list->path->size = 0;
+    zab_put_path(list->path, node);
+    list->item.path = zab_buf_bytes(list->path);
+    return !list->path->failed && list->take(list->arg, &list->item);
+}
+
 /* Gives each session, or with `path` each of its ephemerals. */
 static void list_sessions(const zab_store *store, zab_buf *path,
                           bool (*take)(void *arg, const zab_listed *item), void *arg)
@@ -22,17 +38,8 @@ static void list_sessions(const zab_store *store, zab_buf *path,
     for (zab_session_record *session = NULL;
          more && (session = zab_store_next_session(store, session)) != NULL;) {
         zab_listed item = {.session = session->id.number, .timeout_ms = session->terms.timeout_ms};
-        more = path != NULL || take(arg, &item);
-        if (path != NULL) {
-            zab_store_sort_ephemerals(session);
-        }
-        for (zab_link *link = session->ephemerals.first; path != NULL && more && link != NULL;
-             link = link->next) {
-            path->size = 0;
-            zab_put_path(path, ZAB_ITEM(link, zab_ephemeral, of_session)->node);
-            item.path = zab_buf_bytes(path);
-            more = !path->failed && take(arg, &item);
-        }
+        listing list = {item, path, take, arg};
+        more = path != NULL ? zab_each_ephemeral(session, list_ephemeral, &list) : take(arg, &item);
     }
 }
 

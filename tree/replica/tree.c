@@ -128,7 +128,7 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
         zab_handle_report_loss(sender); /* in case a restore has just found one */
         zab_queue_before_write(sender);
     }
-    if (request->expired) {
+    if (request->expired || request->kind == ZAB_REQUEST_CLEAR) {
         tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     }
     zab_result result;
@@ -160,8 +160,8 @@ static int apply(void *arg, const zab_entry *entry)
         sizes[0] = (uint32_t)entry->size;
         sizes[1] = sizes[1] != 0 && sizes[1] < sizes[0] ? sizes[1] : sizes[0];
         sizes[2] = sizes[2] > sizes[0] ? sizes[2] : sizes[0];
-        error = apply_request(tree, entry->zxid, &request,
-                              request.kind != ZAB_REQUEST_REAP ? entry->arg : NULL);
+        bool is_reapers = request.kind == ZAB_REQUEST_REAP || request.kind == ZAB_REQUEST_CLEAR;
+        error = apply_request(tree, entry->zxid, &request, is_reapers ? NULL : entry->arg);
         zab_store_drop_scratch(&tree->store);
         zab_buf_free_if_large(&tree->changes);
         zab_trim_note_work(tree, entry->size);

@@ -48,8 +48,9 @@ uint64_t zab_digest_of_znode(const zab_znode *node)
 uint64_t zab_digest_of_session(const zab_session_record *session)
 {
     const zab_terms *terms = &session->terms;
-    uint64_t fields = zab_hash_pair(HOLDER, terms->owner, terms->ticket) +
-                      zab_hash_pair(TERMS, session->fence, terms->timeout_ms) +
-                      zab_hash_block(PASSWORD, terms->password);
+    uint64_t fields =
+        zab_hash_pair(HOLDER, terms->owner, terms->ticket) +
+        zab_hash_pair(TERMS, session->fence, (uint64_t)session->state << 32 | terms->timeout_ms) +
+        zab_hash_block(PASSWORD, terms->password);
     return zab_hash_pair(WHOLE, session->id.number, fields);
 }

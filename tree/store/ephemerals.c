@@ -1,12 +1,7 @@
-/* The order of a session's ephemerals. Its list has them as this replica happened to link them,
- * which differs after a snapshot or a failed multi. So whatever shows their order sorts them first,
- * by what every replica agrees on: the czxid, and within one multi the place in the tree. */
+/* A session's ephemerals, in the order in which they are listed and deleted. Replicas link them in
+ * different orders, after a snapshot or a failed multi. So they are kept in a map, by what every
+ * replica agrees on: the czxid, and within one multi the place in the tree. */
 #include "tree/store/parts.h"
-
-static const zab_znode *node_at(zab_link *link)
-{
-    return ZAB_ITEM(link, zab_ephemeral, of_session)->node;
-}
 
 static size_t depth_of(const zab_znode *node)
 {
@@ -18,13 +13,10 @@ static size_t depth_of(const zab_znode *node)
 }
 
 /* Neither is above the other, since an ephemeral has no children. */
-static bool is_before(const zab_znode *a, const zab_znode *b)
+static int compare_places(const zab_znode *a, const zab_znode *b)
 {
-    if (a->czxid != b->czxid) {
-        return a->czxid < b->czxid;
-    }
-    size_t a_depth = depth_of(a);
-    size_t b_depth = depth_of(b);
+    size_t a_depth = a->parent != b->parent ? depth_of(a) : 0;
+    size_t b_depth = a->parent != b->parent ? depth_of(b) : 0;
     for (; a_depth > b_depth; a_depth--) {
         a = a->parent;
     }
@@ -35,44 +27,51 @@ static bool is_before(const zab_znode *a, const zab_znode *b)
         a = a->parent;
         b = b->parent;
     }
-    return zab_compare_bytes(zab_znode_name(a), zab_znode_name(b)) < 0;
+    return zab_compare_bytes(zab_znode_name(a), zab_znode_name(b));
 }
 
-/* Removes and returns the longest start of `list` that is in order. */
-static zab_list take_run(zab_list *list)
+/* A key of NULL is before all. */
+static int compare(const void *key, const zab_map_link *link)
 {
-    zab_list run = {0};
-    while (list->first != NULL &&
-           (run.last == NULL || is_before(node_at(run.last), node_at(list->first)))) {
-        zab_list_append(&run, zab_list_shift(list));
+    const zab_ephemeral *a = key;
+    const zab_ephemeral *b = (const zab_ephemeral *)link;
+    if (a == NULL) {
+        return -1;
     }
-    return run;
+    return a->czxid != b->czxid ? zab_compare_numbers(a->czxid, b->czxid)
+                                : compare_places(a->node, b->node);
 }
 
-static void merge(zab_list *a, zab_list *b, zab_list *out)
+void zab_ephemeral_link(zab_ephemeral *ephemeral)
 {
-    while (a->first != NULL || b->first != NULL) {
-        bool from_a = b->first == NULL ||
-                      (a->first != NULL && is_before(node_at(a->first), node_at(b->first)));
-        zab_list_append(out, zab_list_shift(from_a ? a : b));
-    }
+    zab_map_insert(&ephemeral->session->ephemerals, compare, ephemeral, &ephemeral->of_session);
 }
 
-/* A merge sort needs no memory, so it cannot fail. Each pass halves the number of runs. */
-void zab_store_sort_ephemerals(zab_session_record *session)
+void zab_ephemeral_unlink(zab_ephemeral *ephemeral)
 {
-    for (;;) {
-        zab_list rest = session->ephemerals;
-        zab_list run = take_run(&rest);
-        if (rest.first == NULL) {
-            session->ephemerals = run;
-            return;
-        }
-        session->ephemerals = (zab_list){0};
-        while (run.first != NULL) {
-            zab_list next = take_run(&rest);
-            merge(&run, &next, &session->ephemerals);
-            run = take_run(&rest);
-        }
-    }
+    zab_map_remove(&ephemeral->session->ephemerals, compare, ephemeral);
+}
+
+zab_znode *zab_first_ephemeral(const zab_session_record *session)
+{
+    const zab_ephemeral *first = (const zab_ephemeral *)zab_map_first(&session->ephemerals);
+    return first != NULL ? first->node : NULL;
+}
+
+typedef struct visitor {
+    bool (*visit)(void *arg, const zab_znode *node);
+    void *arg;
+} visitor;
+
+static bool visit_link(void *arg, zab_map_link *link)
+{
+    const visitor *asked = arg;
+    return asked->visit(asked->arg, ((const zab_ephemeral *)link)->node);
+}
+
+bool zab_each_ephemeral(const zab_session_record *session,
+                        bool (*visit)(void *arg, const zab_znode *node), void *arg)
+{
+    return zab_map_each_from(&session->ephemerals, compare, NULL, visit_link,
+                             &(visitor){visit, arg});
 }

@@ -28,6 +28,7 @@ typedef struct zab_lifetime {
     zab_znode_kind kind;
     zab_session_record *session; /* of an ephemeral */
     uint64_t ttl_ms;
+    zab_zxid czxid; /* which orders an ephemeral among those of its session */
 } zab_lifetime;
 
 /* Makes a znode and links it under `parent`, which is NULL for the root. It takes over the share of
@@ -142,12 +143,22 @@ zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,
 bool zab_quota_may_read_usage(const zab_store *store, const zab_query *query,
                               const zab_znode *node);
 
+/* ephemerals.c */
+
+void zab_ephemeral_link(zab_ephemeral *ephemeral);
+void zab_ephemeral_unlink(zab_ephemeral *ephemeral);
+/* NULL if it has none. */
+zab_znode *zab_first_ephemeral(const zab_session_record *session);
+
 /* sessions.c */
 
 /* NULL if memory runs out. */
 zab_session_record *zab_store_add_session(zab_store *store, uint64_t id, zab_zxid fence,
                                           const zab_terms *terms);
-/* Frees a session that has no ephemerals left, or whose ephemerals are already freed. */
+/* Turns a live session into remains. */
+void zab_store_leave_remains(zab_store *store, zab_session_record *session,
+                             zab_session_state state);
+/* Frees a session or remains that has no ephemerals left, or whose ephemerals are already freed. */
 void zab_store_remove_session(zab_store *store, zab_session_record *session);
 /* Returns the verdict, or ZAB_ENOMEM. */
 int zab_store_attach(zab_store *store, const zab_request *request);
@@ -176,7 +187,9 @@ int zab_perform(zab_transaction *txn, const zab_change *change, zab_result *resu
 void zab_commit(zab_store *store);
 /* Leaves the digest for the caller to put back. False if memory runs out. */
 bool zab_roll_back(zab_store *store);
-int zab_store_close_session(zab_store *store, zab_session_record *session, bool expired);
+int zab_store_close_session(zab_store *store, zab_session_record *session,
+                            const zab_request *request);
+int zab_store_clear(zab_store *store, const zab_request *request);
 int zab_store_reap(zab_store *store, const zab_request *request);
 
 /* multi.c */
@@ -186,7 +199,7 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
 
 /* save.c and restore.c */
 
-enum { ZAB_TREE_SNAPSHOT_VERSION = 1, ZAB_TREE_PIECE_BYTES = 256 << 10 };
+enum { ZAB_TREE_SNAPSHOT_VERSION = 2, ZAB_TREE_PIECE_BYTES = 256 << 10 };
 
 /* Call before a znode, or its list of children, changes. False if memory runs out. */
 bool zab_store_preserve(zab_store *store, zab_znode *node);

@@ -2,28 +2,39 @@
  * single znode to read.c and a range to range.c. No read changes what is replicated. */
 #include "tree/store/parts.h"
 
+typedef struct path_list {
+    zab_bytes prefix;
+    zab_buf *out;
+    size_t count;
+} path_list;
+
+static bool list_path(void *arg, const zab_znode *node)
+{
+    path_list *list = arg;
+    zab_buf *out = list->out;
+    zab_bytes prefix = list->prefix;
+    size_t start = out->size;
+    zab_put_path(out, node);
+    if (out->size - start >= prefix.size &&
+        (prefix.size == 0 || memcmp(out->data + start, prefix.data, prefix.size) == 0)) {
+        zab_put_u8(out, '\0');
+        list->count++;
+    } else {
+        out->size = start;
+    }
+    return !out->failed;
+}
+
 /* The paths come first, and then the pointers to them. */
 static int list_ephemerals(const zab_store *store, const zab_query *query, zab_buf *scratch,
                            zab_result *result)
 {
-    zab_session_record *session = zab_store_session(store, query->session);
+    const zab_session_record *session = zab_store_session(store, query->session);
+    path_list list = {.prefix = query->path, .out = scratch};
     if (session != NULL) {
-        zab_store_sort_ephemerals(session);
+        zab_each_ephemeral(session, list_path, &list);
     }
-    zab_bytes prefix = query->path;
-    size_t count = 0;
-    for (zab_link *link = session != NULL ? session->ephemerals.first : NULL;
-         link != NULL && !scratch->failed; link = link->next) {
-        size_t start = scratch->size;
-        zab_put_path(scratch, ZAB_ITEM(link, zab_ephemeral, of_session)->node);
-        if (scratch->size - start >= prefix.size &&
-            (prefix.size == 0 || memcmp(scratch->data + start, prefix.data, prefix.size) == 0)) {
-            zab_put_u8(scratch, '\0');
-            count++;
-        } else {
-            scratch->size = start;
-        }
-    }
+    size_t count = list.count;
     size_t padding = -scratch->size % sizeof(char *);
     uint8_t *room = zab_buf_extend(scratch, padding + (count + 1) * sizeof(char *));
     if (room == NULL) {

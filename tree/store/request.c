@@ -58,6 +58,9 @@ void zab_put_request(zab_buf *out, const zab_request *request)
         return;
     }
     zab_put_u64(out, request->session);
+    if (request->kind == ZAB_REQUEST_CLEAR) {
+        return;
+    }
     if (request->kind == ZAB_REQUEST_ATTACH) {
         zab_put_terms(out, &request->terms);
         zab_put_u64(out, request->last_zxid);
@@ -223,6 +226,9 @@ int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *req
         break;
     case ZAB_REQUEST_WRITE:
         error = get_write(&reader, scratch, request);
+        break;
+    case ZAB_REQUEST_CLEAR:
+        error = request->is_version_1 ? ZAB_ECORRUPT : ZAB_OK;
         break;
     case ZAB_REQUEST_REAP:
         request->time_ms = (int64_t)zab_get_u64(&reader);

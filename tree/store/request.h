@@ -6,15 +6,16 @@
 #include "tree/store/identity.h"
 
 /* Of the format, and of the rules by which a request is evaluated. In version 1 a write had the
- * time of the replica that took it, a move could shorten a session's time-out, and the tree had no
- * limit. */
+ * time of the replica that took it, a move could shorten a session's time-out, a close deleted
+ * every ephemeral at once, and the tree had no limit. */
 enum { ZAB_RULES_VERSION = 2 };
 
 typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
     ZAB_REQUEST_CLOSE,
     ZAB_REQUEST_WRITE,
-    ZAB_REQUEST_REAP /* deletes a container, TTL or lingering znode, if it is still due */
+    ZAB_REQUEST_REAP, /* deletes a container, TTL or lingering znode, if it is still due */
+    ZAB_REQUEST_CLEAR /* deletes a further slice of the ephemerals of a session that has ended */
 } zab_request_kind;
 
 /* Who holds a session, and on what terms. */

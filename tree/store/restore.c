@@ -5,13 +5,20 @@ static int load_head(zab_store *store, zab_reader *reader)
 {
     zab_store_discard(store);
     uint8_t version = zab_get_u8(reader);
-    if (version != ZAB_TREE_SNAPSHOT_VERSION) {
+    if (version == 0 || version > ZAB_TREE_SNAPSHOT_VERSION) {
         return version > ZAB_TREE_SNAPSHOT_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
     }
+    store->loader.version = version;
     store->zxid = zab_get_u64(reader);
     store->loader.sessions = zab_get_u64(reader);
     store->loader.znodes = zab_get_u64(reader);
     return reader->failed ? ZAB_ECORRUPT : ZAB_OK;
+}
+
+static zab_session_record *find_owner(const zab_store *store, uint64_t id)
+{
+    zab_session_record *session = zab_store_session(store, id);
+    return session != NULL ? session : zab_store_remains(store, id);
 }
 
 static int load_session(zab_store *store, zab_reader *reader)
@@ -19,13 +26,18 @@ static int load_session(zab_store *store, zab_reader *reader)
     uint64_t id = zab_get_u64(reader);
     zab_zxid fence = zab_get_u64(reader);
     zab_terms terms;
-    if (!zab_get_terms(reader, &terms) || id == 0 || fence == 0 || fence > store->zxid ||
-        zab_store_session(store, id) != NULL) {
+    bool has_terms = zab_get_terms(reader, &terms);
+    zab_session_state state = store->loader.version > 1 ? zab_get_u8(reader) : ZAB_SESSION_LIVE;
+    if (!has_terms || reader->failed || state > ZAB_SESSION_EXPIRED || id == 0 || fence == 0 ||
+        fence > store->zxid || find_owner(store, id) != NULL) {
         return ZAB_ECORRUPT;
     }
-    const zab_session_record *session = zab_store_add_session(store, id, fence, &terms);
+    zab_session_record *session = zab_store_add_session(store, id, fence, &terms);
     if (session == NULL) {
         return ZAB_ENOMEM;
+    }
+    if (state != ZAB_SESSION_LIVE) {
+        zab_store_leave_remains(store, session, state);
     }
     store->digest += zab_digest_of_session(session);
     return ZAB_OK;
@@ -113,7 +125,8 @@ static int load_znode(zab_store *store, zab_reader *reader)
     if (!get_znode(reader, store->zxid, &record) || !find_parent(store, &record, &parent)) {
         return ZAB_ECORRUPT;
     }
-    record.lifetime.session = stat->owner != 0 ? zab_store_session(store, stat->owner) : NULL;
+    record.lifetime.session = stat->owner != 0 ? find_owner(store, stat->owner) : NULL;
+    record.lifetime.czxid = stat->czxid;
     bool had_children = record.created != 0 || stat->pzxid != stat->czxid;
     if (stat->owner != 0 && (record.lifetime.session == NULL || had_children)) {
         return ZAB_ECORRUPT;

@@ -37,11 +37,17 @@ static zab_buf *output(zab_store *store)
     return &ZAB_ITEM(pieces->last, pending_piece, link)->bytes;
 }
 
-static void put_session(zab_buf *out, const zab_session_record *session)
+static bool save_session(zab_store *store, const zab_session_record *session)
 {
+    zab_buf *out = output(store);
+    if (out == NULL) {
+        return false;
+    }
     zab_put_u64(out, session->id.number);
     zab_put_u64(out, session->fence);
     zab_put_terms(out, &session->terms);
+    zab_put_u8(out, (uint8_t)session->state);
+    return !out->failed;
 }
 
 static void put_numbers(zab_buf *out, const zab_znode *node)
@@ -169,17 +175,18 @@ static bool begin(zab_store *store)
     }
     zab_put_u8(out, ZAB_TREE_SNAPSHOT_VERSION);
     zab_put_u64(out, store->zxid);
-    zab_put_u64(out, store->session_count);
+    zab_put_u64(out, store->session_count + store->remains_count);
     zab_put_u64(out, store->znode_count);
-    const zab_session_record *session = NULL;
-    while (!out->failed && (session = zab_store_next_session(store, session)) != NULL) {
-        out = output(store);
-        if (out == NULL) {
-            return false;
-        }
-        put_session(out, session);
+    bool saved = !out->failed;
+    for (const zab_session_record *at = NULL;
+         saved && (at = zab_store_next_session(store, at)) != NULL;) {
+        saved = save_session(store, at);
     }
-    return !out->failed;
+    for (const zab_session_record *at = NULL;
+         saved && (at = zab_store_next_remains(store, at)) != NULL;) {
+        saved = save_session(store, at);
+    }
+    return saved;
 }
 
 int zab_store_save(zab_store *store, zab_piece *piece)

@@ -6,12 +6,28 @@ zab_session_record *zab_store_session(const zab_store *store, uint64_t id)
     return ZAB_MAP_ITEM(zab_numbered_find(&store->sessions, id, 0), zab_session_record, id);
 }
 
+zab_session_record *zab_store_remains(const zab_store *store, uint64_t id)
+{
+    return ZAB_MAP_ITEM(zab_numbered_find(&store->remains, id, 0), zab_session_record, id);
+}
+
+static zab_session_record *next_in(const zab_map *map, const zab_session_record *session)
+{
+    zab_map_link *link =
+        session != NULL ? zab_numbered_after(map, &session->id) : zab_map_first(map);
+    return ZAB_MAP_ITEM(link, zab_session_record, id);
+}
+
 zab_session_record *zab_store_next_session(const zab_store *store,
                                            const zab_session_record *session)
 {
-    zab_map_link *link = session != NULL ? zab_numbered_after(&store->sessions, &session->id)
-                                         : zab_map_first(&store->sessions);
-    return ZAB_MAP_ITEM(link, zab_session_record, id);
+    return next_in(&store->sessions, session);
+}
+
+zab_session_record *zab_store_next_remains(const zab_store *store,
+                                           const zab_session_record *remains)
+{
+    return next_in(&store->remains, remains);
 }
 
 zab_session_record *zab_store_add_session(zab_store *store, uint64_t id, zab_zxid fence,
@@ -27,10 +43,22 @@ zab_session_record *zab_store_add_session(zab_store *store, uint64_t id, zab_zxi
     return session;
 }
 
-void zab_store_remove_session(zab_store *store, zab_session_record *session)
+void zab_store_leave_remains(zab_store *store, zab_session_record *session, zab_session_state state)
 {
     zab_numbered_remove(&store->sessions, &session->id);
     store->session_count--;
+    session->state = state;
+    zab_numbered_insert(&store->remains, &session->id);
+    store->remains_count++;
+}
+
+void zab_store_remove_session(zab_store *store, zab_session_record *session)
+{
+    if (session->state == ZAB_SESSION_LIVE) {
+        zab_store_leave_remains(store, session, ZAB_SESSION_CLOSED);
+    }
+    zab_numbered_remove(&store->remains, &session->id);
+    store->remains_count--;
     zab_free(store->env, session);
 }
 
@@ -47,7 +75,8 @@ int zab_store_attach(zab_store *store, const zab_request *request)
     }
     zab_session_record *session = zab_store_session(store, request->session);
     if (request->session == 0) {
-        if (zab_store_session(store, store->zxid) != NULL) {
+        if (zab_store_session(store, store->zxid) != NULL ||
+            zab_store_remains(store, store->zxid) != NULL) {
             return ZAB_EUNAVAILABLE; /* an imported session has this id; the next zxid will do */
         }
         session = zab_store_add_session(store, store->zxid, store->zxid, &request->terms);

@@ -84,6 +84,9 @@ void zab_store_discard(zab_store *store)
         store->root->parent = store->discarded;
         store->discarded = store->root;
     }
+    while (store->remains.root != NULL) {
+        zab_store_remove_session(store, zab_store_next_remains(store, NULL));
+    }
     while (store->sessions.root != NULL) {
         zab_store_remove_session(store, ZAB_MAP_ITEM(store->sessions.root, zab_session_record, id));
     }
@@ -122,6 +125,9 @@ static int evaluate(zab_store *store, const zab_request *request, zab_result *re
     if (request->kind == ZAB_REQUEST_ATTACH) {
         return zab_store_attach(store, request);
     }
+    if (request->kind == ZAB_REQUEST_CLEAR) {
+        return zab_store_clear(store, request);
+    }
     if (request->kind == ZAB_REQUEST_REAP) {
         return zab_store_reap(store, request);
     }
@@ -132,9 +138,8 @@ static int evaluate(zab_store *store, const zab_request *request, zab_result *re
     if (session->fence != request->fence) {
         return ZAB_EMOVED;
     }
-    return request->kind == ZAB_REQUEST_CLOSE
-               ? zab_store_close_session(store, session, request->expired)
-               : zab_store_write(store, session, request, result);
+    return request->kind == ZAB_REQUEST_CLOSE ? zab_store_close_session(store, session, request)
+                                              : zab_store_write(store, session, request, result);
 }
 
 int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request, zab_result *result)

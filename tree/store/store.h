@@ -9,11 +9,25 @@
 #include "tree/store/request.h"
 #include "zab/base/list.h"
 
+/* A close deletes this many ephemerals at most, and stops early once their paths have this many
+ * bytes. These numbers are rules of version 2. */
+enum { ZAB_SLICE_EPHEMERALS = 4096, ZAB_SLICE_PATH_BYTES = 1 << 20 };
+
+/* A session that has ended, but had too many ephemerals for one slice, leaves *remains*. They are
+ * no session any more: nobody can attach them or write through them. The leader proposes to clear
+ * one slice after another until they are gone. These numbers are stored. */
+typedef enum zab_session_state {
+    ZAB_SESSION_LIVE,
+    ZAB_SESSION_CLOSED,
+    ZAB_SESSION_EXPIRED /* so its ephemerals have their lock delays */
+} zab_session_state;
+
 typedef struct zab_session_record {
     zab_numbered id; /* the zxid that started it, or the id that it had in ZooKeeper */
     zab_terms terms;
     zab_zxid fence; /* the zxid that last attached it */
-    zab_list ephemerals;
+    zab_session_state state;
+    zab_map ephemerals;
     /* Not replicated, and for the leader to use: */
     uint64_t expiry_us;
     zab_numbered timer;
@@ -46,7 +60,8 @@ typedef struct zab_lapsing {
 
 /* The part that only an ephemeral needs. */
 typedef struct zab_ephemeral {
-    zab_link of_session;
+    zab_map_link of_session; /* first, so that a link is its ephemeral */
+    zab_zxid czxid;          /* the key there, at hand */
     zab_session_record *session;
     zab_znode *node;
     uint32_t delay_ms;
@@ -136,6 +151,8 @@ typedef struct zab_store {
     zab_acls acls;
     zab_map sessions;
     uint64_t session_count;
+    zab_map remains; /* of sessions, which the two above leave out */
+    uint64_t remains_count;
 
     /* Scratch for one request. */
     zab_buf undo;
@@ -154,6 +171,7 @@ typedef struct zab_store {
         zab_buf lent;
     } saver;
     struct {
+        uint8_t version;
         uint64_t sessions; /* still to come */
         uint64_t znodes;
         zab_znode *previous;
@@ -223,8 +241,10 @@ void zab_store_prefetch(const zab_store *store, const zab_bytes *paths, size_t c
 bool zab_store_may_read_down(const zab_store *store, zab_bytes path, size_t top_size,
                              zab_bytes identities);
 
-/* Puts a session's list of ephemerals in the order that is the same on every replica. */
-void zab_store_sort_ephemerals(zab_session_record *session);
+/* Visits a session's ephemerals, in an order that is the same on every replica, for as long as
+ * `visit` returns true. Returns whether it always did. */
+bool zab_each_ephemeral(const zab_session_record *session,
+                        bool (*visit)(void *arg, const zab_znode *node), void *arg);
 
 /* A new membership took effect: tells the observer that /zookeeper/config changed. */
 void zab_store_note_config(zab_store *store, const zab_query *config);
@@ -254,6 +274,11 @@ zab_session_record *zab_store_session(const zab_store *store, uint64_t id);
  * last. */
 zab_session_record *zab_store_next_session(const zab_store *store,
                                            const zab_session_record *session);
+
+/* Likewise for the remains of sessions. */
+zab_session_record *zab_store_remains(const zab_store *store, uint64_t id);
+zab_session_record *zab_store_next_remains(const zab_store *store,
+                                           const zab_session_record *remains);
 
 /* Compares two passwords, in a time that does not depend on where they differ. */
 bool zab_same_password(const zab_terms *a, const zab_terms *b);

@@ -212,7 +212,7 @@ static int create(zab_transaction *txn, const zab_change *change, zab_stat *stat
         zab_acl_release(&store->acls, acl);
         return error;
     }
-    zab_lifetime lifetime = {kind_of(change), txn->session, change->ttl_ms};
+    zab_lifetime lifetime = {kind_of(change), txn->session, change->ttl_ms, store->zxid};
     zab_znode *node = zab_znode_add(store, parent, name, change->data, acl, lifetime);
     if (node == NULL) {
         return ZAB_ENOMEM;
@@ -426,22 +426,45 @@ static int linger(zab_store *store, zab_znode *node)
     return ZAB_OK;
 }
 
-int zab_store_close_session(zab_store *store, zab_session_record *session, bool expired)
+/* Deletes the oldest ephemerals of a session that has ended, and its remains after the last. A
+ * close of version 1 deletes them all. */
+static int clear_slice(zab_store *store, zab_session_record *remains, const zab_request *request)
 {
-    store->observer.detached(store->observer.arg, session, ZAB_EEXPIRED);
-    zab_store_sort_ephemerals(session);
-    while (session->ephemerals.first != NULL) {
-        zab_znode *node = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session)->node;
-        bool lingers = expired && node->ephemeral->delay_ms > 0;
+    uint64_t path_bytes = 0;
+    zab_znode *node;
+    for (size_t count = 0; (node = zab_first_ephemeral(remains)) != NULL; count++) {
+        bool is_slice_full = count >= ZAB_SLICE_EPHEMERALS || path_bytes >= ZAB_SLICE_PATH_BYTES;
+        if (is_slice_full && !request->is_version_1) {
+            return ZAB_OK;
+        }
+        path_bytes += zab_path_size(node);
+        bool lingers = remains->state == ZAB_SESSION_EXPIRED && node->ephemeral->delay_ms > 0;
         int error = lingers ? linger(store, node) : remove_znode(store, node);
         if (error != ZAB_OK) {
             return error;
         }
         zab_commit(store);
     }
-    store->digest -= zab_digest_of_session(session);
-    zab_store_remove_session(store, session);
+    store->digest -= zab_digest_of_session(remains);
+    zab_store_remove_session(store, remains);
     return ZAB_OK;
+}
+
+int zab_store_close_session(zab_store *store, zab_session_record *session,
+                            const zab_request *request)
+{
+    store->observer.detached(store->observer.arg, session, ZAB_EEXPIRED);
+    store->digest -= zab_digest_of_session(session);
+    zab_store_leave_remains(store, session,
+                            request->expired ? ZAB_SESSION_EXPIRED : ZAB_SESSION_CLOSED);
+    store->digest += zab_digest_of_session(session);
+    return clear_slice(store, session, request);
+}
+
+int zab_store_clear(zab_store *store, const zab_request *request)
+{
+    zab_session_record *remains = zab_store_remains(store, request->session);
+    return remains != NULL ? clear_slice(store, remains, request) : ZAB_EEXPIRED;
 }
 
 /* Every replica checks that the znode is still due at the leader's time. The exception is a lock

@@ -65,7 +65,7 @@ uint64_t zab_store_bytes(const zab_store *store)
 uint64_t zab_store_footprint(const zab_store *store)
 {
     return zab_store_bytes(store) + store->overhead_bytes +
-           store->session_count * ZAB_SESSION_BYTES;
+           (store->session_count + store->remains_count) * ZAB_SESSION_BYTES;
 }
 
 zab_shared_acl *zab_znode_swap_acl(zab_store *store, zab_znode *node, zab_shared_acl *acl)
@@ -101,8 +101,10 @@ static void set_lifetime(zab_store *store, zab_znode *node, zab_lifetime lifetim
     node->kind = lifetime.kind & 7U;
     node->children = part;
     if (lifetime.kind == ZAB_KIND_EPHEMERAL) {
-        *node->ephemeral = (zab_ephemeral){
-            .session = lifetime.session, .node = node, .delay_ms = (uint32_t)lifetime.ttl_ms};
+        *node->ephemeral = (zab_ephemeral){.czxid = lifetime.czxid,
+                                           .session = lifetime.session,
+                                           .node = node,
+                                           .delay_ms = (uint32_t)lifetime.ttl_ms};
     } else if (part != NULL) {
         *node->lapsing =
             (zab_lapsing){.node = node,
@@ -177,7 +179,7 @@ bool zab_znode_linger(zab_store *store, zab_znode *node)
     }
     store->ephemeral_count--;
     store->overhead_bytes += ZAB_LAPSING_BYTES - ZAB_EPHEMERAL_BYTES;
-    zab_list_remove(&ephemeral->session->ephemerals, &ephemeral->of_session);
+    zab_ephemeral_unlink(ephemeral);
     set_lifetime(store, node, (zab_lifetime){ZAB_KIND_LINGERING, .ttl_ms = ephemeral->delay_ms},
                  lapsing);
     zab_free(store->env, ephemeral);
@@ -235,7 +237,7 @@ bool zab_znode_link(zab_store *store, zab_znode *node)
     }
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         store->ephemeral_count++;
-        zab_list_append(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
+        zab_ephemeral_link(node->ephemeral);
     }
     return true;
 }
@@ -253,7 +255,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     node->parent->children->count--;
     if (node->kind == ZAB_KIND_EPHEMERAL) {
         store->ephemeral_count--;
-        zab_list_remove(&node->ephemeral->session->ephemerals, &node->ephemeral->of_session);
+        zab_ephemeral_unlink(node->ephemeral);
     }
 }
 

@@ -159,8 +159,7 @@ static int close_session(const transaction *txn, zab_reader *reader)
     if (session == NULL) {
         return error;
     }
-    while (session->ephemerals.first != NULL) {
-        zab_znode *node = ZAB_ITEM(session->ephemerals.first, zab_ephemeral, of_session)->node;
+    for (zab_znode *node; (node = zab_first_ephemeral(session)) != NULL;) {
         node->parent->children->pzxid = zab_max(node->parent->children->pzxid, txn->zxid);
         zab_zk_remove(txn->store, node);
     }

@@ -109,7 +109,8 @@ static int find_lifetime(zab_store *store, uint64_t owner, zab_lifetime *lifetim
     } else if (owner != 0) {
         int error =
             zab_store_session(store, owner) == NULL ? zab_zk_put_session(store, owner, 0) : ZAB_OK;
-        *lifetime = (zab_lifetime){ZAB_KIND_EPHEMERAL, zab_store_session(store, owner), 0};
+        *lifetime =
+            (zab_lifetime){.kind = ZAB_KIND_EPHEMERAL, .session = zab_store_session(store, owner)};
         return error;
     }
     return ZAB_OK;

@@ -1,6 +1,8 @@
 /* What the tree has beyond ZooKeeper: continuous watches, ranges, transactions and lock delays. */
 #include "test/unit/tree/replica/solo.h"
 
+#include "zab/base/env.h"
+
 #include <string.h>
 
 #define VALUE(text) .data = (text), .size = sizeof(text) - 1
