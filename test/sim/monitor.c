@@ -476,7 +476,8 @@ void sim_monitor_opened(sim_member *m)
                                           m->seen.machine.members != NULL ? spy_members : NULL,
                                           m->seen.machine.check != NULL ? spy_check : NULL,
                                           spy_digest,
-                                          m->seen.machine.footprint != NULL ? spy_footprint : NULL, NULL};
+                                          m->seen.machine.footprint != NULL ? spy_footprint : NULL,
+                                          NULL};
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     bool finds_damage = m->broadcast->context.metrics.damage_found > 0;

@@ -11,14 +11,14 @@
 #include "tree/store/store.h"
 
 enum {
-    SLOTS_MIN = 2, /* only a root has room for fewer than SLOTS_MAX */
+    SLOTS_MIN = 4, /* only a root has room for fewer than SLOTS_MAX */
     SLOTS_MAX = 32,
     /* A full page gives slots to a left neighbour that has at most ROOMY, until that has FILLED.
      * Names that rise, as most do, thus leave pages nearly full, and not half empty. */
     SLOTS_ROOMY = 22,
     SLOTS_FILLED = 30,
     SLOTS_MERGED = 20, /* neighbours with no more than this between them become one page */
-    PREFIX_MAX = 28,
+    PREFIX_MAX = 24,
     LINE_BYTES = 64,
     FETCH_AHEAD = 4 /* slots, in a walk */
 };
@@ -29,8 +29,11 @@ struct zab_index_page {
     bool is_leaf;
     uint8_t prefix_size;
     uint8_t prefix[PREFIX_MAX];
-    uint32_t heads[]; /* `capacity` of them, and then as many slots */
+    /* There are `capacity` heads, and then as many slots. The unused heads are UINT32_MAX. */
+    _Alignas(void *) uint32_t heads[];
 };
+
+typedef uint32_t lanes __attribute__((vector_size(SLOTS_MIN * sizeof(uint32_t))));
 
 typedef zab_index_page page;
 
@@ -49,6 +52,7 @@ static page *new_page(const zab_env *env, size_t capacity, bool is_leaf)
     page *made = zab_alloc(env, page_bytes(capacity));
     if (made != NULL) {
         *made = (page){.capacity = (uint8_t)capacity, .is_leaf = is_leaf};
+        memset(made->heads, UINT8_MAX, capacity * sizeof(uint32_t));
     }
     return made;
 }
@@ -76,6 +80,10 @@ static inline uint32_t head_of(zab_bytes name, size_t prefix_size)
     if (name.size >= prefix_size + sizeof(uint32_t)) {
         return zab_load_u32(bytes + prefix_size);
     }
+    if (name.size >= sizeof(uint32_t)) {
+        uint64_t last = zab_load_u32(bytes + name.size - sizeof(uint32_t));
+        return (uint32_t)(last << 8 * (prefix_size + sizeof(uint32_t) - name.size));
+    }
     uint32_t head = 0;
     for (size_t i = prefix_size; i < name.size; i++) {
         head |= (uint32_t)bytes[i] << (24 - 8 * (i - prefix_size));
@@ -89,13 +97,16 @@ static inline size_t shared_size(const page *at, zab_bytes name)
     const uint8_t *bytes = name.data;
     size_t limit = zab_min(at->prefix_size, name.size);
     size_t size = 0;
-    while (size + 8 <= limit && memcmp(bytes + size, at->prefix + size, 8) == 0) {
-        size += 8;
+    for (; size < limit && size + sizeof(uint64_t) <= name.size; size += sizeof(uint64_t)) {
+        uint64_t difference = zab_load_u64(bytes + size) ^ zab_load_u64(at->prefix + size);
+        if (difference >> (64 - 8 * zab_min(limit - size, sizeof(uint64_t))) != 0) {
+            break;
+        }
     }
     while (size < limit && bytes[size] == at->prefix[size]) {
         size++;
     }
-    return size;
+    return zab_min(size, limit);
 }
 
 /* The slots before `low` are below a name, and those from `high` on above it. */
@@ -112,13 +123,18 @@ static inline ties compare_heads(const page *at, zab_bytes name)
             shared == name.size || ((const uint8_t *)name.data)[shared] < at->prefix[shared];
         return is_below ? (ties){0, 0} : (ties){at->count, at->count};
     }
-    /* This binary search has no branch that depends on the name, so none is mispredicted. */
-    uint32_t head = head_of(name, shared);
-    size_t low = 0;
-    for (size_t left = at->count; left > 1; left -= left / 2) {
-        low += at->heads[low + left / 2 - 1] < head ? left / 2 : 0;
+    uint32_t head = head_of(name, at->prefix_size);
+    if (at->count == 0 || head > at->heads[at->count - 1]) { /* as it is when names rise */
+        return (ties){at->count, at->count};
     }
-    low += at->heads[low] < head;
+    /* Counting heads, four at a time, has no branch to mispredict. A lane that holds gives -1. */
+    lanes below = {0};
+    for (size_t i = 0; i < at->capacity; i += SLOTS_MIN) {
+        lanes heads;
+        memcpy(&heads, &at->heads[i], sizeof heads);
+        below -= (lanes)(heads < head);
+    }
+    size_t low = below[0] + below[1] + below[2] + below[3];
     size_t high = low;
     while (high < at->count && at->heads[high] == head) {
         high++;
@@ -134,6 +150,7 @@ static inline size_t rank(const page *at, zab_bytes name, zab_znode **match)
     while (range.low < range.high) {
         size_t middle = (range.low + range.high) / 2;
         zab_znode *node = lowest_in(at, middle);
+        zab_znode_prefetch(node);
         int order = zab_compare_bytes(name, zab_znode_name(node));
         if (order == 0) {
             *match = node;
@@ -270,12 +287,14 @@ static void drop_slot(page *at, size_t slot)
     size_t later = --at->count - slot;
     memmove(&at->heads[slot], &at->heads[slot + 1], later * sizeof(uint32_t));
     memmove(&slots_of(at)[slot], &slots_of(at)[slot + 1], later * sizeof(void *));
+    at->heads[at->count] = UINT32_MAX;
 }
 
 /* Replaces a page's slots. What the first and last names share, all do. */
 static void fill(page *at, void *const *items, size_t count)
 {
     at->count = 0;
+    memset(at->heads, UINT8_MAX, at->capacity * sizeof(uint32_t));
     if (count == 0) {
         return;
     }
@@ -358,7 +377,7 @@ static bool make_room_in_root(zab_index *index, const zab_env *env)
 static bool insert_below(const zab_env *env, page *at, zab_znode *node)
 {
     zab_bytes name = zab_znode_name(node);
-    size_t below = at->count > 0 ? rank(at, name, &(zab_znode *){NULL}) : 0;
+    size_t below = rank(at, name, &(zab_znode *){NULL});
     if (at->is_leaf) {
         add_slot(at, below, node);
         return true;
@@ -434,7 +453,7 @@ void zab_index_remove(zab_index *index, const zab_env *env, const zab_znode *nod
     if (root->count == 0) {
         zab_free(env, root);
         index->root = NULL;
-    } else if (root->count <= root->capacity / 8) {
+    } else if (root->capacity >= 4 * SLOTS_MIN && root->count <= root->capacity / 8) {
         (void)resize_root(index, env, root->capacity / 4); /* or else it stays as large */
     }
 }

@@ -331,7 +331,11 @@ TEST(a_wide_folder_of_ephemerals_is_saved_while_its_session_ends)
     uint64_t digest = zab_store_digest(&fixture.store);
     bool last;
     assert_ok(fixture_copy_piece(&fixture, &copy, true, &last));
+    zab_request clear = {.kind = ZAB_REQUEST_CLEAR, .session = fixture.session};
     assert_ok(replace_session());
+    while (fixture.store.remains_count > 0) {
+        assert_ok(fixture_request(&fixture, clear));
+    }
     ck_assert_uint_eq(fixture.store.znode_count, 5);
     while (!last) {
         assert_ok(fixture_copy_piece(&fixture, &copy, false, &last));
