@@ -348,7 +348,7 @@ TEST(an_acl_that_many_changes_share_takes_room_in_the_history_once)
     }
     solo_run(&solo, 0);
     solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/quiet", .since = since, WATCHER(&b));
-    solo_expect(&solo, "b=ok ");
+    solo_expect(&solo, "b=ok progress");
 }
 
 TEST_FIXTURE(open_solo, close_solo)
