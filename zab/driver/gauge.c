@@ -167,6 +167,8 @@ uint64_t zab_gauge_pump(zab_gauge *gauge)
         measure_machine(gauge);
         if (gauge->jobs->heals) {
             measure_disk(gauge);
+        } else {
+            gauge->written_bytes = gauge->asked.written_bytes;
         }
     }
     return gauge->job.busy ? ZAB_NEVER : due_us(gauge);
