@@ -39,7 +39,11 @@ static int replace(zab_file *file, const zab_folder *folder, zab_reason *why)
 int zab_end_file_write(const zab_log_end *end, zab_file *file, const zab_folder *folder,
                        zab_reason *why)
 {
-    int error = file->folder == NULL ? replace(file, folder, why) : ZAB_OK;
+    bool is_new = file->folder == NULL;
+    int error = is_new ? replace(file, folder, why) : ZAB_OK;
+    if (error == ZAB_OK && is_new) {
+        error = zab_folder_flush(folder, why);
+    }
     if (error != ZAB_OK) {
         return error;
     }
@@ -53,9 +57,5 @@ int zab_end_file_write(const zab_log_end *end, zab_file *file, const zab_folder 
     zab_put_u32(&fields, end->end_block);
     zab_put_u8(&fields, end->clean);
     error = zab_header_write(&fields, file, why);
-    if (error != ZAB_OK || !end->clean) {
-        return error;
-    }
-    error = zab_file_flush(file, why);
-    return error != ZAB_OK ? error : zab_folder_flush(folder, why);
+    return error == ZAB_OK && end->clean ? zab_file_flush(file, why) : error;
 }

@@ -247,10 +247,13 @@ static int flush_extent(zab_file_log *log, zab_reason *why)
     if (error == ZAB_OK) {
         error = write_extent(log, why);
     }
-    /* A new size is recorded too, so that a file that was cut short is always noticed. */
     bool seals = log->extent.last == log->extent.previous;
     bool is_due = grows || seals || ++log->unrecorded_appends >= UNRECORDED_APPENDS_MAX;
-    return error == ZAB_OK && is_due ? zab_file_log_record_end(log, false, why) : error;
+    if (error == ZAB_OK && is_due) {
+        error = zab_file_log_record_end(log, false, why);
+    }
+    /* A new size is recorded durably, so that a file that was cut short is always noticed. */
+    return error == ZAB_OK && grows ? zab_file_flush(&log->end_file, why) : error;
 }
 
 int zab_file_log_append(zab_file_log *log, zab_storage_request *request)

@@ -17,7 +17,8 @@
 static void on_stored(zab_job *job)
 {
     zab_saver *saver = job->owner;
-    if (job->request.op == ZAB_STORE_SNAPSHOT_SAVE && !saver->abandoned) {
+    /* A later one from another member may have taken its place meanwhile. */
+    if (job->request.op == ZAB_STORE_SNAPSHOT_SAVE && saver->zxid >= saver->saved[0]) {
         if (saver->saved[0] != saver->zxid) {
             memmove(saver->saved + 1, saver->saved, sizeof saver->saved - sizeof saver->saved[0]);
         }

@@ -295,8 +295,16 @@ TEST_EACH(a_lock_delay_holds_after_an_expiry_but_not_after_an_end, 0, 2)
     solo_expect(&solo, _i ? "a:deleted(/lock)" : "b:closed a:deleted(/lock)");
 }
 
-TEST(a_write_with_too_many_changes_ends_the_watches)
+static void count_deletes(void *count, const zab_event *event)
 {
+    ck_assert_int_ne(event->type, ZAB_EVENT_COMPACTED);
+    *(int *)count += event->type == ZAB_EVENT_DELETED;
+}
+
+/* Together they exceed ZAB_EVENT_BYTES_MAX, but no one slice of the session's end does. */
+TEST(a_watch_hears_all_of_a_huge_sessions_end)
+{
+    static int deletes;
     static char path[ZAB_PATH_MAX];
     memset(path, 'x', 60000);
     path[0] = '/';
@@ -307,12 +315,13 @@ TEST(a_write_with_too_many_changes_ends_the_watches)
         solo_run(&solo, 0);
     }
     assert_ok(zab_submit(b.session,
-                         &(zab_op){ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/", WATCHER(&b)},
+                         &(zab_op){ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/",
+                                   .watch = count_deletes, .watch_arg = &deletes},
                          NULL, NULL));
     solo_expect(&solo, "");
     quietly(.type = ZAB_END);
-    solo_run(&solo, 0);
-    ck_assert(strstr(solo.trace, "compacted") != NULL && strstr(solo.trace, "deleted") == NULL);
+    solo_run(&solo, 100);
+    ck_assert_int_eq(deletes, 1200);
 }
 
 TEST(an_empty_multi_succeeds)
