@@ -83,6 +83,8 @@ $(BUILD)/test/%_test: $(BUILD)/obj/test/%_test.o $(BUILD)/test/support.a $(BUILD
 	@mkdir -p $(@D)
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) -o $@
 
+$(BUILD)/test/unit/zab/base/aead_test: CHECK_LIBS += -lcrypto
+
 $(BUILD)/test/sim/sim: $(call objects,test/sim/main.c) $(BUILD)/test/support.a $(BUILD)/libzab.a
 	@mkdir -p $(@D)
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@

@@ -3,6 +3,8 @@
 #include "client.h"
 #include "output.h"
 
+#include "examples/secret_file.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +47,13 @@ int read_credential(const request *asked, char credential[CREDENTIAL_MAX + 2])
     const char *source = asked->text[OPTION_AUTH_FILE];
     size_t size;
     if (source != NULL) {
+        secret_file_risk risk = secret_file_check(source);
+        if (risk.is_fatal) {
+            return complain(EXIT_USAGE, "%s: %s", source, risk.text);
+        }
+        if (risk.text != NULL) {
+            note("%s: %s", source, risk.text);
+        }
         FILE *file = fopen(source, "re");
         if (file == NULL) {
             return fail_system("open", source);

@@ -270,6 +270,7 @@ void config_free(config *loaded)
 {
     free(loaded->file.text);
     free(loaded->dynamic.text);
-    free(loaded->secrets[0]);
-    free(loaded->secrets[1]);
+    for (size_t i = 0; i < sizeof loaded->secrets / sizeof loaded->secrets[0]; i++) {
+        free(loaded->secrets[i]);
+    }
 }

@@ -19,7 +19,7 @@ typedef struct config {
     /* What the options point into. */
     properties file;
     properties dynamic;
-    char *secrets[2];
+    char *secrets[4];
     char words[128];
     char members[LISTING_BYTES];
     char settings[LISTING_BYTES];

@@ -201,6 +201,7 @@ static bool load_secret(loader *load, const char *key, char **text, const char *
     if (entry == NULL) {
         return false;
     }
+    check_secret_file(load, entry->value);
     const char *cause;
     *text = text_read(entry->value, &cause);
     *secret = *text != NULL ? text_trim(*text) : NULL;
@@ -209,6 +210,32 @@ static bool load_secret(loader *load, const char *key, char **text, const char *
               *secret == NULL ? cause : "the secret in the file is shorter than 16 bytes");
     }
     return true;
+}
+
+static bool is_voters_secret(const zab_options *node, const char *secret)
+{
+    return secret != NULL &&
+           ((node->secret != NULL && strcmp(secret, node->secret) == 0) ||
+            (node->other_secret != NULL && strcmp(secret, node->other_secret) == 0));
+}
+
+/* Returns whether there is one. */
+static bool load_observer_secret(loader *load)
+{
+    config *out = load->out;
+    zab_options *node = &out->node;
+    bool secret = load_secret(load, "observerSecretFile", &out->secrets[2], &node->observer_secret);
+    bool other = load_secret(load, "otherObserverSecretFile", &out->secrets[3],
+                             &node->other_observer_secret);
+    if (other && !secret) {
+        fault(&load->report, load->path, 0,
+              "otherObserverSecretFile is set without observerSecretFile");
+    }
+    if (is_voters_secret(node, node->observer_secret) ||
+        is_voters_secret(node, node->other_observer_secret)) {
+        fault(&load->report, load->path, 0, "the observers' secret must differ from the voters'");
+    }
+    return secret;
 }
 
 static void load_peers(loader *load)
@@ -226,11 +253,16 @@ static void load_peers(loader *load)
         node->bind_host = everywhere ? all : NULL;
     }
     bool exposed = load->server_count > 1 && (everywhere || find_remote(load) != NULL);
-    if (!secret && (exposed || other)) {
+    const char *need = exposed ? "the quorum ports are not all on loopback" : NULL;
+    if (load_observer_secret(load)) {
+        bool votes = load->own != NULL && !load->own->observer;
+        need = votes ? "observerSecretFile is not enough for a voter" : NULL;
+    }
+    if (!secret && (need != NULL || other)) {
         fault(&load->report, load->path, 0,
               "%s, so add the line peerSecretFile=/etc/zabd/secret and put the same 16 or more "
               "random characters in that file on every member",
-              exposed ? "the quorum ports are not all on loopback" : "otherPeerSecretFile is set");
+              need != NULL ? need : "otherPeerSecretFile is set");
     }
 }
 

@@ -31,6 +31,7 @@ static const struct {
     {"quorum.auth.learnerRequireSasl", no_sasl},
     {"quorum.auth.serverRequireSasl", no_sasl},
     {"peerSecret", "the secret belongs in a file, which peerSecretFile names"},
+    {"observerSecret", "the secret belongs in a file, which observerSecretFile names"},
     {"audit.enable", "zabd keeps no audit log"},
     {"skipACL", "zabd always enforces ACLs"},
     {"group.*", no_weights},
@@ -39,8 +40,14 @@ static const struct {
 };
 
 /* Going on without one of these would drop a protection, or split the ensemble. */
-static const char *const vital[] = {"dataDir",        "dynamicConfigFile",   "clientPortAddress",
-                                    "peerSecretFile", "otherPeerSecretFile", "enforceQuota"};
+static const char *const vital[] = {"dataDir",
+                                    "dynamicConfigFile",
+                                    "clientPortAddress",
+                                    "peerSecretFile",
+                                    "otherPeerSecretFile",
+                                    "observerSecretFile",
+                                    "otherObserverSecretFile",
+                                    "enforceQuota"};
 
 /* Keeps the letters and digits, in lower case. */
 static size_t simplify(const char *key, char out[KEY_BYTES])

@@ -1,6 +1,8 @@
 /* Reads the keys of zoo.cfg as typed values, for the parts of config_load. */
 #include "loader.h"
 
+#include "examples/secret_file.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -42,6 +44,16 @@ void key_reject(loader *load, const property *entry, const char *cause)
     size = size < 100 ? size : 100;
     fault(&load->report, load->path, entry->line, "%s=%.*s%s: %s", entry->key, (int)size,
           entry->value, entry->value[size] != '\0' ? "..." : "", cause);
+}
+
+void check_secret_file(loader *load, const char *path)
+{
+    secret_file_risk risk = secret_file_check(path);
+    if (risk.is_fatal) {
+        fault(&load->report, path, 0, "%s", risk.text);
+    } else if (risk.text != NULL) {
+        notice(&load->report, path, 0, "%s", risk.text);
+    }
 }
 
 bool is_off(const char *value)

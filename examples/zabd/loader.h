@@ -5,7 +5,7 @@
 #include "config.h"
 #include "server.h"
 
-enum { KNOWN_KEYS_MAX = 64 };
+enum { KNOWN_KEYS_MAX = 128 };
 
 typedef struct loader {
     config *out;
@@ -34,6 +34,10 @@ uint32_t key_number(loader *load, const char *key, uint32_t min, uint32_t max, u
 
 /* A fault that quotes the value, so not for a key that may hold a secret. */
 void key_reject(loader *load, const property *entry, const char *cause);
+
+/* For every file with a secret in it: a fault if anyone can write it, a notice if anyone can read
+ * it. */
+void check_secret_file(loader *load, const char *path);
 
 bool is_off(const char *value);
 

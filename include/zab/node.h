@@ -23,9 +23,10 @@ typedef struct zab_options {
     /* The data folder, which is required unless `storage` is given. It is created if it is missing.
      * It may hold a seed to start from (<zab/backup.h>). */
     const char *folder;
-    /* Peers prove to each other that they know this secret, which has at least 16 bytes. It is
-     * required unless every member is on loopback. So that it can be changed one member at a time,
-     * `other_secret` is accepted too. */
+    /* Peers prove to each other that they know this secret, and encrypt all their traffic under it.
+     * It has at least 16 bytes, and must be random: whoever records a handshake can try guesses,
+     * and whoever learns it can read what was recorded. It is required unless every member is on
+     * loopback. So that it can be changed one member at a time, `other_secret` is accepted too. */
     const char *secret;
     const char *other_secret;
     const char *bind_host; /* where to listen for peers; default: this member's host */
@@ -59,6 +60,14 @@ typedef struct zab_options {
     /* As in zab_broadcast_options. A write that would grow the tree beyond the least capacity of
      * any voter fails with ZAB_EFULL. */
     uint64_t capacity_bytes;
+
+    /* A secret for observers that are not to know the voters'. Give the voters both, and such an
+     * observer only this one. A member that has `secret` links to a process that proves only this
+     * one under an observer's id alone, and ends the link if that id is to vote. A member without
+     * `secret` cannot tell a voter from another holder of this one. It is changed as `secret` is.
+     */
+    const char *observer_secret;
+    const char *other_observer_secret;
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a

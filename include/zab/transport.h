@@ -1,5 +1,5 @@
 /* The transport vtable: how members reach each other. zab_open supplies TCP; fill this in to use
- * another network or to add encryption.
+ * another network.
  *
  * A transport keeps one two-way link to each peer and dials again by itself when one ends. Its
  * duties:
@@ -46,6 +46,7 @@ typedef struct zab_transport {
     size_t size;
     void *self;
     /* Names the peers to keep links with, without this member; ends the links to all others.
+     * A peer that is joining or leaving the voters is not marked as an observer.
      * Copies `peers`. An error halts the replica. */
     int (*set_peers)(void *self, const zab_member *peers, size_t count);
     /* Copies the parts, joined, as one message. If it cannot, it ends the link. */

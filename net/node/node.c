@@ -113,12 +113,15 @@ static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
     }
     if (error == ZAB_OK && plan->needs_tcp) {
         const char *host = options->bind_host != NULL ? options->bind_host : plan->own.host;
-        zab_tcp_options tcp = {.loop = node->loop,
-                               .id = options->id,
-                               .host = host,
-                               .port = plan->own.port,
-                               .secret = options->secret,
-                               .other_secret = options->other_secret};
+        zab_tcp_options tcp = {
+            .loop = node->loop,
+            .id = options->id,
+            .host = host,
+            .port = plan->own.port,
+            .secrets = {.secret = options->secret,
+                        .other_secret = options->other_secret,
+                        .observer_secret = options->observer_secret,
+                        .other_observer_secret = options->other_observer_secret}};
         error = zab_tcp_open(&tcp, &plan->transport, why);
     }
     return error;

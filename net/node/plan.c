@@ -8,16 +8,31 @@
 
 enum { SECRET_BYTES_MIN = 16 };
 
+static bool is_same(const char *secret, const char *other)
+{
+    return secret != NULL && other != NULL && strcmp(secret, other) == 0;
+}
+
 static int check_secrets(const zab_options *options, zab_reason *why)
 {
     if (options->other_secret != NULL && options->secret == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`other_secret` is set without `secret`");
     }
-    const char *secrets[] = {options->secret, options->other_secret};
+    if (options->other_observer_secret != NULL && options->observer_secret == NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "`other_observer_secret` is set without `observer_secret`");
+    }
+    enum { OF_VOTERS = 2 };
+    const char *secrets[] = {options->secret, options->other_secret, options->observer_secret,
+                             options->other_observer_secret};
     for (size_t i = 0; i < ZAB_COUNT_OF(secrets); i++) {
         if (secrets[i] != NULL && strlen(secrets[i]) < SECRET_BYTES_MIN) {
             return ZAB_FAIL(why, ZAB_EINVAL, "a secret must have at least %d bytes",
                             SECRET_BYTES_MIN);
+        }
+        if (i >= OF_VOTERS &&
+            (is_same(secrets[i], secrets[0]) || is_same(secrets[i], secrets[1]))) {
+            return ZAB_FAIL(why, ZAB_EINVAL, "the observers' secret must differ from the voters'");
         }
     }
     return ZAB_OK;
@@ -32,8 +47,16 @@ static int plan_tcp(zab_plan *plan, zab_reason *why)
     if (error != ZAB_OK) {
         return error;
     }
-    plan->own = endpoints[zab_members_find(&plan->members, options->id)];
-    for (size_t i = 0; i <= plan->members.count && options->secret == NULL; i++) {
+    size_t own = zab_members_find(&plan->members, options->id);
+    plan->own = endpoints[own];
+    bool has_secret = options->secret != NULL || options->observer_secret != NULL;
+    if (has_secret && options->secret == NULL && !plan->members.list[own].observer) {
+        return ZAB_FAIL(
+            why, ZAB_EINVAL,
+            "member %u is listed as a voter, so it needs `secret` beside `observer_secret`",
+            options->id);
+    }
+    for (size_t i = 0; i <= plan->members.count && !has_secret; i++) {
         const char *host = i < plan->members.count ? endpoints[i].host : options->bind_host;
         if (host != NULL && !zab_host_is_loopback(host)) {
             return ZAB_FAIL(why, ZAB_EINVAL,
@@ -74,6 +97,8 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"folder", options->folder != NULL},
                       {"secret", options->secret != NULL},
                       {"other_secret", options->other_secret != NULL},
+                      {"observer_secret", options->observer_secret != NULL},
+                      {"other_observer_secret", options->other_observer_secret != NULL},
                       {"bind_host", options->bind_host != NULL},
                       {"on_status", options->on_status != NULL},
                       {"tree", options->tree != NULL},

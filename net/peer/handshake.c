@@ -6,27 +6,17 @@
 #include "zab/base/crc32c.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 enum {
-    MAGIC = 0x5a414250, /* "ZABP" */
-    VERSION = 2,
-    PREAMBLE_SIZE = 16, /* the magic, the version and the two ids, alike in every version */
+    MAGIC = 0x5a414250,      /* "ZABP" */
+    FIRST_RANGE_VERSION = 2, /* from this on, every hello has one layout, with a range */
+    PREAMBLE_SIZE = 16, /* the magic, the lowest version and the two ids, which version 1 has too */
     NONCE_SIZE = 16,
     CHECKSUM_SIZE = 4,
-    MACS_SIZE = ZAB_KEYS * ZAB_SHA256_SIZE,
-    KNOCK_FLAG = 1,
-    CALLER_LABEL = 'C',
-    ANSWERER_LABEL = 'A'
+    KNOCK_FLAG = 1
 };
-
-void zab_local_peer_set_secrets(zab_local_peer *self, const char *secret, const char *other_secret)
-{
-    secret = secret != NULL ? secret : "";
-    other_secret = other_secret != NULL ? other_secret : secret;
-    zab_hmac_key_init(&self->keys[0], secret, strlen(secret));
-    zab_hmac_key_init(&self->keys[1], other_secret, strlen(other_secret));
-}
 
 /* Appends the checksum and sends. A new socket always has room for these few bytes. */
 static int send_message(int fd, zab_buf *message, zab_reason *why)
@@ -62,9 +52,10 @@ static int send_hello(zab_handshake *handshake, int fd, zab_reason *why)
     handshake->own_address = zab_address_pack(&self->address, fd);
     zab_buf hello = zab_buf_over(handshake->own_hello, ZAB_HELLO_SIZE);
     zab_put_u32(&hello, MAGIC);
-    zab_put_u32(&hello, VERSION);
+    zab_put_u32(&hello, self->versions.lowest);
     zab_put_u32(&hello, self->id);
     zab_put_u32(&hello, handshake->peer);
+    zab_put_u32(&hello, self->versions.highest);
     zab_put_u64(&hello, self->run);
     zab_put_raw(&hello, handshake->own_address.bytes, ZAB_PACKED_ADDRESS_SIZE);
     zab_put_u8(&hello, handshake->knock ? KNOCK_FLAG : 0);
@@ -72,36 +63,60 @@ static int send_hello(zab_handshake *handshake, int fd, zab_reason *why)
     return send_message(fd, &hello, why);
 }
 
-static void make_macs(const zab_handshake *handshake, bool of_caller, const uint8_t *verdict,
-                      uint8_t *macs)
+static void start_transcript(zab_handshake *handshake)
 {
-    uint8_t memory[1 + 2 * ZAB_HELLO_SIZE + ZAB_VERDICT_SIZE];
-    zab_buf text = zab_buf_over(memory, sizeof memory);
     const uint8_t *hellos[] = {handshake->peer_hello, handshake->own_hello};
-    zab_put_u8(&text, of_caller ? CALLER_LABEL : ANSWERER_LABEL);
-    zab_put_raw(&text, hellos[handshake->calling], ZAB_HELLO_SIZE);
-    zab_put_raw(&text, hellos[!handshake->calling], ZAB_HELLO_SIZE);
-    zab_put_raw(&text, verdict, ZAB_VERDICT_SIZE);
-    for (size_t i = 0; i < ZAB_KEYS; i++) {
-        zab_hmac(&handshake->self->keys[i], text.data, text.size, macs + i * ZAB_SHA256_SIZE);
-    }
+    uint8_t version[sizeof handshake->version];
+    zab_store_u32(version, handshake->version);
+    zab_sha256_start(&handshake->transcript);
+    zab_sha256_add(&handshake->transcript, hellos[handshake->calling], ZAB_HELLO_SIZE);
+    zab_sha256_add(&handshake->transcript, hellos[!handshake->calling], ZAB_HELLO_SIZE);
+    zab_sha256_add(&handshake->transcript, version, sizeof version);
 }
 
-static int send_proof(const zab_handshake *handshake, int fd, bool earned, zab_reason *why)
+static int send_proof(zab_handshake *handshake, int fd, bool earned, zab_reason *why)
 {
     uint8_t memory[ZAB_PROOF_SIZE];
     zab_buf proof = zab_buf_over(memory, sizeof memory);
     zab_put_u8(&proof, (uint8_t)handshake->verdict);
     zab_put_raw(&proof, handshake->first_address.bytes, ZAB_PACKED_ADDRESS_SIZE);
-    uint8_t macs[MACS_SIZE] = {0};
-    if (earned) {
-        make_macs(handshake, handshake->calling, proof.data, macs);
+    zab_sha256 *transcript = &handshake->transcript;
+    zab_sha256_add(transcript, proof.data, ZAB_VERDICT_SIZE);
+    uint8_t proofs[ZAB_PROOFS_SIZE] = {0};
+    if (handshake->calling) {
+        zab_keyring_offer(&handshake->self->keyring, transcript, proofs);
+    } else if (earned) {
+        zab_keyring_answer(&handshake->self->keyring, handshake->shared, transcript, proofs);
     }
-    zab_put_raw(&proof, macs, sizeof macs);
+    zab_sha256_add(transcript, proofs, sizeof proofs);
+    zab_put_raw(&proof, proofs, sizeof proofs);
     return send_message(fd, &proof, why);
 }
 
-/* Another version's hello has another size, so this runs as soon as the preamble has come. */
+typedef struct versions_text {
+    char text[sizeof "4294967295 to 4294967295"];
+} versions_text;
+
+static versions_text format_versions(zab_versions versions)
+{
+    versions_text out;
+    if (versions.lowest == versions.highest) {
+        (void)snprintf(out.text, sizeof out.text, "%u", versions.lowest);
+    } else {
+        (void)snprintf(out.text, sizeof out.text, "%u to %u", versions.lowest, versions.highest);
+    }
+    return out;
+}
+
+static int refuse_versions(const zab_handshake *handshake, zab_versions offered, zab_reason *why)
+{
+    versions_text theirs = format_versions(offered);
+    versions_text ours = format_versions(handshake->self->versions);
+    return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it speaks version %s of the peer protocol, not %s",
+                    theirs.text, ours.text);
+}
+
+/* The hello of version 1 is shorter, so this runs as soon as the preamble has come. */
 static int check_version(zab_handshake *handshake, int fd, zab_reason *why)
 {
     zab_reader preamble = zab_reader_of((zab_bytes){handshake->peer_hello, PREAMBLE_SIZE});
@@ -109,23 +124,24 @@ static int check_version(zab_handshake *handshake, int fd, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it does not speak libzab's peer protocol");
     }
     uint32_t version = zab_get_u32(&preamble);
-    if (version == VERSION) {
+    if (version >= FIRST_RANGE_VERSION) {
         return ZAB_OK;
     }
     if (!handshake->calling) {
         (void)send_hello(handshake, fd, why); /* so that the caller can tell why */
     }
-    return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it speaks version %u of the peer protocol, not %d",
-                    version, VERSION);
+    return refuse_versions(handshake, (zab_versions){version, version}, why);
 }
 
 static int take_hello(zab_handshake *handshake, int fd, zab_reason *why)
 {
     const zab_local_peer *self = handshake->self;
     zab_reader hello = zab_reader_of((zab_bytes){handshake->peer_hello, ZAB_HELLO_SIZE});
-    (void)zab_get_u64(&hello); /* the magic and the version */
+    (void)zab_get_u32(&hello); /* the magic */
+    zab_versions offered = {.lowest = zab_get_u32(&hello)};
     uint32_t from = zab_get_u32(&hello);
     uint32_t to = zab_get_u32(&hello);
+    offered.highest = zab_get_u32(&hello);
     handshake->peer_run.number = zab_get_u64(&hello);
     handshake->peer_run.address = get_address(&hello);
     int error = ZAB_OK;
@@ -134,6 +150,10 @@ static int take_hello(zab_handshake *handshake, int fd, zab_reason *why)
         handshake->peer = self->knows(self->arg, from) ? from : 0;
         error = send_hello(handshake, fd, why);
         handshake->knock = (zab_get_u8(&hello) & KNOCK_FLAG) != 0;
+    }
+    handshake->version = (uint32_t)zab_min(offered.highest, self->versions.highest);
+    if (handshake->version < zab_max(offered.lowest, self->versions.lowest)) {
+        return refuse_versions(handshake, offered, why);
     }
     if (handshake->peer == 0) {
         return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it claims id %u, which is not a peer here", from);
@@ -150,43 +170,66 @@ static int take_hello(zab_handshake *handshake, int fd, zab_reason *why)
                         "member %u takes this for member %u; the member lists differ", from, to);
     }
     handshake->greeted = true;
+    start_transcript(handshake);
     if (handshake->calling) {
         error = send_proof(handshake, fd, true, why);
     }
     return error != ZAB_OK ? error : ZAB_EBUSY;
 }
 
-static bool is_proven(const zab_handshake *handshake)
+static bool verify_proof(zab_handshake *handshake)
 {
-    uint8_t expected[MACS_SIZE];
-    make_macs(handshake, !handshake->calling, handshake->peer_proof, expected);
-    const uint8_t *given = handshake->peer_proof + ZAB_VERDICT_SIZE;
-    bool proven = false;
-    for (size_t own = 0; own < MACS_SIZE; own += ZAB_SHA256_SIZE) {
-        for (size_t other = 0; other < MACS_SIZE; other += ZAB_SHA256_SIZE) {
-            proven |= zab_hmac_equal(expected + own, given + other);
-        }
-    }
+    const uint8_t *proofs = handshake->peer_proof + ZAB_VERDICT_SIZE;
+    zab_sha256_add(&handshake->transcript, handshake->peer_proof, ZAB_VERDICT_SIZE);
+    bool proven = zab_keyring_verify(&handshake->self->keyring, handshake->calling,
+                                     &handshake->transcript, proofs, &handshake->shared);
+    zab_sha256_add(&handshake->transcript, proofs, ZAB_PROOFS_SIZE);
     return proven;
 }
 
 static int take_proof(zab_handshake *handshake, int fd, zab_reason *why)
 {
-    if (!is_proven(handshake)) {
+    const zab_local_peer *self = handshake->self;
+    if (!verify_proof(handshake)) {
         if (!handshake->calling) {
             (void)send_proof(handshake, fd, false, why);
         }
         return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it claims id %u but has a different secret",
                         handshake->peer);
     }
+    bool observer_only = zab_keyring_is_observer_only(&self->keyring, handshake->shared);
+    if (observer_only && !self->is_observer(self->arg, handshake->peer)) {
+        if (!handshake->calling) {
+            handshake->verdict = ZAB_VERDICT_NO_VOTER;
+            (void)send_proof(handshake, fd, true, why);
+        }
+        return ZAB_FAIL(why, ZAB_EAUTHFAILED,
+                        "it claims id %u, a voter's, but proves only the observers' secret",
+                        handshake->peer);
+    }
     if (!handshake->calling) {
-        handshake->self->judge(handshake->self->arg, handshake);
+        self->judge(self->arg, handshake);
         return send_proof(handshake, fd, true, why);
     }
     zab_reader proof = zab_reader_of((zab_bytes){handshake->peer_proof, ZAB_VERDICT_SIZE});
     handshake->verdict = (zab_peer_verdict)zab_get_u8(&proof);
     handshake->first_address = get_address(&proof);
+    if (handshake->verdict == ZAB_VERDICT_NO_VOTER) {
+        return ZAB_FAIL(why, ZAB_EAUTHFAILED,
+                        "it has member %u as a voter, and this process lacks the voters' secret",
+                        self->id);
+    }
+    /* A duplicate stays away from every peer, and an observer must not keep a voter out. */
+    if (observer_only && handshake->verdict == ZAB_VERDICT_DUPLICATE) {
+        handshake->verdict = ZAB_VERDICT_LATER;
+    }
     return ZAB_OK;
+}
+
+void zab_handshake_make_keys(const zab_handshake *handshake, zab_link_keys *keys)
+{
+    zab_keyring_make_link_keys(&handshake->self->keyring, handshake->shared, handshake->calling,
+                               &handshake->transcript, keys);
 }
 
 int zab_handshake_start(zab_handshake *handshake, const zab_local_peer *self, uint32_t peer, int fd,

@@ -2,20 +2,22 @@
  * the caller a proof, and the answerer its proof with a verdict. All four have a fixed size and a
  * checksum; docs/formats.md has their fields.
  *
- * A proof is an HMAC-SHA-256 of a direction label, both hellos and the verdict, under each of two
- * keys. One key in common is enough. The caller proves first, so that a stranger who connects gets
- * nothing to guess the secret from. */
+ * The ends settle on the highest version that both speak, and on one secret that both hold
+ * (keyring.h). Each proof covers that version and all that was sent before it, so nobody between
+ * them can talk them down to an older version or a lesser secret. The caller proves first, so that
+ * a stranger who connects gets nothing to guess the secret from. */
 #ifndef NET_PEER_HANDSHAKE_H
 #define NET_PEER_HANDSHAKE_H
 
 #include "net/io/socket.h"
-#include "zab/base/sha256.h"
+#include "net/peer/keyring.h"
 
 enum {
-    ZAB_HELLO_SIZE = 63,
-    ZAB_KEYS = 2,
+    ZAB_PEER_VERSION_MIN = 2,
+    ZAB_PEER_VERSION_MAX = 2,
+    ZAB_HELLO_SIZE = 67,
     ZAB_VERDICT_SIZE = 1 + ZAB_PACKED_ADDRESS_SIZE,
-    ZAB_PROOF_SIZE = ZAB_VERDICT_SIZE + ZAB_KEYS * ZAB_SHA256_SIZE + 4,
+    ZAB_PROOF_SIZE = ZAB_VERDICT_SIZE + ZAB_PROOFS_SIZE + 4,
     ZAB_HANDSHAKE_LIMIT_US = 5000000,
     ZAB_COMPLAINT_GAP_US = 10000000 /* between log lines about refusals from one source */
 };
@@ -39,9 +41,16 @@ typedef struct zab_run {
 /* What the answerer says to a caller that has proved itself. */
 typedef enum zab_peer_verdict {
     ZAB_VERDICT_WELCOME,
-    ZAB_VERDICT_LATER,    /* the caller is to call again */
-    ZAB_VERDICT_DUPLICATE /* the answerer has a link to another process with the caller's id */
+    ZAB_VERDICT_LATER,     /* the caller is to call again */
+    ZAB_VERDICT_DUPLICATE, /* the answerer has a link to another process with the caller's id */
+    ZAB_VERDICT_NO_VOTER   /* the caller has a voter's id, but only the observers' secret */
 } zab_peer_verdict;
+
+/* The versions of the peer protocol that a member speaks. */
+typedef struct zab_versions {
+    uint32_t lowest;
+    uint32_t highest;
+} zab_versions;
 
 typedef struct zab_handshake zab_handshake;
 
@@ -52,8 +61,10 @@ typedef struct zab_local_peer {
     uint32_t id;
     uint64_t run;
     zab_socket_address address; /* of the listening socket */
-    zab_hmac_key keys[ZAB_KEYS];
+    zab_versions versions;
+    zab_keyring keyring;
     bool (*knows)(void *arg, uint32_t peer);
+    bool (*is_observer)(void *arg, uint32_t peer);
     /* Whether a call to `peer` is to become the link. If not, it is a knock. */
     bool (*wants_link)(void *arg, uint32_t peer);
     /* Sets the verdict on a proven caller, and for a duplicate the address of the first. */
@@ -63,17 +74,17 @@ typedef struct zab_local_peer {
     void *arg;
 } zab_local_peer;
 
-/* With no secret the key is empty. */
-void zab_local_peer_set_secrets(zab_local_peer *self, const char *secret, const char *other_secret);
-
 struct zab_handshake {
     const zab_local_peer *self;
     uint32_t peer;
     zab_run peer_run;
     zab_packed_address own_address; /* as the hello gave it */
     bool calling;
-    bool knock;   /* the caller will hang up after the handshake */
-    bool greeted; /* both hellos have passed */
+    bool knock;       /* the caller will hang up after the handshake */
+    bool greeted;     /* both hellos have passed */
+    uint32_t version; /* on which the ends have settled */
+    zab_sha256 transcript;
+    zab_shared_secret shared;
     zab_peer_verdict verdict;
     zab_packed_address first_address; /* of the process that the caller duplicates */
     uint8_t own_hello[ZAB_HELLO_SIZE];
@@ -90,5 +101,8 @@ int zab_handshake_start(zab_handshake *handshake, const zab_local_peer *self, ui
  * is proven and the verdict given, ZAB_EBUSY to wait for more, ZAB_EAUTHFAILED if either end
  * refuses, and ZAB_EIO if the connection ends or damages a message. */
 int zab_handshake_step(zab_handshake *handshake, int fd, zab_reason *why);
+
+/* Gives the keys for the link of a finished handshake. */
+void zab_handshake_make_keys(const zab_handshake *handshake, zab_link_keys *keys);
 
 #endif

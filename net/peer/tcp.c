@@ -7,6 +7,7 @@
 #include "net/peer/admission.h"
 #include "net/peer/answerer.h"
 #include "net/peer/members.h"
+#include "net/peer/seal.h"
 #include "zab/base/crc32c.h"
 
 #include <unistd.h>
@@ -22,20 +23,22 @@ typedef struct tcp_peer {
     zab_link link;
     tcp_transport *tcp;
     uint32_t id;
-    bool named;     /* by the last set_peers; if not, it stays only to report its DOWN */
+    bool named; /* by the last set_peers; if not, it stays only to report its DOWN */
+    bool observer;
     bool announced; /* the library has taken an UP, and not yet its DOWN */
     bool abandoned; /* the rest of the input is not to be delivered */
     /* The announced link. Once it has ended it is shut, and holds what is left to deliver. */
     zab_stream stream;
     size_t reported_bytes; /* of the unfinished message */
     int next_fd;           /* a proven connection whose UP has not been taken, or -1 */
+    zab_link_keys next_keys;
     zab_dialer dialer;
     zab_admission admission;
+    zab_seal seal; /* of the announced link */
 } tcp_peer;
 
 struct tcp_transport {
     zab_local_peer self;
-    bool has_secret;
     bool has_had_link;
     zab_resolve_fn *resolve;
     zab_prng seeds;
@@ -77,6 +80,7 @@ static void set_next_fd(tcp_peer *peer, int fd)
         close(peer->next_fd);
     }
     peer->next_fd = fd;
+    explicit_bzero(&peer->next_keys, sizeof peer->next_keys);
 }
 
 static void dial_if_unlinked(tcp_peer *peer)
@@ -90,6 +94,7 @@ static void end_link(tcp_peer *peer)
 {
     if (stands(peer)) {
         zab_stream_shut(&peer->stream);
+        zab_seal_end(&peer->seal);
         dial_if_unlinked(peer);
         zab_loop_wake(peer->tcp->self.loop);
     }
@@ -104,6 +109,7 @@ static void end_link_because(tcp_peer *peer, const char *cause)
 
 static void write_out(tcp_peer *peer)
 {
+    zab_seal_flush(&peer->seal, &peer->stream);
     if (zab_stream_flush(&peer->stream) != ZAB_OK) {
         /* What the peer sent before it closed is still to be read; that then ends the link. */
         (void)shutdown(peer->stream.handler.fd, SHUT_RDWR);
@@ -122,7 +128,7 @@ static uint32_t checksum_of_length(uint32_t size)
  * messages behind it would pass for the progress of one that never ends. */
 static bool peek_message(tcp_peer *peer, zab_bytes *message)
 {
-    zab_reader input = zab_reader_of(zab_stream_input(&peer->stream));
+    zab_reader input = zab_reader_of(zab_seal_input(&peer->seal, &peer->stream));
     uint32_t size = zab_get_u32(&input);
     uint32_t checksum = zab_get_u32(&input);
     if (input.failed || peer->abandoned) {
@@ -163,7 +169,9 @@ static void link_ready(void *arg, uint32_t events)
         error =
             lent || full ? zab_stream_pause(&peer->stream, true) : zab_stream_read(&peer->stream);
     }
-    if (error != ZAB_OK) {
+    if (!zab_seal_open(&peer->seal, &peer->stream)) {
+        end_link_because(peer, "a frame was damaged or forged on its way");
+    } else if (error != ZAB_OK) {
         end_link(peer);
     }
 }
@@ -172,6 +180,11 @@ static bool knows(void *arg, uint32_t id)
 {
     const tcp_peer *peer = find_peer(arg, id);
     return peer != NULL && peer->named;
+}
+
+static bool is_observer(void *arg, uint32_t id)
+{
+    return knows(arg, id) && find_peer(arg, id)->observer;
 }
 
 /* Whether this process is a newcomer whose id some peer knows to be in use. */
@@ -245,6 +258,7 @@ static void met(void *arg, const zab_handshake *handshake, int fd)
     }
     /* A run asks for a link only when it has none, so one that stands here is half-open. */
     set_next_fd(peer, fd);
+    zab_handshake_make_keys(handshake, &peer->next_keys);
     end_link(peer);
     zab_dialer_stop(&peer->dialer);
     peer->admission.linked = handshake->peer_run;
@@ -258,6 +272,7 @@ static void free_peer(tcp_transport *tcp, tcp_peer *peer)
         zab_stream_close(&peer->stream);
     }
     set_next_fd(peer, -1);
+    zab_seal_end(&peer->seal);
     zab_dialer_close(&peer->dialer);
     zab_free(tcp->self.env, peer);
 }
@@ -269,6 +284,21 @@ static void tcp_reset(void *self, uint32_t id)
         write_out(peer);
         peer->abandoned = true;
         end_link(peer);
+    }
+}
+
+/* Nothing more is delivered from a process that was let in as an observer only. */
+static void require_voters_secret(tcp_peer *peer)
+{
+    if (peer->next_keys.observer_only) {
+        set_next_fd(peer, -1);
+    }
+    if (!peer->seal.keys.observer_only) {
+        return;
+    }
+    peer->abandoned = true;
+    if (stands(peer)) {
+        end_link_because(peer, "it is to vote, but has proved only the observers' secret");
     }
 }
 
@@ -292,6 +322,10 @@ static int name_peer(tcp_transport *tcp, const zab_member *member)
         zab_list_append(&tcp->peers, &peer->link);
     }
     peer->named = true;
+    peer->observer = member->observer;
+    if (!peer->observer) {
+        require_voters_secret(peer);
+    }
     zab_dialer_aim(&peer->dialer, &endpoint);
     dial_if_unlinked(peer);
     return ZAB_OK;
@@ -325,7 +359,8 @@ static int tcp_check(void *self, const zab_member *list, size_t count, zab_reaso
     zab_endpoint endpoints[ZAB_MEMBERS_MAX];
     memcpy(members.list, list, count * sizeof *list);
     int error = zab_members_endpoints(&members, endpoints, why);
-    for (size_t i = 0; error == ZAB_OK && i < count && !((tcp_transport *)self)->has_secret; i++) {
+    bool has_secret = ((tcp_transport *)self)->self.keyring.has_secret;
+    for (size_t i = 0; error == ZAB_OK && i < count && !has_secret; i++) {
         /* A call to the wildcard stays on this machine. */
         if (!zab_host_is_loopback(endpoints[i].host) && strcmp(endpoints[i].host, "0.0.0.0") != 0) {
             return ZAB_FAIL(
@@ -347,18 +382,19 @@ static void tcp_send(void *self, uint32_t id, const zab_bytes *parts, size_t cou
     for (size_t i = 0; i < count; i++) {
         size += parts[i].size;
     }
-    zab_buf *out = &peer->stream.out;
     if (size > ZAB_MESSAGE_MAX) {
         end_link_because(peer, "a message is over the size limit");
     } else if (zab_stream_unsent(&peer->stream) > ZAB_BACKLOG_MAX) {
         end_link_because(peer, "it does not read what is sent");
-    } else if (!zab_buf_reserve(out, HEADER_SIZE + size)) {
+    } else if (!zab_buf_reserve(&peer->stream.out, HEADER_SIZE + size)) {
         end_link_because(peer, "no memory for a message");
     } else {
-        zab_put_u32(out, (uint32_t)size);
-        zab_put_u32(out, checksum_of_length((uint32_t)size));
+        uint8_t header[HEADER_SIZE];
+        zab_store_u32(header, (uint32_t)size);
+        zab_store_u32(header + sizeof(uint32_t), checksum_of_length((uint32_t)size));
+        zab_seal_put(&peer->seal, &peer->stream, header, sizeof header);
         for (size_t i = 0; i < count; i++) {
-            zab_put_raw(out, parts[i].data, parts[i].size);
+            zab_seal_put(&peer->seal, &peer->stream, parts[i].data, parts[i].size);
         }
     }
 }
@@ -384,6 +420,10 @@ static bool take_up(tcp_peer *peer)
     peer->abandoned = false;
     peer->announced =
         zab_stream_open(&peer->stream, peer->tcp->self.loop, fd, link_ready, peer) == ZAB_OK;
+    if (peer->announced) {
+        zab_seal_start(&peer->seal, &peer->next_keys);
+    }
+    explicit_bzero(&peer->next_keys, sizeof peer->next_keys);
     dial_if_unlinked(peer);
     return peer->announced;
 }
@@ -404,11 +444,12 @@ static bool take_event(tcp_peer *peer, zab_link_event *event)
     }
     if (stands(peer) && zab_stream_pause(&peer->stream, false) == ZAB_OK) {
         size_t before = peer->reported_bytes;
-        peer->reported_bytes = zab_stream_input(&peer->stream).size;
+        peer->reported_bytes = zab_seal_input(&peer->seal, &peer->stream).size;
         event->type = ZAB_LINK_PROGRESS;
         return peer->reported_bytes > before;
     }
     zab_stream_close(&peer->stream);
+    zab_seal_end(&peer->seal);
     peer->announced = false;
     dial_if_unlinked(peer);
     event->type = ZAB_LINK_DOWN;
@@ -419,7 +460,7 @@ static bool tcp_next(void *self, zab_link_event *event)
 {
     tcp_transport *tcp = self;
     if (tcp->lender != NULL) {
-        zab_stream_consume(&tcp->lender->stream, tcp->lent_bytes);
+        zab_seal_consume(&tcp->lender->seal, &tcp->lender->stream, tcp->lent_bytes);
         tcp->lender = NULL;
     }
     for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
@@ -468,6 +509,7 @@ static void tcp_close(void *self)
         free_peer(tcp, peer_at(tcp->peers.first));
     }
     zab_loop_remove_hook(tcp->self.loop, &tcp->hook);
+    explicit_bzero(&tcp->self.keyring, sizeof tcp->self.keyring);
     zab_free(tcp->self.env, tcp);
 }
 
@@ -496,16 +538,17 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
                                  .id = options->id,
                                  .run = zab_max(run, 1),
                                  .address = zab_socket_own_address(fd),
+                                 .versions = {ZAB_PEER_VERSION_MIN, ZAB_PEER_VERSION_MAX},
                                  .knows = knows,
+                                 .is_observer = is_observer,
                                  .wants_link = wants_link,
                                  .judge = judge,
                                  .met = met,
                                  .arg = tcp},
-                        .has_secret = options->secret != NULL,
                         .resolve = options->resolve != NULL ? options->resolve : zab_socket_resolve,
                         .seeds = seeds,
                         .hook = {.run = after_turn, .arg = tcp}};
-    zab_local_peer_set_secrets(&tcp->self, options->secret, options->other_secret);
+    zab_keyring_init(&tcp->self.keyring, &options->secrets);
     zab_answerer_start(&tcp->answerer, &tcp->self, fd);
     zab_loop_add_hook(options->loop, &tcp->hook);
     *transport = (zab_transport){.size = sizeof *transport,

@@ -1,11 +1,13 @@
 /* The TCP transport. Of each pair, the higher id dials the link. While the lower has none it
  * "knocks": it dials, proves itself and hangs up, and the higher then dials without waiting out its
  * back-off. net/peer/admission.h says who gets a link. After the handshake, each message is a
- * 32-bit length, the checksum of that length, and that many bytes, which the driver checks. */
+ * 32-bit length, the checksum of that length, and that many bytes, which the driver checks. With a
+ * secret, all of that travels in sealed frames (net/peer/seal.h). */
 #ifndef NET_PEER_TCP_H
 #define NET_PEER_TCP_H
 
 #include "net/io/lookup.h"
+#include "net/peer/keyring.h"
 
 #include <zab/transport.h>
 
@@ -14,8 +16,7 @@ typedef struct zab_tcp_options {
     uint32_t id;
     const char *host; /* where to listen */
     uint16_t port;
-    const char *secret; /* either may be NULL */
-    const char *other_secret;
+    zab_secrets secrets;
     zab_resolve_fn *resolve; /* for peers' names; default zab_socket_resolve */
 } zab_tcp_options;
 

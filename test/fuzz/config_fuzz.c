@@ -1,5 +1,5 @@
 /* zoo.cfg, then after a NUL every file that it names, such as myid; and the member list that
- * results. zabd's files are built with these two functions in place of libc's, so no real file is
+ * results. zabd's files are built with these functions in place of libc's, so no real file is
  * read. */
 #include "examples/zabd/config.h"
 #include "net/peer/members.h"
@@ -10,6 +10,7 @@
 
 FILE *fuzz_fopen(const char *path, const char *mode);
 int fuzz_access(const char *path, int mode);
+char *fuzz_realpath(const char *path, char *real);
 
 static zab_buf files[2];
 
@@ -25,6 +26,12 @@ int fuzz_access(const char *path, int mode)
     (void)mode;
     errno = ENOENT;
     return strstr(path, "version-2") == NULL && strstr(path, "absent") == NULL ? 0 : -1;
+}
+
+char *fuzz_realpath(const char *path, char *real)
+{
+    (void)path, (void)real;
+    return NULL;
 }
 
 static void count_errors(void *errors, zab_log_level level, const char *line)
@@ -83,6 +90,10 @@ void fuzz_make_seeds(void)
         {"dataDir=/d\nclientPortAddress=0.0.0.0\npeerSecretFile=/s\notherPeerSecretFile=/t\n"
          "peerTimeout=200\nfoundWithMajority=true\nserver.1=a.example:1:2\nserver.2=b.example:1:"
          "2\n",
+         "00000000000000001\n"},
+        {"dataDir=/d\nobserverSecretFile=/s\notherObserverSecretFile=/"
+         "t\nserver.1=localhost:1:2:observer\n"
+         "server.2=localhost:3:4\n",
          "00000000000000001\n"},
         {"dataDir=/absent/d\ndynamicConfigFile=z.1f\nzookeeper.jute.maxbuffer=0xfffff\ntikTime=5\n"
          "4lw.commands.whitelist=ruok, what,*\nstandaloneEnabled=false\npeerType=observer\n"

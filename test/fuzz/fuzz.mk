@@ -1,4 +1,4 @@
-FUZZERS := peer client reply log snapshot config import
+FUZZERS := peer frame client reply log snapshot config import
 FUZZ_SECONDS ?= 600
 FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 FUZZ_BUILD := $(BUILD)/fuzz
@@ -6,7 +6,7 @@ FUZZ_BUILD := $(BUILD)/fuzz
 $(BUILD)/%_fuzz: $(call objects,test/fuzz/%_fuzz.c test/fuzz/fuzz.c) $(BUILD)/test/support.a $(BUILD)/libzab.a
 	$(CC) -pthread -fsanitize=fuzzer $(CFLAGS) $(LDFLAGS) $^ -o $@
 ifdef FUZZING
-$(call objects,$(ZABD_SOURCES)): CPPFLAGS += -Dfopen=fuzz_fopen -Daccess=fuzz_access
+$(call objects,$(ZABD_SOURCES)): CPPFLAGS += -Dfopen=fuzz_fopen -Daccess=fuzz_access -Drealpath=fuzz_realpath
 endif
 
 .PHONY: fuzz fuzzers test-fuzz

@@ -53,13 +53,18 @@ static void judge(void *arg, zab_handshake *handshake)
 /* The input cannot know the secret, so it must never get through. */
 static void shake_hands(zab_reader *input)
 {
-    zab_local_peer self = {
-        .env = &fuzz_env, .id = 1, .knows = knows, .wants_link = knows, .judge = judge};
+    zab_local_peer self = {.env = &fuzz_env,
+                           .id = 1,
+                           .versions = {2, 3},
+                           .knows = knows,
+                           .wants_link = knows,
+                           .judge = judge};
     zab_handshake handshake;
     int ends[2] = {-1, -1};
     fuzz_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0,
                  "cannot set up a handshake");
-    zab_local_peer_set_secrets(&self, "sixteen bytes or more", NULL);
+    zab_keyring_init(&self.keyring, &(zab_secrets){.secret = "sixteen bytes or more",
+                                                   .observer_secret = "and sixteen others"});
     zab_reason why;
     int error = zab_handshake_start(&handshake, &self, zab_get_u8(input) & 2, ends[0], &why);
     error = error == ZAB_OK ? ZAB_EBUSY : error;

@@ -1,9 +1,13 @@
 """A reader that knows only docs/formats.md, on what zabd writes and sends."""
+import hashlib
 import hmac
 import io
+import itertools
 import socket
 import struct
 from functools import reduce
+
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from harness import HOST, PATIENCE, Ensemble, free_port, wait_until
 
@@ -220,30 +224,43 @@ def call_as_member_2(secret, port):
     def address(number):
         return socket.inet_pton(socket.AF_INET6, f"::ffff:{HOST}") + struct.pack(">H", number)
 
-    def proof(label, verdict):
-        verdict = bytes([verdict]) + bytes(18)
-        mac = hmac.digest(secret, label + hello + answer + verdict, "sha256")
-        return checked(verdict + 2 * mac)
+    def derive(label):
+        key = hmac.digest(b"libzab peers", secret, "sha256")
+        return hmac.digest(key, label + hashlib.sha256(transcript).digest() + b"\1", "sha256")
 
-    def read_message():
-        head = stream.read(8)
+    def proof(label, verdict):
+        transcript.extend(bytes([verdict]) + bytes(18))
+        transcript.extend(derive(label) + bytes(96))
+        return checked(bytes(transcript[-147:]))
+
+    def read_frames():
+        cipher = ChaCha20Poly1305(derive(b"answerer key"))
+        for number in itertools.count():
+            head = stream.read(4)
+            size, complement = struct.unpack(">HH", head)
+            assert size ^ complement == 0xffff
+            yield from cipher.decrypt(number.to_bytes(12, "big"), stream.read(size + 16), head)
+
+    def read_message(text):
+        head = bytes(itertools.islice(text, 8))
         assert head == checked(head[:4])
-        message = Reader(stream.read(int.from_bytes(head[:4], "big")))
+        message = Reader(bytes(itertools.islice(text, int.from_bytes(head[:4], "big"))))
         assert message.field("4") == crc(0, message.getvalue()[4:])
         return message
 
     with socket.create_connection((HOST, port), PATIENCE) as link, link.makefile("rb") as stream:
-        hello = checked(b"ZABP" + struct.pack(">IIIQ", 2, 2, 1, 77) + address(1) + bytes(17))
+        # As a later release would, it offers versions 2 to 3.
+        hello = checked(b"ZABP" + struct.pack(">IIIIQ", 2, 2, 1, 3, 77) + address(1) + bytes(17))
         link.sendall(hello)
-        answer = stream.read(63)
-        assert answer[:16] == b"ZABP" + struct.pack(">III", 2, 1, 2)
-        assert answer[24:43] == address(port) + b"\0" and answer == checked(answer[:-4])
-        link.sendall(proof(b"C", 0))
-        reply = stream.read(87)
-        if reply == proof(b"A", 1):
-            return None
-        assert reply == proof(b"A", 0)
-        return read_message(), read_message()
+        answer = stream.read(67)
+        assert answer[:20] == b"ZABP" + struct.pack(">IIII", 2, 1, 2, 2)
+        assert answer[28:47] == address(port) + b"\0" and answer == checked(answer[:-4])
+        transcript = bytearray(hello + answer + struct.pack(">I", 2))
+        link.sendall(proof(b"caller proof", 0))
+        reply = stream.read(151)
+        assert reply[0] in (0, 1) and reply == proof(b"answerer proof", reply[0])
+        text = read_frames()
+        return (read_message(text), read_message(text)) if reply[0] == 0 else None
 
 
 def test_the_handshake_and_the_first_advert(lab):

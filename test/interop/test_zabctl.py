@@ -204,6 +204,7 @@ def test_a_terminal_gets_no_control_characters(on_zabd):
 
 def test_acls_and_credentials(ctl, tmp_path):
     secret = tmp_path / "secret"
+    secret.touch(0o600)
     secret.write_text("ann:pass:word\n")
     ann = ["--auth-file", secret]
     assert ctl("digest", *ann) == [digest("ann:pass:word")]

@@ -69,6 +69,7 @@ def test_a_bad_configuration(lab):
 def test_check_names_every_fault_and_its_lines_cure_them(lab):
     config = lab.folder / "zoo.cfg"
     (lab.folder / "myid").write_text("2")
+    (lab.folder / "secret").touch(0o600)
     (lab.folder / "secret").write_text("sixteen or more bytes\n")
     text = f"dataDir={lab.folder}\nserver.1=a.example:1:2;2181\nserver.2=b.example:1:2;2181\n"
     config.write_text(text)
@@ -173,7 +174,7 @@ def test_members_use_the_secret(lab):
         config.write(f"peerSecretFile={lab.folder}/next\n")
     outsider.start()
     ensemble.start()
-    wait_until(lambda: re.search("warning: .*secret", "".join(
+    wait_until(lambda: re.search("warning: .*different secret", "".join(
         server.output() for server in (outsider, *ensemble.servers))), "the mismatch is logged")
     assert outsider.mode() is None
 

@@ -103,6 +103,7 @@ static void hash_keyed(const zab_hmac_key *key, uint8_t pad, const void *data, s
     }
     zab_sha256_add(&hash, data, size);
     zab_sha256_finish(&hash, digest);
+    explicit_bzero(&hash, sizeof hash);
 }
 
 void zab_hmac(const zab_hmac_key *key, const void *data, size_t size, uint8_t mac[ZAB_SHA256_SIZE])
@@ -112,10 +113,10 @@ void zab_hmac(const zab_hmac_key *key, const void *data, size_t size, uint8_t ma
     hash_keyed(key, OUTER_PAD, inner, sizeof inner, mac);
 }
 
-bool zab_hmac_equal(const uint8_t a[ZAB_SHA256_SIZE], const uint8_t b[ZAB_SHA256_SIZE])
+bool zab_secrets_equal(const uint8_t *a, const uint8_t *b, size_t size)
 {
     volatile uint8_t difference = 0;
-    for (size_t i = 0; i < ZAB_SHA256_SIZE; i++) {
+    for (size_t i = 0; i < size; i++) {
         difference |= a[i] ^ b[i];
     }
     return difference == 0;

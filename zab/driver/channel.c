@@ -38,6 +38,9 @@ static void describe_peer(zab_channels *channels, const zab_config *hint, const 
         const zab_config_member *member = zab_config_find(sources[i], peer->id);
         if (member != NULL) {
             zab_member_describe(core, member, zab_config_current_set(&core->config), out);
+            /* A transport may ask more of a voter, and must do so before any vote counts. */
+            out->observer =
+                member->in[ZAB_OLD].role != ZAB_VOTER && member->in[ZAB_NEW].role != ZAB_VOTER;
             memcpy(last_address, out->address, ZAB_ADDRESS_MAX);
             return;
         }

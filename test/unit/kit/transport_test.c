@@ -250,6 +250,7 @@ static int open_tcp(void *arg, uint32_t id, zab_waker waker, zab_transport *tran
 {
     (void)arg, (void)waker;
     zab_tcp_options options = {.loop = t.loop, .id = id, .host = t.host, .port = t.ports[id]};
+    options.secrets.secret = strcmp(t.host, "localhost") == 0 ? "so that one run is sealed" : NULL;
     return zab_tcp_open(&options, transport, why);
 }
 

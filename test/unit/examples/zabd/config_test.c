@@ -41,6 +41,7 @@ static void set_up(void)
     memset(strrchr(folder, '_') + 1, 'X', 6);
     ck_assert_ptr_nonnull(mkdtemp(folder));
     ck_assert_int_eq(chdir(folder), 0);
+    umask(077);
     write_text("myid", "2\n");
     write_text("secret", "0123456789abcdef\r\n");
     write_text("other", "fedcba9876543210");
@@ -124,6 +125,36 @@ TEST_EACH(every_spelling_reads_the_same, 0, ZAB_COUNT_OF(spellings))
     ck_assert_str_eq(loaded.node.folder, "a b/é");
     ck_assert_uint_eq(loaded.listener.port, 7);
     ck_assert_str_eq(notices, "");
+}
+
+TEST(an_observer_needs_only_its_own_secret)
+{
+    assert_loads(
+        "dataDir=.\nserver.1=a.example:1\nserver.2=b.example:1:observer\nclientPortAddress=::\n"
+        "observerSecretFile=secret\notherObserverSecretFile=other\n");
+    ck_assert_str_eq(loaded.node.observer_secret, "0123456789abcdef");
+    ck_assert_str_eq(loaded.node.other_observer_secret, "fedcba9876543210");
+    ck_assert_ptr_null(loaded.node.secret);
+}
+
+static const struct {
+    mode_t file, folder;
+    const char *error, *notice;
+} modes[] = {
+    {0660, 0775, "", ""},
+    {0600, 01777, "", ""},
+    {0604, 0700, "", "link: anyone can read this secret file; run chmod o-r on it\n"},
+    {0602, 0700, "link: anyone can write this secret file; run chmod o-rw on it\n", ""},
+    {0600, 0777, "link: anyone can replace this secret file; run chmod o-w on its folder\n", ""}};
+
+TEST_EACH(the_permissions_of_a_secret_file_are_judged, 0, ZAB_COUNT_OF(modes))
+{
+    ck_assert(chmod("secret", modes[_i].file) == 0 && chmod(".", modes[_i].folder) == 0);
+    ck_assert_int_eq(symlink("secret", "link"), 0);
+    write_text("zoo.cfg", LOCAL "peerSecretFile=link\n");
+    ck_assert(load_file("zoo.cfg") == (modes[_i].error[0] == '\0'));
+    ck_assert_str_eq(errors, modes[_i].error);
+    ck_assert_str_eq(notices, modes[_i].notice);
 }
 
 TEST(every_key_reaches_its_option)
@@ -211,6 +242,10 @@ static const char *const mistakes[][2] = {
     {LOCAL "server.2=localhost:1:2;a:3\nclientPortAddress=b\n", "has the client address a"},
     {LOCAL "quorumListenOnAllIPs=true\n", "add the line peerSecretFile="},
     {LOCAL "otherPeerSecretFile=other\n", "add the line peerSecretFile="},
+    {LOCAL "observerSecretFile=other\n", "not enough for a voter"},
+    {LOCAL "peerSecretFile=other\nobserverSecretFile=other\n", "must differ"},
+    {LOCAL "otherObserverSecretFile=other\n", "without observerSecretFile"},
+    {LOCAL "observer_secret_file=other\n", "is not a key; write observerSecretFile"},
     {LOCAL "peerSecretFile=short\n", "zoo.cfg:4: peerSecretFile: the secret"},
     {LOCAL "peerSecretFile=absent\n", "zoo.cfg:4: peerSecretFile: No such file"},
     {"dataDir=.\nreadLease=19\n", "zoo.cfg:2: readLease=19: write 0 for none, or from 20"},

@@ -223,6 +223,11 @@ static const struct {
     {{.secret = "fifteen bytes.."}, "at least 16 bytes"},
     {{.secret = "sixteen bytes ok", .other_secret = ""}, "at least 16 bytes"},
     {{.other_secret = "sixteen bytes ok"}, "without `secret`"},
+    {{.observer_secret = "fifteen bytes.."}, "at least 16 bytes"},
+    {{.other_observer_secret = "sixteen bytes ok"}, "without `observer_secret`"},
+    {{.secret = "sixteen bytes ok", .observer_secret = "sixteen bytes ok"}, "must differ"},
+    {{.id = 1, .members = "1=localhost:1", .observer_secret = "sixteen bytes ok"},
+     "is listed as a voter"},
     {{.timeout_ms = 1}, "time-out"},
 };
 

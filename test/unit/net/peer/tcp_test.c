@@ -56,8 +56,8 @@ TEST_EACH(members_link_if_and_only_if_they_share_a_secret, 0, STAGES *STAGES)
 {
     int stage[] = {_i / STAGES, _i % STAGES};
     for (size_t i = 0; i < 2; i++) {
-        trio.members[1 + i].tcp.secret = stages[stage[i]][0];
-        trio.members[1 + i].tcp.other_secret = stages[stage[i]][1];
+        trio.members[1 + i].tcp.secrets.secret = stages[stage[i]][0];
+        trio.members[1 + i].tcp.secrets.other_secret = stages[stage[i]][1];
     }
     open_pair();
     bool one_has_none = (stage[0] == 0) != (stage[1] == 0);
@@ -101,11 +101,11 @@ static const struct {
 } strangers[] = {
     {"GET / HTTP/1.1", "does not speak libzab's peer protocol"},
     {"ZABP\0\0\0\1\0\0\0\2\0\0\0\1", "speaks version 1 of the peer protocol, not 2"},
-    {"ZABP\0\0\0\3\0\0\0\2\0\0\0\1", "speaks version 3"},
-    {"ZABP\0\0\0\2\0\0\0\7\0\0\0\1", "claims id 7, which is not a peer"},
-    {"ZABP\0\0\0\2\0\0\0\1\0\0\0\1", "claims id 1, which is not a peer"},
-    {"ZABP\0\0\0\2\0\0\0\2\0\0\0\3", "takes this for member 3"},
-    {"ZABP\0\0\0\2\0\0\0\2\0\0\0\1", "different secret"},
+    {"ZABP\0\0\0\3\0\0\0\2\0\0\0\1\0\0\0\4", "speaks version 3 to 4"},
+    {"ZABP\0\0\0\2\0\0\0\7\0\0\0\1\0\0\0\2", "claims id 7, which is not a peer"},
+    {"ZABP\0\0\0\2\0\0\0\1\0\0\0\1\0\0\0\2", "claims id 1, which is not a peer"},
+    {"ZABP\0\0\0\2\0\0\0\2\0\0\0\3\0\0\0\2", "takes this for member 3"},
+    {"ZABP\0\0\0\2\0\0\0\2\0\0\0\1\0\0\0\2", "different secret"},
 };
 
 TEST_EACH(a_stranger_is_refused_with_the_reason_and_disturbs_no_link, 0, ZAB_COUNT_OF(strangers))
@@ -169,9 +169,10 @@ static void pose_as(zab_local_peer *self, uint32_t id, uint64_t run)
                              .address.v4 = {.sin_family = AF_INET,
                                             .sin_port = htons(trio.members[id].tcp.port),
                                             .sin_addr = {htonl(INADDR_LOOPBACK)}},
+                             .versions = {ZAB_PEER_VERSION_MIN, ZAB_PEER_VERSION_MAX},
                              .wants_link = is_lower,
                              .arg = self};
-    zab_local_peer_set_secrets(self, NULL, NULL);
+    zab_keyring_init(&self->keyring, &(zab_secrets){0});
 }
 
 /* Shakes hands with member `id`, and returns the socket. */
@@ -376,7 +377,9 @@ TEST(any_flipped_bit_of_a_handshake_ends_it_at_once)
 {
     enum { HELLO_BITS = 8 * ZAB_HELLO_SIZE, BITS = 2 * HELLO_BITS + 16 * ZAB_PROOF_SIZE };
     for (size_t bit = 0; bit < BITS; bit++) {
-        bool hits_magic_or_version = bit / HELLO_BITS < 2 && bit % HELLO_BITS < 64;
+        /* These are judged before the checksum: the magic, and the bit that makes version 2 a 0. */
+        size_t in_hello = bit % HELLO_BITS;
+        bool hits_magic_or_version = bit / HELLO_BITS < 2 && (in_hello < 32 || in_hello == 57);
         assert_error(shake_hands_with_flip(bit), hits_magic_or_version ? ZAB_EAUTHFAILED : ZAB_EIO);
     }
     assert_ok(shake_hands_with_flip(BITS));
@@ -388,7 +391,7 @@ TEST(a_proof_cannot_be_reflected)
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
     zab_local_peer self;
     pose_as(&self, 2, 77);
-    zab_local_peer_set_secrets(&self, OLD, NULL);
+    zab_keyring_init(&self.keyring, &(zab_secrets){.secret = OLD});
     zab_handshake handshake;
     assert_ok(zab_handshake_start(&handshake, &self, 1, fds[0], NULL));
     uint8_t echo[ZAB_PROOF_SIZE];

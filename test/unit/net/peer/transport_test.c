@@ -2,11 +2,13 @@
 #include "test/unit/net/peer/trio.h"
 
 static const char *const hosts[] = {NULL, "127.0.0.1", "localhost", "::1"};
+enum { SEALED = 2 }; /* the kind that has a secret */
 
 static void start_linked(int kind)
 {
     trio_start(hosts[kind], 1);
     for (uint32_t id = 1; id <= 3; id++) {
+        trio.members[id].tcp.secrets.secret = kind == SEALED ? "sixteen bytes ok" : NULL;
         trio_open(id);
     }
     for (uint32_t id = 1; id <= 3; id++) {
