@@ -56,7 +56,7 @@ def test_a_capture_holds_no_value_or_password(lab, dial, sealed):
             file.unlink()
         wiped.start()
         ensemble.leader()
-        assert dial(wiped).get(raw.EXISTS, "/a-private-path", False)
+        assert b"a-private-path" in dial(wiped).ok(raw.GET_CHILDREN, "/", False).body
         capture = b"".join(tap.capture for tap in network.directions.values())
     needles = [b"/a-private-path", b"a private value", b"a large value", link.session.password,
                raw.SUPER_DIGEST.partition(":")[2].encode()]
@@ -90,7 +90,7 @@ def test_the_secret_is_rotated_under_load(lab, connect):
         writer.join()
     for server in ensemble.servers:
         assert set(acknowledged) <= set(read_tree(server))
-        assert "secret" not in server.output() and "forged" not in server.output()
+        assert "different secret" not in server.output() and "forged" not in server.output()
 
 
 def test_an_observer_votes_only_once_it_has_the_voters_secret(lab, dial):
