@@ -44,8 +44,9 @@ static void take(trial *t, size_t size)
 {
     zab_bytes input = zab_seal_input(&t->receiver, &t->stream);
     size = zab_min(size, input.size);
+    zab_reader reader = zab_reader_of(input);
     for (size_t i = 0; i < size; i++) {
-        fuzz_require(t->taken < t->sent && ((const uint8_t *)input.data)[i] == byte_at(t->taken++),
+        fuzz_require(t->taken < t->sent && zab_get_u8(&reader) == byte_at(t->taken++),
                      "what is opened was not sent");
     }
     zab_seal_consume(&t->receiver, &t->stream, size);

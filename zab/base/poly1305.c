@@ -106,19 +106,22 @@ AVX2 void multiply_lanes(lanes wide[LIMBS], const lanes limbs[LIMBS], const lane
     }
 }
 
+/* Carries along two chains at once, which takes half as long as one. The second and the last limb
+ * may be left a little over 2^26. */
 AVX2 void carry_lanes(lanes limbs[LIMBS], const lanes wide[LIMBS])
 {
-    const uint64_t mask = LIMB_MASK;
-    lanes rest = {0};
+    static const int order[] = {3, 0, 4, 1, 2, 0, 3};
 #pragma GCC unroll 5
     for (int i = 0; i < LIMBS; i++) {
-        rest += wide[i];
-        limbs[i] = rest & mask;
-        rest >>= LIMB_BITS;
+        limbs[i] = wide[i];
     }
-    rest = 5 * rest + limbs[0];
-    limbs[0] = rest & mask;
-    limbs[1] += rest >> LIMB_BITS;
+#pragma GCC unroll 7
+    for (size_t step = 0; step < sizeof order / sizeof order[0]; step++) {
+        int i = order[step];
+        lanes rest = limbs[i] >> LIMB_BITS;
+        limbs[i] &= (uint64_t)LIMB_MASK;
+        limbs[(i + 1) % LIMBS] += i + 1 < LIMBS ? rest : 5 * rest;
+    }
 }
 
 /* Each lane sums every fourth block, with r^4 for r. The blocks of the last stride are multiplied
