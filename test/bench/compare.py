@@ -81,6 +81,7 @@ class OwnRow(NamedTuple):
 OWN_ROWS = [
     OwnRow("CPU for a setData on hot keys", "set", "cpu", most=2),
     OwnRow("setData of 1 KB, to what the bare disk takes", "kilobyte", "rate", "disk"),
+    OwnRow("setData with a secret, to without", "sealed", "rate", "plain", least=0.8),
     OwnRow("300 clients, to a server that does no work", "crowd", "rate", "no work", least=0.95),
     OwnRow("RSS with 1 million znodes", "memory", "bytes", most=190e6),
     OwnRow("Time to restart with 1 million znodes", "restart", "p50", most=350e3),
@@ -156,6 +157,18 @@ def measure_servers(runs: Runs) -> None:
             measure_large(c, runs)
 
 
+def measure_secret(runs: Runs) -> None:
+    """Each run has a fresh ensemble, and the two kinds take turns."""
+    secret = BUILD / "bench-secret"
+    secret.touch(0o600)
+    secret.write_text("a secret for the benchmark")
+    for key, extra in [("plain", ()), ("sealed", (f"peerSecretFile={secret}",))] * RUNS:
+        with cluster("zabd", extra=extra) as c:
+            c.load("create")
+            c.load("set", seconds=1)
+            runs.record(key, partial(c.load, "set", seconds=SECONDS))
+
+
 def read_locally(work: str, size: int) -> Result:
     result = embedded(work, size)
     return result | {"p50": result["figure"], "rate": 1e6 / result["figure"]}
@@ -164,6 +177,8 @@ def read_locally(work: str, size: int) -> Result:
 def measure(runs: Runs, proposer: str) -> Runs:
     if runs.needed & SERVER_KEYS:
         measure_servers(runs)
+    if "sealed" in runs.needed:
+        measure_secret(runs)
     for _ in range(RUNS):
         runs.record("proposals", partial(propose, proposer, SECONDS))
         for key, (work, size) in EMBEDDED.items():

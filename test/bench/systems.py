@@ -54,11 +54,11 @@ def live_heap_bytes(process: Process) -> int:
 class Cluster:
     """zabd or ZooKeeper, from the same zoo.cfg."""
 
-    def __init__(self, system: str, voters: int) -> None:
+    def __init__(self, system: str, voters: int, extra: tuple[str, ...]) -> None:
         self.system = system
         members = [f"server.{n}={HOST}:{free_port()}:{free_port()}" for n in range(1, voters + 1)]
         settings = ["tickTime=2000", "initLimit=10", "syncLimit=2", "admin.enableServer=false",
-                    "maxClientCnxns=0"]
+                    "maxClientCnxns=0", *extra]
         self.metrics_ports = {}
         self.servers = []
         for n in range(1, voters + 1):
@@ -166,11 +166,11 @@ def running(make: Callable[[], list[Process]]) -> Iterator[list[Process]]:
 
 
 @contextmanager
-def cluster(system: str, voters: int = 3) -> Iterator[Cluster]:
+def cluster(system: str, voters: int = 3, extra: tuple[str, ...] = ()) -> Iterator[Cluster]:
     made: list[Cluster] = []
 
     def make() -> list[Process]:
-        made.append(Cluster(system, voters))
+        made.append(Cluster(system, voters, extra))
         return made[0].servers
 
     with running(make):

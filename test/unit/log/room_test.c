@@ -144,15 +144,15 @@ TEST_EACH(a_start_needs_no_free_room_again_and_again, 0, 2)
     rig_free(rig);
 }
 
-TEST(a_segment_starts_small_and_grows_with_no_extra_flush)
+TEST(a_segment_starts_small_and_doubles_with_one_extra_flush)
 {
     log_rig *rig = start(UINT64_MAX, (size_t)16 * MIB);
     ck_assert_uint_le(rig_file_bytes(rig, ""), (uint64_t)66 * KIB);
     uint64_t flushes = rig->disk->flushes;
     uint64_t operations = zab_sim_disk_operations(rig->disk);
     append(rig, 500, 1000);
-    ck_assert_uint_eq(rig->disk->flushes - flushes, 500);
-    ck_assert_uint_le(zab_sim_disk_operations(rig->disk) - operations, 2 * 500 + 25);
+    ck_assert_uint_eq(rig->disk->flushes - flushes, 500 + 5); /* from 64 KiB to 2 MiB */
+    ck_assert_uint_le(zab_sim_disk_operations(rig->disk) - operations, 2 * 500 + 25 + 5);
     ck_assert_uint_eq(rig_count_files(rig, "zab-log"), 1);
     rig_free(rig);
 }
