@@ -51,16 +51,20 @@ static bool is_control(uint32_t character)
 void put_escaped(FILE *to, const void *data, size_t size, const char *kept)
 {
     const uint8_t *bytes = data;
+    size_t written = 0;
     for (size_t i = 0; i < size;) {
         uint32_t character;
         size_t length = decode(bytes + i, size - i, &character);
-        bool is_kept = bytes[i] != 0 && strchr(kept, bytes[i]) != NULL;
-        if (length > 0 && (is_kept || !is_control(character))) {
-            fwrite(bytes + i, 1, length, to);
+        if (length > 0 && (!is_control(character) || (bytes[i] != 0 && strchr(kept, bytes[i])))) {
             i += length;
-        } else {
-            fprintf(to, "\\x%02x", bytes[i++]);
+            continue;
         }
+        fwrite(bytes + written, 1, i - written, to);
+        fprintf(to, "\\x%02x", bytes[i]);
+        written = ++i;
+    }
+    if (written < size) {
+        fwrite(bytes + written, 1, size - written, to);
     }
 }
 
@@ -77,18 +81,26 @@ int flush_output(void)
 static void put_json_string(const void *data, size_t size)
 {
     const uint8_t *bytes = data;
+    size_t written = 0;
     putchar('"');
     for (size_t i = 0; i < size;) {
         uint32_t character;
         size_t length = decode(bytes + i, size - i, &character);
-        if (length == 0 || is_control(character)) {
-            printf("\\u%04" PRIx32, length == 0 ? 0xfffd : character);
-        } else if (character == '"' || character == '\\') {
-            printf("\\%c", bytes[i]);
-        } else {
-            fwrite(bytes + i, 1, length, stdout);
+        bool needs_code = length == 0 || is_control(character);
+        if (!needs_code && character != '"' && character != '\\') {
+            i += length;
+            continue;
         }
-        i += length > 0 ? length : 1;
+        fwrite(bytes + written, 1, i - written, stdout);
+        if (needs_code) {
+            printf("\\u%04" PRIx32, length == 0 ? 0xfffd : character);
+        } else {
+            printf("\\%c", bytes[i]);
+        }
+        written = i += length > 0 ? length : 1;
+    }
+    if (written < size) {
+        fwrite(bytes + written, 1, size - written, stdout);
     }
     putchar('"');
 }

@@ -3,50 +3,110 @@
 #include "client.h"
 #include "output.h"
 
+#include <semaphore.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* How far a walk reads ahead of what it has printed, in znodes and in bytes of their paths. */
+enum { AHEAD_MAX = 4096, AHEAD_BYTES = 4 << 20 };
+
+/* A znode that is yet to be printed. They are linked in the order of printing. */
+typedef struct entry {
+    struct entry *next;
+    sem_t *answers;
+    bool listed;
+    int error; /* of its listing */
+    char path[];
+} entry;
 
 typedef struct walk {
     client link;
+    entry *first;
+    sem_t answers;
     int skipped; /* the exit code for unreadable znodes that the walk went past */
-    char path[ZAB_PATH_MAX + 1];
 } walk;
 
-/* The znode could not be listed. Gives 0 if the walk can go on. */
-static int pass_over(walk *state, int error, bool is_top)
+/* Links an entry for the path `parent`/`name` in at `slot`. With no name, it is for `parent`. */
+static int insert(entry **slot, sem_t *answers, const char *parent, const char *name)
 {
-    if (error == ZAB_ENOAUTH) {
-        state->skipped = client_fail(error, state->path);
-        return 0;
+    entry *made = malloc(sizeof *made + strlen(parent) + 1 + strlen(name) + 1);
+    if (made == NULL) {
+        return ZAB_ENOMEM;
     }
-    return error == ZAB_ENONODE && !is_top ? 0 : client_fail(error, state->path);
+    *made = (entry){.next = *slot, .answers = answers};
+    bool needs_slash = *name != '\0' && strcmp(parent, "/") != 0;
+    stpcpy(stpcpy(stpcpy(made->path, parent), needs_slash ? "/" : ""), name);
+    *slot = made;
+    return ZAB_OK;
 }
 
-/* The session refuses paths beyond ZAB_DEPTH_MAX, which bounds the recursion. */
-static int visit(walk *state, bool is_top)
+static void on_list(void *arg, const zab_result *list)
 {
-    char *path = state->path;
-    zab_result *list = NULL;
-    zab_op op = {.type = ZAB_GET_CHILDREN, .path = path};
-    int error = zab_call(state->link.session, &op, &list);
-    if (error == ZAB_OK && list == NULL) {
-        error = ZAB_ENOMEM;
+    entry *parent = arg;
+    parent->error = list->error;
+    for (size_t i = list->child_count; i > 0 && parent->error == ZAB_OK; i--) {
+        parent->error = insert(&parent->next, parent->answers, parent->path, list->children[i - 1]);
     }
-    if (error == ZAB_OK || error == ZAB_ENOAUTH) {
-        field_text(NULL, path);
+    sem_post(parent->answers);
+}
+
+/* Lists the znodes that come next, all at once. An entry belongs to the session's thread from its
+ * request until the end of this call. */
+static void list_ahead(walk *state)
+{
+    size_t open = 0;
+    size_t bytes = 0;
+    entry *next = state->first;
+    for (size_t seen = 0; next != NULL && seen < AHEAD_MAX && bytes < AHEAD_BYTES; seen++) {
+        entry *item = next;
+        next = item->next;
+        bytes += strlen(item->path);
+        if (item->listed) {
+            continue;
+        }
+        item->listed = true;
+        zab_op op = {.type = ZAB_GET_CHILDREN, .path = item->path};
+        int error = zab_submit(state->link.session, &op, on_list, item);
+        if (error == ZAB_OK) {
+            open++;
+        } else {
+            item->error = error;
+        }
     }
-    if (error != ZAB_OK) {
-        zab_result_free(list);
-        return pass_over(state, error, is_top);
+    while (open > 0) {
+        open -= sem_wait(&state->answers) == 0;
     }
-    int code = 0;
-    size_t length = strlen(path);
-    for (size_t i = 0; code == 0 && i < list->child_count; i++) {
-        size_t room = sizeof state->path - length;
-        int added = snprintf(path + length, room, length > 1 ? "/%s" : "%s", list->children[i]);
-        code = (size_t)added < room ? visit(state, false) : client_fail(ZAB_ETOOBIG, path);
-        path[length] = '\0';
+}
+
+/* Gives 0 if the walk can go on. */
+static int print_entry(walk *state, const entry *item, bool is_top)
+{
+    if (item->error == ZAB_OK || item->error == ZAB_ENOAUTH) {
+        field_text(NULL, item->path);
     }
-    zab_result_free(list);
+    if (item->error == ZAB_ENOAUTH) {
+        state->skipped = client_fail(item->error, item->path);
+        return 0;
+    }
+    bool has_just_gone = item->error == ZAB_ENONODE && !is_top;
+    return item->error == ZAB_OK || has_just_gone ? 0 : client_fail(item->error, item->path);
+}
+
+static int print_subtree(walk *state, const char *path)
+{
+    int error = insert(&state->first, &state->answers, path, "");
+    int code = error == ZAB_OK ? 0 : client_fail(error, path);
+    for (bool is_top = true; state->first != NULL; is_top = false) {
+        entry *item = state->first;
+        if (code == 0 && !item->listed) {
+            list_ahead(state);
+        }
+        if (code == 0) {
+            code = print_entry(state, item, is_top);
+        }
+        state->first = item->next;
+        free(item);
+    }
     return code;
 }
 
@@ -63,9 +123,9 @@ int run_tree(const request *asked)
     static walk state;
     int code = open_for_subtree(&state.link, asked);
     if (code == 0) {
-        snprintf(state.path, sizeof state.path, "%s", asked->words[0]);
+        sem_init(&state.answers, 0, 0);
         begin_list(NULL);
-        code = visit(&state, true);
+        code = print_subtree(&state, asked->words[0]);
         end_list();
     }
     client_close(&state.link);
