@@ -13,7 +13,7 @@ static void free_parts(void *arg)
 {
     zab_task *task = arg;
     zab_buf_free(&task->item);
-    zab_buf_free(&task->prune.path);
+    zab_buf_free(&task->prune.paths);
     zab_buf_free(&task->prune.stack);
     zab_buf_free(&task->prune.names);
     zab_free(&task->recipe.env, task->outcome);
@@ -233,7 +233,7 @@ static int make_task(zab_session *session, const zab_task_options *options, zab_
     if (task == NULL) {
         return ZAB_ENOMEM;
     }
-    task->item.env = task->prune.path.env = task->prune.stack.env = task->prune.names.env =
+    task->item.env = task->prune.paths.env = task->prune.stack.env = task->prune.names.env =
         &task->recipe.env;
     task->outcome = zab_zalloc(env, sizeof *task->outcome);
     if (task->outcome == NULL) {

@@ -35,8 +35,10 @@ typedef enum zab_task_stage { ZAB_TASK_RUNNING, ZAB_TASK_ENDED, ZAB_TASK_TOLD } 
 typedef struct zab_prune {
     zab_buf stack;   /* of the znodes that are yet to be deleted */
     zab_buf names;   /* of those */
-    zab_buf path;    /* of the last request */
-    size_t answered; /* the entry on the stack that the last result was for */
+    zab_buf paths;   /* of the last request */
+    size_t floor;    /* the lowest place on the stack that is in this round */
+    size_t answered; /* the lowest place that a result was for */
+    bool lists;      /* the round lists, and does not delete */
 } zab_prune;
 
 /* Allocated ahead, so that no item is taken and then lost for want of memory. */

@@ -1,14 +1,21 @@
-/* A recursive delete, depth first on a stack of its own. It tries to delete before it lists, so a
- * leaf costs one request, and a child that someone creates meanwhile only costs another list. */
+/* A recursive delete, on a stack on which each znode lies below its children. It works in rounds on
+ * the top of the stack: it lists whatever is there unlisted, and once all are listed it deletes
+ * them from the top down, many to a multi. So a round costs one flush, whatever the tree's shape.
+ *
+ * A multi fails if someone else has changed any of its znodes. They are then deleted one by one,
+ * and one that has got new children is listed again. */
 #include "tree/recipes/task.h"
 
-enum { IN_FLIGHT_MAX = 64 };
+/* The bytes are those of paths. A multi stays well below what any server takes. */
+enum { ROUND_MAX = 1024, ROUND_BYTES = 1 << 20, MULTI_MAX = 64, MULTI_BYTES = 16 << 10 };
 
-typedef enum fate { UNTRIED, HAS_CHILDREN, GONE } fate;
+typedef enum fate { UNLISTED, LISTED, GOES_ALONE, UNREADABLE, GONE } fate;
 
 typedef struct doomed {
     size_t name_offset;
-    size_t parent_size; /* how much of the path is its parent's path */
+    size_t path_size;
+    size_t parent;        /* its place on the stack; the root, at 0, is its own parent */
+    size_t children_left; /* on the stack, and not gone */
     fate fate;
 } doomed;
 
@@ -22,71 +29,173 @@ static size_t height(const zab_prune *prune)
     return prune->stack.size / sizeof(doomed);
 }
 
-static int push(zab_prune *prune, size_t parent_size, const char *name)
+static int push(zab_prune *prune, size_t parent, const char *name)
 {
-    doomed entry = {prune->names.size, parent_size, UNTRIED};
-    size_t size = strlen(name) + 1;
+    doomed entry = {prune->names.size, 1 + strlen(name), .parent = parent};
     zab_buf_rewind(&prune->names, prune->names.size);
     zab_buf_rewind(&prune->stack, prune->stack.size);
-    if (!zab_buf_reserve(&prune->names, size) || !zab_buf_reserve(&prune->stack, sizeof entry)) {
+    if (!zab_buf_reserve(&prune->names, entry.path_size) ||
+        !zab_buf_reserve(&prune->stack, sizeof entry)) {
         return ZAB_ENOMEM;
     }
-    zab_put_raw(&prune->names, name, size);
+    zab_put_u8(&prune->names, '/');
+    zab_put_raw(&prune->names, name, strlen(name));
+    if (height(prune) > 0) {
+        entry.path_size += stack(prune)[parent].path_size;
+        stack(prune)[parent].children_left++;
+    }
     zab_put_raw(&prune->stack, &entry, sizeof entry);
     return ZAB_OK;
 }
 
-static int submit_for(zab_prune *prune, zab_recipe *recipe, const doomed *entry, zab_op_type type)
+/* Appends the path of the znode at `place` to `paths`, which has room for it. */
+static const char *put_path(zab_prune *prune, size_t place)
 {
-    const char *name = (const char *)prune->names.data + entry->name_offset;
-    zab_buf_rewind(&prune->path, entry->parent_size);
-    zab_put_u8(&prune->path, '/');
-    zab_put_raw(&prune->path, name, strlen(name) + 1);
-    return prune->path.failed
-               ? ZAB_ENOMEM
-               : zab_recipe_submit(recipe, (zab_op){type, .path = (char *)prune->path.data});
+    size_t end = stack(prune)[place].path_size;
+    char *path = (char *)zab_buf_extend(&prune->paths, end + 1);
+    path[end] = '\0';
+    for (; end > 0; place = stack(prune)[place].parent) {
+        const doomed *entry = &stack(prune)[place];
+        size_t start = place > 0 ? stack(prune)[entry->parent].path_size : 0;
+        memcpy(path + start, prune->names.data + entry->name_offset, end - start);
+        end = start;
+    }
+    return path;
+}
+
+/* Moves `*cursor` down past the znodes of the round's next request, and returns their number. They
+ * start at the new `*cursor`. Requests and results both go by this, and so they pair up. */
+static size_t next_request(const zab_prune *prune, size_t *cursor)
+{
+    const doomed *entries = stack(prune);
+    while (*cursor > prune->floor && (prune->lists ? entries[*cursor - 1].fate != UNLISTED
+                                                   : entries[*cursor - 1].fate == GONE)) {
+        --*cursor;
+    }
+    size_t count = 0;
+    size_t bytes = 0;
+    while (*cursor > prune->floor && count < MULTI_MAX && bytes < MULTI_BYTES) {
+        bool joins = entries[*cursor - 1].fate == LISTED;
+        if (count > 0 && !(joins && entries[*cursor].fate == LISTED)) {
+            break;
+        }
+        bytes += entries[--*cursor].path_size;
+        count++;
+    }
+    return count;
+}
+
+static int submit_request(zab_prune *prune, zab_recipe *recipe, size_t first, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        bytes += stack(prune)[first + i].path_size + 1;
+    }
+    zab_buf_rewind(&prune->paths, 0);
+    if (!zab_buf_reserve(&prune->paths, bytes)) {
+        return ZAB_ENOMEM;
+    }
+    zab_op ops[MULTI_MAX];
+    for (size_t i = 0; i < count; i++) {
+        ops[i] = (zab_op){prune->lists ? ZAB_GET_CHILDREN : ZAB_DELETE,
+                          .path = put_path(prune, first + count - 1 - i)};
+    }
+    zab_op multi = {ZAB_MULTI, .ops = ops, .op_count = count};
+    return zab_recipe_submit(recipe, count == 1 ? ops[0] : multi);
+}
+
+static void begin_round(zab_prune *prune)
+{
+    prune->floor = prune->answered = height(prune);
+    prune->lists = false;
+    size_t bytes = 0;
+    while (prune->floor > 0 && height(prune) - prune->floor < ROUND_MAX && bytes < ROUND_BYTES) {
+        const doomed *entry = &stack(prune)[--prune->floor];
+        bytes += entry->path_size;
+        prune->lists |= entry->fate == UNLISTED;
+    }
 }
 
 int zab_prune_submit(zab_prune *prune, zab_recipe *recipe, const char *path)
 {
     int error = height(prune) == 0 ? push(prune, 0, path + 1) : ZAB_OK;
-    if (error != ZAB_OK) {
-        return error;
-    }
-    prune->answered = height(prune);
-    const doomed *top = &stack(prune)[height(prune) - 1];
-    if (top->fate == HAS_CHILDREN) {
-        return submit_for(prune, recipe, top, ZAB_GET_CHILDREN);
-    }
-    for (size_t i = height(prune); i > 0 && error == ZAB_OK && recipe->open < IN_FLIGHT_MAX; i--) {
-        const doomed *entry = &stack(prune)[i - 1];
-        if (entry->fate != UNTRIED || entry->parent_size != top->parent_size) {
-            break;
-        }
-        error = submit_for(prune, recipe, entry, ZAB_DELETE);
+    begin_round(prune);
+    size_t cursor = height(prune);
+    for (size_t count; error == ZAB_OK && (count = next_request(prune, &cursor)) > 0;) {
+        error = submit_request(prune, recipe, cursor, count);
     }
     return recipe->open > 0 ? ZAB_OK : error;
 }
 
+static void mark_gone(zab_prune *prune, size_t place)
+{
+    doomed *entry = &stack(prune)[place];
+    entry->fate = GONE;
+    stack(prune)[entry->parent].children_left -= place > 0;
+}
+
+/* A znode that may not be read can still be deleted, if it has no children. */
+static int take_list(zab_prune *prune, size_t place, const zab_result *list)
+{
+    if (list->error == ZAB_ENONODE) {
+        mark_gone(prune, place);
+        return ZAB_OK;
+    }
+    if (list->error != ZAB_OK && list->error != ZAB_ENOAUTH) {
+        return list->error;
+    }
+    stack(prune)[place].fate = list->error == ZAB_OK ? LISTED : UNREADABLE;
+    int error = ZAB_OK;
+    for (size_t i = 0; i < list->child_count && error == ZAB_OK; i++) {
+        error = push(prune, place, list->children[i]);
+    }
+    return error;
+}
+
+static int take_delete(zab_prune *prune, size_t place, int error)
+{
+    doomed *entry = &stack(prune)[place];
+    if (error == ZAB_OK || error == ZAB_ENONODE) {
+        mark_gone(prune, place);
+        return ZAB_OK;
+    }
+    if (error != ZAB_ENOTEMPTY) {
+        return error;
+    }
+    if (entry->fate == UNREADABLE) {
+        return ZAB_ENOAUTH;
+    }
+    entry->fate = entry->children_left == 0 ? UNLISTED : entry->fate;
+    return ZAB_OK;
+}
+
+/* Whatever made a multi fail shows again when its znodes go alone. */
+static void take_multi(zab_prune *prune, size_t first, size_t count, int error)
+{
+    for (size_t place = first; place < first + count; place++) {
+        if (error == ZAB_OK) {
+            mark_gone(prune, place);
+        } else {
+            stack(prune)[place].fate = GOES_ALONE;
+        }
+    }
+}
+
 int zab_prune_take_result(zab_prune *prune, const zab_result *result)
 {
-    doomed *entry = &stack(prune)[--prune->answered];
-    int error = result->error;
-    if (error == ZAB_ENONODE || (error == ZAB_OK && result->type == ZAB_DELETE)) {
-        entry->fate = GONE;
-        error = ZAB_OK;
-    } else if (error == ZAB_ENOTEMPTY) {
-        entry->fate = HAS_CHILDREN;
-        error = ZAB_OK;
-    } else if (error == ZAB_OK) {
-        entry->fate = UNTRIED;
-        for (size_t i = 0; i < result->child_count && error == ZAB_OK; i++) {
-            error = push(prune, prune->path.size - 1, result->children[i]);
-        }
+    size_t count = next_request(prune, &prune->answered);
+    int error = ZAB_OK;
+    if (prune->lists) {
+        error = take_list(prune, prune->answered, result);
+    } else if (count == 1) {
+        error = take_delete(prune, prune->answered, result->error);
+    } else {
+        take_multi(prune, prune->answered, count, result->error);
     }
     while (height(prune) > 0 && stack(prune)[height(prune) - 1].fate == GONE) {
         prune->names.size = stack(prune)[height(prune) - 1].name_offset;
         prune->stack.size -= sizeof(doomed);
     }
+    prune->answered = zab_min(prune->answered, height(prune));
     return error;
 }
