@@ -1,28 +1,41 @@
 /* Immutable views: how they are read, changed by copying, and handed over without a lock. The
- * writer changes only branches that nothing else refers to, so a reader never sees a change. */
+ * writer changes only branches that nothing else refers to, so a reader never sees a change.
+ *
+ * A branch tells its children apart by one byte of their keys, and all keys below it agree on the
+ * bytes before that one. So a search reads a few small branches, and only one znode. */
 #include "tree/recipes/view.h"
 
 #include <string.h>
 
+enum { DEPTH_BYTES = 2, ROOM_STEP = 4, FREES_PER_SLICE = 8192 };
+
+/* The start of a branch or a leaf. In a branch, its children's bytes follow in rising order, and
+ * then the pointers to them. */
+struct zab_vertex {
+    union {
+        size_t references;
+        zab_vertex *next_dead;
+    };
+    uint32_t position; /* of the byte in the key */
+    uint16_t count;    /* of children; 0 in a leaf */
+    uint16_t room;
+};
+
 typedef struct leaf {
+    zab_vertex vertex;
     zab_view_node node;
-    size_t references;
-    size_t depth;
+    uint16_t depth;
+    uint32_t path_size;
     char text[]; /* the path, then the value */
 } leaf;
 
-struct zab_branch {
-    zab_branch *child[2]; /* lower keys, higher keys */
-    leaf *leaf;
-    uint64_t rank;
-    size_t references;
-    zab_branch *next_dead;
-};
-
+/* The bytes of a key are its depth, its path and `end`. That is NUL for a znode. With a slash, the
+ * key stands for every znode at that depth below the path. */
 typedef struct key {
     size_t depth;
     const char *path;
-    bool below; /* stands for every path at that depth below this one */
+    size_t path_size;
+    char end;
 } key;
 
 size_t zab_view_depth(const char *path)
@@ -36,32 +49,125 @@ size_t zab_view_depth(const char *path)
 
 static key key_of(const char *path)
 {
-    return (key){zab_view_depth(path), path, false};
+    return (key){zab_view_depth(path), path, strlen(path), '\0'};
 }
 
-static int compare(key sought, const leaf *item)
+static key key_of_leaf(const leaf *item)
 {
-    if (sought.depth != item->depth) {
-        return sought.depth < item->depth ? -1 : 1;
-    }
-    if (!sought.below) {
-        return strcmp(sought.path, item->text);
-    }
-    size_t size = strcmp(sought.path, "/") != 0 ? strlen(sought.path) : 0;
-    int order = strncmp(sought.path, item->text, size);
-    return order != 0 ? order : '/' - (unsigned char)item->text[size];
+    return (key){item->depth, item->text, item->path_size, '\0'};
 }
 
-/* The lowest that matches. */
-static const zab_view_node *find(const zab_branch *at, key sought)
+static key one_level_down(key above)
 {
-    const zab_view_node *found = NULL;
-    while (at != NULL && (found == NULL || sought.below)) {
-        int order = compare(sought, at->leaf);
-        found = order == 0 ? &at->leaf->node : found;
-        at = at->child[order > 0];
+    return (key){above.depth + 1, above.path, above.depth > 0 ? above.path_size : 0, '/'};
+}
+
+static size_t size_of(key of)
+{
+    return DEPTH_BYTES + of.path_size + 1;
+}
+
+static uint8_t byte_at(key of, size_t position)
+{
+    if (position < DEPTH_BYTES) {
+        return (uint8_t)(position == 0 ? of.depth >> 8 : of.depth);
     }
-    return found;
+    return (uint8_t)(position - DEPTH_BYTES < of.path_size ? of.path[position - DEPTH_BYTES]
+                                                           : of.end);
+}
+
+/* Returns the first position at which the keys differ, or the size of `sought`. */
+static size_t first_difference(key sought, key other)
+{
+    size_t position = 0;
+    while (position < size_of(sought) && byte_at(sought, position) == byte_at(other, position)) {
+        position++;
+    }
+    return position;
+}
+
+static bool matches(key sought, const leaf *item)
+{
+    return item->depth == sought.depth && item->path_size >= sought.path_size &&
+           item->text[sought.path_size] == sought.end &&
+           memcmp(item->text, sought.path, sought.path_size) == 0;
+}
+
+static uint8_t *bytes_of(zab_vertex *branch)
+{
+    return (uint8_t *)(branch + 1);
+}
+
+static size_t padded(size_t size)
+{
+    return (size + sizeof(void *) - 1) / sizeof(void *) * sizeof(void *);
+}
+
+static zab_vertex **children_of(zab_vertex *branch)
+{
+    return (void *)(bytes_of(branch) + padded(branch->room));
+}
+
+static bool branches_before(const zab_vertex *at, size_t position)
+{
+    return at->count > 0 && at->position < position;
+}
+
+/* Returns how many of the branch's children come before the key. */
+static size_t rank_in(zab_vertex *branch, key sought)
+{
+    uint8_t byte = byte_at(sought, branch->position);
+    const uint8_t *bytes = bytes_of(branch);
+    size_t rank = 0;
+    while (rank < branch->count && bytes[rank] < byte) {
+        rank++;
+    }
+    return rank;
+}
+
+static leaf *lowest(zab_vertex *at)
+{
+    while (at->count > 0) {
+        at = children_of(at)[0];
+    }
+    return (leaf *)at;
+}
+
+/* Returns the lowest of the leaves that match. If none does, it is one whose key agrees with
+ * `sought` for as long as any does. */
+static leaf *nearest(zab_vertex *at, key sought)
+{
+    while (branches_before(at, size_of(sought))) {
+        const uint8_t *found = memchr(bytes_of(at), byte_at(sought, at->position), at->count);
+        at = children_of(at)[found != NULL ? found - bytes_of(at) : 0];
+    }
+    return lowest(at);
+}
+
+static const zab_view_node *find(zab_vertex *root, key sought)
+{
+    const leaf *item = root != NULL ? nearest(root, sought) : NULL;
+    return item != NULL && matches(sought, item) ? &item->node : NULL;
+}
+
+/* Returns the first leaf after the key, which need not be in the tree, or NULL. */
+static const leaf *successor(zab_vertex *at, key last)
+{
+    key near = key_of_leaf(nearest(at, last));
+    size_t fork = first_difference(last, near);
+    zab_vertex *later = NULL;
+    while (branches_before(at, fork)) {
+        size_t rank = rank_in(at, last);
+        later = rank + 1 < at->count ? children_of(at)[rank + 1] : later;
+        at = children_of(at)[rank];
+    }
+    if (branches_before(at, fork + 1)) {
+        size_t rank = rank_in(at, last);
+        later = rank < at->count ? children_of(at)[rank] : later;
+    } else if (byte_at(last, fork) < byte_at(near, fork)) {
+        later = at;
+    }
+    return later != NULL ? lowest(later) : NULL;
 }
 
 const zab_view_node *zab_view_find(const zab_view *view, const char *path)
@@ -72,18 +178,15 @@ const zab_view_node *zab_view_find(const zab_view *view, const char *path)
 const zab_view_node *zab_view_next_child(const zab_view *view, const char *path,
                                          const zab_view_node *after)
 {
-    key children = {zab_view_depth(path) + 1, path, true};
-    if (after == NULL) {
+    if (path[0] != '/') {
+        return NULL;
+    }
+    key children = one_level_down(key_of(path));
+    if (after == NULL || view->root == NULL) {
         return find(view->root, children);
     }
-    key last = key_of(after->path);
-    const leaf *next = NULL;
-    for (const zab_branch *at = view->root; at != NULL;) {
-        bool later = compare(last, at->leaf) < 0;
-        next = later ? at->leaf : next;
-        at = at->child[!later];
-    }
-    return next != NULL && compare(children, next) == 0 ? &next->node : NULL;
+    const leaf *next = successor(view->root, key_of(after->path));
+    return next != NULL && matches(children, next) ? &next->node : NULL;
 }
 
 void zab_view_give_back(const zab_view *view)
@@ -99,95 +202,159 @@ void zab_view_get_info(const zab_view *view, zab_view_info *info)
     *info = (zab_view_info){view->zxid, age_us, view->count, view->views->error};
 }
 
-static void drop_leaf(const zab_views *views, leaf *item)
+/* A branch only joins the dead, since it may be the last to hold a whole tree. */
+static void drop(zab_views *views, zab_vertex *vertex)
 {
-    if (--item->references == 0) {
-        zab_free(views->env, item);
+    if (vertex == NULL || --vertex->references > 0) {
+        return;
     }
+    if (vertex->count == 0) {
+        zab_free(views->env, vertex);
+        return;
+    }
+    vertex->next_dead = views->dead;
+    views->dead = vertex;
 }
 
-static zab_branch *drop_onto(zab_branch *dead, zab_branch *branch)
+static void free_dead(zab_views *views, size_t limit)
 {
-    if (branch == NULL || --branch->references > 0) {
-        return dead;
-    }
-    branch->next_dead = dead;
-    return branch;
-}
-
-static void drop(const zab_views *views, zab_branch *root)
-{
-    for (zab_branch *dead = drop_onto(NULL, root); dead != NULL;) {
-        zab_branch *rest = drop_onto(drop_onto(dead->next_dead, dead->child[0]), dead->child[1]);
-        drop_leaf(views, dead->leaf);
-        zab_free(views->env, dead);
-        dead = rest;
-    }
-}
-
-static zab_branch *share(zab_branch *branch)
-{
-    if (branch != NULL) {
-        branch->references++;
-    }
-    return branch;
-}
-
-/* Copies what is shared on the way from `slot` to the key, so that it can be changed in place.
- * Returns where the key is or would be, or NULL if memory ran out. */
-static zab_branch **unshare(const zab_views *views, zab_branch **slot, key sought)
-{
-    while (*slot != NULL) {
-        zab_branch *old = *slot;
-        if (old->references > 1) {
-            zab_branch *copy = zab_alloc(views->env, sizeof *copy);
-            if (copy == NULL) {
-                return NULL;
-            }
-            *copy = (zab_branch){
-                {share(old->child[0]), share(old->child[1])}, old->leaf, old->rank, 1, NULL};
-            old->leaf->references++;
-            old->references--;
-            *slot = copy;
+    for (size_t work = 0; views->dead != NULL && work < limit;) {
+        zab_vertex *branch = views->dead;
+        views->dead = branch->next_dead;
+        for (size_t i = 0; i < branch->count; i++, work++) {
+            drop(views, children_of(branch)[i]);
         }
-        int order = compare(sought, (*slot)->leaf);
-        if (order == 0) {
-            break;
+        zab_free(views->env, branch);
+    }
+}
+
+static zab_vertex *share(zab_vertex *vertex)
+{
+    if (vertex != NULL) {
+        vertex->references++;
+    }
+    return vertex;
+}
+
+static zab_vertex *make_branch(const zab_views *views, size_t position, size_t room)
+{
+    room = (room + ROOM_STEP - 1) / ROOM_STEP * ROOM_STEP;
+    zab_vertex *made = zab_alloc(views->env, sizeof *made + padded(room) + room * sizeof(void *));
+    if (made != NULL) {
+        *made =
+            (zab_vertex){.references = 1, .position = (uint32_t)position, .room = (uint16_t)room};
+    }
+    return made;
+}
+
+/* Makes the branch in `slot` the draft's alone, with room for `more` children. */
+static bool unshare_branch(const zab_views *views, zab_vertex **slot, size_t more)
+{
+    zab_vertex *old = *slot;
+    if (old->references == 1 && old->count + more <= old->room) {
+        return true;
+    }
+    zab_vertex *copy = make_branch(views, old->position, old->count + more);
+    if (copy == NULL) {
+        return false;
+    }
+    copy->count = old->count;
+    memcpy(bytes_of(copy), bytes_of(old), old->count);
+    memcpy((void *)children_of(copy), (void *)children_of(old), old->count * sizeof(void *));
+    *slot = copy;
+    if (--old->references == 0) {
+        zab_free(views->env, old);
+        return true;
+    }
+    for (size_t i = 0; i < copy->count; i++) {
+        share(children_of(copy)[i]);
+    }
+    return true;
+}
+
+/* Copies what is shared on the way to the key, for as long as the branches are before `fork`, so
+ * that it can be changed in place. Returns the slot at which that ends, or NULL if memory ran out.
+ * Sets `*above` to the slot before it, if there is one. */
+static zab_vertex **unshare(zab_views *views, key sought, size_t fork, zab_vertex ***above)
+{
+    zab_vertex **slot = &views->draft.root;
+    while (branches_before(*slot, fork)) {
+        if (!unshare_branch(views, slot, 0)) {
+            return NULL;
         }
-        slot = &(*slot)->child[order > 0];
+        *above = slot;
+        slot = &children_of(*slot)[rank_in(*slot, sought)];
     }
     return slot;
 }
 
-static void insert(zab_branch **slot, key place, zab_branch *fresh)
+static void add_child(zab_vertex *branch, key place, zab_vertex *child)
 {
-    while (*slot != NULL && (*slot)->rank > fresh->rank) {
-        slot = &(*slot)->child[compare(place, (*slot)->leaf) > 0];
+    size_t rank = rank_in(branch, place);
+    size_t later = branch->count++ - rank;
+    zab_vertex **slot = &children_of(branch)[rank];
+    memmove(bytes_of(branch) + rank + 1, bytes_of(branch) + rank, later);
+    memmove((void *)(slot + 1), (void *)slot, later * sizeof(void *));
+    bytes_of(branch)[rank] = byte_at(place, branch->position);
+    *slot = child;
+}
+
+static void remove_child(zab_vertex *branch, key place)
+{
+    size_t rank = rank_in(branch, place);
+    size_t later = --branch->count - rank;
+    zab_vertex **slot = &children_of(branch)[rank];
+    memmove(bytes_of(branch) + rank, bytes_of(branch) + rank + 1, later);
+    memmove((void *)slot, (void *)(slot + 1), later * sizeof(void *));
+}
+
+/* Puts the leaf in a draft that is not empty, in place of any with its key. */
+static bool insert(zab_views *views, leaf *item)
+{
+    key place = key_of_leaf(item);
+    key near = key_of_leaf(nearest(views->draft.root, place));
+    size_t fork = first_difference(place, near);
+    zab_vertex **above;
+    zab_vertex **slot = unshare(views, place, fork, &above);
+    if (slot == NULL) {
+        return false;
     }
-    zab_branch **ends[2] = {&fresh->child[0], &fresh->child[1]};
-    for (zab_branch *at = *slot; at != NULL;) {
-        bool higher = compare(place, at->leaf) < 0;
-        *ends[higher] = at;
-        ends[higher] = &at->child[!higher];
-        at = at->child[!higher];
+    if (fork == size_of(place)) {
+        drop(views, *slot);
+        *slot = &item->vertex;
+        return true;
     }
-    *ends[0] = *ends[1] = NULL;
-    *slot = fresh;
+    if (!branches_before(*slot, fork + 1)) {
+        zab_vertex *branch = make_branch(views, fork, 2);
+        if (branch == NULL) {
+            return false;
+        }
+        add_child(branch, near, *slot);
+        *slot = branch;
+    } else if (!unshare_branch(views, slot, 1)) {
+        return false;
+    }
+    add_child(*slot, place, &item->vertex);
+    views->draft.count++;
+    return true;
 }
 
 static leaf *make_leaf(const zab_views *views, key place, const zab_result *read)
 {
-    size_t path_size = strlen(place.path) + 1;
-    leaf *item = zab_alloc(views->env, sizeof *item + path_size + read->size);
+    size_t path_room = place.path_size + 1;
+    leaf *item = zab_alloc(views->env, sizeof *item + path_room + read->size);
     if (item == NULL) {
         return NULL;
     }
-    *item = (leaf){{.value.size = read->size, .stat = read->stat}, 1, place.depth};
+    *item = (leaf){.vertex.references = 1,
+                   .node = {.value.size = read->size, .stat = read->stat},
+                   .depth = (uint16_t)place.depth,
+                   .path_size = (uint32_t)place.path_size};
     zab_view_node *node = &item->node;
-    node->path = memcpy(item->text, place.path, path_size);
+    node->path = memcpy(item->text, place.path, path_room);
     node->name = strrchr(node->path, '/') + 1;
     if (read->data != NULL) {
-        node->value.data = memcpy(item->text + path_size, read->data, read->size);
+        node->value.data = memcpy(item->text + path_room, read->data, read->size);
     }
     node->stat.pzxid = node->stat.child_count = 0;
     node->stat.cversion = node->stat.aversion = 0;
@@ -196,45 +363,38 @@ static leaf *make_leaf(const zab_views *views, key place, const zab_result *read
 
 int zab_draft_put(zab_views *views, const char *path, const zab_result *read)
 {
-    key place = key_of(path);
-    zab_branch **slot = unshare(views, &views->draft.root, place);
-    leaf *item = slot != NULL ? make_leaf(views, place, read) : NULL;
+    leaf *item = make_leaf(views, key_of(path), read);
     if (item == NULL) {
         return ZAB_ENOMEM;
     }
-    if (*slot != NULL) {
-        drop_leaf(views, (*slot)->leaf);
-        (*slot)->leaf = item;
-        return ZAB_OK;
-    }
-    zab_branch *fresh = zab_alloc(views->env, sizeof *fresh);
-    if (fresh == NULL) {
-        drop_leaf(views, item);
+    if (views->draft.root == NULL) {
+        views->draft.root = &item->vertex;
+        views->draft.count = 1;
+    } else if (!insert(views, item)) {
+        zab_free(views->env, item);
         return ZAB_ENOMEM;
     }
-    *fresh = (zab_branch){.leaf = item, .rank = zab_prng_next(&views->prng), .references = 1};
-    insert(&views->draft.root, place, fresh);
-    views->draft.count++;
     return ZAB_OK;
 }
 
+/* The draft must have the key. A branch that is left with one child gives way to it. */
 static int remove_one(zab_views *views, key place)
 {
-    zab_branch **slot = unshare(views, &views->draft.root, place);
-    zab_branch *gone = slot != NULL ? *slot : NULL;
-    if (gone == NULL || unshare(views, &gone->child[0], place) == NULL ||
-        unshare(views, &gone->child[1], place) == NULL) {
+    zab_vertex **above = NULL;
+    zab_vertex **slot = unshare(views, place, size_of(place), &above);
+    if (slot == NULL) {
         return ZAB_ENOMEM;
     }
-    zab_branch **halves = gone->child;
-    while (halves[0] != NULL && halves[1] != NULL) {
-        bool higher = halves[1]->rank > halves[0]->rank;
-        *slot = halves[higher];
-        slot = &halves[higher]->child[!higher];
-        halves[higher] = *slot;
+    zab_vertex *gone = *slot;
+    *slot = NULL;
+    if (above != NULL) {
+        zab_vertex *branch = *above;
+        remove_child(branch, place);
+        if (branch->count == 1) {
+            *above = children_of(branch)[0];
+            zab_free(views->env, branch);
+        }
     }
-    *slot = halves[halves[0] == NULL];
-    halves[0] = halves[1] = NULL;
     drop(views, gone);
     views->draft.count--;
     return ZAB_OK;
@@ -242,8 +402,8 @@ static int remove_one(zab_views *views, key place)
 
 int zab_draft_remove(zab_views *views, const char *path)
 {
-    key level = key_of(path);
-    for (; find(views->draft.root, level) != NULL; level.depth++, level.below = true) {
+    for (key level = key_of(path); find(views->draft.root, level) != NULL;
+         level = one_level_down(level)) {
         for (const zab_view_node *node; (node = find(views->draft.root, level)) != NULL;) {
             if (remove_one(views, key_of(node->path)) != ZAB_OK) {
                 return ZAB_ENOMEM;
@@ -296,16 +456,24 @@ void zab_views_reclaim(zab_views *views)
         view->next = views->spare;
         views->spare = view;
     }
+    free_dead(views, FREES_PER_SLICE);
+}
+
+void zab_views_clear(zab_views *views)
+{
+    zab_view *latest = views->latest;
+    drop(views, latest->root);
+    latest->root = NULL;
+    zab_draft_clear(views);
 }
 
 int zab_views_init(zab_views *views, const zab_env *env)
 {
     views->env = env;
-    int error = env->random(env->arg, &views->prng, sizeof views->prng);
-    return error == ZAB_OK ? zab_views_publish(views, 0, ZAB_NEVER) : error;
+    return zab_views_publish(views, 0, ZAB_NEVER);
 }
 
-static void free_list(const zab_views *views, zab_view *view)
+static void free_list(zab_views *views, zab_view *view)
 {
     while (view != NULL) {
         zab_view *next = view->next;
@@ -324,4 +492,5 @@ void zab_views_free(zab_views *views)
     free_list(views, latest);
     free_list(views, views->spare);
     zab_draft_clear(views);
+    free_dead(views, SIZE_MAX);
 }
