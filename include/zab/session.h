@@ -185,7 +185,13 @@ typedef enum zab_op_type {
      *
      * With ZAB_RECURSIVE and no range, `children` are the paths of the whole subtree, parents
      * first, without what lies below a znode that the session may not read. With ZAB_WITH_VALUES,
-     * `results` has the result of a ZAB_GET_DATA for each of `children`. */
+     * `results` has the result of a ZAB_GET_DATA for each of `children`.
+     *
+     * With ZAB_SEQUENTIAL, it reads a lock's line: the children whose names end in ten digits. It
+     * gives those with the number of the name `from`, and the `limit` with the next lower numbers.
+     * If `from` has "__READ__" before its number, it skips lower ones that have too. With no `from`
+     * it gives those with the lowest number. It may give all the children instead, as it does if
+     * they are few. The result's `path` is NULL unless the line goes on past what it gives. */
     ZAB_GET_RANGE,
     /* Takes ops, which are EXISTS, GET_DATA and GET_CHILDREN with no watch. Gives results, which
      * all show the same instant. The failure of one read does not fail the others. */
@@ -251,7 +257,10 @@ typedef enum zab_op_type {
      * and as `data` the amount in that same form. Gives stat, and as `data` the new value.
      *
      * It needs the rights to read and to write, and is otherwise like a ZAB_SET_DATA. It fails with
-     * ZAB_ECORRUPT if the value is no counter, and with ZAB_ETOOBIG if the sum would overflow. */
+     * ZAB_ECORRUPT if the value is no counter, and with ZAB_ETOOBIG if the sum would overflow.
+     *
+     * A later ZAB_CREATE in the multi, with ZAB_WITH_VALUES and no `data`, gets the sum as its
+     * value. That keeps the sum for a caller whose reply is lost. */
     ZAB_ADD
 } zab_op_type;
 
@@ -293,7 +302,9 @@ typedef struct zab_range {
     const char *from;  /* this name and later ones */
     const char *until; /* names before this one */
     const char *prefix;
-    /* The most children in a page. A page also ends at ZAB_PAGE_BYTES. A watch takes no limit. */
+    /* The most children in a page. A page also ends at ZAB_PAGE_BYTES. Of watches, only a
+     * continuous and recursive one takes a limit, and no other field. It is how many levels that
+     * covers, of which the znode itself is the first. */
     uint32_t limit;
 } zab_range;
 

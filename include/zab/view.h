@@ -5,17 +5,17 @@
  * readable through elections, partitions, expiry and the session's close; its age tells how stale
  * it may be.
  *
- * The cache loads the subtree in one read, and a continuous watch then gives a view for each write.
- * In three cases it instead reads again whatever changed: on ZooKeeper, for a subtree larger than
- * ZAB_RESULTS_MAX, and for a `depth` of 1. On a remote session, writers can then hold the view back
- * for as long as, within every round trip, they both change a znode again and touch another.
+ * The cache loads the subtree in pages, and a continuous watch then gives a view for each write. On
+ * ZooKeeper, and for a `depth` of 1, it instead reads again whatever changed. On a remote session,
+ * writers can then hold the view back for as long as, within every round trip, they both change a
+ * znode again and touch another.
  *
  * ACLs. A znode that the session may not read is left out, with all below it. A change of ACL sends
  * no event, so it may not show until the next "resync", when the cache loads the whole subtree
  * again.
  *
  * Limits. The subtree is in memory, with each znode's whole path; a resync builds a second copy. A
- * change costs the logarithm of the number of znodes. A view that is kept pins only what has
+ * change costs at most the length of its path. A view that is kept pins only what has
  * changed since, and delays nobody. To know its age, a cache syncs at each ZAB_EVENT_RENEWED. */
 #ifndef ZAB_VIEW_H
 #define ZAB_VIEW_H

@@ -34,6 +34,8 @@ typedef struct entrants {
     const char *highest;
 } entrants;
 
+/* A page shows the lowest, and another to stand for the highest. It may not show "ready", which is
+ * then taken to be there, since the next step reads it anyway. */
 static entrants count_entrants(const zab_result *list)
 {
     entrants inside = {.lowest = "", .highest = ""};
@@ -46,6 +48,10 @@ static entrants count_entrants(const zab_result *list)
         inside.lowest = inside.count == 0 || strcmp(name, inside.lowest) < 0 ? name : inside.lowest;
         inside.highest = strcmp(name, inside.highest) > 0 ? name : inside.highest;
         inside.count++;
+    }
+    if (list->path != NULL) {
+        inside.count = list->stat.child_count - inside.ready;
+        inside.ready = true;
     }
     return inside;
 }

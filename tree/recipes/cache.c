@@ -45,7 +45,8 @@ static int submit_sync(zab_cache *cache)
 static int watch_continuously(zab_cache *cache)
 {
     zab_op watch = {ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, .path = cache->path};
-    watch.since = zab_max(cache->now.zxid, 1); /* 0 would be "now" */
+    zab_range levels = {.limit = cache->options.depth};
+    watch.range = levels.limit != 0 ? &levels : NULL;
     int error = zab_recipe_watch(&cache->recipe, watch);
     cache->has_continuous_watch = error == ZAB_OK;
     return error;
@@ -63,14 +64,18 @@ static int start_afresh(zab_cache *cache)
         error = zab_submit(recipe->session, &stop, NULL, NULL);
         cache->has_continuous_watch = error != ZAB_OK;
     }
-    if (error == ZAB_OK && cache->rereads) {
+    cache->is_watching = false;
+    if (error == ZAB_OK && !cache->rereads) {
+        error = watch_continuously(cache);
+    } else if (error == ZAB_OK) {
         uint32_t flags = cache->options.depth != 1 ? ZAB_RECURSIVE : 0;
         error = zab_recipe_watch(recipe, (zab_op){ZAB_ADD_WATCH, flags, .path = cache->path});
     }
     if (error != ZAB_OK || (error = submit_sync(cache)) != ZAB_OK) {
         return error;
     }
-    zab_op load = {ZAB_GET_RANGE, ZAB_RECURSIVE | ZAB_WITH_VALUES, .path = cache->path};
+    cache->round.is_loading = !cache->rereads;
+    zab_op load = {ZAB_GET_DATA, .path = cache->path};
     return cache->rereads ? zab_round_take_change(cache, cache->path)
                           : zab_recipe_submit(recipe, load);
 }
@@ -91,7 +96,8 @@ static void advance(zab_cache *cache)
         stop_on(cache, start_afresh(cache));
     }
     if (cache->state == ZAB_CACHE_FOLLOWING) {
-        stop_on(cache, zab_round_submit_reads(cache));
+        stop_on(cache,
+                cache->rereads ? zab_round_submit_reads(cache) : zab_load_submit_pages(cache));
     }
 }
 
@@ -136,20 +142,28 @@ static void take_result(zab_cache *cache, const zab_result *result)
     if (result->type == ZAB_SYNC) {
         take_sync(cache, result->error);
     } else if (result->type == ZAB_ADD_WATCH) {
+        cache->is_watching = true;
         stop_on(cache, result->error);
-    } else if (result->type == ZAB_GET_RANGE) {
-        int error = zab_cache_take_subtree(cache, result, &update);
-        stop_on(cache, error == ZAB_OK ? watch_continuously(cache) : error);
+    } else if (!cache->rereads) {
+        stop_on(cache, zab_load_take_result(cache, result, &update));
     } else {
         stop_on(cache, zab_round_take_result(cache, result, &update));
     }
     end_step(cache, &update);
 }
 
-/* Ends a callback of the session, and unlocks the cache. */
+/* Ends a callback of the session, and unlocks the cache. A large view is freed in slices, and a
+ * ping brings the callback for the next. */
 static void end_callback(zab_cache *cache)
 {
     advance(cache);
+    if (cache->recipe.released) {
+        zab_views_clear(&cache->views);
+        zab_views_reclaim(&cache->views);
+    }
+    if (cache->views.dead != NULL && cache->recipe.open == 0 && !cache->is_closed) {
+        (void)zab_recipe_submit(&cache->recipe, (zab_op){.type = ZAB_PING});
+    }
     if (cache->recipe.attachment == ZAB_RECIPE_DRAINING && cache->recipe.open == 0) {
         cache->recipe.attachment = ZAB_RECIPE_DETACHED;
     }
@@ -163,6 +177,8 @@ static void on_result(void *arg, const zab_result *result)
     cache->recipe.open--;
     if (result->type == ZAB_REMOVE_WATCH) {
         cache->recipe.attachment = ZAB_RECIPE_DRAINING;
+    } else if (result->type == ZAB_PING) {
+        zab_views_reclaim(&cache->views);
     } else if (cache->state == ZAB_CACHE_FOLLOWING && !cache->recipe.released &&
                zab_recipe_is_attached(&cache->recipe)) {
         take_result(cache, result);
@@ -176,7 +192,7 @@ static void take_change(zab_cache *cache, const zab_event *event)
     zab_view_update update = {0};
     if (cache->rereads) {
         stop_on(cache, zab_round_take_change(cache, event->path));
-    } else if (cache->has_continuous_watch) {
+    } else if (cache->is_watching) {
         stop_on(cache, zab_cache_take_write(cache, event, &update));
     }
     end_step(cache, &update);
@@ -197,9 +213,7 @@ static void take_event(zab_cache *cache, const zab_event *event)
         zab_views_reclaim(&cache->views);
         if (cache->state == ZAB_CACHE_FOLLOWING) {
             cache->views.error = cache->round.resync ? cache->views.error : ZAB_OK;
-            /* A sync speaks for the view only if it follows the watch. */
-            bool watches = cache->rereads || cache->has_continuous_watch;
-            if (watches && cache->sync_us == ZAB_NEVER) {
+            if (cache->sync_us == ZAB_NEVER) {
                 (void)submit_sync(cache);
             }
         }
@@ -212,6 +226,7 @@ static void on_event(void *arg, const zab_event *event)
     pthread_mutex_lock(&cache->recipe.lock);
     if (event->type == ZAB_EVENT_CLOSED) {
         cache->views.error = ZAB_ECLOSED;
+        cache->is_closed = true;
         cache->recipe.attachment = ZAB_RECIPE_DRAINING;
         pthread_cond_broadcast(&cache->recipe.changed);
     } else if (!cache->recipe.released) {
@@ -241,7 +256,7 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     made->options = copy;
     made->options.path = memcpy(made->path, copy.path, path_size);
     made->sync_us = made->now.synced_us = ZAB_NEVER;
-    /* One read of one znode is always one state, and spares loading all that is below it. */
+    /* One read of one znode is always one state, and spares the events of all that is below it. */
     made->rereads = copy.depth == 1;
     error = zab_views_init(&made->views, &made->recipe.env);
     if (error == ZAB_OK) {

@@ -1,7 +1,7 @@
 /* A cache's state, and the files that work on it. Each calls only those below it.
  *
  *   cache.c              the handle, and its dealings with the session
- *   cache_continuous.c   fills the draft from one read of the subtree and a continuous watch
+ *   cache_continuous.c   fills the draft from a continuous watch and pages of children
  *   cache_round.c        fills it by reading again, where the server has no continuous watches
  *   cache_draft.c        keeps the draft, and publishes it with its changes
  *   view.c               the views themselves */
@@ -22,8 +22,9 @@ typedef struct zab_mark {
     zab_map_link by_path;
     zab_link in_round; /* due, or asked */
     zab_link later;
-    bool pending; /* it is in the round */
-    bool lists;   /* it is for the znode's children, and not in the map */
+    bool pending;     /* it is in the round */
+    bool lists;       /* it is for the znode's children, and not in the map */
+    const char *from; /* the first name of a page of them */
     char path[];
 } zab_mark;
 
@@ -32,13 +33,15 @@ typedef struct zab_round {
     zab_list due;
     zab_list asked;
     zab_list later;
+    bool is_loading; /* in pages, which are then what is due and asked */
     bool is_cut;
     bool past_cut;
     zab_moment cut;
     bool resync;
     bool unpublished; /* the draft may differ from the latest view */
     zab_buf changes;
-    zab_buf path;
+    zab_buf parent; /* these two are for zab_cache_join */
+    zab_buf child;
 } zab_round;
 
 /* STARTING  -> FOLLOWING   no request is open any more, so it loads the subtree afresh
@@ -58,8 +61,10 @@ struct zab_cache {
 
     zab_cache_state state;
     bool loaded;               /* it has published its first view */
+    bool is_closed;            /* its session is, and takes no more requests */
     bool rereads;              /* it reads again for good, and uses no continuous watch */
     bool has_continuous_watch; /* one has been submitted, and not removed */
+    bool is_watching;          /* its result has come, so events are not an earlier one's */
     uint64_t sync_us;          /* of the sync that is open, or ZAB_NEVER */
     zab_moment now;
     zab_round round;
@@ -69,7 +74,9 @@ struct zab_cache {
 /* A function that takes an `update` fills it in if the host is to hear of a new view. */
 
 /* cache_continuous.c */
-int zab_cache_take_subtree(zab_cache *cache, const zab_result *subtree, zab_view_update *update);
+int zab_load_submit_pages(zab_cache *cache);
+/* Takes the value of the top znode, or a page. Publishes the first view if that was the last. */
+int zab_load_take_result(zab_cache *cache, const zab_result *result, zab_view_update *update);
 /* ZAB_ECOMPACTED if the subtree must be loaded again. */
 int zab_cache_take_write(zab_cache *cache, const zab_event *event, zab_view_update *update);
 
@@ -85,13 +92,13 @@ int zab_round_take_result(zab_cache *cache, const zab_result *result, zab_view_u
 void zab_cache_reset(zab_cache *cache);
 /* Whether the cache keeps what is `more` levels below the path. */
 bool zab_cache_reaches(const zab_cache *cache, const char *path, size_t more);
-/* The path of a child, or of `parent` itself if `name` is empty. It lasts until the next call. */
-const char *zab_cache_join(zab_cache *cache, zab_bytes parent, const char *name);
+/* The path of a child, or of `parent` itself if `name` is empty. It is kept in `out`. */
+const char *zab_cache_join(zab_buf *out, zab_bytes parent, const char *name);
 /* Makes the draft agree with a read. Sets `opens` if that adds a znode whose children it keeps. */
 int zab_cache_store(zab_cache *cache, const char *path, const zab_result *read, bool *opens);
 int zab_cache_publish(zab_cache *cache, zab_moment moment, zab_view_update *update);
 /* The first makes a mark that is not in the map. The second finds the one that is, or adds it. */
-zab_mark *zab_mark_make(const zab_cache *cache, const char *path);
+zab_mark *zab_mark_make(const zab_cache *cache, const char *path, const char *from);
 zab_mark *zab_mark_of(zab_cache *cache, const char *path);
 /* Frees a mark, unless this round or the next is to read it. */
 void zab_mark_forget_if_idle(zab_cache *cache, zab_mark *item);

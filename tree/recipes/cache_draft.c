@@ -2,17 +2,20 @@
  * it may differ from the latest view, and the list of changes that is published with it. */
 #include "tree/recipes/cache.h"
 
+#include "tree/session/path.h"
+
 static int compare_path(const void *path, const zab_map_link *link)
 {
     return strcmp(path, ((const zab_mark *)link)->path);
 }
 
-zab_mark *zab_mark_make(const zab_cache *cache, const char *path)
+zab_mark *zab_mark_make(const zab_cache *cache, const char *path, const char *from)
 {
     size_t size = strlen(path) + 1;
-    zab_mark *made = zab_zalloc(&cache->recipe.env, sizeof *made + size);
+    zab_mark *made = zab_zalloc(&cache->recipe.env, sizeof *made + size + strlen(from) + 1);
     if (made != NULL) {
         memcpy(made->path, path, size);
+        made->from = memcpy(made->path + size, from, strlen(from) + 1);
     }
     return made;
 }
@@ -20,7 +23,7 @@ zab_mark *zab_mark_make(const zab_cache *cache, const char *path)
 zab_mark *zab_mark_of(zab_cache *cache, const char *path)
 {
     zab_mark *item = (zab_mark *)zab_map_find(&cache->round.marks, compare_path, path);
-    if (item == NULL && (item = zab_mark_make(cache, path)) != NULL) {
+    if (item == NULL && (item = zab_mark_make(cache, path, "")) != NULL) {
         zab_map_insert(&cache->round.marks, compare_path, path, &item->by_path);
     }
     return item;
@@ -52,21 +55,22 @@ void zab_cache_reset(zab_cache *cache)
         zab_free(&cache->recipe.env, link);
     }
     zab_buf_free(&round->changes);
-    zab_buf_free(&round->path);
-    *round = (zab_round){
-        .resync = true, .changes.env = &cache->recipe.env, .path.env = &cache->recipe.env};
+    zab_buf_free(&round->parent);
+    zab_buf_free(&round->child);
+    const zab_env *env = &cache->recipe.env;
+    *round = (zab_round){.resync = true, .changes.env = env, .parent.env = env, .child.env = env};
     zab_draft_clear(&cache->views);
 }
 
 bool zab_cache_reaches(const zab_cache *cache, const char *path, size_t more)
 {
     return cache->options.depth == 0 ||
-           zab_view_depth(path) + more < zab_view_depth(cache->path) + cache->options.depth;
+           zab_path_depth(zab_text(path)) + more <
+               zab_path_depth(zab_text(cache->path)) + cache->options.depth;
 }
 
-const char *zab_cache_join(zab_cache *cache, zab_bytes parent, const char *name)
+const char *zab_cache_join(zab_buf *out, zab_bytes parent, const char *name)
 {
-    zab_buf *out = &cache->round.path;
     zab_buf_rewind(out, 0);
     zab_put_raw(out, parent.data, parent.size);
     zab_put_raw(out, "/", parent.size == 0 || (parent.size > 1 && name[0] != '\0'));
@@ -85,13 +89,13 @@ int zab_cache_store(zab_cache *cache, const char *path, const zab_result *read, 
     }
     /* Each znode that goes has had an event of its own, unless an ACL is the cause. */
     round->resync |= old != NULL && read->error == ZAB_ENOAUTH;
-    int error = zab_draft_remove(views, path);
+    int error = old != NULL ? zab_draft_remove(views, path) : ZAB_OK;
     if (error != ZAB_OK || read->error != ZAB_OK) {
         return error;
     }
     if (strcmp(path, cache->path) != 0) {
         zab_bytes above = {path, (size_t)(strrchr(path, '/') - path)};
-        const char *parent = zab_cache_join(cache, above, "");
+        const char *parent = zab_cache_join(&round->parent, above, "");
         if (parent == NULL || zab_view_find(&views->draft, parent) == NULL) {
             return parent == NULL ? ZAB_ENOMEM : ZAB_OK; /* it is read if its parent comes */
         }

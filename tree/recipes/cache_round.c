@@ -65,7 +65,7 @@ static int take_children(zab_cache *cache, const char *path, const zab_result *l
     int error = ZAB_OK;
     round->past_cut |= list->error != ZAB_OK || list->stat.pzxid > round->cut.zxid;
     for (size_t i = 0; i < list->child_count && error == ZAB_OK; i++) {
-        const char *child = zab_cache_join(cache, zab_text(path), list->children[i]);
+        const char *child = zab_cache_join(&round->child, zab_text(path), list->children[i]);
         error = make_due(round, child != NULL ? zab_mark_of(cache, child) : NULL);
     }
     return error;
@@ -84,7 +84,7 @@ static int take_value(zab_cache *cache, const char *path, const zab_result *read
         round->past_cut |= read->stat.pzxid > round->cut.zxid;
         return ZAB_OK;
     }
-    zab_mark *listing = zab_mark_make(cache, path);
+    zab_mark *listing = zab_mark_make(cache, path, "");
     if (listing != NULL) {
         listing->lists = true;
     }

@@ -22,7 +22,9 @@ typedef enum zab_claim_step {
     ZAB_STEP_LISTEN, /* to the session's events; also the way to reach the driving thread */
     ZAB_STEP_CREATE,
     ZAB_STEP_CREATE_ANCESTOR,
-    ZAB_STEP_LIST,
+    ZAB_STEP_COUNT_WAITERS, /* for a permit */
+    ZAB_STEP_LIST, /* the few children that matter; the result's `path` is set if there are more */
+    ZAB_STEP_LIST_ALL,
     ZAB_STEP_WATCH_LIST,
     ZAB_STEP_WATCH_FOLDER, /* for its creation */
     ZAB_STEP_WATCH_OTHER,
@@ -100,13 +102,16 @@ struct zab_claim {
 
     zab_claim_step step;
     bool outdated;                   /* something happened that calls for a new plan */
+    bool lists_all;                  /* the server cannot list a part of a folder */
     zab_place *at;                   /* the place that the step is about */
     size_t ancestor_size;            /* how much of that path names the ancestor to create */
     char other[ZAB_ZNODE_PATH_SIZE]; /* the znode to watch */
 
     /* What only some kinds of claim have. One for a permit first stands in a plain line, `waiting`,
-     * which lets one at a time ask for a permit. */
+     * which lets one at a time ask for a permit. It skips the line if that is empty and a permit is
+     * free. */
     zab_place waiting;
+    bool needs_line;
     char outer[ZAB_ZNODE_PATH_SIZE]; /* the znode of the claim that this is `within`, or empty */
     zab_presence twin;               /* the znode that outlives an expiry, for a lock delay */
     zab_barrier_stage barrier;
@@ -129,6 +134,12 @@ static inline bool zab_claim_is_named_member(const zab_claim *claim)
 static inline bool zab_claim_is_nested(const zab_claim *claim)
 {
     return claim->outer[0] != '\0';
+}
+
+/* Whether its create also takes it out of the line for permits. */
+static inline bool zab_claim_leaves_line(const zab_claim *claim)
+{
+    return claim->at == &claim->own && claim->waiting.presence != ZAB_ZNODE_ABSENT;
 }
 
 static inline bool zab_claim_has_turn(const zab_claim *claim)

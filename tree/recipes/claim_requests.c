@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-enum { UUID_BYTES = 16, UUID_TEXT_SIZE = 37 };
+enum { UUID_BYTES = 16, UUID_TEXT_SIZE = 37, PAGE_MAX = 8 };
 
 static int make_uuid(const zab_env *env, char text[UUID_TEXT_SIZE])
 {
@@ -42,7 +42,7 @@ static int choose_name(zab_claim *claim)
 }
 
 /* A nested claim takes the outer one's number, and only while that is in line. So whoever is behind
- * the one is behind the other. */
+ * the one is behind the other. A permit leaves the waiting line in the same write. */
 static int submit_create(zab_claim *claim)
 {
     bool sequential = claim->at->marker != NULL && !zab_claim_is_nested(claim);
@@ -50,9 +50,21 @@ static int submit_create(zab_claim *claim)
                     {ZAB_CREATE, ZAB_EPHEMERAL | (sequential ? ZAB_SEQUENTIAL : 0), claim->at->path,
                      claim->value, .size = claim->value_size}};
     int error = choose_name(claim);
-    zab_op op =
-        zab_claim_is_nested(claim) ? (zab_op){ZAB_MULTI, .ops = ops, .op_count = 2} : ops[1];
+    if (zab_claim_leaves_line(claim)) {
+        ops[0] = (zab_op){ZAB_DELETE, .path = claim->waiting.path};
+    }
+    bool is_pair = zab_claim_is_nested(claim) || zab_claim_leaves_line(claim);
+    zab_op op = is_pair ? (zab_op){ZAB_MULTI, .ops = ops, .op_count = 2} : ops[1];
     return error == ZAB_OK ? zab_recipe_submit(&claim->recipe, op) : error;
+}
+
+/* It takes the whole list to find a znode whose number, or whose very existence in a barrier, is
+ * unknown. */
+static bool can_list_part(const zab_claim *claim)
+{
+    const zab_place *place = claim->at;
+    bool has_number = strlen(place->path) > place->stem_size;
+    return !claim->lists_all && (place->presence != ZAB_ZNODE_UNSURE || has_number);
 }
 
 /* ZooKeeper has no lock delay, and refuses a linearizable read too. So a claim with a delay lists
@@ -61,6 +73,18 @@ static int submit_list(zab_claim *claim, const char *folder)
 {
     bool probes = claim->options.delay_ms > 0 && !zab_claim_is_leaving(claim);
     zab_op list = {ZAB_GET_CHILDREN, probes ? ZAB_LINEARIZABLE : 0, .path = folder};
+    const zab_place *place = claim->at;
+    zab_range page = {.limit = PAGE_MAX};
+    claim->step = can_list_part(claim) ? claim->step : ZAB_STEP_LIST_ALL;
+    if (claim->step == ZAB_STEP_LIST) {
+        list.type = ZAB_GET_RANGE;
+        list.range = &page;
+    }
+    if (claim->step == ZAB_STEP_LIST && !zab_claim_is(claim, ZAB_CLAIM_BARRIER)) {
+        list.flags |= ZAB_SEQUENTIAL;
+        page.from =
+            place->presence != ZAB_ZNODE_ABSENT ? place->path + place->folder_size + 1 : NULL;
+    }
     return zab_recipe_submit(&claim->recipe, list);
 }
 
@@ -78,7 +102,10 @@ static int submit_step(zab_claim *claim)
         return submit_create(claim);
     case ZAB_STEP_CREATE_ANCESTOR:
         return zab_recipe_submit(recipe, (zab_op){ZAB_CREATE, ZAB_CONTAINER, folder, .data = ""});
+    case ZAB_STEP_COUNT_WAITERS:
+        return zab_recipe_submit(recipe, (zab_op){ZAB_EXISTS, .path = folder});
     case ZAB_STEP_LIST:
+    case ZAB_STEP_LIST_ALL:
         return submit_list(claim, folder);
     case ZAB_STEP_WATCH_LIST:
         return zab_recipe_watch(recipe, (zab_op){ZAB_GET_CHILDREN, .path = folder});
@@ -137,6 +164,9 @@ static zab_claim_step plan(zab_claim *claim)
         return ZAB_STEP_LIST;
     }
     claim->at = zab_claim_is(claim, ZAB_CLAIM_PERMIT) && !has_own ? &claim->waiting : &claim->own;
+    if (claim->at == &claim->waiting && !claim->needs_line) {
+        return ZAB_STEP_COUNT_WAITERS;
+    }
     return claim->at->presence == ZAB_ZNODE_ABSENT ? ZAB_STEP_CREATE : look_for_znode(claim);
 }
 

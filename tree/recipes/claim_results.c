@@ -8,7 +8,7 @@ void zab_claim_fail(zab_claim *claim, int error)
 {
     zab_claim_step step = claim->step;
     bool refused_probe =
-        step == ZAB_STEP_LIST && error == ZAB_EUNSUPPORTED && claim->options.delay_ms > 0;
+        step == ZAB_STEP_LIST_ALL && error == ZAB_EUNSUPPORTED && claim->options.delay_ms > 0;
     if (!zab_claim_is_out(claim)) {
         claim->error = error;
     } else if (step == ZAB_STEP_DELETE_TWIN) {
@@ -76,6 +76,12 @@ static int take_create(zab_claim *claim, const zab_result *result)
 {
     zab_place *place = claim->at;
     int error = result->error;
+    bool leaves_line = zab_claim_leaves_line(claim);
+    if (leaves_line && result->result_count > 0 && result->results[0].error == ZAB_ENONODE) {
+        zab_claim_forget(claim, &claim->waiting);
+        claim->step = ZAB_STEP_PLAN;
+        return ZAB_OK;
+    }
     if (error == ZAB_ENONODE) {
         return zab_claim_is_nested(claim) ? ZAB_ELOST : climb(claim, place->stem_size);
     }
@@ -88,15 +94,27 @@ static int take_create(zab_claim *claim, const zab_result *result)
         return error;
     }
     place->presence = error == ZAB_OK ? ZAB_ZNODE_PRESENT : ZAB_ZNODE_UNSURE;
+    if (leaves_line) {
+        claim->waiting.presence = error == ZAB_OK ? ZAB_ZNODE_ABSENT : ZAB_ZNODE_UNSURE;
+    }
     claim->barrier =
         zab_claim_is(claim, ZAB_CLAIM_BARRIER) ? ZAB_BARRIER_INSIDE : ZAB_BARRIER_OUTSIDE;
     if (error != ZAB_OK) {
         return error;
     }
     claim->step = ZAB_STEP_PLAN;
-    return result->type == ZAB_CREATE
-               ? zab_claim_child_path(claim, strrchr(result->path, '/') + 1, place->path)
-               : ZAB_OK;
+    const zab_result *created = result->type == ZAB_MULTI ? &result->results[1] : result;
+    return zab_claim_child_path(claim, strrchr(created->path, '/') + 1, place->path);
+}
+
+static int take_waiters(zab_claim *claim, const zab_result *line)
+{
+    bool is_empty =
+        line->error == ZAB_ENONODE || (line->error == ZAB_OK && line->stat.child_count == 0);
+    claim->needs_line = !is_empty;
+    claim->step = is_empty ? ZAB_STEP_LIST : ZAB_STEP_PLAN;
+    claim->at = &claim->own;
+    return ZAB_OK;
 }
 
 /* Returns the child whose name begins as this claim chose it, or NULL. */
@@ -114,6 +132,12 @@ static const char *find_own(const zab_place *place, const zab_result *list)
 static int take_list(zab_claim *claim, const zab_result *list)
 {
     zab_place *place = claim->at;
+    if (zab_claim_is(claim, ZAB_CLAIM_BARRIER) && list->path != NULL) {
+        return zab_barrier_take_list(claim, list); /* a page need not show its own znode */
+    }
+    bool only_looks =
+        zab_claim_is(claim, ZAB_CLAIM_OBSERVER) ||
+        (zab_claim_is(claim, ZAB_CLAIM_PERMIT) && place->presence == ZAB_ZNODE_ABSENT);
     const char *own = place->presence != ZAB_ZNODE_ABSENT ? find_own(place, list) : NULL;
     if (own != NULL) {
         place->presence = ZAB_ZNODE_PRESENT;
@@ -127,7 +151,7 @@ static int take_list(zab_claim *claim, const zab_result *list)
     if (zab_claim_is(claim, ZAB_CLAIM_BARRIER)) {
         return zab_barrier_take_list(claim, list);
     }
-    if (zab_claim_is_leaving(claim) || (own == NULL && !zab_claim_is(claim, ZAB_CLAIM_OBSERVER))) {
+    if (zab_claim_is_leaving(claim) || (own == NULL && !only_looks)) {
         claim->step = ZAB_STEP_PLAN;
         return ZAB_OK;
     }
@@ -197,6 +221,13 @@ int zab_claim_take_result(zab_claim *claim, const zab_result *result)
     if (step >= ZAB_STEP_WATCH_READY) {
         return zab_barrier_take_result(claim, result);
     }
+    if (step == ZAB_STEP_COUNT_WAITERS) {
+        return take_waiters(claim, result);
+    }
+    if (step == ZAB_STEP_LIST && result->error == ZAB_EUNSUPPORTED) {
+        claim->lists_all = true;
+        return ZAB_OK;
+    }
     if (!found && result->error != ZAB_ENONODE) {
         doubt(claim->at);
         /* If an ACL forbids watching the one ahead, a waiter looks again at each event. */
@@ -205,7 +236,7 @@ int zab_claim_take_result(zab_claim *claim, const zab_result *result)
     if (step == ZAB_STEP_WATCH_OTHER && !found && zab_claim_has_namesake(claim)) {
         return ZAB_EUNAVAILABLE; /* there is nothing to watch until that one has settled */
     }
-    if (step == ZAB_STEP_LIST || step == ZAB_STEP_WATCH_LIST) {
+    if (step >= ZAB_STEP_LIST && step <= ZAB_STEP_WATCH_LIST) {
         return take_list(claim, result);
     }
     if (step == ZAB_STEP_WATCH_OWN && found) {

@@ -25,6 +25,7 @@ void zab_claim_forget(zab_claim *claim, zab_place *place)
     if (place != &claim->own) {
         return;
     }
+    claim->needs_line = true; /* a permit tries to skip the line only once */
     claim->standing = transitions[claim->standing].after_loss;
     bool is_lost = claim->standing == ZAB_STANDING_LAPSED && !zab_claim_stands_again(claim);
     if (is_lost && !zab_claim_is_out(claim)) {

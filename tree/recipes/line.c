@@ -125,7 +125,14 @@ static int watch(zab_claim *claim, const char *name)
 /* The first list sets no watch, so that none is left behind by a claim that need not wait. */
 static void watch_list(zab_claim *claim)
 {
-    claim->step = claim->step == ZAB_STEP_LIST ? ZAB_STEP_WATCH_LIST : ZAB_STEP_REST;
+    claim->step = claim->step != ZAB_STEP_WATCH_LIST ? ZAB_STEP_WATCH_LIST : ZAB_STEP_REST;
+}
+
+/* A part of the line was listed, and did not settle the matter. */
+static int list_all(zab_claim *claim)
+{
+    claim->step = ZAB_STEP_LIST_ALL;
+    return ZAB_OK;
 }
 
 static int observe(zab_claim *claim, const zab_result *list)
@@ -143,6 +150,9 @@ static int observe(zab_claim *claim, const zab_result *list)
             zab_claim_doubt(claim);
         }
         return watch(claim, first.name);
+    }
+    if (list->path != NULL) {
+        return list_all(claim);
     }
     zab_claim_doubt(claim);
     if (list->error == ZAB_OK) {
@@ -170,35 +180,76 @@ static bool needs_twin(const zab_claim *claim, const zab_result *list, contender
     return true;
 }
 
+static void take_turn(zab_claim *claim, const zab_result *list, contender own)
+{
+    claim->step = needs_twin(claim, list, own) ? ZAB_STEP_CREATE_TWIN : ZAB_STEP_WATCH_OWN;
+}
+
+/* A permit is free while fewer than `count` leases are ahead, and all are ahead of one that is yet
+ * to be created. A claim that has skipped the waiting line must not wait among the leases: Curator
+ * counts those behind its own too, so each could wait for the other. */
+static int take_leases(zab_claim *claim, const zab_result *list, contender own)
+{
+    bool has_lease = own.digits != NULL;
+    size_t ahead = 0;
+    for (size_t i = 0; i < list->child_count; i++) {
+        contender next = contender_at(list, i);
+        ahead += next.digits != NULL && (!has_lease || strcmp(next.digits, own.digits) < 0);
+    }
+    if (list->path != NULL) {
+        ahead = list->stat.child_count - has_lease; /* at most */
+    }
+    bool is_full = ahead >= claim->options.count;
+    if (is_full && list->path != NULL && claim->needs_line) {
+        return list_all(claim);
+    }
+    if (is_full && claim->needs_line) {
+        watch_list(claim); /* the waiting line lets one at a time come this far */
+    } else if (is_full) {
+        claim->needs_line = !has_lease;
+        claim->step = has_lease ? ZAB_STEP_DELETE : ZAB_STEP_PLAN;
+    } else if (has_lease) {
+        take_turn(claim, list, own);
+    } else {
+        claim->step = ZAB_STEP_CREATE;
+    }
+    return ZAB_OK;
+}
+
 int zab_line_take_list(zab_claim *claim, const zab_result *list)
 {
     if (claim->options.kind == ZAB_CLAIM_OBSERVER) {
         return observe(claim, list);
+    }
+    if (claim->at->presence == ZAB_ZNODE_ABSENT) {
+        return take_leases(claim, list, (contender){0});
     }
     contender own = parse(claim->at->path + claim->at->folder_size + 1);
     bool is_nested = zab_claim_is_nested(claim); /* it shares its number on purpose */
     if (own.digits == NULL || own.is_negative || (!is_nested && has_no_order(list, own))) {
         return ZAB_ETOOBIG;
     }
-    bool is_permit = claim->options.kind == ZAB_CLAIM_PERMIT && claim->at == &claim->own;
+    if (claim->options.kind == ZAB_CLAIM_PERMIT && claim->at == &claim->own) {
+        return take_leases(claim, list, own);
+    }
     contender nearest = {.digits = ""};
-    size_t ahead = 0;
     for (size_t i = 0; i < list->child_count; i++) {
         contender next = contender_at(list, i);
         if (excludes(own, next) && strcmp(next.digits, own.digits) < 0) {
-            ahead++;
             nearest = strcmp(next.digits, nearest.digits) > 0 ? next : nearest;
         }
     }
-    if (is_permit && ahead >= claim->options.count) {
-        watch_list(claim); /* the waiting line lets one at a time come this far */
-    } else if (!is_permit && nearest.name != NULL) {
+    if (nearest.name != NULL) {
         return watch(claim, nearest.name);
-    } else if (claim->at == &claim->waiting) {
-        claim->step = ZAB_STEP_CREATE;
+    }
+    if (list->path != NULL) {
+        return list_all(claim);
+    }
+    if (claim->at == &claim->waiting) {
+        claim->step = ZAB_STEP_LIST;
         claim->at = &claim->own;
     } else {
-        claim->step = needs_twin(claim, list, own) ? ZAB_STEP_CREATE_TWIN : ZAB_STEP_WATCH_OWN;
+        take_turn(claim, list, own);
     }
     return ZAB_OK;
 }

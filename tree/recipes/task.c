@@ -53,6 +53,14 @@ static void on_result(void *arg, const zab_result *result)
     } else if (task->step == ZAB_TASK_STEP_TIDY) {
         task->stalled = task->has_receipt = is_passing(result->error);
     }
+    /* A rider that is to stop can do so only between its carrier's writes. */
+    zab_link *next = task->stage == ZAB_TASK_RUNNING ? task->add.riders.first : NULL;
+    while (next != NULL) {
+        zab_task *rider = ZAB_ITEM(next, zab_task, add.in_riders);
+        next = next->next;
+        rider->add.is_aboard &= task->unsure;
+        advance(rider);
+    }
     advance(task);
 }
 
@@ -63,6 +71,9 @@ static void on_event(void *arg, const zab_event *event)
     if (event->type == ZAB_EVENT_CLOSED) {
         set_attachment(task, ZAB_RECIPE_DRAINING);
         task->closed = true;
+    } else if (event->type == ZAB_EVENT_TIMER && task->add.back_off_ms != 0 &&
+               task->options.timeout_ms != 0 && task->stage == ZAB_TASK_RUNNING) {
+        (void)zab_task_set_timer(task, UINT32_MAX); /* the back-off had replaced the deadline's */
     } else if (event->type == ZAB_EVENT_DELETED && zab_task_is(task, ZAB_TASK_PASS)) {
         zab_task_end(task, ZAB_OK); /* even if the barrier has been set again since */
     } else if (task->step == ZAB_TASK_STEP_REST &&
@@ -109,8 +120,7 @@ static int await_turn(zab_task *task, zab_grant *grant)
         leave_line(task);
     }
     char path[ZAB_CLAIM_PATH_MAX];
-    int size = (int)(strrchr(task->path, '/') - task->path);
-    (void)snprintf(path, sizeof path, "%.*s/takers", size, task->path);
+    zab_task_takers_path(task, path);
     zab_claim_options line = {sizeof line, ZAB_CLAIM_LOCK, path, .on_change = on_turn_change,
                               .arg = task};
     int error = zab_claim_start(task->recipe.session, &line, &task->turn);
@@ -141,22 +151,63 @@ static void tell_host(zab_task *task)
     }
 }
 
-/* Ends the task if it is to stop, unless it is about to learn what became of its write. */
-static void stop_if_due(zab_task *task)
+/* Whether it is about to learn what became of its write. */
+static bool awaits_outcome(const zab_task *task)
 {
     bool writes = task->step == ZAB_TASK_STEP_WRITE || task->step == ZAB_TASK_STEP_PRUNE ||
                   task->step == ZAB_TASK_STEP_MAKE || task->unsure;
     bool will_check = task->step == ZAB_TASK_STEP_CHECK_RECEIPT && !task->stalled && !task->closed;
-    if (will_check || (writes && task->recipe.open > 0)) {
+    return will_check || (writes && task->recipe.open > 0);
+}
+
+static int reason_to_stop(const zab_task *task)
+{
+    if (task->closed) {
+        return ZAB_ECLOSED;
+    }
+    if (task->cancelled) {
+        return ZAB_ECANCELLED;
+    }
+    return zab_now_us(&task->recipe.env) >= task->deadline_us ? ZAB_ETIMEDOUT : ZAB_OK;
+}
+
+/* Ends the task if it is to stop. A rider's write is that of its carrier. */
+static void stop_if_due(zab_task *task)
+{
+    const zab_task *writer = task->add.is_aboard ? task->add.carrier : task;
+    if (awaits_outcome(writer)) {
         return;
     }
-    if (task->closed) {
-        zab_task_end(task, ZAB_ECLOSED);
-    } else if (task->cancelled) {
-        zab_task_end(task, ZAB_ECANCELLED);
-    } else if (zab_now_us(&task->recipe.env) >= task->deadline_us) {
-        zab_task_end(task, ZAB_ETIMEDOUT);
+    int reason = reason_to_stop(task);
+    if (reason != ZAB_OK) {
+        zab_task_end(task, writer->unsure ? ZAB_EUNKNOWN : reason);
     }
+}
+
+/* Those that were aboard share the outcome of the carrier's write. The others go on without it. */
+static void drop_off_riders(zab_task *task, int error)
+{
+    zab_add_leave(task);
+    while (task->add.riders.first != NULL) {
+        zab_task *rider = ZAB_ITEM(task->add.riders.first, zab_task, add.in_riders);
+        if (rider->add.is_aboard && (error == ZAB_OK || error == ZAB_EUNKNOWN)) {
+            zab_task_end(rider, error);
+        }
+        zab_add_leave(rider);
+        rider->closed |= task->closed;
+        advance(rider);
+    }
+}
+
+static int submit_in_turn(zab_task *task)
+{
+    zab_grant turn;
+    bool needs_turn = task->goes_long_way && !task->unsure;
+    if (needs_turn && zab_task_is(task, ZAB_TASK_ADD) && !zab_add_take_turn(task)) {
+        return ZAB_OK;
+    }
+    int error = needs_turn && zab_task_is(task, ZAB_TASK_TAKE) ? await_turn(task, &turn) : ZAB_OK;
+    return error == ZAB_OK ? zab_task_submit_step(task, &turn) : error;
 }
 
 static bool may_submit(const zab_task *task)
@@ -170,10 +221,7 @@ static void advance(zab_task *task)
 {
     stop_if_due(task);
     if (task->stage == ZAB_TASK_RUNNING && may_submit(task)) {
-        zab_grant turn;
-        bool needs_turn = zab_task_is(task, ZAB_TASK_TAKE) && !task->unsure;
-        int error = needs_turn ? await_turn(task, &turn) : ZAB_OK;
-        take_error(task, error == ZAB_OK ? zab_task_submit_step(task, &turn) : error);
+        take_error(task, submit_in_turn(task));
         stop_if_due(task);
     }
     if (task->stage == ZAB_TASK_RUNNING) {
@@ -185,7 +233,9 @@ static void advance(zab_task *task)
     }
     leave_line(task);
     if (task->stage == ZAB_TASK_ENDED) {
+        int error = task->outcome->result.error; /* the host may take the outcome away */
         tell_host(task);
+        drop_off_riders(task, error);
     }
     bool awaits_callback = task->recipe.open > 0 || task->turn_count > 0;
     if (task->recipe.attachment == ZAB_RECIPE_DRAINING && !awaits_callback) {

@@ -23,6 +23,12 @@ static zab_task_step first_step(const zab_task *task)
         [ZAB_TASK_ADD] = ZAB_TASK_STEP_READ,       [ZAB_TASK_COUNT] = ZAB_TASK_STEP_SYNC,
         [ZAB_TASK_PUT] = ZAB_TASK_STEP_CHECK_ROOM, [ZAB_TASK_TAKE] = ZAB_TASK_STEP_READ,
         [ZAB_TASK_PASS] = ZAB_TASK_STEP_SYNC};
+    if (!task->goes_long_way && zab_task_is(task, ZAB_TASK_ADD)) {
+        return ZAB_TASK_STEP_WRITE;
+    }
+    if (!task->goes_long_way && zab_task_is(task, ZAB_TASK_TAKE)) {
+        return ZAB_TASK_STEP_COUNT_TAKERS;
+    }
     return steps[task->options.kind];
 }
 
@@ -30,6 +36,23 @@ static int go_to(zab_task *task, zab_task_step step)
 {
     task->step = step;
     return ZAB_OK;
+}
+
+static int go_long_way(zab_task *task)
+{
+    task->goes_long_way = true;
+    return go_to(task, first_step(task));
+}
+
+static bool adds_in_tree(const zab_task *task)
+{
+    return zab_task_is(task, ZAB_TASK_ADD) && !task->goes_long_way;
+}
+
+void zab_task_takers_path(const zab_task *task, char path[ZAB_CLAIM_PATH_MAX])
+{
+    int size = (int)(strrchr(task->path, '/') - task->path);
+    (void)snprintf(path, ZAB_CLAIM_PATH_MAX, "%.*s/takers", size, task->path);
 }
 
 int zab_task_end(zab_task *task, int error)
@@ -121,8 +144,12 @@ static int submit_write(zab_task *task, const zab_grant *turn)
     zab_op ops[4] = {{ZAB_CREATE, ZAB_EPHEMERAL, .path = task->receipt},
                      {ZAB_SET_DATA, .path = task->path, .data = number, .size = sizeof number}};
     size_t count = 2;
-    if (zab_task_is(task, ZAB_TASK_ADD)) {
-        zab_store_u64(number, (uint64_t)task->outcome->result.count);
+    if (adds_in_tree(task)) {
+        zab_store_u64(number, (uint64_t)task->options.amount);
+        ops[0] = (zab_op){ZAB_ADD, .path = task->path, .data = number, .size = sizeof number};
+        ops[1] = (zab_op){ZAB_CREATE, ZAB_EPHEMERAL | ZAB_WITH_VALUES, .path = task->receipt};
+    } else if (zab_task_is(task, ZAB_TASK_ADD)) {
+        zab_store_u64(number, zab_add_board(task));
         ops[1].flags = ZAB_IF_VERSION;
         ops[1].version = task->version;
     } else if (zab_task_is(task, ZAB_TASK_PUT)) {
@@ -132,9 +159,12 @@ static int submit_write(zab_task *task, const zab_grant *turn)
     } else {
         const char *taken = (const char *)task->item.data;
         zab_store_u64(number, number_after(taken));
+        /* In a queue that was deleted and made again, the name would be another item's. Either
+         * of these fails then, and the first also takes the taker out of the line. */
+        ops[count++] = task->goes_long_way
+                           ? (zab_op){ZAB_DELETE, .path = turn->path}
+                           : (zab_op){ZAB_CHECK, ZAB_IF_CZXID, taken, .czxid = task->czxid};
         ops[count++] = (zab_op){ZAB_DELETE, ZAB_IF_VERSION, taken, .version = task->version};
-        /* In a queue that was deleted and made again, the name would be another item's. */
-        ops[count++] = (zab_op){ZAB_CHECK, .path = turn->path};
     }
     task->session_id = zab_recipe_session_info(&task->recipe).id;
     if (task->session_id == 0) {
@@ -143,25 +173,60 @@ static int submit_write(zab_task *task, const zab_grant *turn)
     return zab_recipe_submit(&task->recipe, (zab_op){ZAB_MULTI, .ops = ops, .op_count = count});
 }
 
-static int take_written(zab_task *task, int error)
+/* After a ZAB_ADD, one of the multi's results has the sum: the add's, or a read of its receipt. */
+static int succeed_with(zab_task *task, const zab_result *multi, size_t sum_index)
 {
+    if (adds_in_tree(task)) {
+        const zab_result *sum = &multi->results[sum_index];
+        if (sum->size != ZAB_COUNTER_SIZE) {
+            task->unsure = true;
+            return zab_task_end(task, ZAB_EUNKNOWN);
+        }
+        task->outcome->result.count = (int64_t)zab_load_u64(sum->data);
+    }
+    return succeed(task);
+}
+
+static int take_written(zab_task *task, const zab_result *result)
+{
+    int error = result->error;
     task->has_receipt = error == ZAB_OK || error == ZAB_EUNKNOWN;
     if (error == ZAB_OK) {
-        return succeed(task);
+        return succeed_with(task, result, 0);
     }
     if (error == ZAB_EUNKNOWN) {
         task->unsure = true;
         return go_to(task, ZAB_TASK_STEP_CHECK_RECEIPT);
     }
-    bool homeless = error == ZAB_ENONODE && zab_task_is(task, ZAB_TASK_PUT);
-    task->step = homeless ? ZAB_TASK_STEP_MAKE : first_step(task);
-    return error == ZAB_ENONODE || error == ZAB_EBADVERSION ? ZAB_OK : error;
+    if (error == ZAB_ENONODE && !zab_task_is(task, ZAB_TASK_TAKE)) {
+        return go_to(task, ZAB_TASK_STEP_MAKE);
+    }
+    bool lost_race = error == ZAB_ENONODE || error == ZAB_EBADVERSION;
+    /* The long way also wraps a sum that overflows, and names a value that is no counter. */
+    bool is_refused = error == ZAB_EUNSUPPORTED || error == ZAB_EINVAL || error == ZAB_ETOOBIG;
+    if (!task->goes_long_way && !zab_task_is(task, ZAB_TASK_PUT) && (lost_race || is_refused)) {
+        return go_long_way(task);
+    }
+    if (lost_race && zab_task_is(task, ZAB_TASK_ADD)) {
+        zab_add_back_off(task);
+    }
+    task->step = first_step(task);
+    return lost_race ? ZAB_OK : error;
 }
 
-static int take_receipt(zab_task *task, int error)
+/* The check is a write, so that it fails if the session has ended. */
+static int submit_receipt_check(zab_task *task)
 {
+    zab_op ops[] = {{ZAB_CHECK, .path = task->receipt}, {ZAB_GET_DATA, .path = task->receipt}};
+    zab_op check = {ZAB_MULTI, .ops = ops, .op_count = adds_in_tree(task) ? 2 : 1};
+    return zab_recipe_submit(&task->recipe, check);
+}
+
+static int take_receipt(zab_task *task, const zab_result *result)
+{
+    int error = result->error;
     if (error != ZAB_ENONODE) {
-        return error == ZAB_OK ? succeed(task) : error;
+        return error == ZAB_OK ? succeed_with(task, result, 1) : error;
     }
     task->has_receipt = false;
     if (zab_recipe_session_info(&task->recipe).id != task->session_id) {
@@ -170,6 +235,26 @@ static int take_receipt(zab_task *task, int error)
     task->unsure = false;
     return ++task->losses < LOSSES_MAX ? go_to(task, first_step(task))
                                        : zab_task_end(task, ZAB_EUNAVAILABLE);
+}
+
+/* Only the first taker in line lists the items, and waits for one. */
+static int look_for_items(zab_task *task)
+{
+    return task->goes_long_way ? go_to(task, ZAB_TASK_STEP_LIST_ITEMS) : go_long_way(task);
+}
+
+static int submit_count_takers(zab_task *task)
+{
+    char path[ZAB_CLAIM_PATH_MAX];
+    zab_task_takers_path(task, path);
+    return zab_recipe_submit(&task->recipe, (zab_op){ZAB_EXISTS, .path = path});
+}
+
+static int take_takers(zab_task *task, const zab_result *line)
+{
+    bool is_empty =
+        line->error == ZAB_ENONODE || (line->error == ZAB_OK && line->stat.child_count == 0);
+    return is_empty ? go_to(task, ZAB_TASK_STEP_READ) : go_long_way(task);
 }
 
 /* A counter's value is its count, and that of a queue's folder the number of its oldest item. */
@@ -182,6 +267,9 @@ static int take_read(zab_task *task, const zab_result *result)
     if (zab_task_is(task, ZAB_TASK_PASS)) {
         return missing ? succeed(task) : go_to(task, ZAB_TASK_STEP_REST);
     }
+    if (missing && zab_task_is(task, ZAB_TASK_TAKE) && !task->goes_long_way) {
+        return go_long_way(task);
+    }
     if (missing) {
         return zab_task_is(task, ZAB_TASK_COUNT) ? succeed(task) : go_to(task, ZAB_TASK_STEP_MAKE);
     }
@@ -189,8 +277,7 @@ static int take_read(zab_task *task, const zab_result *result)
     if (zab_task_is(task, ZAB_TASK_TAKE)) {
         char name[32];
         (void)snprintf(name, sizeof name, ITEM "%010" PRIu64, number);
-        return result->stat.child_count > 0 ? aim_at_item(task, name)
-                                            : go_to(task, ZAB_TASK_STEP_LIST_ITEMS);
+        return result->stat.child_count > 0 ? aim_at_item(task, name) : look_for_items(task);
     }
     if (result->size != 0 && result->size != sizeof number) {
         return ZAB_ECORRUPT;
@@ -238,7 +325,7 @@ static int take_items(zab_task *task, const zab_result *list)
 static int take_item(zab_task *task, const zab_result *item)
 {
     if (item->error != ZAB_OK) {
-        return item->error == ZAB_ENONODE ? go_to(task, ZAB_TASK_STEP_LIST_ITEMS) : item->error;
+        return item->error == ZAB_ENONODE ? look_for_items(task) : item->error;
     }
     zab_task_outcome *outcome =
         zab_realloc(&task->recipe.env, task->outcome, sizeof *outcome + item->size);
@@ -250,13 +337,13 @@ static int take_item(zab_task *task, const zab_result *item)
         item->data != NULL ? memcpy(outcome->item, item->data, item->size) : NULL;
     outcome->result.item.size = item->size;
     task->version = item->stat.version;
+    task->czxid = item->stat.czxid;
     return go_to(task, ZAB_TASK_STEP_WRITE);
 }
 
 int zab_task_submit_step(zab_task *task, const zab_grant *turn)
 {
     zab_recipe *recipe = &task->recipe;
-    zab_op check = {ZAB_CHECK, .path = task->receipt};
     switch (task->step) {
     case ZAB_TASK_STEP_MAKE:
         return submit_make(task);
@@ -278,8 +365,10 @@ int zab_task_submit_step(zab_task *task, const zab_grant *turn)
         return zab_recipe_submit(recipe, (zab_op){ZAB_GET_DATA, .path = (char *)task->item.data});
     case ZAB_TASK_STEP_WRITE:
         return submit_write(task, turn);
-    case ZAB_TASK_STEP_CHECK_RECEIPT: /* as a write, which fails if the session has ended */
-        return zab_recipe_submit(recipe, (zab_op){ZAB_MULTI, .ops = &check, .op_count = 1});
+    case ZAB_TASK_STEP_CHECK_RECEIPT:
+        return submit_receipt_check(task);
+    case ZAB_TASK_STEP_COUNT_TAKERS:
+        return submit_count_takers(task);
     case ZAB_TASK_STEP_PRUNE:
         return zab_prune_submit(&task->prune, recipe, task->path);
     default:
@@ -306,9 +395,11 @@ int zab_task_take_result(zab_task *task, const zab_result *result)
     case ZAB_TASK_STEP_READ_ITEM:
         return take_item(task, result);
     case ZAB_TASK_STEP_WRITE:
-        return take_written(task, error);
+        return take_written(task, result);
     case ZAB_TASK_STEP_CHECK_RECEIPT:
-        return take_receipt(task, error);
+        return take_receipt(task, result);
+    case ZAB_TASK_STEP_COUNT_TAKERS:
+        return take_takers(task, result);
     case ZAB_TASK_STEP_PRUNE:
         error = zab_prune_take_result(&task->prune, result);
         return task->prune.stack.size == 0 ? zab_task_end(task, ZAB_OK) : error;

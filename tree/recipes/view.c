@@ -5,7 +5,7 @@
  * bytes before that one. So a search reads a few small branches, and only one znode. */
 #include "tree/recipes/view.h"
 
-#include <string.h>
+#include "tree/session/path.h"
 
 enum { DEPTH_BYTES = 2, ROOM_STEP = 4, FREES_PER_SLICE = 8192 };
 
@@ -38,18 +38,10 @@ typedef struct key {
     char end;
 } key;
 
-size_t zab_view_depth(const char *path)
-{
-    size_t depth = 0;
-    for (; *path != '\0'; path++) {
-        depth += path[0] == '/' && path[1] != '\0';
-    }
-    return depth;
-}
-
 static key key_of(const char *path)
 {
-    return (key){zab_view_depth(path), path, strlen(path), '\0'};
+    zab_bytes text = zab_text(path);
+    return (key){zab_path_depth(text), path, text.size, '\0'};
 }
 
 static key key_of_leaf(const leaf *item)

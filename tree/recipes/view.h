@@ -36,10 +36,7 @@ typedef struct zab_views {
     _Atomic int error;
 } zab_views;
 
-/* The number of names in it. */
-size_t zab_view_depth(const char *path);
-
-/* The rest are the writer's. After ZAB_ENOMEM the draft is sound, but may be partly changed. */
+/* These are the writer's. After ZAB_ENOMEM the draft is sound, but may be partly changed. */
 int zab_views_init(zab_views *views, const zab_env *env);
 void zab_views_free(zab_views *views);
 /* The earlier view stays whole until the next zab_views_reclaim. */

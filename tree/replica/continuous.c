@@ -1,6 +1,7 @@
 /* Continuous watches. Past and new changes alike come from the history window, so nothing can fall
  * between them. Only the driving thread adds or removes one. */
 #include "tree/replica/replica.h"
+#include "tree/session/path.h"
 
 enum { OVERHEAD_BYTES = 256, EVENT_BYTES = 40, PROGRESS_PERIOD_US = 1000000 };
 
@@ -26,6 +27,7 @@ typedef struct continuous_watch {
     void *arg;
     watch_key key;
     uint64_t begun_us;
+    uint64_t depth_end; /* it covers only paths with fewer names; 0 if it has no such limit */
     size_t bytes;
     zab_bounds bounds;
     zab_zxid told;            /* it has had every change up to here */
@@ -90,6 +92,9 @@ static bool is_in_scope(const continuous_watch *watch, const zab_past *past)
 
 static bool wants(const continuous_watch *watch, const zab_past *past)
 {
+    if (watch->depth_end != 0 && zab_path_depth(zab_past_path(past)) >= watch->depth_end) {
+        return false;
+    }
     return is_in_scope(watch, past) &&
            zab_past_was_readable(past, watch->key.path.size,
                                  zab_buf_bytes(&watch->handle->identities));
@@ -154,6 +159,8 @@ void zab_put_continuous(zab_buf *out, const zab_op *op)
 {
     zab_put_raw(out, op->path, strlen(op->path) + 1);
     zab_put_u64(out, op->since);
+    uint64_t depth = zab_path_depth(zab_text(op->path));
+    zab_put_u64(out, zab_op_limits_depth(op) ? depth + op->range->limit : 0);
     watch_scope shallow = op->range != NULL ? CHILDREN : ZNODE;
     zab_put_u8(out, (uint8_t)((op->flags & ZAB_RECURSIVE) != 0 ? SUBTREE : shallow));
     zab_put_query(out, op);
@@ -190,6 +197,7 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
                            .told = since != 0 ? since : tree->store.zxid};
     zab_reader reader = zab_reader_of((zab_bytes){watch + 1, request.size});
     zab_get_raw(&reader, path_size + 1 + sizeof since);
+    watch->depth_end = zab_get_u64(&reader);
     watch->key.scope = zab_get_u8(&reader);
     zab_get_path_and_bounds(&reader, &watch->bounds);
     zab_map_insert(&tree->continuous.by_path, compare_watches, &watch->key, &watch->by_path);

@@ -144,6 +144,10 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_wat
                      void *watch_arg, zab_buf *scratch, zab_result *result)
 {
     zab_op_type type = result->type;
+    if (type == ZAB_GET_RANGE && (flags & ZAB_SEQUENTIAL) != 0) {
+        zab_lines_read(handle, path, scratch, result);
+        return;
+    }
     zab_query query = {path,
                        handle->id,
                        zab_buf_bytes(&handle->identities),

@@ -137,6 +137,12 @@ typedef struct zab_continuous_watches {
     uint64_t progress_due_us;
 } zab_continuous_watches;
 
+/* lines.c: the long lines of locks, in the order of their numbers. */
+typedef struct zab_lines {
+    zab_map by_path;
+    zab_buf path; /* of the znode that has just changed */
+} zab_lines;
+
 struct zab_tree {
     zab_env env;
     pthread_mutex_t lock;
@@ -170,6 +176,7 @@ struct zab_tree {
     zab_trim trim;
     zab_watches watches;
     zab_history_window window;
+    zab_lines lines;
     zab_continuous_watches continuous;
 
     uint64_t tickets;
@@ -409,5 +416,12 @@ void zab_handle_attach(zab_handle *handle, const zab_session_record *session);
 /* Runs the last callbacks. `error` is the result of a ZAB_END. */
 void zab_handle_release(zab_handle *handle, int error);
 uint64_t zab_handle_held_until(const zab_handle *handle);
+
+/* lines.c */
+void zab_lines_read(const zab_handle *handle, zab_bytes request, zab_buf *scratch,
+                    zab_result *result);
+void zab_lines_note_change(zab_tree *tree, zab_event_type type, const zab_znode *node);
+/* Call before the store changes without telling its observer. */
+void zab_lines_clear(zab_tree *tree);
 
 #endif

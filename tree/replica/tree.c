@@ -32,6 +32,7 @@ static void on_changed(void *arg, zab_event_type type, const zab_znode *node, co
     zab_tree *tree = arg;
     zab_window_add(&tree->window, &tree->store, type, node, stat, value);
     zab_watch_fire(tree, type, node);
+    zab_lines_note_change(tree, type, node);
     if (node->kind == ZAB_KIND_TTL && tree->has_served) {
         node->lapsing->earliest_end_us = zab_now_us(&tree->env) + 1000 * node->lapsing->ttl_ms;
     }
@@ -231,6 +232,7 @@ static int restore(void *arg, const zab_piece *piece)
     tree->restoring = true;
     tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     zab_window_trim(&tree->window, &tree->store, 0);
+    zab_lines_clear(tree);
     int error = zab_store_restore(&tree->store, piece);
     zab_trim_note_work(tree, piece->size);
     if (error == ZAB_OK && piece->last) {
@@ -374,6 +376,7 @@ static void destroy(zab_tree *tree)
         zab_handle_free(handle);
     }
     zab_window_trim(&tree->window, &tree->store, 0);
+    zab_lines_clear(tree);
     zab_store_free(&tree->store);
     zab_free(&env, tree->settings.super_digest);
     zab_buf_free(&tree->watches.notices);

@@ -66,6 +66,15 @@ static inline void zab_op_make_invalid(zab_op *op)
     op->path = "";
 }
 
+/* Whether it is a continuous watch of a subtree's top `range->limit` levels. */
+static inline bool zab_op_limits_depth(const zab_op *op)
+{
+    const zab_range *range = op->range;
+    return op->type == ZAB_ADD_WATCH && op->flags == (ZAB_CONTINUOUS | ZAB_RECURSIVE) &&
+           range != NULL && range->limit > 0 && range->from == NULL && range->until == NULL &&
+           range->prefix == NULL;
+}
+
 static inline bool zab_op_is_end(zab_op_type type)
 {
     return type == ZAB_END || type == ZAB_DETACH;

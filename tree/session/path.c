@@ -65,6 +65,15 @@ int zab_path_check(zab_bytes path)
     return path.size <= ZAB_PATH_MAX && depth <= ZAB_DEPTH_MAX ? ZAB_OK : ZAB_ETOOBIG;
 }
 
+size_t zab_path_depth(zab_bytes path)
+{
+    size_t depth = 0;
+    for (size_t i = 0; i + 1 < path.size; i++) {
+        depth += ((const char *)path.data)[i] == '/';
+    }
+    return depth;
+}
+
 bool zab_path_split(zab_bytes path, zab_bytes *parent, zab_bytes *name)
 {
     const char *slash = path.size > 0 ? memrchr(path.data, '/', path.size) : NULL;

@@ -14,6 +14,8 @@ static inline zab_bytes zab_text(const char *text)
 bool zab_name_is_valid(zab_bytes name);
 /* ZAB_OK, ZAB_EINVAL, or ZAB_ETOOBIG for a path that is too long or too deep. */
 int zab_path_check(zab_bytes path);
+/* The number of names in it. */
+size_t zab_path_depth(zab_bytes path);
 /* Cuts at the last slash, so a child of the root has an empty parent. False if there is none. */
 bool zab_path_split(zab_bytes path, zab_bytes *parent, zab_bytes *name);
 /* Takes the next name off `rest`, which starts with a slash. */

@@ -11,7 +11,8 @@ static const struct {
     uint8_t form;
     uint16_t flags;
 } rules[] = {
-    [ZAB_CREATE] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER},
+    [ZAB_CREATE] = {NEEDS_PATH | ALONE | IN_MULTI,
+                    ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | ZAB_WITH_VALUES},
     [ZAB_DELETE] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_CONDITIONS},
     [ZAB_SET_DATA] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_CONDITIONS},
     [ZAB_SET_ACL] = {NEEDS_PATH | ALONE, ZAB_CONDITIONS},
@@ -24,7 +25,7 @@ static const struct {
     [ZAB_COUNT_BELOW] = {NEEDS_PATH | ALONE, 0},
     [ZAB_GET_EPHEMERALS] = {ALONE, 0},
     [ZAB_WHO_AM_I] = {ALONE, 0},
-    [ZAB_GET_RANGE] = {NEEDS_PATH | ALONE, ZAB_RECURSIVE | ZAB_WITH_VALUES},
+    [ZAB_GET_RANGE] = {NEEDS_PATH | ALONE, ZAB_RECURSIVE | ZAB_WITH_VALUES | ZAB_SEQUENTIAL},
     [ZAB_MULTI_READ] = {ALONE, 0},
     [ZAB_SYNC] = {ALONE, 0},
     [ZAB_ADD_WATCH] = {NEEDS_WATCH | ALONE, ZAB_RECURSIVE | ZAB_CONTINUOUS},
@@ -53,13 +54,22 @@ static bool uses_all_fields(const zab_op *op, unsigned place)
     bool takes_ttl = op->type == ZAB_CREATE || (op->type == ZAB_ADD_WATCH && op->path == NULL);
     bool takes_range =
         (continuous || op->type == ZAB_GET_RANGE) && (op->flags & ZAB_RECURSIVE) == 0;
+    bool reads_line = op->type == ZAB_GET_RANGE && (op->flags & ZAB_SEQUENTIAL) != 0;
+    bool has_bounds = op->range != NULL && (op->range->until != NULL || op->range->prefix != NULL);
+    if (reads_line && (has_bounds || (op->flags & (ZAB_RECURSIVE | ZAB_WITH_VALUES)) != 0)) {
+        return false;
+    }
+    if (op->type == ZAB_CREATE && (op->flags & ZAB_WITH_VALUES) != 0 && op->data != NULL) {
+        return false;
+    }
     return (op->version == 0 || (op->flags & ZAB_IF_VERSION) != 0) &&
            (op->czxid == 0 || (op->flags & ZAB_IF_CZXID) != 0) &&
            (op->mzxid == 0 || (op->flags & ZAB_IF_MZXID) != 0) &&
            (op->owner == 0 || (op->flags & ZAB_IF_OWNER) != 0) &&
            (op->data == NULL || op->type != ZAB_CHECK || (op->flags & ZAB_IF_VALUE) != 0) &&
            (op->since == 0 || continuous) && (op->ttl_ms == 0 || takes_ttl) &&
-           (op->range == NULL || (takes_range && (op->range->limit == 0 || !continuous))) &&
+           (op->range == NULL || zab_op_limits_depth(op) ||
+            (takes_range && (op->range->limit == 0 || !continuous))) &&
            (op->watch == NULL || !zab_op_is_read(op->type) ||
             (place == ALONE && op->type <= ZAB_GET_CHILDREN)) &&
            (op->path != NULL || (op->flags & ~(uint32_t)ZAB_LINEARIZABLE) == 0);

@@ -24,7 +24,9 @@ typedef struct zab_session_ops {
 struct zab_session {
     const zab_session_ops *ops;
     const zab_env *env;
-    zab_map named_members; /* for tree/recipes/namesakes.c, on the driving thread */
+    /* For the driving thread, in namesakes.c and task_add.c of tree/recipes. */
+    zab_map named_members;
+    zab_map counters;
 };
 
 #endif

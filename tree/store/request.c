@@ -144,7 +144,7 @@ static bool get_change(zab_reader *reader, zab_change *change)
     change->ttl_ms = (change->flags & HAS_TTL) != 0 ? zab_get_u64(reader) : 0;
     uint32_t flags = change->type == ZAB_CHECK ? ZAB_COMPARISONS : ZAB_CONDITIONS;
     if (change->type == ZAB_CREATE) {
-        flags = ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | HAS_TTL;
+        flags = ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | ZAB_WITH_VALUES | HAS_TTL;
     }
     bool lacks_amount = change->type == ZAB_ADD && change->data.size != ZAB_COUNTER_SIZE;
     return !reader->failed && !lacks_amount &&

@@ -355,6 +355,17 @@ static int add(zab_transaction *txn, const zab_change *change, zab_result *resul
     return error;
 }
 
+static int create_with_sum(zab_transaction *txn, const zab_change *change, zab_stat *stat)
+{
+    const zab_buf *sums = &txn->store->sums;
+    if (sums->size == 0) {
+        return ZAB_EINVAL;
+    }
+    zab_change plain = *change;
+    plain.data = (zab_bytes){sums->data + sums->size - ZAB_COUNTER_SIZE, ZAB_COUNTER_SIZE};
+    return create(txn, &plain, stat);
+}
+
 static int check(const zab_transaction *txn, const zab_change *change)
 {
     int error = find_target(txn, change, ZAB_MAY_READ, &(zab_znode *){NULL});
@@ -404,6 +415,9 @@ int zab_perform(zab_transaction *txn, const zab_change *change, zab_result *resu
     case ZAB_ADD:
         return add(txn, change, result);
     case ZAB_CREATE:
+        if ((change->flags & ZAB_WITH_VALUES) != 0) {
+            return create_with_sum(txn, change, &result->stat);
+        }
         return create(txn, change, stat);
     case ZAB_DELETE:
         return delete_path(txn, change);

@@ -11,7 +11,8 @@ struct zab_remote_continuous {
     zab_watch_fn *fn;
     void *arg;
     zab_zxid told;
-    zab_buf held; /* frames, each with its length */
+    bool is_adding; /* its request has not been answered */
+    zab_buf held;   /* frames, each with its length */
     const char *path;
     size_t frame_size;
     uint8_t frame[];
@@ -37,8 +38,6 @@ static void free_watch(zab_remote_session *session, zab_remote_continuous *watch
     if (find_by_watcher(session, watch->fn, watch->arg) == watch) {
         zab_numbered_remove(&session->continuous.by_watcher, &watch->by_watcher);
     }
-    session->continuous.adding =
-        session->continuous.adding != watch ? session->continuous.adding : NULL;
     zab_buf_free(&watch->held);
     zab_free(session->remote->env, watch);
 }
@@ -84,28 +83,31 @@ bool zab_remote_continuous_begin(zab_remote_session *session, zab_remote_request
         .fn = request->watch,
         .arg = request->watch_arg,
         .told = zab_wire_since(request->frame, request->frame_size),
+        .is_adding = true,
         .held.env = session->remote->env,
         .frame_size = request->frame_size};
     memcpy(watch->frame, request->frame, request->frame_size);
     watch->path = memcpy(watch->frame + request->frame_size, request->path, path_room);
     number_anew(session, watch, request->frame, 0);
-    session->continuous.adding = watch;
+    request->watch_number = watch->by_number.number;
     return true;
 }
 
-void zab_remote_continuous_settle(zab_remote_session *session, const zab_result *result)
+void zab_remote_continuous_settle(zab_remote_session *session, zab_remote_request *request,
+                                  const zab_result *result)
 {
-    zab_remote_continuous *watch = session->continuous.adding;
+    zab_remote_continuous *watch = find_by_number(session, request->watch_number);
     if (watch != NULL && result->error == ZAB_OK) {
         watch->told = zab_max(watch->told, result->zxid);
         admit(session, watch);
-        session->continuous.adding = NULL;
+        watch->is_adding = false;
+        request->watch_number = 0;
     }
 }
 
 void zab_remote_continuous_recall(zab_remote_session *session, zab_remote_request *request)
 {
-    zab_remote_continuous *watch = session->continuous.adding;
+    zab_remote_continuous *watch = find_by_number(session, request->watch_number);
     if (watch != NULL) {
         zab_wire_stamp_continuous(request->frame, request->frame_size, 0, 0, watch->told);
         free_watch(session, watch);
@@ -171,8 +173,7 @@ static bool deliver(zab_remote_session *session, zab_remote_continuous *watch, z
     zab_stat stat;
     zab_event event;
     if (!zab_reply_continuous_event(reply, session->remote->chroot, &stat, &event) ||
-        (event.path == NULL && more) ||
-        (event.type == ZAB_EVENT_COMPACTED && watch == session->continuous.adding)) {
+        (event.path == NULL && more) || (event.type == ZAB_EVENT_COMPACTED && watch->is_adding)) {
         return false;
     }
     if (event.type == ZAB_EVENT_COMPACTED) {
@@ -210,7 +211,7 @@ static int take_resumed(zab_remote_session *session, zab_reply *reply)
         return ZAB_ECORRUPT;
     }
     zab_remote_continuous *watch = find_by_number(session, number);
-    if (watch != NULL && watch != session->continuous.adding && error != ZAB_OK) {
+    if (watch != NULL && !watch->is_adding && error != ZAB_OK) {
         end_compacted(session, watch, reply->zxid);
     }
     return ZAB_OK;

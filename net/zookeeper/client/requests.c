@@ -47,6 +47,13 @@ static const char *watched_path(const zab_op *op)
     return op->path[0] != '\0' ? op->path : "/";
 }
 
+static bool needs_level_2(const zab_op *op)
+{
+    bool reads_line = op->type == ZAB_GET_RANGE && (op->flags & ZAB_SEQUENTIAL) != 0;
+    bool takes_sum = op->type == ZAB_CREATE && (op->flags & ZAB_WITH_VALUES) != 0;
+    return op->type == ZAB_ADD || takes_sum || reads_line || zab_op_limits_depth(op);
+}
+
 int zab_remote_request_new(const zab_remote_session *session, const zab_submission *submission,
                            zab_remote_request **request)
 {
@@ -84,6 +91,7 @@ int zab_remote_request_new(const zab_remote_session *session, const zab_submissi
                                  .local = zab_op_is_local(op)};
     for (size_t i = 0; i <= part_count; i++) {
         const zab_op *part = i == 0 ? op : &op->ops[i - 1];
+        made->needs_level_2 |= needs_level_2(part);
         made->summary[i] = (zab_op_summary){
             part->type, part->flags, (uint32_t)zab_text(part->path).size, (uint32_t)part->size};
     }
@@ -322,10 +330,8 @@ static bool prepare_watch(zab_remote_session *session, zab_remote_request *reque
 
 static bool is_supported(const zab_remote_session *session, const zab_remote_request *request)
 {
-    for (size_t i = 0; session->link.level < ZAB_WIRE_LEVEL_ADD && i <= request->part_count; i++) {
-        if (request->summary[i].type == ZAB_ADD) {
-            return false;
-        }
+    if (request->needs_level_2 && session->link.level < ZAB_WIRE_LEVEL_ADD) {
+        return false;
     }
     return session->link.native || !request->native;
 }
@@ -349,8 +355,16 @@ static void send_request(zab_remote_session *session, zab_remote_request *reques
     request->sent = true;
     session->requests.sent_count++;
     session->requests.sent_bytes += request->frame_size;
-    /* Which watch a later read asks for depends on what became of a lasting one. */
-    session->requests.fenced = goes_alone(request) || type == ZAB_ADD_WATCH;
+    session->requests.fenced = goes_alone(request);
+}
+
+static bool awaits_earlier(const zab_remote_session *session, const zab_remote_request *request)
+{
+    if (session->requests.fenced || (goes_alone(request) && request != oldest(session))) {
+        return true;
+    }
+    return request->path != NULL && !is_continuous(request) &&
+           zab_remote_watches_must_wait(session, request);
 }
 
 bool zab_remote_requests_send(zab_remote_session *session)
@@ -360,9 +374,7 @@ bool zab_remote_requests_send(zab_remote_session *session)
         if (request->frame != NULL) {
             bool is_full = session->requests.sent_count >= SENT_COUNT_MAX ||
                            session->requests.sent_bytes >= SENT_BYTES_MAX;
-            bool awaits_earlier =
-                session->requests.fenced || (goes_alone(request) && request != oldest(session));
-            if (is_full || awaits_earlier || can_serve(session, request)) {
+            if (is_full || awaits_earlier(session, request) || can_serve(session, request)) {
                 break;
             }
             send_request(session, request);
@@ -393,7 +405,7 @@ int zab_remote_requests_answer(zab_remote_session *session, zab_reply *reply)
     }
     result.zxid = result.error == ZAB_ECOMPACTED ? result.zxid : session->lease.client.last_zxid;
     if (is_continuous(request)) {
-        zab_remote_continuous_settle(session, &result);
+        zab_remote_continuous_settle(session, request, &result);
     } else if (request->pin != NULL) {
         zab_remote_watches_settle(session, request, &result);
     }

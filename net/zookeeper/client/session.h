@@ -51,6 +51,8 @@ typedef struct zab_remote_request {
     const char *path; /* only if it has a watcher */
     uint8_t *frame;   /* NULL if no server is asked */
     zab_watched *pin; /* while it is sent and may set a watch */
+    /* The number of its continuous watch, while it is sent. */
+    uint64_t watch_number;
     uint32_t frame_size;
     uint32_t bytes; /* towards the session's limit */
     uint32_t part_count;
@@ -58,9 +60,10 @@ typedef struct zab_remote_request {
     int refusal;    /* its result if it has no frame */
     uint8_t losses; /* of links on which it was sent */
     bool sent;
-    bool native;   /* only libzab's servers take it */
-    bool local;    /* see zab_op_is_local */
-    bool accepted; /* a credential, by some server */
+    bool native;        /* only libzab's servers take it */
+    bool needs_level_2; /* of the native protocol */
+    bool local;         /* see zab_op_is_local */
+    bool accepted;      /* a credential, by some server */
     zab_op_summary summary[];
 } zab_remote_request;
 
@@ -120,9 +123,8 @@ typedef struct zab_remote_watches {
 typedef struct zab_remote_continuous_watches {
     zab_map by_number;
     zab_map by_watcher;
-    zab_remote_continuous *adding; /* its request is the last that was sent */
-    uint64_t number;               /* the last that was given */
-    zab_zxid seen;                 /* the latest of their events */
+    uint64_t number; /* the last that was given */
+    zab_zxid seen;   /* the latest of their events */
 } zab_remote_continuous_watches;
 
 typedef struct zab_remote_session {
@@ -206,6 +208,9 @@ void zab_remote_requests_fail(zab_life *life, size_t count, int error, int write
 
 /* watches.c */
 
+/* Whether the watch that the request asks for depends on the result of one that was sent. */
+bool zab_remote_watches_must_wait(const zab_remote_session *session,
+                                  const zab_remote_request *request);
 /* Before a request with a watcher is sent. Sets the kind of watch to ask for, or 0. */
 bool zab_remote_watches_pin(zab_remote_session *session, zab_remote_request *request,
                             unsigned *kind);
@@ -225,7 +230,8 @@ void zab_remote_watches_run_timers(zab_remote_session *session, uint64_t now_us)
 
 /* Before and after the request of a continuous watch is on the link. False if memory ran out. */
 bool zab_remote_continuous_begin(zab_remote_session *session, zab_remote_request *request);
-void zab_remote_continuous_settle(zab_remote_session *session, const zab_result *result);
+void zab_remote_continuous_settle(zab_remote_session *session, zab_remote_request *request,
+                                  const zab_result *result);
 /* It has left the link. If it is sent again, it goes on after the events that it got. */
 void zab_remote_continuous_recall(zab_remote_session *session, zab_remote_request *request);
 /* As zab_watch_remove. */

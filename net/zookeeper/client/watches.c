@@ -10,7 +10,9 @@ enum { LASTING = ZAB_PERSISTENT | ZAB_RECURSIVE, BATCH_BYTES = 128 << 10 };
 /* A path that has watches, or requests on their way to set one. */
 struct zab_watched {
     zab_map_link link;
-    uint32_t pins;  /* those requests */
+    uint32_t pins;         /* those requests */
+    uint32_t lasting_pins; /* those of ZAB_ADD_WATCH, which are all for the kind `asked` */
+    uint16_t asked;
     uint16_t armed; /* the kinds that the server has, or may have */
     bool missing;   /* the znode, when its ZAB_ON_DATA watches were set */
     size_t path_size;
@@ -61,6 +63,15 @@ static unsigned kind_of(const zab_remote_request *request)
     return request->summary->type == ZAB_GET_CHILDREN ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
 }
 
+/* Which watch a request asks for depends on what became of a lasting one on its path, unless it
+ * asks for the same again. */
+bool zab_remote_watches_must_wait(const zab_remote_session *session,
+                                  const zab_remote_request *request)
+{
+    const zab_watched *watched = find(session, zab_text(request->path));
+    return watched != NULL && watched->lasting_pins > 0 && watched->asked != kind_of(request);
+}
+
 bool zab_remote_watches_pin(zab_remote_session *session, zab_remote_request *request,
                             unsigned *kind)
 {
@@ -79,6 +90,8 @@ bool zab_remote_watches_pin(zab_remote_session *session, zab_remote_request *req
     request->pin = watched;
     *kind = kind_of(request);
     if ((*kind & LASTING) != 0) {
+        watched->lasting_pins++;
+        watched->asked = (uint16_t)*kind;
         *kind = (watched->armed & ZAB_RECURSIVE) != 0 ? ZAB_RECURSIVE : *kind;
     } else if (*kind != ZAB_ON_CHILDREN || (watched->armed & ZAB_RECURSIVE) == 0) {
         /* ZooKeeper keeps the watches on children apart, and a recursive one does nothing there. */
@@ -109,6 +122,7 @@ void zab_remote_watches_unpin(zab_remote_session *session, zab_remote_request *r
 {
     if (request->pin != NULL) {
         request->pin->pins--;
+        request->pin->lasting_pins -= request->summary->type == ZAB_ADD_WATCH;
         free_if_idle(session, request->pin);
         request->pin = NULL;
     }

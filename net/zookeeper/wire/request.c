@@ -116,7 +116,7 @@ static void put_multi(zab_buf *out, zab_bytes chroot, const zab_op *multi)
 static bool is_classic(const zab_op *op)
 {
     const uint32_t extensions =
-        (ZAB_COMPARISONS & ~ZAB_IF_VERSION) | ZAB_CONTINUOUS | ZAB_LINEARIZABLE;
+        (ZAB_COMPARISONS & ~ZAB_IF_VERSION) | ZAB_CONTINUOUS | ZAB_LINEARIZABLE | ZAB_WITH_VALUES;
     const uint32_t sequential_container = ZAB_SEQUENTIAL | ZAB_CONTAINER;
     return (op->flags & extensions) == 0 && op->type != ZAB_GET_RANGE && op->type < ZAB_ADMIN &&
            (op->flags & sequential_container) != sequential_container &&

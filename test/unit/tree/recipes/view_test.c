@@ -161,6 +161,7 @@ TEST(a_continuous_watch_gives_each_write_with_no_read_even_across_an_expiry)
     WRITE(MAKE("/t"), MAKE("/t/a"));
     assert_ok(follow("/t", 0));
     solo_expect(&solo, "resync:2");
+    relay.reads = 0;
     WRITE(SET("/t"));
     WRITE(SET("/t"), SET("/t/a"));
     WRITE(DROP("/t/a"));
@@ -170,10 +171,10 @@ TEST(a_continuous_watch_gives_each_write_with_no_read_even_across_an_expiry)
     WRITE(MAKE("/t/b"));
     solo_expect(&solo, "update:2 +/t/b");
     assert_ok(latest_info().error);
-    ck_assert_uint_eq(relay.reads, 1);
+    ck_assert_uint_eq(relay.reads, 0);
 }
 
-TEST(a_continuous_watch_that_starts_behind_the_window_loads_again)
+TEST(a_write_during_the_load_needs_no_history)
 {
     static const zab_tree_options brief = {sizeof brief, .history_bytes = 1024};
     static const char big[4096];
@@ -188,7 +189,7 @@ TEST(a_continuous_watch_that_starts_behind_the_window_loads_again)
         zab_broadcast_process(zab_tree_broadcast(solo.tree));
     }
     WRITE({ZAB_CREATE, .path = "/t/a", .data = big, .size = sizeof big});
-    solo_expect(&solo, "resync:1 resync:2");
+    solo_expect(&solo, "resync:1 update:2 +/t/a");
     WRITE(SET("/t"));
     solo_expect(&solo, "update:2 ~/t");
 }
@@ -206,7 +207,7 @@ TEST(a_subtree_too_big_for_one_read_is_read_in_parts)
     solo_expect(&solo, "resync:8");
     WRITE(SET("/t"));
     solo_expect(&solo, "update:8 ~/t");
-    ck_assert_uint_gt(relay.reads, 8);
+    ck_assert_uint_eq(relay.reads, 8);
 }
 
 TEST_EACH(a_view_ages_while_nothing_commits_and_outlives_its_session, 0, 2)
@@ -249,6 +250,37 @@ TEST_EACH(a_change_shares_all_but_a_path_with_the_view_before, 0, 2)
     solo_expect(&solo, "update:4000 -/t/0000002000");
     ck_assert_int_lt(solo.heap.made - made, 100);
     zab_view_give_back(old);
+}
+
+/* Each turn writes before, in and after the pages that have been read. */
+TEST(writes_during_a_load_are_in_the_first_view)
+{
+    enum { WIDTH = 3000 };
+    continuous = true;
+    WRITE(MAKE("/t"));
+    for (int i = 0; i < WIDTH; i++) {
+        WRITE({ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/t/"});
+    }
+    solo_run(&solo, 0);
+    zab_cache_options options = {sizeof options, .path = "/t"};
+    assert_ok(start(a.session, &options));
+    size_t steps = 0;
+    for (; latest_info().zxid == 0; steps++) {
+        char low[32];
+        char high[32];
+        (void)snprintf(low, sizeof low, "/t/%010zu", steps);
+        (void)snprintf(high, sizeof high, "/t/%010zu", WIDTH - 1 - steps);
+        WRITE(DROP(low), DROP(high), {ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/t/-"},
+              {ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/t/0000001500/"});
+        zab_broadcast_process(zab_tree_broadcast(solo.tree));
+        ck_assert(latest_info().zxid == 0 || latest_info().node_count == WIDTH + 1);
+    }
+    solo_run(&solo, 0);
+    ck_assert(steps > 1 && latest_info().node_count == WIDTH + 1);
+    const zab_view *view = zab_view_take(cache);
+    ck_assert_ptr_null(zab_view_find(view, "/t/0000000000"));
+    ck_assert_ptr_nonnull(zab_view_find(view, "/t/0000001500/0000000000"));
+    zab_view_give_back(view);
 }
 
 /* The model is a full ternary tree in an array. Each entry is a znode's value, or 0 for none. */

@@ -56,6 +56,27 @@ TEST(only_what_is_safe_is_repeated)
     mock_stop();
 }
 
+TEST(lasting_watches_wait_only_for_another_kind_on_their_path)
+{
+    start();
+    SUBMIT(ZAB_ADD_WATCH, .path = "/a", WATCH(&watcher));
+    SUBMIT(ZAB_ADD_WATCH, ZAB_RECURSIVE, "/b", WATCH(&watcher));
+    SUBMIT(ZAB_ADD_WATCH, ZAB_RECURSIVE, "/b", WATCH(&mock.diary));
+    SUBMIT(ZAB_EXISTS, .path = "/b", WATCH(&watcher));
+    zab_wire_header sent[3];
+    for (size_t i = 0; i < ZAB_COUNT_OF(sent); i++) {
+        sent[i] = mock_hear(ZAB_WIRE_ADD_WATCH);
+    }
+    for (size_t i = 0; i < ZAB_COUNT_OF(sent); i++) {
+        ck_assert(mock_is_quiet());
+        mock_answer(sent[i], fine);
+    }
+    mock_serve(ZAB_WIRE_EXISTS, fine);
+    ck_assert(mock.request.op.watch == NULL);
+    expect("ZAB_OK; ZAB_OK; ZAB_OK; ZAB_OK; ");
+    mock_stop();
+}
+
 TEST(a_request_that_ends_links_is_given_up)
 {
     start();
