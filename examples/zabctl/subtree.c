@@ -10,30 +10,31 @@
 /* How far a walk reads ahead of what it has printed, in znodes and in bytes of their paths. */
 enum { AHEAD_MAX = 4096, AHEAD_BYTES = 4 << 20 };
 
+typedef struct walk {
+    client link;
+    struct entry *first;
+    size_t open; /* listings */
+    sem_t listed;
+    int skipped; /* the exit code for unreadable znodes that the walk went past */
+} walk;
+
 /* A znode that is yet to be printed. They are linked in the order of printing. */
 typedef struct entry {
     struct entry *next;
-    sem_t *answers;
+    walk *state;
     bool listed;
     int error; /* of its listing */
     char path[];
 } entry;
 
-typedef struct walk {
-    client link;
-    entry *first;
-    sem_t answers;
-    int skipped; /* the exit code for unreadable znodes that the walk went past */
-} walk;
-
 /* Links an entry for the path `parent`/`name` in at `slot`. With no name, it is for `parent`. */
-static int insert(entry **slot, sem_t *answers, const char *parent, const char *name)
+static int insert(walk *state, entry **slot, const char *parent, const char *name)
 {
     entry *made = malloc(sizeof *made + strlen(parent) + 1 + strlen(name) + 1);
     if (made == NULL) {
         return ZAB_ENOMEM;
     }
-    *made = (entry){.next = *slot, .answers = answers};
+    *made = (entry){.next = *slot, .state = state};
     bool needs_slash = *name != '\0' && strcmp(parent, "/") != 0;
     stpcpy(stpcpy(stpcpy(made->path, parent), needs_slash ? "/" : ""), name);
     *slot = made;
@@ -43,38 +44,47 @@ static int insert(entry **slot, sem_t *answers, const char *parent, const char *
 static void on_list(void *arg, const zab_result *list)
 {
     entry *parent = arg;
+    walk *state = parent->state;
     parent->error = list->error;
     for (size_t i = list->child_count; i > 0 && parent->error == ZAB_OK; i--) {
-        parent->error = insert(&parent->next, parent->answers, parent->path, list->children[i - 1]);
+        parent->error = insert(state, &parent->next, parent->path, list->children[i - 1]);
     }
-    sem_post(parent->answers);
+    if (--state->open == 0) {
+        sem_post(&state->listed);
+    }
 }
 
-/* Lists the znodes that come next, all at once. An entry belongs to the session's thread from its
- * request until the end of this call. */
+/* Runs on the session's thread, so that the requests go out together. */
+static void submit_lists(void *arg, const zab_result *ping)
+{
+    (void)ping;
+    walk *state = arg;
+    size_t bytes = 0;
+    entry *item = state->first;
+    for (size_t seen = 0; item != NULL && seen < AHEAD_MAX && bytes < AHEAD_BYTES; seen++) {
+        if (!item->listed) {
+            zab_op op = {.type = ZAB_GET_CHILDREN, .path = item->path};
+            item->listed = true;
+            item->error = zab_submit(state->link.session, &op, on_list, item);
+            state->open += item->error == ZAB_OK;
+        }
+        bytes += strlen(item->path);
+        item = item->next;
+    }
+    if (state->open == 0) {
+        sem_post(&state->listed);
+    }
+}
+
+/* Lists the znodes that come next, all at once. The session's thread has the walk meanwhile. */
 static void list_ahead(walk *state)
 {
-    size_t open = 0;
-    size_t bytes = 0;
-    entry *next = state->first;
-    for (size_t seen = 0; next != NULL && seen < AHEAD_MAX && bytes < AHEAD_BYTES; seen++) {
-        entry *item = next;
-        next = item->next;
-        bytes += strlen(item->path);
-        if (item->listed) {
-            continue;
-        }
-        item->listed = true;
-        zab_op op = {.type = ZAB_GET_CHILDREN, .path = item->path};
-        int error = zab_submit(state->link.session, &op, on_list, item);
-        if (error == ZAB_OK) {
-            open++;
-        } else {
-            item->error = error;
-        }
+    int error = zab_submit(state->link.session, &(zab_op){.type = ZAB_PING}, submit_lists, state);
+    if (error != ZAB_OK) {
+        state->first->error = error;
+        return;
     }
-    while (open > 0) {
-        open -= sem_wait(&state->answers) == 0;
+    while (sem_wait(&state->listed) != 0) {
     }
 }
 
@@ -94,7 +104,7 @@ static int print_entry(walk *state, const entry *item, bool is_top)
 
 static int print_subtree(walk *state, const char *path)
 {
-    int error = insert(&state->first, &state->answers, path, "");
+    int error = insert(state, &state->first, path, "");
     int code = error == ZAB_OK ? 0 : client_fail(error, path);
     for (bool is_top = true; state->first != NULL; is_top = false) {
         entry *item = state->first;
@@ -123,7 +133,7 @@ int run_tree(const request *asked)
     static walk state;
     int code = open_for_subtree(&state.link, asked);
     if (code == 0) {
-        sem_init(&state.answers, 0, 0);
+        sem_init(&state.listed, 0, 0);
         begin_list(NULL);
         code = print_subtree(&state, asked->words[0]);
         end_list();

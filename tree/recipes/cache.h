@@ -12,6 +12,9 @@
 #include "tree/recipes/view.h"
 #include "zab/base/list.h"
 
+/* Of the reads in flight. Long paths must leave room in the session for the host's own requests. */
+enum { ZAB_CACHE_PATH_BYTES_MAX = 1 << 20 };
+
 typedef struct zab_moment {
     zab_zxid zxid;
     uint64_t synced_us; /* when the last sync that had completed by then was submitted */
@@ -22,9 +25,10 @@ typedef struct zab_mark {
     zab_map_link by_path;
     zab_link in_round; /* due, or asked */
     zab_link later;
-    bool pending;     /* it is in the round */
-    bool lists;       /* it is for the znode's children, and not in the map */
-    const char *from; /* the first name of a page of them */
+    bool pending;      /* it is in the round */
+    bool lists;        /* it is for the znode's children, and not in the map */
+    uint32_t expected; /* how many of them a page will bring */
+    const char *from;  /* the first name of a page of them */
     char path[];
 } zab_mark;
 
@@ -34,6 +38,9 @@ typedef struct zab_round {
     zab_list asked;
     zab_list later;
     bool is_loading; /* in pages, which are then what is due and asked */
+    size_t expected; /* of the pages that were asked */
+    zab_buf found;   /* paths from a long list, which are due after the rest */
+    size_t found_taken;
     bool is_cut;
     bool past_cut;
     zab_moment cut;

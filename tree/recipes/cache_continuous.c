@@ -9,16 +9,17 @@
 #include "tree/session/path.h"
 
 /* Together these bound the work of one turn. */
-enum { PAGE_MAX = 512, IN_FLIGHT_MAX = 16 };
+enum { PAGE_MAX = 512, IN_FLIGHT_MAX = 128, IN_FLIGHT_CHILDREN_MAX = 4096 };
 
 /* Plans to read the children of `path`, from the name `from` on. */
-static int plan_page(zab_cache *cache, const char *path, const char *from)
+static int plan_page(zab_cache *cache, const char *path, const char *from, uint32_t child_count)
 {
     zab_mark *page = zab_mark_make(cache, path, from);
     if (page == NULL) {
         return ZAB_ENOMEM;
     }
     page->lists = true;
+    page->expected = (uint32_t)zab_min(child_count, PAGE_MAX);
     zab_list_append(&cache->round.due, &page->in_round);
     return ZAB_OK;
 }
@@ -26,14 +27,19 @@ static int plan_page(zab_cache *cache, const char *path, const char *from)
 int zab_load_submit_pages(zab_cache *cache)
 {
     zab_round *round = &cache->round;
-    while (round->due.first != NULL && cache->recipe.open < IN_FLIGHT_MAX) {
+    while (round->due.first != NULL && cache->recipe.open < IN_FLIGHT_MAX &&
+           round->expected < IN_FLIGHT_CHILDREN_MAX) {
         const zab_mark *page = ZAB_ITEM(round->due.first, zab_mark, in_round);
+        if (cache->recipe.open * strlen(page->path) >= ZAB_CACHE_PATH_BYTES_MAX) {
+            break;
+        }
         zab_range range = {.from = page->from, .limit = PAGE_MAX};
         zab_op read = {ZAB_GET_RANGE, ZAB_WITH_VALUES, page->path, .range = &range};
         int error = zab_recipe_submit(&cache->recipe, read);
         if (error != ZAB_OK) {
             return error == ZAB_EBUSY ? ZAB_OK : error;
         }
+        round->expected += page->expected;
         zab_list_append(&round->asked, zab_list_shift(&round->due));
     }
     return ZAB_OK;
@@ -47,7 +53,8 @@ static int take_znode(zab_cache *cache, const char *path, const zab_result *read
         return error;
     }
     /* After the load, a znode is new and yet has children only if an ACL has been hiding them. */
-    return cache->round.is_loading ? plan_page(cache, path, "") : ZAB_ECOMPACTED;
+    return cache->round.is_loading ? plan_page(cache, path, "", read->stat.child_count)
+                                   : ZAB_ECOMPACTED;
 }
 
 static int take_page(zab_cache *cache, const char *folder, const zab_result *page)
@@ -55,7 +62,7 @@ static int take_page(zab_cache *cache, const char *folder, const zab_result *pag
     if (page->error != ZAB_OK) {
         return take_znode(cache, folder, page);
     }
-    int error = page->path != NULL ? plan_page(cache, folder, page->path) : ZAB_OK;
+    int error = page->path != NULL ? plan_page(cache, folder, page->path, PAGE_MAX) : ZAB_OK;
     for (size_t i = 0; i < page->result_count && error == ZAB_OK; i++) {
         const char *path = zab_cache_join(&cache->round.child, zab_text(folder), page->children[i]);
         error = path != NULL ? take_znode(cache, path, &page->results[i]) : ZAB_ENOMEM;
@@ -74,6 +81,7 @@ int zab_load_take_result(zab_cache *cache, const zab_result *result, zab_view_up
         error = take_znode(cache, cache->path, result);
     } else {
         zab_mark *page = ZAB_ITEM(zab_list_shift(&round->asked), zab_mark, in_round);
+        round->expected -= page->expected;
         error = take_page(cache, page->path, result);
         zab_free(&cache->recipe.env, page);
     }

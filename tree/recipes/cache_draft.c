@@ -57,8 +57,10 @@ void zab_cache_reset(zab_cache *cache)
     zab_buf_free(&round->changes);
     zab_buf_free(&round->parent);
     zab_buf_free(&round->child);
+    zab_buf_free(&round->found);
     const zab_env *env = &cache->recipe.env;
-    *round = (zab_round){.resync = true, .changes.env = env, .parent.env = env, .child.env = env};
+    *round = (zab_round){
+        .resync = true, .changes.env = env, .parent.env = env, .child.env = env, .found.env = env};
     zab_draft_clear(&cache->views);
 }
 

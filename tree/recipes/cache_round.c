@@ -8,7 +8,7 @@
 
 #include "tree/session/path.h"
 
-enum { IN_FLIGHT_MAX = 256, IN_FLIGHT_PATH_BYTES = 1 << 20 };
+enum { IN_FLIGHT_MAX = 256, DUE_AT_ONCE_MAX = 1024 };
 
 static int make_due(zab_round *round, zab_mark *item)
 {
@@ -33,6 +33,7 @@ int zab_round_take_change(zab_cache *cache, const char *path)
     if (item == NULL || !round->is_cut) {
         return make_due(round, item);
     }
+    round->past_cut |= round->found.size > 0; /* it may be among them, and so pending too */
     if (item->pending) {
         round->past_cut = true;
     } else {
@@ -46,8 +47,8 @@ int zab_round_submit_reads(zab_cache *cache)
     zab_round *round = &cache->round;
     while (round->due.first != NULL && cache->recipe.open < IN_FLIGHT_MAX) {
         const zab_mark *item = ZAB_ITEM(round->due.first, zab_mark, in_round);
-        if (cache->recipe.open * strlen(item->path) >= IN_FLIGHT_PATH_BYTES) {
-            break; /* long paths must leave room in the session for the host's own requests */
+        if (cache->recipe.open * strlen(item->path) >= ZAB_CACHE_PATH_BYTES_MAX) {
+            break;
         }
         zab_op read = {item->lists ? ZAB_GET_CHILDREN : ZAB_GET_DATA, .path = item->path};
         int error = zab_recipe_submit(&cache->recipe, read);
@@ -59,6 +60,24 @@ int zab_round_submit_reads(zab_cache *cache)
     return ZAB_OK;
 }
 
+/* A mark costs far more than a copy of its path, so a long list gets its marks a few at a time. */
+static int make_found_due(zab_cache *cache)
+{
+    zab_round *round = &cache->round;
+    int error = round->found.failed ? ZAB_ENOMEM : ZAB_OK;
+    for (size_t i = 0;
+         i < DUE_AT_ONCE_MAX && round->found_taken < round->found.size && error == ZAB_OK; i++) {
+        const char *path = (const char *)round->found.data + round->found_taken;
+        round->found_taken += strlen(path) + 1;
+        error = make_due(round, zab_mark_of(cache, path));
+    }
+    if (round->found_taken == round->found.size) {
+        zab_buf_free(&round->found);
+        round->found_taken = 0;
+    }
+    return error;
+}
+
 static int take_children(zab_cache *cache, const char *path, const zab_result *list)
 {
     zab_round *round = &cache->round;
@@ -66,7 +85,11 @@ static int take_children(zab_cache *cache, const char *path, const zab_result *l
     round->past_cut |= list->error != ZAB_OK || list->stat.pzxid > round->cut.zxid;
     for (size_t i = 0; i < list->child_count && error == ZAB_OK; i++) {
         const char *child = zab_cache_join(&round->child, zab_text(path), list->children[i]);
-        error = make_due(round, child != NULL ? zab_mark_of(cache, child) : NULL);
+        if (child != NULL && i >= DUE_AT_ONCE_MAX) {
+            zab_put_raw(&round->found, child, round->child.size);
+        } else {
+            error = make_due(round, child != NULL ? zab_mark_of(cache, child) : NULL);
+        }
     }
     return error;
 }
@@ -133,6 +156,9 @@ int zab_round_take_result(zab_cache *cache, const zab_result *result, zab_view_u
                               zab_view_find(cache->views.latest, item->path) == NULL)) {
             zab_mark_forget_if_idle(cache, item);
         }
+    }
+    if (error == ZAB_OK && round->due.first == NULL) {
+        error = make_found_due(cache);
     }
     bool all_read = round->due.first == NULL && round->asked.first == NULL;
     return error == ZAB_OK && all_read ? end_round(cache, update) : error;

@@ -7,7 +7,7 @@
 #include "tree/recipes/task.h"
 
 /* The bytes are those of paths. A multi stays well below what any server takes. */
-enum { ROUND_MAX = 1024, ROUND_BYTES = 1 << 20, MULTI_MAX = 64, MULTI_BYTES = 16 << 10 };
+enum { ROUND_MAX = 4096, ROUND_BYTES = 1 << 20, MULTI_MAX = 64, MULTI_BYTES = 16 << 10 };
 
 typedef enum fate { UNLISTED, LISTED, GOES_ALONE, UNREADABLE, GONE } fate;
 

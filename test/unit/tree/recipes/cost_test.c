@@ -317,9 +317,9 @@ static void plant(size_t count, size_t width)
 
 TEST_EACH(a_subtree_of_any_shape_is_deleted_many_to_a_write, 0, 4)
 {
-    static const size_t widths[] = {1, 2, 5, 3000};
+    static const size_t widths[] = {1, 2, 5, 9000};
     uint64_t before = counts().znodes;
-    size_t count = _i == 0 ? 500 : 3000;
+    size_t count = _i == 0 ? 500 : 9000;
     plant(count, widths[_i]);
     START(ZAB_TASK_DELETE, .path = "/t");
     solo_run(&solo, 0);

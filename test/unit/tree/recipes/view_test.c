@@ -253,10 +253,10 @@ TEST_EACH(a_change_shares_all_but_a_path_with_the_view_before, 0, 2)
 }
 
 /* Each turn writes before, in and after the pages that have been read. */
-TEST(writes_during_a_load_are_in_the_first_view)
+TEST_EACH(writes_during_a_load_are_in_the_first_view, 0, 2)
 {
     enum { WIDTH = 3000 };
-    continuous = true;
+    choose_way(_i);
     WRITE(MAKE("/t"));
     for (int i = 0; i < WIDTH; i++) {
         WRITE({ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/t/"});
