@@ -57,7 +57,7 @@ void zab_add_leave(zab_task *task)
 void zab_add_back_off(zab_task *task)
 {
     const zab_env *env = &task->recipe.env;
-    uint32_t last_ms = task->add.back_off_ms;
+    uint64_t last_ms = task->add.back_off_ms;
     task->add.back_off_ms = last_ms != 0
                                 ? (uint32_t)zab_min(last_ms * BACK_OFF_GROWTH, BACK_OFF_MAX_MS)
                                 : BACK_OFF_FIRST_MS;

@@ -40,7 +40,7 @@ typedef struct key {
 
 static key key_of(const char *path)
 {
-    zab_bytes text = zab_text(path);
+    zab_bytes text = {path, strlen(path)};
     return (key){zab_path_depth(text), path, text.size, '\0'};
 }
 
