@@ -221,7 +221,12 @@ int zab_line_take_list(zab_claim *claim, const zab_result *list)
     if (claim->options.kind == ZAB_CLAIM_OBSERVER) {
         return observe(claim, list);
     }
-    if (claim->at->presence == ZAB_ZNODE_ABSENT) {
+    bool only_looks = claim->at->presence == ZAB_ZNODE_ABSENT; /* for a free permit */
+    if (only_looks && has_no_order(list, (contender){.name = "", .digits = LAST_NUMBER})) {
+        claim->step = ZAB_STEP_CREATE; /* its own number will show whether they have run out */
+        return ZAB_OK;
+    }
+    if (only_looks) {
         return take_leases(claim, list, (contender){0});
     }
     contender own = parse(claim->at->path + claim->at->folder_size + 1);
