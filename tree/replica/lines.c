@@ -132,7 +132,7 @@ void zab_lines_note_change(zab_tree *tree, zab_event_type type, const zab_znode 
 {
     zab_lines *lines = &tree->lines;
     bool comes_or_goes = type == ZAB_EVENT_CREATED || type == ZAB_EVENT_DELETED;
-    if (lines->by_path.root == NULL || !comes_or_goes || !has_number(zab_text(node->name))) {
+    if (lines->by_path.root == NULL || !comes_or_goes || !has_number(zab_znode_name(node))) {
         return;
     }
     lines->path.env = &tree->env;
