@@ -257,7 +257,7 @@ typedef enum zab_op_type {
      * and as `data` the amount in that same form. Gives stat, and as `data` the new value.
      *
      * It needs the rights to read and to write, and is otherwise like a ZAB_SET_DATA. It fails with
-     * ZAB_ECORRUPT if the value is no counter, and with ZAB_ETOOBIG if the sum would overflow.
+     * ZAB_EINVAL if the value is no counter, and with ZAB_ETOOBIG if the sum would overflow.
      *
      * A later ZAB_CREATE in the multi, with ZAB_WITH_VALUES and no `data`, gets the sum as its
      * value. That keeps the sum for a caller whose reply is lost. */

@@ -202,8 +202,8 @@ static int take_written(zab_task *task, const zab_result *result)
         return go_to(task, ZAB_TASK_STEP_MAKE);
     }
     bool lost_race = error == ZAB_ENONODE || error == ZAB_EBADVERSION;
-    /* The long way also wraps a sum that overflows. */
-    bool is_refused = error == ZAB_EUNSUPPORTED || error == ZAB_ETOOBIG;
+    /* The long way also wraps a sum that overflows, and names a value that is no counter. */
+    bool is_refused = error == ZAB_EUNSUPPORTED || error == ZAB_EINVAL || error == ZAB_ETOOBIG;
     if (!task->goes_long_way && !zab_task_is(task, ZAB_TASK_PUT) && (lost_race || is_refused)) {
         return go_long_way(task);
     }

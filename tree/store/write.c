@@ -333,7 +333,7 @@ static int add(zab_transaction *txn, const zab_change *change, zab_result *resul
     }
     zab_bytes value = zab_znode_value(node);
     if (value.size != 0 && value.size != ZAB_COUNTER_SIZE) {
-        return ZAB_ECORRUPT;
+        return ZAB_EINVAL;
     }
     int64_t count = value.size != 0 ? (int64_t)zab_load_u64(value.data) : 0;
     if (__builtin_add_overflow(count, (int64_t)zab_load_u64(change->data.data), &count)) {

@@ -463,7 +463,7 @@ TEST_EACH(an_add_is_atomic_and_gives_the_sum, first_kind(), KINDS)
     ck_assert_mem_eq(last->results[0].data, "\xff\xff\xff\xff\xff\xff\xff\xff", 8);
     ck_assert_mem_eq(last->results[2].data, "\0\0\0\0\0\0\0\1", 8);
     ck_assert_mem_eq(last->results[3].data, "text", 4);
-    assert_error(CALL(ZAB_ADD, .path = "/text", AMOUNT(two)), ZAB_ECORRUPT);
+    assert_error(CALL(ZAB_ADD, .path = "/text", AMOUNT(two)), ZAB_EINVAL);
 
     for (uint32_t right = ZAB_MAY_READ; right <= ZAB_MAY_WRITE; right++) {
         zab_acl acl = {right | ZAB_MAY_ADMIN, "world", "anyone"};
