@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from options import repeated, sized, wanted
-from systems import (Cluster, Result, bare_disk, cluster, embedded, fail_over, idle_servers,
+from systems import (BUILD, Cluster, Result, bare_disk, cluster, embedded, fail_over, idle_servers,
                      live_heap_bytes, propose, restart, rss_bytes)
 from table import Report, Table, head, line, median, report, show
 
