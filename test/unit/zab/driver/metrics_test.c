@@ -1,6 +1,7 @@
 /* The metrics' values: exactly, on a lone member whose clock and disk the test runs, and across
  * faults on a simulated ensemble. */
 #include "test/unit/test.h"
+#include "zab/base/histogram.h"
 #include "zab/driver/driver.h"
 
 #include <zab/sim.h>
