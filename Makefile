@@ -15,6 +15,15 @@ SONAME := libzab.so.$(ABI)
 # Each is built from examples/NAME/*.c, and installed with the man page examples/NAME/NAME.1.in.
 PROGRAMS := zabd zabctl
 
+# TLS=openssl gives the programs TLS. The libraries never need more than libc.
+TLS ?= none
+TLS_SOURCES_none := examples/tls/none.c
+TLS_SOURCES_openssl := $(filter-out $(TLS_SOURCES_none),$(wildcard examples/tls/*.c))
+TLS_LIBS_openssl := -lssl -lcrypto
+ifeq ($(TLS_SOURCES_$(TLS)),)
+$(error TLS must be openssl or none, not "$(TLS)")
+endif
+
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wcast-qual -Wwrite-strings
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -Iinclude -I.
@@ -27,13 +36,15 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 LIBRARY_SOURCES := $(call find,zab tree log net test/kit,*.c)
 EXAMPLE_SOURCES := $(wildcard examples/*.c)
 ZABD_SOURCES := $(wildcard examples/zabd/*.c)
-PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) $(wildcard $(PROGRAMS:%=examples/%/*.c))
+PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) \
+	$(wildcard $(PROGRAMS:%=examples/%/*.c) examples/tls/*.c)
 TEST_SOURCES := $(call find,test/unit test/sim,*_test.c)
 THREADED := net/node/* net/io/loop net/peer/tcp net/zookeeper/server/listener \
 	net/zookeeper/client/node net/zookeeper/client/native log/folder \
 	tree/recipes/threaded_* tree/replica/call tree/session/contract
 # What tests share. zabd's parts are here so that they can be tested.
-SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(call find,test/unit test/sim,*.c) $(ZABD_SOURCES))
+SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(call find,test/unit test/sim,*.c) $(ZABD_SOURCES)) \
+	$(TLS_SOURCES_none)
 C_FILES := $(call find,include zab tree log net examples test,*.[ch])
 
 INSTALLED := $(addprefix $(BUILD)/,libzab.a libzab.so $(PROGRAMS))
@@ -42,8 +53,10 @@ TESTS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 # What test/interop/test_remote.py runs.
 REMOTE_TESTS := $(BUILD)/test/interop/remote_client \
 	$(filter $(BUILD)/test/unit/tree/recipes/threaded_% %/session/contract_test,$(TESTS))
+# What test/interop/test_tls.py runs: the programs with TLS, beside those without it.
+TLS_TESTS := $(addprefix $(BUILD)/test/tls/,$(PROGRAMS) host)
 
-.PHONY: all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow differential sim mutants torture lint format clean
+.PHONY: FORCE all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow differential sim mutants torture lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -67,9 +80,20 @@ $(BUILD)/libzab.so: $(call objects,$(LIBRARY_SOURCES))
 	$(CC) -shared -pthread -Wl,-z,defs -Wl,-soname,$(SONAME) $(CFLAGS) $(LDFLAGS) $^ -o $@
 	@ln -sf libzab.so $(BUILD)/$(SONAME)
 
-$(foreach name,$(PROGRAMS),$(eval $(BUILD)/$(name): $(call objects,$(call find,examples/$(name),*.c))))
-$(PROGRAMS:%=$(BUILD)/%): $(BUILD)/libzab.a
-	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a -o $@
+# It is rewritten only when the choice changes, and the programs are then linked again.
+$(BUILD)/tls-choice: $(if $(filter $(TLS),$(shell cat $(BUILD)/tls-choice 2>/dev/null)),,FORCE)
+	@mkdir -p $(@D)
+	@echo $(TLS) >$@
+
+$(foreach name,$(PROGRAMS),$(eval \
+	$(BUILD)/$(name) $(BUILD)/test/tls/$(name): $(call objects,$(call find,examples/$(name),*.c))))
+$(PROGRAMS:%=$(BUILD)/%): $(call objects,$(TLS_SOURCES_$(TLS))) $(BUILD)/libzab.a $(BUILD)/tls-choice
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a $(TLS_LIBS_$(TLS)) -o $@
+
+$(BUILD)/test/tls/host: $(call objects,test/interop/tls_host.c)
+$(TLS_TESTS): $(call objects,$(TLS_SOURCES_openssl)) $(BUILD)/libzab.a
+	@mkdir -p $(@D)
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a $(TLS_LIBS_openssl) -o $@
 
 $(BUILD)/test/interop/remote_client: $(call objects,test/interop/remote_client.c) $(BUILD)/libzab.a
 	@mkdir -p $(@D)
@@ -98,7 +122,7 @@ deps: ## Install the packages that the tests and linters need
 # In a recipe, so that `make -j deps test` installs before it builds. test-interop and test-slow
 # mostly wait, so they start first.
 test: $(filter deps,$(MAKECMDGOALS)) ## Run every test
-	$(MAKE) all $(REMOTE_TESTS)
+	$(MAKE) all $(REMOTE_TESTS) $(TLS_TESTS)
 	$(MAKE) SEEDS=2000 test-interop test-slow test-sanitized test-threads test-fuzz test-c sim
 
 test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
@@ -116,7 +140,7 @@ coverage: ## Show the share of lines that the C tests run
 	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 --coverage' test-c
 	@$(PYTHON) test/unit/line_coverage.py $(BUILD)/coverage
 
-test-interop: all $(REMOTE_TESTS) ## Run real processes against ZooKeeper's clients
+test-interop: all $(REMOTE_TESTS) $(TLS_TESTS) ## Run real processes against ZooKeeper's clients
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop \
 		--ignore-glob='*/test_slow_*'
 

@@ -93,7 +93,8 @@ int client_open(client *link, const request *asked)
         return code;
     }
     const char *servers = asked->text[OPTION_SERVER];
-    zab_options options = {.size = sizeof options, .servers = servers, .env = &env};
+    zab_options options = {
+        .size = sizeof options, .servers = servers, .env = &env, .wrapper = asked->wrapper};
     zab_reason why = {""};
     int error = zab_open(&options, &link->node, &why);
     if (error != ZAB_OK) {

@@ -29,6 +29,9 @@ typedef enum option {
     OPTION_JSON,
     OPTION_AUTH_FILE,
     OPTION_TIMEOUT,
+    OPTION_TLS,
+    OPTION_TRUST_STORE,
+    OPTION_KEY_STORE,
     OPTION_HELP,
     OPTION_VERSION, /* the last that goes with every command */
     OPTION_RECURSIVE,
@@ -55,7 +58,8 @@ typedef struct request {
     uint64_t number[OPTIONS];
     char **words; /* the operands, then NULL */
     size_t count;
-    size_t plain_count; /* those before "--" */
+    size_t plain_count;         /* those before "--" */
+    const zab_wrapper *wrapper; /* for TLS, or NULL */
 } request;
 
 static inline bool given(const request *asked, option which)
@@ -72,6 +76,9 @@ int parse_arguments(request *asked, char **argv);
 int check_options(const request *asked, const char *command, const char *synopsis);
 /* Decimal, or hexadecimal after "0x". */
 bool parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *number);
+
+/* secure.c: sets the wrapper if an option asks for TLS. */
+int load_tls(request *asked);
 
 /* acl.c: adds the entries in "scheme:id:permissions,...", and points into `text`. */
 typedef struct acl_list {

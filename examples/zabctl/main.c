@@ -100,6 +100,9 @@ static void print_help(FILE *to)
           "  --json            print JSON\n"
           "  --auth-file FILE  holds user:password; default: the variable ZABCTL_AUTH\n"
           "  --timeout MS      of the session; default: 10000\n"
+          "  --tls             connect with TLS, and check the server's name\n"
+          "  --trust-store PEM certificates to trust; default: the system's; implies --tls\n"
+          "  --key-store PEM   a private key and its certificates; implies --tls\n"
           "  --help            show this text, or a command's\n"
           "  --version         show the version\n"
           "\nExit codes:\n"
@@ -168,7 +171,8 @@ static int dispatch(request *asked)
         return code;
     }
     output_json = given(asked, OPTION_JSON);
-    return chosen->run(asked);
+    code = load_tls(asked);
+    return code != 0 ? code : chosen->run(asked);
 }
 
 /* Else a socket or a backup could take a closed one's number, and be printed to. The stand-ins are

@@ -3,17 +3,12 @@
 #include "probe.h"
 #include "members.h"
 #include "output.h"
+#include "word.h"
 
-#include <errno.h>
 #include <netdb.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-enum { ANSWER_BYTES = 4096 };
 
 bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char **port)
 {
@@ -28,37 +23,6 @@ bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char *
              address + bracket);
     *port = colon + 1;
     return true;
-}
-
-static bool await(int link, short event, uint64_t deadline_us)
-{
-    uint64_t now = now_us();
-    struct pollfd source = {link, event, 0};
-    errno = ETIMEDOUT;
-    return now < deadline_us && poll(&source, 1, (int)((deadline_us - now) / 1000) + 1) > 0;
-}
-
-/* Returns 0 or an errno. An answer is cut short at ANSWER_BYTES. */
-static int ask(const struct addrinfo *server, const char *word, uint64_t deadline_us,
-               char answer[ANSWER_BYTES])
-{
-    *answer = '\0';
-    int link = socket(server->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (link < 0) {
-        return errno;
-    }
-    bool ok = (connect(link, server->ai_addr, server->ai_addrlen) == 0 || errno == EINPROGRESS) &&
-              await(link, POLLOUT, deadline_us) && send(link, word, 4, MSG_NOSIGNAL) == 4;
-    size_t size = 0;
-    for (ssize_t got = 1; ok && got > 0 && size < ANSWER_BYTES - 1;) {
-        ok = await(link, POLLIN, deadline_us) &&
-             (got = recv(link, answer + size, ANSWER_BYTES - 1 - size, 0)) >= 0;
-        size += ok ? (size_t)got : 0;
-    }
-    answer[size] = '\0';
-    int error = ok ? 0 : errno;
-    close(link);
-    return error;
 }
 
 /* Copies what follows `label` on its line, as far as it is made of `allowed`. */
@@ -119,20 +83,25 @@ static void *examine(void *arg)
         return NULL;
     }
     char answer[ANSWER_BYTES];
-    const struct addrinfo *at = found;
-    while ((error = ask(at, "srvr", target->deadline_us, answer)) != 0 && at->ai_next != NULL) {
-        at = at->ai_next;
+    zab_reason why;
+    word_target at = {.address = found,
+                      .host = host,
+                      .wrapper = target->wrapper,
+                      .deadline_us = target->deadline_us};
+    bool ok;
+    while (!(ok = ask_word(&at, "srvr", answer, &why)) && at.address->ai_next != NULL) {
+        at.address = at.address->ai_next;
     }
-    if (error != 0) {
-        snprintf(target->health, sizeof target->health, "unreachable: %s", strerror(error));
+    if (!ok) {
+        snprintf(target->health, sizeof target->health, "unreachable: %.80s", why.text);
     } else {
         snprintf(target->health, sizeof target->health, "%s", judge(target, answer));
         /* ZooKeeper logs a warning for a word that it lacks, so it is spared where it is known. */
         bool may_be_zabd = *target->role == '\0' || strstr(answer, "-libzab-") != NULL;
-        if (may_be_zabd && ask(at, "zabs", target->deadline_us, answer) == 0) {
+        if (may_be_zabd && ask_word(&at, "zabs", answer, &why)) {
             take_details(target, answer);
         }
-        if (*target->id == '\0' && ask(at, "conf", target->deadline_us, answer) == 0) {
+        if (*target->id == '\0' && ask_word(&at, "conf", answer, &why)) {
             find(answer, "\nserverId=", "0123456789", target->id, sizeof target->id);
         }
     }
@@ -140,7 +109,7 @@ static void *examine(void *arg)
     return NULL;
 }
 
-void probe_all(probe *probes, size_t count, uint64_t timeout_ms)
+void probe_all(probe *probes, size_t count, uint64_t timeout_ms, const zab_wrapper *wrapper)
 {
     pthread_t threads[SERVERS_MAX];
     size_t started = 0;
@@ -148,6 +117,7 @@ void probe_all(probe *probes, size_t count, uint64_t timeout_ms)
         if (*at->health != '\0') {
             continue;
         }
+        at->wrapper = wrapper;
         at->deadline_us = now_us() + timeout_ms * 1000;
         int error = pthread_create(&threads[started], NULL, examine, at);
         if (error != 0) {

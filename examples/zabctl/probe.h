@@ -2,7 +2,7 @@
 #ifndef ZABCTL_PROBE_H
 #define ZABCTL_PROBE_H
 
-#include <zab/common.h>
+#include <zab/wrapper.h>
 
 typedef struct probe {
     char address[ZAB_ADDRESS_MAX];
@@ -12,6 +12,7 @@ typedef struct probe {
     bool serves;     /* as part of a quorum */
     char health[96]; /* "ok", or what is wrong */
     uint64_t deadline_us;
+    const zab_wrapper *wrapper;
 
     /* Only zabd tells the rest. Each text is empty if it is unknown. */
     char checkpoint[24];
@@ -22,8 +23,8 @@ typedef struct probe {
     zab_reason why; /* it does not serve, or is recovering */
 } probe;
 
-/* Fills in the probes that have no health yet, all at once. */
-void probe_all(probe *probes, size_t count, uint64_t timeout_ms);
+/* Fills in the probes that have no health yet, all at once. `wrapper` may be NULL. */
+void probe_all(probe *probes, size_t count, uint64_t timeout_ms, const zab_wrapper *wrapper);
 
 /* Splits "host:port" or "[IPv6]:port". */
 bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char **port);

@@ -50,7 +50,8 @@ static void list_members(table *out, const request *asked)
         return;
     }
     table members = {.count = list.count};
-    bool complete = list.count > 0;
+    /* A server line has only the plain port. */
+    bool complete = list.count > 0 && asked->wrapper == NULL;
     for (size_t i = 0; i < list.count; i++) {
         probe *row = &members.rows[i];
         complete = complete && *list.members[i].client != '\0';
@@ -65,9 +66,9 @@ static void list_members(table *out, const request *asked)
     if (complete) {
         *out = members;
     } else if ((out->partial = out->count < list.count)) {
-        note("showing %zu of %zu members: their server lines lack client addresses, so name them "
+        note("showing %zu of %zu members: their server lines lack %s addresses, so name them "
              "all in --server",
-             out->count, list.count);
+             out->count, list.count, asked->wrapper != NULL ? "TLS" : "client");
     }
 }
 
@@ -202,8 +203,8 @@ int run_status(const request *asked)
     if (code != 0) {
         return code;
     }
-    probe_all(all.rows, all.count, timeout_ms);
+    probe_all(all.rows, all.count, timeout_ms, asked->wrapper);
     list_members(&all, asked);
-    probe_all(all.rows, all.count, timeout_ms);
+    probe_all(all.rows, all.count, timeout_ms, asked->wrapper);
     return report(&all);
 }

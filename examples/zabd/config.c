@@ -1,6 +1,8 @@
 /* The order of loading, and the keys that concern one server alone. */
 #include "loader.h"
 
+#include "examples/tls/tls.h"
+
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -195,6 +197,7 @@ static void load_metrics(loader *load)
                    "no metrics are served without a line such as metricsProvider.httpPort=7000");
         }
     } else if (metrics->port == load->out->listener.port ||
+               metrics->port == load->out->listener.secure_port ||
                (load->server_count > 1 && load->own != NULL && metrics->port == load->own->port)) {
         key_reject(load, key_peek(load, "metricsProvider.httpPort"),
                    "that is this member's client port or quorum port");
@@ -260,6 +263,7 @@ bool config_load(config *out, const char *path, const zab_env *env)
     load_options(&load);
     explain_switches(&load);
     load_ensemble(&load);
+    load_tls(&load);
     load_metrics(&load);
     publish_settings(&load);
     judge_leftovers(&load);
@@ -268,6 +272,8 @@ bool config_load(config *out, const char *path, const zab_env *env)
 
 void config_free(config *loaded)
 {
+    tls_close(&loaded->client_tls);
+    tls_close(&loaded->peer_tls);
     free(loaded->file.text);
     free(loaded->dynamic.text);
     for (size_t i = 0; i < sizeof loaded->secrets / sizeof loaded->secrets[0]; i++) {

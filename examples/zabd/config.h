@@ -20,6 +20,9 @@ typedef struct config {
     properties file;
     properties dynamic;
     char *secrets[4];
+    zab_wrapper client_tls;
+    zab_wrapper peer_tls;
+    char super_subject[ZAB_SCHEME_NAME_MAX + ZAB_ID_MAX];
     char words[128];
     char members[LISTING_BYTES];
     char settings[LISTING_BYTES];

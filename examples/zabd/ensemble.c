@@ -186,7 +186,7 @@ static void load_client_host(loader *load, const server *own)
         }
     } else if (entry != NULL) {
         key_reject(load, entry, "not a name or an address");
-    } else if (remote != NULL && !undecided) {
+    } else if (remote != NULL && !undecided && key_peek(load, "secureClientPortAddress") == NULL) {
         fault(&load->report, load->path, 0,
               "%s is not on loopback, so say where clients may connect: add the line "
               "clientPortAddress=0.0.0.0 (or one address of this machine)",

@@ -1,6 +1,8 @@
 /* The keys that zabd does not read: unsupported, misspelt, or of no meaning here. */
 #include "loader.h"
 
+#include "examples/tls/tls.h"
+
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -10,7 +12,7 @@
 
 enum { KEY_BYTES = 64, LIST_BYTES = 600 };
 
-static const char no_tls[] = "zabd has no TLS";
+static const char no_tls[] = TLS_MISSING;
 static const char no_login[] = "zabd cannot require clients to authenticate";
 static const char no_sasl[] = "zabd has no SASL; peers use peerSecretFile";
 static const char no_weights[] = "zabd's quorum is always a plain majority";
@@ -22,7 +24,10 @@ static const struct {
     {"secureClientPort", no_tls},
     {"secureClientPortAddress", no_tls},
     {"sslQuorum", no_tls},
-    {"portUnification", no_tls},
+    {"ssl.*Store.location", no_tls},
+    {"X509AuthenticationProvider.superUser", no_tls},
+    {"portUnification",
+     "a quorum port is either plain or TLS, so change sslQuorum on all members at once"},
     {"client.portUnification", no_tls},
     {"requireClientAuthScheme", no_login},
     {"sessionRequireClientSASLAuth", no_login},
@@ -47,7 +52,11 @@ static const char *const vital[] = {"dataDir",
                                     "otherPeerSecretFile",
                                     "observerSecretFile",
                                     "otherObserverSecretFile",
-                                    "enforceQuota"};
+                                    "enforceQuota",
+                                    "secureClientPort",
+                                    "secureClientPortAddress",
+                                    "sslQuorum",
+                                    "client.portUnification"};
 
 /* Keeps the letters and digits, in lower case. */
 static size_t simplify(const char *key, char out[KEY_BYTES])

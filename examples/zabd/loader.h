@@ -5,7 +5,7 @@
 #include "config.h"
 #include "server.h"
 
-enum { KNOWN_KEYS_MAX = 128 };
+enum { KNOWN_KEYS_MAX = 160 };
 
 typedef struct loader {
     config *out;
@@ -43,6 +43,8 @@ bool is_off(const char *value);
 
 /* ensemble.c: the members, this one's place among them, and what peers need. */
 void load_ensemble(loader *load);
+/* secure.c: TLS for clients and peers. It comes after the ensemble. */
+void load_tls(loader *load);
 /* publish.c: the texts of /zookeeper/config and of the word "conf". */
 void publish_settings(loader *load);
 /* leftovers.c: the lines that nothing has read. */

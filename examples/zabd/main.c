@@ -55,14 +55,26 @@ static void print_finding(void *arg, zab_log_level level, const char *line)
     print_line(stdout, "", level, line);
 }
 
+static const char *manner_of_port(const zab_listener_options *listener)
+{
+    if (listener->unify_port) {
+        return ", plain or with TLS";
+    }
+    return listener->wrapper != NULL && listener->secure_port == 0 ? " with TLS" : "";
+}
+
 static int check(const char *path)
 {
     const zab_env env = {.size = sizeof env, .log = print_finding};
     config settings;
     bool ok = config_load(&settings, path, &env);
     if (ok) {
-        printf("ok: member %u would listen on %s port %u\n", settings.node.id,
-               settings.listener.host, settings.listener.port);
+        printf("ok: member %u would listen on %s port %u%s\n", settings.node.id,
+               settings.listener.host, settings.listener.port, manner_of_port(&settings.listener));
+    }
+    if (ok && settings.listener.secure_port != 0) {
+        printf("ok: TLS would be on %s port %u\n", settings.listener.secure_host,
+               settings.listener.secure_port);
     }
     if (ok && settings.metrics.port != 0) {
         printf("ok: metrics would be on %s port %u\n", settings.metrics.host,
@@ -112,11 +124,16 @@ static void announce(const config *settings)
 {
     char *folder = realpath(settings->node.folder, NULL);
     char line[LINE_BYTES];
-    snprintf(line, sizeof line, "zabd " ZAB_VERSION " listens on %s port %u; data is in %s",
-             settings->listener.host, settings->listener.port,
+    snprintf(line, sizeof line, "zabd " ZAB_VERSION " listens on %s port %u%s; data is in %s",
+             settings->listener.host, settings->listener.port, manner_of_port(&settings->listener),
              folder != NULL ? folder : settings->node.folder);
     log_line(NULL, ZAB_LOG_INFO, line);
     free(folder);
+    if (settings->listener.secure_port != 0) {
+        snprintf(line, sizeof line, "TLS is on %s port %u", settings->listener.secure_host,
+                 settings->listener.secure_port);
+        log_line(NULL, ZAB_LOG_INFO, line);
+    }
     if (settings->metrics.port != 0) {
         snprintf(line, sizeof line, "metrics are on %s port %u", settings->metrics.host,
                  settings->metrics.port);

@@ -72,8 +72,9 @@ ZAB_API void zab_node_reset_longest_turn(zab_node *node);
 
 typedef struct zab_metrics_options {
     size_t size;
-    const char *host; /* default "127.0.0.1" */
-    uint16_t port;    /* required */
+    const char *host;           /* default "127.0.0.1" */
+    uint16_t port;              /* required */
+    const zab_wrapper *wrapper; /* for HTTPS; default none */
 } zab_metrics_options;
 
 /* Serves /metrics in Prometheus's text format, /healthz and /readyz over HTTP, to anyone who can

@@ -6,6 +6,7 @@
 
 #include <zab/broadcast.h>
 #include <zab/tree.h>
+#include <zab/wrapper.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -54,7 +55,7 @@ typedef struct zab_options {
 
     /* A list of servers that speak ZooKeeper's protocol: "host:port,host:port/chroot". With it the
      * node is not a member, and runs its sessions on these servers over TCP (docs/remote.md). Of
-     * the other options, only `env` and `host_loop` may then be set. */
+     * the other options, only `env`, `host_loop` and `wrapper` may then be set. */
     const char *servers;
 
     /* As in zab_broadcast_options. A write that would grow the tree beyond the least capacity of
@@ -68,6 +69,10 @@ typedef struct zab_options {
      */
     const char *observer_secret;
     const char *other_observer_secret;
+
+    /* Wraps the connections to peers, or to `servers`. Peers still prove `secret` inside it, and
+     * all of them need a wrapper if one has. Not with `transport`. */
+    const zab_wrapper *wrapper;
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a
@@ -133,6 +138,13 @@ typedef struct zab_listener_options {
      * always answered, and so is "isro" with `read_only_mode`. The answers ignore ACLs. */
     const char *words;
     const char *settings; /* lines of "key=value" that "conf" adds to what the listener knows */
+    /* Wraps the connections to `port`, or with `secure_port` those to that second port instead. */
+    const zab_wrapper *wrapper;
+    uint16_t secure_port;
+    const char *secure_host; /* default: `host` */
+    /* `port` takes both plain and wrapped connections. One is plain if its first byte is 0 or a
+     * lower-case letter, which that of TLS never is. */
+    bool unify_port;
 } zab_listener_options;
 
 /* Serves the node's tree to ZooKeeper clients. The node owns the listener, which runs until the

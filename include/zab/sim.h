@@ -15,6 +15,7 @@
 #define ZAB_SIM_H
 
 #include <zab/tree.h>
+#include <zab/wrapper.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -138,7 +139,7 @@ ZAB_API int zab_sim_inject(zab_sim *sim, uint32_t faults, uint32_t interval_ms);
  * then it leaves that thread, and what it holds, behind and makes no further call. */
 
 typedef struct zab_verdict {
-    const char *duty; /* static, in the words of transport.h or storage.h; NULL unless ZAB_EDUTY */
+    const char *duty; /* static, in the words of the backend's header; NULL unless ZAB_EDUTY */
     zab_reason seen;  /* what the check saw instead, or the cause of another error */
 } zab_verdict;
 
@@ -191,6 +192,22 @@ typedef struct zab_storage_check {
  * Errors: ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ETIMEDOUT if a function that may block does not
  * return, and those of `open`. */
 ZAB_API int zab_check_storage(const zab_storage_check *check, zab_verdict *verdict);
+
+typedef struct zab_wrapper_check {
+    size_t size;
+    const zab_wrapper *dialling;
+    const zab_wrapper *answering; /* may be the same one */
+    const char *host;             /* that the answering side is */
+    const char *wrong_host;       /* optional: one that it must not pass for */
+    const char *dialling_id;      /* optional: the identity that it must find; "" for nobody */
+    const zab_env *env;
+    uint32_t patience_ms; /* for each call; default 10,000 */
+} zab_wrapper_check;
+
+/* Runs connections between two wrappers, in memory, through the duties of <zab/wrapper.h>. It
+ * cannot tell how strong their cryptography is. Blocks; any thread. `verdict` may be NULL. Errors:
+ * ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, and those of `open` and of a handshake with `host`. */
+ZAB_API int zab_check_wrapper(const zab_wrapper_check *check, zab_verdict *verdict);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,5 @@
 /* The transport vtable: how members reach each other. zab_open supplies TCP; fill this in to use
- * another network.
+ * another network. For TLS, <zab/wrapper.h> is enough.
  *
  * A transport keeps one two-way link to each peer and dials again by itself when one ends. Its
  * duties:

@@ -40,6 +40,8 @@ typedef struct zab_tree_options {
     /* Of past changes, kept for continuous watches. Default 16 MiB, or about a 32nd of the env's
      * `memory_bytes` if that is less. */
     size_t history_bytes;
+    /* An id of a host's scheme, as "scheme:id", whose sessions pass every ACL. */
+    const char *super_identity;
 } zab_tree_options;
 
 /* Opens a broadcast whose machine is the tree, and returns the tree for the caller to drive and
@@ -130,6 +132,9 @@ typedef struct zab_session_options {
      * writes and ZAB_SYNC complete with ZAB_EREADONLY. A client may bring the id of an existing
      * session only if that session has no ephemerals. */
     bool read_only;
+    /* An id of a host's scheme, as "scheme:id", that the host has verified by its own means, such
+     * as a certificate. The session has it from the start. Not with `servers`. */
+    const char *identity;
 } zab_session_options;
 
 /* Starts a session as zab_session_open in <zab/node.h> does, on a tree that you drive yourself. The

@@ -3,7 +3,7 @@
  *
  * Start with node.h (open a member and a session), session.h (read, write and watch) and recipes.h.
  * broadcast.h replicates a state machine of your own; transport.h and storage.h replace the network
- * and the disk. common.h has the rules that hold for all of them. */
+ * and the disk; wrapper.h adds TLS. common.h has the rules that hold for all of them. */
 #ifndef ZAB_H
 #define ZAB_H
 
@@ -18,5 +18,6 @@
 #include <zab/storage.h>
 #include <zab/transport.h>
 #include <zab/tree.h>
+#include <zab/wrapper.h>
 
 #endif

@@ -62,20 +62,50 @@ static void compact(zab_buf *buf, size_t *used)
     }
 }
 
+static uint32_t wanted_events(const zab_stream *stream)
+{
+    return (stream->paused ? 0 : EPOLLIN) | (stream->blocked ? EPOLLOUT : 0);
+}
+
 static int watch(zab_stream *stream)
 {
-    uint32_t events = (stream->paused ? 0 : EPOLLIN) | (stream->blocked ? EPOLLOUT : 0);
+    uint32_t events = wanted_events(stream);
+    if (stream->wrap != NULL) {
+        events = zab_wrap_interest(stream->wrap, events);
+    }
     return zab_loop_watch(stream->loop, &stream->handler, events);
 }
 
-int zab_stream_open(zab_stream *stream, zab_loop *loop, int fd,
-                    void (*ready)(void *arg, uint32_t events), void *arg)
+static void wrapped_ready(void *arg, uint32_t events)
+{
+    zab_stream *stream = arg;
+    events = zab_wrap_translate(stream->wrap, events, wanted_events(stream));
+    events |= watch(stream) != ZAB_OK ? EPOLLERR : 0;
+    if (events != 0) {
+        stream->ready(stream->arg, events);
+    }
+}
+
+static void adopt(zab_stream *stream, zab_wrap *wrap)
+{
+    stream->wrap = wrap;
+    stream->ready = stream->handler.ready;
+    stream->arg = stream->handler.arg;
+    stream->handler.ready = wrapped_ready;
+    stream->handler.arg = stream;
+}
+
+int zab_stream_open_wrapped(zab_stream *stream, zab_loop *loop, int fd, zab_wrap *wrap,
+                            void (*ready)(void *arg, uint32_t events), void *arg)
 {
     *stream = (zab_stream){.loop = loop,
                            .handler = {.fd = fd, .ready = ready, .arg = arg},
                            .in = {.env = zab_loop_env(loop)},
                            .out = {.env = zab_loop_env(loop)},
                            .trim = {.run = trim, .arg = stream}};
+    if (wrap != NULL) {
+        adopt(stream, wrap);
+    }
     int error = watch(stream);
     if (error != ZAB_OK) {
         zab_stream_shut(stream);
@@ -83,8 +113,33 @@ int zab_stream_open(zab_stream *stream, zab_loop *loop, int fd,
     return error;
 }
 
+int zab_stream_open(zab_stream *stream, zab_loop *loop, int fd,
+                    void (*ready)(void *arg, uint32_t events), void *arg)
+{
+    return zab_stream_open_wrapped(stream, loop, fd, NULL, ready, arg);
+}
+
+int zab_stream_wrap(zab_stream *stream, const zab_wrapper *wrapper, const char *host)
+{
+    zab_wrap *wrap = zab_wrap_open(zab_loop_env(stream->loop), wrapper, stream->handler.fd, host);
+    if (wrap == NULL) {
+        return ZAB_ENOMEM;
+    }
+    adopt(stream, wrap);
+    return watch(stream);
+}
+
+void zab_stream_end_output(zab_stream *stream)
+{
+    if (stream->wrap != NULL) {
+        zab_wrap_finish(stream->wrap);
+    }
+    (void)shutdown(stream->handler.fd, SHUT_WR);
+}
+
 void zab_stream_shut(zab_stream *stream)
 {
+    zab_wrap_close(&stream->wrap);
     zab_loop_drop(stream->loop, &stream->handler);
     zab_buf_free(&stream->out);
     stream->sent = 0;
@@ -102,6 +157,11 @@ int zab_stream_read(zab_stream *stream)
 {
     zab_buf *in = &stream->in;
     compact(in, &stream->consumed);
+    if (stream->wrap != NULL) {
+        int error = zab_wrap_read(stream->wrap, in);
+        note_use(stream, in);
+        return error != ZAB_OK ? error : watch(stream);
+    }
     /* What does not fit spills onto the stack, so the buffer grows only for bytes that came. */
     uint8_t spill[SPILL_BYTES];
     size_t room = zab_min(in->capacity - in->size, READ_BYTES_MAX);
@@ -126,6 +186,17 @@ int zab_stream_pause(zab_stream *stream, bool paused)
     return watch(stream);
 }
 
+static int send_some(zab_stream *stream, size_t *sent)
+{
+    zab_bytes unsent = {stream->out.data + stream->sent, zab_stream_unsent(stream)};
+    if (stream->wrap != NULL) {
+        return zab_wrap_write(stream->wrap, unsent, sent);
+    }
+    ssize_t put = send(stream->handler.fd, unsent.data, unsent.size, MSG_NOSIGNAL);
+    *sent = put > 0 ? (size_t)put : 0;
+    return put < 0 && errno != EAGAIN ? ZAB_EIO : ZAB_OK;
+}
+
 int zab_stream_flush(zab_stream *stream)
 {
     if (stream->out.failed) {
@@ -133,12 +204,12 @@ int zab_stream_flush(zab_stream *stream)
     }
     if (zab_stream_unsent(stream) > 0) {
         note_use(stream, &stream->out);
-        ssize_t put = send(stream->handler.fd, stream->out.data + stream->sent,
-                           zab_stream_unsent(stream), MSG_NOSIGNAL);
-        if (put < 0 && errno != EAGAIN) {
-            return ZAB_EIO;
+        size_t sent;
+        int error = send_some(stream, &sent);
+        if (error != ZAB_OK) {
+            return error;
         }
-        stream->sent += put > 0 ? (size_t)put : 0;
+        stream->sent += sent;
         compact(&stream->out, &stream->sent);
     }
     stream->blocked = zab_stream_unsent(stream) > 0;

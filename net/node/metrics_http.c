@@ -11,15 +11,22 @@
 #define PLAIN "text/plain; charset=utf-8"
 #define PROMETHEUS "text/plain; version=0.0.4; charset=utf-8"
 
-enum { HEAD_BYTES_MAX = 8192, CONNECTIONS_MAX = 64, CONNECTION_LIMIT_US = 5000000 };
+enum {
+    HEAD_BYTES_MAX = 8192,
+    CONNECTIONS_MAX = 64,
+    CONNECTION_LIMIT_US = 5000000,
+    COMPLAINT_PERIOD_US = 10000000
+};
 
 typedef struct server {
     zab_service service;
     zab_node *node;
+    zab_wrapper wrapper;
     int fd;
     zab_acceptor acceptor;
     zab_list connections; /* oldest first */
     size_t connection_count;
+    uint64_t quiet_until_us;
 } server;
 
 typedef struct connection {
@@ -131,23 +138,23 @@ static void take_request(connection *client)
 
 /* The client closes first: a close here with input unread would be a reset, which can destroy the
  * reply on its way. */
-static int advance(connection *client)
+static int advance(connection *client, uint32_t events)
 {
     zab_stream *stream = &client->stream;
-    if (zab_stream_unsent(stream) == 0) {
+    if (zab_stream_unsent(stream) == 0 || (events & EPOLLIN) != 0) {
         int error = zab_stream_read(stream);
         if (error != ZAB_OK) {
             return error;
         }
         if (client->answered) {
             zab_stream_consume(stream, zab_stream_input(stream).size);
-            return ZAB_OK;
+        } else {
+            take_request(client);
         }
-        take_request(client);
     }
     int error = zab_stream_flush(stream);
     if (error == ZAB_OK && client->answered && !stream->blocked) {
-        (void)shutdown(stream->handler.fd, SHUT_WR);
+        zab_stream_end_output(stream);
     }
     return error != ZAB_OK ? error : zab_stream_pause(stream, stream->blocked);
 }
@@ -162,11 +169,18 @@ static void dismiss(server *self, connection *client)
 
 static void on_ready(void *arg, uint32_t events)
 {
-    (void)events;
     connection *client = arg;
-    if (advance(client) != ZAB_OK) {
-        dismiss(client->server, client);
+    if (advance(client, events) == ZAB_OK) {
+        return;
     }
+    server *self = client->server;
+    const zab_env *env = zab_node_env(self->node);
+    const char *failure = zab_wrap_failure(client->stream.wrap);
+    if (failure != NULL && zab_now_us(env) >= self->quiet_until_us) {
+        self->quiet_until_us = zab_now_us(env) + COMPLAINT_PERIOD_US;
+        zab_log(env, ZAB_LOG_WARNING, "closed a connection for metrics: %s", failure);
+    }
+    dismiss(self, client);
 }
 
 static connection *oldest(const server *self)
@@ -192,7 +206,11 @@ static void admit(void *arg, int fd, const char *address)
     client->deadline_us = zab_now_us(env) + CONNECTION_LIMIT_US;
     zab_list_append(&self->connections, &client->link);
     self->connection_count++;
-    if (zab_stream_open(&client->stream, self->acceptor.loop, fd, on_ready, client) != ZAB_OK) {
+    int error = zab_stream_open(&client->stream, self->acceptor.loop, fd, on_ready, client);
+    if (error == ZAB_OK && self->wrapper.open != NULL) {
+        error = zab_stream_wrap(&client->stream, &self->wrapper, NULL);
+    }
+    if (error != ZAB_OK) {
         dismiss(self, client);
     }
 }
@@ -234,6 +252,11 @@ int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_re
     if (own.port == 0) {
         return ZAB_FAIL(why, ZAB_EINVAL, "metrics need a port");
     }
+    zab_wrapper wrapper;
+    error = zab_wrapper_copy(&wrapper, own.wrapper, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
     server *self = zab_zalloc(zab_node_env(node), sizeof *self);
     if (self == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory to serve metrics");
@@ -246,6 +269,7 @@ int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_re
         return ZAB_FAIL(why, error, "metrics: %s", cause.text);
     }
     self->node = node;
+    self->wrapper = wrapper;
     self->service = (zab_service){
         .self = self, .start = start, .after_turn = dismiss_overdue, .close = close_server};
     zab_node_add_service(node, &self->service);

@@ -20,6 +20,7 @@ enum { START_POLL_NS = 50000 };
 
 struct zab_node {
     zab_env env;
+    zab_wrapper wrapper;
     zab_loop *loop;
     zab_tree *tree;
     zab_broadcast *broadcast;
@@ -95,6 +96,11 @@ static int open_folder(const zab_file_storage_options *files, zab_storage *stora
     return zab_file_storage_open(files, storage, why); /* which flushes the folder */
 }
 
+static const zab_wrapper *wrapper_of(const zab_node *node)
+{
+    return node->wrapper.open != NULL ? &node->wrapper : NULL;
+}
+
 /* The folder comes before the port: a second copy of a member is told of the first by its lock. */
 static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
 {
@@ -118,6 +124,7 @@ static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
             .id = options->id,
             .host = host,
             .port = plan->own.port,
+            .wrapper = wrapper_of(node),
             .secrets = {.secret = options->secret,
                         .other_secret = options->other_secret,
                         .observer_secret = options->observer_secret,
@@ -229,6 +236,7 @@ static int open_node(zab_plan *plan, zab_node **node, zab_reason *why)
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the node");
     }
     *fresh = (zab_node){.env = env,
+                        .wrapper = plan->wrapper,
                         .on_status = options->on_status,
                         .arg = options->arg,
                         .starter = {.run = start_services, .arg = fresh}};
@@ -238,7 +246,8 @@ static int open_node(zab_plan *plan, zab_node **node, zab_reason *why)
         return error;
     }
     if (options->servers != NULL) {
-        return zab_remote_open(fresh->loop, options->servers, &fresh->remote, why);
+        return zab_remote_open(fresh->loop, options->servers, wrapper_of(fresh), &fresh->remote,
+                               why);
     }
     error = open_backends(fresh, plan, why);
     return error != ZAB_OK ? error : open_replica(fresh, plan, why);

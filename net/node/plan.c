@@ -2,6 +2,7 @@
  * nothing, so a mistake in the options leaves no trace on the disk or the network. */
 #include "net/node/plan.h"
 
+#include "net/io/wrap.h"
 #include "zab/base/env.h"
 
 #include <string.h>
@@ -135,6 +136,13 @@ int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
                                          "zab_storage", why);
     if (error != ZAB_OK || storage_error != ZAB_OK) {
         return ZAB_EINVAL;
+    }
+    error = zab_wrapper_copy(&plan->wrapper, options->wrapper, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (options->wrapper != NULL && options->transport != NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`wrapper` cannot wrap a host's own `transport`");
     }
     if (options->servers != NULL) {
         return check_remote(options, why);

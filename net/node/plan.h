@@ -14,6 +14,7 @@ typedef struct zab_plan {
     zab_endpoint own;
     zab_transport transport;
     zab_storage storage;
+    zab_wrapper wrapper; /* its `open` is NULL if there is none */
 } zab_plan;
 
 /* `plan` starts as zeros. Its transport and storage are the caller's to close even after an error.

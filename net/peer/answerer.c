@@ -18,6 +18,7 @@ typedef struct peer_caller {
 static void dismiss(zab_answerer *answerer, peer_caller *caller)
 {
     zab_list_remove(&answerer->callers, &caller->link);
+    zab_wrap_close(&caller->handshake.wrap);
     zab_loop_drop(answerer->self->loop, &caller->handler);
     zab_free(answerer->self->env, caller);
 }
@@ -39,9 +40,14 @@ static void caller_ready(void *arg, uint32_t events)
     const zab_local_peer *self = caller->answerer->self;
     zab_reason why;
     int error = zab_handshake_step(&caller->handshake, caller->handler.fd, &why);
+    uint32_t awaited = zab_handshake_events(&caller->handshake);
+    if (error == ZAB_EBUSY && zab_loop_watch(self->loop, &caller->handler, awaited) != ZAB_OK) {
+        error = ZAB_EIO;
+    }
     if (error == ZAB_OK) {
         int fd = zab_loop_release(self->loop, &caller->handler);
         self->met(self->arg, &caller->handshake, fd);
+        caller->handshake.wrap = NULL;
     }
     if (error == ZAB_EAUTHFAILED) {
         refuse(caller->answerer, caller, why.text);
@@ -85,8 +91,9 @@ static void admit(void *arg, int fd, const char *address)
                             .deadline_us = zab_now_us(env) + ZAB_HANDSHAKE_LIMIT_US};
     (void)snprintf(caller->address, sizeof caller->address, "%s", address);
     zab_list_append(&answerer->callers, &caller->link);
-    if (zab_handshake_start(&caller->handshake, answerer->self, 0, fd, NULL) != ZAB_OK ||
-        zab_loop_watch(answerer->self->loop, &caller->handler, EPOLLIN) != ZAB_OK) {
+    if (zab_handshake_start(&caller->handshake, answerer->self, 0, fd, NULL, NULL) != ZAB_OK ||
+        zab_loop_watch(answerer->self->loop, &caller->handler,
+                       zab_handshake_events(&caller->handshake)) != ZAB_OK) {
         dismiss(answerer, caller);
     }
 }

@@ -22,6 +22,12 @@ static void enter(zab_dialer *dialer, zab_dial_stage stage, uint64_t limit_us)
         limit_us == ZAB_NEVER ? ZAB_NEVER : zab_now_us(dialer->self->env) + limit_us;
 }
 
+static void hang_up(zab_dialer *dialer)
+{
+    zab_wrap_close(&dialer->handshake.wrap);
+    zab_loop_drop(dialer->self->loop, &dialer->handler);
+}
+
 static void back_off(zab_dialer *dialer)
 {
     dialer->restarted = false;
@@ -61,7 +67,7 @@ static uint64_t connect_limit_us(const zab_dialer *dialer)
 static void try_next_address(zab_dialer *dialer)
 {
     zab_loop *loop = dialer->self->loop;
-    zab_loop_drop(loop, &dialer->handler);
+    hang_up(dialer);
     while (dialer->tried < dialer->addresses.count) {
         dialer->handler.fd = zab_socket_dial(&dialer->addresses.list[dialer->tried++]);
         if (dialer->handler.fd >= 0 && zab_loop_watch(loop, &dialer->handler, EPOLLOUT) == ZAB_OK) {
@@ -113,11 +119,8 @@ static void begin_round(zab_dialer *dialer)
 static int greet(zab_dialer *dialer, zab_reason *why)
 {
     enter(dialer, ZAB_DIAL_GREETING, ZAB_HANDSHAKE_LIMIT_US);
-    if (zab_loop_watch(dialer->self->loop, &dialer->handler, EPOLLIN) != ZAB_OK) {
-        return ZAB_FAIL(why, ZAB_EIO, "cannot watch the connection");
-    }
     int error = zab_handshake_start(&dialer->handshake, dialer->self, dialer->peer,
-                                    dialer->handler.fd, why);
+                                    dialer->handler.fd, dialer->endpoint.host, why);
     if (error != ZAB_OK) {
         return error;
     }
@@ -134,10 +137,16 @@ static void socket_ready(void *arg, uint32_t events)
     int error = dialer->stage == ZAB_DIAL_CONNECTING
                     ? greet(dialer, &why)
                     : zab_handshake_step(&dialer->handshake, dialer->handler.fd, &why);
+    uint32_t awaited = zab_handshake_events(&dialer->handshake);
+    if (error == ZAB_EBUSY && zab_loop_watch(self->loop, &dialer->handler, awaited) != ZAB_OK) {
+        error = ZAB_FAIL(&why, ZAB_EIO, "cannot watch the connection");
+    }
     if (error == ZAB_OK) {
+        zab_handshake finished = dialer->handshake;
+        dialer->handshake.wrap = NULL;
         dialer->vacancy = ZAB_VACANCY_UNASKED;
         back_off(dialer);
-        self->met(self->arg, &dialer->handshake, zab_loop_release(self->loop, &dialer->handler));
+        self->met(self->arg, &finished, zab_loop_release(self->loop, &dialer->handler));
     } else if (error != ZAB_EBUSY) {
         report(dialer, error, why.text);
         try_next_address(dialer);
@@ -211,7 +220,7 @@ bool zab_dialer_check_vacancy(zab_dialer *dialer)
 void zab_dialer_stop(zab_dialer *dialer)
 {
     dialer->vacancy = ZAB_VACANCY_UNASKED;
-    zab_loop_drop(dialer->self->loop, &dialer->handler);
+    hang_up(dialer);
     enter(dialer, ZAB_DIAL_STOPPED, ZAB_NEVER);
     dialer->stopped_us = zab_now_us(dialer->self->env);
 }

@@ -19,14 +19,46 @@ enum {
 };
 
 /* Appends the checksum and sends. A new socket always has room for these few bytes. */
-static int send_message(int fd, zab_buf *message, zab_reason *why)
+static int send_message(const zab_handshake *handshake, int fd, zab_buf *message, zab_reason *why)
 {
     zab_put_u32(message, zab_crc32c(0, message->data, message->size));
-    if (send(fd, message->data, message->size, MSG_NOSIGNAL) != (ssize_t)message->size) {
-        zab_explain_errno(why, errno, "the connection failed");
-        return ZAB_EIO;
+    bool is_sent =
+        handshake->wrap != NULL
+            ? zab_wrap_put(handshake->wrap, zab_buf_bytes(message)) == ZAB_OK
+            : send(fd, message->data, message->size, MSG_NOSIGNAL) == (ssize_t)message->size;
+    if (is_sent) {
+        return ZAB_OK;
     }
-    return ZAB_OK;
+    if (zab_wrap_failure(handshake->wrap) != NULL) {
+        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "%s", zab_wrap_failure(handshake->wrap));
+    }
+    zab_explain_errno(why, errno, "the connection failed");
+    return ZAB_EIO;
+}
+
+/* Adds what has come, if anything, to the message of `size` bytes that is awaited. */
+static int receive_part(zab_handshake *handshake, int fd, uint8_t *awaited, size_t size,
+                        zab_reason *why)
+{
+    uint8_t *rest = awaited + handshake->received;
+    size_t room = size - handshake->received;
+    size_t got;
+    bool has_ended;
+    if (handshake->wrap != NULL) {
+        has_ended = zab_wrap_get(handshake->wrap, rest, room, &got) != ZAB_OK;
+    } else {
+        ssize_t result = recv(fd, rest, room, 0);
+        has_ended = result == 0 || (result < 0 && errno != EAGAIN);
+        got = result > 0 ? (size_t)result : 0;
+    }
+    if (has_ended && zab_wrap_failure(handshake->wrap) != NULL) {
+        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "%s", zab_wrap_failure(handshake->wrap));
+    }
+    if (has_ended) {
+        return ZAB_FAIL(why, ZAB_EIO, "the connection ended during the handshake");
+    }
+    handshake->received += got;
+    return got > 0 ? ZAB_OK : ZAB_EBUSY;
 }
 
 static bool is_intact(const uint8_t *message, size_t size)
@@ -60,7 +92,7 @@ static int send_hello(zab_handshake *handshake, int fd, zab_reason *why)
     zab_put_raw(&hello, handshake->own_address.bytes, ZAB_PACKED_ADDRESS_SIZE);
     zab_put_u8(&hello, handshake->knock ? KNOCK_FLAG : 0);
     zab_put_raw(&hello, nonce, sizeof nonce);
-    return send_message(fd, &hello, why);
+    return send_message(handshake, fd, &hello, why);
 }
 
 static void start_transcript(zab_handshake *handshake)
@@ -90,7 +122,7 @@ static int send_proof(zab_handshake *handshake, int fd, bool earned, zab_reason 
     }
     zab_sha256_add(transcript, proofs, sizeof proofs);
     zab_put_raw(&proof, proofs, sizeof proofs);
-    return send_message(fd, &proof, why);
+    return send_message(handshake, fd, &proof, why);
 }
 
 typedef struct versions_text {
@@ -233,9 +265,13 @@ void zab_handshake_make_keys(const zab_handshake *handshake, zab_link_keys *keys
 }
 
 int zab_handshake_start(zab_handshake *handshake, const zab_local_peer *self, uint32_t peer, int fd,
-                        zab_reason *why)
+                        const char *host, zab_reason *why)
 {
     *handshake = (zab_handshake){.self = self, .peer = peer, .calling = peer != 0};
+    if (self->wrapper != NULL &&
+        (handshake->wrap = zab_wrap_open(self->env, self->wrapper, fd, host)) == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the connection");
+    }
     if (!handshake->calling) {
         return ZAB_OK;
     }
@@ -243,23 +279,21 @@ int zab_handshake_start(zab_handshake *handshake, const zab_local_peer *self, ui
     return send_hello(handshake, fd, why);
 }
 
+uint32_t zab_handshake_events(const zab_handshake *handshake)
+{
+    return handshake->wrap != NULL ? zab_wrap_interest(handshake->wrap, EPOLLIN) : EPOLLIN;
+}
+
 int zab_handshake_step(zab_handshake *handshake, int fd, zab_reason *why)
 {
     uint8_t *awaited = handshake->greeted ? handshake->peer_proof : handshake->peer_hello;
     size_t size = handshake->greeted ? ZAB_PROOF_SIZE : ZAB_HELLO_SIZE;
-    ssize_t got = recv(fd, awaited + handshake->received, size - handshake->received, 0);
-    if (got < 0 && errno == EAGAIN) {
-        return ZAB_EBUSY;
+    int error = receive_part(handshake, fd, awaited, size, why);
+    if (error == ZAB_OK && !handshake->greeted && handshake->received >= PREAMBLE_SIZE) {
+        error = check_version(handshake, fd, why);
     }
-    if (got <= 0) {
-        return ZAB_FAIL(why, ZAB_EIO, "the connection ended during the handshake");
-    }
-    handshake->received += (size_t)got;
-    if (!handshake->greeted && handshake->received >= PREAMBLE_SIZE) {
-        int error = check_version(handshake, fd, why);
-        if (error != ZAB_OK) {
-            return error;
-        }
+    if (error != ZAB_OK) {
+        return error;
     }
     if (handshake->received < size) {
         return ZAB_EBUSY;

@@ -10,6 +10,7 @@
 #define NET_PEER_HANDSHAKE_H
 
 #include "net/io/socket.h"
+#include "net/io/wrap.h"
 #include "net/peer/keyring.h"
 
 enum {
@@ -58,6 +59,7 @@ typedef struct zab_handshake zab_handshake;
 typedef struct zab_local_peer {
     zab_loop *loop;
     const zab_env *env;
+    const zab_wrapper *wrapper; /* or NULL */
     uint32_t id;
     uint64_t run;
     zab_socket_address address; /* of the listening socket */
@@ -69,13 +71,14 @@ typedef struct zab_local_peer {
     bool (*wants_link)(void *arg, uint32_t peer);
     /* Sets the verdict on a proven caller, and for a duplicate the address of the first. */
     void (*judge)(void *arg, zab_handshake *handshake);
-    /* Takes over the socket of a finished handshake, whatever the verdict. */
+    /* Takes over the socket and the wrap of a finished handshake, whatever the verdict. */
     void (*met)(void *arg, const zab_handshake *handshake, int fd);
     void *arg;
 } zab_local_peer;
 
 struct zab_handshake {
     const zab_local_peer *self;
+    zab_wrap *wrap; /* that the messages pass through, or NULL; whoever has the socket closes it */
     uint32_t peer;
     zab_run peer_run;
     zab_packed_address own_address; /* as the hello gave it */
@@ -93,11 +96,15 @@ struct zab_handshake {
     size_t received; /* of the message that is awaited */
 };
 
-/* Starts on a connected socket: calls `peer`, or answers if it is 0. Errors: ZAB_EIO. */
+/* Starts on a connected socket: calls `peer` at `host`, or answers if they are 0 and NULL.
+ * Errors: ZAB_EIO, ZAB_ENOMEM, and ZAB_EAUTHFAILED if the wrapper fails. */
 int zab_handshake_start(zab_handshake *handshake, const zab_local_peer *self, uint32_t peer, int fd,
-                        zab_reason *why);
+                        const char *host, zab_reason *why);
 
-/* Goes on when `fd` is readable, and reads nothing past the handshake. Returns ZAB_OK when `peer`
+/* The events that zab_handshake_step waits for. */
+uint32_t zab_handshake_events(const zab_handshake *handshake);
+
+/* Goes on after such an event, and reads nothing past the handshake. Returns ZAB_OK when `peer`
  * is proven and the verdict given, ZAB_EBUSY to wait for more, ZAB_EAUTHFAILED if either end
  * refuses, and ZAB_EIO if the connection ends or damages a message. */
 int zab_handshake_step(zab_handshake *handshake, int fd, zab_reason *why);

@@ -31,6 +31,7 @@ typedef struct tcp_peer {
     zab_stream stream;
     size_t reported_bytes; /* of the unfinished message */
     int next_fd;           /* a proven connection whose UP has not been taken, or -1 */
+    zab_wrap *next_wrap;   /* around it, or NULL */
     zab_link_keys next_keys;
     zab_dialer dialer;
     zab_admission admission;
@@ -76,6 +77,7 @@ static bool is_linked(const tcp_peer *peer)
 
 static void set_next_fd(tcp_peer *peer, int fd)
 {
+    zab_wrap_close(&peer->next_wrap);
     if (peer->next_fd >= 0) {
         close(peer->next_fd);
     }
@@ -171,6 +173,8 @@ static void link_ready(void *arg, uint32_t events)
     }
     if (!zab_seal_open(&peer->seal, &peer->stream)) {
         end_link_because(peer, "a frame was damaged or forged on its way");
+    } else if (error == ZAB_EAUTHFAILED) {
+        end_link_because(peer, zab_wrap_failure(peer->stream.wrap));
     } else if (error != ZAB_OK) {
         end_link(peer);
     }
@@ -253,11 +257,13 @@ static void met(void *arg, const zab_handshake *handshake, int fd)
         take_answer(peer, handshake);
     }
     if (handshake->knock || handshake->verdict != ZAB_VERDICT_WELCOME) {
+        zab_wrap_close(&(zab_wrap *){handshake->wrap});
         close(fd);
         return;
     }
     /* A run asks for a link only when it has none, so one that stands here is half-open. */
     set_next_fd(peer, fd);
+    peer->next_wrap = handshake->wrap;
     zab_handshake_make_keys(handshake, &peer->next_keys);
     end_link(peer);
     zab_dialer_stop(&peer->dialer);
@@ -418,8 +424,9 @@ static bool take_up(tcp_peer *peer)
     }
     peer->next_fd = -1;
     peer->abandoned = false;
-    peer->announced =
-        zab_stream_open(&peer->stream, peer->tcp->self.loop, fd, link_ready, peer) == ZAB_OK;
+    peer->announced = zab_stream_open_wrapped(&peer->stream, peer->tcp->self.loop, fd,
+                                              peer->next_wrap, link_ready, peer) == ZAB_OK;
+    peer->next_wrap = NULL;
     if (peer->announced) {
         zab_seal_start(&peer->seal, &peer->next_keys);
     }
@@ -535,6 +542,7 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
     *tcp =
         (tcp_transport){.self = {.loop = options->loop,
                                  .env = env,
+                                 .wrapper = options->wrapper,
                                  .id = options->id,
                                  .run = zab_max(run, 1),
                                  .address = zab_socket_own_address(fd),

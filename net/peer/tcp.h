@@ -10,6 +10,7 @@
 #include "net/peer/keyring.h"
 
 #include <zab/transport.h>
+#include <zab/wrapper.h>
 
 typedef struct zab_tcp_options {
     zab_loop *loop; /* outlives the transport */
@@ -17,7 +18,8 @@ typedef struct zab_tcp_options {
     const char *host; /* where to listen */
     uint16_t port;
     zab_secrets secrets;
-    zab_resolve_fn *resolve; /* for peers' names; default zab_socket_resolve */
+    const zab_wrapper *wrapper; /* or NULL; outlives the transport */
+    zab_resolve_fn *resolve;    /* for peers' names; default zab_socket_resolve */
 } zab_tcp_options;
 
 /* Opens the port and fills in `transport`, which belongs to the loop's thread and gives the loop's

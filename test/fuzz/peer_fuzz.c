@@ -66,7 +66,7 @@ static void shake_hands(zab_reader *input)
     zab_keyring_init(&self.keyring, &(zab_secrets){.secret = "sixteen bytes or more",
                                                    .observer_secret = "and sixteen others"});
     zab_reason why;
-    int error = zab_handshake_start(&handshake, &self, zab_get_u8(input) & 2, ends[0], &why);
+    int error = zab_handshake_start(&handshake, &self, zab_get_u8(input) & 2, ends[0], NULL, &why);
     error = error == ZAB_OK ? ZAB_EBUSY : error;
     while (error == ZAB_EBUSY && input->left > 0) {
         zab_bytes part = zab_get_raw(input, zab_min(input->left, 20));

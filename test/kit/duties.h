@@ -73,4 +73,18 @@
 #define ZAB_DUTY_GO_ON                                                                             \
     ("a read that meets damage fails with ZAB_ECORRUPT, and later requests go on.")
 
+/* <zab/wrapper.h> */
+#define ZAB_DUTY_TRUST                                                                             \
+    ("The handshake ends well only with another side that is to be trusted, and that is `host`.")
+#define ZAB_DUTY_BYTES                                                                             \
+    ("Bytes arrive whole, once and in order, however the raw bytes are cut up on their way.")
+#define ZAB_DUTY_BUSY                                                                              \
+    ("It returns ZAB_EBUSY only when it has used all raw input, and can do no more without more.")
+#define ZAB_DUTY_SECRET ("The raw bytes do not show what was written.")
+#define ZAB_DUTY_INTACT ("Raw bytes that were altered or repeated are never read as data.")
+#define ZAB_DUTY_CAUSE ("A failure comes with its cause in `why`.")
+#define ZAB_DUTY_WRAPPER_BLOCKS ("No function of a wrapper blocks.")
+#define ZAB_DUTY_PROVED                                                                            \
+    ("Writes who the other side has proved to be, or returns false if it is nobody.")
+
 #endif

@@ -1,4 +1,4 @@
-/* What the two conformance checks share: the verdict, the waiting, and a thread whose calls to the
+/* What the conformance checks share: the verdict, the waiting, and a thread whose calls to the
  * backend are watched. The first failure sticks, and makes every later step do nothing. */
 #ifndef TEST_KIT_TRIAL_H
 #define TEST_KIT_TRIAL_H

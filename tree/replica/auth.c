@@ -16,6 +16,19 @@ static int add_digest(zab_handle *handle, zab_bytes credential, zab_buf *id)
     return error;
 }
 
+int zab_handle_add_host_id(zab_handle *handle, zab_bytes id)
+{
+    if (!zab_is_host_id(id)) {
+        return ZAB_EINVAL;
+    }
+    int error = zab_identities_add(&handle->identities, (zab_identity){ZAB_SCHEME_HOST, id});
+    bool is_super = zab_compare_bytes(id, zab_text(handle->tree->settings.super_identity)) == 0;
+    if (error == ZAB_OK && is_super) {
+        error = zab_identities_add(&handle->identities, (zab_identity){.scheme = ZAB_SCHEME_SUPER});
+    }
+    return error;
+}
+
 static int ask_host(zab_handle *handle, const zab_scheme *scheme, zab_bytes credential, zab_buf *id)
 {
     char proved[ZAB_ID_MAX] = "";
@@ -34,9 +47,7 @@ static int ask_host(zab_handle *handle, const zab_scheme *scheme, zab_bytes cred
     }
     zab_buf_rewind(id, 0);
     zab_put_format(id, "%s:%s", scheme->name, proved);
-    return id->failed ? ZAB_ENOMEM
-                      : zab_identities_add(&handle->identities,
-                                           (zab_identity){ZAB_SCHEME_HOST, zab_buf_bytes(id)});
+    return id->failed ? ZAB_ENOMEM : zab_handle_add_host_id(handle, zab_buf_bytes(id));
 }
 
 int zab_handle_authenticate(zab_handle *handle, zab_bytes request)

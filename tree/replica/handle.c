@@ -114,7 +114,11 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
     } else if (env->random(env->arg, handle->terms.password, ZAB_PASSWORD_SIZE) != ZAB_OK) {
         return ZAB_EIO;
     }
-    return zab_identities_start(&handle->identities, client.address);
+    int error = zab_identities_start(&handle->identities, client.address);
+    if (error != ZAB_OK || options->identity == NULL) {
+        return error;
+    }
+    return zab_handle_add_host_id(handle, zab_text(options->identity));
 }
 
 static int enrol(zab_tree *tree, zab_handle *handle, zab_session **session)

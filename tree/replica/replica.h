@@ -114,6 +114,7 @@ typedef struct zab_trim {
 /* A host's options, copied. */
 typedef struct zab_settings {
     zab_schemes schemes;
+    char super_identity[ZAB_SCHEME_NAME_MAX + ZAB_ID_MAX]; /* or empty */
     char *super_digest;
     bool enforce_quotas;
     uint64_t container_interval_us;
@@ -306,6 +307,8 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
 
 /* `request` is the scheme, a NUL and the credential. It may run a callback of the host. */
 int zab_handle_authenticate(zab_handle *handle, zab_bytes request);
+/* Adds "scheme:id", of a host's scheme. Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM. */
+int zab_handle_add_host_id(zab_handle *handle, zab_bytes id);
 
 /* reaper.c. Returns when it next needs to run. */
 

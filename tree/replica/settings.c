@@ -51,6 +51,13 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the super user's digest is not user:base64 of SHA-1 of user:password");
     }
+    if (options.super_identity != NULL) {
+        if (!zab_is_host_id(zab_text(options.super_identity))) {
+            return ZAB_FAIL(why, ZAB_EINVAL, "`super_identity` is not of the form scheme:id");
+        }
+        memcpy(settings->super_identity, options.super_identity,
+               strlen(options.super_identity) + 1);
+    }
     if (options.super_digest != NULL &&
         (settings->super_digest = zab_strdup(env, options.super_digest)) == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");

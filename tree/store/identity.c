@@ -56,6 +56,17 @@ zab_acl zab_identity_show(zab_identity identity, char *text)
     return (zab_acl){0, text, text + name_size + 1};
 }
 
+bool zab_is_host_id(zab_bytes text)
+{
+    const char *colon = memchr(text.data, ':', text.size);
+    if (colon == NULL) {
+        return false;
+    }
+    size_t name_size = (size_t)(colon - (const char *)text.data);
+    size_t id_size = text.size - name_size - 1;
+    return name_size > 0 && name_size < ZAB_SCHEME_NAME_MAX && id_size > 0 && id_size < ZAB_ID_MAX;
+}
+
 size_t zab_ip_parse(zab_bytes text, uint8_t ip[ZAB_IP_MAX])
 {
     char copy[INET6_ADDRSTRLEN];

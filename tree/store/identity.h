@@ -41,6 +41,9 @@ zab_identity zab_get_identity(zab_reader *reader);
 /* Writes the id at `text`, in `id.size` + 2 bytes, and returns the entry that hosts see. */
 zab_acl zab_identity_show(zab_identity identity, char *text);
 
+/* Whether the text has the form "scheme:id", and neither part is too long. */
+bool zab_is_host_id(zab_bytes text);
+
 /* Reads a numeric address. Returns 4 or 16, or 0 if it is malformed. */
 size_t zab_ip_parse(zab_bytes text, uint8_t ip[ZAB_IP_MAX]);
 

@@ -26,7 +26,10 @@ static void cut(zab_remote_session *session, zab_log_level level, const char *ca
 /* Cuts the link for an error of its stream, or of a reply that came on it. */
 static void cut_after(zab_remote_session *session, int error)
 {
-    if (error == ZAB_ECORRUPT) {
+    const char *failure = zab_wrap_failure(session->link.route.stream.wrap);
+    if (failure != NULL) {
+        cut(session, ZAB_LOG_WARNING, failure);
+    } else if (error == ZAB_ECORRUPT) {
         cut(session, ZAB_LOG_WARNING, "its reply does not follow ZooKeeper's protocol");
     } else if (error == ZAB_EAUTHFAILED) {
         cut(session, ZAB_LOG_INFO, NULL);

@@ -110,7 +110,8 @@ int zab_remote_open_session(zab_remote *remote, const zab_session_options *optio
                                      zab_remote_continuous_drop};
     const zab_env *env = remote->env;
     zab_session_options given;
-    if (zab_life_read_options(&given, options, opened) != ZAB_OK || given.client != NULL) {
+    if (zab_life_read_options(&given, options, opened) != ZAB_OK || given.client != NULL ||
+        given.identity != NULL) {
         return ZAB_EINVAL;
     }
     uint64_t seed;
@@ -205,7 +206,8 @@ static uint64_t process(void *arg)
     return due_us;
 }
 
-int zab_remote_open(zab_loop *loop, const char *servers, zab_remote **remote, zab_reason *why)
+int zab_remote_open(zab_loop *loop, const char *servers, const zab_wrapper *wrapper,
+                    zab_remote **remote, zab_reason *why)
 {
     const zab_env *env = zab_loop_env(loop);
     zab_remote *fresh = zab_zalloc(env, sizeof *fresh);
@@ -218,6 +220,7 @@ int zab_remote_open(zab_loop *loop, const char *servers, zab_remote **remote, za
         return error;
     }
     fresh->env = fresh->scratch.env = env;
+    fresh->servers.wrapper = wrapper;
     fresh->loop = loop;
     fresh->chroot = zab_text(fresh->servers.chroot);
     fresh->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;

@@ -5,12 +5,14 @@
 
 #include "net/io/loop.h"
 
-#include <zab/tree.h>
+#include <zab/wrapper.h>
 
 typedef struct zab_remote zab_remote;
 
-/* Makes itself the loop's work. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
-int zab_remote_open(zab_loop *loop, const char *servers, zab_remote **remote, zab_reason *why);
+/* Makes itself the loop's work. `wrapper` may be NULL, and outlives the remote.
+ * Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+int zab_remote_open(zab_loop *loop, const char *servers, const zab_wrapper *wrapper,
+                    zab_remote **remote, zab_reason *why);
 int zab_remote_open_session(zab_remote *remote, const zab_session_options *options,
                             zab_session **opened);
 bool zab_remote_is_driver(zab_remote *remote);

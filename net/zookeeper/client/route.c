@@ -48,6 +48,22 @@ void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers
     }
 }
 
+static bool open_stream(zab_route *route, int fd)
+{
+    const zab_servers *servers = route->servers;
+    if (zab_stream_open(&route->stream, route->loop, fd, on_ready, route) != ZAB_OK) {
+        return false;
+    }
+    const char *host = servers->list[present_server(route)].host;
+    if (servers->wrapper != NULL &&
+        zab_stream_wrap(&route->stream, servers->wrapper, host) != ZAB_OK) {
+        zab_stream_close(&route->stream);
+        errno = ENOMEM;
+        return false;
+    }
+    return true;
+}
+
 /* One name may stand for a whole ensemble, so its addresses are taken at random too. */
 static void call_an_address(zab_route *route, uint64_t now_us)
 {
@@ -55,8 +71,7 @@ static void call_an_address(zab_route *route, uint64_t now_us)
     zab_socket_address *chosen = &left->list[zab_prng_below(&route->jitter, left->count)];
     int fd = zab_socket_dial(chosen);
     *chosen = left->list[--left->count];
-    bool opened =
-        fd >= 0 && zab_stream_open(&route->stream, route->loop, fd, on_ready, route) == ZAB_OK;
+    bool opened = fd >= 0 && open_stream(route, fd);
     route->opened_us = now_us;
     route->state = opened ? ZAB_ROUTE_OPEN : ZAB_ROUTE_IDLE;
     if (!opened) {

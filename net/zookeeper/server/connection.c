@@ -35,6 +35,14 @@ void zab_connection_set_deadline(zab_connection *connection, uint64_t deadline_u
     zab_list_set(&connection->listener->timed, &connection->in_timed, deadline_us != ZAB_NEVER);
 }
 
+void zab_connection_set_in_handshake(zab_connection *connection, bool is_in)
+{
+    zab_listener *listener = connection->listener;
+    listener->handshake_count -= zab_list_has(&listener->handshakes, &connection->in_handshakes);
+    listener->handshake_count += is_in;
+    zab_list_set(&listener->handshakes, &connection->in_handshakes, is_in);
+}
+
 void zab_connection_activate(zab_connection *connection)
 {
     zab_list_set(&connection->listener->active, &connection->in_active, true);
@@ -74,6 +82,7 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
         return;
     }
     zab_listener *listener = connection->listener;
+    cause = cause != NULL ? cause : zab_wrap_failure(connection->stream.wrap);
     if (cause != NULL) {
         zab_listener_complain(listener, connection->address, cause);
     }
@@ -86,6 +95,7 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
     connection->watch_bytes = 0; /* they go with the handle, in the next turn */
     count_buffers(connection);
     listener->socket_count--;
+    zab_connection_set_in_handshake(connection, false);
     zab_list_remove(zab_listener_bucket(listener, connection->address), &connection->in_address);
     zab_list_set(&listener->held, &connection->in_held, false);
     zab_connection_set_deadline(connection, ZAB_NEVER);

@@ -35,9 +35,8 @@ static bool address_is_full(zab_listener *listener, const char *address)
     return room == 0;
 }
 
-static void admit(void *arg, int fd, const char *address)
+static void admit(zab_listener *listener, int fd, const char *address, zab_wrapping wrapping)
 {
-    zab_listener *listener = arg;
     bool full = listener->socket_count >= listener->options.connections_max;
     if (full || address_is_full(listener, address)) {
         zab_listener_complain(listener, address,
@@ -45,7 +44,24 @@ static void admit(void *arg, int fd, const char *address)
         close(fd);
         return;
     }
-    zab_connection_open(listener, fd, address);
+    zab_connection_open(listener, fd, address, wrapping);
+}
+
+static void admit_at_secure_port(void *arg, int fd, const char *address)
+{
+    admit(arg, fd, address, ZAB_WRAPPING_REQUIRED);
+}
+
+static void admit_at_port(void *arg, int fd, const char *address)
+{
+    zab_listener *listener = arg;
+    zab_wrapping wrapping = ZAB_WRAPPING_SETTLED;
+    if (listener->options.unify_port) {
+        wrapping = ZAB_WRAPPING_OPTIONAL;
+    } else if (listener->wrapper.open != NULL && listener->options.secure_port == 0) {
+        wrapping = ZAB_WRAPPING_REQUIRED;
+    }
+    admit(listener, fd, address, wrapping);
 }
 
 static void let_go(zab_listener *listener)
@@ -107,6 +123,7 @@ static uint64_t after_turn(void *self, uint64_t now_us)
         zab_connection_serve(ZAB_ITEM(link, zab_connection, in_active), now_us);
     }
     listener->turn_us = 0;
+    listener->handshake_spent_us = 0;
 
     uint64_t due_us = listener->has_leader ? ZAB_NEVER : listener->let_go_due_us;
     if (listener->has_leader && listener->held.first != NULL) {
@@ -118,13 +135,20 @@ static uint64_t after_turn(void *self, uint64_t now_us)
 static void start(void *self, zab_loop *loop)
 {
     zab_listener *listener = self;
-    zab_acceptor_start(&listener->acceptor, loop, listener->fd, admit, listener);
+    zab_acceptor_start(&listener->acceptor, loop, listener->fd, admit_at_port, listener);
+    if (listener->options.secure_port != 0) {
+        zab_acceptor_start(&listener->secure_acceptor, loop, listener->secure_fd,
+                           admit_at_secure_port, listener);
+    }
 }
 
 static void close_listener(void *self)
 {
     zab_listener *listener = self;
     zab_acceptor_close(&listener->acceptor);
+    if (listener->options.secure_port != 0) {
+        zab_acceptor_close(&listener->secure_acceptor);
+    }
     for (zab_link *link = listener->all.first, *next; link != NULL; link = next) {
         next = link->next;
         zab_connection_free(ZAB_ITEM(link, zab_connection, in_all));
@@ -180,6 +204,30 @@ static int settle_options(const zab_env *env, zab_listener_options *options,
     return ZAB_OK;
 }
 
+static int open_ports(zab_listener *listener, const zab_listener_options *options, zab_reason *why)
+{
+    int error = zab_wrapper_copy(&listener->wrapper, options->wrapper, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (options->wrapper == NULL && (options->secure_port != 0 || options->unify_port)) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`secure_port` and `unify_port` need a `wrapper`");
+    }
+    if (options->secure_host != NULL && options->secure_port == 0) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`secure_host` is set without `secure_port`");
+    }
+    error = zab_socket_listen(options->host, options->port, &listener->fd, why);
+    if (error != ZAB_OK || options->secure_port == 0) {
+        return error;
+    }
+    const char *host = options->secure_host != NULL ? options->secure_host : options->host;
+    error = zab_socket_listen(host, options->secure_port, &listener->secure_fd, why);
+    if (error != ZAB_OK) {
+        close(listener->fd);
+    }
+    return error;
+}
+
 int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
                       const zab_listener_options *options, zab_service **service, zab_reason *why)
 {
@@ -197,13 +245,14 @@ int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
     if (listener == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
     }
-    error = zab_socket_listen(own.host, own.port, &listener->fd, why);
+    error = open_ports(listener, &own, why);
     if (error != ZAB_OK) {
         zab_free(env, listener);
         return error;
     }
     memcpy(listener->settings, own.settings != NULL ? own.settings : "", settings_size);
-    own.host = own.words = own.settings = NULL;
+    own.host = own.secure_host = own.words = own.settings = NULL;
+    own.wrapper = NULL;
     listener->options = own;
     listener->words = words;
     listener->env = env;

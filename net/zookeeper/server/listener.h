@@ -37,6 +37,12 @@ typedef struct zab_listener {
     zab_service service;
     int fd;
     zab_acceptor acceptor;
+    zab_wrapper wrapper;
+    int secure_fd; /* with `options.secure_port` */
+    zab_acceptor secure_acceptor;
+    zab_list handshakes; /* connections in the wrapper's handshake, oldest first */
+    size_t handshake_count;
+    uint64_t handshake_spent_us; /* in this turn */
     zab_wire_scratch scratch;
 
     zab_list all;
@@ -75,6 +81,13 @@ typedef enum zab_connection_phase {
     ZAB_CONNECTION_DROPPED    /* has no socket, and awaits the end of its session's handle */
 } zab_connection_phase;
 
+/* What a connection's first byte decides. */
+typedef enum zab_wrapping {
+    ZAB_WRAPPING_SETTLED, /* nothing: its port is plain, or the byte has come */
+    ZAB_WRAPPING_OPTIONAL,
+    ZAB_WRAPPING_REQUIRED
+} zab_wrapping;
+
 typedef enum zab_admin_command {
     ZAB_ADMIN_CHANGE,
     ZAB_ADMIN_HAND_OVER,
@@ -105,6 +118,7 @@ typedef struct zab_connection {
     zab_listener *listener;
     zab_connection_phase phase;
     zab_stream stream;
+    zab_wrapping wrapping;
     char address[INET6_ADDRSTRLEN];
     uint64_t deadline_us; /* while in `timed` */
     size_t buffer_bytes;  /* as last counted, with the next two */
@@ -152,6 +166,7 @@ typedef struct zab_connection {
     zab_link in_held;
     zab_link in_timed;
     zab_link in_address;
+    zab_link in_handshakes;
 } zab_connection;
 
 typedef struct zab_ticket zab_ticket;
@@ -180,12 +195,14 @@ uint64_t zab_listener_now_us(zab_listener *listener);
 void zab_listener_complain(zab_listener *listener, const char *address, const char *cause);
 zab_list *zab_listener_bucket(zab_listener *listener, const char *address);
 void zab_connection_set_deadline(zab_connection *connection, uint64_t deadline_us);
+void zab_connection_set_in_handshake(zab_connection *connection, bool is_in);
 /* Has the connection served at the end of this turn. */
 void zab_connection_activate(zab_connection *connection);
 /* Takes the oldest ticket, and gives back all that requests.c counted for it. Its echo is lent
  * until the queue changes. */
 zab_ticket zab_tickets_take(zab_connection *connection);
-/* Closes the socket at once. `cause` is logged unless it is NULL. May be repeated. */
+/* Closes the socket at once. `cause` is logged, or if it is NULL any failure of the wrapper. May be
+ * repeated. */
 void zab_connection_drop(zab_connection *connection, const char *cause);
 /* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
 void zab_connection_account(zab_connection *connection);
@@ -255,10 +272,19 @@ int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_
 /* Appends the answer to the four letters at `word`. False if they are no command. */
 bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out);
 
+/* secure.c */
+
+/* As zab_stream_read, but first wraps the connection if that is due. May drop another one. */
+int zab_secure_read(zab_connection *connection);
+/* Writes and returns the "scheme:id" that the client has proved to the wrapper, or returns NULL. */
+const char *zab_secure_identity(const zab_connection *connection,
+                                char text[ZAB_SCHEME_NAME_MAX + ZAB_ID_MAX]);
+
 /* serve.c */
 
 /* Takes over `fd`. */
-void zab_connection_open(zab_listener *listener, int fd, const char *address);
+void zab_connection_open(zab_listener *listener, int fd, const char *address,
+                         zab_wrapping wrapping);
 /* Whether the client has waited so long for a leader that it had better try another server. */
 bool zab_connection_gives_up(zab_connection *connection);
 /* Writes, takes waiting input and checks the deadline. May free the connection. */

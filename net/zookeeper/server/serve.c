@@ -93,11 +93,13 @@ static int take_handshake(zab_connection *connection, zab_bytes frame)
     }
     /* From here on it is the server that takes the time, and the handle gives up if it must. */
     zab_connection_set_deadline(connection, ZAB_NEVER);
+    char identity[ZAB_SCHEME_NAME_MAX + ZAB_ID_MAX];
     zab_session_options options = {.size = sizeof options,
                                    .timeout_ms = (uint32_t)timeout_ms,
                                    .on_event = on_session_event,
                                    .arg = connection,
                                    .client = &handshake->client,
+                                   .identity = zab_secure_identity(connection, identity),
                                    .read_only = connection->read_only};
     return zab_tree_open_session(listener->tree, &options, &connection->session);
 }
@@ -200,7 +202,7 @@ static void on_ready(void *arg, uint32_t events)
     if (events == EPOLLOUT) {
         return;
     }
-    if ((events & (EPOLLERR | EPOLLHUP)) != 0 || zab_stream_read(&connection->stream) != ZAB_OK) {
+    if ((events & (EPOLLERR | EPOLLHUP)) != 0 || zab_secure_read(connection) != ZAB_OK) {
         zab_connection_drop(connection, NULL);
         return;
     }
@@ -208,7 +210,7 @@ static void on_ready(void *arg, uint32_t events)
     take_input(connection);
 }
 
-void zab_connection_open(zab_listener *listener, int fd, const char *address)
+void zab_connection_open(zab_listener *listener, int fd, const char *address, zab_wrapping wrapping)
 {
     zab_connection *connection = zab_zalloc(listener->env, sizeof *connection);
     if (connection == NULL) {
@@ -217,6 +219,7 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address)
         return;
     }
     connection->listener = listener;
+    connection->wrapping = wrapping;
     connection->timeout_us = HANDSHAKE_US;
     connection->tickets.env = listener->env;
     connection->read_estimate_bytes = listener->options.request_bytes_max;
@@ -279,7 +282,7 @@ static void write_output(zab_connection *connection, const zab_session_info *ses
         }
     } else if (connection->phase == ZAB_CONNECTION_CLOSING) {
         /* Closing while input is on its way would reset the connection and lose the output. */
-        (void)shutdown(stream->handler.fd, SHUT_WR);
+        zab_stream_end_output(stream);
         connection->phase = ZAB_CONNECTION_LINGERING;
         zab_connection_set_deadline(connection, now_us + LINGER_US);
     } else {

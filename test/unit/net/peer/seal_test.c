@@ -82,7 +82,7 @@ static played_link play_member_2(void)
         }
         link.fd = test_connect("127.0.0.1", trio.members[1].tcp.port);
         ck_assert_int_eq(fcntl(link.fd, F_SETFL, O_NONBLOCK), 0);
-        assert_ok(zab_handshake_start(&handshake, &self, 1, link.fd, NULL));
+        assert_ok(zab_handshake_start(&handshake, &self, 1, link.fd, NULL, NULL));
         repeat_until(zab_handshake_step(&handshake, link.fd, NULL) == ZAB_OK, trio_step());
     }
     repeat_until(trio_view_of(1, 2)->up, trio_step());
@@ -218,7 +218,7 @@ static bool meet(meeting *m)
     for (uint32_t side = 0; side < 2; side++) {
         ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds[side]), 0);
         assert_ok(zab_handshake_start(&m->handshakes[side], &m->selves[side], 1 - side,
-                                      fds[side][0], NULL));
+                                      fds[side][0], NULL, NULL));
     }
     for (size_t step = 0; step < 4; step++) {
         size_t to = 1 - step % 2;

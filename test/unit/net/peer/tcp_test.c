@@ -181,7 +181,7 @@ static int call_as(const zab_local_peer *self, uint32_t id, zab_peer_verdict *ve
     zab_handshake handshake;
     int fd = call(id);
     ck_assert_int_eq(fcntl(fd, F_SETFL, O_NONBLOCK), 0);
-    assert_ok(zab_handshake_start(&handshake, self, id, fd, NULL));
+    assert_ok(zab_handshake_start(&handshake, self, id, fd, NULL, NULL));
     repeat_until(zab_handshake_step(&handshake, fd, NULL) == ZAB_OK, trio_step());
     *verdict = handshake.verdict;
     return fd;
@@ -351,8 +351,8 @@ static int shake_hands_with_flip(size_t bit)
         selves[side].knows = knows_all;
         selves[side].judge = welcome;
         ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds[side]), 0);
-        assert_ok(
-            zab_handshake_start(&handshakes[side], &selves[side], 1 - side, fds[side][0], NULL));
+        assert_ok(zab_handshake_start(&handshakes[side], &selves[side], 1 - side, fds[side][0],
+                                      NULL, NULL));
     }
     int error = ZAB_EBUSY;
     for (size_t step = 0; step < 4 && (error == ZAB_EBUSY || error == ZAB_OK); step++) {
@@ -393,7 +393,7 @@ TEST(a_proof_cannot_be_reflected)
     pose_as(&self, 2, 77);
     zab_keyring_init(&self.keyring, &(zab_secrets){.secret = OLD});
     zab_handshake handshake;
-    assert_ok(zab_handshake_start(&handshake, &self, 1, fds[0], NULL));
+    assert_ok(zab_handshake_start(&handshake, &self, 1, fds[0], NULL, NULL));
     uint8_t echo[ZAB_PROOF_SIZE];
     ck_assert_int_eq(read(fds[1], echo, sizeof echo), ZAB_HELLO_SIZE);
     zab_store_u32(echo + 8, 1);
