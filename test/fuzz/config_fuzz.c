@@ -1,6 +1,7 @@
 /* zoo.cfg, then after a NUL every file that it names, such as myid; and the member list that
  * results. zabd's files are built with these functions in place of libc's, so no real file is
  * read. */
+#include "examples/tls/tls.h"
 #include "examples/zabd/config.h"
 #include "net/peer/members.h"
 #include "test/fuzz/fuzz.h"
@@ -32,6 +33,23 @@ char *fuzz_realpath(const char *path, char *real)
 {
     (void)path, (void)real;
     return NULL;
+}
+
+/* These stand in for a build with TLS, so that its keys are read too. */
+const bool tls_is_built = true;
+
+bool tls_open(const tls_settings *settings, zab_wrapper *wrapper, zab_reason *why)
+{
+    (void)wrapper, (void)why;
+    fuzz_require(settings->key_store != NULL, "a server has no key store");
+    fuzz_require(settings->trust_store != NULL || settings->client_auth == TLS_NONE,
+                 "clients are judged with no trust store");
+    return true;
+}
+
+void tls_close(zab_wrapper *wrapper)
+{
+    (void)wrapper;
 }
 
 static void count_errors(void *errors, zab_log_level level, const char *line)
@@ -95,6 +113,12 @@ void fuzz_make_seeds(void)
          "t\nserver.1=localhost:1:2:observer\n"
          "server.2=localhost:3:4\n",
          "00000000000000001\n"},
+        {"dataDir=/d\nsecureClientPort=2281\nsecureClientPortAddress=[::]\nssl.clientAuth=want\n"
+         "ssl.keyStore.location=k\nssl.keyStore.type=PEM\nssl.keyStore.passwordPath=p\n"
+         "ssl.trustStore.location=t\nssl.enabledProtocols=TLSv1.2, TLSv1.3\nsslQuorum=true\n"
+         "ssl.quorum.protocol=TLSv1.2\nclient.portUnification=true\n"
+         "X509AuthenticationProvider.superUser=CN=a\n",
+         "password\n"},
         {"dataDir=/absent/d\ndynamicConfigFile=z.1f\nzookeeper.jute.maxbuffer=0xfffff\ntikTime=5\n"
          "4lw.commands.whitelist=ruok, what,*\nstandaloneEnabled=false\npeerType=observer\n"
          "DigestAuthenticationProvider.superDigest=a:012345678901234567890123456=\n",

@@ -11,6 +11,8 @@ HEADER = re.compile(r"/\* (\w+\.h) \*/")  # starts a block that the page's progr
 PROGRAMS = [pytest.param(page.read_text(), *block, id=f"{page.name}-{n}")
             for page in PAGES for n, block in enumerate(BLOCK.findall(page.read_text()))
             if not HEADER.match(block[0])]
+TLS = [*(BUILD / f"obj/examples/tls/{name}.o" for name in ("openssl", "subject", "context")),
+       f"-I{ROOT}/examples/tls", "-lssl", "-lcrypto"]
 
 
 def build(page, source, program):
@@ -19,7 +21,7 @@ def build(page, source, program):
             (program.parent / header[1]).write_text(block)
     program.with_suffix(".c").write_text(source)
     built = run("cc", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", program.with_suffix(".c"),
-                BUILD / "libzab.a", "-pthread", "-o", program)
+                *(TLS if '"tls.h"' in source else []), BUILD / "libzab.a", "-pthread", "-o", program)
     assert built.returncode == 0, built.stderr
     return program
 

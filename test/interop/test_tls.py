@@ -21,6 +21,8 @@ from raw import GET_DATA, request
 
 PROGRAMS = BUILD / "test/tls"
 VERSIONS = ["TLSv1.2", "TLSv1.3"]
+NETTY = ["buffer", "codec", "common", "handler", "resolver", "transport", "transport-native-epoll",
+         "transport-native-unix-common"]
 ODD_SUBJECT = x509.Name(
     [x509.RelativeDistinguishedName([x509.NameAttribute(*pair) for pair in pairs]) for pairs in (
         [(NameOID.COUNTRY_NAME, "US")], [(NameOID.ORGANIZATION_NAME, "A, B")],
@@ -114,7 +116,8 @@ def test_the_java_client_and_its_form_of_a_subject(lab, pem):
     leaf = lab.folder / "leaf.crt"
     leaf.write_text(re.search("-----BEGIN CERT.*", pem.odd.read_text(), re.S)[0])
     jars = ":".join(f"/usr/share/java/{name}.jar" for name in (
-        "zookeeper", "zookeeper-jute", "slf4j-api", "slf4j-nop", "netty-all"))
+        "zookeeper", "zookeeper-jute", "slf4j-api", "slf4j-nop",
+        *(f"netty-{part}" for part in NETTY)))
     done = run("java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp",
                jars, ROOT / "test/interop/TlsClient.java", server.secure.address, pem.odd, pem.ca,
                leaf)

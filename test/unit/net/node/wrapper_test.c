@@ -2,6 +2,7 @@
 #include "net/io/stream.h"
 #include "test/unit/net/node/support.h"
 #include "test/unit/net/toy_wrapper.h"
+#include "tree/session/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>
