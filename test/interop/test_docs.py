@@ -21,7 +21,8 @@ def build(page, source, program):
             (program.parent / header[1]).write_text(block)
     program.with_suffix(".c").write_text(source)
     built = run("cc", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", program.with_suffix(".c"),
-                *(TLS if '"tls.h"' in source else []), BUILD / "libzab.a", "-pthread", "-o", program)
+                *(TLS if '"tls.h"' in source else []), BUILD / "libzab.a",
+                "-pthread", "-o", program)
     assert built.returncode == 0, built.stderr
     return program
 

@@ -177,6 +177,7 @@ TEST_EACH(metrics_are_served_inside_the_wrapper, 0, 2)
     assert_error(page.error, ZAB_ECLOSED);
     zab_put_u8(&page.stream.in, 0);
     const char *text = zab_stream_input(&page.stream).data;
+    ck_assert_ptr_nonnull(text);
     const char *length = strstr(text, "Content-Length: ") + strlen("Content-Length: ");
     ck_assert_uint_eq(strlen(strstr(text, "\r\n\r\n") + 4), strtoul(length, NULL, 10));
     ck_assert_uint_gt(strlen(text), 5000); /* more than one record */
