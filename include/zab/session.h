@@ -4,6 +4,10 @@
  * are local and may trail the leader; with ZAB_LINEARIZABLE, or after ZAB_SYNC, they do not. A
  * watch event comes before any result that shows its change. Callbacks run on the driving thread.
  *
+ * Threads may share a session. The requests of each keep their order, and all writes keep theirs.
+ * But a read by zab_call need not wait for the open requests of other threads, except a ZAB_AUTH.
+ * It shows every write of the session that has completed, and no change whose event is still due.
+ *
  * A session ends when it is told to, or expires when the ensemble has not heard from it for its
  * time-out. "Held until" is a time before which it is certain not to expire. A session is "in
  * doubt" while it cannot confirm that it is still alive.
@@ -44,10 +48,11 @@ enum {
     ZAB_PENDING_BYTES_MAX = 16 << 20,
     ZAB_WATCHES_MAX = 2 << 20,
     ZAB_WATCH_BYTES_MAX = 192 << 20, /* a watch counts as its path and 64 bytes */
-    /* This bounds the events that one write causes, for all sessions together. Each event counts as
-     * 40 bytes, and each path counts once. Past the bound, a watch set by ZAB_ADD_WATCH gets one
-     * ZAB_EVENT_GAP in place of the remaining events. A continuous watch ends instead, with
-     * ZAB_EVENT_COMPACTED. The bound is lower with less than a GiB of memory. */
+    /* These two bound the events that one write causes, for all sessions together. Each event
+     * counts as 40 bytes, and each path counts once. Past a bound, a watch set by ZAB_ADD_WATCH
+     * gets one ZAB_EVENT_GAP in place of the remaining events. A continuous watch ends instead,
+     * with ZAB_EVENT_COMPACTED. The bytes are fewer with less than a GiB of memory. */
+    ZAB_EVENTS_MAX = 1 << 18,
     ZAB_EVENT_BYTES_MAX = 64 << 20,
     ZAB_CONTINUOUS_MAX = 65536, /* continuous watches of one session */
     ZAB_DELAY_MAX_MS = 3600000, /* the longest lock delay; see `ttl_ms` in zab_op */
@@ -104,8 +109,9 @@ typedef enum zab_event_type {
     ZAB_EVENT_CHANGED = 3,
     ZAB_EVENT_CHILDREN = 4,
     /* Changes went unseen, so read again. This happens when the replica jumps ahead by a snapshot,
-     * or when a write exceeds ZAB_EVENT_BYTES_MAX. After a jump, every watch on a znode gets this
-     * event with the watch's path, unless the watch is continuous. It uses up a one-shot watch. */
+     * or when a write exceeds ZAB_EVENTS_MAX or ZAB_EVENT_BYTES_MAX. After a jump, every watch on a
+     * znode gets this event with the watch's path, unless the watch is continuous. It uses up a
+     * one-shot watch. */
     ZAB_EVENT_GAP = 16,
 
     /* Events of the session. */
@@ -369,8 +375,9 @@ ZAB_API int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done
 
 /* Submits `op`, waits, and returns its error. If `result` is not NULL, it is set to a copy for the
  * caller to free, or to NULL if the request was refused or memory for the copy ran out (the return
- * value still tells what became of a write). Any thread but the driving one.
- * Errors: those of zab_submit and of the operation, and ZAB_EDEADLOCK. */
+ * value still tells what became of a write). A small read of a local session runs on the calling
+ * thread, beside those of others, unless that thread has open requests on the session. Any thread
+ * but the driving one. Errors: those of zab_submit and of the operation, and ZAB_EDEADLOCK. */
 ZAB_API int zab_call(zab_session *session, const zab_op *op, zab_result **result);
 
 /* Frees a result of zab_call, even after its session is gone. NULL is ignored. Any thread; never

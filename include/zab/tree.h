@@ -104,6 +104,12 @@ typedef struct zab_listed {
 ZAB_API int zab_tree_list(zab_tree *tree, zab_list_subject subject,
                           bool (*take)(void *arg, const zab_listed *item), void *arg);
 
+/* As zab_tree_list, but it starts at `from->path` among watches, and else at `from->session`. So a
+ * long list can be taken in parts, between which the replica goes on. `from` is read only before
+ * the first call of `take`. */
+ZAB_API int zab_tree_list_from(zab_tree *tree, zab_list_subject subject, const zab_listed *from,
+                               bool (*take)(void *arg, const zab_listed *item), void *arg);
+
 /* For a server that holds a session on behalf of a remote client, as the ZooKeeper listener does.
  * Such a session differs from a host's own:
  * - It lives only while requests come, and expires after 1.125 time-outs without one.

@@ -145,12 +145,18 @@ void zab_stream_shut(zab_stream *stream)
     stream->sent = 0;
 }
 
+void zab_stream_discard(zab_stream *stream)
+{
+    zab_loop_remove_hook(stream->loop, &stream->trim);
+    zab_buf_free(&stream->in);
+    zab_buf_free(&stream->out);
+    stream->consumed = stream->sent = 0;
+}
+
 void zab_stream_close(zab_stream *stream)
 {
     zab_stream_shut(stream);
-    zab_loop_remove_hook(stream->loop, &stream->trim);
-    zab_buf_free(&stream->in);
-    stream->consumed = 0;
+    zab_stream_discard(stream);
 }
 
 int zab_stream_read(zab_stream *stream)

@@ -40,6 +40,8 @@ int zab_stream_wrap(zab_stream *stream, const zab_wrapper *wrapper, const char *
 void zab_stream_end_output(zab_stream *stream);
 /* Closes the socket and drops unsent output, but keeps the input. May be repeated. */
 void zab_stream_shut(zab_stream *stream);
+/* Frees both buffers with all that they hold, but keeps the socket. */
+void zab_stream_discard(zab_stream *stream);
 /* Shuts the stream and frees its buffers. Safe from `ready` and from hooks; may be repeated. */
 void zab_stream_close(zab_stream *stream);
 

@@ -1,55 +1,45 @@
 /* Continuous watches. Past and new changes alike come from the history window, so nothing can fall
  * between them. Only the driving thread adds or removes one. */
+#include "tree/replica/intervals.h"
 #include "tree/replica/replica.h"
 #include "tree/session/path.h"
 
-enum { OVERHEAD_BYTES = 256, EVENT_BYTES = 40, PROGRESS_PERIOD_US = 1000000 };
+enum { OVERHEAD_BYTES = 256, PROGRESS_PERIOD_US = 1000000 };
 
-/* The watches on a path are sorted by scope. In this order, those that one change can concern are
- * neighbours: ZNODE and SUBTREE on its own path, SUBTREE and CHILDREN on its parent's, and SUBTREE
- * above that. */
-typedef enum watch_scope { ZNODE, SUBTREE, CHILDREN } watch_scope;
-
-typedef struct watch_key {
-    zab_bytes path; /* in a watch, a NUL follows it */
-    watch_scope scope;
-    uint64_t serial;
-} watch_key;
-
-/* Followed by what its path and bounds point into. */
+/* Followed by what its interval points into. */
 typedef struct continuous_watch {
-    zab_map_link by_path;
+    zab_interval interval; /* a NUL follows its path; only ZAB_SCOPE_CHILDREN limits the names */
     zab_numbered by_watcher;
     zab_link in_all;
     zab_link in_ending;
     zab_handle *handle;
     zab_watch_fn *fn;
     void *arg;
-    watch_key key;
+    zab_scope scope;
     uint64_t begun_us;
     uint64_t depth_end; /* it covers only paths with fewer names; 0 if it has no such limit */
     size_t bytes;
-    zab_bounds bounds;
     zab_zxid told;            /* it has had every change up to here */
     const zab_past *last_due; /* of the write being delivered */
 } continuous_watch;
 
-static int compare_watches(const void *key, const zab_map_link *link)
+typedef struct due_event {
+    continuous_watch *watch;
+    const zab_past *past;
+} due_event;
+
+static bool is_ending(const continuous_watch *watch)
 {
-    const watch_key *a = key;
-    const watch_key *b = &((const continuous_watch *)link)->key;
-    int order = zab_compare_bytes(a->path, b->path);
-    order = order != 0 ? order : zab_compare_numbers(a->scope, b->scope);
-    return order != 0 ? order : zab_compare_numbers(a->serial, b->serial);
+    return zab_list_has(&watch->handle->tree->continuous.ending, &watch->in_ending);
 }
 
-/* Takes the watch out of `by_path`, so that it gets no more changes, and notes that its last event
+/* Takes the watch out of `by_scope`, so that it gets no more changes, and notes that its last event
  * is due. */
 static void mark_ending(continuous_watch *watch)
 {
     zab_continuous_watches *continuous = &watch->handle->tree->continuous;
-    if (!zab_list_has(&continuous->ending, &watch->in_ending)) {
-        zab_map_remove(&continuous->by_path, compare_watches, &watch->key);
+    if (!is_ending(watch)) {
+        zab_intervals_remove(&continuous->by_scope[watch->scope], &watch->interval);
         zab_list_append(&continuous->ending, &watch->in_ending);
         watch->handle->callbacks += watch->last_due == NULL;
     }
@@ -65,6 +55,9 @@ static void free_watch(continuous_watch *watch)
     handle->life.watchers.watch_bytes -= watch->bytes;
     continuous->count--;
     zab_list_remove(&continuous->ending, &watch->in_ending);
+    if (continuous->unmarked == &watch->in_all) {
+        continuous->unmarked = watch->in_all.next;
+    }
     zab_list_remove(&continuous->all, &watch->in_all);
     zab_numbered_remove(&handle->continuous, &watch->by_watcher);
     zab_free(&handle->tree->env, watch);
@@ -74,20 +67,21 @@ static void free_watch(continuous_watch *watch)
 static bool is_in_scope(const continuous_watch *watch, const zab_past *past)
 {
     zab_bytes path = zab_past_path(past);
-    zab_bytes top = watch->key.path;
+    zab_bytes top = watch->interval.path;
     if (past->zxid <= watch->told || path.size < top.size ||
         memcmp(path.data, top.data, top.size) != 0) {
         return false;
     }
     if (path.size == top.size) {
-        return watch->key.scope != CHILDREN;
+        return watch->scope != ZAB_SCOPE_CHILDREN;
     }
     size_t stem = top.size > 1 ? top.size : 0;
     const char *slash = (const char *)path.data + stem;
     zab_bytes rest = {slash + 1, path.size - stem - 1};
-    bool is_listed = watch->key.scope == CHILDREN && memchr(rest.data, '/', rest.size) == NULL &&
-                     zab_bounds_hold(&watch->bounds, rest);
-    return *slash == '/' && (watch->key.scope == SUBTREE || is_listed);
+    const zab_bounds bounds = {.from = watch->interval.from, .until = watch->interval.until};
+    bool is_listed = watch->scope == ZAB_SCOPE_CHILDREN &&
+                     memchr(rest.data, '/', rest.size) == NULL && zab_bounds_hold(&bounds, rest);
+    return *slash == '/' && (watch->scope == ZAB_SCOPE_SUBTREE || is_listed);
 }
 
 static bool wants(const continuous_watch *watch, const zab_past *past)
@@ -96,7 +90,7 @@ static bool wants(const continuous_watch *watch, const zab_past *past)
         return false;
     }
     return is_in_scope(watch, past) &&
-           zab_past_was_readable(past, watch->key.path.size,
+           zab_past_was_readable(past, watch->interval.path.size,
                                  zab_buf_bytes(&watch->handle->identities));
 }
 
@@ -112,15 +106,16 @@ static void tell_change(continuous_watch *watch, const zab_past *past, bool more
                              zab_past_value(past), past->size, more});
 }
 
-/* Sends the past changes, and returns how many it looked at. An event says whether more of the same
+/* Sends the past changes. An event says whether more of the same
  * write follow, so each change is held back until the next has been found. */
-static size_t tell_past(continuous_watch *watch, const zab_replay_filter *filter)
+static void tell_past(continuous_watch *watch, const zab_replay_filter *filter, uint64_t topic)
 {
     const zab_history_window *window = &watch->handle->tree->window;
     zab_past_cursor cursor = zab_window_seek(window, watch->told);
     const zab_past *held = NULL;
     size_t seen = 0;
-    for (const zab_past *past; (past = zab_window_next(window, &cursor)) != NULL; seen++) {
+    for (const zab_past *past; (past = zab_window_next_on(window, topic, &cursor)) != NULL;
+         seen++) {
         if (wants(watch, past) && zab_replay_filter_passes(filter, past, seen)) {
             if (held != NULL) {
                 tell_change(watch, held, held->zxid == past->zxid);
@@ -131,7 +126,15 @@ static size_t tell_past(continuous_watch *watch, const zab_replay_filter *filter
     if (held != NULL) {
         tell_change(watch, held, false);
     }
-    return seen;
+}
+
+/* A topic that every change in the watch's scope has. */
+static uint64_t topic_of(const continuous_watch *watch)
+{
+    if (watch->scope != ZAB_SCOPE_CHILDREN) {
+        return zab_topic_of_subtree(watch->interval.path);
+    }
+    return zab_topic_of_children(watch->interval.path, watch->interval.from, watch->interval.until);
 }
 
 /* Goes through the past twice, since a later deletion may hide an earlier change. */
@@ -140,19 +143,44 @@ static int replay(continuous_watch *watch, size_t *work)
     const zab_tree *tree = watch->handle->tree;
     zab_replay_filter filter = {.store = &tree->store,
                                 .identities = zab_buf_bytes(&watch->handle->identities),
-                                .top_size = watch->key.path.size};
+                                .top_size = watch->interval.path.size};
     zab_past_cursor cursor = zab_window_seek(&tree->window, watch->told);
+    uint64_t topic = topic_of(watch);
     bool is_filled = true;
-    const zab_past *past;
-    for (size_t seen = 0; is_filled && (past = zab_window_next(&tree->window, &cursor)) != NULL;
-         seen++) {
-        is_filled = !is_in_scope(watch, past) || zab_replay_filter_note(&filter, past, seen);
+    bool has_any = false;
+    size_t seen = 0;
+    for (const zab_past *past;
+         is_filled && (past = zab_window_next_on(&tree->window, topic, &cursor)) != NULL; seen++) {
+        if (is_in_scope(watch, past)) {
+            has_any = true;
+            is_filled = zab_replay_filter_note(&filter, past, seen);
+        }
     }
-    if (is_filled) {
-        *work += tell_past(watch, &filter);
+    *work += seen;
+    if (is_filled && has_any) {
+        tell_past(watch, &filter, topic);
     }
     zab_replay_filter_free(&filter);
     return is_filled ? ZAB_OK : ZAB_ENOMEM;
+}
+
+/* Writes the end of a range. The names with a prefix end at that prefix with its last byte raised,
+ * leaving out the bytes that cannot be. */
+static void put_until(zab_buf *out, const char *until, zab_bytes prefix)
+{
+    while (prefix.size > 0 && ((const uint8_t *)prefix.data)[prefix.size - 1] == UINT8_MAX) {
+        prefix.size--;
+    }
+    bool until_is_first =
+        prefix.size == 0 || (until != NULL && strncmp(until, prefix.data, prefix.size) <= 0);
+    if (until_is_first) {
+        zab_put_nullable(out, until, zab_text(until).size);
+        return;
+    }
+    zab_put_bytes(out, prefix.data, prefix.size);
+    if (!out->failed) {
+        out->data[out->size - 1]++;
+    }
 }
 
 void zab_put_continuous(zab_buf *out, const zab_op *op)
@@ -161,9 +189,14 @@ void zab_put_continuous(zab_buf *out, const zab_op *op)
     zab_put_u64(out, op->since);
     uint64_t depth = zab_path_depth(zab_text(op->path));
     zab_put_u64(out, zab_op_limits_depth(op) ? depth + op->range->limit : 0);
-    watch_scope shallow = op->range != NULL ? CHILDREN : ZNODE;
-    zab_put_u8(out, (uint8_t)((op->flags & ZAB_RECURSIVE) != 0 ? SUBTREE : shallow));
-    zab_put_query(out, op);
+    zab_scope shallow = op->range != NULL ? ZAB_SCOPE_CHILDREN : ZAB_SCOPE_ZNODE;
+    zab_put_u8(out, (uint8_t)((op->flags & ZAB_RECURSIVE) != 0 ? ZAB_SCOPE_SUBTREE : shallow));
+    zab_range range = op->range != NULL ? *op->range : (zab_range){0};
+    zab_bytes from = zab_text(range.from);
+    zab_bytes prefix = zab_text(range.prefix);
+    from = zab_compare_bytes(from, prefix) > 0 ? from : prefix;
+    zab_put_bytes(out, from.data, from.size);
+    put_until(out, range.until, prefix);
 }
 
 int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request,
@@ -185,22 +218,24 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
         return ZAB_ENOMEM;
     }
     (void)zab_continuous_remove(handle, fn, arg, (zab_bytes){NULL, 0}, false);
-    *watch =
-        (continuous_watch){.by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
-                           .handle = handle,
-                           .fn = fn,
-                           .arg = arg,
-                           .key.path = {memcpy(watch + 1, request.data, request.size), path_size},
-                           .key.serial = ++tree->watches.table.serial,
-                           .begun_us = zab_now_us(&tree->env),
-                           .bytes = bytes,
-                           .told = since != 0 ? since : tree->store.zxid};
+    *watch = (continuous_watch){
+        .by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
+        .handle = handle,
+        .fn = fn,
+        .arg = arg,
+        .interval.path = {memcpy(watch + 1, request.data, request.size), path_size},
+        .interval.serial = ++tree->watches.table.serial,
+        .begun_us = zab_now_us(&tree->env),
+        .bytes = bytes,
+        .told = since != 0 ? since : tree->store.zxid};
     zab_reader reader = zab_reader_of((zab_bytes){watch + 1, request.size});
     zab_get_raw(&reader, path_size + 1 + sizeof since);
     watch->depth_end = zab_get_u64(&reader);
-    watch->key.scope = zab_get_u8(&reader);
-    zab_get_path_and_bounds(&reader, &watch->bounds);
-    zab_map_insert(&tree->continuous.by_path, compare_watches, &watch->key, &watch->by_path);
+    watch->scope = zab_get_u8(&reader);
+    watch->interval.from = zab_get_bytes(&reader);
+    watch->interval.until = zab_get_nullable(&reader);
+    zab_intervals_add(&tree->continuous.by_scope[watch->scope], &watch->interval);
+    tree->window.keeps_topics = true;
     zab_numbered_insert(&handle->continuous, &watch->by_watcher);
     zab_list_append(&tree->continuous.all, &watch->in_all);
     tree->continuous.count++;
@@ -219,7 +254,8 @@ int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_b
     continuous_watch *watch =
         ZAB_MAP_ITEM(zab_numbered_find(&handle->continuous, (uintptr_t)fn, (uintptr_t)arg),
                      continuous_watch, by_watcher);
-    if (watch == NULL || (path.data != NULL && zab_compare_bytes(path, watch->key.path) != 0)) {
+    if (watch == NULL ||
+        (path.data != NULL && zab_compare_bytes(path, watch->interval.path) != 0)) {
         return ZAB_ENOWATCH;
     }
     if (!only_checks) {
@@ -236,49 +272,67 @@ void zab_continuous_drop(zab_life *life)
     }
 }
 
-/* Visits the watches whose scope has each change from `cursor` on. A visit may end its watch. */
-static void match(zab_tree *tree, zab_past_cursor cursor,
-                  void (*visit)(continuous_watch *watch, const zab_past *past))
+static void add_match(void *due, zab_interval *interval)
 {
-    for (const zab_past *past; tree->continuous.by_path.root != NULL &&
-                               (past = zab_window_next(&tree->window, &cursor)) != NULL;) {
-        zab_bytes path = zab_past_path(past);
-        for (size_t above = 0;; above++) {
-            watch_key key = {path, above == 0 ? ZNODE : SUBTREE, 0};
-            continuous_watch *watch;
-            while ((watch = (continuous_watch *)zab_map_after(&tree->continuous.by_path,
-                                                              compare_watches, &key)) != NULL &&
-                   watch->key.scope <= (above == 1 ? CHILDREN : SUBTREE) &&
-                   zab_compare_bytes(watch->key.path, path) == 0) {
-                key.scope = watch->key.scope;
-                key.serial = watch->key.serial;
-                visit(watch, past);
-            }
-            if (path.size == 1) {
-                break;
-            }
-            zab_path_split(path, &path, &(zab_bytes){0});
-            path.size = zab_max(path.size, 1);
+    zab_put_raw(due, &(due_event){.watch = (continuous_watch *)interval}, sizeof(due_event));
+}
+
+/* Adds to `due` the watches whose scope has the znode at `path`. */
+static void match(zab_continuous_watches *continuous, zab_bytes path)
+{
+    const zab_map *by_scope = continuous->by_scope;
+    const zab_bytes none = {0};
+    zab_intervals_find(&by_scope[ZAB_SCOPE_ZNODE], path, none, add_match, &continuous->due);
+    zab_intervals_find(&by_scope[ZAB_SCOPE_SUBTREE], path, none, add_match, &continuous->due);
+    for (bool is_parent = true; path.size > 1; is_parent = false) {
+        zab_bytes name;
+        zab_path_split(path, &path, &name);
+        path.size = zab_max(path.size, 1);
+        zab_intervals_find(&by_scope[ZAB_SCOPE_SUBTREE], path, none, add_match, &continuous->due);
+        if (is_parent) {
+            zab_intervals_find(&by_scope[ZAB_SCOPE_CHILDREN], path, name, add_match,
+                               &continuous->due);
         }
     }
 }
 
-/* Notes that the watch is due an event. Once one write has brought too many, the watch is ended
- * instead, and its watcher can start again at its own pace. */
-static void note_due(continuous_watch *watch, const zab_past *past)
+/* Notes the events of one change, and counts the watches that it matches in `*count`. Once a write
+ * has brought too many, a watch is ended instead, and its watcher can start again at its own pace.
+ */
+static void note_change(zab_continuous_watches *continuous, const zab_past *past, size_t *count)
 {
-    zab_continuous_watches *continuous = &watch->handle->tree->continuous;
-    if (++continuous->due_count > ZAB_EVENT_BYTES_MAX / EVENT_BYTES) {
-        mark_ending(watch);
-    } else if (wants(watch, past)) {
-        watch->handle->callbacks += watch->last_due == NULL;
-        watch->last_due = past;
+    size_t kept = continuous->due.size / sizeof(due_event);
+    match(continuous, zab_past_path(past));
+    due_event *due = (void *)continuous->due.data;
+    size_t end = continuous->due.size / sizeof *due;
+    for (size_t i = kept; i < end; i++) {
+        continuous_watch *watch = due[i].watch;
+        if (++*count > ZAB_EVENTS_MAX) {
+            mark_ending(watch);
+        } else if (wants(watch, past)) {
+            watch->handle->callbacks += watch->last_due == NULL;
+            watch->last_due = past;
+            due[kept++] = (due_event){watch, past};
+        }
     }
+    continuous->due.size = kept * sizeof *due;
 }
 
+int zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor)
+{
+    zab_continuous_watches *continuous = &tree->continuous;
+    size_t count = 0;
+    for (const zab_past *past;
+         continuous->count > 0 && (past = zab_window_next(&tree->window, &cursor)) != NULL;) {
+        note_change(continuous, past, &count);
+    }
+    return continuous->due.failed ? ZAB_ENOMEM : ZAB_OK;
+}
+
+/* A watch gets all the events of a write, or none. */
 static void deliver(continuous_watch *watch, const zab_past *past)
 {
-    if (watch->last_due == NULL || !wants(watch, past)) {
+    if (is_ending(watch)) {
         return;
     }
     bool more = past != watch->last_due;
@@ -287,12 +341,6 @@ static void deliver(continuous_watch *watch, const zab_past *past)
         watch->handle->callbacks--;
     }
     tell_change(watch, past, more);
-}
-
-void zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor)
-{
-    tree->continuous.due_count = 0;
-    match(tree, cursor, note_due);
 }
 
 void zab_continuous_fire_gaps(zab_tree *tree)
@@ -309,15 +357,21 @@ static void end_marked(zab_tree *tree)
 {
     for (continuous_watch *watch;
          (watch = ZAB_ITEM(tree->continuous.ending.first, continuous_watch, in_ending)) != NULL;) {
-        tell(watch, &(zab_event){ZAB_EVENT_COMPACTED, watch->key.path.data,
+        tell(watch, &(zab_event){ZAB_EVENT_COMPACTED, watch->interval.path.data,
                                  .zxid = zab_max(tree->window.base, 1)});
         free_watch(watch);
     }
 }
 
-void zab_continuous_deliver(zab_tree *tree, zab_past_cursor cursor)
+void zab_continuous_deliver(zab_tree *tree)
 {
-    match(tree, cursor, deliver);
+    zab_buf *events = &tree->continuous.due;
+    const due_event *due = (const void *)events->data;
+    for (size_t i = 0; i < events->size / sizeof *due; i++) {
+        deliver(due[i].watch, due[i].past);
+    }
+    events->size = 0;
+    zab_buf_free_if_large(events);
     zab_window_trim(&tree->window, &tree->store, tree->window.bytes_max);
     end_marked(tree);
 }
@@ -331,25 +385,37 @@ static bool is_from_another_history(const continuous_watch *watch)
            watch->told > zab_max(lease->leader_logged, watch->handle->tree->store.zxid);
 }
 
+static void mark_progress(continuous_watch *watch)
+{
+    zab_zxid zxid = watch->handle->tree->store.zxid;
+    if (watch->told < zxid) {
+        watch->told = zxid;
+        tell(watch, &(zab_event){ZAB_EVENT_PROGRESS, watch->interval.path.data, .zxid = zxid});
+    } else if (is_from_another_history(watch)) {
+        mark_ending(watch);
+    }
+}
+
 uint64_t zab_continuous_mark_progress(zab_tree *tree, uint64_t now_us)
 {
+    /* So many are marked even when the tick has no time left, so that a round always ends. */
+    enum { SLICE = 64 };
     zab_continuous_watches *continuous = &tree->continuous;
     if (continuous->all.first == NULL || tree->restoring || tree->halted) {
         return ZAB_NEVER;
     }
-    if (now_us >= continuous->progress_due_us) {
+    if (continuous->unmarked == NULL && now_us >= continuous->progress_due_us) {
         continuous->progress_due_us = now_us + PROGRESS_PERIOD_US;
-        for (zab_link *link = continuous->all.first; link != NULL; link = link->next) {
-            continuous_watch *watch = ZAB_ITEM(link, continuous_watch, in_all);
-            if (watch->told < tree->store.zxid) {
-                watch->told = tree->store.zxid;
-                tell(watch,
-                     &(zab_event){ZAB_EVENT_PROGRESS, watch->key.path.data, .zxid = watch->told});
-            } else if (is_from_another_history(watch)) {
-                mark_ending(watch);
-            }
-        }
-        end_marked(tree);
+        continuous->unmarked = continuous->all.first;
     }
-    return continuous->progress_due_us;
+    for (size_t count = 1; continuous->unmarked != NULL; count++) {
+        continuous_watch *watch = ZAB_ITEM(continuous->unmarked, continuous_watch, in_all);
+        continuous->unmarked = watch->in_all.next;
+        mark_progress(watch);
+        if (count % SLICE == 0 && zab_tree_tick_is_over(tree)) {
+            break;
+        }
+    }
+    end_marked(tree);
+    return continuous->unmarked != NULL ? now_us : continuous->progress_due_us;
 }

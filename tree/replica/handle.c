@@ -1,31 +1,85 @@
 /* What a host calls on a local session, from any thread. */
 #include "tree/replica/replica.h"
 
-/* Serves a blocking read on the caller's thread, and returns whether it could. It can if no earlier
- * request or event of the session is open, since then the read overtakes nothing. */
+/* The replica waits for a read on another thread, and may have to at each of its steps. So a read
+ * that gives more names than this is left to the driving thread, within the time of its tick. */
+enum { NAMES_AT_ONCE_MAX = 1024, READS_AT_ONCE_MAX = 256 };
+
+static bool is_small(zab_handle *handle, const zab_op *op, zab_buf *scratch)
+{
+    if (op->type == ZAB_MULTI_READ) {
+        bool small = op->op_count <= READS_AT_ONCE_MAX;
+        for (size_t i = 0; small && i < op->op_count; i++) {
+            small = is_small(handle, &op->ops[i], scratch);
+        }
+        return small;
+    }
+    if (op->type == ZAB_GET_EPHEMERALS || (op->flags & ZAB_RECURSIVE) != 0) {
+        return false;
+    }
+    bool lists = op->type == ZAB_GET_CHILDREN || op->type == ZAB_GET_RANGE;
+    uint32_t limit = op->range != NULL ? op->range->limit : 0;
+    if (!lists || (limit > 0 && limit <= NAMES_AT_ONCE_MAX)) {
+        return true;
+    }
+    zab_result found = {.type = ZAB_EXISTS};
+    zab_handle_read(handle, zab_text(op->path), 0, NULL, NULL, scratch, &found);
+    return found.stat.child_count <= NAMES_AT_ONCE_MAX;
+}
+
+/* A read overtakes no event of its session, and no request of its own thread. */
+static bool may_read_now(const zab_handle *handle, const zab_op *op)
+{
+    bool has_events = handle->callbacks > (handle->queue.completing ? 1U : 0U);
+    if (has_events || zab_queue_holds_up_caller(&handle->queue) || !zab_handle_can_read(handle)) {
+        return false;
+    }
+    return (op->flags & ZAB_LINEARIZABLE) == 0 ||
+           (!handle->life.read_only && zab_broadcast_is_current(handle->tree->broadcast));
+}
+
+/* Serves a blocking read on the caller's thread, and returns whether it could. It changes nothing,
+ * unless the read has a watch. */
 static bool read_at_once(zab_handle *handle, const zab_submission *submission)
 {
     const zab_op *op = submission->op;
-    bool is_plain_read = zab_op_is_read(op->type) && op->type < ZAB_GET_RANGE;
-    bool would_overtake = handle->life.request_count > 0 || handle->callbacks > 0;
-    if (!submission->blocking || !is_plain_read || would_overtake || !zab_handle_can_read(handle)) {
-        return false;
-    }
-    if ((op->flags & ZAB_LINEARIZABLE) != 0 &&
-        (handle->life.read_only || !zab_broadcast_is_current(handle->tree->broadcast))) {
-        return false;
-    }
     zab_buf scratch = {.env = &handle->tree->env};
-    zab_result result = {.type = op->type};
-    zab_handle_read(handle, zab_text(op->path), op->flags, op->watch, op->watch_arg, &scratch,
-                    &result);
-    submission->done(submission->arg, &result);
-    zab_buf_free(&scratch);
-    if (handle->client) {
-        handle->touched = true;
-        zab_handle_schedule(handle);
+    zab_buf query = scratch;
+    bool serves = may_read_now(handle, op) && is_small(handle, op, &scratch);
+    if (serves && op->type >= ZAB_GET_RANGE) {
+        zab_put_query(&query, op);
+        serves = !query.failed;
     }
-    return true;
+    if (serves) {
+        zab_result result = {.type = op->type};
+        zab_handle_read(handle, query.size > 0 ? zab_buf_bytes(&query) : zab_text(op->path),
+                        op->flags, op->watch, op->watch_arg, &scratch, &result);
+        submission->done(submission->arg, &result);
+    }
+    zab_buf_free(&query);
+    zab_buf_free(&scratch);
+    return serves;
+}
+
+static bool is_blocking_read(const zab_submission *submission)
+{
+    return submission->blocking && zab_op_is_read(submission->op->type);
+}
+
+/* Tries a read beside those of other threads. That of a client must also renew its session. */
+static bool read_shared(zab_handle *handle, const zab_submission *submission)
+{
+    zab_tree *tree = handle->tree;
+    if (!is_blocking_read(submission) || submission->op->watch != NULL || handle->client ||
+        zab_broadcast_is_driver(tree->broadcast)) {
+        return false;
+    }
+    zab_lock_slot *slot = zab_lock_take_shared(&tree->lock);
+    bool served = !zab_life_is_closed_to(&handle->life, submission, tree->closing) &&
+                  read_at_once(handle, submission);
+    slot->reads += served;
+    zab_lock_release_shared(slot);
+    return served;
 }
 
 static int accept_request(zab_handle *handle, const zab_submission *submission)
@@ -53,11 +107,9 @@ static int accept_request(zab_handle *handle, const zab_submission *submission)
     if (handle->life.state == ZAB_LIFE_IN_DOUBT && !zab_op_is_local(op)) {
         return ZAB_EUNAVAILABLE;
     }
-    if (read_at_once(handle, submission)) {
-        return ZAB_OK;
-    }
-    int error = zab_queue_add(handle, submission);
-    if (error == ZAB_OK) {
+    bool served = is_blocking_read(submission) && read_at_once(handle, submission);
+    int error = served ? ZAB_OK : zab_queue_add(handle, submission);
+    if (error == ZAB_OK && (!served || handle->client)) {
         handle->touched = true;
         zab_handle_schedule(handle);
     }
@@ -68,10 +120,13 @@ static int submit(zab_session *session, const zab_submission *submission)
 {
     zab_handle *handle = (zab_handle *)session;
     zab_tree *tree = handle->tree;
-    pthread_mutex_lock(&tree->lock);
+    if (read_shared(handle, submission)) {
+        return ZAB_OK;
+    }
+    zab_lock_take(&tree->lock);
     int error = accept_request(handle, submission);
     tree->requests += error == ZAB_OK;
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     return error;
 }
 
@@ -79,7 +134,7 @@ static void get_info(zab_session *session, zab_session_info *info)
 {
     zab_handle *handle = (zab_handle *)session;
     zab_tree *tree = handle->tree;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take_to_look(&tree->lock);
     *info = (zab_session_info){.id = handle->life.shown_id,
                                .timeout_ms = handle->terms.timeout_ms,
                                .held_until_us = zab_handle_held_until(handle),
@@ -87,7 +142,7 @@ static void get_info(zab_session *session, zab_session_info *info)
                                .is_driver = zab_broadcast_is_driver(tree->broadcast),
                                .watch_bytes = handle->life.watchers.watch_bytes};
     memcpy(info->password, handle->terms.password, sizeof info->password);
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
 }
 
 static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options *options)
@@ -123,7 +178,7 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
 
 static int enrol(zab_tree *tree, zab_handle *handle, zab_session **session)
 {
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     bool closed = tree->halted || tree->closing || tree->draining;
     if (!closed) {
         uint64_t ticket = handle->terms.ticket = ++tree->tickets;
@@ -135,7 +190,7 @@ static int enrol(zab_tree *tree, zab_handle *handle, zab_session **session)
         *session = &handle->life.base;
         zab_handle_schedule(handle);
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     return closed ? ZAB_ECLOSED : ZAB_OK;
 }
 

@@ -1,16 +1,22 @@
 /* The window of recent changes, from which continuous watches are served. Each change keeps the
- * ACLs of its time, so that nobody is shown a change that they could not have read. */
+ * ACLs of its time, so that nobody is shown a change that they could not have read.
+ *
+ * The window is a list of chunks, and each has a filter of its changes' topics, so that a watch
+ * which resumes skips most of them. Writes pay nothing for that until a continuous watch is set. */
 #include "tree/replica/history.h"
 
-enum { CHUNKS = 64, CHUNK_BYTES_MAX = 64 << 10 };
+enum { CHUNKS = 64, CHUNK_BYTES_MAX = 256 << 10, BYTES_PER_TOPIC_BYTE = 16 };
+/* The bytes of paths whose topics are noted in one call. */
+enum { NOTED_BYTES_MAX = 256 << 10 };
 
 typedef struct chunk {
     zab_link link;
     zab_zxid last;
     size_t used;
     size_t capacity;
+    size_t noted; /* the changes in so many bytes have their topics in the filter */
     bool has_acls;
-    _Alignas(zab_past) uint8_t bytes[];
+    _Alignas(zab_past) uint8_t bytes[]; /* the changes, and after `capacity` the filter */
 } chunk;
 
 static chunk *chunk_at(zab_link *link)
@@ -34,6 +40,16 @@ static size_t usual_capacity(const zab_history_window *window)
     return zab_min(window->bytes_max / CHUNKS, CHUNK_BYTES_MAX);
 }
 
+static size_t topic_bytes(size_t capacity)
+{
+    return zab_min(capacity, CHUNK_BYTES_MAX) / BYTES_PER_TOPIC_BYTE;
+}
+
+static zab_topics topics_of(chunk *of)
+{
+    return (zab_topics){of->bytes + of->capacity, topic_bytes(of->capacity)};
+}
+
 static chunk *make_room(zab_history_window *window, const zab_env *env, size_t size)
 {
     chunk *last = chunk_at(window->chunks.last);
@@ -42,7 +58,8 @@ static chunk *make_room(zab_history_window *window, const zab_env *env, size_t s
     }
     size_t capacity = zab_max(size, usual_capacity(window));
     bool reuses = window->spare != NULL && capacity == usual_capacity(window);
-    last = reuses ? chunk_at(window->spare) : zab_alloc(env, sizeof *last + capacity);
+    last = reuses ? chunk_at(window->spare)
+                  : zab_alloc(env, sizeof *last + capacity + topic_bytes(capacity));
     if (last != NULL) {
         window->spare = reuses ? NULL : window->spare;
         *last = (chunk){.capacity = capacity};
@@ -181,4 +198,52 @@ const zab_past *zab_window_next(const zab_history_window *window, zab_past_curso
     const zab_past *past = (const void *)(at->bytes + cursor->offset);
     cursor->offset += span_of(past);
     return past;
+}
+
+const zab_past *zab_window_next_on(const zab_history_window *window, uint64_t topic,
+                                   zab_past_cursor *cursor)
+{
+    for (chunk *at; (at = chunk_at(cursor->chunk)) != NULL;) {
+        if (cursor->offset == 0 && at->noted > 0 && !zab_topics_may_have(topics_of(at), topic)) {
+            cursor->offset = at->noted;
+        }
+        if (cursor->offset < at->used || at->link.next == NULL) {
+            break;
+        }
+        *cursor = (zab_past_cursor){at->link.next, 0};
+    }
+    return zab_window_next(window, cursor);
+}
+
+/* Returns the bytes of the paths that it noted, and stops once they reach `limit`. */
+static size_t note_topics(chunk *of, size_t limit)
+{
+    zab_topics topics = topics_of(of);
+    if (of->noted == 0) {
+        memset(topics.bits, 0, topics.size);
+    }
+    size_t bytes = 0;
+    for (zab_bytes previous = {0}; of->noted < of->used && bytes < limit;) {
+        const zab_past *past = (const void *)(of->bytes + of->noted);
+        zab_topics_add(topics, zab_past_path(past), previous);
+        previous = zab_past_path(past);
+        bytes += sizeof *past + previous.size;
+        of->noted += span_of(past);
+    }
+    return bytes;
+}
+
+/* The chunks that are noted in full are the oldest. */
+bool zab_window_note_topics(zab_history_window *window)
+{
+    zab_link *first = NULL;
+    for (zab_link *link = window->keeps_topics ? window->chunks.last : NULL;
+         link != NULL && chunk_at(link)->noted < chunk_at(link)->used; link = link->previous) {
+        first = link;
+    }
+    size_t bytes = 0;
+    for (; first != NULL && bytes < NOTED_BYTES_MAX; first = first->next) {
+        bytes += note_topics(chunk_at(first), NOTED_BYTES_MAX - bytes);
+    }
+    return bytes < NOTED_BYTES_MAX;
 }

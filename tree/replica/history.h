@@ -2,6 +2,7 @@
 #ifndef TREE_REPLICA_HISTORY_H
 #define TREE_REPLICA_HISTORY_H
 
+#include "tree/replica/topics.h"
 #include "tree/store/store.h"
 
 /* A share of the ACL that a restricted znode had at the time of a change at or below it. */
@@ -29,6 +30,7 @@ typedef struct zab_history_window {
     zab_zxid base;   /* it holds every change after this */
     bool overflowed; /* one write brought ZAB_EVENT_BYTES_MAX too much, and the rest is not here */
     bool failed;     /* memory ran out */
+    bool keeps_topics; /* the owner sets it once a search by topic has been wanted */
 } zab_history_window;
 
 typedef struct zab_past_cursor {
@@ -65,5 +67,10 @@ zab_past_cursor zab_window_seek(const zab_history_window *window, zab_zxid zxid)
 zab_past_cursor zab_window_end(const zab_history_window *window);
 /* NULL at the end. */
 const zab_past *zab_window_next(const zab_history_window *window, zab_past_cursor *cursor);
+/* Likewise, but it passes over stretches in which no change has `topic` (topics.h). */
+const zab_past *zab_window_next_on(const zab_history_window *window, uint64_t topic,
+                                   zab_past_cursor *cursor);
+/* Notes the topics of a bounded number of changes. Returns whether none is left to note. */
+bool zab_window_note_topics(zab_history_window *window);
 
 #endif

@@ -156,7 +156,7 @@ static void on_control_done(void *arg, int error, zab_zxid zxid)
 {
     (void)zxid;
     zab_handle *handle = arg;
-    pthread_mutex_lock(&handle->tree->lock);
+    zab_lock_take(&handle->tree->lock);
     handle->control_open = false;
     if (error != ZAB_OK && handle->client && handle->fence == 0 && handle->loss == ZAB_OK) {
         /* A client's attach is not repeated. The client may have gone to another member since, and
@@ -164,14 +164,15 @@ static void on_control_done(void *arg, int error, zab_zxid zxid)
         zab_handle_lose(handle, ZAB_EUNAVAILABLE);
     }
     zab_handle_schedule(handle);
-    pthread_mutex_unlock(&handle->tree->lock);
+    zab_lock_release(&handle->tree->lock);
 }
 
 static bool wants_session(const zab_handle *handle)
 {
     bool asking = handle->client ? handle->life.state == ZAB_LIFE_WAITING
                                  : handle->life.state != ZAB_LIFE_RELEASED;
-    return asking && !handle->life.read_only && handle->fence == 0 && !handle->loss_unheard;
+    return asking && !handle->life.read_only && handle->fence == 0 && !handle->loss_unheard &&
+           !zab_handle_needs_sweep(handle);
 }
 
 bool zab_handle_send(zab_handle *handle)
@@ -193,7 +194,9 @@ bool zab_handle_send(zab_handle *handle)
                                                 on_control_done, handle) == ZAB_OK;
         return handle->control_open;
     }
-    return handle->life.state != ZAB_LIFE_CONNECTED || handle->fence == 0 || zab_queue_send(handle);
+    bool may_send = handle->life.state == ZAB_LIFE_CONNECTED && handle->fence != 0 &&
+                    !zab_handle_needs_sweep(handle);
+    return !may_send || zab_queue_send(handle);
 }
 
 /* Makes the timer fire no later than the next deadline. It is only ever moved earlier. Most
@@ -211,38 +214,39 @@ static void set_timer(zab_handle *handle, uint64_t due_us)
 }
 
 /* Whether the handle may be freed. A released one stays until the broadcast has completed its
- * requests, its session has been closed if that was decided, and its last renewal has been sent. */
+ * requests, its watches have been freed, its session has been closed if that was decided, and its
+ * last renewal has been sent. */
 static bool is_spent(const zab_handle *handle)
 {
     const zab_tree *tree = handle->tree;
     return handle->life.state == ZAB_LIFE_RELEASED && !tree->draining && !handle->control_open &&
-           !(handle->closing && handle->fence != 0) &&
+           !zab_handle_needs_sweep(handle) && !(handle->closing && handle->fence != 0) &&
            !zab_list_has(&tree->lease.due, &handle->in_due) &&
-           handle->queue.writes.open + handle->queue.syncs.open == 0;
+           handle->queue.writes_open + handle->queue.barriers_open == 0;
 }
 
 size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
 {
-    size_t served = 0;
     if (handle->touched) {
         handle->touched = false;
         handle->active_us = zab_max(handle->active_us, now_us);
     }
     zab_handle_report_loss(handle);
+    size_t served = zab_watch_sweep(handle, STEP_REQUESTS);
     uint64_t due_us = zab_lease_follow(handle, now_us);
     if (handle->life.state != ZAB_LIFE_RELEASED && handle->life.end.type != ZAB_DETACH) {
         due_us = handle->life.read_only ? follow_replica(handle, now_us) : due_us;
         follow_lease(handle, now_us);
-        served = zab_queue_serve(handle, STEP_REQUESTS);
-    }
-    if (served >= STEP_REQUESTS) {
-        zab_handle_schedule(handle);
+        served += zab_queue_serve(handle, STEP_REQUESTS);
     }
     if (handle->life.state != ZAB_LIFE_RELEASED) {
         follow_end(handle);
     }
     if (awaits_remains(handle)) {
         due_us = zab_min(due_us, now_us + ZAB_TREE_RETRY_US);
+    }
+    if (served >= STEP_REQUESTS || zab_handle_needs_sweep(handle)) {
+        zab_handle_schedule(handle);
     }
     zab_list_set(&handle->tree->blocked, &handle->blocked, !zab_handle_send(handle));
     if (is_spent(handle)) {

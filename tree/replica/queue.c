@@ -1,12 +1,29 @@
 /* One session's requests, which take effect and complete in order.
  *
- * Writes and syncs go to the broadcast without waiting for the reads ahead of them; those run just
- * before the write is applied. A write does wait for a sync, a ZAB_AUTH or a continuous watch
- * ahead of it. A linearizable read is a sync that then reads. */
+ * A write goes to the broadcast without waiting for the reads ahead of it. Those that are left when
+ * it commits must run just before it is applied, without a break. So they are weighed, and a write
+ * does wait behind a heavy run of them, as it does behind a ZAB_AUTH or a continuous watch.
+ *
+ * A sync or a linearizable read waits for any barrier that was sent after its submission. A later
+ * write of the session is as good as one: it too was proposed after the submission, so all that had
+ * been committed by then lies before it in the log. */
 #include "tree/replica/replica.h"
 
-enum { QUEUE_KEPT_BYTES = 32 << 10, ITEMS_PER_WORK = 4, ALIGNMENT = _Alignof(void *) };
-enum { READS_PER_CLOCK_CHECK = 16, UNBROKEN_READS_MAX = 16 };
+enum { QUEUE_KEPT_BYTES = 32 << 10, ALIGNMENT = _Alignof(void *) };
+
+/* Costs are in items. One is a name in a list, or as many bytes of a value as take that long. */
+enum {
+    ITEM_BYTES = 128,
+    ITEMS_PER_WORK = 4,
+    WORK_PER_CLOCK_CHECK = 16,
+    RUN_ITEMS_MAX = 32768,
+    /* The least that a request weighs. A folder or a value may grow while its read waits, and a
+     * host's callback may be slow. */
+    LEAST_ITEMS = RUN_ITEMS_MAX / 1024,
+    VALUE_ITEMS = RUN_ITEMS_MAX / 256,
+    LIST_ITEMS = RUN_ITEMS_MAX / 32,
+    HOST_ITEMS = RUN_ITEMS_MAX / 16
+};
 
 /* A request in the queue. Its body follows it, as put_body writes that. */
 typedef struct record {
@@ -14,10 +31,13 @@ typedef struct record {
     void *arg;
     zab_watch_fn *watch;
     void *watch_arg;
+    uint64_t barrier; /* the number of the one that it waits for, or 0 */
     uint32_t body_size;
     uint32_t bytes; /* towards the session's limit */
+    uint32_t items; /* its weight, as far as the request alone tells */
     uint16_t flags;
     uint8_t type;
+    uint8_t submitter; /* its entry in the queue's `submitters` */
     bool has_path;
     bool local;   /* it is served even while the session is in doubt */
     bool refused; /* a write or sync of a read-only session */
@@ -39,18 +59,36 @@ static zab_bytes body_of(const record *request)
     return (zab_bytes){request + 1, request->body_size};
 }
 
-/* Returns the count that the request is part of while the broadcast has it, or NULL if it is of a
- * kind that never goes to the broadcast. */
-static zab_flight *flight_of(zab_queue *queue, const record *request)
+static bool is_proposal(const record *request)
 {
-    if (request->refused) {
-        return NULL;
+    return zab_op_is_write(request->type) && !request->refused;
+}
+
+static bool removes_watcher(const record *request)
+{
+    return request->type == ZAB_REMOVE_WATCH && !request->has_path;
+}
+
+static uint32_t items_of(const zab_op *op)
+{
+    switch (op->type) {
+    case ZAB_GET_DATA:
+        return VALUE_ITEMS;
+    case ZAB_GET_CHILDREN:
+    case ZAB_GET_ACL:
+        return LIST_ITEMS;
+    case ZAB_GET_RANGE:
+        if (op->range == NULL || op->range->limit == 0) {
+            return RUN_ITEMS_MAX;
+        }
+        return (uint32_t)zab_min((uint64_t)LIST_ITEMS + op->range->limit, RUN_ITEMS_MAX);
+    case ZAB_COUNT_BELOW:
+    case ZAB_GET_EPHEMERALS:
+    case ZAB_MULTI_READ:
+        return RUN_ITEMS_MAX;
+    default:
+        return LEAST_ITEMS;
     }
-    if (zab_op_is_write(request->type)) {
-        return &queue->writes;
-    }
-    return request->type == ZAB_SYNC || (request->flags & ZAB_LINEARIZABLE) != 0 ? &queue->syncs
-                                                                                 : NULL;
 }
 
 static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
@@ -69,6 +107,40 @@ static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
     } else {
         zab_put_raw(out, path.data, path.size);
     }
+}
+
+/* Returns the calling thread's entry, or ZAB_ANY_SUBMITTER if it has no open request. */
+static uint8_t find_caller(const zab_submitters *submitters)
+{
+    pthread_t self = pthread_self();
+    for (uint8_t i = ZAB_ANY_SUBMITTER + 1; i < ZAB_SUBMITTERS; i++) {
+        if (submitters->open[i] > 0 && pthread_equal(submitters->threads[i], self) != 0) {
+            return i;
+        }
+    }
+    return ZAB_ANY_SUBMITTER;
+}
+
+bool zab_queue_holds_up_caller(const zab_queue *queue)
+{
+    return queue->submitters.open[find_caller(&queue->submitters)] > 0;
+}
+
+/* Returns the entry in which a request counts. A credential is for the whole session, so every
+ * thread waits for it. A thread that is blocked cannot read, and so can do without an entry. */
+static uint8_t choose_submitter(zab_submitters *submitters, const zab_submission *submission)
+{
+    if (submission->op->type == ZAB_AUTH) {
+        return ZAB_ANY_SUBMITTER;
+    }
+    uint8_t own = find_caller(submitters);
+    for (uint8_t i = ZAB_ANY_SUBMITTER + 1; own == ZAB_ANY_SUBMITTER && i < ZAB_SUBMITTERS; i++) {
+        if (submitters->open[i] == 0) {
+            submitters->threads[i] = pthread_self();
+            own = i;
+        }
+    }
+    return own == ZAB_ANY_SUBMITTER && submission->blocking ? ZAB_SUBMITTERS : own;
 }
 
 int zab_queue_add(zab_handle *handle, const zab_submission *submission)
@@ -90,6 +162,7 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
                       op->watch,
                       op->watch_arg,
                       .bytes = (uint32_t)submission->bytes,
+                      .items = items_of(op),
                       .flags = (uint16_t)op->flags,
                       .type = (uint8_t)op->type,
                       .has_path = op->path != NULL,
@@ -109,6 +182,12 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
         zab_buf_rewind(records, start);
         return error;
     }
+    if (zab_op_needs_quorum(op) && !zab_op_is_write(op->type) && !request.refused) {
+        request.barrier = queue->barrier_needed = queue->barrier_sent + 1;
+    }
+    request.flags |= submission->watches_children ? ZAB_ON_CHILDREN : 0;
+    request.submitter = choose_submitter(&queue->submitters, submission);
+    queue->submitters.open[request.submitter]++;
     request.body_size = (uint32_t)(records->size - start - sizeof request);
     memcpy(records->data + start, &request, sizeof request);
     records->size = start + span(request.body_size);
@@ -123,7 +202,10 @@ static void complete(zab_handle *handle, const zab_result *result)
     zab_queue *queue = &handle->queue;
     record request = *record_at(queue, queue->head);
     queue->head += span(request.body_size);
-    queue->unsent = zab_max(queue->unsent, queue->head);
+    if (queue->head >= queue->unsent) {
+        queue->unsent = queue->head;
+        queue->run_items = 0;
+    }
     handle->life.request_bytes -= request.bytes;
     if (--handle->life.request_count == 0) {
         queue->head = queue->unsent = queue->records.size = 0;
@@ -131,7 +213,10 @@ static void complete(zab_handle *handle, const zab_result *result)
             zab_buf_free(&queue->records);
         }
     }
+    queue->completing = true;
     zab_life_complete(&handle->life, request.done, request.arg, result);
+    queue->completing = false;
+    queue->submitters.open[request.submitter]--;
 }
 
 static void complete_with(zab_handle *handle, int error)
@@ -156,9 +241,10 @@ void zab_handle_read(zab_handle *handle, zab_bytes path, uint32_t flags, zab_wat
                        handle->tree->config_version,
                        NULL};
     zab_store_read(&handle->tree->store, &query, scratch, result);
-    if (watch != NULL &&
-        (result->error == ZAB_OK || (result->error == ZAB_ENONODE && type == ZAB_EXISTS))) {
-        unsigned kind = type == ZAB_GET_CHILDREN ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
+    bool on_children = type == ZAB_GET_CHILDREN || (flags & ZAB_ON_CHILDREN) != 0;
+    bool awaits_creation = result->error == ZAB_ENONODE && type == ZAB_EXISTS && !on_children;
+    if (watch != NULL && (result->error == ZAB_OK || awaits_creation)) {
+        unsigned kind = on_children ? ZAB_ON_CHILDREN : ZAB_ON_DATA;
         int error = zab_watch_add(&handle->life.watchers, watch, watch_arg, path, kind);
         if (error != ZAB_OK) {
             *result = (zab_result){.type = type, .error = error, .zxid = result->zxid};
@@ -179,8 +265,8 @@ static int remove_watches(zab_handle *handle, const record *request)
     return continuous ? ZAB_OK : error;
 }
 
-/* Carries out a request that neither reads nor writes the tree. A ping, and a sync that the
- * broadcast has completed, have nothing left to do. */
+/* Carries out a request that neither reads nor writes the tree. A ping, and a sync whose turn
+ * has come, have nothing left to do. */
 static int change_handle(zab_handle *handle, const record *request, size_t *work)
 {
     zab_bytes body = body_of(request);
@@ -214,19 +300,29 @@ static size_t serve_oldest(zab_handle *handle)
     zab_tree *tree = handle->tree;
     const record *request = record_at(&handle->queue, handle->queue.head);
     zab_result result = {.type = request->type};
-    size_t work = 1;
+    size_t items = 0;
     if (zab_op_is_read(request->type) && !request->refused) {
         zab_handle_read(handle, body_of(request), request->flags, request->watch,
                         request->watch_arg, &tree->output, &result);
-        work += (result.child_count + result.result_count) / ITEMS_PER_WORK;
+        items = result.child_count + result.size / ITEM_BYTES;
+        for (size_t i = 0; i < result.result_count; i++) {
+            items += 1 + result.results[i].child_count + result.results[i].size / ITEM_BYTES;
+        }
+        /* These may look at far more than they give. */
+        bool searches = request->type == ZAB_COUNT_BELOW || request->type == ZAB_GET_EPHEMERALS;
+        items += searches ? WORK_PER_CLOCK_CHECK * ITEMS_PER_WORK : 0;
     } else {
-        size_t items = 0;
         result.error = change_handle(handle, request, &items);
         result.zxid = result.error == ZAB_ECOMPACTED ? tree->window.base : tree->store.zxid;
-        work += items / ITEMS_PER_WORK;
     }
     complete(handle, &result);
-    return work;
+    return 1 + items / ITEMS_PER_WORK;
+}
+
+static bool can_serve(const zab_handle *handle, const record *request)
+{
+    return !is_proposal(request) && request->barrier <= handle->queue.barrier_passed &&
+           (request->local || zab_handle_can_read(handle));
 }
 
 /* Prefetches for the reads of one znode each that are next in the queue. */
@@ -251,21 +347,29 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
     zab_queue *queue = &handle->queue;
     size_t work = 0;
     size_t served = 0;
+    size_t timed_work = 0;
     for (size_t left = handle->life.request_count; left > 0 && work < limit; left--) {
         const record *request = record_at(queue, queue->head);
-        if (flight_of(queue, request) != NULL || !(request->local || zab_handle_can_read(handle))) {
+        if (!can_serve(handle, request)) {
             break;
         }
         if (served++ % ZAB_PREFETCH_MAX == 0 && zab_store_is_large(&handle->tree->store)) {
             prefetch_reads(handle);
         }
-        work += serve_oldest(handle);
+        if (removes_watcher(request)) {
+            work += zab_watch_thin_out(&handle->life.watchers, request->watch, request->watch_arg,
+                                       limit - work);
+        }
+        work += work < limit ? serve_oldest(handle) : 0;
         /* A host's callback may be slow, so the clock is read after each. The listener's callback
          * only copies the result, so there it is read less often. */
-        bool checks_time = !handle->client || left % READS_PER_CLOCK_CHECK == 0;
-        if (checks_time && zab_tree_tick_is_over(handle->tree)) {
+        if (handle->client && work < timed_work + WORK_PER_CLOCK_CHECK) {
+            continue;
+        }
+        if (zab_tree_tick_is_over(handle->tree)) {
             return limit;
         }
+        timed_work = work;
     }
     return work;
 }
@@ -276,58 +380,51 @@ void zab_queue_fail(zab_life *life, size_t count, int error, int write_error)
     zab_queue *queue = &handle->queue;
     for (size_t i = 0; i < count; i++) {
         const record *request = record_at(queue, queue->head);
-        zab_flight *flight = queue->head < queue->unsent ? flight_of(queue, request) : NULL;
-        if (flight != NULL) {
-            flight->abandoned++;
-        }
+        bool was_proposed = is_proposal(request) && queue->head < queue->unsent;
+        queue->writes_abandoned += was_proposed;
         if (request->local) {
             serve_oldest(handle);
         } else {
-            complete_with(handle, flight == &queue->writes ? write_error : error);
+            complete_with(handle, was_proposed ? write_error : error);
         }
     }
 }
 
-/* Completes the requests ahead of the oldest write or sync. It serves them if `error` is ZAB_OK,
- * and otherwise fails them with it. */
-static void clear_the_way(zab_handle *handle, int error)
+static bool oldest_is_proposal(const zab_queue *queue)
+{
+    return is_proposal(record_at(queue, queue->head));
+}
+
+/* Notes that the broadcast has completed the oldest open write. Returns whether that request is
+ * still in the queue. It is not if it was failed earlier, by a doubt or a loss. */
+static bool land(zab_handle *handle)
 {
     zab_queue *queue = &handle->queue;
-    while (flight_of(queue, record_at(queue, queue->head)) == NULL) {
-        if (error == ZAB_OK) {
-            serve_oldest(handle);
-        } else {
-            zab_queue_fail(&handle->life, 1, error, error);
-        }
-    }
-}
-
-/* Notes that the broadcast has completed the oldest request of `flight`. Returns whether that
- * request is still in the queue. It is not if it was failed earlier, by a doubt or a loss. */
-static bool land(zab_handle *handle, zab_flight *flight)
-{
     zab_handle_schedule(handle);
-    flight->open--;
-    if (flight == &handle->queue.writes) {
-        zab_throttle_note_done(handle->tree);
-    }
-    if (flight->abandoned == 0) {
+    zab_throttle_note_done(handle->tree);
+    queue->writes_open--;
+    if (queue->writes_abandoned == 0) {
         return true;
     }
-    flight->abandoned--;
+    queue->writes_abandoned--;
     return false;
 }
 
 void zab_queue_before_write(zab_handle *handle)
 {
-    if (handle->queue.writes.abandoned == 0) {
-        clear_the_way(handle, ZAB_OK);
+    if (handle->queue.writes_abandoned > 0) {
+        return;
+    }
+    /* No result may come before the events of a jump. */
+    zab_watch_sweep(handle, SIZE_MAX);
+    while (!oldest_is_proposal(&handle->queue)) {
+        serve_oldest(handle);
     }
 }
 
 void zab_queue_after_write(zab_handle *handle, const zab_result *result)
 {
-    if (land(handle, &handle->queue.writes)) {
+    if (land(handle)) {
         complete(handle, result);
     }
 }
@@ -340,96 +437,115 @@ static void on_write_done(void *arg, int error, zab_zxid zxid)
     if (error == ZAB_OK) {
         return;
     }
-    pthread_mutex_lock(&handle->tree->lock);
-    if (land(handle, &handle->queue.writes)) {
+    zab_lock_take(&handle->tree->lock);
+    if (land(handle)) {
         /* A snapshot may have brought this write into the store. The reads that were submitted
          * before it must not see it, so they fail. */
-        clear_the_way(handle, ZAB_EUNAVAILABLE);
+        while (!oldest_is_proposal(&handle->queue)) {
+            zab_queue_fail(&handle->life, 1, ZAB_EUNAVAILABLE, ZAB_EUNAVAILABLE);
+        }
         complete_with(handle, error);
     }
-    pthread_mutex_unlock(&handle->tree->lock);
+    zab_lock_release(&handle->tree->lock);
 }
 
-static void on_sync_done(void *arg, int error, zab_zxid zxid)
+/* The requests that waited are served by the tick, within its time. A barrier fails only when the
+ * replica halts or closes, which fails those requests too. */
+static void on_barrier_done(void *arg, int error, zab_zxid zxid)
 {
     (void)zxid;
     zab_handle *handle = arg;
-    pthread_mutex_lock(&handle->tree->lock);
-    if (error == ZAB_OK) {
-        zab_handle_report_loss(handle);
-    }
-    if (land(handle, &handle->queue.syncs)) {
-        clear_the_way(handle, error);
-        if (error == ZAB_OK) {
-            serve_oldest(handle);
-        } else {
-            complete_with(handle, error);
-        }
-    }
-    pthread_mutex_unlock(&handle->tree->lock);
+    zab_lock_take(&handle->tree->lock);
+    handle->queue.barriers_open--;
+    handle->queue.barrier_passed += error == ZAB_OK;
+    zab_handle_schedule(handle);
+    zab_lock_release(&handle->tree->lock);
 }
 
-static int send_write(zab_handle *handle, const record *request)
+static bool send_barrier(zab_handle *handle)
 {
+    zab_queue *queue = &handle->queue;
+    if (queue->barrier_sent == queue->barrier_needed) {
+        return true;
+    }
+    if (zab_broadcast_barrier(handle->tree->broadcast, on_barrier_done, handle) != ZAB_OK) {
+        return false;
+    }
+    queue->barrier_sent++;
+    queue->barriers_open++;
+    return true;
+}
+
+static bool send_write(zab_handle *handle, const record *request)
+{
+    zab_tree *tree = handle->tree;
     zab_request write = {.kind = ZAB_REQUEST_WRITE,
                          .session = handle->id,
                          .fence = handle->fence,
                          .identities = zab_buf_bytes(&handle->identities),
-                         .enforces_quotas = handle->tree->settings.enforce_quotas};
-    if (!zab_flow_has_room(&handle->tree->throttle.flow)) {
-        return ZAB_EBUSY;
+                         .enforces_quotas = tree->settings.enforce_quotas};
+    /* Handles that wait for room take turns, or small writes could keep a large one out for ever.
+     */
+    bool has_turn = tree->blocked.first == NULL || tree->blocked.first == &handle->blocked;
+    if (!has_turn || !zab_flow_has_room(&tree->throttle.flow) ||
+        zab_tree_propose(tree, &write, body_of(request), 0, on_write_done, handle) != ZAB_OK) {
+        return false;
     }
-    int error = zab_tree_propose(handle->tree, &write, body_of(request), 0, on_write_done, handle);
-    if (error == ZAB_OK) {
-        zab_throttle_note_sent(handle->tree, handle->tree->payload.size);
-    }
-    return error;
+    zab_throttle_note_sent(tree, tree->payload.size);
+    handle->queue.writes_open++;
+    return true;
 }
 
-/* Whether the first unsent request, and so all behind it, must wait for earlier ones to complete.
- */
-static bool must_wait(const zab_handle *handle, const record *request, const zab_flight *flight)
+/* Estimates what a request will cost. The first few values of a run are not looked up, since that
+ * would double the cost of most reads, and so few cannot take long. */
+static size_t weigh(zab_handle *handle, const record *request)
 {
-    const zab_queue *queue = &handle->queue;
-    /* Later writes must carry the identity that a ZAB_AUTH proves, and a continuous watch must be
-     * in place before they are applied. */
-    bool holds_back = request->type == ZAB_AUTH ||
-                      (request->type == ZAB_ADD_WATCH && (request->flags & ZAB_CONTINUOUS) != 0);
-    bool follows_sync = flight == &queue->writes && queue->syncs.open > queue->syncs.abandoned;
-    /* The reads just ahead of a write or sync run without a break when it completes. A host's
-     * callbacks may be slow, so a long run of its reads is served first. */
-    bool follows_many_reads = flight != NULL && !handle->client &&
-                              queue->reads_passed > UNBROKEN_READS_MAX &&
-                              queue->head < queue->unsent;
-    return holds_back || follows_sync || follows_many_reads;
+    enum { UNSEEN_VALUES = 8 };
+    size_t items = zab_max(request->items, handle->client ? 0 : HOST_ITEMS);
+    if (removes_watcher(request)) {
+        return items + (size_t)ITEMS_PER_WORK * handle->life.watchers.watch_count;
+    }
+    bool is_list = request->type == ZAB_GET_CHILDREN;
+    bool is_late_value =
+        request->type == ZAB_GET_DATA && handle->queue.run_items >= UNSEEN_VALUES * VALUE_ITEMS;
+    if (!is_list && !is_late_value) {
+        return items;
+    }
+    if (handle->tree->restoring) {
+        return items + RUN_ITEMS_MAX;
+    }
+    zab_result found = {.type = ZAB_EXISTS};
+    zab_handle_read(handle, body_of(request), 0, NULL, NULL, &handle->tree->output, &found);
+    return items + (is_list ? found.stat.child_count : found.stat.data_size / ITEM_BYTES);
+}
+
+/* Whether no write behind this request may go before it has completed. Later writes must carry the
+ * identity that a ZAB_AUTH proves, and a continuous watch must be in place before they are applied.
+ */
+static bool holds_back(const record *request)
+{
+    return request->type == ZAB_AUTH ||
+           (request->type == ZAB_ADD_WATCH && (request->flags & ZAB_CONTINUOUS) != 0);
 }
 
 bool zab_queue_send(zab_handle *handle)
 {
     zab_queue *queue = &handle->queue;
-    zab_tree *tree = handle->tree;
-    while (queue->unsent < queue->records.size) {
+    bool has_room = true;
+    while (queue->unsent < queue->records.size && queue->run_items <= RUN_ITEMS_MAX) {
         const record *request = record_at(queue, queue->unsent);
-        zab_flight *flight = flight_of(queue, request);
-        if (must_wait(handle, request, flight)) {
+        bool awaits_tick = queue->unsent == queue->head && can_serve(handle, request);
+        if (awaits_tick || holds_back(request)) {
             break;
         }
-        if (flight != NULL) {
-            /* Handles that wait for room take turns, or small writes could keep a large one out for
-             * ever. */
-            if (tree->blocked.first != NULL && tree->blocked.first != &handle->blocked) {
-                return false;
-            }
-            int error = flight == &queue->writes
-                            ? send_write(handle, request)
-                            : zab_broadcast_barrier(tree->broadcast, on_sync_done, handle);
-            if (error != ZAB_OK) {
-                return false;
-            }
-            flight->open++;
+        if (!is_proposal(request)) {
+            queue->run_items += weigh(handle, request);
+        } else if ((has_room = send_write(handle, request))) {
+            queue->run_items = 0;
+        } else {
+            break;
         }
-        queue->reads_passed = flight != NULL ? 0 : queue->reads_passed + 1;
         queue->unsent += span(request->body_size);
     }
-    return true;
+    return send_barrier(handle) && has_room;
 }

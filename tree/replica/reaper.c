@@ -17,9 +17,9 @@ static void on_reaped(void *arg, int error, zab_zxid zxid)
 {
     (void)error, (void)zxid;
     zab_tree *tree = arg;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     tree->reaper.open--;
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
 }
 
 /* Proposes to delete the znodes in `map` that are due from `first_ms` to `last_ms`. Returns false

@@ -2,33 +2,47 @@
  *
  * One lock guards all of it, and every function here runs with it held. It is taken before the
  * broadcast's, and released around each callback of the host. Other threads, and callbacks, only
- * open handles, add to their queues, and read (which may add a watch). All else is the driving
- * thread's, so what it lends to a callback or is in the middle of stays valid. */
+ * open handles, add to their queues, and read. A read that adds no watch holds the lock shared. All
+ * else is the driving thread's, so what it lends to a callback or is in the middle of stays valid.
+ */
 #ifndef TREE_REPLICA_REPLICA_H
 #define TREE_REPLICA_REPLICA_H
 
 #include "tree/replica/history.h"
+#include "tree/replica/lock.h"
 #include "tree/session/life.h"
 #include "zab/base/flow.h"
 
-#include <pthread.h>
-
 enum { ZAB_TREE_RETRY_US = 10000 }; /* after the broadcast refuses something */
 
-/* Requests of one kind that the broadcast has yet to complete, which it does in order. */
-typedef struct zab_flight {
-    uint32_t open;
-    uint32_t abandoned; /* the oldest of them, which have been failed already */
-} zab_flight;
+/* The threads that have open requests on a session. Those that find no entry free share the first,
+ * which counts as every thread's. */
+enum { ZAB_ANY_SUBMITTER = 0, ZAB_SUBMITTERS = 8 };
+
+typedef struct zab_submitters {
+    pthread_t threads[ZAB_SUBMITTERS];
+    uint32_t open[ZAB_SUBMITTERS + 1]; /* the last is for requests that hold up no thread */
+} zab_submitters;
 
 /* Requests in the order submitted, back to back in one buffer. */
 typedef struct zab_queue {
     zab_buf records;
-    size_t head;           /* offset of the oldest */
-    size_t unsent;         /* the writes and syncs before this offset are with the broadcast */
-    uint32_t reads_passed; /* those that `unsent` has passed since the last write or sync */
-    zab_flight writes;
-    zab_flight syncs;
+    size_t head;      /* offset of the oldest */
+    size_t unsent;    /* the writes before this offset are with the broadcast */
+    size_t run_items; /* the weight of the requests that `unsent` has passed since the last write */
+
+    uint32_t writes_open;      /* with the broadcast, which completes them in order */
+    uint32_t writes_abandoned; /* the oldest of them, which have been failed already */
+
+    uint32_t barriers_open;
+    /* Barriers are numbered from 1. These are the last that a request needs, the last that was
+     * sent, and the last that has passed. */
+    uint64_t barrier_needed;
+    uint64_t barrier_sent;
+    uint64_t barrier_passed;
+
+    zab_submitters submitters;
+    bool completing; /* one of the handle's callbacks is a request's, and no event */
 } zab_queue;
 
 /* A session as this replica serves it. */
@@ -38,7 +52,7 @@ typedef struct zab_handle {
     bool client; /* it stands for a client of the listener, and not for the host */
     zab_buf identities;
     zab_queue queue;
-    uint32_t callbacks; /* due or running; no read may overtake them */
+    uint32_t callbacks; /* due or running; no read may overtake those of events */
 
     zab_terms terms;
     uint64_t id;        /* of the session held or asked for */
@@ -127,15 +141,25 @@ typedef struct zab_watches {
     zab_buf notices;        /* events that are due */
     zab_buf paths;          /* theirs */
     size_t event_bytes_max; /* in those two */
+    size_t fired_count;     /* by the write being applied */
 } zab_watches;
 
+/* What a continuous watch covers. */
+typedef enum zab_scope {
+    ZAB_SCOPE_ZNODE,
+    ZAB_SCOPE_SUBTREE,
+    ZAB_SCOPE_CHILDREN,
+    ZAB_SCOPES
+} zab_scope;
+
 typedef struct zab_continuous_watches {
-    zab_map by_path;
+    zab_map by_scope[ZAB_SCOPES]; /* sets of intervals */
     zab_list all;
-    zab_list ending; /* out of `by_path`, and due their last event */
+    zab_list ending; /* out of `by_scope`, and due their last event */
     uint64_t count;
-    size_t due_count; /* events of the write being applied */
+    zab_buf due; /* the events of the write being applied */
     uint64_t progress_due_us;
+    zab_link *unmarked; /* the next in `all` to be told of progress, during a round of that */
 } zab_continuous_watches;
 
 /* lines.c: the long lines of locks, in the order of their numbers. */
@@ -146,7 +170,7 @@ typedef struct zab_lines {
 
 struct zab_tree {
     zab_env env;
-    pthread_mutex_t lock;
+    zab_lock lock;
     zab_broadcast *broadcast;
     zab_status_fn *on_status; /* the host's */
     void (*wake)(void *arg);
@@ -202,13 +226,13 @@ static inline void zab_callback_begin(zab_life *life)
     zab_handle *handle = (zab_handle *)life;
     handle->callbacks++;
     handle->tree->in_callback = true;
-    pthread_mutex_unlock(&handle->tree->lock);
+    zab_lock_release(&handle->tree->lock);
 }
 
 static inline void zab_callback_end(zab_life *life)
 {
     zab_handle *handle = (zab_handle *)life;
-    pthread_mutex_lock(&handle->tree->lock);
+    zab_lock_take(&handle->tree->lock);
     handle->tree->in_callback = false;
     handle->callbacks--;
 }
@@ -230,9 +254,14 @@ static inline uint64_t zab_handle_renewal_interval_us(const zab_handle *handle)
     return UINT64_C(1000) * handle->terms.timeout_ms / 8;
 }
 
+static inline bool zab_handle_needs_sweep(const zab_handle *handle)
+{
+    return handle->life.watchers.sweeping != NULL;
+}
+
 static inline bool zab_handle_can_read(const zab_handle *handle)
 {
-    return handle->life.state == ZAB_LIFE_CONNECTED &&
+    return handle->life.state == ZAB_LIFE_CONNECTED && !zab_handle_needs_sweep(handle) &&
            (handle->fence != 0 || handle->life.read_only) && !handle->closing &&
            !handle->tree->restoring && !handle->tree->halted;
 }
@@ -323,15 +352,19 @@ uint64_t zab_trim_run(zab_tree *tree, uint64_t now_us);
 
 /* watch.c */
 
-void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_listed *item),
-                    void *arg);
+void zab_watch_list(const zab_tree *tree, zab_bytes from,
+                    bool (*take)(void *arg, const zab_listed *item), void *arg);
 /* Runs the callbacks of the timers that are due, and returns when the next is. */
 uint64_t zab_watch_run_timers(zab_tree *tree, uint64_t now_us);
-/* These three only note the events. Call the second after each write, before the lock is released.
- */
+/* These two only note the events. Call the second after each write, before the lock is released. */
 void zab_watch_fire(zab_tree *tree, zab_event_type type, const zab_znode *node);
 void zab_watch_fire_overruns(zab_tree *tree);
+/* After a jump, makes every watch stale. A handle reads nothing until it has been swept. */
 void zab_watch_fire_gaps(zab_tree *tree);
+/* Takes up to `limit` of the handle's stale watches, and returns how many. It frees those that
+ * were dropped, and runs the callback of a gap for the others. With a limit below SIZE_MAX it also
+ * stops when the tick is over. */
+size_t zab_watch_sweep(zab_handle *handle, size_t limit);
 /* Runs the callbacks of the events noted. ZAB_ENOMEM if some could not be. */
 int zab_watch_deliver(zab_tree *tree);
 
@@ -348,10 +381,10 @@ int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_b
                           bool only_checks);
 void zab_continuous_drop(zab_life *life);
 /* As for other watches: the first two only note, and the third runs the callbacks. `cursor` is
- * where the window ended before the write. */
-void zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor);
+ * where the window ended before the write. Errors: ZAB_ENOMEM. */
+int zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor);
 void zab_continuous_fire_gaps(zab_tree *tree);
-void zab_continuous_deliver(zab_tree *tree, zab_past_cursor cursor);
+void zab_continuous_deliver(zab_tree *tree);
 /* Returns when it next needs to run. */
 uint64_t zab_continuous_mark_progress(zab_tree *tree, uint64_t now_us);
 
@@ -395,7 +428,10 @@ void zab_handle_report_loss(zab_handle *handle);
 /* queue.c: the order of requests. */
 
 int zab_queue_add(zab_handle *handle, const zab_submission *submission);
-/* Gives the broadcast the writes and syncs that may go. Returns false if it has no room. */
+/* Whether a read by the calling thread must wait for a request that is open. */
+bool zab_queue_holds_up_caller(const zab_queue *queue);
+/* Gives the broadcast the writes that may go, and a barrier if one is needed. Returns false if it
+ * has no room. */
 bool zab_queue_send(zab_handle *handle);
 /* Completes requests that need nothing from the broadcast, and returns the work done, which is one
  * for most. It stops at `limit`. */

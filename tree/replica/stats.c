@@ -3,15 +3,15 @@
 
 void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
 {
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take_to_look(&tree->lock);
     *counts = (zab_tree_counts){.znodes = tree->store.znode_count,
                                 .ephemerals = tree->store.ephemeral_count,
                                 .bytes = zab_store_bytes(&tree->store),
                                 .sessions = tree->store.session_count,
                                 .watches = tree->watches.table.count + tree->continuous.count,
-                                .requests = tree->requests};
+                                .requests = tree->requests + zab_lock_count_reads(&tree->lock)};
     memcpy(counts->request_bytes, tree->request_bytes, sizeof counts->request_bytes);
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
 }
 
 typedef struct listing {
@@ -31,30 +31,40 @@ static bool list_ephemeral(void *arg, const zab_znode *node)
 }
 
 /* Gives each session, or with `path` each of its ephemerals. */
-static void list_sessions(const zab_store *store, zab_buf *path,
+static void list_sessions(const zab_store *store, uint64_t from, zab_buf *path,
                           bool (*take)(void *arg, const zab_listed *item), void *arg)
 {
     bool more = true;
-    for (zab_session_record *session = NULL;
-         more && (session = zab_store_next_session(store, session)) != NULL;) {
+    zab_session_record *session = zab_store_session(store, from);
+    if (session == NULL) {
+        session = zab_store_next_session(store, &(zab_session_record){.id.number = from});
+    }
+    for (; more && session != NULL; session = zab_store_next_session(store, session)) {
         zab_listed item = {.session = session->id.number, .timeout_ms = session->terms.timeout_ms};
         listing list = {item, path, take, arg};
         more = path != NULL ? zab_each_ephemeral(session, list_ephemeral, &list) : take(arg, &item);
     }
 }
 
-int zab_tree_list(zab_tree *tree, zab_list_subject subject,
-                  bool (*take)(void *arg, const zab_listed *item), void *arg)
+int zab_tree_list_from(zab_tree *tree, zab_list_subject subject, const zab_listed *from,
+                       bool (*take)(void *arg, const zab_listed *item), void *arg)
 {
     zab_buf path = {.env = &tree->env};
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take_to_look(&tree->lock);
     if (subject == ZAB_LIST_WATCHES) {
-        zab_watch_list(tree, take, arg);
+        zab_watch_list(tree, from->path, take, arg);
     } else {
-        list_sessions(&tree->store, subject == ZAB_LIST_EPHEMERALS ? &path : NULL, take, arg);
+        list_sessions(&tree->store, from->session, subject == ZAB_LIST_EPHEMERALS ? &path : NULL,
+                      take, arg);
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     int error = path.failed ? ZAB_ENOMEM : ZAB_OK;
     zab_buf_free(&path);
     return error;
+}
+
+int zab_tree_list(zab_tree *tree, zab_list_subject subject,
+                  bool (*take)(void *arg, const zab_listed *item), void *arg)
+{
+    return zab_tree_list_from(tree, subject, &(zab_listed){0}, take, arg);
 }

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 /* The broadcast has a turn after this many handles and requests, or this much time. */
-enum { TICK_WORK = 16384, TICK_US = 10000 };
+enum { TICK_WORK = 16384, TICK_US = 5000 };
 /* The events of one write take at most one of so many shares of memory. */
 enum { EVENT_SHARES = 15, EVENT_MIN_BYTES = 1 << 20 };
 enum {
@@ -99,22 +99,22 @@ static void forget_history(zab_tree *tree, zab_zxid zxid)
 static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
 {
     error = tree->window.failed ? ZAB_ENOMEM : error;
-    tree->halted |= error != ZAB_OK;
     zab_watch_fire_overruns(tree);
     if (tree->window.overflowed) {
         forget_history(tree, tree->store.zxid);
         changes = zab_window_end(&tree->window);
     }
     if (error == ZAB_OK) {
-        zab_continuous_fire(tree, changes);
+        error = zab_continuous_fire(tree, changes);
     }
+    tree->halted |= error != ZAB_OK;
     if (tree->loser != NULL) {
         /* A holder must hear of its loss before a watcher on this replica can take its place. */
         zab_handle_report_loss(tree->loser);
         tree->loser = NULL;
     }
     if (error == ZAB_OK) {
-        zab_continuous_deliver(tree, changes);
+        zab_continuous_deliver(tree);
     }
     int undelivered = zab_watch_deliver(tree);
     return error == ZAB_OK ? undelivered : error;
@@ -155,7 +155,7 @@ static int apply(void *arg, const zab_entry *entry)
     zab_request request;
     int error = zab_parse_request(entry, &tree->changes, &request);
     if (error == ZAB_OK) {
-        pthread_mutex_lock(&tree->lock);
+        zab_lock_take(&tree->lock);
         tree->tick_coming = true;
         uint32_t *sizes = tree->request_bytes; /* the last, the least and the greatest */
         sizes[0] = (uint32_t)entry->size;
@@ -166,7 +166,7 @@ static int apply(void *arg, const zab_entry *entry)
         zab_store_drop_scratch(&tree->store);
         zab_buf_free_if_large(&tree->changes);
         zab_trim_note_work(tree, entry->size);
-        pthread_mutex_unlock(&tree->lock);
+        zab_lock_release(&tree->lock);
     }
     return error;
 }
@@ -199,9 +199,9 @@ static uint64_t footprint(void *arg)
 static int save(void *arg, zab_piece *piece)
 {
     zab_tree *tree = arg;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     int error = zab_store_save(&tree->store, piece);
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     return error;
 }
 
@@ -228,7 +228,7 @@ static void match_handles(zab_tree *tree)
 static int restore(void *arg, const zab_piece *piece)
 {
     zab_tree *tree = arg;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     tree->restoring = true;
     tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     zab_window_trim(&tree->window, &tree->store, 0);
@@ -240,23 +240,22 @@ static int restore(void *arg, const zab_piece *piece)
         match_handles(tree);
         zab_watch_fire_gaps(tree);
         forget_history(tree, tree->store.zxid);
-        zab_continuous_deliver(tree, zab_window_end(&tree->window));
-        error = zab_watch_deliver(tree);
+        zab_continuous_deliver(tree);
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     return error;
 }
 
 static int members(void *arg, const zab_membership *membership)
 {
     zab_tree *tree = arg;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     /* In an ensemble that was seeded from a backup, the zxids between the backup and the first
      * membership may stand for writes that were lost. No continuous watch may resume among them. */
     if (tree->config_version == 0 && tree->store.zxid != 0 &&
         membership->version > tree->store.zxid) {
         forget_history(tree, membership->version);
-        zab_continuous_deliver(tree, zab_window_end(&tree->window));
+        zab_continuous_deliver(tree);
     }
     tree->config.size = 0;
     tree->config_version = membership->version;
@@ -268,7 +267,7 @@ static int members(void *arg, const zab_membership *membership)
                                                          membership->version});
         error = tell_watchers(tree, changes, ZAB_OK);
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     return error;
 }
 
@@ -280,13 +279,13 @@ static void message(void *arg, uint32_t from, const void *data, size_t size)
     if (!zab_get_renewal(&reader, &renewal)) {
         return;
     }
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     if (renewal.granted) {
         zab_lease_take_grant(tree, &renewal, reader);
     } else {
         zab_expiry_take_renewal(tree, from, renewal, reader);
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
 }
 
 static void run_handles(zab_tree *tree, uint64_t now_us)
@@ -317,7 +316,7 @@ static void run_handles(zab_tree *tree, uint64_t now_us)
 static uint64_t tick(void *arg, uint64_t now_us)
 {
     zab_tree *tree = arg;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     tree->tick_coming = true;
     tree->tick_end_us = now_us + TICK_US;
     uint64_t due_us = zab_expiry_run(tree, now_us);
@@ -326,6 +325,7 @@ static uint64_t tick(void *arg, uint64_t now_us)
     due_us = zab_min(due_us, zab_lease_renew(tree, zab_now_us(&tree->env)));
     due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
+    due_us = zab_window_note_topics(&tree->window) ? due_us : 0;
     zab_buf_free_if_large(&tree->output);
     if (zab_store_free_discarded(&tree->store, ZAB_DISCARD_SLICE_BYTES)) {
         due_us = now_us;
@@ -337,14 +337,14 @@ static uint64_t tick(void *arg, uint64_t now_us)
     }
     tree->tick_coming = tree->runnable.first != NULL;
     due_us = tree->tick_coming ? 0 : due_us;
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     return due_us;
 }
 
 static void on_status(void *arg, const zab_status *status)
 {
     zab_tree *tree = arg;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     tree->has_leader = status->leader != 0;
     tree->has_served |= tree->has_leader;
     tree->leading_epoch = status->role == ZAB_LEADING ? status->epoch : 0;
@@ -353,12 +353,12 @@ static void on_status(void *arg, const zab_status *status)
     zab_lease_restart(tree);
     if (tree->on_status != NULL) {
         tree->in_callback = true;
-        pthread_mutex_unlock(&tree->lock);
+        zab_lock_release(&tree->lock);
         tree->on_status(tree->arg, status);
-        pthread_mutex_lock(&tree->lock);
+        zab_lock_take(&tree->lock);
         tree->in_callback = false;
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
 }
 
 static void wake(void *arg)
@@ -381,11 +381,12 @@ static void destroy(zab_tree *tree)
     zab_free(&env, tree->settings.super_digest);
     zab_buf_free(&tree->watches.notices);
     zab_buf_free(&tree->watches.paths);
+    zab_buf_free(&tree->continuous.due);
     zab_buf_free(&tree->config);
     zab_buf_free(&tree->changes);
     zab_buf_free(&tree->payload);
     zab_buf_free(&tree->output);
-    pthread_mutex_destroy(&tree->lock);
+    zab_lock_destroy(&tree->lock);
     zab_free(&env, tree);
 }
 
@@ -410,17 +411,20 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
     }
     const zab_buf scratch = {.env = &tree->env};
     *tree = (zab_tree){.env = env,
-                       .lock = PTHREAD_MUTEX_INITIALIZER,
                        .on_status = options->on_status,
                        .wake = options->wake,
                        .arg = options->arg,
                        .token = token,
                        .throttle = zab_throttle_start(),
-                       .watches = {.table.env = &tree->env, .notices = scratch, .paths = scratch},
+                       .watches = {.table = {.env = &tree->env, .drops_later = true},
+                                   .notices = scratch,
+                                   .paths = scratch},
+                       .continuous.due = scratch,
                        .config = scratch,
                        .changes = scratch,
                        .payload = scratch,
                        .output = scratch};
+    zab_lock_init(&tree->lock);
     zab_store_observer observer = {tree, on_changed, on_attached, on_detached, on_over_quota};
     error = zab_store_init(&tree->store, &tree->env, observer) != ZAB_OK
                 ? ZAB_FAIL(why, ZAB_ENOMEM, "out of memory")
@@ -479,7 +483,7 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
 bool zab_tree_drain(zab_tree *tree)
 {
     bool drained = true;
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     tree->draining = true;
     for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
         if (!handle->client && handle->life.end.type == 0) {
@@ -490,7 +494,7 @@ bool zab_tree_drain(zab_tree *tree)
                    (handle->life.state == ZAB_LIFE_RELEASED && handle->fence == 0 &&
                     !handle->control_open);
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     return drained;
 }
 
@@ -500,9 +504,9 @@ int zab_tree_close(zab_tree *tree)
     if (tree == NULL) {
         return ZAB_OK;
     }
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     if (tree->in_callback) {
-        pthread_mutex_unlock(&tree->lock);
+        zab_lock_release(&tree->lock);
         return ZAB_EDEADLOCK;
     }
     tree->closing = true;
@@ -511,7 +515,7 @@ int zab_tree_close(zab_tree *tree)
             zab_handle_release(handle, handle->closing ? ZAB_EUNKNOWN : ZAB_ECLOSED);
         }
     }
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     (void)zab_broadcast_close(tree->broadcast);
     destroy(tree);
     return ZAB_OK;

@@ -25,9 +25,9 @@ static void give_back(zab_tree *tree)
 {
     uint64_t begun_us = zab_now_us(&tree->env);
     zab_buf_free(&tree->payload);
-    pthread_mutex_unlock(&tree->lock);
+    zab_lock_release(&tree->lock);
     zab_give_back(&tree->env);
-    pthread_mutex_lock(&tree->lock);
+    zab_lock_take(&tree->lock);
     uint64_t now_us = zab_now_us(&tree->env);
     tree->trim = (zab_trim){.peak_bytes = zab_store_footprint(&tree->store),
                             .rest_end_us = now_us + REST_FACTOR * (now_us - begun_us)};

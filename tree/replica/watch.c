@@ -15,24 +15,19 @@ static zab_handle *handle_of(const zab_watcher *who)
     return (void *)((char *)who->session - offsetof(zab_handle, life.watchers));
 }
 
-typedef struct lister {
-    bool (*take)(void *arg, const zab_listed *item);
-    void *arg;
-} lister;
-
-static bool list_watch(void *arg, zab_map_link *link)
+void zab_watch_list(const zab_tree *tree, zab_bytes from,
+                    bool (*take)(void *arg, const zab_listed *item), void *arg)
 {
-    lister *list = arg;
-    const zab_watch *item = (const zab_watch *)link;
-    const zab_handle *handle = handle_of(item->watcher);
-    zab_listed listed = {handle->id, handle->terms.timeout_ms, zab_watch_path(item), item->kinds};
-    return list->take(list->arg, &listed);
-}
-
-void zab_watch_list(const zab_tree *tree, bool (*take)(void *arg, const zab_listed *item),
-                    void *arg)
-{
-    zab_map_each_from(&tree->watches.table.by_path, NULL, NULL, list_watch, &(lister){take, arg});
+    const zab_watch_table *table = &tree->watches.table;
+    const zab_watch *item = zab_watch_after(table, ZAB_EVERY_WATCH, from, 0);
+    while (item != NULL) {
+        const zab_handle *handle = handle_of(item->watcher);
+        zab_bytes path = zab_watch_path(item);
+        if (!take(arg, &(zab_listed){handle->id, handle->terms.timeout_ms, path, item->kinds})) {
+            return;
+        }
+        item = zab_watch_after(table, ZAB_EVERY_WATCH, path, item->watcher->serial);
+    }
 }
 
 /* An event on its way to the watchers. */
@@ -82,18 +77,27 @@ static void trigger(const firing *event, zab_watch *item, unsigned kinds)
     }
 }
 
+static bool has_too_many_events(const zab_watches *watches)
+{
+    return watches->fired_count >= ZAB_EVENTS_MAX ||
+           watches->notices.size + watches->paths.size > watches->event_bytes_max;
+}
+
 /* Triggers the watches on one path. A persistent watch may fire for each change in a write, so once
  * the events pass a limit it is set aside, and later gets one ZAB_EVENT_GAP instead. */
 static void trigger_path(const firing *event, zab_bytes path, unsigned kinds)
 {
     zab_watches *watches = event->watches;
     uint64_t serial = 0;
-    for (zab_watch *item; (item = zab_watch_next_on(&watches->table, path, serial)) != NULL;) {
+    for (zab_watch *item;
+         (item = zab_watch_next_of(&watches->table, kinds, path, serial)) != NULL;) {
         serial = item->watcher->serial;
-        if ((item->kinds & kinds & ~(unsigned)ZAB_ONE_SHOT) != 0 &&
-            watches->notices.size + watches->paths.size > watches->event_bytes_max) {
-            zab_watch_set_aside(item, true);
+        bool lasts = (item->kinds & kinds & ~(unsigned)ZAB_ONE_SHOT) != 0;
+        /* A stale watch has been dropped, or is due a gap, which will stand for this change too. */
+        if (zab_watch_is_stale(item) || (lasts && has_too_many_events(watches))) {
+            zab_watch_set_aside(item);
         } else {
+            watches->fired_count++;
             trigger(event, item, kinds);
         }
     }
@@ -147,21 +151,45 @@ static void fire_gap(zab_watches *watches, zab_watch *item)
 void zab_watch_fire_overruns(zab_tree *tree)
 {
     zab_watches *watches = &tree->watches;
-    for (zab_watch *item; (item = (zab_watch *)zab_map_first(&watches->table.aside)) != NULL;) {
-        zab_watch_set_aside(item, false);
-        fire_gap(watches, item);
+    watches->fired_count = 0;
+    for (zab_watch *item; (item = zab_watch_take_back(&watches->table)) != NULL;) {
+        if (!zab_watch_is_stale(item)) {
+            fire_gap(watches, item);
+        }
     }
 }
 
 void zab_watch_fire_gaps(zab_tree *tree)
 {
-    zab_watches *watches = &tree->watches;
-    for (zab_watch *item = (zab_watch *)zab_map_first(&watches->table.by_path); item != NULL;) {
-        zab_watch *next =
-            zab_watch_after(&watches->table, zab_watch_path(item), item->watcher->serial);
-        fire_gap(watches, item);
-        item = next;
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
+        zab_watch_make_stale(&handle->life.watchers);
+        zab_handle_schedule(handle);
     }
+}
+
+/* The watch stays during the callback, since no other thread reads for a handle that needs a sweep.
+ */
+static void send_gap(zab_handle *handle, zab_watch *item)
+{
+    zab_tree *tree = handle->tree;
+    zab_life_tell(&handle->life, item->watcher->fn, item->watcher->arg,
+                  &(zab_event){ZAB_EVENT_GAP, item->path, .zxid = tree->store.zxid});
+    zab_watch_refresh(item);
+    (void)zab_watch_trigger(item, ZAB_EVERY_WATCH, ++tree->watches.table.serial);
+}
+
+size_t zab_watch_sweep(zab_handle *handle, size_t limit)
+{
+    zab_watchers *session = &handle->life.watchers;
+    size_t count = zab_watch_free_dropped(session, limit);
+    for (zab_watch *item; count < limit && (item = zab_watch_next_stale(session)) != NULL;
+         count++) {
+        send_gap(handle, item);
+        if (limit != SIZE_MAX && zab_tree_tick_is_over(handle->tree)) {
+            return limit;
+        }
+    }
+    return count;
 }
 
 static void empty_scratch(zab_buf *scratch)
@@ -195,6 +223,9 @@ uint64_t zab_watch_run_timers(zab_tree *tree, uint64_t now_us)
         if (!life->end.announced) {
             zab_life_tell(life, who->fn, who->arg,
                           &(zab_event){ZAB_EVENT_TIMER, .zxid = tree->store.zxid});
+        }
+        if (zab_tree_tick_is_over(tree)) {
+            break;
         }
     }
     return zab_timer_next(&table->timers);

@@ -109,7 +109,7 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
     return *bytes <= ZAB_REQUEST_MAX ? ZAB_OK : ZAB_ETOOBIG;
 }
 
-static int check_and_submit(zab_session *session, zab_submission *submission)
+int zab_session_submit(zab_session *session, zab_submission *submission)
 {
     const zab_op *op = submission->op;
     if (session == NULL || op == NULL) {
@@ -128,7 +128,7 @@ static int check_and_submit(zab_session *session, zab_submission *submission)
 
 int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg)
 {
-    return check_and_submit(session, &(zab_submission){.op = op, .done = done, .arg = arg});
+    return zab_session_submit(session, &(zab_submission){.op = op, .done = done, .arg = arg});
 }
 
 void zab_session_get_info(zab_session *session, zab_session_info *info)
@@ -246,7 +246,7 @@ int zab_call(zab_session *session, const zab_op *op, zab_result **result)
     if (result != NULL) {
         *result = NULL;
     }
-    int error = check_and_submit(
+    int error = zab_session_submit(
         session, &(zab_submission){.op = op, .done = end_wait, .arg = &wait, .blocking = true});
     if (error == ZAB_OK) {
         zab_await(&env, &wait.done);

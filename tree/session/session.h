@@ -14,7 +14,13 @@ typedef struct zab_submission {
     /* The caller will wait, so the driving thread is refused with ZAB_EDEADLOCK. `done` is the
      * library's own, and may run at once and under a lock. */
     bool blocking;
+    /* Only for a ZAB_EXISTS on a local session. Its watch is that of a ZAB_GET_CHILDREN, which is
+     * thus set without the cost of the list. */
+    bool watches_children;
 } zab_submission;
+
+/* As zab_submit. It checks the operation, and fills in `bytes`. */
+int zab_session_submit(zab_session *session, zab_submission *submission);
 
 typedef struct zab_session_ops {
     int (*submit)(zab_session *session, const zab_submission *submission);

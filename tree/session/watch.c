@@ -5,7 +5,9 @@
 
 #include "tree/session/path.h"
 
-enum { WATCH_OVERHEAD_BYTES = 64 };
+enum { WATCH_OVERHEAD_BYTES = 64, ASIDE = 0 };
+
+_Static_assert(ZAB_EVERY_WATCH == 15 * ZAB_RECURSIVE, "the kinds are four bits in a row");
 
 typedef struct watch_key {
     zab_bytes path;
@@ -25,29 +27,77 @@ static int compare_watches(const void *key, const zab_map_link *link)
     return order != 0 ? order : zab_compare_numbers(a->serial, b->watcher->serial);
 }
 
-zab_watch *zab_watch_after(const zab_watch_table *table, zab_bytes path, uint64_t serial)
+static unsigned set_of(unsigned kinds)
 {
-    return (zab_watch *)zab_map_after(&table->by_path, compare_watches, &(watch_key){path, serial});
+    return kinds / ZAB_RECURSIVE;
+}
+
+zab_watch *zab_watch_after(const zab_watch_table *table, unsigned kinds, zab_bytes path,
+                           uint64_t serial)
+{
+    const watch_key key = {path, serial};
+    zab_map_link *first = NULL;
+    for (unsigned set = 1; set < ZAB_KIND_SETS; set++) {
+        if (table->by_path[set].root == NULL || (set & set_of(kinds)) == 0) {
+            continue;
+        }
+        zab_map_link *link = zab_map_after(&table->by_path[set], compare_watches, &key);
+        if (link == NULL) {
+            continue;
+        }
+        watch_key found = key_of((const zab_watch *)link);
+        first = first == NULL || compare_watches(&found, first) < 0 ? link : first;
+    }
+    return (zab_watch *)first;
+}
+
+zab_watch *zab_watch_next_of(const zab_watch_table *table, unsigned kinds, zab_bytes path,
+                             uint64_t serial)
+{
+    zab_watch *item = zab_watch_after(table, kinds, path, serial);
+    return item != NULL && zab_compare_bytes(zab_watch_path(item), path) == 0 ? item : NULL;
 }
 
 zab_watch *zab_watch_next_on(const zab_watch_table *table, zab_bytes path, uint64_t serial)
 {
-    zab_watch *item = zab_watch_after(table, path, serial);
-    return item != NULL && zab_compare_bytes(zab_watch_path(item), path) == 0 ? item : NULL;
+    return zab_watch_next_of(table, ZAB_EVERY_WATCH, path, serial);
 }
 
-static zab_map *map_of(zab_watch_table *table, const zab_watch *item)
-{
-    return item->aside ? &table->aside : &table->by_path;
-}
-
-void zab_watch_set_aside(zab_watch *item, bool aside)
+/* Gives a watch its kinds, and moves it to their map. One that has none is in no map. */
+static void place(zab_watch *item, unsigned kinds, bool aside)
 {
     zab_watch_table *table = item->watcher->session->table;
     watch_key key = key_of(item);
-    zab_map_remove(map_of(table, item), compare_watches, &key);
+    if (kinds == item->kinds && aside == item->aside) {
+        return;
+    }
+    if (item->kinds != 0) {
+        zab_map_remove(&table->by_path[item->aside ? ASIDE : set_of(item->kinds)], compare_watches,
+                       &key);
+    }
+    if (kinds != 0) {
+        zab_map_insert(&table->by_path[aside ? ASIDE : set_of(kinds)], compare_watches, &key,
+                       &item->link);
+    }
+    table->count += (uint64_t)(__builtin_popcount(kinds) - __builtin_popcount(item->kinds));
+    table->recursive_count += (kinds & ZAB_RECURSIVE) != 0;
+    table->recursive_count -= (item->kinds & ZAB_RECURSIVE) != 0;
+    item->kinds = (uint16_t)kinds;
     item->aside = aside;
-    zab_map_insert(map_of(table, item), compare_watches, &key, &item->link);
+}
+
+void zab_watch_set_aside(zab_watch *item)
+{
+    place(item, item->kinds, true);
+}
+
+zab_watch *zab_watch_take_back(zab_watch_table *table)
+{
+    zab_watch *item = (zab_watch *)zab_map_first(&table->by_path[ASIDE]);
+    if (item != NULL) {
+        place(item, item->kinds, false);
+    }
+    return item;
 }
 
 static zab_watcher *find_watcher(const zab_watchers *session, zab_watch_fn *fn, void *arg)
@@ -67,6 +117,7 @@ static zab_watcher *make_watcher(zab_watchers *session, zab_watch_fn *fn, void *
                              .serial = ++session->table->serial};
         who->timer = (zab_numbered){.number = ZAB_NEVER, .tie = who->serial};
         zab_numbered_insert(&session->all, &who->key);
+        zab_list_append(&session->by_age, &who->by_age);
     }
     return who;
 }
@@ -76,6 +127,10 @@ static void free_if_idle(zab_watcher *who)
     zab_watchers *session = who->session;
     if (who->watches.first == NULL && who->reservations == 0 &&
         !zab_list_has(&session->listeners, &who->listening)) {
+        if (session->sweeping == &who->by_age) {
+            session->sweeping = who->by_age.next;
+        }
+        zab_list_remove(&session->by_age, &who->by_age);
         zab_numbered_remove(&session->all, &who->key);
         zab_free(session->table->env, who);
     }
@@ -89,16 +144,12 @@ static watch_key key_for(const zab_watcher *who, zab_bytes path)
 static zab_watch *find_watch(const zab_watcher *who, zab_bytes path)
 {
     watch_key key = key_for(who, path);
-    return (zab_watch *)zab_map_find(&who->session->table->by_path, compare_watches, &key);
-}
-
-static void set_kinds(zab_watch *item, unsigned kinds)
-{
-    zab_watch_table *table = item->watcher->session->table;
-    table->count += (uint64_t)(__builtin_popcount(kinds) - __builtin_popcount(item->kinds));
-    table->recursive_count += (kinds & ZAB_RECURSIVE) != 0;
-    table->recursive_count -= (item->kinds & ZAB_RECURSIVE) != 0;
-    item->kinds = (uint16_t)kinds;
+    zab_map_link *link = NULL;
+    for (unsigned set = 1; set < ZAB_KIND_SETS && link == NULL && who->watches.first != NULL;
+         set++) {
+        link = zab_map_find(&who->session->table->by_path[set], compare_watches, &key);
+    }
+    return (zab_watch *)link;
 }
 
 static int make_watch(zab_watcher *who, zab_bytes path, unsigned kind)
@@ -110,17 +161,19 @@ static int make_watch(zab_watcher *who, zab_bytes path, unsigned kind)
         who->session->watch_bytes + bytes > ZAB_WATCH_BYTES_MAX) {
         return ZAB_ETOOBIG;
     }
-    zab_watch *item = zab_alloc(table->env, sizeof *item + key.path.size);
+    zab_watch *item = zab_alloc(table->env, sizeof *item + key.path.size + 1);
     if (item == NULL) {
         return ZAB_ENOMEM;
     }
-    *item = (zab_watch){.watcher = who, .path_size = (uint16_t)key.path.size};
+    *item = (zab_watch){.watcher = who,
+                        .path_size = (uint16_t)key.path.size,
+                        .generation = who->session->generation};
     memcpy(item->path, key.path.data, key.path.size);
-    zab_map_insert(&table->by_path, compare_watches, &key, &item->link);
+    item->path[key.path.size] = '\0';
     zab_list_append(&who->watches, &item->of_watcher);
     who->session->watch_count++;
     who->session->watch_bytes += bytes;
-    set_kinds(item, kind);
+    place(item, kind, false);
     return ZAB_OK;
 }
 
@@ -129,11 +182,10 @@ static void free_watch(zab_watcher *who, zab_watch *item)
 {
     zab_watch_table *table = who->session->table;
     watch_key key = key_of(item);
-    zab_map_remove(map_of(table, item), compare_watches, &key);
     zab_list_remove(&who->watches, &item->of_watcher);
     who->session->watch_count--;
     who->session->watch_bytes -= WATCH_OVERHEAD_BYTES + key.path.size;
-    set_kinds(item, 0);
+    place(item, 0, false);
     if (table->on_free != NULL) {
         table->on_free(table, key.path);
     }
@@ -144,7 +196,7 @@ static void free_watch(zab_watcher *who, zab_watch *item)
 static void remove_kinds(zab_watch *item, unsigned kinds)
 {
     zab_watcher *who = item->watcher;
-    set_kinds(item, item->kinds & ~kinds);
+    place(item, item->kinds & ~kinds, false);
     if (item->kinds == 0) {
         free_watch(who, item);
         free_if_idle(who);
@@ -153,13 +205,14 @@ static void remove_kinds(zab_watch *item, unsigned kinds)
 
 int zab_watch_add(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path, unsigned kind)
 {
+    (void)zab_watch_free_dropped(session, SIZE_MAX);
     zab_watcher *who = make_watcher(session, fn, arg);
     if (who == NULL) {
         return ZAB_ENOMEM;
     }
     zab_watch *item = find_watch(who, path);
     if (item != NULL) {
-        set_kinds(item, item->kinds | kind);
+        place(item, item->kinds | kind, false);
         return ZAB_OK;
     }
     int error = make_watch(who, path, kind);
@@ -167,20 +220,33 @@ int zab_watch_add(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes 
     return error;
 }
 
-static void clear_watcher(zab_watcher *who, bool all)
+static zab_watch *oldest_watch(const zab_watcher *who)
+{
+    return ZAB_ITEM(who->watches.first, zab_watch, of_watcher);
+}
+
+/* May free the watcher. */
+static void stop_listening(zab_watcher *who)
 {
     zab_watchers *session = who->session;
-    while (who->watches.first != NULL) {
-        free_watch(who, ZAB_ITEM(who->watches.first, zab_watch, of_watcher));
-    }
-    if (all && zab_list_has(&session->listeners, &who->listening)) {
+    if (zab_list_has(&session->listeners, &who->listening)) {
         zab_list_remove(&session->listeners, &who->listening);
         session->watch_count--;
     }
-    if (all && who->reservations == 0) { /* else the timer may be that of a later request */
+    if (who->reservations == 0) { /* else the timer may be that of a later request */
         zab_timer_set(&session->table->timers, &who->timer, ZAB_NEVER);
     }
     free_if_idle(who);
+}
+
+size_t zab_watch_thin_out(zab_watchers *session, zab_watch_fn *fn, void *arg, size_t limit)
+{
+    zab_watcher *who = find_watcher(session, fn, arg);
+    size_t count = 0;
+    for (; who != NULL && count < limit && who->watches.first != who->watches.last; count++) {
+        free_watch(who, oldest_watch(who));
+    }
+    return count;
 }
 
 int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_bytes path,
@@ -190,7 +256,10 @@ int zab_watch_remove(zab_watchers *session, zab_watch_fn *fn, void *arg, zab_byt
     if (who != NULL && path.data == NULL) {
         bool any = who->watches.first != NULL || zab_list_has(&session->listeners, &who->listening);
         if (!only_checks) {
-            clear_watcher(who, true);
+            while (who->watches.first != NULL) {
+                free_watch(who, oldest_watch(who));
+            }
+            stop_listening(who);
         }
         return any ? ZAB_OK : ZAB_ENOWATCH;
     }
@@ -230,12 +299,52 @@ void zab_watch_session(zab_watchers *session, zab_watch_fn *fn, void *arg)
     zab_list_set(&session->listeners, &who->listening, true);
 }
 
+void zab_watch_make_stale(zab_watchers *session)
+{
+    session->generation++;
+    session->sweeping = session->watch_bytes > 0 ? session->by_age.first : NULL;
+}
+
+zab_watch *zab_watch_next_stale(zab_watchers *session)
+{
+    for (; session->sweeping != NULL; session->sweeping = session->sweeping->next) {
+        zab_watch *item = oldest_watch(ZAB_ITEM(session->sweeping, zab_watcher, by_age));
+        if (item != NULL && zab_watch_is_stale(item)) {
+            return item;
+        }
+    }
+    session->dropping = false;
+    return NULL;
+}
+
+void zab_watch_refresh(zab_watch *item)
+{
+    zab_watcher *who = item->watcher;
+    item->generation = who->session->generation;
+    zab_list_remove(&who->watches, &item->of_watcher);
+    zab_list_append(&who->watches, &item->of_watcher);
+}
+
+size_t zab_watch_free_dropped(zab_watchers *session, size_t limit)
+{
+    size_t count = 0;
+    zab_watch *item;
+    for (; session->dropping && count < limit && (item = zab_watch_next_stale(session)) != NULL;
+         count++) {
+        remove_kinds(item, ZAB_EVERY_WATCH);
+    }
+    return count;
+}
+
 void zab_watch_drop(zab_watchers *session, bool all)
 {
-    for (zab_map_link *link = zab_map_first(&session->all); link != NULL;) {
-        zab_watcher *who = ZAB_MAP_ITEM(link, zab_watcher, key);
-        link = zab_numbered_after(&session->all, &who->key);
-        clear_watcher(who, all);
+    while (all && session->listeners.first != NULL) {
+        stop_listening(ZAB_ITEM(session->listeners.first, zab_watcher, listening));
+    }
+    zab_watch_make_stale(session);
+    session->dropping = session->sweeping != NULL;
+    if (!session->table->drops_later) {
+        (void)zab_watch_free_dropped(session, SIZE_MAX);
     }
 }
 

@@ -105,6 +105,24 @@ bool zab_map_each_from(const zab_map *map, zab_compare_fn *compare, const void *
     return true;
 }
 
+/* An insertion splits, and a removal joins, along the ways to the key's two neighbours. */
+void zab_map_each_changed(const zab_map *map, zab_compare_fn *compare, const void *key,
+                          void (*visit)(zab_map_link *link))
+{
+    zab_map_link *link = map->root;
+    if (link == NULL) {
+        return;
+    }
+    int order = compare(key, link);
+    if (order <= 0) {
+        zab_map_each_changed(&(zab_map){link->side[0]}, compare, key, visit);
+    }
+    if (order >= 0) {
+        zab_map_each_changed(&(zab_map){link->side[1]}, compare, key, visit);
+    }
+    visit(link);
+}
+
 static int compare_numbered(const void *key, const zab_map_link *link)
 {
     const zab_numbered *a = key;

@@ -71,6 +71,11 @@ void zab_map_each(const zab_map *map, void (*visit)(void *arg, zab_map_link *lin
 bool zab_map_each_from(const zab_map *map, zab_compare_fn *compare, const void *key,
                        bool (*visit)(void *arg, zab_map_link *link), void *arg);
 
+/* For items that keep a summary of all below them. After `key` has been inserted or removed, this
+ * visits each item whose sides may have changed, after those below it. */
+void zab_map_each_changed(const zab_map *map, zab_compare_fn *compare, const void *key,
+                          void (*visit)(zab_map_link *link));
+
 /* A link with its key, for maps ordered by a number. `tie` orders items with equal numbers. */
 typedef struct zab_numbered {
     zab_map_link link;

@@ -101,7 +101,7 @@ void zab_context_tell_leader(zab_context *context, zab_input input);
  * few such slices, so heartbeats go out in time however slow the host's callbacks are. */
 static inline uint64_t zab_context_slice_end_us(const zab_context *context)
 {
-    enum { SLICES_PER_TIMEOUT = 100, SLICE_MAX_US = 10000 };
+    enum { SLICES_PER_TIMEOUT = 100, SLICE_MAX_US = 5000 };
     return zab_now_us(context->env) +
            zab_min(context->core->pace.shortest_timeout_us / SLICES_PER_TIMEOUT, SLICE_MAX_US);
 }

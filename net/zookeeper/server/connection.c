@@ -1,5 +1,5 @@
 /* What any part of the listener may do to a connection: have it served, count its memory, or drop
- * it with its open requests. Dropping closes the socket but frees nothing that a callback may still
+ * it with its open requests. Dropping ends its traffic but frees nothing that a callback may still
  * name, so it is safe anywhere. Over the memory limit, the connections that hold the most are
  * dropped. */
 #include "net/zookeeper/server/listener.h"
@@ -14,6 +14,15 @@ uint64_t zab_listener_now_us(zab_listener *listener)
         listener->turn_us = zab_now_us(listener->env);
     }
     return listener->turn_us;
+}
+
+bool zab_listener_slice_is_over(zab_listener *listener)
+{
+    if (listener->turn_us == 0) {
+        (void)zab_listener_now_us(listener);
+        return false;
+    }
+    return zab_now_us(listener->env) >= listener->turn_us + ZAB_LISTENER_SLICE_US;
 }
 
 void zab_listener_complain(zab_listener *listener, const char *address, const char *cause)
@@ -76,6 +85,16 @@ zab_ticket zab_tickets_take(zab_connection *connection)
     return oldest;
 }
 
+void zab_connection_close_socket(zab_connection *connection)
+{
+    zab_list *bucket = zab_listener_bucket(connection->listener, connection->address);
+    if (zab_list_has(bucket, &connection->in_address)) {
+        zab_stream_close(&connection->stream);
+        connection->listener->socket_count--;
+        zab_list_remove(bucket, &connection->in_address);
+    }
+}
+
 void zab_connection_drop(zab_connection *connection, const char *cause)
 {
     if (connection->phase == ZAB_CONNECTION_DROPPED) {
@@ -87,16 +106,19 @@ void zab_connection_drop(zab_connection *connection, const char *cause)
         zab_listener_complain(listener, connection->address, cause);
     }
     connection->phase = ZAB_CONNECTION_DROPPED;
-    zab_stream_close(&connection->stream);
+    zab_stream_discard(&connection->stream);
+    zab_buf_free(&connection->report.path);
+    /* A close takes long, and one event may drop every connection. */
+    if (!zab_listener_slice_is_over(listener)) {
+        zab_connection_close_socket(connection);
+    }
     while (connection->tickets.size > 0) {
         (void)zab_tickets_take(connection);
     }
     zab_buf_free(&connection->tickets);
     connection->watch_bytes = 0; /* they go with the handle, in the next turn */
     count_buffers(connection);
-    listener->socket_count--;
     zab_connection_set_in_handshake(connection, false);
-    zab_list_remove(zab_listener_bucket(listener, connection->address), &connection->in_address);
     zab_list_set(&listener->held, &connection->in_held, false);
     zab_connection_set_deadline(connection, ZAB_NEVER);
     zab_connection_activate(connection);

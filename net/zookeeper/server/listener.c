@@ -121,9 +121,15 @@ static uint64_t after_turn(void *self, uint64_t now_us)
     activate_due(listener, now_us);
     for (zab_link *link; (link = zab_list_shift(&listener->active)) != NULL;) {
         zab_connection_serve(ZAB_ITEM(link, zab_connection, in_active), now_us);
+        if (listener->active.first != NULL && zab_listener_slice_is_over(listener)) {
+            break;
+        }
     }
     listener->turn_us = 0;
     listener->handshake_spent_us = 0;
+    if (listener->active.first != NULL) {
+        return now_us;
+    }
 
     uint64_t due_us = listener->has_leader ? ZAB_NEVER : listener->let_go_due_us;
     if (listener->has_leader && listener->held.first != NULL) {

@@ -1,7 +1,9 @@
 /* What the parts of the ZooKeeper listener share. All of it runs on the driving thread.
  *
  * In one turn of the loop, input becomes session requests, the tree completes them into the
- * connections' output, and the after-turn hook writes it. Only that hook frees a connection. */
+ * connections' output, and the after-turn hook writes it. Only that hook frees a connection.
+ *
+ * Input and output each get a slice of a turn. What does not fit waits in `active`, in order. */
 #ifndef NET_ZOOKEEPER_SERVER_LISTENER_H
 #define NET_ZOOKEEPER_SERVER_LISTENER_H
 
@@ -16,6 +18,8 @@
 enum { ZAB_ADDRESS_BUCKETS = 1024 };
 /* After this long with no leader, the member is no longer taken to be in a mere election. */
 enum { ZAB_OUTAGE_US = 3000000 };
+
+enum { ZAB_LISTENER_SLICE_US = 4000 };
 
 /* For the four-letter words: that of the listener, and that of each connection. */
 typedef struct zab_traffic {
@@ -46,7 +50,7 @@ typedef struct zab_listener {
     zab_wire_scratch scratch;
 
     zab_list all;
-    zab_list active; /* have work in this turn */
+    zab_list active; /* have work */
     zab_list held;   /* have output that may not be written yet */
     zab_list timed;  /* have a deadline, or a client that waits */
     zab_list by_address[ZAB_ADDRESS_BUCKETS];
@@ -64,7 +68,7 @@ typedef struct zab_listener {
     bool halted;
     uint64_t leaderless_since_us; /* while it has no leader */
     uint64_t let_go_due_us; /* when to look again for clients that have waited too long for one */
-    uint64_t turn_us;       /* the time, read once a turn; 0 until then */
+    uint64_t turn_us;       /* when the running slice began; 0 until it is read */
     uint64_t quiet_until_us;
     zab_traffic traffic;
     const struct zab_connection *backup_reader; /* the last to begin one */
@@ -76,9 +80,10 @@ typedef enum zab_connection_phase {
     ZAB_CONNECTION_OPENING,   /* awaits its session */
     ZAB_CONNECTION_SERVING,   /* takes requests */
     ZAB_CONNECTION_FINISHING, /* has taken its last request */
+    ZAB_CONNECTION_REPORTING, /* has had part of the answer to a four-letter word */
     ZAB_CONNECTION_CLOSING,   /* has all its output */
     ZAB_CONNECTION_LINGERING, /* has written it, and lets the client close first */
-    ZAB_CONNECTION_DROPPED    /* has no socket, and awaits the end of its session's handle */
+    ZAB_CONNECTION_DROPPED    /* has no buffers, and awaits the end of its socket and its handle */
 } zab_connection_phase;
 
 /* What a connection's first byte decides. */
@@ -114,6 +119,16 @@ typedef struct zab_heartbeat {
     bool reads_ahead;        /* its input has long been stalled, and is read all the same */
 } zab_heartbeat;
 
+/* Where the answer to a four-letter word goes on. */
+typedef struct zab_report_cursor {
+    size_t command;
+    unsigned part;    /* of an answer that has several lists */
+    uint64_t session; /* this or the next is the first that is yet to be listed */
+    zab_buf path;
+    uint64_t groups; /* counted so far, as is the next */
+    uint64_t items;
+} zab_report_cursor;
+
 typedef struct zab_connection {
     zab_listener *listener;
     zab_connection_phase phase;
@@ -133,7 +148,9 @@ typedef struct zab_connection {
     bool sessionless; /* the output cannot make the client trust a session */
     bool owes_reply;  /* the output holds more than events */
     bool stalled;     /* the first frame of the input cannot be taken yet */
+    bool readable;    /* its socket was, when the slice had no time left */
     zab_heartbeat heartbeat;
+    zab_report_cursor report;
 
     /* One ticket for each open request, oldest first from `tickets_taken`. */
     zab_buf tickets;
@@ -191,6 +208,7 @@ struct zab_ticket {
 /* connection.c */
 
 uint64_t zab_listener_now_us(zab_listener *listener);
+bool zab_listener_slice_is_over(zab_listener *listener);
 /* Logs why a client was turned away, at most once a second. */
 void zab_listener_complain(zab_listener *listener, const char *address, const char *cause);
 zab_list *zab_listener_bucket(zab_listener *listener, const char *address);
@@ -201,8 +219,10 @@ void zab_connection_activate(zab_connection *connection);
 /* Takes the oldest ticket, and gives back all that requests.c counted for it. Its echo is lent
  * until the queue changes. */
 zab_ticket zab_tickets_take(zab_connection *connection);
-/* Closes the socket at once. `cause` is logged, or if it is NULL any failure of the wrapper. May be
- * repeated. */
+/* May be repeated. */
+void zab_connection_close_socket(zab_connection *connection);
+/* Ends all input and output at once. `cause` is logged, or if it is NULL any failure of the
+ * wrapper. May be repeated. */
 void zab_connection_drop(zab_connection *connection, const char *cause);
 /* Counts the connection's buffers anew; over the limit, drops connections, perhaps this one. */
 void zab_connection_account(zab_connection *connection);
@@ -269,8 +289,10 @@ uint64_t zab_heartbeat_due_us(zab_connection *connection);
 
 /* Reads a list of words, which may be NULL. Errors: ZAB_EINVAL. */
 int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_reason *why);
-/* Appends the answer to the four letters at `word`. False if they are no command. */
-bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out);
+/* Makes ready to answer the four letters at `word`. False if they are no command. */
+bool zab_words_begin(zab_connection *connection, const char *word);
+/* Adds to the output the next part of the answer. Returns whether that was the last. */
+bool zab_words_answer(zab_connection *connection);
 
 /* secure.c */
 

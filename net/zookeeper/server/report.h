@@ -8,6 +8,9 @@ typedef struct zab_report {
     zab_listener *listener;
     zab_status status;
     zab_buf *out;
+    /* An answer that may be long gives one part, and sets `has_more` to be called again. */
+    zab_report_cursor *cursor;
+    bool has_more;
 } zab_report;
 
 /* report.c: the server. */

@@ -5,7 +5,12 @@
 
 #include <inttypes.h>
 
-enum { LIST_BYTES_MAX = 16 << 20 };
+enum {
+    LIST_BYTES_MAX = 16 << 20,
+    PART_ITEMS = 2048,
+    /* A part cannot end within a session's ephemerals, so no more of them are shown. */
+    SESSION_ITEMS_MAX = 20000
+};
 
 /* The opcode is 0 until the first reply after the handshake. */
 static const char *name_of(int32_t opcode)
@@ -72,20 +77,39 @@ void zab_report_connections(zab_report *report)
     zab_report_clients(report, true);
 }
 
-/* A pass over one of the tree's lists. Paths stay valid throughout a list of watches. */
+/* One part of a pass over one of the tree's lists. It ends between two groups of items: those of
+ * a session, or those on a path. Paths stay valid throughout a part of a list of watches. */
 typedef struct pass {
-    zab_report *report; /* NULL if it only counts */
-    zab_listed previous;
-    uint64_t groups;
-    uint64_t items;
+    zab_report *report;
+    bool prints;         /* else it only counts */
+    zab_listed previous; /* the last item that was looked at */
+    zab_bytes group;     /* the path of the last watch that counted */
+    size_t seen;
+    size_t group_items;
 } pass;
 
-static pass run_pass(zab_report *report, bool prints, zab_list_subject subject,
+/* Returns whether the pass is over. */
+static bool run_part(zab_report *report, bool prints, zab_list_subject subject,
                      bool (*take)(void *arg, const zab_listed *item))
 {
-    pass state = {.report = prints ? report : NULL};
-    report->out->failed |= zab_tree_list(report->listener->tree, subject, take, &state) != ZAB_OK;
-    return state;
+    zab_report_cursor *cursor = report->cursor;
+    pass state = {.report = report, .prints = prints};
+    zab_listed from = {.session = cursor->session, .path = zab_buf_bytes(&cursor->path)};
+    int error = zab_tree_list_from(report->listener->tree, subject, &from, take, &state);
+    report->out->failed |= error != ZAB_OK || cursor->path.failed;
+    cursor->session = report->has_more ? cursor->session : 0;
+    return !report->has_more;
+}
+
+/* Ends the part. The next starts at `session`, or at `path`. Returns false, for `take`. */
+static bool end_part(pass *state, uint64_t session, zab_bytes path)
+{
+    zab_report_cursor *cursor = state->report->cursor;
+    state->report->has_more = true;
+    cursor->session = session;
+    cursor->path.size = 0;
+    zab_put_raw(&cursor->path, path.data, path.size);
+    return false;
 }
 
 static bool has_room(zab_report *report)
@@ -111,39 +135,43 @@ static void put_path(zab_report *report, zab_bytes path)
 
 static bool take_session(void *arg, const zab_listed *item)
 {
-    zab_report *report = ((pass *)arg)->report;
-    zab_put_format(report->out, "0x%" PRIx64 "\t%ums\n", item->session, item->timeout_ms);
-    return has_room(report);
+    pass *state = arg;
+    if (state->seen++ == PART_ITEMS) {
+        return end_part(state, item->session, (zab_bytes){0});
+    }
+    zab_put_format(state->report->out, "0x%" PRIx64 "\t%ums\n", item->session, item->timeout_ms);
+    return has_room(state->report);
 }
 
 static bool take_ephemeral(void *arg, const zab_listed *item)
 {
     pass *state = arg;
+    zab_report *report = state->report;
     bool first = item->session != state->previous.session;
+    if (first && state->seen >= PART_ITEMS) {
+        return end_part(state, item->session, (zab_bytes){0});
+    }
+    state->seen++;
     state->previous.session = item->session;
-    state->groups += first;
-    if (state->report == NULL) {
-        return true;
+    state->group_items = first ? 1 : state->group_items + 1;
+    if (!state->prints) {
+        report->cursor->groups++;
+        return end_part(state, item->session + 1, (zab_bytes){0});
+    }
+    if (state->group_items > SESSION_ITEMS_MAX) {
+        zab_put_format(report->out, "\t(cut short)\n");
+        return end_part(state, item->session + 1, (zab_bytes){0});
     }
     if (first) {
-        zab_put_format(state->report->out, "0x%" PRIx64 ":\n", item->session);
+        zab_put_format(report->out, "0x%" PRIx64 ":\n", item->session);
     }
-    zab_put_format(state->report->out, "\t");
-    put_path(state->report, item->path);
-    return has_room(state->report);
+    zab_put_u8(report->out, '\t');
+    put_path(report, item->path);
+    return has_room(report);
 }
 
-void zab_report_sessions(zab_report *report)
+static void put_connections(zab_report *report)
 {
-    zab_tree_counts counts;
-    zab_tree_count(report->listener->tree, &counts);
-    zab_put_format(report->out, "SessionTracker dump:\nGlobal Sessions(%" PRIu64 "):\n",
-                   counts.sessions);
-    run_pass(report, true, ZAB_LIST_SESSIONS, take_session);
-    uint64_t owners = run_pass(report, false, ZAB_LIST_EPHEMERALS, take_ephemeral).groups;
-    zab_put_format(report->out, "ephemeral nodes dump:\nSessions with Ephemerals (%" PRIu64 "):\n",
-                   owners);
-    run_pass(report, true, ZAB_LIST_EPHEMERALS, take_ephemeral);
     zab_put_format(report->out, "Connections dump:\nConnections Sets (1)/(%u):\n",
                    report->listener->socket_count);
     for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
@@ -160,40 +188,81 @@ void zab_report_sessions(zab_report *report)
     }
 }
 
+void zab_report_sessions(zab_report *report)
+{
+    enum { HEAD, SESSIONS, OWNERS, EPHEMERALS, CONNECTIONS };
+    zab_report_cursor *cursor = report->cursor;
+    zab_tree_counts counts;
+    switch (cursor->part) {
+    case HEAD:
+        zab_tree_count(report->listener->tree, &counts);
+        zab_put_format(report->out, "SessionTracker dump:\nGlobal Sessions(%" PRIu64 "):\n",
+                       counts.sessions);
+        break;
+    case SESSIONS:
+        (void)run_part(report, true, ZAB_LIST_SESSIONS, take_session);
+        break;
+    case OWNERS:
+        if (run_part(report, false, ZAB_LIST_EPHEMERALS, take_ephemeral)) {
+            zab_put_format(report->out,
+                           "ephemeral nodes dump:\nSessions with Ephemerals (%" PRIu64 "):\n",
+                           cursor->groups);
+        }
+        break;
+    case EPHEMERALS:
+        (void)run_part(report, true, ZAB_LIST_EPHEMERALS, take_ephemeral);
+        break;
+    default:
+        put_connections(report);
+        return;
+    }
+    cursor->part += !report->has_more;
+    report->has_more = true;
+}
+
 /* As in ZooKeeper, watches on children alone are left out. */
 static bool take_watch(void *arg, const zab_listed *item)
 {
     pass *state = arg;
+    zab_report *report = state->report;
+    if (state->seen++ >= PART_ITEMS && zab_compare_bytes(item->path, state->previous.path) != 0) {
+        return end_part(state, 0, item->path);
+    }
+    state->previous = *item;
     if (item->kinds == ZAB_ON_CHILDREN) {
         return true;
     }
-    bool first = state->items++ == 0 || zab_compare_bytes(item->path, state->previous.path) != 0;
-    state->previous = *item;
-    state->groups += first;
-    if (state->report == NULL) {
+    bool first = zab_compare_bytes(item->path, state->group) != 0;
+    state->group = item->path;
+    report->cursor->groups += first;
+    report->cursor->items++;
+    if (!state->prints) {
         return true;
     }
     if (first) {
-        put_path(state->report, item->path);
+        put_path(report, item->path);
     }
-    zab_put_format(state->report->out, "\t0x%" PRIx64 "\n", item->session);
-    return has_room(state->report);
+    zab_put_format(report->out, "\t0x%" PRIx64 "\n", item->session);
+    return has_room(report);
 }
 
 void zab_report_watch_counts(zab_report *report)
 {
-    pass counted = run_pass(report, false, ZAB_LIST_WATCHES, take_watch);
+    if (!run_part(report, false, ZAB_LIST_WATCHES, take_watch)) {
+        return;
+    }
     size_t connections = 0;
     for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
         connections += ZAB_ITEM(link, zab_connection, in_all)->watch_bytes > 0;
     }
     zab_put_format(report->out,
                    "%zu connections watching %" PRIu64 " paths\nTotal watches:%" PRIu64 "\n",
-                   connections, counted.groups, counted.items);
+                   connections, report->cursor->groups, report->cursor->items);
 }
 
 void zab_report_watches(zab_report *report)
 {
-    run_pass(report, true, ZAB_LIST_WATCHES, take_watch);
-    zab_put_format(report->out, "\n");
+    if (run_part(report, true, ZAB_LIST_WATCHES, take_watch)) {
+        zab_put_format(report->out, "\n");
+    }
 }

@@ -2,6 +2,8 @@
  * completes requests in order, so each result belongs to the oldest ticket. */
 #include "net/zookeeper/server/listener.h"
 
+#include "tree/session/session.h"
+
 /* Every open request takes room in its connection's window, for itself and for the reply that it
  * may bring. That allows 4,096 requests, or 64 reads, whose replies may be 1 MiB each; a new
  * connection, or one that has had large replies, starts with as few as 4 reads. */
@@ -135,7 +137,11 @@ int zab_requests_submit(zab_connection *connection, zab_ticket *request, const z
     if (!zab_buf_reserve(tickets, sizeof *request + request->header.echo.size)) {
         return ZAB_ENOMEM;
     }
-    int error = zab_submit(connection->session, op, on_done, connection);
+    zab_submission submission = {.op = op,
+                                 .done = on_done,
+                                 .arg = connection,
+                                 .watches_children = request->kind == ZAB_WIRE_WATCH_CHILD};
+    int error = zab_session_submit(connection->session, &submission);
     if (error != ZAB_OK) {
         /* With nothing open, no completion would come to try it again. */
         return error == ZAB_EBUSY && tickets->size == 0 ? ZAB_EUNAVAILABLE : error;

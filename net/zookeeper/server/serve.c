@@ -12,6 +12,7 @@ void zab_connection_free(zab_connection *connection)
 {
     zab_listener *listener = connection->listener;
     zab_connection_drop(connection, NULL);
+    zab_connection_close_socket(connection);
     zab_list_set(&listener->active, &connection->in_active, false);
     zab_list_remove(&listener->all, &connection->in_all);
     zab_connection_continuous_free(connection);
@@ -112,10 +113,11 @@ static bool take_frame(zab_connection *connection)
         return false;
     }
     bool greeting = connection->phase == ZAB_CONNECTION_GREETING;
-    if (greeting && zab_words_answer(connection->listener, input.data, &connection->stream.out)) {
-        connection->phase = ZAB_CONNECTION_CLOSING;
+    if (greeting && zab_words_begin(connection, input.data)) {
+        connection->phase = ZAB_CONNECTION_REPORTING;
         connection->sessionless = true;
-        zab_connection_sent(connection);
+        zab_connection_set_deadline(connection, ZAB_NEVER);
+        zab_connection_activate(connection);
         return false;
     }
     zab_reader in = zab_reader_of(input);
@@ -193,21 +195,37 @@ static void take_input(zab_connection *connection)
     zab_connection_account(connection);
 }
 
-static void on_ready(void *arg, uint32_t events)
+static void read_input(zab_connection *connection)
 {
-    zab_connection *connection = arg;
-    if ((events & EPOLLOUT) != 0) {
-        zab_connection_activate(connection);
-    }
-    if (events == EPOLLOUT) {
-        return;
-    }
-    if ((events & (EPOLLERR | EPOLLHUP)) != 0 || zab_secure_read(connection) != ZAB_OK) {
+    connection->readable = false;
+    if (zab_secure_read(connection) != ZAB_OK) {
         zab_connection_drop(connection, NULL);
         return;
     }
     zab_heartbeat_on_input(connection);
     take_input(connection);
+}
+
+static void on_ready(void *arg, uint32_t events)
+{
+    zab_connection *connection = arg;
+    /* One that waits to be served keeps its place. Its output thus goes before the end of its input
+     * is read, which drops it. */
+    bool is_active = zab_list_has(&connection->listener->active, &connection->in_active);
+    if ((events & EPOLLOUT) != 0) {
+        zab_connection_activate(connection);
+    }
+    if (events == EPOLLOUT || connection->phase == ZAB_CONNECTION_DROPPED) {
+        return;
+    }
+    if ((events & (EPOLLERR | EPOLLHUP)) != 0) {
+        zab_connection_drop(connection, NULL);
+    } else if (is_active || zab_listener_slice_is_over(connection->listener)) {
+        connection->readable = true;
+        zab_connection_activate(connection);
+    } else {
+        read_input(connection);
+    }
 }
 
 void zab_connection_open(zab_listener *listener, int fd, const char *address, zab_wrapping wrapping)
@@ -307,6 +325,7 @@ static void on_detached(void *arg, const zab_result *result)
 
 static void release(zab_connection *connection)
 {
+    zab_connection_close_socket(connection);
     if (connection->session == NULL && connection->admin.state != ZAB_ADMIN_RUNNING) {
         zab_connection_free(connection);
     } else if (connection->session != NULL && !connection->releasing) {
@@ -316,8 +335,24 @@ static void release(zab_connection *connection)
     }
 }
 
+/* The answer is gathered in parts, and written when it is whole. */
+static void report(zab_connection *connection)
+{
+    if (zab_words_answer(connection)) {
+        connection->phase = ZAB_CONNECTION_CLOSING;
+        zab_connection_sent(connection);
+    } else {
+        zab_connection_activate(connection);
+        zab_connection_account(connection);
+    }
+}
+
 void zab_connection_serve(zab_connection *connection, uint64_t now_us)
 {
+    if (connection->phase == ZAB_CONNECTION_REPORTING) {
+        report(connection);
+        return;
+    }
     if (connection->phase == ZAB_CONNECTION_DROPPED) {
         release(connection);
         return;
@@ -329,6 +364,9 @@ void zab_connection_serve(zab_connection *connection, uint64_t now_us)
     connection->watch_bytes = session.watch_bytes;
     write_output(connection, &session, now_us);
     zab_heartbeat_serve(connection, now_us);
+    if (connection->readable && connection->phase != ZAB_CONNECTION_DROPPED) {
+        read_input(connection);
+    }
     if (now_us < connection->deadline_us) {
         take_input(connection);
         return;

@@ -9,7 +9,7 @@ static int restore_watch(zab_connection *connection, const zab_wire_watch *watch
 {
     static const zab_op_type types[] = {[ZAB_WIRE_WATCH_DATA] = ZAB_GET_DATA,
                                         [ZAB_WIRE_WATCH_EXIST] = ZAB_EXISTS,
-                                        [ZAB_WIRE_WATCH_CHILD] = ZAB_GET_CHILDREN,
+                                        [ZAB_WIRE_WATCH_CHILD] = ZAB_EXISTS,
                                         [ZAB_WIRE_WATCH_PERSISTENT] = ZAB_ADD_WATCH,
                                         [ZAB_WIRE_WATCH_RECURSIVE] = ZAB_ADD_WATCH};
     zab_buf *path = &connection->listener->scratch.text;

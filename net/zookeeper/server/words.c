@@ -90,22 +90,29 @@ int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_
     return ZAB_OK;
 }
 
-bool zab_words_answer(zab_listener *listener, const char *word, zab_buf *out)
+bool zab_words_begin(zab_connection *connection, const char *word)
 {
-    size_t index = find_command(word, strncmp);
-    if (index == ZAB_COUNT_OF(commands)) {
-        return false;
-    }
-    zab_report report = {.listener = listener, .out = out};
+    connection->report = (zab_report_cursor){.command = find_command(word, strncmp),
+                                             .path.env = connection->listener->env};
+    return connection->report.command < ZAB_COUNT_OF(commands);
+}
+
+bool zab_words_answer(zab_connection *connection)
+{
+    zab_listener *listener = connection->listener;
+    zab_buf *out = &connection->stream.out;
+    size_t index = connection->report.command;
+    const char *word = commands[index].name;
+    zab_report report = {.listener = listener, .out = out, .cursor = &connection->report};
     zab_broadcast_status(zab_tree_broadcast(listener->tree), &report.status);
     if ((listener->words >> index & 1) == 0) {
-        zab_put_format(out, "%.4s is not executed because it is not in the whitelist.\n", word);
+        zab_put_format(out, "%s is not executed because it is not in the whitelist.\n", word);
     } else if (commands[index].answer == NULL) {
-        zab_put_format(out, "%.4s is not executed because libzab does not have it.\n", word);
+        zab_put_format(out, "%s is not executed because libzab does not have it.\n", word);
     } else if (commands[index].needs_service && report.status.leader == 0 && !listener->read_only) {
         zab_put_format(out, "This ZooKeeper instance is not currently serving requests\n");
     } else {
         commands[index].answer(&report);
     }
-    return true;
+    return !report.has_more || out->failed;
 }

@@ -4,9 +4,10 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <zab/claim.h>
 
-enum { CALLERS = 3, ROUNDS = 300 };
+enum { CALLERS = 3, THREADS_MAX = 12, ROUNDS = 300 };
 
 static tree_solo solo;
 static solo_user a;
@@ -15,7 +16,7 @@ static atomic_int running;
 /* Runs `work` on `count` threads while this one drives the tree. */
 static void drive_threads(void *(*work)(void *arg), size_t count)
 {
-    pthread_t threads[CALLERS];
+    pthread_t threads[THREADS_MAX];
     running = (int)count;
     for (size_t i = 0; i < count; i++) {
         ck_assert_int_eq(pthread_create(&threads[i], NULL, work, NULL), 0);
@@ -68,6 +69,39 @@ TEST(results_are_copied_and_a_read_needs_no_driver)
         zab_result_free(kept[i]);
     }
     ck_assert_int_eq(solo.heap.live, 0);
+}
+
+static void *read_past_the_write(void *arg)
+{
+    zab_op exists = {ZAB_EXISTS, .path = "/x"};
+    assert_error(zab_call(a.session, &exists, NULL), ZAB_ENONODE);
+    assert_ok(zab_call(a.session, &(zab_op){ZAB_GET_RANGE, .path = "/"}, NULL));
+    assert_ok(zab_call(a.session, &(zab_op){ZAB_MULTI_READ, .ops = &exists, .op_count = 1}, NULL));
+    return arg;
+}
+
+static void *read_own_writes(void *arg)
+{
+    for (int i = 0; i < ROUNDS; i++) {
+        char path[48];
+        (void)snprintf(path, sizeof path, "/%p-%d", (void *)path, i);
+        assert_ok(zab_submit(a.session, &(zab_op){ZAB_CREATE, .path = path}, NULL, NULL));
+        assert_ok(zab_call(a.session, &(zab_op){ZAB_EXISTS, .path = path}, NULL));
+    }
+    running--;
+    return arg;
+}
+
+TEST(a_read_waits_for_the_requests_of_its_own_thread_alone)
+{
+    pthread_t reader;
+    solo_open(&solo);
+    solo_connect(&solo, &a, "a");
+    solo_submit(&a, ZAB_CREATE, .path = "/x");
+    ck_assert_int_eq(pthread_create(&reader, NULL, read_past_the_write, NULL), 0);
+    ck_assert_int_eq(pthread_join(reader, NULL), 0);
+    drive_threads(read_own_writes, THREADS_MAX);
+    solo_close(&solo);
 }
 
 static _Atomic zab_zxid last_heard;

@@ -145,7 +145,7 @@ static void count_changes(void *count, const zab_event *event)
 
 TEST(a_write_with_too_many_events_ends_the_watches_whole)
 {
-    enum { WATCHES = 100, CHANGES = 20000 };
+    enum { WATCHES = 100, CHANGES = ZAB_EVENTS_MAX / WATCHES * 2 };
     static zab_op sets[CHANGES];
     static int counts[WATCHES];
     quietly(ZAB_CREATE, .path = "/x");

@@ -153,16 +153,19 @@ TEST(doubt_fails_what_is_open_and_ends_once_the_writes_are_settled)
     solo_submit(&a, .type = ZAB_SYNC);
     solo_submit(&a, ZAB_DELETE, .path = "/x");
     solo_submit(&a, ZAB_AUTH, .path = "digest", VALUE("u:p"));
+    solo_submit(&a, ZAB_SET_DATA, .path = "/x");
     solo_run(&solo, SOLO_TIMEOUT_MS * 2 / 3 - 10);
     solo_expect(&solo, "a=ZAB_ENONODE");
     solo_run(&solo, 10);
-    solo_expect(&solo, "a:in-doubt a=ZAB_EUNKNOWN a=ZAB_EUNAVAILABLE a=ZAB_EUNAVAILABLE a=ok");
+    solo_expect(
+        &solo,
+        "a:in-doubt a=ZAB_EUNKNOWN a=ZAB_EUNAVAILABLE a=ZAB_EUNKNOWN a=ok a=ZAB_EUNAVAILABLE");
     ck_assert_uint_eq(info_of(&a).held_until_us, 0);
     assert_error(zab_submit(a.session, &(zab_op){.type = ZAB_PING}, NULL, NULL), ZAB_EUNAVAILABLE);
     solo.stalled = false;
     solo_expect(&solo, "a:created(/x) a:connected");
     solo_submit(&a, ZAB_DELETE, .path = "/x");
-    solo_expect(&solo, "a=ok");
+    solo_expect(&solo, "a=ZAB_ENONODE");
 }
 
 TEST(after_a_long_pause_a_host_session_expires_and_starts_again)
@@ -428,7 +431,7 @@ static void tally_event(void *arg, const zab_event *event)
 
 TEST(too_many_events_of_one_write_end_in_a_gap)
 {
-    enum { WATCHERS = 100, CHANGES = 20000 };
+    enum { WATCHERS = 100, CHANGES = ZAB_EVENTS_MAX / WATCHERS * 3 / 2 };
     static tally heard[WATCHERS];
     static zab_op ops[CHANGES];
     for (size_t i = 0; i < WATCHERS; i++) {
