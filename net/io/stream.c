@@ -172,7 +172,8 @@ int zab_stream_read(zab_stream *stream)
     uint8_t spill[SPILL_BYTES];
     size_t room = zab_min(in->capacity - in->size, READ_BYTES_MAX);
     struct iovec parts[] = {{room > 0 ? in->data + in->size : NULL, room}, {spill, sizeof spill}};
-    ssize_t got = readv(stream->handler.fd, parts, ZAB_COUNT_OF(parts));
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = ZAB_COUNT_OF(parts)};
+    ssize_t got = recvmsg(stream->handler.fd, &message, 0);
     if (got < 0) {
         return errno == EAGAIN ? ZAB_OK : ZAB_EIO;
     }

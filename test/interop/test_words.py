@@ -1,4 +1,5 @@
 """Four-letter words: their form against ZooKeeper's, their figures, and the whitelist."""
+import contextlib
 import os
 import re
 import resource
@@ -155,6 +156,31 @@ def test_a_leader_counts_its_followers(lab):
     ensemble.followers()[0].kill()
     wait_until(lambda: [metrics(leader)[key] for key in ("learners", "synced_followers")]
                == ["1", "1"], "one is missed")
+
+
+def test_answers_that_come_in_parts_are_whole(lab, dial):
+    server = lab.standalone(ALL, "maxClientCnxns=0")
+    links = [dial(server) for _ in range(3)]
+    paths = [f"/w{n:04}" for n in range(1500)]
+    for number, link in enumerate(links):
+        for path in paths:
+            link.call(raw.EXISTS, path, True)
+        link.ok(*raw.multi(*(raw.create(f"/e{number}{path[1:]}", flags=1) for path in paths)))
+    sessions = "".join(f"\t{link.session.id:#x}\n" for link in links)
+    assert server.word("wchs") == "3 connections watching 1500 paths\nTotal watches:4500\n"
+    assert server.word("wchp") == "".join(f"{path}\n{sessions}" for path in paths) + "\n"
+    dump = server.word("dump")
+    assert "Sessions with Ephemerals (3):" in dump
+    assert sorted(re.findall(r"\t/e(.*)", dump)) == [f"{n}{p[1:]}" for n in "012" for p in paths]
+
+    with contextlib.ExitStack() as stack:
+        for _ in range(600):
+            stack.enter_context(socket.create_connection((HOST, server.port)))
+        wait_until(lambda: int(metrics(server)["open_file_descriptor_count"])
+                   == len(os.listdir(f"/proc/{server.child.pid}/fd")) + 2 > 600, "all are counted")
+        for word in ("cons", "stat"):
+            clients = re.findall(r" /\S+:(\d+)\[", server.word(word))
+            assert len(clients) == len(set(clients)) >= 604
 
 
 def test_a_watched_path_cannot_forge_a_line(lab, dial):

@@ -96,7 +96,9 @@ static bool wants(const continuous_watch *watch, const zab_past *past)
 
 static void tell(const continuous_watch *watch, const zab_event *event)
 {
-    zab_life_tell(&watch->handle->life, watch->fn, watch->arg, event);
+    if (!watch->handle->life.end.announced) {
+        zab_life_tell(&watch->handle->life, watch->fn, watch->arg, event);
+    }
 }
 
 static void tell_change(continuous_watch *watch, const zab_past *past, bool more)
@@ -264,12 +266,13 @@ int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_b
     return ZAB_OK;
 }
 
-void zab_continuous_drop(zab_life *life)
+size_t zab_continuous_free_dropped(zab_handle *handle, size_t limit)
 {
-    zab_handle *handle = (zab_handle *)life;
-    while (handle->continuous.root != NULL) {
+    size_t count = 0;
+    for (; zab_handle_has_dropped_continuous(handle) && count < limit; count++) {
         free_watch(ZAB_MAP_ITEM(handle->continuous.root, continuous_watch, by_watcher));
     }
+    return count;
 }
 
 static void add_match(void *due, zab_interval *interval)

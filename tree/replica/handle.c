@@ -145,13 +145,21 @@ static void get_info(zab_session *session, zab_session_info *info)
     zab_lock_release(&tree->lock);
 }
 
+/* The handle's steps free them, in slices. */
+static void drop_continuous_watches(zab_life *life)
+{
+    if (zab_handle_has_dropped_continuous((zab_handle *)life)) {
+        zab_handle_schedule((zab_handle *)life);
+    }
+}
+
 static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options *options)
 {
     static const zab_life_ops ops = {{submit, get_info},
                                      zab_callback_begin,
                                      zab_callback_end,
                                      zab_queue_fail,
-                                     zab_continuous_drop};
+                                     drop_continuous_watches};
     const zab_env *env = &tree->env;
     zab_client client = options->client != NULL ? *options->client : (zab_client){0};
     *handle =

@@ -28,11 +28,10 @@ zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *s
                         by_ticket);
 }
 
-/* Call this only after zab_handle_release. */
+/* Call this only after zab_handle_release, once its watches have been freed. */
 void zab_handle_free(zab_handle *handle)
 {
     zab_tree *tree = handle->tree;
-    (void)zab_watch_free_dropped(&handle->life.watchers, SIZE_MAX);
     zab_numbered_remove(&tree->by_ticket, &handle->by_ticket);
     zab_numbered_remove(&tree->by_timeout, &handle->by_timeout);
     zab_timer_set(&tree->by_due, &handle->by_due, ZAB_NEVER);

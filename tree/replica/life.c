@@ -233,6 +233,7 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
     }
     zab_handle_report_loss(handle);
     size_t served = zab_watch_sweep(handle, STEP_REQUESTS);
+    served += zab_continuous_free_dropped(handle, STEP_REQUESTS);
     uint64_t due_us = zab_lease_follow(handle, now_us);
     if (handle->life.state != ZAB_LIFE_RELEASED && handle->life.end.type != ZAB_DETACH) {
         due_us = handle->life.read_only ? follow_replica(handle, now_us) : due_us;

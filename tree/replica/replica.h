@@ -254,9 +254,16 @@ static inline uint64_t zab_handle_renewal_interval_us(const zab_handle *handle)
     return UINT64_C(1000) * handle->terms.timeout_ms / 8;
 }
 
+/* The continuous watches of a session that has ended are silent, until its steps have freed them.
+ */
+static inline bool zab_handle_has_dropped_continuous(const zab_handle *handle)
+{
+    return handle->life.end.announced && handle->continuous_count > 0;
+}
+
 static inline bool zab_handle_needs_sweep(const zab_handle *handle)
 {
-    return handle->life.watchers.sweeping != NULL;
+    return handle->life.watchers.sweeping != NULL || zab_handle_has_dropped_continuous(handle);
 }
 
 static inline bool zab_handle_can_read(const zab_handle *handle)
@@ -379,7 +386,8 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
 /* With a null path, wherever it is. Errors: ZAB_ENOWATCH. */
 int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
                           bool only_checks);
-void zab_continuous_drop(zab_life *life);
+/* Frees up to `limit` watches of a handle that has announced its end, and returns how many. */
+size_t zab_continuous_free_dropped(zab_handle *handle, size_t limit);
 /* As for other watches: the first two only note, and the third runs the callbacks. `cursor` is
  * where the window ended before the write. Errors: ZAB_ENOMEM. */
 int zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor);

@@ -373,6 +373,8 @@ static void destroy(zab_tree *tree)
 {
     zab_env env = tree->env;
     for (zab_handle *handle; (handle = zab_tree_next_handle(tree, NULL)) != NULL;) {
+        (void)zab_watch_free_dropped(&handle->life.watchers, SIZE_MAX);
+        (void)zab_continuous_free_dropped(handle, SIZE_MAX);
         zab_handle_free(handle);
     }
     zab_window_trim(&tree->window, &tree->store, 0);

@@ -56,6 +56,7 @@ typedef struct zab_listener {
     zab_list by_address[ZAB_ADDRESS_BUCKETS];
     uint64_t held_due_us;
     uint64_t timed_due_us;
+    uint64_t serial;
     uint32_t socket_count;
     uint32_t open_syncs;
     size_t buffer_bytes;  /* the sum over `all` */
@@ -122,8 +123,9 @@ typedef struct zab_heartbeat {
 /* Where the answer to a four-letter word goes on. */
 typedef struct zab_report_cursor {
     size_t command;
-    unsigned part;    /* of an answer that has several lists */
-    uint64_t session; /* this or the next is the first that is yet to be listed */
+    unsigned part; /* of an answer that has several lists */
+    /* One of these two names what comes next: a session, connection or descriptor, or a path. */
+    uint64_t position;
     zab_buf path;
     uint64_t groups; /* counted so far, as is the next */
     uint64_t items;
@@ -131,6 +133,7 @@ typedef struct zab_report_cursor {
 
 typedef struct zab_connection {
     zab_listener *listener;
+    uint64_t serial; /* rises along `all` */
     zab_connection_phase phase;
     zab_stream stream;
     zab_wrapping wrapping;

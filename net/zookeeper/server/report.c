@@ -17,6 +17,8 @@
  * reproducible and have none, hence the start of Unix time. */
 #define VERSION "3.9.0-libzab-" ZAB_VERSION ", built on 1970-01-01 00:00 UTC"
 
+enum { PART_DESCRIPTORS = 512 };
+
 /* The mean in milliseconds, with a decimal point whatever the host's locale. */
 static void print_mean_latency(zab_report *report, const zab_traffic *traffic)
 {
@@ -57,18 +59,18 @@ static zab_tree_counts count_tree(const zab_report *report)
     return counts;
 }
 
-static void put_server(zab_report *report, bool with_clients)
+static void put_head(zab_report *report)
 {
-    const zab_traffic *traffic = &report->listener->traffic;
-    zab_tree_counts counts = count_tree(report);
     zab_put_format(report->out, "Zookeeper version: " VERSION "\n");
     if (report->status.leader == 0) {
         zab_put_format(report->out, "READ-ONLY mode; serving only read-only clients\n");
     }
-    if (with_clients) {
-        zab_put_format(report->out, "Clients:\n");
-        zab_report_clients(report, false);
-    }
+}
+
+static void put_figures(zab_report *report)
+{
+    const zab_traffic *traffic = &report->listener->traffic;
+    zab_tree_counts counts = count_tree(report);
     zab_put_format(report->out, "Latency min/avg/max: %" PRIu64 "/",
                    traffic->latency_min_us / 1000);
     print_mean_latency(report, traffic);
@@ -92,17 +94,24 @@ static void put_server(zab_report *report, bool with_clients)
 
 void zab_report_server(zab_report *report)
 {
-    put_server(report, false);
+    put_head(report);
+    put_figures(report);
 }
 
 void zab_report_server_and_clients(zab_report *report)
 {
-    put_server(report, true);
+    if (report->cursor->position == 0) {
+        put_head(report);
+        zab_put_format(report->out, "Clients:\n");
+    }
+    zab_report_clients(report, false);
+    if (!report->has_more) {
+        put_figures(report);
+    }
 }
 
 typedef struct measure {
     int folder;
-    bool in_bytes;
     uint64_t total;
 } measure;
 
@@ -110,21 +119,19 @@ static void measure_entry(void *arg, const char *name)
 {
     measure *sum = arg;
     struct stat file;
-    if (!sum->in_bytes) {
-        sum->total += name[0] != '.';
-    } else if (fstatat(sum->folder, name, &file, 0) == 0 && S_ISREG(file.st_mode)) {
+    if (fstatat(sum->folder, name, &file, 0) == 0 && S_ISREG(file.st_mode)) {
         sum->total += (uint64_t)file.st_size;
     }
 }
 
-/* Counts a folder's entries, or with `in_bytes` adds up their sizes. 0 if it cannot be read. */
-static uint64_t measure_folder(const char *path, bool in_bytes)
+/* Adds up the sizes of a folder's files. 0 if it cannot be read. */
+static uint64_t measure_folder(const char *path)
 {
     int folder = path != NULL ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder < 0) {
         return 0;
     }
-    measure sum = {folder, in_bytes, 0};
+    measure sum = {folder, 0};
     zab_each_entry(folder, measure_entry, &sum);
     close(folder);
     return sum.total;
@@ -167,7 +174,30 @@ static void put_soundness(zab_report *report)
     put_metrics(report, metrics, ZAB_COUNT_OF(metrics));
 }
 
-void zab_report_metrics(zab_report *report)
+static void count_entry(void *count, const char *name)
+{
+    *(uint64_t *)count += name[0] != '.';
+}
+
+/* Counts the process's descriptors in the cursor's `items`. The kernel takes microseconds for each,
+ * so this goes in parts. Returns whether it has finished. */
+static bool count_descriptors(zab_report_cursor *cursor)
+{
+    int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) {
+        return true;
+    }
+    (void)lseek(folder, (off_t)cursor->position, SEEK_SET);
+    bool has_more = true;
+    for (uint64_t end = cursor->items + PART_DESCRIPTORS; has_more && cursor->items < end;) {
+        has_more = zab_some_entries(folder, count_entry, &cursor->items) > 0;
+    }
+    cursor->position = (uint64_t)lseek(folder, 0, SEEK_CUR);
+    close(folder);
+    return !has_more;
+}
+
+static void put_all_metrics(zab_report *report)
 {
     zab_listener *listener = report->listener;
     const zab_status *status = &report->status;
@@ -189,7 +219,7 @@ void zab_report_metrics(zab_report *report)
         {"ephemerals_count", counts.ephemerals, true},
         {"approximate_data_size", counts.bytes, true},
         {"global_sessions", counts.sessions, true},
-        {"open_file_descriptor_count", measure_folder("/proc/self/fd", false), true},
+        {"open_file_descriptor_count", report->cursor->items, true},
         {"max_file_descriptor_count", descriptors.rlim_cur, true},
         {"uptime", (now_us - listener->started_us) / 1000, true},
         {"quorum_size", status->voters, !is_standalone(status)},
@@ -233,6 +263,14 @@ void zab_report_health(zab_report *report)
                    !status->serves || status->recovering ? status->why.text : "");
 }
 
+void zab_report_metrics(zab_report *report)
+{
+    report->has_more = !count_descriptors(report->cursor);
+    if (!report->has_more) {
+        put_all_metrics(report);
+    }
+}
+
 void zab_report_environment(zab_report *report)
 {
     struct utsname system = {0};
@@ -253,7 +291,7 @@ void zab_report_settings(zab_report *report)
     const zab_listener_options *options = &listener->options;
     zab_reason folder; /* with no control characters */
     zab_explain(&folder, "%s", listener->folder != NULL ? listener->folder : "");
-    uint64_t bytes = measure_folder(listener->folder, true);
+    uint64_t bytes = measure_folder(listener->folder);
     zab_put_format(report->out,
                    "clientPort=%u\n"
                    "secureClientPort=-1\n"
@@ -280,7 +318,7 @@ void zab_report_settings(zab_report *report)
 
 void zab_report_folder(zab_report *report)
 {
-    uint64_t bytes = measure_folder(report->listener->folder, true);
+    uint64_t bytes = measure_folder(report->listener->folder);
     zab_put_format(report->out, "datadir_size: %" PRIu64 "\nlogdir_size: %" PRIu64 "\n", bytes,
                    bytes);
 }

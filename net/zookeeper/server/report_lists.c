@@ -8,6 +8,7 @@
 enum {
     LIST_BYTES_MAX = 16 << 20,
     PART_ITEMS = 2048,
+    PART_CLIENTS = 512,
     /* A part cannot end within a session's ephemerals, so no more of them are shown. */
     SESSION_ITEMS_MAX = 20000
 };
@@ -51,23 +52,37 @@ static bool has_session(const zab_connection *connection)
     return connection->phase == ZAB_CONNECTION_SERVING && connection->session != NULL;
 }
 
+static void put_client(zab_report *report, const zab_connection *connection, bool with_session)
+{
+    const zab_traffic *traffic = &connection->traffic;
+    if (connection->phase == ZAB_CONNECTION_DROPPED) {
+        return;
+    }
+    zab_put_u8(report->out, ' ');
+    put_address(report, connection);
+    zab_put_format(report->out, "[%d](queued=%" PRIu64 ",recved=%" PRIu64 ",sent=%" PRIu64,
+                   has_session(connection) && !connection->stream.paused, traffic->outstanding,
+                   traffic->received, traffic->sent);
+    if (with_session && has_session(connection)) {
+        put_session(report, connection);
+    }
+    zab_put_format(report->out, ")\n");
+}
+
 void zab_report_clients(zab_report *report, bool with_sessions)
 {
+    size_t count = 0;
     for (zab_link *link = report->listener->all.first; link != NULL; link = link->next) {
         const zab_connection *connection = ZAB_ITEM(link, zab_connection, in_all);
-        const zab_traffic *traffic = &connection->traffic;
-        if (connection->phase == ZAB_CONNECTION_DROPPED) {
+        if (connection->serial < report->cursor->position) {
             continue;
         }
-        zab_put_format(report->out, " ");
-        put_address(report, connection);
-        zab_put_format(report->out, "[%d](queued=%" PRIu64 ",recved=%" PRIu64 ",sent=%" PRIu64,
-                       has_session(connection) && !connection->stream.paused, traffic->outstanding,
-                       traffic->received, traffic->sent);
-        if (with_sessions && has_session(connection)) {
-            put_session(report, connection);
+        if (count++ == PART_CLIENTS) {
+            report->cursor->position = connection->serial;
+            report->has_more = true;
+            return;
         }
-        zab_put_format(report->out, ")\n");
+        put_client(report, connection, with_sessions);
     }
     zab_put_format(report->out, "\n");
 }
@@ -94,10 +109,10 @@ static bool run_part(zab_report *report, bool prints, zab_list_subject subject,
 {
     zab_report_cursor *cursor = report->cursor;
     pass state = {.report = report, .prints = prints};
-    zab_listed from = {.session = cursor->session, .path = zab_buf_bytes(&cursor->path)};
+    zab_listed from = {.session = cursor->position, .path = zab_buf_bytes(&cursor->path)};
     int error = zab_tree_list_from(report->listener->tree, subject, &from, take, &state);
     report->out->failed |= error != ZAB_OK || cursor->path.failed;
-    cursor->session = report->has_more ? cursor->session : 0;
+    cursor->position = report->has_more ? cursor->position : 0;
     return !report->has_more;
 }
 
@@ -106,7 +121,7 @@ static bool end_part(pass *state, uint64_t session, zab_bytes path)
 {
     zab_report_cursor *cursor = state->report->cursor;
     state->report->has_more = true;
-    cursor->session = session;
+    cursor->position = session;
     cursor->path.size = 0;
     zab_put_raw(&cursor->path, path.data, path.size);
     return false;

@@ -238,6 +238,7 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address, za
     }
     connection->listener = listener;
     connection->wrapping = wrapping;
+    connection->serial = ++listener->serial;
     connection->timeout_us = HANDSHAKE_US;
     connection->tickets.env = listener->env;
     connection->read_estimate_bytes = listener->options.request_bytes_max;

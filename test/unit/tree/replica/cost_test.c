@@ -145,6 +145,22 @@ TEST_EACH(the_watches_of_a_session_that_ends_go_in_slices_and_in_silence, 0, 2)
     ck_assert_uint_eq(events, 0);
 }
 
+TEST(continuous_watches_end_in_slices_too)
+{
+    static char watchers[WATCHES];
+    make_folder(0);
+    for (size_t i = 0; i < WATCHES; i++) {
+        submit(&client, (zab_op){ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/f", .watch = count_event,
+                                 .watch_arg = &watchers[i]});
+    }
+    solo_run(&solo, 0);
+    ck_assert_uint_eq(watch_count(), WATCHES);
+    submit(&client, (zab_op){.type = ZAB_DETACH});
+    submit(&a, (zab_op){ZAB_SET_DATA, .path = "/f"});
+    expect_watches_to_go_in_slices();
+    ck_assert_uint_eq(events, 0);
+}
+
 TEST(a_watcher_is_removed_in_slices)
 {
     set_watches(true);
