@@ -105,7 +105,7 @@ static void observe(observation seen)
 static void observe_event(actor *h, const zab_event *event, bool one_shot)
 {
     if (event->type == ZAB_EVENT_GAP && !one_shot) {
-        observe((observation){GAP, h, .zxid = h->member->broadcast->applier.replay.position});
+        observe((observation){GAP, h, .zxid = event->zxid});
     }
     for (uint32_t reg = 0; reg < REGISTERS && event->path != NULL; reg++) {
         if (strcmp(event->path, paths[reg]) == 0) {

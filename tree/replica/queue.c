@@ -113,9 +113,9 @@ static void put_body(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 static uint8_t find_caller(const zab_submitters *submitters)
 {
     pthread_t self = pthread_self();
-    for (uint8_t i = ZAB_ANY_SUBMITTER + 1; i < ZAB_SUBMITTERS; i++) {
+    for (size_t i = ZAB_ANY_SUBMITTER + 1; i < ZAB_SUBMITTERS; i++) {
         if (submitters->open[i] > 0 && pthread_equal(submitters->threads[i], self) != 0) {
-            return i;
+            return (uint8_t)i;
         }
     }
     return ZAB_ANY_SUBMITTER;
@@ -134,10 +134,10 @@ static uint8_t choose_submitter(zab_submitters *submitters, const zab_submission
         return ZAB_ANY_SUBMITTER;
     }
     uint8_t own = find_caller(submitters);
-    for (uint8_t i = ZAB_ANY_SUBMITTER + 1; own == ZAB_ANY_SUBMITTER && i < ZAB_SUBMITTERS; i++) {
+    for (size_t i = ZAB_ANY_SUBMITTER + 1; own == ZAB_ANY_SUBMITTER && i < ZAB_SUBMITTERS; i++) {
         if (submitters->open[i] == 0) {
             submitters->threads[i] = pthread_self();
-            own = i;
+            own = (uint8_t)i;
         }
     }
     return own == ZAB_ANY_SUBMITTER && submission->blocking ? ZAB_SUBMITTERS : own;
@@ -500,14 +500,13 @@ static bool send_write(zab_handle *handle, const record *request)
  * would double the cost of most reads, and so few cannot take long. */
 static size_t weigh(zab_handle *handle, const record *request)
 {
-    enum { UNSEEN_VALUES = 8 };
+    enum { UNSEEN_ITEMS = 8 * VALUE_ITEMS };
     size_t items = zab_max(request->items, handle->client ? 0 : HOST_ITEMS);
     if (removes_watcher(request)) {
         return items + (size_t)ITEMS_PER_WORK * handle->life.watchers.watch_count;
     }
     bool is_list = request->type == ZAB_GET_CHILDREN;
-    bool is_late_value =
-        request->type == ZAB_GET_DATA && handle->queue.run_items >= UNSEEN_VALUES * VALUE_ITEMS;
+    bool is_late_value = request->type == ZAB_GET_DATA && handle->queue.run_items >= UNSEEN_ITEMS;
     if (!is_list && !is_late_value) {
         return items;
     }

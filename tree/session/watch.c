@@ -338,8 +338,9 @@ size_t zab_watch_free_dropped(zab_watchers *session, size_t limit)
 
 void zab_watch_drop(zab_watchers *session, bool all)
 {
-    while (all && session->listeners.first != NULL) {
-        stop_listening(ZAB_ITEM(session->listeners.first, zab_watcher, listening));
+    for (zab_link *link = session->listeners.first, *next; all && link != NULL; link = next) {
+        next = link->next;
+        stop_listening(ZAB_ITEM(link, zab_watcher, listening));
     }
     zab_watch_make_stale(session);
     session->dropping = session->sweeping != NULL;
