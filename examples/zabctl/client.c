@@ -31,8 +31,8 @@ int client_fail(int error, const char *subject)
 {
     char reason[2 * sizeof trouble.text] = "";
     pthread_mutex_lock(&trouble_lock);
-    if (*trouble.text != '\0' &&
-        (error == ZAB_EUNAVAILABLE || error == ZAB_EUNKNOWN || error == ZAB_ETOOBIG)) {
+    if (*trouble.text != '\0' && (error == ZAB_EUNAVAILABLE || error == ZAB_EUNKNOWN ||
+                                  error == ZAB_ETOOBIG || error == ZAB_EAUTHFAILED)) {
         snprintf(reason, sizeof reason, "%s (%s)", zab_error_text(error), trouble.text);
     }
     pthread_mutex_unlock(&trouble_lock);
@@ -92,6 +92,9 @@ int client_open(client *link, const request *asked)
     if (code != 0) {
         return code;
     }
+    if (given(asked, OPTION_SASL) && *credential == '\0') {
+        return complain(EXIT_USAGE, "--sasl needs user:password in --auth-file or ZABCTL_AUTH");
+    }
     const char *servers = asked->text[OPTION_SERVER];
     zab_options options = {
         .size = sizeof options, .servers = servers, .env = &env, .wrapper = asked->wrapper};
@@ -104,8 +107,10 @@ int client_open(client *link, const request *asked)
                                   .timeout_ms = (uint32_t)asked->number[OPTION_TIMEOUT]};
     error = zab_session_open(link->node, &wishes, &link->session);
     if (error == ZAB_OK && *credential != '\0') {
-        zab_op proof = {
-            .type = ZAB_AUTH, .path = "digest", .data = credential, .size = strlen(credential)};
+        zab_op proof = {.type = ZAB_AUTH,
+                        .path = given(asked, OPTION_SASL) ? "sasl" : "digest",
+                        .data = credential,
+                        .size = strlen(credential)};
         error = zab_call(link->session, &proof, NULL);
     }
     if (error == ZAB_OK) {

@@ -71,8 +71,10 @@ static const command commands[] = {
      "To change them, see members add, members remove and members change.\n"},
     {"hand-over", "ID", 1, 1, OTHER, run_hand_over, "Make a member the leader", SUPER_HELP},
     {"backup", "FILE", 1, 1, OTHER, run_backup, "Save a live ensemble to a new file", SUPER_HELP},
-    {"digest", "", 0, 0, OTHER, run_digest, "Print the credential's id, for an ACL or superDigest",
-     "It needs no server.\n"},
+    {"digest", "[--algorithm NAME]", 0, 0, OTHER, run_digest,
+     "Print the credential's id, for an ACL or superDigest",
+     "It needs no server.\n"
+     "  --algorithm NAME  the servers' digestAlg: SHA-1, the default, or SHA-256\n"},
     {"restore", "BACKUP NEW_DIR", 2, 2, OTHER, run_restore, "Make a data folder from a backup",
      "Members that start on such folders found a new ensemble.\n"},
     {"verify", "PATH", 1, 1, OTHER, run_verify, "Check a backup, or a stopped member's data folder",
@@ -99,6 +101,7 @@ static void print_help(FILE *to)
           "  --server HOST:PORT[,...][/CHROOT]  default: 127.0.0.1:2181\n"
           "  --json            print JSON\n"
           "  --auth-file FILE  holds user:password; default: the variable ZABCTL_AUTH\n"
+          "  --sasl            prove it by SASL's DIGEST-MD5, not the scheme digest\n"
           "  --timeout MS      of the session; default: 10000\n"
           "  --tls             connect with TLS, and check the server's name\n"
           "  --trust-store PEM certificates to trust; default: the system's; implies --tls\n"

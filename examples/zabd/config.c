@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define KEY_PREFIX "zookeeper."
-#define BASE64 "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 enum {
     CLIENT_PORT = 2181,
@@ -21,8 +20,7 @@ enum {
     SESSION_TIMEOUT_MIN_MS = 100,
     SESSION_TIMEOUT_MAX_MS = 86400000,
     READ_LEASE_MIN_MS = 20,
-    READ_LEASE_MAX_MS = 60000,
-    HASH_DIGITS = 27 /* of SHA-1 in base64, before the final = */
+    READ_LEASE_MAX_MS = 60000
 };
 
 /* Why the folder could be neither used nor made, or NULL. */
@@ -138,23 +136,6 @@ static void load_words(loader *load)
     }
 }
 
-static void load_super_digest(loader *load)
-{
-    const property *entry = key_find(load, "DigestAuthenticationProvider.superDigest");
-    if (entry == NULL) {
-        return;
-    }
-    const char *colon = strchr(entry->value, ':');
-    if (colon == NULL || strspn(colon + 1, BASE64) != HASH_DIGITS ||
-        strcmp(colon + 1 + HASH_DIGITS, "=") != 0) {
-        fault(&load->report, load->path, entry->line,
-              "%s: write user:hash, with the hash from: printf %%s user:password | openssl sha1 "
-              "-binary | base64",
-              entry->key);
-    }
-    load->out->tree.super_digest = entry->value;
-}
-
 static void load_options(loader *load)
 {
     config *out = load->out;
@@ -259,11 +240,11 @@ bool config_load(config *out, const char *path, const zab_env *env)
     load_timeouts(&load);
     load_request_limit(&load);
     load_words(&load);
-    load_super_digest(&load);
     load_options(&load);
     explain_switches(&load);
     load_ensemble(&load);
     load_tls(&load);
+    load_access(&load);
     load_metrics(&load);
     publish_settings(&load);
     judge_leftovers(&load);
@@ -274,6 +255,7 @@ void config_free(config *loaded)
 {
     tls_close(&loaded->client_tls);
     tls_close(&loaded->peer_tls);
+    jaas_free(&loaded->accounts);
     free(loaded->file.text);
     free(loaded->dynamic.text);
     for (size_t i = 0; i < sizeof loaded->secrets / sizeof loaded->secrets[0]; i++) {

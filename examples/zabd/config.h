@@ -2,6 +2,7 @@
 #ifndef ZABD_CONFIG_H
 #define ZABD_CONFIG_H
 
+#include "jaas.h"
 #include "properties.h"
 
 #include <zab/metrics.h>
@@ -24,6 +25,9 @@ typedef struct config {
     zab_wrapper peer_tls;
     char super_subject[ZAB_SCHEME_NAME_MAX + ZAB_ID_MAX];
     char words[128];
+    jaas accounts;
+    char super_users[4 * ZAB_ID_MAX];
+    char required_schemes[64];
     char members[LISTING_BYTES];
     char settings[LISTING_BYTES];
 } config;

@@ -13,8 +13,7 @@
 enum { KEY_BYTES = 64, LIST_BYTES = 600 };
 
 static const char no_tls[] = TLS_MISSING;
-static const char no_login[] = "zabd cannot require clients to authenticate";
-static const char no_sasl[] = "zabd has no SASL; peers use peerSecretFile";
+static const char no_sasl[] = "zabd has no SASL between members; peers use peerSecretFile";
 static const char no_weights[] = "zabd's quorum is always a plain majority";
 
 static const struct {
@@ -29,15 +28,13 @@ static const struct {
     {"portUnification",
      "a quorum port is either plain or TLS, so change sslQuorum on all members at once"},
     {"client.portUnification", no_tls},
-    {"requireClientAuthScheme", no_login},
-    {"sessionRequireClientSASLAuth", no_login},
-    {"enforce.auth.enabled", no_login},
+    {"requireClientAuthScheme",
+     "ZooKeeper ignores it too; what works is enforce.auth.enabled with enforce.auth.schemes"},
     {"quorum.auth.enableSasl", no_sasl},
     {"quorum.auth.learnerRequireSasl", no_sasl},
     {"quorum.auth.serverRequireSasl", no_sasl},
     {"peerSecret", "the secret belongs in a file, which peerSecretFile names"},
     {"observerSecret", "the secret belongs in a file, which observerSecretFile names"},
-    {"audit.enable", "zabd keeps no audit log"},
     {"skipACL", "zabd always enforces ACLs"},
     {"group.*", no_weights},
     {"weight.*", no_weights},
@@ -56,7 +53,14 @@ static const char *const vital[] = {"dataDir",
                                     "secureClientPort",
                                     "secureClientPortAddress",
                                     "sslQuorum",
-                                    "client.portUnification"};
+                                    "client.portUnification",
+                                    "sessionRequireClientSASLAuth",
+                                    "enforce.auth.enabled",
+                                    "enforce.auth.schemes",
+                                    "java.security.auth.login.config",
+                                    "DigestAuthenticationProvider.digestAlg",
+                                    "DigestAuthenticationProvider.enabled",
+                                    "audit.enable"};
 
 /* Keeps the letters and digits, in lower case. */
 static size_t simplify(const char *key, char out[KEY_BYTES])

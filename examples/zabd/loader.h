@@ -45,6 +45,8 @@ bool is_off(const char *value);
 void load_ensemble(loader *load);
 /* secure.c: TLS for clients and peers. It comes after the ensemble. */
 void load_tls(loader *load);
+/* access.c: how clients authenticate, and the audit trail. It comes after TLS. */
+void load_access(loader *load);
 /* publish.c: the texts of /zookeeper/config and of the word "conf". */
 void publish_settings(loader *load);
 /* leftovers.c: the lines that nothing has read. */

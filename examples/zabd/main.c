@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, LINE_BYTES = 1024, CLOSE_GRACE_MS = 250 };
+enum { EXIT_USAGE = 2, LINE_BYTES = 8192 /* an audit record may need it */, CLOSE_GRACE_MS = 250 };
 
 static const char usage[] =
     "Usage: zabd [zoo.cfg]\n"

@@ -145,6 +145,10 @@ typedef struct zab_listener_options {
     /* `port` takes both plain and wrapped connections. One is plain if its first byte is 0 or a
      * lower-case letter, which that of TLS never is. */
     bool unify_port;
+    /* A list of schemes, such as "sasl, x509". A client must have an id of one of them before any
+     * other request, and within 10 s, or it is disconnected. The words that list znodes, sessions
+     * or clients are then refused. Note that "digest" takes any password. Default: none. */
+    const char *required_schemes;
 } zab_listener_options;
 
 /* Serves the node's tree to ZooKeeper clients. The node owns the listener, which runs until the

@@ -92,7 +92,9 @@ enum {
 /* One entry of an access control list. It gives `permissions` to the sessions that match `id`,
  * whose form depends on the scheme:
  * - "world" has the one id "anyone".
- * - "digest" has ids of the form "user:base64 of SHA-1 of user:password".
+ * - "digest" has ids of the form "user:base64 of SHA-1 of user:password"; see
+ *   zab_digest_id in <zab/tree.h>.
+ * - "sasl" has the names of users as ids, where the server has such users.
  * - "ip" has ids of the form "address" or "address/bits".
  * - "auth" stands for all the ids that the session has proved with ZAB_AUTH.
  * - A host may add schemes of its own (<zab/tree.h>). */
@@ -230,7 +232,8 @@ typedef enum zab_op_type {
      * is such a watch. */
     ZAB_CHECK_WATCH,
     /* Proves an id. Takes the scheme in `path`, such as "digest", and the credential in `data`,
-     * such as "user:password". */
+     * such as "user:password". "sasl" takes the same form, and on `servers` proves it by
+     * DIGEST-MD5. Where servers require authentication, make it the session's first request. */
     ZAB_AUTH,
     ZAB_PING, /* does nothing; keeps a client's session alive (<zab/tree.h>) */
     /* Ends the session after the requests before it, deleting its ephemerals. Its completion is the

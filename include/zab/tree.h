@@ -14,8 +14,15 @@ typedef struct zab_tree zab_tree;
 enum {
     ZAB_SCHEMES_MAX = 8,
     ZAB_SCHEME_NAME_MAX = 32, /* bytes, with the final NUL */
-    ZAB_ID_MAX = 1024         /* bytes in an id, with the final NUL */
+    ZAB_ID_MAX = 1024,        /* bytes in an id, with the final NUL */
+    ZAB_DIGEST_ID_MAX = 1152  /* likewise in a digest id, which adds a hash */
 };
+
+/* Writes the id that the credential "user:password" proves in the scheme "digest", for an ACL or
+ * `super_digest`. `algorithm` is as `digest_algorithm` below. The caller owns `id`. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_EUNSUPPORTED (the algorithm), ZAB_ETOOBIG (a user over 1,024 bytes). */
+ZAB_API int zab_digest_id(const char *credential, const char *algorithm, char id[ZAB_DIGEST_ID_MAX],
+                          zab_reason *why);
 
 /* A host's own way to authenticate. An ACL entry of this scheme admits the sessions that have
  * proved exactly its id. Every replica enforces such entries, but only a replica that has the
@@ -27,6 +34,26 @@ typedef struct zab_scheme {
     bool (*authenticate)(void *arg, zab_bytes credential, char id[ZAB_ID_MAX]);
     void *arg;
 } zab_scheme;
+
+/* One entry of the audit trail, which docs/audit.md describes. It never holds a value, a password
+ * or a hash of one. No string is NULL. Later releases may add fields at the end. */
+typedef struct zab_audit_record {
+    /* "create", "delete", "setData", "setAcl", "add", "multi", "write", "closeSession",
+     * "expireSession", "resumeSession", "auth", "reconfig", "handOver" or "backup". */
+    const char *operation;
+    int error;
+    /* The session's ids, such as "digest:ann,sasl:bob,super", escaped as in the log. It and the
+     * address are empty for what the ensemble does by itself. */
+    const char *user;
+    const char *address;
+    uint64_t session;
+    zab_zxid zxid; /* of a write; else 0 */
+    /* These two are the client's bytes, and may be empty. The argument is an ACL, the id that a
+     * credential claims, or that of a ZAB_ADMIN. */
+    zab_bytes path;
+    zab_bytes argument;
+    const char *reason; /* in words, if the error and the operation do not tell it all */
+} zab_audit_record;
 
 /* Members may have different options and still keep the same tree, because each write carries the
  * settings of the replica that it was submitted to. */
@@ -42,6 +69,22 @@ typedef struct zab_tree_options {
     size_t history_bytes;
     /* An id of a host's scheme, as "scheme:id", whose sessions pass every ACL. */
     const char *super_identity;
+
+    const char *digest_algorithm; /* of digest ids: "SHA-1", the default, or "SHA-256" */
+    bool refuse_digest;           /* take no credential and no new ACL of the scheme "digest" */
+    /* Turns on the scheme "sasl", whose ids are the users that it knows. It writes the user's
+     * password, or returns false. Clients prove theirs by DIGEST-MD5. Runs on the driving thread,
+     * so it must not wait. */
+    bool (*sasl_password)(void *arg, const char *user, char password[ZAB_ID_MAX]);
+    const char *sasl_super_users; /* those of them that pass every ACL, such as "root,ops" */
+
+    /* Failed authentications and the super user's commands always go to the env's log, at a limited
+     * rate. With `audit`, so does every write that is submitted to this replica, with no limit. */
+    bool audit;
+    /* Gets all of those records, with or without `audit`, and with none left out. It runs on the
+     * driving thread, before the request completes. `record` is lent for the call. */
+    void (*on_audit)(void *arg, const zab_audit_record *record);
+    void *arg; /* for sasl_password and on_audit */
 } zab_tree_options;
 
 /* Opens a broadcast whose machine is the tree, and returns the tree for the caller to drive and
@@ -69,6 +112,10 @@ ZAB_API int zab_tree_close(zab_tree *tree);
 /* Returns the tree's broadcast, which the tree owns. Use it to drive the tree and to read its
  * status. It refuses proposals, and you must send no message on it. Any thread; never fails. */
 ZAB_API zab_broadcast *zab_tree_broadcast(zab_tree *tree);
+
+/* Whether sessions here can have ids of this scheme: "ip", "digest" and "sasl" as the options have
+ * it, and the host's own. Any thread; never fails. */
+ZAB_API bool zab_tree_has_scheme(zab_tree *tree, const char *name);
 
 typedef struct zab_tree_counts {
     uint64_t znodes;
@@ -115,6 +162,7 @@ ZAB_API int zab_tree_list_from(zab_tree *tree, zab_list_subject subject, const z
  * - It lives only while requests come, and expires after 1.125 time-outs without one.
  * - When it moves here from another connection, it keeps its time-out if that is longer than the
  *   one asked for.
+ * - After several wrong passwords from its address, each ZAB_AUTH waits, for up to a second.
  * - It gets no ZAB_EVENT_RENEWED. A client trusts its session for 2/3 of the time-out after any
  *   reply, so send it nothing unless "held until" is at least that far ahead.
  * - The handle does not recover. After ZAB_EVENT_EXPIRED or ZAB_EVENT_IN_DOUBT, drop the client and

@@ -10,7 +10,13 @@
 #include <unistd.h>
 #include <zab/node.h>
 
-enum { FRAMED = 2, RECONNECT = 4, WAIT = 8, TURNS_MAX = 10000 };
+enum {
+    FRAMED = 2,
+    RECONNECT = 4,
+    WAIT = 8,
+    REQUIRE_AUTH = 16 /* in the first part */,
+    TURNS_MAX = 10000
+};
 
 static struct sockaddr_in address;
 
@@ -64,16 +70,44 @@ static void send_part(int link, uint8_t how, zab_bytes part)
     (void)send(link, part.data, part.size, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+static bool find_password(void *arg, const char *user, char password[ZAB_ID_MAX])
+{
+    (void)arg;
+    memcpy(password, "password", sizeof "password");
+    return strcmp(user, "user") == 0;
+}
+
+static void check_line(void *arg, zab_log_level level, const char *line)
+{
+    (void)arg, (void)level;
+    const char *result = strstr(line, " result=");
+    if (strncmp(line, "audit: operation=", strlen("audit: operation=")) != 0) {
+        return;
+    }
+    fuzz_require(result != NULL && strstr(result + 1, " result=") == NULL, "a field is forged");
+    for (; *line != '\0'; line++) {
+        fuzz_require(*line >= ' ' && *line <= '~', "an audit line has a raw byte");
+    }
+}
+
 void fuzz_one(zab_reader *input)
 {
+    bool requires_auth = input->left > 0 && (*input->at & REQUIRE_AUTH) != 0;
+    zab_env env = fuzz_env;
+    env.log = check_line;
     zab_storage storage;
     zab_memory_storage_open(&fuzz_env, &storage);
-    zab_tree_options tree = {sizeof tree, .enforce_quotas = true, .container_interval_ms = 1000,
+    zab_tree_options tree = {sizeof tree,
+                             .enforce_quotas = true,
+                             .container_interval_ms = 1000,
+                             .sasl_password = find_password,
+                             .audit = true,
                              .super_digest = "super:D/InIHSb7yEEbrWz8b9l71RjZJU="};
-    zab_options options = {sizeof options,    .tree = &tree,       .env = &fuzz_env,
+    zab_options options = {sizeof options,    .tree = &tree,       .env = &env,
                            .host_loop = true, .storage = &storage, .snapshot_bytes = 2000};
     zab_listener_options listening = {sizeof listening, .port = find_port(), .words = "*",
-                                      .allow_reconfig = true};
+                                      .allow_reconfig = true,
+                                      .required_schemes = requires_auth ? "digest,sasl" : NULL};
     zab_node *node;
     zab_reason why;
     fuzz_require(zab_open(&options, &node, &why) == ZAB_OK &&
@@ -197,8 +231,24 @@ static void make_heartbeat_seed(void)
     fuzz_seed(&seed);
 }
 
+static void make_auth_seeds(void)
+{
+    static const char *const forms[] = {"1o 0", "1o v"};
+    zab_buf seed = {.env = &fuzz_env};
+    for (size_t i = 0; i < ZAB_COUNT_OF(forms); i++) {
+        put_frame(&seed, 4000, "0 00 o 00 k n");
+        seed.data[0] |= REQUIRE_AUTH;
+        put_frame(&seed, ZAB_WIRE_SASL, "1o 0");
+        put_frame(&seed, ZAB_WIRE_SASL, forms[i]);
+        put_frame(&seed, ZAB_WIRE_AUTH, "1o 0dv");
+        put_frame(&seed, ZAB_WIRE_CREATE, "1o pv 1Owa 1");
+        fuzz_seed(&seed);
+    }
+}
+
 void fuzz_make_seeds(void)
 {
+    make_auth_seeds();
     make_native_seeds();
     make_heartbeat_seed();
     static const struct {

@@ -123,6 +123,12 @@ void fuzz_make_seeds(void)
          "4lw.commands.whitelist=ruok, what,*\nstandaloneEnabled=false\npeerType=observer\n"
          "DigestAuthenticationProvider.superDigest=a:012345678901234567890123456=\n",
          "server.1=localhost:1:2;3\n"},
+        {"dataDir=/d\njava.security.auth.login.config=file:///j\nsuperUser.1=a\naudit.enable=true\n"
+         "enforce.auth.enabled=true\nenforce.auth.schemes=sasl,digest\nsasl.serverconfig=Server\n"
+         "DigestAuthenticationProvider.digestAlg=SHA-256\n"
+         "SASLAuthenticationProvider.superPassword=p\n",
+         "// a\r\nC { Krb5 optional a=b }\n/* b */ Server { M required\n"
+         "user_a=\"\\\"\\351\\t\" \"user_super\"=p; };"},
     };
     zab_buf seed = {.env = &fuzz_env};
     for (size_t i = 0; i < ZAB_COUNT_OF(seeds); i++) {

@@ -1,4 +1,4 @@
-FUZZERS := peer frame client reply log snapshot config import
+FUZZERS := peer frame client reply log snapshot config import sasl
 FUZZ_SECONDS ?= 600
 FUZZ_LIMIT = -max_total_time=$(FUZZ_SECONDS)
 FUZZ_BUILD := $(BUILD)/fuzz

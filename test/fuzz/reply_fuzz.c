@@ -47,6 +47,7 @@ static const struct {
     {{ZAB_ADD_WATCH, .path = "/a", .watch = on_event}, .opcode = ZAB_WIRE_ADD_WATCH},
     {{ZAB_ADD_WATCH, ZAB_RECURSIVE, "/a", .watch = on_event}, .opcode = ZAB_WIRE_ADD_WATCH},
     {{ZAB_AUTH, .path = "digest"}, .opcode = ZAB_WIRE_AUTH},
+    {{ZAB_AUTH, .path = "sasl", .data = "a:b", .size = 3}, .opcode = ZAB_WIRE_SASL},
     {{ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", .watch = on_event}, .opcode = ZAB_WIRE_NATIVE},
     {{ZAB_GET_RANGE, ZAB_RECURSIVE | ZAB_WITH_VALUES, .path = "/"}, ZAB_WIRE_NATIVE, "\4\4"},
     {{ZAB_MULTI, .ops = reads, .op_count = 2}, ZAB_WIRE_NATIVE, "\14\3"},
@@ -154,8 +155,8 @@ static void put_reply(zab_buf *seed, int32_t xid, int32_t opcode, const char *pa
     static const char *const names[] = {"/r/b", "/r/a"};
     static const zab_acl acl = {ZAB_MAY_ALL, "world", "anyone"};
     zab_result part = {.path = "/r/a/s0000000001",
-                       .data = "v",
-                       .size = 1,
+                       .data = "nonce=v",
+                       .size = 7,
                        .children = names,
                        .child_count = 2,
                        .acl = &acl,
@@ -199,7 +200,7 @@ void fuzz_make_seeds(void)
         uint32_t level = i % 2 == 0 ? ZAB_WIRE_LEVEL : 0;
         put_start(&seed, level);
         zab_put_raw(&seed, (uint8_t[]){SUBMIT, (uint8_t)i}, 2);
-        put_reply(&seed, requests[i].opcode == ZAB_WIRE_AUTH ? ZAB_XID_AUTH : ZAB_XID_FIRST,
+        put_reply(&seed, zab_wire_is_credential(requests[i].opcode) ? ZAB_XID_AUTH : ZAB_XID_FIRST,
                   requests[i].opcode, requests[i].parts, &requests[i].op);
         for (int more = 1; more >= 0; more--) {
             zab_put_u8(&seed, SEND_FRAMED);

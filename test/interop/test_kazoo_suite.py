@@ -16,7 +16,7 @@ from harness import BUILD, ROOT, run, wait_until
 
 SUITE = Path(kazoo.__file__).parent / "tests"
 SHARDS = 8  # the tests mostly sleep
-EXPECTED = 301  # of the 479 in kazoo 2.8.0
+EXPECTED = 305  # of the 479 in kazoo 2.8.0
 # Some tests allow a fixed 0.1 s. test_lock hangs if the next contender takes the lock before the
 # main thread has seen it free, and test_lock_many_threads if a thread sleeps through its barrier.
 # A busy machine can fail those with any server, so a few may have a second run, alone.
@@ -25,7 +25,7 @@ EXCLUDED = {
     "test_eventlet_handler.py": "repeats other tests on green threads",
     "test_gevent_handler.py": "repeats other tests on green threads",
     "test_utils.py::TestCreateTCPConnection::test_timeout_arg_eventlet": "needs green threads",
-    "test_sasl.py": "zabd has no SASL",
+    "test_sasl.py::TestSASLGSSAPIAuthentication": "zabd has no Kerberos",
     "test_build.py": "checks kazoo's own CI, and skips itself elsewhere",
 }
 

@@ -94,7 +94,7 @@ static int propose_expiry(zab_tree *tree, const zab_session_record *session)
                          .session = session->id.number,
                          .fence = session->fence,
                          .expired = true};
-    return zab_tree_propose(tree, &close, (zab_bytes){0}, tree->leading_epoch, NULL, NULL);
+    return zab_tree_propose(tree, &close, (zab_bytes){0}, tree->leading_epoch, NULL, tree);
 }
 
 /* Proposes to close the sessions whose time is up. To be cheap, a renewal moves only `expiry_us`

@@ -153,6 +153,24 @@ static void drop_continuous_watches(zab_life *life)
     }
 }
 
+static bool has_id_of(zab_session *session, const char *schemes)
+{
+    zab_handle *handle = (zab_handle *)session;
+    zab_lock_take(&handle->tree->lock);
+    bool has = zab_handle_has_id_of(handle, schemes);
+    zab_lock_release(&handle->tree->lock);
+    return has;
+}
+
+static void audit(zab_session *session, const zab_audit_record *record)
+{
+    zab_handle *handle = (zab_handle *)session;
+    zab_lock_take(&handle->tree->lock);
+    zab_audit_event(handle, record);
+    zab_handle_schedule(handle); /* a tick sets the timer for any line that was left out */
+    zab_lock_release(&handle->tree->lock);
+}
+
 static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options *options)
 {
     static const zab_life_ops ops = {{submit, get_info},
@@ -160,6 +178,7 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
                                      zab_callback_end,
                                      zab_queue_fail,
                                      drop_continuous_watches};
+    static const zab_server_ops server_ops = {has_id_of, audit};
     const zab_env *env = &tree->env;
     zab_client client = options->client != NULL ? *options->client : (zab_client){0};
     *handle =
@@ -172,6 +191,7 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
                      .id = client.id,
                      .last_zxid = client.last_zxid,
                      .waiting_since_us = zab_now_us(env)};
+    handle->life.base.server_ops = &server_ops;
     if (client.id != 0) {
         memcpy(handle->terms.password, client.password, sizeof client.password);
     } else if (env->random(env->arg, handle->terms.password, ZAB_PASSWORD_SIZE) != ZAB_OK) {

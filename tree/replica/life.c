@@ -208,6 +208,9 @@ static void set_timer(zab_handle *handle, uint64_t due_us)
     } else if (handle->life.state == ZAB_LIFE_CONNECTED) {
         due_us = zab_min(due_us, lapse_us(handle));
     }
+    if (handle->auth_due_us != 0) {
+        due_us = zab_min(due_us, handle->auth_due_us);
+    }
     if (due_us < handle->by_due.number) {
         zab_timer_set(&handle->tree->by_due, &handle->by_due, due_us);
     }

@@ -284,8 +284,6 @@ static int change_handle(zab_handle *handle, const record *request, size_t *work
     case ZAB_REMOVE_WATCH:
     case ZAB_CHECK_WATCH:
         return remove_watches(handle, request);
-    case ZAB_AUTH:
-        return zab_handle_authenticate(handle, body);
     case ZAB_ADMIN:
         return ZAB_EUNSUPPORTED;
     default:
@@ -311,6 +309,12 @@ static size_t serve_oldest(zab_handle *handle)
         /* These may look at far more than they give. */
         bool searches = request->type == ZAB_COUNT_BELOW || request->type == ZAB_GET_EPHEMERALS;
         items += searches ? WORK_PER_CLOCK_CHECK * ITEMS_PER_WORK : 0;
+    } else if (request->type == ZAB_AUTH) {
+        zab_bytes answer = {NULL, 0};
+        result.error = zab_handle_authenticate(handle, body_of(request), &answer);
+        result.zxid = tree->store.zxid;
+        result.data = answer.data;
+        result.size = answer.size;
     } else {
         result.error = change_handle(handle, request, &items);
         result.zxid = result.error == ZAB_ECOMPACTED ? tree->window.base : tree->store.zxid;
@@ -351,6 +355,9 @@ size_t zab_queue_serve(zab_handle *handle, size_t limit)
     for (size_t left = handle->life.request_count; left > 0 && work < limit; left--) {
         const record *request = record_at(queue, queue->head);
         if (!can_serve(handle, request)) {
+            break;
+        }
+        if (request->type == ZAB_AUTH && zab_handle_auth_must_wait(handle, body_of(request))) {
             break;
         }
         if (served++ % ZAB_PREFETCH_MAX == 0 && zab_store_is_large(&handle->tree->store)) {
@@ -444,7 +451,11 @@ static void on_write_done(void *arg, int error, zab_zxid zxid)
         while (!oldest_is_proposal(&handle->queue)) {
             zab_queue_fail(&handle->life, 1, ZAB_EUNAVAILABLE, ZAB_EUNAVAILABLE);
         }
+        zab_audit_failed_write(handle, body_of(record_at(&handle->queue, handle->queue.head)),
+                               error);
         complete_with(handle, error);
+    } else {
+        zab_audit_failed_write(handle, (zab_bytes){NULL, 0}, error);
     }
     zab_lock_release(&handle->tree->lock);
 }

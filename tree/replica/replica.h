@@ -11,7 +11,9 @@
 #include "tree/replica/history.h"
 #include "tree/replica/lock.h"
 #include "tree/session/life.h"
+#include "tree/session/sasl.h"
 #include "zab/base/flow.h"
+#include "zab/base/log_limit.h"
 
 enum { ZAB_TREE_RETRY_US = 10000 }; /* after the broadcast refuses something */
 
@@ -50,7 +52,9 @@ typedef struct zab_handle {
     zab_life life; /* a released handle stays until nothing refers to it */
     zab_tree *tree;
     bool client; /* it stands for a client of the listener, and not for the host */
+    char sasl_nonce[ZAB_SASL_NONCE_SIZE + 1]; /* of the challenge that is open, or empty */
     zab_buf identities;
+    uint64_t auth_due_us; /* unless 0, when the ZAB_AUTH at the head of the queue may be served */
     zab_queue queue;
     uint32_t callbacks; /* due or running; no read may overtake those of events */
 
@@ -133,7 +137,31 @@ typedef struct zab_settings {
     bool enforce_quotas;
     uint64_t container_interval_us;
     size_t history_bytes;
+    zab_digest_hash digest_hash;
+    bool (*sasl_password)(void *arg, const char *user, char password[ZAB_ID_MAX]);
+    char *sasl_super_users;
+    bool logs_writes;
+    bool audits_writes; /* in the log, or for the host */
+    void (*on_audit)(void *arg, const zab_audit_record *record);
+    void *arg;
 } zab_settings;
+
+/* Records that are logged even without `logs_writes`. Each kind has a limit of its own, so that a
+ * flood of one hides no other. */
+typedef enum zab_audit_kind {
+    ZAB_AUDIT_FAILED_AUTH,
+    ZAB_AUDIT_FAILED_COMMAND,
+    ZAB_AUDIT_COMMAND,
+    ZAB_AUDIT_KINDS
+} zab_audit_kind;
+
+typedef struct zab_audit {
+    zab_log_limit limits[ZAB_AUDIT_KINDS];
+    bool notes_deletions; /* of the request being applied, which does not name them itself */
+    zab_buf scratch;      /* for the driving thread; empty between requests */
+} zab_audit;
+
+typedef struct zab_guesses zab_guesses;
 
 typedef struct zab_watches {
     /* A watch lies aside until the write that brought it too many events ends. */
@@ -177,6 +205,8 @@ struct zab_tree {
     void *arg;
 
     zab_settings settings;
+    zab_audit audit;
+    zab_guesses *guesses; /* NULL until a client has given a credential */
 
     zab_store store;
     zab_buf config; /* the members, as /zookeeper/config shows them */
@@ -334,15 +364,43 @@ void zab_handle_free(zab_handle *handle);
 int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
                      zab_broadcast_done_fn *done, void *arg);
 
-/* settings.c. The caller frees `super_digest`, whether or not the copy fails. */
+/* settings.c. The caller frees its two strings, whether or not the copy fails. */
 
 int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, const zab_env *env,
                       zab_reason *why);
 
-/* auth.c */
+/* audit.c: the audit trail. All but the first and the last may run a callback of the host. */
 
-/* `request` is the scheme, a NUL and the credential. It may run a callback of the host. */
-int zab_handle_authenticate(zab_handle *handle, zab_bytes request);
+void zab_audit_note_deletion(zab_tree *tree, const zab_znode *node);
+/* Call after applying a request that this replica proposed, if it audits writes. */
+void zab_audit_request(zab_tree *tree, const zab_request *request, const zab_result *result,
+                       const zab_handle *sender);
+/* For a write that the broadcast has failed. `op` is what zab_put_op wrote, or empty. */
+void zab_audit_failed_write(zab_handle *handle, zab_bytes op, int error);
+/* For an attach that the store has refused. */
+void zab_audit_failed_attach(zab_handle *handle, const zab_request *request, int error);
+/* For an authentication or a command. It fills in who and from where. */
+void zab_audit_event(zab_handle *handle, const zab_audit_record *record);
+/* Logs the counts that are due, and returns when it next needs to run. */
+uint64_t zab_audit_run(zab_tree *tree, uint64_t now_us);
+
+/* guesses.c: slows the guessing of passwords. It leaves a host's own sessions alone. */
+
+/* Whether the ZAB_AUTH at the head of the queue must wait until the handle's `auth_due_us`. */
+bool zab_guesses_delay(zab_handle *handle);
+/* Call before the next two. Errors: ZAB_ENOMEM. */
+int zab_guesses_reserve(zab_handle *handle);
+void zab_guesses_note_failure(zab_handle *handle);
+void zab_guesses_note_digest(zab_handle *handle, zab_bytes id);
+
+/* auth.c. `request` is the scheme, a NUL and the credential. */
+
+bool zab_handle_auth_must_wait(zab_handle *handle, zab_bytes request);
+/* It may run a callback of the host. It sets `answer` to any token for the client, which is lent
+ * from the tree's `output`. */
+int zab_handle_authenticate(zab_handle *handle, zab_bytes request, zab_bytes *answer);
+/* Whether it has an id of one of the schemes in the list. */
+bool zab_handle_has_id_of(const zab_handle *handle, const char *schemes);
 /* Adds "scheme:id", of a host's scheme. Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM. */
 int zab_handle_add_host_id(zab_handle *handle, zab_bytes id);
 

@@ -7,8 +7,7 @@ enum {
     CONTAINER_INTERVAL_DEFAULT_MS = 60000,
     HISTORY_SHARES = 32, /* of memory */
     HISTORY_DEFAULT_MIN_BYTES = 256 << 10,
-    HISTORY_DEFAULT_MAX_BYTES = 16 << 20,
-    HASH_TEXT_SIZE = 28
+    HISTORY_DEFAULT_MAX_BYTES = 16 << 20
 };
 
 static int add_scheme(zab_schemes *schemes, const zab_scheme *scheme, zab_reason *why)
@@ -30,10 +29,35 @@ static int add_scheme(zab_schemes *schemes, const zab_scheme *scheme, zab_reason
     return ZAB_OK;
 }
 
-static bool is_digest_id(const char *id)
+/* Call after the host's schemes have been added. */
+static int copy_built_in_schemes(zab_settings *settings, const zab_tree_options *options,
+                                 const zab_env *env, zab_reason *why)
 {
-    const char *colon = strchr(id, ':');
-    return colon != NULL && strlen(colon + 1) == HASH_TEXT_SIZE && colon[HASH_TEXT_SIZE] == '=';
+    int error = zab_digest_hash_find(options->digest_algorithm, &settings->digest_hash, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (options->super_digest != NULL &&
+        zab_digest_hash_of(zab_text(options->super_digest)) != settings->digest_hash) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "the super user's digest is not user:base64 of %s of user:password",
+                        zab_digest_hash_name(settings->digest_hash));
+    }
+    if (options->sasl_password == NULL && options->sasl_super_users != NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`sasl_super_users` is set without `sasl_password`");
+    }
+    if (options->sasl_password != NULL &&
+        zab_scheme_find(&settings->schemes, ZAB_SASL_SCHEME, NULL) != ZAB_SCHEME_UNKNOWN) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`sasl_password` is set, and a scheme is named sasl too");
+    }
+    if (options->sasl_super_users != NULL &&
+        (settings->sasl_super_users = zab_strdup(env, options->sasl_super_users)) == NULL) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    settings->schemes.lacks_digest = options->refuse_digest;
+    settings->schemes.has_sasl = options->sasl_password != NULL;
+    settings->sasl_password = options->sasl_password;
+    return ZAB_OK;
 }
 
 int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, const zab_env *env,
@@ -46,10 +70,6 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
     }
     if (options.scheme_count > (options.schemes != NULL ? ZAB_SCHEMES_MAX : 0)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`schemes` is NULL, or has more than %d", ZAB_SCHEMES_MAX);
-    }
-    if (options.super_digest != NULL && !is_digest_id(options.super_digest)) {
-        return ZAB_FAIL(why, ZAB_EINVAL,
-                        "the super user's digest is not user:base64 of SHA-1 of user:password");
     }
     if (options.super_identity != NULL) {
         if (!zab_is_host_id(zab_text(options.super_identity))) {
@@ -71,8 +91,18 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
             : (size_t)zab_memory_share(env, HISTORY_SHARES, HISTORY_DEFAULT_MIN_BYTES,
                                        HISTORY_DEFAULT_MAX_BYTES);
     settings->enforce_quotas = options.enforce_quotas;
+    settings->logs_writes = options.audit;
+    settings->audits_writes = options.audit || options.on_audit != NULL;
+    settings->on_audit = options.on_audit;
+    settings->arg = options.arg;
     for (size_t i = 0; i < options.scheme_count && error == ZAB_OK; i++) {
         error = add_scheme(&settings->schemes, &options.schemes[i], why);
     }
-    return error;
+    return error == ZAB_OK ? copy_built_in_schemes(settings, &options, env, why) : error;
+}
+
+bool zab_tree_has_scheme(zab_tree *tree, const char *name)
+{
+    zab_scheme_number scheme = zab_scheme_find(&tree->settings.schemes, name, NULL);
+    return scheme == ZAB_SCHEME_DIGEST || scheme == ZAB_SCHEME_IP || scheme >= ZAB_SCHEME_HOST;
 }

@@ -33,6 +33,9 @@ static void on_changed(void *arg, zab_event_type type, const zab_znode *node, co
     zab_window_add(&tree->window, &tree->store, type, node, stat, value);
     zab_watch_fire(tree, type, node);
     zab_lines_note_change(tree, type, node);
+    if (tree->audit.notes_deletions && type == ZAB_EVENT_DELETED) {
+        zab_audit_note_deletion(tree, node);
+    }
     if (node->kind == ZAB_KIND_TTL && tree->has_served) {
         node->lapsing->earliest_end_us = zab_now_us(&tree->env) + 1000 * node->lapsing->ttl_ms;
     }
@@ -120,10 +123,12 @@ static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
     return error == ZAB_OK ? undelivered : error;
 }
 
-/* `sender` is the handle that proposed the request, if it is here. */
-static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *request,
-                         zab_handle *sender)
+/* `proposer` is NULL unless this replica proposed the request. It is then the handle that sent it,
+ * or the tree itself. */
+static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *request, void *proposer)
 {
+    zab_handle *sender = proposer != tree ? proposer : NULL;
+    bool audits = tree->settings.audits_writes && proposer != NULL;
     bool own_write = sender != NULL && request->kind == ZAB_REQUEST_WRITE;
     if (own_write) {
         zab_handle_report_loss(sender); /* in case a restore has just found one */
@@ -132,17 +137,22 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
     if (request->expired || request->kind == ZAB_REQUEST_CLEAR) {
         tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     }
+    tree->audit.notes_deletions = audits && request->kind != ZAB_REQUEST_WRITE;
     zab_result result;
     zab_past_cursor changes = zab_window_end(&tree->window);
     int error = zab_store_apply(&tree->store, zxid, request, &result);
     if (error == ZAB_OK && sender != NULL && request->kind == ZAB_REQUEST_ATTACH &&
         result.error != ZAB_OK) {
         zab_handle_lose(sender, result.error);
+        zab_audit_failed_attach(sender, request, result.error);
     }
     if (error == ZAB_OK && result.error == ZAB_EFULL) {
         warn_of_refusal(tree, request->limit_bytes);
     }
     error = tell_watchers(tree, changes, error);
+    if (error == ZAB_OK && audits) {
+        zab_audit_request(tree, request, &result, sender);
+    }
     if (error == ZAB_OK && own_write) {
         zab_queue_after_write(sender, &result);
     }
@@ -161,8 +171,7 @@ static int apply(void *arg, const zab_entry *entry)
         sizes[0] = (uint32_t)entry->size;
         sizes[1] = sizes[1] != 0 && sizes[1] < sizes[0] ? sizes[1] : sizes[0];
         sizes[2] = sizes[2] > sizes[0] ? sizes[2] : sizes[0];
-        bool is_reapers = request.kind == ZAB_REQUEST_REAP || request.kind == ZAB_REQUEST_CLEAR;
-        error = apply_request(tree, entry->zxid, &request, is_reapers ? NULL : entry->arg);
+        error = apply_request(tree, entry->zxid, &request, entry->arg);
         zab_store_drop_scratch(&tree->store);
         zab_buf_free_if_large(&tree->changes);
         zab_trim_note_work(tree, entry->size);
@@ -326,6 +335,7 @@ static uint64_t tick(void *arg, uint64_t now_us)
     due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
     due_us = zab_min(due_us, zab_watch_run_timers(tree, now_us));
     due_us = zab_window_note_topics(&tree->window) ? due_us : 0;
+    due_us = zab_min(due_us, zab_audit_run(tree, now_us));
     zab_buf_free_if_large(&tree->output);
     if (zab_store_free_discarded(&tree->store, ZAB_DISCARD_SLICE_BYTES)) {
         due_us = now_us;
@@ -380,6 +390,10 @@ static void destroy(zab_tree *tree)
     zab_window_trim(&tree->window, &tree->store, 0);
     zab_lines_clear(tree);
     zab_store_free(&tree->store);
+    (void)zab_audit_run(tree, ZAB_NEVER);
+    zab_buf_free(&tree->audit.scratch);
+    zab_free(&env, tree->guesses);
+    zab_free(&env, tree->settings.sasl_super_users);
     zab_free(&env, tree->settings.super_digest);
     zab_buf_free(&tree->watches.notices);
     zab_buf_free(&tree->watches.paths);
@@ -422,6 +436,7 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
                                    .notices = scratch,
                                    .paths = scratch},
                        .continuous.due = scratch,
+                       .audit.scratch = scratch,
                        .config = scratch,
                        .changes = scratch,
                        .payload = scratch,

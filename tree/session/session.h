@@ -6,6 +6,8 @@
 #include "tree/session/op.h"
 #include "zab/base/map.h"
 
+#include <zab/tree.h>
+
 typedef struct zab_submission {
     const zab_op *op; /* well formed and within the limits */
     size_t bytes;     /* what it counts towards the limits */
@@ -27,8 +29,17 @@ typedef struct zab_session_ops {
     void (*get_info)(zab_session *session, zab_session_info *info);
 } zab_session_ops;
 
+/* What the listener asks of a member's session beyond the public API, on the driving thread. */
+typedef struct zab_server_ops {
+    /* Whether it has an id of one of the schemes in the list. */
+    bool (*has_id_of)(zab_session *session, const char *schemes);
+    /* Adds a record to the audit trail, and fills in who and from where. */
+    void (*audit)(zab_session *session, const zab_audit_record *record);
+} zab_server_ops;
+
 struct zab_session {
     const zab_session_ops *ops;
+    const zab_server_ops *server_ops; /* NULL in a remote session */
     const zab_env *env;
     /* For the driving thread, in namesakes.c and task_add.c of tree/recipes. */
     zab_map named_members;

@@ -79,6 +79,9 @@ static bool is_valid(zab_identity who)
         return has_two_parts && colon == memrchr(id, ':', who.id.size);
     case ZAB_SCHEME_IP:
         return parse_network(who.id, &(network){0});
+    case ZAB_SCHEME_SASL: /* an @ needs a name before it and a realm after it */
+        return id[0] != '@' && id[who.id.size - 1] != '@' &&
+               memchr(id, '@', who.id.size) == memrchr(id, '@', who.id.size);
     default:
         return who.scheme == ZAB_SCHEME_HOST && has_two_parts;
     }
@@ -235,6 +238,7 @@ static void add_grant(zab_shared_acl *acl, entry item, size_t offset)
                             (uint8_t)net.bits};
         return;
     }
+    acl->any_sasl_user |= item.who.scheme == ZAB_SCHEME_SASL ? item.permissions : 0;
     uint64_t hash = hash_identity(item.who);
     size_t at;
     if (!find_grant(acl, hash, item.who, &at)) {
@@ -375,6 +379,12 @@ bool zab_caller_may(zab_caller *caller, const zab_shared_acl *acl, uint32_t perm
             (acl->grants[at].permissions & permissions) != 0) {
             return true;
         }
+    }
+    /* As in ZooKeeper, the SASL user named "super" matches every entry of that scheme. */
+    if ((acl->any_sasl_user & permissions) != 0 &&
+        zab_identities_have(caller->identities,
+                            (zab_identity){ZAB_SCHEME_SASL, zab_text("super")})) {
+        return true;
     }
     return address_may(caller->address, acl, permissions);
 }

@@ -11,9 +11,10 @@ enum { ZAB_ACL_BYTES_MAX = 1 << 20 }; /* encoded, with "auth" expanded */
 typedef struct zab_shared_acl {
     zab_map_link link;
     uint64_t users;
-    uint64_t past_users; /* those of them that are changes in the history */
-    uint64_t hash;       /* of the bytes */
-    uint32_t anyone;     /* what everybody may do */
+    uint64_t past_users;    /* those of them that are changes in the history */
+    uint64_t hash;          /* of the bytes */
+    uint32_t anyone;        /* what everybody may do */
+    uint32_t any_sasl_user; /* what one or another of them may do */
     uint32_t count;
     uint32_t size;
     /* The entries again, in the form in which they are checked. They lie behind the bytes. */

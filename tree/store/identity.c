@@ -2,17 +2,24 @@
  * replica checks an ACL against the same ids. */
 #include "tree/store/identity.h"
 
-#include "zab/base/map.h"
-#include "zab/base/sha1.h"
+#include "zab/base/secret.h"
 
 #include <arpa/inet.h>
 
-static const char *const scheme_names[ZAB_SCHEME_HOST] = {"",   "world", "digest",
-                                                          "ip", "auth",  "super"};
+static const char *const scheme_names[] = {
+    "", "world", "digest", "ip", "auth", "super", [ZAB_SCHEME_SASL] = "sasl"};
 
 zab_scheme_number zab_scheme_find(const zab_schemes *schemes, const char *name,
                                   const zab_scheme **host)
 {
+    if (name != NULL && schemes != NULL) {
+        if (schemes->lacks_digest && strcmp(name, scheme_names[ZAB_SCHEME_DIGEST]) == 0) {
+            return ZAB_SCHEME_UNKNOWN;
+        }
+        if (schemes->has_sasl && strcmp(name, scheme_names[ZAB_SCHEME_SASL]) == 0) {
+            return ZAB_SCHEME_SASL;
+        }
+    }
     for (zab_scheme_number number = 0; name != NULL && number < ZAB_SCHEME_HOST; number++) {
         if (strcmp(name, scheme_names[number]) == 0) {
             return number;
@@ -42,13 +49,27 @@ zab_identity zab_get_identity(zab_reader *reader)
     return identity;
 }
 
+static bool is_built_in(zab_identity identity)
+{
+    return identity.scheme < ZAB_COUNT_OF(scheme_names) && identity.scheme != ZAB_SCHEME_HOST;
+}
+
+zab_bytes zab_identity_split(zab_identity identity, zab_bytes *id)
+{
+    if (!is_built_in(identity)) {
+        return zab_split_at_colon(identity.id, id);
+    }
+    *id = identity.id;
+    return (zab_bytes){scheme_names[identity.scheme], strlen(scheme_names[identity.scheme])};
+}
+
 zab_acl zab_identity_show(zab_identity identity, char *text)
 {
     if (identity.id.size > 0) {
         memcpy(text, identity.id.data, identity.id.size);
     }
     text[identity.id.size] = text[identity.id.size + 1] = '\0';
-    if (identity.scheme < ZAB_SCHEME_HOST) {
+    if (is_built_in(identity)) {
         return (zab_acl){0, scheme_names[identity.scheme], text};
     }
     size_t name_size = strcspn(text, ":");
@@ -114,7 +135,7 @@ bool zab_identities_have(zab_bytes identities, zab_identity identity)
     zab_reader reader = zab_reader_of(identities);
     for (zab_get_bytes(&reader); reader.left > 0;) {
         zab_identity own = zab_get_identity(&reader);
-        if (own.scheme == identity.scheme && zab_compare_bytes(own.id, identity.id) == 0) {
+        if (own.scheme == identity.scheme && zab_same_secret(own.id, identity.id)) {
             return true;
         }
     }
@@ -162,38 +183,5 @@ int zab_identities_show(zab_bytes identities, zab_buf *scratch, zab_result *resu
         }
         text += own.id.size + 2;
     }
-    return ZAB_OK;
-}
-
-static void put_base64(zab_buf *out, const uint8_t *data, size_t size)
-{
-    static const uint8_t digits[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t i = 0; i < size; i += 3) {
-        uint8_t group[4] = {0};
-        size_t count = zab_min(3, size - i);
-        memcpy(group + 1, data + i, count);
-        for (size_t j = 0; j < 4; j++) {
-            zab_put_u8(out, j <= count ? digits[zab_load_u32(group) >> (18 - 6 * j) & 63] : '=');
-        }
-    }
-}
-
-int zab_put_digest_id(zab_buf *out, zab_bytes credential)
-{
-    const char *text = credential.size > 0 ? credential.data : "";
-    const char *colon = memchr(text, ':', credential.size);
-    size_t user_size = colon != NULL ? (size_t)(colon - text) : credential.size;
-    if (user_size > ZAB_USER_MAX) {
-        return ZAB_ETOOBIG;
-    }
-    if (memchr(text, '\0', user_size) != NULL) {
-        return ZAB_EAUTHFAILED;
-    }
-    uint8_t digest[ZAB_SHA1_SIZE];
-    zab_sha1(credential, digest);
-    zab_put_raw(out, text, user_size);
-    zab_put_u8(out, ':');
-    put_base64(out, digest, sizeof digest);
     return ZAB_OK;
 }

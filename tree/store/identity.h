@@ -3,11 +3,9 @@
 #ifndef TREE_STORE_IDENTITY_H
 #define TREE_STORE_IDENTITY_H
 
-#include "zab/base/codec.h"
+#include "tree/store/digest_id.h"
 
-#include <zab/tree.h>
-
-enum { ZAB_IP_MAX = 16, ZAB_USER_MAX = 1024 };
+enum { ZAB_IP_MAX = 16 };
 
 /* These numbers are stored. */
 typedef enum zab_scheme_number {
@@ -17,11 +15,14 @@ typedef enum zab_scheme_number {
     ZAB_SCHEME_IP,
     ZAB_SCHEME_AUTH,
     ZAB_SCHEME_SUPER,
-    ZAB_SCHEME_HOST /* its ids are "name of the scheme:id" */
+    ZAB_SCHEME_HOST, /* its ids are "name of the scheme:id" */
+    ZAB_SCHEME_SASL
 } zab_scheme_number;
 
-/* A host's schemes, copied. */
+/* The schemes that a replica takes: a host's, copied, and the built-in ones that are optional. */
 typedef struct zab_schemes {
+    bool lacks_digest;
+    bool has_sasl;
     size_t count;
     zab_scheme of[ZAB_SCHEMES_MAX];
     char names[ZAB_SCHEMES_MAX][ZAB_SCHEME_NAME_MAX];
@@ -38,6 +39,8 @@ typedef struct zab_identity {
 
 void zab_put_identity(zab_buf *out, zab_identity identity);
 zab_identity zab_get_identity(zab_reader *reader);
+/* Returns the name of its scheme, and sets `id` to the id within that. */
+zab_bytes zab_identity_split(zab_identity identity, zab_bytes *id);
 /* Writes the id at `text`, in `id.size` + 2 bytes, and returns the entry that hosts see. */
 zab_acl zab_identity_show(zab_identity identity, char *text);
 
@@ -56,8 +59,5 @@ bool zab_identities_have(zab_bytes identities, zab_identity identity);
 size_t zab_identities_count(zab_bytes identities);
 /* Answers ZAB_WHO_AM_I, from `scratch`. Errors: ZAB_ENOMEM. */
 int zab_identities_show(zab_bytes identities, zab_buf *scratch, zab_result *result);
-
-/* Appends the digest id that "user:password" proves. Errors: ZAB_EAUTHFAILED, ZAB_ETOOBIG. */
-int zab_put_digest_id(zab_buf *out, zab_bytes credential);
 
 #endif

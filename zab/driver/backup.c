@@ -58,6 +58,7 @@ static void answer(zab_backup *backup, int error)
 {
     zab_bytes bytes = {backup->bytes.data, error == ZAB_OK ? backup->bytes.size : 0};
     if (bytes.size == 0) {
+        zab_context_log_command(backup->context, "a backup", error);
         backup->stage = ZAB_BACKUP_READ;
         zab_backup_drop(backup);
     }
@@ -108,7 +109,8 @@ static void read_on(zab_backup *backup)
 void zab_backup_pump(zab_backup *backup, zab_zxid snapshot, bool restoring)
 {
     if (backup->shared.take == NULL) {
-        if (backup->context->now_us >= backup->drop_due_us) {
+        if (backup->context->now_us >= zab_backup_deadline(backup)) {
+            zab_context_log_command(backup->context, "a backup", ZAB_ETIMEDOUT);
             zab_backup_drop(backup);
         }
         return;

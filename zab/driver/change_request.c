@@ -48,6 +48,11 @@ static void finish(zab_change_request *request, int error, const char *why)
     request->state = ZAB_CHANGE_NONE;
     zab_wanted_change ended = request->wanted;
     zab_buf_free(&ended.config);
+    zab_reason command = {"a change of members"};
+    if (ended.successor != 0) {
+        zab_explain(&command, "a hand-over to member %" PRIu32, ended.successor);
+    }
+    zab_context_log_command(request->context, command.text, error);
     zab_context_lock(request->context);
     request->shared.busy = false;
     zab_context_unlock(request->context);

@@ -60,3 +60,11 @@ int zab_context_unlock_and_wake(zab_context *context, bool *wanted, int error)
     }
     return error;
 }
+
+void zab_context_log_command(zab_context *context, const char *command, int error)
+{
+    if (zab_log_limit_take(&context->command_lines, context->env,
+                           "changes of members, hand-overs and backups")) {
+        zab_log(context->env, ZAB_LOG_INFO, "%s has ended: %s", command, zab_error_text(error));
+    }
+}

@@ -5,6 +5,7 @@
 #ifndef ZAB_DRIVER_CONTEXT_H
 #define ZAB_DRIVER_CONTEXT_H
 
+#include "zab/base/log_limit.h"
 #include "zab/core/core.h"
 
 #include <pthread.h>
@@ -48,6 +49,7 @@ typedef struct zab_context {
     bool again; /* work is left for the next turn */
     int error;  /* why the replica has halted, or ZAB_OK */
     zab_reason why;
+    zab_log_limit command_lines; /* on changes of members, hand-overs and backups */
     /* The totals, which each module adds to. They cost the hot paths no lock: the driving thread
      * counts here, and the status shares a copy at the end of each turn. */
     zab_metrics metrics;
@@ -126,5 +128,8 @@ bool zab_context_leave(zab_context *context);
 /* Ends a call, from any thread, that began by taking the lock, and returns its `error`. A call that
  * succeeded asks for a turn by the flag `wanted`, which is `shared.woken` or `shared.submitted`. */
 int zab_context_unlock_and_wake(zab_context *context, bool *wanted, int error);
+
+/* Logs the outcome of a change of members, a hand-over or a backup, at a limited rate. */
+void zab_context_log_command(zab_context *context, const char *command, int error);
 
 #endif

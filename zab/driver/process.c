@@ -186,6 +186,8 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     deadline = zab_min(deadline, zab_writer_deadline(&broadcast->writer));
     deadline = zab_min(deadline, zab_backup_deadline(&broadcast->backup));
     deadline = zab_min(deadline, zab_change_request_deadline(&broadcast->change_request));
+    deadline = zab_min(deadline, zab_log_limit_report(&broadcast->context.command_lines,
+                                                      &broadcast->env, broadcast->context.now_us));
     deadline = zab_min(deadline, zab_status_publish(&broadcast->reporter));
     return broadcast->context.again ? 0 : deadline;
 }
@@ -199,6 +201,7 @@ void zab_driver_end_requests(zab_broadcast *broadcast)
     zab_outbox_close(&broadcast->outbox);
     zab_change_request_close(&broadcast->change_request);
     zab_backup_close(&broadcast->backup);
+    (void)zab_log_limit_report(&broadcast->context.command_lines, &broadcast->env, ZAB_NEVER);
 }
 
 /* The links close, so that the others elect a leader at once. */

@@ -105,6 +105,21 @@ static void take_progress(zab_remote_session *session)
     }
 }
 
+/* Sends the next credential: those that are kept, and then any at the head of the requests. A
+ * server that requires authentication takes nothing before them, so the first heartbeat comes last.
+ */
+static void prove_next(zab_remote_session *session)
+{
+    zab_link *kept = session->credentials.unproved;
+    session->link.heard_us = zab_now_us(session->remote->env);
+    if (kept != NULL) {
+        zab_remote_proof_send(session, ZAB_ITEM(kept, zab_remote_request, link));
+    } else if (!zab_remote_requests_send_credential(session)) {
+        session->link.stage = ZAB_STAGE_CONFIRMING;
+        send_heartbeat(session, session->link.heard_us);
+    }
+}
+
 static int take_greeting(zab_remote_session *session, zab_bytes frame)
 {
     zab_wire_handshake granted = {.client = session->lease.client};
@@ -123,20 +138,12 @@ static int take_greeting(zab_remote_session *session, zab_bytes frame)
     session->lease.timeout_ms = (uint32_t)granted.timeout_ms;
     session->link.native = granted.native;
     session->link.level = granted.level;
-    session->link.stage = ZAB_STAGE_CONFIRMING;
+    session->link.stage = ZAB_STAGE_PROVING;
     session->credentials.unproved = session->credentials.list.first;
-    for (zab_link *link = session->credentials.unproved; link != NULL; link = link->next) {
-        const zab_remote_request *credential = ZAB_ITEM(link, zab_remote_request, link);
-        zab_put_raw(&session->link.route.stream.out, credential->frame, credential->frame_size);
-    }
-    /* The first heartbeat ends the set-up, so it must not overtake the credentials. */
-    session->link.heard_us = zab_now_us(session->remote->env);
-    if (session->credentials.unproved == NULL || !has_native_heartbeats(session)) {
-        send_heartbeat(session, session->link.heard_us);
-    }
     /* ZooKeeper times the session anew, by a time-out that may be shorter than the last. */
     zab_remote_session_limit(session, session->link.greeted_us +
                                           zab_remote_session_timeout_us(session) * 2 / 3);
+    prove_next(session);
     return ZAB_OK;
 }
 
@@ -148,9 +155,6 @@ static void take_proof(zab_remote_session *session, const zab_reply *reply)
     session->credentials.unproved = session->credentials.unproved->next;
     if (reply->code == ZAB_OK) {
         credential->accepted = true;
-        if (session->credentials.unproved == NULL && has_native_heartbeats(session)) {
-            send_heartbeat(session, zab_now_us(session->remote->env));
-        }
     } else if (credential->accepted) {
         cut(session, ZAB_LOG_WARNING, "it refuses a credential that was accepted before");
     } else {
@@ -198,16 +202,29 @@ static void take_heartbeat(zab_remote_session *session)
     }
 }
 
+/* A session that is held tries the other servers. One that waits fails its requests now, since only
+ * a credential can help. */
+static void take_auth_refusal(zab_remote_session *session)
+{
+    cut(session, ZAB_LOG_WARNING, "it requires authentication, by a scheme that was not proved");
+    if (session->life.state == ZAB_LIFE_WAITING) {
+        zab_remote_requests_fail(&session->life, zab_remote_requests_before_credential(session),
+                                 ZAB_EAUTHFAILED, ZAB_EAUTHFAILED);
+    }
+}
+
 /* The answers to what the link asks by itself. False if this is none. */
 static bool take_own_reply(zab_remote_session *session, zab_reply *reply)
 {
     int32_t beat_xid = beats_by_ping(session) ? ZAB_WIRE_XID_PING : ZAB_XID_HEARTBEAT;
     bool beats = reply->xid == beat_xid && session->link.beat.open &&
-                 session->link.beat.ahead == 0 && session->credentials.unproved == NULL;
+                 session->link.beat.ahead == 0 && session->link.stage != ZAB_STAGE_PROVING;
     bool restores = reply->xid == ZAB_XID_SET_WATCHES && session->link.stage == ZAB_STAGE_RESTORING;
     bool ends = reply->xid == session->link.close_xid && session->link.close_xid != 0;
     if (reply->xid == ZAB_XID_AUTH && session->credentials.unproved != NULL) {
         take_proof(session, reply);
+    } else if (beats && reply->code == ZAB_WIRE_EAUTH_REQUIRED) {
+        take_auth_refusal(session);
     } else if ((beats || restores || ends) && reply->code != ZAB_OK) {
         zab_reason why;
         zab_explain(&why, "it answered the session's upkeep with error %d", reply->code);
@@ -223,6 +240,22 @@ static bool take_own_reply(zab_remote_session *session, zab_reply *reply)
         return reply->xid == ZAB_XID_UNWATCH;
     }
     return true;
+}
+
+static int take_answer(zab_remote_session *session, zab_reply *reply)
+{
+    const zab_remote_request *credential =
+        reply->xid == ZAB_XID_AUTH ? zab_remote_requests_open_credential(session) : NULL;
+    if (credential != NULL && zab_remote_proof_continues(session, credential, reply)) {
+        session->link.heard_us = zab_now_us(session->remote->env);
+        return ZAB_OK;
+    }
+    int error =
+        take_own_reply(session, reply) ? ZAB_OK : zab_remote_requests_answer(session, reply);
+    if (error == ZAB_OK && credential != NULL && session->link.stage == ZAB_STAGE_PROVING) {
+        prove_next(session);
+    }
+    return error;
 }
 
 static int take_reply(zab_remote_session *session, zab_reply *reply)
@@ -247,8 +280,7 @@ static int take_reply(zab_remote_session *session, zab_reply *reply)
     if (session->link.stage == ZAB_STAGE_SERVING) {
         session->lease.client.last_zxid = zab_max(session->lease.client.last_zxid, reply->zxid);
     }
-    int error =
-        take_own_reply(session, reply) ? ZAB_OK : zab_remote_requests_answer(session, reply);
+    int error = take_answer(session, reply);
     session->link.beat.ahead -= session->link.beat.ahead > 0 && reply->xid != ZAB_XID_UNWATCH;
     return error;
 }

@@ -241,8 +241,10 @@ static int evaluate(zab_remote_session *session, const zab_remote_request *reque
 static bool can_serve(const zab_remote_session *session, const zab_remote_request *request)
 {
     if (request->summary->type == ZAB_AUTH && request->frame != NULL) {
+        /* Every link proves those that are kept, and ZooKeeper takes no second SASL exchange. */
         return !request->sent &&
-               (session->life.state == ZAB_LIFE_IN_DOUBT || !has_room_for(session, request));
+               (session->life.state == ZAB_LIFE_IN_DOUBT || has_credential(session, request) ||
+                !has_room_for(session, request));
     }
     return request->frame == NULL && (request->local || session->life.state == ZAB_LIFE_CONNECTED);
 }
@@ -351,7 +353,11 @@ static void send_request(zab_remote_session *session, zab_remote_request *reques
     }
     request->xid = type == ZAB_AUTH ? ZAB_XID_AUTH : zab_remote_requests_next_xid(session);
     zab_wire_stamp(request->frame, request->frame_size, request->xid, type, watch);
-    zab_put_raw(out, request->frame, request->frame_size);
+    if (type == ZAB_AUTH) {
+        zab_remote_proof_send(session, request);
+    } else {
+        zab_put_raw(out, request->frame, request->frame_size);
+    }
     request->sent = true;
     session->requests.sent_count++;
     session->requests.sent_bytes += request->frame_size;
@@ -382,6 +388,38 @@ bool zab_remote_requests_send(zab_remote_session *session)
         session->requests.unsent = request_of(request->link.next);
     }
     return session->life.request_count > 0 && can_serve(session, oldest(session));
+}
+
+bool zab_remote_requests_send_credential(zab_remote_session *session)
+{
+    zab_remote_requests_serve(session);
+    zab_remote_request *request = oldest(session);
+    if (request == NULL || request->summary->type != ZAB_AUTH || can_serve(session, request)) {
+        return false;
+    }
+    send_request(session, request);
+    session->requests.unsent = request_of(request->link.next);
+    return request->sent;
+}
+
+const zab_remote_request *zab_remote_requests_open_credential(const zab_remote_session *session)
+{
+    if (session->credentials.unproved != NULL) {
+        return request_of(session->credentials.unproved);
+    }
+    const zab_remote_request *request = oldest(session);
+    return request != NULL && request->sent && request->summary->type == ZAB_AUTH ? request : NULL;
+}
+
+size_t zab_remote_requests_before_credential(const zab_remote_session *session)
+{
+    size_t count = 0;
+    for (const zab_remote_request *request = oldest(session);
+         request != NULL && request->summary->type != ZAB_AUTH;
+         request = request_of(request->link.next)) {
+        count++;
+    }
+    return count;
 }
 
 int zab_remote_requests_answer(zab_remote_session *session, zab_reply *reply)

@@ -11,7 +11,7 @@ static size_t present_server(const zab_route *route)
     return route->order[(route->calls - 1) % route->servers->count];
 }
 
-static void report(zab_route *route, zab_log_level level, const char *cause)
+void zab_route_report(zab_route *route, zab_log_level level, const char *cause)
 {
     size_t index = present_server(route);
     const zab_endpoint *server = &route->servers->list[index];
@@ -77,7 +77,7 @@ static void call_an_address(zab_route *route, uint64_t now_us)
     if (!opened) {
         zab_reason why;
         zab_explain_errno(&why, errno, "cannot connect");
-        report(route, ZAB_LOG_INFO, why.text);
+        zab_route_report(route, ZAB_LOG_INFO, why.text);
     }
 }
 
@@ -112,7 +112,7 @@ uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us
             route->state = ZAB_ROUTE_IDLE;
             route->addresses = lookup->known;
             if (route->addresses.count == 0) {
-                report(route, ZAB_LOG_INFO, zab_lookup_failure(lookup));
+                zab_route_report(route, ZAB_LOG_INFO, zab_lookup_failure(lookup));
             }
         } else if (route->round_calls == route->servers->count) {
             back_off(route, now_us, pause_max_us);
@@ -133,7 +133,7 @@ void zab_route_drop(zab_route *route, zab_log_level level, const char *cause)
         memset(route->logged, 0, sizeof route->logged);
     }
     if (cause != NULL) {
-        report(route, level, cause);
+        zab_route_report(route, level, cause);
     }
     zab_stream_close(&route->stream);
     route->state = ZAB_ROUTE_IDLE;

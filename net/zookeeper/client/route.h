@@ -42,7 +42,9 @@ void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers
 /* For a route that is not open: opens it if a call is due. If not, returns when to come back. The
  * pause between rounds grows to `pause_max_us`. */
 uint64_t zab_route_dial(zab_route *route, uint64_t now_us, uint64_t pause_max_us);
-/* Closes the stream. Unless `cause` is NULL it is logged, once for each outage of a server. */
+/* Logs why the present server will not do, once for each of its outages. */
+void zab_route_report(zab_route *route, zab_log_level level, const char *cause);
+/* Closes the stream, and reports `cause` unless it is NULL. */
 void zab_route_drop(zab_route *route, zab_log_level level, const char *cause);
 /* For a route that is not open: abandons its look-ups. */
 void zab_route_close(zab_route *route);

@@ -11,6 +11,7 @@
 #include "net/zookeeper/wire/protocol.h"
 #include "tree/session/life.h"
 #include "tree/session/path.h"
+#include "tree/session/sasl.h"
 
 struct zab_remote {
     const zab_env *env;
@@ -33,7 +34,8 @@ struct zab_remote {
 typedef enum zab_link_stage {
     ZAB_STAGE_DOWN,
     ZAB_STAGE_GREETING,   /* awaits the answer to the handshake */
-    ZAB_STAGE_CONFIRMING, /* has sent the credentials, and awaits the first heartbeat's answer */
+    ZAB_STAGE_PROVING,    /* sends the credentials, one at a time */
+    ZAB_STAGE_CONFIRMING, /* awaits the first heartbeat's answer */
     ZAB_STAGE_RESTORING,  /* sends the watches again, a batch at a time */
     ZAB_STAGE_SERVING
 } zab_link_stage;
@@ -82,6 +84,7 @@ typedef struct zab_remote_link {
     bool native;       /* the server is libzab's */
     uint32_t level;    /* of the native protocol, on the last server that answered a handshake */
     int32_t close_xid; /* of the session's close, if that was sent on this link */
+    char sasl_expected[ZAB_SASL_PROOF_SIZE + 1]; /* from the server; empty before its challenge */
     uint64_t slow_set_up_us; /* the longest wait that has proved too short since a link served */
     uint64_t greeted_us;     /* when the handshake was made */
     uint64_t heard_us;       /* when the link last brought a byte, or was last asked for one */
@@ -196,6 +199,13 @@ size_t zab_remote_requests_awaited(const zab_remote_session *session);
 int32_t zab_remote_requests_next_xid(zab_remote_session *session);
 /* Returns whether zab_remote_requests_serve now has work. */
 bool zab_remote_requests_send(zab_remote_session *session);
+/* For a link that is being set up: sends the oldest request if it is a ZAB_AUTH, or returns false.
+ */
+bool zab_remote_requests_send_credential(zab_remote_session *session);
+/* The credential whose answer the link awaits, or NULL. */
+const zab_remote_request *zab_remote_requests_open_credential(const zab_remote_session *session);
+/* How many requests are ahead of the first ZAB_AUTH; all if there is none. */
+size_t zab_remote_requests_before_credential(const zab_remote_session *session);
 /* Completes those at the head that need no server. Any that their callbacks add must wait. */
 void zab_remote_requests_serve(zab_remote_session *session);
 /* Completes the oldest request with the reply. Errors: ZAB_ECORRUPT if it is not that request's,
@@ -205,6 +215,14 @@ int zab_remote_requests_answer(zab_remote_session *session, zab_reply *reply);
 void zab_remote_requests_recall(zab_remote_session *session);
 /* Fails the oldest `count`; a write that was sent fails with `write_error`. The link is gone. */
 void zab_remote_requests_fail(zab_life *life, size_t count, int error, int write_error);
+
+/* proof.c. `request` is a ZAB_AUTH. */
+
+void zab_remote_proof_send(zab_remote_session *session, const zab_remote_request *request);
+/* Returns true if the reply was only a step, which has been answered. Otherwise the reply's code is
+ * the verdict. */
+bool zab_remote_proof_continues(zab_remote_session *session, const zab_remote_request *request,
+                                zab_reply *reply);
 
 /* watches.c */
 

@@ -4,6 +4,7 @@
 #include "net/zookeeper/wire/reconfig.h"
 #include "tree/session/config_text.h"
 #include "tree/session/path.h"
+#include "tree/session/session.h"
 
 #include <zab/backup.h>
 
@@ -37,8 +38,26 @@ static void answer_reconfig(zab_connection *connection, int error)
     }
 }
 
+/* A backup is recorded when its first bytes leave, and again only if it then fails. */
+static void audit(zab_connection *connection, int error)
+{
+    static const char *const operations[] = {[ZAB_ADMIN_CHANGE] = "reconfig",
+                                             [ZAB_ADMIN_HAND_OVER] = "handOver",
+                                             [ZAB_ADMIN_BACKUP] = "backup",
+                                             [ZAB_ADMIN_MORE] = "backup"};
+    zab_admin_command command = connection->admin.command;
+    if (command != ZAB_ADMIN_UNKNOWN && (command != ZAB_ADMIN_MORE || error != ZAB_OK)) {
+        zab_audit_record record = {.operation = operations[command],
+                                   .error = error,
+                                   .argument = zab_buf_bytes(&connection->admin.argument)};
+        connection->session->server_ops->audit(connection->session, &record);
+    }
+    zab_buf_free(&connection->admin.argument);
+}
+
 static void finish(zab_connection *connection, int error, zab_bytes data)
 {
+    audit(connection, error);
     connection->admin.state = ZAB_ADMIN_IDLE;
     zab_connection_activate(connection);
     if (connection->phase >= ZAB_CONNECTION_CLOSING || connection->releasing) {
@@ -101,8 +120,9 @@ static int authorize(const zab_result *who, zab_reason *why)
             return ZAB_OK;
         }
     }
-    return ZAB_FAIL(why, ZAB_ENOAUTH,
-                    "only the super user may do this (DigestAuthenticationProvider.superDigest)");
+    return ZAB_FAIL(
+        why, ZAB_ENOAUTH,
+        "only the super user may do this (DigestAuthenticationProvider.superDigest, or superUser)");
 }
 
 /* The checks come in ZooKeeper's order. Anyone may read what the first ones reveal. */
@@ -177,6 +197,7 @@ void zab_admin_run(zab_connection *connection, const zab_ticket *ticket, const z
     zab_reason why;
     connection->admin.header = (zab_wire_header){.xid = header->xid, .opcode = header->opcode};
     connection->admin.state = ZAB_ADMIN_RUNNING;
+    zab_put_raw(&connection->admin.argument, header->echo.data, header->echo.size);
     int error = start(connection, header->echo, who, &why);
     if (error != ZAB_OK) {
         finish(connection, error, zab_text(why.text));

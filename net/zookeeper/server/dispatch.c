@@ -27,6 +27,9 @@ static int submit_decoded(zab_connection *connection, zab_ticket *request,
     if (decoded->header.watch_number != 0 && decoded->header.refusal == ZAB_OK) {
         return submit_continuous(connection, request, &decoded->op);
     }
+    if (decoded->header.opcode == ZAB_WIRE_SASL) {
+        request->finish = zab_access_finish_sasl;
+    }
     if (decoded->op.type != ZAB_ADMIN) {
         return zab_requests_submit(connection, request, &decoded->op);
     }
@@ -37,11 +40,13 @@ static int submit_decoded(zab_connection *connection, zab_ticket *request,
     return error;
 }
 
-/* A command may take long. Only a native client lets other requests overtake it. */
+/* A command may take long. Only a native client lets other requests overtake it, and the
+ * session must outlast it. */
 static bool waits_for_admin(const zab_connection *connection, const zab_wire_request *decoded)
 {
     return connection->admin.state != ZAB_ADMIN_IDLE &&
-           (!connection->handshake.native || decoded->op.type == ZAB_ADMIN);
+           (!connection->handshake.native || decoded->op.type == ZAB_ADMIN ||
+            decoded->op.type == ZAB_END);
 }
 
 int zab_dispatch_take(zab_connection *connection, zab_bytes frame)
@@ -75,7 +80,7 @@ int zab_dispatch_take(zab_connection *connection, zab_bytes frame)
     }
     if (error == ZAB_OK) {
         connection->cursor = (zab_wire_cursor){0};
-        connection->heartbeat.past_credentials |= decoded.header.opcode != ZAB_WIRE_AUTH;
+        connection->heartbeat.past_credentials |= !zab_wire_is_credential(decoded.header.opcode);
         connection->releasing = decoded.op.type == ZAB_END;
         connection->phase = request.header.last ? ZAB_CONNECTION_FINISHING : connection->phase;
     }

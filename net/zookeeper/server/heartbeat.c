@@ -137,7 +137,7 @@ int zab_heartbeat_take(zab_connection *connection, zab_bytes frame)
 
 void zab_heartbeat_search(zab_connection *connection)
 {
-    if (connection->handshake.level < ZAB_WIRE_LEVEL_HEARTBEATS) {
+    if (connection->handshake.level < ZAB_WIRE_LEVEL_HEARTBEATS || connection->access.is_pending) {
         return;
     }
     while (connection->phase == ZAB_CONNECTION_SERVING) {
@@ -173,7 +173,7 @@ static void listen_past_backlog(zab_connection *connection, uint64_t now_us)
     zab_heartbeat *heartbeat = &connection->heartbeat;
     bool waits_for_server =
         has_open_requests(connection) && zab_stream_unsent(&connection->stream) == 0;
-    if (!connection->stalled || !waits_for_server) {
+    if (!connection->stalled || !waits_for_server || connection->access.is_pending) {
         return;
     }
     if (heartbeat->reads_ahead && connection->stream.paused) {

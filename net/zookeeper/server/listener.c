@@ -251,7 +251,11 @@ int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
     if (listener == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the listener");
     }
-    error = open_ports(listener, &own, why);
+    listener->tree = tree;
+    error = zab_access_configure(listener, own.required_schemes, why);
+    if (error == ZAB_OK) {
+        error = open_ports(listener, &own, why);
+    }
     if (error != ZAB_OK) {
         zab_free(env, listener);
         return error;
@@ -260,11 +264,11 @@ int zab_listener_open(const zab_env *env, zab_tree *tree, const char *folder,
     own.host = own.secure_host = own.words = own.settings = NULL;
     own.wrapper = NULL;
     listener->options = own;
+    listener->options.required_schemes = NULL;
     listener->words = words;
     listener->env = env;
     listener->folder = folder;
     listener->started_us = listener->leader_since_us = zab_now_us(env);
-    listener->tree = tree;
     listener->scratch = zab_wire_scratch_of(env);
     listener->leaderless_since_us = listener->started_us;
     listener->service = (zab_service){.self = listener,

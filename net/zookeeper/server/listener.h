@@ -35,6 +35,7 @@ typedef struct zab_traffic {
 typedef struct zab_listener {
     zab_listener_options options; /* with the defaults filled in, and no host, words or settings */
     uint32_t words;               /* from zab_words_parse */
+    char required_schemes[(ZAB_SCHEMES_MAX + 4) * ZAB_SCHEME_NAME_MAX]; /* or empty */
     const zab_env *env;
     const char *folder;
     zab_tree *tree;
@@ -154,6 +155,11 @@ typedef struct zab_connection {
     bool readable;    /* its socket was, when the slice had no time left */
     zab_heartbeat heartbeat;
     zab_report_cursor report;
+    struct {
+        bool is_pending;      /* it has yet to prove an id of a required scheme */
+        bool knows_no_sasl;   /* it has been told that there is none */
+        uint64_t deadline_us; /* for that id; 0 until it has a session */
+    } access;
 
     /* One ticket for each open request, oldest first from `tickets_taken`. */
     zab_buf tickets;
@@ -168,6 +174,7 @@ typedef struct zab_connection {
         zab_admin_state state;
         zab_admin_command command;
         zab_wire_header header;
+        zab_buf argument; /* a copy, for the audit trail */
     } admin;
 
     uint16_t port;
@@ -252,6 +259,17 @@ bool zab_requests_ends_connection(int error);
 void zab_requests_on_watch(void *arg, const zab_event *event);
 void zab_requests_send_event(zab_connection *connection, zab_event_type type, zab_bytes path,
                              zab_zxid zxid);
+
+/* access.c */
+
+/* Checks and copies the option, which may be NULL. Errors: ZAB_EINVAL. */
+int zab_access_configure(zab_listener *listener, const char *schemes, zab_reason *why);
+/* For a connection whose access is pending: whether the frame at the start of `input` may be taken
+ * once it is whole. If not, the connection waits, is stalled or has been refused. */
+bool zab_access_admits(zab_connection *connection, zab_bytes input);
+/* Drops the connection if its time to authenticate is over. */
+void zab_access_serve(zab_connection *connection, uint64_t now_us);
+zab_ticket_fn zab_access_finish_sasl;
 
 /* set_watches.c */
 

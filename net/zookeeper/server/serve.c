@@ -16,6 +16,7 @@ void zab_connection_free(zab_connection *connection)
     zab_list_set(&listener->active, &connection->in_active, false);
     zab_list_remove(&listener->all, &connection->in_all);
     zab_connection_continuous_free(connection);
+    zab_buf_free(&connection->admin.argument);
     if (listener->backup_reader == connection) {
         listener->backup_reader = NULL;
     }
@@ -128,6 +129,9 @@ static bool take_frame(zab_connection *connection)
                                      : "it sent a request over the size limit (jute.maxbuffer)");
         return false;
     }
+    if (!greeting && connection->access.is_pending && !zab_access_admits(connection, input)) {
+        return false;
+    }
     zab_bytes frame = zab_get_raw(&in, size);
     if (in.failed) {
         return false;
@@ -161,7 +165,8 @@ static void set_timer(zab_connection *connection)
     uint64_t due_us = zab_heartbeat_due_us(connection);
     listener->timed_due_us = zab_min(listener->timed_due_us, due_us);
     zab_list_set(&listener->timed, &connection->in_timed,
-                 zab_min(due_us, connection->deadline_us) != ZAB_NEVER);
+                 zab_min(due_us, connection->deadline_us) != ZAB_NEVER ||
+                     connection->access.is_pending);
 }
 
 static void take_input(zab_connection *connection)
@@ -240,7 +245,8 @@ void zab_connection_open(zab_listener *listener, int fd, const char *address, za
     connection->wrapping = wrapping;
     connection->serial = ++listener->serial;
     connection->timeout_us = HANDSHAKE_US;
-    connection->tickets.env = listener->env;
+    connection->tickets.env = connection->admin.argument.env = listener->env;
+    connection->access.is_pending = listener->required_schemes[0] != '\0';
     connection->read_estimate_bytes = listener->options.request_bytes_max;
     connection->port = zab_socket_peer_port(fd);
     connection->established_ms = listener->env->wall_ms(listener->env->arg);
@@ -324,14 +330,21 @@ static void on_detached(void *arg, const zab_result *result)
     zab_connection_activate(connection);
 }
 
+/* A command needs the connection until it has ended, and the handle for its audit record. A session
+ * that was opened by a client who never got in is ended, so that such sessions cannot pile up. */
 static void release(zab_connection *connection)
 {
     zab_connection_close_socket(connection);
-    if (connection->session == NULL && connection->admin.state != ZAB_ADMIN_RUNNING) {
+    if (connection->admin.state == ZAB_ADMIN_RUNNING) {
+        return;
+    }
+    if (connection->session == NULL) {
         zab_connection_free(connection);
-    } else if (connection->session != NULL && !connection->releasing) {
+    } else if (!connection->releasing) {
+        bool is_unclaimed = connection->access.is_pending && connection->handshake.client.id == 0;
         connection->releasing = true;
-        (void)zab_submit(connection->session, &(zab_op){.type = ZAB_DETACH}, on_detached,
+        (void)zab_submit(connection->session,
+                         &(zab_op){.type = is_unclaimed ? ZAB_END : ZAB_DETACH}, on_detached,
                          connection);
     }
 }
@@ -367,6 +380,9 @@ void zab_connection_serve(zab_connection *connection, uint64_t now_us)
     zab_heartbeat_serve(connection, now_us);
     if (connection->readable && connection->phase != ZAB_CONNECTION_DROPPED) {
         read_input(connection);
+    }
+    if (connection->access.is_pending) {
+        zab_access_serve(connection, now_us);
     }
     if (now_us < connection->deadline_us) {
         take_input(connection);

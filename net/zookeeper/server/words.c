@@ -90,6 +90,19 @@ int zab_words_parse(const char *list, bool read_only_mode, uint32_t *words, zab_
     return ZAB_OK;
 }
 
+/* Nobody has authenticated who sends a word. Where that is required, the words give figures, but no
+ * path, session or client, and they change nothing. */
+static bool is_private(const char *word)
+{
+    static const char *const words[] = {"cons", "dump", "wchp", "srst", "crst"};
+    for (size_t i = 0; i < ZAB_COUNT_OF(words); i++) {
+        if (strncmp(word, words[i], WORD_BYTES) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool zab_words_begin(zab_connection *connection, const char *word)
 {
     connection->report = (zab_report_cursor){.command = find_command(word, strncmp),
@@ -104,13 +117,18 @@ bool zab_words_answer(zab_connection *connection)
     size_t index = connection->report.command;
     const char *word = commands[index].name;
     zab_report report = {.listener = listener, .out = out, .cursor = &connection->report};
+    bool requires_auth = listener->required_schemes[0] != '\0';
     zab_broadcast_status(zab_tree_broadcast(listener->tree), &report.status);
     if ((listener->words >> index & 1) == 0) {
         zab_put_format(out, "%s is not executed because it is not in the whitelist.\n", word);
     } else if (commands[index].answer == NULL) {
         zab_put_format(out, "%s is not executed because libzab does not have it.\n", word);
+    } else if (requires_auth && is_private(word)) {
+        zab_put_format(out, "%s is not executed because authentication is required.\n", word);
     } else if (commands[index].needs_service && report.status.leader == 0 && !listener->read_only) {
         zab_put_format(out, "This ZooKeeper instance is not currently serving requests\n");
+    } else if (requires_auth && commands[index].answer == zab_report_server_and_clients) {
+        zab_report_server(&report);
     } else {
         commands[index].answer(&report);
     }

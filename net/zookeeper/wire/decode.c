@@ -4,6 +4,7 @@
  * comes first. */
 #include "net/zookeeper/wire/fields.h"
 #include "net/zookeeper/wire/reconfig.h"
+#include "tree/session/sasl.h"
 #include "tree/session/session.h"
 
 #include <inttypes.h>
@@ -256,6 +257,8 @@ static void get_auth(decoder *from, zab_op *op)
     get_data(from, op);
     if (op->data == NULL && strcmp(op->path, "digest") == 0) {
         refuse(from, ZAB_EAUTHFAILED);
+    } else if (strcmp(op->path, ZAB_SASL_TOKEN_SCHEME) == 0) {
+        op->path = ZAB_SASL_SCHEME; /* which is refused: tokens have their own opcode */
     }
 }
 
@@ -394,6 +397,10 @@ static bool get_body(decoder *from, zab_wire_request *request)
     case ZAB_WIRE_AUTH:
         get_auth(from, op);
         return true;
+    case ZAB_WIRE_SASL:
+        *op = (zab_op){ZAB_AUTH, .path = ZAB_SASL_TOKEN_SCHEME};
+        get_data(from, op);
+        return true;
     case ZAB_WIRE_CLOSE_SESSION:
         op->type = ZAB_END;
         request->header.last = true;
@@ -423,7 +430,7 @@ int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_re
         refuse(&from, ZAB_EUNSUPPORTED);
         header->last = true;
     }
-    if (from.in.failed && header->opcode == ZAB_WIRE_AUTH) {
+    if (from.in.failed && zab_wire_is_credential(header->opcode)) {
         return ZAB_EINVAL;
     }
     request->has_ttl = from.has_ttl;

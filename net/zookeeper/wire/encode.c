@@ -118,7 +118,7 @@ void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_r
     int outcome = result->result_count > 0 ? ZAB_OK : result->error;
     int error = header->refusal != ZAB_OK ? header->refusal : outcome;
     bool unknown_opcode = header->last && error == ZAB_EUNSUPPORTED;
-    zab_zxid zxid = header->opcode == ZAB_WIRE_AUTH ? 0 : result->zxid;
+    zab_zxid zxid = zab_wire_is_credential(header->opcode) ? 0 : result->zxid;
     size_t start = begin_reply(out, header->xid, unknown_opcode ? UINT64_MAX : zxid,
                                wire_error(header, error));
     if (error == ZAB_OK &&
@@ -126,6 +126,8 @@ void zab_wire_put_reply(zab_buf *out, const zab_wire_header *header, const zab_r
         put_multi(out, header, result);
     } else if (error == ZAB_OK && header->opcode == ZAB_WIRE_SYNC) {
         zab_put_bytes(out, header->echo.data, header->echo.size);
+    } else if (header->opcode == ZAB_WIRE_SASL) {
+        zab_put_nullable(out, result->data, result->size);
     } else if (error == ZAB_OK) {
         put_body(out, header->opcode, result);
     }

@@ -31,6 +31,8 @@ void zab_wire_put_connect(zab_buf *out, const zab_client *client, uint32_t timeo
                           bool read_only);
 /* For a ping or a close, or a sync of the root. */
 void zab_wire_put_plain_request(zab_buf *out, int32_t xid, zab_wire_opcode opcode);
+/* A token of SASL. Like a credential, it has ZAB_XID_AUTH. */
+void zab_wire_put_sasl(zab_buf *out, zab_bytes token);
 void zab_wire_put_remove_watches(zab_buf *out, zab_bytes chroot, zab_bytes path);
 void zab_wire_put_remove_continuous(zab_buf *out, uint64_t watch_number);
 
@@ -47,6 +49,8 @@ void zab_wire_stamp(uint8_t *frame, size_t size, int32_t xid, zab_op_type type, 
 void zab_wire_stamp_continuous(uint8_t *frame, size_t size, int32_t xid, uint64_t watch_number,
                                zab_zxid since);
 zab_zxid zab_wire_since(const uint8_t *frame, size_t size);
+/* Reads back the frame of a ZAB_AUTH, and returns its scheme. */
+zab_bytes zab_wire_get_credential(const uint8_t *frame, size_t size, zab_bytes *credential);
 
 /* Paths for one setWatches, as zab_wire_put_path writes them. */
 typedef struct zab_watch_batch {

@@ -11,7 +11,6 @@ enum {
     LIST_GROWTH_MAX = 3,        /* bytes of a list in memory, for each on the wire */
     RESULT_COUNT_MAX = 1 << 20, /* more cannot fit ZAB_RESULTS_MAX */
     ETHROTTLED = -127,
-    ESASL_REQUIRED = -124,
     ELOCAL_SESSION = -120
 };
 
@@ -119,7 +118,7 @@ static int error_of(int32_t code, zab_op_type type)
         return ZAB_EINVAL;
     case ELOCAL_SESSION:
         return ZAB_EUNSUPPORTED;
-    case ESASL_REQUIRED:
+    case ZAB_WIRE_EAUTH_REQUIRED:
         return ZAB_EAUTHFAILED;
     case ETHROTTLED:
         return ZAB_EBUSY;

@@ -250,6 +250,22 @@ void zab_wire_put_connect(zab_buf *out, const zab_client *client, uint32_t timeo
     zab_end_sized(out, start);
 }
 
+zab_bytes zab_wire_get_credential(const uint8_t *frame, size_t size, zab_bytes *credential)
+{
+    zab_reader in = zab_reader_of((zab_bytes){frame, size});
+    (void)zab_get_raw(&in, 4 * sizeof(uint32_t)); /* the length, xid, opcode and an unused type */
+    zab_bytes scheme = zab_get_bytes(&in);
+    *credential = zab_get_bytes(&in);
+    return scheme;
+}
+
+void zab_wire_put_sasl(zab_buf *out, zab_bytes token)
+{
+    size_t start = begin_request(out, ZAB_XID_AUTH, ZAB_WIRE_SASL);
+    zab_put_bytes(out, token.data, token.size);
+    zab_end_sized(out, start);
+}
+
 void zab_wire_put_plain_request(zab_buf *out, int32_t xid, zab_wire_opcode opcode)
 {
     size_t start = begin_request(out, xid, opcode);

@@ -11,7 +11,8 @@ enum {
     ZAB_WIRE_LENGTH_BYTES = 4,
     ZAB_WIRE_FRAME_MAX = 0xfffff, /* ZooKeeper's default; the length is not counted */
     ZAB_WIRE_EMARSHALLING = -5,
-    ZAB_WIRE_ERECONFIG_DISABLED = -123
+    ZAB_WIRE_ERECONFIG_DISABLED = -123,
+    ZAB_WIRE_EAUTH_REQUIRED = -124
 };
 
 /* The xids of an event, a ping, and an event of a continuous watch. */
@@ -62,6 +63,7 @@ typedef enum zab_wire_opcode {
     ZAB_WIRE_MULTI_READ = 22,
     ZAB_WIRE_AUTH = 100,
     ZAB_WIRE_SET_WATCHES = 101,
+    ZAB_WIRE_SASL = 102,
     ZAB_WIRE_GET_EPHEMERALS = 103,
     ZAB_WIRE_COUNT_BELOW = 104,
     ZAB_WIRE_SET_WATCHES2 = 105,
@@ -69,6 +71,11 @@ typedef enum zab_wire_opcode {
     ZAB_WIRE_WHO_AM_I = 107,
     ZAB_WIRE_NATIVE = 0x7a00
 } zab_wire_opcode;
+
+static inline bool zab_wire_is_credential(int32_t opcode)
+{
+    return opcode == ZAB_WIRE_AUTH || opcode == ZAB_WIRE_SASL;
+}
 
 /* The opcode whose reply has all of such a result, or 0. */
 static inline int32_t zab_wire_opcode_of(zab_op_type type)
@@ -162,7 +169,8 @@ void zab_wire_scratch_free(zab_wire_scratch *scratch);
 bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake);
 
 /* A body that is malformed or cannot be served gives a refusal, not an error. Of setWatches, only
- * the header is read. Errors: ZAB_EINVAL for a header or an auth that is cut short, ZAB_ENOMEM. */
+ * the header is read. Errors: ZAB_EINVAL for a header or a credential that is cut short,
+ * ZAB_ENOMEM. */
 int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_request *request);
 
 /* Reads the next watch of a setWatches frame.

@@ -109,6 +109,44 @@ static int compare_digest(zab_importer *importer, const summer *sums)
     return ZAB_OK;
 }
 
+/* What the ACLs need of the new servers' settings, which ZooKeeper's files do not hold. */
+typedef struct needs {
+    bool hashes[ZAB_DIGEST_HASHES + 1];
+    bool sasl;
+} needs;
+
+static void note_needs(void *arg, zab_map_link *link)
+{
+    needs *found = arg;
+    const zab_shared_acl *acl = (const zab_shared_acl *)link;
+    for (zab_reader reader = {.at = acl->bytes, .left = acl->size}; reader.left > 0;) {
+        (void)zab_get_u32(&reader); /* the permissions */
+        zab_identity who = zab_get_identity(&reader);
+        found->sasl |= who.scheme == ZAB_SCHEME_SASL;
+        found->hashes[zab_digest_hash_of(who.id)] |= who.scheme == ZAB_SCHEME_DIGEST;
+    }
+}
+
+static void advise(const zab_importer *importer)
+{
+    needs found = {0};
+    zab_map_each(&importer->store.acls.lists, note_needs, &found);
+    if (found.hashes[ZAB_DIGEST_SHA256]) {
+        zab_log(&importer->env, ZAB_LOG_WARNING,
+                "some digest ids have 256 bits: their users are locked out unless the servers have "
+                "DigestAuthenticationProvider.digestAlg=SHA-256; SHA3-256 is not supported");
+    }
+    if (found.hashes[ZAB_DIGEST_HASHES]) {
+        zab_log(&importer->env, ZAB_LOG_WARNING,
+                "some digest ids are hashes of neither SHA-1 nor SHA-256, and will admit nobody");
+    }
+    if (found.sasl) {
+        zab_log(&importer->env, ZAB_LOG_WARNING,
+                "some ACLs have the scheme sasl: give the servers the JAAS file; users of Kerberos "
+                "need a password in it");
+    }
+}
+
 int zab_zk_audit(zab_importer *importer)
 {
     summer sums = {0};
@@ -131,6 +169,7 @@ int zab_zk_audit(zab_importer *importer)
         }
         add_znode(&sums, path, node);
     }
+    advise(importer);
     if (flaws > 1) {
         zab_explain(&importer->why, "%s (and %" PRIu64 " more)", importer->why.text, flaws - 1);
     }

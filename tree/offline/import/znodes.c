@@ -40,8 +40,9 @@ static zab_scheme_number scheme_of(zab_bytes name)
     if (name.size > 0 && name.size < sizeof text) {
         memcpy(text, name.data, name.size);
     }
-    zab_scheme_number scheme = zab_scheme_find(NULL, text, NULL);
-    return scheme < ZAB_SCHEME_AUTH ? scheme : ZAB_SCHEME_UNKNOWN;
+    static const zab_schemes carried = {.has_sasl = true};
+    zab_scheme_number scheme = zab_scheme_find(&carried, text, NULL);
+    return scheme < ZAB_SCHEME_AUTH || scheme == ZAB_SCHEME_SASL ? scheme : ZAB_SCHEME_UNKNOWN;
 }
 
 int zab_zk_get_acl(zab_importer *importer, zab_reader *reader, zab_shared_acl **acl)

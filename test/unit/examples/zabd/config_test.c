@@ -208,7 +208,27 @@ static const char *const mistakes[][2] = {
     {"dataDir=.\nsecureClientPort=2281\n", "zoo.cfg:2: secureClientPort is not supported"},
     {"dataDir=.\nSSLQuorum=true\n", "zoo.cfg:2: SSLQuorum is not supported"},
     {"dataDir=.\nquorum.auth.serverRequireSasl=true\n", "is not supported: zabd has no SASL"},
-    {"dataDir=.\nsessionRequireClientSASLAuth=true\n", "cannot require clients"},
+    {"dataDir=.\nsessionRequireClientSASLAuth=true\n",
+     "zoo.cfg:2: SASL is required, but there are no users"},
+    {"dataDir=.\nsessionRequiresClientSASLAuth=true\n",
+     "is not a key; write sessionRequireClientSASLAuth"},
+    {"dataDir=.\nrequireClientAuthScheme=sasl\n", "what works is enforce.auth.enabled"},
+    {"dataDir=.\nenforce.auth.enabled=true\n", "zoo.cfg:2: enforce.auth.enabled is true, so add"},
+    {"dataDir=.\nenforce.auth.enabled=true\nenforce.auth.schemes= ,\n", "is true, so add"},
+    {"dataDir=.\nenforce.auth.enabled=true\nenforce.auth.schemes=digest,world\n",
+     "zoo.cfg:3: enforce.auth.schemes: world is not one of"},
+    {"dataDir=.\nenforce.auth.enabled=true\nenforce.auth.schemes="
+     "digest\nDigestAuthenticationProvider.enabled=false\n",
+     "digest is required, but"},
+    {"dataDir=.\nenforce.auth.enabled=true\nenforce.auth.schemes=x509\n", "no client port has TLS"},
+    {"dataDir=.\nenforce.auth.enable=true\n", "is not a key; write enforce.auth.enabled"},
+    {"dataDir=.\nDigestAuthenticationProvider.digestAlg=SHA3-256\n",
+     "digestAlg=SHA3-256: not supported"},
+    {"dataDir=.\nDigestAuthenticationProvider.digestAlg=sha256\nDigestAuthenticationProvider."
+     "superDigest=a:" HASH "\n",
+     "openssl sha256"},
+    {"dataDir=.\njava.security.auth.login.config=absent\n", "absent: No such file"},
+    {"dataDir=.\nsasl.serverconfig=Mine\n", "name the JAAS file too"},
     {"dataDir=.\ndynamicConfigFile=x\n", "x: No such file"},
     {"dataDir=.\nweight.1=0\n", "zoo.cfg:2: weight.1 is not supported"},
     {"dataDir=.\nserver1=a:1:2\n", "zoo.cfg:2: server1 is not a key; write server.N"},
@@ -226,7 +246,7 @@ static const char *const mistakes[][2] = {
     {"dataDir=.\n4lw.commands.whitelist=ruok # dump\n", "a comment needs"},
     {"dataDir=.\nzookeeper.sslQuorum=true\n", "zoo.cfg:2: sslQuorum is not supported"},
     {"dataDir=.\nsecureClinetPort=1\n", "looks like secureClientPort, which is not supported"},
-    {"dataDir=.\naudit.enabled=true\n", "looks like audit.enable,"},
+    {"dataDir=.\naudit.enabled=true\n", "is not a key; write audit.enable"},
     {"dataDir=.\npeer_secret_file=secret\n", "is not a key; write peerSecretFile"},
     {"dataDir=.\ndynamicConfFile=x\n", "is not a key; write dynamicConfigFile"},
     {"dataDir=.\nsever.1=a:1:2\n", "sever.1 is not a key; write server.N"},
@@ -262,6 +282,87 @@ TEST_EACH(a_mistake_is_named, 0, ZAB_COUNT_OF(mistakes))
 {
     ck_assert(!load(mistakes[_i][0]));
     assert_has(errors, mistakes[_i][1]);
+}
+
+#define WITH_JAAS "dataDir=.\njava.security.auth.login.config=jaas\n"
+#define MODULE "org.apache.zookeeper.server.auth.DigestLoginModule required "
+
+static const char *password_of(const char *user)
+{
+    static char password[ZAB_ID_MAX];
+    return loaded.tree.sasl_password(loaded.tree.arg, user, password) ? password : "(nobody)";
+}
+
+TEST(a_jaas_file_is_read_as_people_write_it)
+{
+    write_text("jaas", "\xef\xbb\xbf// users\r\n"
+                       "Client { " MODULE "username=\"x\" user_eve=\"e\"; };\r\n"
+                       "Kafka { com.sun.security.auth.module.Krb5LoginModule required\r\n"
+                       "  keyTab=\"${home}/k\"; }\r\n"
+                       "/* Server { " MODULE "user_old=\"o\"; };\r\n*/ # more\r\n"
+                       "Server{\r\n  " MODULE "// user_gone=\"g\"\r\n"
+                       "\tuser_ann = \"a//b /*;}#=\" user_bob=\"1\" user_super=plain\r\n"
+                       "  \"user_c@d\"=\"q\\\"\\\\\\t\\351\" debug=true;\r\n"
+                       "  other.Module OPTIONAL user_bob=\"2\"\r\n};");
+    ck_assert_msg(
+        load("dataDir=.\njava.security.auth.login.config==file:jaas\n"
+             "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n"
+             "zookeeper.superUser=ann\nsuperUser.2=bob\naudit.enable=true\n"
+             "SASLAuthenticationProvider.superPassword=new\n"
+             "enforce.auth.enabled=true\nenforce.auth.schemes=sasl , sasl\n"),
+        "%s", errors);
+    ck_assert_ptr_null(strstr(notices, "zoo.cfg"));
+    ck_assert_str_eq(password_of("ann"), "a//b /*;}#=");
+    ck_assert_str_eq(password_of("bob"), "2");
+    ck_assert_str_eq(password_of("c@d"), "q\"\\\t\xc3\xa9");
+    ck_assert_str_eq(password_of("super"), "new");
+    const char *const others[] = {"eve", "old", "gone", "x", "", "Ann"};
+    for (size_t i = 0; i < ZAB_COUNT_OF(others); i++) {
+        ck_assert_str_eq(password_of(others[i]), "(nobody)");
+    }
+    ck_assert_str_eq(loaded.tree.sasl_super_users, "ann,bob,");
+    ck_assert_str_eq(loaded.listener.required_schemes, "sasl");
+    ck_assert(loaded.tree.audit);
+}
+
+TEST(the_section_can_be_chosen_and_a_missing_one_is_told)
+{
+    write_text("jaas", "Mine { " MODULE "user_ann=\"a\"; };");
+    ck_assert(load(WITH_JAAS "sasl.serverconfig=Mine\n"));
+    ck_assert_str_eq(password_of("ann"), "a");
+    ck_assert(load(WITH_JAAS));
+    assert_has(notices, "SASL is off, since there is no section named Server");
+    ck_assert(!load(WITH_JAAS "sasl.serverconfig=Other\n"));
+    assert_has(errors, "no such section");
+    ck_assert(load("dataDir=.\nauthProvider.sasl=a.SASLAuthenticationProvider\n"));
+    assert_has(notices, "java.security.auth.login.config=FILE");
+}
+
+static const char *const jaas_mistakes[][2] = {
+    {"Server {\r\n com.sun.security.auth.module.Krb5LoginModule required; };", "jaas:2: Kerberos"},
+    {"Server { " MODULE "\n\nuser_a=\"hidden;\n};", "jaas:3: a string has no closing quote"},
+    {"Server { " MODULE "user_a=\"hidden\\", "no closing quote"},
+    {"Server { " MODULE "user_a=hidden!; };", "needs double quotes"},
+    {"Server { " MODULE "user_a=\"a\"hidden\"b\"; };", "expected = after"},
+    {"Server { " MODULE "user_a=\"a\"; user_b=\"hidden\"; };", "expected required"},
+    {"Server { " MODULE "user_a=; };", "expected a value"},
+    {"Server { " MODULE "user_a=\"\"; };", "needs a name and a password"},
+    {"Server { " MODULE "user_a=\"${hidden}\"; };", "no Java properties"},
+    {"Server { " MODULE "user_a=\"hidden\\0\"; };", "cannot hold"},
+    {"Server { " MODULE "password=\"hidden\"; };", "has no user"},
+    {"Server { " MODULE "user_a=\"hidden\";", "expected a module's name or }"},
+    {"Server { " MODULE "user_a=\"hidden\"; };\nServer {};",
+     "jaas:2: the server's section is there twice"},
+    {"\n/* hidden", "jaas:2: this comment has no end"},
+    {"hidden=1", "expected {"},
+};
+
+TEST_EACH(a_mistake_in_a_jaas_file_is_named_and_not_quoted, 0, ZAB_COUNT_OF(jaas_mistakes))
+{
+    write_text("jaas", jaas_mistakes[_i][0]);
+    ck_assert(!load(WITH_JAAS));
+    assert_has(errors, jaas_mistakes[_i][1]);
+    ck_assert_ptr_null(strstr(errors, "hidden"));
 }
 
 TEST(every_fault_is_named_once)

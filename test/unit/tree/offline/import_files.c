@@ -91,7 +91,7 @@ void zk_put_snapshot(zab_buf *out, int32_t timeout_ms, const zk_node *nodes)
     zab_put_u64(out, 1);
     put_acl(out, "digest");
     zab_put_u64(out, 2);
-    put_acl(out, "sasl");
+    put_acl(out, "other");
     for (const zk_node *node = nodes; node->path != NULL; node++) {
         zab_zxid mzxid = zab_max(node->mzxid, node->czxid);
         put_text(out, node->path);

@@ -37,7 +37,8 @@ typedef struct zk_node {
     zab_zxid czxid, mzxid, pzxid;
     int32_t version, counter;
     uint64_t owner;
-    uint64_t acl_key; /* 0 for the open one; the table has 1, of digest, and 2, of sasl */
+    uint64_t
+        acl_key; /* 0 for the open one; the table has 1, of digest, and 2, of an unknown scheme */
 } zk_node;
 
 void zk_put_payload(zab_buf *out, zab_zxid zxid, const zk_txn *txn);

@@ -270,8 +270,8 @@ TEST(what_cannot_be_carried_is_named_unless_it_is_gone)
     text[ZAB_PATH_MAX + 1] = '\0';
     expect_uncarried((zk_txn){ZK_CREATE, text, .number = 1}, "its path is over 65535 bytes");
     free(text);
-    expect_uncarried((zk_txn){ZK_CREATE, "/s", .scheme = "sasl"},
-                     "/s: its ACL has the scheme sasl");
+    expect_uncarried((zk_txn){ZK_CREATE, "/s", .scheme = "other"},
+                     "/s: its ACL has the scheme other");
     expect_uncarried((zk_txn){ZK_CREATE, "/x", .scheme = "x509"},
                      "/x: its ACL has the scheme x509");
     expect_uncarried((zk_txn){ZK_CREATE, "/i", .scheme = "ip"}, "/i: its ACL is empty or has a");

@@ -37,7 +37,7 @@ static void become(const char *address, const char *credential)
     fixture.identities.size = fixture.output.size = 0;
     assert_ok(zab_identities_start(&fixture.identities, address));
     if (credential != NULL) {
-        assert_ok(zab_put_digest_id(&fixture.output, zab_text(credential)));
+        assert_ok(zab_put_digest_id(&fixture.output, ZAB_DIGEST_SHA1, zab_text(credential)));
         assert_ok(
             zab_identities_add(&fixture.identities,
                                (zab_identity){ZAB_SCHEME_DIGEST, zab_buf_bytes(&fixture.output)}));
@@ -197,7 +197,7 @@ TEST(credentials_and_their_expansion_are_limited)
     enum { CREATES = 200 };
     static char id[ZAB_USER_MAX + 2];
     memset(id, 'u', ZAB_USER_MAX + 1);
-    assert_error(zab_put_digest_id(&fixture.output, zab_text(id)), ZAB_ETOOBIG);
+    assert_error(zab_put_digest_id(&fixture.output, ZAB_DIGEST_SHA1, zab_text(id)), ZAB_ETOOBIG);
     for (int i = 0; i <= ZAB_IDENTITIES_MAX; i++) {
         (void)snprintf(id + ZAB_USER_MAX - 16, 16, ":%d", i);
         assert_error(zab_identities_add(&fixture.identities,

@@ -164,6 +164,39 @@ TEST(a_silent_server_is_left_and_then_comes_doubt)
     mock_stop();
 }
 
+TEST(a_server_must_show_that_it_knows_the_sasl_password)
+{
+    start();
+    SUBMIT(ZAB_AUTH, .path = "sasl", TEXT("bob:hidden"));
+    mock_serve(ZAB_WIRE_SASL, (zab_result){TEXT("realm=\"zk-sasl-md5\",nonce=\"abc\"")});
+    zab_wire_header response = mock_hear(ZAB_WIRE_SASL);
+    ck_assert_ptr_null(memmem(mock.request.op.data, mock.request.op.size, "hidden", 6));
+    mock_answer(response, (zab_result){TEXT("rspauth=759fc7812cb3c3e63c8b82502b0d2393")});
+    expect("ZAB_EAUTHFAILED; ");
+    assert_says(mock.log, "cannot show that it knows the password");
+    mock_stop();
+}
+
+TEST(a_credential_that_comes_late_goes_first_on_the_next_link)
+{
+    mock_start();
+    mock_accept();
+    mock_grant(1);
+    zab_wire_header sync = mock_hear(ZAB_WIRE_SYNC);
+    SUBMIT(ZAB_EXISTS, .path = "/before");
+    SUBMIT(ZAB_AUTH, .path = "digest", TEXT("a:b"));
+    SUBMIT(ZAB_EXISTS, .path = "/after");
+    mock_answer(sync, (zab_result){.error = ZAB_WIRE_EAUTH_REQUIRED});
+    expect("ZAB_EAUTHFAILED; ");
+    mock_accept();
+    mock_grant(1);
+    mock_serve(ZAB_WIRE_AUTH, fine);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    mock_serve(ZAB_WIRE_EXISTS, (zab_result){.error = ZAB_ENONODE});
+    expect("ZAB_OK; connected; ZAB_ENONODE; ");
+    mock_stop();
+}
+
 TEST(an_expired_session_is_replaced)
 {
     start();

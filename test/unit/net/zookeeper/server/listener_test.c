@@ -188,6 +188,11 @@ TEST(bad_options_are_explained)
     zab_reason why;
     zab_listener_options options = {.size = sizeof options, .port = port};
     assert_error(zab_listen(node, &options, &why), ZAB_EINUSE);
+    options.required_schemes = "digest, sasl";
+    assert_error(zab_listen(node, &options, &why), ZAB_EINVAL);
+    assert_says(why.text, "\"sasl\" is required");
+    options.required_schemes = ",";
+    assert_error(zab_listen(node, &options, &why), ZAB_EINVAL);
     options.session_timeout_max_ms = 1000;
     assert_error(zab_listen(node, &options, &why), ZAB_EINVAL);
     assert_says(why.text, "4000 to 1000 ms");
