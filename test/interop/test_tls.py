@@ -348,3 +348,11 @@ def test_one_folder_switches_between_tls_and_libc_alone(tmp_path):
         assert done.returncode == 1 and "make TLS=openssl" in done.stdout
     done = run(built[1], "--tls", "digest")
     assert done.returncode == 8 and "make TLS=openssl" in done.stderr
+
+
+def test_a_certificate_can_be_required_and_is_named_in_the_audit_trail(lab, pem, dial):
+    server = serve(lab, pem, "enforce.auth.enabled=true", "enforce.auth.schemes=x509",
+                   "audit.enable=true")
+    assert zabctl(pem, server.secure.address, "create", "/x").returncode == 0
+    assert r"operation=create result=success user=x509:CN\x3dalice " in server.output()
+    assert dial(server).call(GET_DATA, "/x", False).error == -124
