@@ -2,7 +2,7 @@
  * damage for the saver, which has the state in memory and so needs nothing from the disk.
  *
  * The scrub pins nothing: it skips what has been purged meanwhile. It runs only while the member
- * serves and storage is not known to be damaged. */
+ * serves and storage is not known to be damaged, and it gives way to other reads. */
 #include "zab/driver/scrub.h"
 
 enum { READS_PER_TIMEOUT = 8, RESTS_PER_PASS = 3 };
@@ -67,7 +67,8 @@ uint64_t zab_scrub_pump(zab_scrub *scrub, zab_zxid newest, zab_zxid older)
     if (scrub->due_us == 0 || is_replaced || context->worn != 0) {
         rest(scrub);
     }
-    if (!zab_context_has_leader(context) || scrub->replay.job.busy) {
+    bool disk_is_busy = scrub->replay.jobs->awaited > 1; /* with more than the writer's request */
+    if (!zab_context_has_leader(context) || scrub->replay.job.busy || disk_is_busy) {
         return ZAB_NEVER;
     }
     if (context->now_us < scrub->due_us) {
