@@ -115,7 +115,7 @@ static void load_words(loader *load)
 {
     static const char *const words[] = {"*",    "conf", "cons", "crst", "dirs", "dump", "envi",
                                         "gtmk", "hash", "isro", "mntr", "ruok", "srst", "srvr",
-                                        "stat", "stmk", "wchc", "wchp", "wchs", NULL};
+                                        "stat", "stmk", "wchc", "wchp", "wchs", "zabs", NULL};
     char *list = load->out->words;
     load->out->listener.words = list;
     const property *entry = key_find(load, "4lw.commands.whitelist");
@@ -134,6 +134,24 @@ static void load_words(loader *load)
                    (int)strcspn(word, "=:"), word);
         }
     }
+}
+
+static void load_trust(loader *load)
+{
+    static const char *const names[] = {
+        [ZAB_TRUST_FULL] = "full", [ZAB_TRUST_CLIENTS] = "clients", [ZAB_TRUST_NONE] = "none"};
+    zab_options *node = &load->out->node;
+    const property *entry = key_find(load, "observerTrust");
+    for (zab_trust trust = ZAB_TRUST_FULL; entry != NULL && trust <= ZAB_TRUST_NONE; trust++) {
+        if (strcasecmp(entry->value, names[trust]) == 0) {
+            node->observer_trust = trust;
+        }
+    }
+    if (entry != NULL && node->observer_trust == 0) {
+        key_reject(load, entry, "write none, clients or full");
+    }
+    node->observer_lease_max_ms = key_number(load, "observerMaxLease", 0, READ_LEASE_MAX_MS, 0);
+    load->out->tree.closed_root = key_flag(load, "closedRoot", false);
 }
 
 static void load_options(loader *load)
@@ -240,6 +258,7 @@ bool config_load(config *out, const char *path, const zab_env *env)
     load_timeouts(&load);
     load_request_limit(&load);
     load_words(&load);
+    load_trust(&load);
     load_options(&load);
     explain_switches(&load);
     load_ensemble(&load);

@@ -90,6 +90,14 @@ typedef struct zab_membership {
     zab_member members[ZAB_MEMBERS_MAX];
 } zab_membership;
 
+/* How far the leader takes a member's word (docs/security.md). Under ZAB_TRUST_CLIENTS and
+ * ZAB_TRUST_NONE a member may not change the members or the leader, nor name a super user. */
+typedef enum zab_trust {
+    ZAB_TRUST_FULL = 1, /* as it takes a voter's */
+    ZAB_TRUST_CLIENTS,  /* on which ids its clients have proved, and which sessions they resume */
+    ZAB_TRUST_NONE      /* on nothing: its writes are anonymous, and no session can move to it */
+} zab_trust;
+
 /* A committed proposal. */
 typedef struct zab_entry {
     zab_zxid zxid;
@@ -103,6 +111,11 @@ typedef struct zab_entry {
      * machine should refuse an entry that would grow its `footprint` beyond this. Every member gets
      * the same figure, and so reaches the same verdict. */
     uint64_t limit_bytes;
+    /* The member that proposed it, and how far the leader trusted that member. Below ZAB_TRUST_FULL
+     * the entry may have bypassed `check`, so `apply` should ignore it rather than fail on it. */
+    uint32_t member;
+    zab_trust trust;
+    uint8_t leader_flags; /* the `flags` of the leader's machine */
 } zab_entry;
 
 /* One piece of a snapshot. `restore` gets the same pieces that `save` gave, with the same
@@ -153,6 +166,9 @@ typedef struct zab_machine {
      * machine can fetch what they need into the processor's cache. It must change no state. The
      * payloads are lent for the call. */
     void (*prefetch)(void *arg, const zab_bytes *payloads, size_t count);
+    /* Optional settings, whose meaning is the machine's. The leader logs its own with each entry,
+     * so `apply` may depend on them even if the members differ. */
+    uint8_t flags;
 } zab_machine;
 
 /* Told of every change of role, leader or epoch. A follower whose link to the leader breaks,
@@ -193,11 +209,17 @@ typedef struct zab_broadcast_options {
     bool join;
     /* The length of a read lease, from 20 to 60,000. With a lease, this member completes barriers
      * and linearizable reads without asking the leader. In return, every write waits for this
-     * member. If it dies, writes wait once, until its lease has run out. */
+     * member. If it dies, writes wait once, until its lease has run out. An observer gets one
+     * only if the leader's options allow it. */
     uint32_t read_lease_ms;
     /* The largest `footprint` that this member can hold. The default follows the env's
      * `memory_bytes`. Either is lowered to a quarter of the room that the storage has. */
     uint64_t capacity_bytes;
+    /* These two count while this member leads, so set them alike on all voters. The first defaults
+     * to ZAB_TRUST_CLIENTS. The second is the longest read lease that an observer may have, unless
+     * it is fully trusted; by default it gets none. */
+    zab_trust observer_trust;
+    uint32_t observer_lease_max_ms;
 } zab_broadcast_options;
 
 /* Runs on the driving thread when a proposal or barrier completes. After an error, `zxid` is 0. */
@@ -264,7 +286,8 @@ typedef void zab_change_done_fn(void *arg, int error, const char *why);
  * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EUNAVAILABLE before the ensemble is founded, ZAB_ENOMEM,
  * ZAB_EIO, ZAB_ECLOSED.
  * Errors in `done`: ZAB_ENOQUORUM, ZAB_ECHANGING, ZAB_EBADVERSION, ZAB_ETOOBIG if old and new
- * members together exceed ZAB_MEMBERS_MAX, ZAB_ECLOSED, ZAB_EUNKNOWN. */
+ * members together exceed ZAB_MEMBERS_MAX, ZAB_ENOAUTH on an observer that the leader does not
+ * fully trust, ZAB_ECLOSED, ZAB_EUNKNOWN. */
 ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *members, size_t count,
                                  zab_zxid version, zab_change_done_fn *done, void *arg,
                                  zab_reason *why);
@@ -273,7 +296,8 @@ ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *mem
  * elected. No proposal fails meanwhile. `done` may be NULL. Any thread.
  * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EIO, ZAB_ECLOSED.
  * Errors in `done`: ZAB_EINVAL if there is no such voter, ZAB_ENOQUORUM if it is not in reach or
- * another won the election, ZAB_ECHANGING, ZAB_ECLOSED, ZAB_EUNKNOWN. */
+ * another won the election, ZAB_ENOAUTH as for a change, ZAB_ECHANGING, ZAB_ECLOSED, ZAB_EUNKNOWN.
+ */
 ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
                                     void *arg);
 

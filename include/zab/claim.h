@@ -83,6 +83,10 @@ typedef struct zab_claim_options {
      * `within`, the delay is at least that claim's. ZooKeeper has no lock delays, so there the
      * claim ends with ZAB_EUNSUPPORTED. */
     uint64_t delay_ms;
+    /* The ACL of every znode that it creates, missing parents too; it is copied. Default: open to
+     * all. Everyone who uses the same path needs to read, create and delete. */
+    const zab_acl *acl;
+    size_t acl_count;
 } zab_claim_options;
 
 /* Starts a claim and returns at once. Waiters are served in order. The caller must release the

@@ -73,6 +73,10 @@ typedef struct zab_options {
     /* Wraps the connections to peers, or to `servers`. Peers still prove `secret` inside it, and
      * all of them need a wrapper if one has. Not with `transport`. */
     const zab_wrapper *wrapper;
+
+    /* As in zab_broadcast_options. */
+    zab_trust observer_trust;
+    uint32_t observer_lease_max_ms;
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a
@@ -135,7 +139,8 @@ typedef struct zab_listener_options {
     bool allow_reconfig;        /* let the super user change the members */
     bool refuse_ttl;            /* answer "unimplemented" to the creation of TTL znodes */
     /* The four-letter words to answer, as a list such as "ruok, mntr", or "*" for all. "srvr" is
-     * always answered, and so is "isro" with `read_only_mode`. The answers ignore ACLs. */
+     * always answered, and so are "isro" with `read_only_mode` and "zabs" to a caller on
+     * loopback. The answers ignore ACLs. */
     const char *words;
     const char *settings; /* lines of "key=value" that "conf" adds to what the listener knows */
     /* Wraps the connections to `port`, or with `secure_port` those to that second port instead. */

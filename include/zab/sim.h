@@ -62,8 +62,9 @@ typedef struct zab_sim_options {
     uint32_t observers; /* founders that do not vote */
     /* Members that run outside the ensemble, until zab_broadcast_change adds them. */
     uint32_t spares;
-    uint32_t read_lease_ms; /* of every member, as in zab_broadcast_options */
-    uint32_t flush_ms;      /* the time that each flush takes, on every disk */
+    uint32_t read_lease_ms;   /* of every member, as in zab_broadcast_options */
+    uint32_t flush_ms;        /* the time that each flush takes, on every disk */
+    zab_trust observer_trust; /* as in zab_broadcast_options */
 } zab_sim_options;
 
 /* Starts every member; it does not wait for a leader. The caller closes the simulation. `options`

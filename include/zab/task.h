@@ -55,6 +55,10 @@ typedef struct zab_task_options {
      * waits for that write, which may yet succeed, at most until the session falls in doubt.
      * Default: no limit. */
     uint32_t timeout_ms;
+    /* The ACL of every znode that it creates, missing parents too; it is copied. Default: open to
+     * all. Everyone who uses the same path needs to read, write, create and delete. */
+    const zab_acl *acl;
+    size_t acl_count;
 } zab_task_options;
 
 typedef struct zab_task_result {

@@ -63,6 +63,10 @@ typedef struct zab_transport {
     /* Optional, and called from any thread. Refuses a proposed membership with an address that
      * `set_peers` could not take, since that would halt every replica. */
     int (*check)(void *self, const zab_member *members, size_t count, zab_reason *why);
+    /* Optional; asked right after each ZAB_LINK_UP. Returns whether the peer has proved only that
+     * it may observe. Nothing that it says on this link then bears on elections or repairs. End
+     * such a link when `set_peers` no longer marks that peer as an observer. */
+    bool (*observer_only)(void *self, uint32_t peer);
 } zab_transport;
 
 #ifdef __cplusplus

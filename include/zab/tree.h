@@ -56,7 +56,9 @@ typedef struct zab_audit_record {
 } zab_audit_record;
 
 /* Members may have different options and still keep the same tree, because each write carries the
- * settings of the replica that it was submitted to. */
+ * settings of the replica that it was submitted to. An observer's word counts only as far as the
+ * leader's `observer_trust` has it. By default its super user passes ACLs in reads alone, and its
+ * writes go by the leader's `enforce_quotas`. */
 typedef struct zab_tree_options {
     size_t size;
     const char *super_digest; /* a digest id, "user:hash", whose sessions pass every ACL */
@@ -85,6 +87,10 @@ typedef struct zab_tree_options {
      * driving thread, before the request completes. `record` is lent for the call. */
     void (*on_audit)(void *arg, const zab_audit_record *record);
     void *arg; /* for sasl_password and on_audit */
+
+    /* Found the tree with "/", "/zookeeper" and "/zookeeper/quota" closed to all but the super
+     * user. Set it on every voter. It changes nothing once "/" has had a child or a new ACL. */
+    bool closed_root;
 } zab_tree_options;
 
 /* Opens a broadcast whose machine is the tree, and returns the tree for the caller to drive and

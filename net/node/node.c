@@ -154,6 +154,8 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .found_with_majority = options->found_with_majority,
         .join = options->join,
         .read_lease_ms = options->read_lease_ms,
+        .observer_trust = options->observer_trust,
+        .observer_lease_max_ms = options->observer_lease_max_ms,
         .capacity_bytes = options->capacity_bytes};
     int error = options->machine != NULL ? zab_broadcast_open(&replica, &node->broadcast, why)
                                          : zab_tree_open(&replica, options->tree, &node->tree, why);

@@ -110,6 +110,8 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"snapshot_bytes", options->snapshot_bytes != 0},
                       {"capacity_bytes", options->capacity_bytes != 0},
                       {"join", options->join},
+                      {"observer_trust", options->observer_trust != 0},
+                      {"observer_lease_max_ms", options->observer_lease_max_ms != 0},
                       {"read_lease_ms", options->read_lease_ms != 0},
                       {"found_with_majority", options->found_with_majority}};
     for (size_t i = 0; i < ZAB_COUNT_OF(of_members); i++) {

@@ -507,6 +507,12 @@ static uint64_t after_turn(void *arg, uint64_t now_us)
     return deadline_us;
 }
 
+static bool tcp_observer_only(void *self, uint32_t id)
+{
+    const tcp_peer *peer = find_peer(self, id);
+    return peer != NULL && peer->seal.keys.observer_only;
+}
+
 static void tcp_close(void *self)
 {
     tcp_transport *tcp = self;
@@ -567,6 +573,7 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
                                  .reset = tcp_reset,
                                  .next = tcp_next,
                                  .close = tcp_close,
-                                 .check = tcp_check};
+                                 .check = tcp_check,
+                                 .observer_only = tcp_observer_only};
     return ZAB_OK;
 }

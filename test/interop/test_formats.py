@@ -140,7 +140,7 @@ def test_the_state_and_the_log(lab, connect):
             marks.add(reader.field("8"))
         else:
             *head, _, _, _, count, time, limit = reader.take("1 1 4 8 8 4 4 8 8")
-            assert head == [2, 1, 1] and limit == 5000 << 10
+            assert head == [2, 1, 1] and limit == 5000 << 10 and reader.take("1 1") == [1, 0]
             for index in range(count):
                 times[zxid - count + 1 + index] = time
                 requests[zxid - count + 1 + index] = read_request(reader.field("B"))

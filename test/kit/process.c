@@ -92,7 +92,8 @@ static int open_replica(zab_sim_process *process, const zab_machine *machine, za
     options.on_status = on_status;
     options.timeout_ms = sim->options.timeout_ms;
     options.snapshot_bytes = sim->options.snapshot_bytes;
-    options.read_lease_ms = sim->options.read_lease_ms;
+    options.read_lease_ms = options.observer_lease_max_ms = sim->options.read_lease_ms;
+    options.observer_trust = sim->options.observer_trust;
     if (machine != NULL) {
         error = zab_broadcast_open(&options, &member->broadcast, why);
     } else if ((error = zab_tree_open(&options, &sim->tree, &member->tree, why)) == ZAB_OK) {

@@ -432,6 +432,13 @@ static void forget_links(sim_member *member)
     }
 }
 
+static bool sim_observer_only(void *self, uint32_t peer)
+{
+    const sim_member *member = self;
+    const zab_sim_net_options *options = &member->net->options;
+    return options->observer_only != NULL && options->observer_only(options->arg, member->id, peer);
+}
+
 static void sim_close(void *self)
 {
     sim_member *member = self;
@@ -488,7 +495,8 @@ int zab_sim_net_join(zab_sim_net *net, uint32_t id, zab_transport *transport)
                                  .send = sim_send,
                                  .reset = sim_reset,
                                  .next = sim_next,
-                                 .close = sim_close};
+                                 .close = sim_close,
+                                 .observer_only = sim_observer_only};
     return ZAB_OK;
 }
 

@@ -36,6 +36,8 @@ typedef struct zab_sim_net_options {
      * event that member `id` took. */
     void (*on_send)(void *arg, uint32_t from, uint32_t to, zab_bytes message);
     void (*on_event)(void *arg, uint32_t id, const zab_link_event *event);
+    /* Optional: answers the function of this name in member `id`'s transport. */
+    bool (*observer_only)(void *arg, uint32_t id, uint32_t peer);
     void *arg;
 } zab_sim_net_options;
 

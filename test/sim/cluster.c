@@ -78,9 +78,17 @@ static void on_link_event(void *arg, uint32_t id, const zab_link_event *event)
     }
 }
 
+/* A member that lacks the voters' secret cannot tell who has it. */
+static bool is_observer_only(void *arg, uint32_t id, uint32_t peer)
+{
+    const sim *s = arg;
+    return s->members[peer].observer_only && !s->members[id].observer_only;
+}
+
 static void fill_defaults(sim_config *config)
 {
     config->workload = config->workload != NULL ? config->workload : &sim_ledger;
+    config->observer_trust = config->observer_trust != 0 ? config->observer_trust : ZAB_TRUST_FULL;
     config->voters = config->voters != 0 ? config->voters : 3;
     config->timeout_ms = config->timeout_ms != 0 ? config->timeout_ms : 1000;
     config->session_timeout_ms =
@@ -96,6 +104,7 @@ static void add_member(sim *s, uint32_t id)
     sim_member *m = &s->members[id];
     uint64_t drift_ppm = s->config.drift_ppm;
     *m = (sim_member){.sim = s, .id = id, .hurt = true, .disk_bytes = UINT64_MAX};
+    m->observer_only = s->config.observers_only && id > s->config.voters;
     zab_sim_add_server(&s->world, &m->server,
                        (zab_env){.reallocate = member_reallocate, .log = member_log});
     m->server.disk = zab_sim_disk_new(&s->env, zab_prng_next(&s->world.prng), BLOCK_BYTES);
@@ -159,6 +168,7 @@ sim *sim_new(sim_config config)
                                             .delays = config.delays,
                                             .on_send = sim_monitor_send,
                                             .on_event = on_link_event,
+                                            .observer_only = is_observer_only,
                                             .arg = s},
                      &s->world.net);
     for (uint32_t id = 1; id <= s->count; id++) {
@@ -206,6 +216,8 @@ static int open_member(sim_member *m, zab_reason *why)
     }
     options.members = members;
     options.read_lease_ms = lease_ms;
+    options.observer_trust = s->config.observer_trust;
+    options.observer_lease_max_ms = s->config.lease_ms;
     options.storage = &storage;
     options.on_status = on_status;
     options.timeout_ms = sim_timeout_ms(m);

@@ -426,3 +426,23 @@ TEST(a_small_voter_sets_the_limit_while_it_is_away_and_until_it_has_grown)
     REQUIRE(s, limit_on(M(3)) > 10 * small);
     scenario_end(s);
 }
+
+/* Member 4 observes. Given the voters' secret, it is the way out. */
+TEST(nothing_is_borrowed_from_a_peer_that_may_only_observe)
+{
+    sim *s = begin_with_writes((sim_config){.observers = 1, .observers_only = true}, 6);
+    stop_all(s);
+    for (uint32_t id = 1; id <= 3; id++) {
+        rot_record(M(id), 3);
+    }
+    sim_start_all(s);
+    sim_run(s, 5 * SECONDS);
+    REQUIRE(s, sim_leader(s) == NULL && METRICS(1)->records_mended == 0);
+    REQUIRE(s, M(1)->broadcast->core.mending.lender != zab_core_peer(&M(1)->broadcast->core, 4));
+    sim_stop(M(4));
+    M(4)->observer_only = false;
+    sim_start(M(4));
+    scenario_settle(s);
+    scenario_write(M(1), 1);
+    scenario_end(s);
+}

@@ -575,6 +575,10 @@ static sim_config draw_config(uint64_t seed)
         config.spares = 1 + (uint32_t)zab_prng_below(&prng, 3);
     }
     config.lease_ms = zab_prng_below(&prng, 5) == 0 ? 1000U << zab_prng_below(&prng, 3) : 0;
+    if (config.spares == 0 && seed % 2 == 0) { /* the members never change */
+        config.observer_trust = ZAB_TRUST_CLIENTS;
+        config.observers_only = true;
+    }
     config.mixed_timeouts = zab_prng_below(&prng, 3) == 0;
     config.secrets = zab_prng_below(&prng, 3) == 0;
     config.blocking = zab_prng_below(&prng, 3) == 0;

@@ -477,7 +477,8 @@ void sim_monitor_opened(sim_member *m)
                                           m->seen.machine.check != NULL ? spy_check : NULL,
                                           spy_digest,
                                           m->seen.machine.footprint != NULL ? spy_footprint : NULL,
-                                          NULL};
+                                          NULL,
+                                          m->seen.machine.flags};
     m->seen.commit = m->seen.entry = m->seen.digested = 0;
     m->seen.led = 0;
     bool finds_damage = m->broadcast->context.metrics.damage_found > 0;

@@ -52,8 +52,10 @@ typedef struct sim_config {
     const sim_workload *workload;
     uint32_t voters;
     uint32_t observers;
-    uint32_t spares;   /* members that start outside the ensemble */
-    uint32_t lease_ms; /* if set, some members want read leases of up to this */
+    zab_trust observer_trust; /* default: full, so that any member can ask for any change */
+    bool observers_only;      /* the observers lack the voters' secret, and so must never vote */
+    uint32_t spares;          /* members that start outside the ensemble */
+    uint32_t lease_ms;        /* if set, some members want read leases of up to this */
     uint32_t timeout_ms;
     uint32_t session_timeout_ms;
     uint64_t snapshot_bytes;
@@ -82,9 +84,10 @@ struct sim_member {
     zab_tree *tree;
     uint32_t role_changes;
     bool asks_for_change;
-    bool wants_lease; /* always, instead of by chance */
-    bool dying;       /* it is being closed */
-    bool unmonitored; /* its disk is from another ensemble, whose zxids mean other things */
+    bool observer_only; /* its links are marked so, as by the observers' own secret */
+    bool wants_lease;   /* always, instead of by chance */
+    bool dying;         /* it is being closed */
+    bool unmonitored;   /* its disk is from another ensemble, whose zxids mean other things */
     zab_status status;
     zab_reason open_error;
 

@@ -75,10 +75,10 @@ static void end_callback(zab_claim *claim, bool last)
 
 static bool is_final(int error)
 {
-    return error == ZAB_ENOAUTH || error == ZAB_EINVAL || error == ZAB_EEPHEMERAL ||
-           error == ZAB_ETOOBIG || error == ZAB_EUNSUPPORTED || error == ZAB_ENONODE ||
-           error == ZAB_EQUOTA || error == ZAB_EFULL || error == ZAB_EREADONLY ||
-           error == ZAB_ELOST;
+    return error == ZAB_ENOAUTH || error == ZAB_EBADACL || error == ZAB_EINVAL ||
+           error == ZAB_EEPHEMERAL || error == ZAB_ETOOBIG || error == ZAB_EUNSUPPORTED ||
+           error == ZAB_ENONODE || error == ZAB_EQUOTA || error == ZAB_EFULL ||
+           error == ZAB_EREADONLY || error == ZAB_ELOST;
 }
 
 static void on_result(void *arg, const zab_result *result)
@@ -230,7 +230,10 @@ int zab_claim_start(zab_session *session, const zab_claim_options *options, zab_
     if (made == NULL) {
         return ZAB_ENOMEM;
     }
-    error = copy.within != NULL ? share_place(made, copy.within) : ZAB_OK;
+    error = zab_recipe_set_acl(&made->recipe, copy.acl, copy.acl_count);
+    if (error == ZAB_OK && copy.within != NULL) {
+        error = share_place(made, copy.within);
+    }
     if (error == ZAB_OK) {
         *claim = made;
         made->deadline_us = zab_recipe_deadline_us(&made->recipe, copy.timeout_ms);

@@ -2,6 +2,7 @@
  * recipe that another thread releases is not freed under it. */
 #include "tree/recipes/recipe.h"
 
+#include <string.h>
 #include <time.h>
 
 int zab_recipe_copy_options(const zab_session *session, void *copy, size_t size, const void *given)
@@ -26,12 +27,55 @@ void *zab_recipe_make(zab_session *session, const zab_recipe_ops *ops, size_t si
     return recipe;
 }
 
+/* A scheme or id that is NULL counts as empty, as it does in a request. */
+static const char *or_empty(const char *text)
+{
+    return text != NULL ? text : "";
+}
+
+static const char *append_text(char **end, const char *text)
+{
+    char *start = *end;
+    *end = stpcpy(start, or_empty(text)) + 1;
+    return start;
+}
+
+int zab_recipe_set_acl(zab_recipe *recipe, const zab_acl *acl, size_t count)
+{
+    if (acl == NULL || count == 0) {
+        return acl == NULL && count == 0 ? ZAB_OK : ZAB_EINVAL;
+    }
+    if (count > ZAB_ACL_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    size_t bytes = count * sizeof *acl;
+    for (size_t i = 0; i < count; i++) {
+        bytes += strlen(or_empty(acl[i].scheme)) + 1 + strlen(or_empty(acl[i].id)) + 1;
+    }
+    if (bytes > ZAB_REQUEST_MAX) {
+        return ZAB_ETOOBIG;
+    }
+    recipe->acl = zab_alloc(&recipe->env, bytes);
+    if (recipe->acl == NULL) {
+        return ZAB_ENOMEM;
+    }
+    recipe->acl_count = count;
+    char *end = (char *)(recipe->acl + count);
+    for (size_t i = 0; i < count; i++) {
+        recipe->acl[i].permissions = acl[i].permissions;
+        recipe->acl[i].scheme = append_text(&end, acl[i].scheme);
+        recipe->acl[i].id = append_text(&end, acl[i].id);
+    }
+    return ZAB_OK;
+}
+
 void zab_recipe_free(zab_recipe *recipe)
 {
     zab_env env = recipe->env;
     if (recipe->ops->free_parts != NULL) {
         recipe->ops->free_parts(recipe);
     }
+    zab_free(&env, recipe->acl);
     pthread_cond_destroy(&recipe->changed);
     pthread_mutex_destroy(&recipe->lock);
     zab_free(&env, recipe);
@@ -47,11 +91,41 @@ void zab_recipe_unlock(zab_recipe *recipe)
     }
 }
 
+static zab_op with_acl(const zab_recipe *recipe, zab_op op)
+{
+    if (op.type == ZAB_CREATE) {
+        op.acl = recipe->acl;
+        op.acl_count = recipe->acl_count;
+    }
+    return op;
+}
+
+/* This is the one place where the ACL is set, so that no znode of a recipe can be left open. */
+static int submit_with_acl(zab_recipe *recipe, zab_op op)
+{
+    zab_op *parts = NULL;
+    if (recipe->acl != NULL && op.op_count > 0) {
+        parts = zab_alloc(&recipe->env, op.op_count * sizeof *parts);
+        if (parts == NULL) {
+            return ZAB_ENOMEM;
+        }
+        for (size_t i = 0; i < op.op_count; i++) {
+            parts[i] = with_acl(recipe, op.ops[i]);
+        }
+        op.ops = parts;
+    }
+    op = with_acl(recipe, op);
+    zab_env env = recipe->env; /* once the request is in, another thread may free the recipe */
+    int error = zab_submit(recipe->session, &op, recipe->ops->on_result, recipe);
+    zab_free(&env, parts);
+    return error;
+}
+
 /* A request is counted first, because its result may come before zab_submit has returned. */
 int zab_recipe_submit(zab_recipe *recipe, zab_op op)
 {
     recipe->open++;
-    int error = zab_submit(recipe->session, &op, recipe->ops->on_result, recipe);
+    int error = submit_with_acl(recipe, op);
     if (error != ZAB_OK) {
         recipe->open--;
     }

@@ -31,6 +31,8 @@ typedef struct zab_recipe {
     zab_env env; /* a copy, as the recipe may outlive the session */
     zab_session *session;
     uint32_t open; /* requests that await their results */
+    zab_acl *acl;  /* of the znodes that it creates, in one block with its texts; or NULL */
+    size_t acl_count;
 
     pthread_mutex_t lock; /* taken before the session's, and never held in the host's callbacks */
     pthread_cond_t changed;
@@ -50,11 +52,14 @@ static inline bool zab_recipe_is_attached(const zab_recipe *recipe)
 int zab_recipe_copy_options(const zab_session *session, void *copy, size_t size, const void *given);
 /* Returns `size` cleared bytes that begin with a recipe, or NULL if memory ran out. */
 void *zab_recipe_make(zab_session *session, const zab_recipe_ops *ops, size_t size);
+/* Copies the host's ACL, if there is one. Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM. */
+int zab_recipe_set_acl(zab_recipe *recipe, const zab_acl *acl, size_t count);
 void zab_recipe_free(zab_recipe *recipe);
 /* Unlocks the recipe, and frees it if it is released and detached, and has no waiter. */
 void zab_recipe_unlock(zab_recipe *recipe);
 
-/* Both send the result to `on_result`. The second sends the watch's events to `on_event`. */
+/* Both send the result to `on_result`. The second sends the watch's events to `on_event`. Every
+ * create gets the recipe's ACL. */
 int zab_recipe_submit(zab_recipe *recipe, zab_op op);
 int zab_recipe_watch(zab_recipe *recipe, zab_op op);
 /* Has the session send an event after `ms`. It takes no result, and `open` does not count it. */

@@ -121,8 +121,13 @@ static int await_turn(zab_task *task, zab_grant *grant)
     }
     char path[ZAB_CLAIM_PATH_MAX];
     zab_task_takers_path(task, path);
-    zab_claim_options line = {sizeof line, ZAB_CLAIM_LOCK, path, .on_change = on_turn_change,
-                              .arg = task};
+    zab_claim_options line = {sizeof line,
+                              ZAB_CLAIM_LOCK,
+                              path,
+                              .on_change = on_turn_change,
+                              .arg = task,
+                              .acl = task->recipe.acl,
+                              .acl_count = task->recipe.acl_count};
     int error = zab_claim_start(task->recipe.session, &line, &task->turn);
     task->turn_count += error == ZAB_OK;
     return error != ZAB_OK ? error : ZAB_EBUSY;
@@ -291,8 +296,14 @@ static int make_task(zab_session *session, const zab_task_options *options, zab_
         return ZAB_ENOMEM;
     }
     task->outcome->env = *env;
+    error = zab_recipe_set_acl(&task->recipe, options->acl, options->acl_count);
+    if (error != ZAB_OK) {
+        zab_recipe_free(&task->recipe);
+        return error;
+    }
     task->options = *options;
     task->options.path = NULL;
+    task->options.acl = NULL;
     if (options->data.data != NULL) {
         task->options.data.data =
             memcpy(task->path + path_size, options->data.data, options->data.size);

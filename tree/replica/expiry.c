@@ -5,6 +5,8 @@
  * A new leader cannot know what the last one granted, and starts every timer afresh. */
 #include "tree/replica/replica.h"
 
+#include "tree/store/trust.h"
+
 /* When a session expires, in thousandths of its time-out. A replica reports a holder only once in
  * each eighth of the time-out, so one eighth more gives the holder a whole time-out after its last
  * request. */
@@ -42,8 +44,9 @@ void zab_expiry_restart_all(zab_tree *tree)
 }
 
 /* Extends a session, and returns whether it will last as asked. One that has ended or moved is
- * refused. So is one that has no timer, which means that its expiry has been proposed. */
-static bool renew(zab_tree *tree, const zab_renewed *asked, uint64_t now_us)
+ * refused. So is one that has no timer, which means that its expiry has been proposed. Only
+ * the member that serves a session can vouch for its holder. */
+static bool renew(zab_tree *tree, uint32_t from, const zab_renewed *asked, uint64_t now_us)
 {
     if (asked->fence > tree->store.zxid) {
         /* The attach has yet to be applied here. It will start the timer, later than now. */
@@ -51,6 +54,9 @@ static bool renew(zab_tree *tree, const zab_renewed *asked, uint64_t now_us)
     }
     zab_session_record *session = zab_store_session(&tree->store, asked->session);
     if (session == NULL || session->fence != asked->fence || session->timer.number == ZAB_NEVER) {
+        return false;
+    }
+    if (!zab_token_is_of(session->terms.owner, from)) {
         return false;
     }
     uint64_t age_us = zab_min(UINT64_C(1000) * asked->age_ms, lifetime_us(session));
@@ -77,7 +83,7 @@ void zab_expiry_take_renewal(zab_tree *tree, uint32_t from, zab_renewal renewal,
     zab_put_renewal(answer, &renewal);
     uint64_t now_us = zab_now_us(&tree->env);
     for (zab_renewed asked; zab_get_renewed(&sessions, &asked);) {
-        if (renew(tree, &asked, now_us)) {
+        if (renew(tree, from, &asked, now_us)) {
             zab_put_renewed(answer, &asked);
         }
     }

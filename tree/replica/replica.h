@@ -135,6 +135,7 @@ typedef struct zab_settings {
     char super_identity[ZAB_SCHEME_NAME_MAX + ZAB_ID_MAX]; /* or empty */
     char *super_digest;
     bool enforce_quotas;
+    bool closed_root;
     uint64_t container_interval_us;
     size_t history_bytes;
     zab_digest_hash digest_hash;
@@ -222,6 +223,8 @@ struct zab_tree {
     bool closing;
     bool in_callback;
     bool has_leader;
+    bool has_warned_of_distrust;
+    uint32_t leader;
     bool has_served;        /* it has had a leader, so it no longer replays its stored log */
     uint32_t leading_epoch; /* 0 unless it leads */
     zab_map expiries;       /* while it leads: the sessions' timers */

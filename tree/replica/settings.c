@@ -95,6 +95,7 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
     settings->audits_writes = options.audit || options.on_audit != NULL;
     settings->on_audit = options.on_audit;
     settings->arg = options.arg;
+    settings->closed_root = options.closed_root;
     for (size_t i = 0; i < options.scheme_count && error == ZAB_OK; i++) {
         error = add_scheme(&settings->schemes, &options.schemes[i], why);
     }

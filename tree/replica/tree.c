@@ -2,6 +2,7 @@
 #include "tree/replica/replica.h"
 
 #include "tree/session/config_text.h"
+#include "tree/store/trust.h"
 #include "zab/base/memory.h"
 #include "zab/base/vtables.h"
 
@@ -87,6 +88,20 @@ static void warn_of_refusal(zab_tree *tree, uint64_t limit_bytes)
     }
 }
 
+/* Whoever is super user here would otherwise be refused with no cause. */
+static void warn_of_distrust(zab_tree *tree, const zab_handle *sender, zab_trust trust)
+{
+    bool is_super = zab_identities_have(zab_buf_bytes(&sender->identities),
+                                        (zab_identity){.scheme = ZAB_SCHEME_SUPER});
+    if (!tree->has_warned_of_distrust && (is_super || trust == ZAB_TRUST_NONE)) {
+        tree->has_warned_of_distrust = true;
+        zab_log(&tree->env, ZAB_LOG_WARNING,
+                "a write was refused: this member is an observer, and the leader does not take its "
+                "word on %s; write through a voter (observer_trust, observerTrust)",
+                is_super ? "who the super user is" : "who a client is");
+    }
+}
+
 /* Empties the history window. From now on no continuous watch can start before `zxid`, and those
  * that have not reached it are marked to end. */
 static void forget_history(zab_tree *tree, zab_zxid zxid)
@@ -148,6 +163,9 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
     }
     if (error == ZAB_OK && result.error == ZAB_EFULL) {
         warn_of_refusal(tree, request->limit_bytes);
+    }
+    if (own_write && zab_trust_is_limited(request->trust) && result.error == ZAB_ENOAUTH) {
+        warn_of_distrust(tree, sender, request->trust);
     }
     error = tell_watchers(tree, changes, error);
     if (error == ZAB_OK && audits) {
@@ -289,10 +307,10 @@ static void message(void *arg, uint32_t from, const void *data, size_t size)
         return;
     }
     zab_lock_take(&tree->lock);
-    if (renewal.granted) {
-        zab_lease_take_grant(tree, &renewal, reader);
-    } else {
+    if (!renewal.granted) {
         zab_expiry_take_renewal(tree, from, renewal, reader);
+    } else if (from == tree->leader) {
+        zab_lease_take_grant(tree, &renewal, reader);
     }
     zab_lock_release(&tree->lock);
 }
@@ -356,6 +374,13 @@ static void on_status(void *arg, const zab_status *status)
     zab_tree *tree = arg;
     zab_lock_take(&tree->lock);
     tree->has_leader = status->leader != 0;
+    tree->leader = status->leader;
+    bool starts_to_serve = tree->has_leader && !tree->has_served;
+    if (starts_to_serve && tree->settings.closed_root && zab_store_root_stays_open(&tree->store)) {
+        zab_log(&tree->env, ZAB_LOG_WARNING,
+                "anyone may create znodes in /: only a new tree can be founded with a closed root, "
+                "so set the ACLs of /, /zookeeper and /zookeeper/quota");
+    }
     tree->has_served |= tree->has_leader;
     tree->leading_epoch = status->role == ZAB_LEADING ? status->epoch : 0;
     tree->halted |= status->role == ZAB_HALTED;
@@ -430,7 +455,7 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
                        .on_status = options->on_status,
                        .wake = options->wake,
                        .arg = options->arg,
-                       .token = token,
+                       .token = zab_token_make(options->id, token),
                        .throttle = zab_throttle_start(),
                        .watches = {.table = {.env = &tree->env, .drops_later = true},
                                    .notices = scratch,
@@ -484,6 +509,8 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
                            .digest = digest,
                            .footprint = footprint,
                            .prefetch = prefetch};
+    machine.flags |= opened->settings.enforce_quotas ? ZAB_LEADER_ENFORCES_QUOTAS : 0;
+    machine.flags |= opened->settings.closed_root ? ZAB_LEADER_CLOSES_ROOT : 0;
     own.machine = &machine;
     own.on_status = on_status;
     own.wake = wake;

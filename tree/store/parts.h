@@ -161,6 +161,8 @@ void zab_store_leave_remains(zab_store *store, zab_session_record *session,
 /* Frees a session or remains that has no ephemerals left, or whose ephemerals are already freed. */
 void zab_store_remove_session(zab_store *store, zab_session_record *session);
 /* Returns the verdict, or ZAB_ENOMEM. */
+/* Closes the built-in znodes, unless the root has been used. Errors: ZAB_ENOMEM. */
+int zab_store_close_root(zab_store *store);
 int zab_store_attach(zab_store *store, const zab_request *request);
 
 /* write.c: single operations, and their undoing. Those that return int give the verdict, or

@@ -4,6 +4,7 @@
 
 #include "tree/session/path.h"
 #include "tree/store/acl.h"
+#include "tree/store/trust.h"
 
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
 
@@ -202,7 +203,7 @@ zab_bytes zab_peek_path(zab_bytes request)
     return zab_get_bytes(&reader);
 }
 
-int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request)
+static int parse(const zab_entry *entry, zab_buf *scratch, zab_request *request)
 {
     zab_reader reader = zab_reader_of((zab_bytes){entry->data, entry->size});
     uint8_t version = zab_get_u8(&reader);
@@ -239,4 +240,16 @@ int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *req
         return ZAB_ECORRUPT;
     }
     return error == ZAB_OK && !zab_reader_done(&reader) ? ZAB_ECORRUPT : error;
+}
+
+int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request)
+{
+    int error = parse(entry, scratch, request);
+    if (zab_trust_is_limited(entry->trust) && error != ZAB_ENOMEM) {
+        error = zab_trust_limit(entry, error == ZAB_OK, scratch, request);
+    }
+    request->member = (uint16_t)entry->member;
+    request->trust = (uint8_t)entry->trust;
+    request->closes_root = (entry->leader_flags & ZAB_LEADER_CLOSES_ROOT) != 0;
+    return error;
 }

@@ -10,6 +10,9 @@
  * every ephemeral at once, and the tree had no limit. */
 enum { ZAB_RULES_VERSION = 2 };
 
+/* The tree's `flags`, of which each entry has the leader's. These numbers are stored. */
+enum { ZAB_LEADER_ENFORCES_QUOTAS = 1, ZAB_LEADER_CLOSES_ROOT = 2 };
+
 typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
     ZAB_REQUEST_CLOSE,
@@ -49,19 +52,23 @@ typedef struct zab_request {
 
     /* CLOSE and WRITE: the zxid at which the sender attached. REAP: the znode's czxid. */
     zab_zxid fence;
-    bool expired; /* CLOSE: its holder did not ask for it */
+    bool expired;         /* CLOSE: its holder did not ask for it */
+    bool enforces_quotas; /* WRITE */
+    bool multi;           /* WRITE */
+
+    /* Of every kind. The last three are from its entry. */
+    bool is_version_1;
+    bool closes_root;
+    uint8_t trust;   /* a zab_trust */
+    uint16_t member; /* as much of its id as a token has (trust.h) */
 
     int64_t time_ms; /* WRITE and REAP: by the leader's clock. A write has it from its entry. */
     zab_bytes path;  /* REAP */
 
-    zab_bytes identities; /* WRITE */
-    uint64_t limit_bytes; /* beyond which it may not grow the footprint; from its entry */
-    bool enforces_quotas;
-    bool multi; /* these three come from what zab_put_op wrote */
-    const zab_change *changes;
+    zab_bytes identities;      /* WRITE */
+    uint64_t limit_bytes;      /* beyond which it may not grow the footprint; from its entry */
+    const zab_change *changes; /* these two and `multi` come from what zab_put_op wrote */
     size_t change_count;
-
-    bool is_version_1;
 } zab_request;
 
 /* For a WRITE, follow it with zab_put_op. */
@@ -69,7 +76,8 @@ void zab_put_request(zab_buf *out, const zab_request *request);
 /* `op` is a write that zab_submit accepts. `schemes` may be NULL. */
 void zab_put_op(zab_buf *out, const zab_op *op, const zab_schemes *schemes);
 
-/* The request points into the entry's data and `scratch`.
+/* The request points into the entry's data and `scratch`. It holds only as much of the entry as the
+ * leader believed (trust.h).
  * Errors: ZAB_EUNSUPPORTED, ZAB_ECORRUPT, ZAB_ENOMEM. */
 int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request);
 

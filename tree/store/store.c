@@ -1,5 +1,6 @@
 /* The store as a whole: its start and end, and the way in for requests. */
 #include "tree/store/parts.h"
+#include "tree/store/trust.h"
 
 static int add_built_in(zab_store *store, const char *path, bool read_only)
 {
@@ -122,6 +123,16 @@ void zab_store_drop_scratch(zab_store *store)
 
 static int evaluate(zab_store *store, const zab_request *request, zab_result *result)
 {
+    if (request->closes_root && zab_store_close_root(store) != ZAB_OK) {
+        return ZAB_ENOMEM;
+    }
+    if (zab_trust_is_limited(request->trust)) {
+        const zab_session_record *held = zab_store_session(store, request->session);
+        int error = zab_trust_check_session(request, held != NULL ? &held->terms : NULL);
+        if (error != ZAB_OK) {
+            return error;
+        }
+    }
     if (request->kind == ZAB_REQUEST_ATTACH) {
         return zab_store_attach(store, request);
     }

@@ -249,6 +249,9 @@ bool zab_each_ephemeral(const zab_session_record *session,
 /* A new membership took effect: tells the observer that /zookeeper/config changed. */
 void zab_store_note_config(zab_store *store, const zab_query *config);
 
+/* Whether anyone may create znodes in the root, though it is too late to close it. */
+bool zab_store_root_stays_open(const zab_store *store);
+
 /* The bytes of all paths and values. */
 uint64_t zab_store_bytes(const zab_store *store);
 /* About what the store takes in memory, and no less than its snapshot. It decides which writes are

@@ -28,6 +28,7 @@ static void take_input(zab_core *core, const zab_input *input)
         }
         break;
     case ZAB_IN_LINK_UP:
+        input->peer->observer_only = input->observer_only;
         zab_link_begin(core, input->peer);
         break;
     case ZAB_IN_LINK_DOWN:

@@ -14,7 +14,7 @@
 /* The comments name the fields of zab_input that each type uses. */
 typedef enum zab_input_type {
     ZAB_IN_TICK,
-    ZAB_IN_LINK_UP,   /* peer */
+    ZAB_IN_LINK_UP,   /* peer, and observer_only as in zab_transport */
     ZAB_IN_LINK_DOWN, /* peer */
     ZAB_IN_PROGRESS,  /* peer: part of a message came */
     ZAB_IN_DROP,      /* peer: the driver wants this link ended */
@@ -47,6 +47,7 @@ typedef struct zab_input {
     zab_origin origin;
     zab_bytes ends; /* of the epochs in a snapshot */
     uint64_t figure;
+    bool observer_only;
 } zab_input;
 
 typedef enum zab_action_type {
@@ -114,6 +115,11 @@ static inline uint64_t zab_window_cost(zab_bytes payload)
 
 /* The largest machine that every voter can hold. */
 uint64_t zab_core_limit_bytes(const zab_core *core);
+
+/* Whether this leader gives a peer the rights of a voter's host. */
+bool zab_leader_trusts(const zab_core *core, const zab_peer *peer);
+/* Whether this leader lets a peer have the read lease that it wants. */
+bool zab_leader_allows_lease(const zab_core *core, const zab_peer *peer);
 
 /* NULL if `id` is no peer. */
 zab_peer *zab_core_peer(zab_core *core, uint32_t id);

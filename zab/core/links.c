@@ -56,6 +56,9 @@ static void send_advert(zab_core *core, zab_peer *peer, bool with_figures)
     zab_message message = {.type = ZAB_MSG_ADVERT, .advert = core->self->advert};
     message.advert.has_figures = with_figures;
     message.advert.figures.your_vouched = peer->vouched;
+    if (peer->observer_only) {
+        zab_observer_hide_campaign(&message.advert);
+    }
     zab_core_send(core, peer, message);
 }
 
@@ -125,6 +128,10 @@ void zab_link_take_advert(zab_core *core, zab_peer *peer, const zab_advert *adve
     zab_figures figures = advert->has_figures ? advert->figures : peer->advert.figures;
     peer->advert = *advert;
     peer->advert.figures = figures;
+    if (peer->observer_only) {
+        zab_observer_discount_advert(core, &peer->advert);
+        advert = &peer->advert;
+    }
     peer->foreign = is_foreign(core, advert);
     peer->known = !peer->foreign;
     if (peer->known && !peer->heard_once) {

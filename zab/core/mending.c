@@ -12,16 +12,18 @@
  * Consensus-Based Storage", FAST 2018. It needs no leader, so it works when every member is
  * damaged.
  *
- * A copy can be trusted whoever lends it. The borrower knows the record at which a hole ends, and
- * all earlier records of that epoch came from the same leader, so they belong to its log. An
- * epoch's first record names the one before it, which is where the rest of the hole ends. A mended
- * log is thus the very log that was damaged, and the member votes as if nothing had happened. Until
- * then it counts in no quorum.
+ * An honest copy is right whoever lends it. The borrower knows the record at which a
+ * hole ends, and all earlier records of that epoch came from the same leader, so they belong to its
+ * log. An epoch's first record names the one before it, which is where the rest of the hole ends. A
+ * mended log is thus the very log that was damaged, and the member votes as if nothing had
+ * happened. Until then it counts in no quorum.
  *
  * If no peer has the records, because all have purged them or they were never committed, a snapshot
  * takes their place. The member follows no leader meanwhile: that would cut its log at the first
  * hole, and what lies after may be the last sound copy. It keeps asking for as long as it takes,
- * unless the voters' logs prove that what it lacks was never committed. */
+ * unless the voters' logs prove that what it lacks was never committed.
+ *
+ * Nothing proves that a copy is genuine, so none is taken from a peer that may only observe. */
 #include "zab/core/steps.h"
 
 enum { COPIED_WINDOWS_MAX = 2, SNAPSHOT_PATIENCE_TIMEOUTS = 10 };
@@ -218,7 +220,7 @@ static zab_peer *find_lender(zab_core *core, zab_lack lack)
 {
     for (size_t i = 0; i < core->peer_count; i++) {
         zab_peer *peer = &core->peers[(core->mending.first_lender + i) % core->peer_count];
-        bool is_trusted = peer->is_witness || !core->mending.has_diverged;
+        bool is_trusted = !peer->observer_only && (peer->is_witness || !core->mending.has_diverged);
         if (peer != core->self && peer->known && is_trusted && peer->lack <= lack) {
             return peer;
         }

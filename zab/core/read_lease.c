@@ -57,7 +57,7 @@ bool zab_read_lease_consider(zab_core *core, zab_peer *peer)
     zab_zxid needed = last_request->zxid != 0 ? last_request->zxid : core->log.commit;
     bool keeps_up = peer->progress.durable >= zab_max(needed, zab_core_epoch_start(core));
     last_request->zxid = core->history.last;
-    if (!keeps_up || !is_covered(core, peer)) {
+    if (!keeps_up || !is_covered(core, peer) || !zab_leader_allows_lease(core, peer)) {
         return false;
     }
     peer->leased_until_us = core->now_us + UINT64_C(1000) * peer->advert.lease_ms;

@@ -41,6 +41,14 @@ static bool receive_as_leader(zab_core *core, const zab_input *input)
     if (core->leading.successor != 0 && !passes_in_hand_over(message)) {
         return true;
     }
+    bool manages = message->type == ZAB_MSG_CHANGE || message->type == ZAB_MSG_HAND_OVER;
+    /* A voter that has asked to become an observer may ask again, after an election. */
+    bool has_begun =
+        message->type == ZAB_MSG_CHANGE && message->change.number == core->config.change;
+    if (manages && !has_begun && !zab_leader_trusts(core, peer)) {
+        zab_leader_refuse(core, peer, message->change, ZAB_ENOAUTH);
+        return true;
+    }
     switch (message->type) {
     case ZAB_MSG_FORWARD:
         zab_leader_take_forward(core, input);
@@ -101,7 +109,7 @@ static bool receive_from_peer(zab_core *core, const zab_input *input)
         zab_link_take_advert(core, peer, &message->advert);
         return true;
     }
-    if (!peer->known) {
+    if (!peer->known || (peer->observer_only && !zab_observer_may_send(message->type))) {
         return true;
     }
     if (message->type == ZAB_MSG_HINT) {

@@ -278,7 +278,8 @@ static void fit_leases(zab_core *core)
     for (size_t i = 0; i < core->config.count; i++) {
         const zab_config_member *member = &core->config.members[i];
         const zab_peer *peer = zab_core_peer(core, member->id);
-        bool may_ask = zab_peer_is_attached(core, peer) && member->in[ZAB_NEW].role != ZAB_ABSENT;
+        bool may_ask = zab_peer_is_attached(core, peer) && member->in[ZAB_NEW].role != ZAB_ABSENT &&
+                       zab_leader_allows_lease(core, peer);
         uint32_t lease_ms =
             may_ask ? (uint32_t)zab_min(peer->advert.lease_ms, ZAB_LEASE_MAX_MS) : 0;
         bool can_shrink = lease_ms < member->lease_ms && peer->leased_until_us <= core->now_us;

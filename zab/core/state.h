@@ -26,6 +26,8 @@ typedef struct zab_core_settings {
     uint64_t backlog_max_bytes; /* of unflushed writes, beyond which a leader waits for its disk */
     bool joins;                 /* it waits to be added, and never founds */
     bool found_with_majority;
+    bool trusts_observers; /* as it does voters, while it leads (observers.c) */
+    uint32_t observer_lease_max_ms;
     bool has_digest;    /* its machine gives one */
     bool storage_heals; /* so a snapshot can be saved in the place of the newest */
 } zab_core_settings;
@@ -96,9 +98,10 @@ typedef struct zab_peer {
     bool heard_once; /* since this member started */
 
     bool linked;
-    bool known;   /* `advert` came on this link, from this ensemble */
-    bool foreign; /* the last advert came from another ensemble */
-    bool stalled; /* its disk is overdue, and a much faster quorum can go on without it */
+    bool observer_only; /* on this link it has proved no more than that (observers.c) */
+    bool known;         /* `advert` came on this link, from this ensemble */
+    bool foreign;       /* the last advert came from another ensemble */
+    bool stalled;       /* its disk is overdue, and a much faster quorum can go on without it */
     uint64_t heard_us;
     zab_advert advert;
     zab_zxid vouched; /* the most that it has told of, on any link */

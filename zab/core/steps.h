@@ -30,6 +30,13 @@ void zab_core_enter(zab_core *core, zab_phase phase);
 void zab_core_look(zab_core *core);
 void zab_leader_detach(zab_core *core, zab_peer *peer);
 
+/* observers.c. These are for a peer that is `observer_only`. */
+/* Takes out of its advert whatever could move this member. */
+void zab_observer_discount_advert(const zab_core *core, zab_advert *advert);
+/* Fits this member's own advert to be sent to it. */
+void zab_observer_hide_campaign(zab_advert *advert);
+bool zab_observer_may_send(zab_message_type type);
+
 /* quorum.c */
 typedef uint64_t zab_measure_fn(const zab_core *core, const zab_peer *peer);
 /* The highest value that all of some quorum have reached, or 0 if there is no quorum. */

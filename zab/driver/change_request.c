@@ -131,6 +131,9 @@ void zab_change_request_refuse(zab_change_request *request, const zab_change_hea
                           "addresses, and all of them if it adds one");
     } else if (error == ZAB_EINVAL) {
         zab_explain(&why, "member %" PRIu64 " is not a voter", refusal->member);
+    } else if (error == ZAB_ENOAUTH) {
+        zab_explain(&why, "this member is an observer, which the leader does not trust with that; "
+                          "ask a voter");
     } else if (error == ZAB_EBADVERSION) {
         zab_explain(&why, "the membership has changed meanwhile");
     } else if (error == ZAB_ETOOBIG) {

@@ -2,6 +2,8 @@
  * with its version, so that data of a later release is told from damage. */
 #include "zab/driver/format.h"
 
+enum { ORIGIN_OFFSET = 2, STAMP_BYTES = 18 }; /* in a batch's head, which the stamp ends */
+
 const uint8_t zab_seed_head[2] = {ZAB_FORMAT_VERSION, ZAB_RECORD_SEED};
 
 static int get_version(zab_reader *reader, uint8_t latest)
@@ -60,6 +62,22 @@ static void get_origin(zab_reader *reader, zab_origin *origin)
     origin->sequence = zab_get_u64(reader);
 }
 
+static void put_stamp(zab_buf *buf, const zab_stamp *stamp)
+{
+    zab_put_u64(buf, (uint64_t)stamp->time_ms);
+    zab_put_u64(buf, stamp->limit_bytes);
+    zab_put_u8(buf, stamp->trust);
+    zab_put_u8(buf, stamp->flags);
+}
+
+static void get_stamp(zab_reader *reader, zab_stamp *stamp)
+{
+    stamp->time_ms = (int64_t)zab_get_u64(reader);
+    stamp->limit_bytes = zab_get_u64(reader);
+    stamp->trust = zab_get_u8(reader);
+    stamp->flags = zab_get_u8(reader);
+}
+
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch)
 {
     zab_put_u8(buf, ZAB_BATCH_VERSION);
@@ -67,35 +85,38 @@ void zab_put_batch_head(zab_buf *buf, const zab_batch *batch)
     put_origin(buf, &batch->origin);
     zab_put_u32(buf, batch->epoch);
     zab_put_u32(buf, batch->count);
-    zab_put_u64(buf, (uint64_t)batch->time_ms);
-    zab_put_u64(buf, batch->limit_bytes);
+    put_stamp(buf, &batch->stamp);
 }
 
-static bool batch_has_stamp(const uint8_t *encoded)
+uint32_t zab_batch_member(const uint8_t *encoded)
+{
+    return zab_load_u32(encoded + ORIGIN_OFFSET);
+}
+
+bool zab_batch_has_stamp(const uint8_t *encoded)
 {
     return encoded[0] > 1;
 }
 
-void zab_stamp_batch(uint8_t *encoded, int64_t time_ms, uint64_t limit_bytes)
+void zab_stamp_batch(uint8_t *encoded, const zab_stamp *stamp)
 {
-    if (batch_has_stamp(encoded)) {
-        uint8_t *limit = encoded + ZAB_BATCH_HEAD_BYTES - sizeof limit_bytes;
-        zab_store_u64(limit - sizeof time_ms, (uint64_t)time_ms);
-        zab_store_u64(limit, limit_bytes);
-    }
+    zab_buf place = zab_buf_over(encoded + ZAB_BATCH_HEAD_BYTES - STAMP_BYTES, STAMP_BYTES);
+    put_stamp(&place, stamp);
 }
 
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
 {
     zab_reader reader = zab_reader_of(bytes);
     int error = get_version(&reader, ZAB_BATCH_VERSION);
-    bool has_stamp = error == ZAB_OK && batch_has_stamp(bytes.data);
+    bool has_stamp = error == ZAB_OK && zab_batch_has_stamp(bytes.data);
     uint8_t kind = zab_get_u8(&reader);
     get_origin(&reader, &batch->origin);
     batch->epoch = zab_get_u32(&reader);
     batch->count = zab_get_u32(&reader);
-    batch->time_ms = has_stamp ? (int64_t)zab_get_u64(&reader) : 0;
-    batch->limit_bytes = has_stamp ? zab_get_u64(&reader) : UINT64_MAX;
+    batch->stamp = (zab_stamp){.limit_bytes = UINT64_MAX, .trust = ZAB_TRUST_FULL};
+    if (has_stamp) {
+        get_stamp(&reader, &batch->stamp);
+    }
     batch->payloads = reader;
     reader.failed |= kind != ZAB_RECORD_BATCH || batch->count == 0 || bytes.size > ZAB_RECORD_MAX;
     for (uint32_t i = 0; i < batch->count && !reader.failed; i++) {

@@ -6,7 +6,7 @@
 
 #include <zab/broadcast.h>
 
-enum { ZAB_BATCH_HEAD_BYTES = 46, ZAB_ORIGINS_MAX = 255 };
+enum { ZAB_BATCH_HEAD_BYTES = 48, ZAB_ORIGINS_MAX = 255 };
 
 /* For each member, its last batch that was applied. */
 typedef struct zab_origins {
@@ -14,14 +14,22 @@ typedef struct zab_origins {
     size_t count;
 } zab_origins;
 
+/* What the leader adds to a batch as it logs it, for each zab_entry. Version 1 has no stamp, and
+ * reads as having no time, no limit and full trust. */
+typedef struct zab_stamp {
+    int64_t time_ms;
+    uint64_t limit_bytes;
+    uint8_t trust; /* a zab_trust */
+    uint8_t flags;
+} zab_stamp;
+
 /* A record of proposals from one origin. They take consecutive zxids, the last the record's. */
 typedef struct zab_batch {
     zab_origin origin;
     uint32_t epoch; /* to which it is bound, or 0 */
     uint32_t count;
-    int64_t time_ms;      /* the leader's; 0 until it has logged the batch, and in version 1 */
-    uint64_t limit_bytes; /* likewise, but UINT64_MAX in version 1 */
-    zab_reader payloads;  /* `count` times zab_get_bytes */
+    zab_stamp stamp;
+    zab_reader payloads; /* `count` times zab_get_bytes */
 } zab_batch;
 
 /* The parsers return ZAB_OK, ZAB_ECORRUPT or, for a later version, ZAB_EUNSUPPORTED. */
@@ -31,8 +39,10 @@ int zab_parse_state(zab_bytes bytes, zab_state *state);
 
 /* Writes the ZAB_BATCH_HEAD_BYTES that precede the payloads. */
 void zab_put_batch_head(zab_buf *buf, const zab_batch *batch);
-/* Sets the time and the limit in an encoded batch, unless that is of version 1. */
-void zab_stamp_batch(uint8_t *encoded, int64_t time_ms, uint64_t limit_bytes);
+/* These three take a valid encoded batch. Only one that has a stamp may be stamped. */
+uint32_t zab_batch_member(const uint8_t *encoded);
+bool zab_batch_has_stamp(const uint8_t *encoded);
+void zab_stamp_batch(uint8_t *encoded, const zab_stamp *stamp);
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 
 /* A snapshot's first piece is a configuration, the origins, and the ends of the epochs up to its

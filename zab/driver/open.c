@@ -44,6 +44,9 @@ static int check_options(const zab_broadcast *broadcast, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL, "a read lease must be from %d to %d ms", LEASE_MIN_MS,
                         ZAB_LEASE_MAX_MS);
     }
+    if ((unsigned)options->observer_trust > ZAB_TRUST_NONE) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`observer_trust` is not one of zab_trust");
+    }
     if (options->join && options->member_count < 2) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "a member that joins must list the ensemble's members beside itself");
@@ -73,6 +76,8 @@ static int copy_options(zab_broadcast *broadcast, const zab_broadcast_options *g
     options->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : TIMEOUT_DEFAULT_MS;
     options->snapshot_bytes =
         options->snapshot_bytes != 0 ? options->snapshot_bytes : SNAPSHOT_DEFAULT_BYTES;
+    options->observer_trust =
+        options->observer_trust != 0 ? options->observer_trust : ZAB_TRUST_CLIENTS;
     return check_options(broadcast, why);
 }
 
@@ -193,6 +198,8 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->self->id = options->id;
     core->lease.wanted_ms = options->read_lease_ms;
     core->settings.joins = options->join;
+    core->settings.trusts_observers = options->observer_trust == ZAB_TRUST_FULL;
+    core->settings.observer_lease_max_ms = options->observer_lease_max_ms;
     core->settings.counter_max = UINT32_MAX;
     core->settings.found_with_majority = options->found_with_majority;
     core->settings.has_digest = broadcast->machine.digest != NULL;

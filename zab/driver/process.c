@@ -20,7 +20,7 @@ static bool payload_is_sound(zab_input *input)
         }
         input->count = batch.count;
         input->origin = batch.origin;
-        return batch.origin.id == input->peer->id;
+        return batch.origin.id == input->peer->id && zab_batch_has_stamp(message->payload.data);
     case ZAB_MSG_PROPOSE:
     case ZAB_MSG_COPY:
         return zab_parse_record(message->propose.zxid, message->propose.previous, message->payload,
@@ -54,6 +54,16 @@ static zab_input_type judge_arrival(zab_broadcast *broadcast, zab_arrival arriva
     return ZAB_IN_DROP;
 }
 
+static void warn_of_refused_lease(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    if (peer->progress.attached && !zab_leader_allows_lease(&broadcast->core, peer)) {
+        zab_log(&broadcast->env, ZAB_LOG_WARNING,
+                "observer %" PRIu32 " gets no read lease: it wants %" PRIu32
+                " ms, and this member allows %" PRIu32 " (observer_lease_max_ms, observerMaxLease)",
+                peer->id, peer->advert.lease_ms, broadcast->core.settings.observer_lease_max_ms);
+    }
+}
+
 static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame)
 {
     zab_message message;
@@ -65,6 +75,9 @@ static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame
     bool was_foreign = peer->foreign;
     zab_driver_step(broadcast, &input);
     zab_buf_free(&assembled);
+    if (input.type == ZAB_IN_MESSAGE && message.type == ZAB_MSG_FOLLOW) {
+        warn_of_refused_lease(broadcast, peer);
+    }
     if (peer->foreign && !was_foreign) {
         bool same_config = peer->advert.bound ||
                            peer->advert.listed_digest == broadcast->core.settings.listed_digest;
@@ -74,13 +87,21 @@ static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame
     }
 }
 
+static bool is_observer_only(const zab_transport *transport, const zab_peer *peer)
+{
+    return transport->observer_only != NULL && transport->observer_only(transport->self, peer->id);
+}
+
 static void take_link_event(zab_broadcast *broadcast, zab_peer *peer, const zab_link_event *event)
 {
     switch (event->type) {
     case ZAB_LINK_UP:
         zab_feed_stop(&broadcast->feeds, peer);
         zab_channel_open(&broadcast->channels, peer);
-        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_LINK_UP, .peer = peer});
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_LINK_UP,
+                                                .peer = peer,
+                                                .observer_only =
+                                                    is_observer_only(&broadcast->transport, peer)});
         break;
     case ZAB_LINK_MESSAGE:
         if (peer->linked && broadcast->context.error == ZAB_OK) {

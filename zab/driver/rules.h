@@ -24,8 +24,11 @@ static inline zab_entry zab_batch_take_entry(zab_batch *batch, zab_zxid zxid, ui
     return (zab_entry){.zxid = zxid - batch->count + 1 + index,
                        .data = payload.data,
                        .size = payload.size,
-                       .time_ms = batch->time_ms,
-                       .limit_bytes = batch->limit_bytes};
+                       .time_ms = batch->stamp.time_ms,
+                       .limit_bytes = batch->stamp.limit_bytes,
+                       .member = batch->origin.id,
+                       .trust = (zab_trust)batch->stamp.trust,
+                       .leader_flags = batch->stamp.flags};
 }
 
 /* A member that belongs to an ensemble and is not recovering has logged at least the record that

@@ -9,6 +9,17 @@
  * the seal, so a slow disk must have been idle for the length of a few writes. */
 enum { SEALS_PER_TIMEOUT = 20, SEAL_AFTER_WRITES = 2 };
 
+static void stamp(const zab_context *context, uint8_t *batch)
+{
+    zab_core *core = context->core;
+    bool is_trusted = zab_leader_trusts(core, zab_core_peer(core, zab_batch_member(batch)));
+    zab_trust trust = is_trusted ? ZAB_TRUST_FULL : context->options->observer_trust;
+    zab_stamp_batch(batch, &(zab_stamp){.time_ms = context->env->wall_ms(context->env->arg),
+                                        .limit_bytes = zab_core_limit_bytes(core),
+                                        .trust = (uint8_t)trust,
+                                        .flags = context->machine->flags});
+}
+
 static void add_write(zab_writer *writer, const zab_action *action, zab_bytes bytes)
 {
     const zab_context *context = writer->context;
@@ -27,10 +38,9 @@ static void add_write(zab_writer *writer, const zab_action *action, zab_bytes by
         write->record.zxid = action->message.piece.zxid;
         write->first = action->message.piece.first;
     }
-    /* Followers are fed from this copy, so every member gets the same time and limit. */
+    /* Followers are fed from this copy, so every member gets the same stamp. */
     if (op == ZAB_STORE_APPEND && action->peer == context->core->self && !zab_is_config(bytes)) {
-        zab_stamp_batch(write->data, context->env->wall_ms(context->env->arg),
-                        zab_core_limit_bytes(context->core));
+        stamp(context, write->data);
     }
     if (op == ZAB_STORE_APPEND && !zab_tail_add(writer->tail, write)) {
         zab_free(writer->context->env, write);

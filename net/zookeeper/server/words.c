@@ -1,5 +1,6 @@
 /* A client may send a four-letter word in place of a handshake. This decides which words are
  * allowed, and when. */
+#include "net/io/endpoint.h"
 #include "net/zookeeper/server/report.h"
 
 enum { WORD_BYTES = 4 };
@@ -60,7 +61,8 @@ static const struct {
     {"stmk", false, NULL},
     {"hash", false, NULL},
 };
-enum { ALWAYS_ALLOWED = 1 << 0 | 1 << 1, ALLOWED_FOR_READ_ONLY = 1 << 2 };
+/* By their places above. "zabs" tells more than "srvr" does: the digest, and names of files. */
+enum { ALWAYS_ALLOWED = 1 << 0, ALLOWED_ON_LOOPBACK = 1 << 1, ALLOWED_FOR_READ_ONLY = 1 << 2 };
 
 static size_t find_command(const char *word, int (*compare)(const char *, const char *, size_t))
 {
@@ -119,7 +121,9 @@ bool zab_words_answer(zab_connection *connection)
     zab_report report = {.listener = listener, .out = out, .cursor = &connection->report};
     bool requires_auth = listener->required_schemes[0] != '\0';
     zab_broadcast_status(zab_tree_broadcast(listener->tree), &report.status);
-    if ((listener->words >> index & 1) == 0) {
+    bool is_local = zab_host_is_loopback(connection->address);
+    uint32_t allowed = listener->words | (is_local ? ALLOWED_ON_LOOPBACK : 0);
+    if ((allowed >> index & 1) == 0) {
         zab_put_format(out, "%s is not executed because it is not in the whitelist.\n", word);
     } else if (commands[index].answer == NULL) {
         zab_put_format(out, "%s is not executed because libzab does not have it.\n", word);

@@ -80,8 +80,11 @@ static void open_members(const char *parent, char **ports)
         char folder[4096];
         (void)snprintf(folder, sizeof folder, "%s/%u", parent, id);
         bool observes = rig.shape == RIG_OBSERVER && id == 2;
-        rig.nodes[rig.node_count++] = open_node((zab_options){
-            .id = id, .members = members, .folder = folder, .read_lease_ms = observes ? 2000 : 0});
+        rig.nodes[rig.node_count++] = open_node((zab_options){.id = id,
+                                                              .members = members,
+                                                              .folder = folder,
+                                                              .read_lease_ms = observes ? 2000 : 0,
+                                                              .observer_lease_max_ms = 2000});
     }
 }
 

@@ -351,6 +351,8 @@ TEST_EACH(a_promotion_ends_a_link_unless_it_has_the_voters_secret, 0, 4)
     trio_open(2);
     trio_open(id);
     trio_await_link(2, id);
+    const zab_transport *voter = &trio.members[2].transport;
+    ck_assert(voter->observer_only(voter->self, id) == !has_both);
     trio.members[2].deaf = true;
     trio_send(id, 2, 4);
     trio_steps(10);
