@@ -33,6 +33,10 @@ bool zab_name_is_valid(zab_bytes name)
         return false;
     }
     for (size_t i = 0; i < name.size;) {
+        if (at[i] > '/' && at[i] < 0x7f) { /* as nearly all are */
+            i++;
+            continue;
+        }
         size_t size = character_size(at + i, name.size - i);
         if (size == 0) {
             return false;
@@ -40,15 +44,6 @@ bool zab_name_is_valid(zab_bytes name)
         i += size;
     }
     return true;
-}
-
-zab_bytes zab_path_shift(zab_bytes *rest)
-{
-    const char *start = (const char *)rest->data + 1;
-    const char *slash = memchr(start, '/', rest->size - 1);
-    size_t size = slash != NULL ? (size_t)(slash - start) : rest->size - 1;
-    *rest = (zab_bytes){start + size, rest->size - 1 - size};
-    return (zab_bytes){start, size};
 }
 
 int zab_path_check(zab_bytes path)

@@ -18,7 +18,15 @@ int zab_path_check(zab_bytes path);
 size_t zab_path_depth(zab_bytes path);
 /* Cuts at the last slash, so a child of the root has an empty parent. False if there is none. */
 bool zab_path_split(zab_bytes path, zab_bytes *parent, zab_bytes *name);
+
 /* Takes the next name off `rest`, which starts with a slash. */
-zab_bytes zab_path_shift(zab_bytes *rest);
+static inline zab_bytes zab_path_shift(zab_bytes *rest)
+{
+    const char *start = (const char *)rest->data + 1;
+    const char *slash = memchr(start, '/', rest->size - 1);
+    size_t size = slash != NULL ? (size_t)(slash - start) : rest->size - 1;
+    *rest = (zab_bytes){start + size, rest->size - 1 - size};
+    return (zab_bytes){start, size};
+}
 
 #endif

@@ -33,7 +33,7 @@ uint64_t zab_digest_of_children(const zab_znode *node)
                          zab_hash_pair(CHILDREN, pzxid, children->created));
 }
 
-uint64_t zab_digest_of_znode(const zab_znode *node)
+uint64_t zab_digest_of_fields(const zab_znode *node, uint64_t path_hash)
 {
     uint64_t versions = (uint64_t)(uint32_t)node->version << 32 | (uint32_t)node->aversion;
     uint64_t fields =
@@ -42,7 +42,12 @@ uint64_t zab_digest_of_znode(const zab_znode *node)
         zab_hash_pair(VERSIONS, versions, (uint64_t)node->kind << 1 | (uint64_t)node->null) +
         zab_hash_pair(CONTENT, zab_hash_bytes(zab_znode_value(node)), node->acl->hash) +
         hash_lifetime(node);
-    return zab_hash_pair(WHOLE, zab_znode_path_hash(node), fields) + zab_digest_of_children(node);
+    return zab_hash_pair(WHOLE, path_hash, fields);
+}
+
+uint64_t zab_digest_of_znode(const zab_znode *node)
+{
+    return zab_digest_of_fields(node, zab_znode_path_hash(node)) + zab_digest_of_children(node);
 }
 
 uint64_t zab_digest_of_session(const zab_session_record *session)

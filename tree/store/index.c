@@ -37,6 +37,9 @@ typedef uint32_t lanes __attribute__((vector_size(SLOTS_MIN * sizeof(uint32_t)))
 
 typedef zab_index_page page;
 
+/* For the steps of a search, which are so short that calling them would add half to its cost. */
+#define IN_LINE static inline __attribute__((always_inline))
+
 static size_t page_bytes(size_t capacity)
 {
     return sizeof(page) + capacity * (sizeof(uint32_t) + sizeof(void *));
@@ -73,40 +76,56 @@ static zab_znode *lowest_in(const page *at, size_t slot)
     return slots_of(at)[slot];
 }
 
-/* A name that ends early is padded with zeros, which keeps heads in the order of their names. */
-static inline uint32_t head_of(zab_bytes name, size_t prefix_size)
+/* The eight bytes from `offset`, which is at most the name's size. A name that ends early is padded
+ * with zeros, which keeps these words in the order of their names. */
+IN_LINE uint64_t word_at(zab_bytes name, size_t offset)
 {
     const uint8_t *bytes = name.data;
-    if (name.size >= prefix_size + sizeof(uint32_t)) {
-        return zab_load_u32(bytes + prefix_size);
+    size_t left = name.size - offset;
+    if (left >= sizeof(uint64_t)) {
+        return zab_load_u64(bytes + offset);
     }
-    if (name.size >= sizeof(uint32_t)) {
-        uint64_t last = zab_load_u32(bytes + name.size - sizeof(uint32_t));
-        return (uint32_t)(last << 8 * (prefix_size + sizeof(uint32_t) - name.size));
-    }
-    uint32_t head = 0;
-    for (size_t i = prefix_size; i < name.size; i++) {
-        head |= (uint32_t)bytes[i] << (24 - 8 * (i - prefix_size));
-    }
-    return head;
+    return left > 0 ? zab_load_last(name) << 8 * (sizeof(uint64_t) - left) : 0;
+}
+
+IN_LINE uint32_t head_of(zab_bytes name, size_t prefix_size)
+{
+    return (uint32_t)(word_at(name, prefix_size) >> 32);
 }
 
 /* How many bytes of the page's prefix the name starts with. */
-static inline size_t shared_size(const page *at, zab_bytes name)
+IN_LINE size_t shared_size(const page *at, zab_bytes name)
 {
-    const uint8_t *bytes = name.data;
     size_t limit = zab_min(at->prefix_size, name.size);
-    size_t size = 0;
-    for (; size < limit && size + sizeof(uint64_t) <= name.size; size += sizeof(uint64_t)) {
-        uint64_t difference = zab_load_u64(bytes + size) ^ zab_load_u64(at->prefix + size);
-        if (difference >> (64 - 8 * zab_min(limit - size, sizeof(uint64_t))) != 0) {
-            break;
+    for (size_t size = 0; size < limit; size += sizeof(uint64_t)) {
+        uint64_t difference = word_at(name, size) ^ zab_load_u64(at->prefix + size);
+        if (difference != 0) {
+            return zab_min(size + (size_t)__builtin_clzll(difference) / 8, limit);
         }
     }
-    while (size < limit && bytes[size] == at->prefix[size]) {
-        size++;
+    return limit;
+}
+
+/* The number of heads that are below `head`. */
+IN_LINE size_t count_below(const page *at, uint32_t head)
+{
+    /* Paths mostly take the same way through a small folder. With branches, the processor guesses
+     * that way, and goes on to the next folder meanwhile. */
+    if (at->count <= SLOTS_MIN) {
+        size_t count = 0;
+        while (count < at->count && at->heads[count] < head) {
+            count++;
+        }
+        return count;
     }
-    return zab_min(size, limit);
+    /* Counting four at a time has no branch to mispredict. A lane that holds gives -1. */
+    lanes below = {0};
+    for (size_t i = 0; i < at->capacity; i += SLOTS_MIN) {
+        lanes heads;
+        memcpy(&heads, &at->heads[i], sizeof heads);
+        below -= (lanes)(heads < head);
+    }
+    return below[0] + below[1] + below[2] + below[3];
 }
 
 /* The slots before `low` are below a name, and those from `high` on above it. */
@@ -115,7 +134,7 @@ typedef struct ties {
     size_t high;
 } ties;
 
-static inline ties compare_heads(const page *at, zab_bytes name)
+IN_LINE ties compare_heads(const page *at, zab_bytes name)
 {
     size_t shared = shared_size(at, name);
     if (shared < at->prefix_size) {
@@ -127,14 +146,7 @@ static inline ties compare_heads(const page *at, zab_bytes name)
     if (at->count == 0 || head > at->heads[at->count - 1]) { /* as it is when names rise */
         return (ties){at->count, at->count};
     }
-    /* Counting heads, four at a time, has no branch to mispredict. A lane that holds gives -1. */
-    lanes below = {0};
-    for (size_t i = 0; i < at->capacity; i += SLOTS_MIN) {
-        lanes heads;
-        memcpy(&heads, &at->heads[i], sizeof heads);
-        below -= (lanes)(heads < head);
-    }
-    size_t low = below[0] + below[1] + below[2] + below[3];
+    size_t low = count_below(at, head);
     size_t high = low;
     while (high < at->count && at->heads[high] == head) {
         high++;
@@ -162,23 +174,54 @@ static inline size_t rank(const page *at, zab_bytes name, zab_znode **match)
 }
 
 /* The slot in which a name lies or belongs. */
-static size_t slot_for(const page *at, zab_bytes name)
+IN_LINE size_t slot_for(const page *at, zab_bytes name)
 {
-    return zab_max(rank(at, name, &(zab_znode *){NULL}), 1) - 1;
+    ties range = compare_heads(at, name);
+    size_t below = range.low == range.high ? range.low : rank(at, name, &(zab_znode *){NULL});
+    return zab_max(below, 1) - 1;
+}
+
+IN_LINE bool has_name(const zab_znode *node, zab_bytes name)
+{
+    zab_bytes own = zab_znode_name(node);
+    if (own.size != name.size || zab_load_last(own) != zab_load_last(name)) {
+        return false;
+    }
+    return name.size <= sizeof(uint64_t) || zab_compare_bytes(own, name) == 0;
+}
+
+/* The whole name is compared in the end, so there is no need to compare the prefix first. */
+IN_LINE zab_znode *find_in_leaf(const page *leaf, zab_bytes name)
+{
+    if (name.size < leaf->prefix_size) {
+        return NULL;
+    }
+    uint32_t head = head_of(name, leaf->prefix_size);
+    size_t slot = count_below(leaf, head);
+    if (slot == leaf->count || leaf->heads[slot] != head) {
+        return NULL;
+    }
+    zab_znode *match = NULL;
+    if (slot + 1 < leaf->count && leaf->heads[slot + 1] == head) {
+        (void)rank(leaf, name, &match);
+        return match;
+    }
+    match = slots_of(leaf)[slot];
+    zab_znode_prefetch(match);
+    return has_name(match, name) ? match : NULL;
 }
 
 zab_znode *zab_index_find(const zab_index *index, zab_bytes name)
 {
-    zab_znode *match = NULL;
-    for (const page *at = index->root; at != NULL;) {
-        size_t below = rank(at, name, &match);
-        if (match != NULL || below == 0 || at->is_leaf) {
-            break;
-        }
-        at = slots_of(at)[below - 1];
+    const page *at = index->root;
+    if (at == NULL) {
+        return NULL;
+    }
+    while (!at->is_leaf) {
+        at = slots_of(at)[slot_for(at, name)];
         zab_index_prefetch(at);
     }
-    return match;
+    return find_in_leaf(at, name);
 }
 
 const page *zab_index_step(const page *at, zab_bytes name, const zab_znode **likely)

@@ -108,7 +108,9 @@ static int run(zab_transaction *txn, zab_result *results, size_t *at)
         }
         const zab_change *change = &request->changes[*at];
         zab_result *result = &results[*at];
-        *result = (zab_result){.type = change->type, .zxid = txn->store->zxid};
+        zab_clear(result, sizeof *result);
+        result->type = change->type;
+        result->zxid = txn->store->zxid;
         if (change->type == ZAB_THEN || change->type == ZAB_ELSE) {
             choosing = false;
             runs = holds == (change->type == ZAB_THEN);

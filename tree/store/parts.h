@@ -95,6 +95,8 @@ static inline bool zab_znode_has_restricted_below(const zab_znode *node)
 uint64_t zab_digest_of_znode(const zab_znode *node);
 /* The part of that which changes when a child comes or goes. */
 uint64_t zab_digest_of_children(const zab_znode *node);
+/* The rest of it, for a caller that has the znode's zab_znode_path_hash. */
+uint64_t zab_digest_of_fields(const zab_znode *node, uint64_t path_hash);
 uint64_t zab_digest_of_session(const zab_session_record *session);
 
 /* store.c */

@@ -128,7 +128,8 @@ void zab_put_op(zab_buf *out, const zab_op *op, const zab_schemes *schemes)
 
 static bool get_change(zab_reader *reader, zab_change *change)
 {
-    *change = (zab_change){.type = zab_get_u8(reader)};
+    zab_clear(change, sizeof *change);
+    change->type = zab_get_u8(reader);
     change->flags = (uint32_t)zab_get_u8(reader) << 8;
     change->flags |= zab_get_u8(reader);
     change->path = zab_get_bytes(reader);
@@ -210,10 +211,11 @@ static int parse(const zab_entry *entry, zab_buf *scratch, zab_request *request)
     if (version == 0 || version > ZAB_RULES_VERSION) {
         return version > ZAB_RULES_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
     }
-    *request = (zab_request){.kind = zab_get_u8(&reader),
-                             .is_version_1 = version == 1,
-                             .time_ms = entry->time_ms,
-                             .limit_bytes = version == 1 ? UINT64_MAX : entry->limit_bytes};
+    zab_clear(request, sizeof *request);
+    request->kind = zab_get_u8(&reader);
+    request->is_version_1 = version == 1;
+    request->time_ms = entry->time_ms;
+    request->limit_bytes = version == 1 ? UINT64_MAX : entry->limit_bytes;
     request->session = request->kind != ZAB_REQUEST_REAP ? zab_get_u64(&reader) : 0;
     int error = ZAB_OK;
     switch (request->kind) {

@@ -159,7 +159,8 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
         return ZAB_ECORRUPT;
     }
     store->zxid = zxid;
-    *result = (zab_result){.zxid = zxid};
+    zab_clear(result, sizeof *result);
+    result->zxid = zxid;
     if (request->kind == ZAB_REQUEST_WRITE) {
         result->type = request->multi ? ZAB_MULTI : request->changes[0].type;
     }

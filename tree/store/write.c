@@ -2,10 +2,9 @@
  * note; the notes are then either committed, which tells the observer, or rolled back. */
 #include "tree/store/parts.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #define SEQUENCE_MAX UINT64_C(9999999999)
+
+enum { SEQUENCE_DIGITS = 10 };
 
 typedef struct note {
     zab_event_type type;
@@ -27,9 +26,11 @@ static bool prepare(zab_store *store, zab_znode *node)
     return zab_buf_reserve(&store->undo, sizeof(note)) && zab_store_preserve(store, node);
 }
 
-static void add_note(zab_store *store, note added)
+/* `prepare` has made the room. */
+static inline void add_note(zab_store *store, note added)
 {
-    zab_put_raw(&store->undo, &added, sizeof added);
+    *(note *)(void *)(store->undo.data + store->undo.size) = added;
+    store->undo.size += sizeof added;
 }
 
 void zab_commit(zab_store *store)
@@ -147,13 +148,15 @@ static int choose_name(const zab_transaction *txn, const zab_change *change,
                        const zab_znode *parent, zab_bytes *name)
 {
     zab_store *store = txn->store;
-    char suffix[sizeof "18446744073709551615"] = "";
+    char suffix[SEQUENCE_DIGITS + 1] = "";
     if ((change->flags & ZAB_SEQUENTIAL) != 0) {
         uint64_t sequence = zab_znode_children(parent)->created;
         if (sequence > SEQUENCE_MAX) {
             return ZAB_ETOOBIG;
         }
-        (void)snprintf(suffix, sizeof suffix, "%010" PRIu64, sequence);
+        for (size_t i = SEQUENCE_DIGITS; i-- > 0; sequence /= 10) {
+            suffix[i] = (char)('0' + sequence % 10);
+        }
     }
     size_t start = store->paths.size;
     zab_put_raw(&store->paths, change->path.data, change->path.size);
@@ -310,14 +313,15 @@ static int set_data(zab_transaction *txn, const zab_change *change, zab_stat *st
         zab_free(store->env, memory);
         return ZAB_ENOMEM;
     }
-    store->digest -= zab_digest_of_znode(node);
+    uint64_t path_hash = zab_znode_path_hash(node);
+    store->digest -= zab_digest_of_fields(node, path_hash);
     void *old_memory = zab_znode_set_value(node, change->data, memory);
     add_note(store, (note){ZAB_EVENT_CHANGED, node, node->mzxid, node->mtime_ms, node->version,
                            stat, change->data, old_memory, (uint32_t)old.size, old.data == NULL});
     node->mzxid = store->zxid;
     node->mtime_ms = txn->request->time_ms;
     node->version = next_version(node->version);
-    store->digest += zab_digest_of_znode(node);
+    store->digest += zab_digest_of_fields(node, path_hash);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
 }

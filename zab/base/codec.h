@@ -33,6 +33,36 @@ static inline uint64_t zab_load_u64(const uint8_t *at)
     return (uint64_t)zab_load_u32(at) << 32 | zab_load_u32(at + 4);
 }
 
+/* The last eight bytes as a number, or all of them if there are fewer. The loads overlap, so that
+ * no size needs a loop. */
+static inline uint64_t zab_load_last(zab_bytes bytes)
+{
+    const uint8_t *at = bytes.data;
+    size_t size = bytes.size;
+    if (size >= 8) {
+        return zab_load_u64(at + size - 8);
+    }
+    if (size >= 4) {
+        return (uint64_t)zab_load_u32(at) << 8 * (size - 4) | zab_load_u32(at + size - 4);
+    }
+    if (size == 0) {
+        return 0;
+    }
+    return (uint64_t)at[0] << 8 * (size - 1) | (uint64_t)at[size / 2] << 8 * ((size - 1) / 2) |
+           at[size - 1];
+}
+
+/* Zeroes a struct on a hot path. For one of more than 80 bytes, gcc would use a string instruction
+ * of x86, which takes longer to start than these few stores take in all. */
+static inline void zab_clear(void *memory, size_t size)
+{
+    enum { STEP = 64 };
+#pragma GCC unroll 8
+    for (size_t at = 0; at < size; at += STEP) {
+        memset((uint8_t *)memory + at, 0, zab_min(size - at, STEP));
+    }
+}
+
 /* A growing buffer: `zab_buf buf = {.env = env}`. */
 typedef struct zab_buf {
     const zab_env *env; /* NULL if the memory is the caller's and cannot grow */

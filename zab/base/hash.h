@@ -3,9 +3,9 @@
 #ifndef ZAB_BASE_HASH_H
 #define ZAB_BASE_HASH_H
 
+#include "zab/base/codec.h"
+
 #include <endian.h>
-#include <string.h>
-#include <zab/common.h>
 
 /* The two halves of the 128-bit product, combined by exclusive or. */
 static inline uint64_t zab_fold_portable(uint64_t a, uint64_t b)
@@ -46,12 +46,10 @@ static inline uint64_t zab_hash_bytes(zab_bytes bytes)
     enum { BLOCK = 16 };
     const uint8_t *data = bytes.data;
     if (bytes.size < BLOCK) {
-        uint64_t words[2] = {0, bytes.size};
-        for (size_t i = 0; i < bytes.size; i++) {
-            words[1] = words[1] << 8 | words[0] >> 56;
-            words[0] = words[0] << 8 | data[i];
-        }
-        return zab_hash_pair(bytes.size, words[0], words[1]);
+        /* The bytes are one number, with their size in front of them if that fits. */
+        uint64_t high = bytes.size < 8 ? (uint64_t)bytes.size << 8 * bytes.size
+                                       : zab_load_last((zab_bytes){data, bytes.size - 8});
+        return zab_hash_pair(bytes.size, zab_load_last(bytes), high);
     }
     uint64_t hash = zab_hash_block(bytes.size, data + bytes.size - BLOCK);
     for (size_t place = 0; place < (bytes.size - 1) / BLOCK; place++) {
