@@ -183,6 +183,7 @@ static bool take_next(zab_applier *applier, bool saving)
         if (replay->position > limit || saving || !zab_replay_piece(replay, &piece)) {
             return false;
         }
+        zab_replay_read_ahead(replay);
         restore_piece(applier, piece);
     } else if (zab_replay_record(replay, limit, &record)) {
         take_record(applier, &record);

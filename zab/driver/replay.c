@@ -26,6 +26,7 @@ static int take(void *arg, const zab_record *record)
 void zab_replay_free(zab_replay *replay)
 {
     zab_buf_free(&replay->fetched);
+    zab_buf_free(&replay->lent);
     replay->taken = 0;
 }
 
@@ -115,6 +116,18 @@ bool zab_replay_piece(zab_replay *replay, zab_piece *piece)
     replay->cursor = piece->last ? 0 : replay->job.request.cursor;
     replay->in_snapshot = !piece->last;
     return true;
+}
+
+void zab_replay_read_ahead(zab_replay *replay)
+{
+    if (!replay->in_snapshot) {
+        return;
+    }
+    zab_buf spare = replay->lent;
+    spare.env = replay->fetched.env;
+    replay->lent = replay->fetched;
+    replay->fetched = spare;
+    fetch(replay, replay->position);
 }
 
 static const zab_record *find_in_memory(const zab_replay *replay)

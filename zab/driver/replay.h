@@ -25,6 +25,7 @@ typedef struct zab_replay {
     bool stale; /* it was moved while the job was out */
     zab_zxid fetch_limit;
     zab_buf fetched;
+    zab_buf lent; /* the last piece, while the next is read ahead */
     uint64_t fetched_cost;
     size_t taken; /* bytes of `fetched` */
 } zab_replay;
@@ -41,5 +42,7 @@ void zab_replay_seek(zab_replay *replay, zab_zxid position, bool in_snapshot);
  * is a record that will stay in the log; nothing after it is read. */
 bool zab_replay_piece(zab_replay *replay, zab_piece *piece);
 bool zab_replay_record(zab_replay *replay, zab_zxid limit, zab_record *record);
+/* Call after taking a piece, to have storage read the next while that one is in use. */
+void zab_replay_read_ahead(zab_replay *replay);
 
 #endif
