@@ -181,9 +181,12 @@ typedef enum zab_op_type {
     ZAB_GET_DATA,     /* takes path and watch; gives data and stat */
     ZAB_GET_CHILDREN, /* takes path and watch; gives children, in byte order, and stat */
     ZAB_GET_ACL,      /* takes path; gives acl and stat */
-    ZAB_COUNT_BELOW,  /* takes path; gives descendant_count */
+    /* Takes path; gives descendant_count. It gives ZAB_ETOOBIG if it would have to look at about
+     * a million znodes to learn which the session may see (docs/reads.md). */
+    ZAB_COUNT_BELOW,
     /* Takes as path any prefix, or NULL. Gives as `children` the paths of the session's ephemerals
-     * that start with that prefix, in no order. */
+     * that start with that prefix, in no order. It gives ZAB_ETOOBIG if the paths of all the
+     * session's ephemerals, with 128 bytes more for each, exceed 32 MiB. */
     ZAB_GET_EPHEMERALS,
     /* Gives as `acl` the session's address and the ids that it has proved. Of a digest id, it gives
      * only the user. */

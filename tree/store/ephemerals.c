@@ -52,6 +52,26 @@ void zab_ephemeral_unlink(zab_ephemeral *ephemeral)
     zab_map_remove(&ephemeral->session->ephemerals, compare, ephemeral);
 }
 
+/* The searches take turns, as in prefetch.c. */
+void zab_ephemerals_prefetch(const zab_lifetime *lifetimes, size_t count)
+{
+    const zab_map_link *links[ZAB_PREFETCH_MAX];
+    for (size_t i = 0; i < count; i++) {
+        links[i] = lifetimes[i].session != NULL ? lifetimes[i].session->ephemerals.root : NULL;
+    }
+    for (bool goes_on = true; goes_on;) {
+        goes_on = false;
+        for (size_t i = 0; i < count; i++) {
+            if (links[i] != NULL) {
+                const zab_ephemeral *at = (const zab_ephemeral *)links[i];
+                links[i] = at->of_session.side[lifetimes[i].czxid >= at->czxid];
+                __builtin_prefetch(links[i]);
+                goes_on = true;
+            }
+        }
+    }
+}
+
 zab_znode *zab_first_ephemeral(const zab_session_record *session)
 {
     const zab_ephemeral *first = (const zab_ephemeral *)zab_map_first(&session->ephemerals);

@@ -181,15 +181,6 @@ IN_LINE size_t slot_for(const page *at, zab_bytes name)
     return zab_max(below, 1) - 1;
 }
 
-IN_LINE bool has_name(const zab_znode *node, zab_bytes name)
-{
-    zab_bytes own = zab_znode_name(node);
-    if (own.size != name.size || zab_load_last(own) != zab_load_last(name)) {
-        return false;
-    }
-    return name.size <= sizeof(uint64_t) || zab_compare_bytes(own, name) == 0;
-}
-
 /* The whole name is compared in the end, so there is no need to compare the prefix first. */
 IN_LINE zab_znode *find_in_leaf(const page *leaf, zab_bytes name)
 {
@@ -208,7 +199,7 @@ IN_LINE zab_znode *find_in_leaf(const page *leaf, zab_bytes name)
     }
     match = slots_of(leaf)[slot];
     zab_znode_prefetch(match);
-    return has_name(match, name) ? match : NULL;
+    return zab_znode_has_name(match, name) ? match : NULL;
 }
 
 zab_znode *zab_index_find(const zab_index *index, zab_bytes name)

@@ -99,6 +99,15 @@ uint64_t zab_digest_of_children(const zab_znode *node);
 uint64_t zab_digest_of_fields(const zab_znode *node, uint64_t path_hash);
 uint64_t zab_digest_of_session(const zab_session_record *session);
 
+/* shortcuts.c */
+
+/* NULL if the path has no shortcut, which says nothing about its znode. */
+zab_znode *zab_shortcut_find(const zab_store *store, zab_bytes path);
+/* `path` is the znode's. This may displace another shortcut, or do nothing. */
+void zab_shortcut_add(zab_store *store, zab_bytes path, zab_znode *node);
+/* Call before a znode leaves the tree. */
+void zab_shortcut_remove(zab_store *store, const zab_znode *node);
+
 /* store.c */
 
 /* Empties the store, and leaves its znodes to zab_store_free_discarded. */
@@ -106,14 +115,13 @@ void zab_store_discard(zab_store *store);
 
 /* access.c */
 
-typedef struct zab_hidden {
-    bool any;       /* there is a znode that the caller may not read */
-    uint64_t names; /* the znodes below those, which it cannot list */
-} zab_hidden;
+/* These two take a `top` that the caller may read. They may have to walk below it, and give up
+ * where that would take long. */
 
-/* Says what is hidden below `top`, which the caller may read. This may visit every znode below
- * it. */
-zab_hidden zab_znode_hidden_below(const zab_znode *top, zab_caller *caller);
+/* Whether the caller may read every znode below `top`. False if it gives up. */
+bool zab_znode_may_read_below(const zab_znode *top, zab_caller *caller);
+/* Counts the znodes below `top` that the caller can list. ZAB_ETOOBIG if it gives up. */
+int zab_znode_count_below(const zab_znode *top, zab_caller *caller, uint64_t *count);
 
 /* read.c */
 
@@ -149,6 +157,8 @@ bool zab_quota_may_read_usage(const zab_store *store, const zab_query *query,
 
 void zab_ephemeral_link(zab_ephemeral *ephemeral);
 void zab_ephemeral_unlink(zab_ephemeral *ephemeral);
+/* Makes the linking of up to ZAB_PREFETCH_MAX ephemerals quicker. It ignores other lifetimes. */
+void zab_ephemerals_prefetch(const zab_lifetime *lifetimes, size_t count);
 /* NULL if it has none. */
 zab_znode *zab_first_ephemeral(const zab_session_record *session);
 

@@ -47,13 +47,16 @@ void zab_store_prefetch(const zab_store *store, const zab_bytes *paths, size_t c
     if (count < 2 || !zab_store_is_large(store)) {
         return;
     }
+    size_t open_count = 0;
     for (size_t i = 0; i < count; i++) {
-        searches[i] = (search){.rest = paths[i], .node = store->root};
+        if (zab_shortcut_find(store, paths[i]) == NULL) {
+            searches[open_count++] = (search){.rest = paths[i], .node = store->root};
+        }
     }
-    while (count > 0) {
-        for (size_t i = count; i-- > 0;) {
+    while (open_count > 0) {
+        for (size_t i = open_count; i-- > 0;) {
             if (!advance(&searches[i])) {
-                searches[i] = searches[--count];
+                searches[i] = searches[--open_count];
             }
         }
     }

@@ -2,10 +2,15 @@
  * single znode to read.c and a range to range.c. No read changes what is replicated. */
 #include "tree/store/parts.h"
 
+/* A list of ephemerals is made in one turn, so the paths that it looks at are bounded. Each counts
+ * as its size and PATH_COST, whether or not it has the prefix. */
+enum { PATH_COST = 128, LIST_COST_MAX = 32 << 20 };
+
 typedef struct path_list {
     zab_bytes prefix;
     zab_buf *out;
     size_t count;
+    size_t cost;
 } path_list;
 
 static bool list_path(void *arg, const zab_znode *node)
@@ -15,6 +20,7 @@ static bool list_path(void *arg, const zab_znode *node)
     zab_bytes prefix = list->prefix;
     size_t start = out->size;
     zab_put_path(out, node);
+    list->cost += PATH_COST + out->size - start;
     if (out->size - start >= prefix.size &&
         (prefix.size == 0 || memcmp(out->data + start, prefix.data, prefix.size) == 0)) {
         zab_put_u8(out, '\0');
@@ -22,7 +28,7 @@ static bool list_path(void *arg, const zab_znode *node)
     } else {
         out->size = start;
     }
-    return !out->failed;
+    return !out->failed && list->cost <= LIST_COST_MAX;
 }
 
 /* The paths come first, and then the pointers to them. */
@@ -33,6 +39,9 @@ static int list_ephemerals(const zab_store *store, const zab_query *query, zab_b
     path_list list = {.prefix = query->path, .out = scratch};
     if (session != NULL) {
         zab_each_ephemeral(session, list_path, &list);
+    }
+    if (list.cost > LIST_COST_MAX) {
+        return ZAB_ETOOBIG;
     }
     size_t count = list.count;
     size_t padding = -scratch->size % sizeof(char *);

@@ -60,7 +60,7 @@ bool zab_quota_may_read_usage(const zab_store *store, const zab_query *query, co
     if ((query->flags & ZAB_QUERY_BATCHED) != 0) {
         return !zab_znode_has_restricted_below(top);
     }
-    return !zab_znode_hidden_below(top, query->caller).any;
+    return zab_znode_may_read_below(top, query->caller);
 }
 
 zab_bytes zab_quota_usage(const zab_store *store, const zab_znode *node,

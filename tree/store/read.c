@@ -90,9 +90,7 @@ int zab_read_znode(const zab_store *store, const zab_query *query, const zab_zno
         result->acl_count = node->acl->count;
         return result->acl != NULL ? ZAB_OK : ZAB_ENOMEM;
     case ZAB_COUNT_BELOW:
-        result->descendant_count =
-            children->descendants - zab_znode_hidden_below(node, query->caller).names;
-        return ZAB_OK;
+        return zab_znode_count_below(node, query->caller, &result->descendant_count);
     default:
         return ZAB_OK;
     }

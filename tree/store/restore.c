@@ -48,12 +48,12 @@ typedef struct znode_record {
     zab_bytes name;
     zab_bytes value;
     zab_bytes acl;
-    zab_lifetime lifetime;
     zab_stat stat;
     uint64_t created;
 } znode_record;
 
-static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
+static bool get_znode(const zab_store *store, zab_reader *reader, znode_record *record,
+                      zab_lifetime *lifetime)
 {
     zab_stat *stat = &record->stat;
     record->parent = zab_get_nullable(reader);
@@ -63,7 +63,6 @@ static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
     zab_znode_kind kind = zab_get_u8(reader);
     stat->owner = kind != ZAB_KIND_PERSISTENT ? zab_get_u64(reader) : 0;
     uint64_t ttl_ms = kind != ZAB_KIND_PERSISTENT ? zab_get_u64(reader) : 0;
-    record->lifetime = (zab_lifetime){.kind = kind, .ttl_ms = ttl_ms};
     stat->czxid = zab_get_u64(reader);
     stat->mzxid = zab_get_u64(reader);
     stat->pzxid = zab_get_u64(reader);
@@ -72,11 +71,15 @@ static bool get_znode(zab_reader *reader, zab_zxid zxid, znode_record *record)
     stat->version = (int32_t)zab_get_u32(reader);
     stat->aversion = (int32_t)zab_get_u32(reader);
     record->created = zab_get_u64(reader);
+    *lifetime = (zab_lifetime){.kind = kind,
+                               .session = stat->owner != 0 ? find_owner(store, stat->owner) : NULL,
+                               .ttl_ms = ttl_ms,
+                               .czxid = stat->czxid};
     return !reader->failed && record->value.size <= ZAB_DATA_MAX && kind <= ZAB_KIND_LINGERING &&
            ttl_ms <= (kind == ZAB_KIND_TTL ? ZAB_TTL_MAX_MS : ZAB_DELAY_MAX_MS) &&
            (stat->owner != 0) == (kind == ZAB_KIND_EPHEMERAL) &&
            stat->czxid <= zab_min(stat->mzxid, stat->pzxid) &&
-           zab_max(stat->mzxid, stat->pzxid) <= zxid;
+           zab_max(stat->mzxid, stat->pzxid) <= store->zxid;
 }
 
 static bool can_have_child(const zab_znode *parent, zab_bytes name)
@@ -117,27 +120,24 @@ static int load_acl(zab_store *store, zab_bytes encoded, zab_shared_acl **acl)
     return error == ZAB_OK || error == ZAB_ENOMEM ? error : ZAB_ECORRUPT;
 }
 
-static int load_znode(zab_store *store, zab_reader *reader)
+static int load_znode(zab_store *store, const znode_record *record, zab_lifetime lifetime)
 {
-    znode_record record;
-    const zab_stat *stat = &record.stat;
+    const zab_stat *stat = &record->stat;
     zab_znode *parent = NULL;
-    if (!get_znode(reader, store->zxid, &record) || !find_parent(store, &record, &parent)) {
+    if (!find_parent(store, record, &parent)) {
         return ZAB_ECORRUPT;
     }
-    record.lifetime.session = stat->owner != 0 ? find_owner(store, stat->owner) : NULL;
-    record.lifetime.czxid = stat->czxid;
-    bool had_children = record.created != 0 || stat->pzxid != stat->czxid;
-    if (stat->owner != 0 && (record.lifetime.session == NULL || had_children)) {
+    bool had_children = record->created != 0 || stat->pzxid != stat->czxid;
+    if (stat->owner != 0 && (lifetime.session == NULL || had_children)) {
         return ZAB_ECORRUPT;
     }
     zab_shared_acl *acl = NULL;
-    int error = load_acl(store, record.acl, &acl);
+    int error = load_acl(store, record->acl, &acl);
     if (error != ZAB_OK) {
         return error;
     }
-    zab_znode *node = zab_znode_add(store, parent, record.name, record.value, acl, record.lifetime);
-    if (node == NULL || !zab_znode_set_stat(store, node, stat, record.created)) {
+    zab_znode *node = zab_znode_add(store, parent, record->name, record->value, acl, lifetime);
+    if (node == NULL || !zab_znode_set_stat(store, node, stat, record->created)) {
         return ZAB_ENOMEM;
     }
     store->digest += zab_digest_of_znode(node);
@@ -147,6 +147,27 @@ static int load_znode(zab_store *store, zab_reader *reader)
         zab_znode_reschedule(store, parent);
     }
     return ZAB_OK;
+}
+
+/* Reads a group of records before it loads them. A snapshot gives ephemerals in another order than
+ * their sessions keep, so each would otherwise wait for memory by itself. */
+static int load_znodes(zab_store *store, zab_reader *reader)
+{
+    znode_record records[ZAB_PREFETCH_MAX];
+    zab_lifetime lifetimes[ZAB_PREFETCH_MAX];
+    size_t count = 0;
+    for (; count < ZAB_PREFETCH_MAX && store->loader.znodes > 0 && reader->left > 0; count++) {
+        store->loader.znodes--;
+        if (!get_znode(store, reader, &records[count], &lifetimes[count])) {
+            return ZAB_ECORRUPT;
+        }
+    }
+    zab_ephemerals_prefetch(lifetimes, count);
+    int error = ZAB_OK;
+    for (size_t i = 0; i < count && error == ZAB_OK; i++) {
+        error = load_znode(store, &records[i], lifetimes[i]);
+    }
+    return error;
 }
 
 static int check_whole(zab_store *store)
@@ -174,8 +195,7 @@ int zab_store_restore(zab_store *store, const zab_piece *piece)
             store->loader.sessions--;
             error = load_session(store, &reader);
         } else if (store->loader.znodes > 0) {
-            store->loader.znodes--;
-            error = load_znode(store, &reader);
+            error = load_znodes(store, &reader);
         } else {
             error = ZAB_ECORRUPT;
         }

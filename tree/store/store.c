@@ -91,6 +91,7 @@ void zab_store_discard(zab_store *store)
     while (store->sessions.root != NULL) {
         zab_store_remove_session(store, ZAB_MAP_ITEM(store->sessions.root, zab_session_record, id));
     }
+    zab_free(store->env, store->shortcuts);
     zab_buf_free(&store->undo);
     zab_buf_free(&store->results);
     zab_buf_free(&store->paths);

@@ -107,6 +107,15 @@ static inline zab_bytes zab_znode_name(const zab_znode *node)
     return (zab_bytes){node->name, node->name_size};
 }
 
+static inline bool zab_znode_has_name(const zab_znode *node, zab_bytes name)
+{
+    zab_bytes own = zab_znode_name(node);
+    if (own.size != name.size || zab_load_last(own) != zab_load_last(name)) {
+        return false;
+    }
+    return name.size <= sizeof(uint64_t) || zab_compare_bytes(own, name) == 0;
+}
+
 /* Begins to fetch a znode, with as much as a usual name and value take. */
 static inline void zab_znode_prefetch(const zab_znode *node)
 {
@@ -131,14 +140,17 @@ typedef struct zab_store_observer {
                        uint64_t limit);
 } zab_store_observer;
 
+typedef struct zab_shortcut zab_shortcut;
+
 typedef struct zab_store {
     const zab_env *env;
     zab_store_observer observer;
     size_t piece_bytes; /* at which a snapshot's piece is full */
     zab_zxid zxid;      /* of the last request */
     zab_znode *root;
-    zab_znode *discarded; /* where the freeing of trees that were replaced goes on */
-    zab_znode *quotas;    /* /zookeeper/quota */
+    zab_znode *discarded;    /* where the freeing of trees that were replaced goes on */
+    zab_znode *quotas;       /* /zookeeper/quota */
+    zab_shortcut *shortcuts; /* not replicated, and NULL until a value is set */
     uint64_t znode_count;
     uint64_t ephemeral_count;
     uint64_t path_bytes;

@@ -322,6 +322,7 @@ static int set_data(zab_transaction *txn, const zab_change *change, zab_stat *st
     node->mtime_ms = txn->request->time_ms;
     node->version = next_version(node->version);
     store->digest += zab_digest_of_fields(node, path_hash);
+    zab_shortcut_add(store, change->path, node);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
 }

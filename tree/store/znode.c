@@ -247,6 +247,7 @@ void zab_znode_unlink(zab_store *store, zab_znode *node)
     if (store->saver.next == node) {
         store->saver.next = zab_znode_next(node);
     }
+    zab_shortcut_remove(store, node);
     store->znode_count--;
     store->overhead_bytes -= overhead_of(node);
     store->path_bytes -= count_above(node, -1, -(int64_t)node->size);
@@ -321,7 +322,11 @@ zab_znode *zab_store_find(const zab_store *store, zab_bytes path)
     if (path.size > 0 && *(const char *)path.data != '/') {
         return NULL;
     }
-    zab_znode *node = store->root;
+    zab_znode *node = zab_shortcut_find(store, path);
+    if (node != NULL) {
+        return node;
+    }
+    node = store->root;
     for (zab_bytes rest = path; node != NULL && rest.size > 0 && path.size > 1;) {
         node = zab_znode_child(node, zab_path_shift(&rest));
     }
