@@ -103,8 +103,9 @@ uint64_t zab_digest_of_session(const zab_session_record *session);
 
 /* NULL if the path has no shortcut, which says nothing about its znode. */
 zab_znode *zab_shortcut_find(const zab_store *store, zab_bytes path);
-/* `path` is the znode's. This may displace another shortcut, or do nothing. */
-void zab_shortcut_add(zab_store *store, zab_bytes path, zab_znode *node);
+/* `path` is the znode's. This may displace another shortcut, and a long path gets none. Returns
+ * false if memory runs out. */
+bool zab_shortcut_add(zab_store *store, zab_bytes path, zab_znode *node);
 /* Call before a znode leaves the tree. */
 void zab_shortcut_remove(zab_store *store, const zab_znode *node);
 

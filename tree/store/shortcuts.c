@@ -44,15 +44,19 @@ zab_znode *zab_shortcut_find(const zab_store *store, zab_bytes path)
     return is_likely && has_path(shortcut->node, path) ? shortcut->node : NULL;
 }
 
-void zab_shortcut_add(zab_store *store, zab_bytes path, zab_znode *node)
+bool zab_shortcut_add(zab_store *store, zab_bytes path, zab_znode *node)
 {
     if (store->shortcuts == NULL) {
         store->shortcuts = zab_zalloc(store->env, SHORTCUT_COUNT * sizeof(zab_shortcut));
     }
-    if (store->shortcuts != NULL && path.size <= PATH_BYTES_MAX) {
+    if (store->shortcuts == NULL) {
+        return false;
+    }
+    if (path.size <= PATH_BYTES_MAX) {
         uint64_t hash = zab_hash_bytes(path);
         *place_of(store, hash) = (zab_shortcut){hash, node};
     }
+    return true;
 }
 
 void zab_shortcut_remove(zab_store *store, const zab_znode *node)

@@ -302,6 +302,9 @@ static int set_data(zab_transaction *txn, const zab_change *change, zab_stat *st
     if (error != ZAB_OK) {
         return error;
     }
+    if (!zab_shortcut_add(store, change->path, node)) {
+        return ZAB_ENOMEM;
+    }
     bool fits = change->data.size <= node->room;
     void *memory = fits ? NULL : zab_alloc(store->env, change->data.size);
     zab_bytes old = zab_znode_value(node);
@@ -322,7 +325,6 @@ static int set_data(zab_transaction *txn, const zab_change *change, zab_stat *st
     node->mtime_ms = txn->request->time_ms;
     node->version = next_version(node->version);
     store->digest += zab_digest_of_fields(node, path_hash);
-    zab_shortcut_add(store, change->path, node);
     *stat = zab_znode_stat(node);
     return ZAB_OK;
 }
