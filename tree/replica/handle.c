@@ -51,7 +51,9 @@ static bool read_at_once(zab_handle *handle, const zab_submission *submission)
         serves = !query.failed;
     }
     if (serves) {
-        zab_result result = {.type = op->type};
+        zab_result result;
+        zab_clear(&result, sizeof result);
+        result.type = op->type;
         zab_handle_read(handle, query.size > 0 ? zab_buf_bytes(&query) : zab_text(op->path),
                         op->flags, op->watch, op->watch_arg, &scratch, &result);
         submission->done(submission->arg, &result);

@@ -297,7 +297,9 @@ static size_t serve_oldest(zab_handle *handle)
 {
     zab_tree *tree = handle->tree;
     const record *request = record_at(&handle->queue, handle->queue.head);
-    zab_result result = {.type = request->type};
+    zab_result result;
+    zab_clear(&result, sizeof result);
+    result.type = request->type;
     size_t items = 0;
     if (zab_op_is_read(request->type) && !request->refused) {
         zab_handle_read(handle, body_of(request), request->flags, request->watch,
@@ -490,11 +492,13 @@ static bool send_barrier(zab_handle *handle)
 static bool send_write(zab_handle *handle, const record *request)
 {
     zab_tree *tree = handle->tree;
-    zab_request write = {.kind = ZAB_REQUEST_WRITE,
-                         .session = handle->id,
-                         .fence = handle->fence,
-                         .identities = zab_buf_bytes(&handle->identities),
-                         .enforces_quotas = tree->settings.enforce_quotas};
+    zab_request write;
+    zab_clear(&write, sizeof write);
+    write.kind = ZAB_REQUEST_WRITE;
+    write.session = handle->id;
+    write.fence = handle->fence;
+    write.identities = zab_buf_bytes(&handle->identities);
+    write.enforces_quotas = tree->settings.enforce_quotas;
     /* Handles that wait for room take turns, or small writes could keep a large one out for ever.
      */
     bool has_turn = tree->blocked.first == NULL || tree->blocked.first == &handle->blocked;
