@@ -31,12 +31,13 @@ extern "C" {
 #endif
 
 enum {
-    ZAB_DATA_MAX = 10 << 20,    /* bytes in a znode's value; ZooKeeper's clients expect 1 MiB */
-    ZAB_PATH_MAX = 65535,       /* bytes in a path */
-    ZAB_DEPTH_MAX = 1024,       /* names in a path */
-    ZAB_ACL_MAX = 1024,         /* entries in an ACL */
-    ZAB_MULTI_MAX = 65536,      /* operations in a multi */
-    ZAB_REQUEST_MAX = 11 << 20, /* bytes in a request, a whole multi included */
+    ZAB_DATA_MAX = 10 << 20,       /* bytes in a znode's value; ZooKeeper's clients expect 1 MiB */
+    ZAB_PATH_MAX = 65535,          /* bytes in a path */
+    ZAB_DEPTH_MAX = 1024,          /* names in a path */
+    ZAB_ACL_MAX = 1024,            /* entries in an ACL */
+    ZAB_MULTI_MAX = 65536,         /* operations in a multi */
+    ZAB_MULTI_CREATES_MAX = 32768, /* creates among them */
+    ZAB_REQUEST_MAX = 11 << 20,    /* bytes in a request, a whole multi included */
     /* The bytes of values and names that a multi or range gives. A ZAB_MULTI gives no more than a
      * quarter of the tree's limit, unless that is below ZAB_REQUEST_MAX. */
     ZAB_RESULTS_MAX = 64 << 20,

@@ -118,10 +118,15 @@ int zab_session_submit(zab_session *session, zab_submission *submission)
     int error = check_op(op, ALONE, &submission->bytes);
     unsigned place = op->type == ZAB_MULTI ? IN_MULTI : IN_MULTI_READ;
     int part = 0;
+    size_t create_count = 0;
     for (size_t i = 0; error == ZAB_OK && i < zab_op_part_count(op); i++) {
+        create_count += op->ops[i].type == ZAB_CREATE;
         error = zab_multi_takes(&part, op->ops[i].type)
                     ? check_op(&op->ops[i], place, &submission->bytes)
                     : ZAB_EINVAL;
+    }
+    if (error == ZAB_OK && create_count > ZAB_MULTI_CREATES_MAX) {
+        return ZAB_ETOOBIG;
     }
     return error == ZAB_OK ? session->ops->submit(session, submission) : error;
 }

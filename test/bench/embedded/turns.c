@@ -104,14 +104,15 @@ static double guarded_checks(uint32_t count)
 /* The size is a divisor of the limit, so that the work follows the limit if that changes. */
 static double largest_multi(uint32_t divisor)
 {
-    static char paths[ZAB_MULTI_MAX][PATH_BYTES];
-    static zab_op creates[ZAB_MULTI_MAX];
+    static char paths[ZAB_MULTI_CREATES_MAX][PATH_BYTES];
+    static zab_op creates[ZAB_MULTI_CREATES_MAX];
     rig_fill(0, 1);
-    for (uint32_t i = 0; i < ZAB_MULTI_MAX; i++) {
+    for (uint32_t i = 0; i < ZAB_MULTI_CREATES_MAX; i++) {
         (void)snprintf(paths[i], PATH_BYTES, "%s", scattered_key(i));
         creates[i] = (zab_op){ZAB_CREATE, .path = paths[i], .data = rig_value, .size = VALUE_BYTES};
     }
-    return time_call((zab_op){ZAB_MULTI, .ops = creates, .op_count = ZAB_MULTI_MAX / divisor});
+    return time_call(
+        (zab_op){ZAB_MULTI, .ops = creates, .op_count = ZAB_MULTI_CREATES_MAX / divisor});
 }
 
 static double largest_value(uint32_t divisor)

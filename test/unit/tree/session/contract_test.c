@@ -167,6 +167,12 @@ TEST_EACH(a_multi_is_all_or_nothing, first_kind(), KINDS)
     zab_stat made = last->results[1].stat;
     ck_assert(made.owner == info_of(session).id && made.data_size == 2);
     assert_ok(CALL(ZAB_MULTI));
+    static zab_op creates[ZAB_MULTI_CREATES_MAX + 1];
+    for (size_t i = 0; i < ZAB_COUNT_OF(creates); i++) {
+        creates[i] = (zab_op){ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/n"};
+    }
+    zab_op too_many = {ZAB_MULTI, .ops = creates, .op_count = ZAB_COUNT_OF(creates)};
+    assert_error(zab_submit(session, &too_many, NULL, NULL), ZAB_ETOOBIG);
 
     zab_op reads[] = {{ZAB_GET_CHILDREN, .path = "/c"},
                       {ZAB_GET_CHILDREN, .path = "/a"},
