@@ -215,10 +215,10 @@ TEST(a_slow_machine_does_not_make_a_turn_long)
     for (int i = 0; i < 5000; i++) {
         assert_ok(zab_broadcast_propose(broadcast, NULL, 0, 0, NULL, NULL));
     }
-    for (int turn = 0; turn < 1000; turn++) {
+    for (int turn = 0; turn < 2000; turn++) {
         int before = applied;
         zab_broadcast_process(broadcast);
-        ck_assert_int_le(applied - before, 10);
+        ck_assert_int_le(applied - before, 5);
     }
     ck_assert_int_eq(applied, 5000);
     assert_ok(zab_broadcast_close(broadcast));
