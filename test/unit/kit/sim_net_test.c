@@ -90,8 +90,12 @@ TEST(taps_see_the_traffic_and_delays_are_kept)
     int counts[ZAB_LINK_DOWN + 1] = {0};
     trio_start(NULL, 1);
     zab_sim_net_close(trio.sim);
-    zab_sim_net_options options = {&trio.env,  1,           {7000, 7000, 20000, 20000},
-                                   count_send, count_event, counts};
+    zab_sim_net_options options = {.env = &trio.env,
+                                   .seed = 1,
+                                   .delays = {7000, 7000, 20000, 20000},
+                                   .on_send = count_send,
+                                   .on_event = count_event,
+                                   .arg = counts};
     assert_ok(zab_sim_net_open(&options, &trio.sim));
     trio_open(1);
     trio_open(2);
