@@ -185,9 +185,24 @@ static void take_turn(zab_claim *claim, const zab_result *list, contender own)
     claim->step = needs_twin(claim, list, own) ? ZAB_STEP_CREATE_TWIN : ZAB_STEP_WATCH_OWN;
 }
 
+/* No permit seems free. A claim that has skipped the waiting line must not wait among the leases:
+ * Curator counts those behind its own too, so each could wait for the other. */
+static int await_permit(zab_claim *claim, const zab_result *list, bool has_lease)
+{
+    if (!claim->needs_line) {
+        claim->needs_line = !has_lease; /* or else it is set once the lease is gone */
+        claim->step = has_lease ? ZAB_STEP_DELETE : ZAB_STEP_PLAN;
+        return ZAB_OK;
+    }
+    if (list->path != NULL) {
+        return list_all(claim);
+    }
+    watch_list(claim); /* the waiting line lets one at a time come this far */
+    return ZAB_OK;
+}
+
 /* A permit is free while fewer than `count` leases are ahead, and all are ahead of one that is yet
- * to be created. A claim that has skipped the waiting line must not wait among the leases: Curator
- * counts those behind its own too, so each could wait for the other. */
+ * to be created. */
 static int take_leases(zab_claim *claim, const zab_result *list, contender own)
 {
     bool has_lease = own.digits != NULL;
@@ -199,16 +214,10 @@ static int take_leases(zab_claim *claim, const zab_result *list, contender own)
     if (list->path != NULL) {
         ahead = list->stat.child_count - has_lease; /* at most */
     }
-    bool is_full = ahead >= claim->options.count;
-    if (is_full && list->path != NULL && claim->needs_line) {
-        return list_all(claim);
+    if (ahead >= claim->options.count) {
+        return await_permit(claim, list, has_lease);
     }
-    if (is_full && claim->needs_line) {
-        watch_list(claim); /* the waiting line lets one at a time come this far */
-    } else if (is_full) {
-        claim->needs_line = !has_lease;
-        claim->step = has_lease ? ZAB_STEP_DELETE : ZAB_STEP_PLAN;
-    } else if (has_lease) {
+    if (has_lease) {
         take_turn(claim, list, own);
     } else {
         claim->step = ZAB_STEP_CREATE;
