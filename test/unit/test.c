@@ -3,22 +3,29 @@
 
 #include "zab/base/env.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { TIMEOUT_S = 120 };
+
+/* A stronger order would tie all threads together, and hide their races from ThreadSanitizer. */
+static long add_relaxed(_Atomic long *counter, long change)
+{
+    return atomic_fetch_add_explicit(counter, change, memory_order_relaxed) + change;
+}
 
 static void *heap_reallocate(void *arg, void *memory, size_t size)
 {
     test_heap *heap = arg;
     if (size == 0) {
-        heap->live--;
+        add_relaxed(&heap->live, -1);
         free(memory);
         return NULL;
     }
-    if (++heap->made == heap->fail_at) {
+    if (add_relaxed(&heap->made, 1) == heap->fail_at) {
         return NULL;
     }
-    heap->live += memory == NULL;
+    add_relaxed(&heap->live, memory == NULL);
     return realloc(memory, size);
 }
 

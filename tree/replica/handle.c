@@ -45,7 +45,9 @@ static bool read_at_once(zab_handle *handle, const zab_submission *submission)
     const zab_op *op = submission->op;
     zab_buf scratch = {.env = &handle->tree->env};
     zab_buf query = scratch;
-    bool serves = may_read_now(handle, op) && is_small(handle, op, &scratch);
+    /* The read of a line may sort it, and only the driving thread may do that. */
+    bool serves =
+        !zab_op_reads_line(op) && may_read_now(handle, op) && is_small(handle, op, &scratch);
     if (serves && op->type >= ZAB_GET_RANGE) {
         zab_put_query(&query, op);
         serves = !query.failed;

@@ -72,6 +72,12 @@ static int compare_in_writers(const void *sought, const zab_map_link *link)
     return compare(sought, (const void *)((const char *)link - offsetof(contender, in_writers)));
 }
 
+/* An empty path also names the root, which must have only one line. */
+static zab_bytes key_of(zab_bytes folder)
+{
+    return folder.size > 0 ? folder : zab_text("/");
+}
+
 static int compare_paths(const void *path, const zab_map_link *link)
 {
     const line *item = (const line *)link;
@@ -144,7 +150,7 @@ void zab_lines_note_change(zab_tree *tree, zab_event_type type, const zab_znode 
         zab_lines_clear(tree);
         return;
     }
-    folder = folder.size > 0 ? folder : zab_text("/");
+    folder = key_of(folder);
     line *item = (line *)zab_map_find(&lines->by_path, compare_paths, &folder);
     if (item == NULL) {
         return;
@@ -186,6 +192,11 @@ static const contender *next_of(const line *item, place last, bool only_writers)
     return (const contender *)zab_map_after(&item->all, compare_in_all, &last);
 }
 
+static void put_name(zab_buf *names, const char *name)
+{
+    zab_put_raw(names, (const void *)&name, sizeof name);
+}
+
 /* Puts the names with the number of `own`, and `limit` more. Returns the next name, or NULL. */
 static const char *put_ahead(const line *item, place own, size_t limit, zab_buf *names)
 {
@@ -195,12 +206,12 @@ static const char *put_ahead(const line *item, place own, size_t limit, zab_buf 
         if (memcmp(found.digits, own.digits, DIGITS) != 0) {
             break;
         }
-        zab_put_raw(names, (const void *)&(const char *){next->name}, sizeof(char *));
+        put_name(names, next->name);
         last = found;
     }
     const contender *next = next_of(item, last, is_reader(own));
     for (; next != NULL && limit > 0; limit--) {
-        zab_put_raw(names, (const void *)&(const char *){next->name}, sizeof(char *));
+        put_name(names, next->name);
         next = next_of(item, place_of((zab_bytes){next->name, next->size}), is_reader(own));
     }
     return next != NULL ? next->name : NULL;
@@ -216,29 +227,13 @@ static place head_of(const line *item)
     return place_of((zab_bytes){head->name, head->size});
 }
 
-void zab_lines_read(const zab_handle *handle, zab_bytes request, zab_buf *scratch,
-                    zab_result *result)
+static void read_part(const line *item, const zab_bounds *bounds, zab_buf *scratch,
+                      zab_result *result)
 {
-    zab_tree *tree = handle->tree;
-    zab_bounds bounds;
-    zab_reader reader = zab_reader_of(request);
-    zab_query plain = {.path = zab_get_path_and_bounds(&reader, &bounds),
-                       .identities = zab_buf_bytes(&handle->identities)};
-    const line *item = (const line *)zab_map_find(&tree->lines.by_path, compare_paths, &plain.path);
-    bool wants_head = bounds.from.size == 0;
-    bool gives_part = item != NULL && (wants_head || has_number(bounds.from));
-    result->type = gives_part ? ZAB_EXISTS : ZAB_GET_CHILDREN;
-    zab_store_read(&tree->store, &plain, scratch, result);
-    result->type = ZAB_GET_RANGE;
-    if (result->error == ZAB_OK && item == NULL) {
-        sort_if_long(tree, plain.path, result);
-    }
-    if (result->error != ZAB_OK || !gives_part) {
-        return;
-    }
+    bool wants_head = bounds->from.size == 0;
+    place own = wants_head ? head_of(item) : place_of(bounds->from);
     zab_buf_rewind(scratch, 0);
-    place own = wants_head ? head_of(item) : place_of(bounds.from);
-    const char *next = put_ahead(item, own, bounds.limit != 0 ? bounds.limit : SIZE_MAX, scratch);
+    const char *next = put_ahead(item, own, bounds->limit != 0 ? bounds->limit : SIZE_MAX, scratch);
     if (scratch->failed) {
         *result = (zab_result){.type = ZAB_GET_RANGE, .error = ZAB_ENOMEM, .zxid = result->zxid};
         return;
@@ -246,4 +241,27 @@ void zab_lines_read(const zab_handle *handle, zab_bytes request, zab_buf *scratc
     result->children = (const void *)scratch->data;
     result->child_count = scratch->size / sizeof(char *);
     result->path = wants_head ? "" : next;
+}
+
+void zab_lines_read(zab_handle *handle, zab_bytes request, zab_buf *scratch, zab_result *result)
+{
+    zab_tree *tree = handle->tree;
+    zab_bounds bounds;
+    zab_reader reader = zab_reader_of(request);
+    zab_bytes folder = key_of(zab_get_path_and_bounds(&reader, &bounds));
+    const line *item = (const line *)zab_map_find(&tree->lines.by_path, compare_paths, &folder);
+    bool gives_part = item != NULL && (bounds.from.size == 0 || has_number(bounds.from));
+    /* For a part, the store only checks the ACL and gives the Stat. */
+    zab_query plain = {.path = folder, .identities = zab_buf_bytes(&handle->identities)};
+    result->type = gives_part ? ZAB_EXISTS : ZAB_GET_CHILDREN;
+    zab_store_read(&tree->store, &plain, scratch, result);
+    result->type = ZAB_GET_RANGE;
+    if (result->error != ZAB_OK) {
+        return;
+    }
+    if (gives_part) {
+        read_part(item, &bounds, scratch, result);
+    } else if (item == NULL) {
+        sort_if_long(tree, folder, result);
+    }
 }

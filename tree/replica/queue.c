@@ -78,7 +78,8 @@ static uint32_t items_of(const zab_op *op)
     case ZAB_GET_ACL:
         return LIST_ITEMS;
     case ZAB_GET_RANGE:
-        if (op->range == NULL || op->range->limit == 0) {
+        /* The read of a line may give all the children, whatever its limit. */
+        if (op->range == NULL || op->range->limit == 0 || zab_op_reads_line(op)) {
             return RUN_ITEMS_MAX;
         }
         return (uint32_t)zab_min((uint64_t)LIST_ITEMS + op->range->limit, RUN_ITEMS_MAX);

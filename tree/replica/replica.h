@@ -526,8 +526,9 @@ void zab_handle_release(zab_handle *handle, int error);
 uint64_t zab_handle_held_until(const zab_handle *handle);
 
 /* lines.c */
-void zab_lines_read(const zab_handle *handle, zab_bytes request, zab_buf *scratch,
-                    zab_result *result);
+
+/* It may sort the line, so it is for the driving thread alone. */
+void zab_lines_read(zab_handle *handle, zab_bytes request, zab_buf *scratch, zab_result *result);
 void zab_lines_note_change(zab_tree *tree, zab_event_type type, const zab_znode *node);
 /* Call before the store changes without telling its observer. */
 void zab_lines_clear(zab_tree *tree);

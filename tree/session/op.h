@@ -75,6 +75,12 @@ static inline bool zab_op_limits_depth(const zab_op *op)
            range->prefix == NULL;
 }
 
+/* Whether it reads the line of a lock. */
+static inline bool zab_op_reads_line(const zab_op *op)
+{
+    return op->type == ZAB_GET_RANGE && (op->flags & ZAB_SEQUENTIAL) != 0;
+}
+
 static inline bool zab_op_is_end(zab_op_type type)
 {
     return type == ZAB_END || type == ZAB_DETACH;

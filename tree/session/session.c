@@ -54,9 +54,9 @@ static bool uses_all_fields(const zab_op *op, unsigned place)
     bool takes_ttl = op->type == ZAB_CREATE || (op->type == ZAB_ADD_WATCH && op->path == NULL);
     bool takes_range =
         (continuous || op->type == ZAB_GET_RANGE) && (op->flags & ZAB_RECURSIVE) == 0;
-    bool reads_line = op->type == ZAB_GET_RANGE && (op->flags & ZAB_SEQUENTIAL) != 0;
     bool has_bounds = op->range != NULL && (op->range->until != NULL || op->range->prefix != NULL);
-    if (reads_line && (has_bounds || (op->flags & (ZAB_RECURSIVE | ZAB_WITH_VALUES)) != 0)) {
+    if (zab_op_reads_line(op) &&
+        (has_bounds || (op->flags & (ZAB_RECURSIVE | ZAB_WITH_VALUES)) != 0)) {
         return false;
     }
     if (op->type == ZAB_CREATE && (op->flags & ZAB_WITH_VALUES) != 0 && op->data != NULL) {

@@ -49,9 +49,8 @@ static const char *watched_path(const zab_op *op)
 
 static bool needs_level_2(const zab_op *op)
 {
-    bool reads_line = op->type == ZAB_GET_RANGE && (op->flags & ZAB_SEQUENTIAL) != 0;
     bool takes_sum = op->type == ZAB_CREATE && (op->flags & ZAB_WITH_VALUES) != 0;
-    return op->type == ZAB_ADD || takes_sum || reads_line || zab_op_limits_depth(op);
+    return op->type == ZAB_ADD || takes_sum || zab_op_reads_line(op) || zab_op_limits_depth(op);
 }
 
 int zab_remote_request_new(const zab_remote_session *session, const zab_submission *submission,

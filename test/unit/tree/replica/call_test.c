@@ -138,6 +138,124 @@ TEST(no_thread_sees_a_change_before_its_event)
     solo_close(&solo);
 }
 
+enum { LINES = 24, CONTENDERS = 40, PATH_SIZE = 32 };
+
+static void join_line(const char *folder)
+{
+    char path[PATH_SIZE];
+    (void)snprintf(path, sizeof path, "%s/lock-", folder);
+    assert_ok(
+        zab_submit(a.session, &(zab_op){ZAB_CREATE, ZAB_SEQUENTIAL, .path = path}, NULL, NULL));
+}
+
+static void make_long_line(const char *folder)
+{
+    for (int i = 0; i < CONTENDERS; i++) {
+        join_line(folder);
+    }
+    solo_run(&solo, 0);
+}
+
+/* The first read of a long line sorts it, so this one changes the replica. */
+static void read_line(const char *folder)
+{
+    zab_result *line;
+    zab_range ahead = {.from = "lock-0000000020", .limit = 1};
+    zab_op read = {ZAB_GET_RANGE, ZAB_SEQUENTIAL, folder, .range = &ahead};
+    assert_ok(zab_call(a.session, &read, &line));
+    bool is_whole = line->path == NULL;
+    ck_assert_uint_eq(line->child_count, is_whole ? line->stat.child_count : 2);
+    ck_assert_str_eq(line->children[is_whole ? 19 : 1], "lock-0000000019");
+    zab_result_free(line);
+}
+
+static void read_in_every_way(const char *folder)
+{
+    zab_op reads[] = {{ZAB_GET_DATA, .path = folder},
+                      {ZAB_GET_CHILDREN, .path = folder},
+                      {ZAB_EXISTS, ZAB_LINEARIZABLE, .path = folder},
+                      {ZAB_GET_ACL, .path = folder},
+                      {ZAB_COUNT_BELOW, .path = folder},
+                      {ZAB_GET_RANGE, ZAB_WITH_VALUES, .path = folder},
+                      {ZAB_MULTI_READ, .ops = reads, .op_count = 2},
+                      {.type = ZAB_WHO_AM_I}};
+    read_line(folder);
+    for (size_t i = 0; i < sizeof reads / sizeof *reads; i++) {
+        assert_ok(zab_call(a.session, &reads[i], NULL));
+    }
+}
+
+/* Readers on one processor share a slot of the lock, and so would never run at once. */
+static void move_to_next_processor(void)
+{
+    static atomic_int turn;
+    cpu_set_t set;
+    ck_assert_int_eq(sched_getaffinity(0, sizeof set, &set), 0);
+    int chosen = turn++ % CPU_COUNT(&set);
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &set) && chosen-- != 0) {
+            CPU_CLR(cpu, &set);
+        }
+    }
+    ck_assert_int_eq(sched_setaffinity(0, sizeof set, &set), 0);
+}
+
+/* The first thread to come is the writer. */
+static void *read_or_write(void *arg)
+{
+    static atomic_flag has_writer = ATOMIC_FLAG_INIT;
+    bool reads = atomic_flag_test_and_set(&has_writer);
+    move_to_next_processor();
+    for (int i = 0; i < ROUNDS; i++) {
+        char folder[PATH_SIZE / 2];
+        (void)snprintf(folder, sizeof folder, "/%d", i % LINES);
+        if (reads) {
+            read_in_every_way(folder);
+        } else {
+            join_line(folder);
+            assert_ok(zab_call(a.session, &(zab_op){ZAB_SET_DATA, .path = folder}, NULL));
+        }
+    }
+    running--;
+    return arg;
+}
+
+TEST(threads_read_beside_each_other_and_a_writer)
+{
+    solo_open(&solo);
+    solo_connect(&solo, &a, "a");
+    for (int i = 0; i < LINES; i++) {
+        char folder[PATH_SIZE / 2];
+        (void)snprintf(folder, sizeof folder, "/%d", i);
+        assert_ok(zab_submit(a.session, &(zab_op){ZAB_CREATE, .path = folder}, NULL, NULL));
+        make_long_line(folder);
+    }
+    drive_threads(read_or_write, CALLERS);
+    solo_close(&solo);
+}
+
+static void expect_newest(void *arg, const zab_result *line)
+{
+    ck_assert_uint_eq(line->child_count, 2);
+    ck_assert_str_eq(line->children[0], arg);
+}
+
+TEST(the_line_of_the_root_stays_current_under_its_empty_path)
+{
+    static char newest[] = "lock-0000000042";
+    zab_range ahead = {.from = newest, .limit = 1};
+    zab_op read = {ZAB_GET_RANGE, ZAB_SEQUENTIAL, "", .range = &ahead};
+    solo_open(&solo);
+    solo_connect(&solo, &a, "a");
+    make_long_line("");
+    solo_submit(&a, ZAB_GET_RANGE, ZAB_SEQUENTIAL, .path = "");
+    solo_expect(&solo, "a=ok");
+    make_long_line("");
+    assert_ok(zab_submit(a.session, &read, expect_newest, newest));
+    solo_run(&solo, 0);
+    solo_close(&solo);
+}
+
 static long open_requests;
 
 static void count_done(void *arg, const zab_result *result)
