@@ -1,6 +1,8 @@
 """The audit trail in zabd's log."""
 import re
 
+import pytest
+
 import raw
 from harness import HOST, wait_until
 from raw import AUTH, SUPER, SUPER_DIGEST, create, multi
@@ -99,3 +101,14 @@ def test_a_clients_text_forges_nothing(lab, dial):
     assert record["znode"].encode().decode("unicode_escape").encode("latin-1").decode() == (
         f"/{forged}")
     assert server.output().isascii() and "hidden" not in server.output()
+
+
+@pytest.mark.parametrize("trust", ["none", "clients"])
+def test_an_observer_names_the_client_whom_the_leader_does_not_believe(lab, dial, trust):
+    ensemble = lab.ensemble(*ADMIN, "audit.enable=true", f"observerTrust={trust}", observers=1)
+    observer = ensemble.start().servers[3]
+    link = dial(observer)
+    link.ok(AUTH, 0, "digest", SUPER)
+    link.ok(*create("/open"))
+    assert summary(observer, "operation", "user", "ip")[-1] == (
+        "create", "digest:super,super", HOST)

@@ -103,13 +103,16 @@ static zab_audit_record start_record(const zab_tree *tree, zab_author *author, z
     return (zab_audit_record){.user = author->user, .address = author->address, .reason = ""};
 }
 
-void zab_audit_request(zab_tree *tree, const zab_request *request, const zab_result *result,
-                       const zab_handle *sender)
+void zab_audit_request(zab_tree *tree, const zab_entry *entry, const zab_request *request,
+                       const zab_result *result, const zab_handle *sender)
 {
     bool is_own_close = request->kind == ZAB_REQUEST_CLOSE && sender != NULL;
+    /* An observer knows who its client is, though the request has only what the leader believed. */
+    zab_bytes identities = is_own_close
+                               ? zab_buf_bytes(&sender->identities)
+                               : zab_peek_identities((zab_bytes){entry->data, entry->size});
     zab_author author;
-    zab_audit_record record = start_record(
-        tree, &author, is_own_close ? zab_buf_bytes(&sender->identities) : request->identities);
+    zab_audit_record record = start_record(tree, &author, identities);
     record.error = result->error;
     record.session = request->session;
     record.zxid = result->zxid;

@@ -376,8 +376,8 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
 
 void zab_audit_note_deletion(zab_tree *tree, const zab_znode *node);
 /* Call after applying a request that this replica proposed, if it audits writes. */
-void zab_audit_request(zab_tree *tree, const zab_request *request, const zab_result *result,
-                       const zab_handle *sender);
+void zab_audit_request(zab_tree *tree, const zab_entry *entry, const zab_request *request,
+                       const zab_result *result, const zab_handle *sender);
 /* For a write that the broadcast has failed. `op` is what zab_put_op wrote, or empty. */
 void zab_audit_failed_write(zab_handle *handle, zab_bytes op, int error);
 /* For an attach that the store has refused. */

@@ -140,8 +140,9 @@ static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
 
 /* `proposer` is NULL unless this replica proposed the request. It is then the handle that sent it,
  * or the tree itself. */
-static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *request, void *proposer)
+static int apply_request(zab_tree *tree, const zab_entry *entry, const zab_request *request)
 {
+    void *proposer = entry->arg;
     zab_handle *sender = proposer != tree ? proposer : NULL;
     bool audits = tree->settings.audits_writes && proposer != NULL;
     bool own_write = sender != NULL && request->kind == ZAB_REQUEST_WRITE;
@@ -155,7 +156,7 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
     tree->audit.notes_deletions = audits && request->kind != ZAB_REQUEST_WRITE;
     zab_result result;
     zab_past_cursor changes = zab_window_end(&tree->window);
-    int error = zab_store_apply(&tree->store, zxid, request, &result);
+    int error = zab_store_apply(&tree->store, entry->zxid, request, &result);
     if (error == ZAB_OK && sender != NULL && request->kind == ZAB_REQUEST_ATTACH &&
         result.error != ZAB_OK) {
         zab_handle_lose(sender, result.error);
@@ -169,7 +170,7 @@ static int apply_request(zab_tree *tree, zab_zxid zxid, const zab_request *reque
     }
     error = tell_watchers(tree, changes, error);
     if (error == ZAB_OK && audits) {
-        zab_audit_request(tree, request, &result, sender);
+        zab_audit_request(tree, entry, request, &result, sender);
     }
     if (error == ZAB_OK && own_write) {
         zab_queue_after_write(sender, &result);
@@ -189,7 +190,7 @@ static int apply(void *arg, const zab_entry *entry)
         sizes[0] = (uint32_t)entry->size;
         sizes[1] = sizes[1] != 0 && sizes[1] < sizes[0] ? sizes[1] : sizes[0];
         sizes[2] = sizes[2] > sizes[0] ? sizes[2] : sizes[0];
-        error = apply_request(tree, entry->zxid, &request, entry->arg);
+        error = apply_request(tree, entry, &request);
         zab_store_drop_scratch(&tree->store);
         zab_buf_free_if_large(&tree->changes);
         zab_trim_note_work(tree, entry->size);

@@ -188,15 +188,32 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
     return ZAB_OK;
 }
 
+/* Returns whether the request is a write. If so, its identities come next. */
+static bool skip_to_identities(zab_reader *reader)
+{
+    uint8_t version = zab_get_u8(reader);
+    uint8_t kind = zab_get_u8(reader);
+    if (version != ZAB_RULES_VERSION || kind != ZAB_REQUEST_WRITE) {
+        return false;
+    }
+    (void)zab_get_raw(reader, 2 * sizeof(uint64_t)); /* the session and its fence */
+    return true;
+}
+
+zab_bytes zab_peek_identities(zab_bytes request)
+{
+    zab_reader reader = zab_reader_of(request);
+    return skip_to_identities(&reader) ? zab_get_bytes(&reader) : (zab_bytes){NULL, 0};
+}
+
 zab_bytes zab_peek_path(zab_bytes request)
 {
     zab_reader reader = zab_reader_of(request);
-    if (zab_get_u8(&reader) != ZAB_RULES_VERSION || zab_get_u8(&reader) != ZAB_REQUEST_WRITE) {
+    if (!skip_to_identities(&reader)) {
         return (zab_bytes){NULL, 0};
     }
-    (void)zab_get_raw(&reader, 2 * sizeof(uint64_t)); /* the session and its fence */
-    (void)zab_get_bytes(&reader);                     /* the identities */
-    (void)zab_get_u8(&reader);                        /* whether it enforces quotas */
+    (void)zab_get_bytes(&reader); /* the identities */
+    (void)zab_get_u8(&reader);    /* whether it enforces quotas */
     if (zab_get_u8(&reader) == ZAB_MULTI) {
         return (zab_bytes){NULL, 0};
     }

@@ -83,6 +83,9 @@ int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *req
 
 /* The path of a lone write, or else no bytes. It checks little, so it is fit only for a hint. */
 zab_bytes zab_peek_path(zab_bytes request);
+/* The identities that a write claims, whether or not the leader believed them, or else no bytes. It
+ * checks little, so it is fit only for a request that this replica made. */
+zab_bytes zab_peek_identities(zab_bytes request);
 
 void zab_put_terms(zab_buf *out, const zab_terms *terms);
 /* False if they are cut short or out of range. */
