@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum { CLOSE_GRACE_MS = 2000 };
 
 /* Trouble with one server matters only if the command then fails, so it is kept until then. */
@@ -80,6 +82,11 @@ int read_credential(const request *asked, char credential[CREDENTIAL_MAX + 2])
                         source, CREDENTIAL_MAX);
     }
     credential[line] = '\0';
+    /* An editor's mark would become part of the name, and the scheme digest takes any name. */
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    if (strncmp(credential, BYTE_ORDER_MARK, mark) == 0) {
+        memmove(credential, credential + mark, line - mark + 1);
+    }
     return 0;
 }
 

@@ -210,6 +210,32 @@ static void load_requirement(loader *load)
     }
 }
 
+/* A password that is in use makes zoo.cfg itself a secret file. */
+static void check_passwords(loader *load)
+{
+    const properties *file = &load->out->file;
+    for (const property *entry = file->list; entry < file->list + file->count; entry++) {
+        bool is_password = fnmatch("*password", entry->key, FNM_CASEFOLD) == 0;
+        if (is_password && entry->used && entry->value[0] != '\0') {
+            check_secret_file(load, load->path);
+            return;
+        }
+    }
+}
+
+static void explain_closed_root(loader *load)
+{
+    const zab_tree_options *tree = &load->out->tree;
+    bool has_super_user = (tree->super_digest != NULL && !tree->refuse_digest) ||
+                          tree->super_identity != NULL || tree->sasl_super_users != NULL;
+    bool observes = load->own != NULL && load->own->observer;
+    if (tree->closed_root && !has_super_user && !observes) {
+        notice(&load->report, load->path, 0,
+               "closedRoot lets only the super user create znodes in /, and there is none; add a "
+               "line such as DigestAuthenticationProvider.superDigest=...");
+    }
+}
+
 void load_access(loader *load)
 {
     load_digests(load);
@@ -217,6 +243,8 @@ void load_access(loader *load)
     explain_providers(load);
     load_super_users(load);
     load_requirement(load);
+    check_passwords(load);
+    explain_closed_root(load);
     load->out->tree.audit = key_flag(load, "audit.enable", false);
     if (key_flag(load, "allowSaslFailedClients", false)) {
         notice(&load->report, load->path, 0,

@@ -3,6 +3,7 @@
  * leftovers.c refuses the keys. */
 #include "loader.h"
 
+#include "examples/secret_file.h"
 #include "examples/tls/tls.h"
 
 #include <stdio.h>
@@ -142,6 +143,11 @@ static void load_wrapper(loader *load, const tls_keys *keys, zab_wrapper *wrappe
     }
     if (settings.key_store != NULL) {
         check_secret_file(load, settings.key_store);
+    }
+    if (settings.trust_store != NULL && secret_file_check(settings.trust_store).is_fatal) {
+        fault(&load->report, settings.trust_store, 0,
+              "anyone can write or replace this trust store, and so pass for any user; run chmod "
+              "o-w on it and its folder");
     }
     zab_reason why;
     if (load->report.faults == faults && !tls_open(&settings, wrapper, &why)) {

@@ -150,3 +150,22 @@ def test_zabctl_looks_at_its_credentials_file(tmp_path, mode, code, text):
     ran = run(BUILD / "zabctl", "--auth-file", path, "digest")
     assert ran.returncode == code
     assert f"{path}: {text}" in ran.stderr if text else ran.stderr == ""
+
+
+def test_zabctl_takes_a_credential_as_windows_saves_it(tmp_path):
+    path = tmp_path / "super"
+    path.write_bytes(f"{raw.SUPER}\r\n".encode("utf-8-sig"))
+    assert run(BUILD / "zabctl", "--auth-file", path, "digest").stdout == f"{raw.SUPER_DIGEST}\n"
+
+
+@pytest.mark.parametrize("mode, code, text", [
+    (0o640, 0, ""), (0o644, 0, "anyone can read"), (0o666, 1, "anyone can write")])
+def test_a_configuration_with_a_password_is_a_secret_file(lab, mode, code, text):
+    jaas = secret_file(lab, "jaas")
+    jaas.write_text('Server { DigestLoginModule required user_super="old"; };')
+    config = lab.server(f"java.security.auth.login.config={jaas}",
+                        "SASLAuthenticationProvider.superPassword=new").config
+    config.chmod(mode)
+    ran = run(BUILD / "zabd", "--check", config)
+    assert ran.returncode == code
+    assert f"{config}: {text}" in ran.stdout if text else "anyone" not in ran.stdout

@@ -123,3 +123,10 @@ def test_zabs_is_for_loopback_unless_it_is_allowed(tmp_path, words):
 def test_a_mistake_in_these_keys_stops_the_start(lab, line, cause):
     checked = run(BUILD / "zabd", "--check", lab.server(line).config)
     assert checked.returncode != 0 and cause in checked.stdout + checked.stderr
+
+
+@pytest.mark.parametrize("super_user", ["", SUPER_DIGEST])
+def test_a_closed_root_with_no_super_user_gets_a_notice(lab, super_user):
+    line = super_user and f"DigestAuthenticationProvider.superDigest={super_user}"
+    checked = run(BUILD / "zabd", "--check", lab.server("closedRoot=true", line).config)
+    assert checked.returncode == 0 and ("there is none" in checked.stdout) == (not super_user)

@@ -316,6 +316,14 @@ def test_a_bad_setting_stops_the_start(pem, tmp_path, monkeypatch, line, cause):
     assert done.returncode == 1 and cause in done.stdout
 
 
+def test_a_trust_store_that_anyone_can_write_is_refused(pem, tmp_path):
+    store = tmp_path / "open.pem"
+    store.write_bytes(pem.ca.read_bytes())
+    store.chmod(0o666)
+    done = check(PROGRAMS / "zabd", tmp_path, "secureClientPort=2281", *stores(pem.server, store))
+    assert done.returncode == 1 and "anyone can write or replace this trust store" in done.stdout
+
+
 def test_a_key_store_that_anyone_can_write_is_refused(pem, tmp_path):
     store = tmp_path / "open.pem"
     store.write_bytes(pem.server.read_bytes())
