@@ -16,6 +16,7 @@ enum { TICK_NS = 50000000 }; /* a renewal has no callback */
 
 typedef struct holder {
     client link;
+    acl_list acl;
     zab_claim *claim;
     pid_t guard;
     int orders;
@@ -49,6 +50,8 @@ static int acquire(holder *state, const request *asked)
                                  .path = asked->words[0],
                                  .name = name,
                                  .timeout_ms = (uint32_t)asked->number[OPTION_WAIT],
+                                 .acl = state->acl.count > 0 ? state->acl.entries : NULL,
+                                 .acl_count = state->acl.count,
                                  .on_change = wake};
     zab_grant grant = {.error = zab_claim_start(state->link.session, &options, &state->claim)};
     while (grant.error == ZAB_OK && !zab_claim_held(state->claim, &grant)) {
@@ -114,8 +117,8 @@ int run_lock(const request *asked)
         return complain(EXIT_USAGE, "lock needs -- between the path and the command");
     }
     holder state = {0};
-    int code = start_guard(&state, asked->words + 1);
-    if (code != 0) {
+    int code = given(asked, OPTION_ACL) ? parse_acl(&state.acl, asked->text[OPTION_ACL]) : 0;
+    if (code != 0 || (code = start_guard(&state, asked->words + 1)) != 0) {
         return code;
     }
     code = client_open(&state.link, asked);

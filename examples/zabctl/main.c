@@ -52,11 +52,12 @@ static const command commands[] = {
      "  --recursive  of every znode from PATH down\n"
      "  --from ZXID  start after this zxid (0x... or decimal), not now; needs zabd\n"
      "  --count N    exit after N changes\n"},
-    {"lock", "[--wait MS] PATH -- COMMAND...", 2, MANY, ZNODE, run_lock,
+    {"lock", "[--wait MS] [--acl ACL] PATH -- COMMAND...", 2, MANY, ZNODE, run_lock,
      "Run a command while holding a lock",
      "The command gets the fencing token in ZAB_FENCING_TOKEN, and gives the exit code.\n"
      "If the lock falls in doubt, it gets SIGTERM, then SIGKILL before another can hold it.\n"
-     "  --wait MS  give up unless the lock is held within this time\n"},
+     "  --wait MS  give up unless the lock is held within this time\n"
+     "  --acl ACL  of every znode that it creates; default: world:anyone:cdrwa\n" ACL_HELP},
     {"status", "", 0, 0, OTHER, run_status,
      "Show each member's role, zxid, digest, size and health",
      "The exit code is 0 if all serve, 11 if only some do, and 6 if none does.\n"},

@@ -313,6 +313,14 @@ def test_lock_runs_a_command(ctl):
     assert not alive(left)
 
 
+def test_a_lock_takes_an_acl(ctl):
+    ctl.env["ZABCTL_AUTH"] = "ann:password"
+    look = [*ctl.command, "getacl", "/own/lock"]
+    assert ctl("lock", "--acl", "auth::cdrwa", "/own/lock", "--", *look) == [
+        f"digest:{digest('ann:password')}:cdrwa"]
+    ctl.fails(USAGE, "lock", "--acl", "nonsense", "/own/lock", "--", "true")
+
+
 def test_lock_excludes_and_passes_signals_on(ctl, lab):
     holder, pids = hold(ctl, lab, "trap 'exit 9' TERM; " + FAMILY)
     assert "--wait" in ctl.fails(TIMED_OUT, "lock", "--wait", 100, "/lock", "--", "true")
