@@ -160,7 +160,7 @@ def test_zabd_refuses_a_bad_client(lab, pem, version, mode, store, cause):
 def test_each_port_takes_only_its_own_kind(lab, pem):
     server = serve(lab, pem)
     plain = run(BUILD / "zabctl", "--server", server.secure.address, "--timeout", "600", "ls", "/")
-    assert plain.returncode == 6
+    assert plain.returncode == 6 and "wants TLS" in plain.stderr
     server.wait_for("TLS: ")
     secure = zabctl(pem, server.address, "--timeout", "600", "ls", "/")
     assert secure.returncode == 6 and "plain one" in secure.stderr

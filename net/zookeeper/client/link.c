@@ -41,7 +41,7 @@ static void cut_after(zab_remote_session *session, int error)
         cut(session, ZAB_LOG_INFO, zab_error_text(error));
     } else if (session->link.stage == ZAB_STAGE_GREETING) {
         cut(session, ZAB_LOG_INFO,
-            "it has no quorum, has too many clients, or lacks what this session saw");
+            "it has no quorum, has too many clients, lacks what this session saw, or wants TLS");
     } else {
         cut(session, ZAB_LOG_INFO, "it closed the connection");
     }
