@@ -76,9 +76,13 @@ static bool read_folder(sim_member *m, holdings *found)
            state.ensemble != 0;
 }
 
+/* Nothing is borrowed from a member that has only the observers' secret. */
 static bool has_sound_copy(sim *s, holdings *folders, zab_zxid zxid)
 {
     for (uint32_t id = 1; id <= s->count; id++) {
+        if (s->members[id].observer_only) {
+            continue;
+        }
         bool in_snapshot = zxid <= folders[id].stored.snapshot && sim_is_committed(s, zxid);
         if (in_snapshot || sim_find_item(&folders[id].intact, sizeof zxid, zxid, false) != NULL) {
             return true;
