@@ -180,8 +180,12 @@ static int write_file(void *self, int file, uint64_t offset, const void *data, s
     if (at->real || (growth > 0 && zab_buf_extend(&at->bytes, growth) == NULL)) {
         return at->real ? EROFS : ENOMEM;
     }
-    memset(at->bytes.data + at->bytes.size - growth, 0, growth);
-    memcpy(at->bytes.data + offset, data, size);
+    if (growth > 0) {
+        memset(at->bytes.data + at->bytes.size - growth, 0, growth);
+    }
+    if (size > 0) {
+        memcpy(at->bytes.data + offset, data, size);
+    }
     at->size = zab_max(at->size, at->bytes.size);
     return 0;
 }
