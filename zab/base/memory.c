@@ -67,16 +67,14 @@ uint64_t zab_memory_of_cgroups(const char *list, const char *mount)
     return least;
 }
 
-static uint64_t soft_limit(int resource)
-{
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    (void)getrlimit(resource, &limit);
-    return limit.rlim_cur != RLIM_INFINITY ? limit.rlim_cur : SIZE_MAX;
-}
-
 uint64_t zab_memory_of_rlimits(void)
 {
-    return zab_min(soft_limit(RLIMIT_DATA), soft_limit(RLIMIT_AS));
+    struct rlimit data = {RLIM_INFINITY, RLIM_INFINITY};
+    struct rlimit addresses = data;
+    (void)getrlimit(RLIMIT_DATA, &data);
+    (void)getrlimit(RLIMIT_AS, &addresses);
+    uint64_t least = zab_min(data.rlim_cur, addresses.rlim_cur);
+    return least != RLIM_INFINITY ? least : SIZE_MAX;
 }
 
 uint64_t zab_memory_of_process(void *arg)
