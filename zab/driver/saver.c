@@ -106,9 +106,10 @@ static bool can_compact_now(const zab_saver *saver)
     }
     bool covers_damage = context->worn != 0 && context->worn <= saver->saved[0];
     bool is_small = zab_gauge_has_shrunk(saver->gauge) && context->applied == saver->saved[0];
-    /* A follower that is catching up may go on until its room is needed. */
+    /* A follower that is catching up may go on until its room is needed. The next snapshot needs
+     * slack too, since the log grows beside it. */
     bool may_wait = zab_feeds_floor(saver->feeds) < saver->saved[0] && !saver->writer->lacks_room &&
-                    zab_gauge_snapshot_fits(saver->gauge);
+                    zab_gauge_spare_bytes(saver->gauge, 0) > 0;
     bool frees_room = is_small || (zab_gauge_is_tight(saver->gauge) && !may_wait);
     return covers_damage || (frees_room && saver->purged < saver->saved[0]);
 }
