@@ -145,8 +145,8 @@ typedef struct zab_listener_options {
     const char *settings; /* lines of "key=value" that "conf" adds to what the listener knows */
     /* Wraps the connections to `port`, or with `secure_port` those to that second port instead. */
     const zab_wrapper *wrapper;
-    uint16_t secure_port;
     const char *secure_host; /* default: `host` */
+    uint16_t secure_port;
     /* `port` takes both plain and wrapped connections. One is plain if its first byte is 0 or a
      * lower-case letter, which that of TLS never is. */
     bool unify_port;

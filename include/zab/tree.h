@@ -73,21 +73,21 @@ typedef struct zab_tree_options {
     const char *super_identity;
 
     const char *digest_algorithm; /* of digest ids: "SHA-1", the default, or "SHA-256" */
-    bool refuse_digest;           /* take no credential and no new ACL of the scheme "digest" */
     /* Turns on the scheme "sasl", whose ids are the users that it knows. It writes the user's
      * password, or returns false. Clients prove theirs by DIGEST-MD5. Runs on the driving thread,
      * so it must not wait. */
     bool (*sasl_password)(void *arg, const char *user, char password[ZAB_ID_MAX]);
     const char *sasl_super_users; /* those of them that pass every ACL, such as "root,ops" */
 
+    /* Gets all records of the audit trail, with or without `audit`, and with none left out. It runs
+     * on the driving thread, before the request completes. `record` is lent for the call. */
+    void (*on_audit)(void *arg, const zab_audit_record *record);
+    void *arg; /* for sasl_password and on_audit */
     /* Failed authentications and the super user's commands always go to the env's log, at a limited
      * rate. With `audit`, so does every write that is submitted to this replica, with no limit. */
     bool audit;
-    /* Gets all of those records, with or without `audit`, and with none left out. It runs on the
-     * driving thread, before the request completes. `record` is lent for the call. */
-    void (*on_audit)(void *arg, const zab_audit_record *record);
-    void *arg; /* for sasl_password and on_audit */
 
+    bool refuse_digest; /* take no credential and no new ACL of the scheme "digest" */
     /* Found the tree with "/", "/zookeeper" and "/zookeeper/quota" closed to all but the super
      * user. Set it on every voter. It changes nothing once "/" has had a child or a new ACL. */
     bool closed_root;

@@ -79,16 +79,16 @@ typedef struct zab_local_peer {
 struct zab_handshake {
     const zab_local_peer *self;
     zab_wrap *wrap; /* that the messages pass through, or NULL; whoever has the socket closes it */
-    uint32_t peer;
     zab_run peer_run;
-    zab_packed_address own_address; /* as the hello gave it */
-    bool calling;
-    bool knock;       /* the caller will hang up after the handshake */
-    bool greeted;     /* both hellos have passed */
-    uint32_t version; /* on which the ends have settled */
     zab_sha256 transcript;
     zab_shared_secret shared;
+    uint32_t peer;
+    uint32_t version; /* on which the ends have settled */
     zab_peer_verdict verdict;
+    bool calling;
+    bool knock;                       /* the caller will hang up after the handshake */
+    bool greeted;                     /* both hellos have passed */
+    zab_packed_address own_address;   /* as the hello gave it */
     zab_packed_address first_address; /* of the process that the caller duplicates */
     uint8_t own_hello[ZAB_HELLO_SIZE];
     uint8_t peer_hello[ZAB_HELLO_SIZE];

@@ -28,8 +28,11 @@ static bool fails(zab_sim_disk *disk)
 static bool append(zab_buf *array, const void *item, size_t size)
 {
     zab_buf_rewind(array, array->size);
-    zab_put_raw(array, item, size);
-    return !array->failed;
+    uint8_t *end = zab_buf_extend(array, size);
+    if (end != NULL) {
+        memcpy(end, item, size);
+    }
+    return end != NULL;
 }
 
 static int set_name(zab_sim_disk *disk, int file, const char *name)

@@ -158,7 +158,7 @@ void damage_all(sim_member *first)
         folders[id] = (holdings){.intact.env = &s->env};
         if (is_member(s, id)) {
             (sim_one_in(s, 2) ? sim_stop : sim_lose_power)(m);
-            m->server.restart_us = s->world.now_us + sim_below(s, 2 * s->config.timeout_ms * MS);
+            m->server.restart_us = s->world.now_us + sim_below(s, 2 * MS * s->config.timeout_ms);
             are_known &= read_folder(m, &folders[id]);
         }
     }
