@@ -259,16 +259,18 @@ TEST(only_the_super_users_password_passes_every_acl)
 
 TEST(bad_tree_options_are_refused)
 {
-    const zab_tree_options bad[] = {
-        {sizeof options, .super_digest = "super:test"},
-        {sizeof options, .scheme_count = 1},
-        {sizeof options, .schemes = &(zab_scheme){"digest", .authenticate = check_token}, 1},
-        {sizeof options, .schemes = &(zab_scheme){"a:b", .authenticate = check_token}, 1},
-        {sizeof options, .schemes = &(zab_scheme){.name = "token"}, 1},
+    const zab_tree_options *bad[] = {
+        &(zab_tree_options){sizeof options, .super_digest = "super:test"},
+        &(zab_tree_options){sizeof options, .scheme_count = 1},
+        &(zab_tree_options){sizeof options,
+                            .schemes = &(zab_scheme){"digest", .authenticate = check_token}, 1},
+        &(zab_tree_options){sizeof options,
+                            .schemes = &(zab_scheme){"a:b", .authenticate = check_token}, 1},
+        &(zab_tree_options){sizeof options, .schemes = &(zab_scheme){.name = "token"}, 1},
     };
     close_solo();
     for (size_t i = 0; i < sizeof bad / sizeof bad[0]; i++) {
-        assert_error(try_open(&bad[i]), ZAB_EINVAL);
+        assert_error(try_open(bad[i]), ZAB_EINVAL);
         ck_assert_int_eq(solo.heap.live, 0);
     }
 }
