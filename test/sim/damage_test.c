@@ -3,6 +3,8 @@
 #include "test/sim/damage.h"
 #include "test/sim/scenario.h"
 
+#include <inttypes.h>
+
 enum { FIRST_RECORD_IN_BLOCK = 28 };
 
 #define M(id) (&s->members[id])
@@ -23,8 +25,8 @@ static void stop_all(sim *s)
     }
 }
 
-/* Flips a bit in the block that the record at 1.`counter` starts. */
-static void rot_record(sim_member *m, uint32_t counter)
+/* Flips a bit in the block that the record starts. */
+static void rot_zxid(sim_member *m, zab_zxid zxid)
 {
     zab_sim_disk *disk = m->server.disk;
     for (int i = 0; i < zab_sim_inode_count(disk); i++) {
@@ -33,14 +35,19 @@ static void rot_record(sim_member *m, uint32_t counter)
         for (size_t at = disk->block_bytes + FIRST_RECORD_IN_BLOCK;
              strstr(node->name, "zab-log") != NULL && at + sizeof(zab_zxid) <= bytes->size;
              at += disk->block_bytes) {
-            if (zab_load_u64(bytes->data + at) == zab_zxid_of(1, counter)) {
+            if (zab_load_u64(bytes->data + at) == zxid) {
                 ck_assert(zab_sim_disk_damage_at(disk, ZAB_SIM_FLIP_BIT, node->name, at));
                 sim_mark_hurt(m);
                 return;
             }
         }
     }
-    ck_abort_msg("member %u has no block that starts with record %u", m->id, counter);
+    ck_abort_msg("member %u has no block that starts with record %" PRIx64, m->id, zxid);
+}
+
+static void rot_record(sim_member *m, uint32_t counter)
+{
+    rot_zxid(m, zab_zxid_of(1, counter));
 }
 
 /* Flips a bit in each snapshot, or only in the newest. */
@@ -102,6 +109,23 @@ TEST_EACH(members_that_are_damaged_in_different_places_fetch_only_that, 2, 4)
     scenario_end(s);
 }
 
+TEST(a_hole_that_spans_epochs_needs_no_snapshot)
+{
+    sim *s = begin_with_writes((sim_config){0}, 20);
+    stop_all(s);
+    sim_start_all(s);
+    scenario_settle(s);
+    scenario_write(M(1), 5);
+    sim_run(s, SECONDS);
+    stop_all(s);
+    rot_record(M(1), 20);
+    rot_zxid(M(1), zab_zxid_of(2, 0));
+    sim_start_all(s);
+    require_all_to_hold(s, 20);
+    REQUIRE(s, METRICS(1)->records_mended == 2 && METRICS(1)->snapshots_received == 0);
+    scenario_end(s);
+}
+
 TEST(two_damaged_members_mend_each_other_while_the_third_is_away)
 {
     sim *s = begin_with_writes((sim_config){0}, 20);
@@ -112,6 +136,21 @@ TEST(two_damaged_members_mend_each_other_while_the_third_is_away)
     sim_start(M(2));
     scenario_write(M(1), 1);
     REQUIRE(s, M(1)->seen.entry == zab_zxid_of(2, 1));
+    scenario_end(s);
+}
+
+/* Neither can apply the fifth record, so neither could lend a snapshot that covers it. */
+TEST(a_member_lends_what_lies_after_its_own_hole)
+{
+    sim *s = begin_with_writes((sim_config){0}, 20);
+    stop_all(s);
+    rot_record(M(1), 5);
+    rot_record(M(2), 5);
+    rot_record(M(2), 10);
+    sim_start(M(1));
+    sim_start(M(2));
+    sim_run(s, 5 * SECONDS);
+    REQUIRE(s, METRICS(2)->records_mended == 1);
     scenario_end(s);
 }
 
