@@ -100,6 +100,22 @@ TEST(a_slow_leader_has_a_bounded_queue_and_hands_over)
     scenario_end(s);
 }
 
+TEST(a_leader_stays_when_the_others_are_faster_only_for_a_moment)
+{
+    sim *s = scenario_begin((sim_config){0});
+    sim_set_flush_time(&s->members[3], 100 * MS);
+    for (int round = 0; round < 2; round++) {
+        sim_set_flush_time(&s->members[1], 100 * MS);
+        sim_set_flush_time(&s->members[2], 100 * MS);
+        flood(&s->members[1], 4 * SECONDS);
+        sim_set_flush_time(&s->members[1], 0);
+        sim_set_flush_time(&s->members[2], 0);
+        flood(&s->members[1], 700 * MS);
+    }
+    REQUIRE(s, sim_count_leaders(s) == 1);
+    scenario_end(s);
+}
+
 /* One slow write is enough to tell. */
 TEST_EACH(a_slow_member_loses_a_tie, 0, 4)
 {

@@ -80,14 +80,19 @@ void zab_pace_judge(zab_core *core)
     }
     uint64_t harmless_ms = core->settings.timeout_us / 1000 / ZAB_SLOW_WRITES_PER_TIMEOUT;
     core->pace.slow = core->pace.disk.recent_ms > zab_max(harmless_ms, SLOW_FACTOR * other_ms);
+    if (!core->pace.slow) {
+        core->pace.slow_since_us = core->now_us;
+    }
     follow_shortest_timeout(core);
 }
 
 /* A hand-over costs an election and may fail, so it takes a disk that has been slow for a while,
- * and one member does not try it often. */
+ * and one member does not try it often. Equal disks differ for a moment by chance, so it must also
+ * have been slower than the others for a time-out. */
 zab_peer *zab_pace_choose_successor(zab_core *core)
 {
-    if (core->pace.disk.steady_ms == 0 || core->now_us < core->pace.yield_due_us) {
+    bool is_proven = core->now_us >= core->pace.slow_since_us + core->settings.timeout_us;
+    if (core->pace.disk.steady_ms == 0 || !is_proven || core->now_us < core->pace.yield_due_us) {
         return NULL;
     }
     zab_peer *successor = NULL;

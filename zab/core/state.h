@@ -196,6 +196,7 @@ typedef struct zab_pace {
     uint32_t quorum_ms;           /* as in the advert */
     bool slow;                    /* likewise */
     uint64_t outpaced_since_us;   /* when a peer's quorum was last not far faster than its own */
+    uint64_t slow_since_us;       /* the last time at which `slow` did not hold */
     uint64_t yield_due_us;        /* before this it does not hand over again for being slow */
     uint64_t shortest_timeout_us; /* of this member and those that it hears */
     uint64_t heartbeat_due_us;
