@@ -262,6 +262,23 @@ TEST(a_member_that_catches_up_through_its_time_alone_founds_nothing)
     scenario_end(s);
 }
 
+/* The leader wakes to a proposal of the leaver's, and in the same step stops waiting for it. */
+TEST(a_leaver_may_be_dropped_in_the_step_that_logs_its_proposal)
+{
+    sim *s = scenario_begin((sim_config){.voters = 1, .observers = 1});
+    sim_set_flush_time(&s->members[2], ZAB_NEVER);
+    assert_ok(sim_change(&s->members[1], SET(1), SET(1)));
+    sim_run(s, 10 * MS);
+    for (int i = 0; i < 100 && zab_core_peer(CORE(1), 2) != NULL; i++) {
+        s->members[1].server.paused_until_us = s->world.now_us + 150 * MS;
+        scenario_submit(&s->members[2], 1);
+        sim_run(s, 150 * MS + 1);
+    }
+    REQUIRE(s, zab_core_peer(CORE(1), 2) == NULL);
+    scenario_write(&s->members[1], 1);
+    scenario_end(s);
+}
+
 static bool second_is_joint(sim *s)
 {
     return CORE(2)->config.stage == ZAB_STAGE_JOINT;

@@ -12,7 +12,9 @@ enum { SEALS_PER_TIMEOUT = 20, SEAL_AFTER_WRITES = 2 };
 static void stamp(const zab_context *context, uint8_t *batch)
 {
     zab_core *core = context->core;
-    bool is_trusted = zab_leader_trusts(core, zab_core_peer(core, zab_batch_member(batch)));
+    /* The step that took the batch may also have ended its sender's membership. */
+    const zab_peer *sender = zab_core_peer(core, zab_batch_member(batch));
+    bool is_trusted = sender != NULL && zab_leader_trusts(core, sender);
     zab_trust trust = is_trusted ? ZAB_TRUST_FULL : context->options->observer_trust;
     zab_stamp_batch(batch, &(zab_stamp){.time_ms = context->env->wall_ms(context->env->arg),
                                         .limit_bytes = zab_core_limit_bytes(core),
