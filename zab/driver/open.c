@@ -126,6 +126,7 @@ static bool init_modules(zab_broadcast *broadcast)
                                        .members = &broadcast->members,
                                        .change_request = &broadcast->change_request,
                                        .replay = replay};
+    broadcast->applier.replay.applies = true;
     broadcast->backup =
         (zab_backup){.context = context, .outbox = outbox, .replay = replay, .bytes.env = env};
     broadcast->scrub = (zab_scrub){.context = context, .replay = replay};

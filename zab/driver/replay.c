@@ -18,8 +18,9 @@ static int take(void *arg, const zab_record *record)
     }
     const zab_limits *limits = replay->context->limits;
     replay->fetched_cost += zab_scrub_cost(limits, record->bytes.size);
-    bool has_room = replay->scrubs ? replay->fetched_cost < limits->scrub_bytes
-                                   : fetched->size < limits->read_bytes;
+    uint64_t read_bytes = zab_max(limits->read_bytes, replay->applies ? limits->append_bytes : 0);
+    bool has_room =
+        replay->scrubs ? replay->fetched_cost < limits->scrub_bytes : fetched->size < read_bytes;
     return has_room && record->zxid < replay->fetch_limit ? ZAB_OK : ZAB_EBUSY;
 }
 
