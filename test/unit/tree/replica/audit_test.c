@@ -171,7 +171,7 @@ TEST(long_names_push_nothing_out_of_a_line)
     char text[4000] = "";
     for (int i = 0; i < ZAB_IDENTITIES_MAX - 1; i++) {
         memset(text, ' ', 1000);
-        snprintf(text + 1000, 10, ":%d", i);
+        snprintf(text + 1000, 16, ":%d", i);
         solo_submit(&a, ZAB_AUTH, .path = "digest", VALUE(text));
     }
     solo_submit(&a, ZAB_AUTH, .path = "sasl", VALUE("bob:of bob"));
