@@ -25,6 +25,7 @@ typedef struct trial {
     uint64_t common_flush_us;
     uint64_t burst_us; /* that the burst may add to a write; 0 if there is none */
     uint64_t election_us;
+    bool candidate_hangs; /* and `election_us` allows for that */
     uint64_t leaders_max;
     uint32_t epoch;                           /* of the leader at the last step, or 0 */
     uint64_t changed_us;                      /* when that last changed */
@@ -215,9 +216,23 @@ static bool should_yield(const trial *t, const sim_member *leader)
            leader->server.flush_us > MS * sim_timeout_ms(leader) / 10;
 }
 
+/* A candidate whose disk hangs is waited for as long as such a leader is. */
+static void allow_for_hung_candidate(trial *t)
+{
+    const sim *s = t->sim;
+    for (const sim_member *m = &s->members[1]; m <= &s->members[s->count]; m++) {
+        bool stands = m->broadcast != NULL && m->broadcast->core.phase == ZAB_PHASE_CANDIDATE;
+        if (stands && m->server.flush_us == ZAB_NEVER && !t->candidate_hangs) {
+            t->candidate_hangs = true;
+            t->election_us += liveness_patience_us(s);
+        }
+    }
+}
+
 static void follow_leadership(trial *t)
 {
     sim *s = t->sim;
+    allow_for_hung_candidate(t);
     sim_member *leader = sim_leader(s);
     uint32_t epoch = leader != NULL ? leader->status.epoch : 0;
     if (epoch != t->epoch) {

@@ -75,6 +75,19 @@ TEST(a_leader_whose_disk_hangs_is_replaced_in_two_time_outs)
     scenario_end(s);
 }
 
+/* A promise takes two flushes, and the others wait for eight times as long as theirs took. */
+TEST(a_candidate_whose_disk_hangs_is_passed_over_by_slow_voters)
+{
+    sim *s = scenario_begin((sim_config){.voters = 5});
+    for (uint32_t id = 1; id <= 4; id++) {
+        sim_set_flush_time(&s->members[id], id == 4 ? ZAB_NEVER : SECONDS);
+    }
+    sim_kill(&s->members[5]);
+    REQUIRE(s, time_a_write(&s->members[1]) < (8 * 2 + 9) * SECONDS);
+    EXPECT(s, "m3 leading epoch 3");
+    scenario_end(s);
+}
+
 /* Keeps the member's outbox full, and returns the most that the leader had to flush. */
 static uint64_t flood(sim_member *m, uint64_t duration_us)
 {
