@@ -186,31 +186,20 @@ TEST(a_lent_snapshot_keeps_the_records_after_it)
     scenario_end(s);
 }
 
-TEST(a_lost_record_that_was_never_committed_is_given_up)
+/* The leader logs a sixth record while it is cut off, and loses it. With two voters there is no
+ * quorum without the damaged member, so only the other's log can show that it was not committed. */
+TEST_EACH(a_lost_record_that_was_never_committed_is_given_up, 2, 4)
 {
-    sim *s = begin_with_writes((sim_config){0}, 5);
-    sim_cut(s, 3, 0, true);
-    scenario_submit(M(3), 1);
+    uint32_t voters = (uint32_t)_i;
+    sim *s = begin_with_writes((sim_config){.voters = voters}, 5);
+    sim_member *leader = M(voters);
+    sim_cut(s, leader->id, 0, true);
+    scenario_submit(leader, 1);
     sim_run(s, 3 * SECONDS);
-    sim_stop(M(3));
-    rot_record(M(3), 6);
-    sim_cut(s, 3, 0, false);
-    sim_start(M(3));
-    require_all_to_hold(s, 5);
-    scenario_end(s);
-}
-
-/* There is no quorum without the damaged member, so only the other's log can show that. */
-TEST(two_voters_give_up_a_lost_record_that_one_never_had)
-{
-    sim *s = begin_with_writes((sim_config){.voters = 2}, 5);
-    sim_cut(s, 2, 0, true);
-    scenario_submit(M(2), 1);
-    sim_run(s, 3 * SECONDS);
-    sim_stop(M(2));
-    rot_record(M(2), 6);
-    sim_cut(s, 2, 0, false);
-    sim_start(M(2));
+    sim_stop(leader);
+    rot_record(leader, 6);
+    sim_cut(s, leader->id, 0, false);
+    sim_start(leader);
     require_all_to_hold(s, 5);
     scenario_end(s);
 }
