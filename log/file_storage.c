@@ -73,8 +73,10 @@ static void note_failure(file_storage *self, int error, const zab_reason *why)
 
 static bool met_damage(const zab_storage_request *request)
 {
-    bool reads = request->op == ZAB_STORE_READ || request->op == ZAB_STORE_SNAPSHOT_READ;
-    return reads && request->error == ZAB_ECORRUPT;
+    bool changes_nothing = request->op == ZAB_STORE_READ ||
+                           request->op == ZAB_STORE_SNAPSHOT_READ ||
+                           request->op == ZAB_STORE_SNAPSHOT_SAVE;
+    return changes_nothing && request->error == ZAB_ECORRUPT;
 }
 
 /* Runs the lane's next request, if it may run. The caller holds the lock, which is released while

@@ -8,7 +8,7 @@
  *   do not delay the log. Nothing passes an INSTALL or a CLEAR, and they pass nothing.
  * - It never returns bytes other than those it was given, and never hides a loss.
  * - After one request fails, all later ones fail without effect. The replica halts. Healing: a read
- *   that meets damage fails with ZAB_ECORRUPT, and later requests go on.
+ *   or save that meets damage fails with ZAB_ECORRUPT, and later requests go on.
  * - Only `load` and `close` block. When a completion is waiting, the storage has `process` called,
  *   if need be through zab_broadcast_wake.
  *
@@ -68,7 +68,8 @@ typedef enum zab_storage_op {
      * the SAVE or INSTALL. */
     ZAB_STORE_SNAPSHOT_WRITE,
     /* Makes the snapshot just written the newest, atomically. The snapshot's zxid is one that the
-     * log holds. Healing: or one that it has lost, or that of the newest, which this replaces. */
+     * log holds. Healing: or one that it has lost, or that of the newest, which this replaces. If
+     * the pieces are gone, it may change nothing and fail as a read that meets damage does. */
     ZAB_STORE_SNAPSHOT_SAVE,
     /* Replaces the log and all snapshots with the snapshot just written, atomically. The next
      * record's `previous` is its zxid. */

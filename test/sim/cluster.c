@@ -233,7 +233,6 @@ static void shrink_limits(sim *s, zab_limits *limits)
                            .turn_entries = 1U << sim_below(s, 4),
                            .open_count = 4U << sim_below(s, 6),
                            .append_bytes = 512U << sim_below(s, 4),
-                           .read_bytes = 256U << sim_below(s, 6),
                            .window_bytes = 1024U << sim_below(s, 4),
                            .tail_min_bytes = (uint32_t)sim_below(s, 1000),
                            .tail_max_bytes = 1000U << sim_below(s, 4),

@@ -19,7 +19,6 @@ typedef struct zab_limits {
     uint32_t open_count;     /* proposals, and barriers */
     uint32_t open_bytes;     /* of proposals, unless there is only one */
     uint32_t append_bytes;   /* in one flush */
-    uint32_t read_bytes;     /* in one read of the log */
     uint32_t window_bytes;   /* that a follower may have received and not yet stored */
     uint32_t tail_min_bytes; /* kept though nobody needs them, for a follower that reconnects */
     uint32_t tail_max_bytes;

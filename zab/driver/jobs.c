@@ -1,6 +1,6 @@
 /* Hands requests to storage, and their completions back to the modules that made them. A request
- * that fails halts the replica, because what the disk then holds is unknown. The one exception is a
- * read that meets damage in a storage that heals. */
+ * that fails halts the replica, because what the disk then holds is unknown. The one exception is
+ * damage in a storage that heals, met by a read or by the save of the member's own snapshot. */
 #include "zab/driver/jobs.h"
 
 void zab_jobs_submit(zab_jobs *jobs, zab_job *job)
@@ -14,10 +14,21 @@ void zab_jobs_submit(zab_jobs *jobs, zab_job *job)
     }
 }
 
-static bool has_met_damage(const zab_jobs *jobs, const zab_storage_request *request)
+static bool has_met_damage(const zab_jobs *jobs, const zab_job *job)
 {
-    bool is_read = request->op == ZAB_STORE_READ || request->op == ZAB_STORE_SNAPSHOT_READ;
-    return jobs->heals && is_read && request->error == ZAB_ECORRUPT;
+    zab_storage_op op = job->request.op;
+    bool is_read = op == ZAB_STORE_READ || op == ZAB_STORE_SNAPSHOT_READ;
+    bool can_be_repeated = op == ZAB_STORE_SNAPSHOT_SAVE && job->background;
+    return jobs->heals && (is_read || can_be_repeated) && job->request.error == ZAB_ECORRUPT;
+}
+
+static void halt_on_failure(const zab_jobs *jobs, const zab_storage_request *request)
+{
+    const char *why = request->why.text;
+    bool is_mendable = jobs->heals && request->error == ZAB_ECORRUPT;
+    zab_context_halt(jobs->context, request->error, "storage failed: %s%s",
+                     why[0] != '\0' ? why : zab_error_text(request->error),
+                     is_mendable ? "; a restart mends it if another member has a copy" : "");
 }
 
 static void count_room(zab_jobs *jobs, const zab_storage_request *request)
@@ -39,14 +50,12 @@ bool zab_jobs_complete(zab_jobs *jobs)
             jobs->awaited--;
             jobs->progress_us = jobs->context->now_us;
         }
-        if (request->error == ZAB_OK || has_met_damage(jobs, request)) {
+        if (request->error == ZAB_OK || has_met_damage(jobs, job)) {
             count_room(jobs, request);
             job->busy = false;
             job->done(job);
         } else {
-            const char *why = request->why.text;
-            zab_context_halt(jobs->context, request->error, "storage failed: %s",
-                             why[0] != '\0' ? why : zab_error_text(request->error));
+            halt_on_failure(jobs, request);
         }
     }
     return any;

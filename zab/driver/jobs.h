@@ -4,7 +4,7 @@
 
 #include "zab/driver/context.h"
 
-/* A storage request, and what to do when it succeeds, or is a read that has met damage. */
+/* A storage request, and what to do when it succeeds, or has only met damage. */
 typedef struct zab_job {
     zab_storage_request request;
     bool busy;

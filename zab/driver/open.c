@@ -126,7 +126,6 @@ static bool init_modules(zab_broadcast *broadcast)
                                        .members = &broadcast->members,
                                        .change_request = &broadcast->change_request,
                                        .replay = replay};
-    broadcast->applier.replay.applies = true;
     broadcast->backup =
         (zab_backup){.context = context, .outbox = outbox, .replay = replay, .bytes.env = env};
     broadcast->scrub = (zab_scrub){.context = context, .replay = replay};
@@ -171,7 +170,6 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
                                      .open_count = ZAB_OPEN_COUNT_MAX,
                                      .open_bytes = fit_queue(env, ZAB_OPEN_BYTES_MAX),
                                      .append_bytes = fit_queue(env, 8 << 20),
-                                     .read_bytes = 1 << 20,
                                      .window_bytes = fit_queue(env, 8 << 20),
                                      .tail_min_bytes = 256 << 10,
                                      .tail_max_bytes = fit_queue(env, 32 << 20),

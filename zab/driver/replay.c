@@ -18,7 +18,8 @@ static int take(void *arg, const zab_record *record)
     }
     const zab_limits *limits = replay->context->limits;
     replay->fetched_cost += zab_scrub_cost(limits, record->bytes.size);
-    uint64_t read_bytes = zab_max(limits->read_bytes, replay->applies ? limits->append_bytes : 0);
+    /* Reads take turns with flushes, so only one that takes more than a flush adds catches up. */
+    uint64_t read_bytes = 2 * (uint64_t)limits->append_bytes;
     bool has_room =
         replay->scrubs ? replay->fetched_cost < limits->scrub_bytes : fetched->size < read_bytes;
     return has_room && record->zxid < replay->fetch_limit ? ZAB_OK : ZAB_EBUSY;

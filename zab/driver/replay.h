@@ -20,8 +20,7 @@ typedef struct zab_replay {
     zab_jobs *jobs;
     const zab_tail *tail;
     const zab_tail *patches;
-    bool scrubs;  /* it reads storage alone, past any cache, and a little at a time */
-    bool applies; /* it reads as much at a time as a flush adds, or it might never catch up */
+    bool scrubs; /* it reads storage alone, past any cache, and a little at a time */
     zab_job job;
     bool stale; /* it was moved while the job was out */
     zab_zxid fetch_limit;

@@ -14,9 +14,24 @@
  * The first row keeps saving from ever costing much more than logging did. */
 #include "zab/driver/saver.h"
 
+static void call_off_purge(zab_saver *saver)
+{
+    if (saver->stage > ZAB_SAVER_COMMIT) {
+        saver->stage = ZAB_SAVER_IDLE;
+    }
+}
+
 static void on_stored(zab_job *job)
 {
     zab_saver *saver = job->owner;
+    if (job->request.error != ZAB_OK) {
+        zab_log(saver->context->env, ZAB_LOG_ERROR, "%s; the snapshot will be taken again",
+                job->request.why.text);
+        saver->context->metrics.damage_found++;
+        saver->wants_another = true;
+        call_off_purge(saver);
+        return;
+    }
     /* A later one from another member may have taken its place meanwhile. */
     if (job->request.op == ZAB_STORE_SNAPSHOT_SAVE && saver->zxid >= saver->saved[0]) {
         if (saver->saved[0] != saver->zxid) {
@@ -114,25 +129,34 @@ static bool can_compact_now(const zab_saver *saver)
     return covers_damage || (frees_room && saver->purged < saver->saved[0]);
 }
 
-static bool is_due(const zab_saver *saver)
+/* A snapshot waits for the records that could be applied when it fell due. An earlier one would
+ * delay a member that starts or catches up, and take room on the disk while it frees little. */
+static bool is_due(zab_saver *saver)
 {
     const zab_context *context = saver->context;
     uint64_t due_bytes = zab_max(context->options->snapshot_bytes, context->metrics.snapshot_bytes);
-    bool grown = context->metrics.log_bytes >= due_bytes || saver->wants_second;
-    /* One taken while it starts or catches up would only delay its service. */
-    bool behind = !zab_context_has_leader(context) && context->applied < context->core->log.commit;
-    zab_zxid wanted = zab_max(zab_backup_awaited(saver->backup), saver->feeds->wanted_snapshot);
-    bool is_wanted = saver->saved[0] < wanted && wanted <= context->applied;
+    bool grown = context->metrics.log_bytes >= due_bytes || saver->wants_another;
     bool needs_room = saver->writer->lacks_room || zab_gauge_log_is_full(saver->gauge) ||
                       zab_gauge_has_shrunk(saver->gauge);
-    return (is_wanted || needs_room || (grown && !behind)) && context->applied > saver->saved[0];
+    zab_zxid ready = zab_min(context->core->log.commit, context->core->log.durable);
+    if (!grown && !needs_room) {
+        saver->awaited = 0;
+    } else if (saver->awaited <= saver->saved[0] || !zab_context_has_leader(context)) {
+        saver->awaited = ready;
+    }
+    bool is_catching_up = !zab_context_has_leader(context) && ready < context->core->log.commit;
+    bool is_ripe = saver->awaited != 0 && saver->awaited <= context->applied &&
+                   (needs_room || !is_catching_up);
+    zab_zxid wanted = zab_max(zab_backup_awaited(saver->backup), saver->feeds->wanted_snapshot);
+    bool is_wanted = saver->saved[0] < wanted && wanted <= context->applied;
+    return (is_wanted || is_ripe) && context->applied > saver->saved[0];
 }
 
 static void begin(zab_saver *saver)
 {
     zab_context *context = saver->context;
     saver->zxid = context->applied;
-    saver->abandoned = saver->wants_second = false;
+    saver->abandoned = saver->wants_another = false;
     context->metrics.log_bytes = 0;
     saver->bytes = saver->head.size = 0;
     zab_put_snapshot_head(&saver->head, zab_buf_bytes(&saver->applier->members->shared.config),
@@ -178,7 +202,7 @@ static zab_zxid choose_compaction(zab_saver *saver)
         zab_backup_drop(saver->backup);
     }
     memset(saver->saved + 1, 0, sizeof saver->saved - sizeof saver->saved[0]);
-    saver->wants_second = !zab_gauge_is_tight(saver->gauge);
+    saver->wants_another = !zab_gauge_is_tight(saver->gauge);
     zab_gauge_note_compaction(saver->gauge);
     if (saver->context->worn <= zxid && !newest_is_worn(saver)) {
         saver->context->worn = 0;
@@ -269,13 +293,6 @@ bool zab_saver_is_making_room(const zab_saver *saver)
     bool can_compact = saver->purged < saver->saved[0] && saver->saved[0] <= core->log.durable &&
                        zab_gauge_is_tight(saver->gauge) && !newest_is_worn(saver);
     return is_under_way || can_begin || can_compact;
-}
-
-static void call_off_purge(zab_saver *saver)
-{
-    if (saver->stage > ZAB_SAVER_COMMIT) {
-        saver->stage = ZAB_SAVER_IDLE;
-    }
 }
 
 void zab_saver_note_piece(zab_saver *saver, const zab_message *message)

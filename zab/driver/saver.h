@@ -41,7 +41,8 @@ typedef struct zab_saver {
 
     zab_zxid saved[ZAB_SNAPSHOTS_PINNED]; /* newest first */
     zab_zxid purged;         /* the last purge of this run, before which storage has nothing */
-    bool wants_second;       /* the newest has no older one to fall back on */
+    bool wants_another;      /* the last was lost, or has no older one to fall back on */
+    zab_zxid awaited;        /* what could be applied when a snapshot fell due, or 0 */
     uint64_t received_bytes; /* of the one that is coming from the leader */
 } zab_saver;
 
