@@ -67,6 +67,25 @@ class Row(NamedTuple):
     turn_max_us: float = TURN_MAX_US
 
 
+CROWDS = {
+    "queue-items": "A put and a take, by items in the queue",
+    "readers": "A read lock, by holders",
+    "permits": "A permit, by holders",
+    "group": "Joining and leaving a group, by members",
+    "observe": "Observing an election, by candidates",
+    "other-locks": "A lock, by the session's other locks",
+    "barrier": "Passing a barrier, by parties",
+    "sessions": "Opening and ending a session, by sessions",
+    "cached-znodes": "A write under a cache, by its znodes",
+    "caches": "A write under a cache, by caches",
+    "quotas": "A write under a quota, by quotas",
+    "descendants": "A count of descendants, by descendants",
+    "distinct-acls": "Setting an ACL, by distinct ACLs",
+    "other-watchers": "Adding and removing a watch, by watchers",
+    "ttls": "A create with a TTL, by TTLs",
+    "multi": "An operation, by operations in its multi",
+}
+
 ROWS = [
     Row("A write, by child watches on its parent", of("beside-child-watches"), 10, 10_000),
     Row("A write, by range watches beside it", of("beside-ranges"), 10, 10_000),
@@ -84,6 +103,7 @@ ROWS = [
         turn_max_us=LARGEST_REQUEST_TURN_MAX_US),
     Row("A read, by connections", connections, 1_000, 10_000),
     Row("Setting a watch, by watches", watches, 100_000, 1_000_000),
+    *(Row(text, of(work), 70, 7_000) for work, text in CROWDS.items()),
     Row("A remote `ZAB_ADD_WATCH`, by requests in flight", of("remote-watches"), 1, 100,
         factor_max=PIPELINED),
     Row("Linearizable reads between writes, by requests in flight", of("local-mix"), 1, 100,
