@@ -100,10 +100,10 @@ static void start_transcript(zab_handshake *handshake)
     const uint8_t *hellos[] = {handshake->peer_hello, handshake->own_hello};
     uint8_t version[sizeof handshake->version];
     zab_store_u32(version, handshake->version);
-    zab_sha256_start(&handshake->transcript);
-    zab_sha256_add(&handshake->transcript, hellos[handshake->calling], ZAB_HELLO_SIZE);
-    zab_sha256_add(&handshake->transcript, hellos[!handshake->calling], ZAB_HELLO_SIZE);
-    zab_sha256_add(&handshake->transcript, version, sizeof version);
+    handshake->transcript = zab_sha256_start();
+    zab_hasher_add(&handshake->transcript, hellos[handshake->calling], ZAB_HELLO_SIZE);
+    zab_hasher_add(&handshake->transcript, hellos[!handshake->calling], ZAB_HELLO_SIZE);
+    zab_hasher_add(&handshake->transcript, version, sizeof version);
 }
 
 static int send_proof(zab_handshake *handshake, int fd, bool earned, zab_reason *why)
@@ -112,15 +112,15 @@ static int send_proof(zab_handshake *handshake, int fd, bool earned, zab_reason 
     zab_buf proof = zab_buf_over(memory, sizeof memory);
     zab_put_u8(&proof, (uint8_t)handshake->verdict);
     zab_put_raw(&proof, handshake->first_address.bytes, ZAB_PACKED_ADDRESS_SIZE);
-    zab_sha256 *transcript = &handshake->transcript;
-    zab_sha256_add(transcript, proof.data, ZAB_VERDICT_SIZE);
+    zab_hasher *transcript = &handshake->transcript;
+    zab_hasher_add(transcript, proof.data, ZAB_VERDICT_SIZE);
     uint8_t proofs[ZAB_PROOFS_SIZE] = {0};
     if (handshake->calling) {
         zab_keyring_offer(&handshake->self->keyring, transcript, proofs);
     } else if (earned) {
         zab_keyring_answer(&handshake->self->keyring, handshake->shared, transcript, proofs);
     }
-    zab_sha256_add(transcript, proofs, sizeof proofs);
+    zab_hasher_add(transcript, proofs, sizeof proofs);
     zab_put_raw(&proof, proofs, sizeof proofs);
     return send_message(handshake, fd, &proof, why);
 }
@@ -212,10 +212,10 @@ static int take_hello(zab_handshake *handshake, int fd, zab_reason *why)
 static bool verify_proof(zab_handshake *handshake)
 {
     const uint8_t *proofs = handshake->peer_proof + ZAB_VERDICT_SIZE;
-    zab_sha256_add(&handshake->transcript, handshake->peer_proof, ZAB_VERDICT_SIZE);
+    zab_hasher_add(&handshake->transcript, handshake->peer_proof, ZAB_VERDICT_SIZE);
     bool proven = zab_keyring_verify(&handshake->self->keyring, handshake->calling,
                                      &handshake->transcript, proofs, &handshake->shared);
-    zab_sha256_add(&handshake->transcript, proofs, ZAB_PROOFS_SIZE);
+    zab_hasher_add(&handshake->transcript, proofs, ZAB_PROOFS_SIZE);
     return proven;
 }
 

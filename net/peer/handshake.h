@@ -80,7 +80,7 @@ struct zab_handshake {
     const zab_local_peer *self;
     zab_wrap *wrap; /* that the messages pass through, or NULL; whoever has the socket closes it */
     zab_run peer_run;
-    zab_sha256 transcript;
+    zab_hasher transcript;
     zab_shared_secret shared;
     uint32_t peer;
     uint32_t version; /* on which the ends have settled */

@@ -32,12 +32,12 @@ void zab_keyring_init(zab_keyring *ring, const zab_secrets *secrets)
     }
 }
 
-static void derive(const zab_hmac_key *key, const char *label, const zab_sha256 *transcript,
+static void derive(const zab_hmac_key *key, const char *label, const zab_hasher *transcript,
                    uint8_t out[ZAB_SHA256_SIZE])
 {
-    zab_sha256 so_far = *transcript;
+    zab_hasher so_far = *transcript;
     uint8_t digest[ZAB_SHA256_SIZE];
-    zab_sha256_finish(&so_far, digest);
+    zab_hasher_finish(&so_far, digest);
     uint8_t memory[ZAB_HKDF_INFO_MAX];
     zab_buf info = zab_buf_over(memory, sizeof memory);
     zab_put_raw(&info, label, strlen(label));
@@ -45,7 +45,7 @@ static void derive(const zab_hmac_key *key, const char *label, const zab_sha256 
     zab_hkdf_expand(key, zab_buf_bytes(&info), out);
 }
 
-void zab_keyring_offer(const zab_keyring *ring, const zab_sha256 *transcript,
+void zab_keyring_offer(const zab_keyring *ring, const zab_hasher *transcript,
                        uint8_t proofs[ZAB_PROOFS_SIZE])
 {
     for (size_t i = 0; i < ring->count; i++) {
@@ -54,13 +54,13 @@ void zab_keyring_offer(const zab_keyring *ring, const zab_sha256 *transcript,
 }
 
 void zab_keyring_answer(const zab_keyring *ring, zab_shared_secret shared,
-                        const zab_sha256 *transcript, uint8_t proofs[ZAB_PROOFS_SIZE])
+                        const zab_hasher *transcript, uint8_t proofs[ZAB_PROOFS_SIZE])
 {
     derive(&ring->keys[shared.key], proof_labels[false], transcript,
            proofs + shared.place * ZAB_SHA256_SIZE);
 }
 
-bool zab_keyring_verify(const zab_keyring *ring, bool calling, const zab_sha256 *transcript,
+bool zab_keyring_verify(const zab_keyring *ring, bool calling, const zab_hasher *transcript,
                         const uint8_t proofs[ZAB_PROOFS_SIZE], zab_shared_secret *shared)
 {
     uint8_t expected[ZAB_SECRETS_MAX][ZAB_SHA256_SIZE];
@@ -84,7 +84,7 @@ bool zab_keyring_is_observer_only(const zab_keyring *ring, zab_shared_secret sha
 }
 
 void zab_keyring_make_link_keys(const zab_keyring *ring, zab_shared_secret shared, bool calling,
-                                const zab_sha256 *transcript, zab_link_keys *keys)
+                                const zab_hasher *transcript, zab_link_keys *keys)
 {
     *keys = (zab_link_keys){.sealed = ring->has_secret,
                             .observer_only = zab_keyring_is_observer_only(ring, shared)};

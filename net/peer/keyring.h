@@ -44,13 +44,13 @@ typedef struct zab_shared_secret {
 void zab_keyring_init(zab_keyring *ring, const zab_secrets *secrets);
 
 /* The caller proves every secret that it has. The rest of `proofs` stays as it is. */
-void zab_keyring_offer(const zab_keyring *ring, const zab_sha256 *transcript,
+void zab_keyring_offer(const zab_keyring *ring, const zab_hasher *transcript,
                        uint8_t proofs[ZAB_PROOFS_SIZE]);
 /* The answerer proves only the shared one, in the place where the caller did. */
 void zab_keyring_answer(const zab_keyring *ring, zab_shared_secret shared,
-                        const zab_sha256 *transcript, uint8_t proofs[ZAB_PROOFS_SIZE]);
+                        const zab_hasher *transcript, uint8_t proofs[ZAB_PROOFS_SIZE]);
 /* Finds the first of the other end's proofs that holds under one of our secrets. */
-bool zab_keyring_verify(const zab_keyring *ring, bool calling, const zab_sha256 *transcript,
+bool zab_keyring_verify(const zab_keyring *ring, bool calling, const zab_hasher *transcript,
                         const uint8_t proofs[ZAB_PROOFS_SIZE], zab_shared_secret *shared);
 
 /* Whether the other end has proved only the observers' secret, while we have the voters'. A member
@@ -58,6 +58,6 @@ bool zab_keyring_verify(const zab_keyring *ring, bool calling, const zab_sha256 
 bool zab_keyring_is_observer_only(const zab_keyring *ring, zab_shared_secret shared);
 
 void zab_keyring_make_link_keys(const zab_keyring *ring, zab_shared_secret shared, bool calling,
-                                const zab_sha256 *transcript, zab_link_keys *keys);
+                                const zab_hasher *transcript, zab_link_keys *keys);
 
 #endif

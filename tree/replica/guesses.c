@@ -42,13 +42,13 @@ static uint32_t hash_with_address(const zab_handle *handle, zab_bytes text)
 {
     zab_reader identities = zab_reader_of(zab_buf_bytes(&handle->identities));
     zab_bytes address = zab_get_bytes(&identities);
-    zab_sha256 hash;
+    zab_hasher hash;
     uint8_t digest[ZAB_SHA256_SIZE];
-    zab_sha256_start(&hash);
-    zab_sha256_add(&hash, &handle->tree->token, sizeof handle->tree->token);
-    zab_sha256_add(&hash, address.data, zab_min(address.size, NETWORK_BYTES));
-    zab_sha256_add(&hash, text.data, text.size);
-    zab_sha256_finish(&hash, digest);
+    hash = zab_sha256_start();
+    zab_hasher_add(&hash, &handle->tree->token, sizeof handle->tree->token);
+    zab_hasher_add(&hash, address.data, zab_min(address.size, NETWORK_BYTES));
+    zab_hasher_add(&hash, text.data, text.size);
+    zab_hasher_finish(&hash, digest);
     return zab_load_u32(digest);
 }
 

@@ -126,7 +126,7 @@ static bool fits_latin1(zab_bytes text)
     return true;
 }
 
-static void add_recoded(zab_md5 *hash, zab_bytes text, bool keeps_utf8)
+static void add_recoded(zab_hasher *hash, zab_bytes text, bool keeps_utf8)
 {
     const uint8_t *bytes = text.data;
     bool recodes = !keeps_utf8 && fits_latin1(text);
@@ -135,21 +135,21 @@ static void add_recoded(zab_md5 *hash, zab_bytes text, bool keeps_utf8)
         if (recodes && byte >= 0x80) {
             byte = (uint8_t)(byte << 6 | (bytes[++i] & 0x3f));
         }
-        zab_md5_add(hash, &byte, 1);
+        zab_hasher_add(hash, &byte, 1);
     }
 }
 
 /* Adds a colon and the text. */
-static void add_part(zab_md5 *hash, const char *text)
+static void add_part(zab_hasher *hash, const char *text)
 {
-    zab_md5_add(hash, ":", 1);
-    zab_md5_add(hash, text, strlen(text));
+    zab_hasher_add(hash, ":", 1);
+    zab_hasher_add(hash, text, strlen(text));
 }
 
-static void finish_as_hex(zab_md5 *hash, char text[ZAB_SASL_PROOF_SIZE + 1])
+static void finish_as_hex(zab_hasher *hash, char text[ZAB_SASL_PROOF_SIZE + 1])
 {
     uint8_t digest[ZAB_MD5_SIZE];
-    zab_md5_finish(hash, digest);
+    zab_hasher_finish(hash, digest);
     write_hex(digest, sizeof digest, text);
 }
 
@@ -157,15 +157,15 @@ static void finish_as_hex(zab_md5 *hash, char text[ZAB_SASL_PROOF_SIZE + 1])
 static void hash_secret(const exchange *of, char text[ZAB_SASL_PROOF_SIZE + 1])
 {
     uint8_t account[ZAB_MD5_SIZE];
-    zab_md5 hash = zab_md5_start();
+    zab_hasher hash = zab_md5_start();
     add_recoded(&hash, of->user, of->keeps_utf8);
     add_part(&hash, of->realm);
     add_part(&hash, "");
     add_recoded(&hash, of->password, of->keeps_utf8);
-    zab_md5_finish(&hash, account);
+    zab_hasher_finish(&hash, account);
 
     hash = zab_md5_start();
-    zab_md5_add(&hash, account, sizeof account);
+    zab_hasher_add(&hash, account, sizeof account);
     add_part(&hash, of->nonce);
     add_part(&hash, of->cnonce);
     if (of->authzid != NULL) {
@@ -180,13 +180,13 @@ static void make_proof(const exchange *of, const char *method, char proof[ZAB_SA
     char secret[ZAB_SASL_PROOF_SIZE + 1];
     char purpose[ZAB_SASL_PROOF_SIZE + 1];
     hash_secret(of, secret);
-    zab_md5 hash = zab_md5_start();
-    zab_md5_add(&hash, method, strlen(method));
+    zab_hasher hash = zab_md5_start();
+    zab_hasher_add(&hash, method, strlen(method));
     add_part(&hash, URI);
     finish_as_hex(&hash, purpose);
 
     hash = zab_md5_start();
-    zab_md5_add(&hash, secret, ZAB_SASL_PROOF_SIZE);
+    zab_hasher_add(&hash, secret, ZAB_SASL_PROOF_SIZE);
     add_part(&hash, of->nonce);
     add_part(&hash, FIRST_USE);
     add_part(&hash, of->cnonce);

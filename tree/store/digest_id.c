@@ -78,10 +78,9 @@ int zab_put_digest_id(zab_buf *out, zab_digest_hash hash, zab_bytes credential)
     if (hash == ZAB_DIGEST_SHA1) {
         zab_sha1(credential, digest);
     } else {
-        zab_sha256 state;
-        zab_sha256_start(&state);
-        zab_sha256_add(&state, user.data, credential.size);
-        zab_sha256_finish(&state, digest);
+        zab_hasher state = zab_sha256_start();
+        zab_hasher_add(&state, user.data, credential.size);
+        zab_hasher_finish(&state, digest);
     }
     zab_put_raw(out, user.data, user.size);
     zab_put_u8(out, ':');

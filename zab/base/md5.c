@@ -4,7 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
-enum { STEPS = 64, WORDS = 4, LENGTH_BYTES = 8 };
+enum { STEPS = 64, WORDS = 4 };
 
 /* The whole part of 2^32 * |sin(step + 1)|. */
 static const uint32_t sines[STEPS] = {
@@ -32,14 +32,14 @@ static uint32_t mix(size_t step, uint32_t b, uint32_t c, uint32_t d, const uint3
     }
 }
 
-static void add_block(zab_md5 *hash)
+static void compress(uint32_t *state, const uint8_t *block)
 {
     static const uint8_t shifts[4][4] = {
         {7, 12, 17, 22}, {5, 9, 14, 20}, {4, 11, 16, 23}, {6, 10, 15, 21}};
     uint32_t words[16];
     uint32_t v[WORDS]; /* the standard's a to d */
-    memcpy(words, hash->block, sizeof words);
-    memcpy(v, hash->state, sizeof v);
+    memcpy(words, block, sizeof words);
+    memcpy(v, state, sizeof v);
     for (size_t step = 0; step < STEPS; step++) {
         uint32_t sum = v[0] + mix(step, v[1], v[2], v[3], words) + sines[step];
         unsigned shift = shifts[step / 16][step % 4];
@@ -49,35 +49,14 @@ static void add_block(zab_md5 *hash)
         v[1] += sum << shift | sum >> (32 - shift);
     }
     for (size_t i = 0; i < WORDS; i++) {
-        hash->state[i] += v[i];
+        state[i] += v[i];
     }
 }
 
-zab_md5 zab_md5_start(void)
+zab_hasher zab_md5_start(void)
 {
-    return (zab_md5){.state = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476}};
-}
-
-void zab_md5_add(zab_md5 *hash, const void *data, size_t size)
-{
-    for (size_t i = 0; i < size; i++) {
-        hash->block[hash->size++ % ZAB_MD5_BLOCK] = ((const uint8_t *)data)[i];
-        if (hash->size % ZAB_MD5_BLOCK == 0) {
-            add_block(hash);
-        }
-    }
-}
-
-void zab_md5_finish(zab_md5 *hash, uint8_t digest[ZAB_MD5_SIZE])
-{
-    uint64_t bits = htole64(hash->size * 8);
-    zab_md5_add(hash, "\x80", 1);
-    while (hash->size % ZAB_MD5_BLOCK != ZAB_MD5_BLOCK - LENGTH_BYTES) {
-        zab_md5_add(hash, "", 1);
-    }
-    zab_md5_add(hash, &bits, sizeof bits);
-    for (size_t i = 0; i < WORDS; i++) {
-        uint32_t word = htole32(hash->state[i]);
-        memcpy(digest + sizeof word * i, &word, sizeof word);
-    }
+    return (zab_hasher){.compress = compress,
+                        .is_little_endian = true,
+                        .digest_size = ZAB_MD5_SIZE,
+                        .state = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476}};
 }

@@ -2,8 +2,9 @@
 #include "zab/base/sha1.h"
 
 #include "zab/base/codec.h"
+#include "zab/base/hasher.h"
 
-enum { BLOCK = 64, ROUNDS = 80, WORDS = 5, LENGTH_BYTES = 8 };
+enum { ROUNDS = 80, WORDS = 5 };
 
 static uint32_t rotate_left(uint32_t value, unsigned bits)
 {
@@ -25,7 +26,7 @@ static uint32_t mix(size_t round, uint32_t b, uint32_t c, uint32_t d)
     }
 }
 
-static void add_block(uint32_t state[WORDS], const uint8_t *block)
+static void compress(uint32_t *state, const uint8_t *block)
 {
     uint32_t w[ROUNDS];
     uint32_t v[WORDS]; /* the standard's a to e */
@@ -45,23 +46,9 @@ static void add_block(uint32_t state[WORDS], const uint8_t *block)
 
 void zab_sha1(zab_bytes input, uint8_t digest[ZAB_SHA1_SIZE])
 {
-    uint32_t state[WORDS] = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0};
-    const uint8_t *at = input.data;
-    size_t left = input.size;
-    for (; left >= BLOCK; at += BLOCK, left -= BLOCK) {
-        add_block(state, at);
-    }
-    uint8_t tail[2 * BLOCK] = {0};
-    size_t tail_size = left < BLOCK - LENGTH_BYTES ? BLOCK : sizeof tail;
-    if (left > 0) {
-        memcpy(tail, at, left);
-    }
-    tail[left] = 0x80;
-    zab_store_u64(tail + tail_size - LENGTH_BYTES, (uint64_t)input.size * 8);
-    for (size_t i = 0; i < tail_size; i += BLOCK) {
-        add_block(state, tail + i);
-    }
-    for (size_t i = 0; i < WORDS; i++) {
-        zab_store_u32(digest + 4 * i, state[i]);
-    }
+    zab_hasher hash = {.compress = compress,
+                       .digest_size = ZAB_SHA1_SIZE,
+                       .state = {0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0}};
+    zab_hasher_add(&hash, input.data, input.size);
+    zab_hasher_finish(&hash, digest);
 }

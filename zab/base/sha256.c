@@ -3,7 +3,7 @@
 
 #include "zab/base/codec.h"
 
-enum { ROUNDS = 64, LENGTH_BYTES = 8, INNER_PAD = 0x36, OUTER_PAD = 0x5c };
+enum { ROUNDS = 64, INNER_PAD = 0x36, OUTER_PAD = 0x5c };
 
 /* The first 32 fractional bits of the cube roots of the first 64 primes. */
 static const uint32_t round_constants[ROUNDS] = {
@@ -21,18 +21,18 @@ static uint32_t rotate(uint32_t value, unsigned bits)
     return value >> bits | value << (32 - bits);
 }
 
-static void compress(zab_sha256 *hash)
+static void compress(uint32_t *state, const uint8_t *block)
 {
     uint32_t w[ROUNDS];
     for (size_t i = 0; i < 16; i++) {
-        w[i] = zab_load_u32(hash->block + 4 * i);
+        w[i] = zab_load_u32(block + 4 * i);
     }
     for (size_t i = 16; i < ROUNDS; i++) {
         w[i] = w[i - 16] + (rotate(w[i - 15], 7) ^ rotate(w[i - 15], 18) ^ w[i - 15] >> 3) +
                w[i - 7] + (rotate(w[i - 2], 17) ^ rotate(w[i - 2], 19) ^ w[i - 2] >> 10);
     }
     uint32_t v[8]; /* the standard's a to h */
-    memcpy(v, hash->state, sizeof v);
+    memcpy(v, state, sizeof v);
     for (size_t i = 0; i < ROUNDS; i++) {
         uint32_t choice = (v[4] & v[5]) ^ (~v[4] & v[6]);
         uint32_t majority = (v[0] & v[1]) ^ (v[0] & v[2]) ^ (v[1] & v[2]);
@@ -44,49 +44,26 @@ static void compress(zab_sha256 *hash)
         v[0] = t1 + t2;
     }
     for (size_t i = 0; i < 8; i++) {
-        hash->state[i] += v[i];
+        state[i] += v[i];
     }
 }
 
-void zab_sha256_start(zab_sha256 *hash)
+zab_hasher zab_sha256_start(void)
 {
     /* The same bits of the square roots of the first 8 primes. */
-    *hash = (zab_sha256){.state = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f,
-                                   0x9b05688c, 0x1f83d9ab, 0x5be0cd19}};
-}
-
-void zab_sha256_add(zab_sha256 *hash, const void *data, size_t size)
-{
-    for (size_t i = 0; i < size; i++) {
-        hash->block[hash->size++ % ZAB_SHA256_BLOCK] = ((const uint8_t *)data)[i];
-        if (hash->size % ZAB_SHA256_BLOCK == 0) {
-            compress(hash);
-        }
-    }
-}
-
-void zab_sha256_finish(zab_sha256 *hash, uint8_t digest[ZAB_SHA256_SIZE])
-{
-    uint8_t length[LENGTH_BYTES];
-    zab_store_u64(length, hash->size * 8);
-    zab_sha256_add(hash, "\x80", 1);
-    while (hash->size % ZAB_SHA256_BLOCK != ZAB_SHA256_BLOCK - LENGTH_BYTES) {
-        zab_sha256_add(hash, "", 1);
-    }
-    zab_sha256_add(hash, length, sizeof length);
-    for (size_t i = 0; i < 8; i++) {
-        zab_store_u32(digest + 4 * i, hash->state[i]);
-    }
+    return (zab_hasher){.compress = compress,
+                        .digest_size = ZAB_SHA256_SIZE,
+                        .state = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f,
+                                  0x9b05688c, 0x1f83d9ab, 0x5be0cd19}};
 }
 
 void zab_hmac_key_init(zab_hmac_key *key, const void *secret, size_t size)
 {
     *key = (zab_hmac_key){{0}};
     if (size > sizeof key->block) {
-        zab_sha256 hash;
-        zab_sha256_start(&hash);
-        zab_sha256_add(&hash, secret, size);
-        zab_sha256_finish(&hash, key->block);
+        zab_hasher hash = zab_sha256_start();
+        zab_hasher_add(&hash, secret, size);
+        zab_hasher_finish(&hash, key->block);
     } else if (size > 0) {
         memcpy(key->block, secret, size);
     }
@@ -95,14 +72,13 @@ void zab_hmac_key_init(zab_hmac_key *key, const void *secret, size_t size)
 static void hash_keyed(const zab_hmac_key *key, uint8_t pad, const void *data, size_t size,
                        uint8_t digest[ZAB_SHA256_SIZE])
 {
-    zab_sha256 hash;
-    zab_sha256_start(&hash);
+    zab_hasher hash = zab_sha256_start();
     for (size_t i = 0; i < sizeof key->block; i++) {
         uint8_t padded = key->block[i] ^ pad;
-        zab_sha256_add(&hash, &padded, 1);
+        zab_hasher_add(&hash, &padded, 1);
     }
-    zab_sha256_add(&hash, data, size);
-    zab_sha256_finish(&hash, digest);
+    zab_hasher_add(&hash, data, size);
+    zab_hasher_finish(&hash, digest);
     explicit_bzero(&hash, sizeof hash);
 }
 

@@ -2,24 +2,14 @@
 #ifndef ZAB_BASE_SHA256_H
 #define ZAB_BASE_SHA256_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "zab/base/hasher.h"
 
-enum { ZAB_SHA256_SIZE = 32, ZAB_SHA256_BLOCK = 64 };
+enum { ZAB_SHA256_SIZE = 32 };
 
-typedef struct zab_sha256 {
-    uint32_t state[8];
-    uint64_t size;
-    uint8_t block[ZAB_SHA256_BLOCK];
-} zab_sha256;
-
-void zab_sha256_start(zab_sha256 *hash);
-void zab_sha256_add(zab_sha256 *hash, const void *data, size_t size);
-void zab_sha256_finish(zab_sha256 *hash, uint8_t digest[ZAB_SHA256_SIZE]);
+zab_hasher zab_sha256_start(void);
 
 typedef struct zab_hmac_key {
-    uint8_t block[ZAB_SHA256_BLOCK];
+    uint8_t block[ZAB_HASHER_BLOCK];
 } zab_hmac_key;
 
 void zab_hmac_key_init(zab_hmac_key *key, const void *secret, size_t size);

@@ -23,9 +23,9 @@ TEST_EACH(md5_gives_the_known_hashes, 0, ZAB_COUNT_OF(hashes))
 {
     uint8_t digest[ZAB_MD5_SIZE];
     char text[2 * ZAB_MD5_SIZE + 1];
-    zab_md5 hash = zab_md5_start();
-    zab_md5_add(&hash, hashes[_i][0], strlen(hashes[_i][0]));
-    zab_md5_finish(&hash, digest);
+    zab_hasher hash = zab_md5_start();
+    zab_hasher_add(&hash, hashes[_i][0], strlen(hashes[_i][0]));
+    zab_hasher_finish(&hash, digest);
     for (size_t i = 0; i < sizeof digest; i++) {
         snprintf(text + 2 * i, 3, "%02x", digest[i]);
     }

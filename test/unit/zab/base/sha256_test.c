@@ -15,13 +15,12 @@ static void assert_digest(const uint8_t digest[ZAB_SHA256_SIZE], const char *exp
 
 static void assert_hash(const char *text, int repeats, const char *expected)
 {
-    zab_sha256 hash;
-    zab_sha256_start(&hash);
+    zab_hasher hash = zab_sha256_start();
     for (int i = 0; i < repeats; i++) {
-        zab_sha256_add(&hash, text, strlen(text));
+        zab_hasher_add(&hash, text, strlen(text));
     }
     uint8_t digest[ZAB_SHA256_SIZE];
-    zab_sha256_finish(&hash, digest);
+    zab_hasher_finish(&hash, digest);
     assert_digest(digest, expected);
 }
 
