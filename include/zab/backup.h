@@ -48,6 +48,9 @@ typedef struct zab_offline_options {
     /* If not 0, the history of a folder is taken only through this zxid, which may be any entry's.
      * The folder must still have a snapshot that is no later, or its log from the start. */
     zab_zxid until;
+    /* `machine` ran beside the tree. If no machine is given for such data, its part is checked only
+     * by the checksums: a backup can be restored, but a folder cannot be salvaged. */
+    bool with_tree;
 } zab_offline_options;
 
 /* What a folder or backup holds. */
@@ -72,7 +75,8 @@ typedef struct zab_holdings {
  * `options` and `holdings` may be NULL, and `new_folder` must be missing or hold no data. They keep
  * nothing after they return. With an error, `holdings` is still filled in if the folder could be
  * read to its end, and is zeros otherwise. Any thread.
- * Errors: ZAB_ECORRUPT, ZAB_EUNSUPPORTED, ZAB_EINUSE, ZAB_EINVAL, ZAB_EIO, ZAB_ENOMEM. */
+ * Errors: ZAB_ECORRUPT, ZAB_EUNSUPPORTED, ZAB_EINUSE, ZAB_EINVAL, ZAB_EIO, ZAB_ENOMEM,
+ * ZAB_EMACHINE. */
 
 /* Checks that a backup file, or all that a member would load from a data folder, is intact and that
  * the machine accepts it. Damage that loses nothing, because a second copy or the snapshot has the

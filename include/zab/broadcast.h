@@ -1,5 +1,6 @@
 /* Atomic broadcast: every member applies the same proposals to its state machine, once each and in
- * one order. The znode tree is one such machine; a host can bring its own.
+ * one order. The znode tree is one such machine; a host can bring its own, in place of the tree or
+ * beside it (docs/embedding.md).
  *
  * zab_open in <zab/node.h> assembles a broadcast with TCP, files and a thread. Open one here only
  * to drive it yourself: it then starts no thread and touches nothing but its vtables and env. */
@@ -98,7 +99,17 @@ typedef enum zab_trust {
     ZAB_TRUST_NONE      /* on nothing: its writes are anonymous, and no session can move to it */
 } zab_trust;
 
-/* A committed proposal. */
+/* What a machine beside the tree says to a ZAB_COMMAND (<zab/session.h>). It starts as zeros. */
+typedef struct zab_command_reply {
+    /* ZAB_EREFUSED or ZAB_EFULL fails the command and the multi that it is in; any other error
+     * counts as the first. Then the machine must not have changed. It must be deterministic. */
+    int error;
+    /* The `data` of the command's result, with or without an error. It is copied after `apply` has
+     * returned, so it cannot be on that function's stack. */
+    zab_bytes answer;
+} zab_command_reply;
+
+/* A committed proposal, or a command to a machine beside the tree. */
 typedef struct zab_entry {
     zab_zxid zxid;
     const void *data; /* not aligned */
@@ -109,13 +120,16 @@ typedef struct zab_entry {
     int64_t time_ms;
     /* The most that every voter could hold when the leader ordered the entry, or UINT64_MAX. A
      * machine should refuse an entry that would grow its `footprint` beyond this. Every member gets
-     * the same figure, and so reaches the same verdict. */
+     * the same figure, and so reaches the same verdict. Beside the tree, it is what the tree
+     * leaves. */
     uint64_t limit_bytes;
     /* The member that proposed it, and how far the leader trusted that member. Below ZAB_TRUST_FULL
      * the entry may have bypassed `check`, so `apply` should ignore it rather than fail on it. */
     uint32_t member;
     zab_trust trust;
     uint8_t leader_flags; /* the `flags` of the leader's machine */
+    /* For `apply` to fill in, if the machine is beside the tree. Otherwise NULL. */
+    zab_command_reply *reply;
 } zab_entry;
 
 /* One piece of a snapshot. `restore` gets the same pieces that `save` gave, with the same
@@ -128,7 +142,13 @@ typedef struct zab_piece {
 } zab_piece;
 
 /* A replicated state machine. It starts empty, and the library brings it up to date. Its functions
- * run on the driving thread; a non-zero result halts the replica. */
+ * run on the driving thread; a non-zero result halts the replica.
+ *
+ * Beside the tree, its entries are the ZAB_COMMANDs that succeed as far as the tree is concerned.
+ * Each has a zxid of its own, full trust and no `arg`. `check` runs in zab_submit. `message` and
+ * `flags` must be unset, and `prefetch` is not used. The machine is left empty until the ensemble's
+ * first command, and `members` is first called just before that. Its `footprint` decides the
+ * tree's verdicts too, so that and `digest` must be the same functions on all members. */
 typedef struct zab_machine {
     size_t size;
     void *arg;
@@ -167,7 +187,7 @@ typedef struct zab_machine {
      * payloads are lent for the call. */
     void (*prefetch)(void *arg, const zab_bytes *payloads, size_t count);
     /* Optional settings, whose meaning is the machine's. The leader logs its own with each entry,
-     * so `apply` may depend on them even if the members differ. */
+     * so `apply` may depend on them even if the members differ. The highest bit is reserved. */
     uint8_t flags;
 } zab_machine;
 
@@ -228,7 +248,8 @@ typedef void zab_broadcast_done_fn(void *arg, int error, zab_zxid zxid);
 /* Loads the storage, which blocks, and returns a replica for the caller to drive and close. It
  * takes over the transport and the storage, and closes them even if it fails. The calling thread is
  * the driving thread until another calls `process`. No callback runs before the first `process`.
- * Errors: ZAB_EINVAL, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT, and those of the vtables. */
+ * Errors: ZAB_EINVAL, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT, ZAB_EMACHINE, and those of the
+ * vtables. */
 ZAB_API int zab_broadcast_open(const zab_broadcast_options *options, zab_broadcast **broadcast,
                                zab_reason *why);
 

@@ -62,6 +62,8 @@ typedef enum zab_error {
     ZAB_ESTALEEPOCH = -210,  /* the epoch to which the proposal was bound is over */
     ZAB_ECOMPACTED = -215,   /* the changes asked for are no longer kept */
     ZAB_EFULL = -216,        /* the write would grow the tree beyond what every voter can hold */
+    ZAB_EREFUSED = -217,     /* the host's machine refused the command */
+    ZAB_EMACHINE = -227,     /* the data is not of this node's machine, or of its tree */
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
     ZAB_ECANCELLED = -212,   /* the task was cancelled */
     ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */

@@ -77,12 +77,18 @@ typedef struct zab_options {
     /* As in zab_broadcast_options. */
     zab_trust observer_trust;
     uint32_t observer_lease_max_ms;
+
+    /* `machine` runs beside the tree instead of replacing it, in the same log and snapshots.
+     * Sessions give it commands with ZAB_COMMAND. Give every member the machine before the first
+     * command: from then on, one without it halts with ZAB_EMACHINE. */
+    bool with_tree;
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a
  * server. The caller closes it. `*node` is set before any callback runs. The library's threads
  * block all signals, and the one that runs callbacks has a stack of 8 MiB. Any thread.
- * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT. */
+ * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT,
+ * ZAB_EMACHINE. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
 /* Stops the node and frees it, with its sessions and listeners. First, for up to `grace_ms`, it
@@ -100,12 +106,12 @@ ZAB_API int zab_close(zab_node *node, uint32_t grace_ms);
  * or fail with ZAB_EUNAVAILABLE if that takes 2/3 of the time-out. `options` may be NULL. The node
  * owns the handle, and frees it after ZAB_END or ZAB_DETACH, or when it closes. `*session` is set
  * before any callback runs. Any thread.
- * Errors: ZAB_EINVAL (also with a host's own machine), ZAB_ENOMEM, ZAB_EIO, ZAB_ECLOSED. */
+ * Errors: ZAB_EINVAL (also with no tree), ZAB_ENOMEM, ZAB_EIO, ZAB_ECLOSED. */
 ZAB_API int zab_session_open(zab_node *node, const zab_session_options *options,
                              zab_session **session);
 
 /* Return the node's tree and its broadcast. The node owns both, so do not close or drive them. The
- * tree is NULL with a host's own machine, and both are NULL with `servers`. Any thread; they never
+ * tree is NULL if a machine replaces it, and both are NULL with `servers`. Any thread; they never
  * fail. */
 ZAB_API zab_tree *zab_node_tree(zab_node *node);
 ZAB_API zab_broadcast *zab_node_broadcast(zab_node *node);

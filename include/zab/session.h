@@ -15,6 +15,7 @@
  * A session on `servers` (<zab/node.h>) differs as follows; docs/remote.md has the details.
  * - A lost connection fails the writes that were sent with ZAB_EUNKNOWN, and the reads before them
  *   with ZAB_EUNAVAILABLE. The watches of ZAB_ADD_WATCH, unless continuous, get ZAB_EVENT_GAP.
+ * - ZAB_COMMAND completes with ZAB_EUNSUPPORTED.
  * - The server chooses the time-out, and limits a request: by default to 1 MiB.
  * - On ZooKeeper, what it lacks completes with ZAB_EUNSUPPORTED: continuous watches, ranges, lock
  *   delays, sequential containers, ZAB_LINEARIZABLE, ZAB_ADD, ZAB_ADMIN, conditions other than the
@@ -170,8 +171,8 @@ typedef enum zab_op_type {
      * aversion. */
     ZAB_SET_ACL,
     ZAB_CHECK, /* takes path and conditions; allowed only in a multi */
-    /* Takes ops, and gives results. The ops are CREATE, DELETE, SET_DATA, ADD and CHECK, which
-     * succeed all together or not at all. Among them may be the reads EXISTS, GET_DATA and
+    /* Takes ops, and gives results. The ops are CREATE, DELETE, SET_DATA, ADD, COMMAND and CHECK,
+     * which succeed all together or not at all. Among them may be the reads EXISTS, GET_DATA and
      * GET_CHILDREN, whose failure does not fail the multi.
      *
      * A multi can branch. If it starts with CHECKs and then ZAB_THEN, those checks only choose the
@@ -274,7 +275,18 @@ typedef enum zab_op_type {
      *
      * A later ZAB_CREATE in the multi, with ZAB_WITH_VALUES and no `data`, gets the sum as its
      * value. That keeps the sum for a caller whose reply is lost. */
-    ZAB_ADD
+    ZAB_ADD,
+    /* Takes data, and gives it to the host's machine beside the tree (`with_tree` in <zab/node.h>).
+     * Gives as `data` the machine's answer, also if that refuses with ZAB_EREFUSED or ZAB_EFULL.
+     *
+     * A multi may have one command, or one in each branch. The machine gets it only if all the
+     * other operations succeed, wherever it stands among them. So beside a ZAB_CHECK of a grant's
+     * path (<zab/claim.h>), it applies only while that claim is still held.
+     *
+     * It is refused by the machine's `check`, and with ZAB_EUNSUPPORTED on a client's session or
+     * if this member or the leader has no machine. On an observer that the leader does not fully
+     * trust, it fails with ZAB_ENOAUTH. */
+    ZAB_COMMAND
 } zab_op_type;
 
 enum {
@@ -365,7 +377,8 @@ typedef struct zab_result {
      * none. The operations of a branch that did not run have ZAB_ESKIPPED.
      *
      * If one of the writes failed, the operations before it have ZAB_OK and those after it
-     * ZAB_ESKIPPED, and each result has only `type` and `error` set. */
+     * ZAB_ESKIPPED, and each result has only `type` and `error` set. The exception is the answer
+     * to a command that the machine refused. */
     const struct zab_result *results;
     size_t result_count;
 } zab_result;
@@ -377,7 +390,8 @@ typedef void zab_done_fn(void *arg, const zab_result *result);
  * an election. If the session falls in doubt, a write that was sent fails with ZAB_EUNKNOWN and
  * other requests with ZAB_EUNAVAILABLE. While it is in doubt, it still accepts ZAB_AUTH, and
  * requests with no path that add or remove watches. Any thread.
- * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_EBUSY, ZAB_ENOMEM, ZAB_EUNAVAILABLE, ZAB_ECLOSED. */
+ * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_EBUSY, ZAB_ENOMEM, ZAB_EUNAVAILABLE, ZAB_ECLOSED, and the
+ * refusals of a ZAB_COMMAND. */
 ZAB_API int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg);
 
 /* Submits `op`, waits, and returns its error. If `result` is not NULL, it is set to a copy for the

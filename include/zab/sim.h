@@ -29,7 +29,7 @@ typedef struct zab_sim_member {
     /* The virtual clock, which all members share, and seeded randomness. Its `log` is never NULL,
      * and writes to the trace. */
     const zab_env *env;
-    zab_tree *tree; /* for zab_tree_open_session; NULL with a host's own machine */
+    zab_tree *tree; /* for zab_tree_open_session; NULL if a machine replaces it */
     zab_broadcast *broadcast;
     void *service; /* the host's to set; NULL at each start */
     bool crashed;  /* the callbacks that run now are the last, and nobody hears what they submit */
@@ -41,7 +41,7 @@ typedef struct zab_sim_options {
     uint32_t members; /* the founding voters; default 3, at most ZAB_VOTERS_MAX */
 
     /* All of these are optional. */
-    /* Fills in a new, empty machine to replace the tree, before each `start`. */
+    /* Fills in a new, empty machine, before each `start`. See `with_tree`. */
     int (*machine)(void *arg, zab_sim_member *member, zab_machine *machine);
     /* Starts the host's service, at first and at each restart. An error crashes the member. */
     int (*start)(void *arg, zab_sim_member *member);
@@ -65,6 +65,7 @@ typedef struct zab_sim_options {
     uint32_t read_lease_ms;   /* of every member, as in zab_broadcast_options */
     uint32_t flush_ms;        /* the time that each flush takes, on every disk */
     zab_trust observer_trust; /* as in zab_broadcast_options */
+    bool with_tree;           /* `machine` runs beside the tree instead of replacing it */
 } zab_sim_options;
 
 /* Starts every member; it does not wait for a leader. The caller closes the simulation. `options`

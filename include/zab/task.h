@@ -10,11 +10,12 @@
  * Any other error means that the job was not done. Parents that were made stay, though, and a
  * delete may have removed any part of its subtree. Tasks that run side by side have no order.
  *
- * A task cannot be made to depend on a claim (<zab/claim.h>). It goes on even if its caller has
- * lost a lock or leadership meanwhile. */
+ * Unless it is given a `fence`, a task goes on even if its caller has lost a lock or leadership
+ * meanwhile. */
 #ifndef ZAB_TASK_H
 #define ZAB_TASK_H
 
+#include <zab/claim.h>
 #include <zab/session.h>
 
 #ifdef __cplusplus
@@ -59,6 +60,9 @@ typedef struct zab_task_options {
      * all. Everyone who uses the same path needs to read, write, create and delete. */
     const zab_acl *acl;
     size_t acl_count;
+    /* The grant of a claim; it is copied. Each write of the task applies only if that claim has not
+     * passed on, and otherwise the task ends with ZAB_ELOST. A count and a pass take none. */
+    const zab_grant *fence;
 } zab_task_options;
 
 typedef struct zab_task_result {
@@ -77,7 +81,8 @@ typedef void zab_task_fn(void *arg, const zab_task_result *result);
 /* Starts a task and returns at once. `done`, which may be NULL, runs once, on the driving thread.
  * If `task` is not NULL it is set, before any callback, to a handle or to NULL. The caller must
  * pass that to zab_task_cancel once, even after the task has ended. Any thread.
- * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EBUSY, ZAB_ECLOSED. */
+ * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EBUSY, ZAB_ECLOSED, and ZAB_ELOST if `fence` is
+ * not held. */
 ZAB_API int zab_task_start(zab_session *session, const zab_task_options *options, zab_task_fn *done,
                            void *arg, zab_task **task);
 

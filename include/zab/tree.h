@@ -38,7 +38,7 @@ typedef struct zab_scheme {
 /* One entry of the audit trail, which docs/audit.md describes. It never holds a value, a password
  * or a hash of one. No string is NULL. Later releases may add fields at the end. */
 typedef struct zab_audit_record {
-    /* "create", "delete", "setData", "setAcl", "add", "multi", "write", "closeSession",
+    /* "create", "delete", "setData", "setAcl", "add", "command", "multi", "write", "closeSession",
      * "expireSession", "resumeSession", "auth", "reconfig", "handOver" or "backup". */
     const char *operation;
     int error;
@@ -94,8 +94,8 @@ typedef struct zab_tree_options {
 } zab_tree_options;
 
 /* Opens a broadcast whose machine is the tree, and returns the tree for the caller to drive and
- * close. Most hosts use zab_open instead. `broadcast->machine` must be NULL, and `options` may be
- * NULL.
+ * close. Most hosts use zab_open instead. A `broadcast->machine` runs beside the tree, as with
+ * `with_tree` in <zab/node.h>. `options` may be NULL.
  *
  * As zab_broadcast_open does, it blocks while it loads the storage, takes over the transport and
  * the storage even if it fails, and makes the calling thread the driving thread.

@@ -157,8 +157,9 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .observer_trust = options->observer_trust,
         .observer_lease_max_ms = options->observer_lease_max_ms,
         .capacity_bytes = options->capacity_bytes};
-    int error = options->machine != NULL ? zab_broadcast_open(&replica, &node->broadcast, why)
-                                         : zab_tree_open(&replica, options->tree, &node->tree, why);
+    bool replaces_tree = options->machine != NULL && !options->with_tree;
+    int error = replaces_tree ? zab_broadcast_open(&replica, &node->broadcast, why)
+                              : zab_tree_open(&replica, options->tree, &node->tree, why);
     plan->transport.close = NULL;
     plan->storage.close = NULL;
     if (error != ZAB_OK) {

@@ -104,6 +104,7 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"on_status", options->on_status != NULL},
                       {"tree", options->tree != NULL},
                       {"machine", options->machine != NULL},
+                      {"with_tree", options->with_tree},
                       {"transport", options->transport != NULL},
                       {"storage", options->storage != NULL},
                       {"timeout_ms", options->timeout_ms != 0},

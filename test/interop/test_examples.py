@@ -87,6 +87,28 @@ def test_the_counter_adds_each_number_once(lab):
     assert [member.wait() for member in members] == [0, 0, 0]
 
 
+def test_a_deposed_leader_is_fenced_off(lab):
+    def tickets():
+        line = re.compile(r"ticket (\d+) token=(\d+)")
+        return sorted((*map(int, found), n) for n, member in enumerate(members)
+                      for found in line.findall(member.output()))
+
+    members = lab.members("fenced")
+    _, token, first = wait_until(tickets, "a leader takes a ticket")[-1]
+    members[first].send_signal(signal.SIGSTOP)
+    wait_until(lambda: tickets()[-1][1] > token, "another takes over")
+    members[first].send_signal(signal.SIGCONT)
+    members[first].wait_for(f"fenced off token={token}\n")
+    numbers, tokens, _ = zip(*tickets())
+    assert len(set(numbers)) == len(numbers) and list(tokens) == sorted(tokens)
+
+    members[first].kill()
+    folder = lab.folder / f"fenced{first + 1}"
+    printed = run(BUILD / "zabctl", "print", folder)
+    assert printed.returncode == 0 and "; command" in printed.stdout
+    assert "a host's machine" in printed.stderr
+
+
 def test_the_unit_test_passes_and_a_seed_repeats():
     done = run(BUILD / "examples/unit_test")
     assert (done.returncode, done.stdout) == (0, "seeds passed: 100\n"), done.stderr

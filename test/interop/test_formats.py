@@ -140,7 +140,7 @@ def test_the_state_and_the_log(lab, connect):
             marks.add(reader.field("8"))
         else:
             *head, _, _, _, count, time, limit = reader.take("1 1 4 8 8 4 4 8 8")
-            assert head == [2, 1, 1] and limit == 5000 << 10 and reader.take("1 1") == [1, 0]
+            assert head == [2, 1, 1] and limit == 5000 << 10 and reader.take("1 1") == [1, 0x80]
             for index in range(count):
                 times[zxid - count + 1 + index] = time
                 requests[zxid - count + 1 + index] = read_request(reader.field("B"))
@@ -188,7 +188,8 @@ def test_a_snapshot(lab, connect):
     end, mark = reader.take("8 8")
     assert end == client.exists("/large").czxid and mark != 0 and not reader.more()
     reader = Reader(b"".join(pieces))
-    version, zxid, sessions, count = reader.take("1 8 8 8")
+    version, mark, has_machine, zxid, sessions, count = reader.take("1 8 1 8 8 8")
+    assert (mark.to_bytes(8, "big"), has_machine) == (b"ZAB-TREE", 0)
     assert (version, zxid, sessions) == (2, client.exists("/large").czxid, 1)
     assert reader.take("8 8 8 8 4 16 1")[0] == client.client_id[0]
     parent, acl, znodes = b"", None, {}

@@ -68,7 +68,7 @@ static void on_status(void *arg, const zab_status *status)
     }
 }
 
-/* `machine` is NULL for the tree. */
+/* `machine` is NULL for a plain tree. */
 static int open_replica(zab_sim_process *process, const zab_machine *machine, zab_reason *why)
 {
     const zab_sim *sim = process->sim;
@@ -94,7 +94,7 @@ static int open_replica(zab_sim_process *process, const zab_machine *machine, za
     options.snapshot_bytes = sim->options.snapshot_bytes;
     options.read_lease_ms = options.observer_lease_max_ms = sim->options.read_lease_ms;
     options.observer_trust = sim->options.observer_trust;
-    if (machine != NULL) {
+    if (machine != NULL && !sim->options.with_tree) {
         error = zab_broadcast_open(&options, &member->broadcast, why);
     } else if ((error = zab_tree_open(&options, &sim->tree, &member->tree, why)) == ZAB_OK) {
         member->broadcast = zab_tree_broadcast(member->tree);

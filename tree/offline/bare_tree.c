@@ -2,6 +2,8 @@
  * needs to hear of its changes. */
 #include "tree/offline/reading.h"
 
+#include "zab/base/machine_kind.h"
+
 static void ignore_change(void *arg, zab_event_type type, const zab_znode *node,
                           const zab_stat *stat, zab_bytes value)
 {
@@ -31,23 +33,40 @@ static int apply(void *arg, const zab_entry *entry)
     if (error != ZAB_OK) {
         return error;
     }
-    return zab_store_apply(&tree->store, entry->zxid, &tree->request, &tree->result);
+    return zab_host_machine_apply(&tree->host, entry, &tree->request, &tree->result);
 }
 
 static int save(void *arg, zab_piece *piece)
 {
-    return zab_store_save(&((zab_bare_tree *)arg)->store, piece);
+    return zab_host_machine_save(&((zab_bare_tree *)arg)->host, piece);
 }
 
 static int restore(void *arg, const zab_piece *piece)
 {
-    return zab_store_restore(&((zab_bare_tree *)arg)->store, piece);
+    return zab_host_machine_restore(&((zab_bare_tree *)arg)->host, piece);
 }
 
-int zab_bare_tree_open(zab_bare_tree *tree, const zab_env *env, zab_machine *machine)
+static int members(void *arg, const zab_membership *membership)
+{
+    return zab_host_machine_members(&((zab_bare_tree *)arg)->host, membership);
+}
+
+int zab_bare_tree_open(zab_bare_tree *tree, const zab_env *env, const zab_machine *beside,
+                       zab_machine *machine, zab_reason *why)
 {
     zab_store_observer nobody = {NULL, ignore_change, ignore_attach, ignore_detach, ignore_quota};
-    *machine = (zab_machine){sizeof *machine, tree, apply, save, .restore = restore};
+    *machine = (zab_machine){.size = sizeof *machine,
+                             .arg = tree,
+                             .apply = apply,
+                             .save = save,
+                             .restore = restore,
+                             .members = members,
+                             .flags = ZAB_FLAG_OF_TREE};
     tree->changes.env = env;
-    return zab_store_init(&tree->store, env, nobody);
+    if (zab_store_init(&tree->store, env, nobody) != ZAB_OK) {
+        return ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+    }
+    int error = zab_host_machine_init(&tree->host, &tree->store, beside, (zab_host_calls){0}, why);
+    tree->host.may_be_missing = true;
+    return error;
 }

@@ -55,6 +55,13 @@ static int salvage(zab_reading *reading, const char *folder, const char *new_fol
     if (reading->holdings.last == 0) {
         return ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds no history", folder);
     }
+    if (zab_reading_lacks_machine(reading)) {
+        return ZAB_FAIL(
+            &reading->why, ZAB_EMACHINE,
+            "%s holds a host's machine beside the tree, so only a program that has that "
+            "machine can salvage it: call zab_salvage with `machine` and `with_tree`",
+            folder);
+    }
     return zab_seed_write(&reading->env, new_folder, choose_seed_zxid(&reading->holdings),
                           save_machine, reading, &reading->why);
 }
@@ -63,10 +70,10 @@ static int open_machine(zab_reading *reading)
 {
     zab_machine *machine = &reading->machine;
     zab_reason *why = &reading->why;
-    reading->is_tree = reading->options.machine == NULL;
+    reading->is_tree = reading->options.machine == NULL || reading->options.with_tree;
     if (reading->is_tree) {
-        int error = zab_bare_tree_open(&reading->tree, &reading->env, machine);
-        return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, ZAB_ENOMEM, "out of memory");
+        return zab_bare_tree_open(&reading->tree, &reading->env, reading->options.machine, machine,
+                                  why);
     }
     int error =
         zab_options_copy(machine, sizeof *machine, reading->options.machine, "zab_machine", why);
@@ -101,11 +108,16 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
     }
     if (error != ZAB_OK) {
         zab_explain(why, "%s", reading.why.text);
+    } else if (zab_reading_lacks_machine(&reading)) {
+        zab_log(&reading.env, ZAB_LOG_WARNING,
+                "this holds a host's machine beside the tree, whose part is checked only by its "
+                "checksums; to salvage it takes a program that has that machine");
     }
     if (holdings != NULL && (error == ZAB_OK || reading.is_complete)) {
         *holdings = reading.holdings;
     }
     if (reading.is_tree) {
+        zab_host_machine_free(&reading.tree.host);
         zab_store_free(&reading.tree.store);
         zab_buf_free(&reading.tree.changes);
     }

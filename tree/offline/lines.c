@@ -72,9 +72,9 @@ static void describe_change(zab_buf *line, const zab_change *change)
         [ZAB_CREATE] = "create",  [ZAB_DELETE] = "delete",   [ZAB_SET_DATA] = "set",
         [ZAB_SET_ACL] = "setacl", [ZAB_CHECK] = "check",     [ZAB_EXISTS] = "exists",
         [ZAB_GET_DATA] = "get",   [ZAB_GET_CHILDREN] = "ls", [ZAB_THEN] = "then",
-        [ZAB_ELSE] = "else",      [ZAB_ADD] = "add"};
+        [ZAB_ELSE] = "else",      [ZAB_ADD] = "add",         [ZAB_COMMAND] = "command"};
     zab_put_format(line, " %s", names[change->type]);
-    if (change->type != ZAB_THEN && change->type != ZAB_ELSE) {
+    if (change->type != ZAB_THEN && change->type != ZAB_ELSE && change->type != ZAB_COMMAND) {
         zab_put_u8(line, ' ');
         put_quoted(line, change->path);
     }
@@ -152,7 +152,10 @@ int zab_list_entry(zab_reading *reading, const zab_entry *entry, bool applied)
     zab_put_format(&reading->line, "0x%" PRIx64 " ", entry->zxid);
     if (reading->is_tree) {
         describe_request(&reading->line, &tree->request);
-        if (applied && tree->result.error != ZAB_OK) {
+        bool writes = tree->request.kind == ZAB_REQUEST_WRITE;
+        if (applied && zab_reading_lacks_machine(reading)) {
+            zab_put_format(&reading->line, "%s", writes ? " (verdict not known)" : "");
+        } else if (applied && tree->result.error != ZAB_OK) {
             zab_put_format(&reading->line, " (%s)", zab_error_name(tree->result.error));
         }
     } else {

@@ -43,7 +43,10 @@ static int tell_members(zab_reading *reading)
 static int restore(zab_reading *reading, const zab_piece *piece)
 {
     zab_reading_advance(reading, piece->size);
-    int error = reading->machine.restore(reading->machine.arg, piece);
+    int error = zab_check_piece_kind(&reading->machine, piece);
+    if (error == ZAB_OK) {
+        error = reading->machine.restore(reading->machine.arg, piece);
+    }
     if (error == ZAB_OK && piece->last) {
         error = tell_members(reading);
     }
@@ -187,7 +190,10 @@ static int take_batch(zab_reading *reading, zab_batch *batch, zab_zxid zxid)
     for (uint32_t i = 0; error == ZAB_OK && i < batch->count; i++) {
         zab_entry entry = zab_batch_take_entry(batch, zxid, i);
         bool applies = batch_applies && is_wanted(reading, entry.zxid);
-        int verdict = applies ? machine->apply(machine->arg, &entry) : ZAB_OK;
+        int verdict = zab_check_batch_kind(machine, batch);
+        if (applies && verdict == ZAB_OK) {
+            verdict = machine->apply(machine->arg, &entry);
+        }
         count(reading, entry.zxid, verdict);
         if (reading->options.log_line != NULL) {
             error = zab_list_entry(reading, &entry, applies && verdict == ZAB_OK);

@@ -3,11 +3,12 @@
 #define TREE_OFFLINE_READING_H
 
 #include "tree/offline/seed.h"
-#include "tree/store/store.h"
+#include "tree/store/host_machine.h"
 #include "zab/driver/rules.h"
 
 typedef struct zab_bare_tree {
     zab_store store;
+    zab_host_machine host;
     zab_buf changes;
     zab_request request; /* the last that was parsed */
     zab_result result;   /* of the last that was applied */
@@ -17,7 +18,7 @@ typedef struct zab_reading {
     zab_offline_options options;
     zab_env env;
     zab_machine machine;
-    bool is_tree; /* the machine is `tree`, since the host gave none */
+    bool is_tree; /* the machine is `tree`, with any of the host's beside it */
     zab_bare_tree tree;
     zab_holdings holdings;
     zab_reason why;  /* explains any error */
@@ -41,6 +42,13 @@ typedef struct zab_reading {
     zab_buf config; /* in force, encoded */
 } zab_reading;
 
+/* Whether the tree has a host's machine beside it that was not given. The verdicts of all writes
+ * then rest on a guess, since that machine may have refused a command or filled the tree. */
+static inline bool zab_reading_lacks_machine(const zab_reading *reading)
+{
+    return reading->is_tree && zab_host_machine_is_missing(&reading->tree.host);
+}
+
 /* reading.c. These two leave the machine with all that they find, committed or not, up to
  * `holdings.kept`. The backup is also copied to `new_folder` as a seed, unless that is NULL. */
 int zab_read_folder(zab_reading *reading, const char *folder);
@@ -48,8 +56,10 @@ int zab_read_backup(zab_reading *reading, const char *path, const char *new_fold
 /* Counts bytes that were read or written, and reports progress now and then. */
 void zab_reading_advance(zab_reading *reading, size_t bytes);
 
-/* bare_tree.c. Makes `machine` an empty tree. Errors: ZAB_ENOMEM. */
-int zab_bare_tree_open(zab_bare_tree *tree, const zab_env *env, zab_machine *machine);
+/* bare_tree.c. Makes `machine` an empty tree, with the host's machine `beside` it unless that is
+ * NULL. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+int zab_bare_tree_open(zab_bare_tree *tree, const zab_env *env, const zab_machine *beside,
+                       zab_machine *machine, zab_reason *why);
 
 /* lines.c. The first gives `options.snapshot_line` the bare tree. The others each give
  * `options.log_line` a line. An entry that is `applied` must be the last that was. */

@@ -101,7 +101,7 @@ static zab_op with_acl(const zab_recipe *recipe, zab_op op)
 }
 
 /* This is the one place where the ACL is set, so that no znode of a recipe can be left open. */
-static int submit_with_acl(zab_recipe *recipe, zab_op op)
+static int submit_with_acl(zab_recipe *recipe, zab_op op, zab_done_fn *done)
 {
     zab_op *parts = NULL;
     if (recipe->acl != NULL && op.op_count > 0) {
@@ -116,20 +116,25 @@ static int submit_with_acl(zab_recipe *recipe, zab_op op)
     }
     op = with_acl(recipe, op);
     zab_env env = recipe->env; /* once the request is in, another thread may free the recipe */
-    int error = zab_submit(recipe->session, &op, recipe->ops->on_result, recipe);
+    int error = zab_submit(recipe->session, &op, done, recipe);
     zab_free(&env, parts);
     return error;
 }
 
 /* A request is counted first, because its result may come before zab_submit has returned. */
-int zab_recipe_submit(zab_recipe *recipe, zab_op op)
+int zab_recipe_submit_to(zab_recipe *recipe, zab_op op, zab_done_fn *done)
 {
     recipe->open++;
-    int error = submit_with_acl(recipe, op);
+    int error = submit_with_acl(recipe, op, done);
     if (error != ZAB_OK) {
         recipe->open--;
     }
     return error;
+}
+
+int zab_recipe_submit(zab_recipe *recipe, zab_op op)
+{
+    return zab_recipe_submit_to(recipe, op, recipe->ops->on_result);
 }
 
 int zab_recipe_watch(zab_recipe *recipe, zab_op op)

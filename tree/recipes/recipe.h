@@ -62,6 +62,8 @@ void zab_recipe_unlock(zab_recipe *recipe);
  * create gets the recipe's ACL. */
 int zab_recipe_submit(zab_recipe *recipe, zab_op op);
 int zab_recipe_watch(zab_recipe *recipe, zab_op op);
+/* As zab_recipe_submit, but the result goes to `done`, which must pass it on to `on_result`. */
+int zab_recipe_submit_to(zab_recipe *recipe, zab_op op, zab_done_fn *done);
 /* Has the session send an event after `ms`. It takes no result, and `open` does not count it. */
 int zab_recipe_set_timer(zab_recipe *recipe, uint32_t ms);
 

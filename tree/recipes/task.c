@@ -17,6 +17,7 @@ static void free_parts(void *arg)
     zab_buf_free(&task->prune.stack);
     zab_buf_free(&task->prune.names);
     zab_free(&task->recipe.env, task->outcome);
+    zab_free(&task->recipe.env, task->fence.path);
 }
 
 /* This frees a task that the host has given up, if `attachment` is ZAB_RECIPE_DETACHED. */
@@ -208,7 +209,9 @@ static int submit_in_turn(zab_task *task)
 {
     zab_grant turn;
     bool needs_turn = task->goes_long_way && !task->unsure;
-    if (needs_turn && zab_task_is(task, ZAB_TASK_ADD) && !zab_add_take_turn(task)) {
+    /* A fence binds only its own add, so that one neither carries others nor rides. */
+    bool combines = zab_task_is(task, ZAB_TASK_ADD) && task->fence.path == NULL;
+    if (needs_turn && combines && !zab_add_take_turn(task)) {
         return ZAB_OK;
     }
     int error = needs_turn && zab_task_is(task, ZAB_TASK_TAKE) ? await_turn(task, &turn) : ZAB_OK;
@@ -296,12 +299,16 @@ static int make_task(zab_session *session, const zab_task_options *options, zab_
         return ZAB_ENOMEM;
     }
     task->outcome->env = *env;
+    task->options = *options;
     error = zab_recipe_set_acl(&task->recipe, options->acl, options->acl_count);
+    if (error == ZAB_OK) {
+        error = zab_task_set_fence(task, options->fence);
+    }
     if (error != ZAB_OK) {
         zab_recipe_free(&task->recipe);
         return error;
     }
-    task->options = *options;
+    task->options.fence = NULL;
     task->options.path = NULL;
     task->options.acl = NULL;
     if (options->data.data != NULL) {

@@ -54,6 +54,12 @@ typedef struct zab_add {
     uint32_t back_off_ms;
 } zab_add;
 
+/* The znode on which a task's writes depend. */
+typedef struct zab_fence {
+    char *path;     /* NULL if it has none */
+    zab_zxid czxid; /* 0 if no other znode can have that path */
+} zab_fence;
+
 /* Allocated ahead, so that no item is taken and then lost for want of memory. */
 typedef struct zab_task_outcome {
     zab_task_result result;
@@ -68,6 +74,7 @@ struct zab_task {
     void *arg;
     uint64_t deadline_us;
     zab_task_outcome *outcome;
+    zab_fence fence;
 
     _Atomic zab_task_stage stage;
     zab_task_step step;
@@ -120,6 +127,13 @@ int zab_task_submit_step(zab_task *task, const zab_grant *turn);
 /* Chooses the next step or ends the task, or else returns an error that the step did not expect. */
 int zab_task_take_result(zab_task *task, const zab_result *result);
 
+/* task_fence.c */
+/* `grant` may be NULL. Errors: ZAB_EINVAL, ZAB_ELOST, ZAB_ENOMEM. */
+int zab_task_set_fence(zab_task *task, const zab_grant *grant);
+/* Submits a write that does the task's job, under any fence. Of a lone write's result, only the
+ * error may be used. */
+int zab_task_write(zab_task *task, zab_op op);
+
 /* task_add.c */
 /* Makes the task its counter's carrier and returns true, or else a rider of the one that is. */
 bool zab_add_take_turn(zab_task *task);
@@ -129,7 +143,7 @@ void zab_add_leave(zab_task *task);
 void zab_add_back_off(zab_task *task);
 
 /* task_delete.c. The delete is complete when a result leaves the stack empty. */
-int zab_prune_submit(zab_prune *prune, zab_recipe *recipe, const char *path);
+int zab_prune_submit(zab_task *task);
 int zab_prune_take_result(zab_prune *prune, const zab_result *result);
 
 #endif

@@ -85,8 +85,9 @@ static size_t next_request(const zab_prune *prune, size_t *cursor)
     return count;
 }
 
-static int submit_request(zab_prune *prune, zab_recipe *recipe, size_t first, size_t count)
+static int submit_request(zab_task *task, size_t first, size_t count)
 {
+    zab_prune *prune = &task->prune;
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
         bytes += stack(prune)[first + i].path_size + 1;
@@ -101,7 +102,8 @@ static int submit_request(zab_prune *prune, zab_recipe *recipe, size_t first, si
                           .path = put_path(prune, first + count - 1 - i)};
     }
     zab_op multi = {ZAB_MULTI, .ops = ops, .op_count = count};
-    return zab_recipe_submit(recipe, count == 1 ? ops[0] : multi);
+    zab_op request = count == 1 ? ops[0] : multi;
+    return prune->lists ? zab_recipe_submit(&task->recipe, request) : zab_task_write(task, request);
 }
 
 static void begin_round(zab_prune *prune)
@@ -116,15 +118,16 @@ static void begin_round(zab_prune *prune)
     }
 }
 
-int zab_prune_submit(zab_prune *prune, zab_recipe *recipe, const char *path)
+int zab_prune_submit(zab_task *task)
 {
-    int error = height(prune) == 0 ? push(prune, 0, path + 1) : ZAB_OK;
+    zab_prune *prune = &task->prune;
+    int error = height(prune) == 0 ? push(prune, 0, task->path + 1) : ZAB_OK;
     begin_round(prune);
     size_t cursor = height(prune);
     for (size_t count; error == ZAB_OK && (count = next_request(prune, &cursor)) > 0;) {
-        error = submit_request(prune, recipe, cursor, count);
+        error = submit_request(task, cursor, count);
     }
-    return recipe->open > 0 ? ZAB_OK : error;
+    return task->recipe.open > 0 ? ZAB_OK : error;
 }
 
 static void mark_gone(zab_prune *prune, size_t place)

@@ -91,7 +91,7 @@ static int submit_make(zab_task *task)
         op.size = sizeof zero;
     }
     task->path[task->made_size] = '\0';
-    int error = zab_recipe_submit(&task->recipe, op);
+    int error = zab_task_write(task, op);
     task->path[task->made_size] = cut;
     return error;
 }
@@ -170,7 +170,7 @@ static int submit_write(zab_task *task, const zab_grant *turn)
     if (task->session_id == 0) {
         return ZAB_EUNAVAILABLE;
     }
-    return zab_recipe_submit(&task->recipe, (zab_op){ZAB_MULTI, .ops = ops, .op_count = count});
+    return zab_task_write(task, (zab_op){ZAB_MULTI, .ops = ops, .op_count = count});
 }
 
 /* After a ZAB_ADD, one of the multi's results has the sum: the add's, or a read of its receipt. */
@@ -370,7 +370,7 @@ int zab_task_submit_step(zab_task *task, const zab_grant *turn)
     case ZAB_TASK_STEP_COUNT_TAKERS:
         return submit_count_takers(task);
     case ZAB_TASK_STEP_PRUNE:
-        return zab_prune_submit(&task->prune, recipe, task->path);
+        return zab_prune_submit(task);
     default:
         return ZAB_OK;
     }

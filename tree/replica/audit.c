@@ -30,11 +30,9 @@ static void publish_write(zab_tree *tree, const zab_audit_record *record)
 /* NULL for a part of a multi that changes nothing. */
 static const char *name_of(zab_op_type type)
 {
-    static const char *const names[] = {[ZAB_CREATE] = "create",
-                                        [ZAB_DELETE] = "delete",
-                                        [ZAB_SET_DATA] = "setData",
-                                        [ZAB_SET_ACL] = "setAcl",
-                                        [ZAB_ADD] = "add"};
+    static const char *const names[] = {
+        [ZAB_CREATE] = "create",  [ZAB_DELETE] = "delete", [ZAB_SET_DATA] = "setData",
+        [ZAB_SET_ACL] = "setAcl", [ZAB_ADD] = "add",       [ZAB_COMMAND] = "command"};
     return (size_t)type < ZAB_COUNT_OF(names) ? names[type] : NULL;
 }
 

@@ -127,8 +127,12 @@ static int submit(zab_session *session, const zab_submission *submission)
     if (read_shared(handle, submission)) {
         return ZAB_OK;
     }
+    int error = zab_handle_check_commands(handle, submission->op);
+    if (error != ZAB_OK) {
+        return error;
+    }
     zab_lock_take(&tree->lock);
-    int error = accept_request(handle, submission);
+    error = accept_request(handle, submission);
     tree->requests += error == ZAB_OK;
     zab_lock_release(&tree->lock);
     return error;

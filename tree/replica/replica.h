@@ -12,6 +12,7 @@
 #include "tree/replica/lock.h"
 #include "tree/session/life.h"
 #include "tree/session/sasl.h"
+#include "tree/store/host_machine.h"
 #include "zab/base/flow.h"
 #include "zab/base/log_limit.h"
 
@@ -210,6 +211,7 @@ struct zab_tree {
     zab_guesses *guesses; /* NULL until a client has given a credential */
 
     zab_store store;
+    zab_host_machine host;
     zab_buf config; /* the members, as /zookeeper/config shows them */
     zab_zxid config_version;
     uint64_t requests; /* this and the next as in zab_tree_counts */
@@ -360,6 +362,10 @@ zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *s
 /* Makes the next tick run zab_handle_step for this handle. */
 void zab_handle_schedule(zab_handle *handle);
 void zab_handle_free(zab_handle *handle);
+
+/* commands.c. It runs the machine's `check`, and so is called without the lock. */
+
+int zab_handle_check_commands(const zab_handle *handle, const zab_op *op);
 
 /* propose.c */
 

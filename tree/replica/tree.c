@@ -3,6 +3,7 @@
 
 #include "tree/session/config_text.h"
 #include "tree/store/trust.h"
+#include "zab/base/machine_kind.h"
 #include "zab/base/memory.h"
 #include "zab/base/vtables.h"
 
@@ -25,6 +26,20 @@ static int check(void *arg, const void *data, size_t size)
     zab_tree *tree = arg;
     bool own = size > 0 && data == atomic_load_explicit(&tree->proposing, memory_order_relaxed);
     return own ? ZAB_OK : ZAB_EINVAL;
+}
+
+static void begin_host_call(void *arg)
+{
+    zab_tree *tree = arg;
+    tree->in_callback = true;
+    zab_lock_release(&tree->lock);
+}
+
+static void end_host_call(void *arg)
+{
+    zab_tree *tree = arg;
+    zab_lock_take(&tree->lock);
+    tree->in_callback = false;
 }
 
 static void on_changed(void *arg, zab_event_type type, const zab_znode *node, const zab_stat *stat,
@@ -84,7 +99,7 @@ static void warn_of_refusal(zab_tree *tree, uint64_t limit_bytes)
                 "the tree is full, so writes that grow it are refused: its footprint is %" PRIu64
                 " bytes, and the limit is %" PRIu64
                 "; delete znodes, or give the smallest voter more memory or disk",
-                zab_store_footprint(&tree->store), limit_bytes);
+                zab_host_machine_footprint(&tree->host), limit_bytes);
     }
 }
 
@@ -156,7 +171,7 @@ static int apply_request(zab_tree *tree, const zab_entry *entry, const zab_reque
     tree->audit.notes_deletions = audits && request->kind != ZAB_REQUEST_WRITE;
     zab_result result;
     zab_past_cursor changes = zab_window_end(&tree->window);
-    int error = zab_store_apply(&tree->store, entry->zxid, request, &result);
+    int error = zab_host_machine_apply(&tree->host, entry, request, &result);
     if (error == ZAB_OK && sender != NULL && request->kind == ZAB_REQUEST_ATTACH &&
         result.error != ZAB_OK) {
         zab_handle_lose(sender, result.error);
@@ -165,7 +180,8 @@ static int apply_request(zab_tree *tree, const zab_entry *entry, const zab_reque
     if (error == ZAB_OK && result.error == ZAB_EFULL) {
         warn_of_refusal(tree, request->limit_bytes);
     }
-    if (own_write && zab_trust_is_limited(request->trust) && result.error == ZAB_ENOAUTH) {
+    bool lacks_rights = error == ZAB_OK && result.error == ZAB_ENOAUTH && !request->has_command;
+    if (own_write && zab_trust_is_limited(request->trust) && lacks_rights) {
         warn_of_distrust(tree, sender, request->trust);
     }
     error = tell_watchers(tree, changes, error);
@@ -195,11 +211,13 @@ static int apply(void *arg, const zab_entry *entry)
         zab_buf_free_if_large(&tree->changes);
         zab_trim_note_work(tree, entry->size);
         zab_lock_release(&tree->lock);
+    } else if (error != ZAB_ENOMEM && (entry->leader_flags & ZAB_FLAG_OF_TREE) == 0) {
+        error = ZAB_EMACHINE; /* release 0.1 did not mark whose entries it logged */
     }
     return error;
 }
 
-/* Only the driving thread changes the store, so these three need no lock. */
+/* Only the driving thread changes the store, so these two need no lock. */
 static void prefetch(void *arg, const zab_bytes *payloads, size_t count)
 {
     const zab_store *store = &((const zab_tree *)arg)->store;
@@ -214,21 +232,25 @@ static void prefetch(void *arg, const zab_bytes *payloads, size_t count)
     zab_store_prefetch(store, paths, count);
 }
 
-static uint64_t digest(void *arg)
-{
-    return zab_store_digest(&((const zab_tree *)arg)->store);
-}
-
 static uint64_t footprint(void *arg)
 {
-    return zab_store_footprint(&((const zab_tree *)arg)->store);
+    return zab_host_machine_footprint(&((const zab_tree *)arg)->host);
+}
+
+static uint64_t digest(void *arg)
+{
+    zab_tree *tree = arg;
+    zab_lock_take(&tree->lock);
+    uint64_t sum = zab_host_machine_digest(&tree->host);
+    zab_lock_release(&tree->lock);
+    return sum;
 }
 
 static int save(void *arg, zab_piece *piece)
 {
     zab_tree *tree = arg;
     zab_lock_take(&tree->lock);
-    int error = zab_store_save(&tree->store, piece);
+    int error = zab_host_machine_save(&tree->host, piece);
     zab_lock_release(&tree->lock);
     return error;
 }
@@ -261,7 +283,7 @@ static int restore(void *arg, const zab_piece *piece)
     tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     zab_window_trim(&tree->window, &tree->store, 0);
     zab_lines_clear(tree);
-    int error = zab_store_restore(&tree->store, piece);
+    int error = zab_host_machine_restore(&tree->host, piece);
     zab_trim_note_work(tree, piece->size);
     if (error == ZAB_OK && piece->last) {
         tree->restoring = false;
@@ -294,6 +316,9 @@ static int members(void *arg, const zab_membership *membership)
         zab_store_note_config(&tree->store, &(zab_query){.config = zab_buf_bytes(&tree->config),
                                                          membership->version});
         error = tell_watchers(tree, changes, ZAB_OK);
+    }
+    if (error == ZAB_OK) {
+        error = zab_host_machine_members(&tree->host, membership);
     }
     zab_lock_release(&tree->lock);
     return error;
@@ -349,6 +374,7 @@ static uint64_t tick(void *arg, uint64_t now_us)
     tree->tick_end_us = now_us + TICK_US;
     uint64_t due_us = zab_expiry_run(tree, now_us);
     due_us = zab_min(due_us, zab_reaper_run(tree, now_us));
+    due_us = zab_min(due_us, zab_host_machine_tick(&tree->host, now_us));
     run_handles(tree, now_us);
     due_us = zab_min(due_us, zab_lease_renew(tree, zab_now_us(&tree->env)));
     due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
@@ -415,6 +441,7 @@ static void destroy(zab_tree *tree)
     }
     zab_window_trim(&tree->window, &tree->store, 0);
     zab_lines_clear(tree);
+    zab_host_machine_free(&tree->host);
     zab_store_free(&tree->store);
     (void)zab_audit_run(tree, ZAB_NEVER);
     zab_buf_free(&tree->audit.scratch);
@@ -437,9 +464,6 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
 {
     zab_env env;
     uint64_t token;
-    if (options->machine != NULL) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "a tree is its own machine: leave `machine` NULL");
-    }
     int error = zab_env_init(&env, options->env, why);
     if (error != ZAB_OK) {
         return error;
@@ -472,6 +496,10 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
     error = zab_store_init(&tree->store, &tree->env, observer) != ZAB_OK
                 ? ZAB_FAIL(why, ZAB_ENOMEM, "out of memory")
                 : zab_settings_copy(&tree->settings, settings, &tree->env, why);
+    if (error == ZAB_OK) {
+        zab_host_calls calls = {tree, begin_host_call, end_host_call};
+        error = zab_host_machine_init(&tree->host, &tree->store, options->machine, calls, why);
+    }
     if (error != ZAB_OK) {
         destroy(tree);
         return error;
@@ -509,7 +537,9 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
                            .check = check,
                            .digest = digest,
                            .footprint = footprint,
-                           .prefetch = prefetch};
+                           .prefetch = prefetch,
+                           .flags = ZAB_FLAG_OF_TREE};
+    machine.flags |= own.machine != NULL ? ZAB_LEADER_HAS_MACHINE : 0;
     machine.flags |= opened->settings.enforce_quotas ? ZAB_LEADER_ENFORCES_QUOTAS : 0;
     machine.flags |= opened->settings.closed_root ? ZAB_LEADER_CLOSES_ROOT : 0;
     own.machine = &machine;

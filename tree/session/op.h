@@ -29,16 +29,22 @@ static inline bool zab_lifetime_is_valid(uint32_t flags, uint64_t ttl_ms)
     return (flags & ZAB_CONTAINER) != 0 ? !ephemeral && ttl_ms == 0 : ttl_ms <= ttl_max_ms;
 }
 
-/* Follows the form of a multi, from `*part` 0. False if `type` cannot come next. */
+/* Follows the form of a multi, from `*part` 0. False if `type` cannot come next. A machine
+ * cannot undo a command when a later one is refused, so at most one may run. */
 static inline bool zab_multi_takes(int *part, zab_op_type type)
 {
-    enum { ONLY_CHECKS, PLAIN, AFTER_THEN, AFTER_ELSE };
+    enum { ONLY_CHECKS, PLAIN, AFTER_THEN, AFTER_ELSE, HAS_COMMAND = 4 };
     if (type == ZAB_THEN || type == ZAB_ELSE) {
-        bool fits = *part == (type == ZAB_THEN ? ONLY_CHECKS : AFTER_THEN);
+        bool fits = (*part & ~HAS_COMMAND) == (type == ZAB_THEN ? ONLY_CHECKS : AFTER_THEN);
         *part = type == ZAB_THEN ? AFTER_THEN : AFTER_ELSE;
         return fits;
     }
     *part = *part == ONLY_CHECKS && type != ZAB_CHECK ? PLAIN : *part;
+    if (type == ZAB_COMMAND) {
+        bool is_first = (*part & HAS_COMMAND) == 0;
+        *part |= HAS_COMMAND;
+        return is_first;
+    }
     bool is_listed = (type >= ZAB_CREATE && type <= ZAB_GET_CHILDREN) || type == ZAB_ADD;
     return is_listed && type != ZAB_SET_ACL && type != ZAB_MULTI;
 }
@@ -50,7 +56,7 @@ static inline size_t zab_op_part_count(const zab_op *op)
 
 static inline bool zab_op_is_write(zab_op_type type)
 {
-    return (type >= ZAB_CREATE && type <= ZAB_MULTI) || type == ZAB_ADD;
+    return (type >= ZAB_CREATE && type <= ZAB_MULTI) || type == ZAB_ADD || type == ZAB_COMMAND;
 }
 
 static inline bool zab_op_is_read(zab_op_type type)

@@ -39,6 +39,7 @@ static const struct {
     [ZAB_THEN] = {IN_MULTI, 0},
     [ZAB_ELSE] = {IN_MULTI, 0},
     [ZAB_ADD] = {NEEDS_PATH | ALONE | IN_MULTI, ZAB_CONDITIONS},
+    [ZAB_COMMAND] = {ALONE | IN_MULTI, 0},
 };
 
 static size_t text_size(const char *text)
@@ -60,6 +61,9 @@ static bool uses_all_fields(const zab_op *op, unsigned place)
         return false;
     }
     if (op->type == ZAB_CREATE && (op->flags & ZAB_WITH_VALUES) != 0 && op->data != NULL) {
+        return false;
+    }
+    if (op->type == ZAB_COMMAND && (op->path != NULL || op->acl != NULL || op->watch != NULL)) {
         return false;
     }
     return (op->version == 0 || (op->flags & ZAB_IF_VERSION) != 0) &&

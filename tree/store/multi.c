@@ -166,9 +166,12 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
     store->paths.size = store->sums.size = 0;
     size_t failed;
     int error = run(&txn, results, &failed);
-    if (error == ZAB_OK) {
+    if (error == ZAB_OK && store->rehearsal == NULL) {
         zab_commit(store);
         return ZAB_OK;
+    }
+    if (error == ZAB_OK) {
+        *store->rehearsal = (zab_rehearsal){txn.command, zab_store_footprint(store)};
     }
     if (!zab_roll_back(store)) {
         return ZAB_ENOMEM;
@@ -180,6 +183,8 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
     }
     if (request->multi && failed < count) {
         results[failed].error = error;
+        results[failed].data = request->command_outcome.answer.data;
+        results[failed].size = request->command_outcome.answer.size;
     }
     return error;
 }

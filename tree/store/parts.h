@@ -186,9 +186,10 @@ typedef struct zab_transaction {
     zab_session_record *session;
     const zab_request *request;
     zab_caller *caller;
-    size_t acl_bytes;         /* so far; "auth" must not make a small multi enormous */
-    size_t withheld_bytes;    /* of quotas' usage that version 1 would have shown */
-    uint64_t footprint_bytes; /* before it */
+    size_t acl_bytes;          /* so far; "auth" must not make a small multi enormous */
+    size_t withheld_bytes;     /* of quotas' usage that version 1 would have shown */
+    uint64_t footprint_bytes;  /* before it */
+    const zab_change *command; /* once it has come to one */
 } zab_transaction;
 
 /* Whether the transaction may leave the store with this footprint. */

@@ -9,12 +9,12 @@
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
 
 _Static_assert(ZAB_CREATE == 1 && ZAB_GET_CHILDREN == 9 && ZAB_THEN == 25 && ZAB_ELSE == 26 &&
-                   ZAB_ADD == 27,
+                   ZAB_ADD == 27 && ZAB_COMMAND == 28,
                "logs hold these numbers: add new operations after them");
 
 static bool has_data(zab_op_type type, uint32_t flags)
 {
-    return type == ZAB_CREATE || type == ZAB_SET_DATA || type == ZAB_ADD ||
+    return type == ZAB_CREATE || type == ZAB_SET_DATA || type == ZAB_ADD || type == ZAB_COMMAND ||
            (flags & ZAB_IF_VALUE) != 0;
 }
 
@@ -148,6 +148,9 @@ static bool get_change(zab_reader *reader, zab_change *change)
     if (change->type == ZAB_CREATE) {
         flags = ZAB_EPHEMERAL | ZAB_SEQUENTIAL | ZAB_CONTAINER | ZAB_WITH_VALUES | HAS_TTL;
     }
+    if (change->type == ZAB_COMMAND && (change->flags != 0 || change->path.size > 0)) {
+        return false;
+    }
     bool lacks_amount = change->type == ZAB_ADD && change->data.size != ZAB_COUNTER_SIZE;
     return !reader->failed && !lacks_amount &&
            zab_lifetime_is_valid(change->flags, change->ttl_ms) && (change->flags & ~flags) == 0 &&
@@ -183,6 +186,7 @@ static int get_write(zab_reader *reader, zab_buf *scratch, zab_request *request)
                                                             : may_stand_alone(change->type))) {
             return ZAB_ECORRUPT;
         }
+        request->has_command |= change->type == ZAB_COMMAND;
     }
     request->changes = (const void *)scratch->data;
     return ZAB_OK;
@@ -261,12 +265,23 @@ static int parse(const zab_entry *entry, zab_buf *scratch, zab_request *request)
     return error == ZAB_OK && !zab_reader_done(&reader) ? ZAB_ECORRUPT : error;
 }
 
+/* A command from an observer may have bypassed the machine's `check`. And one member that has a
+ * machine must not halt an ensemble that has none. */
+static int admit_command(const zab_entry *entry)
+{
+    if (zab_trust_is_limited(entry->trust)) {
+        return ZAB_ENOAUTH;
+    }
+    return (entry->leader_flags & ZAB_LEADER_HAS_MACHINE) != 0 ? ZAB_OK : ZAB_EUNSUPPORTED;
+}
+
 int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *request)
 {
     int error = parse(entry, scratch, request);
     if (zab_trust_is_limited(entry->trust) && error != ZAB_ENOMEM) {
         error = zab_trust_limit(entry, error == ZAB_OK, scratch, request);
     }
+    request->command_outcome.error = admit_command(entry);
     request->member = (uint16_t)entry->member;
     request->trust = (uint8_t)entry->trust;
     request->closes_root = (entry->leader_flags & ZAB_LEADER_CLOSES_ROOT) != 0;

@@ -11,7 +11,7 @@
 enum { ZAB_RULES_VERSION = 2 };
 
 /* The tree's `flags`, of which each entry has the leader's. These numbers are stored. */
-enum { ZAB_LEADER_ENFORCES_QUOTAS = 1, ZAB_LEADER_CLOSES_ROOT = 2 };
+enum { ZAB_LEADER_ENFORCES_QUOTAS = 1, ZAB_LEADER_CLOSES_ROOT = 2, ZAB_LEADER_HAS_MACHINE = 4 };
 
 typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
@@ -55,6 +55,7 @@ typedef struct zab_request {
     bool expired;         /* CLOSE: its holder did not ask for it */
     bool enforces_quotas; /* WRITE */
     bool multi;           /* WRITE */
+    bool has_command;     /* WRITE */
 
     /* Of every kind. The last three are from its entry. */
     bool is_version_1;
@@ -69,6 +70,8 @@ typedef struct zab_request {
     uint64_t limit_bytes;      /* beyond which it may not grow the footprint; from its entry */
     const zab_change *changes; /* these two and `multi` come from what zab_put_op wrote */
     size_t change_count;
+    /* What a ZAB_COMMAND among them gives. The store takes it on trust (host_machine.c). */
+    zab_command_reply command_outcome;
 } zab_request;
 
 /* For a WRITE, follow it with zab_put_op. */

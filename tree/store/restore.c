@@ -1,13 +1,20 @@
 /* Reads what save.c wrote, and trusts none of it. */
 #include "tree/store/parts.h"
 
+#include "zab/base/machine_kind.h"
+
 static int load_head(zab_store *store, zab_reader *reader)
 {
     zab_store_discard(store);
     uint8_t version = zab_get_u8(reader);
+    bool is_of_tree = version == 1 || zab_get_u64(reader) == ZAB_MARK_OF_TREE;
+    if (!is_of_tree) {
+        return ZAB_EMACHINE;
+    }
     if (version == 0 || version > ZAB_TREE_SNAPSHOT_VERSION) {
         return version > ZAB_TREE_SNAPSHOT_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
     }
+    store->has_machine = version > 1 && zab_get_u8(reader) != 0;
     store->loader.version = version;
     store->zxid = zab_get_u64(reader);
     store->loader.sessions = zab_get_u64(reader);
@@ -200,5 +207,6 @@ int zab_store_restore(zab_store *store, const zab_piece *piece)
             error = ZAB_ECORRUPT;
         }
     }
-    return error == ZAB_OK && piece->last ? check_whole(store) : error;
+    bool ends_tree = piece->last || zab_store_awaits_machine(store);
+    return error == ZAB_OK && ends_tree ? check_whole(store) : error;
 }

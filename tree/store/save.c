@@ -5,6 +5,8 @@
  * between pieces. */
 #include "tree/store/parts.h"
 
+#include "zab/base/machine_kind.h"
+
 enum { PIECE_VISITS = 16384, FIXED_BYTES = 96 };
 
 _Static_assert(ZAB_TREE_PIECE_BYTES + FIXED_BYTES + 2 * ZAB_PATH_MAX + ZAB_DATA_MAX +
@@ -174,6 +176,8 @@ static bool begin(zab_store *store)
         return false;
     }
     zab_put_u8(out, ZAB_TREE_SNAPSHOT_VERSION);
+    zab_put_u64(out, ZAB_MARK_OF_TREE);
+    zab_put_u8(out, store->has_machine);
     zab_put_u64(out, store->zxid);
     zab_put_u64(out, store->session_count + store->remains_count);
     zab_put_u64(out, store->znode_count);

@@ -169,3 +169,15 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
     /* The other replicas had the memory, so this is no verdict. */
     return result->error == ZAB_ENOMEM ? ZAB_ENOMEM : ZAB_OK;
 }
+
+int zab_store_rehearse(zab_store *store, zab_zxid zxid, const zab_request *request,
+                       zab_rehearsal *rehearsal)
+{
+    zab_zxid last = store->zxid;
+    zab_result result;
+    store->rehearsal = rehearsal;
+    int error = zab_store_apply(store, zxid, request, &result);
+    store->rehearsal = NULL;
+    store->zxid = last;
+    return error;
+}

@@ -142,6 +142,12 @@ typedef struct zab_store_observer {
 
 typedef struct zab_shortcut zab_shortcut;
 
+/* What a write would come to. */
+typedef struct zab_rehearsal {
+    const zab_change *command; /* NULL unless the write would succeed, and run this command */
+    uint64_t footprint_bytes;  /* of the store afterwards */
+} zab_rehearsal;
+
 typedef struct zab_store {
     const zab_env *env;
     zab_store_observer observer;
@@ -156,6 +162,7 @@ typedef struct zab_store {
     uint64_t path_bytes;
     uint64_t overhead_bytes; /* what znodes add to the footprint beside their paths and values */
     uint64_t digest;         /* of all that is replicated; see digest.c */
+    bool has_machine;        /* a host's machine has had a command, and is part of the state */
     zab_map lapsing;
     zab_map lingering;
     uint64_t now_ms; /* not replicated: set before a close or restore, for when lock delays end */
@@ -172,7 +179,8 @@ typedef struct zab_store {
     zab_buf paths; /* and what a multi has read */
     zab_buf old_values;
     zab_buf names;
-    zab_buf sums; /* the values that adds have left */
+    zab_buf sums;             /* the values that adds have left */
+    zab_rehearsal *rehearsal; /* NULL unless the request is only being tried */
 
     struct {
         uint8_t mark;
@@ -206,6 +214,10 @@ void zab_store_drop_scratch(zab_store *store);
  * of its own (ZAB_ENOMEM, ZAB_ECORRUPT) the store is fit only to be freed. */
 int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
                     zab_result *result);
+
+/* Tries a write as zab_store_apply would, and undoes it. `rehearsal` starts as zeros. */
+int zab_store_rehearse(zab_store *store, zab_zxid zxid, const zab_request *request,
+                       zab_rehearsal *rehearsal);
 
 /* A zab_range, in which no bytes do not restrict. */
 typedef struct zab_bounds {
@@ -275,6 +287,12 @@ enum { ZAB_DISCARD_SLICE_BYTES = 2 << 20 };
 /* As in zab_machine. Errors: ZAB_ENOMEM, and from a restore ZAB_ECORRUPT and ZAB_EUNSUPPORTED. */
 int zab_store_save(zab_store *store, zab_piece *piece);
 int zab_store_restore(zab_store *store, const zab_piece *piece);
+
+/* Whether a restore has had all of the tree, and the remaining pieces are a host's machine's. */
+static inline bool zab_store_awaits_machine(const zab_store *store)
+{
+    return store->has_machine && store->loader.znodes == 0;
+}
 
 /* Sets the digest by a walk, for a store that was not built by requests or a restore. */
 void zab_store_sum_digest(zab_store *store);

@@ -415,6 +415,15 @@ static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *sta
     return error;
 }
 
+static int take_command(zab_transaction *txn, const zab_change *change, zab_result *result)
+{
+    const zab_command_reply *outcome = &txn->request->command_outcome;
+    txn->command = change;
+    result->data = outcome->answer.data;
+    result->size = outcome->answer.size;
+    return outcome->error;
+}
+
 int zab_perform(zab_transaction *txn, const zab_change *change, zab_result *result)
 {
     zab_stat *stat = &result->stat;
@@ -426,6 +435,8 @@ int zab_perform(zab_transaction *txn, const zab_change *change, zab_result *resu
             return create_with_sum(txn, change, &result->stat);
         }
         return create(txn, change, stat);
+    case ZAB_COMMAND:
+        return take_command(txn, change, result);
     case ZAB_DELETE:
         return delete_path(txn, change);
     case ZAB_SET_DATA:

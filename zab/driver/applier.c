@@ -115,6 +115,12 @@ static void take_record(zab_applier *applier, const zab_record *record)
                          record->zxid);
         return;
     }
+    if (batch.count > 0 && zab_check_batch_kind(applier->context->machine, &batch) != ZAB_OK) {
+        zab_context_halt(applier->context, ZAB_EMACHINE,
+                         "cannot apply the record at zxid 0x%" PRIx64 ": %s", record->zxid,
+                         zab_error_text(ZAB_EMACHINE));
+        return;
+    }
     if (batch.count > 0) {
         take_batch(applier, &batch, record->zxid);
         return;
@@ -137,7 +143,10 @@ static void restore_piece(zab_applier *applier, zab_piece piece)
                                                      &applier->origins, &(zab_bytes){0});
     } else {
         piece.first = replay->pieces == 2;
-        error = context->machine->restore(context->machine->arg, &piece);
+        error = zab_check_piece_kind(context->machine, &piece);
+        if (error == ZAB_OK) {
+            error = context->machine->restore(context->machine->arg, &piece);
+        }
     }
     if (error != ZAB_OK) {
         zab_context_halt(context, error, "cannot restore the snapshot at zxid 0x%" PRIx64 ": %s",

@@ -108,13 +108,13 @@ int zab_parse_batch(zab_bytes bytes, zab_batch *batch)
 {
     zab_reader reader = zab_reader_of(bytes);
     int error = get_version(&reader, ZAB_BATCH_VERSION);
-    bool has_stamp = error == ZAB_OK && zab_batch_has_stamp(bytes.data);
+    batch->has_stamp = error == ZAB_OK && zab_batch_has_stamp(bytes.data);
     uint8_t kind = zab_get_u8(&reader);
     get_origin(&reader, &batch->origin);
     batch->epoch = zab_get_u32(&reader);
     batch->count = zab_get_u32(&reader);
     batch->stamp = (zab_stamp){.limit_bytes = UINT64_MAX, .trust = ZAB_TRUST_FULL};
-    if (has_stamp) {
+    if (batch->has_stamp) {
         get_stamp(&reader, &batch->stamp);
     }
     batch->payloads = reader;

@@ -28,6 +28,7 @@ typedef struct zab_batch {
     zab_origin origin;
     uint32_t epoch; /* to which it is bound, or 0 */
     uint32_t count;
+    bool has_stamp;
     zab_stamp stamp;
     zab_reader payloads; /* `count` times zab_get_bytes */
 } zab_batch;

@@ -12,6 +12,7 @@
 
 typedef struct loader {
     zab_core *core;
+    const zab_machine *machine;
     zab_survey survey;
     int error;
 } loader;
@@ -52,6 +53,9 @@ static int load_record(void *arg, const zab_record *record)
     }
     if (load->error == ZAB_OK && config.count > 0) {
         load->error = load_config(load->core, &config);
+    }
+    if (load->error == ZAB_OK && batch.count > 0) {
+        load->error = zab_check_batch_kind(load->machine, &batch);
     }
     if (record->previous > load->survey.last) {
         zab_history_add(&load->core->history, record->previous, 0);
@@ -156,6 +160,9 @@ static int read_storage(zab_broadcast *broadcast, loader *load, zab_stored *stor
         error =
             zab_parse_state((zab_bytes){stored->state, stored->state_size}, &broadcast->core.state);
     }
+    if (error == ZAB_EMACHINE) {
+        return ZAB_FAIL(why, error, "%s", zab_error_text(error));
+    }
     if (error == ZAB_ENOMEM) {
         return ZAB_FAIL(why, error, "the stored data does not fit in memory");
     }
@@ -187,7 +194,8 @@ int zab_driver_load(zab_broadcast *broadcast, zab_reason *why)
 {
     zab_core *core = &broadcast->core;
     zab_stored stored = {0};
-    loader load = {.core = core, .survey.gaps.env = &broadcast->env};
+    loader load = {
+        .core = core, .machine = &broadcast->machine, .survey.gaps.env = &broadcast->env};
     int error = read_storage(broadcast, &load, &stored, why);
     zab_buf_free(&load.survey.gaps);
     if (error != ZAB_OK) {

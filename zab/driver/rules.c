@@ -5,6 +5,8 @@
  * nothing but the history, so every member reaches the same. */
 #include "zab/driver/rules.h"
 
+#include "zab/base/machine_kind.h"
+
 zab_origin *zab_origins_find(zab_origins *origins, uint32_t id)
 {
     for (size_t i = 0; i < origins->count; i++) {
@@ -83,4 +85,18 @@ zab_zxid zab_survey_finish(zab_survey *survey, const zab_stored *stored, zab_buf
     }
     holes->failed |= survey->gaps.failed;
     return base;
+}
+
+int zab_check_batch_kind(const zab_machine *machine, const zab_batch *batch)
+{
+    bool differs = ((machine->flags ^ batch->stamp.flags) & ZAB_FLAG_OF_TREE) != 0;
+    return batch->has_stamp && differs ? ZAB_EMACHINE : ZAB_OK;
+}
+
+int zab_check_piece_kind(const zab_machine *machine, const zab_piece *piece)
+{
+    zab_reader reader = zab_reader_of((zab_bytes){piece->data, piece->size});
+    (void)zab_get_u8(&reader); /* the version */
+    bool is_of_tree = piece->first && zab_get_u64(&reader) == ZAB_MARK_OF_TREE;
+    return is_of_tree && (machine->flags & ZAB_FLAG_OF_TREE) == 0 ? ZAB_EMACHINE : ZAB_OK;
 }

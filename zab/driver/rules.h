@@ -17,6 +17,11 @@ zab_origin *zab_origins_find(zab_origins *origins, uint32_t id);
 zab_verdict zab_judge_batch(zab_origins *origins, const zab_batch *batch, zab_zxid zxid,
                             zab_bytes config);
 
+/* These two return ZAB_EMACHINE rather than let a host's machine take the tree's data for its own,
+ * and the first also the other way round. Data of version 1 does not say whose it is. */
+int zab_check_batch_kind(const zab_machine *machine, const zab_batch *batch);
+int zab_check_piece_kind(const zab_machine *machine, const zab_piece *piece);
+
 /* Takes the next entry, number `index`, from the batch logged at `zxid`. */
 static inline zab_entry zab_batch_take_entry(zab_batch *batch, zab_zxid zxid, uint32_t index)
 {

@@ -53,6 +53,19 @@ static bool needs_level_2(const zab_op *op)
     return op->type == ZAB_ADD || takes_sum || zab_op_reads_line(op) || zab_op_limits_depth(op);
 }
 
+/* Returns the error with which the request completes unsent, or ZAB_OK. */
+static int refusal_of(const zab_remote_session *session, const zab_op *op)
+{
+    bool has_command = op->type == ZAB_COMMAND;
+    for (size_t i = 0; i < zab_op_part_count(op); i++) {
+        has_command |= op->ops[i].type == ZAB_COMMAND;
+    }
+    if (has_command) {
+        return ZAB_EUNSUPPORTED;
+    }
+    return session->life.read_only && zab_op_needs_quorum(op) ? ZAB_EREADONLY : ZAB_OK;
+}
+
 int zab_remote_request_new(const zab_remote_session *session, const zab_submission *submission,
                            zab_remote_request **request)
 {
@@ -67,7 +80,7 @@ int zab_remote_request_new(const zab_remote_session *session, const zab_submissi
     if (bytes > (op->type == ZAB_AUTH ? CREDENTIAL_BYTES_MAX : ZAB_REQUEST_MAX)) {
         return ZAB_ETOOBIG;
     }
-    int refusal = session->life.read_only && zab_op_needs_quorum(op) ? ZAB_EREADONLY : ZAB_OK;
+    int refusal = refusal_of(session, op);
     const char *path = watched_path(op);
     size_t path_room = path != NULL ? strlen(path) + 1 : 0;
     size_t frame_room =

@@ -406,7 +406,8 @@ TEST(damaged_snapshots_and_requests_are_refused_or_harmless)
             zab_store_restore(&copy.store, &(zab_piece){bytes.data, bytes.size, true, true});
         refused += error != ZAB_OK;
         ck_assert(error == ZAB_OK ? bytes.size == before.size
-                                  : error == ZAB_ECORRUPT || error == ZAB_EUNSUPPORTED);
+                                  : error == ZAB_ECORRUPT || error == ZAB_EUNSUPPORTED ||
+                                        error == ZAB_EMACHINE);
         if (error == ZAB_OK) { /* then it can be used, saved and restored */
             bytes = damage(&damaged, zab_buf_bytes(&fixture.payload));
             error = fixture_apply(&copy, bytes);
