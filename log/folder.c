@@ -191,7 +191,7 @@ int zab_folder_check_id(const zab_folder *folder, uint32_t id, zab_reason *why)
     if (id != folder->id) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the data folder %s belongs to member %" PRIu32 ", not to member %" PRIu32,
-                        folder->disk.path, id, folder->id);
+                        folder->disk.path, zab_member_number(id), zab_member_number(folder->id));
     }
     return ZAB_OK;
 }

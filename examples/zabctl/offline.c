@@ -38,7 +38,7 @@ static void show_holdings(const zab_holdings *holdings)
     const zab_membership *list = &holdings->membership;
     begin_record(NULL);
     if (holdings->id != 0) {
-        field_number("id", holdings->id);
+        field_number("id", zab_member_number(holdings->id));
         field_flag("recovering", holdings->recovering);
     }
     field_number("epoch", holdings->promised);
@@ -51,7 +51,7 @@ static void show_holdings(const zab_holdings *holdings)
     begin_list("members");
     for (const zab_member *at = list->members; at < list->members + list->count; at++) {
         char line[ZAB_ADDRESS_MAX + 32];
-        snprintf(line, sizeof line, "%" PRIu32 "=%s%s", at->id, at->address,
+        snprintf(line, sizeof line, "%" PRIu32 "=%s%s", zab_member_number(at->id), at->address,
                  at->observer ? "/observer" : "");
         field_text(output_json ? NULL : "member", line);
     }

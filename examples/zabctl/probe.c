@@ -13,15 +13,15 @@
 bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char **port)
 {
     const char *colon = strrchr(address, ':');
+    const char *end = colon != NULL && strchr(colon, ']') == NULL ? colon : strchr(address, '\0');
+    *port = *end == ':' && end[1] != '\0' ? end + 1 : "2181";
     uint64_t number;
-    if (colon == NULL || colon == address || strlen(address) >= ZAB_ADDRESS_MAX ||
-        !parse_number(colon + 1, 1, UINT16_MAX, &number)) {
+    if (end == address || strlen(address) >= ZAB_ADDRESS_MAX ||
+        !parse_number(*port, 1, UINT16_MAX, &number)) {
         return false;
     }
-    int bracket = *address == '[' && colon[-1] == ']';
-    snprintf(host, ZAB_ADDRESS_MAX, "%.*s", (int)(colon - address) - 2 * bracket,
-             address + bracket);
-    *port = colon + 1;
+    int bracket = *address == '[' && end[-1] == ']';
+    snprintf(host, ZAB_ADDRESS_MAX, "%.*s", (int)(end - address) - 2 * bracket, address + bracket);
     return true;
 }
 

@@ -19,7 +19,10 @@ typedef struct table {
 
 static int list_servers(table *out, char *servers)
 {
-    for (const char *address; (address = strsep(&servers, ",")) != NULL;) {
+    for (const char *address; (address = strsep(&servers, ", \t")) != NULL;) {
+        if (*address == '\0') {
+            continue;
+        }
         char host[ZAB_ADDRESS_MAX];
         const char *port;
         if (out->count == SERVERS_MAX || !split_address(address, host, &port)) {
@@ -28,7 +31,7 @@ static int list_servers(table *out, char *servers)
         }
         snprintf(out->rows[out->count++].address, ZAB_ADDRESS_MAX, "%s", address);
     }
-    return 0;
+    return out->count > 0 ? 0 : complain(EXIT_USAGE, "--server names no HOST:PORT");
 }
 
 /* Replaces the rows with the members, if the servers that serve know all their addresses. */

@@ -16,6 +16,8 @@
 enum {
     CLIENT_PORT = 2181,
     TICK_MS = 3000,
+    SNAPSHOT_KIB = 65536,
+    SNAPSHOT_COUNT = 100000,
     ADDRESS_CONNECTIONS = 60,
     SESSION_TIMEOUT_MIN_MS = 100,
     SESSION_TIMEOUT_MAX_MS = 86400000,
@@ -154,11 +156,23 @@ static void load_trust(loader *load)
     load->out->tree.closed_root = key_flag(load, "closedRoot", false);
 }
 
+/* ZooKeeper takes a snapshot at either limit, and it is the count that keeps its log small. Here
+ * the default count stands for the default size, and a lower one for no less. */
+static void load_snapshot_limit(loader *load)
+{
+    uint64_t limit_kib = key_number(load, "snapSizeLimitInKb", 0, UINT32_MAX, 0);
+    if (limit_kib > SNAPSHOT_KIB) {
+        uint64_t count = key_number(load, "snapCount", 0, INT32_MAX, SNAPSHOT_COUNT);
+        uint64_t by_count_kib =
+            count > SNAPSHOT_COUNT ? count * SNAPSHOT_KIB / SNAPSHOT_COUNT : SNAPSHOT_KIB;
+        limit_kib = by_count_kib < limit_kib ? by_count_kib : limit_kib;
+    }
+    load->out->node.snapshot_bytes = 1024 * limit_kib;
+}
+
 static void load_options(loader *load)
 {
     config *out = load->out;
-    out->node.snapshot_bytes =
-        UINT64_C(1024) * key_number(load, "snapSizeLimitInKb", 0, UINT32_MAX, 0);
     out->node.capacity_bytes =
         UINT64_C(1024) * key_number(load, "treeSizeLimitInKb", 0, UINT32_MAX, 0);
     out->listener.connections_max = key_number(load, "maxCnxns", 0, INT32_MAX, 0);
@@ -259,6 +273,7 @@ bool config_load(config *out, const char *path, const zab_env *env)
     load_request_limit(&load);
     load_words(&load);
     load_trust(&load);
+    load_snapshot_limit(&load);
     load_options(&load);
     explain_switches(&load);
     load_ensemble(&load);

@@ -17,6 +17,8 @@ typedef struct config {
     zab_listener_options listener;
     zab_metrics_options metrics; /* none are served if its port is 0 */
 
+    const char *peer_host; /* on which it listens for peers, or NULL with no server line */
+
     /* What the options point into. */
     properties file;
     properties dynamic;
@@ -28,7 +30,7 @@ typedef struct config {
     jaas accounts;
     char super_users[4 * ZAB_ID_MAX];
     char required_schemes[64];
-    char members[LISTING_BYTES];
+    char members[LISTING_BYTES]; /* `node` lacks it if the one server line runs standalone */
     char settings[LISTING_BYTES];
 } config;
 

@@ -19,17 +19,26 @@ static server *find_server(loader *load, uint32_t id)
     return NULL;
 }
 
+static bool have_one_address(const server *one, const server *other)
+{
+    return one->port == other->port && strcasecmp(one->host, other->host) == 0;
+}
+
 static void add_server(loader *load, const property *entry)
 {
     const char *path = load->servers_path;
-    server member = {.id = parse_number(strchr(entry->key, '.') + 1, UINT32_MAX),
-                     .line = entry->line};
-    const char *cause = member.id == 0 ? "the id is not a number from 1 to 4294967295"
+    uint32_t id = parse_id(strchr(entry->key, '.') + 1);
+    server member = {.id = id, .number = zab_member_number(id), .line = entry->line};
+    const char *cause = member.id == 0 ? "the id is not a number from 0 to 4294967295"
                                        : parse_server(entry->value, &member);
     server *place = find_server(load, member.id);
     if (cause != NULL) {
         fault(&load->report, path, entry->line,
               "%s: %s; write server.N=host:2888:3888[:observer][;[host:]2181]", entry->key, cause);
+    } else if (place != NULL && !have_one_address(place, &member)) {
+        fault(&load->report, path, entry->line,
+              "%s has another address on line %u; give each member a number of its own", entry->key,
+              place->line);
     } else if (place != NULL) {
         notice(&load->report, path, entry->line, "%s replaces line %u", entry->key, place->line);
         *place = member;
@@ -37,7 +46,7 @@ static void add_server(loader *load, const property *entry)
         fault(&load->report, path, entry->line, "more than %d servers", ZAB_MEMBERS_MAX);
     } else {
         place = &load->servers[load->server_count++];
-        for (; place > load->servers && place[-1].id > member.id; place--) {
+        for (; place > load->servers && place[-1].number > member.number; place--) {
             *place = place[-1];
         }
         *place = member;
@@ -49,21 +58,26 @@ static bool is_server_line(const property *entry)
     return fnmatch("server.*", entry->key, FNM_CASEFOLD) == 0;
 }
 
-static void read_dynamic_file(loader *load)
+/* Returns how many server lines it has. */
+static size_t read_dynamic_file(loader *load)
 {
     properties *file = &load->out->dynamic;
-    if (properties_read(load->servers_path, file, &load->report) && file->count == 0) {
-        fault(&load->report, load->servers_path, 0,
-              "add a line for each member, such as server.1=host:2888:3888");
-    }
+    bool is_read = properties_read(load->servers_path, file, &load->report);
+    size_t lines = 0;
     for (const property *entry = file->list; entry < file->list + file->count; entry++) {
         if (is_server_line(entry)) {
+            lines++;
             add_server(load, entry);
-        } else {
+        } else if (strcasecmp(entry->key, "version") != 0) { /* as `zabctl members` ends */
             fault(&load->report, load->servers_path, entry->line,
                   "only server.N lines belong in the dynamic file");
         }
     }
+    if (is_read && lines == 0) {
+        fault(&load->report, load->servers_path, 0,
+              "add a line for each member, such as server.1=host:2888:3888");
+    }
+    return lines;
 }
 
 /* Returns how many server lines there are, the faulty ones included. */
@@ -86,10 +100,7 @@ static size_t read_servers(loader *load)
                   "with dynamicConfigFile, %s belongs in that file", entry->key);
         }
     }
-    if (dynamic != NULL) {
-        read_dynamic_file(load);
-    }
-    return lines + load->out->dynamic.count;
+    return lines + (dynamic != NULL ? read_dynamic_file(load) : 0);
 }
 
 static void check_servers(loader *load, bool complete)
@@ -97,9 +108,9 @@ static void check_servers(loader *load, bool complete)
     size_t voters = 0;
     for (const server *at = load->servers; at < load->servers + load->server_count; at++) {
         for (const server *other = load->servers; other < at; other++) {
-            if (other->port == at->port && strcasecmp(other->host, at->host) == 0) {
+            if (have_one_address(at, other)) {
                 fault(&load->report, load->servers_path, at->line,
-                      "server.%u has the address of server.%u", at->id, other->id);
+                      "server.%u has the address of server.%u", at->number, other->number);
                 break;
             }
         }
@@ -118,14 +129,15 @@ static void read_myid(loader *load, bool complete)
     snprintf(path, sizeof path, "%s/myid", load->out->node.folder);
     const char *cause;
     char *text = text_read(path, &cause);
-    uint32_t id = text != NULL ? parse_number(text_trim(text), UINT32_MAX) : 0;
+    uint32_t id = text != NULL ? parse_id(text_trim(text)) : 0;
     load->own = find_server(load, id);
     if (text == NULL) {
         fault(&load->report, path, 0, "%s; it %s", cause, advice);
     } else if (id == 0) {
         fault(&load->report, path, 0, "the file %s", advice);
     } else if (load->own == NULL && complete) {
-        fault(&load->report, path, 0, "%s has no server.%u line", load->servers_path, id);
+        fault(&load->report, path, 0, "%s has no server.%u line", load->servers_path,
+              zab_member_number(id));
     }
     free(text);
 }
@@ -162,12 +174,19 @@ static void load_client_port(loader *load, const server *own)
                                  own->client_port != 0 ? own->client_port : *port);
     if (own->client_port != 0 && own->client_port != *port) {
         fault(&load->report, load->servers_path, own->line,
-              "server.%u has the client port %u, but clientPort is %u", own->id, own->client_port,
-              *port);
-    } else if (load->server_count > 1 && own->port == *port) {
+              "server.%u has the client port %u, but clientPort is %u", own->number,
+              own->client_port, *port);
+    } else if (load->ensemble && own->port == *port) {
         fault(&load->report, load->servers_path, own->line,
-              "server.%u has %u as its quorum port, but that is the client port", own->id, *port);
+              "server.%u has %u as its quorum port, but that is the client port", own->number,
+              *port);
     }
+}
+
+/* A wildcard says where to listen and the other host what to publish, or the other way round. */
+static bool contradict(const char *one, const char *other)
+{
+    return strcasecmp(one, other) != 0 && !is_wildcard(one) && !is_wildcard(other);
 }
 
 static void load_client_host(loader *load, const server *own)
@@ -177,20 +196,25 @@ static void load_client_host(loader *load, const server *own)
     const server *remote = find_remote(load);
     /* With no own line, it is enough that some line could supply the host. */
     bool undecided = load->own == NULL && remote != NULL && remote->client_host != NULL;
+    bool is_said = undecided || key_peek(load, "secureClientPortAddress") != NULL;
     if (host != NULL) {
         load->out->listener.host = host;
-        if (own->client_host != NULL && strcasecmp(own->client_host, host) != 0) {
+        if (own->client_host != NULL && contradict(own->client_host, host)) {
             fault(&load->report, load->servers_path, own->line,
-                  "server.%u has the client address %s, but clientPortAddress is %s", own->id,
+                  "server.%u has the client address %s, but clientPortAddress is %s", own->number,
                   own->client_host, host);
         }
     } else if (entry != NULL) {
         key_reject(load, entry, "not a name or an address");
-    } else if (remote != NULL && !undecided && key_peek(load, "secureClientPortAddress") == NULL) {
+    } else if (remote != NULL && !is_said) {
         fault(&load->report, load->path, 0,
               "%s is not on loopback, so say where clients may connect: add the line "
               "clientPortAddress=0.0.0.0 (or one address of this machine)",
               remote->host);
+    } else if (load->server_count <= 1 && !is_said) {
+        notice(&load->report, load->path, 0,
+               "only clients on this machine can connect; for others, add the line "
+               "clientPortAddress=0.0.0.0");
     }
 }
 
@@ -249,10 +273,10 @@ static void load_peers(loader *load)
     bool other = load_secret(load, "otherPeerSecretFile", &out->secrets[1], &node->other_secret);
     if (load->own != NULL) {
         node->id = load->own->id;
-        const char *all = strchr(load->own->host, ':') != NULL ? "::" : "0.0.0.0";
-        node->bind_host = everywhere ? all : NULL;
+        out->peer_host = everywhere ? "0.0.0.0" : load->own->host;
+        node->bind_host = everywhere ? out->peer_host : NULL;
     }
-    bool exposed = load->server_count > 1 && (everywhere || find_remote(load) != NULL);
+    bool exposed = load->ensemble && (everywhere || find_remote(load) != NULL);
     const char *need = exposed ? "the quorum ports are not all on loopback" : NULL;
     if (load_observer_secret(load)) {
         bool votes = load->own != NULL && !load->own->observer;
@@ -280,6 +304,7 @@ void load_ensemble(loader *load)
               "standaloneEnabled is false, so add a line for each member, such as "
               "server.1=localhost:2888:3888");
     }
+    load->out->node.members_rule = !load->out->listener.allow_reconfig;
     load->out->node.join = key_flag(load, "joinEnsemble", false);
     if (load->out->node.join && !several) {
         fault(&load->report, load->path, 0,

@@ -1,5 +1,6 @@
 /* zabd: a ZooKeeper-compatible server made of one node and one listener. See docs/zabd.md. */
 #include "config.h"
+#include "names.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -69,7 +70,7 @@ static int check(const char *path)
     config settings;
     bool ok = config_load(&settings, path, &env);
     if (ok) {
-        printf("ok: member %u would listen on %s port %u%s\n", settings.node.id,
+        printf("ok: member %u would listen on %s port %u%s\n", zab_member_number(settings.node.id),
                settings.listener.host, settings.listener.port, manner_of_port(&settings.listener));
     }
     if (ok && settings.listener.secure_port != 0) {
@@ -89,11 +90,12 @@ static void on_status(void *halted, const zab_status *status)
     char line[LINE_BYTES];
     if (status->leader != 0) {
         snprintf(line, sizeof line, "member %u is %s: leader %u, epoch %u, zxid 0x%" PRIx64,
-                 status->id, zab_role_name(status->role), status->leader, status->epoch,
-                 status->applied);
+                 zab_member_number(status->id), zab_role_name(status->role),
+                 zab_member_number(status->leader), status->epoch, status->applied);
     } else {
-        snprintf(line, sizeof line, "member %u is %s%s%s", status->id, zab_role_name(status->role),
-                 status->why.text[0] != '\0' ? ": " : "", status->why.text);
+        snprintf(line, sizeof line, "member %u is %s%s%s", zab_member_number(status->id),
+                 zab_role_name(status->role), status->why.text[0] != '\0' ? ": " : "",
+                 status->why.text);
     }
     log_line(NULL, status->role == ZAB_HALTED ? ZAB_LOG_ERROR : ZAB_LOG_INFO, line);
     if (status->role == ZAB_HALTED) {
@@ -141,13 +143,69 @@ static void announce(const config *settings)
     }
 }
 
+/* How a start has ended. */
+typedef enum outcome { STARTED, STOPPED, FAILED } outcome;
+
+/* One server line stands for a standalone server, unless the data is of a larger ensemble. That is
+ * then to shrink to this member, which needs its peers for the change. */
+static outcome open_node(config *settings, const sigset_t *stop, zab_node **node, zab_reason *why)
+{
+    zab_options *options = &settings->node;
+    if (options->members == NULL) {
+        int error = zab_open(options, node, why);
+        if (error != ZAB_EINVAL || settings->members[0] == '\0') {
+            return error == ZAB_OK ? STARTED : FAILED;
+        }
+        char line[LINE_BYTES];
+        snprintf(line, sizeof line, "not starting standalone: %s", why->text);
+        log_line(NULL, ZAB_LOG_INFO, line);
+        options->members = settings->members;
+    }
+    if (!await_name(settings->peer_host, stop, options->env)) {
+        return STOPPED;
+    }
+    return zab_open(options, node, why) == ZAB_OK ? STARTED : FAILED;
+}
+
+static outcome start(config *settings, const sigset_t *stop, zab_node **node, zab_reason *why)
+{
+    const char *hosts[] = {settings->listener.host, settings->listener.secure_host,
+                           settings->metrics.port != 0 ? settings->metrics.host : NULL};
+    for (size_t i = 0; i < sizeof hosts / sizeof hosts[0]; i++) {
+        if (!await_name(hosts[i], stop, settings->node.env)) {
+            return STOPPED;
+        }
+    }
+    outcome opened = open_node(settings, stop, node, why);
+    if (opened != STARTED) {
+        return opened;
+    }
+    bool listens = zab_listen(*node, &settings->listener, why) == ZAB_OK &&
+                   (settings->metrics.port == 0 ||
+                    zab_serve_metrics(*node, &settings->metrics, why) == ZAB_OK);
+    return listens ? STARTED : FAILED;
+}
+
+/* A hangup comes from a closed terminal, or from a tool that expects a reload. */
+static void await_stop(sigset_t signals)
+{
+    sigaddset(&signals, SIGHUP);
+    int number;
+    while (sigwait(&signals, &number) == 0 && number == SIGHUP) {
+        log_line(NULL, ZAB_LOG_WARNING,
+                 "ignoring SIGHUP: the configuration is read only at a start");
+    }
+}
+
 static int serve(const char *path)
 {
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);
     sigaddset(&stop, SIGINT);
-    sigprocmask(SIG_BLOCK, &stop, NULL);
+    sigset_t blocked = stop;
+    sigaddset(&blocked, SIGHUP);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
@@ -161,14 +219,12 @@ static int serve(const char *path)
     settings.node.arg = &halted;
     allow_all_descriptors();
     share_one_heap();
-    ok = ok && zab_open(&settings.node, &node, &why) == ZAB_OK &&
-         zab_listen(node, &settings.listener, &why) == ZAB_OK &&
-         (settings.metrics.port == 0 || zab_serve_metrics(node, &settings.metrics, &why) == ZAB_OK);
-    if (ok) {
+    outcome started = ok ? start(&settings, &stop, &node, &why) : FAILED;
+    if (started == STARTED) {
         announce(&settings);
-        int number;
-        sigwait(&stop, &number);
+        await_stop(stop);
     }
+    ok = started != FAILED;
     zab_close(node, CLOSE_GRACE_MS);
     log_line(NULL, ok ? ZAB_LOG_INFO : ZAB_LOG_ERROR, ok ? "stopped" : why.text);
     config_free(&settings);

@@ -26,7 +26,7 @@ static void list_members(loader *load)
 {
     char *text = load->out->members;
     for (const server *at = load->servers; at < load->servers + load->server_count; at++) {
-        append(text, "%s%u=", at > load->servers ? "," : "", at->id);
+        append(text, "%s%u=", at > load->servers ? "," : "", at->number);
         append_address(text, at->host, at->port);
         append(text, "%s;%u", at->observer ? "/observer" : "", at->election_port);
         if (at->client_port != 0) {
@@ -34,7 +34,6 @@ static void list_members(loader *load)
             append_address(text, at->client_host != NULL ? at->client_host : "0.0.0.0",
                            at->client_port);
         }
-        load->out->node.members = text;
     }
 }
 
@@ -51,8 +50,9 @@ void publish_settings(loader *load)
     uint32_t init_limit = peek_limit(load, "initLimit");
     uint32_t sync_limit = peek_limit(load, "syncLimit");
     append(out->settings, "tickTime=%u\n", load->tick_ms);
+    list_members(load);
     if (load->ensemble && load->own != NULL) {
-        list_members(load);
+        out->node.members = out->members;
         append(out->settings,
                "initLimit=%u\nsyncLimit=%u\nelectionAlg=3\nelectionPort=%u\nquorumPort=%u\n"
                "peerType=%d\n",

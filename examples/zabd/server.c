@@ -14,6 +14,12 @@ uint32_t parse_number(const char *text, uint32_t max)
     return text[strspn(text, "0123456789")] == '\0' && value <= max ? (uint32_t)value : 0;
 }
 
+uint32_t parse_id(const char *text)
+{
+    bool is_zero = text[0] != '\0' && text[strspn(text, "0")] == '\0';
+    return is_zero ? ZAB_MEMBER_ZERO : parse_number(text, UINT32_MAX);
+}
+
 const char *parse_host(char *text)
 {
     size_t size = strlen(text);
@@ -58,7 +64,8 @@ const char *parse_server(char *text, server *member)
     }
     const char *field = next_field(&line.rest);
     member->election_port = field != NULL ? (uint16_t)parse_number(field, UINT16_MAX) : 0;
-    if (member->election_port != 0) {
+    /* `zabctl members` shows a missing one as 0. */
+    if (member->election_port != 0 || (field != NULL && strcmp(field, "0") == 0)) {
         field = next_field(&line.rest);
     }
     member->observer = field != NULL && strcasecmp(field, "observer") == 0;
@@ -67,6 +74,13 @@ const char *parse_server(char *text, server *member)
         return "only an election port, then participant or observer, may follow the quorum port";
     }
     return line.client_port != NULL ? parse_client(&line, member) : NULL;
+}
+
+bool is_wildcard(const char *host)
+{
+    struct in6_addr v6;
+    return strcmp(host, "0.0.0.0") == 0 ||
+           (inet_pton(AF_INET6, host, &v6) == 1 && IN6_IS_ADDR_UNSPECIFIED(&v6));
 }
 
 bool is_loopback(const char *host)

@@ -8,6 +8,7 @@ enum { HOST_BYTES_MAX = 255 };
 
 typedef struct server {
     uint32_t id;
+    uint32_t number; /* as its line has it, which differs from the id for server.0 */
     unsigned line;
     const char *host; /* both hosts are without brackets */
     uint16_t port;
@@ -20,12 +21,16 @@ typedef struct server {
 /* A decimal number from 1 to `max`, or 0 for anything else. */
 uint32_t parse_number(const char *text, uint32_t max);
 
+/* The id of the member with this number, which may be 0; or 0 if it is no number. */
+uint32_t parse_id(const char *text);
+
 /* Takes the brackets off an IPv6 address, in place. NULL if `text` cannot be a host. */
 const char *parse_host(char *text);
 
 /* Cuts up `text`, into which `member` then points. Returns what is wrong, or NULL. */
 const char *parse_server(char *text, server *member);
 
+bool is_wildcard(const char *host);
 bool is_loopback(const char *host);
 
 #endif

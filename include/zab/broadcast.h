@@ -200,11 +200,14 @@ typedef struct zab_broadcast_options {
     const zab_env *env;
     uint32_t id;
     /* The founders are the members that first form the ensemble, and each must be given the same
-     * list. After the founding, the membership is the one in the storage. This list then says only
-     * where the founders are now, and which members to connect to at the start.
+     * ids and roles. After the founding, the membership is the one in the storage. This list then
+     * says where the members that it names are, and the storage fills in the rest. To move a
+     * member, restart it with its new address and note, and the membership takes them over. What
+     * zab_broadcast_change has set stays until the lists have it too.
      *
-     * Keep it up to date. Unless `join` is set, a list that names half of the voters or fewer is
-     * refused, since a member that lost its disk could found a second ensemble from it. */
+     * Keep it up to date. Unless `join` or `members_rule` is set, a list that names half of the
+     * voters or fewer is refused, since a member that lost its disk could found a second ensemble
+     * from it. */
     const zab_member *members;
     size_t member_count;
     const zab_transport *transport; /* may be NULL with a single member */
@@ -240,6 +243,10 @@ typedef struct zab_broadcast_options {
      * it is fully trusted; by default it gets none. */
     zab_trust observer_trust;
     uint32_t observer_lease_max_ms;
+    /* `members` also says who the members are, and zab_broadcast_change is refused. Once all the
+     * voters of a list run with it and with this option, the membership changes to that list. As
+     * any change does, this takes a quorum of the present voters, and one of them must stay. */
+    bool members_rule;
 } zab_broadcast_options;
 
 /* Runs on the driving thread when a proposal or barrier completes. After an error, `zxid` is 0. */

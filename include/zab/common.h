@@ -98,12 +98,21 @@ enum {
     ZAB_ADDRESS_MAX = 272 /* bytes, with the final NUL */
 };
 
+/* An id of 0 means "none". So the member that lists, logs and server lines call 0 has this id. */
+#define ZAB_MEMBER_ZERO UINT32_C(0xffffff00)
+
+/* Returns the number by which text names the member `id`. Any thread; never fails. */
+static inline uint32_t zab_member_number(uint32_t id)
+{
+    return id == ZAB_MEMBER_ZERO ? 0 : id;
+}
+
 /* A member is one replica of an ensemble, which is the group that keeps one history. */
 typedef struct zab_member {
     uint32_t id;   /* not zero */
     bool observer; /* replicates without voting */
-    /* Where the member is reached. Only the transport interprets it; TCP takes "host:port" or
-     * "[IPv6]:port". */
+    /* Where the member is reached, in the transport's form; TCP takes "host:port" or "[IPv6]:port".
+     * A member whose own host is 0.0.0.0 or [::] leaves it to the others to say where it is. */
     char address[ZAB_ADDRESS_MAX];
     char note[ZAB_ADDRESS_MAX]; /* any text of the host's, such as where clients connect */
 } zab_member;

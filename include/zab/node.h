@@ -16,10 +16,10 @@ typedef struct zab_node zab_node;
 
 typedef struct zab_options {
     size_t size;
-    uint32_t id; /* default 1 if `members` is NULL */
-    /* The members that found the ensemble, each of which must be given the same list:
-     * "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer". An entry may end in ";" and a
-     * note. With NULL the member runs alone and opens no port, so its ensemble cannot grow. */
+    uint32_t id; /* default 1 if `members` is NULL; else 0 is for the entry "0=" */
+    /* As in zab_broadcast_options: "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer". An
+     * entry may end in ";" and a note. With NULL the member runs alone and opens no port; restart
+     * it with a list to let its ensemble grow. */
     const char *members;
     /* The data folder, which is required unless `storage` is given. It is created if it is missing.
      * It may hold a seed to start from (<zab/backup.h>). */
@@ -30,7 +30,9 @@ typedef struct zab_options {
      * loopback. So that it can be changed one member at a time, `other_secret` is accepted too. */
     const char *secret;
     const char *other_secret;
-    const char *bind_host; /* where to listen for peers; default: this member's host */
+    /* Where to listen for peers; default: this member's host. Here and for other ports, a name
+     * stands for all of its addresses on this machine, and "0.0.0.0" or "::" for both families. */
+    const char *bind_host;
 
     zab_status_fn *on_status;
     void *arg; /* for on_status */
@@ -77,6 +79,7 @@ typedef struct zab_options {
     /* As in zab_broadcast_options. */
     zab_trust observer_trust;
     uint32_t observer_lease_max_ms;
+    bool members_rule;
 
     /* `machine` runs beside the tree instead of replacing it, in the same log and snapshots.
      * Sessions give it commands with ZAB_COMMAND. Give every member the machine before the first

@@ -58,7 +58,52 @@ static int listen_at(const struct addrinfo *address)
     return fd;
 }
 
-int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why)
+static bool is_elsewhere(int number)
+{
+    return number == EADDRNOTAVAIL || number == EAFNOSUPPORT;
+}
+
+/* A hosts file may give one address twice. */
+static bool is_repeated(const struct addrinfo *first, const struct addrinfo *address)
+{
+    for (const struct addrinfo *at = first; at != address; at = at->ai_next) {
+        if (at->ai_addrlen == address->ai_addrlen &&
+            memcmp(at->ai_addr, address->ai_addr, at->ai_addrlen) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns 0, or the errno for which no socket is left open. */
+static int listen_at_all(const struct addrinfo *addresses, zab_port *port)
+{
+    port->count = 0;
+    for (const struct addrinfo *at = addresses; at != NULL && port->count < ZAB_PORT_SOCKETS_MAX;
+         at = at->ai_next) {
+        if (is_repeated(addresses, at)) {
+            continue;
+        }
+        int fd = listen_at(at);
+        int number = errno;
+        if (fd >= 0) {
+            port->fds[port->count++] = fd;
+        } else if (!is_elsewhere(number)) {
+            zab_port_close(port);
+            return number;
+        }
+    }
+    return port->count > 0 ? 0 : EADDRNOTAVAIL;
+}
+
+void zab_port_close(zab_port *port)
+{
+    while (port->count > 0) {
+        close(port->fds[--port->count]);
+    }
+}
+
+static int open_port(const char *host, uint16_t port, zab_port *sockets, zab_reason *why)
 {
     struct addrinfo *addresses;
     int status = zab_socket_resolve(host, port, 0, &addresses);
@@ -67,16 +112,9 @@ int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why)
         return ZAB_FAIL(why, status == EAI_MEMORY ? ZAB_ENOMEM : error,
                         "cannot resolve \"%s\" to listen on it: %s", host, gai_strerror(status));
     }
-    *fd = -1;
-    int number = EADDRNOTAVAIL;
-    for (const struct addrinfo *at = addresses;
-         at != NULL && *fd < 0 && (number == EADDRNOTAVAIL || number == EAFNOSUPPORT);
-         at = at->ai_next) {
-        *fd = listen_at(at);
-        number = errno;
-    }
+    int number = listen_at_all(addresses, sockets);
     freeaddrinfo(addresses);
-    if (*fd >= 0) {
+    if (number == 0) {
         return ZAB_OK;
     }
     if (number == EADDRNOTAVAIL) {
@@ -85,6 +123,14 @@ int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why)
     }
     zab_explain_errno(why, number, "cannot listen on %s port %u", host, port);
     return number == EADDRINUSE ? ZAB_EINUSE : ZAB_EIO;
+}
+
+int zab_port_open(const char *host, uint16_t number, zab_port *port, zab_reason *why)
+{
+    /* One IPv6 socket takes both families. If there is none to be had, IPv4's says why. */
+    bool is_any = strcmp(host, "0.0.0.0") == 0;
+    int error = is_any ? open_port("::", number, port, NULL) : ZAB_EINVAL;
+    return error == ZAB_OK ? ZAB_OK : open_port(host, number, port, why);
 }
 
 int zab_socket_dial(const zab_socket_address *address)
@@ -150,6 +196,21 @@ zab_packed_address zab_address_pack(const zab_socket_address *listener, int fd)
     return packed;
 }
 
+zab_socket_address zab_address_unpack(const zab_packed_address *address)
+{
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
+    memcpy(&v6.sin6_addr, address->bytes, sizeof v6.sin6_addr);
+    memcpy(&v6.sin6_port, address->bytes + sizeof v6.sin6_addr, sizeof v6.sin6_port);
+    if (!IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr)) {
+        return (zab_socket_address){.v6 = v6};
+    }
+    zab_socket_address plain = {.v6 = {0}};
+    plain.v4.sin_family = AF_INET;
+    plain.v4.sin_port = v6.sin6_port;
+    memcpy(&plain.v4.sin_addr, &v6.sin6_addr.s6_addr[12], sizeof plain.v4.sin_addr);
+    return plain;
+}
+
 zab_address_text zab_address_format(const zab_packed_address *address)
 {
     struct in6_addr host;
@@ -162,7 +223,16 @@ zab_address_text zab_address_format(const zab_packed_address *address)
     return result;
 }
 
-/* Stops watching the listening socket for a while. It stays readable for as long as a connection
+static int watch_all(zab_acceptor *acceptor, uint32_t events)
+{
+    int error = ZAB_OK;
+    for (size_t i = 0; i < acceptor->count && error == ZAB_OK; i++) {
+        error = zab_loop_watch(acceptor->loop, &acceptor->handlers[i], events);
+    }
+    return error;
+}
+
+/* Stops watching the listening sockets for a while. One stays readable for as long as a connection
  * cannot be accepted, so the loop would spin. */
 static void rest(zab_acceptor *acceptor, int number)
 {
@@ -174,7 +244,7 @@ static void rest(zab_acceptor *acceptor, int number)
     }
     acceptor->starved = true;
     acceptor->retry_us = zab_now_us(env) + ACCEPT_RETRY_US;
-    (void)zab_loop_watch(acceptor->loop, &acceptor->handler, 0);
+    (void)watch_all(acceptor, 0);
     zab_loop_add_hook(acceptor->loop, &acceptor->retry);
 }
 
@@ -184,7 +254,7 @@ static uint64_t resume(void *arg, uint64_t now_us)
     if (now_us < acceptor->retry_us) {
         return acceptor->retry_us;
     }
-    if (zab_loop_watch(acceptor->loop, &acceptor->handler, EPOLLIN) != ZAB_OK) {
+    if (watch_all(acceptor, EPOLLIN) != ZAB_OK) {
         rest(acceptor, errno);
         return acceptor->retry_us;
     }
@@ -192,41 +262,59 @@ static uint64_t resume(void *arg, uint64_t now_us)
     return ZAB_NEVER;
 }
 
-static void accept_some(void *arg, uint32_t events)
+/* Returns false if the acceptor must rest. */
+static bool accept_at(zab_acceptor *acceptor, int listener)
 {
-    (void)events;
-    zab_acceptor *acceptor = arg;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         zab_socket_address address = {.v6 = {0}};
         socklen_t size = sizeof address;
-        int fd = accept4(acceptor->handler.fd, &address.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(listener, &address.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
             char text[INET6_ADDRSTRLEN];
             format_host(as_ipv6(&address).sin6_addr, text);
             acceptor->accepted(acceptor->arg, fd, text);
         } else if (errno == EAGAIN) {
             acceptor->starved = false;
-            return;
+            return true;
         } else if (errno != ECONNABORTED) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A port seldom has more than one socket, so all are tried whichever is ready. */
+static void accept_some(void *arg, uint32_t events)
+{
+    (void)events;
+    zab_acceptor *acceptor = arg;
+    for (size_t i = 0; i < acceptor->count; i++) {
+        if (!accept_at(acceptor, acceptor->handlers[i].fd)) {
             rest(acceptor, errno);
             return;
         }
     }
 }
 
-void zab_acceptor_start(zab_acceptor *acceptor, zab_loop *loop, int fd, zab_accept_fn *accepted,
-                        void *arg)
+void zab_acceptor_start(zab_acceptor *acceptor, zab_loop *loop, const zab_port *port,
+                        zab_accept_fn *accepted, void *arg)
 {
     *acceptor = (zab_acceptor){.loop = loop,
-                               .handler = {.fd = fd, .ready = accept_some, .arg = acceptor},
+                               .count = port->count,
                                .retry = {.run = resume, .arg = acceptor},
                                .accepted = accepted,
                                .arg = arg};
+    for (size_t i = 0; i < port->count; i++) {
+        acceptor->handlers[i] =
+            (zab_handler){.fd = port->fds[i], .ready = accept_some, .arg = acceptor};
+    }
     (void)resume(acceptor, 0);
 }
 
 void zab_acceptor_close(zab_acceptor *acceptor)
 {
     zab_loop_remove_hook(acceptor->loop, &acceptor->retry);
-    zab_loop_drop(acceptor->loop, &acceptor->handler);
+    for (size_t i = 0; i < acceptor->count; i++) {
+        zab_loop_drop(acceptor->loop, &acceptor->handlers[i]);
+    }
 }

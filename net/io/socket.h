@@ -16,10 +16,19 @@ typedef union zab_socket_address {
 /* getaddrinfo for TCP, with its result. Blocks unless `flags` has AI_NUMERICHOST. */
 int zab_socket_resolve(const char *host, uint16_t port, int flags, struct addrinfo **addresses);
 
-/* Listens on the first address of `host` that this machine has; "::" takes IPv4 too. Blocks while
- * it looks up the host. Any thread.
+enum { ZAB_PORT_SOCKETS_MAX = 8 }; /* further addresses of a name are ignored */
+
+/* The sockets that listen on one port. */
+typedef struct zab_port {
+    size_t count;
+    int fds[ZAB_PORT_SOCKETS_MAX];
+} zab_port;
+
+/* Listens on every address of `host` that this machine has. As in Java, "0.0.0.0" and "::" both
+ * take both families. Blocks while it looks up the host. Any thread.
  * Errors: ZAB_EINVAL (no such host, or not this machine), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
-int zab_socket_listen(const char *host, uint16_t port, int *fd, zab_reason *why);
+int zab_port_open(const char *host, uint16_t number, zab_port *port, zab_reason *why);
+void zab_port_close(zab_port *port);
 
 /* Starts to connect. Returns the socket, or -1 with errno set. */
 int zab_socket_dial(const zab_socket_address *address);
@@ -42,6 +51,7 @@ typedef struct zab_address_text {
 zab_socket_address zab_socket_own_address(int fd);
 /* Packs a listener's address. A wildcard gives way to this end of the connection `fd`. */
 zab_packed_address zab_address_pack(const zab_socket_address *listener, int fd);
+zab_socket_address zab_address_unpack(const zab_packed_address *address);
 zab_address_text zab_address_format(const zab_packed_address *address);
 
 /* Takes over `fd`. `address` is numeric, and plain IPv4 even on a dual-stack socket. */
@@ -51,7 +61,8 @@ typedef void zab_accept_fn(void *arg, int fd, const char *address);
  * that once and tries again at intervals. */
 typedef struct zab_acceptor {
     zab_loop *loop;
-    zab_handler handler;
+    zab_handler handlers[ZAB_PORT_SOCKETS_MAX];
+    size_t count;
     zab_hook retry;
     uint64_t retry_us;
     bool starved;
@@ -59,9 +70,9 @@ typedef struct zab_acceptor {
     void *arg;
 } zab_acceptor;
 
-/* Takes over the listening socket `fd`. Never fails. */
-void zab_acceptor_start(zab_acceptor *acceptor, zab_loop *loop, int fd, zab_accept_fn *accepted,
-                        void *arg);
+/* Takes over the sockets of `port`. Never fails. */
+void zab_acceptor_start(zab_acceptor *acceptor, zab_loop *loop, const zab_port *port,
+                        zab_accept_fn *accepted, void *arg);
 /* Not from `accepted`. */
 void zab_acceptor_close(zab_acceptor *acceptor);
 

@@ -45,6 +45,13 @@ static inline uint32_t zab_span_number(zab_span text, uint32_t max)
     return value <= max ? (uint32_t)value : 0;
 }
 
+/* Reads a member's number, and returns its id. Returns 0 for any other text. */
+static inline uint32_t zab_span_member(zab_span text)
+{
+    bool is_zero = zab_span_size(text) == 1 && text.at[0] == '0';
+    return is_zero ? ZAB_MEMBER_ZERO : zab_span_number(text, UINT32_MAX);
+}
+
 static inline bool zab_span_copy(char out[ZAB_ADDRESS_MAX], zab_span text)
 {
     if (zab_span_size(text) >= ZAB_ADDRESS_MAX) {

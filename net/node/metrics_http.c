@@ -22,7 +22,7 @@ typedef struct server {
     zab_service service;
     zab_node *node;
     zab_wrapper wrapper;
-    int fd;
+    zab_port port;
     zab_acceptor acceptor;
     zab_list connections; /* oldest first */
     size_t connection_count;
@@ -228,7 +228,7 @@ static uint64_t dismiss_overdue(void *arg, uint64_t now_us)
 static void start(void *arg, zab_loop *loop)
 {
     server *self = arg;
-    zab_acceptor_start(&self->acceptor, loop, self->fd, admit, self);
+    zab_acceptor_start(&self->acceptor, loop, &self->port, admit, self);
 }
 
 static void close_server(void *arg)
@@ -262,8 +262,7 @@ int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_re
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory to serve metrics");
     }
     zab_reason cause;
-    error =
-        zab_socket_listen(own.host != NULL ? own.host : "127.0.0.1", own.port, &self->fd, &cause);
+    error = zab_port_open(own.host != NULL ? own.host : "127.0.0.1", own.port, &self->port, &cause);
     if (error != ZAB_OK) {
         zab_free(zab_node_env(node), self);
         return ZAB_FAIL(why, error, "metrics: %s", cause.text);

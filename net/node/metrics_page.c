@@ -57,7 +57,8 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
     zab_status status;
     zab_broadcast_status(broadcast, &status);
     put_head(out, "info", "gauge", "The release and this member's id.");
-    zab_put_format(out, "zab_info{version=\"" ZAB_VERSION "\",id=\"%" PRIu32 "\"} 1\n", status.id);
+    zab_put_format(out, "zab_info{version=\"" ZAB_VERSION "\",id=\"%" PRIu32 "\"} 1\n",
+                   zab_member_number(status.id));
     put_head(out, "role", "gauge", "1 for this member's role.");
     for (zab_role role = ZAB_LOOKING; role <= ZAB_HALTED; role++) {
         zab_put_format(out, "zab_role{role=\"%s\"} %d\n", zab_role_name(role), role == status.role);
@@ -66,7 +67,7 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
         {"serves", status.serves, "1 if it has a leader and has caught up with it."},
         {"votes", status.votes, "1 if it counts in quorums."},
         {"recovering", status.recovering, "1 if it lost its data or has none yet."},
-        {"leader_id", status.leader, "The leader's id, or 0."},
+        {"leader_id", zab_member_number(status.leader), "The leader's id, or 0."},
         {"epoch", status.epoch, "The leader's epoch, or 0."},
         {"lag", status.lag, "Commits that it has heard of and not applied."},
         {"voters", status.voters, "Voters in the ensemble."},

@@ -153,6 +153,7 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .snapshot_bytes = options->snapshot_bytes,
         .found_with_majority = options->found_with_majority,
         .join = options->join,
+        .members_rule = options->members_rule,
         .read_lease_ms = options->read_lease_ms,
         .observer_trust = options->observer_trust,
         .observer_lease_max_ms = options->observer_lease_max_ms,

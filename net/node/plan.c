@@ -55,7 +55,7 @@ static int plan_tcp(zab_plan *plan, zab_reason *why)
         return ZAB_FAIL(
             why, ZAB_EINVAL,
             "member %u is listed as a voter, so it needs `secret` beside `observer_secret`",
-            options->id);
+            zab_member_number(options->id));
     }
     for (size_t i = 0; i <= plan->members.count && !has_secret; i++) {
         const char *host = i < plan->members.count ? endpoints[i].host : options->bind_host;
@@ -81,9 +81,10 @@ static int plan_members(zab_plan *plan, zab_reason *why)
     if (error != ZAB_OK) {
         return error;
     }
+    options->id = options->id != 0 ? options->id : ZAB_MEMBER_ZERO;
     if (zab_members_find(&plan->members, options->id) == plan->members.count) {
         return ZAB_FAIL(why, ZAB_EINVAL, "this member's id, %u, is not in the member list",
-                        options->id);
+                        zab_member_number(options->id));
     }
     return options->transport == NULL ? plan_tcp(plan, why) : ZAB_OK;
 }
@@ -111,6 +112,7 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"snapshot_bytes", options->snapshot_bytes != 0},
                       {"capacity_bytes", options->capacity_bytes != 0},
                       {"join", options->join},
+                      {"members_rule", options->members_rule},
                       {"observer_trust", options->observer_trust != 0},
                       {"observer_lease_max_ms", options->observer_lease_max_ms != 0},
                       {"read_lease_ms", options->read_lease_ms != 0},

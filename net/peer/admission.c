@@ -45,7 +45,7 @@ void zab_admission_judge_linked(zab_admission *admission, zab_dialer *dialer,
         zab_address_text second = zab_address_format(&caller->address);
         zab_log(handshake->self->env, ZAB_LOG_ERROR,
                 "refused a second member %u at %s: the first is still running at %s",
-                handshake->peer, second.text, first.text);
+                zab_member_number(handshake->peer), second.text, first.text);
     }
 }
 
@@ -72,7 +72,8 @@ void zab_admission_take_answer(zab_admission *admission, const zab_handshake *ha
         zab_address_text own = zab_address_format(&handshake->own_address);
         zab_log(handshake->self->env, ZAB_LOG_ERROR,
                 "member %u refuses this process at %s: another member %u is still running at %s",
-                handshake->peer, own.text, handshake->self->id, first.text);
+                zab_member_number(handshake->peer), own.text,
+                zab_member_number(handshake->self->id), first.text);
     }
 }
 

@@ -98,10 +98,10 @@ static void admit(void *arg, int fd, const char *address)
     }
 }
 
-void zab_answerer_start(zab_answerer *answerer, const zab_local_peer *self, int fd)
+void zab_answerer_start(zab_answerer *answerer, const zab_local_peer *self, const zab_port *port)
 {
     *answerer = (zab_answerer){.self = self};
-    zab_acceptor_start(&answerer->acceptor, self->loop, fd, admit, answerer);
+    zab_acceptor_start(&answerer->acceptor, self->loop, port, admit, answerer);
 }
 
 uint64_t zab_answerer_tick(zab_answerer *answerer, uint64_t now_us)

@@ -18,8 +18,8 @@ typedef struct zab_answerer {
     uint64_t quiet_until_us;
 } zab_answerer;
 
-/* Takes over the listening socket `fd`. */
-void zab_answerer_start(zab_answerer *answerer, const zab_local_peer *self, int fd);
+/* Takes over the sockets of `port`. */
+void zab_answerer_start(zab_answerer *answerer, const zab_local_peer *self, const zab_port *port);
 /* Drops the callers that took too long. Returns the next deadline. */
 uint64_t zab_answerer_tick(zab_answerer *answerer, uint64_t now_us);
 void zab_answerer_close(zab_answerer *answerer);

@@ -48,8 +48,8 @@ static void report(zab_dialer *dialer, int error, const char *cause)
         return;
     }
     zab_log(dialer->self->env, refused ? ZAB_LOG_WARNING : ZAB_LOG_INFO,
-            "no link to member %u at %s port %u: %s", dialer->peer, dialer->endpoint.host,
-            dialer->endpoint.port, cause);
+            "no link to member %u at %s port %u: %s", zab_member_number(dialer->peer),
+            dialer->endpoint.host, dialer->endpoint.port, cause);
 }
 
 /* The kernel repeats a lost SYN only after a second. Early in an outage it is quicker to give up a
@@ -57,7 +57,7 @@ static void report(zab_dialer *dialer, int error, const char *cause)
 static uint64_t connect_limit_us(const zab_dialer *dialer)
 {
     bool is_early = dialer->called_us - dialer->started_us < BRIEF_OUTAGE_US;
-    bool must_be_sure = dialer->vacancy == ZAB_VACANCY_CHECKING;
+    bool must_be_sure = dialer->vacancy == ZAB_VACANCY_CHECKING || dialer->ends_with_tip;
     if (!is_early || must_be_sure || dialer->connect_us == ZAB_NEVER) {
         return CONNECT_LIMIT_US;
     }
@@ -86,6 +86,21 @@ static void try_next_address(zab_dialer *dialer)
     back_off(dialer);
 }
 
+/* A tip serves one round. Returns whether it names an address that the round did not have. */
+static bool add_tip(zab_dialer *dialer)
+{
+    zab_addresses *addresses = &dialer->addresses;
+    bool is_news = dialer->told.any.sa_family != AF_UNSPEC && addresses->count < ZAB_ADDRESSES_MAX;
+    for (size_t i = 0; i < addresses->count; i++) {
+        is_news &= memcmp(&addresses->list[i], &dialer->told, sizeof dialer->told) != 0;
+    }
+    if (is_news) {
+        addresses->list[addresses->count++] = dialer->told;
+    }
+    dialer->told.any.sa_family = AF_UNSPEC;
+    return is_news;
+}
+
 static void try_known_addresses(zab_dialer *dialer)
 {
     dialer->addresses = dialer->lookup.known;
@@ -93,6 +108,7 @@ static void try_known_addresses(zab_dialer *dialer)
     if (dialer->addresses.count == 0) {
         report(dialer, ZAB_EIO, zab_lookup_failure(&dialer->lookup));
     }
+    dialer->ends_with_tip = add_tip(dialer);
     try_next_address(dialer);
 }
 
@@ -179,6 +195,11 @@ void zab_dialer_aim(zab_dialer *dialer, const zab_endpoint *endpoint)
     dialer->lookup.known.count = 0;
 }
 
+void zab_dialer_take_tip(zab_dialer *dialer, const zab_packed_address *address)
+{
+    dialer->told = zab_address_unpack(address);
+}
+
 void zab_dialer_start(zab_dialer *dialer)
 {
     if (dialer->stage != ZAB_DIAL_STOPPED) {
@@ -220,6 +241,7 @@ bool zab_dialer_check_vacancy(zab_dialer *dialer)
 void zab_dialer_stop(zab_dialer *dialer)
 {
     dialer->vacancy = ZAB_VACANCY_UNASKED;
+    dialer->told.any.sa_family = AF_UNSPEC;
     hang_up(dialer);
     enter(dialer, ZAB_DIAL_STOPPED, ZAB_NEVER);
     dialer->stopped_us = zab_now_us(dialer->self->env);
@@ -230,6 +252,8 @@ static void give_up_call(zab_dialer *dialer)
     /* A port that takes the connection and then says nothing is a paused process, not a vacancy. */
     if (dialer->stage == ZAB_DIAL_GREETING) {
         dialer->vacancy = ZAB_VACANCY_UNASKED;
+        dialer->addresses.count -= dialer->ends_with_tip;
+        dialer->ends_with_tip = false;
     }
     report(dialer, ZAB_EIO, "it did not answer in time");
     try_next_address(dialer);

@@ -40,6 +40,8 @@ typedef struct zab_dialer {
     zab_prng jitter;
     zab_lookup lookup;
     zab_addresses addresses; /* of this round */
+    zab_socket_address told; /* where the peer last said that it listens, or zeros */
+    bool ends_with_tip;      /* the last of the addresses is that one */
     size_t tried;
     bool restarted; /* this round was begun again by a hurry */
     zab_handler handler;
@@ -53,6 +55,9 @@ void zab_dialer_init(zab_dialer *dialer, const zab_local_peer *self, uint32_t pe
                      zab_resolve_fn *resolve, uint64_t seed);
 /* Says where the peer is. A new endpoint voids what was known of the old one. */
 void zab_dialer_aim(zab_dialer *dialer, const zab_endpoint *endpoint);
+/* The peer has proved itself in a call, and says that it listens here. It may have moved without
+ * this member's knowing, so the next round ends with this address if nobody is at the others. */
+void zab_dialer_take_tip(zab_dialer *dialer, const zab_packed_address *address);
 /* Starts a stopped dialer, after a pause that grows if links keep ending soon. */
 void zab_dialer_start(zab_dialer *dialer);
 /* The peer is known to be there: a started dialer calls at once. */

@@ -188,18 +188,21 @@ static int take_hello(zab_handshake *handshake, int fd, zab_reason *why)
         return refuse_versions(handshake, offered, why);
     }
     if (handshake->peer == 0) {
-        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it claims id %u, which is not a peer here", from);
+        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it claims id %u, which is not a peer here",
+                        zab_member_number(from));
     }
     if (from != handshake->peer) {
-        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it is member %u; the member lists differ", from);
+        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it is member %u; the member lists differ",
+                        zab_member_number(from));
     }
     if (to == 0) {
-        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "member %u does not have member %u as a peer", from,
-                        self->id);
+        return ZAB_FAIL(why, ZAB_EAUTHFAILED, "member %u does not have member %u as a peer",
+                        zab_member_number(from), zab_member_number(self->id));
     }
     if (to != self->id) {
         return ZAB_FAIL(why, ZAB_EAUTHFAILED,
-                        "member %u takes this for member %u; the member lists differ", from, to);
+                        "member %u takes this for member %u; the member lists differ",
+                        zab_member_number(from), zab_member_number(to));
     }
     handshake->greeted = true;
     start_transcript(handshake);
@@ -227,7 +230,7 @@ static int take_proof(zab_handshake *handshake, int fd, zab_reason *why)
             (void)send_proof(handshake, fd, false, why);
         }
         return ZAB_FAIL(why, ZAB_EAUTHFAILED, "it claims id %u but has a different secret",
-                        handshake->peer);
+                        zab_member_number(handshake->peer));
     }
     bool observer_only = zab_keyring_is_observer_only(&self->keyring, handshake->shared);
     if (observer_only && !self->is_observer(self->arg, handshake->peer)) {
@@ -237,7 +240,7 @@ static int take_proof(zab_handshake *handshake, int fd, zab_reason *why)
         }
         return ZAB_FAIL(why, ZAB_EAUTHFAILED,
                         "it claims id %u, a voter's, but proves only the observers' secret",
-                        handshake->peer);
+                        zab_member_number(handshake->peer));
     }
     if (!handshake->calling) {
         self->judge(self->arg, handshake);
@@ -249,7 +252,7 @@ static int take_proof(zab_handshake *handshake, int fd, zab_reason *why)
     if (handshake->verdict == ZAB_VERDICT_NO_VOTER) {
         return ZAB_FAIL(why, ZAB_EAUTHFAILED,
                         "it has member %u as a voter, and this process lacks the voters' secret",
-                        self->id);
+                        zab_member_number(self->id));
     }
     /* A duplicate stays away from every peer, and an observer must not keep a voter out. */
     if (observer_only && handshake->verdict == ZAB_VERDICT_DUPLICATE) {

@@ -23,15 +23,15 @@ static int parse_member(zab_span text, zab_member *member, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL, "members: \"%.*s\" is not of the form id=host:port",
                         quoted_size(text), text.at);
     }
-    *member = (zab_member){.id = zab_span_number(zab_span_trim(text.at, equals), UINT32_MAX)};
+    *member = (zab_member){.id = zab_span_member(zab_span_trim(text.at, equals))};
     if (member->id == 0) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "members: the id in \"%.*s\" is not a number from 1 to %u",
+        return ZAB_FAIL(why, ZAB_EINVAL, "members: the id in \"%.*s\" is not a number from 0 to %u",
                         quoted_size(text), text.at, UINT32_MAX);
     }
     const char *semicolon = memchr(equals, ';', (size_t)(text.end - equals));
     if (semicolon != NULL && !zab_span_copy(member->note, zab_span_trim(semicolon + 1, text.end))) {
         return ZAB_FAIL(why, ZAB_EINVAL, "members: the note of member %u is over %d bytes",
-                        member->id, ZAB_ADDRESS_MAX - 1);
+                        zab_member_number(member->id), ZAB_ADDRESS_MAX - 1);
     }
     zab_span address = zab_span_trim(equals + 1, semicolon != NULL ? semicolon : text.end);
     const char *slash = memrchr(address.at, '/', zab_span_size(address));
@@ -43,7 +43,7 @@ static int parse_member(zab_span text, zab_member *member, zab_reason *why)
     }
     if (!zab_span_copy(member->address, address)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "members: the address of member %u is over %d bytes",
-                        member->id, ZAB_ADDRESS_MAX - 1);
+                        zab_member_number(member->id), ZAB_ADDRESS_MAX - 1);
     }
     return ZAB_OK;
 }
@@ -63,7 +63,8 @@ int zab_members_parse(const char *text, zab_members *members, zab_reason *why)
             return error;
         }
         if (zab_members_find(members, member->id) < members->count) {
-            return ZAB_FAIL(why, ZAB_EINVAL, "members: id %u is listed twice", member->id);
+            return ZAB_FAIL(why, ZAB_EINVAL, "members: id %u is listed twice",
+                            zab_member_number(member->id));
         }
         voters += !member->observer;
         members->count++;
@@ -83,18 +84,20 @@ int zab_members_endpoints(const zab_members *members, zab_endpoint endpoints[ZAB
         const zab_member *member = &members->list[i];
         if (strchr(member->address, '/') != NULL) {
             return ZAB_FAIL(why, ZAB_EINVAL,
-                            "member %u: only \"/observer\" may follow the port: %s", member->id,
-                            member->address);
+                            "member %u: only \"/observer\" may follow the port: %s",
+                            zab_member_number(member->id), member->address);
         }
         zab_reason cause;
         if (zab_endpoint_parse(member->address, &endpoints[i], &cause) != ZAB_OK) {
-            return ZAB_FAIL(why, ZAB_EINVAL, "member %u: %s", member->id, cause.text);
+            return ZAB_FAIL(why, ZAB_EINVAL, "member %u: %s", zab_member_number(member->id),
+                            cause.text);
         }
         for (size_t j = 0; j < i; j++) {
             if (endpoints[j].port == endpoints[i].port &&
                 strcasecmp(endpoints[j].host, endpoints[i].host) == 0) {
                 return ZAB_FAIL(why, ZAB_EINVAL, "members %u and %u have the same address, %s",
-                                members->list[j].id, member->id, member->address);
+                                zab_member_number(members->list[j].id),
+                                zab_member_number(member->id), member->address);
             }
         }
     }

@@ -104,8 +104,8 @@ static void end_link(tcp_peer *peer)
 
 static void end_link_because(tcp_peer *peer, const char *cause)
 {
-    zab_log(peer->tcp->self.env, ZAB_LOG_WARNING, "ending the link to member %u: %s", peer->id,
-            cause);
+    zab_log(peer->tcp->self.env, ZAB_LOG_WARNING, "ending the link to member %u: %s",
+            zab_member_number(peer->id), cause);
     end_link(peer);
 }
 
@@ -225,6 +225,7 @@ static void judge(void *arg, zab_handshake *handshake)
     } else if (handshake->knock || is_duplicate(tcp)) {
         handshake->verdict = ZAB_VERDICT_LATER;
         if (wants_link(tcp, peer->id)) {
+            zab_dialer_take_tip(&peer->dialer, &handshake->peer_run.address);
             zab_dialer_hurry(&peer->dialer);
         }
     } else {
@@ -313,7 +314,8 @@ static int name_peer(tcp_transport *tcp, const zab_member *member)
     zab_endpoint endpoint;
     zab_reason why;
     if (zab_endpoint_parse(member->address, &endpoint, &why) != ZAB_OK) {
-        zab_log(tcp->self.env, ZAB_LOG_ERROR, "member %u: %s", member->id, why.text);
+        zab_log(tcp->self.env, ZAB_LOG_ERROR, "member %u: %s", zab_member_number(member->id),
+                why.text);
         return ZAB_EINVAL;
     }
     tcp_peer *peer = find_peer(tcp, member->id);
@@ -345,7 +347,10 @@ static int tcp_set_peers(void *self, const zab_member *peers, size_t count)
     }
     int error = ZAB_OK;
     for (size_t i = 0; i < count && error == ZAB_OK; i++) {
-        error = name_peer(tcp, &peers[i]);
+        /* An old configuration has no address for a member that began alone. */
+        if (peers[i].address[0] != '\0') {
+            error = name_peer(tcp, &peers[i]);
+        }
     }
     for (tcp_peer *peer = peer_at(tcp->peers.first); peer != NULL;
          peer = peer_at(peer->link.next)) {
@@ -535,14 +540,14 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
         env->random(env->arg, &run, sizeof run) != ZAB_OK) {
         return ZAB_FAIL(why, ZAB_EIO, "the random source failed");
     }
-    int fd;
-    int error = zab_socket_listen(options->host, options->port, &fd, why);
+    zab_port port;
+    int error = zab_port_open(options->host, options->port, &port, why);
     if (error != ZAB_OK) {
         return error;
     }
     tcp_transport *tcp = zab_alloc(env, sizeof *tcp);
     if (tcp == NULL) {
-        close(fd);
+        zab_port_close(&port);
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the transport");
     }
     *tcp =
@@ -551,7 +556,7 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
                                  .wrapper = options->wrapper,
                                  .id = options->id,
                                  .run = zab_max(run, 1),
-                                 .address = zab_socket_own_address(fd),
+                                 .address = zab_socket_own_address(port.fds[0]),
                                  .versions = {ZAB_PEER_VERSION_MIN, ZAB_PEER_VERSION_MAX},
                                  .knows = knows,
                                  .is_observer = is_observer,
@@ -563,7 +568,7 @@ int zab_tcp_open(const zab_tcp_options *options, zab_transport *transport, zab_r
                         .seeds = seeds,
                         .hook = {.run = after_turn, .arg = tcp}};
     zab_keyring_init(&tcp->self.keyring, &options->secrets);
-    zab_answerer_start(&tcp->answerer, &tcp->self, fd);
+    zab_answerer_start(&tcp->answerer, &tcp->self, &port);
     zab_loop_add_hook(options->loop, &tcp->hook);
     *transport = (zab_transport){.size = sizeof *transport,
                                  .self = tcp,

@@ -89,8 +89,10 @@ static void listen_once(void)
 {
     zab_socket_address address = {0};
     if (listener < 0) {
-        fuzz_require(zab_socket_listen("127.0.0.1", 0, &listener, NULL) == ZAB_OK &&
-                         getsockname(listener, &address.any, &(socklen_t){sizeof address}) == 0,
+        zab_port port;
+        fuzz_require(zab_port_open("127.0.0.1", 0, &port, NULL) == ZAB_OK, "cannot listen");
+        listener = port.fds[0];
+        fuzz_require(getsockname(listener, &address.any, &(socklen_t){sizeof address}) == 0,
                      "cannot listen");
         (void)snprintf(servers, sizeof servers, "127.0.0.1:%u/r", ntohs(address.v4.sin_port));
     }

@@ -210,6 +210,12 @@ static int open_member(sim_member *m, zab_reason *why)
     zab_storage storage = m->unmonitored ? m->server.storage : sim_monitor_storage(m);
     zab_member members[SIM_MEMBERS_MAX];
     options.member_count = sim_list_members(m, members, &options.join);
+    options.members_rule = m->ruling_list != 0;
+    for (zab_member *at = members; at < members + options.member_count; at++) {
+        if (m->addresses[at->id] != NULL) {
+            memcpy(at->address, m->addresses[at->id], strlen(m->addresses[at->id]) + 1);
+        }
+    }
     uint32_t lease_ms = s->config.lease_ms;
     if (lease_ms != 0 && !m->wants_lease) {
         lease_ms = sim_one_in(s, 2) ? lease_ms >> sim_below(s, 2) : 0;

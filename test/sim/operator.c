@@ -31,6 +31,10 @@ static size_t list(const sim *s, uint32_t members, uint32_t voters, zab_member *
 size_t sim_list_members(const sim_member *m, zab_member *members, bool *joins)
 {
     const sim *s = m->sim;
+    if (m->ruling_list != 0) {
+        *joins = false;
+        return list(s, m->ruling_list, m->ruling_list, members);
+    }
     uint32_t listed = s->members_now | 1U << m->id;
     for (size_t i = 0; i < SIM_ELECTORATES; i++) {
         listed |= s->electorates[i];

@@ -173,7 +173,7 @@ int zab_list_config(zab_reading *reading, zab_zxid zxid, const zab_config *confi
         const zab_config_member *member = &config->members[i];
         zab_member_role role = member->in[zab_config_current_set(config)].role;
         if (role != ZAB_ABSENT) {
-            zab_put_format(&reading->line, " %" PRIu32 "%s", member->id,
+            zab_put_format(&reading->line, " %" PRIu32 "%s", zab_member_number(member->id),
                            role == ZAB_OBSERVER ? "/observer" : "");
         }
     }

@@ -89,7 +89,7 @@ int zab_read_backup(zab_reading *reading, const char *path, const char *new_fold
 
 static int adopt_config(zab_reading *reading, const zab_config *config)
 {
-    zab_member_list_describe(NULL, config, &reading->holdings.membership);
+    zab_member_list_describe(config, &reading->holdings.membership);
     zab_buf_rewind(&reading->config, 0);
     zab_put_config(&reading->config, config);
     return reading->config.failed ? ZAB_ENOMEM : ZAB_OK;

@@ -16,8 +16,8 @@ void zab_put_config_text(zab_buf *out, const zab_membership *membership)
         const char *note = fits ? at->note : "0"; /* Curator's parser demands a second port */
         digits = fits ? digits : 1;
         zab_reason parts[2]; /* with no control characters */
-        zab_explain(&parts[0], "server.%" PRIu32 "=%s:%.*s:%s", at->id, at->address, (int)digits,
-                    note, at->observer ? "observer" : "participant");
+        zab_explain(&parts[0], "server.%" PRIu32 "=%s:%.*s:%s", zab_member_number(at->id),
+                    at->address, (int)digits, note, at->observer ? "observer" : "participant");
         zab_explain(&parts[1], "%s", note + digits);
         zab_put_format(out, "%s%s\n", parts[0].text, parts[1].text);
     }

@@ -1,16 +1,36 @@
 /* Makes, encodes and parses configurations, and keeps the list of those in a log. */
 #include "zab/core/config.h"
 
+#include "zab/base/map.h"
 #include "zab/base/prng.h"
+
+bool zab_terms_have_one_line(const zab_member_terms *one, const zab_member_terms *other)
+{
+    return zab_compare_bytes(one->address, other->address) == 0 &&
+           zab_compare_bytes(one->note, other->note) == 0;
+}
+
+bool zab_address_is_wildcard(zab_bytes address)
+{
+    static const char ipv4[] = "0.0.0.0:";
+    const char *text = address.data;
+    if (address.size == 0 || text[0] != '[') {
+        return address.size > strlen(ipv4) && memcmp(text, ipv4, strlen(ipv4)) == 0;
+    }
+    size_t end = 1;
+    while (end < address.size && (text[end] == '0' || text[end] == ':')) {
+        end++;
+    }
+    return end < address.size && text[end] == ']';
+}
 
 void zab_config_make(zab_config *config, const zab_member *members, size_t count)
 {
     *config = (zab_config){.count = count};
     for (size_t i = 0; i < count; i++) {
-        zab_member_terms terms = {members[i].observer ? ZAB_OBSERVER : ZAB_VOTER,
-                                  true,
-                                  {members[i].address, strlen(members[i].address)},
-                                  {members[i].note, strlen(members[i].note)}};
+        zab_member_terms terms = {.role = members[i].observer ? ZAB_OBSERVER : ZAB_VOTER,
+                                  .address = {members[i].address, strlen(members[i].address)},
+                                  .note = {members[i].note, strlen(members[i].note)}};
         config->members[i] = (zab_config_member){members[i].id, 0, {terms, terms}};
     }
 }
@@ -60,7 +80,7 @@ void zab_put_config(zab_buf *buf, const zab_config *config)
         for (const zab_member_terms *terms = member->in; terms < member->in + sets_stored(config);
              terms++) {
             zab_put_u8(buf, (uint8_t)terms->role);
-            zab_put_u8(buf, terms->founder);
+            zab_put_u8(buf, !terms->pinned);
             zab_put_bytes(buf, terms->address.data, terms->address.size);
             zab_put_bytes(buf, terms->note.data, terms->note.size);
         }
@@ -70,7 +90,7 @@ void zab_put_config(zab_buf *buf, const zab_config *config)
 static zab_member_terms get_terms(zab_reader *reader)
 {
     zab_member_terms terms = {.role = zab_get_u8(reader)};
-    terms.founder = zab_get_u8(reader) != 0;
+    terms.pinned = zab_get_u8(reader) == 0;
     terms.address = zab_get_bytes(reader);
     terms.note = zab_get_bytes(reader);
     reader->failed |=

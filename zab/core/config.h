@@ -34,7 +34,9 @@ enum { ZAB_OLD, ZAB_NEW, ZAB_SETS };
 /* What a member is in one of the sets. */
 typedef struct zab_member_terms {
     zab_member_role role;
-    bool founder; /* it has never moved, so the host's list says where it is, and not `address` */
+    /* A change of members has set its address and note, which are its line, and the hosts' lists
+     * may still have older ones (zab/driver/own_list.c). */
+    bool pinned;
     zab_bytes address;
     zab_bytes note;
 } zab_member_terms;
@@ -73,6 +75,11 @@ static inline bool zab_is_config(zab_bytes record)
 {
     return record.size > 1 && ((const uint8_t *)record.data)[1] == ZAB_RECORD_CONFIG;
 }
+
+/* Whether they have the same address and note. */
+bool zab_terms_have_one_line(const zab_member_terms *one, const zab_member_terms *other);
+/* Whether its host is 0.0.0.0 or [::], which says where a member listens but not where it is. */
+bool zab_address_is_wildcard(zab_bytes address);
 
 /* A stable configuration of `members`, which are valid. */
 void zab_config_make(zab_config *config, const zab_member *members, size_t count);

@@ -134,6 +134,8 @@ void zab_core_start(zab_core *core, bool has_state, uint64_t now_us)
     core->mending.patience_us = core->settings.timeout_us;
     core->self->known = core->self->heard_once = true;
     core->settings.listed_digest = zab_config_digest(&core->settings.listed);
+    const zab_config_member *own = zab_config_find(&core->settings.listed, core->self->id);
+    core->settings.lists_wildcard = zab_address_is_wildcard(own->in[ZAB_OLD].address);
     zab_recovery_start(core, has_state);
     zab_peers_update(core);
     core->log.durable = core->history.last;

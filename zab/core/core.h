@@ -123,7 +123,5 @@ bool zab_leader_allows_lease(const zab_core *core, const zab_peer *peer);
 
 /* NULL if `id` is no peer. */
 zab_peer *zab_core_peer(zab_core *core, uint32_t id);
-/* The member's address in `set`, or in the other set if it is absent from that one. */
-zab_bytes zab_core_address(const zab_core *core, const zab_config_member *member, int set);
 
 #endif

@@ -24,6 +24,8 @@ void zab_describe_self(zab_core *core)
         .ensemble = core->state.ensemble != 0 ? core->state.ensemble : core->log.ensemble,
         .bound = core->state.ensemble != 0,
         .listed_digest = core->settings.listed_digest,
+        .list_rules = core->settings.list_rules,
+        .lists_wildcard = core->settings.lists_wildcard,
         .lease_ms = core->lease.wanted_ms,
         .vouched = is_in_epoch ? core->log.durable : 0,
         .figures = {.next_checkpoint = core->agreement.next_checkpoint,

@@ -29,7 +29,7 @@ static const layout layouts[] = {
     [ZAB_MSG_BARRIER] = {.fields = {AT(barrier.number), AT(barrier.purpose)}},
     [ZAB_MSG_CONFIRMED] = {.fields = {AT(barrier.zxid), AT(barrier.number), AT(barrier.purpose)}},
     [ZAB_MSG_NOTE] = {.has_payload = true},
-    [ZAB_MSG_CHANGE] = {{AT(change.number)}, .has_payload = true},
+    [ZAB_MSG_CHANGE] = {{AT(change.number)}, .flags = {AT(change.only_lines)}, .has_payload = true},
     [ZAB_MSG_HAND_OVER] = {.fields = {AT(change.number), AT(change.member)}},
     [ZAB_MSG_REFUSED] = {.fields = {AT(change.error), AT(change.number), AT(change.member)}},
     [ZAB_MSG_HINT] = {.has_payload = true},
@@ -43,14 +43,17 @@ static const layout layouts[] = {
     [ZAB_MSG_FRAGMENT] = {.flags = {0, AT(fragment.first), AT(fragment.last)}, .has_payload = true},
 };
 
-enum { BOUND = 1, OVERDUE = 2, VIABLE = 4, SLOW = 8 }; /* an advert's flags */
+/* An advert's flags. */
+enum { BOUND = 1, OVERDUE = 2, VIABLE = 4, SLOW = 8, LIST_RULES = 64, LISTS_WILDCARD = 128 };
 
 static void put_advert(zab_buf *buf, const zab_advert *advert)
 {
     zab_put_u8(buf, (uint8_t)advert->phase);
     zab_put_u8(buf, advert->recovering);
     zab_put_u8(buf, (uint8_t)(advert->bound * BOUND | advert->overdue * OVERDUE |
-                              advert->viable * VIABLE | advert->slow * SLOW));
+                              advert->viable * VIABLE | advert->slow * SLOW |
+                              advert->list_rules * LIST_RULES |
+                              advert->lists_wildcard * LISTS_WILDCARD));
     zab_put_u32(buf, advert->leader);
     zab_put_u32(buf, advert->accepted_epoch);
     zab_put_u32(buf, advert->listed_digest);
@@ -79,6 +82,8 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->overdue = (flags & OVERDUE) != 0;
     advert->viable = (flags & VIABLE) != 0;
     advert->slow = (flags & SLOW) != 0;
+    advert->list_rules = (flags & LIST_RULES) != 0;
+    advert->lists_wildcard = (flags & LISTS_WILDCARD) != 0;
     advert->leader = zab_get_u32(reader);
     advert->accepted_epoch = zab_get_u32(reader);
     advert->listed_digest = zab_get_u32(reader);

@@ -46,7 +46,9 @@ typedef struct zab_advert {
     uint64_t ensemble;      /* the id of its ensemble; 0 before the founding */
     bool bound;             /* that id is committed */
     uint32_t listed_digest; /* of the members that its host listed */
-    uint32_t lease_ms;      /* the read lease that it wants */
+    bool list_rules;        /* these two are as in its settings */
+    bool lists_wildcard;
+    uint32_t lease_ms; /* the read lease that it wants */
 
     zab_zxid vouched; /* how far it has flushed its log within the accepted epoch, or 0 */
     bool has_figures; /* else they are as in the last advert on this link */
@@ -160,6 +162,7 @@ typedef struct zab_change_head {
     uint64_t number; /* random, so that a request that is sent again is known */
     uint64_t member; /* the successor; in a refusal, the member that it concerns */
     uint64_t error;  /* in a refusal: the zab_error, negated */
+    bool only_lines; /* a CHANGE of addresses and notes alone, which gets no answer */
 } zab_change_head;
 
 typedef struct zab_message {

@@ -16,11 +16,10 @@ zab_peer *zab_core_peer(zab_core *core, uint32_t id)
     return NULL;
 }
 
-zab_bytes zab_core_address(const zab_core *core, const zab_config_member *member, int set)
+/* A list that rules names the members to be, whose adverts tell whether they have it too. */
+static bool links_to_listed(const zab_core *core)
 {
-    const zab_config_member *listed = zab_config_find(&core->settings.listed, member->id);
-    const zab_member_terms *terms = &member->in[member->in[set].role != ZAB_ABSENT ? set : !set];
-    return terms->founder && listed != NULL ? listed->in[ZAB_OLD].address : terms->address;
+    return !core->introduction.done || core->settings.list_rules;
 }
 
 /* A member that is catching up passes through old configurations, which may lack even its leader.
@@ -35,7 +34,7 @@ static void drop_needless_peers(zab_core *core, const zab_config *hint)
         }
         bool is_listed = zab_config_find(&core->settings.listed, peer->id) != NULL;
         bool is_guest =
-            zab_config_find(hint, peer->id) != NULL || (is_listed && !core->introduction.done);
+            zab_config_find(hint, peer->id) != NULL || (is_listed && links_to_listed(core));
         if (is_guest && guest_places > 0) {
             guest_places--;
         } else {
@@ -68,8 +67,12 @@ void zab_peers_update(zab_core *core)
     drop_needless_peers(core, &hint);
     add_peers(core, &core->config);
     add_peers(core, &hint);
-    if (!core->introduction.done) {
+    if (links_to_listed(core)) {
         add_peers(core, &core->settings.listed);
+    }
+    for (size_t i = 0; i < core->config.count; i++) {
+        const zab_config_member *member = &core->config.members[i];
+        zab_core_peer(core, member->id)->was_pinned |= member->in[ZAB_NEW].pinned;
     }
     zab_quorum_count_voters(core);
     zab_core_act(core, (zab_action){.type = ZAB_DO_RELINK});

@@ -43,8 +43,8 @@ static bool receive_as_leader(zab_core *core, const zab_input *input)
     }
     bool manages = message->type == ZAB_MSG_CHANGE || message->type == ZAB_MSG_HAND_OVER;
     /* A voter that has asked to become an observer may ask again, after an election. */
-    bool has_begun =
-        message->type == ZAB_MSG_CHANGE && message->change.number == core->config.change;
+    bool has_begun = message->type == ZAB_MSG_CHANGE && !message->change.only_lines &&
+                     message->change.number == core->config.change;
     if (manages && !has_begun && !zab_leader_trusts(core, peer)) {
         zab_leader_refuse(core, peer, message->change, ZAB_ENOAUTH);
         return true;

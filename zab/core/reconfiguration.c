@@ -118,16 +118,15 @@ static uint32_t find_unready(zab_core *core, const zab_config *config)
     return adds_voter || 2 * ready <= voters ? unready : 0;
 }
 
-static bool has_moved(const zab_core *core, const zab_config_member *member)
+static bool has_moved(const zab_config_member *member)
 {
     return member->in[ZAB_OLD].role != ZAB_ABSENT &&
-           zab_compare_bytes(zab_core_address(core, member, ZAB_OLD),
-                             member->in[ZAB_NEW].address) != 0;
+           zab_compare_bytes(member->in[ZAB_OLD].address, member->in[ZAB_NEW].address) != 0;
 }
 
 /* A link that stands says nothing of a new address, so a majority must stay where it is. Returns a
  * voter that moves if too many do, or else 0. */
-static uint32_t find_rash_move(const zab_core *core, const zab_config *config)
+static uint32_t find_rash_move(const zab_config *config)
 {
     uint32_t mover = 0;
     size_t voters = 0;
@@ -138,7 +137,7 @@ static uint32_t find_rash_move(const zab_core *core, const zab_config *config)
             continue;
         }
         voters++;
-        if (has_moved(core, member)) {
+        if (has_moved(member)) {
             mover = member->id;
         } else {
             staying++;
@@ -161,7 +160,7 @@ static bool changes_voters(const zab_config *config)
 }
 
 /* Makes `wanted` the new set. False if the two sets together have too many members. */
-static bool set_new_members(const zab_core *core, zab_config *config, const zab_config *wanted)
+static bool set_new_members(zab_config *config, const zab_config *wanted)
 {
     for (size_t i = 0; i < config->count; i++) {
         config->members[i].in[ZAB_NEW].role = ZAB_ABSENT;
@@ -175,9 +174,13 @@ static bool set_new_members(const zab_core *core, zab_config *config, const zab_
         if (old == NULL) {
             config->members[config->count++] = (zab_config_member){.id = wanted->members[i].id};
         }
+        const zab_member_terms *before = &config->members[at].in[ZAB_OLD];
         zab_member_terms *terms = &config->members[at].in[ZAB_NEW];
         *terms = wanted->members[i].in[ZAB_NEW];
-        terms->founder = old != NULL && old->in[ZAB_OLD].founder && !has_moved(core, old);
+        if (before->address.size > 0 && zab_address_is_wildcard(terms->address)) {
+            terms->address = before->address;
+        }
+        terms->pinned = old == NULL || before->pinned || !zab_terms_have_one_line(before, terms);
     }
     return true;
 }
@@ -194,12 +197,12 @@ static int begin_change(zab_core *core, const zab_config *wanted, zab_change_hea
         return ZAB_EBADVERSION;
     }
     keep_set(core, &next, zab_config_current_set(&next));
-    if (!set_new_members(core, &next, wanted)) {
+    if (!set_new_members(&next, wanted)) {
         return ZAB_ETOOBIG;
     }
     request->member = find_unready(core, &next);
     if (request->member == 0) {
-        request->member = find_rash_move(core, &next);
+        request->member = find_rash_move(&next);
     }
     if (request->member != 0) {
         return ZAB_ENOQUORUM;
@@ -222,15 +225,47 @@ void zab_leader_refuse(zab_core *core, zab_peer *peer, zab_change_head request, 
     }
 }
 
+/* Lines bear on no quorum, so they need no stage of their own, and any number of members may have
+ * moved: they are in reach where they say. Hosts get a new version only if a line differs. */
+static void take_lines(zab_core *core, const zab_config *wanted)
+{
+    zab_config next = core->config;
+    if (zab_config_is_changing(&next) || !zab_leader_has_committed_config(core) ||
+        wanted->version != next.version) {
+        return;
+    }
+    for (size_t i = 0; i < next.count; i++) {
+        const zab_config_member *given = zab_config_find(wanted, next.members[i].id);
+        zab_member_terms *terms = &next.members[i].in[ZAB_NEW];
+        if (given == NULL) {
+            continue;
+        }
+        if (!zab_terms_have_one_line(terms, &given->in[ZAB_NEW])) {
+            next.version = core->history.last + 1;
+        }
+        terms->address = given->in[ZAB_NEW].address;
+        terms->note = given->in[ZAB_NEW].note;
+        terms->pinned &= given->in[ZAB_NEW].pinned;
+        if (next.stage == ZAB_STAGE_STABLE) {
+            next.members[i].in[ZAB_OLD] = *terms;
+        }
+    }
+    propose_stage(core, &next, next.stage);
+}
+
 bool zab_leader_take_change(zab_core *core, zab_peer *peer, const zab_message *request)
 {
     zab_change_head change = request->change;
-    if (change.number == core->config.change) {
-        return true; /* it was sent again, and has begun */
-    }
     zab_config wanted;
     if (!zab_config_parse(request->payload, &wanted) || wanted.stage != ZAB_STAGE_STABLE) {
         return false;
+    }
+    if (change.only_lines) {
+        take_lines(core, &wanted);
+        return true;
+    }
+    if (change.number == core->config.change) {
+        return true; /* it was sent again, and has begun */
     }
     int error = begin_change(core, &wanted, &change);
     if (error != ZAB_OK) {

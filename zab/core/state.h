@@ -19,7 +19,9 @@ enum {
 /* Fixed for the life of the core. */
 typedef struct zab_core_settings {
     zab_config listed;          /* the host's list of members: the configuration of an empty log */
-    uint32_t listed_digest;     /* the core sets this one */
+    uint32_t listed_digest;     /* the core sets this one and the next */
+    bool lists_wildcard;        /* as its own address */
+    bool list_rules;            /* the membership is to follow the list */
     uint64_t timeout_us;        /* after which a silent link ends */
     uint32_t seed_epoch;        /* the least in which to found an ensemble from a seed */
     uint32_t counter_max;       /* of a zxid */
@@ -96,6 +98,7 @@ typedef struct zab_peer {
     uint8_t votes;   /* a bit for each set, old and new, in which it counts now */
     bool voter;      /* in either */
     bool heard_once; /* since this member started */
+    bool was_pinned; /* likewise, so the host's list may be older than its logged address */
 
     bool linked;
     bool observer_only; /* on this link it has proved no more than that (observers.c) */

@@ -85,7 +85,8 @@ static void report(zab_broadcast *broadcast, const zab_action *action)
         zab_log(&broadcast->env, ZAB_LOG_WARNING,
                 "handing over to member %" PRIu32 ": a write takes %" PRIu32
                 " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
-                peer->id, broadcast->core.pace.disk.steady_ms, peer->advert.quorum_ms);
+                zab_member_number(peer->id), broadcast->core.pace.disk.steady_ms,
+                peer->advert.quorum_ms);
     } else if (action->type == ZAB_DO_DIVERGED) {
         broadcast->context.metrics.divergences++;
         zab_log(&broadcast->env, ZAB_LOG_ERROR,
@@ -97,7 +98,7 @@ static void report(zab_broadcast *broadcast, const zab_action *action)
         zab_explain(&broadcast->reporter.damage,
                     "member %" PRIu32 " knows that this one acknowledged zxid 0x%" PRIx64
                     ", which it now lacks: its folder is an older copy, or has lost its end",
-                    peer->id, peer->advert.figures.your_vouched);
+                    zab_member_number(peer->id), peer->advert.figures.your_vouched);
         zab_context_unlock(&broadcast->context);
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "%s; it will repair itself from a leader",
                 broadcast->reporter.damage.text);

@@ -28,6 +28,9 @@ int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *members, si
     if (error == ZAB_OK && transport->set_peers == NULL) {
         error = ZAB_FAIL(why, ZAB_EINVAL, "this member was opened to run alone, with no transport");
     }
+    if (error == ZAB_OK && broadcast->options.members_rule) {
+        error = ZAB_FAIL(why, ZAB_EINVAL, "the lists of members rule, so change those");
+    }
     if (error == ZAB_OK && transport->check != NULL) {
         error = transport->check(transport->self, members, count, why);
     }

@@ -50,7 +50,7 @@ static void finish(zab_change_request *request, int error, const char *why)
     zab_buf_free(&ended.config);
     zab_reason command = {"a change of members"};
     if (ended.successor != 0) {
-        zab_explain(&command, "a hand-over to member %" PRIu32, ended.successor);
+        zab_explain(&command, "a hand-over to member %" PRIu32, zab_member_number(ended.successor));
     }
     zab_context_log_command(request->context, command.text, error);
     zab_context_lock(request->context);
@@ -123,14 +123,15 @@ void zab_change_request_refuse(zab_change_request *request, const zab_change_hea
         return;
     }
     zab_reason why;
+    uint32_t member = zab_member_number((uint32_t)refusal->member);
     if (error == ZAB_ENOQUORUM) {
-        zab_explain(&why, "member %" PRIu64 " is not in reach%s", refusal->member,
+        zab_explain(&why, "member %" PRIu32 " is not in reach%s", member,
                     request->wanted.successor != 0
                         ? ", or not up to date"
                         : ": a change needs a quorum of the new voters at their present "
                           "addresses, and all of them if it adds one");
     } else if (error == ZAB_EINVAL) {
-        zab_explain(&why, "member %" PRIu64 " is not a voter", refusal->member);
+        zab_explain(&why, "member %" PRIu32 " is not a voter", member);
     } else if (error == ZAB_ENOAUTH) {
         zab_explain(&why, "this member is an observer, which the leader does not trust with that; "
                           "ask a voter");
@@ -159,7 +160,7 @@ void zab_change_request_note_config(zab_change_request *request, const zab_confi
         zab_explain(&why,
                     "member %" PRIu32
                     " did not come and catch up; is it running, and does it list the members?",
-                    config->unready);
+                    zab_member_number(config->unready));
         finish(request, ZAB_ENOQUORUM, why.text);
     } else if (!is_own && restored && request->sent_epoch != 0) {
         finish(request, ZAB_EUNKNOWN, "a snapshot from the leader hides what became of the change");

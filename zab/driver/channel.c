@@ -26,27 +26,43 @@ void zab_channels_free(zab_channels *channels)
     zab_free(channels->context->env, channels->of);
 }
 
-/* The configuration in force knows a peer best, then the host's list, then another member's hint.
- */
+/* The host's list says where the members that it names are, unless a change has placed them since.
+ * The configuration in force, and then another member's hint, fill in the rest. An old
+ * configuration may have no address for a member that began alone, or only its wildcard. */
 static void describe_peer(zab_channels *channels, const zab_config *hint, const zab_peer *peer,
                           zab_member *out)
 {
     const zab_core *core = channels->context->core;
-    const zab_config *sources[] = {&core->config, &core->settings.listed, hint};
-    char *last_address = channel_of(channels, peer)->address;
+    const zab_config_member *logged = zab_config_find(&core->config, peer->id);
+    const zab_config_member *listed = zab_config_find(&core->settings.listed, peer->id);
+    const zab_config_member *hinted = zab_config_find(hint, peer->id);
+    bool list_is_older = peer->was_pinned && !core->settings.list_rules;
+    const zab_config_member *sources[] = {list_is_older ? logged : listed, logged, listed, hinted};
+    char *address = channel_of(channels, peer)->address; /* a leader that none names keeps it */
+    if (logged != NULL || listed != NULL || hinted != NULL) {
+        address[0] = '\0';
+    }
+    *out = (zab_member){.id = peer->id};
     for (size_t i = 0; i < ZAB_COUNT_OF(sources); i++) {
-        const zab_config_member *member = zab_config_find(sources[i], peer->id);
-        if (member != NULL) {
-            zab_member_describe(core, member, zab_config_current_set(&core->config), out);
-            /* A transport may ask more of a voter, and must do so before any vote counts. */
-            out->observer =
-                member->in[ZAB_OLD].role != ZAB_VOTER && member->in[ZAB_NEW].role != ZAB_VOTER;
-            memcpy(last_address, out->address, ZAB_ADDRESS_MAX);
-            return;
+        if (sources[i] == NULL) {
+            continue;
+        }
+        zab_member_describe(sources[i], zab_config_current_set(&core->config), out);
+        zab_bytes given = {out->address, strlen(out->address)};
+        if (given.size > 0) {
+            memcpy(address, out->address, ZAB_ADDRESS_MAX);
+        }
+        if (given.size > 0 && !zab_address_is_wildcard(given)) {
+            break;
         }
     }
-    *out = (zab_member){.id = peer->id, .observer = true};
-    memcpy(out->address, last_address, ZAB_ADDRESS_MAX);
+    memcpy(out->address, address, ZAB_ADDRESS_MAX);
+
+    /* A transport may ask more of a voter, and must do so before any vote counts. */
+    const zab_config_member *member = logged != NULL ? logged : listed;
+    member = member != NULL ? member : hinted;
+    out->observer = member == NULL || (member->in[ZAB_OLD].role != ZAB_VOTER &&
+                                       member->in[ZAB_NEW].role != ZAB_VOTER);
 }
 
 int zab_channels_relink(zab_channels *channels)

@@ -15,6 +15,7 @@
 #ifndef ZAB_DRIVER_DRIVER_H
 #define ZAB_DRIVER_DRIVER_H
 
+#include "zab/driver/own_list.h"
 #include "zab/driver/saver.h"
 #include "zab/driver/status.h"
 
@@ -39,6 +40,7 @@ struct zab_broadcast {
     zab_notes notes;                   /* unlogged messages */
     zab_outbox outbox;                 /* proposals and barriers */
     zab_change_request change_request; /* for other members, or another leader */
+    zab_own_list own_list;             /* the changes that the host's list calls for */
     zab_applier applier;               /* history to the machine */
     zab_backup backup;                 /* a snapshot to the host */
     zab_scrub scrub;                   /* looks for damage */

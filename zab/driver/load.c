@@ -219,9 +219,10 @@ int zab_driver_load(zab_broadcast *broadcast, zab_reason *why)
         return ZAB_EINVAL;
     }
     if (zab_config_digest(&core->config) != core->settings.listed_digest) {
-        zab_log(&broadcast->env, ZAB_LOG_WARNING,
-                "the stored members differ from those listed, and rule; only a change of members "
-                "alters them");
+        zab_log(&broadcast->env, ZAB_LOG_WARNING, "the stored members differ from those listed, %s",
+                core->settings.list_rules
+                    ? "and will change once a quorum of them runs, and all the listed voters"
+                    : "and rule; only a change of members alters them");
     }
     zab_driver_act(broadcast);
     return broadcast->context.error == ZAB_OK

@@ -18,7 +18,8 @@ int zab_member_list_check(const zab_member *members, size_t count, zab_reason *w
         }
         for (const zab_member *other = members; other < member; other++) {
             if (other->id == member->id) {
-                return ZAB_FAIL(why, ZAB_EINVAL, "member %" PRIu32 " is listed twice", member->id);
+                return ZAB_FAIL(why, ZAB_EINVAL, "member %" PRIu32 " is listed twice",
+                                zab_member_number(member->id));
             }
         }
         voters += !member->observer;
@@ -57,7 +58,9 @@ int zab_member_list_check_founders(const zab_core *core, zab_reason *why)
     bool settled = core->log.commit >= core->config.version &&
                    !zab_config_is_changing(&core->config) && core->state.recovering == 0 &&
                    !zab_core_is_mending(core);
-    if (would_found && settled && is_outgrown(&core->settings.listed, &core->config)) {
+    bool may_be_wanted = core->settings.list_rules;
+    if (would_found && settled && !may_be_wanted &&
+        is_outgrown(&core->settings.listed, &core->config)) {
         return ZAB_FAIL(why, ZAB_EINVAL,
                         "the ensemble has outgrown this member's list: after a lost disk it "
                         "would found a second one. List the present members, or have it join");
@@ -72,18 +75,16 @@ static void copy_text(char text[ZAB_ADDRESS_MAX], zab_bytes bytes)
     zab_put_u8(&out, '\0');
 }
 
-void zab_member_describe(const zab_core *core, const zab_config_member *member, int set,
-                         zab_member *out)
+void zab_member_describe(const zab_config_member *member, int set, zab_member *out)
 {
+    const zab_member_terms *line = &member->in[member->in[set].role != ZAB_ABSENT ? set : !set];
     out->id = member->id;
     out->observer = member->in[set].role != ZAB_VOTER;
-    copy_text(out->address,
-              core != NULL ? zab_core_address(core, member, set) : member->in[set].address);
-    copy_text(out->note, member->in[set].note);
+    copy_text(out->address, line->address);
+    copy_text(out->note, line->note);
 }
 
-void zab_member_list_describe(const zab_core *core, const zab_config *config,
-                              zab_membership *membership)
+void zab_member_list_describe(const zab_config *config, zab_membership *membership)
 {
     int set = zab_config_current_set(config);
     membership->version = config->version;
@@ -92,7 +93,7 @@ void zab_member_list_describe(const zab_core *core, const zab_config *config,
     for (const zab_config_member *member = config->members;
          member < config->members + config->count; member++) {
         if (member->in[set].role != ZAB_ABSENT) {
-            zab_member_describe(core, member, set, &membership->members[membership->count++]);
+            zab_member_describe(member, set, &membership->members[membership->count++]);
         }
     }
 }

@@ -9,11 +9,8 @@ int zab_member_list_check(const zab_member *members, size_t count, zab_reason *w
 /* Fails if the list that the host opened with would let a minority of the voters found anew. */
 int zab_member_list_check_founders(const zab_core *core, zab_reason *why);
 
-/* These two give members as the host sees them. With a `core`, a founder has the address at which
- * the host lists it; with NULL it has the one that was logged. */
-void zab_member_describe(const zab_core *core, const zab_config_member *member, int set,
-                         zab_member *out);
-void zab_member_list_describe(const zab_core *core, const zab_config *config,
-                              zab_membership *membership);
+/* These two give members as the host sees them. */
+void zab_member_describe(const zab_config_member *member, int set, zab_member *out);
+void zab_member_list_describe(const zab_config *config, zab_membership *membership);
 
 #endif

@@ -16,7 +16,7 @@ void zab_applied_members_describe(zab_applied_members *members, zab_membership *
     zab_config config;
     zab_context_lock(members->context);
     zab_applied_members_get(members, &config);
-    zab_member_list_describe(members->context->core, &config, membership);
+    zab_member_list_describe(&config, membership);
     zab_context_unlock(members->context);
 }
 

@@ -121,6 +121,8 @@ static bool init_modules(zab_broadcast *broadcast)
                            .notes = notes,
                            .shared.open_share_bytes = UINT64_MAX};
     broadcast->change_request = (zab_change_request){.context = context};
+    broadcast->own_list =
+        (zab_own_list){.context = context, .change_request = &broadcast->change_request};
     broadcast->applier = (zab_applier){.context = context,
                                        .outbox = outbox,
                                        .members = &broadcast->members,
@@ -191,12 +193,14 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
                     memcpy(broadcast->listed, options->members, listed_bytes),
                     options->member_count);
     if (zab_config_find(&core->settings.listed, options->id) == NULL) {
-        return ZAB_FAIL(why, ZAB_EINVAL, "id %" PRIu32 " is not among the members", options->id);
+        return ZAB_FAIL(why, ZAB_EINVAL, "id %" PRIu32 " is not among the members",
+                        zab_member_number(options->id));
     }
     core->self = &core->peers[core->peer_count++];
     core->self->id = options->id;
     core->lease.wanted_ms = options->read_lease_ms;
     core->settings.joins = options->join;
+    core->settings.list_rules = options->members_rule || options->transport == NULL;
     core->settings.trusts_observers = options->observer_trust == ZAB_TRUST_FULL;
     core->settings.observer_lease_max_ms = options->observer_lease_max_ms;
     core->settings.counter_max = UINT32_MAX;

@@ -299,7 +299,7 @@ static void check_not_superseded(zab_outbox *outbox, const zab_origin *accepted)
         zab_context_halt(outbox->context, ZAB_EINUSE,
                          "another process has run as member %" PRIu32
                          " beside this one; stop it, then start this one again",
-                         accepted->id);
+                         zab_member_number(accepted->id));
     }
 }
 

@@ -47,7 +47,7 @@ static zab_input_type judge_arrival(zab_broadcast *broadcast, zab_arrival arriva
         return ZAB_IN_MESSAGE;
     }
     zab_log(&broadcast->env, ZAB_LOG_WARNING, "ending the link to member %" PRIu32 ": %s",
-            input->peer->id,
+            zab_member_number(input->peer->id),
             arrival == ZAB_ARRIVAL_DAMAGED
                 ? "a message was damaged on its way, and fails its checksum"
                 : "it sent a message that is malformed, or of a later release");
@@ -60,7 +60,8 @@ static void warn_of_refused_lease(zab_broadcast *broadcast, const zab_peer *peer
         zab_log(&broadcast->env, ZAB_LOG_WARNING,
                 "observer %" PRIu32 " gets no read lease: it wants %" PRIu32
                 " ms, and this member allows %" PRIu32 " (observer_lease_max_ms, observerMaxLease)",
-                peer->id, peer->advert.lease_ms, broadcast->core.settings.observer_lease_max_ms);
+                zab_member_number(peer->id), peer->advert.lease_ms,
+                broadcast->core.settings.observer_lease_max_ms);
     }
 }
 
@@ -81,7 +82,8 @@ static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame
     if (peer->foreign && !was_foreign) {
         bool same_config = peer->advert.bound ||
                            peer->advert.listed_digest == broadcast->core.settings.listed_digest;
-        zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s", peer->id,
+        zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s",
+                zab_member_number(peer->id),
                 same_config ? "its data belongs to another ensemble"
                             : "its list of members differs from this one's");
     }
@@ -189,10 +191,11 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     }
     zab_status_share_lease(&broadcast->reporter);
     zab_outbox_pass_barriers(&broadcast->outbox, zab_applier_is_restoring(&broadcast->applier));
+    uint64_t deadline = zab_own_list_pump(&broadcast->own_list);
     zab_change_request_pump(&broadcast->change_request);
     zab_backup_pump(&broadcast->backup, broadcast->saver.saved[0],
                     zab_applier_is_restoring(&broadcast->applier));
-    uint64_t deadline = tend_storage(broadcast);
+    deadline = zab_min(deadline, tend_storage(broadcast));
     deadline = zab_min(deadline, tick_machine(broadcast));
     start_writes(broadcast);
     /* Once in a turn, since each send costs a system call here and a wake-up at the peer. */

@@ -14,6 +14,7 @@ const char *zab_role_name(zab_role role)
 
 static const char for_repair[] = "waiting for a leader to repair from";
 static const char for_copy[] = "waiting for a member that has a sound copy";
+static const char for_admission[] = "not a member: it was removed, or waits to be added";
 static const char for_founders[] = "no data yet: waiting for a leader, or for all voters to meet";
 
 static zab_wait find_wait(const zab_core *core)
@@ -26,7 +27,8 @@ static zab_wait find_wait(const zab_core *core)
     } else if (core->leader == core->self) {
         return (zab_wait){.words = "standing for election"};
     } else if (core->leader != NULL) {
-        return (zab_wait){.words = "synchronising with a leader"};
+        bool is_guest = member == NULL && core->log.commit >= core->ready;
+        return (zab_wait){.words = is_guest ? for_admission : "synchronising with a leader"};
     } else if (core->mending.has_diverged) {
         return (zab_wait){.words =
                               "its digest differs from a quorum's: fetching a snapshot of theirs"};
@@ -34,7 +36,7 @@ static zab_wait find_wait(const zab_core *core)
         wait.words = for_copy;
         wait.hole = zab_core_last_hole(core);
     } else if (is_out || (core->settings.joins && core->history.last == 0)) {
-        return (zab_wait){.words = "not a member: it was removed, or waits to be added"};
+        return (zab_wait){.words = for_admission};
     } else if ((core->state.recovering & ZAB_LOST_LOG) != 0) {
         wait.words = for_repair;
     } else if (core->state.recovering != 0 && core->self->voter) {
@@ -60,7 +62,7 @@ static void explain_wait(const zab_reporter *reporter, zab_wait wait, zab_reason
     }
     const char *separator = "; voters absent or recovering: ";
     for (size_t i = 0; i < ZAB_COUNT_OF(wait.missing) && wait.missing[i] != 0; i++) {
-        zab_explain(why, "%s%s%" PRIu32, why->text, separator, wait.missing[i]);
+        zab_explain(why, "%s%s%" PRIu32, why->text, separator, zab_member_number(wait.missing[i]));
         separator = ", ";
     }
     if ((wait.words == for_repair || wait.words == for_copy) && reporter->damage.text[0] != '\0') {
@@ -77,8 +79,11 @@ static zab_role find_role(const zab_reporter *reporter)
     if (reporter->context->applied < core->ready || zab_applier_is_restoring(reporter->applier)) {
         return ZAB_LOOKING;
     }
-    if (core->phase == ZAB_PHASE_FOLLOWER) {
-        return core->self->voter ? ZAB_FOLLOWING : ZAB_OBSERVING;
+    if (core->phase == ZAB_PHASE_FOLLOWER && core->self->voter) {
+        return ZAB_FOLLOWING;
+    }
+    if (core->phase == ZAB_PHASE_FOLLOWER) { /* one that only a list names serves nobody yet */
+        return zab_config_find(&core->config, core->self->id) != NULL ? ZAB_OBSERVING : ZAB_LOOKING;
     }
     return core->phase == ZAB_PHASE_LEADER ? ZAB_LEADING : ZAB_LOOKING;
 }

@@ -141,9 +141,9 @@ static uint64_t after_turn(void *self, uint64_t now_us)
 static void start(void *self, zab_loop *loop)
 {
     zab_listener *listener = self;
-    zab_acceptor_start(&listener->acceptor, loop, listener->fd, admit_at_port, listener);
+    zab_acceptor_start(&listener->acceptor, loop, &listener->port, admit_at_port, listener);
     if (listener->options.secure_port != 0) {
-        zab_acceptor_start(&listener->secure_acceptor, loop, listener->secure_fd,
+        zab_acceptor_start(&listener->secure_acceptor, loop, &listener->secure_port,
                            admit_at_secure_port, listener);
     }
 }
@@ -222,14 +222,14 @@ static int open_ports(zab_listener *listener, const zab_listener_options *option
     if (options->secure_host != NULL && options->secure_port == 0) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`secure_host` is set without `secure_port`");
     }
-    error = zab_socket_listen(options->host, options->port, &listener->fd, why);
+    error = zab_port_open(options->host, options->port, &listener->port, why);
     if (error != ZAB_OK || options->secure_port == 0) {
         return error;
     }
     const char *host = options->secure_host != NULL ? options->secure_host : options->host;
-    error = zab_socket_listen(host, options->secure_port, &listener->secure_fd, why);
+    error = zab_port_open(host, options->secure_port, &listener->secure_port, why);
     if (error != ZAB_OK) {
-        close(listener->fd);
+        zab_port_close(&listener->port);
     }
     return error;
 }

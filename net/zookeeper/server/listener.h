@@ -40,10 +40,10 @@ typedef struct zab_listener {
     const char *folder;
     zab_tree *tree;
     zab_service service;
-    int fd;
+    zab_port port;
     zab_acceptor acceptor;
     zab_wrapper wrapper;
-    int secure_fd; /* with `options.secure_port` */
+    zab_port secure_port; /* with `options.secure_port` */
     zab_acceptor secure_acceptor;
     zab_list handshakes; /* connections in the wrapper's handshake, oldest first */
     size_t handshake_count;
@@ -148,11 +148,12 @@ typedef struct zab_connection {
     uint64_t timeout_us;
     zab_wire_handshake handshake; /* as the client sent it */
     bool read_only;
-    bool releasing;   /* ZAB_END or ZAB_DETACH was submitted */
-    bool sessionless; /* the output cannot make the client trust a session */
-    bool owes_reply;  /* the output holds more than events */
-    bool stalled;     /* the first frame of the input cannot be taken yet */
-    bool readable;    /* its socket was, when the slice had no time left */
+    bool releasing;       /* ZAB_END or ZAB_DETACH was submitted */
+    bool sessionless;     /* the output cannot make the client trust a session */
+    bool owes_reply;      /* the output holds more than events */
+    bool stalled;         /* the first frame of the input cannot be taken yet */
+    bool readable;        /* its socket was, when the slice had no time left */
+    bool input_has_ended; /* the client has shut its side, and waits for its answer */
     zab_heartbeat heartbeat;
     zab_report_cursor report;
     struct {

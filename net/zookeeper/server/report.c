@@ -26,21 +26,24 @@ static void print_mean_latency(zab_report *report, const zab_traffic *traffic)
     zab_put_format(report->out, "%" PRIu64 ".%03" PRIu64, mean_us / 1000, mean_us % 1000);
 }
 
-static bool is_standalone(const zab_status *status)
+/* As in ZooKeeper, a sole member that has a server line leads an ensemble of one. */
+static bool is_standalone(const zab_report *report)
 {
-    return status->voters + status->observers == 1;
+    zab_membership membership;
+    zab_broadcast_members(zab_tree_broadcast(report->listener->tree), &membership);
+    return membership.count == 1 && membership.members[0].address[0] == '\0';
 }
 
-static bool leads_others(const zab_status *status)
+static bool leads_ensemble(const zab_report *report)
 {
-    return status->role == ZAB_LEADING && !is_standalone(status);
+    return report->status.role == ZAB_LEADING && !is_standalone(report);
 }
 
-static const char *mode_of(const zab_status *status)
+static const char *mode_of(const zab_report *report)
 {
-    switch (status->role) {
+    switch (report->status.role) {
     case ZAB_LEADING:
-        return is_standalone(status) ? "standalone" : "leader";
+        return is_standalone(report) ? "standalone" : "leader";
     case ZAB_FOLLOWING:
         return "follower";
     case ZAB_OBSERVING:
@@ -85,8 +88,8 @@ static void put_figures(zab_report *report)
                    "Node count: %" PRIu64 "\n",
                    (traffic->latency_max_us + 999) / 1000, traffic->received, traffic->sent,
                    report->listener->socket_count, traffic->outstanding, report->status.applied,
-                   mode_of(&report->status), counts.znodes);
-    if (leads_others(&report->status)) {
+                   mode_of(report), counts.znodes);
+    if (leads_ensemble(report)) {
         zab_put_format(report->out, "Proposal sizes last/min/max: %u/%u/%u\n",
                        counts.request_bytes[0], counts.request_bytes[1], counts.request_bytes[2]);
     }
@@ -206,7 +209,7 @@ static void put_all_metrics(zab_report *report)
     uint64_t now_us = zab_listener_now_us(listener);
     struct rlimit descriptors = {0};
     (void)getrlimit(RLIMIT_NOFILE, &descriptors);
-    bool leads = leads_others(status);
+    bool leads = leads_ensemble(report);
     const metric metrics[] = {
         {"min_latency", traffic->latency_min_us / 1000, true},
         {"max_latency", (traffic->latency_max_us + 999) / 1000, true},
@@ -222,7 +225,7 @@ static void put_all_metrics(zab_report *report)
         {"open_file_descriptor_count", report->cursor->items, true},
         {"max_file_descriptor_count", descriptors.rlim_cur, true},
         {"uptime", (now_us - listener->started_us) / 1000, true},
-        {"quorum_size", status->voters, !is_standalone(status)},
+        {"quorum_size", status->voters, !is_standalone(report)},
         {"learners", status->followers, leads},
         {"followers", status->followers, leads}, /* its name before ZooKeeper 3.6 */
         {"synced_followers", status->synced_voters, leads},
@@ -230,13 +233,14 @@ static void put_all_metrics(zab_report *report)
         {"synced_observers", status->synced_observers, leads},
         {"pending_syncs", listener->open_syncs, leads},
         {"leader_uptime", (now_us - listener->leader_since_us) / 1000, leads},
-        {"leader_id", status->leader, !is_standalone(status) && status->leader != 0},
+        {"leader_id", zab_member_number(status->leader),
+         !is_standalone(report) && status->leader != 0},
         {"last_proposal_size", counts.request_bytes[0], leads},
         {"min_proposal_size", counts.request_bytes[1], leads},
         {"max_proposal_size", counts.request_bytes[2], leads},
     };
-    zab_put_format(report->out, "zk_version\t" VERSION "\nzk_server_state\t%s\n", mode_of(status));
-    if (!is_standalone(status)) {
+    zab_put_format(report->out, "zk_version\t" VERSION "\nzk_server_state\t%s\n", mode_of(report));
+    if (!is_standalone(report)) {
         zab_put_format(report->out, "zk_peer_state\t%s - %s\n", zab_role_name(status->role),
                        status->leader != 0 ? "broadcast" : "election");
     }
@@ -258,8 +262,8 @@ void zab_report_health(zab_report *report)
                    "Footprint: %" PRIu64 "\n"
                    "Limit: %" PRIu64 "\n"
                    "Reason: %s\n",
-                   status->id, status->checkpoint, status->digest, status->agreed,
-                   status->footprint_bytes, status->limit_bytes,
+                   zab_member_number(status->id), status->checkpoint, status->digest,
+                   status->agreed, status->footprint_bytes, status->limit_bytes,
                    !status->serves || status->recovering ? status->why.text : "");
 }
 
@@ -307,7 +311,8 @@ void zab_report_settings(zab_report *report)
                    "%s",
                    options->port, folder.text, bytes, folder.text, bytes,
                    options->address_connections_max, options->session_timeout_min_ms,
-                   options->session_timeout_max_ms, report->status.id, listener->settings);
+                   options->session_timeout_max_ms, zab_member_number(report->status.id),
+                   listener->settings);
     zab_membership membership;
     zab_broadcast_members(zab_tree_broadcast(listener->tree), &membership);
     if (membership.members[0].address[0] != '\0') {

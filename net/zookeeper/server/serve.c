@@ -192,9 +192,9 @@ static void take_input(zab_connection *connection)
         zab_stream_consume(stream, zab_stream_input(stream).size);
     }
     set_timer(connection);
-    bool pauses = connection->stalled &&
-                  zab_stream_input(stream).size >= zab_heartbeat_backlog_max(connection);
-    if (zab_stream_pause(stream, pauses) != ZAB_OK) {
+    bool is_full = connection->stalled &&
+                   zab_stream_input(stream).size >= zab_heartbeat_backlog_max(connection);
+    if (zab_stream_pause(stream, is_full || connection->input_has_ended) != ZAB_OK) {
         zab_connection_drop(connection, "its socket cannot be watched");
     }
     zab_connection_account(connection);
@@ -203,7 +203,12 @@ static void take_input(zab_connection *connection)
 static void read_input(zab_connection *connection)
 {
     connection->readable = false;
-    if (zab_secure_read(connection) != ZAB_OK) {
+    int error = zab_secure_read(connection);
+    /* socat and nc shut their side after a four-letter word, and go on reading. */
+    bool owes_answer = connection->phase == ZAB_CONNECTION_REPORTING ||
+                       (connection->sessionless && connection->phase == ZAB_CONNECTION_CLOSING);
+    connection->input_has_ended = error == ZAB_ECLOSED && owes_answer;
+    if (error != ZAB_OK && !connection->input_has_ended) {
         zab_connection_drop(connection, NULL);
         return;
     }

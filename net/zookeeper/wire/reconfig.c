@@ -18,7 +18,7 @@ enum { LINE_BYTES = 3 * ZAB_ADDRESS_MAX, HEXADECIMAL = 16 };
 uint32_t zab_reconfig_id(zab_bytes digits)
 {
     const char *at = digits.data;
-    return at != NULL ? zab_span_number((zab_span){at, at + digits.size}, UINT32_MAX) : 0;
+    return at != NULL ? zab_span_member((zab_span){at, at + digits.size}) : 0;
 }
 
 static bool remove_member(zab_membership *membership, uint32_t id)
@@ -56,14 +56,15 @@ static bool parse_server(char *text, zab_member *member)
     char *second = cut(port != NULL ? port + 1 : NULL, ':');
     bool has_second = second != NULL && isdigit((unsigned char)second[0]);
     const char *role = has_second ? cut(second, ':') : second;
-    uint32_t election_port = has_second ? zab_reconfig_id(zab_text(second)) : 0;
+    uint32_t election_port =
+        has_second ? zab_span_number((zab_span){second, strchr(second, '\0')}, UINT16_MAX) : 0;
     member->observer = role != NULL && strcasecmp(role, "observer") == 0;
     int address_size = snprintf(member->address, sizeof member->address, "%s", text);
     const char *before_client = client != NULL && strchr(client, ':') == NULL ? ";0.0.0.0:" : ";";
     int note_size = snprintf(member->note, sizeof member->note, "%" PRIu32 "%s%s", election_port,
                              client != NULL ? before_client : "", client != NULL ? client : "");
     bool fits = address_size < ZAB_ADDRESS_MAX && note_size < ZAB_ADDRESS_MAX;
-    bool second_is_valid = !has_second || (election_port != 0 && election_port <= UINT16_MAX);
+    bool second_is_valid = !has_second || election_port != 0 || strcmp(second, "0") == 0;
     bool role_is_valid = role == NULL || member->observer || strcasecmp(role, "participant") == 0;
     return fits && second_is_valid && role_is_valid && is_endpoint(member->address) &&
            (client == NULL || is_endpoint(strchr(member->note, ';') + 1));
@@ -88,7 +89,9 @@ static int add_member(zab_membership *membership, const char *line, zab_reason *
         return ZAB_FAIL(why, ZAB_EINVAL, "an ensemble has at most %d members", ZAB_MEMBERS_MAX);
     }
     size_t at = membership->count++;
-    for (; at > 0 && membership->members[at - 1].id > member.id; at--) {
+    for (;
+         at > 0 && zab_member_number(membership->members[at - 1].id) > zab_member_number(member.id);
+         at--) {
         membership->members[at] = membership->members[at - 1];
     }
     membership->members[at] = member;

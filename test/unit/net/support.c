@@ -15,8 +15,17 @@ uint64_t test_clock_us(void)
 
 static bool can_listen(const char *host, uint16_t port)
 {
-    int fd;
-    return zab_socket_listen(host, port, &fd, NULL) == ZAB_OK && close(fd) == 0;
+    zab_port sockets = {0};
+    int error = zab_port_open(host, port, &sockets, NULL);
+    zab_port_close(&sockets);
+    return error == ZAB_OK;
+}
+
+int test_listen(uint16_t port)
+{
+    zab_port sockets;
+    assert_ok(zab_port_open("127.0.0.1", port, &sockets, NULL));
+    return sockets.fds[0];
 }
 
 uint16_t test_free_port(void)

@@ -25,6 +25,9 @@ uint16_t test_free_port(void);
 
 bool test_has_ipv6(void);
 
+/* A socket that listens on 127.0.0.1. */
+int test_listen(uint16_t port);
+
 /* A blocking connection to a numeric address. */
 int test_connect(const char *host, uint16_t port);
 

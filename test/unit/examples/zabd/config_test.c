@@ -12,6 +12,7 @@
 
 #define LOCAL "dataDir=.\nserver.1=127.0.0.1:2888:3888\nserver.2=localhost:2889:3889\n"
 #define REMOTE "dataDir=.\nserver.1=a.example:2888:3888\nserver.2=b.example:2888:3888\n"
+#define ALONE "clientPortAddress=::1\n"
 #define PLACEHOLDER "put the id of this server here (1-255)\n"
 #define PROMETHEUS                                                                                 \
     "metricsProvider.className=org.apache.zookeeper.metrics.prometheus."                           \
@@ -106,6 +107,8 @@ TEST(a_stock_file_loads_with_notices)
     ck_assert_uint_eq(loaded.listener.address_connections_max, 60);
     ck_assert_str_eq(notices, "zoo.cfg:5: dataLogDir is not used: all data is in d\n"
                               "zoo.cfg:7: clientPort replaces line 6\n"
+                              "zoo.cfg: only clients on this machine can connect; for others, add "
+                              "the line clientPortAddress=0.0.0.0\n"
                               "zoo.cfg: ignoring keys that have no meaning for zabd: initLimit, "
                               "syncLimit, sslQuorum\n");
 }
@@ -124,7 +127,8 @@ TEST_EACH(every_spelling_reads_the_same, 0, ZAB_COUNT_OF(spellings))
     assert_loads(spellings[_i]);
     ck_assert_str_eq(loaded.node.folder, "a b/é");
     ck_assert_uint_eq(loaded.listener.port, 7);
-    ck_assert_str_eq(notices, "");
+    assert_has(notices, "only clients on this machine");
+    ck_assert_str_eq(strchr(notices, '\n'), "\n");
 }
 
 TEST(an_observer_needs_only_its_own_secret)
@@ -163,12 +167,12 @@ TEST(every_key_reaches_its_option)
         "dataDir=.\nserver.1=a.example:1:2:participant;2181\n"
         "server.2=[2001:db8::1]:3:4;[::]:2182\nserver.30 = c.example:5:6:Observer\n"
         "server.4=d.example:7\nquorumListenOnAllIPs=true\nminSessionTimeout=300\n"
-        "maxSessionTimeout=-1\nmaxClientCnxns=0\nmaxCnxns=9\nsnapSizeLimitInKb=4194304\n"
+        "maxSessionTimeout=-1\nmaxClientCnxns=0\nmaxCnxns=9\nsnapCount=9999999\nsnapSizeLimitInKb=4194304\n"
         "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
         "foundWithMajority=yes\nreconfigEnabled=true\njoinEnsemble=true\nreadLease=20\n"
         "treeSizeLimitInKb=8388608\n"
         "watchHistoryInKb=3\nmetricsProvider.httpPort=7000\nmetricsProvider.httpHost=[::1]\n");
-    ck_assert(loaded.listener.allow_reconfig && loaded.node.join);
+    ck_assert(loaded.listener.allow_reconfig && loaded.node.join && !loaded.node.members_rule);
     ck_assert_uint_eq(loaded.node.read_lease_ms, 20);
     ck_assert_uint_eq(loaded.tree.history_bytes, 3072);
     ck_assert_uint_eq(loaded.node.capacity_bytes, 8ULL << 30);
@@ -178,7 +182,7 @@ TEST(every_key_reaches_its_option)
                      "1=a.example:1;2;0.0.0.0:2181,2=[2001:db8::1]:3;4;[::]:2182,"
                      "4=d.example:7;0,30=c.example:5/observer;6");
     ck_assert_uint_eq(loaded.node.id, 2);
-    ck_assert_str_eq(loaded.node.bind_host, "::");
+    ck_assert_str_eq(loaded.node.bind_host, "0.0.0.0");
     ck_assert_str_eq(loaded.node.secret, "0123456789abcdef");
     ck_assert_str_eq(loaded.node.other_secret, "fedcba9876543210");
     ck_assert_uint_eq(loaded.node.timeout_ms, 250);
@@ -232,7 +236,10 @@ static const char *const mistakes[][2] = {
     {"dataDir=.\ndynamicConfigFile=x\n", "x: No such file"},
     {"dataDir=.\nweight.1=0\n", "zoo.cfg:2: weight.1 is not supported"},
     {"dataDir=.\nserver1=a:1:2\n", "zoo.cfg:2: server1 is not a key; write server.N"},
-    {"dataDir=.\nserver.0=a:1:2\n", "zoo.cfg:2: server.0: the id is not"},
+    {"dataDir=.\nserver.-1=a:1:2\n", "zoo.cfg:2: server.-1: the id is not"},
+    {"dataDir=.\nserver.=a:1:2\n", "zoo.cfg:2: server.: the id is not"},
+    {"dataDir=.\nserver.1=a:1:2\nserver.1=b:1:2\nserver.1=c:1:2\n", "zoo.cfg:4: server.1 has another address on line 2"},
+    {LOCAL "server.02=localhost:1\n", "server.02 has another address on line 3"},
     {"dataDir=.\nserver.1=a\n", "zoo.cfg:2: server.1: the quorum port"},
     {"dataDir=.\nserver.1=::1:1:2\n", "zoo.cfg:2: server.1: the host is not"},
     {"dataDir=.\nserver.1=a:1:2:watcher\n", "zoo.cfg:2: server.1: only an election port"},
@@ -258,8 +265,8 @@ static const char *const mistakes[][2] = {
     {LOCAL "dynamicConfigFile=x\n", "zoo.cfg:2: with dynamicConfigFile, server.1 belongs in"},
     {LOCAL "clientPort=2889\n", "but that is the client port"},
     {LOCAL "server.3=127.0.0.1:2888:1\n", "zoo.cfg:4: server.3 has the address of server.1"},
-    {LOCAL "server.2=localhost:1:2;3\nclientPort=4\n", "zoo.cfg:4: server.2 has the client port"},
-    {LOCAL "server.2=localhost:1:2;a:3\nclientPortAddress=b\n", "has the client address a"},
+    {LOCAL "server.2=localhost:2889:2;3\nclientPort=4\n", "zoo.cfg:4: server.2 has the client port"},
+    {LOCAL "server.2=localhost:2889:2;a:3\nclientPortAddress=b\n", "has the client address a"},
     {LOCAL "quorumListenOnAllIPs=true\n", "add the line peerSecretFile="},
     {LOCAL "otherPeerSecretFile=other\n", "add the line peerSecretFile="},
     {LOCAL "observerSecretFile=other\n", "not enough for a voter"},
@@ -305,7 +312,7 @@ TEST(a_jaas_file_is_read_as_people_write_it)
                        "  \"user_c@d\"=\"q\\\"\\\\\\t\\351\" debug=true;\r\n"
                        "  other.Module OPTIONAL user_bob=\"2\"\r\n};");
     ck_assert_msg(
-        load("dataDir=.\njava.security.auth.login.config==file:jaas\n"
+        load(ALONE "dataDir=.\njava.security.auth.login.config==file:jaas\n"
              "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n"
              "zookeeper.superUser=ann\nsuperUser.2=bob\naudit.enable=true\n"
              "SASLAuthenticationProvider.superPassword=new\n"
@@ -389,7 +396,7 @@ TEST(properties_of_the_jvm_are_keys)
     ck_assert_uint_eq(loaded.metrics.port, 0);
     ck_assert_str_eq(loaded.metrics.host, "127.0.0.1");
     ck_assert(!loaded.listener.refuse_ttl && !loaded.listener.read_only_mode);
-    assert_loads("dataDir=.\nreadonlymode.enabled=true\njute.maxbuffer=0x200000\n"
+    assert_loads(ALONE "dataDir=.\nreadonlymode.enabled=true\njute.maxbuffer=0x200000\n"
                  "zookeeper.DigestAuthenticationProvider.superDigest=super:" HASH "\n"
                  "zookeeper.enforceQuota=true\nextendedTypesEnabled=false\n"
                  "znode.container.checkIntervalMs=70\n4lw.commands.whitelist=ruok , MNTR,ruok\n");
@@ -458,6 +465,46 @@ TEST(the_dynamic_file_gives_the_members)
                                           "3=localhost:7;8");
     assert_has(loaded.listener.settings, "tickTime=3000\ninitLimit=9\nsyncLimit=4\nelectionAlg=3\n"
                                          "electionPort=4\nquorumPort=3\npeerType=1\n");
+}
+
+TEST(members_may_be_numbered_from_zero_and_their_lines_rule)
+{
+    write_text("myid", "0\n");
+    assert_loads(LOCAL "server.0=localhost:1:2\n");
+    ck_assert_uint_eq(loaded.node.id, ZAB_MEMBER_ZERO);
+    assert_has(loaded.node.members, "0=localhost:1;2,1=");
+    ck_assert(loaded.node.members_rule);
+    ck_assert(!load(LOCAL));
+    assert_has(errors, "has no server.0 line");
+}
+
+static const char *const client_hosts[][3] = {{"0.0.0.0", "b.example", "0.0.0.0"},
+                                              {"::", "b.example", "::"},
+                                              {"b.example", "0.0.0.0", "b.example"},
+                                              {"0.0.0.0", "[0:0:0:0:0:0:0:0]", "0.0.0.0"}};
+
+TEST_EACH(a_wildcard_contradicts_no_client_address, 0, ZAB_COUNT_OF(client_hosts))
+{
+    char text[256];
+    snprintf(text, sizeof text, LOCAL "clientPortAddress=%s\nserver.2=localhost:2889;%s:2181\n",
+             client_hosts[_i][0], client_hosts[_i][1]);
+    assert_loads(text);
+    ck_assert_str_eq(loaded.listener.host, client_hosts[_i][2]);
+    assert_has(loaded.node.members, client_hosts[_i][1]);
+}
+
+static const struct {
+    const char *text;
+    uint64_t mib;
+} snapshot_limits[] = {{LOCAL "snapCount=10000\nsnapSizeLimitInKb=4194304\n", 64},
+                       {LOCAL "snapSizeLimitInKb=4194304\n", 64},
+                       {LOCAL "snapCount=1000000\nsnapSizeLimitInKb=4194304\n", 640},
+                       {LOCAL "snapCount=1000000\nsnapSizeLimitInKb=2048\n", 2}};
+
+TEST_EACH(the_count_bounds_a_large_snapshot_limit, 0, ZAB_COUNT_OF(snapshot_limits))
+{
+    assert_loads(snapshot_limits[_i].text);
+    ck_assert_uint_eq(loaded.node.snapshot_bytes, snapshot_limits[_i].mib << 20);
 }
 
 TEST(one_server_is_standalone_unless_that_is_disabled)

@@ -238,15 +238,15 @@ TEST(a_busy_port_is_named_and_mapped_addresses_are_plain)
 {
     const char *host = test_has_ipv6() ? "::ffff:127.0.0.1" : "127.0.0.1";
     uint16_t port = test_free_port();
-    int fd;
-    int second;
+    zab_port sockets;
+    zab_port second;
     zab_reason why;
-    assert_ok(zab_socket_listen(host, port, &fd, NULL));
-    assert_error(zab_socket_listen("127.0.0.1", port, &second, &why), ZAB_EINUSE);
+    assert_ok(zab_port_open(host, port, &sockets, NULL));
+    assert_error(zab_port_open("127.0.0.1", port, &second, &why), ZAB_EINUSE);
     assert_says(why.text, "127.0.0.1 port");
     char address[INET6_ADDRSTRLEN] = "";
     zab_acceptor acceptor;
-    zab_acceptor_start(&acceptor, loop, fd, note_address, address);
+    zab_acceptor_start(&acceptor, loop, &sockets, note_address, address);
     close(test_connect("127.0.0.1", port));
     repeat_until(address[0] != '\0', zab_loop_turn(loop, 10));
     ck_assert_str_eq(address, "127.0.0.1");
@@ -256,11 +256,11 @@ TEST(a_busy_port_is_named_and_mapped_addresses_are_plain)
 TEST(an_acceptor_without_descriptors_rests_and_recovers)
 {
     uint16_t port = test_free_port();
-    int fd;
-    assert_ok(zab_socket_listen("127.0.0.1", port, &fd, NULL));
+    zab_port sockets;
+    assert_ok(zab_port_open("127.0.0.1", port, &sockets, NULL));
     char address[INET6_ADDRSTRLEN] = "";
     zab_acceptor acceptor;
-    zab_acceptor_start(&acceptor, loop, fd, note_address, address);
+    zab_acceptor_start(&acceptor, loop, &sockets, note_address, address);
     int client = test_connect("127.0.0.1", port);
     struct rlimit before;
     getrlimit(RLIMIT_NOFILE, &before);

@@ -279,8 +279,7 @@ TEST(a_newcomer_that_one_peer_refuses_links_to_none)
 
 TEST(a_paused_process_keeps_its_id_until_its_port_closes)
 {
-    int paused;
-    assert_ok(zab_socket_listen("127.0.0.1", trio.members[2].tcp.port, &paused, NULL));
+    int paused = test_listen(trio.members[2].tcp.port);
     trio_open(1);
     zab_local_peer copy;
     pose_as(&copy, 2, 77);
@@ -458,8 +457,7 @@ TEST(a_lost_syn_is_not_waited_for_early_in_an_outage)
     (void)time_next_link();
     trio_close(1);
     /* A listener whose queue is full drops every SYN. */
-    int full;
-    assert_ok(zab_socket_listen("127.0.0.1", trio.members[1].tcp.port, &full, NULL));
+    int full = test_listen(trio.members[1].tcp.port);
     ck_assert_int_eq(listen(full, 0), 0);
     int filler = call(1);
     for (int i = 0; i < 50; i++) {
@@ -517,8 +515,7 @@ TEST(names_are_asked_anew_and_a_slow_one_stalls_nothing)
 
 TEST(a_port_that_never_answers_is_given_up_and_called_again)
 {
-    int fd;
-    assert_ok(zab_socket_listen("127.0.0.1", trio.members[1].tcp.port, &fd, NULL));
+    int fd = test_listen(trio.members[1].tcp.port);
     trio_open(2);
     for (int i = 0; i < 2; i++) {
         int call_fd;

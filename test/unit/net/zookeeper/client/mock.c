@@ -37,7 +37,7 @@ void mock_start(void)
     uint16_t ports[MOCK_SERVERS];
     for (size_t i = 0; i < MOCK_SERVERS; i++) {
         ports[i] = test_free_port();
-        assert_ok(zab_socket_listen("127.0.0.1", ports[i], &mock.listeners[i], NULL));
+        mock.listeners[i] = test_listen(ports[i]);
     }
     char servers[64];
     (void)snprintf(servers, sizeof servers, "127.0.0.1:%u, 127.0.0.1:%u/app", ports[0], ports[1]);
