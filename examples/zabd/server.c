@@ -26,6 +26,9 @@ const char *parse_host(char *text)
     if (size > 2 && text[0] == '[' && text[size - 1] == ']') {
         text[size - 1] = '\0';
         text++;
+        if (strchr(text, ':') == NULL) {
+            return NULL;
+        }
     }
     size = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:%");
     return size > 0 && size <= HOST_BYTES_MAX && text[size] == '\0' ? text : NULL;

@@ -10,8 +10,7 @@
 
 enum { LOOPBACK_NET = 127 };
 
-/* With or without a "%zone". */
-static bool is_ipv6(const char *host)
+bool zab_host_is_ipv6(const char *host)
 {
     char bare[ZAB_ADDRESS_MAX];
     struct in6_addr address;
@@ -30,7 +29,7 @@ int zab_endpoint_parse(const char *address, zab_endpoint *endpoint, zab_reason *
     if (!zab_span_copy(endpoint->host, bracketed ? (zab_span){host.at + 1, host.end - 1} : host)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "a host is longer than %d bytes", ZAB_ADDRESS_MAX - 1);
     }
-    if (bracketed && !is_ipv6(endpoint->host)) {
+    if (bracketed && !zab_host_is_ipv6(endpoint->host)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "\"%s\" has no IPv6 address in its brackets", address);
     }
     if (!bracketed && strchr(endpoint->host, ':') != NULL) {

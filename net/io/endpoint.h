@@ -12,6 +12,9 @@ typedef struct zab_endpoint {
 /* Reads "host:port" or "[IPv6]:port". Errors: ZAB_EINVAL. */
 int zab_endpoint_parse(const char *address, zab_endpoint *endpoint, zab_reason *why);
 
+/* Whether `host` is an IPv6 address, with or without a "%zone". */
+bool zab_host_is_ipv6(const char *host);
+
 /* Whether `host` is "localhost", in 127.0.0.0/8 or ::1. */
 bool zab_host_is_loopback(const char *host);
 

@@ -1,6 +1,6 @@
 /* A getaddrinfo to preload, which never asks a resolver. The file that ZAB_TEST_NAMES names says
- * how every name is answered: with a numeric address, or "fail", or "hang" until the file changes.
- * A second word is a delay in milliseconds. */
+ * how every name is answered: with numeric addresses that have commas between them, or "fail", or
+ * "hang" until the file changes. A second word is a delay in milliseconds. */
 #include <dlfcn.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -42,5 +42,12 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *re
         read_rule(answer, delay_ms);
     }
     usleep((useconds_t)(1000 * strtoul(delay_ms, NULL, 10)));
-    return real(answer, service, &numeric, pai) == 0 ? 0 : EAI_AGAIN;
+    struct addrinfo **end = pai;
+    char *rest = answer;
+    for (const char *address; (address = strsep(&rest, ",")) != NULL; end = &(*end)->ai_next) {
+        if (real(address, service, &numeric, end) != 0) {
+            return EAI_AGAIN;
+        }
+    }
+    return 0;
 }

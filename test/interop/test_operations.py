@@ -25,7 +25,7 @@ from manual import SET_UP, Site, blocks
 RESTART, UPGRADE = blocks("Restarting and upgrading")
 [HAND_OVER] = blocks("Handing over leadership")
 OFFER_SECRET, SWITCH_SECRET = blocks("Changing the secret")
-JOIN, ADD, REMOVE, REPLACE, ALTER, SAVE_LIST, RETIRE = blocks("Changing members")
+JOIN, CHANGES, SAVE_LIST, RETIRE, NEW_LIST = blocks("Changing members")
 WHAT_IS_LACKING, VERIFY = blocks("Damaged files")
 [DROP_COPY] = blocks("An older copy of a folder")
 [LIST_WRITES] = blocks("A conflict of histories")
@@ -36,6 +36,7 @@ WHAT_IS_LACKING, VERIFY = blocks("Damaged files")
 SET_ASIDE, RESTORE, FOUND = blocks("Restore")
 WHO_IS_MISSING, ASK_SURVIVOR, SALVAGE, SALVAGE_UNTIL = blocks("A lost quorum")
 [SIZES] = blocks("Sizing and limits")
+ADD, REMOVE, REPLACE, ALTER = CHANGES.splitlines()
 UNAUTHORISED, NO_QUORUM, DAMAGED = 5, 6, 9
 EPHEMERAL, SEQUENTIAL = 1, 2
 BRISK = "peerTimeout=400"  # for the tests that wait out ten of them
@@ -252,8 +253,8 @@ def test_members_are_promoted_demoted_moved_and_removed(site):
         load.advance()
 
         d.peer_port = free_port()
-        change(site, ALTER, line=d.line())
-        d.sh("systemctl restart zabd; settle")
+        d.sh(NEW_LIST, LINES="\n".join(host.line(":observer" * (host is first))
+                                       for host in site.servers))
         socket.create_connection((HOST, d.peer_port), PATIENCE).close()
         change(site, REMOVE, leaves=first)
         load.advance()
@@ -261,19 +262,37 @@ def test_members_are_promoted_demoted_moved_and_removed(site):
         site.settle()
 
 
-def test_only_a_founders_address_follows_the_lists(site):
+def test_every_address_follows_the_lists(site):
     a, d = site.servers[0], start_joiner(site, 4, ":observer")
     change(site, ADD, joins=d, role=":observer")
     site.settle()
-    stored = d.line(":observer")
     a.peer_port, d.peer_port = free_port(), free_port()
     for host in site.servers:
         host.stop()
         (host.etc / "members").write_text("".join(
             other.line(":observer" * (other is d)) + "\n" for other in site.servers))
-    Ensemble(site.servers[:3]).start()
-    listed = a.sh("ctl members")
-    assert stored in listed and f":{a.peer_port}:" in listed
+    site.start()
+    wait_until(lambda: d.line(":observer") in a.sh("ctl members"), "the observer has moved")
+    assert f":{a.peer_port}:" in a.sh("ctl members")
+
+
+def test_without_reconfig_the_lines_rule_and_nothing_is_lost(lab):
+    site = Site(lab, "reconfigEnabled=false")
+    with Load(site).running() as load:
+        joiners = [start_joiner(site, number) for number in (4, 5)]
+        for wanted in ([*site.servers, *joiners], [site.host(3), *joiners]):
+            lines = "\n".join(host.line() for host in wanted)
+            for host in sorted(wanted, key=lambda host: host in site.servers):
+                serves = host in site.servers
+                host.sh(NEW_LIST if serves else NEW_LIST.split("until")[0], LINES=lines)
+            wait_until(lambda: set(roles(wanted[0])) == {host.id for host in wanted},
+                       "the members follow")
+            leavers = [host for host in site.servers if host not in wanted]
+            site.servers[:] = wanted
+            for host in leavers:
+                host.sh(RETIRE)
+            site.settle()
+            load.advance()
 
 
 def test_changes_that_endanger_the_quorum_are_refused_with_the_reason(lab):

@@ -6,13 +6,13 @@ import socket
 import struct
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 import raw
 from faults import Direction, Network
 from harness import BUILD, HOST, NOT_SERVING, PATIENCE, Ensemble, free_port, run, wait_until
+from names import Names
 from workload import read_tree
 
 OTHER_HOST = "127.0.0.2"
@@ -133,27 +133,9 @@ def test_flipped_bits_cost_links_and_no_data(lab, dial):
         assert read_tree(victim) == read_tree(others[0])
 
 
-class Names:
-    """Controls what every name means to the processes that are started under `wrapper`."""
-
-    def __init__(self, library, folder):
-        self.file = folder / "names"
-        self.wrapper = ["env", f"LD_PRELOAD={library}", f"ZAB_TEST_NAMES={self.file}"]
-        self.answer(HOST)
-
-    def answer(self, rule):
-        draft = self.file.with_suffix(".new")
-        draft.write_text(rule)
-        draft.replace(self.file)
-
-
 @pytest.fixture
 def names(tmp_path):
-    library = tmp_path / "names.so"
-    source = Path(__file__).with_name("preloaded_names.c")
-    built = run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library, "-ldl")
-    assert built.returncode == 0, built.stderr
-    return Names(library, tmp_path)
+    return Names(tmp_path)
 
 
 def named_member(lab, names, ports, number, own_host=HOST):

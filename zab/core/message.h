@@ -46,8 +46,6 @@ typedef struct zab_advert {
     uint64_t ensemble;      /* the id of its ensemble; 0 before the founding */
     bool bound;             /* that id is committed */
     uint32_t listed_digest; /* of the members that its host listed */
-    bool list_rules;        /* these two are as in its settings */
-    bool lists_wildcard;
     uint32_t lease_ms; /* the read lease that it wants */
 
     zab_zxid vouched; /* how far it has flushed its log within the accepted epoch, or 0 */
@@ -60,6 +58,10 @@ typedef struct zab_advert {
     uint32_t quorum_ms; /* the same for the fastest quorum that it could lead, or UINT32_MAX */
     bool overdue;       /* its disk has not answered for far longer than is usual there */
     bool slow;          /* a quorum of others has lately been much faster */
+
+    /* For zab/driver/own_list.c; both are as in its settings. */
+    bool list_rules;
+    bool lists_wildcard;
 } zab_advert;
 
 /* How much of a snapshot has come from a leader. It outlasts their link and that leader's epoch. */

@@ -9,22 +9,21 @@
 
 #include <stdio.h>
 
-static const char default_port[] = "2181";
-
 /* Writes `text` as "host:port" or "[IPv6]:port". Returns false if it does not fit. */
 static bool complete_address(zab_span text, char address[ZAB_ADDRESS_MAX])
 {
-    const char *colon = memrchr(text.at, ':', zab_span_size(text));
-    bool has_colon = colon != NULL && text.end[-1] != ']';
-    zab_span host = {text.at, has_colon ? colon : text.end};
-    zab_span port = has_colon && colon + 1 < text.end
-                        ? (zab_span){colon + 1, text.end}
-                        : (zab_span){default_port, default_port + strlen(default_port)};
-    bool lacks_brackets = text.at[0] != '[' && memchr(host.at, ':', zab_span_size(host)) != NULL;
-    return zab_span_size(text) < ZAB_ADDRESS_MAX &&
-           snprintf(address, ZAB_ADDRESS_MAX, lacks_brackets ? "[%.*s]:%.*s" : "%.*s:%.*s",
-                    (int)zab_span_size(host), host.at, (int)zab_span_size(port),
-                    port.at) < ZAB_ADDRESS_MAX;
+    char host[ZAB_ADDRESS_MAX];
+    if (!zab_span_copy(host, text)) {
+        return false;
+    }
+    const char *port = "2181";
+    char *colon = strrchr(host, ':');
+    if (colon != NULL && strchr(colon, ']') == NULL) {
+        *colon = '\0';
+        port = colon[1] != '\0' ? colon + 1 : port;
+    }
+    return snprintf(address, ZAB_ADDRESS_MAX, zab_host_is_ipv6(host) ? "[%s]:%s" : "%s:%s", host,
+                    port) < ZAB_ADDRESS_MAX;
 }
 
 static int add_server(zab_span text, zab_servers *servers, zab_reason *why)

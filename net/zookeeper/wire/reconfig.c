@@ -5,7 +5,7 @@
 #include "net/io/endpoint.h"
 #include "net/io/span.h"
 #include "tree/session/path.h"
-#include "zab/base/env.h"
+#include "zab/base/codec.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -43,9 +43,29 @@ static char *cut(char *text, char separator)
     return at;
 }
 
-static bool is_endpoint(const char *address)
+/* Writes an endpoint as zabd does, so that one line gives the same text from a change and from a
+ * file. Returns false if it is no endpoint, or has a host that zabd would refuse. */
+static bool put_endpoint(zab_buf *out, const char *text)
 {
-    return zab_endpoint_parse(address, &(zab_endpoint){0}, NULL) == ZAB_OK;
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:%";
+    zab_endpoint endpoint;
+    if (zab_endpoint_parse(text, &endpoint, NULL) != ZAB_OK ||
+        endpoint.host[strspn(endpoint.host, allowed)] != '\0') {
+        return false;
+    }
+    zab_put_format(out, zab_host_is_ipv6(endpoint.host) ? "[%s]:%u" : "%s:%u", endpoint.host,
+                   endpoint.port);
+    return true;
+}
+
+static bool put_client(zab_buf *note, const char *client)
+{
+    char text[LINE_BYTES + sizeof "0.0.0.0:"];
+    (void)snprintf(text, sizeof text, "%s%s", strchr(client, ':') == NULL ? "0.0.0.0:" : "",
+                   client);
+    zab_put_u8(note, ';');
+    return put_endpoint(note, text);
 }
 
 /* "host:port[:port][:role][;[host:]port]", with the note that config_text.h describes. */
@@ -59,15 +79,13 @@ static bool parse_server(char *text, zab_member *member)
     uint32_t election_port =
         has_second ? zab_span_number((zab_span){second, strchr(second, '\0')}, UINT16_MAX) : 0;
     member->observer = role != NULL && strcasecmp(role, "observer") == 0;
-    int address_size = snprintf(member->address, sizeof member->address, "%s", text);
-    const char *before_client = client != NULL && strchr(client, ':') == NULL ? ";0.0.0.0:" : ";";
-    int note_size = snprintf(member->note, sizeof member->note, "%" PRIu32 "%s%s", election_port,
-                             client != NULL ? before_client : "", client != NULL ? client : "");
-    bool fits = address_size < ZAB_ADDRESS_MAX && note_size < ZAB_ADDRESS_MAX;
+    zab_buf address = zab_buf_over(member->address, sizeof member->address - 1);
+    zab_buf note = zab_buf_over(member->note, sizeof member->note - 1);
+    zab_put_format(&note, "%" PRIu32, election_port);
     bool second_is_valid = !has_second || election_port != 0 || strcmp(second, "0") == 0;
     bool role_is_valid = role == NULL || member->observer || strcasecmp(role, "participant") == 0;
-    return fits && second_is_valid && role_is_valid && is_endpoint(member->address) &&
-           (client == NULL || is_endpoint(strchr(member->note, ';') + 1));
+    return second_is_valid && role_is_valid && put_endpoint(&address, text) &&
+           (client == NULL || put_client(&note, client)) && !address.failed && !note.failed;
 }
 
 static int add_member(zab_membership *membership, const char *line, zab_reason *why)

@@ -1,6 +1,9 @@
 /* zoo.cfg and myid. Each test runs in a folder of its own. */
 #include "examples/zabd/config.h"
+#include "net/peer/members.h"
+#include "net/zookeeper/wire/reconfig.h"
 #include "test/unit/test.h"
+#include "tree/session/path.h"
 #include "zab/base/env.h"
 
 #include <ftw.h>
@@ -167,7 +170,8 @@ TEST(every_key_reaches_its_option)
         "dataDir=.\nserver.1=a.example:1:2:participant;2181\n"
         "server.2=[2001:db8::1]:3:4;[::]:2182\nserver.30 = c.example:5:6:Observer\n"
         "server.4=d.example:7\nquorumListenOnAllIPs=true\nminSessionTimeout=300\n"
-        "maxSessionTimeout=-1\nmaxClientCnxns=0\nmaxCnxns=9\nsnapCount=9999999\nsnapSizeLimitInKb=4194304\n"
+        "maxSessionTimeout=-1\nmaxClientCnxns=0\nmaxCnxns=9\nsnapCount=9999999\nsnapSizeLimitInKb="
+        "4194304\n"
         "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
         "foundWithMajority=yes\nreconfigEnabled=true\njoinEnsemble=true\nreadLease=20\n"
         "treeSizeLimitInKb=8388608\n"
@@ -238,7 +242,8 @@ static const char *const mistakes[][2] = {
     {"dataDir=.\nserver1=a:1:2\n", "zoo.cfg:2: server1 is not a key; write server.N"},
     {"dataDir=.\nserver.-1=a:1:2\n", "zoo.cfg:2: server.-1: the id is not"},
     {"dataDir=.\nserver.=a:1:2\n", "zoo.cfg:2: server.: the id is not"},
-    {"dataDir=.\nserver.1=a:1:2\nserver.1=b:1:2\nserver.1=c:1:2\n", "zoo.cfg:4: server.1 has another address on line 2"},
+    {"dataDir=.\nserver.1=a:1:2\nserver.1=b:1:2\nserver.1=c:1:2\n",
+     "zoo.cfg:4: server.1 has another address on line 2"},
     {LOCAL "server.02=localhost:1\n", "server.02 has another address on line 3"},
     {"dataDir=.\nserver.1=a\n", "zoo.cfg:2: server.1: the quorum port"},
     {"dataDir=.\nserver.1=::1:1:2\n", "zoo.cfg:2: server.1: the host is not"},
@@ -265,7 +270,8 @@ static const char *const mistakes[][2] = {
     {LOCAL "dynamicConfigFile=x\n", "zoo.cfg:2: with dynamicConfigFile, server.1 belongs in"},
     {LOCAL "clientPort=2889\n", "but that is the client port"},
     {LOCAL "server.3=127.0.0.1:2888:1\n", "zoo.cfg:4: server.3 has the address of server.1"},
-    {LOCAL "server.2=localhost:2889:2;3\nclientPort=4\n", "zoo.cfg:4: server.2 has the client port"},
+    {LOCAL "server.2=localhost:2889:2;3\nclientPort=4\n",
+     "zoo.cfg:4: server.2 has the client port"},
     {LOCAL "server.2=localhost:2889:2;a:3\nclientPortAddress=b\n", "has the client address a"},
     {LOCAL "quorumListenOnAllIPs=true\n", "add the line peerSecretFile="},
     {LOCAL "otherPeerSecretFile=other\n", "add the line peerSecretFile="},
@@ -313,10 +319,10 @@ TEST(a_jaas_file_is_read_as_people_write_it)
                        "  other.Module OPTIONAL user_bob=\"2\"\r\n};");
     ck_assert_msg(
         load(ALONE "dataDir=.\njava.security.auth.login.config==file:jaas\n"
-             "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n"
-             "zookeeper.superUser=ann\nsuperUser.2=bob\naudit.enable=true\n"
-             "SASLAuthenticationProvider.superPassword=new\n"
-             "enforce.auth.enabled=true\nenforce.auth.schemes=sasl , sasl\n"),
+                   "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n"
+                   "zookeeper.superUser=ann\nsuperUser.2=bob\naudit.enable=true\n"
+                   "SASLAuthenticationProvider.superPassword=new\n"
+                   "enforce.auth.enabled=true\nenforce.auth.schemes=sasl , sasl\n"),
         "%s", errors);
     ck_assert_ptr_null(strstr(notices, "zoo.cfg"));
     ck_assert_str_eq(password_of("ann"), "a//b /*;}#=");
@@ -396,7 +402,8 @@ TEST(properties_of_the_jvm_are_keys)
     ck_assert_uint_eq(loaded.metrics.port, 0);
     ck_assert_str_eq(loaded.metrics.host, "127.0.0.1");
     ck_assert(!loaded.listener.refuse_ttl && !loaded.listener.read_only_mode);
-    assert_loads(ALONE "dataDir=.\nreadonlymode.enabled=true\njute.maxbuffer=0x200000\n"
+    assert_loads(ALONE
+                 "dataDir=.\nreadonlymode.enabled=true\njute.maxbuffer=0x200000\n"
                  "zookeeper.DigestAuthenticationProvider.superDigest=super:" HASH "\n"
                  "zookeeper.enforceQuota=true\nextendedTypesEnabled=false\n"
                  "znode.container.checkIntervalMs=70\n4lw.commands.whitelist=ruok , MNTR,ruok\n");
@@ -476,6 +483,52 @@ TEST(members_may_be_numbered_from_zero_and_their_lines_rule)
     ck_assert(loaded.node.members_rule);
     ck_assert(!load(LOCAL));
     assert_has(errors, "has no server.0 line");
+}
+
+static const char *const server_lines[] = {"a:1",
+                                           "a:1:0",
+                                           "a:1:00",
+                                           "a:1:02",
+                                           "a:01:2",
+                                           "a:1:65536",
+                                           "a:0",
+                                           "a:1:2:OBSERVER",
+                                           "a:1:participant;3",
+                                           "a : 1 : 2 ; b : 3",
+                                           "[::1]:1:2;[::]:3",
+                                           "[a]:1",
+                                           "a:1;[b]:3",
+                                           "::1:1",
+                                           "a:1:2:3",
+                                           "a:1:",
+                                           "a:1;",
+                                           "a:1;:3",
+                                           "a:1;0",
+                                           "a:1;03",
+                                           "a:1:2|b:1:2",
+                                           "a:1;3;4",
+                                           "a,b:1",
+                                           "a:1;b,c:3",
+                                           "a*:1"};
+
+/* Otherwise a change could log a line with which no member then starts. */
+TEST_EACH(a_line_that_a_change_takes_is_read_alike_from_the_file, 0, ZAB_COUNT_OF(server_lines))
+{
+    static zab_membership changed;
+    static zab_members listed;
+    char text[256];
+    snprintf(text, sizeof text, "+server.3=%s", server_lines[_i]);
+    changed.count = 0;
+    bool is_taken = zab_reconfig_apply(zab_text(text), &changed, NULL) == ZAB_OK;
+    snprintf(text, sizeof text, LOCAL ALONE "peerSecretFile=secret\nserver.3=%s\n",
+             server_lines[_i]);
+    ck_assert_msg(load(text) == is_taken, "%s: %s", server_lines[_i], errors);
+    if (is_taken) {
+        assert_ok(zab_members_parse(loaded.node.members, &listed, NULL));
+        ck_assert_str_eq(listed.list[2].address, changed.members[0].address);
+        ck_assert_str_eq(listed.list[2].note, changed.members[0].note);
+        ck_assert(listed.list[2].observer == changed.members[0].observer);
+    }
 }
 
 static const char *const client_hosts[][3] = {{"0.0.0.0", "b.example", "0.0.0.0"},

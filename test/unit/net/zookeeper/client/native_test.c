@@ -372,6 +372,8 @@ static const struct {
      "server.1=b:1:2:observer;0.0.0.0:3\nserver.5=a:1:0:participant\nversion=a"},
     {"-*\n+server.9=[::1]:4:participant;[::]:5", ZAB_OK,
      "server.9=[::1]:4:0:participant;[::]:5\nversion=a"},
+    {"+server.0=b:1:0:participant", ZAB_OK,
+     "server.0=b:1:0:participant\nserver.5=a:1:0:participant\nversion=a"},
     {"-7", ZAB_EINVAL, "no member's id"},
     {"~7\n+server.5=c:1:observer", ZAB_OK, "server.5=c:1:0:observer\nversion=a"},
     {"", ZAB_EINVAL, "nobody"},

@@ -38,9 +38,7 @@ TEST(bad_options_are_refused_with_the_reason)
 {
     refuse((zab_options){.servers = "localhost:1", .folder = "data"}, "`folder` is for a member");
     refuse((zab_options){.servers = "localhost:1", .timeout_ms = 5}, "`timeout_ms`");
-    refuse((zab_options){.servers = ""}, "has no port");
-    refuse((zab_options){.servers = "localhost:1,"}, "has no port");
-    refuse((zab_options){.servers = "localhost/app"}, "\"localhost\" has no port");
+    refuse((zab_options){.servers = ""}, "none is named");
     refuse((zab_options){.servers = "localhost:1/app/"}, "not a valid path");
     refuse((zab_options){.servers = "localhost:1/app,localhost:2/app"}, "chroot once");
     char text[2048] = "localhost:1/";
