@@ -161,13 +161,10 @@ static void load_trust(loader *load)
 static void load_snapshot_limit(loader *load)
 {
     uint64_t limit_kib = key_number(load, "snapSizeLimitInKb", 0, UINT32_MAX, 0);
-    if (limit_kib > SNAPSHOT_KIB) {
-        uint64_t count = key_number(load, "snapCount", 0, INT32_MAX, SNAPSHOT_COUNT);
-        uint64_t by_count_kib =
-            count > SNAPSHOT_COUNT ? count * SNAPSHOT_KIB / SNAPSHOT_COUNT : SNAPSHOT_KIB;
-        limit_kib = by_count_kib < limit_kib ? by_count_kib : limit_kib;
-    }
-    load->out->node.snapshot_bytes = 1024 * limit_kib;
+    uint64_t count = key_number(load, "snapCount", 0, INT32_MAX, SNAPSHOT_COUNT);
+    uint64_t by_count_kib =
+        count > SNAPSHOT_COUNT ? count * SNAPSHOT_KIB / SNAPSHOT_COUNT : SNAPSHOT_KIB;
+    load->out->node.snapshot_bytes = 1024 * (by_count_kib < limit_kib ? by_count_kib : limit_kib);
 }
 
 static void load_options(loader *load)

@@ -11,6 +11,7 @@ enum {
     CONNECT_LIMIT_US = 2000000, /* leaves room for one lost SYN */
     BRIEF_CONNECT_LIMIT_US = 200000,
     BRIEF_OUTAGE_US = 4000000,
+    TIP_AFTER_US = 2000000, /* so that a hiccup does not lead around a proxy that the host chose */
     SHORT_LINK_US = 100000,
     SHORT_LINK_DOUBLINGS_MAX = 4
 };
@@ -197,7 +198,9 @@ void zab_dialer_aim(zab_dialer *dialer, const zab_endpoint *endpoint)
 
 void zab_dialer_take_tip(zab_dialer *dialer, const zab_packed_address *address)
 {
-    dialer->told = zab_address_unpack(address);
+    if (zab_now_us(dialer->self->env) - dialer->started_us >= TIP_AFTER_US) {
+        dialer->told = zab_address_unpack(address);
+    }
 }
 
 void zab_dialer_start(zab_dialer *dialer)

@@ -56,7 +56,7 @@ void zab_dialer_init(zab_dialer *dialer, const zab_local_peer *self, uint32_t pe
 /* Says where the peer is. A new endpoint voids what was known of the old one. */
 void zab_dialer_aim(zab_dialer *dialer, const zab_endpoint *endpoint);
 /* The peer has proved itself in a call, and says that it listens here. It may have moved without
- * this member's knowing, so the next round ends with this address if nobody is at the others. */
+ * this member's knowing, so once the outage has lasted, the next round ends with this address. */
 void zab_dialer_take_tip(zab_dialer *dialer, const zab_packed_address *address);
 /* Starts a stopped dialer, after a pause that grows if links keep ending soon. */
 void zab_dialer_start(zab_dialer *dialer);

@@ -205,8 +205,8 @@ def test_members_that_a_change_has_moved_need_only_their_own_new_lines(lab):
     hosts[1].peer_port = free_port()
     hosts.ctl(2, "members", "change", f"+{hosts.line(1)}")
     hosts.start(1, [hosts.line(1), *old[1:]])
+    hosts.expect((1, 2, 3))
     for number in (2, 3):
-        hosts.expect((1, 2, 3))
         hosts.start(number, old)
     hosts.expect((1, 2, 3))
 

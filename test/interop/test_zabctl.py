@@ -119,7 +119,7 @@ def test_help_and_manuals_cover_every_command_and_option():
     (f"watch --from {2 ** 64} /", "takes a number"), ("setacl / world:anyone:x", "SCHEME:ID"),
     ("create --container --ttl 5 /a", "neither"), ("rm --recursive /", "refusing"),
     ("rm --recursive --if-version 1 /a", "many steps"), ("lock /a true", "needs --"),
-    ("status --server nowhere", "HOST:PORT"), ("ls / --server=", "--server"),
+    ("status --server 127.0.0.1:x", "HOST:PORT"), ("ls / --server=", "--server"),
     ("digest", "ZABCTL_AUTH"), ("\x1b[2J", "\\x1b[2J")])
 def test_bad_usage_is_named(words, cause):
     assert cause in Ctl().fails(USAGE, *words.split())

@@ -94,7 +94,7 @@ struct sim_member {
     /* Its own settings, which count from its next start or session. Zero means the config's. */
     uint32_t timeout_ms;
     uint32_t session_timeout_ms;
-    uint32_t ruling_list; /* its voters, as bits by id, for `members_rule` */
+    uint32_t ruling_list;                       /* its voters, as bits by id, for `members_rule` */
     const char *addresses[SIM_MEMBERS_MAX + 1]; /* in its list, by id */
 
     uint64_t apply_us;

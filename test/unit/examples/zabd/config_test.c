@@ -433,8 +433,8 @@ static const char *const remarks[][2] = {
     {PROMETHEUS "metricsProvider.httpPort=7000\nmetricsProvider.httpHost=::", "named zab_*\n"},
     {"localSessionsEnabled=true", "every session is global"},
     {"peerType=observer", "ignoring peerType"},
-    {"snapCount=9\nserverCnxnFactory=x\nauthProvider.1=x\nssl.quorum.protocol=x\nsyncEnabled=true",
-     "for zabd: snapCount, serverCnxnFactory, authProvider.1, ssl.quorum.protocol, syncEnabled\n"},
+    {"forceSync=no\nserverCnxnFactory=x\nauthProvider.1=x\nssl.quorum.protocol=x\nsyncEnabled=true",
+     "for zabd: forceSync, serverCnxnFactory, authProvider.1, ssl.quorum.protocol, syncEnabled\n"},
 };
 
 TEST_EACH(a_harmless_line_gets_one_notice, 0, ZAB_COUNT_OF(remarks))

@@ -292,6 +292,21 @@ TEST(a_paused_process_keeps_its_id_until_its_port_closes)
     close(link_as_member_2());
 }
 
+TEST(a_member_that_has_moved_is_called_where_it_says_unless_its_old_port_is_open)
+{
+    int paused = test_listen(trio.members[1].tcp.port);
+    trio.members[1].tcp.port = test_free_port();
+    trio_open(1);
+    trio_open(2);
+    for (int i = 0; i < 20; i++) {
+        trio_steps(5);
+        trio.skipped_us += ZAB_HANDSHAKE_LIMIT_US / 4;
+    }
+    ck_assert_int_eq(trio_view_of(2, 1)->ups, 0);
+    close(paused);
+    trio_await_link(1, 2);
+}
+
 static void make_header(uint8_t *header, uint32_t size)
 {
     zab_store_u32(header, size);
