@@ -93,7 +93,7 @@ static bool add_tip(zab_dialer *dialer)
     zab_addresses *addresses = &dialer->addresses;
     bool is_news = dialer->told.any.sa_family != AF_UNSPEC && addresses->count < ZAB_ADDRESSES_MAX;
     for (size_t i = 0; i < addresses->count; i++) {
-        is_news &= memcmp(&addresses->list[i], &dialer->told, sizeof dialer->told) != 0;
+        is_news &= memcmp(&addresses->list[i].v6, &dialer->told.v6, sizeof dialer->told.v6) != 0;
     }
     if (is_news) {
         addresses->list[addresses->count++] = dialer->told;
