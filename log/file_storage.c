@@ -4,6 +4,7 @@
 #include "log/file_store.h"
 #include "log/request.h"
 #include "zab/base/thread.h"
+#include "zab/base/vtables.h"
 
 enum { SEGMENT_BYTES_DEFAULT = 16 << 20, SEGMENT_BYTES_MAX = 1 << 30 };
 
@@ -256,8 +257,8 @@ static int start_workers(file_storage *self, zab_reason *why)
     return ZAB_OK;
 }
 
-int zab_file_storage_open(const zab_file_storage_options *given, zab_storage *storage,
-                          zab_reason *why)
+int(zab_file_storage_open)(const zab_file_storage_options *given, zab_storage *storage,
+                           zab_reason *why)
 {
     zab_file_storage_options options;
     zab_env env;
@@ -280,6 +281,17 @@ int zab_file_storage_open(const zab_file_storage_options *given, zab_storage *st
     }
     if (error == ZAB_OK) {
         *storage = opened;
+    }
+    return error;
+}
+
+int zab_file_storage_open_sized(size_t size, const zab_file_storage_options *options,
+                                zab_storage *storage, zab_reason *why)
+{
+    zab_storage own = {0};
+    int error = (zab_file_storage_open)(options, storage != NULL ? &own : NULL, why);
+    if (error == ZAB_OK) {
+        zab_storage_copy_out(storage, size, own);
     }
     return error;
 }

@@ -2,6 +2,7 @@
 #include "log/request.h"
 #include "zab/base/codec.h"
 #include "zab/base/list.h"
+#include "zab/base/vtables.h"
 
 #include <inttypes.h>
 
@@ -272,11 +273,14 @@ static void memory_close(void *arg)
     zab_free(&env, self);
 }
 
-int zab_memory_storage_open(const zab_env *env, zab_storage *storage)
+int(zab_memory_storage_open)(const zab_env *env, zab_storage *storage)
 {
     zab_env full;
-    if (storage == NULL || zab_env_init(&full, env, NULL) != ZAB_OK) {
-        return ZAB_EINVAL;
+    if (zab_env_init(&full, env, NULL) != ZAB_OK) {
+        return ZAB_EINVAL; /* an env that cannot be read has no log */
+    }
+    if (storage == NULL) {
+        return zab_refuse(&full, "`storage` is NULL");
     }
     memory *self = zab_alloc(&full, sizeof *self);
     if (self == NULL) {
@@ -286,4 +290,14 @@ int zab_memory_storage_open(const zab_env *env, zab_storage *storage)
     *storage =
         (zab_storage){sizeof *storage, self, memory_load, memory_submit, memory_next, memory_close};
     return ZAB_OK;
+}
+
+int zab_memory_storage_open_sized(size_t size, const zab_env *env, zab_storage *storage)
+{
+    zab_storage own = {0};
+    int error = (zab_memory_storage_open)(env, storage != NULL ? &own : NULL);
+    if (error == ZAB_OK) {
+        zab_storage_copy_out(storage, size, own);
+    }
+    return error;
 }

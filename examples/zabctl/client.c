@@ -22,7 +22,8 @@ static void keep_trouble(void *arg, zab_log_level level, const char *line)
 {
     (void)arg;
     pthread_mutex_lock(&trouble_lock);
-    if (level >= trouble_level) {
+    bool is_trouble = strstr(line, "`size` is 0") == NULL; /* an empty value is meant here */
+    if (is_trouble && level >= trouble_level) {
         trouble_level = level;
         snprintf(trouble.text, sizeof trouble.text, "%s", line);
     }

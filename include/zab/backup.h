@@ -104,6 +104,23 @@ ZAB_API int zab_salvage(const char *folder, const char *new_folder,
 ZAB_API int zab_storage_seed(const zab_storage *storage, const char *backup, const zab_env *env,
                              zab_reason *why);
 
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API int zab_inspect_sized(size_t size, size_t membership_size, const char *path,
+                              const zab_offline_options *options, zab_holdings *holdings,
+                              zab_reason *why);
+ZAB_API int zab_restore_sized(size_t size, size_t membership_size, const char *backup,
+                              const char *new_folder, const zab_offline_options *options,
+                              zab_holdings *holdings, zab_reason *why);
+ZAB_API int zab_salvage_sized(size_t size, size_t membership_size, const char *folder,
+                              const char *new_folder, const zab_offline_options *options,
+                              zab_holdings *holdings, zab_reason *why);
+#define zab_inspect(...)                                                                           \
+    zab_inspect_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
+#define zab_restore(...)                                                                           \
+    zab_restore_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
+#define zab_salvage(...)                                                                           \
+    zab_salvage_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
+
 #ifdef __cplusplus
 }
 #endif

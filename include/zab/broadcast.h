@@ -355,6 +355,13 @@ ZAB_API void zab_broadcast_wake(zab_broadcast *broadcast);
  * never fails. */
 ZAB_API bool zab_broadcast_is_driver(zab_broadcast *broadcast);
 
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API void zab_broadcast_members_sized(size_t size, zab_broadcast *broadcast,
+                                         zab_membership *membership);
+ZAB_API void zab_broadcast_status_sized(size_t size, zab_broadcast *broadcast, zab_status *status);
+#define zab_broadcast_members(...) zab_broadcast_members_sized(sizeof(zab_membership), __VA_ARGS__)
+#define zab_broadcast_status(...) zab_broadcast_status_sized(sizeof(zab_status), __VA_ARGS__)
+
 #ifdef __cplusplus
 }
 #endif

@@ -42,7 +42,8 @@ typedef enum zab_claim_kind {
 typedef struct zab_grant {
     bool held;
     /* ZAB_OK until the claim has ended for good. Then it is ZAB_ETIMEDOUT, ZAB_ELOST, ZAB_ECLOSED
-     * if its session closed, or the error with which the tree refused it, such as ZAB_ENOAUTH. */
+     * if its session closed, one of `no_wait`, or the error with which the tree refused it, such as
+     * ZAB_ENOAUTH. */
     int error;
     /* A fencing token, which is higher than that of every earlier holder that this claim excludes.
      * Whoever you act on can refuse a token lower than the highest it has seen. */
@@ -87,6 +88,10 @@ typedef struct zab_claim_options {
      * all. Everyone who uses the same path needs to read, create and delete. */
     const zab_acl *acl;
     size_t acl_count;
+    /* Only try. Until it is first held, the claim ends with ZAB_ETAKEN where it would wait for
+     * another that holds or is ahead in line, and with ZAB_EUNAVAILABLE if its session is in doubt.
+     * Not for a barrier or an observer. */
+    bool no_wait;
 } zab_claim_options;
 
 /* Starts a claim and returns at once. Waiters are served in order. The caller must release the
@@ -96,6 +101,13 @@ typedef struct zab_claim_options {
  * has no place to share. */
 ZAB_API int zab_claim_start(zab_session *session, const zab_claim_options *options,
                             zab_claim **claim);
+
+/* Takes the ZAB_CLAIM_LOCK at `path` if it is free, and waits only for the ensemble. `*claim` is
+ * set to the held claim, which the caller must release, or after an error to NULL. Any thread but
+ * the driving one.
+ * Errors: ZAB_ETAKEN, ZAB_EUNAVAILABLE, ZAB_ETIMEDOUT after the session's `call_timeout_ms`, and
+ * those of zab_claim_start and zab_claim_wait. */
+ZAB_API int zab_try_lock(zab_session *session, const char *path, zab_claim **claim);
 
 /* Copies the grant as of now, and returns its `held`. That is false once "held until" has passed,
  * even if no callback has said so yet. `grant` may be NULL. Any thread; never fails. */
@@ -126,6 +138,13 @@ ZAB_API int zab_claim_release(zab_claim *claim, void (*done)(void *arg, int erro
  * Errors: those that `done` would get, ZAB_ETIMEDOUT, and ZAB_EDEADLOCK on the driving thread,
  * which leaves the claim and its handle as they were. */
 ZAB_API int zab_claim_release_wait(zab_claim *claim, uint32_t timeout_ms);
+
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API bool zab_claim_held_sized(size_t size, zab_claim *claim, zab_grant *grant);
+ZAB_API int zab_claim_wait_sized(size_t size, zab_claim *claim, uint32_t timeout_ms,
+                                 zab_grant *grant);
+#define zab_claim_held(...) zab_claim_held_sized(sizeof(zab_grant), __VA_ARGS__)
+#define zab_claim_wait(...) zab_claim_wait_sized(sizeof(zab_grant), __VA_ARGS__)
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,11 @@
  * - Input is copied before a call returns. Output is lent for the length of a callback.
  * - Option structs and vtables begin with `size`: set it to their sizeof. In every other field,
  *   zero means the default.
+ * - Structs grow at their ends within a soname. A function that fills one in, or takes one that has
+ *   no `size`, is also a macro, which passes your sizeof to the function NAME_sized. Through dlsym,
+ *   a function pointer or another language, call that: the plain name takes the library's sizes.
+ * - Each ZAB_EINVAL has a reason. It is in `why` if the function has that, and else goes to the
+ *   env's log. A session keeps its last one too: see zab_session_why.
  * - The "driving thread" is the one that runs a replica: the library's own, or the one that calls
  *   `process`. Every callback runs there, with no lock held, and may read and submit.
  * - The "host" is the program that uses the library. "Any thread" means that a function may be
@@ -25,6 +30,10 @@ extern "C" {
 #define ZAB_API __attribute__((visibility("default")))
 
 #define ZAB_VERSION "0.2.0"
+
+/* Returns the ZAB_VERSION of the library that runs, which may be later than that of the headers.
+ * The string is static. Any thread; never fails. */
+ZAB_API const char *zab_version(void);
 
 /* Codes above -200 have ZooKeeper's numbers and meanings. Every error but ZAB_EUNKNOWN means that
  * the request changed nothing and never will. */
@@ -66,6 +75,7 @@ typedef enum zab_error {
     ZAB_EMACHINE = -227,     /* the data is not of this node's machine, or of its tree */
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
     ZAB_ECANCELLED = -212,   /* the task was cancelled */
+    ZAB_ETAKEN = -213,       /* the claim would have had to wait for another */
     ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */
 } zab_error;
 
@@ -115,6 +125,7 @@ typedef struct zab_member {
      * A member whose own host is 0.0.0.0 or [::] leaves it to the others to say where it is. */
     char address[ZAB_ADDRESS_MAX];
     char note[ZAB_ADDRESS_MAX]; /* any text of the host's, such as where clients connect */
+    uint32_t reserved[8]; /* zeros; members come in arrays, so later fields will take this room */
 } zab_member;
 
 typedef enum zab_log_level { ZAB_LOG_INFO, ZAB_LOG_WARNING, ZAB_LOG_ERROR } zab_log_level;

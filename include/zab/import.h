@@ -45,6 +45,11 @@ typedef struct zab_import_report {
 ZAB_API int zab_import(const zab_import_options *options, zab_import_report *report,
                        zab_reason *why);
 
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API int zab_import_sized(size_t size, const zab_import_options *options,
+                             zab_import_report *report, zab_reason *why);
+#define zab_import(...) zab_import_sized(sizeof(zab_import_report), __VA_ARGS__)
+
 #ifdef __cplusplus
 }
 #endif

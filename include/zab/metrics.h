@@ -83,6 +83,13 @@ typedef struct zab_metrics_options {
  * Errors: ZAB_EINVAL (also with no replica), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_reason *why);
 
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API void zab_broadcast_metrics_sized(size_t size, zab_broadcast *broadcast,
+                                         zab_metrics *metrics);
+ZAB_API void zab_node_metrics_sized(size_t size, zab_node *node, zab_metrics *metrics);
+#define zab_broadcast_metrics(...) zab_broadcast_metrics_sized(sizeof(zab_metrics), __VA_ARGS__)
+#define zab_node_metrics(...) zab_node_metrics_sized(sizeof(zab_metrics), __VA_ARGS__)
+
 #ifdef __cplusplus
 }
 #endif

@@ -105,6 +105,18 @@ ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *wh
  * not enough; the node is freed all the same. */
 ZAB_API int zab_close(zab_node *node, uint32_t grace_ms);
 
+/* Does the waiting of zab_close in the background, for a host whose loop must not block. It returns
+ * at once; with `host_loop`, go on calling zab_process. The node winds down as zab_close describes,
+ * for up to `grace_ms`, and closes its data folder on another thread. Then `done`, which may be
+ * NULL, runs on the driving thread, with ZAB_OK or ZAB_ETIMEDOUT.
+ *
+ * After `done` has returned, call zab_close(node, 0), which then waits for neither the network nor
+ * the folder. If it is called sooner, `done` runs inside it, with ZAB_ECLOSED if the work is cut
+ * short. Any thread.
+ * Errors: ZAB_EINVAL for NULL, and ZAB_ECLOSED if it has been called before. */
+ZAB_API int zab_shutdown(zab_node *node, uint32_t grace_ms, void (*done)(void *arg, int error),
+                         void *arg);
+
 /* Starts a session that keeps itself alive, and returns at once; requests wait for it to connect,
  * or fail with ZAB_EUNAVAILABLE if that takes 2/3 of the time-out. `options` may be NULL. The node
  * owns the handle, and frees it after ZAB_END or ZAB_DETACH, or when it closes. `*session` is set

@@ -1,8 +1,11 @@
 /* Sessions: how a host reads, writes and watches the znode tree.
  *
- * A session's requests take effect and complete in the order submitted, with many in flight. Reads
- * are local and may trail the leader; with ZAB_LINEARIZABLE, or after ZAB_SYNC, they do not. A
- * watch event comes before any result that shows its change. Callbacks run on the driving thread.
+ * A session's requests take effect and complete in the order submitted, with many in flight; only
+ * one that misses its deadline completes sooner. Reads are local and may trail the leader; with
+ * ZAB_LINEARIZABLE, or after ZAB_SYNC, they do not. A watch event comes before any result that
+ * shows its change. Callbacks run on the driving thread.
+ *
+ * <zab/calls.h> has the everyday requests as plain functions.
  *
  * Threads may share a session. The requests of each keep their order, and all writes keep theirs.
  * But a read by zab_call need not wait for the open requests of other threads, except a ZAB_AUTH.
@@ -140,7 +143,10 @@ typedef enum zab_event_type {
     ZAB_EVENT_PROGRESS,
     /* The watch has ended, because the changes after those that it got can no longer be given. The
      * event's zxid is the oldest after which a new watch can start. */
-    ZAB_EVENT_COMPACTED
+    ZAB_EVENT_COMPACTED,
+    /* The watch has ended, because its watcher has added a continuous watch on something else. It
+     * has been given every change up to the event's zxid. */
+    ZAB_EVENT_REPLACED
 } zab_event_type;
 
 typedef struct zab_event {
@@ -227,7 +233,8 @@ typedef enum zab_op_type {
      * - It skips a znode that the session may not read, or may not reach by listing the znodes
      *   above it, whether at the time of the change or now.
      * - It outlasts an expiry of the session.
-     * - A watcher has only one continuous watch, so this one replaces any other, on any path. */
+     * - A watcher has only one continuous watch, so give each watch its own `watch_arg`. This one
+     *   replaces any other, which gets ZAB_EVENT_REPLACED unless it covered the same znodes. */
     ZAB_ADD_WATCH,
     /* Takes path, watch and flags. Removes that watcher's watches on the path: those of the kinds
      * in `flags`, or of every kind if it names none. With no path, it removes all the watches that
@@ -339,7 +346,7 @@ typedef struct zab_op {
     uint32_t flags;
     const char *path;
     const void *data; /* NULL is stored, and given back, as distinct from empty */
-    size_t size;
+    size_t size;      /* of `data`; a session logs a warning for its first write that leaves it 0 */
     const zab_acl *acl; /* for CREATE, NULL gives everyone every permission */
     size_t acl_count;
     int32_t version;
@@ -358,6 +365,13 @@ typedef struct zab_op {
     uint64_t owner;
     zab_zxid since;
     const zab_range *range;
+    /* A deadline, from the submission, for a read, a write, ZAB_SYNC, ZAB_PING or ZAB_ADMIN that is
+     * not part of a multi. When it passes, the request completes, even ahead of earlier ones:
+     * - with ZAB_EUNKNOWN if it is a write that has been sent. It keeps its place in the session's
+     *   order, so a later request that succeeds comes after it, if it is applied at all.
+     * - with ZAB_ETIMEDOUT otherwise. It has changed nothing, set no watch, and never will.
+     * The driving thread keeps the time, so a slow callback delays this too. Default: none. */
+    uint64_t timeout_ms;
 } zab_op;
 
 typedef struct zab_result {
@@ -394,7 +408,8 @@ typedef void zab_done_fn(void *arg, const zab_result *result);
  * refusals of a ZAB_COMMAND. */
 ZAB_API int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg);
 
-/* Submits `op`, waits, and returns its error. If `result` is not NULL, it is set to a copy for the
+/* Submits `op`, waits, and returns its error. The session's `call_timeout_ms` is the deadline of an
+ * op that could have one and has none. If `result` is not NULL, it is set to a copy for the
  * caller to free, or to NULL if the request was refused or memory for the copy ran out (the return
  * value still tells what became of a write). A small read of a local session runs on the calling
  * thread, beside those of others, unless that thread has open requests on the session. Any thread
@@ -404,6 +419,11 @@ ZAB_API int zab_call(zab_session *session, const zab_op *op, zab_result **result
 /* Frees a result of zab_call, even after its session is gone. NULL is ignored. Any thread; never
  * fails. */
 ZAB_API void zab_result_free(zab_result *result);
+
+/* Returns the reason for the last ZAB_EINVAL of the session, on any thread, or "" if it has had
+ * none. That covers its requests, claims, tasks and caches, and is set before the error is returned
+ * or called back. The string is static. `session` may be NULL. Any thread; never fails. */
+ZAB_API const char *zab_session_why(zab_session *session);
 
 typedef struct zab_session_info {
     uint64_t id; /* 0 until connected */
@@ -422,6 +442,18 @@ ZAB_API void zab_session_get_info(zab_session *session, zab_session_info *info);
 /* Returns the session's env, with every default filled in. It is lent for as long as the session's
  * handle lives. Any thread; never fails. */
 ZAB_API const zab_env *zab_session_env(zab_session *session);
+
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API int zab_submit_sized(size_t op_size, size_t range_size, size_t result_size,
+                             zab_session *session, const zab_op *op, zab_done_fn *done, void *arg);
+ZAB_API int zab_call_sized(size_t op_size, size_t range_size, size_t result_size,
+                           zab_session *session, const zab_op *op, zab_result **result);
+ZAB_API void zab_session_get_info_sized(size_t size, zab_session *session, zab_session_info *info);
+#define zab_submit(...)                                                                            \
+    zab_submit_sized(sizeof(zab_op), sizeof(zab_range), sizeof(zab_result), __VA_ARGS__)
+#define zab_call(...)                                                                              \
+    zab_call_sized(sizeof(zab_op), sizeof(zab_range), sizeof(zab_result), __VA_ARGS__)
+#define zab_session_get_info(...) zab_session_get_info_sized(sizeof(zab_session_info), __VA_ARGS__)
 
 #ifdef __cplusplus
 }

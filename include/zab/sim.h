@@ -211,6 +211,17 @@ typedef struct zab_wrapper_check {
  * ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, and those of `open` and of a handshake with `host`. */
 ZAB_API int zab_check_wrapper(const zab_wrapper_check *check, zab_verdict *verdict);
 
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API int zab_check_transport_sized(size_t size, const zab_transport_check *check,
+                                      zab_verdict *verdict);
+ZAB_API int zab_check_storage_sized(size_t size, const zab_storage_check *check,
+                                    zab_verdict *verdict);
+ZAB_API int zab_check_wrapper_sized(size_t size, const zab_wrapper_check *check,
+                                    zab_verdict *verdict);
+#define zab_check_transport(...) zab_check_transport_sized(sizeof(zab_verdict), __VA_ARGS__)
+#define zab_check_storage(...) zab_check_storage_sized(sizeof(zab_verdict), __VA_ARGS__)
+#define zab_check_wrapper(...) zab_check_wrapper_sized(sizeof(zab_verdict), __VA_ARGS__)
+
 #ifdef __cplusplus
 }
 #endif

@@ -189,6 +189,13 @@ ZAB_API int zab_file_storage_open(const zab_file_storage_options *options, zab_s
  * Errors: ZAB_EINVAL, ZAB_ENOMEM. */
 ZAB_API int zab_memory_storage_open(const zab_env *env, zab_storage *storage);
 
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API int zab_file_storage_open_sized(size_t size, const zab_file_storage_options *options,
+                                        zab_storage *storage, zab_reason *why);
+ZAB_API int zab_memory_storage_open_sized(size_t size, const zab_env *env, zab_storage *storage);
+#define zab_file_storage_open(...) zab_file_storage_open_sized(sizeof(zab_storage), __VA_ARGS__)
+#define zab_memory_storage_open(...) zab_memory_storage_open_sized(sizeof(zab_storage), __VA_ARGS__)
+
 #ifdef __cplusplus
 }
 #endif

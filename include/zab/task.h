@@ -80,7 +80,7 @@ typedef void zab_task_fn(void *arg, const zab_task_result *result);
 
 /* Starts a task and returns at once. `done`, which may be NULL, runs once, on the driving thread.
  * If `task` is not NULL it is set, before any callback, to a handle or to NULL. The caller must
- * pass that to zab_task_cancel once, even after the task has ended. Any thread.
+ * pass that once to zab_task_release or zab_task_cancel, even after the task has ended. Any thread.
  * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM, ZAB_EBUSY, ZAB_ECLOSED, and ZAB_ELOST if `fence` is
  * not held. */
 ZAB_API int zab_task_start(zab_session *session, const zab_task_options *options, zab_task_fn *done,
@@ -96,8 +96,12 @@ ZAB_API int zab_task_run(zab_session *session, const zab_task_options *options,
  * never fails. */
 ZAB_API void zab_task_result_free(zab_task_result *result);
 
-/* Gives up the handle. A task that has not ended stops as on a time-out, but with ZAB_ECANCELLED;
- * `done` still runs, and may tell of success. NULL is ignored. Any thread; never fails. */
+/* Gives up the handle. A task that has not ended goes on, and `done` still runs. NULL is ignored.
+ * Any thread, and `done` itself; never fails. */
+ZAB_API void zab_task_release(zab_task *task);
+
+/* As zab_task_release, but a task that has not ended stops as on a time-out, with ZAB_ECANCELLED.
+ * `done` may still tell of success. */
 ZAB_API void zab_task_cancel(zab_task *task);
 
 #ifdef __cplusplus

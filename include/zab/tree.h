@@ -195,6 +195,9 @@ typedef struct zab_session_options {
     /* An id of a host's scheme, as "scheme:id", that the host has verified by its own means, such
      * as a certificate. The session has it from the start. Not with `servers`. */
     const char *identity;
+    /* The deadline of zab_call, of the calls of <zab/calls.h> and of zab_try_lock, as `timeout_ms`
+     * in zab_op describes it. Default: none. */
+    uint32_t call_timeout_ms;
 } zab_session_options;
 
 /* Starts a session as zab_session_open in <zab/node.h> does, on a tree that you drive yourself. The
@@ -202,6 +205,10 @@ typedef struct zab_session_options {
  * Errors: those of zab_session_open. */
 ZAB_API int zab_tree_open_session(zab_tree *tree, const zab_session_options *options,
                                   zab_session **session);
+
+/* These let structs grow; see <zab/common.h>. */
+ZAB_API void zab_tree_count_sized(size_t size, zab_tree *tree, zab_tree_counts *counts);
+#define zab_tree_count(...) zab_tree_count_sized(sizeof(zab_tree_counts), __VA_ARGS__)
 
 #ifdef __cplusplus
 }

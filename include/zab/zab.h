@@ -1,14 +1,16 @@
 /* libzab: ZooKeeper inside your own process. This header includes the whole API but the test kit,
  * <zab/sim.h>.
  *
- * Start with node.h (open a member and a session), session.h (read, write and watch) and recipes.h.
- * broadcast.h replicates a state machine of your own; transport.h and storage.h replace the network
- * and the disk; wrapper.h adds TLS. common.h has the rules that hold for all of them. */
+ * Start with node.h (open a member and a session), calls.h (read and write) and recipes.h.
+ * session.h has every request, watches and callbacks. broadcast.h replicates a state machine of
+ * your own; transport.h and storage.h replace the network and the disk; wrapper.h adds TLS.
+ * common.h has the rules that hold for all of them. */
 #ifndef ZAB_H
 #define ZAB_H
 
 #include <zab/backup.h>
 #include <zab/broadcast.h>
+#include <zab/calls.h>
 #include <zab/common.h>
 #include <zab/import.h>
 #include <zab/metrics.h>

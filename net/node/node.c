@@ -31,7 +31,8 @@ struct zab_node {
     bool has_thread;
     pthread_t thread;
     atomic_bool stopping;
-    bool settled;                  /* the barrier of a graceful close has passed */
+    bool settled; /* the barrier of a graceful close has passed */
+    zab_wind_down wind_down;
     atomic_bool entered;           /* zab_process or zab_close is running */
     zab_service *_Atomic arrivals; /* added from any thread, and not yet started */
     zab_service *services;
@@ -116,6 +117,9 @@ static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
         node->folder = zab_strdup(&node->env, options->folder);
         error = node->folder != NULL ? open_folder(&files, &plan->storage, why)
                                      : ZAB_FAIL(why, ZAB_ENOMEM, "no memory for the node");
+        if (error == ZAB_OK) {
+            zab_closer_wrap(&node->wind_down.closer, node->loop, &plan->storage);
+        }
     }
     if (error == ZAB_OK && plan->needs_tcp) {
         const char *host = options->bind_host != NULL ? options->bind_host : plan->own.host;
@@ -250,6 +254,7 @@ static int open_node(zab_plan *plan, zab_node **node, zab_reason *why)
         return error;
     }
     if (options->servers != NULL) {
+        zab_loop_add_hook(fresh->loop, &fresh->starter);
         return zab_remote_open(fresh->loop, options->servers, wrapper_of(fresh), &fresh->remote,
                                why);
     }
@@ -295,7 +300,16 @@ static void on_settled(void *arg, int error, zab_zxid zxid)
     ((zab_node *)arg)->settled = true;
 }
 
-static bool is_drained(const zab_node *node)
+void zab_node_start_drain(zab_node *node)
+{
+    if (node->broadcast != NULL) {
+        zab_broadcast_end_lease(node->broadcast);
+    }
+    node->settled =
+        node->remote != NULL || zab_broadcast_barrier(node->broadcast, on_settled, node) != ZAB_OK;
+}
+
+bool zab_node_is_drained(const zab_node *node)
 {
     if (node->remote != NULL) {
         return zab_remote_drain(node->remote);
@@ -308,12 +322,8 @@ static int drain(zab_node *node, uint32_t grace_ms)
 {
     uint64_t end_us = zab_now_us(&node->env) + UINT64_C(1000) * grace_ms;
     node->entered = true;
-    if (node->broadcast != NULL) {
-        zab_broadcast_end_lease(node->broadcast);
-    }
-    node->settled =
-        node->remote != NULL || zab_broadcast_barrier(node->broadcast, on_settled, node) != ZAB_OK;
-    for (int wait_ms = 0; !is_drained(node);) {
+    zab_node_start_drain(node);
+    for (int wait_ms = 0; !zab_node_is_drained(node);) {
         uint64_t now_us = zab_now_us(&node->env);
         if (now_us >= end_us) {
             return ZAB_ETIMEDOUT;
@@ -337,7 +347,7 @@ int zab_close(zab_node *node, uint32_t grace_ms)
         zab_loop_wake(node->loop);
         pthread_join(node->thread, NULL);
     }
-    int error = grace_ms > 0 ? drain(node, grace_ms) : ZAB_OK;
+    int error = grace_ms > 0 && !node->wind_down.closer.started ? drain(node, grace_ms) : ZAB_OK;
     free_node(node);
     return error;
 }
@@ -346,6 +356,9 @@ int zab_session_open(zab_node *node, const zab_session_options *options, zab_ses
 {
     if (node != NULL && node->remote != NULL) {
         return zab_remote_open_session(node->remote, options, session);
+    }
+    if (node != NULL && node->tree == NULL) {
+        (void)zab_refuse(&node->env, "a session needs a node with a tree");
     }
     return zab_tree_open_session(node != NULL ? node->tree : NULL, options, session);
 }
@@ -360,13 +373,20 @@ zab_broadcast *zab_node_broadcast(zab_node *node)
     return node->broadcast;
 }
 
-void zab_node_metrics(zab_node *node, zab_metrics *metrics)
+void(zab_node_metrics)(zab_node *node, zab_metrics *metrics)
 {
     *metrics = (zab_metrics){0};
     if (node->broadcast != NULL) {
         zab_broadcast_metrics(node->broadcast, metrics);
     }
     zab_turn_timer_read(zab_loop_timer(node->loop), &metrics->turns);
+}
+
+void zab_node_metrics_sized(size_t size, zab_node *node, zab_metrics *metrics)
+{
+    zab_metrics own;
+    (zab_node_metrics)(node, &own);
+    zab_output_copy(metrics, size, &own, sizeof own);
 }
 
 void zab_node_reset_longest_turn(zab_node *node)
@@ -381,8 +401,11 @@ int zab_descriptor(zab_node *node)
 
 int zab_process(zab_node *node)
 {
-    if (node == NULL || node->has_thread) {
+    if (node == NULL) {
         return ZAB_EINVAL;
+    }
+    if (node->has_thread) {
+        return zab_refuse(&node->env, "zab_process needs a node that was opened with `host_loop`");
     }
     if (atomic_exchange(&node->entered, true)) {
         return ZAB_EDEADLOCK;
@@ -413,6 +436,11 @@ uint32_t zab_node_connections(zab_node *node)
 const zab_env *zab_node_env(zab_node *node)
 {
     return &node->env;
+}
+
+zab_wind_down *zab_node_wind_down(zab_node *node)
+{
+    return &node->wind_down;
 }
 
 int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why)

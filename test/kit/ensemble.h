@@ -48,6 +48,14 @@ static inline zab_sim_process *zab_sim_process_of(zab_sim *sim, uint32_t id)
 /* process.c */
 /* A line of the trace, about member `id` or, with 0, the network. */
 ZAB_PRINTF(3, 4) void zab_sim_note(const zab_sim *sim, uint32_t id, const char *format, ...);
+/* Puts the reason in the trace, which is a simulation's log. `sim` may be NULL. */
+static inline int zab_sim_refuse(const zab_sim *sim, const char *reason)
+{
+    if (sim != NULL) {
+        zab_sim_note(sim, 0, "bad argument: %s", reason);
+    }
+    return ZAB_EINVAL;
+}
 /* The world's hooks. */
 void zab_sim_process_start(zab_sim_server *server);
 void zab_sim_process_close(zab_sim_server *server);

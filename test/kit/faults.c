@@ -66,12 +66,12 @@ static void cut_one_way(zab_sim *sim, uint32_t from, uint32_t to, uint64_t end_u
 int zab_sim_partition(zab_sim *sim, const uint32_t *ids, size_t count)
 {
     if (ids == NULL || count == 0) {
-        return ZAB_EINVAL;
+        return zab_sim_refuse(sim, "a partition needs at least one id");
     }
     uint64_t group = 0;
     for (size_t i = 0; i < count; i++) {
         if (zab_sim_process_of(sim, ids[i]) == NULL) {
-            return ZAB_EINVAL;
+            return zab_sim_refuse(sim, "no member has this id");
         }
         group |= UINT64_C(1) << ids[i];
     }
@@ -83,7 +83,7 @@ int zab_sim_cut(zab_sim *sim, uint32_t from, uint32_t to)
 {
     if (zab_sim_process_of(sim, from) == NULL || zab_sim_process_of(sim, to) == NULL ||
         from == to) {
-        return ZAB_EINVAL;
+        return zab_sim_refuse(sim, "a cut needs the ids of two members");
     }
     cut_one_way(sim, from, to, ZAB_NEVER);
     return ZAB_OK;
@@ -98,7 +98,7 @@ int zab_sim_pause(zab_sim *sim, uint32_t id, uint32_t duration_ms)
 {
     zab_sim_process *process = zab_sim_process_of(sim, id);
     if (zab_sim_get(sim, id) == NULL) {
-        return process == NULL ? ZAB_EINVAL : ZAB_ECLOSED;
+        return process == NULL ? zab_sim_refuse(sim, "no member has this id") : ZAB_ECLOSED;
     }
     if (duration_ms > 0) {
         zab_sim_note(sim, id, "pauses for %" PRIu32 " ms", duration_ms);
@@ -135,7 +135,7 @@ static void end_injected_faults(zab_sim *sim)
 int zab_sim_inject(zab_sim *sim, uint32_t faults, uint32_t interval_ms)
 {
     if (sim == NULL || (faults & ~(uint32_t)(ZAB_SIM_ALL_FAULTS | ZAB_SIM_SLOWNESS)) != 0) {
-        return ZAB_EINVAL;
+        return zab_sim_refuse(sim, "`faults` is not a set of zab_sim_fault");
     }
     sim->faults = faults;
     sim->interval_us = (interval_ms != 0 ? interval_ms : INTERVAL_DEFAULT_MS) * ZAB_SIM_MS;

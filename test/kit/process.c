@@ -195,7 +195,7 @@ int zab_sim_restart(zab_sim *sim, uint32_t id)
 {
     zab_sim_process *process = zab_sim_process_of(sim, id);
     if (process == NULL || sim->closing) {
-        return ZAB_EINVAL;
+        return zab_sim_refuse(sim, "no member has this id, or the simulation is closing");
     }
     if (process->server.broadcast != NULL || process->in_transit) {
         return ZAB_EINUSE;
@@ -207,7 +207,8 @@ int zab_sim_crash(zab_sim *sim, uint32_t id, zab_sim_fault how)
 {
     zab_sim_process *process = zab_sim_process_of(sim, id);
     if (process == NULL || (how != ZAB_SIM_CRASH && how != ZAB_SIM_POWER_LOSS)) {
-        return ZAB_EINVAL;
+        return zab_sim_refuse(
+            sim, "a crash needs a member's id, and ZAB_SIM_CRASH or ZAB_SIM_POWER_LOSS");
     }
     if (process->server.in_turn || process->in_transit) {
         return ZAB_EDEADLOCK;

@@ -409,7 +409,7 @@ static void run(zab_trial *trial)
     zab_trial_close(t, false);
 }
 
-int zab_check_storage(const zab_storage_check *check, zab_verdict *verdict)
+int(zab_check_storage)(const zab_storage_check *check, zab_verdict *verdict)
 {
     zab_verdict unused;
     verdict = verdict != NULL ? verdict : &unused;
@@ -436,4 +436,12 @@ int zab_check_storage(const zab_storage_check *check, zab_verdict *verdict)
     trial->arg = own.arg;
     trial->no_blocking = ZAB_DUTY_ONLY_LOAD_BLOCKS;
     return zab_trial_run(trial, run, own.patience_ms, verdict);
+}
+
+int zab_check_storage_sized(size_t size, const zab_storage_check *check, zab_verdict *verdict)
+{
+    zab_verdict own;
+    int error = (zab_check_storage)(check, &own);
+    zab_output_copy(verdict, size, &own, sizeof own);
+    return error;
 }

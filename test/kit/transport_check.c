@@ -265,7 +265,7 @@ static void run(zab_trial *trial)
     }
 }
 
-int zab_check_transport(const zab_transport_check *check, zab_verdict *verdict)
+int(zab_check_transport)(const zab_transport_check *check, zab_verdict *verdict)
 {
     zab_verdict unused;
     verdict = verdict != NULL ? verdict : &unused;
@@ -289,4 +289,12 @@ int zab_check_transport(const zab_transport_check *check, zab_verdict *verdict)
     trial->arg = own.arg;
     trial->no_blocking = ZAB_DUTY_NEVER_BLOCK;
     return zab_trial_run(trial, run, own.patience_ms, verdict);
+}
+
+int zab_check_transport_sized(size_t size, const zab_transport_check *check, zab_verdict *verdict)
+{
+    zab_verdict own;
+    int error = (zab_check_transport)(check, &own);
+    zab_output_copy(verdict, size, &own, sizeof own);
+    return error;
 }

@@ -346,7 +346,7 @@ static void run(zab_trial *trial)
     check_strangers(self);
 }
 
-int zab_check_wrapper(const zab_wrapper_check *check, zab_verdict *verdict)
+int(zab_check_wrapper)(const zab_wrapper_check *check, zab_verdict *verdict)
 {
     zab_verdict unused;
     verdict = verdict != NULL ? verdict : &unused;
@@ -375,4 +375,12 @@ int zab_check_wrapper(const zab_wrapper_check *check, zab_verdict *verdict)
     memcpy(self->wrappers, wrappers, sizeof wrappers);
     trial->no_blocking = ZAB_DUTY_WRAPPER_BLOCKS;
     return zab_trial_run(trial, run, own.patience_ms, verdict);
+}
+
+int zab_check_wrapper_sized(size_t size, const zab_wrapper_check *check, zab_verdict *verdict)
+{
+    zab_verdict own;
+    int error = (zab_check_wrapper)(check, &own);
+    zab_output_copy(verdict, size, &own, sizeof own);
+    return error;
 }

@@ -129,20 +129,64 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
     return error;
 }
 
-int zab_inspect(const char *path, const zab_offline_options *options, zab_holdings *holdings,
-                zab_reason *why)
+int(zab_inspect)(const char *path, const zab_offline_options *options, zab_holdings *holdings,
+                 zab_reason *why)
 {
     return run(inspect, path, "", options, holdings, why);
 }
 
-int zab_restore(const char *backup, const char *new_folder, const zab_offline_options *options,
-                zab_holdings *holdings, zab_reason *why)
+int(zab_restore)(const char *backup, const char *new_folder, const zab_offline_options *options,
+                 zab_holdings *holdings, zab_reason *why)
 {
     return run(zab_read_backup, backup, new_folder, options, holdings, why);
 }
 
-int zab_salvage(const char *folder, const char *new_folder, const zab_offline_options *options,
-                zab_holdings *holdings, zab_reason *why)
+int(zab_salvage)(const char *folder, const char *new_folder, const zab_offline_options *options,
+                 zab_holdings *holdings, zab_reason *why)
 {
     return run(salvage, folder, new_folder, options, holdings, why);
+}
+
+/* The membership lies in the middle, so what follows it moves when it grows. */
+static void copy_holdings(zab_holdings *holdings, size_t size, size_t membership_size,
+                          const zab_holdings *own)
+{
+    if (holdings == NULL) {
+        return;
+    }
+    size_t head_size = offsetof(zab_holdings, membership);
+    size_t end = head_size + membership_size;
+    size_t own_end = head_size + sizeof own->membership;
+    zab_output_copy(holdings, end, own, own_end);
+    zab_output_copy((char *)holdings + end, size - end, (const char *)own + own_end,
+                    sizeof *own - own_end);
+}
+
+int zab_inspect_sized(size_t size, size_t membership_size, const char *path,
+                      const zab_offline_options *options, zab_holdings *holdings, zab_reason *why)
+{
+    zab_holdings own;
+    int error = (zab_inspect)(path, options, &own, why);
+    copy_holdings(holdings, size, membership_size, &own);
+    return error;
+}
+
+int zab_restore_sized(size_t size, size_t membership_size, const char *backup,
+                      const char *new_folder, const zab_offline_options *options,
+                      zab_holdings *holdings, zab_reason *why)
+{
+    zab_holdings own;
+    int error = (zab_restore)(backup, new_folder, options, &own, why);
+    copy_holdings(holdings, size, membership_size, &own);
+    return error;
+}
+
+int zab_salvage_sized(size_t size, size_t membership_size, const char *folder,
+                      const char *new_folder, const zab_offline_options *options,
+                      zab_holdings *holdings, zab_reason *why)
+{
+    zab_holdings own;
+    int error = (zab_salvage)(folder, new_folder, options, &own, why);
+    copy_holdings(holdings, size, membership_size, &own);
+    return error;
 }

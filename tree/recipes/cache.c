@@ -240,12 +240,12 @@ static const zab_recipe_ops cache_ops = {on_result, on_event, free_parts};
 int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_cache **cache)
 {
     if (cache == NULL) {
-        return ZAB_EINVAL;
+        return zab_session_refuse(session, "`cache` is NULL");
     }
     *cache = NULL;
     zab_cache_options copy;
     int error = zab_recipe_copy_options(session, &copy, sizeof copy, options);
-    if (error != ZAB_OK || (error = zab_path_check(zab_text(copy.path))) != ZAB_OK) {
+    if (error != ZAB_OK || (error = zab_session_check_path(session, copy.path)) != ZAB_OK) {
         return error;
     }
     size_t path_size = strlen(copy.path) + 1;

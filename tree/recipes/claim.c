@@ -57,6 +57,16 @@ static void tell_host(zab_claim *claim)
     }
 }
 
+/* A claim that only tries may end as it advances. The callback for that may release it. */
+static void advance(zab_claim *claim)
+{
+    int error = claim->error;
+    zab_claim_advance(claim);
+    if (claim->error != error) {
+        tell_host(claim);
+    }
+}
+
 /* Ends a callback of the session, and unlocks the claim. */
 static void end_callback(zab_claim *claim, bool last)
 {
@@ -98,7 +108,7 @@ static void on_result(void *arg, const zab_result *result)
     tell_host(claim);
     /* Any other failure is tried again at the session's next event, so that it cannot spin. */
     if (error == ZAB_OK || is_final(error) || zab_claim_is_gone(claim)) {
-        zab_claim_advance(claim);
+        advance(claim);
     }
     end_callback(claim, false);
 }
@@ -117,7 +127,7 @@ static void on_event(void *arg, const zab_event *event)
     }
     tell_host(claim);
     if (zab_recipe_is_attached(&claim->recipe)) {
-        zab_claim_advance(claim);
+        advance(claim);
     }
     end_callback(claim, !zab_recipe_is_attached(&claim->recipe) && claim->recipe.open == 0);
 }
@@ -135,23 +145,50 @@ static void wake(zab_claim *claim)
     pthread_cond_broadcast(&claim->recipe.changed);
 }
 
-static int check_options(const zab_claim_options *options)
+/* Returns the reason to refuse the options, or NULL. */
+static const char *find_mistake(const zab_claim_options *options)
 {
     zab_claim_kind kind = options->kind;
     const char *path = options->path;
     const char *name = options->name;
-    if (kind < ZAB_CLAIM_LEADER || kind > ZAB_CLAIM_OBSERVER || path == NULL || path[0] != '/') {
-        return ZAB_EINVAL;
-    }
     bool counts = kind == ZAB_CLAIM_PERMIT || kind == ZAB_CLAIM_BARRIER;
     bool member = kind == ZAB_CLAIM_MEMBER;
-    bool bad_path = path[1] == '\0' ? kind == ZAB_CLAIM_BARRIER : path[strlen(path) - 1] == '/';
-    bool bad_data = options->data.size > 0 && (!member || options->data.data == NULL);
-    bool bad_delay = options->delay_ms > 0 && zab_line_marker(kind) == NULL;
-    bool bad_name = member && name != NULL && (name[0] == '\0' || strchr(name, '/') != NULL);
-    if (counts != (options->count > 0) || bad_path || bad_data || bad_delay || bad_name) {
-        return ZAB_EINVAL;
+    if (kind < ZAB_CLAIM_LEADER || kind > ZAB_CLAIM_OBSERVER) {
+        return "`kind` is not a zab_claim_kind";
     }
+    if (path == NULL || path[0] != '/' || (path[1] != '\0' && path[strlen(path) - 1] == '/')) {
+        return ZAB_BAD_PATH;
+    }
+    if (kind == ZAB_CLAIM_BARRIER && path[1] == '\0') {
+        return "a barrier deletes its `path`, so that cannot be the root";
+    }
+    if (counts != (options->count > 0)) {
+        return "a permit or a barrier needs a `count`, and no other claim takes one";
+    }
+    if (options->data.size > 0 && (!member || options->data.data == NULL)) {
+        return "only a member takes `data`, and with a size it must not be NULL";
+    }
+    if (options->delay_ms > 0 && zab_line_marker(kind) == NULL) {
+        return "a member, a barrier or an observer takes no `delay_ms`";
+    }
+    if (member && name != NULL && (name[0] == '\0' || strchr(name, '/') != NULL)) {
+        return "a member's `name` is not empty, and has no slash";
+    }
+    if (options->no_wait && (kind == ZAB_CLAIM_BARRIER || kind == ZAB_CLAIM_OBSERVER)) {
+        return "a barrier or an observer takes no `no_wait`";
+    }
+    return NULL;
+}
+
+static int check_options(zab_session *session, const zab_claim_options *options)
+{
+    const char *path = options->path;
+    const char *name = options->name;
+    const char *mistake = find_mistake(options);
+    if (mistake != NULL) {
+        return zab_session_refuse(session, mistake);
+    }
+    zab_session_note_data(session, options->data);
     bool fits = strlen(path) <= ZAB_CLAIM_PATH_MAX && options->data.size <= ZAB_DATA_MAX &&
                 options->delay_ms <= ZAB_DELAY_MAX_MS &&
                 (name == NULL || strlen(name) <= ZAB_CLAIM_NAME_MAX);
@@ -178,6 +215,7 @@ static zab_claim *make_claim(zab_session *session, const zab_claim_options *opti
                                          .count = options->count,
                                          .timeout_ms = options->timeout_ms,
                                          .delay_ms = options->delay_ms,
+                                         .no_wait = options->no_wait,
                                          .on_change = options->on_change,
                                          .arg = options->arg};
     memcpy(claim->name, name, strlen(name) + 1);
@@ -210,7 +248,9 @@ static int share_place(zab_claim *claim, zab_claim *outer)
     claim->options.delay_ms = zab_max(claim->options.delay_ms, outer->options.delay_ms);
     pthread_mutex_unlock(&outer->recipe.lock);
     if (!allowed) {
-        return ZAB_EINVAL;
+        return zab_session_refuse(
+            claim->recipe.session,
+            "`within` must be a lock of the same session, path and kind, or a write around a read");
     }
     return has_place ? ZAB_OK : ZAB_ELOST;
 }
@@ -218,12 +258,12 @@ static int share_place(zab_claim *claim, zab_claim *outer)
 int zab_claim_start(zab_session *session, const zab_claim_options *options, zab_claim **claim)
 {
     if (claim == NULL) {
-        return ZAB_EINVAL;
+        return zab_session_refuse(session, "`claim` is NULL");
     }
     *claim = NULL;
     zab_claim_options copy;
     int error = zab_recipe_copy_options(session, &copy, sizeof copy, options);
-    if (error != ZAB_OK || (error = check_options(&copy)) != ZAB_OK) {
+    if (error != ZAB_OK || (error = check_options(session, &copy)) != ZAB_OK) {
         return error;
     }
     zab_claim *made = make_claim(session, &copy);
@@ -246,7 +286,7 @@ int zab_claim_start(zab_session *session, const zab_claim_options *options, zab_
     return error;
 }
 
-bool zab_claim_held(zab_claim *claim, zab_grant *grant)
+bool(zab_claim_held)(zab_claim *claim, zab_grant *grant)
 {
     pthread_mutex_lock(&claim->recipe.lock);
     uint64_t until_us = held_until(claim);
@@ -255,7 +295,15 @@ bool zab_claim_held(zab_claim *claim, zab_grant *grant)
     return until_us != 0;
 }
 
-int zab_claim_wait(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
+bool zab_claim_held_sized(size_t size, zab_claim *claim, zab_grant *grant)
+{
+    zab_grant own;
+    bool held = (zab_claim_held)(claim, grant != NULL ? &own : NULL);
+    zab_output_copy(grant, size, &own, sizeof own);
+    return held;
+}
+
+int(zab_claim_wait)(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
 {
     uint64_t end_us = zab_recipe_wait_end_us(&claim->recipe, timeout_ms);
     pthread_mutex_lock(&claim->recipe.lock);
@@ -273,6 +321,14 @@ int zab_claim_wait(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
     }
     copy_grant(claim, until_us, grant);
     zab_recipe_unlock(&claim->recipe);
+    return error;
+}
+
+int zab_claim_wait_sized(size_t size, zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
+{
+    zab_grant own;
+    int error = (zab_claim_wait)(claim, timeout_ms, &own);
+    zab_output_copy(grant, size, &own, sizeof own);
     return error;
 }
 

@@ -158,6 +158,12 @@ static inline bool zab_claim_is_out(const zab_claim *claim)
     return claim->recipe.released || claim->error != ZAB_OK;
 }
 
+/* Whether it is to end rather than wait. */
+static inline bool zab_claim_only_tries(const zab_claim *claim)
+{
+    return claim->options.no_wait && !zab_claim_was_held(claim) && !zab_claim_is_out(claim);
+}
+
 /* Whether its znodes are to be deleted. */
 static inline bool zab_claim_is_leaving(const zab_claim *claim)
 {

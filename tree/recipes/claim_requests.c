@@ -184,9 +184,16 @@ void zab_claim_advance(zab_claim *claim)
         (void)zab_claim_child_path(claim, claim->name, claim->other);
         claim->step = ZAB_STEP_WATCH_OTHER;
     }
+    bool would_wait = claim->step == ZAB_STEP_WATCH_OTHER || claim->step == ZAB_STEP_WATCH_LIST;
+    if (would_wait && zab_claim_only_tries(claim)) {
+        claim->error = ZAB_ETAKEN;
+        claim->step = plan(claim);
+    }
     zab_claim_reserve_name(claim, claim->step == ZAB_STEP_CREATE ||
                                       claim->own.presence != ZAB_ZNODE_ABSENT);
-    if (claim->step != ZAB_STEP_REST) {
-        (void)submit_step(claim);
+    int error = claim->step != ZAB_STEP_REST ? submit_step(claim) : ZAB_OK;
+    if (error == ZAB_EUNAVAILABLE && zab_claim_only_tries(claim)) {
+        claim->error = error;
+        claim->outdated = true;
     }
 }

@@ -35,6 +35,9 @@ void zab_claim_take_event(zab_claim *claim, const zab_event *event)
         doubt(&claim->own);
         doubt(&claim->waiting);
     }
+    if (type == ZAB_EVENT_IN_DOUBT && zab_claim_only_tries(claim)) {
+        claim->error = ZAB_EUNAVAILABLE;
+    }
     if (zab_claim_has_turn(claim) &&
         (type == ZAB_EVENT_EXPIRED ||
          (type == ZAB_EVENT_DELETED && strcmp(event->path, claim->own.path) == 0))) {

@@ -5,9 +5,15 @@
 #include <string.h>
 #include <time.h>
 
-int zab_recipe_copy_options(const zab_session *session, void *copy, size_t size, const void *given)
+int zab_recipe_copy_options(zab_session *session, void *copy, size_t size, const void *given)
 {
-    return session != NULL ? zab_options_copy(copy, size, given, "options", NULL) : ZAB_EINVAL;
+    if (session == NULL || zab_options_copy(copy, size, given, "options", NULL) != ZAB_OK) {
+        return zab_session_refuse(
+            session,
+            "set `size` in the options to their sizeof, and no field that libzab " ZAB_VERSION
+            " lacks");
+    }
+    return ZAB_OK;
 }
 
 void *zab_recipe_make(zab_session *session, const zab_recipe_ops *ops, size_t size)
@@ -42,8 +48,11 @@ static const char *append_text(char **end, const char *text)
 
 int zab_recipe_set_acl(zab_recipe *recipe, const zab_acl *acl, size_t count)
 {
+    if (acl == NULL && count == 0) {
+        return ZAB_OK;
+    }
     if (acl == NULL || count == 0) {
-        return acl == NULL && count == 0 ? ZAB_OK : ZAB_EINVAL;
+        return zab_session_refuse(recipe->session, "set both `acl` and `acl_count`, or neither");
     }
     if (count > ZAB_ACL_MAX) {
         return ZAB_ETOOBIG;
@@ -116,7 +125,8 @@ static int submit_with_acl(zab_recipe *recipe, zab_op op, zab_done_fn *done)
     }
     op = with_acl(recipe, op);
     zab_env env = recipe->env; /* once the request is in, another thread may free the recipe */
-    int error = zab_submit(recipe->session, &op, done, recipe);
+    zab_submission submission = {.op = &op, .done = done, .arg = recipe};
+    int error = zab_session_submit(recipe->session, &submission);
     zab_free(&env, parts);
     return error;
 }

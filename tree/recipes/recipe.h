@@ -49,7 +49,7 @@ static inline bool zab_recipe_is_attached(const zab_recipe *recipe)
 }
 
 /* Checks the arguments that every start has, and copies the host's options. */
-int zab_recipe_copy_options(const zab_session *session, void *copy, size_t size, const void *given);
+int zab_recipe_copy_options(zab_session *session, void *copy, size_t size, const void *given);
 /* Returns `size` cleared bytes that begin with a recipe, or NULL if memory ran out. */
 void *zab_recipe_make(zab_session *session, const zab_recipe_ops *ops, size_t size);
 /* Copies the host's ACL, if there is one. Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM. */

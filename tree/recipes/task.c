@@ -253,26 +253,46 @@ static void advance(zab_task *task)
 
 static const zab_recipe_ops task_ops = {on_result, on_event, free_parts};
 
-static int check_options(const zab_task_options *options)
+/* Returns the reason to refuse the options, or NULL. */
+static const char *find_mistake(const zab_task_options *options)
 {
     zab_task_kind kind = options->kind;
     bool creates = kind == ZAB_TASK_CREATE;
     uint32_t flags = options->flags;
     bool takes_data = creates || kind == ZAB_TASK_PUT;
-    bool bad_path = options->path == NULL || strcmp(options->path, "/") == 0;
-    bool bad_amount = options->amount != 0 && kind != ZAB_TASK_ADD;
-    bool bad_flags = flags != 0 && (!creates || (flags != ZAB_EPHEMERAL && flags != ZAB_CONTAINER));
-    bool bad_data = options->data.size > 0 && (options->data.data == NULL || !takes_data);
-    if (kind < ZAB_TASK_CREATE || kind > ZAB_TASK_PASS || bad_path || bad_amount || bad_flags ||
-        bad_data) {
-        return ZAB_EINVAL;
+    if (kind < ZAB_TASK_CREATE || kind > ZAB_TASK_PASS) {
+        return "`kind` is not a zab_task_kind";
     }
-    bool any_path = creates || kind == ZAB_TASK_DELETE || kind == ZAB_TASK_PASS;
+    if (options->path == NULL || strcmp(options->path, "/") == 0) {
+        return "a task needs a `path` other than the root";
+    }
+    if (options->amount != 0 && kind != ZAB_TASK_ADD) {
+        return "only ZAB_TASK_ADD takes an `amount`";
+    }
+    if (flags != 0 && (!creates || (flags != ZAB_EPHEMERAL && flags != ZAB_CONTAINER))) {
+        return "only ZAB_TASK_CREATE takes `flags`: either ZAB_EPHEMERAL or ZAB_CONTAINER";
+    }
+    if (options->data.size > 0 && (options->data.data == NULL || !takes_data)) {
+        return "only ZAB_TASK_CREATE and ZAB_TASK_PUT take `data`, and with a size it must not be "
+               "NULL";
+    }
+    return NULL;
+}
+
+static int check_options(zab_session *session, const zab_task_options *options)
+{
+    const char *mistake = find_mistake(options);
+    if (mistake != NULL) {
+        return zab_session_refuse(session, mistake);
+    }
+    zab_session_note_data(session, options->data);
+    zab_task_kind kind = options->kind;
+    bool any_path = kind == ZAB_TASK_CREATE || kind == ZAB_TASK_DELETE || kind == ZAB_TASK_PASS;
     if (options->data.size > ZAB_DATA_MAX ||
         (!any_path && strlen(options->path) > ZAB_TASK_PATH_MAX)) {
         return ZAB_ETOOBIG;
     }
-    return zab_path_check(zab_text(options->path));
+    return zab_session_check_path(session, options->path);
 }
 
 static int make_task(zab_session *session, const zab_task_options *options, zab_task **made)
@@ -332,7 +352,7 @@ int zab_task_start(zab_session *session, const zab_task_options *options, zab_ta
     *made = NULL;
     zab_task_options copy;
     int error = zab_recipe_copy_options(session, &copy, sizeof copy, options);
-    if (error != ZAB_OK || (error = check_options(&copy)) != ZAB_OK ||
+    if (error != ZAB_OK || (error = check_options(session, &copy)) != ZAB_OK ||
         (error = make_task(session, &copy, made)) != ZAB_OK) {
         return error;
     }
@@ -346,6 +366,15 @@ int zab_task_start(zab_session *session, const zab_task_options *options, zab_ta
         zab_recipe_free(recipe);
     }
     return error;
+}
+
+void zab_task_release(zab_task *task)
+{
+    if (task != NULL) {
+        pthread_mutex_lock(&task->recipe.lock);
+        task->recipe.released = true;
+        zab_recipe_unlock(&task->recipe);
+    }
 }
 
 void zab_task_cancel(zab_task *task)

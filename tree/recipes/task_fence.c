@@ -11,14 +11,14 @@ int zab_task_set_fence(zab_task *task, const zab_grant *grant)
         return ZAB_OK;
     }
     if (zab_task_is(task, ZAB_TASK_COUNT) || zab_task_is(task, ZAB_TASK_PASS)) {
-        return ZAB_EINVAL;
+        return zab_session_refuse(task->recipe.session, "a count or a pass takes no `fence`");
     }
     if (!grant->held) {
         return ZAB_ELOST;
     }
     zab_bytes path = {grant->path, strnlen(grant->path, sizeof grant->path)};
     if (path.size == sizeof grant->path || zab_path_check(path) != ZAB_OK) {
-        return ZAB_EINVAL;
+        return zab_session_refuse(task->recipe.session, "`fence` is not the grant of a claim");
     }
     /* Only a member's znode goes by the holder's name, and so only its path recurs. */
     bool recurs = strncmp(strrchr(grant->path, '/') + 1, grant->name, sizeof grant->name) == 0;

@@ -186,12 +186,19 @@ void zab_view_give_back(const zab_view *view)
     atomic_fetch_sub(&view->self->readers, 1);
 }
 
-void zab_view_get_info(const zab_view *view, zab_view_info *info)
+void(zab_view_get_info)(const zab_view *view, zab_view_info *info)
 {
     uint64_t current_us = view->current_us;
     uint64_t age_us =
         current_us != ZAB_NEVER ? zab_now_us(view->views->env) - current_us : ZAB_NEVER;
     *info = (zab_view_info){view->zxid, age_us, view->count, view->views->error};
+}
+
+void zab_view_get_info_sized(size_t size, const zab_view *view, zab_view_info *info)
+{
+    zab_view_info own;
+    (zab_view_get_info)(view, &own);
+    zab_output_copy(info, size, &own, sizeof own);
 }
 
 /* A branch only joins the dead, since it may be the last to hold a whole tree. */

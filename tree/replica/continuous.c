@@ -201,6 +201,36 @@ void zab_put_continuous(zab_buf *out, const zab_op *op)
     put_until(out, range.until, prefix);
 }
 
+static continuous_watch *find_watch(const zab_handle *handle, zab_watch_fn *fn, void *arg)
+{
+    return ZAB_MAP_ITEM(zab_numbered_find(&handle->continuous, (uintptr_t)fn, (uintptr_t)arg),
+                        continuous_watch, by_watcher);
+}
+
+/* Whether the two were asked for alike, apart from the `since` that follows the path. */
+static bool cover_the_same(const continuous_watch *a, const continuous_watch *b)
+{
+    size_t rest = a->interval.path.size + 1 + sizeof(zab_zxid);
+    return a->bytes == b->bytes && zab_compare_bytes(a->interval.path, b->interval.path) == 0 &&
+           memcmp((const char *)(a + 1) + rest, (const char *)(b + 1) + rest,
+                  a->bytes - OVERHEAD_BYTES - rest) == 0;
+}
+
+/* A watcher has one continuous watch, so any earlier one makes way. */
+static void make_way_for(const continuous_watch *watch)
+{
+    continuous_watch *last = find_watch(watch->handle, watch->fn, watch->arg);
+    if (last == NULL) {
+        return;
+    }
+    if (!cover_the_same(last, watch)) {
+        tell(last, &(zab_event){.type = ZAB_EVENT_REPLACED,
+                                .path = last->interval.path.data,
+                                .zxid = last->told});
+    }
+    free_watch(last);
+}
+
 int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes request,
                        size_t *work)
 {
@@ -219,7 +249,6 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
     if (watch == NULL) {
         return ZAB_ENOMEM;
     }
-    (void)zab_continuous_remove(handle, fn, arg, (zab_bytes){NULL, 0}, false);
     *watch = (continuous_watch){
         .by_watcher = {.number = (uintptr_t)fn, .tie = (uintptr_t)arg},
         .handle = handle,
@@ -230,6 +259,7 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
         .begun_us = zab_now_us(&tree->env),
         .bytes = bytes,
         .told = since != 0 ? since : tree->store.zxid};
+    make_way_for(watch);
     zab_reader reader = zab_reader_of((zab_bytes){watch + 1, request.size});
     zab_get_raw(&reader, path_size + 1 + sizeof since);
     watch->depth_end = zab_get_u64(&reader);
@@ -253,9 +283,7 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
 int zab_continuous_remove(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_bytes path,
                           bool only_checks)
 {
-    continuous_watch *watch =
-        ZAB_MAP_ITEM(zab_numbered_find(&handle->continuous, (uintptr_t)fn, (uintptr_t)arg),
-                     continuous_watch, by_watcher);
+    continuous_watch *watch = find_watch(handle, fn, arg);
     if (watch == NULL ||
         (path.data != NULL && zab_compare_bytes(path, watch->interval.path) != 0)) {
         return ZAB_ENOWATCH;

@@ -101,7 +101,7 @@ static int accept_request(zab_handle *handle, const zab_submission *submission)
     if (op->type == ZAB_ADD_WATCH && op->path != NULL &&
         (!handle->client || (op->flags & ZAB_CONTINUOUS) != 0) &&
         zab_path_check(zab_text(op->path)) != ZAB_OK) {
-        return ZAB_EINVAL;
+        return zab_session_refuse(&handle->life.base, ZAB_BAD_PATH);
     }
     if (zab_op_is_end(op->type)) {
         zab_life_take_end(&handle->life, submission);
@@ -128,6 +128,9 @@ static int submit(zab_session *session, const zab_submission *submission)
         return ZAB_OK;
     }
     int error = zab_handle_check_commands(handle, submission->op);
+    if (error == ZAB_EINVAL) {
+        return zab_session_refuse(session, "the machine's `check` refused the command");
+    }
     if (error != ZAB_OK) {
         return error;
     }
@@ -206,10 +209,16 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
         return ZAB_EIO;
     }
     int error = zab_identities_start(&handle->identities, client.address);
+    if (error == ZAB_EINVAL) {
+        return zab_refuse(env, "the client's `address` is not a numeric one");
+    }
     if (error != ZAB_OK || options->identity == NULL) {
         return error;
     }
-    return zab_handle_add_host_id(handle, zab_text(options->identity));
+    error = zab_handle_add_host_id(handle, zab_text(options->identity));
+    return error == ZAB_EINVAL
+               ? zab_refuse(env, "`identity` is not \"scheme:id\" of a host's scheme")
+               : error;
 }
 
 static int enrol(zab_tree *tree, zab_handle *handle, zab_session **session)
@@ -233,7 +242,9 @@ static int enrol(zab_tree *tree, zab_handle *handle, zab_session **session)
 int zab_tree_open_session(zab_tree *tree, const zab_session_options *options, zab_session **session)
 {
     zab_session_options copy;
-    if (zab_life_read_options(&copy, options, session) != ZAB_OK || tree == NULL) {
+    const zab_env no_log = {0};
+    const zab_env *env = tree != NULL ? &tree->env : &no_log;
+    if (zab_life_read_options(env, &copy, options, session) != ZAB_OK || tree == NULL) {
         return ZAB_EINVAL;
     }
     zab_handle *handle = zab_alloc(&tree->env, sizeof *handle);

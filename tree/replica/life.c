@@ -242,6 +242,8 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
         due_us = handle->life.read_only ? follow_replica(handle, now_us) : due_us;
         follow_lease(handle, now_us);
         served += zab_queue_serve(handle, STEP_REQUESTS);
+        zab_queue_time_out(handle, now_us);
+        due_us = zab_min(due_us, handle->life.deadline_us);
     }
     if (handle->life.state != ZAB_LIFE_RELEASED) {
         follow_end(handle);

@@ -32,6 +32,7 @@ typedef struct record {
     zab_watch_fn *watch;
     void *watch_arg;
     uint64_t barrier; /* the number of the one that it waits for, or 0 */
+    uint64_t due_us;  /* its deadline, or 0 */
     uint32_t body_size;
     uint32_t bytes; /* towards the session's limit */
     uint32_t items; /* its weight, as far as the request alone tells */
@@ -40,13 +41,13 @@ typedef struct record {
     uint8_t submitter; /* its entry in the queue's `submitters` */
     bool has_path;
     bool local;   /* it is served even while the session is in doubt */
-    bool refused; /* a write or sync of a read-only session */
+    bool refused; /* it has timed out unsent, or is a write or sync of a read-only session */
 } record;
 
 /* The record is valid only until the lock is released, since a submission may move the buffer. */
-static const record *record_at(const zab_queue *queue, size_t offset)
+static record *record_at(const zab_queue *queue, size_t offset)
 {
-    return (const void *)(queue->records.data + offset);
+    return (void *)(queue->records.data + offset);
 }
 
 static size_t span(size_t body_size)
@@ -162,6 +163,7 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
                       submission->arg,
                       op->watch,
                       op->watch_arg,
+                      .due_us = submission->due_us,
                       .bytes = (uint32_t)submission->bytes,
                       .items = items_of(op),
                       .flags = (uint16_t)op->flags,
@@ -194,6 +196,7 @@ int zab_queue_add(zab_handle *handle, const zab_submission *submission)
     records->size = start + span(request.body_size);
     handle->life.request_count++;
     handle->life.request_bytes += request.bytes;
+    zab_life_note_deadline(&handle->life, request.due_us);
     return ZAB_OK;
 }
 
@@ -396,6 +399,49 @@ void zab_queue_fail(zab_life *life, size_t count, int error, int write_error)
             serve_oldest(handle);
         } else {
             complete_with(handle, was_proposed ? write_error : error);
+        }
+    }
+}
+
+/* Runs the callback of a request whose deadline has passed. The record keeps its place, and
+ * completes unheard. Unless it is a write that has been proposed, it will do nothing. */
+static void time_out(zab_handle *handle, size_t offset)
+{
+    zab_queue *queue = &handle->queue;
+    record *request = record_at(queue, offset);
+    bool was_proposed = is_proposal(request) && offset < queue->unsent;
+    zab_done_fn *done = request->done;
+    zab_result result = {.type = request->type,
+                         .error = was_proposed ? ZAB_EUNKNOWN : ZAB_ETIMEDOUT,
+                         .zxid = handle->tree->store.zxid};
+    request->done = NULL;
+    request->due_us = request->barrier = 0;
+    request->refused = !was_proposed;
+    /* Any thread may now read to learn the outcome, so none may overtake a write that can apply. */
+    queue->submitters.open[request->submitter]--;
+    request->submitter = was_proposed ? ZAB_ANY_SUBMITTER : ZAB_SUBMITTERS;
+    queue->submitters.open[request->submitter]++;
+    queue->completing = true;
+    zab_life_complete(&handle->life, done, request->arg, &result);
+    queue->completing = false;
+}
+
+void zab_queue_time_out(zab_handle *handle, uint64_t now_us)
+{
+    zab_queue *queue = &handle->queue;
+    if (now_us < handle->life.deadline_us) {
+        return;
+    }
+    handle->life.deadline_us = ZAB_NEVER;
+    /* A submission during a callback may move the records, so places count from the head. */
+    for (size_t at = 0, end = queue->records.size - queue->head; at < end;) {
+        size_t offset = queue->head + at;
+        const record *request = record_at(queue, offset);
+        at += span(request->body_size);
+        if (request->due_us != 0 && request->due_us <= now_us) {
+            time_out(handle, offset);
+        } else {
+            zab_life_note_deadline(&handle->life, request->due_us);
         }
     }
 }

@@ -513,6 +513,8 @@ bool zab_queue_send(zab_handle *handle);
 size_t zab_queue_serve(zab_handle *handle, size_t limit);
 /* Completes the oldest `count` requests with `error`; writes that were sent, with `write_error`. */
 void zab_queue_fail(zab_life *life, size_t count, int error, int write_error);
+/* Runs the callbacks of the requests whose deadlines have passed. */
+void zab_queue_time_out(zab_handle *handle, uint64_t now_us);
 /* Call around applying a write of the handle. */
 void zab_queue_before_write(zab_handle *handle);
 void zab_queue_after_write(zab_handle *handle, const zab_result *result);

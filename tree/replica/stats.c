@@ -1,7 +1,7 @@
 /* What a tree tells about itself, for monitoring. */
 #include "tree/replica/replica.h"
 
-void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
+void(zab_tree_count)(zab_tree *tree, zab_tree_counts *counts)
 {
     zab_lock_take_to_look(&tree->lock);
     *counts = (zab_tree_counts){.znodes = tree->store.znode_count,
@@ -12,6 +12,13 @@ void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
                                 .requests = tree->requests + zab_lock_count_reads(&tree->lock)};
     memcpy(counts->request_bytes, tree->request_bytes, sizeof counts->request_bytes);
     zab_lock_release(&tree->lock);
+}
+
+void zab_tree_count_sized(size_t size, zab_tree *tree, zab_tree_counts *counts)
+{
+    zab_tree_counts own;
+    (zab_tree_count)(tree, &own);
+    zab_output_copy(counts, size, &own, sizeof own);
 }
 
 typedef struct listing {

@@ -25,7 +25,8 @@ static int check(void *arg, const void *data, size_t size)
 {
     zab_tree *tree = arg;
     bool own = size > 0 && data == atomic_load_explicit(&tree->proposing, memory_order_relaxed);
-    return own ? ZAB_OK : ZAB_EINVAL;
+    return own ? ZAB_OK
+               : zab_refuse(&tree->env, "a tree takes writes from sessions, and no proposals");
 }
 
 static void begin_host_call(void *arg)

@@ -2,29 +2,35 @@
  * so a callback that looks at the session, or submits to it, finds what the event says. */
 #include "tree/session/life.h"
 
-int zab_life_read_options(zab_session_options *copy, const zab_session_options *given,
-                          zab_session **session)
+int zab_life_read_options(const zab_env *env, zab_session_options *copy,
+                          const zab_session_options *given, zab_session **session)
 {
     if (session == NULL) {
-        return ZAB_EINVAL;
+        return zab_refuse(env, "`session` is NULL");
     }
     *session = NULL;
-    if (zab_options_copy(copy, sizeof *copy, given, "zab_session_options", NULL) != ZAB_OK) {
-        return ZAB_EINVAL;
+    zab_reason why;
+    if (zab_options_copy(copy, sizeof *copy, given, "zab_session_options", &why) != ZAB_OK) {
+        return zab_refuse(env, why.text);
     }
     if (copy->timeout_ms == 0) {
         copy->timeout_ms = ZAB_SESSION_TIMEOUT_DEFAULT_MS;
     }
     bool is_valid = copy->timeout_ms >= ZAB_SESSION_TIMEOUT_MIN_MS &&
                     copy->timeout_ms <= ZAB_SESSION_TIMEOUT_MAX_MS;
-    return is_valid ? ZAB_OK : ZAB_EINVAL;
+    return is_valid ? ZAB_OK
+                    : zab_refuse(env, "a session's `timeout_ms` is from 100 to 86,400,000");
 }
 
 zab_life zab_life_start(const zab_life_ops *ops, const zab_session_options *options,
                         zab_watch_table *table, const zab_zxid *zxid)
 {
-    return (zab_life){.base = {.ops = &ops->session, .env = table->env},
+    return (zab_life){.base = {.ops = &ops->session,
+                               .env = table->env,
+                               .call_timeout_ms = options->call_timeout_ms,
+                               .is_quiet = options->client != NULL},
                       .ops = ops,
+                      .deadline_us = ZAB_NEVER,
                       .zxid = zxid,
                       .read_only = options->read_only,
                       .on_event = options->on_event,
@@ -51,6 +57,13 @@ void zab_life_take_end(zab_life *life, const zab_submission *submission)
     life->end.arg = submission->arg;
 }
 
+void zab_life_note_deadline(zab_life *life, uint64_t due_us)
+{
+    if (due_us != 0) {
+        life->deadline_us = zab_min(life->deadline_us, due_us);
+    }
+}
+
 void zab_life_tell(zab_life *life, zab_watch_fn *fn, void *arg, const zab_event *event)
 {
     life->ops->begin_callback(life);
@@ -60,6 +73,9 @@ void zab_life_tell(zab_life *life, zab_watch_fn *fn, void *arg, const zab_event 
 
 void zab_life_complete(zab_life *life, zab_done_fn *done, void *arg, const zab_result *result)
 {
+    if (result->error == ZAB_EINVAL) {
+        zab_session_explain_result(&life->base, result);
+    }
     if (done != NULL) {
         life->ops->begin_callback(life);
         done(arg, result);

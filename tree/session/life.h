@@ -46,6 +46,8 @@ struct zab_life {
     zab_watchers watchers;
     size_t request_count; /* of the open ones, as is the next */
     size_t request_bytes;
+    /* No open request has an earlier deadline. When it comes, the session looks at them all. */
+    uint64_t deadline_us;
     struct {
         zab_op_type type; /* ZAB_END or ZAB_DETACH, once one has been submitted */
         zab_done_fn *done;
@@ -55,8 +57,8 @@ struct zab_life {
 };
 
 /* Clears `*session`, and copies the options with their defaults. Errors: ZAB_EINVAL. */
-int zab_life_read_options(zab_session_options *copy, const zab_session_options *given,
-                          zab_session **session);
+int zab_life_read_options(const zab_env *env, zab_session_options *copy,
+                          const zab_session_options *given, zab_session **session);
 zab_life zab_life_start(const zab_life_ops *ops, const zab_session_options *options,
                         zab_watch_table *table, const zab_zxid *zxid);
 
@@ -67,6 +69,8 @@ bool zab_life_is_closed_to(const zab_life *life, const zab_submission *submissio
 bool zab_life_is_full(const zab_life *life, size_t bytes);
 /* Notes a ZAB_END or ZAB_DETACH, which zab_life_release completes. */
 void zab_life_take_end(zab_life *life, const zab_submission *submission);
+/* Notes the deadline of an open request; 0 is none. */
+void zab_life_note_deadline(zab_life *life, uint64_t due_us);
 
 /* The rest run callbacks of the host. */
 

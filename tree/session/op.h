@@ -64,6 +64,13 @@ static inline bool zab_op_is_read(zab_op_type type)
     return type >= ZAB_EXISTS && type <= ZAB_MULTI_READ;
 }
 
+/* The others change the session itself, and cannot be withdrawn. */
+static inline bool zab_op_takes_deadline(zab_op_type type)
+{
+    return zab_op_is_write(type) || zab_op_is_read(type) || type == ZAB_SYNC || type == ZAB_PING ||
+           type == ZAB_ADMIN;
+}
+
 /* Makes a create or delete fail with ZAB_EINVAL when its turn comes, alone or in a multi. The log
  * has no mark for that. But the store, like ZooKeeper, first of all refuses a path with no slash.
  */

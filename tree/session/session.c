@@ -47,55 +47,143 @@ static size_t text_size(const char *text)
     return text != NULL ? strnlen(text, ZAB_REQUEST_MAX + 1) : 0;
 }
 
-/* Whether each field that is set has a meaning for this operation. One that has none, such as a
- * version without ZAB_IF_VERSION, is the caller's mistake, and must not be ignored in silence. */
-static bool uses_all_fields(const zab_op *op, unsigned place)
+/* The functions that find a mistake return its reason, or NULL if there is none. `place` is ALONE,
+ * IN_MULTI or IN_MULTI_READ. */
+
+static const char *find_misplaced(const zab_op *op, unsigned place)
+{
+    unsigned form = (size_t)op->type < ZAB_COUNT_OF(rules) ? rules[op->type].form : 0;
+    if (form == 0) {
+        return "`type` is not a zab_op_type";
+    }
+    if ((form & place) == 0) {
+        return place == ALONE ? "this `type` of operation is allowed only in a ZAB_MULTI"
+                              : "a multi has an operation of a `type` that it cannot have";
+    }
+    uint32_t for_reads = zab_op_is_read(op->type) && place == ALONE ? ZAB_LINEARIZABLE : 0;
+    if ((op->flags & ~(rules[op->type].flags | for_reads)) != 0) {
+        return "`flags` has a flag that this operation does not take";
+    }
+    if (op->timeout_ms != 0 && (place != ALONE || !zab_op_takes_deadline(op->type))) {
+        return "`timeout_ms` is only for a read, a write, ZAB_SYNC, ZAB_PING or ZAB_ADMIN that is "
+               "not part of a multi";
+    }
+    return NULL;
+}
+
+static const char *find_missing(const zab_op *op)
+{
+    unsigned form = rules[op->type].form;
+    if ((form & NEEDS_PATH) != 0 && op->path == NULL) {
+        return "this operation needs a `path`";
+    }
+    if ((form & NEEDS_WATCH) != 0 && op->watch == NULL) {
+        return "this operation needs a `watch`";
+    }
+    if (op->path == NULL && (op->flags & ~(uint32_t)ZAB_LINEARIZABLE) != 0) {
+        return "a watch with no `path` takes no `flags`";
+    }
+    if (op->data == NULL && op->size > 0) {
+        return "`size` is set, but `data` is NULL";
+    }
+    if (op->acl == NULL && op->acl_count > 0) {
+        return "`acl_count` is set, but `acl` is NULL";
+    }
+    if (op->ops == NULL && op->op_count > 0) {
+        return "`op_count` is set, but `ops` is NULL";
+    }
+    if (op->type == ZAB_ADD && op->size != ZAB_COUNTER_SIZE) {
+        return "ZAB_ADD needs a `size` of ZAB_COUNTER_SIZE";
+    }
+    return NULL;
+}
+
+/* A field that is set and has no meaning, such as a version without ZAB_IF_VERSION, is the caller's
+ * mistake, and must not be ignored in silence. */
+static const char *find_unused_condition(const zab_op *op)
+{
+    if (op->version != 0 && (op->flags & ZAB_IF_VERSION) == 0) {
+        return "`version` is set without ZAB_IF_VERSION in `flags`";
+    }
+    if (op->czxid != 0 && (op->flags & ZAB_IF_CZXID) == 0) {
+        return "`czxid` is set without ZAB_IF_CZXID in `flags`";
+    }
+    if (op->mzxid != 0 && (op->flags & ZAB_IF_MZXID) == 0) {
+        return "`mzxid` is set without ZAB_IF_MZXID in `flags`";
+    }
+    if (op->owner != 0 && (op->flags & ZAB_IF_OWNER) == 0) {
+        return "`owner` is set without ZAB_IF_OWNER in `flags`";
+    }
+    if (op->type == ZAB_CHECK && op->data != NULL && (op->flags & ZAB_IF_VALUE) == 0) {
+        return "a check has `data` without ZAB_IF_VALUE in `flags`";
+    }
+    return NULL;
+}
+
+static const char *find_unused_field(const zab_op *op, unsigned place)
 {
     bool continuous = op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0;
     bool takes_ttl = op->type == ZAB_CREATE || (op->type == ZAB_ADD_WATCH && op->path == NULL);
     bool takes_range =
         (continuous || op->type == ZAB_GET_RANGE) && (op->flags & ZAB_RECURSIVE) == 0;
     bool has_bounds = op->range != NULL && (op->range->until != NULL || op->range->prefix != NULL);
+    bool can_watch = place == ALONE && op->type <= ZAB_GET_CHILDREN;
     if (zab_op_reads_line(op) &&
         (has_bounds || (op->flags & (ZAB_RECURSIVE | ZAB_WITH_VALUES)) != 0)) {
-        return false;
+        return "a range with ZAB_SEQUENTIAL takes no `until`, `prefix`, ZAB_RECURSIVE or "
+               "ZAB_WITH_VALUES";
     }
     if (op->type == ZAB_CREATE && (op->flags & ZAB_WITH_VALUES) != 0 && op->data != NULL) {
-        return false;
+        return "a create with ZAB_WITH_VALUES takes no `data`";
     }
     if (op->type == ZAB_COMMAND && (op->path != NULL || op->acl != NULL || op->watch != NULL)) {
-        return false;
+        return "a command takes no `path`, `acl` or `watch`";
     }
-    return (op->version == 0 || (op->flags & ZAB_IF_VERSION) != 0) &&
-           (op->czxid == 0 || (op->flags & ZAB_IF_CZXID) != 0) &&
-           (op->mzxid == 0 || (op->flags & ZAB_IF_MZXID) != 0) &&
-           (op->owner == 0 || (op->flags & ZAB_IF_OWNER) != 0) &&
-           (op->data == NULL || op->type != ZAB_CHECK || (op->flags & ZAB_IF_VALUE) != 0) &&
-           (op->since == 0 || continuous) && (op->ttl_ms == 0 || takes_ttl) &&
-           (op->range == NULL || zab_op_limits_depth(op) ||
-            (takes_range && (op->range->limit == 0 || !continuous))) &&
-           (op->watch == NULL || !zab_op_is_read(op->type) ||
-            (place == ALONE && op->type <= ZAB_GET_CHILDREN)) &&
-           (op->path != NULL || (op->flags & ~(uint32_t)ZAB_LINEARIZABLE) == 0);
+    if (op->since != 0 && !continuous) {
+        return "`since` is only for ZAB_ADD_WATCH with ZAB_CONTINUOUS";
+    }
+    if (op->ttl_ms != 0 && !takes_ttl) {
+        return "`ttl_ms` is only for a create or a timer; a deadline is `timeout_ms`";
+    }
+    if (!zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
+        return "a container is not ephemeral and has no `ttl_ms`, which is at most ZAB_TTL_MAX_MS, "
+               "or ZAB_DELAY_MAX_MS for an ephemeral";
+    }
+    if (op->range != NULL && !zab_op_limits_depth(op) && !takes_range) {
+        return "`range` is only for ZAB_GET_RANGE or a continuous watch, without ZAB_RECURSIVE";
+    }
+    if (op->range != NULL && takes_range && continuous && op->range->limit != 0) {
+        return "a watch takes a `limit` only with ZAB_RECURSIVE";
+    }
+    if (op->watch != NULL && zab_op_is_read(op->type) && !can_watch) {
+        return "of the reads, only ZAB_EXISTS, ZAB_GET_DATA and ZAB_GET_CHILDREN take a `watch`, "
+               "and not in a multi";
+    }
+    return NULL;
 }
 
-/* Adds the operation's size to `bytes`. `place` is ALONE, IN_MULTI or IN_MULTI_READ. */
-static int check_op(const zab_op *op, unsigned place, size_t *bytes)
+static const char *find_mistake(const zab_op *op, unsigned place)
 {
-    unsigned form = (size_t)op->type < ZAB_COUNT_OF(rules) ? rules[op->type].form : 0;
-    uint32_t for_reads = zab_op_is_read(op->type) && place == ALONE ? ZAB_LINEARIZABLE : 0;
-    bool is_allowed =
-        (form & place) != 0 && (op->flags & ~(rules[op->type].flags | for_reads)) == 0;
-    bool lacks_field = ((form & NEEDS_PATH) != 0 && op->path == NULL) ||
-                       ((form & NEEDS_WATCH) != 0 && op->watch == NULL);
-    bool lacks_array = (op->data == NULL && op->size > 0) ||
-                       (op->acl == NULL && op->acl_count > 0) ||
-                       (op->ops == NULL && op->op_count > 0);
-    bool lacks_amount = op->type == ZAB_ADD && op->size != ZAB_COUNTER_SIZE;
-    if (!is_allowed || lacks_field || lacks_amount || lacks_array || !uses_all_fields(op, place) ||
-        !zab_lifetime_is_valid(op->flags, op->ttl_ms)) {
-        return ZAB_EINVAL;
+    const char *mistake = find_misplaced(op, place);
+    if (mistake != NULL || (mistake = find_missing(op)) != NULL ||
+        (mistake = find_unused_condition(op)) != NULL) {
+        return mistake;
     }
+    return find_unused_field(op, place);
+}
+
+/* Adds the operation's size to the submission's `bytes`. */
+static int check_op(zab_session *session, zab_submission *submission, const zab_op *op,
+                    unsigned place)
+{
+    const char *mistake = find_mistake(op, place);
+    if (mistake != NULL) {
+        return zab_session_refuse(session, mistake);
+    }
+    if (submission->may_lack_size && zab_op_is_write(op->type)) {
+        zab_session_note_data(session, (zab_bytes){op->data, op->size});
+    }
+    size_t *bytes = &submission->bytes;
     if (op->range != NULL) {
         size_t range_size =
             text_size(op->range->from) + text_size(op->range->until) + text_size(op->range->prefix);
@@ -113,36 +201,70 @@ static int check_op(const zab_op *op, unsigned place, size_t *bytes)
     return *bytes <= ZAB_REQUEST_MAX ? ZAB_OK : ZAB_ETOOBIG;
 }
 
-int zab_session_submit(zab_session *session, zab_submission *submission)
+static int check_parts(zab_session *session, zab_submission *submission)
 {
     const zab_op *op = submission->op;
-    if (session == NULL || op == NULL) {
-        return ZAB_EINVAL;
-    }
-    int error = check_op(op, ALONE, &submission->bytes);
     unsigned place = op->type == ZAB_MULTI ? IN_MULTI : IN_MULTI_READ;
     int part = 0;
     size_t create_count = 0;
-    for (size_t i = 0; error == ZAB_OK && i < zab_op_part_count(op); i++) {
+    for (size_t i = 0; i < zab_op_part_count(op); i++) {
+        int error = check_op(session, submission, &op->ops[i], place);
+        if (error != ZAB_OK) {
+            return error;
+        }
+        if (!zab_multi_takes(&part, op->ops[i].type)) {
+            return zab_session_refuse(session, "a multi that branches has only checks before its "
+                                               "one ZAB_THEN, and at most one ZAB_ELSE after it");
+        }
         create_count += op->ops[i].type == ZAB_CREATE;
-        error = zab_multi_takes(&part, op->ops[i].type)
-                    ? check_op(&op->ops[i], place, &submission->bytes)
-                    : ZAB_EINVAL;
     }
-    if (error == ZAB_OK && create_count > ZAB_MULTI_CREATES_MAX) {
-        return ZAB_ETOOBIG;
-    }
-    return error == ZAB_OK ? session->ops->submit(session, submission) : error;
+    return create_count <= ZAB_MULTI_CREATES_MAX ? ZAB_OK : ZAB_ETOOBIG;
 }
 
-int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg)
+/* Returns 0 if the request has none. */
+static uint64_t deadline_us(const zab_session *session, const zab_submission *submission)
 {
-    return zab_session_submit(session, &(zab_submission){.op = op, .done = done, .arg = arg});
+    uint64_t timeout_ms = submission->op->timeout_ms;
+    if (timeout_ms == 0 && submission->blocking && zab_op_takes_deadline(submission->op->type)) {
+        timeout_ms = session->call_timeout_ms;
+    }
+    if (timeout_ms == 0 || timeout_ms > ZAB_TTL_MAX_MS) {
+        return 0;
+    }
+    return zab_now_us(session->env) + 1000 * timeout_ms;
 }
 
-void zab_session_get_info(zab_session *session, zab_session_info *info)
+int zab_session_submit(zab_session *session, zab_submission *submission)
+{
+    if (session == NULL || submission->op == NULL) {
+        return zab_session_refuse(session, "`op` is NULL");
+    }
+    int error = check_op(session, submission, submission->op, ALONE);
+    if (error != ZAB_OK || (error = check_parts(session, submission)) != ZAB_OK) {
+        return error;
+    }
+    if (submission->due_us == 0) {
+        submission->due_us = deadline_us(session, submission);
+    }
+    return session->ops->submit(session, submission);
+}
+
+int(zab_submit)(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg)
+{
+    zab_submission submission = {.op = op, .done = done, .arg = arg, .may_lack_size = true};
+    return zab_session_submit(session, &submission);
+}
+
+void(zab_session_get_info)(zab_session *session, zab_session_info *info)
 {
     session->ops->get_info(session, info);
+}
+
+void zab_session_get_info_sized(size_t size, zab_session *session, zab_session_info *info)
+{
+    zab_session_info own;
+    (zab_session_get_info)(session, &own);
+    zab_output_copy(info, size, &own, sizeof own);
 }
 
 const zab_env *zab_session_env(zab_session *session)
@@ -247,7 +369,7 @@ static void end_wait(void *arg, const zab_result *result)
     sem_post(&wait->done);
 }
 
-int zab_call(zab_session *session, const zab_op *op, zab_result **result)
+int zab_session_call(zab_session *session, zab_submission submission, zab_result **result)
 {
     const zab_env env = session != NULL ? *session->env : (zab_env){0};
     waiter wait = {.env = &env, .copy = result};
@@ -255,11 +377,18 @@ int zab_call(zab_session *session, const zab_op *op, zab_result **result)
     if (result != NULL) {
         *result = NULL;
     }
-    int error = zab_session_submit(
-        session, &(zab_submission){.op = op, .done = end_wait, .arg = &wait, .blocking = true});
+    submission.done = end_wait;
+    submission.arg = &wait;
+    submission.blocking = true;
+    int error = zab_session_submit(session, &submission);
     if (error == ZAB_OK) {
         zab_await(&env, &wait.done);
     }
     sem_destroy(&wait.done);
     return error != ZAB_OK ? error : wait.error;
+}
+
+int(zab_call)(zab_session *session, const zab_op *op, zab_result **result)
+{
+    return zab_session_call(session, (zab_submission){.op = op, .may_lack_size = true}, result);
 }

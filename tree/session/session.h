@@ -6,6 +6,7 @@
 #include "tree/session/op.h"
 #include "zab/base/map.h"
 
+#include <stdatomic.h>
 #include <zab/tree.h>
 
 typedef struct zab_submission {
@@ -19,10 +20,14 @@ typedef struct zab_submission {
     /* Only for a ZAB_EXISTS on a local session. Its watch is that of a ZAB_GET_CHILDREN, which is
      * thus set without the cost of the list. */
     bool watches_children;
+    bool may_lack_size; /* the host filled in the operation, and may have forgotten `size` */
+    uint64_t due_us;    /* its deadline, or 0 */
 } zab_submission;
 
-/* As zab_submit. It checks the operation, and fills in `bytes`. */
+/* As zab_submit. It checks the operation, and fills in `bytes`, and `due_us` unless that is set. */
 int zab_session_submit(zab_session *session, zab_submission *submission);
+/* As zab_call. It fills in the submission's callback. */
+int zab_session_call(zab_session *session, zab_submission submission, zab_result **result);
 
 typedef struct zab_session_ops {
     int (*submit)(zab_session *session, const zab_submission *submission);
@@ -44,6 +49,32 @@ struct zab_session {
     /* For the driving thread, in namesakes.c and task_add.c of tree/recipes. */
     zab_map named_members;
     zab_map counters;
+
+    uint32_t call_timeout_ms;
+    bool is_quiet; /* its mistakes are a remote client's, which could flood the log */
+    const char *_Atomic why;
+    atomic_bool has_warned_of_size;
 };
+
+/* why.c: the reasons for ZAB_EINVAL. Any thread, with or without the session's lock. */
+
+#define ZAB_BAD_PATH                                                                               \
+    "a path starts with a slash, and has no name that is empty, \".\" or \"..\", or has a "        \
+    "control character or bad UTF-8"
+
+/* Keeps and logs `reason`, which is static. `session` may be NULL. */
+void zab_session_explain(zab_session *session, const char *reason);
+/* Explains a result that has ZAB_EINVAL. */
+void zab_session_explain_result(zab_session *session, const zab_result *result);
+/* Warns, once in a session, of data that has a size of 0. */
+void zab_session_note_data(zab_session *session, zab_bytes data);
+/* As zab_path_check, with a reason. `path` may be NULL. */
+int zab_session_check_path(zab_session *session, const char *path);
+
+static inline int zab_session_refuse(zab_session *session, const char *reason)
+{
+    zab_session_explain(session, reason);
+    return ZAB_EINVAL;
+}
 
 #endif

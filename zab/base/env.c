@@ -35,6 +35,15 @@ int zab_options_copy(void *copy, size_t size, const void *given, const char *nam
     return ZAB_OK;
 }
 
+void zab_output_copy(void *output, size_t size, const void *own, size_t own_size)
+{
+    if (output != NULL) {
+        size_t common_size = (size_t)zab_min(size, own_size);
+        memcpy(output, own, common_size);
+        memset((char *)output + common_size, 0, size - common_size);
+    }
+}
+
 static void *system_reallocate(void *arg, void *memory, size_t size)
 {
     (void)arg;

@@ -22,6 +22,10 @@ static inline uint64_t zab_max(uint64_t a, uint64_t b)
  * do all if `given` is NULL. ZAB_EINVAL if the size is unset, or a field unknown here is set. */
 int zab_options_copy(void *copy, size_t size, const void *given, const char *name, zab_reason *why);
 
+/* Fills in the caller's version of a struct, of `size` bytes, from the library's. Fields that only
+ * the caller has become zero. `output` may be NULL. */
+void zab_output_copy(void *output, size_t size, const void *own, size_t own_size);
+
 /* Copies `given`, which may be NULL, and fills in every default but `log`. */
 int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why);
 
@@ -49,5 +53,12 @@ ZAB_PRINTF(3, 4) void zab_explain_errno(zab_reason *why, int number, const char 
 
 /* Explains and yields `error`. A macro, so that analysers see which value a failure returns. */
 #define ZAB_FAIL(why, error, ...) (zab_explain(why, __VA_ARGS__), (error))
+
+/* Logs the reason and returns ZAB_EINVAL, for a public function that has no `why`. */
+static inline int zab_refuse(const zab_env *env, const char *reason)
+{
+    zab_log(env, ZAB_LOG_WARNING, "bad argument: %s", reason);
+    return ZAB_EINVAL;
+}
 
 #endif

@@ -1,4 +1,4 @@
-/* The name and the sentence of each error code. */
+/* The name and the sentence of each error code, and the version. */
 #include "zab/base/env.h"
 
 typedef struct error_words {
@@ -51,6 +51,7 @@ static error_words find(int error)
         {ZAB_ESTALEEPOCH, "ZAB_ESTALEEPOCH", "the epoch to which the proposal was bound is over"},
         {ZAB_ELOST, "ZAB_ELOST", "the claim has lost or given up its place"},
         {ZAB_ECANCELLED, "ZAB_ECANCELLED", "the task was cancelled"},
+        {ZAB_ETAKEN, "ZAB_ETAKEN", "the claim would have had to wait for another"},
         {ZAB_EDUTY, "ZAB_EDUTY", "the backend broke a duty"},
     };
     for (size_t i = 0; i < ZAB_COUNT_OF(table); i++) {
@@ -69,4 +70,9 @@ const char *zab_error_name(int error)
 const char *zab_error_text(int error)
 {
     return find(error).text;
+}
+
+const char *zab_version(void)
+{
+    return ZAB_VERSION;
 }

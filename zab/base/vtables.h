@@ -22,4 +22,11 @@ static inline void zab_close_vtables(const zab_transport *transport, const zab_s
     }
 }
 
+/* As zab_output_copy, for a storage that the library has opened. */
+static inline void zab_storage_copy_out(zab_storage *output, size_t size, zab_storage own)
+{
+    own.size = size;
+    zab_output_copy(output, size, &own, sizeof own);
+}
+
 #endif

@@ -12,7 +12,10 @@ int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t siz
 
 int zab_broadcast_barrier(zab_broadcast *broadcast, zab_broadcast_done_fn *done, void *arg)
 {
-    return done != NULL ? zab_outbox_barrier(&broadcast->outbox, done, arg) : ZAB_EINVAL;
+    if (done == NULL) {
+        return zab_refuse(&broadcast->env, "a barrier needs `done`");
+    }
+    return zab_outbox_barrier(&broadcast->outbox, done, arg);
 }
 
 int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void *data, size_t size)
@@ -57,20 +60,29 @@ int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_do
                             void *arg)
 {
     zab_wanted_change wanted = {.done = done, .arg = arg, .successor = id};
-    return id != 0 ? zab_change_request_add(&broadcast->change_request, wanted) : ZAB_EINVAL;
+    return id != 0 ? zab_change_request_add(&broadcast->change_request, wanted)
+                   : zab_refuse(&broadcast->env, "no member has the id 0");
 }
 
 int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backup_fn *take, void *arg)
 {
-    return take != NULL ? zab_backup_ask(&broadcast->backup, first, take, arg) : ZAB_EINVAL;
+    return take != NULL ? zab_backup_ask(&broadcast->backup, first, take, arg)
+                        : zab_refuse(&broadcast->env, "a backup needs `take`");
 }
 
-void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)
+void(zab_broadcast_members)(zab_broadcast *broadcast, zab_membership *membership)
 {
     zab_applied_members_describe(&broadcast->members, membership);
 }
 
-void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
+void zab_broadcast_members_sized(size_t size, zab_broadcast *broadcast, zab_membership *membership)
+{
+    zab_membership own;
+    (zab_broadcast_members)(broadcast, &own);
+    zab_output_copy(membership, size, &own, sizeof own);
+}
+
+void(zab_broadcast_status)(zab_broadcast *broadcast, zab_status *status)
 {
     if (broadcast == NULL) {
         *status = (zab_status){0};
@@ -79,11 +91,25 @@ void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
     zab_status_read(&broadcast->reporter, status);
 }
 
-void zab_broadcast_metrics(zab_broadcast *broadcast, zab_metrics *metrics)
+void zab_broadcast_status_sized(size_t size, zab_broadcast *broadcast, zab_status *status)
+{
+    zab_status own;
+    (zab_broadcast_status)(broadcast, &own);
+    zab_output_copy(status, size, &own, sizeof own);
+}
+
+void(zab_broadcast_metrics)(zab_broadcast *broadcast, zab_metrics *metrics)
 {
     zab_context_lock(&broadcast->context);
     *metrics = broadcast->reporter.shared.metrics;
     zab_context_unlock(&broadcast->context);
+}
+
+void zab_broadcast_metrics_sized(size_t size, zab_broadcast *broadcast, zab_metrics *metrics)
+{
+    zab_metrics own;
+    (zab_broadcast_metrics)(broadcast, &own);
+    zab_output_copy(metrics, size, &own, sizeof own);
 }
 
 bool zab_broadcast_is_current(zab_broadcast *broadcast)

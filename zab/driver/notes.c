@@ -23,7 +23,7 @@ int zab_notes_add(zab_notes *notes, uint32_t to, zab_bytes payload)
         return ZAB_EUNAVAILABLE;
     }
     if (to != 0 && (notes->context->role != ZAB_LEADING || !is_member(notes, to))) {
-        return ZAB_EINVAL;
+        return zab_refuse(notes->context->env, "only the leader sends by id, and only to a member");
     }
     /* Nothing acknowledges a note, so only a rate keeps notes from swamping a link. */
     uint64_t now_us = zab_now_us(notes->context->env);

@@ -98,10 +98,10 @@ static int add_barrier(zab_outbox *outbox, zab_waiter waiter)
     return ZAB_OK;
 }
 
-static int check_payload(const void *data, size_t size, size_t size_max)
+static int check_payload(const zab_env *env, const void *data, size_t size, size_t size_max)
 {
     if (data == NULL && size > 0) {
-        return ZAB_EINVAL;
+        return zab_refuse(env, "`size` is set, but `data` is NULL");
     }
     return size > size_max ? ZAB_ETOOBIG : ZAB_OK;
 }
@@ -110,7 +110,7 @@ int zab_outbox_propose(zab_outbox *outbox, const void *data, size_t size, uint32
                        zab_broadcast_done_fn *done, void *arg)
 {
     zab_context *context = outbox->context;
-    int error = check_payload(data, size, ZAB_PAYLOAD_MAX);
+    int error = check_payload(context->env, data, size, ZAB_PAYLOAD_MAX);
     if (error == ZAB_OK && context->machine->check != NULL) {
         error = context->machine->check(context->machine->arg, data, size);
     }
@@ -131,7 +131,7 @@ int zab_outbox_barrier(zab_outbox *outbox, zab_broadcast_done_fn *done, void *ar
 
 int zab_outbox_send(zab_outbox *outbox, uint32_t to, const void *data, size_t size)
 {
-    int error = check_payload(data, size, ZAB_SEND_MAX);
+    int error = check_payload(outbox->context->env, data, size, ZAB_SEND_MAX);
     if (error != ZAB_OK) {
         return error;
     }

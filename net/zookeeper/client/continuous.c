@@ -50,16 +50,34 @@ static void remove_watch(zab_remote_session *session, zab_remote_continuous *wat
     free_watch(session, watch);
 }
 
+static void tell(zab_remote_session *session, zab_remote_continuous *watch, zab_event event)
+{
+    event.path = event.path != NULL ? event.path : watch->path;
+    zab_life_tell(&session->life, watch->fn, watch->arg, &event);
+}
+
+/* Compares their frames without the stamps, which are set anew whenever a frame is sent. */
+static bool cover_the_same(zab_remote_continuous *a, zab_remote_continuous *b)
+{
+    zab_wire_stamp_continuous(a->frame, a->frame_size, 0, 0, 0);
+    zab_wire_stamp_continuous(b->frame, b->frame_size, 0, 0, 0);
+    return a->frame_size == b->frame_size && memcmp(a->frame, b->frame, a->frame_size) == 0;
+}
+
 /* A watcher has one continuous watch, so a watch that a server has taken replaces any earlier. */
 static void admit(zab_remote_session *session, zab_remote_continuous *watch)
 {
     zab_remote_continuous *last = find_by_watcher(session, watch->fn, watch->arg);
-    if (last != watch) {
-        if (last != NULL) {
-            remove_watch(session, last);
-        }
-        zab_numbered_insert(&session->continuous.by_watcher, &watch->by_watcher);
+    if (last == watch) {
+        return;
     }
+    if (last != NULL) {
+        if (!cover_the_same(last, watch)) {
+            tell(session, last, (zab_event){.type = ZAB_EVENT_REPLACED, .zxid = last->told});
+        }
+        remove_watch(session, last);
+    }
+    zab_numbered_insert(&session->continuous.by_watcher, &watch->by_watcher);
 }
 
 static void number_anew(zab_remote_session *session, zab_remote_continuous *watch, uint8_t *frame,
@@ -133,12 +151,6 @@ void zab_remote_continuous_drop(zab_life *life)
         free_watch(session, ZAB_MAP_ITEM(session->continuous.by_number.root, zab_remote_continuous,
                                          by_number));
     }
-}
-
-static void tell(zab_remote_session *session, zab_remote_continuous *watch, zab_event event)
-{
-    event.path = event.path != NULL ? event.path : watch->path;
-    zab_life_tell(&session->life, watch->fn, watch->arg, &event);
 }
 
 static void end_compacted(zab_remote_session *session, zab_remote_continuous *watch,

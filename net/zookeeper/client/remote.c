@@ -110,9 +110,11 @@ int zab_remote_open_session(zab_remote *remote, const zab_session_options *optio
                                      zab_remote_continuous_drop};
     const zab_env *env = remote->env;
     zab_session_options given;
-    if (zab_life_read_options(&given, options, opened) != ZAB_OK || given.client != NULL ||
-        given.identity != NULL) {
+    if (zab_life_read_options(env, &given, options, opened) != ZAB_OK) {
         return ZAB_EINVAL;
+    }
+    if (given.client != NULL || given.identity != NULL) {
+        return zab_refuse(env, "a session on `servers` takes no `client` or `identity`");
     }
     uint64_t seed;
     if (env->random(env->arg, &seed, sizeof seed) != ZAB_OK) {
@@ -161,6 +163,7 @@ static uint64_t step(zab_remote_session *session)
     }
     zab_link_receive(session);
     zab_remote_session_follow_lease(session);
+    zab_remote_requests_time_out(session, zab_now_us(session->remote->env));
     zab_remote_requests_serve(session);
     zab_remote_watches_run_timers(session, zab_now_us(session->remote->env));
     zab_remote_session_follow_end(session);
@@ -168,6 +171,7 @@ static uint64_t step(zab_remote_session *session)
         return ZAB_NEVER;
     }
     uint64_t due_us = zab_link_send(session, zab_now_us(session->remote->env));
+    due_us = zab_min(due_us, session->life.deadline_us);
     return zab_min(zab_min(due_us, session->lease.doubt_us),
                    zab_timer_next(&session->watches.table.timers));
 }

@@ -66,7 +66,7 @@ static int refusal_of(const zab_remote_session *session, const zab_op *op)
     return session->life.read_only && zab_op_needs_quorum(op) ? ZAB_EREADONLY : ZAB_OK;
 }
 
-int zab_remote_request_new(const zab_remote_session *session, const zab_submission *submission,
+int zab_remote_request_new(zab_remote_session *session, const zab_submission *submission,
                            zab_remote_request **request)
 {
     const zab_op *op = submission->op;
@@ -75,7 +75,7 @@ int zab_remote_request_new(const zab_remote_session *session, const zab_submissi
     size_t bytes = submission->bytes + (part_count + 1) * chroot.size;
     if (op->type == ZAB_ADD_WATCH && op->path != NULL &&
         zab_path_check(zab_text(op->path)) != ZAB_OK) {
-        return ZAB_EINVAL;
+        return zab_session_refuse(&session->life.base, ZAB_BAD_PATH);
     }
     if (bytes > (op->type == ZAB_AUTH ? CREDENTIAL_BYTES_MAX : ZAB_REQUEST_MAX)) {
         return ZAB_ETOOBIG;
@@ -96,6 +96,7 @@ int zab_remote_request_new(const zab_remote_session *session, const zab_submissi
                                  .watch = op->watch,
                                  .watch_arg = op->watch_arg,
                                  .path = path != NULL ? memcpy(tail, path, path_room) : NULL,
+                                 .due_us = submission->due_us,
                                  .bytes = (uint32_t)bytes,
                                  .part_count = (uint32_t)part_count,
                                  .refusal = refusal,
@@ -145,6 +146,7 @@ int zab_remote_requests_add(zab_remote_session *session, zab_remote_request *req
         session->requests.unsent != NULL ? session->requests.unsent : request;
     session->life.request_count++;
     session->life.request_bytes += request->bytes;
+    zab_life_note_deadline(&session->life, request->due_us);
     return ZAB_OK;
 }
 
@@ -277,6 +279,40 @@ void zab_remote_requests_fail(zab_life *life, size_t count, int error, int write
         int failure = request->sent && has_effect(request) ? write_error : error;
         mark_unsent(session, request);
         complete_with(session, request->local ? evaluate(session, request) : failure);
+    }
+}
+
+/* The request keeps its place, and completes unheard. Unless it has been sent, it never is. */
+static void time_out(zab_remote_session *session, zab_remote_request *request)
+{
+    zab_done_fn *done = request->done;
+    zab_result result = {.type = request->summary->type,
+                         .error =
+                             request->sent && has_effect(request) ? ZAB_EUNKNOWN : ZAB_ETIMEDOUT,
+                         .zxid = session->lease.client.last_zxid};
+    request->done = NULL;
+    request->due_us = 0;
+    request->timed_out = true;
+    if (!request->sent) {
+        request->frame = NULL;
+        request->refusal = ZAB_ETIMEDOUT;
+    }
+    zab_life_complete(&session->life, done, request->arg, &result);
+}
+
+void zab_remote_requests_time_out(zab_remote_session *session, uint64_t now_us)
+{
+    if (now_us < session->life.deadline_us) {
+        return;
+    }
+    session->life.deadline_us = ZAB_NEVER;
+    zab_remote_request *request = oldest(session);
+    for (size_t left = session->life.request_count; left > 0; left--) {
+        if (request->due_us != 0 && request->due_us <= now_us) {
+            time_out(session, request);
+        }
+        zab_life_note_deadline(&session->life, request->due_us);
+        request = request_of(request->link.next);
     }
 }
 

@@ -55,6 +55,7 @@ typedef struct zab_remote_request {
     zab_watched *pin; /* while it is sent and may set a watch */
     /* The number of its continuous watch, while it is sent. */
     uint64_t watch_number;
+    uint64_t due_us; /* its deadline, or 0 */
     uint32_t frame_size;
     uint32_t bytes; /* towards the session's limit */
     uint32_t part_count;
@@ -62,6 +63,7 @@ typedef struct zab_remote_request {
     int refusal;    /* its result if it has no frame */
     uint8_t losses; /* of links on which it was sent */
     bool sent;
+    bool timed_out;     /* the host has had its result */
     bool native;        /* only libzab's servers take it */
     bool needs_level_2; /* of the native protocol */
     bool local;         /* see zab_op_is_local */
@@ -189,7 +191,7 @@ void zab_remote_session_release(zab_remote_session *session, int error);
 /* requests.c */
 
 /* Needs no lock. Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_ENOMEM. */
-int zab_remote_request_new(const zab_remote_session *session, const zab_submission *submission,
+int zab_remote_request_new(zab_remote_session *session, const zab_submission *submission,
                            zab_remote_request **request);
 /* Takes the request over unless it fails. Errors: ZAB_EBUSY, ZAB_ETOOBIG, ZAB_ENOMEM. */
 int zab_remote_requests_add(zab_remote_session *session, zab_remote_request *request,
@@ -211,6 +213,8 @@ void zab_remote_requests_serve(zab_remote_session *session);
 /* Completes the oldest request with the reply. Errors: ZAB_ECORRUPT if it is not that request's,
  * ZAB_EAUTHFAILED if the server will now close the link. */
 int zab_remote_requests_answer(zab_remote_session *session, zab_reply *reply);
+/* Runs the callbacks of the requests whose deadlines have passed. */
+void zab_remote_requests_time_out(zab_remote_session *session, uint64_t now_us);
 /* The link is gone: fails what cannot be repeated, and has the rest sent again. */
 void zab_remote_requests_recall(zab_remote_session *session);
 /* Fails the oldest `count`; a write that was sent fails with `write_error`. The link is gone. */

@@ -111,6 +111,9 @@ void zab_remote_watches_settle(zab_remote_session *session, zab_remote_request *
     }
     watched->armed |= (uint16_t)kind;
     watched->missing = kind == ZAB_ON_DATA ? missing : watched->missing;
+    if (request->timed_out) {
+        return;
+    }
     int error = zab_watch_add(&session->life.watchers, request->watch, request->watch_arg,
                               path_of(watched), kind);
     if (error != ZAB_OK) {

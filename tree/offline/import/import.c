@@ -28,7 +28,7 @@ static int run(zab_importer *importer, const zab_import_options *given)
     return error;
 }
 
-int zab_import(const zab_import_options *options, zab_import_report *report, zab_reason *why)
+int(zab_import)(const zab_import_options *options, zab_import_report *report, zab_reason *why)
 {
     zab_importer importer = {0};
     int error = run(&importer, options);
@@ -40,4 +40,15 @@ int zab_import(const zab_import_options *options, zab_import_report *report, zab
         *report = importer.report;
     }
     return ZAB_OK;
+}
+
+int zab_import_sized(size_t size, const zab_import_options *options, zab_import_report *report,
+                     zab_reason *why)
+{
+    zab_import_report own;
+    int error = (zab_import)(options, &own, why);
+    if (error == ZAB_OK) {
+        zab_output_copy(report, size, &own, sizeof own);
+    }
+    return error;
 }

@@ -229,3 +229,45 @@ TEST(a_release_goes_on_after_its_wait_has_timed_out)
 }
 
 TEST_FIXTURE(rig_open_node, rig_close_node)
+
+TEST(a_try_lock_takes_a_free_lock_and_leaves_a_held_one_as_it_was)
+{
+    zab_claim *first;
+    zab_claim *second;
+    for (size_t holder = 0; holder < 2; holder++) {
+        assert_ok(zab_try_lock(rig_sessions[holder], rig_path, &first));
+        ck_assert(zab_claim_held(first, NULL));
+        assert_error(zab_try_lock(rig_sessions[1 - holder], rig_path, &second), ZAB_ETAKEN);
+        ck_assert_ptr_null(second);
+        ck_assert_uint_eq(rig_count_ephemerals(1 - holder), 0);
+        give_back(first);
+    }
+    assert_error(zab_try_lock(rig_sessions[0], "lock", &first), ZAB_EINVAL);
+}
+
+static _Atomic int told;
+
+static void keep_error(void *arg, const zab_grant *grant)
+{
+    (void)arg;
+    told = grant->error;
+}
+
+TEST_EACH(a_claim_that_only_tries_never_waits, 0, CONTESTED)
+{
+    zab_claim_options options = contested[_i];
+    options.no_wait = true;
+    zab_claim *first = take(0, options, NULL);
+    zab_claim *second = options.count == 2 ? take(1, options, NULL) : NULL;
+    told = ZAB_OK;
+    options.on_change = keep_error;
+    zab_claim *late = start(2, options);
+    while (told == ZAB_OK) {
+        sched_yield();
+    }
+    assert_error(told, ZAB_ETAKEN);
+    rig_await_ephemerals(2, 0);
+    give_back(late);
+    give_back(second);
+    give_back(first);
+}

@@ -163,3 +163,27 @@ TEST(a_cancelled_taker_leaves_the_line)
 }
 
 TEST_FIXTURE(rig_open_node, rig_close_node)
+
+static _Atomic int ending;
+
+static void keep_ending(void *arg, const zab_task_result *result)
+{
+    (void)arg;
+    ending = result->error;
+}
+
+TEST_EACH(a_release_frees_the_handle_and_stops_nothing, 0, 2)
+{
+    enum { OPEN = 1 };
+    ending = OPEN;
+    zab_task_options take = job(ZAB_TASK_TAKE);
+    zab_task *task;
+    assert_ok(zab_task_start(rig_sessions[1], &take, keep_ending, NULL, &task));
+    zab_task_release(_i == 0 ? task : NULL);
+    assert_ok(run(job(ZAB_TASK_PUT)));
+    while (ending == OPEN) {
+        sched_yield();
+    }
+    assert_ok(ending);
+    zab_task_release(_i == 1 ? task : NULL);
+}

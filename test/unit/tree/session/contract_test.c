@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <zab/calls.h>
 
 enum { LOCAL, REMOTE, KINDS };
 
@@ -493,5 +494,89 @@ TEST(a_request_over_the_servers_limit_fails_alone)
     SUBMIT(ZAB_MULTI_READ, .ops = reads, .op_count = ZAB_COUNT_OF(reads));
     SUBMIT(ZAB_GET_DATA, .path = "/");
     expect(&diary, "ZAB_OK; ZAB_EUNKNOWN; ZAB_ETOOBIG; ZAB_OK v; ");
+    stop();
+}
+
+static void expect_value(const char *path, const char *value, int32_t version)
+{
+    zab_result *got;
+    assert_ok(zab_get(session, path, &got));
+    ck_assert(got->size == strlen(value) && memcmp(got->data, value, got->size) == 0);
+    ck_assert_int_eq(got->stat.version, version);
+    zab_result_free(got);
+}
+
+TEST_EACH(the_everyday_calls_work, first_kind(), KINDS)
+{
+    start(_i);
+    zab_result *result;
+    assert_error(zab_set(session, "/a", "1", 1, ZAB_ANY_VERSION), ZAB_ENONODE);
+    assert_error(zab_get(session, "/a", &result), ZAB_ENONODE);
+    ck_assert_ptr_null(result);
+    assert_error(zab_put(session, "/a/b", "1", 1), ZAB_ENONODE);
+    assert_ok(zab_put(session, "/a", "one", 3));
+    expect_value("/a", "one", 0);
+    assert_ok(zab_put(session, "/a", "two", 3));
+    assert_error(zab_set(session, "/a", "stale", 5, 0), ZAB_EBADVERSION);
+    assert_ok(zab_set(session, "/a", "three", 5, 1));
+    assert_ok(zab_set(session, "/a", "four", 4, ZAB_ANY_VERSION));
+    expect_value("/a", "four", 3);
+
+    assert_ok(zab_create(session, "/a/", "x", 1, ZAB_SEQUENTIAL | ZAB_EPHEMERAL, &result));
+    ck_assert_str_eq(result->path, "/a/0000000000");
+    ck_assert_uint_eq(result->stat.owner, info_of(session).id);
+    zab_result_free(result);
+    assert_error(zab_create(session, "/a", NULL, 0, 0, NULL), ZAB_EEXISTS);
+    assert_ok(zab_get_children(session, "/a", &result));
+    ck_assert_uint_eq(result->child_count, 1);
+    ck_assert_str_eq(result->children[0], "0000000000");
+    zab_result_free(result);
+
+    assert_error(zab_delete(session, "/a", 3), ZAB_ENOTEMPTY);
+    assert_ok(zab_delete(session, "/a/0000000000", ZAB_ANY_VERSION));
+    assert_error(zab_delete(session, "/a", 0), ZAB_EBADVERSION);
+    assert_ok(zab_delete(session, "/a", 3));
+    assert_error(zab_get(session, "a", NULL), ZAB_EINVAL);
+    assert_says(zab_session_why(session), "starts with a slash");
+    assert_error(zab_put(session, NULL, "", 0), ZAB_EINVAL);
+    assert_error(zab_put(NULL, "/a", "", 0), ZAB_EINVAL);
+    assert_error(zab_get(NULL, "/a", NULL), ZAB_EINVAL);
+    stop();
+}
+
+static void *put_and_delete(void *arg)
+{
+    for (int i = 0; i < 25; i++) {
+        assert_ok(zab_put(session, "/contested", "v", 1));
+        int error = zab_delete(session, "/contested", ZAB_ANY_VERSION);
+        ck_assert(error == ZAB_OK || error == ZAB_ENONODE);
+    }
+    return arg;
+}
+
+TEST_EACH(a_put_succeeds_whoever_creates_and_deletes_meanwhile, first_kind(), KINDS)
+{
+    start(_i);
+    pthread_t threads[4];
+    for (size_t i = 0; i < ZAB_COUNT_OF(threads); i++) {
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, put_and_delete, NULL), 0);
+    }
+    for (size_t i = 0; i < ZAB_COUNT_OF(threads); i++) {
+        pthread_join(threads[i], NULL);
+    }
+    stop();
+}
+
+TEST_EACH(a_request_that_fails_as_invalid_has_a_reason, first_kind(), KINDS)
+{
+    start(_i);
+    ck_assert_str_eq(zab_session_why(session), "");
+    assert_error(CALL(ZAB_CREATE, .path = "a"), ZAB_EINVAL);
+    assert_says(zab_session_why(session), "a create has a bad path");
+    zab_op parts[] = {{ZAB_CHECK, .path = "/"}, {ZAB_DELETE, .path = "a"}};
+    assert_error(CALL(ZAB_MULTI, .ops = parts, .op_count = 2), ZAB_EINVAL);
+    assert_says(zab_session_why(session), "a delete has a bad path");
+    assert_error(CALL(ZAB_ADD_WATCH, .path = "a", WATCH(&diary)), ZAB_EINVAL);
+    ck_assert_ptr_eq(strstr(zab_session_why(session), "a path starts"), zab_session_why(session));
     stop();
 }

@@ -25,7 +25,8 @@ void test_note_event(void *diary, const zab_event *event)
                                         [ZAB_EVENT_EXPIRED] = "expired",
                                         [ZAB_EVENT_CLOSED] = "closed",
                                         [ZAB_EVENT_TIMER] = "timer",
-                                        [ZAB_EVENT_COMPACTED] = "compacted"};
+                                        [ZAB_EVENT_COMPACTED] = "compacted",
+                                        [ZAB_EVENT_REPLACED] = "replaced"};
     if (event->type == ZAB_EVENT_RENEWED) {
         ((test_diary *)diary)->renewals++;
     } else {

@@ -527,3 +527,37 @@ TEST(calls_back_off)
               calls[1] <= calls[0] + 1);
     mock_stop();
 }
+
+TEST(a_deadline_tells_what_was_sent_from_what_was_not)
+{
+    start();
+    SUBMIT(ZAB_EXISTS, .path = "/patient");
+    SUBMIT(ZAB_DELETE, .path = "/sent", .timeout_ms = 20);
+    SUBMIT(ZAB_GET_DATA, .path = "/read", WATCH(&watcher), .timeout_ms = 10);
+    zab_wire_header patient = mock_hear(ZAB_WIRE_EXISTS);
+    zab_wire_header sent = mock_hear(ZAB_WIRE_DELETE);
+    zab_wire_header read = mock_hear(ZAB_WIRE_GET_DATA);
+    ck_assert_int_le(zab_process(mock.node), 10);
+    mock_pass_time(10000);
+    expect("ZAB_ETIMEDOUT; ");
+    mock_pass_time(10000);
+    expect("ZAB_EUNKNOWN; ");
+    mock_answer(patient, fine);
+    mock_answer(sent, fine);
+    mock_answer(read, fine);
+    mock_notify(ZAB_EVENT_CHANGED, "/app/read");
+    expect("ZAB_OK; ");
+    expect_watcher("");
+
+    mock_accept();
+    SUBMIT(ZAB_DELETE, .path = "/unsent", .timeout_ms = 10);
+    SUBMIT(ZAB_DELETE, .path = "/next");
+    mock_pass_time(10000);
+    expect("ZAB_ETIMEDOUT; ");
+    mock_grant(1);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    mock_serve(ZAB_WIRE_DELETE, fine);
+    ck_assert_str_eq(mock.request.op.path, "/app/next");
+    expect("ZAB_OK; ");
+    mock_stop();
+}

@@ -175,6 +175,7 @@ TEST(continuous_watches_replay_replace_and_end)
     assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/", WATCHER(&other),
                    .range = &(zab_range){.from = "b"}));
     assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCHER(&diary)));
+    test_diary_check(&diary, "replaced; ", __LINE__);
     assert_error(CALL(remote, ZAB_CHECK_WATCH, .path = "/", WATCHER(&diary)), ZAB_ENOWATCH);
     assert_ok(CALL(remote, ZAB_MULTI,
                    OPS({ZAB_SET_DATA, .path = "/a", TEXT("2")}, {ZAB_DELETE, .path = "/b"})));
@@ -199,6 +200,28 @@ TEST(continuous_watches_replay_replace_and_end)
         CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCHER(&diary), .since = since - 1),
         ZAB_ECOMPACTED);
     assert_ok(CALL(remote, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCHER(&diary), .since = since));
+    stop();
+}
+
+TEST_EACH(a_continuous_watch_hears_that_another_replaces_it, 0, 2)
+{
+    start(1);
+    zab_session *on = _i == 0 ? local : remote;
+    zab_zxid since = last->zxid;
+    assert_ok(CALL(on, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCH(&diary)));
+    assert_ok(CALL(on, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", WATCH(&diary), .since = since));
+    test_diary_check(&diary, "", __LINE__);
+    assert_ok(CALL(on, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/b", WATCH(&diary)));
+    test_diary_check(&diary, "replaced /a; ", __LINE__);
+    for (const char *const *from = (const char *const[]){"m", "n", NULL}; *from != NULL; from++) {
+        zab_range shard = {.from = *from};
+        assert_ok(CALL(on, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/b", WATCH(&diary), .range = &shard));
+        test_diary_check(&diary, "replaced /b; ", __LINE__);
+    }
+    assert_ok(CALL(on, ZAB_CREATE, .path = "/a"));
+    assert_ok(CALL(on, ZAB_CREATE, .path = "/b"));
+    assert_ok(CALL(on, ZAB_CREATE, .path = "/b/z"));
+    test_diary_check(&diary, "created /b/z; ", __LINE__);
     stop();
 }
 
