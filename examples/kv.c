@@ -22,12 +22,7 @@ static void on_status(void *arg, const zab_status *status)
 
 static int set(zab_session *session, const char *path, const char *value)
 {
-    zab_op op = {.type = ZAB_CREATE, .path = path, .data = value, .size = strlen(value)};
-    int error = zab_call(session, &op, NULL);
-    if (error == ZAB_EEXISTS) {
-        op.type = ZAB_SET_DATA;
-        error = zab_call(session, &op, NULL);
-    }
+    int error = zab_put(session, path, value, strlen(value));
     if (error == ZAB_OK) {
         printf("stored %s\n", path);
     }
@@ -40,10 +35,7 @@ static int get(zab_session *session, const char *path)
     zab_result *result = NULL;
     int error = zab_call(session, &(zab_op){.type = ZAB_SYNC}, NULL);
     if (error == ZAB_OK) {
-        error = zab_call(session, &(zab_op){.type = ZAB_GET_DATA, .path = path}, &result);
-    }
-    if (error == ZAB_OK && result == NULL) {
-        return ZAB_ENOMEM;
+        error = zab_get(session, path, &result);
     }
     if (error == ZAB_OK) {
         printf("%s = %.*s\n", path, (int)result->size,
@@ -67,7 +59,8 @@ static void run(zab_session *session, char *line)
         puts("error: write \"set PATH VALUE\" or \"get PATH\"");
     }
     if (error != ZAB_OK) {
-        printf("error: %s: %s\n", path, zab_error_text(error));
+        printf("error: %s: %s\n", path,
+               error == ZAB_EINVAL ? zab_session_why(session) : zab_error_text(error));
     }
 }
 

@@ -13,6 +13,7 @@ typedef struct host {
     zab_session *session;
     char line[256];
     size_t length;
+    bool stopped;
 } host;
 
 static void complain(int error)
@@ -48,6 +49,13 @@ static void on_status(void *arg, const zab_status *status)
     if (status->role == ZAB_HALTED) {
         errx(1, "%s", status->why.text);
     }
+}
+
+static void on_stopped(void *arg, int error)
+{
+    host *self = arg;
+    complain(error);
+    self->stopped = true;
 }
 
 /* Reads once, so as not to block; a long line is cut short. Returns false at the end. */
@@ -93,11 +101,15 @@ int main(int argc, char **argv)
     }
 
     struct pollfd watched[] = {{STDIN_FILENO, POLLIN, 0}, {zab_descriptor(node), POLLIN, 0}};
-    do {
+    for (int wait_ms = 0; !self.stopped; wait_ms = zab_process(node)) {
         watched[0].revents = 0;
-        if (poll(watched, 2, zab_process(node)) < 0 && errno != EINTR) {
+        if (poll(watched, 2, wait_ms) < 0 && errno != EINTR) {
             err(1, "poll");
         }
-    } while (watched[0].revents == 0 || take_input(&self));
-    complain(zab_close(node, 5000));
+        if (watched[0].revents != 0 && !take_input(&self)) {
+            watched[0].fd = -1;
+            complain(zab_shutdown(node, 5000, on_stopped, &self)); /* the loop goes on meanwhile */
+        }
+    }
+    zab_close(node, 0);
 }

@@ -43,15 +43,13 @@ static void divide(zab_session *session, const zab_result *crew)
         char share[64];
         snprintf(path, sizeof path, "/workers/%s", crew->children[i]);
         snprintf(share, sizeof share, "share %zu of %zu", i + 1, crew->child_count);
-        zab_op set = {ZAB_SET_DATA, .path = path, .data = share, .size = strlen(share)};
-        zab_call(session, &set, NULL);
+        zab_set(session, path, share, strlen(share), ZAB_ANY_VERSION);
     }
 }
 
 static void run_master(zab_node *node, zab_session *session, const char *port)
 {
-    int error = zab_call(session, &(zab_op){ZAB_CREATE, .path = "/workers"}, NULL);
-    check(error == ZAB_EEXISTS ? ZAB_OK : error);
+    check(zab_put(session, "/workers", NULL, 0));
     zab_listener_options listener = {sizeof listener, .port = (uint16_t)strtoul(port, NULL, 10)};
     zab_reason why;
     if (zab_listen(node, &listener, &why) != ZAB_OK) {
@@ -70,7 +68,7 @@ static void run_master(zab_node *node, zab_session *session, const char *port)
         }
         if (sigwaitinfo(&signals, NULL) == SIGTERM && !stopping) {
             /* Ephemeral, so that the order ends with the master that gave it. */
-            check(zab_call(session, &(zab_op){ZAB_CREATE, ZAB_EPHEMERAL, .path = "/stop"}, NULL));
+            check(zab_create(session, "/stop", NULL, 0, ZAB_EPHEMERAL, NULL));
             alarm(SHUTDOWN_SECONDS); /* ends the process if a worker never leaves */
             stopping = true;
         }

@@ -17,7 +17,7 @@ def program(name, folder, page=PAGE):
 def test_the_unit_test_catches_a_broken_fence(tmp_path):
     broken = PAGE.replace(".path = grant->path", '.path = "/"')
     ran = run(program("test", tmp_path, broken), cwd=tmp_path)
-    assert ran.returncode == -signal.SIGABRT and "expect_refusal" in ran.stderr
+    assert ran.returncode == -signal.SIGABRT and "&stale" in ran.stderr
 
 
 def test_each_job_runs_once_through_a_kill_and_a_close(lab, connect, tmp_path):
