@@ -275,7 +275,7 @@ def test_the_handshake_and_the_first_advert(lab):
     assert probe.take("1 1 4") == [19, 0, 0] and not probe.more()
     digest = sum(split_mix(4 * member + 2) for member in (1, 2)) % 2 ** 32
     assert advert.take("1 1 4 8") == [1, 1, 0, 0]
-    assert advert.take("1 1 1 4 4 4 4 4 8 8") == [0, 2, 64, 0, 0, digest, 70, 0, 0, 0]
+    assert advert.take("1 1 1 4 4 4 4 4 8 8") == [0, 2, 96, 0, 0, digest, 70, 0, 0, 0]
     timeout_ms, _, quorum_ms = advert.take("4 4 4")
     assert (timeout_ms, quorum_ms) == (1000, 0xffffffff)
     assert advert.take("8 8 8 8 8") == [0, 0, 0, 0, 5000 << 10] and not advert.more()

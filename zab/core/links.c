@@ -24,6 +24,7 @@ void zab_describe_self(zab_core *core)
         .ensemble = core->state.ensemble != 0 ? core->state.ensemble : core->log.ensemble,
         .bound = core->state.ensemble != 0,
         .listed_digest = core->settings.listed_digest,
+        .runs_tree = core->settings.runs_tree,
         .list_rules = core->settings.list_rules,
         .lists_wildcard = core->settings.lists_wildcard,
         .lease_ms = core->lease.wanted_ms,
@@ -115,9 +116,14 @@ void zab_links_end_silent(zab_core *core)
     }
 }
 
-/* Founders must agree on who they are. From then on the ensemble's id says who belongs. */
+/* Founders must agree on who they are. From then on the ensemble's id says who belongs. The tree
+ * and a machine that runs alone never belong together: each would get the other's proposals and
+ * notes as its own, and a proposal that is logged stays there to halt every member. */
 static bool is_foreign(const zab_core *core, const zab_advert *advert)
 {
+    if (advert->runs_tree != core->settings.runs_tree) {
+        return true;
+    }
     if (advert->ensemble == 0 && core->self->advert.ensemble == 0 &&
         advert->listed_digest != core->settings.listed_digest) {
         return true;

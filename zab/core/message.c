@@ -44,7 +44,15 @@ static const layout layouts[] = {
 };
 
 /* An advert's flags. */
-enum { BOUND = 1, OVERDUE = 2, VIABLE = 4, SLOW = 8, LIST_RULES = 64, LISTS_WILDCARD = 128 };
+enum {
+    BOUND = 1,
+    OVERDUE = 2,
+    VIABLE = 4,
+    SLOW = 8,
+    RUNS_TREE = 32,
+    LIST_RULES = 64,
+    LISTS_WILDCARD = 128
+};
 
 static void put_advert(zab_buf *buf, const zab_advert *advert)
 {
@@ -52,7 +60,7 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
     zab_put_u8(buf, advert->recovering);
     zab_put_u8(buf, (uint8_t)(advert->bound * BOUND | advert->overdue * OVERDUE |
                               advert->viable * VIABLE | advert->slow * SLOW |
-                              advert->list_rules * LIST_RULES |
+                              advert->runs_tree * RUNS_TREE | advert->list_rules * LIST_RULES |
                               advert->lists_wildcard * LISTS_WILDCARD));
     zab_put_u32(buf, advert->leader);
     zab_put_u32(buf, advert->accepted_epoch);
@@ -82,6 +90,7 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->overdue = (flags & OVERDUE) != 0;
     advert->viable = (flags & VIABLE) != 0;
     advert->slow = (flags & SLOW) != 0;
+    advert->runs_tree = (flags & RUNS_TREE) != 0;
     advert->list_rules = (flags & LIST_RULES) != 0;
     advert->lists_wildcard = (flags & LISTS_WILDCARD) != 0;
     advert->leader = zab_get_u32(reader);

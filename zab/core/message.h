@@ -46,6 +46,7 @@ typedef struct zab_advert {
     uint64_t ensemble;      /* the id of its ensemble; 0 before the founding */
     bool bound;             /* that id is committed */
     uint32_t listed_digest; /* of the members that its host listed */
+    bool runs_tree;         /* as in its settings */
     uint32_t lease_ms;      /* the read lease that it wants */
 
     zab_zxid vouched; /* how far it has flushed its log within the accepted epoch, or 0 */

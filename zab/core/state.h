@@ -27,6 +27,7 @@ typedef struct zab_core_settings {
     uint32_t counter_max;       /* of a zxid */
     uint64_t backlog_max_bytes; /* of unflushed writes, beyond which a leader waits for its disk */
     bool joins;                 /* it waits to be added, and never founds */
+    bool runs_tree;             /* else it runs a host's machine alone */
     bool found_with_majority;
     bool trusts_observers; /* as it does voters, while it leads (observers.c) */
     uint32_t observer_lease_max_ms;

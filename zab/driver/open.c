@@ -2,6 +2,7 @@
  * transport and storage are closed exactly once, whichever step fails. */
 #include "zab/driver/driver.h"
 
+#include "zab/base/machine_kind.h"
 #include "zab/base/memory.h"
 #include "zab/base/vtables.h"
 #include "zab/driver/member_list.h"
@@ -205,6 +206,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->settings.observer_lease_max_ms = options->observer_lease_max_ms;
     core->settings.counter_max = UINT32_MAX;
     core->settings.found_with_majority = options->found_with_majority;
+    core->settings.runs_tree = (broadcast->machine.flags & ZAB_FLAG_OF_TREE) != 0;
     core->settings.has_digest = broadcast->machine.digest != NULL;
 
     uint64_t random[2];

@@ -65,6 +65,17 @@ static void warn_of_refused_lease(zab_broadcast *broadcast, const zab_peer *peer
     }
 }
 
+static const char *why_foreign(const zab_core_settings *own, const zab_advert *advert)
+{
+    if (advert->runs_tree != own->runs_tree) {
+        return advert->runs_tree ? "it runs the tree, and this one a machine alone (with_tree)"
+                                 : "it runs a machine alone, and this one the tree (with_tree)";
+    }
+    bool same_config = advert->bound || advert->listed_digest == own->listed_digest;
+    return same_config ? "its data belongs to another ensemble"
+                       : "its list of members differs from this one's";
+}
+
 static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame)
 {
     zab_message message;
@@ -80,12 +91,8 @@ static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame
         warn_of_refused_lease(broadcast, peer);
     }
     if (peer->foreign && !was_foreign) {
-        bool same_config = peer->advert.bound ||
-                           peer->advert.listed_digest == broadcast->core.settings.listed_digest;
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s",
-                zab_member_number(peer->id),
-                same_config ? "its data belongs to another ensemble"
-                            : "its list of members differs from this one's");
+                zab_member_number(peer->id), why_foreign(&broadcast->core.settings, &peer->advert));
     }
 }
 
