@@ -121,6 +121,24 @@ TEST(a_fenced_add_does_not_ride_with_another)
     assert_error(errors[1], ZAB_ELOST);
 }
 
+/* It may also be refused at its start, and the tree may halt. */
+TEST_EACH(a_fenced_add_applies_once_whichever_allocation_fails, 1, 60)
+{
+    host_start(&a, claims[2]);
+    solo.heap.fail_at = solo.heap.made + _i;
+    int error = start(writers[1], &a.grant, &outcome);
+    solo_run(&solo, 2000);
+    solo.heap.fail_at = 0;
+    zab_status status;
+    zab_broadcast_status(zab_tree_broadcast(solo.tree), &status);
+    if (error != ZAB_OK || status.role == ZAB_HALTED) {
+        assert_error(error != ZAB_OK ? error : status.error, ZAB_ENOMEM);
+        return;
+    }
+    assert_ok(outcome);
+    ck_assert_int_eq(count, 1);
+}
+
 TEST(a_fence_that_cannot_work_is_refused)
 {
     host_start(&a, claims[0]);

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { ROUNDS = 12 };
@@ -111,6 +112,56 @@ TEST(creates_share_their_parents_and_deletes_their_work)
     rig_run_threads(create_branch);
     assert_error(run(job(ZAB_TASK_CREATE)), ZAB_EEXISTS);
     rig_run_threads(delete_all);
+}
+
+static zab_claim *win(zab_claim_kind kind, const char *name, zab_grant *grant)
+{
+    char path[128];
+    (void)snprintf(path, sizeof path, "%s-claim", rig_path);
+    zab_claim_options options = {.size = sizeof options, .kind = kind, .path = path, .name = name};
+    zab_claim *claim;
+    assert_ok(zab_claim_start(rig_sessions[1], &options, &claim));
+    assert_ok(zab_claim_wait(claim, PATIENCE_MS, grant));
+    return claim;
+}
+
+static int run_fenced(zab_task_kind kind, const zab_grant *grant)
+{
+    zab_task_options options = job(kind);
+    options.fence = grant;
+    options.amount = kind == ZAB_TASK_ADD;
+    return run(options);
+}
+
+TEST(a_fenced_task_writes_only_while_the_claim_is_held)
+{
+    static const zab_task_kind kinds[] = {ZAB_TASK_CREATE, ZAB_TASK_DELETE, ZAB_TASK_ADD,
+                                          ZAB_TASK_PUT,    ZAB_TASK_PUT,    ZAB_TASK_TAKE};
+    zab_grant grant;
+    zab_claim *claim = win(ZAB_CLAIM_LOCK, NULL, &grant);
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        assert_ok(run_fenced(kinds[i], &grant));
+    }
+    assert_error(run_fenced(ZAB_TASK_CREATE, &grant), ZAB_EEXISTS);
+    assert_ok(zab_claim_release_wait(claim, PATIENCE_MS));
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        assert_error(run_fenced(kinds[i], &grant), ZAB_ELOST);
+    }
+    assert_ok(run(job(ZAB_TASK_TAKE)));
+    expect_no_orphans();
+}
+
+/* Its path recurs, and ZooKeeper cannot check which znode has it. */
+TEST(a_named_member_is_fenced_off_by_its_next_registration)
+{
+    bool is_refused = getenv("ZAB_TEST_ZOOKEEPER") != NULL;
+    zab_grant old;
+    zab_grant new;
+    assert_ok(zab_claim_release_wait(win(ZAB_CLAIM_MEMBER, "ann", &old), PATIENCE_MS));
+    zab_claim *claim = win(ZAB_CLAIM_MEMBER, "ann", &new);
+    assert_error(run_fenced(ZAB_TASK_ADD, &old), is_refused ? ZAB_EUNSUPPORTED : ZAB_ELOST);
+    assert_error(run_fenced(ZAB_TASK_ADD, &new), is_refused ? ZAB_EUNSUPPORTED : ZAB_OK);
+    assert_ok(zab_claim_release_wait(claim, PATIENCE_MS));
 }
 
 enum { RUNNING = 1 };

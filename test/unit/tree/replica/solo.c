@@ -69,6 +69,7 @@ int solo_try_open(tree_solo *solo)
                                      .members = &(zab_member){.id = 1},
                                      .member_count = 1,
                                      .storage = &storage,
+                                     .machine = solo->machine,
                                      .capacity_bytes = solo->capacity_bytes,
                                      .timeout_ms = BROADCAST_TIMEOUT_MS};
     error = zab_tree_open(&options, solo->tree_options, &solo->tree, NULL);

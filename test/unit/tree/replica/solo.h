@@ -14,6 +14,7 @@ typedef struct tree_solo {
     _Atomic uint64_t now_us;
     /* Optional, before solo_try_open. */
     const zab_tree_options *tree_options;
+    const zab_machine *machine;
     uint64_t capacity_bytes;
     int64_t (*wall_ms)(void *solo);
     void (*log)(void *solo, zab_log_level level, const char *line);
