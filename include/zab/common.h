@@ -72,7 +72,7 @@ typedef enum zab_error {
     ZAB_ECOMPACTED = -215,   /* the changes asked for are no longer kept */
     ZAB_EFULL = -216,        /* the write would grow the tree beyond what every voter can hold */
     ZAB_EREFUSED = -217,     /* the host's machine refused the command */
-    ZAB_EMACHINE = -227,     /* the data is not of this node's machine, or of its tree */
+    ZAB_EMACHINE = -218,     /* the data is not of this node's machine, or of its tree */
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
     ZAB_ECANCELLED = -212,   /* the task was cancelled */
     ZAB_ETAKEN = -213,       /* the claim would have had to wait for another */
