@@ -6,6 +6,7 @@
  * - A reply was lost, and then the session ended.
  * - A reply was lost, and the session was out of reach when the task had to stop.
  * - A create lost its reply and then found the znode there, and cannot tell who made it.
+ * - A create lost its reply, and its `fence` stopped it from trying again.
  *
  * Any other error means that the job was not done. Parents that were made stay, though, and a
  * delete may have removed any part of its subtree. Tasks that run side by side have no order.
