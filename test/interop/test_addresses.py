@@ -173,9 +173,13 @@ def test_every_address_may_change_while_all_are_stopped(lab, dial, settings):
     hosts = Hosts(lab, *settings)
     hosts.start_all((1, 2))
     if settings:
-        hosts.start(3, ["joinEnsemble=true", *hosts.lines((1, 2, 3))])
+        # Only the command gives the client address, so the joiner's list never has all its line.
+        hosts.start(3, ["joinEnsemble=true", *hosts.lines((1, 2)), hosts.line(3).split(";")[0]])
         hosts.ctl(1, "members", "add", hosts.line(3))
-    hosts.start_all((1, 2, 3))
+        hosts.expect((1, 2, 3))
+        hosts.ctl(3, "create", "/joined")
+    else:
+        hosts.start_all((1, 2, 3))
     for number in (1, 2, 3):
         hosts[number].stop()
         hosts.move(number)

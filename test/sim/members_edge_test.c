@@ -224,7 +224,7 @@ TEST_EACH(a_change_may_move_only_a_minority, 0, 2)
     assert_ok(zab_broadcast_change(broadcast, wanted.members, wanted.count, 0, NULL, NULL, NULL));
     sim_run(s, SECONDS);
     REQUIRE(s, (CORE(1)->config.version == version) == (_i == 1));
-    REQUIRE(s, !zab_config_find(&CORE(1)->config, 3)->in[ZAB_NEW].pinned);
+    REQUIRE(s, zab_config_find(&CORE(1)->config, 3)->in[ZAB_NEW].pin == ZAB_PIN_NONE);
     scenario_end(s);
 }
 

@@ -4,6 +4,9 @@
 #include "zab/base/map.h"
 #include "zab/base/prng.h"
 
+/* The first two values are those of format version 1. */
+static const uint8_t pin_bytes[] = {[ZAB_PIN_LINE] = 0, [ZAB_PIN_NONE] = 1, [ZAB_PIN_NOTE] = 2};
+
 bool zab_terms_have_one_line(const zab_member_terms *one, const zab_member_terms *other)
 {
     return zab_compare_bytes(one->address, other->address) == 0 &&
@@ -80,7 +83,7 @@ void zab_put_config(zab_buf *buf, const zab_config *config)
         for (const zab_member_terms *terms = member->in; terms < member->in + sets_stored(config);
              terms++) {
             zab_put_u8(buf, (uint8_t)terms->role);
-            zab_put_u8(buf, !terms->pinned);
+            zab_put_u8(buf, pin_bytes[terms->pin]);
             zab_put_bytes(buf, terms->address.data, terms->address.size);
             zab_put_bytes(buf, terms->note.data, terms->note.size);
         }
@@ -90,7 +93,9 @@ void zab_put_config(zab_buf *buf, const zab_config *config)
 static zab_member_terms get_terms(zab_reader *reader)
 {
     zab_member_terms terms = {.role = zab_get_u8(reader)};
-    terms.pinned = zab_get_u8(reader) == 0;
+    uint8_t byte = zab_get_u8(reader);
+    const uint8_t *pin = memchr(pin_bytes, byte, sizeof pin_bytes);
+    terms.pin = pin != NULL ? (zab_pin)(pin - pin_bytes) : ZAB_PIN_NONE;
     terms.address = zab_get_bytes(reader);
     terms.note = zab_get_bytes(reader);
     reader->failed |=

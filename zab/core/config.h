@@ -31,12 +31,14 @@ typedef enum zab_stage {
 /* The two sets of members: before a change, and after it. */
 enum { ZAB_OLD, ZAB_NEW, ZAB_SETS };
 
+/* A member's address and note are its line. This says how much of it a change of members has set,
+ * while the hosts' lists may still have an older one (zab/driver/own_list.c). */
+typedef enum zab_pin { ZAB_PIN_NONE, ZAB_PIN_NOTE, ZAB_PIN_LINE } zab_pin;
+
 /* What a member is in one of the sets. */
 typedef struct zab_member_terms {
     zab_member_role role;
-    /* A change of members has set its address and note, which are its line, and the hosts' lists
-     * may still have older ones (zab/driver/own_list.c). */
-    bool pinned;
+    zab_pin pin;
     zab_bytes address;
     zab_bytes note;
 } zab_member_terms;

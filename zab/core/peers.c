@@ -72,7 +72,7 @@ void zab_peers_update(zab_core *core)
     }
     for (size_t i = 0; i < core->config.count; i++) {
         const zab_config_member *member = &core->config.members[i];
-        zab_core_peer(core, member->id)->was_pinned |= member->in[ZAB_NEW].pinned;
+        zab_core_peer(core, member->id)->was_pinned |= member->in[ZAB_NEW].pin == ZAB_PIN_LINE;
     }
     zab_quorum_count_voters(core);
     zab_core_act(core, (zab_action){.type = ZAB_DO_RELINK});

@@ -159,6 +159,14 @@ static bool changes_voters(const zab_config *config)
     return false;
 }
 
+static zab_pin find_pin(const zab_member_terms *before, const zab_member_terms *after)
+{
+    if (before->pin == ZAB_PIN_LINE || zab_compare_bytes(before->address, after->address) != 0) {
+        return ZAB_PIN_LINE;
+    }
+    return zab_terms_have_one_line(before, after) ? before->pin : ZAB_PIN_NOTE;
+}
+
 /* Makes `wanted` the new set. False if the two sets together have too many members. */
 static bool set_new_members(zab_config *config, const zab_config *wanted)
 {
@@ -180,7 +188,7 @@ static bool set_new_members(zab_config *config, const zab_config *wanted)
         if (before->address.size > 0 && zab_address_is_wildcard(terms->address)) {
             terms->address = before->address;
         }
-        terms->pinned = old == NULL || before->pinned || !zab_terms_have_one_line(before, terms);
+        terms->pin = old != NULL ? find_pin(before, terms) : ZAB_PIN_LINE;
     }
     return true;
 }
@@ -245,7 +253,7 @@ static void take_lines(zab_core *core, const zab_config *wanted)
         }
         terms->address = given->in[ZAB_NEW].address;
         terms->note = given->in[ZAB_NEW].note;
-        terms->pinned &= given->in[ZAB_NEW].pinned;
+        terms->pin = (zab_pin)zab_min(terms->pin, given->in[ZAB_NEW].pin);
         if (next.stage == ZAB_STAGE_STABLE) {
             next.members[i].in[ZAB_OLD] = *terms;
         }

@@ -6,7 +6,8 @@
  * itself, and for an observer, which is not trusted to say where clients should go.
  *
  * A line that a change of members has set is pinned until its speaker's list has it too. Otherwise
- * a list from before the change would undo it.
+ * a list from before the change would undo it. Once that list has the address, only the note stays
+ * pinned, and only until the list moves the member.
  *
  * Where lists rule, they also say who the members are. Once all voters of a list run with it, one
  * of them asks for an ordinary change, which takes a quorum of the present voters. So a list never
@@ -14,6 +15,7 @@
  * share none, the first to succeed takes the others' right to ask. */
 #include "zab/driver/own_list.h"
 
+#include "zab/base/map.h"
 #include "zab/driver/member_list.h"
 
 #include <inttypes.h>
@@ -73,9 +75,20 @@ static bool is_usable(const zab_context *context, const zab_config_member *liste
            transport->check(transport->self, &member, 1, &why) == ZAB_OK;
 }
 
-static bool has_line(const zab_config_member *member, const zab_member_terms *line)
+/* The line that is to be logged, given the logged one and that of the speaker's list. */
+static zab_member_terms merge_lines(zab_member_terms logged, zab_member_terms listed)
 {
-    return zab_terms_have_one_line(&member->in[ZAB_NEW], line);
+    zab_member_terms merged = {.role = logged.role,
+                               .address = listed.address,
+                               .note = listed.note.size > 0 ? listed.note : logged.note};
+    if (zab_compare_bytes(logged.address, listed.address) != 0) {
+        return logged.pin == ZAB_PIN_LINE ? logged : merged;
+    }
+    if (logged.pin != ZAB_PIN_NONE && !zab_terms_have_one_line(&logged, &merged)) {
+        logged.pin = ZAB_PIN_NOTE;
+        return logged;
+    }
+    return merged;
 }
 
 /* Returns whether it altered `member`. A list that lacks it, or its note, contradicts nothing. */
@@ -84,19 +97,14 @@ static bool speak_for(const zab_context *context, zab_config_member *member)
     const zab_core_settings *settings = &context->core->settings;
     const zab_config_member *listed = zab_config_find(&settings->listed, member->id);
     zab_member_terms line = member->in[ZAB_NEW];
-    if (listed != NULL) {
-        const zab_member_terms *own = &listed->in[ZAB_NEW];
-        line.address = own->address;
-        line.note = own->note.size > 0 ? own->note : line.note;
+    if (settings->list_rules) {
+        line.pin = ZAB_PIN_NONE;
     }
-    if (has_line(member, &line) && !line.pinned) {
+    line = merge_lines(line, listed != NULL ? listed->in[ZAB_NEW] : line);
+    bool is_same = zab_terms_have_one_line(&line, &member->in[ZAB_NEW]);
+    if (is_same ? line.pin == member->in[ZAB_NEW].pin : !is_usable(context, listed)) {
         return false;
     }
-    bool is_held = line.pinned && !settings->list_rules;
-    if (!has_line(member, &line) && (is_held || !is_usable(context, listed))) {
-        return false;
-    }
-    line.pinned = false;
     member->in[ZAB_OLD] = member->in[ZAB_NEW] = line;
     return true;
 }
