@@ -202,6 +202,19 @@ def test_a_moved_founder_is_found_and_no_old_list_brings_its_address_back(lab):
     hosts.expect((1, 2, 3, 4), lines)
 
 
+def test_members_with_old_addresses_for_each_other_say_so(lab):
+    hosts = Hosts(lab, "peerTimeout=400")
+    hosts.start_all((1, 2, 3))
+    old = hosts.lines((1, 2, 3))
+    old_ports = {number: hosts[number].peer_port for number in (1, 2)}
+    for own in (1, 2):
+        hosts[own].peer_port = free_port()
+        hosts.start(own, [hosts.line(n) if n == own else old[n - 1] for n in (1, 2, 3)])
+    for own, other in (1, 2), (2, 1):
+        hosts[own].wait_for(f"list has member {other} at {HOST}:{old_ports[other]}, but the log at "
+                            f"{HOST}:{hosts[other].peer_port}, and there is no link to it")
+
+
 def test_members_that_a_change_has_moved_need_only_their_own_new_lines(lab):
     hosts = Hosts(lab, RECONFIG)
     hosts.start_all((1, 2, 3))

@@ -239,6 +239,7 @@ TEST(what_a_change_has_set_outlasts_older_lists_and_then_follows_a_newer)
         restart(s, id);
     }
     require_addresses(s, "a:1 b:2 c:1 ");
+    EXPECT(s, "list has member 2 at b:1, but the log at b:2, as a change of members has set");
     place(s, 2, 2, "b:2");
     restart(s, 2);
     require_addresses(s, "a:1 b:2 c:1 ");

@@ -20,6 +20,8 @@
 
 #include <inttypes.h>
 
+enum { WARN_AFTER_TIMEOUTS = 5 }; /* by which links have come up, and lines have been logged */
+
 static bool is_voter(const zab_config *config, uint32_t id)
 {
     const zab_config_member *member = zab_config_find(config, id);
@@ -150,6 +152,35 @@ static bool ask_for_lines(zab_context *context)
     return true;
 }
 
+/* A list may differ from the log on purpose, as when it names a proxy, so it is not overruled. But
+ * two members with old addresses for each other go unnoticed until a quorum needs their link, and a
+ * pinned address until the member moves. */
+static void warn_of_addresses(zab_context *context)
+{
+    zab_core *core = context->core;
+    for (size_t i = 0; i < core->config.count; i++) {
+        const zab_config_member *member = &core->config.members[i];
+        const zab_config_member *listed = zab_config_find(&core->settings.listed, member->id);
+        const zab_member_terms *line = &member->in[ZAB_NEW];
+        if (listed == NULL || line->role == ZAB_ABSENT ||
+            zab_compare_bytes(listed->in[ZAB_NEW].address, line->address) == 0) {
+            continue;
+        }
+        const zab_peer *peer = zab_core_peer(core, member->id);
+        bool is_unlinked = peer != core->self && !peer->linked;
+        bool is_held =
+            line->pin == ZAB_PIN_LINE && find_speaker(core, member->id) == core->self->id;
+        if (is_unlinked || is_held) {
+            zab_bytes own = listed->in[ZAB_NEW].address;
+            zab_log(context->env, ZAB_LOG_WARNING,
+                    "this member's list has member %" PRIu32 " at %.*s, but the log at %.*s, %s",
+                    zab_member_number(member->id), (int)own.size, (const char *)own.data,
+                    (int)line->address.size, (const char *)line->address.data,
+                    is_held ? "as a change of members has set" : "and there is no link to it");
+        }
+    }
+}
+
 /* Members. */
 
 /* Returns whether all voters of the list run with it. If not, `why` names the others. */
@@ -233,8 +264,14 @@ uint64_t zab_own_list_pump(zab_own_list *list)
     if (!is_settled) {
         return ZAB_NEVER;
     }
-    if (list->compared != core->config.since || list->epoch != context->epoch ||
-        context->now_us >= list->due_us) {
+    bool is_new = list->compared != core->config.since || list->epoch != context->epoch;
+    if (is_new) {
+        list->warn_us = context->now_us + WARN_AFTER_TIMEOUTS * core->settings.timeout_us;
+    } else if (context->now_us >= list->warn_us) {
+        list->warn_us = ZAB_NEVER;
+        warn_of_addresses(context);
+    }
+    if (is_new || context->now_us >= list->due_us) {
         list->compared = core->config.since;
         list->epoch = context->epoch;
         list->due_us = context->now_us + zab_core_heartbeat_us(core);

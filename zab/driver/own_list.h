@@ -12,6 +12,7 @@ typedef struct zab_own_list {
     uint32_t epoch;
     uint64_t due_us;
     bool differs;
+    uint64_t warn_us;       /* when to log the addresses that still differ */
     uint64_t rest_until_us; /* before this it asks for no other change of members */
     zab_reason told;        /* the last obstacle that was logged */
 } zab_own_list;
