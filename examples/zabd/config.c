@@ -167,6 +167,17 @@ static void load_snapshot_limit(loader *load)
     load->out->node.snapshot_bytes = 1024 * (by_count_kib < limit_kib ? by_count_kib : limit_kib);
 }
 
+static void load_priority(loader *load)
+{
+    const property *entry = key_peek(load, "leaderPriority");
+    load->out->node.priority = key_number(load, "leaderPriority", 0, INT32_MAX, 0);
+    if (entry != NULL && strcmp(entry->value, "0") == 0) {
+        notice(&load->report, load->path, entry->line,
+               "%s=0 is the default: this server gives way only to those that set a higher one",
+               entry->key);
+    }
+}
+
 static void load_options(loader *load)
 {
     config *out = load->out;
@@ -271,6 +282,7 @@ bool config_load(config *out, const char *path, const zab_env *env)
     load_words(&load);
     load_trust(&load);
     load_snapshot_limit(&load);
+    load_priority(&load);
     load_options(&load);
     explain_switches(&load);
     load_ensemble(&load);

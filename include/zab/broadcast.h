@@ -38,7 +38,11 @@ typedef enum zab_role {
     ZAB_LEADING,
     /* It has stopped for good, after an error of the storage, of memory or of the machine. Close
      * the replica. */
-    ZAB_HALTED
+    ZAB_HALTED,
+    /* A change of members has taken it out of the ensemble. It serves no more unless it is added
+     * again, and its host's sessions hold no claims. A member that is out of reach for
+     * ten time-outs from the change never hears of it, and stays ZAB_LOOKING. */
+    ZAB_REMOVED
 } zab_role;
 
 /* Returns a role's name: "looking", "following" and so on. The string is static. Any thread; never
@@ -48,7 +52,7 @@ ZAB_API const char *zab_role_name(zab_role role);
 typedef struct zab_status {
     uint32_t id;
     zab_role role;
-    uint32_t leader; /* 0 while looking or halted */
+    uint32_t leader; /* 0 unless it serves */
     uint32_t epoch;  /* the leader's; 0 with no leader */
     uint32_t voters;
     uint32_t observers;
@@ -247,6 +251,11 @@ typedef struct zab_broadcast_options {
      * voters of a list run with it and with this option, the membership changes to that list. As
      * any change does, this takes a quorum of the present voters, and one of them must stay. */
     bool members_rule;
+    /* The voter with the highest priority takes over the lead, once it has been caught up and
+     * healthy for five time-outs, or for longer if it keeps failing. A leader with priority 0, the
+     * default, gives way to a higher one without that wait. Among equals a leader stays. Any voter
+     * leads if it must (docs/embedding.md). */
+    uint32_t priority;
 } zab_broadcast_options;
 
 /* Runs on the driving thread when a proposal or barrier completes. After an error, `zxid` is 0. */
@@ -309,8 +318,12 @@ typedef void zab_change_done_fn(void *arg, int error, const char *why);
  * here.
  *
  * New members must be running, and vote only once they have caught up. A change that adds a voter
- * needs every voter that stays to be in reach. Any other change needs a quorum of them. The change
- * waits through elections. `done`, which may be NULL, runs when it is applied here. Any thread.
+ * needs every voter that stays to be in reach. Any other change needs a quorum of them. `done`,
+ * which may be NULL, runs when it is applied here. Any thread.
+ *
+ * The change waits through elections, but only for five time-outs with no leader. It then fails
+ * with ZAB_ENOQUORUM and never applies, or with ZAB_EUNKNOWN if a leader had been asked by then.
+ * Either way it is not asked for again.
  * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EUNAVAILABLE before the ensemble is founded, ZAB_ENOMEM,
  * ZAB_EIO, ZAB_ECLOSED.
  * Errors in `done`: ZAB_ENOQUORUM, ZAB_ECHANGING, ZAB_EBADVERSION, ZAB_ETOOBIG if old and new
@@ -321,7 +334,8 @@ ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *mem
                                  zab_reason *why);
 
 /* Asks the leader to bring the voter `id` up to date, and then to step down so that this voter is
- * elected. No proposal fails meanwhile. `done` may be NULL. Any thread.
+ * elected. No proposal fails meanwhile. With no quorum it ends as a change does. A voter with a
+ * higher `priority` takes the lead back. `done` may be NULL. Any thread.
  * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EIO, ZAB_ECLOSED.
  * Errors in `done`: ZAB_EINVAL if there is no such voter, ZAB_ENOQUORUM if it is not in reach or
  * another won the election, ZAB_ENOAUTH as for a change, ZAB_ECHANGING, ZAB_ECLOSED, ZAB_EUNKNOWN.

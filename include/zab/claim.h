@@ -8,7 +8,10 @@
  *
  * While its session is in doubt, a claim is not held. If the session survives, the claim resumes
  * with the same token. If its znode is deleted, as on expiry, the claim ends with ZAB_ELOST. The
- * exceptions are a claim that was still waiting, a leader and a member, which start again. */
+ * exceptions are a claim that was still waiting, a leader and a member, which start again.
+ *
+ * When the session's own member is removed from the ensemble, its claims stop being held at once.
+ * A leader, member or observer waits for it to be added again. The others end with ZAB_ELOST. */
 #ifndef ZAB_CLAIM_H
 #define ZAB_CLAIM_H
 

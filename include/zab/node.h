@@ -85,6 +85,8 @@ typedef struct zab_options {
      * Sessions give it commands with ZAB_COMMAND. Give every member the machine before the first
      * command: from then on, one without it halts with ZAB_EMACHINE. */
     bool with_tree;
+
+    uint32_t priority; /* as in zab_broadcast_options */
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a

@@ -66,6 +66,8 @@ typedef struct zab_sim_options {
     uint32_t flush_ms;        /* the time that each flush takes, on every disk */
     zab_trust observer_trust; /* as in zab_broadcast_options */
     bool with_tree;           /* `machine` runs beside the tree instead of replacing it */
+    /* The `priority` of member 1, of member 2, and so on. */
+    uint32_t priorities[ZAB_MEMBERS_MAX];
 } zab_sim_options;
 
 /* Starts every member; it does not wait for a leader. The caller closes the simulation. `options`

@@ -60,7 +60,7 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
     zab_put_format(out, "zab_info{version=\"" ZAB_VERSION "\",id=\"%" PRIu32 "\"} 1\n",
                    zab_member_number(status.id));
     put_head(out, "role", "gauge", "1 for this member's role.");
-    for (zab_role role = ZAB_LOOKING; role <= ZAB_HALTED; role++) {
+    for (zab_role role = ZAB_LOOKING; role <= ZAB_REMOVED; role++) {
         zab_put_format(out, "zab_role{role=\"%s\"} %d\n", zab_role_name(role), role == status.role);
     }
     const figure figures[] = {

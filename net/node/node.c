@@ -159,6 +159,7 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .join = options->join,
         .members_rule = options->members_rule,
         .read_lease_ms = options->read_lease_ms,
+        .priority = options->priority,
         .observer_trust = options->observer_trust,
         .observer_lease_max_ms = options->observer_lease_max_ms,
         .capacity_bytes = options->capacity_bytes};

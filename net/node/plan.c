@@ -113,6 +113,7 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"capacity_bytes", options->capacity_bytes != 0},
                       {"join", options->join},
                       {"members_rule", options->members_rule},
+                      {"priority", options->priority != 0},
                       {"observer_trust", options->observer_trust != 0},
                       {"observer_lease_max_ms", options->observer_lease_max_ms != 0},
                       {"read_lease_ms", options->read_lease_ms != 0},

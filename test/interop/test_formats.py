@@ -269,6 +269,7 @@ def test_the_handshake_and_the_first_advert(lab):
     secret, port = b"0123456789abcdef", free_port()
     (lab.folder / "secret").write_bytes(secret)
     server = lab.server(f"server.1={HOST}:{port}", f"server.2={HOST}:{free_port()}", "readLease=70",
+                        "leaderPriority=9",
                         f"peerSecretFile={lab.folder / 'secret'}", "treeSizeLimitInKb=5000").start()
     server.wait_for("listens on")
     probe, advert = wait_until(lambda: call_as_member_2(secret, port), "the test is let in")
@@ -278,4 +279,5 @@ def test_the_handshake_and_the_first_advert(lab):
     assert advert.take("1 1 1 4 4 4 4 4 8 8") == [0, 2, 96, 0, 0, digest, 70, 0, 0, 0]
     timeout_ms, _, quorum_ms = advert.take("4 4 4")
     assert (timeout_ms, quorum_ms) == (1000, 0xffffffff)
+    assert advert.take("4 1") == [9, 1]
     assert advert.take("8 8 8 8 8") == [0, 0, 0, 0, 5000 << 10] and not advert.more()

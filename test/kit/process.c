@@ -56,6 +56,8 @@ static void on_status(void *arg, const zab_status *status)
         zab_sim_note(sim, status->id, "halts: %s", status->why.text);
     } else if (status->role == ZAB_LOOKING) {
         zab_sim_note(sim, status->id, "looks for a leader");
+    } else if (status->role == ZAB_REMOVED) {
+        zab_sim_note(sim, status->id, "has been removed");
     } else if (status->role == ZAB_LEADING) {
         sim->founded = true;
         zab_sim_note(sim, status->id, "leads epoch %" PRIu32, status->epoch);
@@ -94,6 +96,7 @@ static int open_replica(zab_sim_process *process, const zab_machine *machine, za
     options.snapshot_bytes = sim->options.snapshot_bytes;
     options.read_lease_ms = options.observer_lease_max_ms = sim->options.read_lease_ms;
     options.observer_trust = sim->options.observer_trust;
+    options.priority = sim->options.priorities[member->id - 1];
     if (machine != NULL && !sim->options.with_tree) {
         error = zab_broadcast_open(&options, &member->broadcast, why);
     } else if ((error = zab_tree_open(&options, &sim->tree, &member->tree, why)) == ZAB_OK) {

@@ -59,10 +59,11 @@ static void on_status(void *arg, const zab_status *status)
                 : m->may_halt && (status->error == ZAB_EIO || status->error == ZAB_ENOMEM);
         excused |= m->expects_conflict && strstr(status->why.text, "conflict") != NULL;
         SIM_CHECK(m, excused, "halted with no fault to blame: %s", status->why.text);
-    } else if (status->role == ZAB_LOOKING) {
-        sim_note(m->sim, m->id, "looking");
+    } else if (!status->serves) {
+        sim_note(m->sim, m->id, "%s", zab_role_name(status->role));
     } else if (status->role == ZAB_LEADING) {
         m->sim->established++;
+        m->terms++;
         sim_note(m->sim, m->id, "leading epoch %" PRIu32, status->epoch);
     } else {
         sim_note(m->sim, m->id, "%s m%" PRIu32 " in epoch %" PRIu32, zab_role_name(status->role),
@@ -136,6 +137,7 @@ static void after_step(zab_sim_server *server, bool took_turn)
     sim *s = m->sim;
     if (took_turn) {
         sim_monitor_turn(m);
+        sim_check_change_request(m);
         s->config.workload->after_turn(m);
         m->turn_entries = 0;
         SIM_CHECK(m, ++s->turns < TURNS_MAX, "spins");
@@ -222,6 +224,7 @@ static int open_member(sim_member *m, zab_reason *why)
     }
     options.members = members;
     options.read_lease_ms = lease_ms;
+    options.priority = s->config.priorities[m->id];
     options.observer_trust = s->config.observer_trust;
     options.observer_lease_max_ms = s->config.lease_ms;
     options.storage = &storage;

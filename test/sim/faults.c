@@ -12,6 +12,7 @@ enum {
     SLOW_STAGE_RARITY = 5,
     DAMAGE_STAGE_RARITY = 3,
     HOARD_RARITY = 12,
+    PRIORITY_RARITY = 4,
     PROGRESS_FLUSHES = 48
 };
 
@@ -589,6 +590,10 @@ static sim_config draw_config(uint64_t seed)
         config.payload_max = 1024;
         config.snapshot_bytes <<= 4;
     }
+    bool has_priorities = zab_prng_below(&prng, PRIORITY_RARITY) == 0;
+    for (uint32_t id = 1; id <= SIM_MEMBERS_MAX && has_priorities; id++) {
+        config.priorities[id] = (uint32_t)zab_prng_below(&prng, 4);
+    }
     return config;
 }
 
@@ -620,6 +625,15 @@ static void damage_stage(sim *s)
     demand_convergence(s);
 }
 
+static void preference_stage(sim *s, bool may_flap)
+{
+    preference_demand_best_leader(s);
+    if (may_flap && !sim_failed(s)) {
+        preference_demand_no_flapping(s);
+    }
+    demand_convergence(s);
+}
+
 sim *sim_run_seed(uint64_t seed, sim_tracing tracing)
 {
     sim_config config = draw_config(seed);
@@ -645,6 +659,9 @@ sim *sim_run_seed(uint64_t seed, sim_tracing tracing)
     widen_counters(s);
     demand_progress(s);
     demand_convergence(s);
+    if (sim_has_priorities(s) && !sim_failed(s)) {
+        preference_stage(s, !ends_slow);
+    }
     if (ends_slow && !sim_failed(s)) {
         slow_stage(s);
         demand_convergence(s);

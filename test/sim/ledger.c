@@ -174,7 +174,7 @@ static void on_barrier(void *arg, int error, zab_zxid zxid)
         SIM_CHECK(m, ledger_of(m)->last_done >= c->earlier_open, "a barrier overtakes a proposal");
         const work *w = m->sim->work;
         SIM_CHECK(m,
-                  c->note_role != m->role_changes ||
+                  c->note_role != m->role_changes || m->status.role == ZAB_REMOVED ||
                       w->notes_heard[m->status.leader][m->id][false] >= c->earlier_note,
                   "a barrier passes a note that the leader has not heard");
     } else {

@@ -174,7 +174,9 @@ static void begin_trial(trial *t)
     if (t->burst_us == 0 && !sim_one_in(s, 4)) {
         trouble_victim(t, !kills);
     }
-    t->leaders_max = s->established + kills + has_slower_disk(t);
+    /* With priorities, the winner of each election may hand over to a better member. */
+    uint64_t elections = (uint64_t)kills + has_slower_disk(t);
+    t->leaders_max = s->established + (sim_has_priorities(s) ? 2 * elections : elections);
     t->election_us = ELECTION_TIMEOUTS * sim_longest_timeout_us(s) +
                      ELECTION_FLUSHES * slowest_flush_us(s, UINT32_MAX) +
                      (leader->server.flush_us == ZAB_NEVER ? liveness_patience_us(s) : 0) +

@@ -29,4 +29,8 @@ void witnesses_open(sim *);
 bool witnesses_check(sim *, const liveness *);
 void witnesses_close(sim *);
 
+/* preference.c. The second must follow the first. */
+void preference_demand_best_leader(sim *);
+void preference_demand_no_flapping(sim *);
+
 #endif

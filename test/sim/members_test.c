@@ -18,7 +18,7 @@ TEST_EACH(three_grow_to_five_and_all_are_replaced_with_no_write_failing, 0, 2)
     scenario_write(&s->members[1], 60);
     scenario_submit(&s->members[2], 5);
     change(s, 1, SET(1, 2, 3, 4, 5), SET(1, 2, 3, 4, 5));
-    EXPECT(s, _i ? "m3 syncs m4 by SNAP" : "m3 syncs m4 by DIFF", "m4 observing", "m4 following",
+    EXPECT(s, _i ? "m3 syncs m4 by SNAP" : "m3 syncs m4 by DIFF", "observing m3", "m4 following",
            "m1 its change ends with ZAB_OK");
     sim_kill(&s->members[6]);
     scenario_settle(s);
@@ -105,11 +105,26 @@ TEST(a_member_that_was_removed_says_so_and_disturbs_nobody)
     sim *s = scenario_begin((sim_config){0});
     change(s, 1, SET(2, 3), SET(2, 3));
     sim_run(s, 15 * SECONDS);
-    EXPECT(s, "m1 its change ends with ZAB_OK", "m1 logs: not a member");
+    EXPECT(s, "m1 its change ends with ZAB_OK", "m1 removed");
     sim_kill(&s->members[1]);
     sim_start(&s->members[1]);
     sim_run(s, 5 * SECONDS);
-    REQUIRE(s, sim_leader(s)->status.epoch == 1 && s->members[1].status.role == ZAB_LOOKING);
+    REQUIRE(s, sim_leader(s)->status.epoch == 1 && s->members[1].status.role == ZAB_REMOVED);
+    scenario_end(s);
+}
+
+TEST(a_member_that_replays_an_old_removal_is_not_removed)
+{
+    sim *s = scenario_begin((sim_config){.tight = true});
+    change(s, 2, SET(2, 3), SET(2, 3));
+    scenario_write(&s->members[2], 100);
+    sim_wipe(&s->members[1]);
+    EXPECT(s, "m1 its folder is emptied");
+    sim_start(&s->members[1]);
+    change(s, 2, SET(1, 2, 3), SET(1, 2, 3));
+    scenario_settle(s);
+    scenario_reject(s, "m1 removed");
+    REQUIRE(s, s->members[1].status.role == ZAB_FOLLOWING);
     scenario_end(s);
 }
 
@@ -225,14 +240,20 @@ TEST(a_holder_whose_disk_stalls_is_not_renewed)
     scenario_end(s);
 }
 
+static bool third_is_settling(sim *s)
+{
+    return s->members[3].broadcast->core.config.stage == ZAB_STAGE_SETTLING;
+}
+
 TEST(a_change_that_is_cut_from_the_log_is_undone)
 {
     sim *s = scenario_begin((sim_config){.observers = 1});
-    const zab_core *core = &s->members[3].broadcast->core;
-    sim_cut(s, 3, 0, true);
     assert_ok(sim_change(&s->members[3], SET(1, 2, 3), SET(1, 2, 3)));
-    sim_run(s, 100 * MS);
-    REQUIRE(s, core->config.stage == ZAB_STAGE_SETTLING);
+    REQUIRE(s, sim_run_until(s, third_is_settling, 100 * MS));
+    sim_cut(s, 3, 0, true);
+    sim_kill(&s->members[1]); /* so that the record, which is on its way, reaches no voter */
+    sim_kill(&s->members[2]);
+    sim_start_all(s);
     sim_run(s, 3 * SECONDS);
     sim_kill(&s->members[3]); /* or it would ask again */
     sim_cut(s, 3, 0, false);

@@ -86,6 +86,9 @@ void sim_note_config(sim *s, const zab_config *committed)
         s->changes += s->members_version != 0;
         s->members_version = committed->version;
     }
+    if (committed->stage >= ZAB_STAGE_JOINT) {
+        s->last_change = committed->change;
+    }
     s->members_now = ids_in(committed, set, ZAB_OBSERVER);
     s->electorates[0] = s->voters_now = ids_in(committed, set, ZAB_VOTER);
     s->electorates[1] = ids_in(committed, ZAB_NEW, ZAB_VOTER);
@@ -100,10 +103,13 @@ static void on_done(void *arg, int error, const char *why)
              why[0] != '\0' ? ": " : "", why);
     SIM_CHECK(m, m->asks_for_change, "a change completes twice");
     SIM_CHECK(m, (error == ZAB_OK) == (why[0] == '\0'), "a change fails with no reason");
+    if (error != ZAB_OK && error != ZAB_EUNKNOWN) {
+        m->failed_change = m->broadcast->change_request.wanted.number;
+    }
     m->asks_for_change = false;
     m->sim->change_requests--;
     if (error == ZAB_OK && asked->successor != 0) {
-        SIM_CHECK(m, m->status.leader == asked->successor,
+        SIM_CHECK(m, m->broadcast->context.leader == asked->successor,
                   "a hand-over succeeds with another leader");
         m->sim->hand_overs++;
     } else if (error == ZAB_OK) {
@@ -118,8 +124,23 @@ static void on_done(void *arg, int error, const char *why)
     }
 }
 
+void sim_check_change_request(sim_member *m)
+{
+    enum { PATIENCE_TIMEOUTS = 5 };
+    const zab_core *core = &m->broadcast->core;
+    uint64_t now_us = m->broadcast->context.now_us;
+    bool is_overdue = now_us > m->led_or_asked_us + PATIENCE_TIMEOUTS * core->settings.timeout_us;
+    SIM_CHECK(m, !m->asks_for_change || !is_overdue, "a change stays armed with no quorum");
+    SIM_CHECK(m, m->failed_change == 0 || m->failed_change != m->sim->last_change,
+              "a change applies though it failed");
+    if (core->leader != NULL) {
+        m->led_or_asked_us = sim_clock_us(m);
+    }
+}
+
 static int note_change_request(sim_member *m, int error)
 {
+    m->led_or_asked_us = sim_clock_us(m);
     m->asks_for_change |= error == ZAB_OK;
     m->sim->change_requests += error == ZAB_OK;
     return error;

@@ -69,6 +69,7 @@ typedef struct sim_config {
     bool blocking;             /* some reads come as if from a thread that waits for them */
     uint32_t extra_ephemerals; /* of each session, up to 2 */
     bool found_with_majority;
+    uint32_t priorities[SIM_MEMBERS_MAX + 1]; /* by id */
     uint64_t disk_max_us;
     uint32_t drift_ppm;
     zab_sim_delays delays;
@@ -83,11 +84,14 @@ struct sim_member {
     zab_broadcast *broadcast; /* NULL while it is down */
     zab_tree *tree;
     uint32_t role_changes;
+    uint32_t terms; /* as a leader that came to serve */
     bool asks_for_change;
-    bool observer_only; /* its links are marked so, as by the observers' own secret */
-    bool wants_lease;   /* always, instead of by chance */
-    bool dying;         /* it is being closed */
-    bool unmonitored;   /* its disk is from another ensemble, whose zxids mean other things */
+    uint64_t led_or_asked_us; /* by its clock: when it last had a leader, or asked for a change */
+    uint64_t failed_change;   /* the number of its latest that is said never to apply */
+    bool observer_only;       /* its links are marked so, as by the observers' own secret */
+    bool wants_lease;         /* always, instead of by chance */
+    bool dying;               /* it is being closed */
+    bool unmonitored;         /* its disk is from another ensemble, whose zxids mean other things */
     zab_status status;
     zab_reason open_error;
 
@@ -165,6 +169,7 @@ struct sim {
     uint32_t change_requests;              /* open */
     uint32_t changes;                      /* of members, committed */
     uint32_t hand_overs;
+    uint64_t last_change;      /* the number of the latest that got beyond preparing */
     uint64_t established;      /* leaders that came to serve, unlike some in a contested election */
     uint64_t slowest_flush_us; /* that any member has had, short of hanging */
     uint32_t ballast_pieces;   /* of SIM_BALLAST_BYTES, that a ledger adds to its snapshots */
@@ -227,6 +232,15 @@ static inline uint32_t sim_session_timeout_ms(const sim_member *m)
     return m->session_timeout_ms != 0 ? m->session_timeout_ms : m->sim->config.session_timeout_ms;
 }
 
+static inline bool sim_has_priorities(const sim *s)
+{
+    uint32_t any = 0;
+    for (uint32_t id = 1; id <= s->count; id++) {
+        any |= s->config.priorities[id];
+    }
+    return any != 0;
+}
+
 static inline bool sim_failed(const sim *s)
 {
     return s->failure.text[0] != '\0';
@@ -286,6 +300,8 @@ int sim_change(sim_member *, uint32_t members, uint32_t voters);
 int sim_hand_over(sim_member *, uint32_t id);
 void sim_change_something(sim_member *);
 void sim_hand_over_somewhere(sim_member *);
+/* After each turn. */
+void sim_check_change_request(sim_member *);
 void sim_note_config(sim *, const zab_config *committed);
 /* Stops those that are out, and gives a new list to those whose own is too old to find the leader.
  */

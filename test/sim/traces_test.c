@@ -235,6 +235,10 @@ TEST(a_change_of_members)
     assert_ok(sim_change(&s->members[1], SET(1, 2, 3, 4), SET(1, 2, 3, 4)));
     REQUIRE(s, sim_run_until(s, scenario_nothing_is_asked, 10 * SECONDS));
     expect_messages(s, '1', '3',
+                    "1>3 e1 BARRIER\n"
+                    "3>1 e1 COMMIT 1.2\n"
+                    "1>3 e1 ACK 1.2\n"
+                    "3>1 e1 CONFIRMED\n"
                     "1>3 e1 CHANGE\n"
                     "3>1 e1 PROPOSE 1.3\n"
                     "1>3 e1 ACK 1.3\n"

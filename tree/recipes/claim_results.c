@@ -27,6 +27,16 @@ static void doubt(zab_place *place)
     place->presence = place->presence == ZAB_ZNODE_PRESENT ? ZAB_ZNODE_UNSURE : place->presence;
 }
 
+/* The kinds that outlast their sessions wait for the member to be added again. So does a claim that
+ * starts later, or a host that tries again after each loss would spin. */
+static void end_if_member_removed(zab_claim *claim)
+{
+    bool outlasts = zab_claim_stands_again(claim) || zab_claim_is(claim, ZAB_CLAIM_OBSERVER);
+    if (claim->recipe.session->member_removed && !outlasts && !zab_claim_is_out(claim)) {
+        claim->error = ZAB_ELOST;
+    }
+}
+
 void zab_claim_take_event(zab_claim *claim, const zab_event *event)
 {
     zab_event_type type = event->type;
@@ -37,6 +47,9 @@ void zab_claim_take_event(zab_claim *claim, const zab_event *event)
     }
     if (type == ZAB_EVENT_IN_DOUBT && zab_claim_only_tries(claim)) {
         claim->error = ZAB_EUNAVAILABLE;
+    }
+    if (type == ZAB_EVENT_IN_DOUBT) {
+        end_if_member_removed(claim);
     }
     if (zab_claim_has_turn(claim) &&
         (type == ZAB_EVENT_EXPIRED ||

@@ -49,7 +49,7 @@ static uint64_t current_until_us(const zab_handle *handle)
 uint64_t zab_lease_lapse_us(const zab_handle *handle)
 {
     const zab_lease *lease = &handle->tree->lease;
-    if (!lease->answered || handle->tree->halted) {
+    if (!lease->answered || handle->tree->halted || zab_handle_is_stranded(handle)) {
         return 0;
     }
     return zab_min(lease->answered_us, current_until_us(handle)) + zab_handle_patience_us(handle);

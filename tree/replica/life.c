@@ -85,6 +85,17 @@ static void follow_lease(zab_handle *handle, uint64_t now_us)
     }
 }
 
+/* Claims end on the doubt that a removal brings, so it is told even to a session that is in doubt
+ * already. The session is left to expire, since its host may still rely on a "held until". */
+static void follow_removal(zab_handle *handle)
+{
+    bool is_news = zab_handle_is_stranded(handle) && !handle->life.base.member_removed;
+    handle->life.base.member_removed = zab_handle_is_stranded(handle);
+    if (is_news) {
+        zab_life_doubt(&handle->life, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
+    }
+}
+
 /* Whether a read-only handle may start. The replica must have applied all that it knows to be
  * committed, and all that the client has seen. A client may not take up a session that has
  * ephemerals, since it would take that for proof that it still holds them. */
@@ -172,7 +183,7 @@ static bool wants_session(const zab_handle *handle)
     bool asking = handle->client ? handle->life.state == ZAB_LIFE_WAITING
                                  : handle->life.state != ZAB_LIFE_RELEASED;
     return asking && !handle->life.read_only && handle->fence == 0 && !handle->loss_unheard &&
-           !zab_handle_needs_sweep(handle);
+           !zab_handle_needs_sweep(handle) && !zab_handle_is_stranded(handle);
 }
 
 bool zab_handle_send(zab_handle *handle)
@@ -240,6 +251,7 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
     uint64_t due_us = zab_lease_follow(handle, now_us);
     if (handle->life.state != ZAB_LIFE_RELEASED && handle->life.end.type != ZAB_DETACH) {
         due_us = handle->life.read_only ? follow_replica(handle, now_us) : due_us;
+        follow_removal(handle);
         follow_lease(handle, now_us);
         served += zab_queue_serve(handle, STEP_REQUESTS);
         zab_queue_time_out(handle, now_us);

@@ -221,6 +221,7 @@ struct zab_tree {
     uint64_t token; /* names this run of this replica as an owner of sessions */
     bool restoring;
     bool halted;
+    bool removed;  /* from the ensemble */
     bool draining; /* the host's handles have been ended for it, and stay until the close */
     bool closing;
     bool in_callback;
@@ -299,6 +300,12 @@ static inline bool zab_handle_has_dropped_continuous(const zab_handle *handle)
 static inline bool zab_handle_needs_sweep(const zab_handle *handle)
 {
     return handle->life.watchers.sweeping != NULL || zab_handle_has_dropped_continuous(handle);
+}
+
+/* A client can take its session to another member, but a host cannot. */
+static inline bool zab_handle_is_stranded(const zab_handle *handle)
+{
+    return handle->tree->removed && !handle->client && !handle->life.read_only;
 }
 
 static inline bool zab_handle_can_read(const zab_handle *handle)

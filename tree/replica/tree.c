@@ -412,6 +412,7 @@ static void on_status(void *arg, const zab_status *status)
     tree->has_served |= tree->has_leader;
     tree->leading_epoch = status->role == ZAB_LEADING ? status->epoch : 0;
     tree->halted |= status->role == ZAB_HALTED;
+    tree->removed = status->role == ZAB_REMOVED;
     zab_expiry_restart_all(tree);
     zab_lease_restart(tree);
     if (tree->on_status != NULL) {

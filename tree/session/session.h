@@ -46,6 +46,7 @@ struct zab_session {
     const zab_session_ops *ops;
     const zab_server_ops *server_ops; /* NULL in a remote session */
     const zab_env *env;
+    bool member_removed; /* from the ensemble, so claims end; for the driving thread */
     /* For the driving thread, in namesakes.c and task_add.c of tree/recipes. */
     zab_map named_members;
     zab_map counters;

@@ -18,7 +18,8 @@ bool zab_leader_open_round(zab_core *core, zab_peer *peer, const zab_barrier *re
     if (request->purpose == ZAB_FOR_LEASE && !zab_read_lease_consider(core, peer)) {
         return false;
     }
-    zab_zxid to_commit = request->purpose != ZAB_FOR_NOTES ? core->history.last : 0;
+    bool needs_records = request->purpose != ZAB_FOR_NOTES && request->purpose != ZAB_FOR_CHANGE;
+    zab_zxid to_commit = needs_records ? core->history.last : 0;
     peer->progress.waits[request->purpose] = (zab_round_wait){
         .number = request->number, .round = ++core->leading.round, .zxid = to_commit};
     return true;
@@ -59,7 +60,7 @@ void zab_leader_confirm_rounds(zab_core *core)
 void zab_barrier_take_confirmation(zab_core *core, const zab_message *confirmed)
 {
     uint64_t purpose = confirmed->barrier.purpose;
-    if (purpose == ZAB_FOR_BARRIER || purpose == ZAB_FOR_NOTES) {
+    if (purpose == ZAB_FOR_BARRIER || purpose == ZAB_FOR_NOTES || purpose == ZAB_FOR_CHANGE) {
         zab_core_act(core, (zab_action){.type = ZAB_DO_CONFIRM, .message = *confirmed});
     } else if (purpose == ZAB_FOR_LEASE) {
         zab_read_lease_take(core, &confirmed->barrier);

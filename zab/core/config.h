@@ -18,6 +18,9 @@ enum {
     ZAB_LEASE_MAX_MS = 60000
 };
 
+/* In place of a voter's id: the change was given up because nobody asked a new leader for it. */
+#define ZAB_UNREADY_ASKER UINT32_MAX
+
 typedef enum zab_member_role { ZAB_ABSENT, ZAB_OBSERVER, ZAB_VOTER } zab_member_role;
 
 /* A change of members goes through these in turn (reconfiguration.c). */

@@ -59,6 +59,7 @@ static void take_input(zab_core *core, const zab_input *input)
         core->lease.until_us = core->self->leased_until_us = core->lease.wanted_ms = 0;
         break;
     case ZAB_IN_APPLIED:
+        core->fitness.applied = input->receipt.zxid;
         if (zab_configs_trim(&core->log.configs, input->receipt.zxid)) {
             zab_peers_update(core);
         }
@@ -86,6 +87,7 @@ static void settle(zab_core *core, const zab_before_step *before)
     /* First, who counts in a quorum. A leader's own business may change that, or end its role. */
     zab_describe_self(core);
     zab_pace_judge(core);
+    zab_priority_judge(core);
     zab_recovery_decide(core);
     zab_reconfiguration_decide(core);
     zab_hand_over_decide(core);

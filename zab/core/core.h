@@ -26,7 +26,7 @@ typedef enum zab_input_type {
     ZAB_IN_CAPACITY,  /* figure: the largest machine that this member can hold, in bytes */
     ZAB_IN_DIGEST,    /* figure: the machine's digest at the next checkpoint */
     ZAB_IN_END_LEASE, /* this member wants no read lease any more */
-    ZAB_IN_APPLIED,   /* receipt.zxid: the configurations before the one there are needless */
+    ZAB_IN_APPLIED,   /* receipt.zxid: the machine has all up to there */
     ZAB_IN_PURGED     /* receipt.zxid: the records up to it can no longer be read */
 } zab_input_type;
 
@@ -64,9 +64,10 @@ typedef enum zab_action_type {
     ZAB_DO_DIVERGED,  /* receipt.zxid: only to be logged; its digest there is not a quorum's */
     ZAB_DO_FORGOT,    /* peer: only to be logged; it knows of more than this member holds */
     ZAB_DO_GIVE_NOTE, /* peer, a NOTE: give it to the state machine */
-    ZAB_DO_CONFIRM,   /* a CONFIRMED: this member's barrier, or the round for its notes, passed */
+    ZAB_DO_CONFIRM,   /* a CONFIRMED: this member's round for a barrier, notes or a change passed */
     ZAB_DO_REFUSE,    /* a REFUSED: the leader refused this member's change */
     ZAB_DO_YIELD,     /* peer: only to be logged; this slow leader hands over to it */
+    ZAB_DO_GIVE_WAY,  /* peer: likewise, since it has a higher priority */
     ZAB_DO_RELINK,    /* the peers or their addresses changed */
     /* op and receipt: a write to storage. Writes must become durable in order.
      *

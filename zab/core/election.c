@@ -33,8 +33,8 @@ static uint32_t find_successor(const zab_core *core)
     return successor;
 }
 
-/* The later log goes first. Among equal logs it is a successor, then a member that is not slow, and
- * then the higher id. */
+/* The later log goes first. Among equal logs it is a successor, then a member that is not slow,
+ * then the higher priority, and then the higher id. */
 static bool outranks(const zab_core *core, const zab_peer *a, const zab_peer *b)
 {
     uint32_t successor = find_successor(core);
@@ -48,6 +48,9 @@ static bool outranks(const zab_core *core, const zab_peer *a, const zab_peer *b)
     }
     if (a->advert.slow != b->advert.slow) {
         return b->advert.slow;
+    }
+    if (a->advert.priority != b->advert.priority) {
+        return a->advert.priority > b->advert.priority;
     }
     return a->id > b->id;
 }

@@ -1,5 +1,6 @@
-/* Hand-over: a leader makes way for a chosen successor, on request or because its disk is slow. It
- * is not in the paper, and is only an election that has been prepared.
+/* Hand-over: a leader makes way for a chosen successor, on request, because its disk is slow, or
+ * because that member has a higher priority. It is not in the paper, and is only an election that
+ * has been prepared.
  *
  *   asker                 leader                                successor
  *     | -- HAND_OVER ------> | takes no more proposals             |
@@ -42,6 +43,18 @@ static void yield_if_slow(zab_core *core)
     }
 }
 
+/* A change of members goes first, since the next leader would have to begin its stage again. */
+static void give_way_if_outranked(zab_core *core)
+{
+    if (core->leading.successor != 0 || zab_config_is_changing(&core->config)) {
+        return;
+    }
+    zab_peer *successor = zab_priority_choose_successor(core);
+    if (successor != NULL && begin_hand_over(core, successor->id) == ZAB_OK) {
+        zab_core_act(core, (zab_action){.type = ZAB_DO_GIVE_WAY, .peer = successor});
+    }
+}
+
 /* To step down before the successor has the whole log would only elect this member again. So it
  * waits for as long as the successor gets on. */
 static void await_successor(zab_core *core)
@@ -80,5 +93,6 @@ void zab_hand_over_decide(zab_core *core)
         await_successor(core);
     } else if (zab_leader_has_committed_config(core)) {
         yield_if_slow(core);
+        give_way_if_outranked(core);
     }
 }

@@ -38,18 +38,21 @@ void zab_describe_self(zab_core *core)
         .quorum_ms = core->pace.quorum_ms,
         .overdue = core->pace.disk.overdue,
         .slow = core->pace.slow,
+        .priority = core->settings.priority,
+        .fit = core->fitness.is_fit,
+        .reach = core->fitness.reach,
     };
 }
 
 /* The log's end is left out: it moves only under a leader, and matters only without one. The times
- * of disks, the digest and the capacity can wait for the next heartbeat. */
+ * of disks, the reach, the digest and the capacity can wait for the next heartbeat. */
 static bool advert_changed(const zab_advert *a, const zab_advert *b)
 {
     return a->phase != b->phase || a->leader != b->leader ||
            a->accepted_epoch != b->accepted_epoch || a->ensemble != b->ensemble ||
            a->recovering != b->recovering || a->bound != b->bound || a->overdue != b->overdue ||
            a->slow != b->slow || a->viable != b->viable || a->successor != b->successor ||
-           a->lease_ms != b->lease_ms ||
+           a->lease_ms != b->lease_ms || a->fit != b->fit ||
            (a->phase == ZAB_PHASE_LEADER &&
             a->figures.next_checkpoint != b->figures.next_checkpoint);
 }

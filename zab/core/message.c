@@ -49,6 +49,7 @@ enum {
     OVERDUE = 2,
     VIABLE = 4,
     SLOW = 8,
+    FIT = 16,
     RUNS_TREE = 32,
     LIST_RULES = 64,
     LISTS_WILDCARD = 128
@@ -59,7 +60,7 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
     zab_put_u8(buf, (uint8_t)advert->phase);
     zab_put_u8(buf, advert->recovering);
     zab_put_u8(buf, (uint8_t)(advert->bound * BOUND | advert->overdue * OVERDUE |
-                              advert->viable * VIABLE | advert->slow * SLOW |
+                              advert->viable * VIABLE | advert->slow * SLOW | advert->fit * FIT |
                               advert->runs_tree * RUNS_TREE | advert->list_rules * LIST_RULES |
                               advert->lists_wildcard * LISTS_WILDCARD));
     zab_put_u32(buf, advert->leader);
@@ -72,6 +73,8 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
     zab_put_u32(buf, advert->timeout_ms);
     zab_put_u32(buf, advert->disk_ms);
     zab_put_u32(buf, advert->quorum_ms);
+    zab_put_u32(buf, advert->priority);
+    zab_put_u8(buf, advert->reach);
     if (advert->has_figures) {
         zab_put_u64(buf, advert->figures.your_vouched);
         zab_put_u64(buf, advert->figures.next_checkpoint);
@@ -93,6 +96,7 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->runs_tree = (flags & RUNS_TREE) != 0;
     advert->list_rules = (flags & LIST_RULES) != 0;
     advert->lists_wildcard = (flags & LISTS_WILDCARD) != 0;
+    advert->fit = (flags & FIT) != 0;
     advert->leader = zab_get_u32(reader);
     advert->accepted_epoch = zab_get_u32(reader);
     advert->listed_digest = zab_get_u32(reader);
@@ -103,6 +107,8 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->timeout_ms = zab_get_u32(reader);
     advert->disk_ms = zab_get_u32(reader);
     advert->quorum_ms = zab_get_u32(reader);
+    advert->priority = zab_get_u32(reader);
+    advert->reach = zab_get_u8(reader);
     if (advert->has_figures) {
         advert->figures.your_vouched = zab_get_u64(reader);
         advert->figures.next_checkpoint = zab_get_u64(reader);

@@ -63,6 +63,11 @@ typedef struct zab_advert {
     /* For zab/driver/own_list.c; both are as in its settings. */
     bool list_rules;
     bool lists_wildcard;
+
+    /* For priority.c. With priority 0 the other two are not worked out. */
+    uint32_t priority;
+    bool fit;      /* it keeps up with its leader, and could take over */
+    uint8_t reach; /* how many members it hears, itself included */
 } zab_advert;
 
 /* How much of a snapshot has come from a leader. It outlasts their link and that leader's epoch. */
@@ -77,6 +82,7 @@ typedef enum zab_purpose {
     ZAB_FOR_LEASE,   /* a read lease; the request's number is the asker's time */
     ZAB_FOR_REPAIR,  /* so that a recovering member knows that its leader is not a deposed one */
     ZAB_FOR_NOTES,   /* so that the leader knows it of itself; this one waits for no record */
+    ZAB_FOR_CHANGE,  /* so that no change is asked of a leader without a quorum; likewise */
     ZAB_PURPOSES
 } zab_purpose;
 

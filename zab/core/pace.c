@@ -86,6 +86,14 @@ void zab_pace_judge(zab_core *core)
     follow_shortest_timeout(core);
 }
 
+static bool is_better_successor(const zab_peer *a, const zab_peer *b)
+{
+    if (a->advert.priority != b->advert.priority) {
+        return a->advert.priority > b->advert.priority;
+    }
+    return a->advert.quorum_ms <= b->advert.quorum_ms;
+}
+
 /* A hand-over costs an election and may fail, so it takes a disk that has been slow for a while,
  * and one member does not try it often. Equal disks differ for a moment by chance, so it must also
  * have been slower than the others for a time-out. */
@@ -96,12 +104,12 @@ zab_peer *zab_pace_choose_successor(zab_core *core)
         return NULL;
     }
     zab_peer *successor = NULL;
-    uint64_t fastest_ms = core->pace.disk.steady_ms / SLOW_FACTOR;
+    uint64_t fast_ms = core->pace.disk.steady_ms / SLOW_FACTOR;
     for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         bool up_to_date = peer->progress.attached && peer->progress.durable >= core->log.commit;
-        if (up_to_date && zab_peer_counts(peer) && peer->advert.quorum_ms <= fastest_ms) {
+        bool qualifies = up_to_date && zab_peer_counts(peer) && peer->advert.quorum_ms <= fast_ms;
+        if (qualifies && (successor == NULL || is_better_successor(peer, successor))) {
             successor = peer;
-            fastest_ms = peer->advert.quorum_ms;
         }
     }
     if (successor != NULL) {

@@ -10,7 +10,9 @@
  * Each stage is a record, and a member goes by the latest in its log, committed or not. The quorums
  * of two stages in a row always overlap. A stage is proposed only once the one before is committed,
  * so a member that is further behind than that can win no election. All that is needed to go on is
- * in the record, so a new leader finishes what the last one began. */
+ * in the record, so a new leader finishes what the last one began. But it goes on from PREPARING
+ * only if it is asked again. The record may have lain in a log through a long outage, and its asker
+ * may have given up. */
 #include "zab/core/steps.h"
 
 #include "zab/base/map.h"
@@ -217,6 +219,7 @@ static int begin_change(zab_core *core, const zab_config *wanted, zab_change_hea
     }
     next.change = request->number;
     next.unready = 0;
+    core->leading.is_change_wanted = true;
     next.stage = ZAB_STAGE_STABLE;
     propose_stage(core, &next, changes_voters(&next) ? ZAB_STAGE_PREPARING : ZAB_STAGE_SETTLING);
     return ZAB_OK;
@@ -273,7 +276,8 @@ bool zab_leader_take_change(zab_core *core, zab_peer *peer, const zab_message *r
         return true;
     }
     if (change.number == core->config.change) {
-        return true; /* it was sent again, and has begun */
+        core->leading.is_change_wanted = true; /* it was sent again, and has begun */
+        return true;
     }
     int error = begin_change(core, &wanted, &change);
     if (error != ZAB_OK) {
@@ -298,8 +302,9 @@ static bool is_catching_up(const zab_core *core, const zab_peer *peer)
 /* A joiner that voted before it had caught up would hold up every commit until it had. */
 static void await_joiners(zab_core *core)
 {
-    uint32_t unready = find_unready(core, &core->config);
-    if (is_catching_up(core, zab_core_peer(core, unready))) {
+    bool is_wanted = core->leading.is_change_wanted;
+    uint32_t unready = is_wanted ? find_unready(core, &core->config) : ZAB_UNREADY_ASKER;
+    if (is_wanted && is_catching_up(core, zab_core_peer(core, unready))) {
         zab_leader_renew_patience(core);
     }
     zab_config next = core->config;

@@ -26,6 +26,7 @@ typedef struct zab_core_settings {
     uint32_t seed_epoch;        /* the least in which to found an ensemble from a seed */
     uint32_t counter_max;       /* of a zxid */
     uint64_t backlog_max_bytes; /* of unflushed writes, beyond which a leader waits for its disk */
+    uint32_t priority;          /* as a leader (priority.c) */
     bool joins;                 /* it waits to be added, and never founds */
     bool runs_tree;             /* else it runs a host's machine alone */
     bool found_with_majority;
@@ -93,6 +94,15 @@ typedef struct zab_progress {
 /* What a peer has been found not to have of the hole that this member is mending. */
 typedef enum zab_lack { ZAB_LACKS_NOTHING_YET, ZAB_LACKS_RECORDS, ZAB_LACKS_SNAPSHOT } zab_lack;
 
+/* What this member remembers of a peer that has a higher priority. It outlasts their link. */
+typedef struct zab_repute {
+    bool is_fit;
+    uint64_t fit_since_us;
+    uint32_t led_epoch; /* in which it leads this member; 0 once the end of that has been counted */
+    uint8_t setbacks;
+    bool has_open_offer; /* this member has made way for it, and it has not led since */
+} zab_repute;
+
 /* A member as this one sees it. This member has an entry too, which is never linked. */
 typedef struct zab_peer {
     uint32_t id;     /* 0 in a free place */
@@ -111,6 +121,7 @@ typedef struct zab_peer {
     zab_zxid vouched; /* the most that it has told of, on any link */
     zab_lack lack;
     bool is_witness; /* it is in the quorum whose digest differs from this member's */
+    zab_repute repute;
 
     /* Kept by a leader. The last two outlast a link. */
     zab_progress progress;
@@ -135,6 +146,7 @@ typedef struct zab_leading {
     uint64_t round;             /* the latest quorum round */
     uint64_t patience_due_us;   /* when a change's stage, or a hand-over, ends at the latest */
     zab_zxid catch_up_mark;     /* what a joiner must hold: the log's end, a heartbeat ago */
+    bool is_change_wanted;      /* the one that is preparing has been asked for in this epoch */
     uint32_t successor;         /* of a hand-over; it stays through the election that follows */
     zab_zxid successor_durable; /* as last seen, to tell that the hand-over goes on */
 } zab_leading;
@@ -206,6 +218,16 @@ typedef struct zab_pace {
     uint64_t heartbeat_due_us;
 } zab_pace;
 
+/* Whether this member could take over from its leader. Only one with a priority works that out. */
+typedef struct zab_fitness {
+    zab_zxid applied; /* by the machine */
+    zab_zxid goal;    /* that the machine must reach by `goal_due_us` */
+    uint64_t goal_due_us;
+    bool keeps_up;
+    bool is_fit;   /* as in the advert */
+    uint8_t reach; /* likewise */
+} zab_fitness;
+
 typedef struct zab_core {
     zab_core_settings settings;
 
@@ -238,6 +260,7 @@ typedef struct zab_core {
     zab_figures told_figures; /* in the last advert to all */
     zab_read_lease lease;
     zab_pace pace;
+    zab_fitness fitness;
 
     /* The time of the last step, and what came of it. */
     uint64_t now_us;

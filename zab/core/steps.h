@@ -62,6 +62,12 @@ void zab_pace_judge(zab_core *core);
 /* The follower to which a slow leader should hand over now, or NULL. */
 zab_peer *zab_pace_choose_successor(zab_core *core);
 
+/* priority.c */
+void zab_priority_judge(zab_core *core);
+/* The follower to which this leader should give way now, or NULL. It counts as having been offered
+ * the lead. */
+zab_peer *zab_priority_choose_successor(zab_core *core);
+
 /* capacity.c */
 void zab_capacity_remember(zab_core *core);
 

@@ -43,6 +43,7 @@ void zab_leader_begin(zab_core *core)
     zab_core_enter(core, ZAB_PHASE_LEADER);
     core->ready = zab_core_epoch_start(core);
     core->leading.round = core->leading.successor = 0;
+    core->leading.is_change_wanted = false;
     zab_snapshot_forget(core);
     for (size_t i = 0; i < core->peer_count; i++) {
         core->peers[i].logged = (zab_origin){0};

@@ -87,6 +87,12 @@ static void report(zab_broadcast *broadcast, const zab_action *action)
                 " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
                 zab_member_number(peer->id), broadcast->core.pace.disk.steady_ms,
                 peer->advert.quorum_ms);
+    } else if (action->type == ZAB_DO_GIVE_WAY) {
+        zab_log(&broadcast->env, ZAB_LOG_INFO,
+                "handing over to member %" PRIu32 ": its priority is %" PRIu32
+                ", and this member's %" PRIu32,
+                zab_member_number(peer->id), peer->advert.priority,
+                broadcast->core.settings.priority);
     } else if (action->type == ZAB_DO_DIVERGED) {
         broadcast->context.metrics.divergences++;
         zab_log(&broadcast->env, ZAB_LOG_ERROR,
@@ -144,6 +150,8 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
     case ZAB_DO_CONFIRM:
         if (message->barrier.purpose == ZAB_FOR_NOTES) {
             zab_notes_confirm(&broadcast->notes);
+        } else if (message->barrier.purpose == ZAB_FOR_CHANGE) {
+            zab_change_request_confirm(&broadcast->change_request, message->barrier.number);
         } else {
             zab_outbox_confirm(&broadcast->outbox, message->barrier.number, message->barrier.zxid);
         }
@@ -152,6 +160,7 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
         zab_change_request_refuse(&broadcast->change_request, &message->change);
         break;
     case ZAB_DO_YIELD:
+    case ZAB_DO_GIVE_WAY:
     case ZAB_DO_DIVERGED:
     case ZAB_DO_FORGOT:
         report(broadcast, action);
@@ -186,6 +195,7 @@ void zab_driver_act(zab_broadcast *broadcast)
 /* What was sent or begun in the old role must be done again in the new. */
 void zab_driver_review_role(zab_broadcast *broadcast)
 {
+    bool was_removed = broadcast->reporter.removed;
     if (!zab_status_update(&broadcast->reporter)) {
         return;
     }
@@ -193,7 +203,8 @@ void zab_driver_review_role(zab_broadcast *broadcast)
     zab_outbox_rewind(&broadcast->outbox);
     zab_notes_drop(&broadcast->notes);
     zab_change_request_rewind(&broadcast->change_request);
-    if (broadcast->options.on_status != NULL) {
+    bool looks_the_same = was_removed && broadcast->reporter.removed;
+    if (broadcast->options.on_status != NULL && !looks_the_same) {
         zab_status status;
         zab_status_read(&broadcast->reporter, &status);
         broadcast->options.on_status(broadcast->options.arg, &status);

@@ -1,12 +1,16 @@
 /* Sends the host's request for a change to each leader in turn, until its outcome is known.
  *
  * A change of members is done when a configuration with its number is applied, and is neither
- * preparing nor joint. A hand-over is done when the successor leads. */
+ * preparing nor joint. A hand-over is done when the successor leads.
+ *
+ * A request must not lie in wait through an outage, and then take effect when nobody expects it. So
+ * it is given up after a while with no quorum. A leader that has just lost its quorum would still
+ * log it, so it is first sent only after a quorum round. Until then it is sure to have failed. */
 #include "zab/driver/change_request.h"
 
 #include <inttypes.h>
 
-enum { RETRIES_PER_TIMEOUT = 20 };
+enum { RETRIES_PER_TIMEOUT = 20, PATIENCE_TIMEOUTS = 5 };
 
 int zab_change_request_add(zab_change_request *request, zab_wanted_change wanted)
 {
@@ -14,6 +18,7 @@ int zab_change_request_add(zab_change_request *request, zab_wanted_change wanted
     int drawn = context->env->random(context->env->arg, &wanted.number, sizeof wanted.number);
     int error = ZAB_OK;
     wanted.number |= 1;
+    wanted.asked_us = zab_now_us(context->env);
     zab_context_lock(context);
     if (wanted.config.failed) {
         error = ZAB_ENOMEM;
@@ -39,6 +44,7 @@ static void collect(zab_change_request *request)
     if (request->shared.busy && request->state == ZAB_CHANGE_NONE) {
         request->state = ZAB_CHANGE_DUE;
         request->retry_until_us = request->sent_epoch = 0;
+        request->patience_since_us = request->wanted.asked_us;
     }
     zab_context_unlock(request->context);
 }
@@ -76,28 +82,95 @@ static void send_to_leader(zab_change_request *request)
     zab_context_tell_leader(context, (zab_input){.message = &message});
 }
 
-uint64_t zab_change_request_deadline(const zab_change_request *request)
+static void probe(zab_change_request *request)
 {
-    bool retries =
-        request->state == ZAB_CHANGE_RETRYING && zab_context_has_leader(request->context);
-    return retries ? request->retry_us : ZAB_NEVER;
+    request->state = ZAB_CHANGE_PROBING;
+    zab_message message = {
+        .type = ZAB_MSG_BARRIER,
+        .barrier = {.number = request->wanted.number, .purpose = ZAB_FOR_CHANGE}};
+    zab_context_tell_leader(request->context, (zab_input){.message = &message});
 }
 
+void zab_change_request_confirm(zab_change_request *request, uint64_t number)
+{
+    if (request->state == ZAB_CHANGE_PROBING && number == request->wanted.number) {
+        request->state = ZAB_CHANGE_CLEARED;
+        request->context->again = true;
+    }
+}
+
+static uint64_t patience_end_us(const zab_change_request *request)
+{
+    return request->patience_since_us +
+           PATIENCE_TIMEOUTS * request->context->core->settings.timeout_us;
+}
+
+/* Once the request is sent, the leader bounds it. A candidate counts too, since an election takes
+ * as long as the disks do. */
+static bool is_in_hand(const zab_change_request *request)
+{
+    return request->sent_epoch != 0 && request->context->core->leader != NULL;
+}
+
+uint64_t zab_change_request_deadline(const zab_change_request *request)
+{
+    const zab_context *context = request->context;
+    if (request->state == ZAB_CHANGE_NONE) {
+        return ZAB_NEVER;
+    }
+    if (request->state == ZAB_CHANGE_RETRYING) {
+        return request->retry_us;
+    }
+    return is_in_hand(request) ? context->now_us + context->core->settings.timeout_us
+                               : patience_end_us(request);
+}
+
+static void give_up(zab_change_request *request)
+{
+    if (request->sent_epoch == 0) {
+        finish(request, ZAB_ENOQUORUM, "no leader with a quorum is in reach; nothing was changed");
+    } else {
+        finish(request, ZAB_EUNKNOWN, "the quorum was lost after the leader had been asked");
+    }
+}
+
+static void ask_leader(zab_change_request *request)
+{
+    const zab_context *context = request->context;
+    uint32_t successor = request->wanted.successor;
+    bool is_cleared = request->sent_epoch != 0 || request->state == ZAB_CHANGE_CLEARED;
+    bool election_passed = request->sent_epoch != 0 && request->sent_epoch != context->epoch;
+    bool rests = request->state == ZAB_CHANGE_RETRYING && context->now_us < request->retry_us;
+    if (!is_cleared) {
+        if (request->state == ZAB_CHANGE_DUE) {
+            probe(request);
+        }
+    } else if (successor == context->leader) {
+        finish(request, ZAB_OK, "");
+    } else if (successor != 0 && election_passed) {
+        finish(request, ZAB_ENOQUORUM, "another member won the election");
+    } else if (request->state != ZAB_CHANGE_SENT && !rests) {
+        send_to_leader(request);
+    }
+}
+
+/* Patience is checked before it is renewed, so that a pause of this process uses it up too. */
 void zab_change_request_pump(zab_change_request *request)
 {
     const zab_context *context = request->context;
     collect(request);
-    if (request->state == ZAB_CHANGE_NONE || !zab_context_has_leader(context)) {
+    if (request->state == ZAB_CHANGE_NONE) {
         return;
     }
-    bool election_passed = request->sent_epoch != 0 && request->sent_epoch != context->epoch;
-    if (request->wanted.successor == context->leader) {
-        finish(request, ZAB_OK, "");
-    } else if (request->wanted.successor != 0 && election_passed) {
-        finish(request, ZAB_ENOQUORUM, "another member won the election");
-    } else if (request->state == ZAB_CHANGE_DUE ||
-               context->now_us >= zab_change_request_deadline(request)) {
-        send_to_leader(request);
+    if (context->now_us >= patience_end_us(request)) {
+        give_up(request);
+        return;
+    }
+    if (zab_context_has_leader(context)) {
+        ask_leader(request);
+    }
+    if (is_in_hand(request)) {
+        request->patience_since_us = context->now_us;
     }
 }
 
@@ -155,6 +228,9 @@ void zab_change_request_note_config(zab_change_request *request, const zab_confi
     bool is_over = !zab_config_is_changing(config);
     if (is_own && is_over && config->unready == 0) {
         finish(request, ZAB_OK, "");
+    } else if (is_own && is_over && config->unready == ZAB_UNREADY_ASKER) {
+        finish(request, ZAB_ENOQUORUM,
+               "this member was out of the new leader's reach for too long");
     } else if (is_own && is_over) {
         zab_reason why;
         zab_explain(&why,

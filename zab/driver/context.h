@@ -59,7 +59,8 @@ typedef struct zab_context {
     zab_zxid worn_snapshot; /* this one cannot be read */
 
     /* As the host was last told. The status sets them with the lock, so any thread may read them
-     * with it. The leader and the epoch are 0 while this member does not serve. */
+     * with it. The leader and the epoch are 0 while this member is looking or halted. A member that
+     * has been removed goes on as an observer here, so that its host can still end its sessions. */
     zab_role role;
     uint32_t leader;
     uint32_t epoch;

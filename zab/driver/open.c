@@ -202,6 +202,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->lease.wanted_ms = options->read_lease_ms;
     core->settings.joins = options->join;
     core->settings.list_rules = options->members_rule || options->transport == NULL;
+    core->settings.priority = options->priority;
     core->settings.trusts_observers = options->observer_trust == ZAB_TRUST_FULL;
     core->settings.observer_lease_max_ms = options->observer_lease_max_ms;
     core->settings.counter_max = UINT32_MAX;

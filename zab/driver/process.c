@@ -151,6 +151,15 @@ static bool take_link_events(zab_broadcast *broadcast)
     return true;
 }
 
+/* Only a member with a priority needs the core to know how far its machine is. */
+static void report_applied(zab_broadcast *broadcast)
+{
+    zab_zxid applied = broadcast->context.applied;
+    if (broadcast->core.settings.priority != 0 && applied != broadcast->core.fitness.applied) {
+        zab_driver_step(broadcast, &(zab_input){.type = ZAB_IN_APPLIED, .receipt.zxid = applied});
+    }
+}
+
 static void start_writes(zab_broadcast *broadcast)
 {
     zab_outbox_pump(&broadcast->outbox);
@@ -193,6 +202,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
 
     broadcast->context.again = more; /* all else that came up so far is seen to below */
     zab_applier_pump(&broadcast->applier, broadcast->saver.stage == ZAB_SAVER_PIECES);
+    report_applied(broadcast);
     if (broadcast->context.error != ZAB_OK) {
         return 0;
     }

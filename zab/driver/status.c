@@ -8,7 +8,8 @@
 
 const char *zab_role_name(zab_role role)
 {
-    static const char *const names[] = {"looking", "following", "observing", "leading", "halted"};
+    static const char *const names[] = {"looking", "following", "observing",
+                                        "leading", "halted",    "removed"};
     return (size_t)role < ZAB_COUNT_OF(names) ? names[role] : "unknown";
 }
 
@@ -88,6 +89,23 @@ static zab_role find_role(const zab_reporter *reporter)
     return core->phase == ZAB_PHASE_LEADER ? ZAB_LEADING : ZAB_LOOKING;
 }
 
+/* A leaver is listed, with no role, in the last configurations that it gets. One that is catching
+ * up may be passing an old removal, after which it was added again. */
+static bool is_removed(const zab_reporter *reporter)
+{
+    const zab_core *core = reporter->context->core;
+    if (core->self->voter || reporter->context->error != ZAB_OK ||
+        reporter->context->applied < core->config.version) {
+        return false;
+    }
+    const zab_config_member *member = zab_config_find(&core->config, core->self->id);
+    bool has_no_role = member != NULL && member->in[ZAB_NEW].role == ZAB_ABSENT &&
+                       member->in[zab_config_current_set(&core->config)].role == ZAB_ABSENT;
+    bool is_catching_up =
+        core->phase == ZAB_PHASE_FOLLOWER && core->history.last < core->following.sync_end;
+    return has_no_role && (reporter->removed || !is_catching_up);
+}
+
 /* Counts within the newest epoch only, since the zxids do not tell how long an earlier one was. */
 static uint64_t find_lag(const zab_reporter *reporter)
 {
@@ -103,6 +121,11 @@ static uint32_t find_quorum_write_ms(const zab_core *core)
     return core->pace.quorum_ms != UINT32_MAX ? core->pace.quorum_ms : core->pace.disk.recent_ms;
 }
 
+static bool has_leader(zab_role role)
+{
+    return role == ZAB_FOLLOWING || role == ZAB_OBSERVING || role == ZAB_LEADING;
+}
+
 /* With the lock. It runs in every turn, so it sets the fields in place and leaves the large reason
  * alone. */
 static void describe(const zab_reporter *reporter, zab_role role, zab_status *status)
@@ -110,7 +133,7 @@ static void describe(const zab_reporter *reporter, zab_role role, zab_status *st
     const zab_core *core = reporter->context->core;
     status->id = core->self->id;
     status->role = role;
-    status->serves = role != ZAB_LOOKING && role != ZAB_HALTED;
+    status->serves = has_leader(role);
     status->leader = status->serves ? core->leader->id : 0;
     status->epoch = status->serves ? core->state.accepted_epoch : 0;
     status->voters = core->voter_count;
@@ -143,16 +166,16 @@ static void share(zab_reporter *reporter, zab_role role)
     zab_context *context = reporter->context;
     zab_status *status = &reporter->shared.status;
     zab_context_lock(context);
-    describe(reporter, role, status);
-    reporter->shared.wait = role == ZAB_LOOKING ? find_wait(context->core) : (zab_wait){0};
-    context->metrics.leader_losses += !status->serves && context->leader != 0;
+    describe(reporter, reporter->removed ? ZAB_REMOVED : role, status);
+    reporter->shared.wait = status->role == ZAB_LOOKING ? find_wait(context->core) : (zab_wait){0};
+    context->metrics.leader_losses += !has_leader(role) && context->leader != 0;
     if (status->serves && status->epoch != reporter->served_epoch) {
         reporter->served_epoch = status->epoch;
         context->metrics.elections++;
     }
     context->role = role;
-    context->leader = status->leader;
-    context->epoch = status->epoch;
+    context->leader = has_leader(role) ? context->core->leader->id : 0;
+    context->epoch = has_leader(role) ? context->core->state.accepted_epoch : 0;
     context->shared.closed |= role == ZAB_HALTED;
     reporter->shared.metrics = context->metrics;
     reporter->shared.metrics.open_proposals = reporter->outbox->shared.open_count;
@@ -163,9 +186,11 @@ static void share(zab_reporter *reporter, zab_role role)
 bool zab_status_update(zab_reporter *reporter)
 {
     zab_role role = find_role(reporter);
-    if (reporter->announced && role == reporter->context->role) {
+    bool removed = is_removed(reporter);
+    if (reporter->announced && role == reporter->context->role && removed == reporter->removed) {
         return false;
     }
+    reporter->removed = removed;
     reporter->announced = true;
     share(reporter, role);
     return true;
@@ -214,6 +239,8 @@ void zab_status_read(zab_reporter *reporter, zab_status *status)
     if (status->role == ZAB_HALTED) { /* these two never change again */
         status->error = reporter->context->error;
         status->why = reporter->context->why;
+    } else if (status->role == ZAB_REMOVED) {
+        zab_explain(&status->why, "a change of members has taken it out of the ensemble");
     } else if (!status->votes && status->role == ZAB_OBSERVING) {
         zab_explain(&status->why, "it is an observer");
     } else if (!status->votes && status->serves) {

@@ -20,6 +20,7 @@ typedef struct zab_reporter {
     const zab_gauge *gauge;
     zab_reason damage;     /* what was found to be lost, if anything; set with the lock */
     bool announced;        /* the host has been told of a role */
+    bool removed;          /* so the host is shown ZAB_REMOVED, whatever the context's role */
     uint32_t served_epoch; /* the last */
     zab_wait wait;         /* as at the end of the last turn */
     uint64_t wait_log_due_us;

@@ -174,10 +174,11 @@ TEST(every_key_reaches_its_option)
         "4194304\n"
         "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
         "foundWithMajority=yes\nreconfigEnabled=true\njoinEnsemble=true\nreadLease=20\n"
-        "treeSizeLimitInKb=8388608\n"
+        "treeSizeLimitInKb=8388608\nleaderPriority=7\n"
         "watchHistoryInKb=3\nmetricsProvider.httpPort=7000\nmetricsProvider.httpHost=[::1]\n");
     ck_assert(loaded.listener.allow_reconfig && loaded.node.join && !loaded.node.members_rule);
     ck_assert_uint_eq(loaded.node.read_lease_ms, 20);
+    ck_assert_uint_eq(loaded.node.priority, 7);
     ck_assert_uint_eq(loaded.tree.history_bytes, 3072);
     ck_assert_uint_eq(loaded.node.capacity_bytes, 8ULL << 30);
     ck_assert_str_eq(loaded.metrics.host, "::1");
@@ -424,6 +425,7 @@ static const char *const remarks[][2] = {
     {"maxClientCnxn=5", "did you mean maxClientCnxns?"},
     {"reconfigEnable=true", "did you mean reconfigEnabled?"},
     {"joinEnsamble=true", "did you mean joinEnsemble?"},
+    {"leaderPriority=0", "gives way only to those that set a higher one"},
     {"readLeaseMs=500", "did you mean readLease?"},
     {"watchHistoryKb=5", "did you mean watchHistoryInKb?"},
     {"metricProvider.httpPort=7000", "did you mean metricsProvider.httpPort?"},

@@ -74,8 +74,8 @@ TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT
     zab_message sent = {.type = (zab_message_type)_i, .epoch = 1};
     if (sent.type == ZAB_MSG_ADVERT) {
         sent.advert = (zab_advert){
-            ZAB_PHASE_LEADER,     2,  3,  4,  true, 5,    1,    6,   true, 7, true, 8, 9, true,
-            {10, 11, 12, 13, 14}, 15, 16, 17, true, true, true, true};
+            ZAB_PHASE_LEADER,     2,  3,  4,  true, 5,    1,    6,    true, 7,    true, 8, 9, true,
+            {10, 11, 12, 13, 14}, 15, 16, 17, true, true, true, true, 18,   true, 19};
     } else {
         /* Every byte is 1, so the flags are true wherever a type has them. */
         memset(&sent.fetch, 1, sizeof sent.fetch);
