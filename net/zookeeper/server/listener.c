@@ -85,6 +85,7 @@ static void follow_leader(zab_listener *listener, uint64_t now_us)
     }
     listener->has_leader = status.leader != 0;
     listener->halted = status.role == ZAB_HALTED;
+    listener->removed = status.role == ZAB_REMOVED;
     bool was_read_only = listener->read_only;
     bool in_outage =
         !listener->has_leader && now_us >= listener->leaderless_since_us + ZAB_OUTAGE_US;

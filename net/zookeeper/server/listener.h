@@ -68,6 +68,7 @@ typedef struct zab_listener {
     bool has_leader;
     bool read_only; /* it has had no leader for long, and serves only reads */
     bool halted;
+    bool removed;
     uint64_t leaderless_since_us; /* while it has no leader */
     uint64_t let_go_due_us; /* when to look again for clients that have waited too long for one */
     uint64_t turn_us;       /* when the running slice began; 0 until it is read */

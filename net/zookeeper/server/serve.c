@@ -274,8 +274,10 @@ static bool may_write(const zab_connection *connection, const zab_session_info *
     if (promises_nothing) {
         return true;
     }
-    /* With no leader a member serves nothing, but it keeps its clients through the election. */
-    if (!connection->listener->has_leader && !zab_heartbeat_is_all_output(connection)) {
+    /* With no leader a member serves nothing, but it keeps its clients through the election. One
+     * that has been removed awaits none, and answers what it can before it lets them go. */
+    bool awaits_leader = !connection->listener->has_leader && !connection->listener->removed;
+    if (awaits_leader && !zab_heartbeat_is_all_output(connection)) {
         return false;
     }
     return session->now_us + connection->timeout_us * 2 / 3 <= session->held_until_us;
