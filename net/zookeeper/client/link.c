@@ -9,6 +9,7 @@ enum {
     HANDSHAKE_BYTES_MAX = 1024,
     REPLY_BYTES_MAX = ZAB_RESULTS_MAX + (16 << 20), /* with a Stat for each part of a multi */
     BEATS_PER_TIMEOUT = 8,
+    RETRIES_PER_TIMEOUT = 32, /* of a heartbeat that was throttled */
     SET_UP_MIN_US = 1000000,
     SET_UP_MAX_US = 3000000,
     SLOW_SET_UP_MAX_US = 60000000,
@@ -202,6 +203,25 @@ static void take_heartbeat(zab_remote_session *session)
     }
 }
 
+/* An overloaded ZooKeeper refuses requests that have queued for too long. That proves nothing and
+ * breaks nothing, so the link stays and asks again soon. Watches that were refused go again after
+ * the next heartbeat. A server that lets no link be set up is left as a silent one is. */
+static void take_throttling(zab_remote_session *session, bool was_heartbeat)
+{
+    uint64_t now_us = zab_now_us(session->remote->env);
+    if (was_heartbeat) {
+        session->link.beat.open = false;
+    } else {
+        session->link.stage = ZAB_STAGE_CONFIRMING;
+    }
+    session->link.beat.due_us =
+        now_us + zab_remote_session_timeout_us(session) / RETRIES_PER_TIMEOUT;
+    if (session->link.stage != ZAB_STAGE_SERVING &&
+        now_us >= session->link.greeted_us + SET_UP_MAX_US) {
+        cut(session, ZAB_LOG_INFO, "it is overloaded, and throttles the session's set-up");
+    }
+}
+
 /* A session that is held tries the other servers. One that waits fails its requests now, since only
  * a credential can help. */
 static void take_auth_refusal(zab_remote_session *session)
@@ -225,6 +245,8 @@ static bool take_own_reply(zab_remote_session *session, zab_reply *reply)
         take_proof(session, reply);
     } else if (beats && reply->code == ZAB_WIRE_EAUTH_REQUIRED) {
         take_auth_refusal(session);
+    } else if ((beats || restores) && reply->code == ZAB_WIRE_ETHROTTLED) {
+        take_throttling(session, beats);
     } else if ((beats || restores || ends) && reply->code != ZAB_OK) {
         zab_reason why;
         zab_explain(&why, "it answered the session's upkeep with error %d", reply->code);

@@ -10,7 +10,6 @@ enum {
     SUFFIX_DIGITS = 10,
     LIST_GROWTH_MAX = 3,        /* bytes of a list in memory, for each on the wire */
     RESULT_COUNT_MAX = 1 << 20, /* more cannot fit ZAB_RESULTS_MAX */
-    ETHROTTLED = -127,
     ELOCAL_SESSION = -120
 };
 
@@ -120,7 +119,7 @@ static int error_of(int32_t code, zab_op_type type)
         return ZAB_EUNSUPPORTED;
     case ZAB_WIRE_EAUTH_REQUIRED:
         return ZAB_EAUTHFAILED;
-    case ETHROTTLED:
+    case ZAB_WIRE_ETHROTTLED:
         return ZAB_EBUSY;
     default:
         return zab_op_is_write(type) ? ZAB_EUNKNOWN : ZAB_EUNAVAILABLE;

@@ -12,7 +12,8 @@ enum {
     ZAB_WIRE_FRAME_MAX = 0xfffff, /* ZooKeeper's default; the length is not counted */
     ZAB_WIRE_EMARSHALLING = -5,
     ZAB_WIRE_ERECONFIG_DISABLED = -123,
-    ZAB_WIRE_EAUTH_REQUIRED = -124
+    ZAB_WIRE_EAUTH_REQUIRED = -124,
+    ZAB_WIRE_ETHROTTLED = -127
 };
 
 /* The xids of an event, a ping, and an event of a continuous watch. */

@@ -103,6 +103,57 @@ TEST(a_request_that_ends_links_is_given_up)
     mock_stop();
 }
 
+static const zab_result throttled = {.error = ZAB_WIRE_ETHROTTLED};
+
+TEST(a_throttled_heartbeat_keeps_the_link_and_renews_nothing)
+{
+    start();
+    uint64_t held_until_us = info().held_until_us;
+    mock_pass_time(BEAT_US);
+    SUBMIT(ZAB_DELETE, .path = "/open");
+    zab_wire_header beat = mock_hear(ZAB_WIRE_SYNC);
+    zab_wire_header write = mock_hear(ZAB_WIRE_DELETE);
+    mock_answer(beat, throttled);
+    mock_answer(write, fine);
+    expect("ZAB_OK; ");
+    for (int i = 0; i < 3; i++) {
+        ck_assert(mock_is_quiet());
+        mock_pass_time(BEAT_US / 4);
+        mock_serve(ZAB_WIRE_SYNC, throttled);
+    }
+    ck_assert_uint_eq(info().held_until_us, held_until_us);
+    mock_pass_time(BEAT_US / 4);
+    mock_serve(ZAB_WIRE_SYNC, fine);
+    ck_assert(!mock_is_dropped() && info().held_until_us > held_until_us);
+    mock_stop();
+}
+
+TEST(a_throttled_set_up_goes_on_and_is_given_up_in_the_end)
+{
+    start();
+    SUBMIT(ZAB_EXISTS, .path = "/a", WATCH(&watcher));
+    mock_serve(ZAB_WIRE_EXISTS, fine);
+    mock_accept();
+    mock_grant(1);
+    mock_serve(ZAB_WIRE_SYNC, throttled);
+    for (int i = 0; i < 2; i++) {
+        mock_pass_time(BEAT_US / 4);
+        mock_serve(ZAB_WIRE_SYNC, fine);
+        mock_serve(ZAB_WIRE_SET_WATCHES, i == 0 ? throttled : fine);
+    }
+    mock_notify(ZAB_EVENT_CHANGED, "/app/a");
+    expect_watcher("changed /a; ");
+
+    mock_accept();
+    mock_grant(1);
+    for (int i = 0; i <= 10; i++) { /* 3 s */
+        mock_serve(ZAB_WIRE_SYNC, throttled);
+        mock_pass_time(i < 10 ? BEAT_US : 0);
+    }
+    assert_says(mock.log, "overloaded");
+    mock_stop();
+}
+
 TEST(held_until_counts_from_the_sending)
 {
     start();
