@@ -71,7 +71,7 @@ typedef struct zab_status {
     /* Of the commits that this member has heard of, at least this many are not yet applied here. */
     uint64_t lag;
     int error;      /* why it halted */
-    zab_reason why; /* why it does not serve, or else why it does not vote; or empty */
+    zab_reason why; /* why it is not healthy, or else why it does not vote; or empty */
     /* Only on the leader: the time that a write has lately taken on its disk and on the disks of a
      * quorum. */
     uint32_t quorum_write_ms;
@@ -85,6 +85,19 @@ typedef struct zab_status {
     uint64_t footprint_bytes;
     uint64_t capacity_bytes;
     uint64_t limit_bytes;
+    zab_zxid flushed; /* its log is durable up to here */
+    /* It serves, is not recovering, and its disk does not hang. A disk hangs once a request has
+     * been out for 2 time-outs and 8 times as long as is usual there. */
+    bool healthy;
+    /* The other voters would go on without it, and no change of members is under way. That holds
+     * for one member at a time: stop it before you ask the next. */
+    bool may_stop;
+    /* How many more voters can fail before service ends; 0 if it has ended. */
+    uint32_t spare_voters;
+    /* The voters that do not count towards that, because they are out of this member's reach,
+     * recovering, behind or have a hung disk. With no leader in sight, they are all missing. */
+    uint32_t missing_count;
+    uint32_t missing_voters[2 * ZAB_VOTERS_MAX];
 } zab_status;
 
 typedef struct zab_membership {

@@ -162,8 +162,8 @@ typedef struct zab_listener_options {
     bool allow_reconfig;        /* let the super user change the members */
     bool refuse_ttl;            /* answer "unimplemented" to the creation of TTL znodes */
     /* The four-letter words to answer, as a list such as "ruok, mntr", or "*" for all. "srvr" is
-     * always answered, and so are "isro" with `read_only_mode` and "zabs" to a caller on
-     * loopback. The answers ignore ACLs. */
+     * always answered, and so is "isro" with `read_only_mode`. So is "zabs", but unless it is in
+     * the list, only a caller on loopback gets more than the health. The answers ignore ACLs. */
     const char *words;
     const char *settings; /* lines of "key=value" that "conf" adds to what the listener knows */
     /* Wraps the connections to `port`, or with `secure_port` those to that second port instead. */

@@ -267,6 +267,10 @@ typedef enum zab_op_type {
      * - "hand-over" takes the id of the member that is to lead, in decimal.
      * - "backup" starts a backup, and "more" continues it. Each gives the next bytes, until "more"
      *   gives none.
+     * - "sessions" takes a session's id in hexadecimal, and gives a page of the sessions from that
+     *   one on, or nothing after the last. Each has a line with that id, its time-out, its member
+     *   or "-", and its client's address, and then a line with the path of each ephemeral. A line
+     * "+" stands for more ephemerals than fit.
      *
      * After an error, `data` is the reason in words. */
     ZAB_ADMIN,

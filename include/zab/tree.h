@@ -132,6 +132,7 @@ typedef struct zab_tree_counts {
     uint64_t requests; /* accepted from this replica's sessions since it opened */
     /* Sizes of the requests applied since it opened: the last, the least and the most. */
     uint32_t request_bytes[3];
+    uint64_t expiries; /* of sessions in the whole ensemble, since this replica first served */
 } zab_tree_counts;
 
 /* Copies the present counts. Any thread; never fails. */
@@ -140,7 +141,8 @@ ZAB_API void zab_tree_count(zab_tree *tree, zab_tree_counts *counts);
 typedef enum zab_list_subject {
     ZAB_LIST_SESSIONS,   /* of the whole ensemble, by id */
     ZAB_LIST_EPHEMERALS, /* by session */
-    ZAB_LIST_WATCHES     /* on this replica, by path */
+    ZAB_LIST_WATCHES,    /* on this replica, by path */
+    ZAB_LIST_HOLDINGS    /* each session, with no path, and then its ephemerals */
 } zab_list_subject;
 
 typedef struct zab_listed {
@@ -148,6 +150,11 @@ typedef struct zab_listed {
     uint32_t timeout_ms; /* the session's */
     zab_bytes path;      /* of the ephemeral or watch */
     uint32_t kinds;      /* of the watch */
+    /* Except for a watch: the member that serves the session, or 0 if none does, and its client's
+     * numeric address, which is empty for a host's own session and is lent as an ephemeral's path
+     * is. */
+    uint32_t member;
+    const char *address;
 } zab_listed;
 
 /* For diagnosis, gives each item to `take`, on the calling thread, until that returns false. It

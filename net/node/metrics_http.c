@@ -4,10 +4,12 @@
 #include "net/io/stream.h"
 #include "net/node/node.h"
 
+#include <inttypes.h>
 #include <strings.h>
 #include <unistd.h>
 #include <zab/metrics.h>
 
+#define UNAVAILABLE "503 Service Unavailable"
 #define PLAIN "text/plain; charset=utf-8"
 #define PROMETHEUS "text/plain; version=0.0.4; charset=utf-8"
 
@@ -50,16 +52,32 @@ static void say(reply *out, const char *status, const char *text)
     zab_put_format(&out->body, "%s\n", text);
 }
 
-static void answer_probe(zab_node *node, bool readiness, reply *out)
+static void say_if_well(reply *out, bool is_well, const zab_status *status)
 {
-    zab_status status;
-    zab_broadcast_status(zab_node_broadcast(node), &status);
-    if (readiness ? status.serves : status.role != ZAB_HALTED) {
+    if (is_well) {
         say(out, "200 OK", "ok");
     } else {
-        zab_put_format(&out->body, "%s: ", zab_role_name(status.role));
-        say(out, "503 Service Unavailable", status.why.text);
+        zab_put_format(&out->body, "%s: ", zab_role_name(status->role));
+        say(out, UNAVAILABLE, status->why.text);
     }
+}
+
+static void say_if_stoppable(reply *out, const zab_status *status)
+{
+    if (status->may_stop) {
+        say(out, "200 OK", "ok");
+        return;
+    }
+    if (status->spare_voters > 0) {
+        say(out, UNAVAILABLE, "a change of members is under way");
+        return;
+    }
+    zab_put_format(&out->body, "the ensemble can spare no voter");
+    for (uint32_t i = 0; i < status->missing_count; i++) {
+        zab_put_format(&out->body, "%s%" PRIu32, i == 0 ? "; missing: " : ", ",
+                       zab_member_number(status->missing_voters[i]));
+    }
+    say(out, UNAVAILABLE, "");
 }
 
 /* Drops the query, and the scheme and host that a request through a proxy may have. */
@@ -86,16 +104,22 @@ static void answer(zab_node *node, char *head, reply *out)
         return;
     }
     const char *path = path_of(target);
+    zab_status status;
+    zab_broadcast_status(zab_node_broadcast(node), &status);
     if (!out->head_only && strcmp(method, "GET") != 0) {
         say(out, "405 Method Not Allowed", "only GET and HEAD are served");
     } else if (strcmp(path, "/metrics") == 0) {
         out->status = "200 OK";
         out->type = PROMETHEUS;
         zab_put_metrics_page(&out->body, node);
-    } else if (strcmp(path, "/healthz") == 0 || strcmp(path, "/readyz") == 0) {
-        answer_probe(node, strcmp(path, "/readyz") == 0, out);
+    } else if (strcmp(path, "/healthz") == 0) {
+        say_if_well(out, status.role != ZAB_HALTED, &status);
+    } else if (strcmp(path, "/readyz") == 0) {
+        say_if_well(out, status.healthy, &status);
+    } else if (strcmp(path, "/stopz") == 0) {
+        say_if_stoppable(out, &status);
     } else {
-        say(out, "404 Not Found", "the paths are /metrics, /healthz and /readyz");
+        say(out, "404 Not Found", "the paths are /metrics, /healthz, /readyz and /stopz");
     }
 }
 

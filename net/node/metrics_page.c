@@ -65,6 +65,10 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
     }
     const figure figures[] = {
         {"serves", status.serves, "1 if it has a leader and has caught up with it."},
+        {"healthy", status.healthy, "1 if it serves, is not recovering and has no hung disk."},
+        {"may_stop", status.may_stop, "1 if the ensemble would go on without it."},
+        {"spare_voters", status.spare_voters, "How many more voters can fail."},
+        {"missing_voters", status.missing_count, "Voters that are down, recovering or behind."},
         {"votes", status.votes, "1 if it counts in quorums."},
         {"recovering", status.recovering, "1 if it lost its data or has none yet."},
         {"leader_id", zab_member_number(status.leader), "The leader's id, or 0."},
@@ -126,6 +130,7 @@ static void put_tree(zab_buf *out, zab_node *node)
         {"requests_total", counts.requests, "Requests accepted from this member's sessions."},
         {"connections", zab_node_connections(node), "Connections of ZooKeeper clients."},
         {"sessions", counts.sessions, "Sessions in the whole ensemble."},
+        {"expiries_total", counts.expiries, "Sessions that expired, in the whole ensemble."},
         {"watches", counts.watches, "Watches on this member."},
         {"znodes", counts.znodes, "Znodes in the tree."},
         {"ephemerals", counts.ephemerals, "Ephemeral znodes."},

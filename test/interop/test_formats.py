@@ -106,7 +106,7 @@ def read_op(reader):
 def read_request(entry):
     reader = Reader(entry)
     version, kind = reader.take("1 1")
-    fields = reader.take({1: "8 8 8 4 16 8", 2: "8 8 1", 3: "8 8 B 1", 4: "8 8 B"}[kind])
+    fields = reader.take({1: "8 8 8 4 16 B 8", 2: "8 8 1", 3: "8 8 B 1", 4: "8 8 B"}[kind])
     if kind == 3:
         count = reader.take("1 4")[1] if entry[reader.tell()] == 6 else 1
         fields.append([read_op(reader) for _ in range(count)])
@@ -147,7 +147,7 @@ def test_the_state_and_the_log(lab, connect):
         assert not reader.more()
     assert len(marks - {0}) == 2
     assert [kind for kind, _ in requests.values()] == [1, 3, 1, 3, 2]
-    assert requests[session][1][3:5] == [20000, int.from_bytes(password, "big")]
+    assert requests[session][1][3:6] == [20000, int.from_bytes(password, "big"), b"\x7f\0\0\1"]
     assert times[stat.czxid] == stat.ctime
     assert requests[stat.czxid][1] == [session, session, sized(b"\x7f\0\0\1"), 0,
                                        [[1, 0, b"/a", b"x" * 9000, OPEN_ACL]]]
@@ -191,7 +191,7 @@ def test_a_snapshot(lab, connect):
     version, mark, has_machine, zxid, sessions, count = reader.take("1 8 1 8 8 8")
     assert (mark.to_bytes(8, "big"), has_machine) == (b"ZAB-TREE", 0)
     assert (version, zxid, sessions) == (2, client.exists("/large").czxid, 1)
-    assert reader.take("8 8 8 8 4 16 1")[0] == client.client_id[0]
+    assert reader.take("8 8 8 8 4 16 B 1")[0] == client.client_id[0]
     parent, acl, znodes = b"", None, {}
     for _ in range(count):
         named, name, value, given, kind = reader.take("B B B B 1")

@@ -16,7 +16,8 @@ ALL = "4lw.commands.whitelist=*"
 WORDS = "ruok isro envi srvr stat mntr conf cons dirs dump wchs wchp srst crst".split()
 MODES = ["standalone", "leader", "follower", "observer"]
 OWN_METRICS = """followers leader_id digest digest_zxid digest_agreed scrubbed_bytes scrubs
-    damage_found records_mended footprint_bytes capacity_bytes limit_bytes""".split()
+    damage_found records_mended footprint_bytes capacity_bytes limit_bytes healthy
+    spare_voters""".split()
 
 
 def occupy(link, top):

@@ -6,7 +6,6 @@
 #include "tree/session/path.h"
 #include "zab/base/secret.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 
 #define SPECIAL "\"=\\"
@@ -46,12 +45,7 @@ static zab_bytes digest_user(zab_bytes id, zab_digest_hash hash)
 void zab_author_describe(zab_author *author, zab_bytes identities, zab_digest_hash hash)
 {
     zab_reader reader = zab_reader_of(identities);
-    zab_bytes ip = zab_get_bytes(&reader);
-    author->address[0] = '\0';
-    if (ip.size > 0) {
-        inet_ntop(ip.size == ZAB_IP_MAX ? AF_INET6 : AF_INET, ip.data, author->address,
-                  sizeof author->address);
-    }
+    zab_ip_show(zab_get_bytes(&reader), author->address);
     zab_buf out = zab_buf_over(author->user, sizeof author->user - 1);
     size_t id_bytes = ZAB_AUDIT_IDS_BYTES / zab_max(zab_identities_count(identities), 1);
     while (reader.left > 0) {
@@ -88,11 +82,16 @@ void zab_put_audited_acl(zab_buf *out, zab_bytes acl)
     }
 }
 
+void zab_put_audited_text(zab_buf *out, zab_bytes text, size_t bytes_max)
+{
+    put_escaped(out, text, SPECIAL, out->size + bytes_max);
+}
+
 static void put_field(zab_buf *out, const char *name, zab_bytes text, size_t bytes_max)
 {
     if (text.size > 0) {
         zab_put_format(out, " %s=", name);
-        put_escaped(out, text, SPECIAL, out->size + bytes_max);
+        zab_put_audited_text(out, text, bytes_max);
     }
 }
 

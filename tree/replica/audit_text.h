@@ -18,6 +18,8 @@ typedef struct zab_author {
 void zab_author_describe(zab_author *author, zab_bytes identities, zab_digest_hash hash);
 /* Appends an encoded ACL as "scheme:id:permissions,...", without any hash. */
 void zab_put_audited_acl(zab_buf *out, zab_bytes acl);
+/* Appends a client's bytes, escaped, and cut with a mark at `bytes_max`. */
+void zab_put_audited_text(zab_buf *out, zab_bytes text, size_t bytes_max);
 /* Logs a record as one line. */
 void zab_audit_log(const zab_env *env, zab_log_level level, const zab_audit_record *record);
 

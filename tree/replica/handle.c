@@ -212,8 +212,13 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
     if (error == ZAB_EINVAL) {
         return zab_refuse(env, "the client's `address` is not a numeric one");
     }
-    if (error != ZAB_OK || options->identity == NULL) {
+    if (error != ZAB_OK) {
         return error;
+    }
+    zab_reader identities = zab_reader_of(zab_buf_bytes(&handle->identities));
+    (void)zab_terms_set_address(&handle->terms, zab_get_bytes(&identities));
+    if (options->identity == NULL) {
+        return ZAB_OK;
     }
     error = zab_handle_add_host_id(handle, zab_text(options->identity));
     return error == ZAB_EINVAL

@@ -2,6 +2,8 @@
  * and no ticket is given twice, so a session is never taken for that of another handle. */
 #include "tree/replica/replica.h"
 
+#include "tree/store/trust.h"
+
 void zab_handle_schedule(zab_handle *handle)
 {
     zab_tree *tree = handle->tree;
@@ -26,6 +28,17 @@ zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *s
     }
     return ZAB_MAP_ITEM(zab_numbered_find(&tree->by_ticket, session->terms.ticket, 0), zab_handle,
                         by_ticket);
+}
+
+uint32_t zab_tree_member_of(const zab_tree *tree, const zab_session_record *session)
+{
+    bool was_imported = session->terms.owner == 0;
+    for (size_t i = 0; !was_imported && i < ZAB_MEMBERS_MAX && tree->member_ids[i] != 0; i++) {
+        if (zab_token_is_of(session->terms.owner, tree->member_ids[i])) {
+            return tree->member_ids[i];
+        }
+    }
+    return 0;
 }
 
 /* Call this only after zab_handle_release, once its watches have been freed. */

@@ -55,6 +55,12 @@ uint64_t zab_lease_lapse_us(const zab_handle *handle)
     return zab_min(lease->answered_us, current_until_us(handle)) + zab_handle_patience_us(handle);
 }
 
+bool zab_lease_has_trailed(const zab_handle *handle)
+{
+    return handle->fence == handle->forsaken_fence ||
+           handle->tree->lease.trailed_us > grace_us(handle);
+}
+
 /* Returns when the holder was last known to be alive. A host's session is held by this very
  * process, which is alive now. A client is known to be alive only when it sends a request. A
  * replica that has fallen behind reports nothing later than that moment. */

@@ -60,6 +60,7 @@ void zab_handle_attach(zab_handle *handle, const zab_session_record *session)
 
 void zab_handle_release(zab_handle *handle, int error)
 {
+    zab_expiry_note_release(handle);
     zab_life_release(&handle->life, error);
     zab_buf_free(&handle->queue.records);
 }

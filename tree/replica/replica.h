@@ -216,6 +216,8 @@ struct zab_tree {
     zab_zxid config_version;
     uint64_t requests; /* this and the next as in zab_tree_counts */
     uint32_t request_bytes[3];
+    uint64_t expiry_count;
+    uint32_t member_ids[ZAB_MEMBERS_MAX]; /* then zeros */
     uint64_t quota_quiet_until_us;
     uint64_t full_quiet_until_us;
     uint64_t token; /* names this run of this replica as an owner of sessions */
@@ -248,6 +250,7 @@ struct zab_tree {
     zab_list blocked; /* waiting, in turn, for the broadcast to have room */
     bool tick_coming;
     uint64_t tick_end_us;
+    bool applies_expiry;
     zab_handle *loser; /* lost its session in the request being applied */
 
     /* Scratch for the driving thread. */
@@ -366,6 +369,8 @@ void zab_replay_filter_free(zab_replay_filter *filter);
 zab_handle *zab_tree_next_handle(const zab_tree *tree, const zab_handle *handle);
 /* NULL if no handle here serves the session. */
 zab_handle *zab_tree_holder_of(const zab_tree *tree, const zab_session_record *session);
+/* The id of the member that serves the session, or 0 if no present member does. */
+uint32_t zab_tree_member_of(const zab_tree *tree, const zab_session_record *session);
 /* Makes the next tick run zab_handle_step for this handle. */
 void zab_handle_schedule(zab_handle *handle);
 void zab_handle_free(zab_handle *handle);
@@ -475,6 +480,8 @@ uint64_t zab_continuous_mark_progress(zab_tree *tree, uint64_t now_us);
 /* When the replica will have gone too long without an answer, or have trailed the leader for too
  * long, to serve this handle. */
 uint64_t zab_lease_lapse_us(const zab_handle *handle);
+/* Whether the replica has trailed the leader for so long that it lets the session go. */
+bool zab_lease_has_trailed(const zab_handle *handle);
 /* Puts the handle in the next renewal if one is due. Returns when to call again. */
 uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us);
 /* Returns when it next needs to run. */
@@ -500,6 +507,23 @@ void zab_expiry_take_renewal(zab_tree *tree, uint32_t from, zab_renewal renewal,
                              zab_reader sessions);
 /* Returns when it next needs to run. */
 uint64_t zab_expiry_run(zab_tree *tree, uint64_t now_us);
+
+/* expiry_log.c */
+
+/* What became of a session's holder, as the member that served it saw. */
+typedef enum zab_fate {
+    ZAB_FATE_UNKNOWN,
+    ZAB_FATE_SILENT,
+    ZAB_FATE_DISCONNECTED,
+    ZAB_FATE_DETACHED,
+    ZAB_FATE_CUT_OFF,
+    ZAB_FATE_BEHIND
+} zab_fate;
+
+/* Call before a handle is released, since its session may outlast it. */
+void zab_expiry_note_release(zab_handle *handle);
+/* Call as an expiry is applied, while the session still has its handle and its ephemerals. */
+void zab_expiry_report(zab_tree *tree, const zab_session_record *session);
 
 /* loss.c */
 

@@ -9,7 +9,8 @@ void(zab_tree_count)(zab_tree *tree, zab_tree_counts *counts)
                                 .bytes = zab_store_bytes(&tree->store),
                                 .sessions = tree->store.session_count,
                                 .watches = tree->watches.table.count + tree->continuous.count,
-                                .requests = tree->requests + zab_lock_count_reads(&tree->lock)};
+                                .requests = tree->requests + zab_lock_count_reads(&tree->lock),
+                                .expiries = tree->expiry_count};
     memcpy(counts->request_bytes, tree->request_bytes, sizeof counts->request_bytes);
     zab_lock_release(&tree->lock);
 }
@@ -23,6 +24,7 @@ void zab_tree_count_sized(size_t size, zab_tree *tree, zab_tree_counts *counts)
 
 typedef struct listing {
     zab_listed item;
+    char address[INET6_ADDRSTRLEN];
     zab_buf *path;
     bool (*take)(void *arg, const zab_listed *item);
     void *arg;
@@ -37,19 +39,29 @@ static bool list_ephemeral(void *arg, const zab_znode *node)
     return !list->path->failed && list->take(list->arg, &list->item);
 }
 
-/* Gives each session, or with `path` each of its ephemerals. */
-static void list_sessions(const zab_store *store, uint64_t from, zab_buf *path,
-                          bool (*take)(void *arg, const zab_listed *item), void *arg)
+static void list_sessions(const zab_tree *tree, zab_list_subject subject, uint64_t from,
+                          listing *list)
 {
-    bool more = true;
+    const zab_store *store = &tree->store;
     zab_session_record *session = zab_store_session(store, from);
     if (session == NULL) {
         session = zab_store_next_session(store, &(zab_session_record){.id.number = from});
     }
-    for (; more && session != NULL; session = zab_store_next_session(store, session)) {
-        zab_listed item = {.session = session->id.number, .timeout_ms = session->terms.timeout_ms};
-        listing list = {item, path, take, arg};
-        more = path != NULL ? zab_each_ephemeral(session, list_ephemeral, &list) : take(arg, &item);
+    for (; session != NULL; session = zab_store_next_session(store, session)) {
+        if (subject == ZAB_LIST_EPHEMERALS && session->ephemerals.root == NULL) {
+            continue;
+        }
+        zab_ip_show(zab_terms_address(&session->terms), list->address);
+        list->item = (zab_listed){.session = session->id.number,
+                                  .timeout_ms = session->terms.timeout_ms,
+                                  .member = zab_tree_member_of(tree, session),
+                                  .address = list->address};
+        if (subject != ZAB_LIST_EPHEMERALS && !list->take(list->arg, &list->item)) {
+            return;
+        }
+        if (subject != ZAB_LIST_SESSIONS && !zab_each_ephemeral(session, list_ephemeral, list)) {
+            return;
+        }
     }
 }
 
@@ -61,8 +73,8 @@ int zab_tree_list_from(zab_tree *tree, zab_list_subject subject, const zab_liste
     if (subject == ZAB_LIST_WATCHES) {
         zab_watch_list(tree, from->path, take, arg);
     } else {
-        list_sessions(&tree->store, from->session, subject == ZAB_LIST_EPHEMERALS ? &path : NULL,
-                      take, arg);
+        list_sessions(tree, subject, from->session,
+                      &(listing){.path = &path, .take = take, .arg = arg});
     }
     zab_lock_release(&tree->lock);
     int error = path.failed ? ZAB_ENOMEM : ZAB_OK;

@@ -71,6 +71,9 @@ static void on_detached(void *arg, const zab_session_record *session, int cause)
 {
     zab_tree *tree = arg;
     zab_expiry_stop(tree, zab_store_session(&tree->store, session->id.number));
+    if (tree->applies_expiry) {
+        zab_expiry_report(tree, session);
+    }
     tree->loser = zab_tree_holder_of(tree, session);
     if (tree->loser != NULL) {
         zab_handle_lose(tree->loser, cause);
@@ -169,6 +172,7 @@ static int apply_request(zab_tree *tree, const zab_entry *entry, const zab_reque
     if (request->expired || request->kind == ZAB_REQUEST_CLEAR) {
         tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     }
+    tree->applies_expiry = request->expired;
     tree->audit.notes_deletions = audits && request->kind != ZAB_REQUEST_WRITE;
     zab_result result;
     zab_past_cursor changes = zab_window_end(&tree->window);
@@ -307,6 +311,9 @@ static int members(void *arg, const zab_membership *membership)
         membership->version > tree->store.zxid) {
         forget_history(tree, membership->version);
         zab_continuous_deliver(tree);
+    }
+    for (size_t i = 0; i < ZAB_MEMBERS_MAX; i++) {
+        tree->member_ids[i] = i < membership->count ? membership->members[i].id : 0;
     }
     tree->config.size = 0;
     tree->config_version = membership->version;

@@ -23,7 +23,11 @@ void zab_watch_list(const zab_tree *tree, zab_bytes from,
     while (item != NULL) {
         const zab_handle *handle = handle_of(item->watcher);
         zab_bytes path = zab_watch_path(item);
-        if (!take(arg, &(zab_listed){handle->id, handle->terms.timeout_ms, path, item->kinds})) {
+        if (!take(arg, &(zab_listed){.session = handle->id,
+                                     .timeout_ms = handle->terms.timeout_ms,
+                                     .path = path,
+                                     .kinds = item->kinds,
+                                     .address = ""})) {
             return;
         }
         item = zab_watch_after(table, ZAB_EVERY_WATCH, path, item->watcher->serial);

@@ -102,6 +102,14 @@ size_t zab_ip_parse(zab_bytes text, uint8_t ip[ZAB_IP_MAX])
     return inet_pton(AF_INET6, copy, ip) == 1 ? sizeof(struct in6_addr) : 0;
 }
 
+void zab_ip_show(zab_bytes ip, char text[INET6_ADDRSTRLEN])
+{
+    text[0] = '\0';
+    if (ip.size > 0) {
+        inet_ntop(ip.size == ZAB_IP_MAX ? AF_INET6 : AF_INET, ip.data, text, INET6_ADDRSTRLEN);
+    }
+}
+
 int zab_identities_start(zab_buf *identities, const char *address)
 {
     static const uint8_t mapped_ipv4[12] = {[10] = 0xff, [11] = 0xff};

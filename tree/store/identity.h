@@ -5,6 +5,8 @@
 
 #include "tree/store/digest_id.h"
 
+#include <netinet/in.h>
+
 enum { ZAB_IP_MAX = 16 };
 
 /* These numbers are stored. */
@@ -49,6 +51,8 @@ bool zab_is_host_id(zab_bytes text);
 
 /* Reads a numeric address. Returns 4 or 16, or 0 if it is malformed. */
 size_t zab_ip_parse(zab_bytes text, uint8_t ip[ZAB_IP_MAX]);
+/* The reverse. No bytes give an empty text. */
+void zab_ip_show(zab_bytes ip, char text[INET6_ADDRSTRLEN]);
 
 /* Fills an empty buffer. `address` may be NULL. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
 int zab_identities_start(zab_buf *identities, const char *address);

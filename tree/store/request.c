@@ -34,17 +34,31 @@ void zab_put_terms(zab_buf *out, const zab_terms *terms)
     zab_put_u64(out, terms->ticket);
     zab_put_u32(out, terms->timeout_ms);
     zab_put_raw(out, terms->password, sizeof terms->password);
+    zab_put_bytes(out, terms->address, terms->address_size);
 }
 
-bool zab_get_terms(zab_reader *reader, zab_terms *terms)
+bool zab_terms_set_address(zab_terms *terms, zab_bytes address)
 {
+    if (address.size != sizeof(struct in_addr) && address.size != ZAB_IP_MAX) {
+        return address.size == 0;
+    }
+    terms->address_size = (uint8_t)address.size;
+    memcpy(terms->address, address.data, address.size);
+    return true;
+}
+
+bool zab_get_terms(zab_reader *reader, uint8_t version, zab_terms *terms)
+{
+    *terms = (zab_terms){0};
     terms->owner = zab_get_u64(reader);
     terms->ticket = zab_get_u64(reader);
     terms->timeout_ms = zab_get_u32(reader);
     for (size_t i = 0; i < sizeof terms->password; i++) {
         terms->password[i] = zab_get_u8(reader);
     }
-    return !reader->failed && terms->timeout_ms >= ZAB_SESSION_TIMEOUT_MIN_MS &&
+    zab_bytes address = version > 1 ? zab_get_bytes(reader) : (zab_bytes){0};
+    return !reader->failed && zab_terms_set_address(terms, address) &&
+           terms->timeout_ms >= ZAB_SESSION_TIMEOUT_MIN_MS &&
            terms->timeout_ms <= ZAB_SESSION_TIMEOUT_MAX_MS;
 }
 
@@ -241,7 +255,7 @@ static int parse(const zab_entry *entry, zab_buf *scratch, zab_request *request)
     int error = ZAB_OK;
     switch (request->kind) {
     case ZAB_REQUEST_ATTACH:
-        error = zab_get_terms(&reader, &request->terms) ? ZAB_OK : ZAB_ECORRUPT;
+        error = zab_get_terms(&reader, version, &request->terms) ? ZAB_OK : ZAB_ECORRUPT;
         request->last_zxid = zab_get_u64(&reader);
         break;
     case ZAB_REQUEST_CLOSE:

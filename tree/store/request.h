@@ -27,7 +27,15 @@ typedef struct zab_terms {
     uint64_t ticket; /* which of that replica's handles */
     uint32_t timeout_ms;
     uint8_t password[ZAB_PASSWORD_SIZE];
+    /* Of the client, and only to tell operators. Its size is 4 or 16, or 0 if there is none. */
+    uint8_t address_size;
+    uint8_t address[ZAB_IP_MAX];
 } zab_terms;
+
+static inline zab_bytes zab_terms_address(const zab_terms *terms)
+{
+    return (zab_bytes){terms->address, terms->address_size};
+}
 
 /* One operation of a write. */
 typedef struct zab_change {
@@ -90,8 +98,10 @@ zab_bytes zab_peek_path(zab_bytes request);
  * checks little, so it is fit only for a request that this replica made. */
 zab_bytes zab_peek_identities(zab_bytes request);
 
+/* False unless it has 0, 4 or 16 bytes. */
+bool zab_terms_set_address(zab_terms *terms, zab_bytes address);
 void zab_put_terms(zab_buf *out, const zab_terms *terms);
-/* False if they are cut short or out of range. */
-bool zab_get_terms(zab_reader *reader, zab_terms *terms);
+/* False if they are cut short or out of range. In version 1 they have no address. */
+bool zab_get_terms(zab_reader *reader, uint8_t version, zab_terms *terms);
 
 #endif

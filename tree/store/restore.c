@@ -33,7 +33,7 @@ static int load_session(zab_store *store, zab_reader *reader)
     uint64_t id = zab_get_u64(reader);
     zab_zxid fence = zab_get_u64(reader);
     zab_terms terms;
-    bool has_terms = zab_get_terms(reader, &terms);
+    bool has_terms = zab_get_terms(reader, store->loader.version, &terms);
     zab_session_state state = store->loader.version > 1 ? zab_get_u8(reader) : ZAB_SESSION_LIVE;
     if (!has_terms || reader->failed || state > ZAB_SESSION_EXPIRED || id == 0 || fence == 0 ||
         fence > store->zxid || find_owner(store, id) != NULL) {

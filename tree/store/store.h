@@ -31,6 +31,7 @@ typedef struct zab_session_record {
     /* Not replicated, and for the leader to use: */
     uint64_t expiry_us;
     zab_numbered timer;
+    uint8_t fate; /* not replicated either, and for the member that serves it */
 } zab_session_record;
 
 /* The part of a znode that only a parent needs. */

@@ -13,7 +13,7 @@ uint64_t zab_memory_of_rlimits(void);
 uint64_t zab_memory_of_cgroups(const char *list, const char *mount);
 
 /* One of so many equal `shares` of the env's memory, after what a member needs whatever it holds,
- * and kept from `least_bytes` to `most_bytes`. docs/operations.md lists who takes which. */
+ * and kept from `least_bytes` to `most_bytes`. docs/sizing.md lists who takes which. */
 uint64_t zab_memory_share(const zab_env *env, uint32_t shares, uint64_t least_bytes,
                           uint64_t most_bytes);
 

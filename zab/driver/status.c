@@ -128,7 +128,7 @@ static bool has_leader(zab_role role)
 
 /* With the lock. It runs in every turn, so it sets the fields in place and leaves the large reason
  * alone. */
-static void describe(const zab_reporter *reporter, zab_role role, zab_status *status)
+static void describe(zab_reporter *reporter, zab_role role, zab_status *status)
 {
     const zab_core *core = reporter->context->core;
     status->id = core->self->id;
@@ -138,13 +138,14 @@ static void describe(const zab_reporter *reporter, zab_role role, zab_status *st
     status->epoch = status->serves ? core->state.accepted_epoch : 0;
     status->voters = core->voter_count;
     status->observers = (uint32_t)core->config.count - core->voter_count;
-    status->recovering = core->state.recovering != 0 || zab_core_is_mending(core);
+    status->recovering = core->state.recovering != 0 || core->self->advert.recovering != 0;
     status->votes = role != ZAB_HALTED && zab_peer_counts(core->self);
     status->lag = find_lag(reporter);
     status->quorum_write_ms = role == ZAB_LEADING ? find_quorum_write_ms(core) : 0;
     status->applied = reporter->context->applied;
     status->committed = core->log.commit;
     status->logged = core->history.last;
+    status->flushed = core->log.durable;
     status->checkpoint = core->agreement.checkpoint;
     status->digest = core->agreement.digest;
     status->agreed = core->agreement.is_agreed;
@@ -159,6 +160,7 @@ static void describe(const zab_reporter *reporter, zab_role role, zab_status *st
             status->synced_observers += !peer->voter;
         }
     }
+    zab_health_describe(&reporter->health, core, status);
 }
 
 static void share(zab_reporter *reporter, zab_role role)
@@ -206,10 +208,21 @@ void zab_status_share_lease(zab_reporter *reporter)
     }
 }
 
+static void log_disk(zab_reporter *reporter)
+{
+    bool hangs = reporter->context->core->pace.disk.overdue;
+    if (hangs != reporter->disk_hangs) {
+        reporter->disk_hangs = hangs;
+        zab_log(reporter->context->env, hangs ? ZAB_LOG_WARNING : ZAB_LOG_INFO, "its disk %s",
+                hangs ? "hangs: a request is overdue" : "answers again");
+    }
+}
+
 /* Only a wait that lasts is worth a line; an ordinary election is not. */
 uint64_t zab_status_publish(zab_reporter *reporter)
 {
     share(reporter, reporter->context->role);
+    log_disk(reporter);
     const zab_wait *wait = &reporter->shared.wait;
     if (memcmp(wait, &reporter->wait, sizeof *wait) != 0) {
         reporter->wait = *wait;
@@ -241,10 +254,10 @@ void zab_status_read(zab_reporter *reporter, zab_status *status)
         status->why = reporter->context->why;
     } else if (status->role == ZAB_REMOVED) {
         zab_explain(&status->why, "a change of members has taken it out of the ensemble");
-    } else if (!status->votes && status->role == ZAB_OBSERVING) {
-        zab_explain(&status->why, "it is an observer");
-    } else if (!status->votes && status->serves) {
+    } else if (status->serves && !status->healthy) {
         zab_explain(&status->why, status->recovering ? "it is still recovering its data"
                                                      : "its disk has stalled");
+    } else if (status->role == ZAB_OBSERVING) {
+        zab_explain(&status->why, "it is an observer");
     }
 }

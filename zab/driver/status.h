@@ -4,6 +4,7 @@
 
 #include "zab/driver/applier.h"
 #include "zab/driver/gauge.h"
+#include "zab/driver/health.h"
 
 /* Enough to put the reason for looking into words later, on any thread. */
 typedef struct zab_wait {
@@ -24,6 +25,8 @@ typedef struct zab_reporter {
     uint32_t served_epoch; /* the last */
     zab_wait wait;         /* as at the end of the last turn */
     uint64_t wait_log_due_us;
+    zab_health health;
+    bool disk_hangs; /* as it was last logged */
     struct {
         zab_status status; /* without its reason, which the reader makes from `wait` */
         zab_wait wait;

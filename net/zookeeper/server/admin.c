@@ -13,7 +13,8 @@ zab_admin_command zab_admin_command_of(const char *name)
     static const char *const names[] = {[ZAB_ADMIN_CHANGE] = "change",
                                         [ZAB_ADMIN_HAND_OVER] = "hand-over",
                                         [ZAB_ADMIN_BACKUP] = "backup",
-                                        [ZAB_ADMIN_MORE] = "more"};
+                                        [ZAB_ADMIN_MORE] = "more",
+                                        [ZAB_ADMIN_SESSIONS] = "sessions"};
     zab_admin_command command = 0;
     while (command < ZAB_ADMIN_UNKNOWN && strcmp(name, names[command]) != 0) {
         command++;
@@ -38,7 +39,8 @@ static void answer_reconfig(zab_connection *connection, int error)
     }
 }
 
-/* A backup is recorded when its first bytes leave, and again only if it then fails. */
+/* A backup is recorded when its first bytes leave, and again only if it then fails. A list of
+ * sessions is a read, and so is not recorded. */
 static void audit(zab_connection *connection, int error)
 {
     static const char *const operations[] = {[ZAB_ADMIN_CHANGE] = "reconfig",
@@ -46,7 +48,8 @@ static void audit(zab_connection *connection, int error)
                                              [ZAB_ADMIN_BACKUP] = "backup",
                                              [ZAB_ADMIN_MORE] = "backup"};
     zab_admin_command command = connection->admin.command;
-    if (command != ZAB_ADMIN_UNKNOWN && (command != ZAB_ADMIN_MORE || error != ZAB_OK)) {
+    bool is_recorded = command != ZAB_ADMIN_UNKNOWN && command != ZAB_ADMIN_SESSIONS;
+    if (is_recorded && (command != ZAB_ADMIN_MORE || error != ZAB_OK)) {
         zab_audit_record record = {.operation = operations[command],
                                    .error = error,
                                    .argument = zab_buf_bytes(&connection->admin.argument)};
@@ -171,6 +174,18 @@ static int back_up(zab_connection *connection, bool first, zab_reason *why)
     return ZAB_OK;
 }
 
+static int list_sessions(zab_connection *connection, zab_bytes from, zab_reason *why)
+{
+    zab_buf page = {.env = connection->listener->env};
+    int error = zab_session_list_put(&page, connection->listener->tree, from);
+    if (error == ZAB_OK) {
+        finish(connection, ZAB_OK, zab_buf_bytes(&page));
+    }
+    zab_buf_free(&page);
+    const char *cause = error == ZAB_EINVAL ? "that is no session's id" : zab_error_text(error);
+    return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, error, "%s", cause);
+}
+
 static int start(zab_connection *connection, zab_bytes argument, const zab_result *who,
                  zab_reason *why)
 {
@@ -186,6 +201,9 @@ static int start(zab_connection *connection, zab_bytes argument, const zab_resul
     }
     if (authorize(who, why) != ZAB_OK) {
         return ZAB_ENOAUTH;
+    }
+    if (command == ZAB_ADMIN_SESSIONS) {
+        return list_sessions(connection, argument, why);
     }
     return command == ZAB_ADMIN_HAND_OVER ? hand_over(connection, argument, why)
                                           : back_up(connection, command == ZAB_ADMIN_BACKUP, why);

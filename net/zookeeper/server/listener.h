@@ -101,6 +101,7 @@ typedef enum zab_admin_command {
     ZAB_ADMIN_HAND_OVER,
     ZAB_ADMIN_BACKUP,
     ZAB_ADMIN_MORE,
+    ZAB_ADMIN_SESSIONS,
     ZAB_ADMIN_UNKNOWN
 } zab_admin_command;
 
@@ -277,6 +278,11 @@ zab_ticket_fn zab_access_finish_sasl;
 
 /* Returns ZAB_EBUSY until every watch is set; the connection's cursor keeps its place. */
 int zab_set_watches_take(zab_connection *connection, zab_bytes frame, zab_wire_header *header);
+
+/* session_list.c */
+
+/* Appends the page that starts at the id `from`. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
+int zab_session_list_put(zab_buf *out, zab_tree *tree, zab_bytes from);
 
 /* admin.c */
 

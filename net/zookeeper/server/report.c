@@ -173,6 +173,8 @@ static void put_soundness(zab_report *report)
         {"footprint_bytes", status->footprint_bytes, true},
         {"capacity_bytes", status->capacity_bytes, true},
         {"limit_bytes", status->limit_bytes, true},
+        {"healthy", status->healthy, true},
+        {"spare_voters", status->spare_voters, true},
     };
     put_metrics(report, metrics, ZAB_COUNT_OF(metrics));
 }
@@ -222,6 +224,7 @@ static void put_all_metrics(zab_report *report)
         {"ephemerals_count", counts.ephemerals, true},
         {"approximate_data_size", counts.bytes, true},
         {"global_sessions", counts.sessions, true},
+        {"stale_sessions_expired", counts.expiries, true},
         {"open_file_descriptor_count", report->cursor->items, true},
         {"max_file_descriptor_count", descriptors.rlim_cur, true},
         {"uptime", (now_us - listener->started_us) / 1000, true},
@@ -251,20 +254,51 @@ static void put_all_metrics(zab_report *report)
     put_soundness(report);
 }
 
+static const char *health_of(const zab_status *status)
+{
+    if (status->healthy) {
+        return "ok";
+    }
+    if (!status->serves) {
+        return "not in a quorum";
+    }
+    return status->recovering ? "recovering" : "hung disk";
+}
+
 void zab_report_health(zab_report *report)
 {
     const zab_status *status = &report->status;
     zab_put_format(report->out,
                    "Id: %" PRIu32 "\n"
+                   "Health: %s\n"
+                   "Votes: %d\n"
+                   "Flushed: 0x%" PRIx64 "\n"
+                   "May stop: %d\n"
+                   "Voters: %" PRIu32 "\n"
+                   "Spare voters: %" PRIu32 "\n"
+                   "Missing voters:",
+                   zab_member_number(status->id), health_of(status),
+                   status->votes && status->healthy, status->flushed, status->may_stop,
+                   status->voters, status->spare_voters);
+    for (uint32_t i = 0; i < status->missing_count; i++) {
+        zab_put_format(report->out, " %" PRIu32, zab_member_number(status->missing_voters[i]));
+    }
+    zab_put_u8(report->out, '\n');
+}
+
+void zab_report_health_in_detail(zab_report *report)
+{
+    const zab_status *status = &report->status;
+    zab_report_health(report);
+    zab_put_format(report->out,
                    "Checkpoint: 0x%" PRIx64 "\n"
                    "Digest: 0x%016" PRIx64 "\n"
                    "Agreed: %d\n"
                    "Footprint: %" PRIu64 "\n"
                    "Limit: %" PRIu64 "\n"
                    "Reason: %s\n",
-                   zab_member_number(status->id), status->checkpoint, status->digest,
-                   status->agreed, status->footprint_bytes, status->limit_bytes,
-                   !status->serves || status->recovering ? status->why.text : "");
+                   status->checkpoint, status->digest, status->agreed, status->footprint_bytes,
+                   status->limit_bytes, !status->serves ? status->why.text : "");
 }
 
 void zab_report_metrics(zab_report *report)

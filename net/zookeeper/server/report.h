@@ -20,6 +20,8 @@ void zab_report_server_and_clients(zab_report *report);
 void zab_report_metrics(zab_report *report);
 /* Only libzab has this word. It gives `zabctl status` what `srvr` has no lines for. */
 void zab_report_health(zab_report *report);
+/* It adds the digest, the sizes, and a reason that may name files. */
+void zab_report_health_in_detail(zab_report *report);
 void zab_report_environment(zab_report *report);
 void zab_report_settings(zab_report *report);
 void zab_report_folder(zab_report *report);

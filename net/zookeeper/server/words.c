@@ -42,7 +42,7 @@ static const struct {
     void (*answer)(zab_report *report); /* NULL for a word that only ZooKeeper answers */
 } commands[] = {
     {"srvr", true, zab_report_server},
-    {"zabs", false, zab_report_health},
+    {"zabs", false, zab_report_health_in_detail},
     {"isro", false, put_writability},
     {"ruok", false, put_ok},
     {"envi", false, zab_report_environment},
@@ -61,7 +61,7 @@ static const struct {
     {"stmk", false, NULL},
     {"hash", false, NULL},
 };
-/* By their places above. "zabs" tells more than "srvr" does: the digest, and names of files. */
+/* By their places above. Where "zabs" is not allowed, it gives the health without the details. */
 enum { ALWAYS_ALLOWED = 1 << 0, ALLOWED_ON_LOOPBACK = 1 << 1, ALLOWED_FOR_READ_ONLY = 1 << 2 };
 
 static size_t find_command(const char *word, int (*compare)(const char *, const char *, size_t))
@@ -123,7 +123,10 @@ bool zab_words_answer(zab_connection *connection)
     zab_broadcast_status(zab_tree_broadcast(listener->tree), &report.status);
     bool is_local = zab_host_is_loopback(connection->address);
     uint32_t allowed = listener->words | (is_local ? ALLOWED_ON_LOOPBACK : 0);
-    if ((allowed >> index & 1) == 0) {
+    bool is_allowed = (allowed >> index & 1) != 0;
+    if (!is_allowed && commands[index].answer == zab_report_health_in_detail) {
+        zab_report_health(&report);
+    } else if (!is_allowed) {
         zab_put_format(out, "%s is not executed because it is not in the whitelist.\n", word);
     } else if (commands[index].answer == NULL) {
         zab_put_format(out, "%s is not executed because libzab does not have it.\n", word);
