@@ -86,9 +86,7 @@ static int take_option(request *asked, char ***at)
 
 int parse_arguments(request *asked, char **argv)
 {
-    static char local[] = "127.0.0.1:2181";
-    *asked =
-        (request){.text[OPTION_SERVER] = local, .number[OPTION_TIMEOUT] = 10000, .words = argv};
+    *asked = (request){.number[OPTION_TIMEOUT] = 10000, .words = argv};
     bool plain = true;
     for (char **at = argv; *at != NULL; at++) {
         if (!plain || strncmp(*at, "--", 2) != 0) {

@@ -109,7 +109,7 @@ int client_open(client *link, const request *asked)
     zab_reason why = {""};
     int error = zab_open(&options, &link->node, &why);
     if (error != ZAB_OK) {
-        return fail(error, "--server", why.text);
+        return fail(error, SERVERS_SOURCE, why.text);
     }
     zab_session_options wishes = {.size = sizeof wishes,
                                   .timeout_ms = (uint32_t)asked->number[OPTION_TIMEOUT]};
@@ -119,10 +119,13 @@ int client_open(client *link, const request *asked)
                         .path = given(asked, OPTION_SASL) ? "sasl" : "digest",
                         .data = credential,
                         .size = strlen(credential)};
-        error = zab_call(link->session, &proof, NULL);
+        /* A credential takes no deadline, so with a limit only the sync behind it is awaited. */
+        error = asked->open_limit_ms != 0 ? zab_submit(link->session, &proof, NULL, NULL)
+                                          : zab_call(link->session, &proof, NULL);
     }
     if (error == ZAB_OK) {
-        error = zab_call(link->session, &(zab_op){.type = ZAB_SYNC}, NULL);
+        zab_op sync = {.type = ZAB_SYNC, .timeout_ms = asked->open_limit_ms};
+        error = zab_call(link->session, &sync, NULL);
     }
     return error == ZAB_OK ? 0 : client_fail(error, servers);
 }
@@ -154,12 +157,17 @@ int client_call(client *link, const zab_op *op, zab_result **result)
     return code;
 }
 
-int call_once(const request *asked, zab_op op, void (*show)(const zab_result *result))
+void take_condition(const request *asked, zab_op *op)
 {
     if (given(asked, OPTION_IF_VERSION)) {
-        op.flags |= ZAB_IF_VERSION;
-        op.version = (int32_t)asked->number[OPTION_IF_VERSION];
+        op->flags |= ZAB_IF_VERSION;
+        op->version = (int32_t)asked->number[OPTION_IF_VERSION];
     }
+}
+
+int call_once(const request *asked, zab_op op, void (*show)(const zab_result *result))
+{
+    take_condition(asked, &op);
     client link;
     zab_result *result = NULL;
     int code = client_open(&link, asked);

@@ -24,7 +24,15 @@ int client_fail(int error, const char *subject);
 /* Runs `op`. If that gives 0 and `result` is not NULL, there is a result to free. */
 int client_call(client *link, const zab_op *op, zab_result **result);
 
+/* Gives `op` the condition of --if-version, if there is one. */
+void take_condition(const request *asked, zab_op *op);
+
 /* Runs `op` on a session of its own, and gives the result to `show`, which may be NULL. */
 int call_once(const request *asked, zab_op op, void (*show)(const zab_result *result));
+
+/* subtree.c: gives `visit` each znode from `path` down, until that returns other than 0. It goes on
+ * past a znode that it may not read, whose Stat is zeros, and then returns EXIT_FORBIDDEN. */
+typedef int visit_fn(void *arg, const char *path, const zab_stat *stat);
+int walk_subtree(client *link, const char *path, visit_fn *visit, void *arg);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include <zab/zab.h>
 
+#define SERVERS_SOURCE "--server or ZABCTL_SERVER"
+
 /* Beside EXIT_SUCCESS and EXIT_FAILURE. Scripts depend on the numbers. */
 enum {
     EXIT_USAGE = 2,
@@ -62,6 +64,8 @@ typedef struct request {
     size_t count;
     size_t plain_count;         /* those before "--" */
     const zab_wrapper *wrapper; /* for TLS, or NULL */
+    /* Unless 0, a session gets only this long to open, even if a server is at work. */
+    uint64_t open_limit_ms;
 } request;
 
 static inline bool given(const request *asked, option which)
@@ -89,10 +93,14 @@ typedef struct acl_list {
 } acl_list;
 int parse_acl(acl_list *list, char *text);
 
+/* znodes.c: gives `op` the options of a create. Its ACL points into `acl`. */
+int describe_create(const request *asked, zab_op *op, acl_list *acl);
+void put_stat(const char *name, const zab_stat *stat);
+
 typedef int command_fn(const request *asked);
 command_fn run_ls, run_tree, run_get, run_set, run_create, run_rm, run_stat, run_getacl, run_setacl,
-    run_watch, run_lock, run_status, run_members, run_members_add, run_members_remove,
-    run_members_change, run_hand_over, run_backup, run_digest, run_restore, run_verify, run_print,
-    run_salvage, run_import;
+    run_multi, run_watch, run_lock, run_status, run_may_stop, run_sessions, run_members,
+    run_members_add, run_members_remove, run_members_change, run_hand_over, run_backup, run_digest,
+    run_restore, run_verify, run_print, run_salvage, run_import;
 
 #endif

@@ -43,6 +43,13 @@ static const command commands[] = {
      "  --acl ACL     default: world:anyone:cdrwa\n" ACL_HELP},
     {"rm", "[--recursive | --if-version N] PATH", 1, 1, ZNODE, run_rm, "Delete a znode",
      "With --recursive all below it goes first, in many steps.\n"},
+    {"multi", "", 0, 0, OTHER, run_multi, "Apply the lines of standard input, all or none",
+     "Each line is one of these, and the paths that it creates are printed:\n"
+     "  check [--if-version N] PATH\n"
+     "  create [--sequential] [--container] [--ttl MS] [--acl ACL] PATH [VALUE]\n"
+     "  set [--if-version N] PATH VALUE\n"
+     "  rm [--if-version N] PATH\n"
+     "Quote as in a shell. Outside single quotes, \\n, \\t and \\xNN stand for those bytes.\n"},
     {"stat", "PATH", 1, 1, ZNODE, run_stat, "Print a znode's Stat", ""},
     {"getacl", "PATH", 1, 1, ZNODE, run_getacl, "Print an ACL", ACL_HELP},
     {"setacl", "[--if-version N] PATH ACL...", 2, MANY, ZNODE, run_setacl, "Replace an ACL",
@@ -59,8 +66,14 @@ static const command commands[] = {
      "  --wait MS  give up unless the lock is held within this time\n"
      "  --acl ACL  of every znode that it creates; default: world:anyone:cdrwa\n" ACL_HELP},
     {"status", "", 0, 0, OTHER, run_status,
-     "Show each member's role, zxid, digest, size and health",
-     "The exit code is 0 if all serve, 11 if only some do, and 6 if none does.\n"},
+     "Show each member's health, and how many more voters can fail",
+     "The exit code is 0 if all are well, 6 if none serves, and otherwise 11.\n"},
+    {"may-stop", "[ID]", 0, 1, OTHER, run_may_stop, "Tell whether a member may be stopped now",
+     "The exit code is 0 if the others would go on without it, and 11 if not. With no ID, it is\n"
+     "the one server that is named. It needs zabd.\n"},
+    {"sessions", "", 0, 0, OTHER, run_sessions, "List the sessions with their ephemerals",
+     "zabd's super user gets all sessions, each with its time-out, member and client. Others\n"
+     "get the owners of the ephemerals that they may read, by a walk of the whole tree.\n"},
     {"members add", "LINE...", 1, MANY, OTHER, run_members_add, "Add members",
      LINE_HELP SUPER_HELP},
     {"members remove", "ID...", 1, MANY, OTHER, run_members_remove, "Remove members", SUPER_HELP},
@@ -71,7 +84,8 @@ static const command commands[] = {
     {"members", "", 0, 0, OTHER, run_members, "List the members",
      "To change them, see members add, members remove and members change.\n"},
     {"hand-over", "ID", 1, 1, OTHER, run_hand_over, "Make a member the leader", SUPER_HELP},
-    {"backup", "FILE", 1, 1, OTHER, run_backup, "Save a live ensemble to a new file", SUPER_HELP},
+    {"backup", "FILE|-", 1, 1, OTHER, run_backup, "Save a live ensemble to a new file",
+     "With - it goes to standard output, unchecked; see verify.\n" SUPER_HELP},
     {"digest", "[--algorithm NAME]", 0, 0, OTHER, run_digest,
      "Print the credential's id, for an ACL or superDigest",
      "It needs no server.\n"
@@ -99,7 +113,7 @@ static void print_help(FILE *to)
         fprintf(to, "  %-15s %s\n", at->name, at->summary);
     }
     fputs("\nOptions, before or after the command:\n"
-          "  --server HOST:PORT[,...][/CHROOT]  default: 127.0.0.1:2181\n"
+          "  --server HOST:PORT[,...][/CHROOT]  default: ZABCTL_SERVER, or 127.0.0.1:2181\n"
           "  --json            print JSON\n"
           "  --auth-file FILE  holds user:password; default: the variable ZABCTL_AUTH\n"
           "  --sasl            prove it by SASL's DIGEST-MD5, not the scheme digest\n"
@@ -139,6 +153,15 @@ static bool take_name(request *asked, const char *name)
     return true;
 }
 
+static void default_servers(request *asked)
+{
+    static char local[] = "127.0.0.1:2181";
+    char *variable = getenv("ZABCTL_SERVER");
+    if (!given(asked, OPTION_SERVER)) {
+        asked->text[OPTION_SERVER] = variable != NULL && *variable != '\0' ? variable : local;
+    }
+}
+
 static int dispatch(request *asked)
 {
     if (given(asked, OPTION_VERSION)) {
@@ -175,6 +198,7 @@ static int dispatch(request *asked)
         return code;
     }
     output_json = given(asked, OPTION_JSON);
+    default_servers(asked);
     code = load_tls(asked);
     return code != 0 ? code : chosen->run(asked);
 }

@@ -12,6 +12,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -227,7 +228,7 @@ static void drop_draft(int number)
     raise(number);
 }
 
-static int download(const request *asked, FILE *file)
+static int download(const request *asked, FILE *file, const char *name)
 {
     client link;
     int code = client_open(&link, asked);
@@ -235,14 +236,15 @@ static int download(const request *asked, FILE *file)
     for (uint64_t total = 0, size = 1; code == 0 && size > 0; op.path = "more") {
         zab_result *part = NULL;
         if ((code = client_call(&link, &op, &part)) == 0 && (size = part->size) > 0) {
-            code = fwrite(part->data, part->size, 1, file) == 1 ? 0 : fail_system("write", draft);
+            code = fwrite(part->data, part->size, 1, file) == 1 ? 0 : fail_system("write", name);
             show_progress(total += size, 0, "bytes saved");
         }
         zab_result_free(part);
     }
     client_close(&link);
-    if (code == 0 && (fflush(file) != 0 || fsync(fileno(file)) != 0)) {
-        code = fail_system("write", draft);
+    /* A pipe cannot be flushed to a disk, and says so by EINVAL. */
+    if (code == 0 && (fflush(file) != 0 || (fsync(fileno(file)) != 0 && errno != EINVAL))) {
+        code = fail_system("write", name);
     }
     return code;
 }
@@ -272,6 +274,10 @@ static int publish(const char *path)
 int run_backup(const request *asked)
 {
     const char *path = asked->words[0];
+    if (strcmp(path, "-") == 0 && asked->plain_count > 0) {
+        return isatty(STDOUT_FILENO) ? complain(EXIT_USAGE, "a backup is not for a terminal")
+                                     : download(asked, stdout, "standard output");
+    }
     struct stat present;
     if (lstat(path, &present) == 0) {
         return refuse_to_overwrite(path);
@@ -289,7 +295,7 @@ int run_backup(const request *asked)
         }
     }
     FILE *file = fdopen(descriptor, "w");
-    int code = file != NULL ? download(asked, file) : fail_system("open", draft);
+    int code = file != NULL ? download(asked, file, draft) : fail_system("open", draft);
     if (file != NULL && fclose(file) != 0 && code == 0) {
         code = fail_system("write", draft);
     }

@@ -73,6 +73,21 @@ void put_text(const char *text)
     put_escaped(stdout, text, strlen(text), "");
 }
 
+size_t text_width(const char *text)
+{
+    const uint8_t *bytes = (const uint8_t *)text;
+    size_t size = strlen(text);
+    size_t width = 0;
+    for (size_t i = 0; i < size;) {
+        uint32_t character;
+        size_t length = decode(bytes + i, size - i, &character);
+        bool is_plain = length > 0 && !is_control(character);
+        width += is_plain ? 1 : strlen("\\xNN");
+        i += is_plain ? length : 1;
+    }
+    return width;
+}
+
 int flush_output(void)
 {
     return fflush(stdout) == 0 && !ferror(stdout) ? 0 : fail_system("write", "standard output");
@@ -180,6 +195,15 @@ void field_number(const char *name, int64_t number)
     begin_field(name);
     printf("%" PRId64, number);
     end_field();
+}
+
+void field_digits(const char *name, const char *digits)
+{
+    if (*digits != '\0') {
+        field_number(name, strtoll(digits, NULL, 10));
+    } else {
+        field_text(name, NULL);
+    }
 }
 
 void field_hex(const char *name, uint64_t number)

@@ -11,6 +11,8 @@ extern bool output_json;
 /* With \xNN for each byte of a control character or of bad UTF-8, except those in `kept`. */
 void put_escaped(FILE *to, const void *data, size_t size, const char *kept);
 void put_text(const char *text);
+/* How many characters put_text prints. */
+size_t text_width(const char *text);
 int flush_output(void);
 
 /* A record is a JSON object on one line, or else lines of "name: value". A list is a JSON array, or
@@ -21,6 +23,7 @@ void begin_list(const char *name);
 void end_list(void);
 void field_text(const char *name, const char *text); /* NULL is null, or "-" */
 void field_number(const char *name, int64_t number);
+void field_digits(const char *name, const char *digits); /* none are null */
 void field_hex(const char *name, uint64_t number); /* in JSON a string, as doubles would round it */
 void field_flag(const char *name, bool flag);
 /* Only for JSON: "value" if it is null or UTF-8, else "value_base64". */

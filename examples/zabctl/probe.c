@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char digits[] = "0123456789";
+
 bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char **port)
 {
     const char *colon = strrchr(address, ':');
@@ -40,6 +42,8 @@ static const char *judge(probe *target, const char *answer)
     find(answer, "\nMode: ", "abcdefghijklmnopqrstuvwxyz-", target->role, sizeof target->role);
     target->zxid = strtoull(zxid, NULL, 16);
     target->serves = *target->role != '\0' && strcmp(target->role, "read-only") != 0;
+    target->votes = target->serves && strcmp(target->role, "observer") != 0;
+    target->has_answered = true;
     if (target->serves) {
         return "ok";
     }
@@ -47,9 +51,44 @@ static const char *judge(probe *target, const char *answer)
     return understood ? "not in a quorum" : "no answer to srvr";
 }
 
+static uint64_t find_number(const char *answer, const char *label)
+{
+    const char *at = strstr(answer, label);
+    return at != NULL ? strtoull(at + strlen(label), NULL, 0) : 0;
+}
+
+static void take_headcount(headcount *voters, const char *answer)
+{
+    char list[ANSWER_BYTES];
+    find(answer, "\nMissing voters:", " 0123456789", list, sizeof list);
+    char *at = list;
+    while (*at == ' ' && voters->missing_count < sizeof voters->missing / sizeof *voters->missing) {
+        voters->missing[voters->missing_count++] = strtoull(at, &at, 10);
+    }
+    voters->all = find_number(answer, "\nVoters: ");
+    voters->spare = find_number(answer, "\nSpare voters: ");
+    voters->counted = voters->all > voters->missing_count ? voters->all - voters->missing_count : 0;
+}
+
+/* The two words are answered at different instants, so a server is well only if both say so. */
+static void take_health(probe *target, const char *answer)
+{
+    if (strstr(answer, "\nHealth: ") == NULL) {
+        return;
+    }
+    if (target->serves) {
+        find(answer, "\nHealth: ", "abcdefghijklmnopqrstuvwxyz ", target->health,
+             sizeof target->health);
+    }
+    find(answer, "Id: ", digits, target->id, sizeof target->id);
+    target->votes = target->serves && find_number(answer, "\nVotes: ") != 0;
+    target->may_stop = find_number(answer, "\nMay stop: ") != 0;
+    target->flushed = find_number(answer, "\nFlushed: ");
+    take_headcount(&target->voters, answer);
+}
+
 static void take_details(probe *target, const char *answer)
 {
-    static const char digits[] = "0123456789";
     static const char hex[] = "0123456789abcdefx";
     static const char reason_label[] = "\nReason: ";
     const char *reason = strstr(answer, reason_label);
@@ -58,7 +97,6 @@ static void take_details(probe *target, const char *answer)
     }
     reason += strlen(reason_label);
     snprintf(target->why.text, sizeof target->why.text, "%.*s", (int)strcspn(reason, "\n"), reason);
-    find(answer, "Id: ", digits, target->id, sizeof target->id);
     find(answer, "\nFootprint: ", digits, target->footprint_bytes, sizeof target->footprint_bytes);
     find(answer, "\nLimit: ", digits, target->limit_bytes, sizeof target->limit_bytes);
     if (strstr(answer, "\nCheckpoint: 0x0\n") == NULL) {
@@ -99,14 +137,28 @@ static void *examine(void *arg)
         /* ZooKeeper logs a warning for a word that it lacks, so it is spared where it is known. */
         bool may_be_zabd = *target->role == '\0' || strstr(answer, "-libzab-") != NULL;
         if (may_be_zabd && ask_word(&at, "zabs", answer, &why)) {
+            take_health(target, answer);
             take_details(target, answer);
         }
         if (*target->id == '\0' && ask_word(&at, "conf", answer, &why)) {
-            find(answer, "\nserverId=", "0123456789", target->id, sizeof target->id);
+            find(answer, "\nserverId=", digits, target->id, sizeof target->id);
         }
     }
     freeaddrinfo(found);
     return NULL;
+}
+
+bool probe_is_well(const probe *target)
+{
+    return strcmp(target->health, "ok") == 0;
+}
+
+void probe_forget(probe *target)
+{
+    probe blank = {0};
+    memcpy(blank.address, target->address, sizeof blank.address);
+    memcpy(blank.id, target->id, sizeof blank.id);
+    *target = blank;
 }
 
 void probe_all(probe *probes, size_t count, uint64_t timeout_ms, const zab_wrapper *wrapper)

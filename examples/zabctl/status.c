@@ -1,79 +1,17 @@
-/* `status`. The servers given are asked first, so that no session is awaited without a quorum. */
-#include "members.h"
+/* `status` and `may-stop`, which are two verdicts on one survey. */
+#include "columns.h"
 #include "output.h"
-#include "probe.h"
+#include "survey.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { PROBE_PARTS = 3 }; /* of the time-out, as long as a session bears a silent server */
-
-#define COLUMNS "  %-10s  %-17s %-6s %-18s %-17s %-6s %-14s %s" /* those after the address */
-
-typedef struct table {
-    probe rows[SERVERS_MAX];
-    size_t count;
-    bool partial; /* there may be members that it lacks */
-} table;
-
-static int list_servers(table *out, char *servers)
-{
-    for (const char *address; (address = strsep(&servers, ", \t")) != NULL;) {
-        if (*address == '\0') {
-            continue;
-        }
-        char host[ZAB_ADDRESS_MAX];
-        const char *port;
-        if (out->count == SERVERS_MAX || !split_address(address, host, &port)) {
-            return complain(EXIT_USAGE, "--server takes up to %d of HOST:PORT, not \"%s\"",
-                            SERVERS_MAX, address);
-        }
-        snprintf(out->rows[out->count++].address, ZAB_ADDRESS_MAX, "%s", address);
-    }
-    return out->count > 0 ? 0 : complain(EXIT_USAGE, "--server names no HOST:PORT");
-}
-
-/* Replaces the rows with the members, if the servers that serve know all their addresses. */
-static void list_members(table *out, const request *asked)
-{
-    char servers[SERVERS_BYTES];
-    size_t size = 0;
-    for (const probe *at = out->rows; at < out->rows + out->count; at++) {
-        if (at->serves) {
-            size += (size_t)snprintf(servers + size, sizeof servers - size, "%s%s",
-                                     size > 0 ? "," : "", at->address);
-        }
-    }
-    request serving = *asked;
-    serving.text[OPTION_SERVER] = servers;
-    membership list;
-    out->partial = true;
-    if (size == 0 || fetch_membership(&serving, &list) != 0) {
-        return;
-    }
-    table members = {.count = list.count};
-    /* A server line has only the plain port. */
-    bool complete = list.count > 0 && asked->wrapper == NULL;
-    for (size_t i = 0; i < list.count; i++) {
-        probe *row = &members.rows[i];
-        complete = complete && *list.members[i].client != '\0';
-        memcpy(row->address, list.members[i].client, sizeof row->address);
-        for (const probe *at = out->rows; at < out->rows + out->count; at++) {
-            if (!at->serves && strcmp(at->address, row->address) == 0) {
-                *row = *at; /* not to wait for it twice */
-            }
-        }
-        snprintf(row->id, sizeof row->id, "%" PRIu64, list.members[i].id);
-    }
-    if (complete) {
-        *out = members;
-    } else if ((out->partial = out->count < list.count)) {
-        note("showing %zu of %zu members: their server lines lack %s addresses, so name them "
-             "all in --server",
-             out->count, list.count, asked->wrapper != NULL ? "TLS" : "client");
-    }
-}
+/* What is worked out for a row. Each text is empty if it is unknown. */
+typedef struct figures {
+    char zxid[24];
+    char lag[24];
+} figures;
 
 static bool leads(const probe *row)
 {
@@ -90,13 +28,29 @@ static uint64_t lag_of(const probe *row, const probe *leader)
                                                  : leader->zxid & UINT32_MAX;
 }
 
-static void field_digits(const char *name, const char *digits)
+/* Of several that claim to lead, the one that is furthest on. NULL if none does. */
+static const probe *find_leader(const survey *all)
 {
-    if (*digits != '\0') {
-        field_number(name, strtoll(digits, NULL, 10));
-    } else {
-        field_text(name, NULL);
+    const probe *leader = NULL;
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        if (leads(at) && (leader == NULL || at->zxid > leader->zxid)) {
+            leader = at;
+        }
     }
+    return leader;
+}
+
+static figures work_out(const survey *all, const probe *row)
+{
+    figures found = {"", ""};
+    const probe *leader = find_leader(all);
+    if (*row->role != '\0') {
+        snprintf(found.zxid, sizeof found.zxid, "0x%" PRIx64, row->zxid);
+    }
+    if (*row->role != '\0' && leader != NULL) {
+        snprintf(found.lag, sizeof found.lag, "%" PRIu64, lag_of(row, leader));
+    }
+    return found;
 }
 
 static const char *or_else(const char *text, const char *otherwise)
@@ -104,14 +58,16 @@ static const char *or_else(const char *text, const char *otherwise)
     return *text != '\0' ? text : otherwise;
 }
 
-static void print_json_row(const probe *row, const char *zxid, const char *lag)
+static void print_json_row(const survey *all, const probe *row)
 {
+    figures found = work_out(all, row);
     begin_record(NULL);
     field_digits("id", row->id);
     field_text("address", row->address);
     field_text("role", or_else(row->role, NULL));
-    field_text("zxid", or_else(zxid, NULL));
-    field_digits("lag", lag);
+    field_flag("votes", row->votes);
+    field_text("zxid", or_else(found.zxid, NULL));
+    field_digits("lag", found.lag);
     field_text("digest", or_else(row->digest, NULL));
     field_text("checkpoint", or_else(row->checkpoint, NULL));
     if (*row->digest != '\0') {
@@ -123,69 +79,94 @@ static void print_json_row(const probe *row, const char *zxid, const char *lag)
     field_digits("limit_bytes", row->limit_bytes);
     field_text("health", row->health);
     field_text("reason", or_else(row->why.text, NULL));
+    if (all->voters.all != 0) {
+        field_number("spare_voters", (int64_t)all->voters.spare);
+    } else {
+        field_text("spare_voters", NULL);
+    }
     end_record();
 }
 
-static void print_text_row(const probe *row, const char *zxid, const char *lag, int address_width)
+static const char *yes_or_no(bool flag)
+{
+    return flag ? "yes" : "no";
+}
+
+static void lay_out_row(const survey *all, const probe *row, columns *layout)
 {
     const double mebibyte = 1 << 20;
-    char size[64] = "-";
+    figures found = work_out(all, row);
+    char size[64] = "";
     if (*row->limit_bytes != '\0') {
         snprintf(size, sizeof size, "%.1f/%.1f", strtod(row->footprint_bytes, NULL) / mebibyte,
                  strtod(row->limit_bytes, NULL) / mebibyte);
     }
-    const char *agreed = row->agreed ? "yes" : "no";
-    printf("%-3s ", or_else(row->id, "-"));
-    put_text(row->address);
-    printf("%*s" COLUMNS, address_width - (int)strlen(row->address), "", or_else(row->role, "-"),
-           or_else(zxid, "-"), or_else(lag, "-"), or_else(row->digest, "-"),
-           or_else(row->checkpoint, "-"), *row->digest != '\0' ? agreed : "-", size, row->health);
-    if (*row->why.text != '\0') {
-        fputs(": ", stdout);
-        put_text(row->why.text);
-    }
-    putchar('\n');
+    char health[sizeof row->health + sizeof row->why.text + 2];
+    snprintf(health, sizeof health, "%s%s%s", row->health, *row->why.text != '\0' ? ": " : "",
+             row->why.text);
+    const char *agreed = *row->digest != '\0' ? yes_or_no(row->agreed) : "";
+    columns_take_row(layout,
+                     (const char *[]){row->id, row->address, row->role, yes_or_no(row->votes),
+                                      found.zxid, found.lag, row->digest, row->checkpoint, agreed,
+                                      size, health, NULL});
 }
 
-static void print_row(const probe *row, const probe *leader, int address_width)
+static void lay_out(const survey *all, columns *layout)
 {
-    char zxid[24] = "";
-    char lag[24] = "";
-    if (*row->role != '\0') {
-        snprintf(zxid, sizeof zxid, "0x%" PRIx64, row->zxid);
+    columns_take_row(layout,
+                     (const char *[]){"ID", "ADDRESS", "ROLE", "VOTES", "ZXID", "LAG", "DIGEST",
+                                      "CHECKPOINT", "AGREED", "MIB/LIMIT", "HEALTH", NULL});
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        lay_out_row(all, at, layout);
     }
-    if (*row->role != '\0' && leader != NULL) {
-        snprintf(lag, sizeof lag, "%" PRIu64, lag_of(row, leader));
+}
+
+static zab_reason describe_voters(const headcount *voters)
+{
+    zab_reason line;
+    size_t size = (size_t)snprintf(line.text, sizeof line.text, "%zu of %zu voters count",
+                                   voters->counted, voters->all);
+    for (size_t i = 0; i < voters->missing_count && size < sizeof line.text / 2; i++) {
+        size += (size_t)snprintf(line.text + size, sizeof line.text - size, "%s%" PRIu64 "%s",
+                                 i == 0 ? " (not " : ", ", voters->missing[i],
+                                 i + 1 == voters->missing_count ? ")" : "");
     }
+    snprintf(line.text + size, sizeof line.text - size,
+             "; the ensemble can take %zu more failure%s", voters->spare,
+             voters->spare == 1 ? "" : "s");
+    return line;
+}
+
+static void print_survey(const survey *all)
+{
     if (output_json) {
-        print_json_row(row, zxid, lag);
-    } else {
-        print_text_row(row, zxid, lag, address_width);
+        begin_list(NULL);
+        for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+            print_json_row(all, at);
+        }
+        end_list();
+        return;
+    }
+    columns layout = {.prints = false};
+    lay_out(all, &layout);
+    layout.prints = true;
+    lay_out(all, &layout);
+    if (all->voters.all != 0) {
+        zab_reason line = describe_voters(&all->voters);
+        puts(line.text);
     }
 }
 
-static int report(const table *all)
+static int judge(const survey *all)
 {
-    const probe *leader = NULL;
     size_t leaders = 0;
     size_t serving = 0;
-    int width = (int)strlen("ADDRESS");
+    size_t well = 0;
     for (const probe *at = all->rows; at < all->rows + all->count; at++) {
-        leader = leads(at) && (leader == NULL || at->zxid > leader->zxid) ? at : leader;
         leaders += leads(at);
         serving += at->serves;
-        width = (int)strlen(at->address) > width ? (int)strlen(at->address) : width;
+        well += probe_is_well(at);
     }
-    if (!output_json) {
-        printf("%-3s %-*s" COLUMNS "\n", "ID", width, "ADDRESS", "ROLE", "ZXID", "LAG", "DIGEST",
-               "CHECKPOINT", "AGREED", "MIB/LIMIT", "HEALTH");
-    }
-    begin_list(NULL);
-    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
-        print_row(at, leader, width);
-    }
-    end_list();
-    fflush(stdout);
     if (serving < all->count) {
         return complain(serving == 0 ? EXIT_UNREACHABLE : EXIT_DEGRADED, "%zu of %zu serve",
                         serving, all->count);
@@ -193,21 +174,80 @@ static int report(const table *all)
     if (leaders > 1 || (leaders == 0 && !all->partial)) {
         return complain(EXIT_DEGRADED, "%zu of them lead", leaders);
     }
+    if (well < all->count) {
+        return complain(EXIT_DEGRADED, "%zu of %zu are well", well, all->count);
+    }
+    if (all->voters.counted < all->voters.all) {
+        return complain(EXIT_DEGRADED, "not all voters count");
+    }
     return 0;
 }
 
 int run_status(const request *asked)
 {
-    char servers[SERVERS_BYTES];
-    request whole = without_chroot(asked, servers);
-    uint64_t timeout_ms = asked->number[OPTION_TIMEOUT] / PROBE_PARTS;
-    table all = {.count = 0};
-    int code = list_servers(&all, whole.text[OPTION_SERVER]);
+    survey all;
+    int code = take_survey(&all, asked);
     if (code != 0) {
         return code;
     }
-    probe_all(all.rows, all.count, timeout_ms, asked->wrapper);
-    list_members(&all, asked);
-    probe_all(all.rows, all.count, timeout_ms, asked->wrapper);
-    return report(&all);
+    print_survey(&all);
+    fflush(stdout);
+    return judge(&all);
+}
+
+/* The member must agree, and so must the survey, which has heard the other members too. */
+static int judge_stop(const survey *all, const probe *row)
+{
+    if (!row->has_answered) {
+        return complain(EXIT_UNREACHABLE, "%s: %s", row->address, row->health);
+    }
+    if (row->voters.all == 0) {
+        return complain(EXIT_UNSUPPORTED, "may-stop: not supported by this server; it needs zabd");
+    }
+    bool may_stop = row->may_stop && (!row->votes || all->voters.spare > 0);
+    if (output_json) {
+        begin_record(NULL);
+        field_digits("id", row->id);
+        field_flag("may_stop", may_stop);
+        end_record();
+    }
+    if (may_stop) {
+        return 0;
+    }
+    const headcount *voters = all->voters.all != 0 ? &all->voters : &row->voters;
+    zab_reason line = describe_voters(voters);
+    return complain(EXIT_DEGRADED, "member %s may not stop: %s", row->id,
+                    voters->spare > 0 ? "it sees a change of members under way, or no quorum"
+                                      : line.text);
+}
+
+/* Returns NULL if no row is known to be that member's. */
+static const probe *find_member(const survey *all, const char *id)
+{
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        if (*id != '\0' && strcmp(at->id, id) == 0) {
+            return at;
+        }
+    }
+    return NULL;
+}
+
+int run_may_stop(const request *asked)
+{
+    const char *id = asked->words[0];
+    const char *servers = asked->text[OPTION_SERVER];
+    if (id == NULL && servers[strcspn(servers, ",/")] == ',') {
+        return complain(EXIT_USAGE, "several servers are named, so give the member's id");
+    }
+    survey all;
+    int code = take_survey(&all, asked);
+    if (code != 0) {
+        return code;
+    }
+    const probe *row = find_member(&all, id != NULL ? id : all.first.id);
+    if (row == NULL && id != NULL) {
+        return complain(all.partial ? EXIT_UNREACHABLE : EXIT_USAGE,
+                        "none of the servers that answer is member %s", id);
+    }
+    return judge_stop(&all, row != NULL ? row : &all.first);
 }

@@ -7,23 +7,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How far a walk reads ahead of what it has printed, in znodes and in bytes of their paths. */
+/* How far a walk reads ahead of what it has visited, in znodes and in bytes of their paths. */
 enum { AHEAD_MAX = 4096, AHEAD_BYTES = 4 << 20 };
 
 typedef struct walk {
-    client link;
+    zab_session *session;
+    visit_fn *visit;
+    void *arg;
     struct entry *first;
     size_t open; /* listings */
     sem_t listed;
     int skipped; /* the exit code for unreadable znodes that the walk went past */
 } walk;
 
-/* A znode that is yet to be printed. They are linked in the order of printing. */
+/* A znode that is yet to be visited. They are linked in that order. */
 typedef struct entry {
     struct entry *next;
     walk *state;
     bool listed;
     int error; /* of its listing */
+    zab_stat stat;
     char path[];
 } entry;
 
@@ -46,6 +49,7 @@ static void on_list(void *arg, const zab_result *list)
     entry *parent = arg;
     walk *state = parent->state;
     parent->error = list->error;
+    parent->stat = list->stat;
     for (size_t i = list->child_count; i > 0 && parent->error == ZAB_OK; i--) {
         parent->error = insert(state, &parent->next, parent->path, list->children[i - 1]);
     }
@@ -65,7 +69,7 @@ static void submit_lists(void *arg, const zab_result *ping)
         if (!item->listed) {
             zab_op op = {.type = ZAB_GET_CHILDREN, .path = item->path};
             item->listed = true;
-            item->error = zab_submit(state->link.session, &op, on_list, item);
+            item->error = zab_submit(state->session, &op, on_list, item);
             state->open += item->error == ZAB_OK;
         }
         bytes += strlen(item->path);
@@ -79,7 +83,7 @@ static void submit_lists(void *arg, const zab_result *ping)
 /* Lists the znodes that come next, all at once. The session's thread has the walk meanwhile. */
 static void list_ahead(walk *state)
 {
-    int error = zab_submit(state->link.session, &(zab_op){.type = ZAB_PING}, submit_lists, state);
+    int error = zab_submit(state->session, &(zab_op){.type = ZAB_PING}, submit_lists, state);
     if (error != ZAB_OK) {
         state->first->error = error;
         return;
@@ -89,21 +93,25 @@ static void list_ahead(walk *state)
 }
 
 /* Gives 0 if the walk can go on. */
-static int print_entry(walk *state, const entry *item, bool is_top)
+static int visit_entry(walk *state, const entry *item, bool is_top)
 {
-    if (item->error == ZAB_OK || item->error == ZAB_ENOAUTH) {
-        field_text(NULL, item->path);
-    }
     if (item->error == ZAB_ENOAUTH) {
         state->skipped = client_fail(item->error, item->path);
-        return 0;
+    }
+    if (item->error == ZAB_OK || item->error == ZAB_ENOAUTH) {
+        return state->visit(state->arg, item->path, &item->stat);
     }
     bool has_just_gone = item->error == ZAB_ENONODE && !is_top;
-    return item->error == ZAB_OK || has_just_gone ? 0 : client_fail(item->error, item->path);
+    return has_just_gone ? 0 : client_fail(item->error, item->path);
 }
 
-static int print_subtree(walk *state, const char *path)
+int walk_subtree(client *link, const char *path, visit_fn *visit, void *arg)
 {
+    /* It is static because the session's thread may still be in sem_post when this returns. */
+    static walk only;
+    walk *state = &only;
+    *state = (walk){.session = link->session, .visit = visit, .arg = arg};
+    sem_init(&state->listed, 0, 0);
     int error = insert(state, &state->first, path, "");
     int code = error == ZAB_OK ? 0 : client_fail(error, path);
     for (bool is_top = true; state->first != NULL; is_top = false) {
@@ -112,12 +120,12 @@ static int print_subtree(walk *state, const char *path)
             list_ahead(state);
         }
         if (code == 0) {
-            code = print_entry(state, item, is_top);
+            code = visit_entry(state, item, is_top);
         }
         state->first = item->next;
         free(item);
     }
-    return code;
+    return code != 0 ? code : state->skipped;
 }
 
 static int open_for_subtree(client *link, const request *asked)
@@ -128,18 +136,25 @@ static int open_for_subtree(client *link, const request *asked)
     return client_open(link, asked);
 }
 
+static int print_path(void *arg, const char *path, const zab_stat *stat)
+{
+    (void)arg;
+    (void)stat;
+    field_text(NULL, path);
+    return 0;
+}
+
 int run_tree(const request *asked)
 {
-    static walk state;
-    int code = open_for_subtree(&state.link, asked);
+    client link = {0};
+    int code = open_for_subtree(&link, asked);
     if (code == 0) {
-        sem_init(&state.listed, 0, 0);
         begin_list(NULL);
-        code = print_subtree(&state, asked->words[0]);
+        code = walk_subtree(&link, asked->words[0], print_path, NULL);
         end_list();
     }
-    client_close(&state.link);
-    return code != 0 ? code : state.skipped;
+    client_close(&link);
+    return code;
 }
 
 /* A task would take a missing znode for success, and wait for a lost server for ever. So the znode

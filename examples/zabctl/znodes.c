@@ -21,7 +21,7 @@ int run_ls(const request *asked)
                      show_children);
 }
 
-static void put_stat(const char *name, const zab_stat *stat)
+void put_stat(const char *name, const zab_stat *stat)
 {
     begin_record(name);
     field_hex("czxid", stat->czxid);
@@ -150,19 +150,26 @@ static int create(client *link, const zab_op *op, bool with_parents)
     return code;
 }
 
-int run_create(const request *asked)
+int describe_create(const request *asked, zab_op *op, acl_list *acl)
 {
     if (given(asked, OPTION_CONTAINER) &&
         (given(asked, OPTION_TTL) || given(asked, OPTION_SEQUENTIAL))) {
         return complain(EXIT_USAGE, "--container goes with neither --ttl nor --sequential");
     }
-    zab_op op = {.type = ZAB_CREATE, .path = asked->words[0], .ttl_ms = asked->number[OPTION_TTL]};
-    op.flags |= given(asked, OPTION_SEQUENTIAL) ? ZAB_SEQUENTIAL : 0;
-    op.flags |= given(asked, OPTION_CONTAINER) ? ZAB_CONTAINER : 0;
+    op->ttl_ms = asked->number[OPTION_TTL];
+    op->flags |= given(asked, OPTION_SEQUENTIAL) ? ZAB_SEQUENTIAL : 0;
+    op->flags |= given(asked, OPTION_CONTAINER) ? ZAB_CONTAINER : 0;
+    int code = given(asked, OPTION_ACL) ? parse_acl(acl, asked->text[OPTION_ACL]) : 0;
+    op->acl = acl->count > 0 ? acl->entries : NULL;
+    op->acl_count = acl->count;
+    return code;
+}
+
+int run_create(const request *asked)
+{
+    zab_op op = {.type = ZAB_CREATE, .path = asked->words[0]};
     acl_list acl = {.count = 0};
-    int code = given(asked, OPTION_ACL) ? parse_acl(&acl, asked->text[OPTION_ACL]) : 0;
-    op.acl = acl.count > 0 ? acl.entries : NULL;
-    op.acl_count = acl.count;
+    int code = describe_create(asked, &op, &acl);
     if (code != 0 || (code = take_value(asked, "", &op)) != 0) {
         return code;
     }

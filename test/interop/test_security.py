@@ -115,6 +115,7 @@ def test_zabs_is_for_loopback_unless_it_is_allowed(tmp_path, words):
     assert done.returncode == 0, done.stderr
     limits = re.findall(r'"limit_bytes": ?(\w+)', done.stdout)
     assert [limit != "null" for limit in limits] == [True, words == "zabs"]
+    assert done.stdout.count('"spare_voters":0') == 2
 
 
 @pytest.mark.parametrize("line, cause", [("observerTrust=some", "write none, clients or full"),

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+import raw
 from harness import BUILD, HOST, PATIENCE, ROOT, Ensemble, Lab, free_port, wait_until
 from reference import as_zookeeper, serves, zookeeper
 
@@ -120,7 +121,7 @@ def test_help_and_manuals_cover_every_command_and_option():
     ("create --container --ttl 5 /a", "neither"), ("rm --recursive /", "refusing"),
     ("rm --recursive --if-version 1 /a", "many steps"), ("lock /a true", "needs --"),
     ("status --server 127.0.0.1:x", "HOST:PORT"), ("ls / --server=", "--server"),
-    ("digest", "ZABCTL_AUTH"), ("\x1b[2J", "\\x1b[2J")])
+    ("multi", "no step"), ("digest", "ZABCTL_AUTH"), ("\x1b[2J", "\\x1b[2J")])
 def test_bad_usage_is_named(words, cause):
     assert cause in Ctl().fails(USAGE, *words.split())
 
@@ -167,6 +168,79 @@ def test_rm_takes_more_than_one_request_could_hold(ctl, connect):
     assert len(ctl("tree", "/wide")) == 2401
     ctl("rm", "--recursive", "/wide")
     assert ctl("ls", "/") == []
+
+
+def test_the_servers_come_from_a_variable(on_zabd):
+    on_zabd("create", "/here")
+    on_zabd.command, on_zabd.env["ZABCTL_SERVER"] = [ZABCTL], on_zabd.address
+    assert on_zabd("ls", "/") == ["here"]
+    on_zabd.fails(UNREACHABLE, "ls", "/", "--server", Ctl().address, "--timeout", 300)
+    on_zabd.env["ZABCTL_SERVER"] = f"{HOST}:port"
+    assert "ZABCTL_SERVER" in on_zabd.fails(USAGE, "ls", "/")
+
+
+def test_a_transaction_is_applied_whole_or_not_at_all(ctl):
+    script = br"""# Blank lines and comments are skipped.
+
+        create /a 'one \n "two"'
+        create --sequential --acl world:anyone:r /a/n- "\x00\xff\t\n\"\\"
+        create /a/with\ blank
+        check --if-version 0 /a
+        set --if-version=0 "/a/with blank" -- --json"""
+    assert ctl("multi", input=script) == ["/a", "/a/n-0000000000", "/a/with blank"]
+    assert [ctl.run("get", path).stdout for path in ctl("tree", "/a")] == [
+        br'one \n "two"', b'\0\xff\t\n"\\', b"--json"]
+    assert ctl("getacl", "/a/n-0000000000") == ["world:anyone:r"]
+    for last, code in (("check --if-version 1 /a", CONFLICT), ("rm /a/missing", NO_NODE),
+                       ("set /a/n-0000000000 ''", FORBIDDEN)):
+        said = ctl.fails(code, "multi", input=f"create /b\r\n\n{last}\ncreate /c\n".encode())
+        assert "nothing was changed: line 3: /a" in said and ctl("ls", "/") == ["a"]
+    made, changed, removed = ctl.json("multi", input=b"create /b\nset /b ''\nrm /b\n")
+    assert (made["path"], changed["stat"]["version"], removed) == ("/b", 1, {"path": "/b"})
+
+
+@pytest.mark.parametrize("line, cause", [
+    ("ls /", "none of"), ("set /a", "write set"), ("rm /a /b", "write rm"), ("rm a", "absolute"),
+    ("set /a 'b", "not closed"), ("set /a b\\", "escapes"), (r"set /a \x4", "escapes"),
+    (r"rm /a\x00b", "zero byte"), ("rm /a\0b", "zero byte"), ("rm --recursive /a", "not take"),
+    ("rm --server b:1 /a", "own options"), ("create --acl x /a", "SCHEME"),
+    ("rm" + " a" * 16, "16")])
+def test_a_bad_line_is_named_before_anything_is_sent(line, cause):
+    said = Ctl().fails(USAGE, "multi", input=f"create /fine\n{line}".encode())
+    assert cause in said and "in line 2" in said
+
+
+def starts_of_cells(line):
+    return [found.start() for found in re.finditer(r"(?<!\S)\S", line)]
+
+
+def test_sessions_are_listed_with_their_ephemerals(ctl, server, servers, connect):
+    holder, idle = connect(ctl, timeout=20), connect(ctl)
+    paths = [holder.chroot + holder.create(name, ephemeral=True) for name in ("/a", "/b")]
+    holder.create("/lasting")
+    own, other = (f"{client.client_id[0]:#x}" for client in (holder, idle))
+    listed = {row.pop("id"): row for row in ctl.json("sessions")}
+    assert other not in listed and listed[own] == {
+        "timeout_ms": None, "member": None, "client": None, "ephemerals": paths}
+    if server is servers["zabd"]:
+        ctl.env["ZABCTL_AUTH"] = SUPER
+        listed = {row.pop("id"): row for row in ctl.json("sessions")}
+        assert listed[other]["ephemerals"] == [] and listed[own] == {
+            "timeout_ms": 20000, "member": 1, "client": HOST, "ephemerals": paths}
+    head, *lines = ctl("sessions")
+    assert [line.split()[-1] for line in lines if line.startswith(own)] == paths
+    assert all(starts_of_cells(line) == starts_of_cells(head) for line in lines)
+
+
+def test_a_long_list_of_sessions_comes_in_pages(lab, dial):
+    server = lab.standalone(*ADMIN)
+    links = [dial(server) for _ in range(4)]
+    for link, count in zip(links, (3000, 40000, 0, 5)):
+        for done in range(0, count, 5000):
+            link.ok(*raw.multi(*[raw.create("/e", flags=3)] * min(count - done, 5000)))
+    done = Ctl(server, SUPER).run("--json", "sessions")
+    assert [len(row["ephemerals"]) for row in json.loads(done.stdout)] == [3000, 32767, 0, 5, 0]
+    assert f"{links[1].session.id:#x} has more ephemerals" in done.stderr.decode()
 
 
 def test_values_keep_their_bytes(ctl):
@@ -385,8 +459,8 @@ def test_status_of_one_server(ctl, server):
     assert before <= int(row["zxid"], 16) <= int(server.figure("Zxid"), 16)
     assert [row[key] for key in ("address", "role", "lag", "health")] == [
         server.address, "standalone", 0, "ok"]
-    head, line = ctl("status")
-    assert head.split() == ["ID", "ADDRESS", "ROLE", "ZXID", "LAG", "DIGEST", "CHECKPOINT",
+    head, line = ctl("status")[:2]
+    assert head.split() == ["ID", "ADDRESS", "ROLE", "VOTES", "ZXID", "LAG", "DIGEST", "CHECKPOINT",
                             "AGREED", "MIB/LIMIT", "HEALTH"]
     assert line.index("standalone") == head.index("ROLE")
 
@@ -402,7 +476,8 @@ def test_status_does_not_wait_for_a_silent_server():
     ("leader 0x200000009, follower 0x200000002, observer 0x1000000ff", [0, 7, 9], 0),
     ("follower 0x200000003, leader 0x200000002", [0, 0], 0),
     ("leader 0x100000005, leader 0x200000001", [1, 0], DEGRADED),
-    ("read-only 0x100000001, leader 0x100000003", [2, 0], DEGRADED)])
+    ("read-only 0x100000001, leader 0x100000003", [2, 0], DEGRADED),
+    ("leader 0x7fffffff7fffffff, follower 0x7fffffff00000001", [0, 0x7ffffffe], 0)])
 def test_status_works_out_lag_and_health(states, lags, code):
     class Answer(socketserver.BaseRequestHandler):
         def handle(self):
@@ -417,8 +492,10 @@ def test_status_works_out_lag_and_health(states, lags, code):
             threading.Thread(target=mock.serve_forever, args=[0.01]).start()
             stack.callback(mock.shutdown)
             addresses.append("{}:{}".format(*mock.server_address))
-        rows = Ctl().json("status", "--server", ",".join(addresses), "--timeout", 1200, code=code)
+        words = "status", "--server", ",".join(addresses), "--timeout", 600
+        rows, (head, *lines) = Ctl().json(*words, code=code), Ctl()(*words, code=code)
     assert [row["lag"] for row in rows] == lags
+    assert all(starts_of_cells(line)[:11] == starts_of_cells(head) for line in lines)
 
 
 def published(lab):
@@ -452,6 +529,8 @@ def test_status_and_members_of_an_ensemble(lab, kind):
     assert [(row["id"], row["role"]) for row in rows] == [
         (1, first.mode()), (2, second.mode()), (3, None)]
     assert [row["health"] for row in rows] == ["ok", "ok", "unreachable: Connection refused"]
+    assert [(row["votes"], row["spare_voters"]) for row in rows] == [(True, 0)] * 2 + [(False, 0)]
+    ctl.fails(DEGRADED if kind == "zabd" else UNSUPPORTED, "may-stop")
     second.kill()
     wait_until(lambda: not serves(first), "the quorum is lost")
     assert Ctl(ensemble).json("status", code=UNREACHABLE)[0]["health"] == "not in a quorum"
@@ -471,7 +550,7 @@ def test_status_shows_digests_and_sizes(lab):
     after = wait_until(lambda: (row := agreed(1 << 19)) and row["digest"] != before["digest"]
                        and row, "all agree on the new tree")
     assert (after["limit_bytes"], after["reason"]) == (2 << 20, None)
-    assert [line.split()[-2:] for line in ctl("status")[1:]] == [["0.5/2.0", "ok"]] * 3
+    assert [line.split()[-2:] for line in ctl("status")[1:-1]] == [["0.5/2.0", "ok"]] * 3
 
 
 def test_status_falls_back_on_the_servers_given(trio):
@@ -531,6 +610,22 @@ def test_backup_and_restore(servers, lab, tmp_path):
     backup.write_bytes(whole[:-1])
     offline.fails(DAMAGED, "verify", backup)
     offline.fails(DAMAGED, "restore", backup, tmp_path / "never")
+
+
+def test_a_backup_goes_to_standard_output(servers, tmp_path):
+    ctl, backup = Ctl(servers["zabd"], SUPER), tmp_path / "backup"
+    ctl("create", "/piped")
+    backup.write_bytes(ctl.run("--json", "backup", "-").stdout)
+    assert any("/piped" in line for line in Ctl()("print", backup))
+    with open(backup, "wb") as file:
+        ctl.run("backup", "-", stdout=file)
+    Ctl()("verify", backup)
+    assert Ctl(servers["zabd"]).run("backup", "-", code=FORBIDDEN).stdout == b""
+    with open("/dev/full", "wb") as full:
+        assert "standard output: No space" in ctl.fails(1, "backup", "-", stdout=full)
+    ours, theirs = pty.openpty()
+    with open(ours, "rb"), open(theirs, "wb") as terminal:
+        assert "terminal" in ctl.fails(USAGE, "backup", "-", stdout=terminal)
 
 
 def test_an_interrupted_backup_leaves_no_file(lab, tmp_path):

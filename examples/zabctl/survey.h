@@ -1,0 +1,19 @@
+/* Finds the members of an ensemble, and how each of them is. */
+#ifndef ZABCTL_SURVEY_H
+#define ZABCTL_SURVEY_H
+
+#include "members.h"
+#include "probe.h"
+
+typedef struct survey {
+    probe rows[SERVERS_MAX];
+    size_t count;
+    probe first;  /* of the servers given, which need not be a member */
+    bool partial; /* there may be members that it lacks */
+    /* The gloomiest view of any member that serves. With no voters, nobody could tell. */
+    headcount voters;
+} survey;
+
+int take_survey(survey *out, const request *asked);
+
+#endif
