@@ -254,10 +254,10 @@ static void drop_prefixes(properties *file)
     }
 }
 
-bool config_load(config *out, const char *path, const zab_env *env)
+bool config_load(config *out, const char *path, uint32_t id, const zab_env *env)
 {
     *out = (config){.node = {.size = sizeof out->node,
-                             .id = 1,
+                             .id = id != 0 ? id : 1,
                              .folder = "zabd-data",
                              .env = env,
                              .tree = &out->tree},
@@ -271,7 +271,7 @@ bool config_load(config *out, const char *path, const zab_env *env)
     if (path == NULL) {
         return true;
     }
-    loader load = {.out = out, .report = {.env = env}, .path = path};
+    loader load = {.out = out, .report = {.env = env}, .path = path, .given_id = id};
     if (!properties_read(path, &out->file, &load.report)) {
         return false;
     }

@@ -35,8 +35,9 @@ typedef struct config {
 } config;
 
 /* With no `path`, gives a standalone server. Only reads. Every fault and notice goes to the log of
- * `env`, which the options borrow. Call config_free after a failure too. */
-bool config_load(config *out, const char *path, const zab_env *env);
+ * `env`, which the options borrow. Call config_free after a failure too. `id` is the member's, or 0
+ * to take it from myid. */
+bool config_load(config *out, const char *path, uint32_t id, const zab_env *env);
 void config_free(config *loaded);
 
 #endif

@@ -122,22 +122,28 @@ static void check_servers(loader *load, bool complete)
     }
 }
 
-static void read_myid(loader *load, bool complete)
+/* With an id from the command line, the file may be missing. One that differs shows that the folder
+ * is another member's. */
+static void find_own_line(loader *load, bool complete)
 {
     static const char advice[] = "must hold only this server's number, the N of its server.N line";
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/myid", load->out->node.folder);
     const char *cause;
     char *text = text_read(path, &cause);
-    uint32_t id = text != NULL ? parse_id(text_trim(text)) : 0;
+    uint32_t stored = text != NULL ? parse_id(text_trim(text)) : 0;
+    uint32_t id = load->given_id != 0 ? load->given_id : stored;
     load->own = find_server(load, id);
-    if (text == NULL) {
+    if (id == 0 && text == NULL) {
         fault(&load->report, path, 0, "%s; it %s", cause, advice);
     } else if (id == 0) {
         fault(&load->report, path, 0, "the file %s", advice);
-    } else if (load->own == NULL && complete) {
-        fault(&load->report, path, 0, "%s has no server.%u line", load->servers_path,
+    } else if (text != NULL && stored != id) {
+        fault(&load->report, path, 0, "it does not hold %u, which is the number that --id gives",
               zab_member_number(id));
+    } else if (load->own == NULL && complete && load->server_count > 0) {
+        fault(&load->report, text != NULL ? path : "--id", 0, "%s has no server.%u line",
+              load->servers_path, zab_member_number(id));
     }
     free(text);
 }
@@ -310,10 +316,10 @@ void load_ensemble(loader *load)
         fault(&load->report, load->path, 0,
               "joinEnsemble is true, so add server lines for this member and the present ones");
     }
-    if (!several) {
+    if (!several && load->given_id == 0) {
         load->own = load->server_count == 1 ? load->servers : NULL;
     } else if (load->out->node.folder != NULL) {
-        read_myid(load, complete);
+        find_own_line(load, complete);
     }
     check_peer_type(load);
     const server own = load->own != NULL ? *load->own : (server){0};

@@ -11,6 +11,7 @@ typedef struct loader {
     config *out;
     report report;
     const char *path;
+    uint32_t given_id; /* on the command line, or 0 */
     /* The keys that were asked for, with which leftovers are compared. */
     const char *known[KNOWN_KEYS_MAX];
     size_t known_count;

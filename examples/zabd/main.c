@@ -1,10 +1,12 @@
 /* zabd: a ZooKeeper-compatible server made of one node and one listener. See docs/zabd.md. */
 #include "config.h"
 #include "names.h"
+#include "server.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -18,12 +20,14 @@
 enum { EXIT_USAGE = 2, LINE_BYTES = 8192 /* an audit record may need it */, CLOSE_GRACE_MS = 250 };
 
 static const char usage[] =
-    "Usage: zabd [zoo.cfg]\n"
-    "       zabd --check zoo.cfg\n"
+    "Usage: zabd [--id N|hostname] [zoo.cfg]\n"
+    "       zabd [--id N|hostname] --check zoo.cfg\n"
     "Serves ZooKeeper's client protocol, alone or as a member of an ensemble.\n"
     "With no file it runs alone on 127.0.0.1:2181, with its data in ./zabd-data.\n"
     "\n"
     "  --check    list what is wrong with the file, and start nothing\n"
+    "  --id       this member's number, in place of myid; with hostname, the number in\n"
+    "             which the host's name ends, as 2 in zabd-2.zabd.example\n"
     "  --help     show this text\n"
     "  --version  show the version\n";
 
@@ -64,11 +68,11 @@ static const char *manner_of_port(const zab_listener_options *listener)
     return listener->wrapper != NULL && listener->secure_port == 0 ? " with TLS" : "";
 }
 
-static int check(const char *path)
+static int check(const char *path, uint32_t id)
 {
     const zab_env env = {.size = sizeof env, .log = print_finding};
     config settings;
-    bool ok = config_load(&settings, path, &env);
+    bool ok = config_load(&settings, path, id, &env);
     if (ok) {
         printf("ok: member %u would listen on %s port %u%s\n", zab_member_number(settings.node.id),
                settings.listener.host, settings.listener.port, manner_of_port(&settings.listener));
@@ -197,7 +201,7 @@ static void await_stop(sigset_t signals)
     }
 }
 
-static int serve(const char *path)
+static int serve(const char *path, uint32_t id)
 {
     sigset_t stop;
     sigemptyset(&stop);
@@ -214,7 +218,7 @@ static int serve(const char *path)
     config settings;
     zab_reason why = {"not started, because of the configuration"};
     zab_node *node = NULL;
-    bool ok = config_load(&settings, path, &env);
+    bool ok = config_load(&settings, path, id, &env);
     settings.node.on_status = on_status;
     settings.node.arg = &halted;
     allow_all_descriptors();
@@ -231,16 +235,49 @@ static int serve(const char *path)
     return ok && !halted ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* Returns the id that the argument of --id stands for, or says why there is none and returns 0. */
+static uint32_t read_id(const char *argument)
+{
+    if (strcmp(argument, "hostname") != 0) {
+        uint32_t id = parse_id(argument);
+        if (id == 0) {
+            print_line(stderr, "", ZAB_LOG_ERROR,
+                       "--id takes a number from 0 to 4294967295, or the word hostname");
+        }
+        return id;
+    }
+    char name[HOST_NAME_MAX + 1] = "";
+    gethostname(name, HOST_NAME_MAX);
+    name[strcspn(name, ".")] = '\0';
+    const char *ordinal = strchr(name, '\0');
+    while (ordinal > name && isdigit((unsigned char)ordinal[-1])) {
+        ordinal--;
+    }
+    uint32_t id = parse_id(ordinal);
+    if (id == 0) {
+        char line[LINE_BYTES];
+        snprintf(line, sizeof line,
+                 "--id: the host's name, %s, does not end in a number from 0 to 4294967295", name);
+        print_line(stderr, "", ZAB_LOG_ERROR, line);
+    }
+    return id;
+}
+
 int main(int argc, char **argv)
 {
     static const struct option options[] = {{"check", no_argument, NULL, 'c'},
+                                            {"id", required_argument, NULL, 'i'},
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'V'},
                                             {0}};
     bool checking = false;
+    uint32_t id = 0;
     int option;
-    while ((option = getopt_long(argc, argv, "h", options, NULL)) == 'c') {
-        checking = true;
+    while ((option = getopt_long(argc, argv, "h", options, NULL)) == 'c' || option == 'i') {
+        checking |= option == 'c';
+        if (option == 'i' && (id = read_id(optarg)) == 0) {
+            return EXIT_USAGE;
+        }
     }
     if (option == 'h' || option == 'V') {
         fputs(option == 'h' ? usage : "zabd " ZAB_VERSION "\n", stdout);
@@ -250,5 +287,5 @@ int main(int argc, char **argv)
         fputs(usage, stderr);
         return EXIT_USAGE;
     }
-    return checking ? check(argv[optind]) : serve(argv[optind]);
+    return checking ? check(argv[optind], id) : serve(argv[optind], id);
 }

@@ -83,7 +83,7 @@ void fuzz_one(zab_reader *input)
     }
     size_t errors = 0;
     const zab_env env = {.size = sizeof env, .log = count_errors, .arg = &errors};
-    bool ok = config_load(&loaded, "zoo.cfg", &env);
+    bool ok = config_load(&loaded, "zoo.cfg", 0, &env);
     fuzz_require(ok == (errors == 0), "the verdict and the errors disagree");
     fuzz_require(!ok || loaded.node.members == NULL || parse_members(loaded.node.members),
                  "the check passes members that the library refuses");

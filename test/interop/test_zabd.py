@@ -15,7 +15,7 @@ ZABD = BUILD / "zabd"
 
 def test_arguments():
     assert re.fullmatch(r"zabd \d+\.\d+\.\d+\n", run(ZABD, "--version").stdout)
-    assert run(ZABD, "--help").stdout.startswith("Usage: zabd [zoo.cfg]")
+    assert run(ZABD, "--help").stdout.startswith("Usage: zabd [--id N|hostname] [zoo.cfg]")
     assert run(ZABD, "--nonsense").returncode == run(ZABD, "a", "b").returncode == 2
     assert run(ZABD, "--check").returncode == 2
 
@@ -205,3 +205,17 @@ def test_valgrind_finds_no_leak(lab, connect, dial):
     link.send(raw.request(1, raw.SET_DATA, "/n1", "open at the stop", -1) * 500)
     assert server.stop() == 0
     assert "All heap blocks were freed" in server.output()
+
+
+def test_the_id_comes_from_a_flag(lab):
+    server = lab.ensemble().servers[1]
+
+    def check(number):
+        done = run(BUILD / "zabd", "--id", number, "--check", server.config)
+        return done.returncode, done.stdout + done.stderr
+    assert check(2)[0] == 0
+    assert check(3)[0] == 1 and "it does not hold 3" in check(3)[1]
+    (server.data / "myid").unlink()
+    assert "ok: member 3 " in check(3)[1]
+    assert check(4)[0] == 1 and "no server.4 line" in check(4)[1]
+    assert [check(word)[0] for word in ("", "-1", "two", 1 << 32)] == [2] * 4

@@ -77,7 +77,7 @@ static bool load_file(const char *path)
     static const zab_env env = {.size = sizeof env, .log = note};
     config_free(&loaded);
     notices[0] = errors[0] = '\0';
-    return config_load(&loaded, path, &env);
+    return config_load(&loaded, path, 0, &env);
 }
 
 static bool load(const char *text)
