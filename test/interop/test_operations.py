@@ -23,10 +23,12 @@ from harness import HOST, PATIENCE, ROOT, Ensemble, free_port, run, wait_until
 from manual import SET_UP, Site, blocks
 
 RESTART, UPGRADE = blocks("Restarting and upgrading")
+[AWAIT_SPARE] = blocks("Before stopping a member")
 [HAND_OVER] = blocks("Handing over leadership")
 OFFER_SECRET, SWITCH_SECRET = blocks("Changing the secret")
 JOIN, CHANGES, SAVE_LIST, RETIRE, NEW_LIST = blocks("Changing members")
-WHAT_IS_LACKING, VERIFY = blocks("Damaged files")
+[DIAGNOSE] = blocks("Damaged files")
+WHAT_IS_LACKING, VERIFY = DIAGNOSE.splitlines()
 [DROP_COPY] = blocks("An older copy of a folder")
 [LIST_WRITES] = blocks("A conflict of histories")
 [AWAIT_AGREEMENT] = blocks("Divergence")
@@ -35,7 +37,8 @@ WHAT_IS_LACKING, VERIFY = blocks("Damaged files")
 [BACK_UP] = blocks("Backup")
 SET_ASIDE, RESTORE, FOUND = blocks("Restore")
 WHO_IS_MISSING, ASK_SURVIVOR, SALVAGE, SALVAGE_UNTIL = blocks("A lost quorum")
-[SIZES] = blocks("Sizing and limits")
+SIZING = (ROOT / "docs/sizing.md").read_text()
+[SIZES] = manual.blocks_in(SIZING)
 ADD, REMOVE, REPLACE, ALTER = CHANGES.splitlines()
 UNAUTHORISED, NO_QUORUM, DAMAGED = 5, 6, 9
 EPHEMERAL, SEQUENTIAL = 1, 2
@@ -121,7 +124,7 @@ def rolling_restart(site):
     for host in [site.leader(), *site.followers()]:
         before = host.child.pid
         with no_write_fails([other for other in site.servers if other is not host]):
-            host.sh(RESTART)
+            host.sh(AWAIT_SPARE + RESTART)
         assert host.child.pid != before and host.mode()
 
 
@@ -170,7 +173,7 @@ def test_every_block_of_the_page_is_used():
 
 def test_the_library_calls_that_the_page_names_exist():
     headers = "".join(path.read_text() for path in ROOT.glob("include/zab/*.h"))
-    named = re.findall(r"`(\w+)`", " ".join(re.findall(r"Library: (.*)", manual.PAGE)))
+    named = re.findall(r"`(\w+)`", " ".join(re.findall(r"Library: (.*)", manual.PAGE + SIZING)))
     assert named and set(named) <= set(re.findall(r"\w+", headers))
 
 
@@ -556,7 +559,7 @@ def test_memory_stays_within_the_rule_for_sizing(site, dial):
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
 
     per_znode, base = map(int, re.search(r"(\d+) bytes for each znode.*? plus (\d+) MiB",
-                                         manual.PAGE, re.S).groups())
+                                         SIZING, re.S).groups())
     link = dial(site.leader())
     many = raw.multi(*[raw.create("/znode", "v" * 100, SEQUENTIAL)] * 5000)
     for _ in range(60):
