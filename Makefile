@@ -55,6 +55,8 @@ REMOTE_TESTS := $(BUILD)/test/interop/remote_client \
 	$(filter $(BUILD)/test/unit/tree/recipes/threaded_% %/session/contract_test,$(TESTS))
 # What test/interop/test_tls.py runs: the programs with TLS, beside those without it.
 TLS_TESTS := $(addprefix $(BUILD)/test/tls/,$(PROGRAMS) host)
+# What test/interop/test_slow_levels.py runs: the programs of a made-up next release.
+NEXT_RELEASE := $(addprefix $(BUILD)/test/next/,$(PROGRAMS))
 
 .PHONY: FORCE all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow differential sim mutants torture lint format clean
 .SECONDARY:
@@ -86,7 +88,8 @@ $(BUILD)/tls-choice: $(if $(filter $(TLS),$(shell cat $(BUILD)/tls-choice 2>/dev
 	@echo $(TLS) >$@
 
 $(foreach name,$(PROGRAMS),$(eval \
-	$(BUILD)/$(name) $(BUILD)/test/tls/$(name): $(call objects,$(call find,examples/$(name),*.c))))
+	$(addsuffix /$(name),$(BUILD) $(BUILD)/test/tls $(BUILD)/test/next): \
+	$(call objects,$(call find,examples/$(name),*.c))))
 $(PROGRAMS:%=$(BUILD)/%): $(call objects,$(TLS_SOURCES_$(TLS))) $(BUILD)/libzab.a $(BUILD)/tls-choice
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a $(TLS_LIBS_$(TLS)) -o $@
 
@@ -94,6 +97,10 @@ $(BUILD)/test/tls/host: $(call objects,test/interop/tls_host.c)
 $(TLS_TESTS): $(call objects,$(TLS_SOURCES_openssl)) $(BUILD)/libzab.a
 	@mkdir -p $(@D)
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a $(TLS_LIBS_openssl) -o $@
+
+$(NEXT_RELEASE): $(call objects,test/interop/next_level.c $(TLS_SOURCES_none)) $(BUILD)/libzab.a
+	@mkdir -p $(@D)
+	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a -o $@
 
 $(BUILD)/test/interop/remote_client: $(call objects,test/interop/remote_client.c) $(BUILD)/libzab.a
 	@mkdir -p $(@D)
@@ -122,7 +129,7 @@ deps: ## Install the packages that the tests and linters need
 # In a recipe, so that `make -j deps test` installs before it builds. test-interop and test-slow
 # mostly wait, so they start first.
 test: $(filter deps,$(MAKECMDGOALS)) ## Run every test
-	$(MAKE) all $(REMOTE_TESTS) $(TLS_TESTS)
+	$(MAKE) all $(REMOTE_TESTS) $(TLS_TESTS) $(NEXT_RELEASE)
 	$(MAKE) SEEDS=2000 test-interop test-slow test-sanitized test-threads test-fuzz test-c sim
 
 test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
@@ -144,7 +151,7 @@ test-interop: all $(REMOTE_TESTS) $(TLS_TESTS) ## Run real processes against Zoo
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop \
 		--ignore-glob='*/test_slow_*'
 
-test-slow: all ## Run real processes on slow disks, slow links and wrong clocks, several tests at once
+test-slow: all $(NEXT_RELEASE) ## Run real processes on slow disks, slow links and wrong clocks, several tests at once
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider -n 4 \
 		test/interop/test_slow_*.py
 
@@ -157,7 +164,7 @@ SEEDS ?= 100000
 sim: $(BUILD)/test/sim/sim ## Run SEEDS simulations under faults, or replay SEED=n with its trace
 	@$< $(if $(SEED),--seed $(SEED),--count $(SEEDS))
 
-SCRIPTED := $(patsubst %,$(BUILD)/test/sim/%_test,members found damage observers room) \
+SCRIPTED := $(patsubst %,$(BUILD)/test/sim/%_test,members found damage observers levels room) \
 	$(patsubst %,$(BUILD)/test/unit/tree/replica/%_test,commands mixed_kinds)
 mutants: $(BUILD)/test/sim/sim $(SCRIPTED) ## Plant bugs one at a time, and require the simulator to catch each
 	@for program in $(SCRIPTED); do $$program || exit 1; done

@@ -39,6 +39,7 @@ static const struct {
     [OPTION_YES] = {"--yes", .kind = FLAG},
     [OPTION_UNTIL] = {"--until", NUMBER, 1, UINT64_MAX},
     [OPTION_LOG_DIR] = {"--log-dir", .kind = TEXT},
+    [OPTION_AFTER] = {"--after", .kind = TEXT},
 };
 
 bool parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *number)

@@ -53,6 +53,7 @@ typedef enum option {
     OPTION_YES,
     OPTION_UNTIL,
     OPTION_LOG_DIR,
+    OPTION_AFTER,
     OPTIONS
 } option;
 
@@ -101,6 +102,6 @@ typedef int command_fn(const request *asked);
 command_fn run_ls, run_tree, run_get, run_set, run_create, run_rm, run_stat, run_getacl, run_setacl,
     run_multi, run_watch, run_lock, run_status, run_may_stop, run_sessions, run_members,
     run_members_add, run_members_remove, run_members_change, run_hand_over, run_backup, run_digest,
-    run_restore, run_verify, run_print, run_salvage, run_import;
+    run_restore, run_verify, run_print, run_salvage, run_import, run_export, run_level;
 
 #endif

@@ -13,6 +13,8 @@
     "permissions are create, delete, read, write and admin.\n"
 #define LINE_HELP                                                                                  \
     "A LINE is server.ID=HOST:PORT:PORT[:observer][;[HOST:]CLIENT_PORT], as in zoo.cfg.\n"
+#define AFTER_HELP                                                                                 \
+    "  --after OLD  go on above the zxids of this folder or backup, or above this zxid\n"
 #define SUPER_HELP "It needs zabd, and the super user's credential.\n"
 
 typedef struct command {
@@ -84,26 +86,35 @@ static const command commands[] = {
     {"members", "", 0, 0, OTHER, run_members, "List the members",
      "To change them, see members add, members remove and members change.\n"},
     {"hand-over", "ID", 1, 1, OTHER, run_hand_over, "Make a member the leader", SUPER_HELP},
+    {"level", "[LEVEL]", 0, 1, OTHER, run_level,
+     "Show the level at which the ensemble writes, or raise it",
+     "Raising it ends an upgrade: no member can then go back to a release that lacks "
+     "it.\n" SUPER_HELP},
     {"backup", "FILE|-", 1, 1, OTHER, run_backup, "Save a live ensemble to a new file",
      "With - it goes to standard output, unchecked; see verify.\n" SUPER_HELP},
     {"digest", "[--algorithm NAME]", 0, 0, OTHER, run_digest,
      "Print the credential's id, for an ACL or superDigest",
      "It needs no server.\n"
      "  --algorithm NAME  the servers' digestAlg: SHA-1, the default, or SHA-256\n"},
-    {"restore", "BACKUP NEW_DIR", 2, 2, OTHER, run_restore, "Make a data folder from a backup",
-     "Members that start on such folders found a new ensemble.\n"},
+    {"restore", "[--after OLD] BACKUP NEW_DIR", 2, 2, OTHER, run_restore,
+     "Make a data folder from a backup",
+     "Members that start on such folders found a new ensemble.\n" AFTER_HELP},
     {"verify", "PATH", 1, 1, OTHER, run_verify, "Check a backup, or a stopped member's data folder",
      ""},
     {"print", "[--log] [--snapshot] PATH", 1, 1, OTHER, run_print, "Print a backup or data folder",
      "With neither option it prints both the snapshot and the log.\n"},
-    {"salvage", "[--yes] [--until ZXID] DIR NEW_DIR", 2, 2, OTHER, run_salvage,
+    {"salvage", "[--yes] [--until ZXID] [--after OLD] DIR NEW_DIR", 2, 2, OTHER, run_salvage,
      "Found again from one survivor's folder",
      "It says what will be lost, and acts only with --yes. Of a damaged folder it keeps the\n"
      "history up to the first hole.\n"
-     "  --until ZXID  keep it only through this entry, as `print --log` shows it\n"},
-    {"import", "[--log-dir DIR] ZOOKEEPER_DATA_DIR NEW_DATA_DIR", 2, 2, OTHER, run_import,
-     "Make a data folder from a stopped ZooKeeper's",
-     "  --log-dir DIR  ZooKeeper's dataLogDir, if it has one\n"},
+     "  --until ZXID  keep it only through this entry, as `print --log` shows it\n" AFTER_HELP},
+    {"import", "[--log-dir DIR] [--after OLD] ZOOKEEPER_DATA_DIR NEW_DATA_DIR", 2, 2, OTHER,
+     run_import, "Make a data folder from a stopped ZooKeeper's",
+     "  --log-dir DIR  ZooKeeper's dataLogDir, if it has one\n" AFTER_HELP},
+    {"export", "[--until ZXID] [--after OLD] FOLDER_OR_BACKUP ZOOKEEPER_DATA_DIR", 2, 2, OTHER,
+     run_export, "Write a snapshot that ZooKeeper starts from",
+     "It names the settings that ZooKeeper needs for this tree.\n"
+     "  --until ZXID  take a folder's history only through this entry\n" AFTER_HELP},
     {0}};
 
 static void print_help(FILE *to)

@@ -43,6 +43,7 @@ static void show_holdings(const zab_holdings *holdings)
         field_flag("recovering", holdings->recovering);
     }
     field_number("epoch", holdings->promised);
+    field_number("level", holdings->level);
     field_hex("snapshot", holdings->snapshot);
     field_hex("committed", holdings->committed);
     field_hex("last", holdings->last);
@@ -78,12 +79,50 @@ int run_verify(const request *asked)
     return conclude("verify", error, &holdings, &why);
 }
 
-int run_restore(const request *asked)
+/* Sets `after` to the zxid that --after gives, or to one of the last epoch that its folder or
+ * backup knew. A folder that is too damaged for anything else may still tell that. */
+static int find_after(const request *asked, zab_zxid *after)
 {
+    const char *old = asked->text[OPTION_AFTER];
+    if (old == NULL || (access(old, F_OK) != 0 && parse_number(old, 0, UINT64_MAX, after))) {
+        return 0;
+    }
     zab_holdings holdings;
     zab_reason why = {""};
-    int error = zab_restore(asked->words[0], asked->words[1], &usual, &holdings, &why);
-    return conclude("restore", error, &holdings, &why);
+    int error = zab_inspect(old, &usual, &holdings, &why);
+    *after = (zab_zxid)holdings.promised << 32;
+    if (*after != 0) {
+        return 0;
+    }
+    return error != ZAB_OK ? fail(error, "--after", why.text)
+                           : complain(EXIT_USAGE, "--after: %s has no history", old);
+}
+
+typedef int convert_fn(const char *from, const char *to, const zab_offline_options *options,
+                       zab_holdings *holdings, zab_reason *why);
+
+static int convert(const request *asked, const char *command, convert_fn *call)
+{
+    zab_offline_options options = usual;
+    options.until = asked->number[OPTION_UNTIL];
+    int code = find_after(asked, &options.after);
+    if (code != 0) {
+        return code;
+    }
+    zab_holdings holdings;
+    zab_reason why = {""};
+    int error = call(asked->words[0], asked->words[1], &options, &holdings, &why);
+    return conclude(command, error, &holdings, &why);
+}
+
+int run_restore(const request *asked)
+{
+    return convert(asked, "restore", zab_restore);
+}
+
+int run_export(const request *asked)
+{
+    return convert(asked, "export", zab_export);
 }
 
 static void print_line(const char *part, const char *line)
@@ -171,8 +210,8 @@ int run_salvage(const request *asked)
     zab_offline_options options = usual;
     options.until = asked->number[OPTION_UNTIL];
     zab_holdings holdings;
-    int code = plan_salvage(asked->words[0], &options, &holdings);
-    if (code != 0) {
+    int code = find_after(asked, &options.after);
+    if (code != 0 || (code = plan_salvage(asked->words[0], &options, &holdings)) != 0) {
         return code;
     }
     warn_of_losses(&holdings);
@@ -200,6 +239,10 @@ int run_import(const request *asked)
                                   .zookeeper_log_dir = asked->text[OPTION_LOG_DIR],
                                   .data_dir = asked->words[1],
                                   .progress = on_import_progress};
+    int code = find_after(asked, &options.after);
+    if (code != 0) {
+        return code;
+    }
     zab_import_report report;
     zab_reason why = {""};
     int error = zab_import(&options, &report, &why);

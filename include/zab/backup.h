@@ -5,7 +5,8 @@
  * in a new folder as a "seed", which is the state that a new ensemble starts from. Voters that
  * start on such folders, or on empty ones, found that ensemble from the latest seed that any of
  * them has. Their ids need not be the old ones. The new ensemble's zxids lie above all of the old
- * one's, provided that the wall clock is right and the last restore was over a minute ago. */
+ * one's if `after` names one of its last. Otherwise that rests on the wall clock, which is not
+ * enough soon after another restore or an import. */
 #ifndef ZAB_BACKUP_H
 #define ZAB_BACKUP_H
 
@@ -49,8 +50,12 @@ typedef struct zab_offline_options {
      * The folder must still have a snapshot that is no later, or its log from the start. */
     zab_zxid until;
     /* `machine` ran beside the tree. If no machine is given for such data, its part is checked only
-     * by the checksums: a backup can be restored, but a folder cannot be salvaged. */
+     * by the checksums: a backup can be restored or exported, but a folder cannot be salvaged. */
     bool with_tree;
+    /* One of the last zxids that the old ensemble gave out, or 0. Those that follow a restore,
+     * salvage or export lie above it by a margin of 128 epochs. For any old member's folder, take
+     * the `promised` of zab_inspect, shifted left by 32 bits. */
+    zab_zxid after;
 } zab_offline_options;
 
 /* What a folder or backup holds. */
@@ -69,12 +74,13 @@ typedef struct zab_holdings {
     zab_zxid refused; /* the entry that the machine failed at, or that cannot be parsed; or 0 */
     bool damaged;     /* the log has a hole, or has lost its end */
     bool end_lost;    /* it may have had records after `last` */
+    uint32_t level;   /* as in zab_status, and as of `kept` */
 } zab_holdings;
 
-/* zab_inspect, zab_restore and zab_salvage block, and never change what is at their first path.
+/* The next four calls block, and never change what is at their first path.
  * `options` and `holdings` may be NULL, and `new_folder` must be missing or hold no data. They keep
  * nothing after they return. With an error, `holdings` is still filled in if the folder could be
- * read to its end, and is zeros otherwise. Any thread.
+ * read to its end. Otherwise it is zeros, but for `promised` if that was found. Any thread.
  * Errors: ZAB_ECORRUPT, ZAB_EUNSUPPORTED, ZAB_EINUSE, ZAB_EINVAL, ZAB_EIO, ZAB_ENOMEM,
  * ZAB_EMACHINE. */
 
@@ -97,6 +103,13 @@ ZAB_API int zab_salvage(const char *folder, const char *new_folder,
                         const zab_offline_options *options, zab_holdings *holdings,
                         zab_reason *why);
 
+/* The way back to Apache ZooKeeper: writes the tree of a folder or a backup as a snapshot in the
+ * `version-2` of `zookeeper_data_dir`, which must be missing or empty. It takes what zab_salvage
+ * would, and fails where that does. The env's log is warned of each setting that ZooKeeper needs
+ * for this tree. docs/moving-in.md has the procedure, and what does not carry over. */
+ZAB_API int zab_export(const char *path, const char *zookeeper_data_dir,
+                       const zab_offline_options *options, zab_holdings *holdings, zab_reason *why);
+
 /* Installs a backup file in a storage of your own, which must be empty and not yet loaded. It takes
  * over the storage, and closes it. zab_open does this with the seed of a folder. It blocks. Any
  * thread.
@@ -114,12 +127,16 @@ ZAB_API int zab_restore_sized(size_t size, size_t membership_size, const char *b
 ZAB_API int zab_salvage_sized(size_t size, size_t membership_size, const char *folder,
                               const char *new_folder, const zab_offline_options *options,
                               zab_holdings *holdings, zab_reason *why);
+ZAB_API int zab_export_sized(size_t size, size_t membership_size, const char *path,
+                             const char *zookeeper_data_dir, const zab_offline_options *options,
+                             zab_holdings *holdings, zab_reason *why);
 #define zab_inspect(...)                                                                           \
     zab_inspect_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
 #define zab_restore(...)                                                                           \
     zab_restore_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
 #define zab_salvage(...)                                                                           \
     zab_salvage_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
+#define zab_export(...) zab_export_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
 
 #ifdef __cplusplus
 }

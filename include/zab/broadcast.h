@@ -98,6 +98,10 @@ typedef struct zab_status {
      * recovering, behind or have a hung disk. With no leader in sight, they are all missing. */
     uint32_t missing_count;
     uint32_t missing_voters[2 * ZAB_VOTERS_MAX];
+    /* The level of libzab's formats at which the ensemble writes, as applied here, or 0; and the
+     * highest that every member now speaks, to which zab_broadcast_raise_level can take it. */
+    uint32_t level;
+    uint32_t possible_level;
 } zab_status;
 
 typedef struct zab_membership {
@@ -147,6 +151,7 @@ typedef struct zab_entry {
     uint8_t leader_flags; /* the `flags` of the leader's machine */
     /* For `apply` to fill in, if the machine is beside the tree. Otherwise NULL. */
     zab_command_reply *reply;
+    uint8_t level; /* the ensemble's at this entry, as in zab_status */
 } zab_entry;
 
 /* One piece of a snapshot. `restore` gets the same pieces that `save` gave, with the same
@@ -322,8 +327,8 @@ ZAB_API bool zab_broadcast_is_current(zab_broadcast *broadcast);
  * barrier has completed, no write will wait for this member. Any thread; never fails. */
 ZAB_API void zab_broadcast_end_lease(zab_broadcast *broadcast);
 
-/* Runs on the driving thread when a change of members or of leader completes. After an error, `why`
- * gives the cause, and is lent for the call. */
+/* Runs on the driving thread when a change of members, leader or level completes. After an error,
+ * `why` gives the cause, and is lent for the call. */
 typedef void zab_change_done_fn(void *arg, int error, const char *why);
 
 /* Changes the membership to a copy of `members`, while the ensemble serves. The change happens only
@@ -355,6 +360,17 @@ ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *mem
  */
 ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
                                     void *arg);
+
+/* Ends an upgrade: raises the level at which the ensemble writes, for good. Until then any member
+ * can go back to its earlier release, and afterwards a release that lacks the level is refused.
+ * Every member, observers too, must be in reach and speak `level`. It succeeds at once if that is
+ * the level already. `done` may be NULL. Any thread.
+ * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EIO, ZAB_ECLOSED.
+ * Errors in `done`: ZAB_ENOQUORUM if a member is not in reach, ZAB_EUNSUPPORTED if one does not
+ * speak it, ZAB_EINVAL if the level is higher already, ZAB_ENOAUTH as for a change, ZAB_ECHANGING,
+ * ZAB_ECLOSED, ZAB_EUNKNOWN. */
+ZAB_API int zab_broadcast_raise_level(zab_broadcast *broadcast, uint32_t level,
+                                      zab_change_done_fn *done, void *arg);
 
 /* Copies the membership as applied here. Any thread; never fails. */
 ZAB_API void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership);

@@ -21,6 +21,7 @@ typedef struct zab_import_options {
      * read and how many there are. `done` starts again if a snapshot proves damaged. */
     void (*progress)(void *arg, uint64_t done, uint64_t total);
     void *arg;
+    zab_zxid after; /* as in zab_offline_options, if an earlier import has served already */
 } zab_import_options;
 
 typedef struct zab_import_report {

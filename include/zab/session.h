@@ -265,6 +265,8 @@ typedef enum zab_op_type {
      *   member, and "-*" removes all. "version=hex" is a condition on the membership's version.
      *   Gives the new members. The server must allow reconfig.
      * - "hand-over" takes the id of the member that is to lead, in decimal.
+     * - "level" takes a level to raise the ensemble's to, in decimal, or nothing. Gives `level` and
+     *   `possible_level` of zab_status, with a space between.
      * - "backup" starts a backup, and "more" continues it. Each gives the next bytes, until "more"
      *   gives none.
      * - "sessions" takes a session's id in hexadecimal, and gives a page of the sessions from that

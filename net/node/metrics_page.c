@@ -73,6 +73,8 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
         {"recovering", status.recovering, "1 if it lost its data or has none yet."},
         {"leader_id", zab_member_number(status.leader), "The leader's id, or 0."},
         {"epoch", status.epoch, "The leader's epoch, or 0."},
+        {"level", status.level, "The level at which the ensemble writes, or 0."},
+        {"possible_level", status.possible_level, "The highest level that every member speaks."},
         {"lag", status.lag, "Commits that it has heard of and not applied."},
         {"voters", status.voters, "Voters in the ensemble."},
         {"observers", status.observers, "Observers in the ensemble."},

@@ -89,7 +89,7 @@ def read_folder(folder):
 
 
 def read_config(reader):
-    assert reader.take("1 1") == [1, 2]
+    assert reader.take("1 1 1") == [2, 2, 2]
     ensemble, _, _, _, _, stage, count = reader.take("8 8 8 8 4 1 1")
     assert stage == 0
     return ensemble, [reader.take("4 4 1 1 B B") for _ in range(count)]
@@ -280,4 +280,5 @@ def test_the_handshake_and_the_first_advert(lab):
     timeout_ms, _, quorum_ms = advert.take("4 4 4")
     assert (timeout_ms, quorum_ms) == (1000, 0xffffffff)
     assert advert.take("4 1") == [9, 1]
+    assert advert.take("1 1 1") == [2, 2, 0]
     assert advert.take("8 8 8 8 8") == [0, 0, 0, 0, 5000 << 10] and not advert.more()

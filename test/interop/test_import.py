@@ -19,6 +19,8 @@ from reference import as_zookeeper, serves, zookeeper
 SUPER = f"DigestAuthenticationProvider.superDigest={raw.SUPER_DIGEST}"
 EPHEMERAL, SEQUENTIAL, CONTAINER, TTL = 1, 2, 4, 5
 NULL = pack(-1)
+PAGE = (ROOT / "docs/moving-in.md").read_text()
+JVM_FLAGS = f"-Xmx1g -Dzookeeper.log.dir=/var/log -Dzookeeper.{SUPER} -Djute.maxbuffer=0x200000"
 
 
 class Options(ctypes.Structure):
@@ -174,9 +176,9 @@ def test_what_zookeeper_wrote_under_load_arrives_whole(lab, dial, tmp_path):
     assert dial(new).call(raw.EXISTS, "/kept", False).error == -101
 
 
-def test_the_documented_move_keeps_sessions_and_acknowledged_writes(lab, connect, dial, tmp_path):
-    page = (ROOT / "docs/moving-in.md").read_text()
-    prepare, move, start = map(textwrap.dedent, re.findall(r"```sh\n(.*?) *```", page, re.S))
+def test_the_documented_move_and_way_back_keep_sessions_and_writes(lab, connect, dial, tmp_path):
+    prepare, move, start, survey, export, copy = map(
+        textwrap.dedent, re.findall(r"```sh\n(.*?) *```", PAGE, re.S))
     ensemble = lab.ensemble("snapCount=100")
     for server in ensemble.servers:
         as_zookeeper(server).start()
@@ -187,12 +189,16 @@ def test_the_documented_move_keeps_sessions_and_acknowledged_writes(lab, connect
         home = server.config.parent
         return ["env", f"PATH={BUILD}:{os.environ['PATH']}", f"ZOO_CFG={server.config}",
                 f"ZOO_DATA={server.data}", f"ZOO_LOGS={server.data}", f"ZABD_CFG={home}/zabd.cfg",
-                f"ZABD_DATA={home}/zabd", f"SECRET={tmp_path}/secret", "sh", "-ec", script]
+                f"ZABD_DATA={home}/zabd", f"SECRET={tmp_path}/secret", f"JVM_FLAGS={JVM_FLAGS}",
+                f"EXPORT={tmp_path}/export", "sh", "-ec", script]
+
+    def on_host(script, server):
+        ran = run(*step(script, server))
+        assert ran.returncode == 0, ran.stdout + ran.stderr
+        return ran.stdout
 
     def on_each_host(script):
-        for server in ensemble.servers:
-            ran = run(*step(script, server))
-            assert ran.returncode == 0, ran.stdout + ran.stderr
+        return {server: on_host(script, server) for server in ensemble.servers}
 
     client = connect(ensemble, timeout=60)
     states, changed = [], threading.Event()
@@ -227,3 +233,45 @@ def test_the_documented_move_keeps_sessions_and_acknowledged_writes(lab, connect
     wait_until(changed.is_set, "the watch fires")
     wait_until(lambda: not client.exists("/abandoned"), "the session with no client expires")
     assert KazooState.SUSPENDED in states and KazooState.LOST not in states
+    assert float(client.last_zxid + 1) > float(client.last_zxid)
+    link = dial(ensemble.leader())
+    link.ok(*create("/large", "x" * 1500000))  # which takes a flag that came along
+    link.ok(raw.DELETE, "/large", -1)
+
+    # The way back. Again the first to stop misses writes.
+    newcomer, newcomer_states = connect(ensemble, timeout=5), []
+    newcomer.add_listener(newcomer_states.append)
+    newcomer.create("/newcomer", ephemeral=True)
+    leader, behind = ensemble.leader(), ensemble.followers()[0]
+    behind.stop()
+    link = dial(leader, timeout_ms=60000)
+    last = link.ok(*create("/last")).zxid
+    expected = dump(link)
+    for server in ensemble.servers:
+        if server is not behind:
+            server.stop()
+    said = on_each_host(survey)
+    on_host(export, max(said, key=lambda host: int(re.search(r"last: (\w+)", said[host])[1], 16)))
+    on_each_host(copy)
+    for server in ensemble.servers:
+        as_zookeeper(server, f"zookeeper.{SUPER}").start()
+    wait_until(lambda: all(map(serves, ensemble.servers)), "ZooKeeper serves again")
+
+    def lasting(tree):
+        return {path: tree[path] for path in tree if path not in ("/", "/newcomer")}
+
+    for server in ensemble.servers:
+        assert lasting(dump(dial(server, last_zxid=last))) == lasting(expected)
+    assert last < client.retry(client.set, "/mine", b"back").mzxid < 2 ** 53
+    assert client.client_id == session and KazooState.LOST not in states
+    wait_until(lambda: newcomer_states[-2:] == [KazooState.LOST, KazooState.CONNECTED],
+               "a client whose session began on zabd has a new one")
+    wait_until(lambda: not newcomer.exists("/newcomer"), "its old one expires")
+
+
+def test_zabd_takes_each_flag_that_the_page_lists():
+    table = PAGE.split("## JVM flags")[1].split("\n## ")[0]
+    flags = re.findall(r"`(?:-D)?([\w.]+)`", "".join(re.findall(r"^\| .*", table, re.M)))
+    keys = (ROOT / "docs/zabd.md").read_text()
+    assert len(flags) > 15
+    assert [flag for flag in flags if f"`{flag.removeprefix('zookeeper.')}`" not in keys] == []

@@ -22,7 +22,7 @@ from faults import NoNamespace, SmallDisk
 from harness import HOST, PATIENCE, ROOT, Ensemble, free_port, run, wait_until
 from manual import SET_UP, Site, blocks
 
-RESTART, UPGRADE = blocks("Restarting and upgrading")
+RESTART, UPGRADE, RAISE_LEVEL = blocks("Restarting and upgrading")
 [AWAIT_SPARE] = blocks("Before stopping a member")
 [HAND_OVER] = blocks("Handing over leadership")
 OFFER_SECRET, SWITCH_SECRET = blocks("Changing the secret")
@@ -166,6 +166,7 @@ def exists(link, path):
 
 def test_every_block_of_the_page_is_used():
     source = Path(__file__).read_text() + Path(manual.__file__).read_text()
+    source += Path(__file__).with_name("test_slow_levels.py").read_text()
     names = re.findall(r"\w+", " ".join(re.findall(r"^(\S.*) = blocks\(", source, re.M)))
     assert len(names) == len(manual.blocks_in(manual.PAGE))
     assert [name for name in names if len(re.findall(rf"\b{name}\b", source)) < 2] == []
@@ -492,9 +493,21 @@ def test_a_backup_under_load_is_one_point_in_history_and_restores(site, lab, dia
     link = dial(a, session=holder.session, last_zxid=last)
     assert link.session == holder.session and exists(link, "/held")
     assert dial(a, session=late.session).session == raw.NO_SESSION
-    assert token(link) > last
+    assert last < token(link) < 2 ** 53
     assert link.get(*raw.create(f"{workload.JOURNAL}/", flags=SEQUENTIAL)) < number
-    assert abs(a.metric("zab_epoch") - (time.time() - 1704067200) / 2) < 60
+    assert abs(a.metric("zab_epoch") - (time.time() - 1704067200) / 900) < 3
+
+
+def test_tokens_rise_through_two_restores_in_quick_succession(site, lab, dial):
+    site.servers[0].sh(BACK_UP, BACKUP=lab.folder / "backup")
+    tokens = [token(dial(site.leader()))]
+    for seeded in site.servers[:2]:
+        site.on_each("rm -rf /var/lib/zabd/old\n" + SET_ASIDE)
+        seeded.sh(RESTORE, BACKUP=lab.folder / "backup")
+        site.on_each(FOUND)
+        site.settle()
+        tokens += [token(dial(host, last_zxid=tokens[-1])) for host in site.servers]
+    assert sorted(set(map(float, tokens))) == tokens
 
 
 def test_the_hazards_of_seeds_are_as_the_page_says(site, lab, dial):

@@ -46,6 +46,13 @@ static void *member_reallocate(void *arg, void *memory, size_t size)
     return block + 1;
 }
 
+/* This takes the place of the library's, so that each member can be of its own release. */
+zab_levels zab_release_levels(const zab_env *env)
+{
+    const sim_member *m = env->reallocate == member_reallocate ? env->arg : NULL;
+    return (zab_levels){ZAB_LEVEL_FIRST, m != NULL ? m->highest_level : ZAB_LEVEL_FIRST};
+}
+
 static void on_status(void *arg, const zab_status *status)
 {
     sim_member *m = arg;
@@ -105,6 +112,7 @@ static void add_member(sim *s, uint32_t id)
     sim_member *m = &s->members[id];
     uint64_t drift_ppm = s->config.drift_ppm;
     *m = (sim_member){.sim = s, .id = id, .hurt = true, .disk_bytes = UINT64_MAX};
+    m->highest_level = ZAB_LEVEL_FIRST;
     m->observer_only = s->config.observers_only && id > s->config.voters;
     zab_sim_add_server(&s->world, &m->server,
                        (zab_env){.reallocate = member_reallocate, .log = member_log});
@@ -265,7 +273,14 @@ bool sim_start(sim_member *m)
             m->sim->config.timeout_ms * halves[sim_below(m->sim, ZAB_COUNT_OF(halves))] / 2;
     }
     m->status = (zab_status){0};
-    if (open_member(m, &m->open_error) != ZAB_OK) {
+    int error = open_member(m, &m->open_error);
+    if (error == ZAB_EUNSUPPORTED && m->sim->may_raise && m->highest_level < SIM_NEXT_LEVEL) {
+        sim_note(m->sim, m->id, "went back too late, and is upgraded: %s", m->open_error.text);
+        m->highest_level = SIM_NEXT_LEVEL;
+        error = open_member(m, &m->open_error);
+    }
+    m->was_upgraded |= m->highest_level == SIM_NEXT_LEVEL;
+    if (error != ZAB_OK) {
         sim_note(m->sim, m->id, "cannot start: %s", m->open_error.text);
         SIM_CHECK(m, m->may_halt, "cannot start, with no fault to blame: %s", m->open_error.text);
         SIM_CHECK(m, m->blocks == 0, "leaked %ld blocks in a failed start", m->blocks);

@@ -13,6 +13,7 @@ enum {
     DAMAGE_STAGE_RARITY = 3,
     HOARD_RARITY = 12,
     PRIORITY_RARITY = 4,
+    UPGRADE_RARITY = 5,
     PROGRESS_FLUSHES = 48
 };
 
@@ -379,6 +380,23 @@ static void outstay_session(sim_member *m)
     sim_cut(s, m->id, 0, false);
 }
 
+/* The operator is careless: raises come at any time, and so do steps back. On half of the seeds one
+ * member is forgotten. */
+static void go_on_with_upgrade(sim_member *m)
+{
+    uint64_t step = sim_below(m->sim, 12);
+    bool raises = step < 3 && m->sim->config.seed % 3 != 0;
+    bool is_forgotten = m->sim->config.seed / 3 % (2 * (uint64_t)m->sim->count) + 1 == m->id;
+    uint8_t highest_level = step == 3 || is_forgotten ? ZAB_LEVEL_FIRST : SIM_NEXT_LEVEL;
+    if (raises && sim_is_awake(m)) {
+        (void)sim_raise(m);
+    } else if (m->highest_level != highest_level) {
+        crash(m);
+        sim_note(m->sim, m->id, "gets a release of level %d", highest_level);
+        m->highest_level = highest_level;
+    }
+}
+
 static void storm(sim *s, uint64_t steps)
 {
     size_t enabled[ZAB_COUNT_OF(faults)];
@@ -403,6 +421,9 @@ static void storm(sim *s, uint64_t steps)
         if (s->config.spares > 0 && sim_one_in(s, change_rarity)) {
             sim_change_something(any_member(s));
             sim_run_until(s, a_stage_is_open, any_scale(s, timeout_us(s)));
+        }
+        if (s->config.upgrades && sim_one_in(s, 4)) {
+            go_on_with_upgrade(any_member(s));
         }
         /* So that a fault finds messages and writes on their way. */
         sim_run(s, any_scale(s, 2 * (s->config.disk_max_us + s->config.delays.message_max_us)));
@@ -457,6 +478,7 @@ static void heal(sim_member *m, uint32_t among)
         sim_kill(m); /* it missed the start of a change, and needs the new list */
     }
     nurse(m);
+    sim_finish_upgrade(m);
     sim_end_slowness(m, among);
     for (uint32_t id = 1; id <= m->sim->count; id++) {
         if ((among >> id & 1) != 0 && id < m->id) {
@@ -594,6 +616,7 @@ static sim_config draw_config(uint64_t seed)
     for (uint32_t id = 1; id <= SIM_MEMBERS_MAX && has_priorities; id++) {
         config.priorities[id] = (uint32_t)zab_prng_below(&prng, 4);
     }
+    config.upgrades = zab_prng_below(&prng, UPGRADE_RARITY) == 0;
     return config;
 }
 

@@ -58,7 +58,7 @@ static void give_seed(sim_member *m)
     store(&files, (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE,
                                         .first = true,
                                         .zxid = zxid,
-                                        .bytes = {zab_seed_head, sizeof zab_seed_head}});
+                                        .bytes = {(const uint8_t[]){1, ZAB_RECORD_SEED}, 2}});
     store(&files, (zab_storage_request){.op = ZAB_STORE_SNAPSHOT_WRITE,
                                         .zxid = zxid,
                                         .bytes = {state, sizeof state}});

@@ -118,7 +118,7 @@ static void seed_member(sim_member *m, zab_zxid zxid, uint64_t hash)
     assert_ok(files.load(files.self, (zab_sink){ignore, NULL}, (zab_sink){ignore, NULL},
                          &(zab_stored){0}, &why));
     store(&files, (zab_storage_request){ZAB_STORE_SNAPSHOT_WRITE, true, zxid,
-                                        .bytes = {zab_seed_head, sizeof zab_seed_head}});
+                                        .bytes = {(const uint8_t[]){1, ZAB_RECORD_SEED}, 2}});
     store(&files, (zab_storage_request){ZAB_STORE_SNAPSHOT_WRITE, false, zxid,
                                         .bytes = {piece, sizeof piece}});
     store(&files, (zab_storage_request){ZAB_STORE_SNAPSHOT_INSTALL, .zxid = zxid});

@@ -15,6 +15,7 @@ typedef struct known_record {
     uint32_t stored_by;        /* members that ever had it durable, as bits by id */
     uint32_t voters[ZAB_SETS]; /* that must store it, by the configuration in force; 0 for a set
                                   that need not */
+    uint8_t level;
     bool committed;
     bool digested;
     uint64_t digest; /* of the state after it */
@@ -120,6 +121,26 @@ static void note_voters(sim *s, known_record *known, zab_bytes bytes)
     }
 }
 
+/* The level never falls, and does not rise before every member has been upgraded. */
+static void note_level(sim *s, known_record *known, zab_bytes bytes)
+{
+    uint8_t before = known->previous != 0 ? record_at(s, known->previous)->level : ZAB_LEVEL_FIRST;
+    zab_config config = {.level = before};
+    if (zab_is_config(bytes)) {
+        zab_get_config(&(zab_reader){.at = bytes.data, .left = bytes.size}, &config);
+    }
+    known->level = config.level;
+    s->may_raise |= config.level > before;
+    if (config.level < before) {
+        sim_fail(s, 0, "the level falls at %" PRIx64, known->zxid);
+    }
+    for (size_t i = 0; i < config.count && config.level > before; i++) {
+        sim_member *m = &s->members[config.members[i].id];
+        SIM_CHECK(m, m->was_upgraded || config.members[i].in[ZAB_NEW].role == ZAB_ABSENT,
+                  "was never upgraded, but the level rises at %" PRIx64, known->zxid);
+    }
+}
+
 static void check_append(sim_member *m, const zab_record *record)
 {
     uint32_t checksum = zab_crc32c(0, record->bytes.data, record->bytes.size);
@@ -129,7 +150,10 @@ static void check_append(sim_member *m, const zab_record *record)
         known->previous = record->previous;
         known->checksum = checksum;
         note_voters(m->sim, known, record->bytes);
+        note_level(m->sim, known, record->bytes);
     }
+    SIM_CHECK(m, known->level <= m->highest_level, "logs %" PRIx64 ", of a level that it lacks",
+              record->zxid);
     SIM_CHECK(m, known->previous == record->previous && known->checksum == checksum,
               "two different records have zxid %" PRIx64, record->zxid);
 }
@@ -398,6 +422,8 @@ static int spy_apply(void *arg, const zab_entry *entry)
               record != NULL && record->committed && record->previous < entry->zxid &&
                   entry->zxid <= record->zxid && is_stored(m, record->zxid),
               "applies %" PRIx64 " before it is committed and stored here", entry->zxid);
+    SIM_CHECK(m, record == NULL || entry->level == record->level,
+              "applies %" PRIx64 " at the wrong level", entry->zxid);
     /* Every member applies the same entries, so this one must be the next after its last. */
     size_t at = lower_bound(&s->entries, sizeof(zab_zxid), m->seen.entry + 1) * sizeof(zab_zxid);
     bool is_new = at == s->entries.size;

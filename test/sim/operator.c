@@ -1,4 +1,4 @@
-/* Changes members and hands over leadership, and checks what it is told. */
+/* Changes members, hands over leadership and upgrades, and checks what it is told. */
 #include "test/sim/sim.h"
 
 #include <inttypes.h>
@@ -183,6 +183,44 @@ static void restart(sim_member *m)
     sim_start(m);
 }
 
+static void on_raised(void *arg, int error, const char *why)
+{
+    sim_member *m = arg;
+    zab_status status;
+    zab_broadcast_status(m->broadcast, &status);
+    sim_note(m->sim, m->id, "its raise ends with %s %s", zab_error_name(error), why);
+    SIM_CHECK(m, m->asks_for_change, "a raise completes twice");
+    SIM_CHECK(m, error != ZAB_OK || status.level == SIM_NEXT_LEVEL, "a raise succeeds in vain");
+    m->asks_for_change = false;
+    m->sim->change_requests--;
+}
+
+int sim_raise(sim_member *m)
+{
+    if (m->asks_for_change) {
+        return ZAB_ECHANGING;
+    }
+    sim_note(m->sim, m->id, "asks for the next level");
+    m->sim->may_raise = true;
+    return note_change_request(
+        m, zab_broadcast_raise_level(m->broadcast, SIM_NEXT_LEVEL, on_raised, m));
+}
+
+void sim_install(sim_member *m, uint8_t highest_level)
+{
+    sim_kill(m);
+    sim_note(m->sim, m->id, "gets a release of level %d", highest_level);
+    m->highest_level = highest_level;
+    sim_start(m);
+}
+
+void sim_finish_upgrade(sim_member *m)
+{
+    if (m->sim->may_raise && m->highest_level < SIM_NEXT_LEVEL) {
+        sim_install(m, SIM_NEXT_LEVEL);
+    }
+}
+
 void sim_change_something(sim_member *m)
 {
     sim *s = m->sim;
@@ -234,6 +272,8 @@ void sim_tidy_members(sim *s)
         const zab_config_member *member = zab_config_find(&leader->broadcast->core.config, m->id);
         if (member == NULL && m->broadcast != NULL) {
             sim_kill(m);
+        } else if (member != NULL && m->highest_level < leader->broadcast->core.config.level) {
+            sim_finish_upgrade(m);
         } else if (member != NULL && (m->broadcast == NULL ||
                                       zab_core_peer(&m->broadcast->core, leader->id) == NULL)) {
             restart(m);

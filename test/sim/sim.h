@@ -15,6 +15,9 @@ enum { SIM_MEMBERS_MAX = 11, SIM_ELECTORATES = 6, SIM_BALLAST_BYTES = 1024 };
 /* The most that `tight` draws for these limits. */
 enum { SIM_TIGHT_BATCH_MAX = 8, SIM_TIGHT_WINDOW_BYTES_MAX = 8192 };
 
+/* A level that no release has. It differs from the first only in its number. */
+enum { SIM_NEXT_LEVEL = ZAB_LEVEL_FIRST + 1 };
+
 #define MS UINT64_C(1000)
 #define SECONDS UINT64_C(1000000)
 
@@ -70,6 +73,7 @@ typedef struct sim_config {
     uint32_t extra_ephemerals; /* of each session, up to 2 */
     bool found_with_majority;
     uint32_t priorities[SIM_MEMBERS_MAX + 1]; /* by id */
+    bool upgrades; /* members go back and forth between this release and the next */
     uint64_t disk_max_us;
     uint32_t drift_ppm;
     zab_sim_delays delays;
@@ -100,6 +104,9 @@ struct sim_member {
     uint32_t session_timeout_ms;
     uint32_t ruling_list;                       /* its voters, as bits by id, for `members_rule` */
     const char *addresses[SIM_MEMBERS_MAX + 1]; /* in its list, by id */
+
+    uint8_t highest_level; /* of its release; change it only while the member is down */
+    bool was_upgraded;     /* it has once been started with the next release */
 
     uint64_t apply_us;
     uint64_t open_bytes;   /* of its proposals, after its last turn */
@@ -170,6 +177,7 @@ struct sim {
     uint32_t changes;                      /* of members, committed */
     uint32_t hand_overs;
     uint64_t last_change;      /* the number of the latest that got beyond preparing */
+    bool may_raise;            /* a raise was asked for, or a record of the next level logged */
     uint64_t established;      /* leaders that came to serve, unlike some in a contested election */
     uint64_t slowest_flush_us; /* that any member has had, short of hanging */
     uint32_t ballast_pieces;   /* of SIM_BALLAST_BYTES, that a ledger adds to its snapshots */
@@ -298,6 +306,12 @@ size_t sim_list_members(const sim_member *, zab_member *members, bool *joins);
 /* Asks, on this member, for these members and voters, as bits by id. */
 int sim_change(sim_member *, uint32_t members, uint32_t voters);
 int sim_hand_over(sim_member *, uint32_t id);
+/* Asks, on this member, for SIM_NEXT_LEVEL. */
+int sim_raise(sim_member *);
+/* Kills the member and starts it with a release that speaks up to this level. */
+void sim_install(sim_member *, uint8_t highest_level);
+/* Upgrades the member if the level may have risen. */
+void sim_finish_upgrade(sim_member *);
 void sim_change_something(sim_member *);
 void sim_hand_over_somewhere(sim_member *);
 /* After each turn. */

@@ -1,6 +1,5 @@
 /* The calls that work on a stopped member's data. Each reads a folder or a backup into a machine,
- * which checks it. Restoring and salvaging also write a seed, which appears only once it is whole.
- */
+ * which checks it. Restoring and salvaging then write a seed, and exporting a snapshot. */
 #include "tree/offline/reading.h"
 
 #include <errno.h>
@@ -37,22 +36,13 @@ static int save_machine(void *arg, zab_piece *piece)
     return error;
 }
 
-/* The new ensemble must begin above every epoch that the folder knew. Its first step sees to that,
- * unless so many epochs are dropped that the seed has to stand for the last of them. */
-static zab_zxid choose_seed_zxid(const zab_holdings *holdings)
-{
-    uint32_t dropped_epochs = holdings->promised - zab_zxid_epoch(holdings->kept);
-    return dropped_epochs < ZAB_SEED_EPOCH_STEP ? holdings->kept
-                                                : zab_zxid_of(holdings->promised, 0);
-}
-
 static int salvage(zab_reading *reading, const char *folder, const char *new_folder)
 {
     int error = zab_read_folder(reading, folder);
     if (error != ZAB_OK) {
         return error;
     }
-    if (reading->holdings.last == 0) {
+    if (reading->holdings.kept == 0) {
         return ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds no history", folder);
     }
     if (zab_reading_lacks_machine(reading)) {
@@ -62,8 +52,38 @@ static int salvage(zab_reading *reading, const char *folder, const char *new_fol
             "machine can salvage it: call zab_salvage with `machine` and `with_tree`",
             folder);
     }
-    return zab_seed_write(&reading->env, new_folder, choose_seed_zxid(&reading->holdings),
-                          save_machine, reading, &reading->why);
+    zab_seed seed = {.zxid = reading->holdings.kept,
+                     .level = (uint8_t)reading->holdings.level,
+                     .after_epoch = reading->holdings.promised};
+    error = zab_go_on_after(&seed.after_epoch, reading->options.after, &reading->why);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    return zab_seed_write(&reading->env, new_folder, &seed, save_machine, reading, &reading->why);
+}
+
+static int export(zab_reading *reading, const char *path, const char *zookeeper_data_dir)
+{
+    if (!reading->is_tree) {
+        return ZAB_FAIL(&reading->why, ZAB_EINVAL, "only a tree can be exported");
+    }
+    int error = inspect(reading, path, NULL);
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (reading->holdings.kept == 0) {
+        return ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds no history", path);
+    }
+    /* A snapshot's tree is right without the host's machine, but the verdicts in a log are not. */
+    if (zab_reading_lacks_machine(reading) &&
+        reading->holdings.kept != reading->holdings.snapshot) {
+        return ZAB_FAIL(
+            &reading->why, ZAB_EMACHINE,
+            "%s holds a host's machine beside the tree, on which its log depends: export "
+            "a backup, or call zab_export with `machine` and `with_tree`",
+            path);
+    }
+    return zab_write_export(reading, zookeeper_data_dir);
 }
 
 static int open_machine(zab_reading *reading)
@@ -115,6 +135,8 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
     }
     if (holdings != NULL && (error == ZAB_OK || reading.is_complete)) {
         *holdings = reading.holdings;
+    } else if (holdings != NULL) {
+        holdings->promised = reading.holdings.promised;
     }
     if (reading.is_tree) {
         zab_host_machine_free(&reading.tree.host);
@@ -145,6 +167,12 @@ int(zab_salvage)(const char *folder, const char *new_folder, const zab_offline_o
                  zab_holdings *holdings, zab_reason *why)
 {
     return run(salvage, folder, new_folder, options, holdings, why);
+}
+
+int(zab_export)(const char *path, const char *zookeeper_data_dir,
+                const zab_offline_options *options, zab_holdings *holdings, zab_reason *why)
+{
+    return run(export, path, zookeeper_data_dir, options, holdings, why);
 }
 
 /* The membership lies in the middle, so what follows it moves when it grows. */
@@ -187,6 +215,16 @@ int zab_salvage_sized(size_t size, size_t membership_size, const char *folder,
 {
     zab_holdings own;
     int error = (zab_salvage)(folder, new_folder, options, &own, why);
+    copy_holdings(holdings, size, membership_size, &own);
+    return error;
+}
+
+int zab_export_sized(size_t size, size_t membership_size, const char *path,
+                     const char *zookeeper_data_dir, const zab_offline_options *options,
+                     zab_holdings *holdings, zab_reason *why)
+{
+    zab_holdings own;
+    int error = (zab_export)(path, zookeeper_data_dir, options, &own, why);
     copy_holdings(holdings, size, membership_size, &own);
     return error;
 }

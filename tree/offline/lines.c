@@ -177,5 +177,8 @@ int zab_list_config(zab_reading *reading, zab_zxid zxid, const zab_config *confi
                            role == ZAB_OBSERVER ? "/observer" : "");
         }
     }
+    if (config->level > ZAB_LEVEL_FIRST) {
+        zab_put_format(&reading->line, ", at level %d", config->level);
+    }
     return end_log_line(reading, zxid, stages[config->stage]);
 }

@@ -67,16 +67,21 @@ static int restore_from_backup(void *arg, zab_piece *piece)
 int zab_read_backup(zab_reading *reading, const char *path, const char *new_folder)
 {
     int error = zab_archive_open(&reading->backup, &reading->env, path, &reading->why);
-    zab_zxid zxid = reading->backup.zxid;
+    zab_seed seed = reading->backup.seed;
+    zab_zxid zxid = seed.zxid;
     reading->holdings.snapshot = reading->holdings.committed = reading->holdings.last = zxid;
     reading->holdings.kept = zxid;
-    reading->holdings.promised = zab_zxid_epoch(zxid);
+    reading->holdings.promised = (uint32_t)zab_max(zab_zxid_epoch(zxid), seed.after_epoch);
+    reading->holdings.level = seed.level;
+    if (error == ZAB_OK) {
+        error = zab_go_on_after(&seed.after_epoch, reading->options.after, &reading->why);
+    }
     if (error == ZAB_OK && reading->options.until != 0 && reading->options.until != zxid) {
         error = ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds only the state at zxid 0x%" PRIx64,
                          path, zxid);
     }
     if (error == ZAB_OK && new_folder != NULL) {
-        error = zab_seed_write(&reading->env, new_folder, zxid, restore_from_backup, reading,
+        error = zab_seed_write(&reading->env, new_folder, &seed, restore_from_backup, reading,
                                &reading->why);
     } else {
         for (zab_piece piece = {0}; error == ZAB_OK && !piece.last;) {
@@ -89,6 +94,13 @@ int zab_read_backup(zab_reading *reading, const char *path, const char *new_fold
 
 static int adopt_config(zab_reading *reading, const zab_config *config)
 {
+    if (config->level > zab_release_levels(&reading->env).highest) {
+        return ZAB_EUNSUPPORTED;
+    }
+    reading->holdings.level = config->level;
+    if (config->count == 0) { /* it stands for a seed */
+        return ZAB_OK;
+    }
     zab_member_list_describe(config, &reading->holdings.membership);
     zab_buf_rewind(&reading->config, 0);
     zab_put_config(&reading->config, config);
@@ -100,7 +112,8 @@ static int take_head(void *arg, const zab_record *piece)
     zab_reading *reading = arg;
     zab_config config;
     int error = zab_parse_snapshot_head(piece->bytes, &config, &reading->origins, &(zab_bytes){0});
-    if (error == ZAB_OK && config.count > 0) {
+    if (error == ZAB_OK) {
+        reading->level_met = config.level;
         error = adopt_config(reading, &config);
     }
     return blame(reading, error, "snapshot's head", 0);
@@ -170,6 +183,7 @@ static int take_config(zab_reading *reading, const zab_config *config, zab_zxid 
 {
     int error = ZAB_OK;
     if (is_wanted(reading, zxid)) {
+        reading->level_met = config->level;
         bool changed = config->version != reading->holdings.membership.version;
         error = adopt_config(reading, config);
         if (error == ZAB_OK && changed) {
@@ -188,7 +202,7 @@ static int take_batch(zab_reading *reading, zab_batch *batch, zab_zxid zxid)
     const zab_machine *machine = &reading->machine;
     int error = ZAB_OK;
     for (uint32_t i = 0; error == ZAB_OK && i < batch->count; i++) {
-        zab_entry entry = zab_batch_take_entry(batch, zxid, i);
+        zab_entry entry = zab_batch_take_entry(batch, zxid, i, (uint8_t)reading->holdings.level);
         bool applies = batch_applies && is_wanted(reading, entry.zxid);
         int verdict = zab_check_batch_kind(machine, batch);
         if (applies && verdict == ZAB_OK) {
@@ -280,10 +294,10 @@ static int load(zab_reading *reading, const char *folder)
         return ZAB_FAIL(&reading->why, ZAB_ENOMEM, "out of memory");
     }
     holdings->last = reading->survey.last;
+    holdings->promised = (uint32_t)zab_max(state.accepted_epoch, zab_zxid_epoch(holdings->last));
     if (zab_log_was_emptied(&state, holdings->last)) {
         return ZAB_FAIL(&reading->why, ZAB_ECORRUPT, "the whole log in %s is missing", folder);
     }
-    holdings->promised = (uint32_t)zab_max(state.accepted_epoch, zab_zxid_epoch(holdings->last));
     holdings->recovering = state.recovering != 0 && state.ensemble != 0;
     holdings->snapshot = holdings->kept = stored.snapshot;
     holdings->committed = zab_max(stored.snapshot, stored.committed);
@@ -360,5 +374,9 @@ int zab_read_folder(zab_reading *reading, const char *folder)
     }
     reading->storage.close(reading->storage.self);
     reading->is_complete = error == ZAB_OK;
-    return error != ZAB_OK ? error : judge(reading, folder);
+    error = error != ZAB_OK ? error : judge(reading, folder);
+    if (error == ZAB_EUNSUPPORTED) { /* if its level is the cause, that is the better reason */
+        (void)zab_check_level(&reading->env, reading->level_met, folder, &reading->why);
+    }
+    return error;
 }

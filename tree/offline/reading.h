@@ -33,11 +33,12 @@ typedef struct zab_reading {
     int sink_error;    /* with which one of the sinks stopped the storage */
     zab_reason damage; /* the first that the load met */
     zab_survey survey;
-    zab_zxid base;    /* the log starts after it */
-    zab_buf holes;    /* as zab_span */
-    zab_zxid limit;   /* the machine gets no entry after it */
-    int refusal;      /* the error at `holdings.refused` */
-    bool is_complete; /* it was read to its end, so `holdings` is right even with an error */
+    zab_zxid base;     /* the log starts after it */
+    zab_buf holes;     /* as zab_span */
+    zab_zxid limit;    /* the machine gets no entry after it */
+    int refusal;       /* the error at `holdings.refused` */
+    bool is_complete;  /* it was read to its end, so `holdings` is right even with an error */
+    uint8_t level_met; /* the last, whether or not this release speaks it */
     zab_origins origins;
     zab_buf config; /* in force, encoded */
 } zab_reading;
@@ -60,6 +61,9 @@ void zab_reading_advance(zab_reading *reading, size_t bytes);
  * NULL. Errors: ZAB_EINVAL, ZAB_ENOMEM. */
 int zab_bare_tree_open(zab_bare_tree *tree, const zab_env *env, const zab_machine *beside,
                        zab_machine *machine, zab_reason *why);
+
+/* export.c. Writes the bare tree as a snapshot of ZooKeeper's, once all is read. */
+int zab_write_export(zab_reading *reading, const char *zookeeper_data_dir);
 
 /* lines.c. The first gives `options.snapshot_line` the bare tree. The others each give
  * `options.log_line` a line. An entry that is `applied` must be the last that was. */

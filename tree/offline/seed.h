@@ -7,11 +7,14 @@
 #include <limits.h>
 #include <zab/backup.h>
 
-/* Creates `folder` if it is missing, refuses one with data, and writes a seed at `zxid`, which is
+/* Raises `*epoch` to that of `after`, which a host gave. Errors: ZAB_EINVAL. */
+int zab_go_on_after(uint32_t *epoch, zab_zxid after, zab_reason *why);
+
+/* Creates `folder` if it is missing, refuses one with data, and writes a seed, whose zxid is
  * not 0. `next` gives its pieces, as a machine's `save` does. The seed appears whole and durable,
  * or not at all. Errors: ZAB_EINVAL, ZAB_EIO, ZAB_ENOMEM, and those of `next`, which it must
  * explain. */
-int zab_seed_write(const zab_env *env, const char *folder, zab_zxid zxid,
+int zab_seed_write(const zab_env *env, const char *folder, const zab_seed *seed,
                    int (*next)(void *arg, zab_piece *piece), void *arg, zab_reason *why);
 
 #endif

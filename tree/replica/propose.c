@@ -9,7 +9,9 @@ int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, u
 {
     zab_buf *payload = &tree->payload;
     zab_buf_rewind(payload, 0);
-    zab_put_request(payload, request);
+    zab_request at_level = *request;
+    at_level.level = tree->store.level;
+    zab_put_request(payload, &at_level);
     zab_put_raw(payload, op.data, op.size);
     if (payload->failed) {
         return ZAB_ENOMEM;

@@ -215,7 +215,7 @@ int zab_store_write(zab_store *store, zab_session_record *session, const zab_req
 
 /* save.c and restore.c */
 
-enum { ZAB_TREE_SNAPSHOT_VERSION = 2, ZAB_TREE_PIECE_BYTES = 256 << 10 };
+enum { ZAB_TREE_PIECE_BYTES = 256 << 10 };
 
 /* Call before a znode, or its list of children, changes. False if memory runs out. */
 bool zab_store_preserve(zab_store *store, zab_znode *node);

@@ -64,7 +64,7 @@ bool zab_get_terms(zab_reader *reader, uint8_t version, zab_terms *terms)
 
 void zab_put_request(zab_buf *out, const zab_request *request)
 {
-    zab_put_u8(out, ZAB_RULES_VERSION);
+    zab_put_u8(out, (uint8_t)zab_max(request->level, ZAB_LEVEL_FIRST));
     zab_put_u8(out, (uint8_t)request->kind);
     if (request->kind == ZAB_REQUEST_REAP) {
         zab_put_u64(out, (uint64_t)request->time_ms);
@@ -211,7 +211,7 @@ static bool skip_to_identities(zab_reader *reader)
 {
     uint8_t version = zab_get_u8(reader);
     uint8_t kind = zab_get_u8(reader);
-    if (version != ZAB_RULES_VERSION || kind != ZAB_REQUEST_WRITE) {
+    if (version < ZAB_LEVEL_FIRST || kind != ZAB_REQUEST_WRITE) {
         return false;
     }
     (void)zab_get_raw(reader, 2 * sizeof(uint64_t)); /* the session and its fence */
@@ -243,8 +243,9 @@ static int parse(const zab_entry *entry, zab_buf *scratch, zab_request *request)
 {
     zab_reader reader = zab_reader_of((zab_bytes){entry->data, entry->size});
     uint8_t version = zab_get_u8(&reader);
-    if (version == 0 || version > ZAB_RULES_VERSION) {
-        return version > ZAB_RULES_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
+    /* It goes by the ensemble's level and not the release's, so that all members refuse alike. */
+    if (version == 0 || version > zab_max(entry->level, ZAB_LEVEL_FIRST)) {
+        return version == 0 ? ZAB_ECORRUPT : ZAB_EUNSUPPORTED;
     }
     zab_clear(request, sizeof *request);
     request->kind = zab_get_u8(&reader);
@@ -296,6 +297,7 @@ int zab_parse_request(const zab_entry *entry, zab_buf *scratch, zab_request *req
         error = zab_trust_limit(entry, error == ZAB_OK, scratch, request);
     }
     request->command_outcome.error = admit_command(entry);
+    request->level = entry->level;
     request->member = (uint16_t)entry->member;
     request->trust = (uint8_t)entry->trust;
     request->closes_root = (entry->leader_flags & ZAB_LEADER_CLOSES_ROOT) != 0;

@@ -4,11 +4,12 @@
 
 #include "tree/session/op.h"
 #include "tree/store/identity.h"
+#include "zab/base/level.h"
 
-/* Of the format, and of the rules by which a request is evaluated. In version 1 a write had the
- * time of the replica that took it, a move could shorten a session's time-out, a close deleted
- * every ephemeral at once, and the tree had no limit. */
-enum { ZAB_RULES_VERSION = 2 };
+/* A request begins with the version of its format and of the rules by which it is evaluated. That
+ * is the level at which its sender wrote it. In version 1 a write had the time of the replica that
+ * took it, a move could shorten a session's time-out, a close deleted every ephemeral at once, and
+ * the tree had no limit. */
 
 /* The tree's `flags`, of which each entry has the leader's. These numbers are stored. */
 enum { ZAB_LEADER_ENFORCES_QUOTAS = 1, ZAB_LEADER_CLOSES_ROOT = 2, ZAB_LEADER_HAS_MACHINE = 4 };
@@ -65,11 +66,12 @@ typedef struct zab_request {
     bool multi;           /* WRITE */
     bool has_command;     /* WRITE */
 
-    /* Of every kind. The last three are from its entry. */
+    /* Of every kind. The last four are from its entry. */
     bool is_version_1;
     bool closes_root;
     uint8_t trust;   /* a zab_trust */
     uint16_t member; /* as much of its id as a token has (trust.h) */
+    uint8_t level;   /* it is also the one to write the request at; 0 stands for the first */
 
     int64_t time_ms; /* WRITE and REAP: by the leader's clock. A write has it from its entry. */
     zab_bytes path;  /* REAP */

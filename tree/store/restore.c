@@ -11,11 +11,11 @@ static int load_head(zab_store *store, zab_reader *reader)
     if (!is_of_tree) {
         return ZAB_EMACHINE;
     }
-    if (version == 0 || version > ZAB_TREE_SNAPSHOT_VERSION) {
-        return version > ZAB_TREE_SNAPSHOT_VERSION ? ZAB_EUNSUPPORTED : ZAB_ECORRUPT;
+    if (version == 0 || version > zab_release_levels(store->env).highest) {
+        return version == 0 ? ZAB_ECORRUPT : ZAB_EUNSUPPORTED;
     }
     store->has_machine = version > 1 && zab_get_u8(reader) != 0;
-    store->loader.version = version;
+    store->level = store->loader.version = version;
     store->zxid = zab_get_u64(reader);
     store->loader.sessions = zab_get_u64(reader);
     store->loader.znodes = zab_get_u64(reader);

@@ -175,7 +175,7 @@ static bool begin(zab_store *store)
     if (out == NULL) {
         return false;
     }
-    zab_put_u8(out, ZAB_TREE_SNAPSHOT_VERSION);
+    zab_put_u8(out, (uint8_t)zab_max(store->level, ZAB_LEVEL_FIRST));
     zab_put_u64(out, ZAB_MARK_OF_TREE);
     zab_put_u8(out, store->has_machine);
     zab_put_u64(out, store->zxid);

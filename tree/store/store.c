@@ -160,6 +160,7 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
         return ZAB_ECORRUPT;
     }
     store->zxid = zxid;
+    store->level = request->level;
     zab_clear(result, sizeof *result);
     result->zxid = zxid;
     if (request->kind == ZAB_REQUEST_WRITE) {

@@ -154,6 +154,7 @@ typedef struct zab_store {
     zab_store_observer observer;
     size_t piece_bytes; /* at which a snapshot's piece is full */
     zab_zxid zxid;      /* of the last request */
+    uint8_t level;      /* in force at that request: requests and snapshots are written at it */
     zab_znode *root;
     zab_znode *discarded;    /* where the freeing of trees that were replaced goes on */
     zab_znode *quotas;       /* /zookeeper/quota */

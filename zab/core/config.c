@@ -69,6 +69,7 @@ void zab_put_config(zab_buf *buf, const zab_config *config)
 {
     zab_put_u8(buf, ZAB_FORMAT_VERSION);
     zab_put_u8(buf, ZAB_RECORD_CONFIG);
+    zab_put_u8(buf, config->level);
     zab_put_u64(buf, config->ensemble);
     zab_put_u64(buf, config->since);
     zab_put_u64(buf, config->version);
@@ -107,6 +108,7 @@ void zab_get_config(zab_reader *reader, zab_config *config)
 {
     uint8_t version = zab_get_u8(reader);
     uint8_t kind = zab_get_u8(reader);
+    config->level = version > 1 ? zab_get_u8(reader) : ZAB_LEVEL_FIRST;
     config->ensemble = zab_get_u64(reader);
     config->since = zab_get_u64(reader);
     config->version = zab_get_u64(reader);
@@ -114,7 +116,7 @@ void zab_get_config(zab_reader *reader, zab_config *config)
     config->unready = zab_get_u32(reader);
     config->stage = zab_get_u8(reader);
     size_t count = zab_get_u8(reader);
-    bool valid = version == ZAB_FORMAT_VERSION && kind == ZAB_RECORD_CONFIG &&
+    bool valid = version != 0 && version <= ZAB_FORMAT_VERSION && kind == ZAB_RECORD_CONFIG &&
                  config->stage <= ZAB_STAGE_SETTLING && count <= ZAB_MEMBERS_MAX;
     size_t voters[ZAB_SETS] = {0};
     for (config->count = 0; valid && config->count < count; config->count++) {

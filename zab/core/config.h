@@ -4,10 +4,11 @@
 #define ZAB_CORE_CONFIG_H
 
 #include "zab/base/codec.h"
+#include "zab/base/level.h"
 
 /* These numbers are stored, as are those of the next two. */
 enum {
-    ZAB_FORMAT_VERSION = 1, /* of all but the next two */
+    ZAB_FORMAT_VERSION = 2, /* of configurations, and of what stands for one in a seed */
     ZAB_BATCH_VERSION = 2,
     ZAB_STATE_VERSION = 2,
     ZAB_RECORD_BATCH = 1,
@@ -60,6 +61,7 @@ typedef struct zab_config {
     uint64_t change;  /* the random number of the last change begun */
     uint32_t unready; /* if not 0, that change was given up because this voter was not ready */
     zab_stage stage;
+    uint8_t level; /* at which the members write (levels.c) */
     size_t count;
     zab_config_member members[ZAB_MEMBERS_MAX];
 } zab_config;
@@ -94,7 +96,7 @@ const zab_config_member *zab_config_find(const zab_config *config, uint32_t id);
 uint32_t zab_config_digest(const zab_config *config);
 
 void zab_put_config(zab_buf *buf, const zab_config *config);
-/* Fails the reader unless it is a valid configuration of this format version. */
+/* Fails the reader unless it is a valid configuration of this format version or an earlier. */
 void zab_get_config(zab_reader *reader, zab_config *config);
 /* Returns whether `bytes` are a valid configuration and no more. If they are empty, it gives one
  * with no members. */

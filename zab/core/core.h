@@ -18,8 +18,8 @@ typedef enum zab_input_type {
     ZAB_IN_LINK_DOWN, /* peer */
     ZAB_IN_PROGRESS,  /* peer: part of a message came */
     ZAB_IN_DROP,      /* peer: the driver wants this link ended */
-    /* peer and message; with FORWARD also count and origin, and with a first PIECE its ends. A
-     * message that is meant for the leader may come from this member itself. */
+    /* peer and message; with FORWARD also count and origin, and with a first PIECE its ends and
+     * level. A message that is meant for the leader may come from this member itself. */
     ZAB_IN_MESSAGE,
     ZAB_IN_STORED, /* count writes are durable; receipt is the last one's, with the bytes of all */
     ZAB_IN_DISK,   /* disk */
@@ -46,6 +46,7 @@ typedef struct zab_input {
     zab_disk_pace disk;
     zab_origin origin;
     zab_bytes ends; /* of the epochs in a snapshot */
+    uint8_t level;  /* of a snapshot */
     uint64_t figure;
     bool observer_only;
 } zab_input;
@@ -116,6 +117,11 @@ static inline uint64_t zab_window_cost(zab_bytes payload)
 
 /* The largest machine that every voter can hold. */
 uint64_t zab_core_limit_bytes(const zab_core *core);
+
+/* The level at the end of the log, or 0 if there is nothing in it. */
+uint8_t zab_core_level(const zab_core *core);
+/* The highest level that the ensemble could have now. */
+uint8_t zab_core_possible_level(const zab_core *core);
 
 /* Whether this leader gives a peer the rights of a voter's host. */
 bool zab_leader_trusts(const zab_core *core, const zab_peer *peer);

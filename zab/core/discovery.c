@@ -22,10 +22,12 @@
  * As in ZooKeeper, only a member that already has it can win, so history flows one way. */
 #include "zab/core/steps.h"
 
-/* A member that is bound to an ensemble takes no history from outside it. */
+/* A member takes no history that it cannot read, nor any from outside the ensemble to which it is
+ * bound. */
 bool zab_may_follow(const zab_peer *follower, const zab_peer *leader)
 {
-    return !follower->advert.bound || follower->advert.ensemble == leader->advert.ensemble;
+    return zab_peer_speaks_level_of(follower, leader) &&
+           (!follower->advert.bound || follower->advert.ensemble == leader->advert.ensemble);
 }
 
 /* A voter promises only a candidate whose log is at least as recent as its own. Whose promises

@@ -41,11 +41,14 @@ void zab_describe_self(zab_core *core)
         .priority = core->settings.priority,
         .fit = core->fitness.is_fit,
         .reach = core->fitness.reach,
+        .levels = core->settings.levels,
+        .level = zab_core_level(core),
     };
 }
 
-/* The log's end is left out: it moves only under a leader, and matters only without one. The times
- * of disks, the reach, the digest and the capacity can wait for the next heartbeat. */
+/* The log's end and its level are left out: they move only under a leader, and matter only to a
+ * member that has none. The times of disks, the reach, the digest and the capacity can wait for the
+ * next heartbeat. */
 static bool advert_changed(const zab_advert *a, const zab_advert *b)
 {
     return a->phase != b->phase || a->leader != b->leader ||
@@ -167,7 +170,7 @@ void zab_link_take_advert(zab_core *core, zab_peer *peer, const zab_advert *adve
     }
     bool may_lack_config = advert->last < core->config.since || advert->recovering != 0;
     if (peer->known && advert->phase == ZAB_PHASE_LOOKING && may_lack_config &&
-        core->config.since != 0) {
+        core->config.since != 0 && zab_peer_speaks_level_of(peer, core->self)) {
         zab_bytes latest = zab_configs_at(&core->log.configs, UINT64_MAX);
         zab_core_send(core, peer, (zab_message){.type = ZAB_MSG_HINT, .payload = latest});
     }

@@ -53,6 +53,7 @@ bool zab_snapshot_take_piece(zab_core *core, const zab_input *input)
     if (piece->first) { /* it starts with the snapshot's configuration */
         copy_into(&core->log.scratch, message->payload);
         copy_into(&core->following.ends, input->ends);
+        core->following.level = input->level;
     }
     zab_core_store(core, ZAB_STORE_SNAPSHOT_WRITE, message);
     return true;
@@ -81,7 +82,7 @@ void zab_log_truncate(zab_core *core, zab_zxid last)
 void zab_log_replace(zab_core *core, zab_storage_op op, zab_zxid base)
 {
     zab_history_reset(&core->history, base);
-    core->log.configs.size = 0;
+    core->log.configs.size = core->log.seed_level = 0;
     core->log.damaged = false;
     begin_generation(core);
     zab_core_write(core, (zab_action){.op = op});
@@ -92,6 +93,8 @@ static void adopt_head(zab_core *core)
     zab_history_add_ends(&core->history, zab_buf_bytes(&core->following.ends));
     if (zab_is_config(zab_buf_bytes(&core->log.scratch))) {
         zab_peers_take_config(core, zab_buf_bytes(&core->log.scratch));
+    } else {
+        core->log.seed_level = core->following.level;
     }
     zab_peers_update(core);
     zab_snapshot_forget(core);

@@ -57,8 +57,8 @@ static void take_fetch(zab_core *core, zab_peer *peer, zab_message request)
     zab_leader_detach(core, peer); /* a borrower follows nobody, as its next advert will say */
     bool is_related = peer->advert.ensemble == core->log.ensemble && core->log.ensemble != 0;
     uint64_t mark = zab_history_mark(&core->history, request.fetch.hole.through);
-    bool is_fit = request.fetch.snapshot ? !core->mending.has_diverged
-                                         : zab_marks_agree(mark, request.fetch.mark);
+    bool has_snapshot = !core->mending.has_diverged && zab_peer_speaks_level_of(peer, core->self);
+    bool is_fit = request.fetch.snapshot ? has_snapshot : zab_marks_agree(mark, request.fetch.mark);
     if (!is_related || !is_fit) {
         request.type = ZAB_MSG_FETCHED;
         zab_core_send(core, peer, request);

@@ -29,7 +29,9 @@ static const layout layouts[] = {
     [ZAB_MSG_BARRIER] = {.fields = {AT(barrier.number), AT(barrier.purpose)}},
     [ZAB_MSG_CONFIRMED] = {.fields = {AT(barrier.zxid), AT(barrier.number), AT(barrier.purpose)}},
     [ZAB_MSG_NOTE] = {.has_payload = true},
-    [ZAB_MSG_CHANGE] = {{AT(change.number)}, .flags = {AT(change.only_lines)}, .has_payload = true},
+    [ZAB_MSG_CHANGE] = {{AT(change.number), AT(change.level)},
+                        .flags = {AT(change.only_lines)},
+                        .has_payload = true},
     [ZAB_MSG_HAND_OVER] = {.fields = {AT(change.number), AT(change.member)}},
     [ZAB_MSG_REFUSED] = {.fields = {AT(change.error), AT(change.number), AT(change.member)}},
     [ZAB_MSG_HINT] = {.has_payload = true},
@@ -75,6 +77,9 @@ static void put_advert(zab_buf *buf, const zab_advert *advert)
     zab_put_u32(buf, advert->quorum_ms);
     zab_put_u32(buf, advert->priority);
     zab_put_u8(buf, advert->reach);
+    zab_put_u8(buf, advert->levels.lowest);
+    zab_put_u8(buf, advert->levels.highest);
+    zab_put_u8(buf, advert->level);
     if (advert->has_figures) {
         zab_put_u64(buf, advert->figures.your_vouched);
         zab_put_u64(buf, advert->figures.next_checkpoint);
@@ -109,6 +114,9 @@ static void get_advert(zab_reader *reader, zab_advert *advert)
     advert->quorum_ms = zab_get_u32(reader);
     advert->priority = zab_get_u32(reader);
     advert->reach = zab_get_u8(reader);
+    advert->levels.lowest = zab_get_u8(reader);
+    advert->levels.highest = zab_get_u8(reader);
+    advert->level = zab_get_u8(reader);
     if (advert->has_figures) {
         advert->figures.your_vouched = zab_get_u64(reader);
         advert->figures.next_checkpoint = zab_get_u64(reader);

@@ -3,6 +3,7 @@
 #ifndef ZAB_CORE_MESSAGE_H
 #define ZAB_CORE_MESSAGE_H
 
+#include "zab/base/level.h"
 #include "zab/core/history.h"
 
 /* Where a member stands in the protocol. phase.c has the legal transitions. */
@@ -38,10 +39,12 @@ typedef struct zab_advert {
     zab_phase phase;
     uint32_t leader; /* or candidate, which may be itself; 0 for none */
     uint32_t accepted_epoch;
+    uint32_t successor; /* to which it has just handed over, or 0 */
     zab_zxid last;      /* the end of its log */
     bool viable;        /* it could win an election now */
-    uint32_t successor; /* to which it has just handed over, or 0 */
     uint8_t recovering;
+    zab_levels levels; /* that its release speaks (levels.c) */
+    uint8_t level;     /* at the end of its log, or 0 */
 
     uint64_t ensemble;      /* the id of its ensemble; 0 before the founding */
     bool bound;             /* that id is committed */
@@ -97,8 +100,9 @@ typedef enum zab_message_type {
     ZAB_MSG_FORWARD, /* payload: a batch of proposals, for the leader to order */
     ZAB_MSG_BARRIER,
     ZAB_MSG_CONFIRMED,
-    ZAB_MSG_NOTE,   /* payload: for the state machine, and never logged */
-    ZAB_MSG_CHANGE, /* payload: the wanted members, as a configuration with the version seen */
+    ZAB_MSG_NOTE, /* payload: for the state machine, and never logged */
+    /* payload: the wanted members, as a configuration with the version seen; none with a level */
+    ZAB_MSG_CHANGE,
     ZAB_MSG_HAND_OVER,
     ZAB_MSG_REFUSED,
     ZAB_MSG_HINT, /* payload: the latest configuration, for a peer whose log lacks it */
@@ -171,6 +175,7 @@ typedef struct zab_change_head {
     uint64_t number; /* random, so that a request that is sent again is known */
     uint64_t member; /* the successor; in a refusal, the member that it concerns */
     uint64_t error;  /* in a refusal: the zab_error, negated */
+    uint64_t level;  /* in a CHANGE that asks for this level instead of other members; else 0 */
     bool only_lines; /* a CHANGE of addresses and notes alone, which gets no answer */
 } zab_change_head;
 
@@ -196,7 +201,7 @@ typedef struct zab_message {
     zab_bytes payload;
 } zab_message;
 
-enum { ZAB_MESSAGE_HEAD_MAX = 112 };
+enum { ZAB_MESSAGE_HEAD_MAX = 120 };
 
 /* Writes all but the payload, which follows it to the end of the message. */
 void zab_message_put_head(zab_buf *buf, const zab_message *message);

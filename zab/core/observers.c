@@ -28,6 +28,7 @@ void zab_observer_discount_advert(const zab_core *core, zab_advert *advert)
     advert->accepted_epoch = (uint32_t)zab_min(advert->accepted_epoch, core->state.accepted_epoch);
     advert->viable = false;
     advert->successor = 0;
+    advert->level = 0;
     advert->quorum_ms = UINT32_MAX;
     advert->figures.your_vouched = 0;
 }

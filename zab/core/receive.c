@@ -44,7 +44,7 @@ static bool receive_as_leader(zab_core *core, const zab_input *input)
     bool manages = message->type == ZAB_MSG_CHANGE || message->type == ZAB_MSG_HAND_OVER;
     /* A voter that has asked to become an observer may ask again, after an election. */
     bool has_begun = message->type == ZAB_MSG_CHANGE && !message->change.only_lines &&
-                     message->change.number == core->config.change;
+                     message->change.level == 0 && message->change.number == core->config.change;
     if (manages && !has_begun && !zab_leader_trusts(core, peer)) {
         zab_leader_refuse(core, peer, message->change, ZAB_ENOAUTH);
         return true;
@@ -58,6 +58,10 @@ static bool receive_as_leader(zab_core *core, const zab_input *input)
     case ZAB_MSG_BARRIER:
         return take_barrier(core, peer, &message->barrier);
     case ZAB_MSG_CHANGE:
+        if (message->change.level != 0) {
+            zab_leader_take_raise(core, peer, message->change);
+            return true;
+        }
         return zab_leader_take_change(core, peer, message);
     case ZAB_MSG_HAND_OVER:
         zab_leader_take_hand_over(core, peer, &message->change);

@@ -29,6 +29,12 @@ bool zab_leader_has_committed_config(const zab_core *core)
     return core->log.commit >= zab_max(core->config.since, zab_core_epoch_start(core));
 }
 
+bool zab_leader_may_change(const zab_core *core)
+{
+    return !zab_config_is_changing(&core->config) &&
+           core->log.commit >= zab_max(core->config.version, zab_core_epoch_start(core));
+}
+
 void zab_leader_propose_config(zab_core *core, const zab_config *config, zab_zxid zxid)
 {
     zab_buf *record = &core->log.scratch;
@@ -199,8 +205,7 @@ static bool set_new_members(zab_config *config, const zab_config *wanted)
 static int begin_change(zab_core *core, const zab_config *wanted, zab_change_head *request)
 {
     zab_config next = core->config;
-    if (zab_config_is_changing(&next) ||
-        core->log.commit < zab_max(next.version, zab_core_epoch_start(core))) {
+    if (!zab_leader_may_change(core)) {
         return ZAB_ECHANGING;
     }
     if (wanted->version != next.version) {

@@ -32,7 +32,8 @@ void zab_recovery_start(zab_core *core, bool has_state)
 {
     uint8_t reasons = 0;
     if (!has_state) {
-        core->state.accepted_epoch = zab_zxid_epoch(core->history.last);
+        core->state.accepted_epoch =
+            (uint32_t)zab_max(core->state.accepted_epoch, zab_zxid_epoch(core->history.last));
         reasons |= ZAB_LOST_EPOCH;
     }
     /* A zxid names a record only within an ensemble, so a member that is in none mends nothing. */

@@ -34,6 +34,7 @@ typedef struct zab_core_settings {
     uint32_t observer_lease_max_ms;
     bool has_digest;    /* its machine gives one */
     bool storage_heals; /* so a snapshot can be saved in the place of the newest */
+    zab_levels levels;  /* that this release speaks */
 } zab_core_settings;
 
 typedef struct zab_capacity {
@@ -58,7 +59,8 @@ typedef struct zab_core_log {
     zab_zxid durable;  /* all up to here is flushed */
     bool damaged;      /* it has lost records that it cannot name, so only a leader can repair it */
     zab_buf configs;   /* the configurations in it, from the one that is applied */
-    zab_buf scratch;   /* the one that this step appends, or that a snapshot on its way holds */
+    uint8_t seed_level; /* of the seed that it starts from, or 0 */
+    zab_buf scratch;    /* the one that this step appends, or that a snapshot on its way holds */
 
     uint32_t generation;     /* rises whenever records are cut */
     uint32_t writes_pending; /* of records and of the state alike */
@@ -159,7 +161,8 @@ typedef struct zab_following {
     uint64_t stored_bytes; /* since FOLLOW */
     zab_zxid snapshot;     /* of which some pieces have come, or 0 */
     zab_transfer transfer;
-    zab_buf ends; /* of the epochs in that snapshot */
+    zab_buf ends;  /* of the epochs in that snapshot */
+    uint8_t level; /* of that snapshot */
 } zab_following;
 
 typedef struct zab_recovery {
@@ -273,6 +276,12 @@ typedef struct zab_core {
 static inline bool zab_peer_is_sound(const zab_peer *peer)
 {
     return peer->known && peer->advert.recovering == 0 && !peer->stalled;
+}
+
+/* Whether the first one's release can read all that the second has in its log. */
+static inline bool zab_peer_speaks_level_of(const zab_peer *peer, const zab_peer *other)
+{
+    return zab_levels_include(peer->advert.levels, other->advert.level);
 }
 
 /* Only sound voters count towards a quorum. */

@@ -121,7 +121,13 @@ void zab_leader_refuse(zab_core *core, zab_peer *peer, zab_change_head request, 
 void zab_leader_renew_patience(zab_core *core);
 /* Whether it has committed its epoch and its latest configuration. */
 bool zab_leader_has_committed_config(const zab_core *core);
+/* Whether it has committed its epoch and its members, and no change of them is under way. */
+bool zab_leader_may_change(const zab_core *core);
 void zab_reconfiguration_decide(zab_core *core);
+
+/* levels.c */
+uint8_t zab_founding_level(const zab_core *core);
+void zab_leader_take_raise(zab_core *core, zab_peer *peer, zab_change_head request);
 
 /* hand_over.c */
 void zab_leader_take_hand_over(zab_core *core, zab_peer *peer, const zab_change_head *request);

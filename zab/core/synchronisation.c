@@ -33,6 +33,7 @@ static void propose_new_leader(zab_core *core)
             core->log.ensemble = zab_prng_next(&core->election.prng) | 1;
         }
         config.ensemble = core->log.ensemble;
+        config.level = zab_founding_level(core);
         config.since = config.version = zab_core_epoch_start(core);
     }
     zab_leader_propose_config(core, &config, zab_core_epoch_start(core));

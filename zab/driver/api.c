@@ -64,6 +64,14 @@ int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_do
                    : zab_refuse(&broadcast->env, "no member has the id 0");
 }
 
+int zab_broadcast_raise_level(zab_broadcast *broadcast, uint32_t level, zab_change_done_fn *done,
+                              void *arg)
+{
+    zab_wanted_change wanted = {.done = done, .arg = arg, .level = level};
+    return level != 0 ? zab_change_request_add(&broadcast->change_request, wanted)
+                      : zab_refuse(&broadcast->env, "there is no level 0");
+}
+
 int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backup_fn *take, void *arg)
 {
     return take != NULL ? zab_backup_ask(&broadcast->backup, first, take, arg)

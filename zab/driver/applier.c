@@ -45,7 +45,7 @@ static void apply_entry(zab_applier *applier)
     zab_batch *batch = &applying->batch;
     prefetch(context->machine, applying);
     zab_waiter waiter = zab_outbox_waiter(applying->own, applying->done);
-    zab_entry entry = zab_batch_take_entry(batch, applying->zxid, applying->done);
+    zab_entry entry = zab_batch_take_entry(batch, applying->zxid, applying->done, context->level);
     entry.arg = waiter.arg;
     int error = context->machine->apply(context->machine->arg, &entry);
     if (error != ZAB_OK) {

@@ -3,6 +3,7 @@
 #include "zab/driver/archive.h"
 
 #include "zab/base/crc32c.h"
+#include "zab/driver/rules.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +12,9 @@
 
 enum {
     MAGIC = 0x5a414241 /* ZABA */,
-    VERSION = 1,
+    VERSION = 2,
     HEAD_BYTES = 20,
+    TERMS_BYTES = 9,
     PIECE_HEAD_BYTES = 5,
     CRC_BYTES = 4
 };
@@ -23,13 +25,17 @@ static void put_checksum(zab_buf *out, size_t start, uint32_t *crc)
     zab_put_u32(out, *crc);
 }
 
-void zab_put_archive_head(zab_buf *out, uint32_t *crc, zab_zxid zxid)
+void zab_put_archive_head(zab_buf *out, uint32_t *crc, const zab_seed *seed)
 {
     size_t start = out->size;
     *crc = 0;
     zab_put_u32(out, MAGIC);
     zab_put_u32(out, VERSION);
-    zab_put_u64(out, zxid);
+    zab_put_u64(out, seed->zxid);
+    put_checksum(out, start, crc);
+    start = out->size;
+    zab_put_u8(out, seed->level);
+    zab_put_u32(out, seed->after_epoch);
     put_checksum(out, start, crc);
 }
 
@@ -77,6 +83,22 @@ static int check(zab_archive_reader *reader, zab_reason *why)
     return ZAB_OK;
 }
 
+static int read_terms(zab_archive_reader *reader, zab_reason *why)
+{
+    zab_buf_rewind(&reader->bytes, 0);
+    int error = read_more(reader, TERMS_BYTES, why);
+    if (error != ZAB_OK || (error = check(reader, why)) != ZAB_OK) {
+        return error;
+    }
+    zab_reader terms = zab_reader_of(zab_buf_bytes(&reader->bytes));
+    reader->seed.level = zab_get_u8(&terms);
+    reader->seed.after_epoch = zab_get_u32(&terms);
+    if (reader->seed.level < ZAB_LEVEL_FIRST || reader->seed.after_epoch > ZAB_SEED_EPOCH_MAX) {
+        return damaged(reader, "its head is malformed", why);
+    }
+    return zab_check_level(reader->bytes.env, reader->seed.level, reader->path, why);
+}
+
 int zab_archive_open(zab_archive_reader *reader, const zab_env *env, const char *path,
                      zab_reason *why)
 {
@@ -96,16 +118,21 @@ int zab_archive_open(zab_archive_reader *reader, const zab_env *env, const char 
     if (error != ZAB_OK) {
         return error;
     }
-    if (zab_get_u32(&head) != VERSION) {
+    uint32_t version = zab_get_u32(&head);
+    if (version == 0 || version > VERSION) {
         return ZAB_FAIL(why, ZAB_EUNSUPPORTED, "%s was written by a later release of libzab", path);
     }
-    reader->zxid = zab_get_u64(&head);
-    return reader->zxid != 0 ? ZAB_OK : damaged(reader, "it has no zxid", why);
+    reader->seed = (zab_seed){.zxid = zab_get_u64(&head), .level = ZAB_LEVEL_FIRST};
+    if (reader->seed.zxid == 0) {
+        return damaged(reader, "it has no zxid", why);
+    }
+    return version > 1 ? read_terms(reader, why) : ZAB_OK;
 }
 
 int zab_archive_read(zab_archive_reader *reader, zab_piece *piece, zab_reason *why)
 {
-    bool first = reader->offset == HEAD_BYTES;
+    bool first = !reader->has_given_piece;
+    reader->has_given_piece = true;
     zab_buf_rewind(&reader->bytes, 0);
     int error = read_more(reader, PIECE_HEAD_BYTES, why);
     if (error != ZAB_OK) {

@@ -88,12 +88,30 @@ static void on_caught_up(void *arg, int error, zab_zxid zxid)
     backup->context->again = true;
 }
 
+/* The first piece is the driver's own, and ties the snapshot to this ensemble. A backup keeps only
+ * its level. Returns whether it could be read. */
+static bool put_head(zab_backup *backup, const zab_piece *piece)
+{
+    zab_config config;
+    zab_origins origins;
+    zab_bytes head = {piece->data, piece->size};
+    if (zab_parse_snapshot_head(head, &config, &origins, &(zab_bytes){0}) != ZAB_OK) {
+        return false;
+    }
+    zab_seed seed = {.zxid = backup->replay.position, .level = config.level};
+    zab_put_archive_head(&backup->bytes, &backup->crc, &seed);
+    return true;
+}
+
 static void read_on(zab_backup *backup)
 {
     zab_piece piece;
     while (zab_replay_piece(&backup->replay, &piece)) {
-        if (piece.first) { /* the driver's own, which ties it to this ensemble */
-            zab_put_archive_head(&backup->bytes, &backup->crc, backup->replay.position);
+        if (piece.first && !put_head(backup, &piece)) {
+            answer(backup, ZAB_EUNAVAILABLE);
+            return;
+        }
+        if (piece.first) {
             continue;
         }
         zab_put_archive_piece(&backup->bytes, &backup->crc, &piece);

@@ -1,7 +1,8 @@
 /* Sends the host's request for a change to each leader in turn, until its outcome is known.
  *
  * A change of members is done when a configuration with its number is applied, and is neither
- * preparing nor joint. A hand-over is done when the successor leads.
+ * preparing nor joint. A hand-over is done when the successor leads, and a raise when its level is
+ * applied.
  *
  * A request must not lie in wait through an outage, and then take effect when nobody expects it. So
  * it is given up after a while with no quorum. A leader that has just lost its quorum would still
@@ -57,6 +58,8 @@ static void finish(zab_change_request *request, int error, const char *why)
     zab_reason command = {"a change of members"};
     if (ended.successor != 0) {
         zab_explain(&command, "a hand-over to member %" PRIu32, zab_member_number(ended.successor));
+    } else if (ended.level != 0) {
+        zab_explain(&command, "a raise to level %" PRIu32, ended.level);
     }
     zab_context_log_command(request->context, command.text, error);
     zab_context_lock(request->context);
@@ -76,9 +79,10 @@ static void send_to_leader(zab_change_request *request)
     }
     request->state = ZAB_CHANGE_SENT;
     request->sent_epoch = context->epoch;
-    zab_message message = {.type = wanted->successor != 0 ? ZAB_MSG_HAND_OVER : ZAB_MSG_CHANGE,
-                           .change = {.number = wanted->number, .member = wanted->successor},
-                           .payload = zab_buf_bytes(&wanted->config)};
+    zab_message message = {
+        .type = wanted->successor != 0 ? ZAB_MSG_HAND_OVER : ZAB_MSG_CHANGE,
+        .change = {.number = wanted->number, .member = wanted->successor, .level = wanted->level},
+        .payload = zab_buf_bytes(&wanted->config)};
     zab_context_tell_leader(context, (zab_input){.message = &message});
 }
 
@@ -138,6 +142,7 @@ static void ask_leader(zab_change_request *request)
 {
     const zab_context *context = request->context;
     uint32_t successor = request->wanted.successor;
+    uint32_t level = request->wanted.level;
     bool is_cleared = request->sent_epoch != 0 || request->state == ZAB_CHANGE_CLEARED;
     bool election_passed = request->sent_epoch != 0 && request->sent_epoch != context->epoch;
     bool rests = request->state == ZAB_CHANGE_RETRYING && context->now_us < request->retry_us;
@@ -145,8 +150,10 @@ static void ask_leader(zab_change_request *request)
         if (request->state == ZAB_CHANGE_DUE) {
             probe(request);
         }
-    } else if (successor == context->leader) {
+    } else if (successor == context->leader || (level != 0 && level == context->level)) {
         finish(request, ZAB_OK, "");
+    } else if (level != 0 && level < context->level) {
+        finish(request, ZAB_EINVAL, "the level is higher than that, and never falls");
     } else if (successor != 0 && election_passed) {
         finish(request, ZAB_ENOQUORUM, "another member won the election");
     } else if (request->state != ZAB_CHANGE_SENT && !rests) {
@@ -197,7 +204,15 @@ void zab_change_request_refuse(zab_change_request *request, const zab_change_hea
     }
     zab_reason why;
     uint32_t member = zab_member_number((uint32_t)refusal->member);
-    if (error == ZAB_ENOQUORUM) {
+    if (error == ZAB_ENOQUORUM && request->wanted.level != 0) {
+        zab_explain(&why,
+                    "member %" PRIu32
+                    " is not in reach, and may not speak that level: start it, or remove it",
+                    member);
+    } else if (error == ZAB_EUNSUPPORTED) {
+        zab_explain(&why, "the release of member %" PRIu32 " does not speak level %" PRIu32, member,
+                    request->wanted.level);
+    } else if (error == ZAB_ENOQUORUM) {
         zab_explain(&why, "member %" PRIu32 " is not in reach%s", member,
                     request->wanted.successor != 0
                         ? ", or not up to date"
@@ -221,7 +236,7 @@ void zab_change_request_refuse(zab_change_request *request, const zab_change_hea
 void zab_change_request_note_config(zab_change_request *request, const zab_config *config,
                                     bool restored)
 {
-    if (request->state == ZAB_CHANGE_NONE || request->wanted.successor != 0) {
+    if (request->state == ZAB_CHANGE_NONE || request->wanted.config.size == 0) {
         return;
     }
     bool is_own = config->change == request->wanted.number;

@@ -1,4 +1,4 @@
-/* This member's request for a change of members or of leader. It has one at a time. */
+/* This member's request for a change of members, leader or level. It has one at a time. */
 #ifndef ZAB_DRIVER_CHANGE_REQUEST_H
 #define ZAB_DRIVER_CHANGE_REQUEST_H
 
@@ -9,9 +9,11 @@ typedef struct zab_wanted_change {
     uint64_t number; /* random, to know the change again in the log */
     zab_change_done_fn *done;
     void *arg;
-    zab_buf config; /* empty for a hand-over */
     uint64_t asked_us;
-    uint32_t successor; /* 0 for a change of members */
+    /* Only one of these is set. */
+    zab_buf config;
+    uint32_t successor;
+    uint32_t level;
 } zab_wanted_change;
 
 typedef struct zab_change_request {

@@ -53,6 +53,7 @@ typedef struct zab_context {
      * counts here, and the status shares a copy at the end of each turn. */
     zab_metrics metrics;
     zab_zxid applied; /* the last record that the machine has whole; the applier sets it */
+    uint8_t level;    /* in force there, or 0 before the founding; it is set with the lock */
 
     /* Damage in storage that the saver has yet to get rid of; both are 0 if there is none. */
     zab_zxid worn;          /* a snapshot here or later covers it all */

@@ -4,8 +4,6 @@
 
 enum { ORIGIN_OFFSET = 2, STAMP_BYTES = 18 }; /* in a batch's head, which the stamp ends */
 
-const uint8_t zab_seed_head[2] = {ZAB_FORMAT_VERSION, ZAB_RECORD_SEED};
-
 static int get_version(zab_reader *reader, uint8_t latest)
 {
     uint8_t version = zab_get_u8(reader);
@@ -129,9 +127,29 @@ static int get_logged_config(zab_reader *reader, zab_config *config)
 {
     int error = get_version(&(zab_reader){reader->at, reader->left, false}, ZAB_FORMAT_VERSION);
     zab_get_config(reader, config);
-    reader->failed |=
-        config->ensemble == 0 || config->version == 0 || config->version > config->since;
+    reader->failed |= config->level < ZAB_LEVEL_FIRST || config->ensemble == 0 ||
+                      config->version == 0 || config->version > config->since;
     return error;
+}
+
+void zab_put_seed_head(zab_buf *buf, const zab_seed *seed)
+{
+    zab_put_u8(buf, ZAB_FORMAT_VERSION);
+    zab_put_u8(buf, ZAB_RECORD_SEED);
+    zab_put_u8(buf, seed->level);
+    zab_put_u32(buf, seed->after_epoch);
+}
+
+bool zab_parse_seed_head(zab_bytes bytes, zab_seed *seed)
+{
+    zab_reader reader = zab_reader_of(bytes);
+    uint8_t version = zab_get_u8(&reader);
+    if (version == 0 || version > ZAB_FORMAT_VERSION || zab_get_u8(&reader) != ZAB_RECORD_SEED) {
+        return false;
+    }
+    seed->level = version > 1 ? zab_get_u8(&reader) : ZAB_LEVEL_FIRST;
+    seed->after_epoch = version > 1 ? zab_get_u32(&reader) : 0;
+    return zab_reader_done(&reader) && seed->level >= ZAB_LEVEL_FIRST;
 }
 
 void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins,
@@ -150,7 +168,9 @@ int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *or
 {
     zab_reader reader = zab_reader_of(bytes);
     *ends = (zab_bytes){0};
-    if (bytes.size == sizeof zab_seed_head && memcmp(bytes.data, zab_seed_head, bytes.size) == 0) {
+    zab_seed seed;
+    if (zab_parse_seed_head(bytes, &seed)) {
+        config->level = seed.level;
         config->count = origins->count = config->since = 0;
         return ZAB_OK;
     }
@@ -167,7 +187,7 @@ int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batc
                      zab_config *config)
 {
     *batch = (zab_batch){0};
-    config->count = 0;
+    config->count = config->level = 0;
     if (!zab_zxid_follows(zxid, previous)) {
         return ZAB_ECORRUPT;
     }

@@ -46,16 +46,29 @@ bool zab_batch_has_stamp(const uint8_t *encoded);
 void zab_stamp_batch(uint8_t *encoded, const zab_stamp *stamp);
 int zab_parse_batch(zab_bytes bytes, zab_batch *batch);
 
+/* What a backup or a seed says of the state that it holds. */
+typedef struct zab_seed {
+    zab_zxid zxid;
+    uint8_t level;
+    uint32_t after_epoch; /* the old ensemble is known to have reached this one, or 0 */
+} zab_seed;
+
+enum { ZAB_SEED_HEAD_BYTES = 7 };
+
+/* The first piece of a seed that is installed, which leaves out the zxid. The parser returns
+ * whether `bytes` are such a piece. */
+void zab_put_seed_head(zab_buf *buf, const zab_seed *seed);
+bool zab_parse_seed_head(zab_bytes bytes, zab_seed *seed);
+
 /* A snapshot's first piece is a configuration, the origins, and the ends of the epochs up to its
- * zxid. A seed's has none of them, and leaves both counts at 0. One of version 1 has no ends. */
-extern const uint8_t zab_seed_head[2];
+ * zxid. One of version 1 has no ends. A seed's gives only a level, and leaves both counts at 0. */
 void zab_put_snapshot_head(zab_buf *buf, zab_bytes config, const zab_origins *origins,
                            const zab_history *history, zab_zxid zxid);
 int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *origins,
                             zab_bytes *ends);
 
 /* Parses either kind of record and checks it against its zxids. A configuration leaves
- * `batch->count` at 0; a batch leaves `config->count` at 0. */
+ * `batch->count` at 0; a batch leaves `config->count` and `config->level` at 0. */
 int zab_parse_record(zab_zxid zxid, zab_zxid previous, zab_bytes bytes, zab_batch *batch,
                      zab_config *config);
 

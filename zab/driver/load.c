@@ -14,8 +14,26 @@ typedef struct loader {
     zab_core *core;
     const zab_machine *machine;
     zab_survey survey;
+    uint8_t level; /* the highest so far */
     int error;
 } loader;
+
+/* What follows a level that this release lacks may be unreadable, so the load stops there. */
+static int note_level(loader *load, uint8_t level)
+{
+    load->level = (uint8_t)zab_max(load->level, level);
+    return load->level > load->core->settings.levels.highest ? ZAB_EUNSUPPORTED : ZAB_OK;
+}
+
+/* The member starts as if it had promised an epoch beyond the old ensemble's. Its adverts then take
+ * the other founders there too. A stored state has got further, and replaces this. */
+static void load_seed(zab_core *core, const zab_seed *seed)
+{
+    core->log.seed_level = seed->level;
+    if (seed->after_epoch != 0) {
+        core->state.accepted_epoch = seed->after_epoch + ZAB_SEED_EPOCH_STEP;
+    }
+}
 
 static int load_config(zab_core *core, const zab_config *config)
 {
@@ -35,6 +53,13 @@ static int load_head(void *arg, const zab_record *piece)
     zab_origins origins;
     zab_bytes ends;
     load->error = zab_parse_snapshot_head(piece->bytes, &config, &origins, &ends);
+    if (load->error == ZAB_OK) {
+        load->error = note_level(load, config.level);
+    }
+    zab_seed seed;
+    if (zab_parse_seed_head(piece->bytes, &seed)) {
+        load_seed(load->core, &seed);
+    }
     if (load->error == ZAB_OK && config.count > 0) {
         zab_history_add_ends(&load->core->history, ends);
         load->error = load_config(load->core, &config);
@@ -48,6 +73,9 @@ static int load_record(void *arg, const zab_record *record)
     zab_batch batch;
     zab_config config;
     load->error = zab_parse_record(record->zxid, record->previous, record->bytes, &batch, &config);
+    if (load->error == ZAB_OK) {
+        load->error = note_level(load, config.level);
+    }
     if (load->error == ZAB_OK && record->previous < load->survey.last) {
         load->error = ZAB_ECORRUPT;
     }
@@ -133,6 +161,7 @@ static int adopt_stored(zab_broadcast *broadcast, loader *load, const zab_stored
     if (stored->damaged || has_gap || zab_log_was_emptied(&core->state, core->history.last)) {
         zab_history_reset(&core->history, 0);
         core->log.configs.size = core->log.ensemble = core->mending.holes.size = 0;
+        core->log.seed_level = 0;
         core->log.damaged = true;
     } else {
         core->log.damaged = stored->end_lost;
@@ -155,6 +184,9 @@ static int read_storage(zab_broadcast *broadcast, loader *load, zab_stored *stor
         const char *cause = broadcast->reporter.damage.text;
         return ZAB_FAIL(why, error, "%s", cause[0] != '\0' ? cause : zab_error_text(error));
     }
+    if (zab_check_level(&broadcast->env, load->level, "the stored data", why) != ZAB_OK) {
+        return ZAB_EUNSUPPORTED;
+    }
     error = load->error;
     if (error == ZAB_OK && stored->state_size > 0) {
         error =
@@ -174,22 +206,6 @@ static int read_storage(zab_broadcast *broadcast, loader *load, zab_stored *stor
     return adopt_stored(broadcast, load, stored, why);
 }
 
-/* An ensemble founded on a seed must begin above every epoch of the one that the seed came from.
- * That one may have gone on for any number of epochs, and may itself have begun from a seed. But it
- * has hardly had an election every two seconds, so the epoch is taken from the wall clock. Where
- * the clock cannot be right, a long leap must do. */
-static uint32_t choose_seed_epoch(const zab_broadcast *broadcast)
-{
-    enum { AHEAD_MAX = 256, LEAP = 1 << 16, MS_PER_EPOCH = 2000 };
-    const int64_t start_of_2024_ms = 1704067200000;
-    int64_t elapsed_ms = broadcast->env.wall_ms(broadcast->env.arg) - start_of_2024_ms;
-    uint64_t by_clock = elapsed_ms > 0 ? (uint64_t)elapsed_ms / MS_PER_EPOCH : 0;
-    uint64_t epoch = zab_zxid_epoch(broadcast->core.history.last);
-    bool clock_fits = by_clock > LEAP && by_clock + AHEAD_MAX > epoch;
-    return (uint32_t)zab_min(zab_max(by_clock, epoch + (clock_fits ? ZAB_SEED_EPOCH_STEP : LEAP)),
-                             INT32_MAX - LEAP);
-}
-
 int zab_driver_load(zab_broadcast *broadcast, zab_reason *why)
 {
     zab_core *core = &broadcast->core;
@@ -201,7 +217,8 @@ int zab_driver_load(zab_broadcast *broadcast, zab_reason *why)
     if (error != ZAB_OK) {
         return error;
     }
-    core->settings.seed_epoch = choose_seed_epoch(broadcast);
+    core->settings.seed_epoch = zab_choose_seed_epoch(zab_zxid_epoch(core->history.last),
+                                                      broadcast->env.wall_ms(broadcast->env.arg));
     broadcast->context.now_us = zab_now_us(&broadcast->env);
     zab_gauge_start(&broadcast->gauge);
     zab_core_start(core, stored.state_size > 0, broadcast->context.now_us);

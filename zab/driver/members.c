@@ -50,6 +50,12 @@ bool zab_applied_members_advance(zab_applied_members *members, zab_zxid zxid, bo
         return false;
     }
     zab_applied_members_get(members, config);
+    if (context->level != 0 && config->level > context->level) {
+        zab_log(context->env, ZAB_LOG_INFO, "the level has risen to %d", config->level);
+    }
+    zab_context_lock(context);
+    context->level = config->level;
+    zab_context_unlock(context);
     bool changed = config->version != old_version;
     if (context->machine->members != NULL && (restored || changed)) {
         tell_machine(members);

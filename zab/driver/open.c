@@ -208,6 +208,7 @@ static int set_up(zab_broadcast *broadcast, zab_reason *why)
     core->settings.counter_max = UINT32_MAX;
     core->settings.found_with_majority = options->found_with_majority;
     core->settings.runs_tree = (broadcast->machine.flags & ZAB_FLAG_OF_TREE) != 0;
+    core->settings.levels = zab_release_levels(env);
     core->settings.has_digest = broadcast->machine.digest != NULL;
 
     uint64_t random[2];

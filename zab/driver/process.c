@@ -7,7 +7,7 @@
 enum { TURN_EVENTS = 1024, TURN_EVENT_BYTES = 8 << 20 };
 
 /* Checks what the core does not look into, so that nothing unreadable enters the log. */
-static bool payload_is_sound(zab_input *input)
+static bool payload_is_sound(zab_levels levels, zab_input *input)
 {
     const zab_message *message = input->message;
     zab_batch batch;
@@ -24,15 +24,18 @@ static bool payload_is_sound(zab_input *input)
     case ZAB_MSG_PROPOSE:
     case ZAB_MSG_COPY:
         return zab_parse_record(message->propose.zxid, message->propose.previous, message->payload,
-                                &batch, &config) == ZAB_OK;
+                                &batch, &config) == ZAB_OK &&
+               config.level <= levels.highest;
     case ZAB_MSG_PIECE:
-        if (message->piece.first) {
-            return zab_parse_snapshot_head(message->payload, &config, &origins, &input->ends) ==
-                       ZAB_OK &&
-                   config.since <= message->piece.zxid &&
-                   zab_ends_stop_at(input->ends, message->piece.zxid);
+        if (!message->piece.first) {
+            return message->payload.size <= ZAB_PAYLOAD_MAX;
         }
-        return message->payload.size <= ZAB_PAYLOAD_MAX;
+        if (zab_parse_snapshot_head(message->payload, &config, &origins, &input->ends) != ZAB_OK) {
+            return false;
+        }
+        input->level = config.level;
+        return config.level <= levels.highest && config.since <= message->piece.zxid &&
+               zab_ends_stop_at(input->ends, message->piece.zxid);
     default:
         return message->payload.size <= ZAB_PAYLOAD_MAX;
     }
@@ -43,7 +46,8 @@ static zab_input_type judge_arrival(zab_broadcast *broadcast, zab_arrival arriva
     if (arrival == ZAB_ARRIVAL_UPKEEP) {
         return ZAB_IN_PROGRESS;
     }
-    if (arrival == ZAB_ARRIVAL_MESSAGE && payload_is_sound(input)) {
+    if (arrival == ZAB_ARRIVAL_MESSAGE &&
+        payload_is_sound(broadcast->core.settings.levels, input)) {
         return ZAB_IN_MESSAGE;
     }
     zab_log(&broadcast->env, ZAB_LOG_WARNING, "ending the link to member %" PRIu32 ": %s",
@@ -76,6 +80,25 @@ static const char *why_foreign(const zab_core_settings *own, const zab_advert *a
                        : "its list of members differs from this one's";
 }
 
+static bool levels_clash(const zab_core *core, const zab_peer *peer)
+{
+    return peer->known && !(zab_peer_speaks_level_of(peer, core->self) &&
+                            zab_peer_speaks_level_of(core->self, peer));
+}
+
+static void report_clash(zab_broadcast *broadcast, const zab_peer *peer)
+{
+    const zab_peer *self = broadcast->core.self;
+    bool is_own_fault = !zab_peer_speaks_level_of(self, peer);
+    const zab_peer *refused = is_own_fault ? self : peer;
+    const zab_peer *other = is_own_fault ? peer : self;
+    zab_log(&broadcast->env, ZAB_LOG_ERROR,
+            "member %" PRIu32 " is refused: its release speaks levels %d to %d, and member %" PRIu32
+            " is at level %d",
+            zab_member_number(refused->id), refused->advert.levels.lowest,
+            refused->advert.levels.highest, zab_member_number(other->id), other->advert.level);
+}
+
 static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame)
 {
     zab_message message;
@@ -85,10 +108,14 @@ static void take_frame(zab_broadcast *broadcast, zab_peer *peer, zab_bytes frame
         zab_channel_receive(&broadcast->channels, peer, frame, &message, &assembled);
     input.type = judge_arrival(broadcast, arrival, &input);
     bool was_foreign = peer->foreign;
+    bool had_clash = levels_clash(&broadcast->core, peer);
     zab_driver_step(broadcast, &input);
     zab_buf_free(&assembled);
     if (input.type == ZAB_IN_MESSAGE && message.type == ZAB_MSG_FOLLOW) {
         warn_of_refused_lease(broadcast, peer);
+    }
+    if (!had_clash && levels_clash(&broadcast->core, peer)) {
+        report_clash(broadcast, peer);
     }
     if (peer->foreign && !was_foreign) {
         zab_log(&broadcast->env, ZAB_LOG_ERROR, "ignoring member %" PRIu32 ": %s",

@@ -1,4 +1,4 @@
-/* Which batches are applied, and where a stored log has holes.
+/* Which batches are applied, where a stored log has holes, and how a history goes on from a seed.
  *
  * A member sends its open batches again to each new leader, so the log may hold one twice, or hold
  * a later one without an earlier. Only the next of each origin counts. The verdict depends on
@@ -49,6 +49,41 @@ zab_verdict zab_judge_batch(zab_origins *origins, const zab_batch *batch, zab_zx
     *known = *origin;
     bool stale = batch->epoch != 0 && batch->epoch != zab_zxid_epoch(zxid);
     return stale ? ZAB_BATCH_STALE : ZAB_BATCH_APPLIES;
+}
+
+int zab_check_level(const zab_env *env, uint8_t level, const char *subject, zab_reason *why)
+{
+    zab_levels levels = zab_release_levels(env);
+    if (zab_levels_include(levels, level)) {
+        return ZAB_OK;
+    }
+    bool is_later = level > levels.highest;
+    return ZAB_FAIL(why, ZAB_EUNSUPPORTED,
+                    "%s is at level %d, and this release speaks none %s %d; use %s release",
+                    subject, level, is_later ? "above" : "below",
+                    is_later ? levels.highest : levels.lowest, is_later ? "a later" : "an earlier");
+}
+
+/* An ensemble founded on a seed must begin above every epoch of the one that the seed came from.
+ * That one may have gone on for any number of epochs, and may itself have begun from a seed. But in
+ * the long run it has hardly had an election every quarter of an hour, so the epoch is taken from
+ * the wall clock. At that rate zxids fit a double until 2083. Where the clock cannot be right, or
+ * would leave too few such epochs, a leap must do.
+ *
+ * Release 0.1 counted an epoch for every two seconds. A history that it took beyond a double cannot
+ * come back, and keeps to that clock. */
+uint32_t zab_choose_seed_epoch(uint32_t epoch, int64_t wall_ms)
+{
+    enum { MS_PER_EPOCH = 15 * 60 * 1000, MS_PER_INEXACT_EPOCH = 2000, LEAP = 4096 };
+    const int64_t start_of_2024_ms = 1704067200000;
+    const int64_t start_of_2076_ms = 3345062400000;
+    uint64_t least = (uint64_t)epoch + LEAP;
+    if (wall_ms > start_of_2024_ms && wall_ms < start_of_2076_ms) {
+        uint64_t ms_per_epoch = epoch < ZAB_EXACT_EPOCHS ? MS_PER_EPOCH : MS_PER_INEXACT_EPOCH;
+        uint64_t by_clock = (uint64_t)(wall_ms - start_of_2024_ms) / ms_per_epoch;
+        least = zab_max(by_clock, (uint64_t)epoch + ZAB_SEED_EPOCH_STEP);
+    }
+    return (uint32_t)zab_min(least, ZAB_SEED_EPOCH_MAX);
 }
 
 /* The log reaches `zxid`, though no records that lead there have come. */

@@ -22,8 +22,10 @@ zab_verdict zab_judge_batch(zab_origins *origins, const zab_batch *batch, zab_zx
 int zab_check_batch_kind(const zab_machine *machine, const zab_batch *batch);
 int zab_check_piece_kind(const zab_machine *machine, const zab_piece *piece);
 
-/* Takes the next entry, number `index`, from the batch logged at `zxid`. */
-static inline zab_entry zab_batch_take_entry(zab_batch *batch, zab_zxid zxid, uint32_t index)
+/* Takes the next entry, number `index`, from the batch logged at `zxid` while `level` was in force.
+ */
+static inline zab_entry zab_batch_take_entry(zab_batch *batch, zab_zxid zxid, uint32_t index,
+                                             uint8_t level)
 {
     zab_bytes payload = zab_get_bytes(&batch->payloads);
     return (zab_entry){.zxid = zxid - batch->count + 1 + index,
@@ -33,7 +35,8 @@ static inline zab_entry zab_batch_take_entry(zab_batch *batch, zab_zxid zxid, ui
                        .limit_bytes = batch->stamp.limit_bytes,
                        .member = batch->origin.id,
                        .trust = (zab_trust)batch->stamp.trust,
-                       .leader_flags = batch->stamp.flags};
+                       .leader_flags = batch->stamp.flags,
+                       .level = level};
 }
 
 /* A member that belongs to an ensemble and is not recovering has logged at least the record that
@@ -43,8 +46,22 @@ static inline bool zab_log_was_emptied(const zab_state *state, zab_zxid last)
     return state->ensemble != 0 && state->recovering == 0 && last == 0;
 }
 
-/* An ensemble that is founded on a seed begins at least this many epochs after the seed's. */
-enum { ZAB_SEED_EPOCH_STEP = 16 };
+/* Returns ZAB_OK if this release speaks `level`. Otherwise it says that `subject` is at that level,
+ * and returns ZAB_EUNSUPPORTED. */
+int zab_check_level(const zab_env *env, uint8_t level, const char *subject, zab_reason *why);
+
+enum {
+    /* A new ensemble begins at least this far above the last known epoch of the old one. */
+    ZAB_SEED_EPOCH_STEP = 128,
+    /* The zxids of earlier epochs are below 2^53, so a double holds them exactly. */
+    ZAB_EXACT_EPOCHS = 1 << 21,
+    /* ZooKeeper's clients take a zxid as signed. This leaves room for elections below that. */
+    ZAB_SEED_EPOCH_MAX = INT32_MAX - (1 << 16)
+};
+
+/* The least epoch in which to found an ensemble at the Unix time `wall_ms`, on a seed of `epoch`.
+ */
+uint32_t zab_choose_seed_epoch(uint32_t epoch, int64_t wall_ms);
 
 /* How far the records of a load reach, and where they leave gaps. It starts as zeros, but for the
  * env of `gaps`, which its owner frees. */

@@ -2,7 +2,6 @@
  * snapshot appears only with the last request, so after a crash the work can simply be repeated. */
 #include "zab/base/vtables.h"
 #include "zab/driver/archive.h"
-#include "zab/driver/format.h"
 
 #include <time.h>
 #include <zab/backup.h>
@@ -27,10 +26,13 @@ static int store(const zab_storage *storage, zab_storage_request request, zab_re
 
 static int copy_snapshot(const zab_storage *storage, zab_archive_reader *reader, zab_reason *why)
 {
+    uint8_t memory[ZAB_SEED_HEAD_BYTES];
+    zab_buf head = zab_buf_over(memory, sizeof memory);
+    zab_put_seed_head(&head, &reader->seed);
     zab_storage_request write = {.op = ZAB_STORE_SNAPSHOT_WRITE,
                                  .first = true,
-                                 .zxid = reader->zxid,
-                                 .bytes = {zab_seed_head, sizeof zab_seed_head}};
+                                 .zxid = reader->seed.zxid,
+                                 .bytes = zab_buf_bytes(&head)};
     int error = store(storage, write, why);
     write.first = false;
     for (zab_piece piece = {0}; error == ZAB_OK && !piece.last;) {
@@ -40,7 +42,7 @@ static int copy_snapshot(const zab_storage *storage, zab_archive_reader *reader,
             error = store(storage, write, why);
         }
     }
-    zab_storage_request install = {.op = ZAB_STORE_SNAPSHOT_INSTALL, .zxid = reader->zxid};
+    zab_storage_request install = {.op = ZAB_STORE_SNAPSHOT_INSTALL, .zxid = reader->seed.zxid};
     return error == ZAB_OK ? store(storage, install, why) : error;
 }
 
@@ -56,7 +58,7 @@ static int seed_if_empty(const zab_storage *storage, zab_archive_reader *reader,
         return ZAB_FAIL(why, error, "%s", cause.text);
     }
     bool used = has_records || stored.damaged || stored.state_size > 0;
-    if (!used && stored.snapshot == reader->zxid) {
+    if (!used && stored.snapshot == reader->seed.zxid) {
         return ZAB_OK; /* a crash came just after the last try */
     }
     if (used || stored.snapshot != 0) {

@@ -18,6 +18,16 @@ static const char for_copy[] = "waiting for a member that has a sound copy";
 static const char for_admission[] = "not a member: it was removed, or waits to be added";
 static const char for_founders[] = "no data yet: waiting for a leader, or for all voters to meet";
 
+static bool is_refused_for_release(const zab_core *core)
+{
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        if (peer->known && !zab_peer_speaks_level_of(core->self, peer)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static zab_wait find_wait(const zab_core *core)
 {
     const zab_config_member *member = zab_config_find(&core->config, core->self->id);
@@ -30,6 +40,8 @@ static zab_wait find_wait(const zab_core *core)
     } else if (core->leader != NULL) {
         bool is_guest = member == NULL && core->log.commit >= core->ready;
         return (zab_wait){.words = is_guest ? for_admission : "synchronising with a leader"};
+    } else if (is_refused_for_release(core)) {
+        return (zab_wait){.words = "its release does not speak the ensemble's level"};
     } else if (core->mending.has_diverged) {
         return (zab_wait){.words =
                               "its digest differs from a quorum's: fetching a snapshot of theirs"};
@@ -46,6 +58,7 @@ static zab_wait find_wait(const zab_core *core)
     for (size_t i = 0, count = 0; i < core->peer_count; i++) {
         const zab_peer *peer = &core->peers[i];
         bool helps = wait.words == for_founders ? peer->known : zab_peer_counts(peer);
+        helps = helps && zab_peer_speaks_level_of(peer, core->self);
         if (peer->voter && peer != core->self && !helps) {
             wait.missing[count++] = peer->id;
         }
@@ -152,6 +165,7 @@ static void describe(zab_reporter *reporter, zab_role role, zab_status *status)
     status->footprint_bytes = reporter->gauge->footprint_bytes;
     status->capacity_bytes = core->capacity_bytes;
     status->limit_bytes = zab_core_limit_bytes(core);
+    status->possible_level = zab_core_possible_level(core);
     status->followers = status->synced_voters = status->synced_observers = 0;
     for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         status->followers += peer->progress.attached;
@@ -245,6 +259,7 @@ void zab_status_read(zab_reporter *reporter, zab_status *status)
 {
     zab_context_lock(reporter->context);
     *status = reporter->shared.status;
+    status->level = reporter->context->level; /* so that the callback of a raise sees it */
     if (status->role == ZAB_LOOKING) {
         explain_wait(reporter, reporter->shared.wait, &status->why);
     }

@@ -1,20 +1,21 @@
 /* The super user's commands: ZAB_ADMIN, and ZooKeeper's reconfig. */
 #include "net/zookeeper/server/listener.h"
 
+#include "net/io/span.h"
 #include "net/zookeeper/wire/reconfig.h"
 #include "tree/session/config_text.h"
 #include "tree/session/path.h"
 #include "tree/session/session.h"
 
+#include <inttypes.h>
 #include <zab/backup.h>
 
 zab_admin_command zab_admin_command_of(const char *name)
 {
-    static const char *const names[] = {[ZAB_ADMIN_CHANGE] = "change",
-                                        [ZAB_ADMIN_HAND_OVER] = "hand-over",
-                                        [ZAB_ADMIN_BACKUP] = "backup",
-                                        [ZAB_ADMIN_MORE] = "more",
-                                        [ZAB_ADMIN_SESSIONS] = "sessions"};
+    static const char *const names[] = {
+        [ZAB_ADMIN_CHANGE] = "change",     [ZAB_ADMIN_HAND_OVER] = "hand-over",
+        [ZAB_ADMIN_BACKUP] = "backup",     [ZAB_ADMIN_MORE] = "more",
+        [ZAB_ADMIN_SESSIONS] = "sessions", [ZAB_ADMIN_LEVEL] = "level"};
     zab_admin_command command = 0;
     while (command < ZAB_ADMIN_UNKNOWN && strcmp(name, names[command]) != 0) {
         command++;
@@ -46,7 +47,8 @@ static void audit(zab_connection *connection, int error)
     static const char *const operations[] = {[ZAB_ADMIN_CHANGE] = "reconfig",
                                              [ZAB_ADMIN_HAND_OVER] = "handOver",
                                              [ZAB_ADMIN_BACKUP] = "backup",
-                                             [ZAB_ADMIN_MORE] = "backup"};
+                                             [ZAB_ADMIN_MORE] = "backup",
+                                             [ZAB_ADMIN_LEVEL] = "level"};
     zab_admin_command command = connection->admin.command;
     bool is_recorded = command != ZAB_ADMIN_UNKNOWN && command != ZAB_ADMIN_SESSIONS;
     if (is_recorded && (command != ZAB_ADMIN_MORE || error != ZAB_OK)) {
@@ -110,6 +112,15 @@ static void on_changed(void *arg, int error, const char *why)
     answer_with_members(connection, &membership);
 }
 
+static void on_level(void *arg, int error, const char *why)
+{
+    zab_status status;
+    zab_broadcast_status(broadcast_of(arg), &status);
+    zab_reason levels;
+    zab_explain(&levels, "%" PRIu32 " %" PRIu32, status.level, status.possible_level);
+    finish(arg, error, zab_text(error == ZAB_OK ? levels.text : why));
+}
+
 static void on_backup_bytes(void *arg, int error, zab_bytes bytes)
 {
     finish(arg, error,
@@ -154,6 +165,19 @@ static int hand_over(zab_connection *connection, zab_bytes id, zab_reason *why)
     int error = zab_broadcast_hand_over(broadcast_of(connection), zab_reconfig_id(id), on_changed,
                                         connection);
     const char *cause = error == ZAB_EINVAL ? "that is no member's id" : zab_error_text(error);
+    return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, error, "%s", cause);
+}
+
+static int show_or_raise_level(zab_connection *connection, zab_bytes level, zab_reason *why)
+{
+    if (level.size == 0) {
+        on_level(connection, ZAB_OK, "");
+        return ZAB_OK;
+    }
+    zab_span digits = {level.data, (const char *)level.data + level.size};
+    int error = zab_broadcast_raise_level(
+        broadcast_of(connection), zab_span_number(digits, UINT32_MAX), on_level, connection);
+    const char *cause = error == ZAB_EINVAL ? "that is no level" : zab_error_text(error);
     return error == ZAB_OK ? ZAB_OK : ZAB_FAIL(why, error, "%s", cause);
 }
 
@@ -204,6 +228,9 @@ static int start(zab_connection *connection, zab_bytes argument, const zab_resul
     }
     if (command == ZAB_ADMIN_SESSIONS) {
         return list_sessions(connection, argument, why);
+    }
+    if (command == ZAB_ADMIN_LEVEL) {
+        return show_or_raise_level(connection, argument, why);
     }
     return command == ZAB_ADMIN_HAND_OVER ? hand_over(connection, argument, why)
                                           : back_up(connection, command == ZAB_ADMIN_BACKUP, why);

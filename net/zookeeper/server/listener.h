@@ -102,6 +102,7 @@ typedef enum zab_admin_command {
     ZAB_ADMIN_BACKUP,
     ZAB_ADMIN_MORE,
     ZAB_ADMIN_SESSIONS,
+    ZAB_ADMIN_LEVEL,
     ZAB_ADMIN_UNKNOWN
 } zab_admin_command;
 

@@ -179,11 +179,11 @@ void zab_zk_progress(zab_importer *importer, size_t offset)
     }
 }
 
-uint32_t zab_adler32(zab_bytes bytes)
+uint32_t zab_adler32_continue(uint32_t sum, zab_bytes bytes)
 {
     enum { MODULUS = 65521, RUN_MAX = 5552 }; /* the longest run that cannot overflow */
-    uint32_t low = 1;
-    uint32_t high = 0;
+    uint32_t low = sum & 0xffff;
+    uint32_t high = sum >> 16;
     for (zab_reader reader = zab_reader_of(bytes); reader.left > 0;) {
         zab_bytes run = zab_get_raw(&reader, zab_min(reader.left, RUN_MAX));
         for (size_t i = 0; i < run.size; i++) {

@@ -19,9 +19,16 @@ static int run(zab_importer *importer, const zab_import_options *given)
     if (options->zookeeper_data_dir == NULL || options->data_dir == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL, "an import needs `zookeeper_data_dir` and `data_dir`");
     }
+    zab_seed seed = {.level = zab_release_levels(&importer->env).lowest};
+    error = zab_go_on_after(&seed.after_epoch, options->after, why);
+    if (error != ZAB_OK) {
+        return error;
+    }
     error = zab_importer_build(importer);
     if (error == ZAB_OK) {
-        error = zab_seed_write(&importer->env, options->data_dir, importer->store.zxid, save_store,
+        seed.zxid = importer->store.zxid;
+        importer->store.level = seed.level;
+        error = zab_seed_write(&importer->env, options->data_dir, &seed, save_store,
                                &importer->store, why);
     }
     zab_store_free(&importer->store);

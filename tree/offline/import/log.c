@@ -3,7 +3,6 @@
 
 enum {
     MAGIC = 0x5a4b4c47, /* ZKLG */
-    FORMAT = 2,
     PAYLOAD_MIN = 32,
     ZXID_OFFSET = 12,
     END_MARK = 0x42
@@ -80,7 +79,7 @@ int zab_zk_replay_log(zab_importer *importer, zab_zxid first)
     uint64_t kind = zab_get_u64(&reader);
     zab_get_u64(&reader);
     /* A log that was only just begun may lack its header, or be all zeros. */
-    if (!reader.failed && kind != 0 && kind != ((uint64_t)MAGIC << 32 | FORMAT)) {
+    if (!reader.failed && kind != 0 && kind != ((uint64_t)MAGIC << 32 | ZAB_ZK_FORMAT)) {
         return ZAB_FAIL(&importer->why, ZAB_ECORRUPT, "%s has a bad header at offset 0",
                         importer->path);
     }

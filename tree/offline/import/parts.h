@@ -1,4 +1,4 @@
-/* What the files of the import share. */
+/* What the files of the import share, with each other and with the export. */
 #ifndef TREE_OFFLINE_IMPORT_PARTS_H
 #define TREE_OFFLINE_IMPORT_PARTS_H
 
@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 #include <limits.h>
+
+enum { ZAB_ZK_SNAPSHOT_MAGIC = 0x5a4b534e /* ZKSN */, ZAB_ZK_FORMAT = 2 };
 
 /* ZooKeeper's sum over its tree as of a zxid, which is 0 if there is none. */
 typedef struct zab_zk_digest {
@@ -68,7 +70,14 @@ int zab_zk_read(zab_importer *importer, const zab_zk_files *files, size_t index)
 int zab_zk_read_epoch(zab_importer *importer, uint32_t *epoch);
 /* Tells the host, now and then, that the file in hand has been used up to `offset`. */
 void zab_zk_progress(zab_importer *importer, size_t offset);
-uint32_t zab_adler32(zab_bytes bytes);
+/* Adler-32, continued from the result `sum`. */
+enum { ZAB_ADLER32_START = 1 };
+uint32_t zab_adler32_continue(uint32_t sum, zab_bytes bytes);
+
+static inline uint32_t zab_adler32(zab_bytes bytes)
+{
+    return zab_adler32_continue(ZAB_ADLER32_START, bytes);
+}
 
 /* snapshot.c: loads the file in hand into a new store. */
 int zab_zk_load_snapshot(zab_importer *importer);

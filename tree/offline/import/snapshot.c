@@ -2,8 +2,6 @@
 #include "tree/offline/import/parts.h"
 
 enum {
-    MAGIC = 0x5a4b534e, /* ZKSN */
-    FORMAT = 2,
     SEAL_BYTES = 13, /* a checksum of all before it, then the string "/" */
     DIGEST_BYTES = 20
 };
@@ -159,13 +157,13 @@ int zab_zk_load_snapshot(zab_importer *importer)
 {
     zab_bytes file = zab_buf_bytes(&importer->file);
     zk_loader load = {.importer = importer, .reader = zab_reader_of(file)};
-    if (zab_get_u32(&load.reader) != MAGIC || !is_sealed(file)) {
+    if (zab_get_u32(&load.reader) != ZAB_ZK_SNAPSHOT_MAGIC || !is_sealed(file)) {
         return ZAB_FAIL(&importer->why, ZAB_ECORRUPT, "%s is cut short or has a bad checksum",
                         importer->path);
     }
-    if (zab_get_u32(&load.reader) != FORMAT) {
+    if (zab_get_u32(&load.reader) != ZAB_ZK_FORMAT) {
         return ZAB_FAIL(&importer->why, ZAB_EUNSUPPORTED, "%s is not of format %d", importer->path,
-                        FORMAT);
+                        ZAB_ZK_FORMAT);
     }
     zab_get_u64(&load.reader);
     int error = ZAB_OK;

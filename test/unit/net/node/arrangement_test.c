@@ -193,6 +193,21 @@ TEST_EACH(without_the_machine_the_tools_check_and_restore_but_do_not_salvage, 0,
     }
 }
 
+TEST(a_log_is_exported_only_with_its_machine)
+{
+    write_as(BOTH, false);
+    assert_error(zab_export(options.folder, fresh, offline_as(TREE), NULL, &why), ZAB_EMACHINE);
+    assert_says(why.text, "export a backup");
+    assert_ok(zab_export(options.folder, fresh, offline_as(BOTH), NULL, &why));
+}
+
+TEST(the_tree_of_a_backup_is_exported_without_its_machine)
+{
+    write_as(BOTH, true);
+    assert_error(zab_export(backup, fresh, offline_as(MACHINE), NULL, &why), ZAB_EINVAL);
+    assert_ok(zab_export(backup, fresh, offline_as(TREE), NULL, &why));
+}
+
 TEST_EACH(with_the_machine_a_folder_is_salvaged, 0, 2)
 {
     write_as(BOTH, _i == 1);

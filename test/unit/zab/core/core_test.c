@@ -73,9 +73,33 @@ TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT
     uint8_t again[ZAB_MESSAGE_HEAD_MAX];
     zab_message sent = {.type = (zab_message_type)_i, .epoch = 1};
     if (sent.type == ZAB_MSG_ADVERT) {
-        sent.advert = (zab_advert){
-            ZAB_PHASE_LEADER,     2,  3,  4,  true, 5,    1,    6,    true, 7,    true, 8, 9, true,
-            {10, 11, 12, 13, 14}, 15, 16, 17, true, true, true, true, 18,   true, 19};
+        sent.advert = (zab_advert){.phase = ZAB_PHASE_LEADER,
+                                   .leader = 2,
+                                   .accepted_epoch = 3,
+                                   .successor = 4,
+                                   .last = 5,
+                                   .viable = true,
+                                   .recovering = 1,
+                                   .levels = {20, 21},
+                                   .level = 22,
+                                   .ensemble = 6,
+                                   .bound = true,
+                                   .listed_digest = 7,
+                                   .runs_tree = true,
+                                   .lease_ms = 8,
+                                   .vouched = 9,
+                                   .has_figures = true,
+                                   .figures = {10, 11, 12, 13, 14},
+                                   .timeout_ms = 15,
+                                   .disk_ms = 16,
+                                   .quorum_ms = 17,
+                                   .overdue = true,
+                                   .slow = true,
+                                   .list_rules = true,
+                                   .lists_wildcard = true,
+                                   .priority = 18,
+                                   .fit = true,
+                                   .reach = 19};
     } else {
         /* Every byte is 1, so the flags are true wherever a type has them. */
         memset(&sent.fetch, 1, sizeof sent.fetch);

@@ -12,7 +12,8 @@ static zab_buf file;
 static void append_backup(void)
 {
     uint32_t crc;
-    zab_put_archive_head(&file, &crc, 0x100000002);
+    zab_put_archive_head(&file, &crc,
+                         &(zab_seed){.zxid = 0x100000002, .level = 2, .after_epoch = 7});
     zab_put_archive_piece(&file, &crc, &(zab_piece){"ab", 2, true, true});
 }
 
@@ -36,11 +37,13 @@ TEST(each_checksum_continues_the_one_before)
 {
     file = zab_buf_over(memory, sizeof memory);
     append_backup();
-    ck_assert_uint_eq(file.size, 31);
-    ck_assert_mem_eq(memory, "ZABA\0\0\0\1\0\0\0\1\0\0\0\2", 16);
+    ck_assert_uint_eq(file.size, 40);
+    ck_assert_mem_eq(memory, "ZABA\0\0\0\2\0\0\0\1\0\0\0\2", 16);
     uint32_t crc = zab_crc32c(0, memory, 16);
     ck_assert_uint_eq(zab_load_u32(memory + 16), crc);
-    ck_assert_uint_eq(zab_load_u32(memory + 27), zab_crc32c(crc, "\1\0\0\0\2ab", 7));
+    crc = zab_crc32c(crc, "\2\0\0\0\7", 5);
+    ck_assert_uint_eq(zab_load_u32(memory + 25), crc);
+    ck_assert_uint_eq(zab_load_u32(memory + 36), zab_crc32c(crc, "\1\0\0\0\2ab", 7));
     assert_ok(read_back(NULL));
 }
 
@@ -51,5 +54,5 @@ TEST(a_backup_appended_to_another_is_refused)
     append_backup();
     zab_reason why;
     assert_error(read_back(&why), ZAB_ECORRUPT);
-    ck_assert_ptr_nonnull(strstr(why.text, "offset 31: more follows its last piece"));
+    ck_assert_ptr_nonnull(strstr(why.text, "offset 40: more follows its last piece"));
 }
