@@ -58,7 +58,7 @@ def populate(server, top):
     return link
 
 
-def make(lab):
+def make(lab, here):
     def zabctl(*words):
         ran = run(BUILD / "zabctl", "--server", one.address, *words, env={"ZABCTL_AUTH": raw.SUPER})
         assert ran.returncode == 0, ran.stderr
@@ -69,7 +69,7 @@ def make(lab):
                        for n in (1, 2)]).start().servers
     links = {"/early": populate(one, "/early")}
     expected = {"backup": describe(links["/early"])}
-    zabctl("backup", HERE / "backup")
+    zabctl("backup", here / "backup")
     wait_until(lambda: list(one.data.glob("zab-snapshot.*.*")), "there is a snapshot")
     links["/late"] = populate(one, "/late")
     zabctl("members", "change", f"+{lines[1]}:observer")
@@ -77,10 +77,10 @@ def make(lab):
     expected["sessions"] = {top: [link.session.id, link.session.password.hex()]
                             for top, link in links.items()}
     assert one.stop() == 0
-    with tarfile.open(HERE / "folder.tar.xz", "x:xz") as archive:
+    with tarfile.open(here / "folder.tar.xz", "x:xz") as archive:
         for file in sorted(one.data.iterdir()):
             archive.add(file, file.name)
-    (HERE / "expected.json").write_text(json.dumps(expected) + "\n")
+    (here / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":
@@ -88,6 +88,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(Path(folder))
         try:
-            make(lab)
+            make(lab, HERE)
         finally:
             lab.close()

@@ -1,14 +1,16 @@
-"""Every release must open the folder and the backup in version1/, which never change."""
+"""Every release must open the folders and backups of version1/ and version2/, which stay."""
 import hashlib
 import json
 import tarfile
+
+import pytest
 
 import raw
 from harness import BUILD, HOST, Ensemble, free_port, run, wait_until
 from test_import import SEQUENTIAL, SUPER
 from version1.make import HERE, describe
 
-EXPECTED = json.loads((HERE / "expected.json").read_text())
+VERSIONS = pytest.mark.parametrize("version", [1, 2])
 SWEEP = "znode.container.checkIntervalMs=100"
 NO_NODE, NO_AUTH = -101, -102
 
@@ -19,12 +21,18 @@ def zabctl(*words):
     return ran.stdout
 
 
-def check(server, dial, tree, tops):
+def files_of(version):
+    return HERE.with_name(f"version{version}")
+
+
+def check(server, dial, version, source, tops):
     """Values, Stats and ACLs, and then what shows only in behaviour."""
+    expected = json.loads((files_of(version) / "expected.json").read_text())
+    tree = expected[source]
     Ensemble([server]).start()
     assert describe(dial(server)) == tree
     for top in tops:
-        number, password = EXPECTED["sessions"][top]
+        number, password = expected["sessions"][top]
         session = raw.Session(60000, number, bytes.fromhex(password))
         owner, link = dial(server, session=session, timeout_ms=60000), dial(server)
         assert owner.session == session
@@ -45,27 +53,32 @@ def check(server, dial, tree, tops):
         link.ok(raw.EXISTS, f"{top}/lasting", False)
 
 
-def test_the_files_were_not_regenerated():
+def test_the_files_of_version_1_were_not_regenerated():
     files = b"".join((HERE / name).read_bytes()
                      for name in ("folder.tar.xz", "backup", "expected.json"))
     assert hashlib.sha256(files).hexdigest() == \
         "b6e6a8f2cc66245a7ebd9104e40c12fc48ef78e708e83b0e6b1be9dfc8666335"
 
 
-def test_the_folder_opens(lab, dial):
+@VERSIONS
+def test_the_folder_opens(lab, dial, version):
     # As at the founding, both are listed as voters. Only the stored change lets 1 lead alone.
     server = lab.server(SUPER, SWEEP, *(f"server.{n}={HOST}:{free_port()}" for n in (1, 2)))
-    with tarfile.open(HERE / "folder.tar.xz") as archive:
+    with tarfile.open(files_of(version) / "folder.tar.xz") as archive:
         for file in archive:
             (server.data / file.name).write_bytes(archive.extractfile(file).read())
+    assert (server.data / "zab-state.a").read_bytes()[:8] == b"ZABS" + raw.pack(version)
     snapshot = zabctl("print", "--snapshot", server.data)
     assert "/early/queue" in snapshot and "/late" not in snapshot
-    check(server, dial, EXPECTED["folder"], ["/early", "/late"])
+    check(server, dial, version, "folder", ["/early", "/late"])
     members = json.loads(zabctl("--json", "--server", server.address, "members"))["members"]
     assert [(each["id"], each["role"]) for each in members] == [(1, "participant"), (2, "observer")]
 
 
-def test_the_backup_restores(lab, dial):
+@VERSIONS
+def test_the_backup_restores(lab, dial, version):
     server = lab.server(SUPER, SWEEP)
-    zabctl("restore", HERE / "backup", server.data)
-    check(server, dial, EXPECTED["backup"], ["/early"])
+    backup = files_of(version) / "backup"
+    assert backup.read_bytes()[:8] == b"ZABA" + raw.pack(version)
+    zabctl("restore", backup, server.data)
+    check(server, dial, version, "backup", ["/early"])
