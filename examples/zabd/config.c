@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <zab/view.h>
 
 #define KEY_PREFIX "zookeeper."
 
@@ -192,6 +193,7 @@ static void load_options(loader *load)
     if (out->node.read_lease_ms != 0 && out->node.read_lease_ms < READ_LEASE_MIN_MS) {
         key_reject(load, key_peek(load, "readLease"), "write 0 for none, or from 20 to 60000 ms");
     }
+    out->tree.cache_lease_max_ms = key_number(load, "cacheMaxLease", 1, ZAB_CACHE_LEASE_MAX_MS, 0);
     out->tree.history_bytes = (size_t)1024 * key_number(load, "watchHistoryInKb", 1, INT32_MAX, 0);
     out->listener.refuse_ttl = !key_flag(load, "extendedTypesEnabled", true);
     out->tree.enforce_quotas = key_flag(load, "enforceQuota", false);

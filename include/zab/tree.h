@@ -91,6 +91,10 @@ typedef struct zab_tree_options {
     /* Found the tree with "/", "/zookeeper" and "/zookeeper/quota" closed to all but the super
      * user. Set it on every voter. It changes nothing once "/" has had a child or a new ACL. */
     bool closed_root;
+    /* The longest lease that this member gives a consistent cache (<zab/view.h>), and so the
+     * longest that one can delay a write. Default 10,000; at most 60,000. Under 100 it gives none.
+     */
+    uint32_t cache_lease_max_ms;
 } zab_tree_options;
 
 /* Opens a broadcast whose machine is the tree, and returns the tree for the caller to drive and

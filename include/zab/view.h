@@ -5,6 +5,12 @@
  * readable through elections, partitions, expiry and the session's close; its age tells how stale
  * it may be.
  *
+ * With `lease_ms` the cache is consistent, as Chubby's is: once a write has completed for its
+ * caller, whichever client that is, no valid view shows the state before it. In return, a write
+ * under the path completes only when every such cache has it. One that is dead, paused or cut off
+ * delays writes once, by one lease at most, and by then its view is no longer valid. The session
+ * needs READ on the path, and must prove its ids first. docs/reads.md has the details.
+ *
  * The cache loads the subtree in pages, and a continuous watch then gives a view for each write. On
  * ZooKeeper, and for a `depth` of 1, it instead reads again whatever changed. On a remote session,
  * writers can then hold the view back for as long as, within every round trip, they both change a
@@ -12,7 +18,7 @@
  *
  * ACLs. A znode that the session may not read is left out, with all below it. A change of ACL sends
  * no event, so it may not show until the next "resync", when the cache loads the whole subtree
- * again.
+ * again. A consistent cache does that at once.
  *
  * Limits. The subtree is in memory, with each znode's whole path; a resync builds a second copy. A
  * change costs at most the length of its path. A view that is kept pins only what has
@@ -25,6 +31,16 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* The bounds on consistent caches. A member grants no lease over its `cache_lease_max_ms`
+ * (<zab/tree.h>), which is 10,000 by default. */
+enum {
+    ZAB_CACHE_LEASE_MIN_MS = 100,
+    ZAB_CACHE_LEASE_MAX_MS = 60000,
+    ZAB_CACHE_LEASE_PATH_MAX = 4096,   /* bytes in the path */
+    ZAB_CACHE_LEASES_MAX = 4096,       /* in an ensemble */
+    ZAB_CACHE_SESSION_LEASES_MAX = 256 /* of one session */
+};
 
 typedef struct zab_cache zab_cache;
 typedef struct zab_view zab_view;
@@ -66,6 +82,9 @@ typedef struct zab_cache_options {
     /* Runs on the driving thread, once the update's view is the one that zab_view_take gives. */
     void (*on_update)(void *arg, const zab_view_update *update);
     void *arg;
+    /* Makes the cache consistent, by a lease of this length. It is the longest that this cache can
+     * delay a write. Views stay valid through an election or a move that takes under half of it. */
+    uint32_t lease_ms;
 } zab_cache_options;
 
 /* Starts a cache and returns at once. The caller must release the handle, even after its session
@@ -75,8 +94,10 @@ ZAB_API int zab_cache_start(zab_session *session, const zab_cache_options *optio
                             zab_cache **cache);
 
 /* Waits for the first view, which has every write completed before the start. A `timeout_ms` of 0
- * is no limit. Any thread but the driving one.
- * Errors: ZAB_ETIMEDOUT, ZAB_ECLOSED, ZAB_EDEADLOCK. */
+ * is no limit. With `lease_ms`, each call waits until the latest view is valid. Any thread but the
+ * driving one.
+ * Errors: ZAB_ETIMEDOUT, ZAB_ECLOSED, ZAB_EDEADLOCK. If the lease is refused: ZAB_EUNSUPPORTED on
+ * ZooKeeper, ZAB_ENOAUTH, ZAB_EREADONLY, ZAB_EFULL, and ZAB_ETOOBIG over one of the bounds. */
 ZAB_API int zab_cache_wait(zab_cache *cache, uint32_t timeout_ms);
 
 /* Stops the cache and frees its handle. Every view must have been given back, and no other call may
@@ -91,6 +112,11 @@ ZAB_API void zab_cache_release(zab_cache *cache);
 ZAB_API const zab_view *zab_view_take(zab_cache *cache);
 ZAB_API void zab_view_give_back(const zab_view *view);
 
+/* Returns whether the view has every write that completed, anywhere, before this call. That needs a
+ * cache with `lease_ms`. A view stops being valid when a later one replaces it, so ask right after
+ * taking it. While the latest is not valid either, wait for it or read with ZAB_LINEARIZABLE. */
+ZAB_API bool zab_view_is_valid(const zab_view *view);
+
 typedef struct zab_view_info {
     zab_zxid zxid;
     /* The view has every write that completed, anywhere, longer ago than this. On ZooKeeper that is
@@ -98,8 +124,8 @@ typedef struct zab_view_info {
      * session. */
     uint64_t age_us;
     size_t node_count;
-    /* The reason why the cache is not following the tree now, or ZAB_OK. The cache keeps trying,
-     * unless this is ZAB_ECLOSED. */
+    /* The reason why the cache is not following the tree now, or is refused its lease, or else
+     * ZAB_OK. The cache keeps trying, unless this is ZAB_ECLOSED. */
     int error;
 } zab_view_info;
 

@@ -191,7 +191,8 @@ def test_a_snapshot(lab, connect):
     version, mark, has_machine, zxid, sessions, count = reader.take("1 8 1 8 8 8")
     assert (mark.to_bytes(8, "big"), has_machine) == (b"ZAB-TREE", 0)
     assert (version, zxid, sessions) == (2, client.exists("/large").czxid, 1)
-    assert reader.take("8 8 8 8 4 16 B 1")[0] == client.client_id[0]
+    session, *_, cache_leases = reader.take("8 8 8 8 4 16 B 1 4")
+    assert (session, cache_leases) == (client.client_id[0], 0)
     parent, acl, znodes = b"", None, {}
     for _ in range(count):
         named, name, value, given, kind = reader.take("B B B B 1")

@@ -107,6 +107,12 @@ static void describe_request(zab_buf *line, const zab_request *request)
         zab_put_format(line, " moves");
     } else if (request->kind == ZAB_REQUEST_CLEAR) {
         zab_put_format(line, " loses more ephemerals");
+    } else if (request->lease.action == ZAB_LEASE_HOLD) {
+        zab_put_format(line, " holds a cache lease on ");
+        put_quoted(line, request->path);
+    } else if (request->kind == ZAB_REQUEST_CACHE_LEASE) {
+        zab_put_format(line, " %s a cache lease",
+                       request->lease.action == ZAB_LEASE_DROP ? "loses" : "releases");
     } else if (request->kind != ZAB_REQUEST_WRITE) {
         zab_put_format(line, request->expired ? " expires" : " ends");
     }

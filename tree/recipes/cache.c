@@ -13,6 +13,7 @@ static void free_parts(void *arg)
 
 static void stop_following(zab_cache *cache)
 {
+    zab_cache_end_lease(cache);
     if (cache->state == ZAB_CACHE_FOLLOWING) {
         cache->state = ZAB_CACHE_STARTING;
     }
@@ -26,7 +27,12 @@ static void stop_on(zab_cache *cache, int error)
         return;
     }
     stop_following(cache);
-    if (!cache->rereads && (error == ZAB_EUNSUPPORTED || error == ZAB_ETOOBIG)) {
+    bool is_refused = error == ZAB_EUNSUPPORTED || error == ZAB_ETOOBIG;
+    if (cache->options.lease_ms != 0 && (is_refused || error == ZAB_EREADONLY)) {
+        cache->state = ZAB_CACHE_STALLED;
+        cache->views.error = cache->refusal = error;
+        pthread_cond_broadcast(&cache->recipe.changed);
+    } else if (!cache->rereads && is_refused) {
         cache->rereads = true;
     } else if (error != ZAB_ECOMPACTED) {
         cache->state = ZAB_CACHE_STALLED;
@@ -47,7 +53,11 @@ static int watch_continuously(zab_cache *cache)
     zab_op watch = {ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, .path = cache->path};
     zab_range levels = {.limit = cache->options.depth};
     watch.range = levels.limit != 0 ? &levels : NULL;
-    int error = zab_recipe_watch(&cache->recipe, watch);
+    int error = cache->options.lease_ms != 0 ? zab_cache_begin_lease(cache, &watch) : ZAB_OK;
+    if (error != ZAB_OK) {
+        return error;
+    }
+    error = zab_recipe_watch(&cache->recipe, watch);
     cache->has_continuous_watch = error == ZAB_OK;
     return error;
 }
@@ -99,11 +109,12 @@ static void advance(zab_cache *cache)
         stop_on(cache,
                 cache->rereads ? zab_round_submit_reads(cache) : zab_load_submit_pages(cache));
     }
+    zab_cache_follow_lease(cache);
 }
 
 static void tell_host(zab_cache *cache, const zab_view_update *update)
 {
-    cache->views.error = cache->state == ZAB_CACHE_STALLED ? cache->views.error : ZAB_OK;
+    cache->views.error = cache->state == ZAB_CACHE_STALLED ? cache->views.error : cache->refusal;
     cache->loaded = true;
     if (cache->options.on_update != NULL) {
         zab_recipe_begin_call(&cache->recipe);
@@ -193,6 +204,7 @@ static void take_change(zab_cache *cache, const zab_event *event)
     if (cache->rereads) {
         stop_on(cache, zab_round_take_change(cache, event->path));
     } else if (cache->is_watching) {
+        cache->lease.seen = event->more ? cache->lease.seen : event->zxid;
         stop_on(cache, zab_cache_take_write(cache, event, &update));
     }
     end_step(cache, &update);
@@ -208,11 +220,15 @@ static void take_event(zab_cache *cache, const zab_event *event)
         take_change(cache, event);
     } else if (type == ZAB_EVENT_IN_DOUBT) {
         cache->views.error = ZAB_EUNAVAILABLE;
-    } else if (event->path == NULL && type != ZAB_EVENT_EXPIRED) {
+    } else if (type == ZAB_EVENT_PROGRESS) {
+        zab_cache_take_answer(cache, event);
+    } else if (type == ZAB_EVENT_EXPIRED) {
+        cache->lease.until_us = 0; /* the lease has gone with the session */
+    } else if (event->path == NULL && type != ZAB_EVENT_TIMER) {
         cache->state = cache->state == ZAB_CACHE_STALLED ? ZAB_CACHE_STARTING : cache->state;
         zab_views_reclaim(&cache->views);
         if (cache->state == ZAB_CACHE_FOLLOWING) {
-            cache->views.error = cache->round.resync ? cache->views.error : ZAB_OK;
+            cache->views.error = cache->round.resync ? cache->views.error : cache->refusal;
             if (cache->sync_us == ZAB_NEVER) {
                 (void)submit_sync(cache);
             }
@@ -228,6 +244,7 @@ static void on_event(void *arg, const zab_event *event)
         cache->views.error = ZAB_ECLOSED;
         cache->is_closed = true;
         cache->recipe.attachment = ZAB_RECIPE_DRAINING;
+        zab_cache_end_lease(cache);
         pthread_cond_broadcast(&cache->recipe.changed);
     } else if (!cache->recipe.released) {
         take_event(cache, event);
@@ -248,6 +265,10 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     if (error != ZAB_OK || (error = zab_session_check_path(session, copy.path)) != ZAB_OK) {
         return error;
     }
+    if (copy.lease_ms != 0 &&
+        (copy.lease_ms < ZAB_CACHE_LEASE_MIN_MS || copy.lease_ms > ZAB_CACHE_LEASE_MAX_MS)) {
+        return zab_session_refuse(session, "`lease_ms` is not 0, nor from 100 to 60,000");
+    }
     size_t path_size = strlen(copy.path) + 1;
     zab_cache *made = zab_recipe_make(session, &cache_ops, sizeof *made + path_size);
     if (made == NULL) {
@@ -257,7 +278,7 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     made->options.path = memcpy(made->path, copy.path, path_size);
     made->sync_us = made->now.synced_us = ZAB_NEVER;
     /* One read of one znode is always one state, and spares the events of all that is below it. */
-    made->rereads = copy.depth == 1;
+    made->rereads = copy.depth == 1 && copy.lease_ms == 0;
     error = zab_views_init(&made->views, &made->recipe.env);
     if (error == ZAB_OK) {
         *cache = made;
@@ -270,15 +291,22 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     return error;
 }
 
+static bool is_ready(const zab_cache *cache)
+{
+    return cache->options.lease_ms != 0 ? zab_view_is_valid(cache->views.latest) : cache->loaded;
+}
+
 int zab_cache_wait(zab_cache *cache, uint32_t timeout_ms)
 {
     zab_recipe *recipe = &cache->recipe;
     uint64_t end_us = zab_recipe_wait_end_us(recipe, timeout_ms);
     pthread_mutex_lock(&recipe->lock);
     int error = zab_recipe_would_deadlock(recipe) ? ZAB_EDEADLOCK : ZAB_OK;
-    for (bool in_time = true; error == ZAB_OK && !cache->loaded;) {
+    for (bool in_time = true; error == ZAB_OK && !is_ready(cache);) {
         if (recipe->attachment >= ZAB_RECIPE_DRAINING) {
             error = ZAB_ECLOSED;
+        } else if (cache->refusal != ZAB_OK) {
+            error = cache->refusal;
         } else if (in_time) {
             in_time = zab_recipe_wait(recipe, end_us);
         } else {
@@ -296,6 +324,7 @@ void zab_cache_release(zab_cache *cache)
     }
     pthread_mutex_lock(&cache->recipe.lock);
     cache->recipe.released = true;
+    zab_cache_end_lease(cache);
     zab_recipe_await_call(&cache->recipe);
     advance(cache);
     zab_recipe_unlock(&cache->recipe);

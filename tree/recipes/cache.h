@@ -1,6 +1,7 @@
 /* A cache's state, and the files that work on it. Each calls only those below it.
  *
  *   cache.c              the handle, and its dealings with the session
+ *   cache_lease.c        keeps the lease of a consistent cache, and says when its view is valid
  *   cache_continuous.c   fills the draft from a continuous watch and pages of children
  *   cache_round.c        fills it by reading again, where the server has no continuous watches
  *   cache_draft.c        keeps the draft, and publishes it with its changes
@@ -51,6 +52,15 @@ typedef struct zab_round {
     zab_buf child;
 } zab_round;
 
+/* The lease of a consistent cache. Each load of the subtree has a new one. */
+typedef struct zab_view_lease {
+    uint64_t number; /* 0 if it has none */
+    zab_zxid seen;   /* the last write of which the watch has given every change */
+    zab_zxid reported;
+    uint64_t ask_due_us; /* 0 until it has asked */
+    uint64_t until_us;   /* by the last answer */
+} zab_view_lease;
+
 /* STARTING  -> FOLLOWING   no request is open any more, so it loads the subtree afresh
  * FOLLOWING -> STARTING    it has missed changes, or must change to reading again
  * FOLLOWING -> STALLED     a request failed, and to try again at once could spin
@@ -75,10 +85,23 @@ struct zab_cache {
     uint64_t sync_us;          /* of the sync that is open, or ZAB_NEVER */
     zab_moment now;
     zab_round round;
+    zab_view_lease lease;
+    int refusal; /* why the last lease was refused, until one is granted */
     char path[];
 };
 
 /* A function that takes an `update` fills it in if the host is to hear of a new view. */
+
+/* cache_lease.c */
+/* Makes a watch ask for a new lease. Errors: ZAB_EIO. */
+int zab_cache_begin_lease(zab_cache *cache, zab_op *watch);
+/* These do nothing unless the cache has begun a lease. */
+void zab_cache_take_answer(zab_cache *cache, const zab_event *event);
+/* Call after each callback. It sets how long the view is valid, and sends any report that is due.
+ */
+void zab_cache_follow_lease(zab_cache *cache);
+/* No view is valid afterwards. */
+void zab_cache_end_lease(zab_cache *cache);
 
 /* cache_continuous.c */
 int zab_load_submit_pages(zab_cache *cache);

@@ -186,6 +186,13 @@ void zab_view_give_back(const zab_view *view)
     atomic_fetch_sub(&view->self->readers, 1);
 }
 
+/* The clock is read last, so the view was valid when its time was read. */
+bool zab_view_is_valid(const zab_view *view)
+{
+    uint64_t until_us = view->valid_until_us;
+    return until_us != 0 && zab_now_us(view->views->env) < until_us;
+}
+
 void(zab_view_get_info)(const zab_view *view, zab_view_info *info)
 {
     uint64_t current_us = view->current_us;
@@ -433,8 +440,11 @@ int zab_views_publish(zab_views *views, zab_zxid zxid, uint64_t current_us)
     view->count = views->draft.count;
     view->zxid = zxid;
     view->current_us = current_us;
-    zab_view *old = atomic_exchange(&views->latest, view);
+    zab_view *old = views->latest;
+    view->valid_until_us = old != NULL ? old->valid_until_us : 0;
+    views->latest = view;
     if (old != NULL) {
+        old->valid_until_us = 0;
         old->next = views->retired;
         views->retired = old;
     }

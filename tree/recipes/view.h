@@ -15,8 +15,9 @@ typedef struct zab_vertex zab_vertex;
 
 struct zab_view {
     _Atomic size_t readers;
-    _Atomic uint64_t current_us; /* or ZAB_NEVER */
-    zab_view *self;              /* for those who hold it as const */
+    _Atomic uint64_t current_us;     /* or ZAB_NEVER */
+    _Atomic uint64_t valid_until_us; /* 0 unless it is the latest of a cache with a lease */
+    zab_view *self;                  /* for those who hold it as const */
     struct zab_views *views;
     zab_vertex *root;
     size_t count;

@@ -21,6 +21,7 @@ typedef struct continuous_watch {
     size_t bytes;
     zab_zxid told;            /* it has had every change up to here */
     const zab_past *last_due; /* of the write being delivered */
+    zab_holder *holder;       /* if it is that of a consistent cache */
 } continuous_watch;
 
 typedef struct due_event {
@@ -60,16 +61,16 @@ static void free_watch(continuous_watch *watch)
     }
     zab_list_remove(&continuous->all, &watch->in_all);
     zab_numbered_remove(&handle->continuous, &watch->by_watcher);
+    if (watch->holder != NULL) {
+        zab_holder_free(watch->holder);
+    }
     zab_free(&handle->tree->env, watch);
 }
 
-/* Whether the change is news to the watch, and concerns a znode that it covers. */
-static bool is_in_scope(const continuous_watch *watch, const zab_past *past)
+static bool covers_path(const continuous_watch *watch, zab_bytes path)
 {
-    zab_bytes path = zab_past_path(past);
     zab_bytes top = watch->interval.path;
-    if (past->zxid <= watch->told || path.size < top.size ||
-        memcmp(path.data, top.data, top.size) != 0) {
+    if (path.size < top.size || memcmp(path.data, top.data, top.size) != 0) {
         return false;
     }
     if (path.size == top.size) {
@@ -84,9 +85,23 @@ static bool is_in_scope(const continuous_watch *watch, const zab_past *past)
     return *slash == '/' && (watch->scope == ZAB_SCOPE_SUBTREE || is_listed);
 }
 
+/* Whether the change is news to the watch, and concerns a znode that it covers. */
+static bool is_in_scope(const continuous_watch *watch, const zab_past *past)
+{
+    if (past->zxid <= watch->told) {
+        return false;
+    }
+    return covers_path(watch, zab_past_path(past));
+}
+
+static bool is_too_deep(const continuous_watch *watch, zab_bytes path)
+{
+    return watch->depth_end != 0 && zab_path_depth(path) >= watch->depth_end;
+}
+
 static bool wants(const continuous_watch *watch, const zab_past *past)
 {
-    if (watch->depth_end != 0 && zab_path_depth(zab_past_path(past)) >= watch->depth_end) {
+    if (is_too_deep(watch, zab_past_path(past))) {
         return false;
     }
     return is_in_scope(watch, past) &&
@@ -96,14 +111,22 @@ static bool wants(const continuous_watch *watch, const zab_past *past)
 
 static void tell(const continuous_watch *watch, const zab_event *event)
 {
-    if (!watch->handle->life.end.announced) {
+    if (watch->handle->life.end.announced) {
+        return;
+    }
+    if (watch->holder != NULL) { /* a delayed write may be waiting for it */
         zab_life_tell(&watch->handle->life, watch->fn, watch->arg, event);
+    } else {
+        zab_delay_tell(watch->handle, watch->fn, watch->arg, event);
     }
 }
 
 static void tell_change(continuous_watch *watch, const zab_past *past, bool more)
 {
     watch->told = more ? watch->told : past->zxid;
+    if (watch->holder != NULL) {
+        watch->holder->told = past->zxid;
+    }
     tell(watch, &(zab_event){past->type, zab_past_path(past).data, past->zxid, &past->stat,
                              zab_past_value(past), past->size, more});
 }
@@ -128,6 +151,22 @@ static void tell_past(continuous_watch *watch, const zab_replay_filter *filter, 
     if (held != NULL) {
         tell_change(watch, held, false);
     }
+}
+
+/* Whether the filter hides a change that the watch would have got at the time. */
+static bool hides_any(const continuous_watch *watch, const zab_replay_filter *filter,
+                      uint64_t topic)
+{
+    const zab_history_window *window = &watch->handle->tree->window;
+    zab_past_cursor cursor = zab_window_seek(window, watch->told);
+    size_t seen = 0;
+    for (const zab_past *past; (past = zab_window_next_on(window, topic, &cursor)) != NULL;
+         seen++) {
+        if (wants(watch, past) && !zab_replay_filter_passes(filter, past, seen)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* A topic that every change in the watch's scope has. */
@@ -159,11 +198,14 @@ static int replay(continuous_watch *watch, size_t *work)
         }
     }
     *work += seen;
-    if (is_filled && has_any) {
+    int error = is_filled ? ZAB_OK : ZAB_ENOMEM;
+    if (is_filled && watch->holder != NULL && hides_any(watch, &filter, topic)) {
+        error = ZAB_ECOMPACTED; /* a consistent cache must not miss a deletion */
+    } else if (is_filled && has_any) {
         tell_past(watch, &filter, topic);
     }
     zab_replay_filter_free(&filter);
-    return is_filled ? ZAB_OK : ZAB_ENOMEM;
+    return error;
 }
 
 /* Writes the end of a range. The names with a prefix end at that prefix with its last byte raised,
@@ -199,6 +241,24 @@ void zab_put_continuous(zab_buf *out, const zab_op *op)
     from = zab_compare_bytes(from, prefix) > 0 ? from : prefix;
     zab_put_bytes(out, from.data, from.size);
     put_until(out, range.until, prefix);
+    zab_put_u64(out, op->owner);
+    zab_put_u32(out, (uint32_t)zab_min(op->ttl_ms, UINT32_MAX));
+    zab_put_u32(out, range.limit != 0 ? range.limit : UINT32_MAX);
+}
+
+/* Reads the end of a request, and makes the watch that of a consistent cache if it asks for that.
+ */
+static int add_any_holder(continuous_watch *watch, zab_reader *reader, zab_zxid since)
+{
+    zab_holder given = {.handle = watch->handle,
+                        .watch = &watch->interval,
+                        .fn = watch->fn,
+                        .arg = watch->arg,
+                        .path = watch->interval.path};
+    given.terms.number = zab_get_u64(reader);
+    given.terms.length_ms = zab_get_u32(reader);
+    given.terms.levels = zab_get_u32(reader);
+    return given.terms.number != 0 ? zab_holder_add(&given, since, &watch->holder) : ZAB_OK;
 }
 
 static continuous_watch *find_watch(const zab_handle *handle, zab_watch_fn *fn, void *arg)
@@ -273,7 +333,10 @@ int zab_continuous_add(zab_handle *handle, zab_watch_fn *fn, void *arg, zab_byte
     tree->continuous.count++;
     handle->continuous_count++;
     handle->life.watchers.watch_bytes += bytes;
-    int error = replay(watch, work);
+    int error = add_any_holder(watch, &reader, since);
+    if (error == ZAB_OK) {
+        error = replay(watch, work);
+    }
     if (error != ZAB_OK) {
         free_watch(watch);
     }
@@ -379,6 +442,17 @@ void zab_continuous_fire_gaps(zab_tree *tree)
     for (zab_link *link = tree->continuous.all.first; link != NULL; link = link->next) {
         continuous_watch *watch = ZAB_ITEM(link, continuous_watch, in_all);
         if (watch->told < tree->window.base) {
+            mark_ending(watch);
+        }
+    }
+}
+
+void zab_continuous_fire_acl(zab_tree *tree, zab_bytes path)
+{
+    tree->caching.acl_zxid = tree->store.zxid;
+    for (zab_link *link = tree->caching.holders.first; link != NULL; link = link->next) {
+        continuous_watch *watch = (continuous_watch *)ZAB_ITEM(link, zab_holder, in_all)->watch;
+        if (covers_path(watch, path) && !is_too_deep(watch, path)) {
             mark_ending(watch);
         }
     }

@@ -156,6 +156,14 @@ static void get_info(zab_session *session, zab_session_info *info)
     zab_lock_release(&tree->lock);
 }
 
+static void take_report(zab_session *session, const zab_cache_report *report)
+{
+    zab_handle *handle = (zab_handle *)session;
+    zab_lock_take(&handle->tree->lock);
+    zab_holders_take_report(handle, report);
+    zab_lock_release(&handle->tree->lock);
+}
+
 /* The handle's steps free them, in slices. */
 static void drop_continuous_watches(zab_life *life)
 {
@@ -184,7 +192,7 @@ static void audit(zab_session *session, const zab_audit_record *record)
 
 static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options *options)
 {
-    static const zab_life_ops ops = {{submit, get_info},
+    static const zab_life_ops ops = {{submit, get_info, take_report},
                                      zab_callback_begin,
                                      zab_callback_end,
                                      zab_queue_fail,
@@ -198,6 +206,7 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
                      .client = options->client != NULL,
                      .identities.env = env,
                      .queue.records.env = env,
+                     .holders.ended.env = env,
                      .terms = {.owner = tree->token, .timeout_ms = options->timeout_ms},
                      .id = client.id,
                      .last_zxid = client.last_zxid,

@@ -53,5 +53,6 @@ void zab_handle_free(zab_handle *handle)
     zab_list_set(&tree->lease.due, &handle->in_due, false);
     zab_list_set(&tree->lease.lapsed, &handle->in_lapsed, false);
     zab_buf_free(&handle->identities);
+    zab_buf_free(&handle->holders.ended);
     zab_free(&tree->env, handle);
 }

@@ -52,6 +52,7 @@ void zab_handle_attach(zab_handle *handle, const zab_session_record *session)
     handle->fence = session->fence;
     handle->terms.timeout_ms = session->terms.timeout_ms;
     handle->loss = ZAB_OK;
+    handle->delayed.is_unsure = true; /* it may have written through another member */
     handle->active_us = zab_now_us(&handle->tree->env);
     /* The attach counts as the first renewal. */
     handle->renewal_due_us = handle->vouched_us + zab_handle_renewal_interval_us(handle);
@@ -61,7 +62,8 @@ void zab_handle_attach(zab_handle *handle, const zab_session_record *session)
 void zab_handle_release(zab_handle *handle, int error)
 {
     zab_expiry_note_release(handle);
-    zab_life_release(&handle->life, error);
+    zab_delay_give_up(handle);
+    zab_life_release(&handle->life, handle->delayed.gave_up ? ZAB_EUNKNOWN : error);
     zab_buf_free(&handle->queue.records);
 }
 
@@ -82,6 +84,7 @@ static void follow_lease(zab_handle *handle, uint64_t now_us)
         zab_life_connect(&handle->life, handle->id);
     } else if ((connected && now_us >= lapse_us(handle)) ||
                (waiting && (handle->tree->halted || now_us >= waiting_end_us(handle)))) {
+        zab_delay_give_up(handle);
         zab_life_doubt(&handle->life, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
     }
 }
@@ -146,7 +149,8 @@ static void follow_end(zab_handle *handle)
 {
     if (handle->life.end.type == ZAB_DETACH) {
         zab_handle_release(handle, ZAB_OK);
-    } else if (handle->life.end.type == ZAB_END && handle->life.request_count == 0) {
+    } else if (handle->life.end.type == ZAB_END && handle->life.request_count == 0 &&
+               !zab_handle_is_delayed(handle)) {
         handle->closing = true;
         if (handle->fence == 0 && !handle->control_open) {
             if (!awaits_remains(handle)) {
@@ -237,7 +241,7 @@ static bool is_spent(const zab_handle *handle)
     return handle->life.state == ZAB_LIFE_RELEASED && !tree->draining && !handle->control_open &&
            !zab_handle_needs_sweep(handle) && !(handle->closing && handle->fence != 0) &&
            !zab_list_has(&tree->lease.due, &handle->in_due) &&
-           handle->queue.writes_open + handle->queue.barriers_open == 0;
+           handle->queue.writes_open + handle->queue.barriers_open + handle->holders.open == 0;
 }
 
 size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
@@ -254,6 +258,7 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
         due_us = handle->life.read_only ? follow_replica(handle, now_us) : due_us;
         follow_removal(handle);
         follow_lease(handle, now_us);
+        due_us = zab_min(due_us, zab_delay_run(handle, now_us));
         served += zab_queue_serve(handle, STEP_REQUESTS);
         zab_queue_time_out(handle, now_us);
         due_us = zab_min(due_us, handle->life.deadline_us);
@@ -261,6 +266,7 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
     if (handle->life.state != ZAB_LIFE_RELEASED) {
         follow_end(handle);
     }
+    due_us = zab_min(due_us, zab_holders_run(handle, now_us));
     if (awaits_remains(handle)) {
         due_us = zab_min(due_us, now_us + ZAB_TREE_RETRY_US);
     }

@@ -40,7 +40,10 @@ void zab_handle_report_loss(zab_handle *handle)
     }
     if (handle->closing && handle->life.end.type == ZAB_END && handle->life.request_count == 0) {
         handle->loss = cause == ZAB_EEXPIRED ? ZAB_OK : cause; /* the host asked for the end */
-    } else if (!handle->client) {
+        return;
+    }
+    zab_delay_give_up(handle);
+    if (!handle->client) {
         handle->life.shown_id = 0;
         start_again(handle);
         zab_life_interrupt(&handle->life, ZAB_EVENT_EXPIRED, cause, cause);

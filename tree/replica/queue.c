@@ -217,10 +217,11 @@ static void complete(zab_handle *handle, const zab_result *result)
             zab_buf_free(&queue->records);
         }
     }
-    queue->completing = true;
-    zab_life_complete(&handle->life, request.done, request.arg, result);
-    queue->completing = false;
-    queue->submitters.open[request.submitter]--;
+    zab_completion to = {.done = request.done,
+                         .arg = request.arg,
+                         .due_us = request.due_us,
+                         .submitter = request.submitter};
+    zab_delay_complete(handle, to, result);
 }
 
 static void complete_with(zab_handle *handle, int error)
@@ -332,7 +333,7 @@ static size_t serve_oldest(zab_handle *handle)
 static bool can_serve(const zab_handle *handle, const record *request)
 {
     return !is_proposal(request) && request->barrier <= handle->queue.barrier_passed &&
-           (request->local || zab_handle_can_read(handle));
+           (request->local || zab_handle_can_read(handle)) && !zab_handle_is_delayed(handle);
 }
 
 /* Prefetches for the reads of one znode each that are next in the queue. */
@@ -433,6 +434,7 @@ void zab_queue_time_out(zab_handle *handle, uint64_t now_us)
         return;
     }
     handle->life.deadline_us = ZAB_NEVER;
+    zab_delay_time_out(handle, now_us);
     /* A submission during a callback may move the records, so places count from the head. */
     for (size_t at = 0, end = queue->records.size - queue->head; at < end;) {
         size_t offset = queue->head + at;
@@ -481,6 +483,7 @@ void zab_queue_before_write(zab_handle *handle)
 void zab_queue_after_write(zab_handle *handle, const zab_result *result)
 {
     if (land(handle)) {
+        zab_delay_begin_write(handle);
         complete(handle, result);
     }
 }
@@ -494,6 +497,7 @@ static void on_write_done(void *arg, int error, zab_zxid zxid)
         return;
     }
     zab_lock_take(&handle->tree->lock);
+    handle->delayed.is_unsure = true;
     if (land(handle)) {
         /* A snapshot may have brought this write into the store. The reads that were submitted
          * before it must not see it, so they fail. */
@@ -582,9 +586,16 @@ static size_t weigh(zab_handle *handle, const record *request)
 
 /* Whether no write behind this request may go before it has completed. Later writes must carry the
  * identity that a ZAB_AUTH proves, and a continuous watch must be in place before they are applied.
- */
-static bool holds_back(const record *request)
+ *
+ * A read that a write has passed may be evaluated and then delayed (delay.c). That must not befall
+ * a consistent cache that is loading, since its events are never delayed. Nor must it befall a read
+ * with a watch and a deadline, which would then time out with its watch set. */
+static bool holds_back(const zab_handle *handle, const record *request)
 {
+    bool has_timed_watch = request->watch != NULL && request->due_us != 0;
+    if ((handle->holders.loading_count > 0 || has_timed_watch) && zab_op_is_read(request->type)) {
+        return true;
+    }
     return request->type == ZAB_AUTH ||
            (request->type == ZAB_ADD_WATCH && (request->flags & ZAB_CONTINUOUS) != 0);
 }
@@ -596,7 +607,7 @@ bool zab_queue_send(zab_handle *handle)
     while (queue->unsent < queue->records.size && queue->run_items <= RUN_ITEMS_MAX) {
         const record *request = record_at(queue, queue->unsent);
         bool awaits_tick = queue->unsent == queue->head && can_serve(handle, request);
-        if (awaits_tick || holds_back(request)) {
+        if (awaits_tick || holds_back(handle, request) || zab_delay_is_full(handle)) {
             break;
         }
         if (!is_proposal(request)) {

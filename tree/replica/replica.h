@@ -48,6 +48,53 @@ typedef struct zab_queue {
     bool completing; /* one of the handle's callbacks is a request's, and no event */
 } zab_queue;
 
+/* Where the result of a request goes. */
+typedef struct zab_completion {
+    zab_done_fn *done;
+    void *arg;
+    uint64_t due_us;   /* its deadline, or 0 */
+    uint8_t submitter; /* its entry in the queue's `submitters` */
+} zab_completion;
+
+/* A session's results and events that wait behind a write, for the holders of cache leases. */
+typedef struct zab_delayed {
+    zab_list items;
+    size_t bytes;
+    bool gave_up;   /* on a wait, so the outcome of the request that waited is unknown */
+    bool is_unsure; /* a write of the session may have been applied and not waited for */
+} zab_delayed;
+
+/* A consistent cache, as the member that serves its watch knows it. */
+typedef struct zab_holder {
+    zab_link of_handle;
+    zab_link in_all;
+    struct zab_handle *handle;
+    struct zab_interval *watch;
+    zab_watch_fn *fn;
+    void *arg;
+    zab_bytes path; /* the watch's, and a NUL follows it */
+    zab_lease_terms terms;
+    enum { ZAB_HOLDER_LOADING, ZAB_HOLDER_REPORTING, ZAB_HOLDER_ENDED } state;
+    zab_zxid told;  /* the last change that the watch has sent */
+    zab_zxid seen;  /* as reported */
+    zab_zxid acked; /* as last proposed */
+    /* Times of asking, or 0. The first is yet to be acted on. The others are answered by the hold,
+     * or the barrier, that is open. */
+    uint64_t asked_us;
+    uint64_t holding_us;
+    uint64_t renewing_us;
+} zab_holder;
+
+/* The consistent caches of one handle. */
+typedef struct zab_holders {
+    zab_list all;
+    uint32_t count;
+    uint32_t loading_count;
+    uint32_t open; /* proposals and barriers; the next go once all have completed */
+    bool is_due;   /* something may have to be sent */
+    zab_buf ended; /* the numbers of leases that are to be released */
+} zab_holders;
+
 /* A session as this replica serves it. */
 typedef struct zab_handle {
     zab_life life; /* a released handle stays until nothing refers to it */
@@ -80,6 +127,8 @@ typedef struct zab_handle {
 
     zab_map continuous; /* its continuous watches */
     uint32_t continuous_count;
+    zab_holders holders;
+    zab_delayed delayed;
 
     zab_numbered by_ticket;
     zab_numbered by_timeout;
@@ -88,6 +137,7 @@ typedef struct zab_handle {
     zab_link blocked;
     zab_link in_due;
     zab_link in_lapsed;
+    zab_link in_delayed;
 } zab_handle;
 
 /* This replica's exchange of renewals with the leader. */
@@ -139,6 +189,7 @@ typedef struct zab_settings {
     bool closed_root;
     uint64_t container_interval_us;
     size_t history_bytes;
+    uint32_t cache_lease_max_ms;
     zab_digest_hash digest_hash;
     bool (*sasl_password)(void *arg, const char *user, char password[ZAB_ID_MAX]);
     char *sasl_super_users;
@@ -198,6 +249,16 @@ typedef struct zab_lines {
     zab_buf path; /* of the znode that has just changed */
 } zab_lines;
 
+/* What the replica keeps for consistent caches, beside the store's leases. */
+typedef struct zab_caching {
+    zab_list holders;
+    zab_list delayed; /* handles */
+    size_t delayed_bytes;
+    bool has_news;        /* a lease has been acknowledged or removed since the last tick */
+    zab_zxid acl_zxid;    /* the last change of any ACL */
+    uint64_t drop_due_us; /* no lease runs out before this */
+} zab_caching;
+
 struct zab_tree {
     zab_env env;
     zab_lock lock;
@@ -241,6 +302,7 @@ struct zab_tree {
     zab_history_window window;
     zab_lines lines;
     zab_continuous_watches continuous;
+    zab_caching caching;
 
     uint64_t tickets;
     zab_map by_ticket;
@@ -309,6 +371,11 @@ static inline bool zab_handle_needs_sweep(const zab_handle *handle)
 static inline bool zab_handle_is_stranded(const zab_handle *handle)
 {
     return handle->tree->removed && !handle->client && !handle->life.read_only;
+}
+
+static inline bool zab_handle_is_delayed(const zab_handle *handle)
+{
+    return handle->delayed.items.first != NULL;
 }
 
 static inline bool zab_handle_can_read(const zab_handle *handle)
@@ -384,6 +451,41 @@ int zab_handle_check_commands(const zab_handle *handle, const zab_op *op);
 /* Proposes `request`, followed by the encoded `op`. */
 int zab_tree_propose(zab_tree *tree, const zab_request *request, zab_bytes op, uint32_t epoch,
                      zab_broadcast_done_fn *done, void *arg);
+
+/* delay.c: keeps a write's result, and all that follows it, from the host. All but the first may
+ * run callbacks. */
+
+/* Whether so much is kept that the handle should send no more writes. */
+bool zab_delay_is_full(const zab_handle *handle);
+/* Makes what follows wait for the leases that the last request, or restore, has touched. */
+void zab_delay_begin(zab_handle *handle);
+/* Likewise, for a write of the handle that is about to complete. */
+void zab_delay_begin_write(zab_handle *handle);
+/* These run the callback, or keep a copy until its turn. */
+void zab_delay_complete(zab_handle *handle, zab_completion to, const zab_result *result);
+void zab_delay_tell(zab_handle *handle, zab_watch_fn *fn, void *arg, const zab_event *event);
+/* Runs the callbacks whose wait is over. Returns when it next needs to run. */
+uint64_t zab_delay_run(zab_handle *handle, uint64_t now_us);
+/* Runs the callbacks of the results whose deadlines have passed, and notes the other deadlines. */
+void zab_delay_time_out(zab_handle *handle, uint64_t now_us);
+/* Runs all that are kept. A write that is still waiting completes with ZAB_EUNKNOWN. */
+void zab_delay_give_up(zab_handle *handle);
+
+/* cache_lease.c */
+
+/* Adds a holder with the handle, watch, watcher, path and terms of `given`. `since` is its watch's.
+ * Errors: ZAB_EINVAL, ZAB_ETOOBIG, ZAB_EREADONLY, ZAB_ECOMPACTED, ZAB_ENOMEM. */
+int zab_holder_add(const zab_holder *given, zab_zxid since, zab_holder **holder);
+void zab_holder_free(zab_holder *holder);
+void zab_holders_take_report(zab_handle *handle, const zab_cache_report *report);
+/* Sends what is due. Returns when it next needs to run. */
+uint64_t zab_holders_run(zab_handle *handle, uint64_t now_us);
+/* Call after the handle's own ZAB_REQUEST_CACHE_LEASE has been applied. It may run a callback. */
+void zab_holders_take_verdict(zab_handle *handle, const zab_request *request, int verdict);
+/* Call after a request that has touched leases, or with NULL after a restore. */
+void zab_cache_leases_time(zab_tree *tree, const zab_request *request);
+/* Returns when it next needs to run. */
+uint64_t zab_cache_leases_run(zab_tree *tree, uint64_t now_us);
 
 /* settings.c. The caller frees its two strings, whether or not the copy fails. */
 
@@ -471,6 +573,8 @@ size_t zab_continuous_free_dropped(zab_handle *handle, size_t limit);
  * where the window ended before the write. Errors: ZAB_ENOMEM. */
 int zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor);
 void zab_continuous_fire_gaps(zab_tree *tree);
+/* Ends the watches of the consistent caches that cover a znode whose ACL has changed. */
+void zab_continuous_fire_acl(zab_tree *tree, zab_bytes path);
 void zab_continuous_deliver(zab_tree *tree);
 /* Returns when it next needs to run. */
 uint64_t zab_continuous_mark_progress(zab_tree *tree, uint64_t now_us);

@@ -5,6 +5,7 @@
 
 enum {
     CONTAINER_INTERVAL_DEFAULT_MS = 60000,
+    CACHE_LEASE_MAX_DEFAULT_MS = 10000,
     HISTORY_SHARES = 32, /* of memory */
     HISTORY_DEFAULT_MIN_BYTES = 256 << 10,
     HISTORY_DEFAULT_MAX_BYTES = 16 << 20
@@ -71,6 +72,9 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
     if (options.scheme_count > (options.schemes != NULL ? ZAB_SCHEMES_MAX : 0)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`schemes` is NULL, or has more than %d", ZAB_SCHEMES_MAX);
     }
+    if (options.cache_lease_max_ms > ZAB_CACHE_LEASE_MAX_MS) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "`cache_lease_max_ms` is over %d", ZAB_CACHE_LEASE_MAX_MS);
+    }
     if (options.super_identity != NULL) {
         if (!zab_is_host_id(zab_text(options.super_identity))) {
             return ZAB_FAIL(why, ZAB_EINVAL, "`super_identity` is not of the form scheme:id");
@@ -90,6 +94,8 @@ int zab_settings_copy(zab_settings *settings, const zab_tree_options *given, con
             ? options.history_bytes
             : (size_t)zab_memory_share(env, HISTORY_SHARES, HISTORY_DEFAULT_MIN_BYTES,
                                        HISTORY_DEFAULT_MAX_BYTES);
+    settings->cache_lease_max_ms =
+        options.cache_lease_max_ms != 0 ? options.cache_lease_max_ms : CACHE_LEASE_MAX_DEFAULT_MS;
     settings->enforce_quotas = options.enforce_quotas;
     settings->logs_writes = options.audit;
     settings->audits_writes = options.audit || options.on_audit != NULL;

@@ -157,13 +157,45 @@ static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
     return error == ZAB_OK ? undelivered : error;
 }
 
+/* A ZAB_END is a write too, since it deletes ephemerals. It waits for the caches that cover any of
+ * them, whoever proposed the close or the slice. With no `session`, every ZAB_END waits. */
+static void delay_ends(zab_tree *tree, uint64_t session)
+{
+    for (zab_handle *handle = NULL; (handle = zab_tree_next_handle(tree, handle)) != NULL;) {
+        bool is_ending = handle->closing && handle->life.state != ZAB_LIFE_RELEASED;
+        if (is_ending && (session == 0 || handle->lost_id == session)) {
+            zab_delay_begin(handle);
+        }
+    }
+}
+
+/* Does for consistent caches what must come between a request and its events. */
+static void note_for_caches(zab_tree *tree, const zab_request *request, const zab_result *result)
+{
+    tree->caching.has_news |= request->kind != ZAB_REQUEST_WRITE;
+    if (result->type == ZAB_SET_ACL && result->error == ZAB_OK) {
+        zab_continuous_fire_acl(tree, request->changes[0].path);
+    }
+    if (tree->store.cache_leases.touched.word_count == 0) {
+        return;
+    }
+    zab_cache_leases_time(tree, request);
+    zab_handle *loser = tree->loser;
+    if (loser != NULL && loser->closing && loser->life.state != ZAB_LIFE_RELEASED) {
+        zab_delay_begin(loser);
+    } else if (request->kind == ZAB_REQUEST_CLEAR) {
+        delay_ends(tree, request->session);
+    }
+}
+
 /* `proposer` is NULL unless this replica proposed the request. It is then the handle that sent it,
  * or the tree itself. */
 static int apply_request(zab_tree *tree, const zab_entry *entry, const zab_request *request)
 {
     void *proposer = entry->arg;
     zab_handle *sender = proposer != tree ? proposer : NULL;
-    bool audits = tree->settings.audits_writes && proposer != NULL;
+    bool is_for_cache = request->kind == ZAB_REQUEST_CACHE_LEASE;
+    bool audits = tree->settings.audits_writes && proposer != NULL && !is_for_cache;
     bool own_write = sender != NULL && request->kind == ZAB_REQUEST_WRITE;
     if (own_write) {
         zab_handle_report_loss(sender); /* in case a restore has just found one */
@@ -189,7 +221,13 @@ static int apply_request(zab_tree *tree, const zab_entry *entry, const zab_reque
     if (own_write && zab_trust_is_limited(request->trust) && lacks_rights) {
         warn_of_distrust(tree, sender, request->trust);
     }
+    if (error == ZAB_OK) {
+        note_for_caches(tree, request, &result);
+    }
     error = tell_watchers(tree, changes, error);
+    if (error == ZAB_OK && sender != NULL && is_for_cache) {
+        zab_holders_take_verdict(sender, request, result.error);
+    }
     if (error == ZAB_OK && audits) {
         zab_audit_request(tree, entry, request, &result, sender);
     }
@@ -295,6 +333,8 @@ static int restore(void *arg, const zab_piece *piece)
         match_handles(tree);
         zab_watch_fire_gaps(tree);
         forget_history(tree, tree->store.zxid);
+        zab_cache_leases_time(tree, NULL);
+        delay_ends(tree, 0);
         zab_continuous_deliver(tree);
     }
     zab_lock_release(&tree->lock);
@@ -383,6 +423,7 @@ static uint64_t tick(void *arg, uint64_t now_us)
     uint64_t due_us = zab_expiry_run(tree, now_us);
     due_us = zab_min(due_us, zab_reaper_run(tree, now_us));
     due_us = zab_min(due_us, zab_host_machine_tick(&tree->host, now_us));
+    due_us = zab_min(due_us, zab_cache_leases_run(tree, now_us));
     run_handles(tree, now_us);
     due_us = zab_min(due_us, zab_lease_renew(tree, zab_now_us(&tree->env)));
     due_us = zab_min(due_us, zab_continuous_mark_progress(tree, now_us));
@@ -422,6 +463,7 @@ static void on_status(void *arg, const zab_status *status)
     tree->removed = status->role == ZAB_REMOVED;
     zab_expiry_restart_all(tree);
     zab_lease_restart(tree);
+    tree->caching.drop_due_us = 0;
     if (tree->on_status != NULL) {
         tree->in_callback = true;
         zab_lock_release(&tree->lock);

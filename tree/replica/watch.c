@@ -176,8 +176,8 @@ void zab_watch_fire_gaps(zab_tree *tree)
 static void send_gap(zab_handle *handle, zab_watch *item)
 {
     zab_tree *tree = handle->tree;
-    zab_life_tell(&handle->life, item->watcher->fn, item->watcher->arg,
-                  &(zab_event){ZAB_EVENT_GAP, item->path, .zxid = tree->store.zxid});
+    zab_delay_tell(handle, item->watcher->fn, item->watcher->arg,
+                   &(zab_event){ZAB_EVENT_GAP, item->path, .zxid = tree->store.zxid});
     zab_watch_refresh(item);
     (void)zab_watch_trigger(item, ZAB_EVERY_WATCH, ++tree->watches.table.serial);
 }
@@ -212,7 +212,7 @@ int zab_watch_deliver(zab_tree *tree)
         const char *path = (const char *)watches->paths.data + notices[i].path_offset;
         zab_event event = {notices[i].type, path, .zxid = tree->store.zxid};
         notices[i].handle->callbacks--;
-        zab_life_tell(&notices[i].handle->life, notices[i].fn, notices[i].arg, &event);
+        zab_delay_tell(notices[i].handle, notices[i].fn, notices[i].arg, &event);
     }
     empty_scratch(&watches->notices);
     empty_scratch(&watches->paths);

@@ -111,7 +111,7 @@ static const char *find_unused_condition(const zab_op *op)
     if (op->mzxid != 0 && (op->flags & ZAB_IF_MZXID) == 0) {
         return "`mzxid` is set without ZAB_IF_MZXID in `flags`";
     }
-    if (op->owner != 0 && (op->flags & ZAB_IF_OWNER) == 0) {
+    if (op->owner != 0 && (op->flags & ZAB_IF_OWNER) == 0 && !zab_op_asks_cache_lease(op)) {
         return "`owner` is set without ZAB_IF_OWNER in `flags`";
     }
     if (op->type == ZAB_CHECK && op->data != NULL && (op->flags & ZAB_IF_VALUE) == 0) {
@@ -123,7 +123,9 @@ static const char *find_unused_condition(const zab_op *op)
 static const char *find_unused_field(const zab_op *op, unsigned place)
 {
     bool continuous = op->type == ZAB_ADD_WATCH && (op->flags & ZAB_CONTINUOUS) != 0;
-    bool takes_ttl = op->type == ZAB_CREATE || (op->type == ZAB_ADD_WATCH && op->path == NULL);
+    bool leased = zab_op_asks_cache_lease(op);
+    bool takes_ttl =
+        leased || op->type == ZAB_CREATE || (op->type == ZAB_ADD_WATCH && op->path == NULL);
     bool takes_range =
         (continuous || op->type == ZAB_GET_RANGE) && (op->flags & ZAB_RECURSIVE) == 0;
     bool has_bounds = op->range != NULL && (op->range->until != NULL || op->range->prefix != NULL);
@@ -326,11 +328,12 @@ static void pack_result(packer *block, const zab_result *from, zab_result *to)
     }
 }
 
-static zab_result *copy_result(const zab_env *env, const zab_result *result)
+zab_result *zab_result_copy(const zab_env *env, const zab_result *result, size_t *bytes)
 {
     packer measure = {NULL, sizeof(result_copy)};
     zab_result unused;
     pack_result(&measure, result, &unused);
+    *bytes = measure.size;
     result_copy *copy = zab_alloc(env, measure.size);
     if (copy == NULL) {
         return NULL;
@@ -361,7 +364,7 @@ static void end_wait(void *arg, const zab_result *result)
     waiter *wait = arg;
     wait->error = result->error;
     if (wait->copy != NULL) {
-        *wait->copy = copy_result(wait->env, result);
+        *wait->copy = zab_result_copy(wait->env, result, &(size_t){0});
         if (*wait->copy == NULL && result->error == ZAB_OK && zab_op_is_read(result->type)) {
             wait->error = ZAB_ENOMEM;
         }

@@ -3,6 +3,7 @@
 #ifndef TREE_SESSION_SESSION_H
 #define TREE_SESSION_SESSION_H
 
+#include "tree/session/cache_lease.h"
 #include "tree/session/op.h"
 #include "zab/base/map.h"
 
@@ -29,9 +30,14 @@ int zab_session_submit(zab_session *session, zab_submission *submission);
 /* As zab_call. It fills in the submission's callback. */
 int zab_session_call(zab_session *session, zab_submission submission, zab_result **result);
 
+/* Returns a copy for zab_result_free, or NULL if memory runs out. Sets `*bytes` to its size. */
+zab_result *zab_result_copy(const zab_env *env, const zab_result *result, size_t *bytes);
+
 typedef struct zab_session_ops {
     int (*submit)(zab_session *session, const zab_submission *submission);
     void (*get_info)(zab_session *session, zab_session_info *info);
+    /* Any thread. A report may be lost, which costs time but never consistency. */
+    void (*report)(zab_session *session, const zab_cache_report *report);
 } zab_session_ops;
 
 /* What the listener asks of a member's session beyond the public API, on the driving thread. */

@@ -59,3 +59,15 @@ uint64_t zab_digest_of_session(const zab_session_record *session)
         zab_hash_block(PASSWORD, terms->password);
     return zab_hash_pair(WHOLE, session->id.number, fields);
 }
+
+uint64_t zab_digest_of_cache_lease(const zab_cache_lease *lease)
+{
+    const zab_lease_terms *terms = &lease->terms;
+    uint64_t fields =
+        zab_hash_pair(HOLDER, terms->number, lease->slot) +
+        zab_hash_pair(TERMS, terms->length_ms, terms->levels) +
+        zab_hash_pair(ZXIDS, lease->changed, lease->acked) +
+        zab_hash_pair(CONTENT, zab_hash_bytes((zab_bytes){lease->path, lease->path_size}),
+                      lease->broken);
+    return zab_hash_pair(WHOLE, lease->session->id.number, fields);
+}

@@ -20,7 +20,8 @@ enum {
     ZAB_ZNODE_BYTES = 144,
     ZAB_EPHEMERAL_BYTES = 48, /* this and the next are in addition */
     ZAB_LAPSING_BYTES = 128,
-    ZAB_SESSION_BYTES = 192
+    ZAB_SESSION_BYTES = 192,
+    ZAB_CACHE_LEASE_BYTES = 144
 };
 
 /* What ends a znode, other than a delete. */
@@ -98,6 +99,7 @@ uint64_t zab_digest_of_children(const zab_znode *node);
 /* The rest of it, for a caller that has the znode's zab_znode_path_hash. */
 uint64_t zab_digest_of_fields(const zab_znode *node, uint64_t path_hash);
 uint64_t zab_digest_of_session(const zab_session_record *session);
+uint64_t zab_digest_of_cache_lease(const zab_cache_lease *lease);
 
 /* shortcuts.c */
 
@@ -162,6 +164,20 @@ void zab_ephemeral_unlink(zab_ephemeral *ephemeral);
 void zab_ephemerals_prefetch(const zab_lifetime *lifetimes, size_t count);
 /* NULL if it has none. */
 zab_znode *zab_first_ephemeral(const zab_session_record *session);
+
+/* cache_leases.c. These keep the digest and the footprint themselves. */
+
+/* NULL if the session has no such lease. */
+zab_cache_lease *zab_cache_leases_find(const zab_session_record *session, uint64_t number);
+/* Returns the verdict, or ZAB_ENOMEM. */
+int zab_cache_leases_apply(zab_store *store, zab_session_record *session,
+                           const zab_request *request);
+/* Breaks the leases that cover a znode which the present request has changed. */
+void zab_cache_leases_break(zab_store *store, const zab_znode *node);
+void zab_cache_leases_remove_all(zab_store *store, zab_session_record *session);
+/* These write and read a session's leases in a snapshot. Errors: ZAB_ECORRUPT, ZAB_ENOMEM. */
+void zab_cache_leases_save(zab_buf *out, const zab_session_record *session);
+int zab_cache_leases_load(zab_store *store, zab_session_record *session, zab_reader *reader);
 
 /* sessions.c */
 

@@ -6,6 +6,8 @@
 #include "tree/store/acl.h"
 #include "tree/store/trust.h"
 
+#include <zab/view.h>
+
 enum { HAS_TTL = 128 }; /* beside the flags of a write */
 
 _Static_assert(ZAB_CREATE == 1 && ZAB_GET_CHILDREN == 9 && ZAB_THEN == 25 && ZAB_ELSE == 26 &&
@@ -62,6 +64,52 @@ bool zab_get_terms(zab_reader *reader, uint8_t version, zab_terms *terms)
            terms->timeout_ms <= ZAB_SESSION_TIMEOUT_MAX_MS;
 }
 
+void zab_put_lease_terms(zab_buf *out, const zab_lease_terms *terms, zab_bytes path)
+{
+    zab_put_u64(out, terms->number);
+    zab_put_u32(out, terms->length_ms);
+    zab_put_u32(out, terms->levels);
+    zab_put_bytes(out, path.data, path.size);
+}
+
+bool zab_get_lease_terms(zab_reader *reader, zab_lease_terms *terms, zab_bytes *path)
+{
+    terms->number = zab_get_u64(reader);
+    terms->length_ms = zab_get_u32(reader);
+    terms->levels = zab_get_u32(reader);
+    *path = zab_get_bytes(reader);
+    return !reader->failed && terms->length_ms >= ZAB_CACHE_LEASE_MIN_MS &&
+           terms->length_ms <= ZAB_CACHE_LEASE_MAX_MS && terms->levels > 0 &&
+           path->size <= ZAB_CACHE_LEASE_PATH_MAX && zab_path_check(*path) == ZAB_OK;
+}
+
+static void put_lease(zab_buf *out, const zab_request *request)
+{
+    zab_put_u8(out, (uint8_t)request->lease.action);
+    zab_put_u64(out, request->lease.zxid);
+    if (request->lease.action != ZAB_LEASE_HOLD) {
+        zab_put_u64(out, request->lease.terms.number);
+        return;
+    }
+    zab_put_lease_terms(out, &request->lease.terms, request->path);
+    zab_put_bytes(out, request->identities.data, request->identities.size);
+}
+
+static bool get_lease(zab_reader *reader, zab_request *request)
+{
+    request->fence = zab_get_u64(reader);
+    request->lease.action = zab_get_u8(reader);
+    request->lease.zxid = zab_get_u64(reader);
+    if (request->lease.action != ZAB_LEASE_HOLD) {
+        request->lease.terms.number = zab_get_u64(reader);
+        return request->lease.action == ZAB_LEASE_RELEASE ||
+               request->lease.action == ZAB_LEASE_DROP;
+    }
+    bool has_terms = zab_get_lease_terms(reader, &request->lease.terms, &request->path);
+    request->identities = zab_get_bytes(reader);
+    return has_terms && zab_identities_count(request->identities) <= ZAB_IDENTITIES_MAX;
+}
+
 void zab_put_request(zab_buf *out, const zab_request *request)
 {
     zab_put_u8(out, (uint8_t)zab_max(request->level, ZAB_LEVEL_FIRST));
@@ -82,6 +130,10 @@ void zab_put_request(zab_buf *out, const zab_request *request)
         return;
     }
     zab_put_u64(out, request->fence);
+    if (request->kind == ZAB_REQUEST_CACHE_LEASE) {
+        put_lease(out, request);
+        return;
+    }
     if (request->kind == ZAB_REQUEST_WRITE) {
         zab_put_bytes(out, request->identities.data, request->identities.size);
     }
@@ -268,6 +320,10 @@ static int parse(const zab_entry *entry, zab_buf *scratch, zab_request *request)
         break;
     case ZAB_REQUEST_CLEAR:
         error = request->is_version_1 ? ZAB_ECORRUPT : ZAB_OK;
+        break;
+    case ZAB_REQUEST_CACHE_LEASE:
+        zab_buf_rewind(scratch, 0); /* for zab_trust_limit */
+        error = !request->is_version_1 && get_lease(&reader, request) ? ZAB_OK : ZAB_ECORRUPT;
         break;
     case ZAB_REQUEST_REAP:
         request->time_ms = (int64_t)zab_get_u64(&reader);

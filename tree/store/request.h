@@ -18,9 +18,24 @@ typedef enum zab_request_kind {
     ZAB_REQUEST_ATTACH = 1, /* starts a session, or moves one */
     ZAB_REQUEST_CLOSE,
     ZAB_REQUEST_WRITE,
-    ZAB_REQUEST_REAP, /* deletes a container, TTL or lingering znode, if it is still due */
-    ZAB_REQUEST_CLEAR /* deletes a further slice of the ephemerals of a session that has ended */
+    ZAB_REQUEST_REAP,  /* deletes a container, TTL or lingering znode, if it is still due */
+    ZAB_REQUEST_CLEAR, /* deletes a further slice of the ephemerals of a session that has ended */
+    ZAB_REQUEST_CACHE_LEASE = 8
 } zab_request_kind;
+
+/* These numbers are stored. */
+typedef enum zab_lease_action {
+    ZAB_LEASE_HOLD = 1, /* takes or keeps the lease, and acknowledges the changes up to `zxid` */
+    ZAB_LEASE_RELEASE,
+    ZAB_LEASE_DROP /* the leader has waited out the lease, which was broken at `zxid` */
+} zab_lease_action;
+
+/* A lease of a consistent cache, apart from its path. */
+typedef struct zab_lease_terms {
+    uint64_t number; /* names it among those of its session */
+    uint32_t length_ms;
+    uint32_t levels; /* that it covers, of which the znode at the path is the first */
+} zab_lease_terms;
 
 /* Who holds a session, and on what terms. */
 typedef struct zab_terms {
@@ -59,7 +74,7 @@ typedef struct zab_request {
     zab_terms terms; /* ATTACH */
     zab_zxid last_zxid;
 
-    /* CLOSE and WRITE: the zxid at which the sender attached. REAP: the znode's czxid. */
+    /* The zxid at which the sender attached. REAP: the znode's czxid. */
     zab_zxid fence;
     bool expired;         /* CLOSE: its holder did not ask for it */
     bool enforces_quotas; /* WRITE */
@@ -74,14 +89,20 @@ typedef struct zab_request {
     uint8_t level;   /* it is also the one to write the request at; 0 stands for the first */
 
     int64_t time_ms; /* WRITE and REAP: by the leader's clock. A write has it from its entry. */
-    zab_bytes path;  /* REAP */
+    zab_bytes path;  /* REAP and CACHE_LEASE */
 
-    zab_bytes identities;      /* WRITE */
+    zab_bytes identities;      /* WRITE and CACHE_LEASE */
     uint64_t limit_bytes;      /* beyond which it may not grow the footprint; from its entry */
     const zab_change *changes; /* these two and `multi` come from what zab_put_op wrote */
     size_t change_count;
     /* What a ZAB_COMMAND among them gives. The store takes it on trust (host_machine.c). */
     zab_command_reply command_outcome;
+
+    struct {
+        zab_lease_action action;
+        zab_lease_terms terms; /* only a HOLD has more than the number, or has a path */
+        zab_zxid zxid;
+    } lease;
 } zab_request;
 
 /* For a WRITE, follow it with zab_put_op. */
@@ -99,6 +120,10 @@ zab_bytes zab_peek_path(zab_bytes request);
 /* The identities that a write claims, whether or not the leader believed them, or else no bytes. It
  * checks little, so it is fit only for a request that this replica made. */
 zab_bytes zab_peek_identities(zab_bytes request);
+
+void zab_put_lease_terms(zab_buf *out, const zab_lease_terms *terms, zab_bytes path);
+/* False if they are cut short or out of range. */
+bool zab_get_lease_terms(zab_reader *reader, zab_lease_terms *terms, zab_bytes *path);
 
 /* False unless it has 0, 4 or 16 bytes. */
 bool zab_terms_set_address(zab_terms *terms, zab_bytes address);

@@ -47,7 +47,7 @@ static int load_session(zab_store *store, zab_reader *reader)
         zab_store_leave_remains(store, session, state);
     }
     store->digest += zab_digest_of_session(session);
-    return ZAB_OK;
+    return store->loader.version > 1 ? zab_cache_leases_load(store, session, reader) : ZAB_OK;
 }
 
 typedef struct znode_record {

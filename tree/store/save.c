@@ -49,6 +49,7 @@ static bool save_session(zab_store *store, const zab_session_record *session)
     zab_put_u64(out, session->fence);
     zab_put_terms(out, &session->terms);
     zab_put_u8(out, (uint8_t)session->state);
+    zab_cache_leases_save(out, session);
     return !out->failed;
 }
 

@@ -11,6 +11,12 @@ zab_session_record *zab_store_remains(const zab_store *store, uint64_t id)
     return ZAB_MAP_ITEM(zab_numbered_find(&store->remains, id, 0), zab_session_record, id);
 }
 
+zab_cache_lease *zab_store_cache_lease(const zab_store *store, uint64_t session, uint64_t number)
+{
+    const zab_session_record *record = zab_store_session(store, session);
+    return record != NULL ? zab_cache_leases_find(record, number) : NULL;
+}
+
 static zab_session_record *next_in(const zab_map *map, const zab_session_record *session)
 {
     zab_map_link *link =
@@ -45,6 +51,7 @@ zab_session_record *zab_store_add_session(zab_store *store, uint64_t id, zab_zxi
 
 void zab_store_leave_remains(zab_store *store, zab_session_record *session, zab_session_state state)
 {
+    zab_cache_leases_remove_all(store, session);
     zab_numbered_remove(&store->sessions, &session->id);
     store->session_count--;
     session->state = state;

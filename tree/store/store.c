@@ -44,6 +44,9 @@ void zab_store_sum_digest(zab_store *store)
     for (const zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
         store->digest += zab_digest_of_session(at);
     }
+    for (const zab_cache_lease *at = NULL; (at = zab_store_next_cache_lease(store, at)) != NULL;) {
+        store->digest += zab_digest_of_cache_lease(at);
+    }
     for (const zab_znode *node = store->root; node != NULL; node = zab_znode_next(node)) {
         store->digest += zab_digest_of_znode(node);
     }
@@ -92,6 +95,7 @@ void zab_store_discard(zab_store *store)
         zab_store_remove_session(store, ZAB_MAP_ITEM(store->sessions.root, zab_session_record, id));
     }
     zab_free(store->env, store->shortcuts);
+    zab_free(store->env, (void *)store->cache_leases.slots);
     zab_buf_free(&store->undo);
     zab_buf_free(&store->results);
     zab_buf_free(&store->paths);
@@ -147,8 +151,11 @@ static int evaluate(zab_store *store, const zab_request *request, zab_result *re
     if (session == NULL) {
         return ZAB_EEXPIRED;
     }
-    if (session->fence != request->fence) {
+    if (session->fence != request->fence && request->lease.action != ZAB_LEASE_DROP) {
         return ZAB_EMOVED;
+    }
+    if (request->kind == ZAB_REQUEST_CACHE_LEASE) {
+        return zab_cache_leases_apply(store, session, request);
     }
     return request->kind == ZAB_REQUEST_CLOSE ? zab_store_close_session(store, session, request)
                                               : zab_store_write(store, session, request, result);
@@ -161,6 +168,7 @@ int zab_store_apply(zab_store *store, zab_zxid zxid, const zab_request *request,
     }
     store->zxid = zxid;
     store->level = request->level;
+    store->cache_leases.touched.word_count = 0;
     zab_clear(result, sizeof *result);
     result->zxid = zxid;
     if (request->kind == ZAB_REQUEST_WRITE) {

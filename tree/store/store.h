@@ -9,6 +9,8 @@
 #include "tree/store/request.h"
 #include "zab/base/list.h"
 
+#include <zab/view.h>
+
 /* A close deletes this many ephemerals at most, and stops early once their paths have this many
  * bytes. These numbers are rules of version 2. */
 enum { ZAB_SLICE_EPHEMERALS = 4096, ZAB_SLICE_PATH_BYTES = 1 << 20 };
@@ -28,11 +30,48 @@ typedef struct zab_session_record {
     zab_zxid fence; /* the zxid that last attached it */
     zab_session_state state;
     zab_map ephemerals;
+    zab_map cache_leases; /* by number */
+    uint32_t cache_lease_count;
     /* Not replicated, and for the leader to use: */
     uint64_t expiry_us;
     zab_numbered timer;
     uint8_t fate; /* not replicated either, and for the member that serves it */
+    /* Not replicated: until when the leases that its writes have broken may last. */
+    uint64_t broken_leases_end_us;
 } zab_session_record;
+
+/* The lease of a consistent cache; see tree/replica/cache_lease.c. It ends with its session. */
+typedef struct zab_cache_lease {
+    zab_map_link by_path; /* first, so that a link is its lease */
+    zab_numbered of_session;
+    zab_session_record *session;
+    zab_lease_terms terms;
+    uint32_t slot;    /* its place in the table, which is the same on every replica */
+    zab_zxid changed; /* the last write that it covers, or 0 */
+    zab_zxid acked;   /* the holder has every write up to here */
+    zab_zxid broken;  /* unless 0, the holder has not been granted anything since this entry */
+    /* Not replicated, and only for a broken one: when it has run out by this replica's clock, and
+     * the epoch in which this replica has proposed to drop it. */
+    uint64_t end_us;
+    uint32_t dropping_epoch;
+    uint32_t path_size;
+    char path[];
+} zab_cache_lease;
+
+enum { ZAB_WORD_SLOTS = 64 };
+
+/* A set of cache leases, as one bit for each slot. Only the first `word_count` words count. */
+typedef struct zab_lease_set {
+    size_t word_count;
+    uint64_t words[ZAB_CACHE_LEASES_MAX / ZAB_WORD_SLOTS];
+} zab_lease_set;
+
+typedef struct zab_cache_leases {
+    zab_cache_lease **slots; /* NULL until there has been a lease */
+    zab_map by_path;
+    zab_lease_set
+        touched; /* not replicated: those that the last request, or restore, left broken */
+} zab_cache_leases;
 
 /* The part of a znode that only a parent needs. */
 typedef struct zab_children {
@@ -174,6 +213,7 @@ typedef struct zab_store {
     uint64_t session_count;
     zab_map remains; /* of sessions, which the two above leave out */
     uint64_t remains_count;
+    zab_cache_leases cache_leases;
 
     /* Scratch for one request. */
     zab_buf undo;
@@ -314,6 +354,16 @@ zab_session_record *zab_store_next_session(const zab_store *store,
 zab_session_record *zab_store_remains(const zab_store *store, uint64_t id);
 zab_session_record *zab_store_next_remains(const zab_store *store,
                                            const zab_session_record *remains);
+
+/* NULL if there is no such lease, or no such session. */
+zab_cache_lease *zab_store_cache_lease(const zab_store *store, uint64_t session, uint64_t number);
+/* Returns the lease after `lease` in the order of slots, or the first if that is NULL. Returns NULL
+ * after the last. The second gives only those that are in `touched`. */
+zab_cache_lease *zab_store_next_cache_lease(const zab_store *store, const zab_cache_lease *lease);
+zab_cache_lease *zab_store_next_touched(const zab_store *store, const zab_cache_lease *lease);
+
+/* Adds every broken lease to `touched`. */
+void zab_store_touch_broken(zab_store *store);
 
 /* Compares two passwords, in a time that does not depend on where they differ. */
 bool zab_same_password(const zab_terms *a, const zab_terms *b);

@@ -9,7 +9,9 @@
 static bool is_for_clients(const zab_request *request)
 {
     bool ends_own_session = request->kind == ZAB_REQUEST_CLOSE && !request->expired;
-    return !request->is_version_1 && (request->kind == ZAB_REQUEST_ATTACH ||
+    bool is_for_own_cache =
+        request->kind == ZAB_REQUEST_CACHE_LEASE && request->lease.action != ZAB_LEASE_DROP;
+    return !request->is_version_1 && (request->kind == ZAB_REQUEST_ATTACH || is_for_own_cache ||
                                       request->kind == ZAB_REQUEST_WRITE || ends_own_session);
 }
 
@@ -43,7 +45,7 @@ int zab_trust_limit(const zab_entry *entry, bool is_well_formed, zab_buf *scratc
         *request = (zab_request){.kind = ZAB_REQUEST_REAP, .path = {"/", 1}};
         return ZAB_OK;
     }
-    if (request->kind != ZAB_REQUEST_WRITE) {
+    if (request->kind != ZAB_REQUEST_WRITE && request->lease.action != ZAB_LEASE_HOLD) {
         return ZAB_OK;
     }
     request->enforces_quotas = (entry->leader_flags & ZAB_LEADER_ENFORCES_QUOTAS) != 0;

@@ -33,6 +33,13 @@ static inline void add_note(zab_store *store, note added)
     store->undo.size += sizeof added;
 }
 
+static inline void break_cache_leases(zab_store *store, const zab_znode *node)
+{
+    if (store->cache_leases.by_path.root != NULL) {
+        zab_cache_leases_break(store, node);
+    }
+}
+
 void zab_commit(zab_store *store)
 {
     const zab_store_observer *observer = &store->observer;
@@ -40,6 +47,7 @@ void zab_commit(zab_store *store)
     for (size_t i = 0; i < store->undo.size / sizeof *notes; i++) {
         zab_znode *node = notes[i].node;
         zab_free(store->env, notes[i].old_memory);
+        break_cache_leases(store, node);
         zab_znode_reschedule(store, node);
         if (notes[i].type != ZAB_EVENT_CHANGED) {
             zab_znode_reschedule(store, node->parent);
@@ -409,6 +417,7 @@ static int set_acl(zab_transaction *txn, const zab_change *change, zab_stat *sta
         spare = zab_znode_swap_acl(txn->store, node, spare);
         node->aversion = next_version(node->aversion);
         txn->store->digest += zab_digest_of_znode(node);
+        break_cache_leases(txn->store, node); /* it may change what a holder sees */
         *stat = zab_znode_stat(node);
     }
     zab_acl_release(&txn->store->acls, spare);

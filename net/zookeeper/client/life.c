@@ -74,6 +74,7 @@ void zab_remote_session_release(zab_remote_session *session, int error)
         zab_free(session->remote->env, ZAB_ITEM(link, zab_remote_request, link));
     }
     zab_buf_free(&session->watches.restored);
+    zab_buf_free(&session->continuous.reports);
 }
 
 void zab_remote_session_follow_end(zab_remote_session *session)

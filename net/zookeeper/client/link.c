@@ -393,6 +393,16 @@ static void allow_for_lost_answer(zab_remote_session *session)
     }
 }
 
+/* A server that knows no consistent caches would close the link. */
+static void send_reports(zab_remote_session *session)
+{
+    zab_buf *reports = &session->continuous.reports;
+    if (session->link.level >= ZAB_WIRE_LEVEL_CACHE_LEASES) {
+        zab_put_raw(&session->link.route.stream.out, reports->data, reports->size);
+    }
+    reports->size = 0;
+}
+
 uint64_t zab_link_send(zab_remote_session *session, uint64_t now_us)
 {
     zab_route *route = &session->link.route;
@@ -416,6 +426,7 @@ uint64_t zab_link_send(zab_remote_session *session, uint64_t now_us)
     }
     bool more = false;
     if (session->link.stage == ZAB_STAGE_SERVING && session->life.state == ZAB_LIFE_CONNECTED) {
+        send_reports(session);
         more = zab_remote_requests_send(session);
         if (session->life.end.announced && session->link.close_xid == 0) {
             session->link.close_xid = zab_remote_requests_next_xid(session);

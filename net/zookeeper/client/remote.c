@@ -84,6 +84,23 @@ static void get_info(zab_session *base, zab_session_info *info)
     zab_remote_unlock(&session->life);
 }
 
+/* A cache repeats its reports, except the last. So only that one is kept for a link to come. */
+static void take_report(zab_session *base, const zab_cache_report *report)
+{
+    zab_remote_session *session = (zab_remote_session *)base;
+    zab_buf *reports = &session->continuous.reports;
+    zab_remote_lock(&session->life);
+    if (report->ends || session->link.stage == ZAB_STAGE_SERVING) {
+        size_t size = reports->size;
+        zab_wire_put_cache_report(reports, report);
+        if (reports->failed) {
+            zab_buf_rewind(reports, size);
+        }
+        schedule_and_wake(session);
+    }
+    zab_remote_unlock(&session->life);
+}
+
 static int enrol(zab_remote *remote, zab_remote_session *session, zab_session **opened)
 {
     pthread_mutex_lock(&remote->lock);
@@ -103,7 +120,7 @@ static int enrol(zab_remote *remote, zab_remote_session *session, zab_session **
 int zab_remote_open_session(zab_remote *remote, const zab_session_options *options,
                             zab_session **opened)
 {
-    static const zab_life_ops ops = {{submit, get_info},
+    static const zab_life_ops ops = {{submit, get_info, take_report},
                                      zab_remote_unlock,
                                      zab_remote_lock,
                                      zab_remote_requests_fail,
@@ -129,7 +146,8 @@ int zab_remote_open_session(zab_remote *remote, const zab_session_options *optio
         (zab_remote_session){.remote = remote,
                              .lease.timeout_ms = given.timeout_ms,
                              .watches.table = {.env = env, .on_free = zab_remote_watches_on_free},
-                             .watches.restored.env = env};
+                             .watches.restored.env = env,
+                             .continuous.reports.env = env};
     session->life =
         zab_life_start(&ops, &given, &session->watches.table, &session->lease.client.last_zxid);
     zab_route_init(&session->link.route, remote->loop, &remote->servers, session->lookups, seed,

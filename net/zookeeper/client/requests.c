@@ -50,7 +50,8 @@ static const char *watched_path(const zab_op *op)
 static bool needs_level_2(const zab_op *op)
 {
     bool takes_sum = op->type == ZAB_CREATE && (op->flags & ZAB_WITH_VALUES) != 0;
-    return op->type == ZAB_ADD || takes_sum || zab_op_reads_line(op) || zab_op_limits_depth(op);
+    return op->type == ZAB_ADD || takes_sum || zab_op_reads_line(op) || zab_op_limits_depth(op) ||
+           zab_op_asks_cache_lease(op);
 }
 
 /* Returns the error with which the request completes unsent, or ZAB_OK. */

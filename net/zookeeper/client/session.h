@@ -130,6 +130,7 @@ typedef struct zab_remote_continuous_watches {
     zab_map by_watcher;
     uint64_t number; /* the last that was given */
     zab_zxid seen;   /* the latest of their events */
+    zab_buf reports; /* frames of consistent caches, which go ahead of the requests that wait */
 } zab_remote_continuous_watches;
 
 typedef struct zab_remote_session {

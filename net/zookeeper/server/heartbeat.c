@@ -10,6 +10,8 @@
  * stop VOUCH_PARTS after the client's last sign of life. */
 #include "net/zookeeper/server/listener.h"
 
+#include "tree/session/session.h"
+
 /* In parts of the session's time-out. */
 enum {
     PARTS = 32,
@@ -78,7 +80,8 @@ size_t zab_heartbeat_backlog_max(const zab_connection *connection)
 {
     const zab_listener *listener = connection->listener;
     bool has_memory = listener->buffer_bytes < listener->options.buffer_bytes_max / 4;
-    return connection->heartbeat.reads_ahead && has_memory ? READ_AHEAD_BYTES : BACKLOG_BYTES;
+    bool reads_ahead = connection->heartbeat.reads_ahead || connection->heartbeat.has_cache;
+    return reads_ahead && has_memory ? READ_AHEAD_BYTES : BACKLOG_BYTES;
 }
 
 /* The zxid is one that the client has seen, since it may not have all the events of a later one. */
@@ -113,6 +116,15 @@ static bool is_ping(zab_bytes frame)
     return zab_get_u32(&in) == ZAB_WIRE_PING;
 }
 
+/* The report of a consistent cache overtakes requests too, since they may be waiting for it. */
+static void pass_report(zab_connection *connection, const zab_cache_report *report)
+{
+    connection->heartbeat.has_cache = true;
+    if (connection->session != NULL) {
+        connection->session->ops->report(connection->session, report);
+    }
+}
+
 int zab_heartbeat_take(zab_connection *connection, zab_bytes frame)
 {
     zab_heartbeat *heartbeat = &connection->heartbeat;
@@ -125,10 +137,14 @@ int zab_heartbeat_take(zab_connection *connection, zab_bytes frame)
         return zab_dispatch_take(connection, frame);
     }
     bool was_searched = heartbeat->searched_bytes > 0;
-    bool overtakes = is_ping(frame) && (was_searched || connection->tickets.size > 0);
+    zab_cache_report report;
+    bool reports = zab_wire_get_cache_report(frame, &report);
+    bool overtakes = reports || (is_ping(frame) && (was_searched || connection->tickets.size > 0));
     int error = overtakes ? ZAB_OK : zab_dispatch_take(connection, frame);
     if (error == ZAB_OK && was_searched) {
         heartbeat->searched_bytes -= ZAB_WIRE_LENGTH_BYTES + frame.size;
+    } else if (reports) {
+        pass_report(connection, &report);
     } else if (overtakes) {
         put_ping_reply(connection);
     }
@@ -148,8 +164,11 @@ void zab_heartbeat_search(zab_connection *connection)
             return;
         }
         connection->heartbeat.searched_bytes += ZAB_WIRE_LENGTH_BYTES + frame.size;
+        zab_cache_report report;
         if (is_ping(frame)) {
             put_ping_reply(connection);
+        } else if (zab_wire_get_cache_report(frame, &report)) {
+            pass_report(connection, &report);
         }
     }
 }

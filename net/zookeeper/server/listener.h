@@ -122,6 +122,7 @@ typedef struct zab_heartbeat {
     bool unanswered;         /* it has sent something, perhaps a ping, that still waits */
     bool past_credentials;   /* until then kazoo takes no reply but the one that it awaits */
     bool reads_ahead;        /* its input has long been stalled, and is read all the same */
+    bool has_cache; /* it has a consistent cache, whose reports must not wait in the socket */
 } zab_heartbeat;
 
 /* Where the answer to a four-letter word goes on. */

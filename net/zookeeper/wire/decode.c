@@ -283,7 +283,7 @@ static void get_op(decoder *from, zab_op *op)
     op->mzxid = zab_get_u64(in);
     op->owner = zab_get_u64(in);
     op->ttl_ms = zab_get_u64(in);
-    from->has_ttl |= op->ttl_ms != 0 && (op->flags & ZAB_EPHEMERAL) == 0;
+    from->has_ttl |= op->type == ZAB_CREATE && op->ttl_ms != 0 && (op->flags & ZAB_EPHEMERAL) == 0;
 }
 
 static bool may_be_native(const zab_wire_request *request)
@@ -440,6 +440,20 @@ int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_re
         request->watched = false;
     }
     return scratch->ops.failed || scratch->echo.failed ? ZAB_ENOMEM : ZAB_OK;
+}
+
+bool zab_wire_get_cache_report(zab_bytes frame, zab_cache_report *report)
+{
+    zab_reader in = zab_reader_of(frame);
+    (void)zab_get_u32(&in); /* the xid */
+    if (zab_get_u32(&in) != ZAB_WIRE_CACHE_REPORT) {
+        return false;
+    }
+    report->number = zab_get_u64(&in);
+    report->seen = zab_get_u64(&in);
+    report->asked_us = zab_get_u64(&in);
+    report->ends = zab_get_u8(&in) != 0;
+    return !in.failed;
 }
 
 int zab_wire_get_watch(zab_bytes frame, zab_wire_cursor *cursor, zab_wire_watch *watch)

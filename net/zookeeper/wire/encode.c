@@ -153,6 +153,8 @@ void zab_wire_put_continuous_event(zab_buf *out, uint64_t watch_number, const za
         put_text(out, event->path);
         zab_put_nullable(out, event->data, event->size);
         put_stat(out, event->stat);
+    } else {
+        zab_put_raw(out, event->data, event->size); /* any answer to a consistent cache */
     }
     zab_end_sized(out, start);
 }

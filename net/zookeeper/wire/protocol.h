@@ -35,6 +35,7 @@ void zab_wire_put_plain_request(zab_buf *out, int32_t xid, zab_wire_opcode opcod
 void zab_wire_put_sasl(zab_buf *out, zab_bytes token);
 void zab_wire_put_remove_watches(zab_buf *out, zab_bytes chroot, zab_bytes path);
 void zab_wire_put_remove_continuous(zab_buf *out, uint64_t watch_number);
+void zab_wire_put_cache_report(zab_buf *out, const zab_cache_report *report);
 
 /* Whether ZooKeeper's protocol has no way to say it. */
 bool zab_wire_is_native(const zab_op *op);

@@ -153,6 +153,10 @@ bool zab_reply_continuous_event(zab_reply *reply, zab_bytes chroot, zab_stat *st
 {
     *event = (zab_event){.type = (zab_event_type)zab_get_u8(&reply->body), .zxid = reply->zxid};
     if (event->type < ZAB_EVENT_CREATED || event->type > ZAB_EVENT_CHANGED) {
+        if (reply->body.left == ZAB_CACHE_ANSWER_BYTES) {
+            event->data = reply->body.at;
+            event->size = ZAB_CACHE_ANSWER_BYTES;
+        }
         return event->type == ZAB_EVENT_PROGRESS || event->type == ZAB_EVENT_COMPACTED;
     }
     event->path = get_path(reply, chroot);

@@ -186,6 +186,16 @@ void zab_wire_put_remove_continuous(zab_buf *out, uint64_t watch_number)
     put_native_request(out, zab_text(NULL), &(zab_op){.type = ZAB_REMOVE_WATCH}, watch_number);
 }
 
+void zab_wire_put_cache_report(zab_buf *out, const zab_cache_report *report)
+{
+    size_t start = begin_request(out, 0, ZAB_WIRE_CACHE_REPORT);
+    zab_put_u64(out, report->number);
+    zab_put_u64(out, report->seen);
+    zab_put_u64(out, report->asked_us);
+    zab_put_u8(out, report->ends);
+    zab_end_sized(out, start);
+}
+
 void zab_wire_stamp_continuous(uint8_t *frame, size_t size, int32_t xid, uint64_t watch_number,
                                zab_zxid since)
 {

@@ -3,6 +3,7 @@
 #ifndef NET_ZOOKEEPER_WIRE_WIRE_H
 #define NET_ZOOKEEPER_WIRE_WIRE_H
 
+#include "tree/session/cache_lease.h"
 #include "zab/base/codec.h"
 
 #include <zab/tree.h>
@@ -28,6 +29,7 @@ enum {
     /* From this level on, pings overtake requests, and a slow handshake shows progress. */
     ZAB_WIRE_LEVEL_HEARTBEATS = 2,
     ZAB_WIRE_LEVEL_ADD = 2, /* from this level on, there is ZAB_ADD */
+    ZAB_WIRE_LEVEL_CACHE_LEASES = 2,
     ZAB_WIRE_LEVEL = ZAB_WIRE_LEVEL_HEARTBEATS
 };
 
@@ -70,7 +72,8 @@ typedef enum zab_wire_opcode {
     ZAB_WIRE_SET_WATCHES2 = 105,
     ZAB_WIRE_ADD_WATCH = 106,
     ZAB_WIRE_WHO_AM_I = 107,
-    ZAB_WIRE_NATIVE = 0x7a00
+    ZAB_WIRE_NATIVE = 0x7a00,
+    ZAB_WIRE_CACHE_REPORT = 0x7a03 /* it has no reply */
 } zab_wire_opcode;
 
 static inline bool zab_wire_is_credential(int32_t opcode)
@@ -173,6 +176,9 @@ bool zab_wire_get_handshake(zab_bytes frame, zab_wire_handshake *handshake);
  * the header is read. Errors: ZAB_EINVAL for a header or a credential that is cut short,
  * ZAB_ENOMEM. */
 int zab_wire_get_request(zab_bytes frame, zab_wire_scratch *scratch, zab_wire_request *request);
+
+/* False if the frame is something else, or is cut short. */
+bool zab_wire_get_cache_report(zab_bytes frame, zab_cache_report *report);
 
 /* Reads the next watch of a setWatches frame.
  * Errors: ZAB_ENOWATCH after the last, ZAB_WIRE_EMARSHALLING. */
