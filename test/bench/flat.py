@@ -1,4 +1,5 @@
 """Shows that cost follows the job: the same work at two sizes, and some whole jobs."""
+import math
 import subprocess
 import time
 from collections.abc import Callable
@@ -121,6 +122,14 @@ JOBS: list[tuple[str, Callable[[int], Result], int, str, float]] = [
     ("Getting and releasing a permit", of("permit"), 1_000, "logged writes", 3),
 ]
 
+# What consistent caches cost a write: the work, and the most that 100 holders may multiply it by.
+HOLDERS = [
+    ("A write under consistent caches", "under-holders", math.inf),
+    ("A write under consistent caches, 100 in flight", "many-under-holders", math.inf),
+    ("A write beside consistent caches", "beside-holders", 1.5),
+    ("A write beside consistent caches, 100 in flight", "many-beside-holders", 1.5),
+]
+
 
 def cost(figure: str, result: Result) -> str:
     held = f", {show('bytes', result['held'])} each" if "held" in result else ""
@@ -142,4 +151,9 @@ def run() -> Report:
             result = measure(sized(size))
             jobs.add(work, [cost(figure, result), show(figure, most)], [result],
                      result["figure"] <= most)
-    return report(sizes, jobs)
+    holders = Table("No holder", "1 holder", "100 holders")
+    for work, name, factor_max in (row for row in HOLDERS if wanted(row[0])):
+        results = [embedded(name, count) for count in (0, 1, 100)]
+        holders.add(work, [cost("time", result) for result in results], results,
+                    results[-1]["figure"] <= factor_max * results[0]["figure"])
+    return report(sizes, jobs, holders)

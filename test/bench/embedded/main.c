@@ -8,7 +8,8 @@ int main(int argc, char **argv)
     if (argc != 4 + RIG_PORTS) {
         errx(2, "usage: embedded WORK SIZE FOLDER PORT PORT PORT PORT");
     }
-    const work *lists[] = {turn_works, cost_works, read_works, recipe_works, crowd_works, NULL};
+    const work *lists[] = {turn_works,   cost_works,  read_works, recipe_works,
+                           holder_works, crowd_works, NULL};
     for (const work **list = lists; *list != NULL; list++) {
         for (const work *at = *list; at->name != NULL; at++) {
             if (strcmp(at->name, argv[1]) == 0) {

@@ -133,12 +133,17 @@ zab_session *rig_new_session(void)
 
 zab_session *rig_remote_session(void)
 {
+    static zab_node *client;
+    if (client != NULL) {
+        return connect_session(client);
+    }
     zab_listener_options options = {.size = sizeof options,
                                     .port = (uint16_t)strtoul(rig.client_port, NULL, 10)};
     rig_check(zab_listen(rig_node, &options, NULL), "a listener");
     char server[32];
     (void)snprintf(server, sizeof server, "127.0.0.1:%u", options.port);
-    return connect_session(open_node((zab_options){.servers = server}));
+    client = open_node((zab_options){.servers = server});
+    return connect_session(client);
 }
 
 zab_zxid rig_call(zab_session *session, zab_op op)

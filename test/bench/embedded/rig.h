@@ -29,7 +29,8 @@ typedef struct work {
     double (*run)(uint32_t size);
 } work;
 
-extern const work turn_works[], cost_works[], read_works[], recipe_works[], crowd_works[];
+extern const work turn_works[], cost_works[], read_works[], recipe_works[], holder_works[],
+    crowd_works[];
 
 extern zab_node *rig_node;
 extern zab_session *rig_session;
