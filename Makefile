@@ -164,7 +164,7 @@ SEEDS ?= 100000
 sim: $(BUILD)/test/sim/sim ## Run SEEDS simulations under faults, or replay SEED=n with its trace
 	@$< $(if $(SEED),--seed $(SEED),--count $(SEEDS))
 
-SCRIPTED := $(patsubst %,$(BUILD)/test/sim/%_test,members found damage observers levels room) \
+SCRIPTED := $(patsubst %,$(BUILD)/test/sim/%_test,members found damage observers levels room consistent_cache) \
 	$(patsubst %,$(BUILD)/test/unit/tree/replica/%_test,commands mixed_kinds)
 mutants: $(BUILD)/test/sim/sim $(SCRIPTED) ## Plant bugs one at a time, and require the simulator to catch each
 	@for program in $(SCRIPTED); do $$program || exit 1; done

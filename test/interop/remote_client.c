@@ -1,4 +1,5 @@
-/* Remote sessions under the faults of test_remote.py. Usage: remote_client write|hold SERVERS */
+/* Remote sessions under the faults of test_remote.py.
+ * Usage: remote_client write|hold|cache SERVERS */
 #include <zab/zab.h>
 
 #include <poll.h>
@@ -140,12 +141,38 @@ static void hold_until_told(zab_node *node)
     (void)told_to_stop(-1);
 }
 
+/* Prints each version that a valid view shows, with a time before it was taken. */
+static void cache_until_told(zab_node *node)
+{
+    zab_session *session;
+    zab_cache *cache;
+    zab_cache_options options = {.size = sizeof options, .path = "/", .lease_ms = 2000};
+    REQUIRE(zab_session_open(node, NULL, &session) == ZAB_OK);
+    REQUIRE(zab_cache_start(session, &options, &cache) == ZAB_OK);
+    puts(zab_error_name(zab_cache_wait(cache, 0)));
+    while (!told_to_stop(1)) {
+        zab_session_info info;
+        zab_session_get_info(session, &info);
+        const zab_view *view = zab_view_take(cache);
+        if (zab_view_is_valid(view)) {
+            printf("version %d at %llu\n", zab_view_find(view, "/")->stat.version,
+                   (unsigned long long)info.now_us);
+        }
+        zab_view_give_back(view);
+    }
+    zab_cache_release(cache);
+}
+
 int main(int argc, char **argv)
 {
     zab_node *node;
     REQUIRE(argc == 3 && setvbuf(stdout, NULL, _IOLBF, 0) == 0);
     REQUIRE(zab_open(&(zab_options){sizeof(zab_options), .servers = argv[2]}, &node, NULL) ==
             ZAB_OK);
-    (strcmp(argv[1], "write") == 0 ? write_until_told : hold_until_told)(node);
+    if (strcmp(argv[1], "cache") == 0) {
+        cache_until_told(node);
+    } else {
+        (strcmp(argv[1], "write") == 0 ? write_until_told : hold_until_told)(node);
+    }
     return zab_close(node, 30000) != ZAB_OK;
 }

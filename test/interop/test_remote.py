@@ -57,6 +57,29 @@ def test_a_paused_session_expires_only_after_it_was_held(servers, lab, connect):
     assert before[0][0] != after[0][0]
 
 
+def test_a_zookeeper_client_waits_for_a_paused_consistent_cache(servers, lab, connect):
+    zk = connect(servers)
+    zk.create("/cached")
+    client = lab.process(CLIENT, "cache", f"{servers.address}/cached").start()
+    if servers.kind == "zookeeper":
+        client.wait_for("ZAB_EUNSUPPORTED")
+        assert client.wait() == 0 and "version" not in client.output()
+        return
+    client.wait_for("version 0")
+    completed = [0.0]
+    for version in range(1, 21):
+        if version == 10:
+            client.send_signal(signal.SIGSTOP)
+            os.waitpid(client.child.pid, os.WUNTRACED)
+        zk.set("/cached", b"")
+        completed.append(time.clock_gettime(time.CLOCK_BOOTTIME))
+    client.send_signal(signal.SIGCONT)
+    client.wait_for("version 20")
+    assert client.wait() == 0
+    for version, at_us in re.findall(r"version (\d+) at (\d+)", client.output()):
+        assert int(version) == 20 or int(at_us) / 1e6 < completed[int(version) + 1]
+
+
 def test_sessions_outlive_the_leader(servers, lab, connect):
     """This and the next come last, since they harm the ensemble."""
     zk = connect(servers.followers()[0])

@@ -168,6 +168,7 @@ static void close_tree(sim_member *m)
     zab_tree_close(m->tree);
     claims_close(m);
     tasks_close(all->tasks, m);
+    views_close(all->views, m);
     registers_check(all);
 }
 
@@ -212,6 +213,9 @@ static void act(sim_member *m, bool probe)
         tasks_act(all->tasks, m, all->contenders[m->id]->session)) {
         return;
     }
+    if (!probe && views_act(all->views, all->own[m->id])) {
+        return;
+    }
     if (kind < 1) {
         clients_drop(all->own[m->id], sim_one_in(m->sim, 2) ? ZAB_END : ZAB_DETACH);
         all->own[m->id] = NULL;
@@ -242,6 +246,7 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
         lifetimes_applied(m, entry);
         claims_applied(m, entry);
         tasks_applied(((clients *)m->sim->work)->tasks, m, entry->zxid);
+        views_applied(((clients *)m->sim->work)->views, m, entry->zxid);
         lives_applied(m);
     }
     return error;
@@ -250,6 +255,7 @@ static int apply(sim_member *m, const zab_entry *entry, bool is_new)
 static void after_turn(sim_member *m)
 {
     registers_check(m->sim->work);
+    views_check(((clients *)m->sim->work)->views);
     claims_after_turn(m);
 }
 
@@ -278,10 +284,12 @@ static const char *unsettled(sim *s)
         if (s->members[id].tree != NULL) {
             zab_tree_count(s->members[id].tree, &counts);
             folders = claims_count_folders(&s->members[id]) + secrets_count_znodes(&s->members[id]);
+            folders += views_count_znodes(&s->members[id]);
         }
     }
     const char *unserved = claims_drain(s);
     unserved = unserved != NULL ? unserved : tasks_drain(all->tasks);
+    unserved = unserved != NULL ? unserved : views_drain(all->views);
     if (all->open > 0) {
         return "a request has not completed";
     }
@@ -310,6 +318,7 @@ static void *create(sim *s)
     clients *all = calloc(1, sizeof *all);
     all->sim = s;
     all->tasks = tasks_create(s);
+    all->views = views_create(s);
     all->requests = malloc(REQUESTS_MAX * sizeof *all->requests);
     all->handles = malloc(HANDLES_MAX * sizeof *all->handles);
     all->lives.env = all->events.env = all->sightings.env = all->observations.env = &s->env;
@@ -333,6 +342,7 @@ static void destroy(sim *s)
     zab_buf_free(&all->sightings);
     zab_buf_free(&all->observations);
     tasks_destroy(all->tasks);
+    views_destroy(all->views);
     free(all->requests);
     free(all->handles);
     free(all);

@@ -127,6 +127,8 @@ typedef struct witness {
     uint64_t client_dies_us;
 } witness;
 
+typedef struct views views;
+
 typedef struct clients {
     sim *sim;
     actor *own[SIM_MEMBERS_MAX + 1];
@@ -134,6 +136,7 @@ typedef struct clients {
     roamer roamers[ROAMERS];
     claims claims;
     tasks *tasks;
+    views *views;
     zab_buf lives;  /* of the sessions that connected and have not been seen to end */
     zab_buf events; /* of each write, in their order */
 
@@ -181,6 +184,20 @@ void secrets_act(actor *);
 /* Returns whether the event is of a znode that not everyone may read. */
 bool secrets_check_event(const actor *, const zab_event *);
 uint64_t secrets_count_znodes(const sim_member *);
+
+/* views.c. Unless the configuration has consistent caches there is no `views`, and these do
+ * nothing. */
+views *views_create(sim *);
+void views_destroy(views *);
+/* Returns whether it has acted. The actor may be NULL. */
+bool views_act(views *, const actor *);
+void views_applied(views *, sim_member *, zab_zxid zxid);
+void views_check(views *);
+/* After the member's tree has closed. */
+void views_close(views *, sim_member *);
+/* Releases each cache once it is valid. Returns NULL if that is done; else what is left. */
+const char *views_drain(views *);
+uint64_t views_count_znodes(const sim_member *);
 
 /* order.c: for a watch that sees every znode. */
 void order_check_event(actor *, const zab_event *);

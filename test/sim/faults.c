@@ -617,6 +617,8 @@ static sim_config draw_config(uint64_t seed)
         config.priorities[id] = (uint32_t)zab_prng_below(&prng, 4);
     }
     config.upgrades = zab_prng_below(&prng, UPGRADE_RARITY) == 0;
+    /* The checks of secrets take an ACL as it is when a result comes, so none may be delayed. */
+    config.consistent_caches = !config.secrets && zab_prng_below(&prng, 2) == 0;
     return config;
 }
 

@@ -68,8 +68,9 @@ typedef struct sim_config {
     bool tight; /* shrinks the driver's limits, anew at each start */
     /* Draws a member's time-out at each start, and a session's at each move. */
     bool mixed_timeouts;
-    bool secrets;              /* sessions have credentials, and some znodes ACLs */
-    bool blocking;             /* some reads come as if from a thread that waits for them */
+    bool secrets;  /* sessions have credentials, and some znodes ACLs */
+    bool blocking; /* some reads come as if from a thread that waits for them */
+    bool consistent_caches;
     uint32_t extra_ephemerals; /* of each session, up to 2 */
     bool found_with_majority;
     uint32_t priorities[SIM_MEMBERS_MAX + 1]; /* by id */

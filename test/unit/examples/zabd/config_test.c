@@ -174,12 +174,13 @@ TEST(every_key_reaches_its_option)
         "4194304\n"
         "peerSecretFile=secret\notherPeerSecretFile=other\npeerTimeout=250\n"
         "foundWithMajority=yes\nreconfigEnabled=true\njoinEnsemble=true\nreadLease=20\n"
-        "treeSizeLimitInKb=8388608\nleaderPriority=7\n"
+        "treeSizeLimitInKb=8388608\nleaderPriority=7\ncacheMaxLease=30000\n"
         "watchHistoryInKb=3\nmetricsProvider.httpPort=7000\nmetricsProvider.httpHost=[::1]\n");
     ck_assert(loaded.listener.allow_reconfig && loaded.node.join && !loaded.node.members_rule);
     ck_assert_uint_eq(loaded.node.read_lease_ms, 20);
     ck_assert_uint_eq(loaded.node.priority, 7);
     ck_assert_uint_eq(loaded.tree.history_bytes, 3072);
+    ck_assert_uint_eq(loaded.tree.cache_lease_max_ms, 30000);
     ck_assert_uint_eq(loaded.node.capacity_bytes, 8ULL << 30);
     ck_assert_str_eq(loaded.metrics.host, "::1");
     ck_assert_uint_eq(loaded.metrics.port, 7000);
