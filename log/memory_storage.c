@@ -186,7 +186,7 @@ static int read_snapshot(memory *self, zab_storage_request *request)
         return not_held(request, "snapshot");
     }
     zab_reader reader = zab_reader_of(zab_buf_bytes(&found->pieces));
-    zab_get_raw(&reader, request->cursor);
+    zab_get_raw(&reader, (size_t)request->cursor);
     zab_record piece = {.bytes = zab_get_bytes(&reader)};
     if (reader.failed) {
         return not_held(request, "such snapshot piece");

@@ -168,7 +168,7 @@ static int read_file(void *self, int file, uint64_t offset, void *out, size_t si
     }
     memset(out, 0, size);
     if (offset < at->bytes.size) {
-        memcpy(out, at->bytes.data + offset, zab_min(size, at->bytes.size - offset));
+        memcpy(out, at->bytes.data + offset, zab_min(size, at->bytes.size - (size_t)offset));
     }
     return 0;
 }
@@ -176,7 +176,7 @@ static int read_file(void *self, int file, uint64_t offset, void *out, size_t si
 static int write_file(void *self, int file, uint64_t offset, const void *data, size_t size)
 {
     overlay_file *at = file_at(self, file);
-    size_t growth = offset + size > at->bytes.size ? offset + size - at->bytes.size : 0;
+    size_t growth = (size_t)(zab_max(offset + size, at->bytes.size) - at->bytes.size);
     if (at->real || (growth > 0 && zab_buf_extend(&at->bytes, growth) == NULL)) {
         return at->real ? EROFS : ENOMEM;
     }
@@ -200,7 +200,7 @@ static int resize(void *self, int file, uint64_t size)
 {
     overlay_file *at = file_at(self, file);
     at->size = size;
-    at->bytes.size = zab_min(at->bytes.size, size);
+    at->bytes.size = (size_t)zab_min(at->bytes.size, size);
     return 0;
 }
 

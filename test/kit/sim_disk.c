@@ -219,7 +219,7 @@ static int sim_write(void *self, int file, uint64_t offset, const void *data, si
     if (!has_room(disk, target, offset + size)) {
         return ENOSPC;
     }
-    size_t written = number == 0 ? size : zab_prng_below(&disk->prng, size);
+    size_t written = number == 0 ? size : (size_t)zab_prng_below(&disk->prng, size);
     return zab_sim_file_write(target, offset, data, written) ? number : ENOMEM;
 }
 

@@ -13,7 +13,7 @@ void zab_sim_file_free(zab_sim_file *file)
 static void zero_from(zab_buf *buf, uint64_t offset)
 {
     if (offset < buf->size) {
-        memset(buf->data + offset, 0, buf->size - offset);
+        memset(buf->data + offset, 0, buf->size - (size_t)offset);
     }
 }
 
@@ -38,10 +38,15 @@ static bool cover(zab_sim_file *file, size_t sector_count)
     return true;
 }
 
+static size_t sector_of(const zab_sim_file *file, uint64_t offset)
+{
+    return (size_t)(offset / file->sector_bytes);
+}
+
 static void mark_dirty(zab_sim_file *file, uint64_t from, uint64_t to)
 {
-    size_t first = from / file->sector_bytes;
-    size_t count = (to - 1) / file->sector_bytes + 1 - first;
+    size_t first = sector_of(file, from);
+    size_t count = sector_of(file, to - 1) + 1 - first;
     memset(file->dirty.data + first, 1, count);
     memset(file->unreadable.data + first, 0, count);
     file->first_dirty = zab_min(file->first_dirty, first);
@@ -49,10 +54,11 @@ static void mark_dirty(zab_sim_file *file, uint64_t from, uint64_t to)
 
 bool zab_sim_file_read(const zab_sim_file *file, uint64_t offset, void *out, size_t size)
 {
-    size_t held = offset < file->cached.size ? zab_min(size, file->cached.size - offset) : 0;
+    size_t held =
+        offset < file->cached.size ? (size_t)zab_min(size, file->cached.size - offset) : 0;
     if (held > 0) {
-        size_t first = offset / file->sector_bytes;
-        size_t count = (offset + held - 1) / file->sector_bytes + 1 - first;
+        size_t first = sector_of(file, offset);
+        size_t count = sector_of(file, offset + held - 1) + 1 - first;
         if (memchr(file->unreadable.data + first, 1, count) != NULL) {
             return false;
         }
@@ -67,7 +73,7 @@ bool zab_sim_file_write(zab_sim_file *file, uint64_t offset, const void *data, s
     if (size == 0) {
         return true;
     }
-    if (!cover(file, (offset + size - 1) / file->sector_bytes + 1)) {
+    if (!cover(file, sector_of(file, offset + size - 1) + 1)) {
         return false;
     }
     memcpy(file->cached.data + offset, data, size);
@@ -93,7 +99,7 @@ static bool chance(zab_prng *prng, unsigned percent)
 /* New bytes, then old ones or noise. */
 static void tear(uint8_t *durable, const uint8_t *cached, size_t size, zab_prng *prng)
 {
-    size_t written = zab_prng_below(prng, size);
+    size_t written = (size_t)zab_prng_below(prng, size);
     memcpy(durable, cached, written);
     if (chance(prng, 50)) {
         for (size_t i = written; i < size; i++) {

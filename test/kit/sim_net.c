@@ -75,8 +75,8 @@ static bool is_pair(uint32_t a, uint32_t b)
 
 static size_t pair_index(uint32_t a, uint32_t b)
 {
-    size_t high = zab_max(a, b) - 1;
-    return high * (high - 1) / 2 + zab_min(a, b) - 1;
+    uint64_t high = zab_max(a, b) - 1;
+    return (size_t)(high * (high - 1) / 2 + zab_min(a, b) - 1);
 }
 
 static uint64_t draw(zab_sim_net *net, uint64_t min, uint64_t max)

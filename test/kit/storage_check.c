@@ -11,9 +11,9 @@ enum { RESERVE_BYTES = 64 << 10 };
 /* What follows each request. */
 typedef enum sequel { READ_BACK, REOPEN, LOSE_POWER, INTERRUPT } sequel;
 
-static uint64_t draw(zab_storage_trial *t, uint64_t bound)
+static size_t draw(zab_storage_trial *t, size_t bound)
 {
-    return zab_prng_below(&t->trial.prng, bound);
+    return (size_t)zab_prng_below(&t->trial.prng, bound);
 }
 
 /* Every request's bytes lie in one buffer, so a storage that keeps a pointer is found out. */

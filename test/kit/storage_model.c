@@ -61,7 +61,7 @@ size_t zab_model_count_through(const zab_model *model, zab_zxid zxid)
 zab_zxid zab_model_draw_zxid(const zab_model *model, zab_prng *prng, zab_zxid lowest)
 {
     size_t first = zab_model_count_through(model, lowest);
-    return zxid_before(model, first + zab_prng_below(prng, model->count - first + 1));
+    return zxid_before(model, first + (size_t)zab_prng_below(prng, model->count - first + 1));
 }
 
 static void empty_log(zab_model *model, zab_zxid base)

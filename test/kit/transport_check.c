@@ -97,7 +97,8 @@ static void deliver(zab_transport_trial *t, uint32_t from, uint32_t to, int coun
         pair p = await_link(t, from, to);
         for (int i = 0; i < count; i++) {
             size_t spread = (max_bytes - min_bytes) >> zab_prng_below(&t->trial.prng, 18);
-            zab_party_send(t, p.a, to, min_bytes + zab_prng_below(&t->trial.prng, spread + 1));
+            zab_party_send(t, p.a, to,
+                           min_bytes + (size_t)zab_prng_below(&t->trial.prng, spread + 1));
         }
         zab_party_flush(t, p.a);
         await(t, is_delivered_or_lost, p, ZAB_DUTY_WHOLE,

@@ -122,7 +122,7 @@ static void settle(side pair[2], size_t cut_bytes)
     for (int round = 0; round < ROUNDS_MAX; round++) {
         side *end = &pair[round % 2];
         while (has_mail(end)) {
-            end->arrived_bytes += zab_min(cut_bytes, end->inbox.size - end->arrived_bytes);
+            end->arrived_bytes += (size_t)zab_min(cut_bytes, end->inbox.size - end->arrived_bytes);
             serve(end);
         }
     }

@@ -178,7 +178,7 @@ IN_LINE size_t slot_for(const page *at, zab_bytes name)
 {
     ties range = compare_heads(at, name);
     size_t below = range.low == range.high ? range.low : rank(at, name, &(zab_znode *){NULL});
-    return zab_max(below, 1) - 1;
+    return (size_t)zab_max(below, 1) - 1;
 }
 
 /* The whole name is compared in the end, so there is no need to compare the prefix first. */
@@ -416,7 +416,7 @@ static bool insert_below(const zab_env *env, page *at, zab_znode *node)
         add_slot(at, below, node);
         return true;
     }
-    size_t slot = zab_max(below, 1) - 1;
+    size_t slot = (size_t)zab_max(below, 1) - 1;
     if (((const page *)slots_of(at)[slot])->count == SLOTS_MAX) {
         if (!relieve(env, at, slot)) {
             return false;
@@ -471,7 +471,7 @@ static void remove_below(const zab_env *env, page *at, zab_bytes name)
     }
     if (below->count < SLOTS_MERGED) {
         merge_if_sparse(env, at, slot);
-        merge_if_sparse(env, at, zab_max(slot, 1) - 1);
+        merge_if_sparse(env, at, (size_t)zab_max(slot, 1) - 1);
     }
 }
 

@@ -12,7 +12,7 @@ bool zab_buf_reserve(zab_buf *buf, size_t extra)
         return !buf->failed;
     }
     uint8_t *data = NULL;
-    size_t capacity = zab_max(zab_max(buf->size + extra, 2 * buf->capacity), CAPACITY_MIN);
+    size_t capacity = (size_t)zab_max(zab_max(buf->size + extra, 2 * buf->capacity), CAPACITY_MIN);
     if (buf->env != NULL && extra <= SIZE_MAX / 2 - buf->size) {
         data = zab_realloc(buf->env, buf->data, capacity);
     }

@@ -74,7 +74,7 @@ uint64_t zab_memory_of_rlimits(void)
     (void)getrlimit(RLIMIT_DATA, &data);
     (void)getrlimit(RLIMIT_AS, &addresses);
     uint64_t least = zab_min(data.rlim_cur, addresses.rlim_cur);
-    return least != RLIM_INFINITY ? least : SIZE_MAX;
+    return zab_min(least, SIZE_MAX / 2); /* with 32 bits, the addresses may run out first */
 }
 
 uint64_t zab_memory_of_process(void *arg)

@@ -85,7 +85,8 @@ void zab_history_cut(zab_history *history, zab_zxid last)
 
 void zab_history_reset(zab_history *history, zab_zxid base)
 {
-    history->ends.size = history->last = 0;
+    history->ends.size = 0;
+    history->last = 0;
     history->base = base;
     zab_history_add(history, base, 0);
 }

@@ -171,7 +171,7 @@ static void send_fragment(zab_channels *channels, const zab_peer *peer)
     if (left == 0 || !zab_flow_has_room(&channel->flow)) {
         return;
     }
-    size_t size = zab_min(left, channel->flow.window_bytes - channel->flow.flying_bytes);
+    size_t size = (size_t)zab_min(left, channel->flow.window_bytes - channel->flow.flying_bytes);
     zab_message fragment = {
         .type = ZAB_MSG_FRAGMENT,
         .fragment = {.first = channel->outgoing_sent == 0, .last = size == left},
@@ -188,7 +188,7 @@ static void send_fragment(zab_channels *channels, const zab_peer *peer)
 void zab_channel_send_bulk(zab_channels *channels, const zab_peer *peer, const zab_message *message)
 {
     zab_channel *channel = channel_of(channels, peer);
-    uint64_t bytes = ZAB_MESSAGE_HEAD_MAX + message->payload.size;
+    size_t bytes = ZAB_MESSAGE_HEAD_MAX + message->payload.size;
     if (channel->flow.flying_bytes + bytes <=
         channel->flow.window_bytes + channel->flow.window_bytes / 2) {
         channel->flow.flying_bytes += bytes;

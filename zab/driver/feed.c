@@ -68,7 +68,7 @@ static bool resume_transfer(zab_feed *feed, zab_transfer received)
     zab_replay_seek(&feed->replay, feed->transfer.zxid, true);
     feed->replay.pieces = received.pieces;
     feed->replay.cursor = zab_load_u64(cursors->data + received.pieces * sizeof(uint64_t));
-    cursors->size = (received.pieces + 1) * sizeof(uint64_t);
+    cursors->size = ((size_t)received.pieces + 1) * sizeof(uint64_t);
     return true;
 }
 

@@ -171,7 +171,8 @@ int zab_parse_snapshot_head(zab_bytes bytes, zab_config *config, zab_origins *or
     zab_seed seed;
     if (zab_parse_seed_head(bytes, &seed)) {
         config->level = seed.level;
-        config->count = origins->count = config->since = 0;
+        config->count = origins->count = 0;
+        config->since = 0;
         return ZAB_OK;
     }
     int error = get_logged_config(&reader, config);

@@ -160,7 +160,8 @@ static int adopt_stored(zab_broadcast *broadcast, loader *load, const zab_stored
     broadcast->jobs.heals = core->settings.storage_heals = stored->heals;
     if (stored->damaged || has_gap || zab_log_was_emptied(&core->state, core->history.last)) {
         zab_history_reset(&core->history, 0);
-        core->log.configs.size = core->log.ensemble = core->mending.holes.size = 0;
+        core->log.configs.size = core->mending.holes.size = 0;
+        core->log.ensemble = 0;
         core->log.seed_level = 0;
         core->log.damaged = true;
     } else {

@@ -66,7 +66,8 @@ static void on_fetched(zab_job *job)
 /* What lies past `limit` may yet be cut from the log, so it must not be read ahead. */
 static void fetch(zab_replay *replay, zab_zxid limit)
 {
-    replay->fetched.size = replay->taken = replay->fetched_cost = 0;
+    replay->fetched.size = replay->taken = 0;
+    replay->fetched_cost = 0;
     replay->fetch_limit = limit;
     zab_storage_request read = {.op =
                                     replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,

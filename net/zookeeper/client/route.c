@@ -42,7 +42,7 @@ void zab_route_init(zab_route *route, zab_loop *loop, const zab_servers *servers
     for (size_t i = 0; i < servers->count; i++) {
         lookups[i] =
             (zab_lookup){.loop = loop, .resolve = zab_socket_resolve, .done = wake, .arg = arg};
-        size_t place = zab_prng_below(&route->jitter, i + 1);
+        size_t place = (size_t)zab_prng_below(&route->jitter, i + 1);
         route->order[i] = route->order[place];
         route->order[place] = (uint8_t)i;
     }

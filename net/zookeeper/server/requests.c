@@ -148,8 +148,8 @@ int zab_requests_submit(zab_connection *connection, zab_ticket *request, const z
     }
     size_t weight = zab_max(request->frame_bytes, REQUEST_WEIGHT_MIN);
     if (has_large_reply(op->type) && request->finish == NULL) {
-        weight = zab_max(weight, zab_max(connection->read_estimate_bytes,
-                                         READ_WEIGHT_MIN * zab_max(op->op_count, 1)));
+        weight = (size_t)zab_max(weight, zab_max(connection->read_estimate_bytes,
+                                                 READ_WEIGHT_MIN * zab_max(op->op_count, 1)));
     }
     if (op->since != 0 || (op->type == ZAB_GET_RANGE && (op->flags & ZAB_RECURSIVE) != 0)) {
         weight = WINDOW_BYTES; /* it may bring the whole history, or tree */
@@ -158,7 +158,7 @@ int zab_requests_submit(zab_connection *connection, zab_ticket *request, const z
         for (size_t i = 0; i < op->op_count; i++) {
             reads += has_large_reply(op->ops[i].type);
         }
-        weight = zab_max(weight, zab_max(reads, 1) * READ_WEIGHT_MIN);
+        weight = (size_t)zab_max(weight, zab_max(reads, 1) * READ_WEIGHT_MIN);
     }
     zab_listener *listener = connection->listener;
     request->weight_bytes = (uint32_t)zab_min(weight, WINDOW_BYTES);
