@@ -26,7 +26,10 @@ endif
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wcast-qual -Wwrite-strings
-LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -Iinclude -I.
+# A 32-bit target must ask for 64-bit file offsets and times.
+IS_64_BIT := $(filter __LP64__,$(shell $(CC) $(CFLAGS) -dM -E -xc /dev/null))
+LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -Iinclude -I. \
+	$(if $(IS_64_BIT),,-D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64)
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 CHECK_LIBS = $(shell pkg-config --libs check)
 
@@ -58,6 +61,11 @@ TLS_TESTS := $(addprefix $(BUILD)/test/tls/,$(PROGRAMS) host)
 # What test/interop/test_slow_levels.py runs: the programs of a made-up next release.
 NEXT_RELEASE := $(addprefix $(BUILD)/test/next/,$(PROGRAMS))
 
+# What test/interop/test_guest.py runs, and what test_vendoring.py links with the amalgamation.
+GUEST := $(BUILD)/test/guest
+VENDORED_TESTS := $(patsubst %,$(BUILD)/test/unit/%_test,tree/session/contract \
+	tree/recipes/threaded_view tree/recipes/threaded_claim)
+
 .PHONY: FORCE all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow differential sim mutants torture lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
@@ -78,8 +86,9 @@ $(BUILD)/libzab.a $(BUILD)/test/support.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
+# It is never unloaded, since a look-up of a name may outlive its node.
 $(BUILD)/libzab.so: $(call objects,$(LIBRARY_SOURCES))
-	$(CC) -shared -pthread -Wl,-z,defs -Wl,-soname,$(SONAME) $(CFLAGS) $(LDFLAGS) $^ -o $@
+	$(CC) -shared -pthread -Wl,-z,defs -Wl,-z,nodelete -Wl,-soname,$(SONAME) $(CFLAGS) $(LDFLAGS) $^ -o $@
 	@ln -sf libzab.so $(BUILD)/$(SONAME)
 
 # It is rewritten only when the choice changes, and the programs are then linked again.
@@ -103,6 +112,8 @@ $(NEXT_RELEASE): $(call objects,test/interop/next_level.c $(TLS_SOURCES_none)) $
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(BUILD)/libzab.a -o $@
 
 $(BUILD)/test/interop/remote_client: $(call objects,test/interop/remote_client.c) $(BUILD)/libzab.a
+$(GUEST): $(call objects,$(wildcard test/interop/guest/*.c)) $(BUILD)/libzab.a
+$(BUILD)/test/interop/remote_client $(GUEST):
 	@mkdir -p $(@D)
 	$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ -o $@
 
@@ -129,7 +140,7 @@ deps: ## Install the packages that the tests and linters need
 # In a recipe, so that `make -j deps test` installs before it builds. test-interop and test-slow
 # mostly wait, so they start first.
 test: $(filter deps,$(MAKECMDGOALS)) ## Run every test
-	$(MAKE) all $(REMOTE_TESTS) $(TLS_TESTS) $(NEXT_RELEASE)
+	$(MAKE) all $(REMOTE_TESTS) $(TLS_TESTS) $(GUEST) $(VENDORED_TESTS) $(NEXT_RELEASE)
 	$(MAKE) SEEDS=2000 test-interop test-slow test-sanitized test-threads test-fuzz test-c sim
 
 test-c: $(TESTS) ## Run the unit tests and the simulated ensembles
@@ -147,7 +158,7 @@ coverage: ## Show the share of lines that the C tests run
 	$(MAKE) BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O0 --coverage' test-c
 	@$(PYTHON) test/unit/line_coverage.py $(BUILD)/coverage
 
-test-interop: all $(REMOTE_TESTS) $(TLS_TESTS) ## Run real processes against ZooKeeper's clients
+test-interop: all $(REMOTE_TESTS) $(TLS_TESTS) $(GUEST) $(VENDORED_TESTS) ## Run real processes against ZooKeeper's clients
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider test/interop \
 		--ignore-glob='*/test_slow_*'
 
@@ -193,7 +204,7 @@ lint: $(TIDIED) $(call objects,$(PRODUCT_SOURCES)) ## Check format, warnings, sc
 	clang $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only $(PRODUCT_SOURCES)
 	shellcheck .ci/* $(call find,include examples test,*.sh)
 	mandoc -T lint -W warning $(call find,examples,*.1.in)
-	$(PYTHON) -m flake8 --max-line-length 100 test
+	$(PYTHON) -m flake8 --max-line-length 100 test .packaging
 	$(PYTHON) test/layout.py $(BUILD)/obj
 
 format: ## Format all C

@@ -276,21 +276,20 @@ static int open_storage(void *arg, zab_waker waker, zab_storage *storage, zab_re
 
 /* ---- Three members on them. */
 
-static zab_tree *trees[IDS];
+static zab_node *nodes[IDS];
 
-/* This loop polls, so it needs no waking. Blocking calls run it until their result has come. */
+/* One thread runs all three. Blocking calls run this until their result has come. */
 static void drive(void *arg)
 {
     (void)arg;
+    struct pollfd wakes[IDS] = {{.fd = -1}};
+    int wait_ms = 1000;
     for (uint32_t id = 1; id < IDS; id++) {
-        zab_broadcast_process(zab_tree_broadcast(trees[id]));
+        int most_ms = zab_process(nodes[id]);
+        wait_ms = most_ms < wait_ms ? most_ms : wait_ms;
+        wakes[id] = (struct pollfd){.fd = zab_descriptor(nodes[id]), .events = POLLIN};
     }
-    poll(NULL, 0, 1);
-}
-
-static void ignore(void *arg)
-{
-    (void)arg;
+    poll(wakes, IDS, wait_ms);
 }
 
 static void must(int error, const char *what)
@@ -317,18 +316,18 @@ int main(void)
     report("transport", zab_check_transport(&links, &verdict), &verdict);
     report("storage", zab_check_storage(&disks, &verdict), &verdict);
 
-    const zab_member members[] = {{.id = 1}, {.id = 2}, {.id = 3}};
     const zab_env env = {sizeof env, .drive = drive};
     zab_session *sessions[IDS];
     for (uint32_t id = 1; id < IDS; id++) {
-        zab_transport transport;
-        zab_storage storage;
-        open_transport(NULL, id, (zab_waker){ignore, NULL}, &transport, NULL);
-        open_storage(NULL, (zab_waker){ignore, NULL}, &storage, NULL);
-        zab_broadcast_options options = {sizeof options,     &env, id, members, 3, &transport,
-                                         .storage = &storage};
-        must(zab_tree_open(&options, NULL, &trees[id], NULL), "open");
-        must(zab_tree_open_session(trees[id], NULL, &sessions[id]), "session");
+        zab_options options = {.size = sizeof options,
+                               .id = id,
+                               .members = "1=one,2=two,3=three",
+                               .env = &env,
+                               .host_loop = true,
+                               .open_transport = open_transport,
+                               .open_storage = open_storage};
+        must(zab_open(&options, &nodes[id], NULL), "open");
+        must(zab_session_open(nodes[id], NULL, &sessions[id]), "session");
     }
     zab_op create = {ZAB_CREATE, .path = "/greeting", .data = "hello", .size = 5};
     zab_result *result;
@@ -338,6 +337,6 @@ int main(void)
     printf("member 3 reads %.*s\n", (int)result->size, (const char *)result->data);
     zab_result_free(result);
     for (uint32_t id = 1; id < IDS; id++) {
-        zab_tree_close(trees[id]);
+        zab_close(nodes[id], 0);
     }
 }

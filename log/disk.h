@@ -57,6 +57,10 @@ typedef struct zab_disk {
  * Errors: ZAB_EIO, ZAB_ENOMEM. */
 int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, zab_reason *why);
 
+/* While `waits` is set, a call on that disk that finds no descriptor left waits for one instead of
+ * failing. Any thread. */
+void zab_posix_disk_wait_for_descriptors(const zab_disk *disk, bool waits);
+
 /* The real folder, locked already, with all changes kept in memory. For one thread. Returns 0 or an
  * errno value. */
 int zab_overlay_disk_open(const zab_env *env, const char *path, zab_disk *disk);

@@ -1,19 +1,27 @@
-/* Queues the file storage's requests in two lanes, and runs them on threads or on demand. */
+/* Queues the file storage's requests in two lanes, and runs them on threads or on demand.
+ *
+ * A lane's thread starts when it has a request to run, and ends soon after the last. So an idle
+ * storage has no thread, and a process can hold many. */
 #include "log/file_storage.h"
 
 #include "log/file_store.h"
 #include "log/request.h"
+#include "zab/base/fork_guard.h"
 #include "zab/base/thread.h"
 #include "zab/base/vtables.h"
 
+#include <time.h>
+
 enum { SEGMENT_BYTES_DEFAULT = 16 << 20, SEGMENT_BYTES_MAX = 1 << 30 };
+enum { LINGER_NS = 50000000, SECOND_NS = 1000000000 };
 
 typedef struct file_storage file_storage;
 
 typedef struct worker {
     file_storage *owner;
     zab_lane lane;
-    bool started;
+    bool is_serving;  /* a thread is sure to look at the lane again */
+    bool is_joinable; /* `thread` is running, or has ended and is yet to be joined */
     pthread_t thread;
     pthread_cond_t roused;
 } worker;
@@ -22,9 +30,12 @@ struct file_storage {
     zab_file_store store;
     void (*wake)(void *arg);
     void *wake_arg;
-    worker workers[ZAB_LANES];
+    bool has_threads;           /* or else the caller runs the requests */
+    zab_fork_guard *fork_guard; /* with threads */
+    zab_requests refused;       /* in a forked child, which cannot take the lock */
 
     pthread_mutex_t lock; /* guards the fields below */
+    worker workers[ZAB_LANES];
     zab_requests pending; /* as submitted; a request stays here while it runs */
     zab_requests completed;
     bool closing;
@@ -53,15 +64,6 @@ static zab_storage_request *runnable(const file_storage *self, zab_lane lane)
         }
     }
     return NULL;
-}
-
-static void rouse_workers(file_storage *self)
-{
-    for (zab_lane lane = 0; lane < ZAB_LANES; lane++) {
-        if (self->workers[lane].started && (self->closing || runnable(self, lane) != NULL)) {
-            pthread_cond_signal(&self->workers[lane].roused);
-        }
-    }
 }
 
 static void note_failure(file_storage *self, int error, const zab_reason *why)
@@ -101,7 +103,6 @@ static bool run_one(file_storage *self, zab_lane lane)
     }
     zab_requests_remove(&self->pending, request);
     zab_requests_push(&self->completed, request);
-    rouse_workers(self);
     if (self->wake != NULL) {
         pthread_mutex_unlock(&self->lock);
         self->wake(self->wake_arg);
@@ -124,16 +125,63 @@ bool zab_file_storage_run(const zab_storage *storage, zab_lane lane)
     return ran;
 }
 
+static void *work(void *arg);
+
+static bool start_thread(worker *idle)
+{
+    if (idle->is_joinable) {
+        pthread_join(idle->thread, NULL);
+    }
+    idle->is_joinable = idle->is_serving = zab_thread_start(&idle->thread, work, idle) == 0;
+    return idle->is_serving;
+}
+
+/* Sees to it that every request that may run does. If no thread can be had, the caller runs the
+ * request itself, since a slow member is better than a halted one. The caller holds the lock. */
+static void rouse_workers(file_storage *self)
+{
+    for (bool ran = self->has_threads; ran;) {
+        ran = false;
+        for (zab_lane lane = 0; lane < ZAB_LANES && !self->closing; lane++) {
+            worker *other = &self->workers[lane];
+            if (runnable(self, lane) == NULL) {
+                continue;
+            }
+            if (other->is_serving) {
+                pthread_cond_signal(&other->roused);
+            } else if (!start_thread(other)) {
+                other->is_serving = true;
+                ran = run_one(self, lane);
+                other->is_serving = false;
+            }
+        }
+    }
+}
+
+/* Waits a moment for a request. Returns false if none has come. */
+static bool linger(worker *me)
+{
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    end.tv_sec += (end.tv_nsec + LINGER_NS) / SECOND_NS;
+    end.tv_nsec = (end.tv_nsec + LINGER_NS) % SECOND_NS;
+    return pthread_cond_timedwait(&me->roused, &me->owner->lock, &end) == 0 ||
+           runnable(me->owner, me->lane) != NULL;
+}
+
 static void *work(void *arg)
 {
     worker *me = arg;
     file_storage *self = me->owner;
     pthread_mutex_lock(&self->lock);
     while (!self->closing) {
-        if (!run_one(self, me->lane)) {
-            pthread_cond_wait(&me->roused, &self->lock);
+        if (run_one(self, me->lane)) {
+            rouse_workers(self);
+        } else if (!linger(me)) {
+            break;
         }
     }
+    me->is_serving = false;
     pthread_mutex_unlock(&self->lock);
     return NULL;
 }
@@ -141,8 +189,14 @@ static void *work(void *arg)
 static int file_load(void *arg, zab_sink head, zab_sink log, zab_stored *stored, zab_reason *why)
 {
     file_storage *self = arg;
+    if (zab_is_inherited(self->fork_guard)) {
+        return zab_refuse_inherited(why);
+    }
     zab_reason reason = {""};
     int error = zab_file_store_load(&self->store, head, log, stored, &reason);
+    if (self->has_threads) {
+        zab_posix_disk_wait_for_descriptors(&self->store.folder.disk, true);
+    }
     pthread_mutex_lock(&self->lock);
     note_failure(self, error, &reason);
     pthread_mutex_unlock(&self->lock);
@@ -155,16 +209,28 @@ static int file_load(void *arg, zab_sink head, zab_sink log, zab_stored *stored,
 static void file_submit(void *arg, zab_storage_request *request)
 {
     file_storage *self = arg;
+    if (zab_is_inherited(self->fork_guard)) {
+        request->error = zab_refuse_inherited(&request->why);
+        zab_requests_push(&self->refused, request);
+        return;
+    }
+    worker *own = &self->workers[lane_of(request->op)];
     pthread_mutex_lock(&self->lock);
     zab_requests_push(&self->pending, request);
+    if (!own->is_serving) {
+        rouse_workers(self);
+    }
     pthread_mutex_unlock(&self->lock);
     /* After unlocking, or the worker would wake only to wait for the lock. */
-    pthread_cond_signal(&self->workers[lane_of(request->op)].roused);
+    pthread_cond_signal(&own->roused);
 }
 
 static zab_storage_request *file_next(void *arg)
 {
     file_storage *self = arg;
+    if (zab_is_inherited(self->fork_guard)) {
+        return zab_requests_shift(&self->refused);
+    }
     pthread_mutex_lock(&self->lock);
     zab_storage_request *request = zab_requests_shift(&self->completed);
     pthread_mutex_unlock(&self->lock);
@@ -174,12 +240,18 @@ static zab_storage_request *file_next(void *arg)
 static void file_close(void *arg)
 {
     file_storage *self = arg;
+    if (zab_is_inherited(self->fork_guard)) {
+        return; /* or it would mark the end of the parent's log, and unlock its folder */
+    }
+    if (self->has_threads) {
+        zab_posix_disk_wait_for_descriptors(&self->store.folder.disk, false);
+    }
     pthread_mutex_lock(&self->lock);
     self->closing = true;
-    rouse_workers(self);
     pthread_mutex_unlock(&self->lock);
     for (zab_lane lane = 0; lane < ZAB_LANES; lane++) {
-        if (self->workers[lane].started) {
+        if (self->workers[lane].is_joinable) {
+            pthread_cond_signal(&self->workers[lane].roused);
             pthread_join(self->workers[lane].thread, NULL);
         }
     }
@@ -192,6 +264,7 @@ static void file_close(void *arg)
         zab_file_store_finish(&self->store);
     }
     zab_file_store_close(&self->store);
+    zab_fork_guard_close(self->fork_guard);
     zab_free(&env, self);
 }
 
@@ -228,10 +301,14 @@ int zab_file_storage_open_on(const zab_file_storage_options *given, zab_disk dis
     }
     *self = (file_storage){
         .wake = options.wake, .wake_arg = options.wake_arg, .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     for (zab_lane lane = 0; lane < ZAB_LANES; lane++) {
-        self->workers[lane] =
-            (worker){.owner = self, .lane = lane, .roused = PTHREAD_COND_INITIALIZER};
+        self->workers[lane] = (worker){.owner = self, .lane = lane};
+        pthread_cond_init(&self->workers[lane].roused, &monotonic);
     }
+    pthread_condattr_destroy(&monotonic);
     folder.id = options.id;
     error = zab_file_store_open(&self->store, &folder, options.segment_bytes, why);
     if (error != ZAB_OK) {
@@ -243,18 +320,14 @@ int zab_file_storage_open_on(const zab_file_storage_options *given, zab_disk dis
 }
 
 /* Closes the storage if it fails. */
-static int start_workers(file_storage *self, zab_reason *why)
+static int use_threads(file_storage *self, zab_reason *why)
 {
-    for (zab_lane lane = 0; lane < ZAB_LANES; lane++) {
-        int number = zab_thread_start(&self->workers[lane].thread, work, &self->workers[lane]);
-        if (number != 0) {
-            file_close(self);
-            zab_explain_errno(why, number, "cannot start the file storage's threads");
-            return ZAB_ENOMEM;
-        }
-        self->workers[lane].started = true;
+    self->has_threads = true;
+    int error = zab_fork_guard_open(&self->store.folder.env, &self->fork_guard, why);
+    if (error != ZAB_OK) {
+        file_close(self);
     }
-    return ZAB_OK;
+    return error;
 }
 
 int(zab_file_storage_open)(const zab_file_storage_options *given, zab_storage *storage,
@@ -277,7 +350,7 @@ int(zab_file_storage_open)(const zab_file_storage_options *given, zab_storage *s
         error = zab_file_storage_open_on(&options, disk, &opened, why);
     }
     if (error == ZAB_OK) {
-        error = start_workers(opened.self, why);
+        error = use_threads(opened.self, why);
     }
     if (error == ZAB_OK) {
         *storage = opened;

@@ -75,7 +75,8 @@ int zab_folder_result(const zab_folder *folder, int number, const char *verb, za
     }
     if (number == EWOULDBLOCK) {
         return ZAB_FAIL(why, ZAB_EINUSE,
-                        "the data folder %s is locked: another replica is using it",
+                        "the data folder %s is locked: another replica is using it, or a forked "
+                        "child that has outlived one",
                         folder->disk.path);
     }
     zab_explain_errno(why, number, "cannot %s the data folder %s", verb, folder->disk.path);

@@ -5,15 +5,27 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <time.h>
 #include <unistd.h>
 
+_Static_assert(sizeof(off_t) == 8, "compile with -D_FILE_OFFSET_BITS=64");
+
 enum { FOLDER_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
-enum { SPARES = 8 }; /* more than the files that are ever open at once */
+enum {
+    SPARES = 8, /* more than the files that are ever open at once */
+    /* Spares are taken only from the lowest part in this many of the descriptors that the process
+     * may have. So all the members in it together leave the rest, without knowing of each other. */
+    SPARE_RANGE_PARTS = 4,
+    SPARE_RANGE_MIN = 64,
+    DESCRIPTOR_POLL_NS = 10000000
+};
 
 typedef struct posix_disk {
     zab_env env;
@@ -22,6 +34,8 @@ typedef struct posix_disk {
     pthread_mutex_t spares_lock;
     int spares[SPARES];
     size_t spare_count;
+    size_t spares_taken; /* at the opening */
+    atomic_bool waits_for_descriptors;
     char path[];
 } posix_disk;
 
@@ -30,7 +44,7 @@ static int folder_of(void *self)
     return ((posix_disk *)self)->folder;
 }
 
-static int errno_of(long result)
+static int errno_of(int64_t result)
 {
     return result < 0 ? errno : 0;
 }
@@ -46,7 +60,7 @@ static bool close_spare(posix_disk *disk)
     return any;
 }
 
-static int open_file(posix_disk *disk, const char *name, int flags, int *file)
+static int open_with_spares(posix_disk *disk, const char *name, int flags, int *file)
 {
     int number;
     do {
@@ -56,13 +70,38 @@ static int open_file(posix_disk *disk, const char *name, int flags, int *file)
     return number;
 }
 
+/* A want of descriptors passes, so it makes the disk slow rather than broken. */
+static int open_file(posix_disk *disk, const char *name, int flags, int *file)
+{
+    for (bool is_first = true;; is_first = false) {
+        int number = open_with_spares(disk, name, flags, file);
+        bool lacks_descriptor = number == EMFILE || number == ENFILE;
+        if (!lacks_descriptor || !disk->waits_for_descriptors) {
+            return number;
+        }
+        if (is_first) {
+            zab_reason why;
+            zab_explain_errno(&why, number, "the data folder %s waits for a descriptor",
+                              disk->path);
+            zab_log(&disk->env, ZAB_LOG_WARNING, "%s", why.text);
+        }
+        nanosleep(&(struct timespec){.tv_nsec = DESCRIPTOR_POLL_NS}, NULL);
+    }
+}
+
+void zab_posix_disk_wait_for_descriptors(const zab_disk *disk, bool waits)
+{
+    ((posix_disk *)disk->self)->waits_for_descriptors = waits;
+}
+
 /* If a spare is missing, the file becomes one in a single step, so that no other thread can take
  * its number. */
 static void posix_close_file(void *self, int file)
 {
     posix_disk *disk = self;
     pthread_mutex_lock(&disk->spares_lock);
-    bool kept = disk->spare_count < SPARES && dup3(disk->folder, file, O_CLOEXEC) == file;
+    bool kept =
+        disk->spare_count < disk->spares_taken && dup3(disk->folder, file, O_CLOEXEC) == file;
     if (kept) {
         disk->spares[disk->spare_count++] = file;
     }
@@ -188,14 +227,25 @@ static int posix_flush(void *self, int file)
     return errno_of(fdatasync(file));
 }
 
+static int append_zeros(void *self, int file, uint64_t size)
+{
+    static const char zeros[ZAB_BLOCK_BYTES_MAX] = {0};
+    off_t end = lseek(file, 0, SEEK_END);
+    int number = errno_of(end);
+    for (uint64_t at = (uint64_t)end; number == 0 && at < size; at += sizeof zeros) {
+        number = posix_write(self, file, at, zeros, (size_t)zab_min(size - at, sizeof zeros));
+    }
+    return number;
+}
+
+/* On a file system that cannot allocate, glibc writes the zeros itself, but musl does not. */
 static int posix_allocate(void *self, int file, uint64_t size)
 {
-    (void)self;
     int number;
     do {
         number = posix_fallocate(file, 0, (off_t)size);
     } while (number == EINTR);
-    return number;
+    return number == EOPNOTSUPP || number == ENOSYS ? append_zeros(self, file, size) : number;
 }
 
 static int posix_truncate(void *self, int file, uint64_t size)
@@ -253,17 +303,24 @@ static int make_folders(char *path)
     return make_folder(path);
 }
 
-static int open_folder(posix_disk *disk)
+/* A new descriptor gets the lowest free number, which thus tells how many are in use. */
+static void take_spares(posix_disk *disk)
 {
-    disk->folder = open(disk->path, FOLDER_FLAGS);
-    int number = errno_of(disk->folder);
-    while (number == 0 && disk->spare_count < SPARES) {
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    uint64_t range = zab_max(limit.rlim_cur / SPARE_RANGE_PARTS, SPARE_RANGE_MIN);
+    while (disk->spare_count < SPARES) {
         int spare = fcntl(disk->folder, F_DUPFD_CLOEXEC, 0);
-        number = errno_of(spare);
-        disk->spares[disk->spare_count] = spare;
-        disk->spare_count += number == 0;
+        if (spare < 0) {
+            return;
+        }
+        if ((uint64_t)spare >= range) {
+            close(spare);
+            return;
+        }
+        disk->spares[disk->spare_count++] = spare;
+        disk->spares_taken++;
     }
-    return number;
 }
 
 int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, zab_reason *why)
@@ -296,13 +353,15 @@ int zab_posix_disk_open(const zab_env *env, const char *path, zab_disk *disk, za
     memcpy(self->path, path, path_size);
     int number = make_folders(self->path);
     if (number == 0) {
-        number = open_folder(self);
+        self->folder = open(self->path, FOLDER_FLAGS);
+        number = errno_of(self->folder);
     }
     if (number != 0) {
         zab_explain_errno(why, number, "cannot open the data folder %s", path);
         posix_release(self);
         return ZAB_EIO;
     }
+    take_spares(self);
     *disk = (zab_disk){&ops, self, self->path, ZAB_BLOCK_BYTES_MAX};
     return ZAB_OK;
 }

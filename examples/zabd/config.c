@@ -182,6 +182,7 @@ static void load_priority(loader *load)
 static void load_options(loader *load)
 {
     config *out = load->out;
+    out->node.reserve_bytes = 8 << 20; /* clients may send a burst at any time */
     out->node.capacity_bytes =
         UINT64_C(1024) * key_number(load, "treeSizeLimitInKb", 0, UINT32_MAX, 0);
     out->listener.connections_max = key_number(load, "maxCnxns", 0, INT32_MAX, 0);

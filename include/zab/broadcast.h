@@ -274,6 +274,11 @@ typedef struct zab_broadcast_options {
      * default, gives way to a higher one without that wait. Among equals a leader stays. Any voter
      * leads if it must (docs/embedding.md). */
     uint32_t priority;
+    /* Beside the room for a snapshot, a member sets some aside for the writes that it logs before
+     * it notices that others have filled the disk. That starts at about 300 KiB, and reaches 8 MiB
+     * once the member has written 1 MiB. With this, it is this much at least from the start. It is
+     * never more than a quarter of the free room. */
+    uint64_t reserve_bytes;
 } zab_broadcast_options;
 
 /* Runs on the driving thread when a proposal or barrier completes. After an error, `zxid` is 0. */
@@ -391,7 +396,8 @@ ZAB_API int zab_broadcast_send(zab_broadcast *broadcast, uint32_t to, const void
  * a node on `servers` is, the status is all zeros. Any thread; never fails. */
 ZAB_API void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status);
 
-/* Asks the host to call `process` soon, through the `wake` option. Any thread; never fails. */
+/* Asks the host to call `process` soon, through the `wake` option. NULL is ignored. Any thread;
+ * never fails. */
 ZAB_API void zab_broadcast_wake(zab_broadcast *broadcast);
 
 /* Returns whether the caller is the driving thread, which must make no blocking call. Any thread;

@@ -15,7 +15,16 @@
  *   `process`. Every callback runs there, with no lock held, and may read and submit.
  * - The "host" is the program that uses the library. "Any thread" means that a function may be
  *   called from any thread, the driving one included.
- * - What is "lent" stays the library's: do not free it, and copy what you need for longer. */
+ * - What is "lent" stays the library's: do not free it, and copy what you need for longer.
+ * - A handle belongs to the process that opened it, so open after daemonizing. In a forked child,
+ *   every call on an inherited handle touches nothing, and fails with ZAB_EFORKED; one that "never
+ *   fails" does nothing, or gives zeros and that error. The child may open handles of its own. A
+ *   child that is forked inside a callback must not return from it.
+ * - A callback, like every function of a vtable or an env, must return. No exception, longjmp or
+ *   pthread_exit may leave it, and no thread may be cancelled inside a call. Otherwise the replica
+ *   stays in the middle of a turn for good, and cannot even be closed.
+ * - A call needs 64 KiB of stack. One that opens, drives or closes a replica, or works on a backup
+ *   or a folder, needs 256 KiB, and so does the test kit. What callbacks use comes on top. */
 #ifndef ZAB_COMMON_H
 #define ZAB_COMMON_H
 
@@ -76,6 +85,7 @@ typedef enum zab_error {
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
     ZAB_ECANCELLED = -212,   /* the task was cancelled */
     ZAB_ETAKEN = -213,       /* the claim would have had to wait for another */
+    ZAB_EFORKED = -219,      /* the handle was inherited through a fork */
     ZAB_EDUTY = -220         /* a backend under check broke a duty (<zab/sim.h>) */
 } zab_error;
 
@@ -127,6 +137,13 @@ typedef struct zab_member {
     char note[ZAB_ADDRESS_MAX]; /* any text of the host's, such as where clients connect */
     uint32_t reserved[8]; /* zeros; members come in arrays, so later fields will take this room */
 } zab_member;
+
+/* How a transport or storage has `process` called: `waker.wake(waker.arg)`. That works on any
+ * thread, from the moment at which the backend is given it until its `close` returns. */
+typedef struct zab_waker {
+    void (*wake)(void *arg);
+    void *arg;
+} zab_waker;
 
 typedef enum zab_log_level { ZAB_LOG_INFO, ZAB_LOG_WARNING, ZAB_LOG_ERROR } zab_log_level;
 

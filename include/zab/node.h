@@ -35,7 +35,7 @@ typedef struct zab_options {
     const char *bind_host;
 
     zab_status_fn *on_status;
-    void *arg; /* for on_status */
+    void *arg; /* for on_status, open_transport and open_storage */
     const zab_env *env;
     /* Start no thread: the host drives the node with zab_descriptor and zab_process. */
     bool host_loop;
@@ -87,13 +87,20 @@ typedef struct zab_options {
     bool with_tree;
 
     uint32_t priority; /* as in zab_broadcast_options */
+    uint64_t reserve_bytes; /* as in zab_broadcast_options */
+
+    /* Instead of `transport` or `storage`, for a backend that has to wake the node. zab_open calls
+     * each once, the storage's first, and takes over what it makes. */
+    zab_transport_factory *open_transport;
+    zab_storage_factory *open_storage;
 } zab_options;
 
 /* Loads the folder, opens the peer port and starts the node; it does not wait for a leader or a
  * server. The caller closes it. `*node` is set before any callback runs. The library's threads
- * block all signals, and the one that runs callbacks has a stack of 8 MiB. Any thread.
+ * block all signals but those of faults, such as SIGSEGV. The one that runs callbacks has a stack
+ * of 8 MiB, and another of 128 KiB for handlers with SA_ONSTACK. Any thread.
  * Errors: ZAB_EINVAL, ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED, ZAB_ECORRUPT,
- * ZAB_EMACHINE. */
+ * ZAB_EMACHINE, and those of `open_transport` and `open_storage`. */
 ZAB_API int zab_open(const zab_options *options, zab_node **node, zab_reason *why);
 
 /* Stops the node and frees it, with its sessions and listeners. First, for up to `grace_ms`, it
@@ -128,8 +135,8 @@ ZAB_API int zab_session_open(zab_node *node, const zab_session_options *options,
                              zab_session **session);
 
 /* Return the node's tree and its broadcast. The node owns both, so do not close or drive them. The
- * tree is NULL if a machine replaces it, and both are NULL with `servers`. Any thread; they never
- * fail. */
+ * tree is NULL if a machine replaces it, and both are NULL with `servers` or for NULL. Any thread;
+ * they never fail. */
 ZAB_API zab_tree *zab_node_tree(zab_node *node);
 ZAB_API zab_broadcast *zab_node_broadcast(zab_node *node);
 

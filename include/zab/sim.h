@@ -147,16 +147,9 @@ typedef struct zab_verdict {
     zab_reason seen;  /* what the check saw instead, or the cause of another error */
 } zab_verdict;
 
-/* Stands in for zab_broadcast_wake, until the backend is closed. Any thread. */
-typedef struct zab_waker {
-    void (*wake)(void *arg);
-    void *arg;
-} zab_waker;
-
 typedef struct zab_transport_check {
     size_t size;
-    /* Fills in the transport of member `id`, which may have been open before. */
-    int (*open)(void *arg, uint32_t id, zab_waker waker, zab_transport *transport, zab_reason *why);
+    zab_transport_factory *open; /* for a member that may have been open before */
     /* Optional: a turn of the event loop that would call `process`, waiting about a millisecond at
      * most. Without it, a backend that has something to give must use the waker. */
     void (*drive)(void *arg);
@@ -172,8 +165,6 @@ typedef struct zab_transport_check {
  * Errors: ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ETIMEDOUT if a function that may block does not
  * return, and those of `open` and `set_peers`. */
 ZAB_API int zab_check_transport(const zab_transport_check *check, zab_verdict *verdict);
-
-typedef int zab_storage_factory(void *arg, zab_waker waker, zab_storage *storage, zab_reason *why);
 
 typedef struct zab_storage_check {
     size_t size;

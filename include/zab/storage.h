@@ -10,7 +10,7 @@
  * - After one request fails, all later ones fail without effect. The replica halts. Healing: a read
  *   or save that meets damage fails with ZAB_ECORRUPT, and later requests go on.
  * - Only `load` and `close` block. When a completion is waiting, the storage has `process` called,
- *   if need be through zab_broadcast_wake.
+ *   if need be through its waker.
  *
  * A storage that does no more than this loses all its history to any damage, and its member needs a
  * leader to repair from. One that sets `heals` at `load` keeps what is intact. It also has the
@@ -165,6 +165,10 @@ typedef struct zab_storage {
     void (*close)(void *self);
 } zab_storage;
 
+/* Fills in a storage, which keeps `waker`. Returns ZAB_OK, or an error with its cause in `why`, and
+ * then leaves nothing open. zab_open and zab_check_storage both take one. */
+typedef int zab_storage_factory(void *arg, zab_waker waker, zab_storage *storage, zab_reason *why);
+
 typedef struct zab_file_storage_options {
     size_t size;
     const zab_env *env;
@@ -176,10 +180,10 @@ typedef struct zab_file_storage_options {
     void *wake_arg;
 } zab_file_storage_options;
 
-/* Locks a data folder and fills in `storage`, which does its disk work on two threads of its own.
- * The caller owns it until it gives it to a replica or calls its `close`. Any thread.
- * Errors: ZAB_EINUSE, ZAB_EINVAL (also for another member's folder, or ZooKeeper's), ZAB_EIO,
- * ZAB_ENOMEM, ZAB_EUNSUPPORTED (a later release's folder). */
+/* Locks a data folder and fills in `storage`, which does its disk work on up to two threads of
+ * its own, and keeps none while it is idle. The caller owns it until it gives it to a replica or
+ * calls its `close`. Any thread. Errors: ZAB_EINUSE, ZAB_EINVAL (also for another member's folder,
+ * or ZooKeeper's), ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED (a later release's folder). */
 ZAB_API int zab_file_storage_open(const zab_file_storage_options *options, zab_storage *storage,
                                   zab_reason *why);
 

@@ -9,7 +9,7 @@
  *   library has taken a link's UP event, or after the link ended, is dropped.
  * - A peer is who it claims to be.
  * - No function blocks. When an event is waiting, the transport has `process` called, if need be
- *   through zab_broadcast_wake.
+ *   through its waker.
  *
  * The library calls these functions from one thread at a time. It notices a silent link or a
  * damaged message itself, and keeps little data on its way at a time. */
@@ -68,6 +68,11 @@ typedef struct zab_transport {
      * such a link when `set_peers` no longer marks that peer as an observer. */
     bool (*observer_only)(void *self, uint32_t peer);
 } zab_transport;
+
+/* Fills in the transport of member `id`, which keeps `waker`. Returns ZAB_OK, or an error with its
+ * cause in `why`, and then leaves nothing open. zab_open and zab_check_transport both take one. */
+typedef int zab_transport_factory(void *arg, uint32_t id, zab_waker waker, zab_transport *transport,
+                                  zab_reason *why);
 
 #ifdef __cplusplus
 }

@@ -5,9 +5,14 @@
 
 #include "zab/base/thread.h"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
+
+/* Before glibc 2.34 these are in libdl. A process without that cannot unload anything. */
+#pragma weak dladdr
+#pragma weak dlopen
 
 enum {
     /* Long enough for a healthy resolver, so a closed node normally leaves no thread behind. */
@@ -137,6 +142,17 @@ const char *zab_lookup_failure(const zab_lookup *lookup)
     return lookup->running ? "its name was not found in time" : gai_strerror(lookup->status);
 }
 
+/* An abandoned thread will return into this code, so the shared object that holds it, which may be
+ * a host's plug-in, must never be unloaded. */
+static void stay_loaded(void)
+{
+    static const char in_this_object = 0;
+    Dl_info object;
+    if (dladdr != NULL && dlopen != NULL && dladdr(&in_this_object, &object) != 0) {
+        (void)dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    }
+}
+
 void zab_lookup_cancel(zab_lookup *lookup)
 {
     if (!lookup->running) {
@@ -146,6 +162,7 @@ void zab_lookup_cancel(zab_lookup *lookup)
     if (poll(&answered, 1, CANCEL_WAIT_MS) == 1) {
         pthread_join(lookup->thread, NULL);
     } else {
+        stay_loaded();
         pthread_detach(lookup->thread);
     }
     zab_loop_drop(lookup->loop, &lookup->handler);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { EVENTS_MAX = 256, WAIT_MAX_MS = 60000 };
@@ -17,6 +18,7 @@ typedef enum loop_state {
 
 struct zab_loop {
     const zab_env *env;
+    zab_fork_guard *fork_guard;
     int epoll;
     zab_handler waker;
     _Atomic loop_state state;
@@ -56,6 +58,11 @@ int zab_loop_open(const zab_env *env, zab_loop **loop, zab_reason *why)
         zab_loop_close(fresh);
         return ZAB_EIO;
     }
+    int error = zab_fork_guard_open(env, &fresh->fork_guard, why);
+    if (error != ZAB_OK) {
+        zab_loop_close(fresh);
+        return error;
+    }
     *loop = fresh;
     return ZAB_OK;
 }
@@ -70,12 +77,18 @@ void zab_loop_close(zab_loop *loop)
         close(loop->epoll);
     }
     pthread_mutex_destroy(&loop->timer.lock);
+    zab_fork_guard_close(loop->fork_guard);
     zab_free(loop->env, loop);
 }
 
 const zab_env *zab_loop_env(const zab_loop *loop)
 {
     return loop->env;
+}
+
+zab_fork_guard *zab_loop_fork_guard(const zab_loop *loop)
+{
+    return loop->fork_guard;
 }
 
 zab_turn_timer *zab_loop_timer(zab_loop *loop)
@@ -130,6 +143,8 @@ int zab_loop_release(zab_loop *loop, zab_handler *handler)
 void zab_loop_drop(zab_loop *loop, zab_handler *handler)
 {
     if (handler->fd >= 0) {
+        /* A forked child's copy would keep the port taken, or the peer waiting. */
+        (void)shutdown(handler->fd, SHUT_RDWR);
         close(zab_loop_release(loop, handler));
     }
 }

@@ -6,7 +6,7 @@
 #define NET_IO_LOOP_H
 
 #include "net/io/turn_timer.h"
-#include "zab/base/env.h"
+#include "zab/base/fork_guard.h"
 #include "zab/base/list.h"
 
 #include <sys/epoll.h>
@@ -36,7 +36,8 @@ int zab_loop_open(const zab_env *env, zab_loop **loop, zab_reason *why);
 /* NULL is ignored. */
 void zab_loop_close(zab_loop *loop);
 const zab_env *zab_loop_env(const zab_loop *loop);
-/* Lent for as long as the loop. Any thread. */
+/* Both are lent for as long as the loop. Any thread. */
+zab_fork_guard *zab_loop_fork_guard(const zab_loop *loop);
 zab_turn_timer *zab_loop_timer(zab_loop *loop);
 /* Readable when a turn is due before its deadline. */
 int zab_loop_descriptor(const zab_loop *loop);
@@ -47,8 +48,9 @@ void zab_loop_wake(zab_loop *loop);
 
 /* Adds a handler or changes its events; free if nothing changes. Errors: ZAB_EIO. */
 int zab_loop_watch(zab_loop *loop, zab_handler *handler, uint32_t events);
-/* Removes the handler, if added, and closes its descriptor, leaving -1. The handler may be freed at
- * once, even while events are being dispatched. */
+/* Removes the handler, if added, and closes its descriptor, leaving -1. A socket ends even if a
+ * forked child has a copy. The handler may be freed at once, even while events are being
+ * dispatched. */
 void zab_loop_drop(zab_loop *loop, zab_handler *handler);
 /* The same, but returns the descriptor instead of closing it. */
 int zab_loop_release(zab_loop *loop, zab_handler *handler);

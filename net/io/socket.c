@@ -122,6 +122,11 @@ static int open_port(const char *host, uint16_t port, zab_port *sockets, zab_rea
                         host);
     }
     zab_explain_errno(why, number, "cannot listen on %s port %u", host, port);
+    if (number == EADDRINUSE && why != NULL) {
+        return ZAB_FAIL(why, ZAB_EINUSE,
+                        "%s, by a running server or by a forked child that has outlived one",
+                        why->text);
+    }
     return number == EADDRINUSE ? ZAB_EINUSE : ZAB_EIO;
 }
 

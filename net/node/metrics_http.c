@@ -265,6 +265,9 @@ static void close_server(void *arg)
 
 int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_reason *why)
 {
+    if (zab_node_is_inherited(node)) {
+        return zab_refuse_inherited(why);
+    }
     zab_metrics_options own;
     int error = zab_options_copy(&own, sizeof own, options, "zab_metrics_options", why);
     if (error != ZAB_OK) {

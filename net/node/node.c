@@ -16,7 +16,7 @@
 #include <unistd.h>
 #include <zab/backup.h>
 
-enum { START_POLL_NS = 50000 };
+enum { START_POLL_NS = 50000, SIGNAL_STACK_BYTES = 128 << 10 };
 
 struct zab_node {
     zab_env env;
@@ -43,6 +43,11 @@ static void wake(void *arg)
 {
     const zab_node *node = arg;
     zab_loop_wake(node->loop);
+}
+
+bool zab_node_is_inherited(const zab_node *node)
+{
+    return node != NULL && zab_is_inherited(zab_loop_fork_guard(node->loop));
 }
 
 static void forward_status(void *arg, const zab_status *status)
@@ -102,12 +107,30 @@ static const zab_wrapper *wrapper_of(const zab_node *node)
     return node->wrapper.open != NULL ? &node->wrapper : NULL;
 }
 
+/* Takes what a host's factory has returned. A vtable that it half filled in is not to be closed. */
+static int take_backend(int error, void *vtable, size_t size, const char *factory,
+                        const zab_reason *cause, zab_reason *why)
+{
+    if (error == ZAB_OK) {
+        return ZAB_OK;
+    }
+    memset(vtable, 0, size);
+    return ZAB_FAIL(why, error, "`%s` failed: %s", factory,
+                    cause->text[0] != '\0' ? cause->text : zab_error_text(error));
+}
+
 /* The folder comes before the port: a second copy of a member is told of the first by its lock. */
 static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
 {
     const zab_options *options = &plan->options;
+    zab_waker waker = {wake, node};
+    zab_reason cause = {""};
     int error = ZAB_OK;
-    if (options->storage == NULL) {
+    if (options->open_storage != NULL) {
+        error = options->open_storage(options->arg, waker, &plan->storage, &cause);
+        error =
+            take_backend(error, &plan->storage, sizeof plan->storage, "open_storage", &cause, why);
+    } else if (options->storage == NULL) {
         zab_file_storage_options files = {.size = sizeof files,
                                           .env = &node->env,
                                           .folder = options->folder,
@@ -121,7 +144,11 @@ static int open_backends(zab_node *node, zab_plan *plan, zab_reason *why)
             zab_closer_wrap(&node->wind_down.closer, node->loop, &plan->storage);
         }
     }
-    if (error == ZAB_OK && plan->needs_tcp) {
+    if (error == ZAB_OK && options->open_transport != NULL) {
+        error = options->open_transport(options->arg, options->id, waker, &plan->transport, &cause);
+        error = take_backend(error, &plan->transport, sizeof plan->transport, "open_transport",
+                             &cause, why);
+    } else if (error == ZAB_OK && plan->needs_tcp) {
         const char *host = options->bind_host != NULL ? options->bind_host : plan->own.host;
         zab_tcp_options tcp = {
             .loop = node->loop,
@@ -147,7 +174,7 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .id = options->id,
         .members = plan->members.list,
         .member_count = plan->members.count,
-        .transport = plan->needs_tcp || options->transport != NULL ? &plan->transport : NULL,
+        .transport = plan->needs_tcp || zab_has_own_transport(options) ? &plan->transport : NULL,
         .storage = &plan->storage,
         .machine = options->machine,
         .on_status = options->on_status != NULL ? forward_status : NULL,
@@ -162,6 +189,7 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .priority = options->priority,
         .observer_trust = options->observer_trust,
         .observer_lease_max_ms = options->observer_lease_max_ms,
+        .reserve_bytes = options->reserve_bytes,
         .capacity_bytes = options->capacity_bytes};
     bool replaces_tree = options->machine != NULL && !options->with_tree;
     int error = replaces_tree ? zab_broadcast_open(&replica, &node->broadcast, why)
@@ -186,19 +214,26 @@ static bool is_driver(const zab_node *node)
                                 : zab_broadcast_is_driver(node->broadcast);
 }
 
+/* The host cannot give this thread a stack for signals, and without one its handler would not run
+ * when a callback overflows the stack. */
 static void *drive(void *arg)
 {
     zab_node *node = arg;
+    char signal_stack[SIGNAL_STACK_BYTES];
+    stack_t before = {.ss_flags = SS_DISABLE};
+    (void)sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, &before);
     for (int wait_ms = 0; !node->stopping;) {
         wait_ms = zab_loop_turn(node->loop, wait_ms);
     }
+    (void)sigaltstack(&before, NULL);
     return NULL;
 }
 
 static int start_thread(zab_node *node, zab_reason *why)
 {
     node->has_thread = true;
-    int number = zab_thread_start_sized(&node->thread, ZAB_STACK_BYTES, drive, node);
+    int number =
+        zab_thread_start_sized(&node->thread, ZAB_STACK_BYTES + SIGNAL_STACK_BYTES, drive, node);
     if (number != 0) {
         zab_explain_errno(why, number, "cannot start the node's thread");
         return ZAB_EIO;
@@ -272,6 +307,7 @@ int zab_open(const zab_options *options, zab_node **node, zab_reason *why)
         node = &fresh;
         error = ZAB_FAIL(why, ZAB_EINVAL, "`node` is NULL");
     }
+    *node = NULL; /* a backend may look, while it is being opened */
     if (error == ZAB_OK) {
         error = open_node(&plan, &fresh, why);
     }
@@ -340,6 +376,9 @@ int zab_close(zab_node *node, uint32_t grace_ms)
     if (node == NULL) {
         return ZAB_OK;
     }
+    if (zab_node_is_inherited(node)) {
+        return ZAB_EFORKED;
+    }
     if (node->entered || (node->has_thread && is_driver(node))) {
         return ZAB_EDEADLOCK;
     }
@@ -355,6 +394,12 @@ int zab_close(zab_node *node, uint32_t grace_ms)
 
 int zab_session_open(zab_node *node, const zab_session_options *options, zab_session **session)
 {
+    if (zab_node_is_inherited(node)) {
+        if (session != NULL) {
+            *session = NULL;
+        }
+        return ZAB_EFORKED;
+    }
     if (node != NULL && node->remote != NULL) {
         return zab_remote_open_session(node->remote, options, session);
     }
@@ -366,17 +411,20 @@ int zab_session_open(zab_node *node, const zab_session_options *options, zab_ses
 
 zab_tree *zab_node_tree(zab_node *node)
 {
-    return node->tree;
+    return node != NULL ? node->tree : NULL;
 }
 
 zab_broadcast *zab_node_broadcast(zab_node *node)
 {
-    return node->broadcast;
+    return node != NULL ? node->broadcast : NULL;
 }
 
 void(zab_node_metrics)(zab_node *node, zab_metrics *metrics)
 {
     *metrics = (zab_metrics){0};
+    if (zab_node_is_inherited(node)) {
+        return;
+    }
     if (node->broadcast != NULL) {
         zab_broadcast_metrics(node->broadcast, metrics);
     }
@@ -392,16 +440,25 @@ void zab_node_metrics_sized(size_t size, zab_node *node, zab_metrics *metrics)
 
 void zab_node_reset_longest_turn(zab_node *node)
 {
+    if (zab_node_is_inherited(node)) {
+        return;
+    }
     zab_turn_timer_reset_longest(zab_loop_timer(node->loop));
 }
 
 int zab_descriptor(zab_node *node)
 {
+    if (zab_node_is_inherited(node)) {
+        return ZAB_EFORKED;
+    }
     return zab_loop_descriptor(node->loop);
 }
 
 int zab_process(zab_node *node)
 {
+    if (zab_node_is_inherited(node)) {
+        return ZAB_EFORKED;
+    }
     if (node == NULL) {
         return ZAB_EINVAL;
     }
@@ -446,6 +503,9 @@ zab_wind_down *zab_node_wind_down(zab_node *node)
 
 int zab_listen(zab_node *node, const zab_listener_options *options, zab_reason *why)
 {
+    if (zab_node_is_inherited(node)) {
+        return zab_refuse_inherited(why);
+    }
     if (node == NULL || zab_node_tree(node) == NULL) {
         return ZAB_FAIL(why, ZAB_EINVAL, "a listener needs a node with a tree");
     }

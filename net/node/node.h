@@ -8,6 +8,9 @@
 
 #include <zab/node.h>
 
+/* Whether this is a forked child of the process that opened it; false for NULL. Any thread. */
+bool zab_node_is_inherited(const zab_node *node);
+
 /* Hands a service over for as long as the node. Any thread, callbacks included; never fails. */
 void zab_node_add_service(zab_node *node, zab_service *service);
 

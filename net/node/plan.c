@@ -86,7 +86,7 @@ static int plan_members(zab_plan *plan, zab_reason *why)
         return ZAB_FAIL(why, ZAB_EINVAL, "this member's id, %u, is not in the member list",
                         zab_member_number(options->id));
     }
-    return options->transport == NULL ? plan_tcp(plan, why) : ZAB_OK;
+    return zab_has_own_transport(options) ? ZAB_OK : plan_tcp(plan, why);
 }
 
 static int check_remote(const zab_options *options, zab_reason *why)
@@ -108,6 +108,9 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"with_tree", options->with_tree},
                       {"transport", options->transport != NULL},
                       {"storage", options->storage != NULL},
+                      {"open_transport", options->open_transport != NULL},
+                      {"open_storage", options->open_storage != NULL},
+                      {"reserve_bytes", options->reserve_bytes != 0},
                       {"timeout_ms", options->timeout_ms != 0},
                       {"snapshot_bytes", options->snapshot_bytes != 0},
                       {"capacity_bytes", options->capacity_bytes != 0},
@@ -147,13 +150,20 @@ int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
     if (error != ZAB_OK) {
         return error;
     }
-    if (options->wrapper != NULL && options->transport != NULL) {
+    if (options->transport != NULL && options->open_transport != NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "set `transport` or `open_transport`, but not both");
+    }
+    if (options->storage != NULL && options->open_storage != NULL) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "set `storage` or `open_storage`, but not both");
+    }
+    if (options->wrapper != NULL && zab_has_own_transport(options)) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`wrapper` cannot wrap a host's own `transport`");
     }
     if (options->servers != NULL) {
         return check_remote(options, why);
     }
-    if (options->storage == NULL && (options->folder == NULL || options->folder[0] == '\0')) {
+    bool has_own_storage = options->storage != NULL || options->open_storage != NULL;
+    if (!has_own_storage && (options->folder == NULL || options->folder[0] == '\0')) {
         return ZAB_FAIL(why, ZAB_EINVAL, "set `folder` to where this member keeps its data");
     }
     error = check_secrets(options, why);

@@ -17,6 +17,11 @@ typedef struct zab_plan {
     zab_wrapper wrapper; /* its `open` is NULL if there is none */
 } zab_plan;
 
+static inline bool zab_has_own_transport(const zab_options *options)
+{
+    return options->transport != NULL || options->open_transport != NULL;
+}
+
 /* `plan` starts as zeros. Its transport and storage are the caller's to close even after an error.
  * Errors: ZAB_EINVAL. */
 int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why);

@@ -280,6 +280,7 @@ int zab_cache_start(zab_session *session, const zab_cache_options *options, zab_
     /* One read of one znode is always one state, and spares the events of all that is below it. */
     made->rereads = copy.depth == 1 && copy.lease_ms == 0;
     error = zab_views_init(&made->views, &made->recipe.env);
+    made->views.fork_guard = made->recipe.fork_guard;
     if (error == ZAB_OK) {
         *cache = made;
         error = zab_recipe_watch(&made->recipe, (zab_op){.type = ZAB_ADD_WATCH});
@@ -298,6 +299,9 @@ static bool is_ready(const zab_cache *cache)
 
 int zab_cache_wait(zab_cache *cache, uint32_t timeout_ms)
 {
+    if (zab_recipe_is_inherited(&cache->recipe)) {
+        return ZAB_EFORKED;
+    }
     zab_recipe *recipe = &cache->recipe;
     uint64_t end_us = zab_recipe_wait_end_us(recipe, timeout_ms);
     pthread_mutex_lock(&recipe->lock);
@@ -319,7 +323,7 @@ int zab_cache_wait(zab_cache *cache, uint32_t timeout_ms)
 
 void zab_cache_release(zab_cache *cache)
 {
-    if (cache == NULL) {
+    if (cache == NULL || zab_recipe_is_inherited(&cache->recipe)) {
         return;
     }
     pthread_mutex_lock(&cache->recipe.lock);

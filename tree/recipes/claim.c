@@ -37,6 +37,14 @@ static void copy_grant(const zab_claim *claim, uint64_t until_us, zab_grant *gra
     memcpy(grant->name, name, strlen(name) + 1);
 }
 
+/* The parent holds the claim, if anyone does. */
+static void deny_grant(zab_grant *grant)
+{
+    if (grant != NULL) {
+        *grant = (zab_grant){.error = ZAB_EFORKED};
+    }
+}
+
 /* A callback may release or resign, which is one more change to tell of. */
 static void tell_host(zab_claim *claim)
 {
@@ -233,6 +241,9 @@ static zab_claim *make_claim(zab_session *session, const zab_claim_options *opti
 /* Nests the claim within one that has had its turn, and whose rights include its own. */
 static int share_place(zab_claim *claim, zab_claim *outer)
 {
+    if (zab_recipe_is_inherited(&outer->recipe)) {
+        return ZAB_EFORKED;
+    }
     zab_claim_kind kind = claim->options.kind;
     size_t folder_size = claim->own.folder_size;
     pthread_mutex_lock(&outer->recipe.lock);
@@ -288,6 +299,10 @@ int zab_claim_start(zab_session *session, const zab_claim_options *options, zab_
 
 bool(zab_claim_held)(zab_claim *claim, zab_grant *grant)
 {
+    if (zab_recipe_is_inherited(&claim->recipe)) {
+        deny_grant(grant);
+        return false;
+    }
     pthread_mutex_lock(&claim->recipe.lock);
     uint64_t until_us = held_until(claim);
     copy_grant(claim, until_us, grant);
@@ -305,6 +320,10 @@ bool zab_claim_held_sized(size_t size, zab_claim *claim, zab_grant *grant)
 
 int(zab_claim_wait)(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
 {
+    if (zab_recipe_is_inherited(&claim->recipe)) {
+        deny_grant(grant);
+        return ZAB_EFORKED;
+    }
     uint64_t end_us = zab_recipe_wait_end_us(&claim->recipe, timeout_ms);
     pthread_mutex_lock(&claim->recipe.lock);
     int error = zab_recipe_would_deadlock(&claim->recipe) ? ZAB_EDEADLOCK : ZAB_OK;
@@ -334,6 +353,9 @@ int zab_claim_wait_sized(size_t size, zab_claim *claim, uint32_t timeout_ms, zab
 
 void zab_claim_resign(zab_claim *claim)
 {
+    if (zab_recipe_is_inherited(&claim->recipe)) {
+        return;
+    }
     pthread_mutex_lock(&claim->recipe.lock);
     if (!zab_claim_is_out(claim)) {
         claim->resigning = zab_claim_stands_again(claim);
@@ -359,6 +381,9 @@ int zab_claim_release(zab_claim *claim, void (*done)(void *arg, int error))
     if (claim == NULL) {
         return ZAB_OK;
     }
+    if (zab_recipe_is_inherited(&claim->recipe)) {
+        return ZAB_EFORKED;
+    }
     pthread_mutex_lock(&claim->recipe.lock);
     int error = claim->recipe.attachment == ZAB_RECIPE_DETACHED ? ZAB_ECLOSED : ZAB_OK;
     claim->done = done;
@@ -371,6 +396,9 @@ int zab_claim_release_wait(zab_claim *claim, uint32_t timeout_ms)
 {
     if (claim == NULL) {
         return ZAB_OK;
+    }
+    if (zab_recipe_is_inherited(&claim->recipe)) {
+        return ZAB_EFORKED;
     }
     uint64_t end_us = zab_recipe_wait_end_us(&claim->recipe, timeout_ms);
     pthread_mutex_lock(&claim->recipe.lock);

@@ -7,6 +7,9 @@
 
 int zab_recipe_copy_options(zab_session *session, void *copy, size_t size, const void *given)
 {
+    if (session != NULL && zab_is_inherited(session->fork_guard)) {
+        return ZAB_EFORKED;
+    }
     if (session == NULL || zab_options_copy(copy, size, given, "options", NULL) != ZAB_OK) {
         return zab_session_refuse(
             session,
@@ -24,6 +27,7 @@ void *zab_recipe_make(zab_session *session, const zab_recipe_ops *ops, size_t si
         return NULL;
     }
     *recipe = (zab_recipe){.ops = ops, .env = *env, .session = session};
+    recipe->fork_guard = zab_fork_guard_share(session->fork_guard);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -87,6 +91,7 @@ void zab_recipe_free(zab_recipe *recipe)
     zab_free(&env, recipe->acl);
     pthread_cond_destroy(&recipe->changed);
     pthread_mutex_destroy(&recipe->lock);
+    zab_fork_guard_close(recipe->fork_guard);
     zab_free(&env, recipe);
 }
 

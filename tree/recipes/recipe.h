@@ -28,7 +28,8 @@ typedef struct zab_recipe_ops {
 /* The first field of a claim, a cache and a task. */
 typedef struct zab_recipe {
     const zab_recipe_ops *ops;
-    zab_env env; /* a copy, as the recipe may outlive the session */
+    zab_env env;                /* a copy, as the recipe may outlive the session */
+    zab_fork_guard *fork_guard; /* a share of the session's, for the same reason */
     zab_session *session;
     uint32_t open; /* requests that await their results */
     zab_acl *acl;  /* of the znodes that it creates, in one block with its texts; or NULL */
@@ -46,6 +47,11 @@ typedef struct zab_recipe {
 static inline bool zab_recipe_is_attached(const zab_recipe *recipe)
 {
     return recipe->attachment == ZAB_RECIPE_ATTACHED;
+}
+
+static inline bool zab_recipe_is_inherited(const zab_recipe *recipe)
+{
+    return zab_is_inherited(recipe->fork_guard);
 }
 
 /* Checks the arguments that every start has, and copies the host's options. */

@@ -379,7 +379,7 @@ void zab_task_release(zab_task *task)
 
 void zab_task_cancel(zab_task *task)
 {
-    if (task == NULL) {
+    if (task == NULL || zab_recipe_is_inherited(&task->recipe)) {
         return;
     }
     pthread_mutex_lock(&task->recipe.lock);

@@ -195,6 +195,13 @@ bool zab_view_is_valid(const zab_view *view)
 
 void(zab_view_get_info)(const zab_view *view, zab_view_info *info)
 {
+    if (zab_is_inherited(view->views->fork_guard)) {
+        *info = (zab_view_info){.zxid = view->zxid,
+                                .age_us = ZAB_NEVER,
+                                .node_count = view->count,
+                                .error = ZAB_EFORKED};
+        return;
+    }
     uint64_t current_us = view->current_us;
     uint64_t age_us =
         current_us != ZAB_NEVER ? zab_now_us(view->views->env) - current_us : ZAB_NEVER;

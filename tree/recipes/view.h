@@ -6,7 +6,7 @@
 #ifndef TREE_RECIPES_VIEW_H
 #define TREE_RECIPES_VIEW_H
 
-#include "zab/base/env.h"
+#include "zab/base/fork_guard.h"
 
 #include <stdatomic.h>
 #include <zab/view.h>
@@ -28,7 +28,8 @@ struct zab_view {
 /* What a cache has published, and the draft of its next view. */
 typedef struct zab_views {
     const zab_env *env;
-    zab_view draft; /* it has only a root and a count */
+    const zab_fork_guard *fork_guard; /* its cache's */
+    zab_view draft;                   /* it has only a root and a count */
     zab_view *_Atomic latest;
     zab_view *retired; /* may still have readers */
     /* Not freed before the end, as a reader may be about to touch one that it saw as the latest. */

@@ -212,6 +212,7 @@ static int set_up(zab_handle *handle, zab_tree *tree, const zab_session_options 
                      .last_zxid = client.last_zxid,
                      .waiting_since_us = zab_now_us(env)};
     handle->life.base.server_ops = &server_ops;
+    handle->life.base.fork_guard = tree->fork_guard;
     if (client.id != 0) {
         memcpy(handle->terms.password, client.password, sizeof client.password);
     } else if (env->random(env->arg, handle->terms.password, ZAB_PASSWORD_SIZE) != ZAB_OK) {
@@ -260,6 +261,9 @@ int zab_tree_open_session(zab_tree *tree, const zab_session_options *options, za
     const zab_env *env = tree != NULL ? &tree->env : &no_log;
     if (zab_life_read_options(env, &copy, options, session) != ZAB_OK || tree == NULL) {
         return ZAB_EINVAL;
+    }
+    if (zab_is_inherited(tree->fork_guard)) {
+        return ZAB_EFORKED;
     }
     zab_handle *handle = zab_alloc(&tree->env, sizeof *handle);
     if (handle == NULL) {

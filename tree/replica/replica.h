@@ -261,6 +261,7 @@ typedef struct zab_caching {
 
 struct zab_tree {
     zab_env env;
+    zab_fork_guard *fork_guard;
     zab_lock lock;
     zab_broadcast *broadcast;
     zab_status_fn *on_status; /* the host's */

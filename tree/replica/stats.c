@@ -3,6 +3,10 @@
 
 void(zab_tree_count)(zab_tree *tree, zab_tree_counts *counts)
 {
+    if (zab_is_inherited(tree->fork_guard)) {
+        *counts = (zab_tree_counts){0};
+        return;
+    }
     zab_lock_take_to_look(&tree->lock);
     *counts = (zab_tree_counts){.znodes = tree->store.znode_count,
                                 .ephemerals = tree->store.ephemeral_count,
@@ -68,6 +72,9 @@ static void list_sessions(const zab_tree *tree, zab_list_subject subject, uint64
 int zab_tree_list_from(zab_tree *tree, zab_list_subject subject, const zab_listed *from,
                        bool (*take)(void *arg, const zab_listed *item), void *arg)
 {
+    if (zab_is_inherited(tree->fork_guard)) {
+        return ZAB_EFORKED;
+    }
     zab_buf path = {.env = &tree->env};
     zab_lock_take_to_look(&tree->lock);
     if (subject == ZAB_LIST_WATCHES) {

@@ -507,6 +507,7 @@ static void destroy(zab_tree *tree)
     zab_buf_free(&tree->payload);
     zab_buf_free(&tree->output);
     zab_lock_destroy(&tree->lock);
+    zab_fork_guard_close(tree->fork_guard);
     zab_free(&env, tree);
 }
 
@@ -550,6 +551,9 @@ static int create(const zab_broadcast_options *options, const zab_tree_options *
     if (error == ZAB_OK) {
         zab_host_calls calls = {tree, begin_host_call, end_host_call};
         error = zab_host_machine_init(&tree->host, &tree->store, options->machine, calls, why);
+    }
+    if (error == ZAB_OK) {
+        error = zab_fork_guard_open(&env, &tree->fork_guard, why);
     }
     if (error != ZAB_OK) {
         destroy(tree);
@@ -608,6 +612,9 @@ int zab_tree_open(const zab_broadcast_options *broadcast, const zab_tree_options
 
 bool zab_tree_drain(zab_tree *tree)
 {
+    if (zab_is_inherited(tree->fork_guard)) {
+        return true;
+    }
     bool drained = true;
     zab_lock_take(&tree->lock);
     tree->draining = true;
@@ -629,6 +636,9 @@ int zab_tree_close(zab_tree *tree)
 {
     if (tree == NULL) {
         return ZAB_OK;
+    }
+    if (zab_is_inherited(tree->fork_guard)) {
+        return ZAB_EFORKED;
     }
     zab_lock_take(&tree->lock);
     if (tree->in_callback) {

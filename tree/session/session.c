@@ -238,6 +238,9 @@ static uint64_t deadline_us(const zab_session *session, const zab_submission *su
 
 int zab_session_submit(zab_session *session, zab_submission *submission)
 {
+    if (session != NULL && zab_is_inherited(session->fork_guard)) {
+        return ZAB_EFORKED;
+    }
     if (session == NULL || submission->op == NULL) {
         return zab_session_refuse(session, "`op` is NULL");
     }
@@ -259,6 +262,10 @@ int(zab_submit)(zab_session *session, const zab_op *op, zab_done_fn *done, void 
 
 void(zab_session_get_info)(zab_session *session, zab_session_info *info)
 {
+    if (zab_is_inherited(session->fork_guard)) {
+        *info = (zab_session_info){.now_us = zab_now_us(session->env)};
+        return;
+    }
     session->ops->get_info(session, info);
 }
 

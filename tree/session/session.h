@@ -5,6 +5,7 @@
 
 #include "tree/session/cache_lease.h"
 #include "tree/session/op.h"
+#include "zab/base/fork_guard.h"
 #include "zab/base/map.h"
 
 #include <stdatomic.h>
@@ -52,6 +53,7 @@ struct zab_session {
     const zab_session_ops *ops;
     const zab_server_ops *server_ops; /* NULL in a remote session */
     const zab_env *env;
+    zab_fork_guard *fork_guard; /* its tree's or node's */
     bool member_removed; /* from the ensemble, so claims end; for the driving thread */
     /* For the driving thread, in namesakes.c and task_add.c of tree/recipes. */
     zab_map named_members;

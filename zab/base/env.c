@@ -91,6 +91,11 @@ int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why)
     return error;
 }
 
+bool zab_env_is_simulated(const zab_env *env)
+{
+    return env->drive != NULL && env->now_us != system_now_us;
+}
+
 void *zab_alloc(const zab_env *env, size_t size)
 {
     return env->reallocate(env->arg, NULL, size);

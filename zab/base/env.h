@@ -18,6 +18,25 @@ static inline uint64_t zab_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* Where a size has 32 bits, these let the compiler see that the lesser or greater of two sizes fits
+ * in a size. The result still has 64 bits, so sums and products of it are the same everywhere. */
+#if SIZE_MAX < UINT64_MAX
+static inline size_t zab_min_size(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t zab_max_size(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+#define ZAB_WIDENED(function, a, b)                                                                \
+    (true ? _Generic((a) + (b), size_t : function##_size, default : (function))(a, b) : UINT64_C(0))
+#define zab_min(a, b) ZAB_WIDENED(zab_min, a, b)
+#define zab_max(a, b) ZAB_WIDENED(zab_max, a, b)
+#endif
+
 /* Copies a struct that begins with its size. Fields that the caller's version lacks become zero, as
  * do all if `given` is NULL. ZAB_EINVAL if the size is unset, or a field unknown here is set. */
 int zab_options_copy(void *copy, size_t size, const void *given, const char *name, zab_reason *why);
@@ -28,6 +47,9 @@ void zab_output_copy(void *output, size_t size, const void *own, size_t own_size
 
 /* Copies `given`, which may be NULL, and fills in every default but `log`. */
 int zab_env_init(zab_env *env, const zab_env *given, zab_reason *why);
+
+/* Whether the host both drives the instance and makes up its time, as the test kit does. */
+bool zab_env_is_simulated(const zab_env *env);
 
 /* Sizes are above zero. zab_alloc leaves the memory as it is; zab_zalloc clears it. */
 void *zab_alloc(const zab_env *env, size_t size);

@@ -52,6 +52,9 @@ static error_words find(int error)
         {ZAB_ELOST, "ZAB_ELOST", "the claim has lost or given up its place"},
         {ZAB_ECANCELLED, "ZAB_ECANCELLED", "the task was cancelled"},
         {ZAB_ETAKEN, "ZAB_ETAKEN", "the claim would have had to wait for another"},
+        {ZAB_EFORKED, "ZAB_EFORKED",
+         "the handle was opened before a fork, and only the parent may use it: open it after "
+         "forking or daemonizing"},
         {ZAB_EDUTY, "ZAB_EDUTY", "the backend broke a duty"},
     };
     for (size_t i = 0; i < ZAB_COUNT_OF(table); i++) {

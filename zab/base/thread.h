@@ -1,4 +1,5 @@
-/* Threads that leave every signal to the host's own. */
+/* Threads that leave signals to the host's own. Faults are the exception: one belongs to the thread
+ * that caused it, and if it is blocked there, the kernel ends the process and runs no handler. */
 #ifndef ZAB_BASE_THREAD_H
 #define ZAB_BASE_THREAD_H
 
@@ -21,10 +22,14 @@ static inline int zab_thread_start_sized(pthread_t *thread, size_t stack_bytes,
         return number;
     }
     pthread_attr_setstacksize(&attributes, stack_bytes);
-    sigset_t all;
+    const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
+    sigset_t blocked;
     sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigfillset(&blocked);
+    for (size_t i = 0; i < ZAB_COUNT_OF(faults); i++) {
+        sigdelset(&blocked, faults[i]);
+    }
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     number = pthread_create(thread, &attributes, run, arg);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);

@@ -15,6 +15,7 @@
 #ifndef ZAB_DRIVER_DRIVER_H
 #define ZAB_DRIVER_DRIVER_H
 
+#include "zab/base/fork_guard.h"
 #include "zab/driver/own_list.h"
 #include "zab/driver/saver.h"
 #include "zab/driver/status.h"
@@ -22,6 +23,7 @@
 struct zab_broadcast {
     /* What the host gave, and the core. The context points to these. */
     zab_env env;
+    zab_fork_guard *fork_guard;
     zab_broadcast_options options; /* its pointers to the host's structs are not kept */
     zab_transport transport;
     zab_storage storage;

@@ -14,6 +14,7 @@ enum {
      * heap that deletes leave and larger values cannot use. */
     MEMORY_SHARES = 4,
     CUSHION_SHARES = 4,
+    CUSHION_PER_BYTE = 8,
     IDLE_TIMEOUTS = 10,
     STEADY_MEASUREMENTS = 3
 };
@@ -131,12 +132,21 @@ static void measure_machine(zab_gauge *gauge)
     gauge->peak_bytes = zab_max(gauge->peak_bytes, gauge->footprint_bytes);
 }
 
+/* The cushion is earned by writing, so that many quiet members on one disk take little of it. */
+static uint64_t cushion_bytes(const zab_gauge *gauge)
+{
+    const zab_context *context = gauge->context;
+    uint64_t earned_bytes =
+        CUSHION_PER_BYTE * zab_max(gauge->room.used_bytes, gauge->jobs->written_bytes);
+    return zab_max(zab_min(earned_bytes, context->limits->cushion_bytes),
+                   context->options->reserve_bytes);
+}
+
 /* Others may fill the disk just after a measurement, so the reserve must last until the next. */
 static uint64_t margin_bytes(const zab_gauge *gauge)
 {
     uint64_t share_bytes = gauge->room.free_bytes / CUSHION_SHARES;
-    return zab_max(3 * slack_bytes(gauge),
-                   zab_min(gauge->context->limits->cushion_bytes, share_bytes));
+    return zab_max(3 * slack_bytes(gauge), zab_min(cushion_bytes(gauge), share_bytes));
 }
 
 static void measure_disk(zab_gauge *gauge)

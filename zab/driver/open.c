@@ -247,6 +247,7 @@ static void destroy(zab_broadcast *broadcast)
     zab_buf_free(&broadcast->core.log.scratch);
     zab_buf_free(&broadcast->core.introduction.hint);
     pthread_mutex_destroy(&broadcast->context.shared.lock);
+    zab_fork_guard_close(broadcast->fork_guard);
     zab_free(&env, broadcast->listed);
     zab_free(&env, broadcast);
 }
@@ -265,6 +266,9 @@ int zab_broadcast_open(const zab_broadcast_options *options, zab_broadcast **bro
     *opened = draft;
     error = set_up(opened, why);
     if (error == ZAB_OK) {
+        error = zab_fork_guard_open(&opened->env, &opened->fork_guard, why);
+    }
+    if (error == ZAB_OK) {
         error = zab_driver_load(opened, why);
     }
     if (error != ZAB_OK) {
@@ -280,6 +284,9 @@ int zab_broadcast_close(zab_broadcast *broadcast)
 {
     if (broadcast == NULL) {
         return ZAB_OK;
+    }
+    if (zab_is_inherited(broadcast->fork_guard)) {
+        return ZAB_EFORKED;
     }
     if (!zab_context_enter(&broadcast->context)) {
         return ZAB_EDEADLOCK;

@@ -291,6 +291,9 @@ static uint64_t run_halted_turn(zab_broadcast *broadcast)
 
 uint64_t zab_broadcast_process(zab_broadcast *broadcast)
 {
+    if (zab_is_inherited(broadcast->fork_guard)) {
+        return ZAB_NEVER;
+    }
     if (!zab_context_enter(&broadcast->context)) {
         return 0;
     }

@@ -150,6 +150,7 @@ int zab_remote_open_session(zab_remote *remote, const zab_session_options *optio
                              .continuous.reports.env = env};
     session->life =
         zab_life_start(&ops, &given, &session->watches.table, &session->lease.client.last_zxid);
+    session->life.base.fork_guard = zab_loop_fork_guard(remote->loop);
     zab_route_init(&session->link.route, remote->loop, &remote->servers, session->lookups, seed,
                    on_route_ready, session);
     zab_remote_session_start(session);
