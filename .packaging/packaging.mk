@@ -12,7 +12,7 @@ CMAKEDIR ?= $(LIBDIR)/cmake/zab
 $(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR MANDIR DOCDIR PKGCONFIGDIR CMAKEDIR \
 	BUILD VERSION ABI PROGRAMS,$(eval install uninstall: export $(name) := $$($(name))))
 
-.PHONY: install uninstall dist symbols
+.PHONY: install uninstall dist symbols amalgamation
 install: $(INSTALLED) ## Install the headers, libraries, programs and manuals under PREFIX
 	@sh .packaging/install.sh install
 
@@ -29,3 +29,6 @@ symbols: $(BUILD)/libzab.so ## Rewrite the list of exported symbols, after a cha
 	nm --dynamic --defined-only --format=posix $< >$(BUILD)/symbols
 	{ echo $(SONAME); grep -o '^zab_[^ ]*' $(BUILD)/symbols | LC_ALL=C sort; } \
 		>.packaging/symbols.txt
+
+amalgamation: ## Join the library into zab.c and zab.h, in build/amalgamation
+	$(PYTHON) .packaging/amalgamate.py $(BUILD)/amalgamation $(LIBRARY_SOURCES)

@@ -43,7 +43,8 @@ int main(int argc, char **argv)
     if (!error) {
         error = zab_claim_start(session, &vote, &claim);
     }
-    while (!error && sigtimedwait(&stop, NULL, &(struct timespec){.tv_nsec = 200000000}) < 0) {
+    struct timespec interval = {.tv_nsec = 200000000};
+    while (!error && sigtimedwait(&stop, NULL, &interval) < 0) {
         uint64_t now_us = zab_session_env(session)->now_us(NULL);
         zab_grant grant;
         if (zab_claim_held(claim, &grant)) { /* ask before every act as leader */
