@@ -15,10 +15,14 @@ TLS = [*(BUILD / f"obj/examples/tls/{name}.o" for name in ("openssl", "subject",
        f"-I{ROOT}/examples/tls", "-lssl", "-lcrypto"]
 
 
-def build(page, source, program):
+def write_headers(page, folder):
     for block, _ in BLOCK.findall(page):
         if header := HEADER.match(block):
-            (program.parent / header[1]).write_text(block)
+            (folder / header[1]).write_text(block)
+
+
+def build(page, source, program):
+    write_headers(page, program.parent)
     program.with_suffix(".c").write_text(source)
     built = run("cc", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", program.with_suffix(".c"),
                 *(TLS if '"tls.h"' in source else []), BUILD / "libzab.a",
@@ -33,6 +37,18 @@ def test_a_program_in_the_docs(page, source, output, tmp_path):
     if output:
         ran = run("./a.out", cwd=tmp_path)
         assert (ran.returncode, ran.stdout) == (0, output), ran.stderr
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md", "docs/embedding.md"])
+def test_what_newcomers_are_shown_is_cxx20_too(name, tmp_path):
+    page = (ROOT / name).read_text()
+    write_headers(page, tmp_path)
+    for n, (block, _) in enumerate(BLOCK.findall(page)):
+        if not HEADER.match(block):
+            (tmp_path / f"{n}.cc").write_text(block)
+    built = run("g++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only", f"-I{ROOT}/include",
+                f"-I{ROOT}/examples/tls", *tmp_path.glob("*.cc"))
+    assert built.returncode == 0, built.stderr
 
 
 def test_the_readme_shows_the_election_example():
