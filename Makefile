@@ -26,10 +26,11 @@ endif
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wcast-qual -Wwrite-strings
-# A 32-bit target must ask for 64-bit file offsets and times.
+# A 32-bit target must ask for 64-bit file offsets and times. gcc's notes on its ABI concern
+# only private structs.
 IS_64_BIT := $(filter __LP64__,$(shell $(CC) $(CFLAGS) -dM -E -xc /dev/null))
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -Iinclude -I. \
-	$(if $(IS_64_BIT),,-D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64)
+	$(if $(IS_64_BIT),,-D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64 -Wno-psabi)
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 CHECK_LIBS = $(shell pkg-config --libs check)
 

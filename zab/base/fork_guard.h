@@ -12,7 +12,8 @@
 
 typedef struct zab_fork_guard {
     bool is_original;
-    _Alignas(128) atomic_size_t owners; /* apart from the flag, which every thread reads */
+    char gap[127]; /* so that counting does not slow the threads that read the flag */
+    atomic_size_t owners;
 } zab_fork_guard;
 
 /* A simulated instance belongs to no process, and gets NULL. Errors: ZAB_ENOMEM. */
