@@ -52,7 +52,8 @@ static void lead(zab_session *session, const zab_grant *grant)
                    grant->token);
         }
         zab_result_free(result);
-        nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+        struct timespec interval = {.tv_nsec = 200000000};
+        nanosleep(&interval, NULL);
     }
     printf("fenced off token=%" PRIu64 "\n", grant->token);
 }

@@ -33,7 +33,8 @@ static int get(zab_session *session, const char *path)
 {
     /* After a sync, a read sees every write that any member has acknowledged. */
     zab_result *result = NULL;
-    int error = zab_call(session, &(zab_op){.type = ZAB_SYNC}, NULL);
+    zab_op catch_up = {.type = ZAB_SYNC};
+    int error = zab_call(session, &catch_up, NULL);
     if (error == ZAB_OK) {
         error = zab_get(session, path, &result);
     }

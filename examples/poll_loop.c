@@ -36,9 +36,9 @@ static void on_result(void *arg, const zab_result *result)
  * change and each time that the session connects. */
 static void on_event(void *arg, const zab_event *event)
 {
-    host *self = arg;
+    host *self = (host *)arg;
     if (event->path != NULL || event->type == ZAB_EVENT_CONNECTED) {
-        zab_op get = {ZAB_GET_DATA, .path = "/", .watch = on_event, .watch_arg = self};
+        zab_op get = {.type = ZAB_GET_DATA, .path = "/", .watch = on_event, .watch_arg = self};
         complain(zab_submit(self->session, &get, on_result, NULL));
     }
 }
@@ -53,7 +53,7 @@ static void on_status(void *arg, const zab_status *status)
 
 static void on_stopped(void *arg, int error)
 {
-    host *self = arg;
+    host *self = (host *)arg;
     complain(error);
     self->stopped = true;
 }
@@ -65,7 +65,8 @@ static bool take_input(host *self)
     ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
     for (ssize_t i = 0; i < size; i++) {
         if (bytes[i] == '\n') {
-            zab_op set = {ZAB_SET_DATA, .path = "/", .data = self->line, .size = self->length};
+            zab_op set = {
+                .type = ZAB_SET_DATA, .path = "/", .data = self->line, .size = self->length};
             complain(zab_submit(self->session, &set, on_result, NULL));
             self->length = 0;
         } else if (self->length < sizeof self->line) {
@@ -82,14 +83,14 @@ int main(int argc, char **argv)
     }
     setlinebuf(stdout);
     host self = {0};
-    zab_options options = {sizeof options,
+    zab_options options = {.size = sizeof options,
                            .id = (uint32_t)strtoul(argv[1], NULL, 10),
                            .members = argv[2],
                            .folder = argv[3],
                            .secret = getenv("ZAB_SECRET"),
                            .on_status = on_status,
                            .host_loop = true};
-    zab_session_options events = {sizeof events, .on_event = on_event, .arg = &self};
+    zab_session_options events = {.size = sizeof events, .on_event = on_event, .arg = &self};
     zab_node *node;
     zab_reason why;
     if (zab_open(&options, &node, &why) != ZAB_OK) {

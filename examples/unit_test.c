@@ -10,14 +10,15 @@
 /* The service. In production it gets its session from zab_session_open. */
 static int service_start(zab_session *session, zab_claim **leadership)
 {
-    zab_claim_options options = {sizeof options, .kind = ZAB_CLAIM_LEADER, .path = "/leader"};
+    zab_claim_options options = {
+        .size = sizeof options, .kind = ZAB_CLAIM_LEADER, .path = "/leader"};
     return zab_claim_start(session, &options, leadership);
 }
 
 static int start(void *arg, zab_sim_member *member)
 {
     (void)arg;
-    zab_session_options options = {sizeof options, .timeout_ms = 3000};
+    zab_session_options options = {.size = sizeof options, .timeout_ms = 3000};
     zab_session *session;
     zab_claim *leadership = NULL;
     int error = zab_tree_open_session(member->tree, &options, &session);
@@ -31,7 +32,7 @@ static int start(void *arg, zab_sim_member *member)
 static void stop(void *arg, zab_sim_member *member)
 {
     (void)arg;
-    zab_claim_release(member->service, NULL);
+    zab_claim_release((zab_claim *)member->service, NULL);
 }
 
 static void print(void *arg, const char *line)
@@ -56,7 +57,7 @@ static uint32_t leader(void)
     uint32_t found = 0;
     for (uint32_t id = 1; id <= 3; id++) {
         const zab_sim_member *member = zab_sim_get(sim, id);
-        if (member != NULL && zab_claim_held(member->service, NULL)) {
+        if (member != NULL && zab_claim_held((zab_claim *)member->service, NULL)) {
             expect(found == 0, "never two leaders");
             found = id;
         }
@@ -80,7 +81,10 @@ static bool never(void *arg)
 
 static void test(bool traced)
 {
-    zab_sim_options options = {sizeof options, .seed = seed, .start = start, .stop = stop,
+    zab_sim_options options = {.size = sizeof options,
+                               .seed = seed,
+                               .start = start,
+                               .stop = stop,
                                .trace = traced ? print : NULL};
     uint32_t nobody = 0;
     expect(zab_sim_open(&options, &sim, NULL) == ZAB_OK, "the members to start");

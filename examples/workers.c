@@ -50,14 +50,15 @@ static void divide(zab_session *session, const zab_result *crew)
 static void run_master(zab_node *node, zab_session *session, const char *port)
 {
     check(zab_put(session, "/workers", NULL, 0));
-    zab_listener_options listener = {sizeof listener, .port = (uint16_t)strtoul(port, NULL, 10)};
+    zab_listener_options listener = {.size = sizeof listener,
+                                     .port = (uint16_t)strtoul(port, NULL, 10)};
     zab_reason why;
     if (zab_listen(node, &listener, &why) != ZAB_OK) {
         errx(1, "%s", why.text);
     }
     for (bool stopping = false;;) {
         zab_result *crew;
-        zab_op list = {ZAB_GET_CHILDREN, .path = "/workers", .watch = on_event};
+        zab_op list = {.type = ZAB_GET_CHILDREN, .path = "/workers", .watch = on_event};
         check(zab_call(session, &list, &crew));
         size_t count = crew->child_count;
         printf("workers: %zu\n", count);
@@ -78,16 +79,19 @@ static void run_master(zab_node *node, zab_session *session, const char *port)
 /* A read that fails while the master is away is made again when the session connects. */
 static void run_worker(zab_session *session, const char *name)
 {
-    zab_claim_options group = {sizeof group, ZAB_CLAIM_MEMBER, "/workers", name,
+    zab_claim_options group = {.size = sizeof group,
+                               .kind = ZAB_CLAIM_MEMBER,
+                               .path = "/workers",
+                               .name = name,
                                .on_change = on_membership};
     zab_claim *membership;
     check(zab_claim_start(session, &group, &membership));
-    zab_op ordered_to_stop = {ZAB_EXISTS, .path = "/stop", .watch = on_event};
+    zab_op ordered_to_stop = {.type = ZAB_EXISTS, .path = "/stop", .watch = on_event};
     while (sigwaitinfo(&signals, NULL) != SIGTERM &&
            zab_call(session, &ordered_to_stop, NULL) != ZAB_OK) {
         zab_grant grant;
         zab_result *share = NULL;
-        zab_op get = {ZAB_GET_DATA, .path = grant.path, .watch = on_event};
+        zab_op get = {.type = ZAB_GET_DATA, .path = grant.path, .watch = on_event};
         if (zab_claim_held(membership, &grant) && zab_call(session, &get, &share) == ZAB_OK &&
             share->size > 0) {
             printf("%.*s\n", (int)share->size, (const char *)share->data);
@@ -111,9 +115,10 @@ int main(int argc, char **argv)
     sigaddset(&signals, SIGUSR1);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
-    zab_options options = {sizeof options, .folder = is_master ? argv[3] : NULL,
+    zab_options options = {.size = sizeof options,
+                           .folder = is_master ? argv[3] : NULL,
                            .servers = is_master ? NULL : argv[2]};
-    zab_session_options events = {sizeof events, .on_event = on_event};
+    zab_session_options events = {.size = sizeof events, .on_event = on_event};
     zab_node *node;
     zab_session *session;
     zab_reason why;

@@ -44,6 +44,9 @@ static void on_close(void *node)
 
 int zab_shutdown(zab_node *node, uint32_t grace_ms, void (*done)(void *arg, int error), void *arg)
 {
+    if (zab_node_is_inherited(node)) {
+        return ZAB_EFORKED;
+    }
     if (node == NULL) {
         return ZAB_EINVAL;
     }

@@ -39,6 +39,12 @@ def test_a_program_in_the_docs(page, source, output, tmp_path):
         assert (ran.returncode, ran.stdout) == (0, output), ran.stderr
 
 
+def check_as_cxx(*sources):
+    built = run("g++", "-xc++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only",
+                f"-I{ROOT}/include", f"-I{ROOT}/examples/tls", *sources)
+    assert built.returncode == 0, built.stderr
+
+
 @pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md", "docs/embedding.md"])
 def test_what_newcomers_are_shown_is_cxx20_too(name, tmp_path):
     page = (ROOT / name).read_text()
@@ -46,9 +52,12 @@ def test_what_newcomers_are_shown_is_cxx20_too(name, tmp_path):
     for n, (block, _) in enumerate(BLOCK.findall(page)):
         if not HEADER.match(block):
             (tmp_path / f"{n}.cc").write_text(block)
-    built = run("g++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only", f"-I{ROOT}/include",
-                f"-I{ROOT}/examples/tls", *tmp_path.glob("*.cc"))
-    assert built.returncode == 0, built.stderr
+    check_as_cxx(*tmp_path.glob("*.cc"))
+
+
+def test_the_first_examples_are_cxx20_too():
+    names = ["election", "fenced", "kv", "poll_loop", "unit_test", "workers"]
+    check_as_cxx(*(ROOT / f"examples/{name}.c" for name in names))
 
 
 def test_the_readme_shows_the_election_example():

@@ -370,7 +370,7 @@ int zab_task_start(zab_session *session, const zab_task_options *options, zab_ta
 
 void zab_task_release(zab_task *task)
 {
-    if (task != NULL) {
+    if (task != NULL && !zab_recipe_is_inherited(&task->recipe)) {
         pthread_mutex_lock(&task->recipe.lock);
         task->recipe.released = true;
         zab_recipe_unlock(&task->recipe);

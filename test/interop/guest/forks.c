@@ -78,6 +78,7 @@ static void try_recipes(const handles *all)
     zab_view_give_back(view);
     zab_cache_release(all->cache);
     zab_task_cancel(all->task);
+    zab_task_release(all->task);
 }
 
 static void try_session(zab_session *session)
@@ -85,6 +86,12 @@ static void try_session(zab_session *session)
     zab_op ping = {.type = ZAB_PING};
     CHECK(zab_call(session, &ping, NULL) == ZAB_EFORKED);
     CHECK(zab_submit(session, &ping, NULL, NULL) == ZAB_EFORKED);
+    CHECK(zab_get(session, "/", NULL) == ZAB_EFORKED);
+    CHECK(zab_get_children(session, "/", NULL) == ZAB_EFORKED);
+    CHECK(zab_create(session, "/x", "", 1, 0, NULL) == ZAB_EFORKED);
+    CHECK(zab_set(session, "/x", "", 1, -1) == ZAB_EFORKED);
+    CHECK(zab_put(session, "/x", "", 1) == ZAB_EFORKED);
+    CHECK(zab_delete(session, "/x", -1) == ZAB_EFORKED && zab_session_why(session) != NULL);
     zab_session_info info;
     zab_session_get_info(session, &info);
     CHECK(info.held_until_us == 0 && zab_session_env(session) != NULL);
@@ -94,6 +101,7 @@ static void try_session(zab_session *session)
     zab_cache_options cache = {.size = sizeof cache, .path = "/x"};
     zab_task_options count = {.size = sizeof count, .kind = ZAB_TASK_COUNT, .path = "/x"};
     CHECK(zab_claim_start(session, &lock, &none.claim) == ZAB_EFORKED && none.claim == NULL);
+    CHECK(zab_try_lock(session, "/x", &none.claim) == ZAB_EFORKED && none.claim == NULL);
     CHECK(zab_cache_start(session, &cache, &none.cache) == ZAB_EFORKED && none.cache == NULL);
     CHECK(zab_task_start(session, &count, NULL, NULL, NULL) == ZAB_EFORKED);
     CHECK(zab_task_run(session, &count, NULL) == ZAB_EFORKED);
@@ -110,6 +118,7 @@ static void try_node(zab_node *node)
     CHECK(zab_descriptor(node) == ZAB_EFORKED && zab_process(node) == ZAB_EFORKED);
     zab_node_metrics(node, &metrics);
     zab_node_reset_longest_turn(node);
+    CHECK(zab_shutdown(node, 1000, NULL, NULL) == ZAB_EFORKED);
     CHECK(zab_close(node, 1000) == ZAB_EFORKED);
 }
 
