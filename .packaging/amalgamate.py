@@ -40,14 +40,10 @@ PREAMBLE = """\
 
 """
 BEFORE_BODY = """
-/* Only the API is exported. A header's inline function need not be used on every processor,
- * and gcc's notes on the ABI of 32-bit x86 concern only private structs. */
+/* Only the API is exported. A header's inline function need not be used on every processor. */
 #pragma GCC visibility push(hidden)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-function"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wpsabi"
-#endif
 """
 AFTER_BODY = """
 #pragma GCC diagnostic pop
