@@ -176,8 +176,8 @@ SEEDS ?= 100000
 sim: $(BUILD)/test/sim/sim ## Run SEEDS simulations under faults, or replay SEED=n with its trace
 	@$< $(if $(SEED),--seed $(SEED),--count $(SEEDS))
 
-SCRIPTED := $(patsubst %,$(BUILD)/test/sim/%_test,members found damage observers levels room consistent_cache) \
-	$(patsubst %,$(BUILD)/test/unit/tree/replica/%_test,commands mixed_kinds)
+SCRIPTS := $(sort $(shell sed -n 's/^scripted = "\(.*\)"/\1/p' test/sim/mutants.toml))
+SCRIPTED := $(subst /sim/../,/,$(SCRIPTS:%=$(BUILD)/test/sim/%_test))
 mutants: $(BUILD)/test/sim/sim $(SCRIPTED) ## Plant bugs one at a time, and require the simulator to catch each
 	@for program in $(SCRIPTED); do $$program || exit 1; done
 	@$(PYTHON) test/sim/mutants.py $(BUILD) 5000 $(CC) $(LANGUAGE) $(CFLAGS)

@@ -114,9 +114,9 @@ TEST(a_raise_that_only_its_leader_logged_is_cut_by_members_that_went_back)
     sim *s = scenario_begin((sim_config){0});
     install_on(s, SET(1, 2, 3), NEXT);
     sim_member *leader = sim_leader(s);
-    sim_cut(s, leader->id, 0, true);
     REQUIRE(s, sim_raise(leader) == ZAB_OK);
     REQUIRE(s, sim_run_until(s, leader_has_logged_the_raise, 100 * MS));
+    sim_cut(s, leader->id, 0, true);
     sim_run(s, 100 * MS);
     for (uint32_t id = 1; id <= 3; id++) {
         sim_install(&s->members[id], id == leader->id ? NEXT : OLD);
@@ -127,6 +127,11 @@ TEST(a_raise_that_only_its_leader_logged_is_cut_by_members_that_went_back)
     scenario_end(s);
 }
 
+static bool observer_probes(sim *s)
+{
+    return s->members[4].broadcast->change_request.state == ZAB_CHANGE_PROBING;
+}
+
 /* With 1 it gives the number of the last change, which lets a repeated change through. */
 TEST_EACH(an_observer_that_is_not_trusted_cannot_raise_the_level, 0, 2)
 {
@@ -135,6 +140,8 @@ TEST_EACH(an_observer_that_is_not_trusted_cannot_raise_the_level, 0, 2)
     sim_member *observer = &s->members[4];
     REQUIRE(s, sim_raise(observer) == ZAB_OK);
     if (_i == 1) {
+        REQUIRE(s, sim_run_until(s, observer_probes, SECONDS));
+        observer->broadcast->change_request.state = ZAB_CHANGE_CLEARED;
         observer->broadcast->change_request.wanted.number = observer->broadcast->core.config.change;
     }
     REQUIRE(s, sim_run_until(s, scenario_nothing_is_asked, 10 * SECONDS));

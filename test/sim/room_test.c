@@ -58,6 +58,36 @@ TEST(a_member_that_replays_on_a_tight_disk_logs_nothing_until_it_has_made_room)
 }
 
 static zab_storage plain_storage;
+static zab_storage_request *measurement;
+
+static void submit_all_but_measurement(void *self, zab_storage_request *request)
+{
+    if (request->op == ZAB_STORE_RESERVE) {
+        measurement = request;
+    } else {
+        plain_storage.submit(self, request);
+    }
+}
+
+/* The first records might take the last room for a snapshot. */
+TEST(a_member_that_starts_logs_nothing_until_it_has_measured_its_disk)
+{
+    sim *s = begin_with_long_log();
+    sim_member *m = &s->members[1];
+    scenario_write(sim_leader(s), 20);
+    sim_start(m);
+    zab_zxid last = m->broadcast->core.history.last;
+    plain_storage = m->broadcast->storage;
+    m->broadcast->storage.submit = submit_all_but_measurement;
+    sim_run(s, 500 * MS);
+    REQUIRE(s, m->broadcast->core.history.last > last && m->broadcast->core.log.durable == last);
+    m->broadcast->storage.submit = plain_storage.submit;
+    plain_storage.submit(plain_storage.self, measurement);
+    scenario_write(m, 1);
+    REQUIRE(s, m->broadcast->context.metrics.snapshots_taken == 0);
+    scenario_end(s);
+}
+
 static uint32_t saves;
 static uint32_t reads;
 static zab_sim_disk *disk_to_clean;

@@ -175,15 +175,15 @@ TEST(a_snap)
     sim_start(&s->members[1]);
     scenario_settle(s);
     expect_messages(s, '1', '3',
-                    "1>3 e1 ADVERT looking of m0 last 1.2\n"
                     "3>1 e1 ADVERT leader of m3 last 1.42\n"
+                    "1>3 e1 ADVERT looking of m0 last 1.2\n"
                     "1>3 e1 FOLLOW\n"
                     "1>3 e1 ADVERT promised of m3 last 1.2\n"
                     "3>1 e1 SYNC shared 1.2 end 1.42 snapshot\n"
                     "3>1 e1 COMMIT 1.42\n"
                     "3>1 e1 PIECE 0 of snapshot 1.40\n"
-                    "1>3 e1 ADVERT receiving of m3 last 1.2\n"
                     "3>1 e1 PIECE 1 of snapshot 1.40\n"
+                    "1>3 e1 ADVERT receiving of m3 last 1.2\n"
                     "3>1 e1 PIECE 2 of snapshot 1.40\n"
                     "1>3 e1 ACK 0.0\n"
                     "3>1 e1 PIECE 3 of snapshot 1.40\n"

@@ -189,6 +189,9 @@ void zab_view_give_back(const zab_view *view)
 /* The clock is read last, so the view was valid when its time was read. */
 bool zab_view_is_valid(const zab_view *view)
 {
+    if (zab_is_inherited(view->views->fork_guard)) {
+        return false; /* the parent acknowledges writes that this copy never gets */
+    }
     uint64_t until_us = view->valid_until_us;
     return until_us != 0 && zab_now_us(view->views->env) < until_us;
 }

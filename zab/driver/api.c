@@ -82,6 +82,9 @@ int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_do
 int zab_broadcast_raise_level(zab_broadcast *broadcast, uint32_t level, zab_change_done_fn *done,
                               void *arg)
 {
+    if (zab_is_inherited(broadcast->fork_guard)) {
+        return ZAB_EFORKED;
+    }
     zab_wanted_change wanted = {.done = done, .arg = arg, .level = level};
     return level != 0 ? zab_change_request_add(&broadcast->change_request, wanted)
                       : zab_refuse(&broadcast->env, "there is no level 0");

@@ -43,7 +43,7 @@ static uint64_t slack_bytes(const zab_gauge *gauge)
 
 bool zab_gauge_is_fresh(const zab_gauge *gauge)
 {
-    return !gauge->jobs->heals || gauge->releases == gauge->jobs->releases;
+    return !gauge->is_unknown && (!gauge->jobs->heals || gauge->releases == gauge->jobs->releases);
 }
 
 bool zab_gauge_snapshot_fits(const zab_gauge *gauge)
@@ -57,7 +57,7 @@ uint64_t zab_gauge_spare_bytes(const zab_gauge *gauge, uint64_t saved_bytes)
     const zab_context *context = gauge->context;
     uint64_t growth_bytes = zab_context_has_leader(context) ? 0 : context->metrics.log_bytes;
     uint64_t snapshot_bytes = less(gauge->footprint_bytes, saved_bytes) + growth_bytes;
-    return less(free_bytes(gauge), snapshot_bytes + slack_bytes(gauge));
+    return gauge->is_unknown ? 0 : less(free_bytes(gauge), snapshot_bytes + slack_bytes(gauge));
 }
 
 /* The log takes a third of the spare room, and leaves the rest for the time of the snapshot. */
@@ -97,6 +97,7 @@ void zab_gauge_start(zab_gauge *gauge)
     }
     context->core->capacity_bytes = gauge->memory_capacity_bytes;
     gauge->room.free_bytes = UINT64_MAX;
+    gauge->is_unknown = gauge->jobs->heals;
     gauge->peak_bytes = context->metrics.snapshot_bytes;
 }
 
@@ -104,6 +105,7 @@ static void on_measured(zab_job *job)
 {
     zab_gauge *gauge = job->owner;
     gauge->room = job->request.room;
+    gauge->is_unknown = false;
     gauge->written_bytes = gauge->asked.written_bytes;
     gauge->releases = gauge->asked.releases;
     uint64_t disk_bytes =

@@ -21,6 +21,7 @@ typedef struct zab_gauge {
     zab_room room; /* all of it is free if storage cannot tell */
     uint64_t written_bytes;
     uint64_t releases;
+    bool is_unknown; /* storage can tell, but has yet to */
 
     uint64_t footprint_bytes; /* the machine's, or else the size of its newest snapshot */
     uint64_t peak_bytes;      /* of that, since all older snapshots were last purged */
@@ -32,7 +33,7 @@ void zab_gauge_start(zab_gauge *gauge);
 /* Returns when it next has work. */
 uint64_t zab_gauge_pump(zab_gauge *gauge);
 
-/* Whether storage has been measured since it last gave room back. */
+/* Whether storage has been measured since the start, and since it last gave room back. */
 bool zab_gauge_is_fresh(const zab_gauge *gauge);
 bool zab_gauge_snapshot_fits(const zab_gauge *gauge);
 /* What the log may still take and leave room for a snapshot, of which `saved_bytes` are written. */

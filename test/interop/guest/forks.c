@@ -73,7 +73,7 @@ static void try_recipes(const handles *all)
     const zab_view *view = zab_view_take(all->cache);
     zab_view_info info;
     zab_view_get_info(view, &info);
-    CHECK(info.error == ZAB_EFORKED && info.age_us == ZAB_NEVER);
+    CHECK(info.error == ZAB_EFORKED && info.age_us == ZAB_NEVER && !zab_view_is_valid(view));
     CHECK(zab_view_find(view, "/other") == NULL && !zab_view_next_child(view, "/other", NULL));
     zab_view_give_back(view);
     zab_cache_release(all->cache);
@@ -149,6 +149,7 @@ static void try_broadcast(zab_broadcast *broadcast)
     CHECK(zab_broadcast_send(broadcast, 0, "", 1) == ZAB_EFORKED);
     CHECK(zab_broadcast_change(broadcast, NULL, 0, 0, NULL, NULL, NULL) == ZAB_EFORKED);
     CHECK(zab_broadcast_hand_over(broadcast, 1, NULL, NULL) == ZAB_EFORKED);
+    CHECK(zab_broadcast_raise_level(broadcast, 2, NULL, NULL) == ZAB_EFORKED);
     CHECK(zab_broadcast_backup(broadcast, true, NULL, NULL) == ZAB_EFORKED);
     CHECK(!zab_broadcast_is_current(broadcast) && !zab_broadcast_is_driver(broadcast));
     zab_broadcast_end_lease(broadcast);

@@ -39,8 +39,8 @@ static void count_result(void *arg, const zab_result *result)
 
 static void count_event(void *arg, const zab_event *event)
 {
-    (void)arg, (void)event;
-    events++;
+    (void)arg;
+    events += event->type != ZAB_EVENT_REPLACED;
 }
 
 static void submit(const solo_user *user, zab_op op)

@@ -278,8 +278,8 @@ TEST(bad_tree_options_are_refused)
 static void open_reader(const zab_client *client)
 {
     b = (solo_user){&solo, .name = "b"};
-    zab_session_options reader = {sizeof reader, SOLO_TIMEOUT_MS, solo_on_event, &b, client, true,
-                                  NULL};
+    zab_session_options reader = {sizeof reader, SOLO_TIMEOUT_MS,  solo_on_event, &b,
+                                  client,        .read_only = true};
     assert_ok(zab_tree_open_session(solo.tree, &reader, &b.session));
 }
 
