@@ -12,6 +12,8 @@
 
 #include <time.h>
 
+#undef zab_file_storage_open
+
 enum { SEGMENT_BYTES_DEFAULT = 16 << 20, SEGMENT_BYTES_MAX = 1 << 30 };
 enum { LINGER_NS = 50000000, SECOND_NS = 1000000000 };
 
@@ -330,8 +332,8 @@ static int use_threads(file_storage *self, zab_reason *why)
     return error;
 }
 
-int(zab_file_storage_open)(const zab_file_storage_options *given, zab_storage *storage,
-                           zab_reason *why)
+int zab_file_storage_open(const zab_file_storage_options *given, zab_storage *storage,
+                          zab_reason *why)
 {
     zab_file_storage_options options;
     zab_env env;
@@ -362,7 +364,7 @@ int zab_file_storage_open_sized(size_t size, const zab_file_storage_options *opt
                                 zab_storage *storage, zab_reason *why)
 {
     zab_storage own = {0};
-    int error = (zab_file_storage_open)(options, storage != NULL ? &own : NULL, why);
+    int error = zab_file_storage_open(options, storage != NULL ? &own : NULL, why);
     if (error == ZAB_OK) {
         zab_storage_copy_out(storage, size, own);
     }

@@ -6,6 +6,8 @@
 
 #include <inttypes.h>
 
+#undef zab_memory_storage_open
+
 typedef struct kept_record {
     zab_zxid zxid;
     uint8_t *data;
@@ -273,7 +275,7 @@ static void memory_close(void *arg)
     zab_free(&env, self);
 }
 
-int(zab_memory_storage_open)(const zab_env *env, zab_storage *storage)
+int zab_memory_storage_open(const zab_env *env, zab_storage *storage)
 {
     zab_env full;
     if (zab_env_init(&full, env, NULL) != ZAB_OK) {
@@ -295,7 +297,7 @@ int(zab_memory_storage_open)(const zab_env *env, zab_storage *storage)
 int zab_memory_storage_open_sized(size_t size, const zab_env *env, zab_storage *storage)
 {
     zab_storage own = {0};
-    int error = (zab_memory_storage_open)(env, storage != NULL ? &own : NULL);
+    int error = zab_memory_storage_open(env, storage != NULL ? &own : NULL);
     if (error == ZAB_OK) {
         zab_storage_copy_out(storage, size, own);
     }

@@ -130,13 +130,37 @@ ZAB_API int zab_salvage_sized(size_t size, size_t membership_size, const char *f
 ZAB_API int zab_export_sized(size_t size, size_t membership_size, const char *path,
                              const char *zookeeper_data_dir, const zab_offline_options *options,
                              zab_holdings *holdings, zab_reason *why);
-#define zab_inspect(...)                                                                           \
-    zab_inspect_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
-#define zab_restore(...)                                                                           \
-    zab_restore_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
-#define zab_salvage(...)                                                                           \
-    zab_salvage_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
-#define zab_export(...) zab_export_sized(sizeof(zab_holdings), sizeof(zab_membership), __VA_ARGS__)
+#define zab_inspect zab_inspect_inline
+static inline int zab_inspect(const char *path, const zab_offline_options *options,
+                              zab_holdings *holdings, zab_reason *why)
+{
+    return zab_inspect_sized(sizeof(zab_holdings), sizeof(zab_membership), path, options, holdings,
+                             why);
+}
+#define zab_restore zab_restore_inline
+static inline int zab_restore(const char *backup, const char *new_folder,
+                              const zab_offline_options *options, zab_holdings *holdings,
+                              zab_reason *why)
+{
+    return zab_restore_sized(sizeof(zab_holdings), sizeof(zab_membership), backup, new_folder,
+                             options, holdings, why);
+}
+#define zab_salvage zab_salvage_inline
+static inline int zab_salvage(const char *folder, const char *new_folder,
+                              const zab_offline_options *options, zab_holdings *holdings,
+                              zab_reason *why)
+{
+    return zab_salvage_sized(sizeof(zab_holdings), sizeof(zab_membership), folder, new_folder,
+                             options, holdings, why);
+}
+#define zab_export zab_export_inline
+static inline int zab_export(const char *path, const char *zookeeper_data_dir,
+                             const zab_offline_options *options, zab_holdings *holdings,
+                             zab_reason *why)
+{
+    return zab_export_sized(sizeof(zab_holdings), sizeof(zab_membership), path, zookeeper_data_dir,
+                            options, holdings, why);
+}
 
 #ifdef __cplusplus
 }

@@ -408,8 +408,16 @@ ZAB_API bool zab_broadcast_is_driver(zab_broadcast *broadcast);
 ZAB_API void zab_broadcast_members_sized(size_t size, zab_broadcast *broadcast,
                                          zab_membership *membership);
 ZAB_API void zab_broadcast_status_sized(size_t size, zab_broadcast *broadcast, zab_status *status);
-#define zab_broadcast_members(...) zab_broadcast_members_sized(sizeof(zab_membership), __VA_ARGS__)
-#define zab_broadcast_status(...) zab_broadcast_status_sized(sizeof(zab_status), __VA_ARGS__)
+#define zab_broadcast_members zab_broadcast_members_inline
+static inline void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)
+{
+    zab_broadcast_members_sized(sizeof(zab_membership), broadcast, membership);
+}
+#define zab_broadcast_status zab_broadcast_status_inline
+static inline void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
+{
+    zab_broadcast_status_sized(sizeof(zab_status), broadcast, status);
+}
 
 #ifdef __cplusplus
 }

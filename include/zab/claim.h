@@ -146,8 +146,16 @@ ZAB_API int zab_claim_release_wait(zab_claim *claim, uint32_t timeout_ms);
 ZAB_API bool zab_claim_held_sized(size_t size, zab_claim *claim, zab_grant *grant);
 ZAB_API int zab_claim_wait_sized(size_t size, zab_claim *claim, uint32_t timeout_ms,
                                  zab_grant *grant);
-#define zab_claim_held(...) zab_claim_held_sized(sizeof(zab_grant), __VA_ARGS__)
-#define zab_claim_wait(...) zab_claim_wait_sized(sizeof(zab_grant), __VA_ARGS__)
+#define zab_claim_held zab_claim_held_inline
+static inline bool zab_claim_held(zab_claim *claim, zab_grant *grant)
+{
+    return zab_claim_held_sized(sizeof(zab_grant), claim, grant);
+}
+#define zab_claim_wait zab_claim_wait_inline
+static inline int zab_claim_wait(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
+{
+    return zab_claim_wait_sized(sizeof(zab_grant), claim, timeout_ms, grant);
+}
 
 #ifdef __cplusplus
 }

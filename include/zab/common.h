@@ -6,9 +6,9 @@
  * - Input is copied before a call returns. Output is lent for the length of a callback.
  * - Option structs and vtables begin with `size`: set it to their sizeof. In every other field,
  *   zero means the default.
- * - Structs grow at their ends within a soname. A function that fills one in, or takes one that has
- *   no `size`, is also a macro, which passes your sizeof to the function NAME_sized. Through dlsym,
- *   a function pointer or another language, call that: the plain name takes the library's sizes.
+ * - Structs grow at their ends within a soname. If a function fills one in, or takes one that has
+ *   no `size`, its name is a macro for an inline function that passes your sizeof to NAME_sized.
+ *   Through dlsym or another language, call NAME_sized: the plain symbol takes the library's sizes.
  * - Each ZAB_EINVAL has a reason. It is in `why` if the function has that, and else goes to the
  *   env's log. A session keeps its last one too: see zab_session_why.
  * - The "driving thread" is the one that runs a replica: the library's own, or the one that calls

@@ -49,7 +49,12 @@ ZAB_API int zab_import(const zab_import_options *options, zab_import_report *rep
 /* These let structs grow; see <zab/common.h>. */
 ZAB_API int zab_import_sized(size_t size, const zab_import_options *options,
                              zab_import_report *report, zab_reason *why);
-#define zab_import(...) zab_import_sized(sizeof(zab_import_report), __VA_ARGS__)
+#define zab_import zab_import_inline
+static inline int zab_import(const zab_import_options *options, zab_import_report *report,
+                             zab_reason *why)
+{
+    return zab_import_sized(sizeof(zab_import_report), options, report, why);
+}
 
 #ifdef __cplusplus
 }

@@ -87,8 +87,16 @@ ZAB_API int zab_serve_metrics(zab_node *node, const zab_metrics_options *options
 ZAB_API void zab_broadcast_metrics_sized(size_t size, zab_broadcast *broadcast,
                                          zab_metrics *metrics);
 ZAB_API void zab_node_metrics_sized(size_t size, zab_node *node, zab_metrics *metrics);
-#define zab_broadcast_metrics(...) zab_broadcast_metrics_sized(sizeof(zab_metrics), __VA_ARGS__)
-#define zab_node_metrics(...) zab_node_metrics_sized(sizeof(zab_metrics), __VA_ARGS__)
+#define zab_broadcast_metrics zab_broadcast_metrics_inline
+static inline void zab_broadcast_metrics(zab_broadcast *broadcast, zab_metrics *metrics)
+{
+    zab_broadcast_metrics_sized(sizeof(zab_metrics), broadcast, metrics);
+}
+#define zab_node_metrics zab_node_metrics_inline
+static inline void zab_node_metrics(zab_node *node, zab_metrics *metrics)
+{
+    zab_node_metrics_sized(sizeof(zab_metrics), node, metrics);
+}
 
 #ifdef __cplusplus
 }

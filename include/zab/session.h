@@ -455,11 +455,23 @@ ZAB_API int zab_submit_sized(size_t op_size, size_t range_size, size_t result_si
 ZAB_API int zab_call_sized(size_t op_size, size_t range_size, size_t result_size,
                            zab_session *session, const zab_op *op, zab_result **result);
 ZAB_API void zab_session_get_info_sized(size_t size, zab_session *session, zab_session_info *info);
-#define zab_submit(...)                                                                            \
-    zab_submit_sized(sizeof(zab_op), sizeof(zab_range), sizeof(zab_result), __VA_ARGS__)
-#define zab_call(...)                                                                              \
-    zab_call_sized(sizeof(zab_op), sizeof(zab_range), sizeof(zab_result), __VA_ARGS__)
-#define zab_session_get_info(...) zab_session_get_info_sized(sizeof(zab_session_info), __VA_ARGS__)
+#define zab_submit zab_submit_inline
+static inline int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg)
+{
+    return zab_submit_sized(sizeof(zab_op), sizeof(zab_range), sizeof(zab_result), session, op,
+                            done, arg);
+}
+#define zab_call zab_call_inline
+static inline int zab_call(zab_session *session, const zab_op *op, zab_result **result)
+{
+    return zab_call_sized(sizeof(zab_op), sizeof(zab_range), sizeof(zab_result), session, op,
+                          result);
+}
+#define zab_session_get_info zab_session_get_info_inline
+static inline void zab_session_get_info(zab_session *session, zab_session_info *info)
+{
+    zab_session_get_info_sized(sizeof(zab_session_info), session, info);
+}
 
 #ifdef __cplusplus
 }

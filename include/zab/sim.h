@@ -211,9 +211,21 @@ ZAB_API int zab_check_storage_sized(size_t size, const zab_storage_check *check,
                                     zab_verdict *verdict);
 ZAB_API int zab_check_wrapper_sized(size_t size, const zab_wrapper_check *check,
                                     zab_verdict *verdict);
-#define zab_check_transport(...) zab_check_transport_sized(sizeof(zab_verdict), __VA_ARGS__)
-#define zab_check_storage(...) zab_check_storage_sized(sizeof(zab_verdict), __VA_ARGS__)
-#define zab_check_wrapper(...) zab_check_wrapper_sized(sizeof(zab_verdict), __VA_ARGS__)
+#define zab_check_transport zab_check_transport_inline
+static inline int zab_check_transport(const zab_transport_check *check, zab_verdict *verdict)
+{
+    return zab_check_transport_sized(sizeof(zab_verdict), check, verdict);
+}
+#define zab_check_storage zab_check_storage_inline
+static inline int zab_check_storage(const zab_storage_check *check, zab_verdict *verdict)
+{
+    return zab_check_storage_sized(sizeof(zab_verdict), check, verdict);
+}
+#define zab_check_wrapper zab_check_wrapper_inline
+static inline int zab_check_wrapper(const zab_wrapper_check *check, zab_verdict *verdict)
+{
+    return zab_check_wrapper_sized(sizeof(zab_verdict), check, verdict);
+}
 
 #ifdef __cplusplus
 }

@@ -197,8 +197,17 @@ ZAB_API int zab_memory_storage_open(const zab_env *env, zab_storage *storage);
 ZAB_API int zab_file_storage_open_sized(size_t size, const zab_file_storage_options *options,
                                         zab_storage *storage, zab_reason *why);
 ZAB_API int zab_memory_storage_open_sized(size_t size, const zab_env *env, zab_storage *storage);
-#define zab_file_storage_open(...) zab_file_storage_open_sized(sizeof(zab_storage), __VA_ARGS__)
-#define zab_memory_storage_open(...) zab_memory_storage_open_sized(sizeof(zab_storage), __VA_ARGS__)
+#define zab_file_storage_open zab_file_storage_open_inline
+static inline int zab_file_storage_open(const zab_file_storage_options *options,
+                                        zab_storage *storage, zab_reason *why)
+{
+    return zab_file_storage_open_sized(sizeof(zab_storage), options, storage, why);
+}
+#define zab_memory_storage_open zab_memory_storage_open_inline
+static inline int zab_memory_storage_open(const zab_env *env, zab_storage *storage)
+{
+    return zab_memory_storage_open_sized(sizeof(zab_storage), env, storage);
+}
 
 #ifdef __cplusplus
 }

@@ -219,7 +219,11 @@ ZAB_API int zab_tree_open_session(zab_tree *tree, const zab_session_options *opt
 
 /* These let structs grow; see <zab/common.h>. */
 ZAB_API void zab_tree_count_sized(size_t size, zab_tree *tree, zab_tree_counts *counts);
-#define zab_tree_count(...) zab_tree_count_sized(sizeof(zab_tree_counts), __VA_ARGS__)
+#define zab_tree_count zab_tree_count_inline
+static inline void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
+{
+    zab_tree_count_sized(sizeof(zab_tree_counts), tree, counts);
+}
 
 #ifdef __cplusplus
 }

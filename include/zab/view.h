@@ -142,7 +142,11 @@ ZAB_API const zab_view_node *zab_view_next_child(const zab_view *view, const cha
 
 /* These let structs grow; see <zab/common.h>. */
 ZAB_API void zab_view_get_info_sized(size_t size, const zab_view *view, zab_view_info *info);
-#define zab_view_get_info(...) zab_view_get_info_sized(sizeof(zab_view_info), __VA_ARGS__)
+#define zab_view_get_info zab_view_get_info_inline
+static inline void zab_view_get_info(const zab_view *view, zab_view_info *info)
+{
+    zab_view_get_info_sized(sizeof(zab_view_info), view, info);
+}
 
 #ifdef __cplusplus
 }

@@ -16,6 +16,8 @@
 #include <unistd.h>
 #include <zab/backup.h>
 
+#undef zab_node_metrics
+
 enum { START_POLL_NS = 50000, SIGNAL_STACK_BYTES = 128 << 10 };
 
 struct zab_node {
@@ -419,7 +421,7 @@ zab_broadcast *zab_node_broadcast(zab_node *node)
     return node != NULL ? node->broadcast : NULL;
 }
 
-void(zab_node_metrics)(zab_node *node, zab_metrics *metrics)
+void zab_node_metrics(zab_node *node, zab_metrics *metrics)
 {
     *metrics = (zab_metrics){0};
     if (zab_node_is_inherited(node)) {
@@ -434,7 +436,7 @@ void(zab_node_metrics)(zab_node *node, zab_metrics *metrics)
 void zab_node_metrics_sized(size_t size, zab_node *node, zab_metrics *metrics)
 {
     zab_metrics own;
-    (zab_node_metrics)(node, &own);
+    zab_node_metrics(node, &own);
     zab_output_copy(metrics, size, &own, sizeof own);
 }
 

@@ -76,7 +76,8 @@ static void use_recipes(zab_session *session)
 static void use_reports(zab_node *node)
 {
     zab_status status;
-    zab_broadcast_status(zab_node_broadcast(node), &status);
+    void (*get_status)(zab_broadcast *, zab_status *) = zab_broadcast_status;
+    get_status(zab_node_broadcast(node), &status);
     assert(status.role == ZAB_LEADING);
     zab_membership membership;
     zab_broadcast_members(zab_node_broadcast(node), &membership);

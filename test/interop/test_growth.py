@@ -81,4 +81,27 @@ def test_every_function_that_needs_the_caller_s_sizes_gets_them():
                 if not (const and bodies[name].lstrip().startswith("size_t size;")):
                     needy.add(function.removesuffix("_sized"))
     assert needy - {"zab_result_free", "zab_task_result_free"} == set(
-        re.findall(r"^#define (\w+)\(\.\.\.\)", text, re.M))
+        re.findall(r"^#define (\w+) \1_inline$", text, re.M))
+
+
+@pytest.mark.parametrize("compiler", ["gcc -xc", "g++ -xc++ -std=c++17"])
+def test_those_functions_can_be_used_like_any_other(compiler, tmp_path):
+    (tmp_path / "host.c").write_text("""
+        #include <zab/zab.h>
+        #ifdef __cplusplus
+        #define ADDRESS(...) &static_cast<const zab_op &>(zab_op{__VA_ARGS__})
+        #else
+        #define ADDRESS(...) &(zab_op){__VA_ARGS__}
+        #endif
+        int zab_call(zab_session *, const zab_op *, zab_result **);
+        int main(void) {
+            struct { int (*zab_call)(zab_session *, const zab_op *, zab_result **); } table;
+            table.zab_call = &zab_call;
+            return zab_call(NULL, ADDRESS(ZAB_EXISTS, 0, "/"), NULL) != ZAB_EINVAL ||
+                   (zab_call)(NULL, NULL, NULL) != ZAB_EINVAL ||
+                   table.zab_call(NULL, NULL, NULL) != ZAB_EINVAL;
+        }""")
+    built = run(*compiler.split(), "-Werror", f"-I{ROOT}/include", "host.c", f"-L{BUILD}", "-lzab",
+                f"-Wl,-rpath,{BUILD}", "-o", "host", cwd=tmp_path)
+    assert built.returncode == 0, built.stderr
+    assert run(tmp_path / "host").returncode == 0

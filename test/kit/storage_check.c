@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+#undef zab_check_storage
+
 enum { STEPS = 120, DAMAGE_ROUNDS = 16, BATCH_MAX = 5, SMALL_BYTES_MAX = 600 };
 enum { RESERVE_BYTES = 64 << 10 };
 
@@ -409,7 +411,7 @@ static void run(zab_trial *trial)
     zab_trial_close(t, false);
 }
 
-int(zab_check_storage)(const zab_storage_check *check, zab_verdict *verdict)
+int zab_check_storage(const zab_storage_check *check, zab_verdict *verdict)
 {
     zab_verdict unused;
     verdict = verdict != NULL ? verdict : &unused;
@@ -441,7 +443,7 @@ int(zab_check_storage)(const zab_storage_check *check, zab_verdict *verdict)
 int zab_check_storage_sized(size_t size, const zab_storage_check *check, zab_verdict *verdict)
 {
     zab_verdict own;
-    int error = (zab_check_storage)(check, &own);
+    int error = zab_check_storage(check, &own);
     zab_output_copy(verdict, size, &own, sizeof own);
     return error;
 }

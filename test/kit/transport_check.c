@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+#undef zab_check_transport
+
 enum { ATTEMPTS = 3, QUIET_STEPS = 100, SMALL_BYTES = 64 };
 
 static void send_small(zab_transport_trial *t, zab_party *self, uint32_t to)
@@ -266,7 +268,7 @@ static void run(zab_trial *trial)
     }
 }
 
-int(zab_check_transport)(const zab_transport_check *check, zab_verdict *verdict)
+int zab_check_transport(const zab_transport_check *check, zab_verdict *verdict)
 {
     zab_verdict unused;
     verdict = verdict != NULL ? verdict : &unused;
@@ -295,7 +297,7 @@ int(zab_check_transport)(const zab_transport_check *check, zab_verdict *verdict)
 int zab_check_transport_sized(size_t size, const zab_transport_check *check, zab_verdict *verdict)
 {
     zab_verdict own;
-    int error = (zab_check_transport)(check, &own);
+    int error = zab_check_transport(check, &own);
     zab_output_copy(verdict, size, &own, sizeof own);
     return error;
 }

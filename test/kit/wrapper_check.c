@@ -4,6 +4,8 @@
 #include "test/kit/duties.h"
 #include "test/kit/trial.h"
 
+#undef zab_check_wrapper
+
 enum {
     DATA_BYTES = 100000,
     SHOWN_BYTES = 16, /* of the data in a row, which the raw bytes must not have */
@@ -346,7 +348,7 @@ static void run(zab_trial *trial)
     check_strangers(self);
 }
 
-int(zab_check_wrapper)(const zab_wrapper_check *check, zab_verdict *verdict)
+int zab_check_wrapper(const zab_wrapper_check *check, zab_verdict *verdict)
 {
     zab_verdict unused;
     verdict = verdict != NULL ? verdict : &unused;
@@ -380,7 +382,7 @@ int(zab_check_wrapper)(const zab_wrapper_check *check, zab_verdict *verdict)
 int zab_check_wrapper_sized(size_t size, const zab_wrapper_check *check, zab_verdict *verdict)
 {
     zab_verdict own;
-    int error = (zab_check_wrapper)(check, &own);
+    int error = zab_check_wrapper(check, &own);
     zab_output_copy(verdict, size, &own, sizeof own);
     return error;
 }

@@ -7,6 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#undef zab_export
+#undef zab_inspect
+#undef zab_restore
+#undef zab_salvage
+
 static int inspect(zab_reading *reading, const char *path, const char *new_folder)
 {
     (void)new_folder;
@@ -151,26 +156,26 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
     return error;
 }
 
-int(zab_inspect)(const char *path, const zab_offline_options *options, zab_holdings *holdings,
-                 zab_reason *why)
+int zab_inspect(const char *path, const zab_offline_options *options, zab_holdings *holdings,
+                zab_reason *why)
 {
     return run(inspect, path, "", options, holdings, why);
 }
 
-int(zab_restore)(const char *backup, const char *new_folder, const zab_offline_options *options,
-                 zab_holdings *holdings, zab_reason *why)
+int zab_restore(const char *backup, const char *new_folder, const zab_offline_options *options,
+                zab_holdings *holdings, zab_reason *why)
 {
     return run(zab_read_backup, backup, new_folder, options, holdings, why);
 }
 
-int(zab_salvage)(const char *folder, const char *new_folder, const zab_offline_options *options,
-                 zab_holdings *holdings, zab_reason *why)
+int zab_salvage(const char *folder, const char *new_folder, const zab_offline_options *options,
+                zab_holdings *holdings, zab_reason *why)
 {
     return run(salvage, folder, new_folder, options, holdings, why);
 }
 
-int(zab_export)(const char *path, const char *zookeeper_data_dir,
-                const zab_offline_options *options, zab_holdings *holdings, zab_reason *why)
+int zab_export(const char *path, const char *zookeeper_data_dir, const zab_offline_options *options,
+               zab_holdings *holdings, zab_reason *why)
 {
     return run(export, path, zookeeper_data_dir, options, holdings, why);
 }
@@ -194,7 +199,7 @@ int zab_inspect_sized(size_t size, size_t membership_size, const char *path,
                       const zab_offline_options *options, zab_holdings *holdings, zab_reason *why)
 {
     zab_holdings own;
-    int error = (zab_inspect)(path, options, &own, why);
+    int error = zab_inspect(path, options, &own, why);
     copy_holdings(holdings, size, membership_size, &own);
     return error;
 }
@@ -204,7 +209,7 @@ int zab_restore_sized(size_t size, size_t membership_size, const char *backup,
                       zab_holdings *holdings, zab_reason *why)
 {
     zab_holdings own;
-    int error = (zab_restore)(backup, new_folder, options, &own, why);
+    int error = zab_restore(backup, new_folder, options, &own, why);
     copy_holdings(holdings, size, membership_size, &own);
     return error;
 }
@@ -214,7 +219,7 @@ int zab_salvage_sized(size_t size, size_t membership_size, const char *folder,
                       zab_holdings *holdings, zab_reason *why)
 {
     zab_holdings own;
-    int error = (zab_salvage)(folder, new_folder, options, &own, why);
+    int error = zab_salvage(folder, new_folder, options, &own, why);
     copy_holdings(holdings, size, membership_size, &own);
     return error;
 }
@@ -224,7 +229,7 @@ int zab_export_sized(size_t size, size_t membership_size, const char *path,
                      zab_holdings *holdings, zab_reason *why)
 {
     zab_holdings own;
-    int error = (zab_export)(path, zookeeper_data_dir, options, &own, why);
+    int error = zab_export(path, zookeeper_data_dir, options, &own, why);
     copy_holdings(holdings, size, membership_size, &own);
     return error;
 }

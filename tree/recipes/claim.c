@@ -7,6 +7,9 @@
 
 #include <stdio.h>
 
+#undef zab_claim_held
+#undef zab_claim_wait
+
 /* Returns 0 unless the claim is held. A grant holds only in the session in which its znode was
  * seen, and not in one that has replaced it after an expiry. */
 static uint64_t held_until(const zab_claim *claim)
@@ -297,7 +300,7 @@ int zab_claim_start(zab_session *session, const zab_claim_options *options, zab_
     return error;
 }
 
-bool(zab_claim_held)(zab_claim *claim, zab_grant *grant)
+bool zab_claim_held(zab_claim *claim, zab_grant *grant)
 {
     if (zab_recipe_is_inherited(&claim->recipe)) {
         deny_grant(grant);
@@ -313,12 +316,12 @@ bool(zab_claim_held)(zab_claim *claim, zab_grant *grant)
 bool zab_claim_held_sized(size_t size, zab_claim *claim, zab_grant *grant)
 {
     zab_grant own;
-    bool held = (zab_claim_held)(claim, grant != NULL ? &own : NULL);
+    bool held = zab_claim_held(claim, grant != NULL ? &own : NULL);
     zab_output_copy(grant, size, &own, sizeof own);
     return held;
 }
 
-int(zab_claim_wait)(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
+int zab_claim_wait(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
 {
     if (zab_recipe_is_inherited(&claim->recipe)) {
         deny_grant(grant);
@@ -346,7 +349,7 @@ int(zab_claim_wait)(zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
 int zab_claim_wait_sized(size_t size, zab_claim *claim, uint32_t timeout_ms, zab_grant *grant)
 {
     zab_grant own;
-    int error = (zab_claim_wait)(claim, timeout_ms, &own);
+    int error = zab_claim_wait(claim, timeout_ms, &own);
     zab_output_copy(grant, size, &own, sizeof own);
     return error;
 }

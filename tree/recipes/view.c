@@ -7,6 +7,8 @@
 
 #include "tree/session/path.h"
 
+#undef zab_view_get_info
+
 enum { DEPTH_BYTES = 2, ROOM_STEP = 4, FREES_PER_SLICE = 8192 };
 
 /* The start of a branch or a leaf. In a branch, its children's bytes follow in rising order, and
@@ -196,7 +198,7 @@ bool zab_view_is_valid(const zab_view *view)
     return until_us != 0 && zab_now_us(view->views->env) < until_us;
 }
 
-void(zab_view_get_info)(const zab_view *view, zab_view_info *info)
+void zab_view_get_info(const zab_view *view, zab_view_info *info)
 {
     if (zab_is_inherited(view->views->fork_guard)) {
         *info = (zab_view_info){.zxid = view->zxid,
@@ -214,7 +216,7 @@ void(zab_view_get_info)(const zab_view *view, zab_view_info *info)
 void zab_view_get_info_sized(size_t size, const zab_view *view, zab_view_info *info)
 {
     zab_view_info own;
-    (zab_view_get_info)(view, &own);
+    zab_view_get_info(view, &own);
     zab_output_copy(info, size, &own, sizeof own);
 }
 

@@ -1,7 +1,9 @@
 /* What a tree tells about itself, for monitoring. */
 #include "tree/replica/replica.h"
 
-void(zab_tree_count)(zab_tree *tree, zab_tree_counts *counts)
+#undef zab_tree_count
+
+void zab_tree_count(zab_tree *tree, zab_tree_counts *counts)
 {
     if (zab_is_inherited(tree->fork_guard)) {
         *counts = (zab_tree_counts){0};
@@ -22,7 +24,7 @@ void(zab_tree_count)(zab_tree *tree, zab_tree_counts *counts)
 void zab_tree_count_sized(size_t size, zab_tree *tree, zab_tree_counts *counts)
 {
     zab_tree_counts own;
-    (zab_tree_count)(tree, &own);
+    zab_tree_count(tree, &own);
     zab_output_copy(counts, size, &own, sizeof own);
 }
 

@@ -5,6 +5,10 @@
 
 #include "zab/base/await.h"
 
+#undef zab_call
+#undef zab_session_get_info
+#undef zab_submit
+
 enum { NEEDS_PATH = 1, NEEDS_WATCH = 2, ALONE = 4, IN_MULTI = 8, IN_MULTI_READ = 16 };
 
 static const struct {
@@ -254,13 +258,13 @@ int zab_session_submit(zab_session *session, zab_submission *submission)
     return session->ops->submit(session, submission);
 }
 
-int(zab_submit)(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg)
+int zab_submit(zab_session *session, const zab_op *op, zab_done_fn *done, void *arg)
 {
     zab_submission submission = {.op = op, .done = done, .arg = arg, .may_lack_size = true};
     return zab_session_submit(session, &submission);
 }
 
-void(zab_session_get_info)(zab_session *session, zab_session_info *info)
+void zab_session_get_info(zab_session *session, zab_session_info *info)
 {
     if (zab_is_inherited(session->fork_guard)) {
         *info = (zab_session_info){.now_us = zab_now_us(session->env)};
@@ -272,7 +276,7 @@ void(zab_session_get_info)(zab_session *session, zab_session_info *info)
 void zab_session_get_info_sized(size_t size, zab_session *session, zab_session_info *info)
 {
     zab_session_info own;
-    (zab_session_get_info)(session, &own);
+    zab_session_get_info(session, &own);
     zab_output_copy(info, size, &own, sizeof own);
 }
 
@@ -398,7 +402,7 @@ int zab_session_call(zab_session *session, zab_submission submission, zab_result
     return error != ZAB_OK ? error : wait.error;
 }
 
-int(zab_call)(zab_session *session, const zab_op *op, zab_result **result)
+int zab_call(zab_session *session, const zab_op *op, zab_result **result)
 {
     return zab_session_call(session, (zab_submission){.op = op, .may_lack_size = true}, result);
 }

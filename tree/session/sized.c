@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+#undef zab_call
+#undef zab_submit
+
 typedef struct struct_sizes {
     size_t op;
     size_t range;
@@ -72,7 +75,7 @@ int zab_call_sized(size_t op_size, size_t range_size, size_t result_size, zab_se
 {
     struct_sizes sizes = {op_size, range_size, result_size};
     if (are_own(sizes)) {
-        return (zab_call)(session, op, result);
+        return zab_call(session, op, result);
     }
     if (result != NULL) {
         *result = NULL;
@@ -82,7 +85,7 @@ int zab_call_sized(size_t op_size, size_t range_size, size_t result_size, zab_se
     if (error != ZAB_OK) {
         return error;
     }
-    error = (zab_call)(session, &wide.op, result);
+    error = zab_call(session, &wide.op, result);
     zab_free(&wide.env, wide.parts);
     if (result != NULL && *result != NULL && (*result)->result_count > 0) {
         char *block = (char *)*result; /* which holds all that the result points to */
@@ -130,7 +133,7 @@ static int submit_adapted(zab_session *session, const wide_op *wide, size_t resu
     size_t count = wide->parts != NULL ? wide->op.op_count : 0;
     bool has_inner_results = count > 0 || wide->op.type == ZAB_GET_RANGE;
     if (done == NULL || !has_inner_results) {
-        return (zab_submit)(session, &wide->op, done, arg);
+        return zab_submit(session, &wide->op, done, arg);
     }
     adapter *made = zab_alloc(&wide->env, sizeof *made + count * result_size);
     if (made == NULL) {
@@ -141,7 +144,7 @@ static int submit_adapted(zab_session *session, const wide_op *wide, size_t resu
                       .arg = arg,
                       .result_size = result_size,
                       .room_count = count};
-    int error = (zab_submit)(session, &wide->op, on_result, made);
+    int error = zab_submit(session, &wide->op, on_result, made);
     if (error != ZAB_OK) {
         zab_free(&wide->env, made);
     }
@@ -153,7 +156,7 @@ int zab_submit_sized(size_t op_size, size_t range_size, size_t result_size, zab_
 {
     struct_sizes sizes = {op_size, range_size, result_size};
     if (are_own(sizes)) {
-        return (zab_submit)(session, op, done, arg);
+        return zab_submit(session, op, done, arg);
     }
     wide_op wide;
     int error = widen(session, sizes, op, &wide);

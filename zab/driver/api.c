@@ -4,6 +4,10 @@
 
 #include "zab/driver/member_list.h"
 
+#undef zab_broadcast_members
+#undef zab_broadcast_metrics
+#undef zab_broadcast_status
+
 int zab_broadcast_propose(zab_broadcast *broadcast, const void *data, size_t size, uint32_t epoch,
                           zab_broadcast_done_fn *done, void *arg)
 {
@@ -99,7 +103,7 @@ int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backup_fn *ta
                         : zab_refuse(&broadcast->env, "a backup needs `take`");
 }
 
-void(zab_broadcast_members)(zab_broadcast *broadcast, zab_membership *membership)
+void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)
 {
     if (zab_is_inherited(broadcast->fork_guard)) {
         memset(membership, 0, sizeof *membership);
@@ -111,11 +115,11 @@ void(zab_broadcast_members)(zab_broadcast *broadcast, zab_membership *membership
 void zab_broadcast_members_sized(size_t size, zab_broadcast *broadcast, zab_membership *membership)
 {
     zab_membership own;
-    (zab_broadcast_members)(broadcast, &own);
+    zab_broadcast_members(broadcast, &own);
     zab_output_copy(membership, size, &own, sizeof own);
 }
 
-void(zab_broadcast_status)(zab_broadcast *broadcast, zab_status *status)
+void zab_broadcast_status(zab_broadcast *broadcast, zab_status *status)
 {
     if (broadcast == NULL) {
         *status = (zab_status){0};
@@ -132,11 +136,11 @@ void(zab_broadcast_status)(zab_broadcast *broadcast, zab_status *status)
 void zab_broadcast_status_sized(size_t size, zab_broadcast *broadcast, zab_status *status)
 {
     zab_status own;
-    (zab_broadcast_status)(broadcast, &own);
+    zab_broadcast_status(broadcast, &own);
     zab_output_copy(status, size, &own, sizeof own);
 }
 
-void(zab_broadcast_metrics)(zab_broadcast *broadcast, zab_metrics *metrics)
+void zab_broadcast_metrics(zab_broadcast *broadcast, zab_metrics *metrics)
 {
     if (zab_is_inherited(broadcast->fork_guard)) {
         *metrics = (zab_metrics){0};
@@ -150,7 +154,7 @@ void(zab_broadcast_metrics)(zab_broadcast *broadcast, zab_metrics *metrics)
 void zab_broadcast_metrics_sized(size_t size, zab_broadcast *broadcast, zab_metrics *metrics)
 {
     zab_metrics own;
-    (zab_broadcast_metrics)(broadcast, &own);
+    zab_broadcast_metrics(broadcast, &own);
     zab_output_copy(metrics, size, &own, sizeof own);
 }
 

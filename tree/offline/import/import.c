@@ -3,6 +3,8 @@
 
 #include "tree/offline/seed.h"
 
+#undef zab_import
+
 static int save_store(void *store, zab_piece *piece)
 {
     return zab_store_save(store, piece);
@@ -35,7 +37,7 @@ static int run(zab_importer *importer, const zab_import_options *given)
     return error;
 }
 
-int(zab_import)(const zab_import_options *options, zab_import_report *report, zab_reason *why)
+int zab_import(const zab_import_options *options, zab_import_report *report, zab_reason *why)
 {
     zab_importer importer = {0};
     int error = run(&importer, options);
@@ -53,7 +55,7 @@ int zab_import_sized(size_t size, const zab_import_options *options, zab_import_
                      zab_reason *why)
 {
     zab_import_report own;
-    int error = (zab_import)(options, &own, why);
+    int error = zab_import(options, &own, why);
     if (error == ZAB_OK) {
         zab_output_copy(report, size, &own, sizeof own);
     }
