@@ -107,7 +107,8 @@ ZAB_API int zab_claim_start(zab_session *session, const zab_claim_options *optio
 
 /* Takes the ZAB_CLAIM_LOCK at `path` if it is free, and waits only for the ensemble. `*claim` is
  * set to the held claim, which the caller must release, or after an error to NULL. Any thread but
- * the driving one.
+ * the driving one. A try of a held lock writes nothing. Of those that race for a free one, one
+ * wins, and the others stand in line for the time of a write.
  * Errors: ZAB_ETAKEN, ZAB_EUNAVAILABLE, ZAB_ETIMEDOUT after the session's `call_timeout_ms`, and
  * those of zab_claim_start and zab_claim_wait. */
 ZAB_API int zab_try_lock(zab_session *session, const char *path, zab_claim **claim);

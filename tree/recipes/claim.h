@@ -20,6 +20,7 @@ enum { ZAB_SEQUENCE_DIGITS = 10, ZAB_ZNODE_PATH_SIZE = sizeof((zab_grant *)NULL)
 /* The request that is open, or comes next. Its result chooses the step after it. */
 typedef enum zab_claim_step {
     ZAB_STEP_LISTEN, /* to the session's events; also the way to reach the driving thread */
+    ZAB_STEP_SYNC,   /* before a claim that only tries looks at the line */
     ZAB_STEP_CREATE,
     ZAB_STEP_CREATE_ANCESTOR,
     ZAB_STEP_COUNT_WAITERS, /* for a permit */

@@ -98,6 +98,8 @@ static int submit_step(zab_claim *claim)
     switch (claim->step) {
     case ZAB_STEP_LISTEN:
         return zab_recipe_watch(recipe, (zab_op){.type = ZAB_ADD_WATCH});
+    case ZAB_STEP_SYNC:
+        return zab_recipe_submit(recipe, (zab_op){.type = ZAB_SYNC});
     case ZAB_STEP_CREATE:
         return submit_create(claim);
     case ZAB_STEP_CREATE_ANCESTOR:
@@ -140,6 +142,15 @@ zab_claim_step zab_claim_give_up(zab_claim *claim, zab_place *place)
     return place->presence == ZAB_ZNODE_PRESENT ? ZAB_STEP_DELETE : look_for_znode(claim);
 }
 
+/* A claim that only tries stays out of a line that it would have to leave again. Otherwise those
+ * that keep trying would fail on each other's znodes, while nobody holds. It syncs first, since a
+ * replica that trails may still show a holder that has left. */
+static bool looks_before_joining(const zab_claim *claim)
+{
+    return zab_claim_only_tries(claim) && claim->own.marker != NULL &&
+           !zab_claim_is(claim, ZAB_CLAIM_PERMIT) && !zab_claim_is_nested(claim);
+}
+
 static zab_claim_step plan(zab_claim *claim)
 {
     bool has_own = claim->own.presence != ZAB_ZNODE_ABSENT;
@@ -167,7 +178,10 @@ static zab_claim_step plan(zab_claim *claim)
     if (claim->at == &claim->waiting && !claim->needs_line) {
         return ZAB_STEP_COUNT_WAITERS;
     }
-    return claim->at->presence == ZAB_ZNODE_ABSENT ? ZAB_STEP_CREATE : look_for_znode(claim);
+    if (claim->at->presence != ZAB_ZNODE_ABSENT) {
+        return look_for_znode(claim);
+    }
+    return looks_before_joining(claim) ? ZAB_STEP_SYNC : ZAB_STEP_CREATE;
 }
 
 /* If a request is refused, the session's next event brings another try. */

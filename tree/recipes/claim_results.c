@@ -151,9 +151,9 @@ static int take_list(zab_claim *claim, const zab_result *list)
     if (zab_claim_is(claim, ZAB_CLAIM_BARRIER) && list->path != NULL) {
         return zab_barrier_take_list(claim, list); /* a page need not show its own znode */
     }
-    bool only_looks =
-        zab_claim_is(claim, ZAB_CLAIM_OBSERVER) ||
-        (zab_claim_is(claim, ZAB_CLAIM_PERMIT) && place->presence == ZAB_ZNODE_ABSENT);
+    bool looks_first = zab_claim_is(claim, ZAB_CLAIM_PERMIT) || zab_claim_only_tries(claim);
+    bool only_looks = zab_claim_is(claim, ZAB_CLAIM_OBSERVER) ||
+                      (looks_first && place->presence == ZAB_ZNODE_ABSENT);
     const char *own = place->presence != ZAB_ZNODE_ABSENT ? find_own(place, list) : NULL;
     if (own != NULL) {
         place->presence = ZAB_ZNODE_PRESENT;
@@ -225,6 +225,10 @@ int zab_claim_take_result(zab_claim *claim, const zab_result *result)
     zab_claim_step step = claim->step;
     bool found = result->error == ZAB_OK;
     bool observes = zab_claim_is(claim, ZAB_CLAIM_OBSERVER);
+    if (step == ZAB_STEP_SYNC) {
+        claim->step = found ? ZAB_STEP_LIST : step;
+        return result->error;
+    }
     if (step == ZAB_STEP_CREATE) {
         return take_create(claim, result);
     }

@@ -225,12 +225,29 @@ static int take_leases(zab_claim *claim, const zab_result *list, contender own)
     return ZAB_OK;
 }
 
+/* Whoever is in line is ahead of a claim that has yet to join it. */
+static int look_before_joining(zab_claim *claim, const zab_result *list)
+{
+    contender own = {.is_reader = zab_claim_is(claim, ZAB_CLAIM_READ)};
+    for (size_t i = 0; i < list->child_count; i++) {
+        contender next = contender_at(list, i);
+        if (excludes(own, next)) {
+            return watch(claim, next.name);
+        }
+    }
+    claim->step = ZAB_STEP_CREATE;
+    return ZAB_OK;
+}
+
 int zab_line_take_list(zab_claim *claim, const zab_result *list)
 {
     if (claim->options.kind == ZAB_CLAIM_OBSERVER) {
         return observe(claim, list);
     }
-    bool only_looks = claim->at->presence == ZAB_ZNODE_ABSENT; /* for a free permit */
+    bool only_looks = claim->at->presence == ZAB_ZNODE_ABSENT;
+    if (only_looks && !zab_claim_is(claim, ZAB_CLAIM_PERMIT)) {
+        return look_before_joining(claim, list);
+    }
     if (only_looks && has_no_order(list, (contender){.name = "", .digits = LAST_NUMBER})) {
         claim->step = ZAB_STEP_CREATE; /* its own number will show whether they have run out */
         return ZAB_OK;

@@ -24,7 +24,7 @@ int zab_try_lock(zab_session *session, const char *path, zab_claim **claim)
         return error;
     }
     if (error == ZAB_ETAKEN) {
-        /* Until its znode has left the line, the next try of another session would fail on it. */
+        /* If it lost a race, it has a znode in the line, on which the next try would fail. */
         (void)zab_claim_release_wait(*claim, timeout_ms != 0 ? timeout_ms : info.timeout_ms);
     } else {
         (void)zab_claim_release(*claim, NULL);

@@ -271,3 +271,53 @@ TEST_EACH(a_claim_that_only_tries_never_waits, 0, CONTESTED)
     give_back(second);
     give_back(first);
 }
+
+/* A znode of a failing try would make others fail too, even once the lock was free. */
+TEST(a_try_of_a_held_lock_never_joins_the_line)
+{
+    zab_claim *first = take(0, (zab_claim_options){.kind = ZAB_CLAIM_LOCK}, NULL);
+    zab_claim *second;
+    assert_error(zab_try_lock(rig_sessions[1], rig_path, &second), ZAB_ETAKEN);
+    zab_result *line;
+    assert_ok(zab_get_children(rig_sessions[1], rig_path, &line));
+    ck_assert_int_eq(line->stat.cversion, 1);
+    zab_result_free(line);
+    assert_ok(zab_claim_release(first, NULL));
+    assert_ok(zab_try_lock(rig_sessions[0], rig_path, &second));
+    give_back(second);
+}
+
+TEST(readers_that_only_try_share)
+{
+    zab_claim_options read = {.kind = ZAB_CLAIM_READ, .no_wait = true};
+    zab_claim *claims[] = {take(0, read, NULL), take(1, read, NULL), NULL};
+    claims[2] = start(2, (zab_claim_options){.kind = ZAB_CLAIM_WRITE, .no_wait = true});
+    assert_error(zab_claim_wait(claims[2], PATIENCE_MS, NULL), ZAB_ETAKEN);
+    for (size_t i = 0; i < 3; i++) {
+        give_back(claims[i]);
+    }
+}
+
+static zab_claim *tries[THREADS];
+
+static void *try_once(void *session)
+{
+    size_t self = (size_t)((zab_session **)session - rig_sessions);
+    int error = zab_try_lock(rig_sessions[self], rig_path, &tries[self]);
+    ck_assert(error == ZAB_OK || error == ZAB_ETAKEN);
+    ck_assert_uint_eq(rig_count_ephemerals(self), error == ZAB_OK);
+    return NULL;
+}
+
+TEST(of_those_that_race_for_a_free_lock_one_wins)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        rig_run_threads(try_once);
+        size_t winners = 0;
+        for (size_t i = 0; i < THREADS; i++) {
+            winners += tries[i] != NULL;
+            give_back(tries[i]);
+        }
+        ck_assert_uint_eq(winners, 1);
+    }
+}

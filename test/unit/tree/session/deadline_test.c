@@ -91,6 +91,26 @@ TEST(a_try_lock_with_no_quorum_ends_and_leaves_nothing)
     assert_ok(zab_sim_close(sim));
 }
 
+TEST(a_try_lock_on_a_member_that_trails_takes_a_free_lock)
+{
+    start(1, 0);
+    run(SETTLE_MS);
+    zab_session *other;
+    zab_claim *claim;
+    assert_ok(zab_tree_open_session(zab_sim_get(sim, 2)->tree, NULL, &other));
+    assert_ok(zab_try_lock(other, "/lock", &claim));
+    run(SETTLE_MS);
+    cut_off();
+    assert_ok(zab_claim_release_wait(claim, 0));
+    zab_claim_options lock = {sizeof lock, ZAB_CLAIM_LOCK, "/lock", .no_wait = true};
+    assert_ok(zab_claim_start(session, &lock, &claim));
+    run(CALL_MS);
+    heal();
+    ck_assert(zab_claim_held(claim, NULL));
+    assert_ok(zab_claim_release(claim, NULL));
+    assert_ok(zab_sim_close(sim));
+}
+
 enum { WRITES = 200, OPEN = 1 };
 
 static void keep_outcome(void *outcome, const zab_result *result)
