@@ -65,8 +65,7 @@ static bool take_input(host *self)
     ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
     for (ssize_t i = 0; i < size; i++) {
         if (bytes[i] == '\n') {
-            zab_op set = {
-                .type = ZAB_SET_DATA, .path = "/", .data = self->line, .size = self->length};
+            zab_op set = zab_op_set("/", self->line, self->length, ZAB_ANY_VERSION);
             complain(zab_submit(self->session, &set, on_result, NULL));
             self->length = 0;
         } else if (self->length < sizeof self->line) {

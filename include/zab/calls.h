@@ -1,8 +1,8 @@
 /* The everyday requests, as functions that wait for their results. Each is a zab_call
  * (<zab/session.h>), on any kind of session. For an ACL, a watch, a multi or a callback, use a
- * zab_op.
+ * zab_op, which the functions at the end of this file make.
  *
- * These rules hold for all of them:
+ * These rules hold for all that wait:
  * - Any thread but the driving one. The deadline is the session's `call_timeout_ms`.
  * - `result` may be NULL. Otherwise it is set to a result to give to zab_result_free, or to NULL
  *   after an error, or after a create if no memory is left for it.
@@ -11,6 +11,7 @@
 #ifndef ZAB_CALLS_H
 #define ZAB_CALLS_H
 
+#include <string.h>
 #include <zab/session.h>
 
 #ifdef __cplusplus
@@ -45,6 +46,51 @@ ZAB_API int zab_put(zab_session *session, const char *path, const void *data, si
 /* Deletes the znode, if it has `version` or that is ZAB_ANY_VERSION.
  * Errors: ZAB_ENONODE, ZAB_EBADVERSION, ZAB_ENOTEMPTY. */
 ZAB_API int zab_delete(zab_session *session, const char *path, int32_t version);
+
+/* These give the same requests as operations: for zab_submit in a callback or a host's loop, which
+ * must not wait, or for a multi. Further fields may be set afterwards. An operation only points to
+ * its path and data. Any thread; they never fail. */
+
+static inline zab_op zab_op_get(const char *path)
+{
+    zab_op op;
+    memset(&op, 0, sizeof op); /* no initializer suits both C and C++ */
+    op.type = ZAB_GET_DATA;
+    op.path = path;
+    return op;
+}
+
+static inline zab_op zab_op_get_children(const char *path)
+{
+    zab_op op = zab_op_get(path);
+    op.type = ZAB_GET_CHILDREN;
+    return op;
+}
+
+static inline zab_op zab_op_create(const char *path, const void *data, size_t size, uint32_t flags)
+{
+    zab_op op = zab_op_get(path);
+    op.type = ZAB_CREATE;
+    op.flags = flags;
+    op.data = data;
+    op.size = size;
+    return op;
+}
+
+static inline zab_op zab_op_set(const char *path, const void *data, size_t size, int32_t version)
+{
+    zab_op op = zab_op_create(path, data, size, ZAB_IF_VERSION);
+    op.type = ZAB_SET_DATA;
+    op.version = version;
+    return op;
+}
+
+static inline zab_op zab_op_delete(const char *path, int32_t version)
+{
+    zab_op op = zab_op_set(path, NULL, 0, version);
+    op.type = ZAB_DELETE;
+    return op;
+}
 
 #ifdef __cplusplus
 }

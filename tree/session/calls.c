@@ -27,35 +27,32 @@ static int call(zab_session *session, const zab_op *op, zab_result **result)
 
 int zab_get(zab_session *session, const char *path, zab_result **result)
 {
-    return call(session, &(zab_op){.type = ZAB_GET_DATA, .path = path}, result);
+    zab_op op = zab_op_get(path);
+    return call(session, &op, result);
 }
 
 int zab_get_children(zab_session *session, const char *path, zab_result **result)
 {
-    return call(session, &(zab_op){.type = ZAB_GET_CHILDREN, .path = path}, result);
+    zab_op op = zab_op_get_children(path);
+    return call(session, &op, result);
 }
 
 int zab_create(zab_session *session, const char *path, const void *data, size_t size,
                uint32_t flags, zab_result **result)
 {
-    zab_op op = {.type = ZAB_CREATE, .flags = flags, .path = path, .data = data, .size = size};
+    zab_op op = zab_op_create(path, data, size, flags);
     return call(session, &op, result);
 }
 
 int zab_set(zab_session *session, const char *path, const void *data, size_t size, int32_t version)
 {
-    zab_op op = {.type = ZAB_SET_DATA,
-                 .flags = ZAB_IF_VERSION,
-                 .path = path,
-                 .data = data,
-                 .size = size,
-                 .version = version};
+    zab_op op = zab_op_set(path, data, size, version);
     return call(session, &op, NULL);
 }
 
 int zab_delete(zab_session *session, const char *path, int32_t version)
 {
-    zab_op op = {.type = ZAB_DELETE, .flags = ZAB_IF_VERSION, .path = path, .version = version};
+    zab_op op = zab_op_delete(path, version);
     return call(session, &op, NULL);
 }
 
