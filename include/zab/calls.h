@@ -40,7 +40,8 @@ ZAB_API int zab_set(zab_session *session, const char *path, const void *data, si
                     int32_t version);
 
 /* Sets the znode's value, or creates it with no flags if it is missing. It takes effect once,
- * whoever creates or deletes the znode meanwhile. Errors: ZAB_ENONODE if the parent is missing. */
+ * whoever creates or deletes the znode meanwhile. That is one write, or two for a new znode on
+ * ZooKeeper or with a value over 1 KiB. Errors: ZAB_ENONODE if the parent is missing. */
 ZAB_API int zab_put(zab_session *session, const char *path, const void *data, size_t size);
 
 /* Deletes the znode, if it has `version` or that is ZAB_ANY_VERSION.

@@ -56,33 +56,47 @@ int zab_delete(zab_session *session, const char *path, int32_t version)
     return call(session, &op, NULL);
 }
 
-/* A put tries a set and a create in turn, which works on ZooKeeper too. A try that fails has
- * changed nothing, and there is a third only if another's write came between. Each is submitted by
- * the callback of the last, since the session may be freed as soon as that has returned. */
+/* A put is one multi that branches, if the value is small enough to be sent twice. Otherwise, or if
+ * the server has no branches or the session may not read the znode, it tries a set and a create in
+ * turn. A try that fails has changed nothing, and there is a third only if another's write came
+ * between. Each is submitted by the callback of the last, since the session may be freed as soon as
+ * that has returned. */
+enum { BRANCHED_BYTES_MAX = 1024 };
+
 typedef struct put_state {
     zab_session *session;
-    zab_op op;
-    zab_submission submission; /* the first try sets the deadline of all */
+    const zab_op *set;
+    const zab_op *create;
+    zab_submission first; /* its deadline is that of all the tries */
     int error;
     sem_t done;
 } put_state;
 
+/* Returns NULL if the result is final. */
+static const zab_op *next_try(const put_state *put, const zab_result *result)
+{
+    int error = result->error;
+    switch (result->type) {
+    case ZAB_MULTI:
+        return error == ZAB_EUNSUPPORTED || error == ZAB_ENOAUTH ? put->set : NULL;
+    case ZAB_SET_DATA:
+        return error == ZAB_ENONODE ? put->create : NULL;
+    default:
+        return error == ZAB_EEXISTS ? put->set : NULL;
+    }
+}
+
 static void on_put_result(void *arg, const zab_result *result)
 {
     put_state *put = arg;
-    bool was_set = result->type == ZAB_SET_DATA;
-    int error = result->error;
-    if (error == (was_set ? ZAB_ENONODE : ZAB_EEXISTS)) {
-        put->op.type = was_set ? ZAB_CREATE : ZAB_SET_DATA;
-        put->submission.bytes = 0;
-        put->submission.blocking = false;
-        error = zab_session_submit(put->session, &put->submission);
-        if (error == ZAB_OK) {
-            return;
-        }
+    zab_submission next = {.op = next_try(put, result),
+                           .done = on_put_result,
+                           .arg = put,
+                           .due_us = put->first.due_us};
+    put->error = next.op != NULL ? zab_session_submit(put->session, &next) : result->error;
+    if (next.op == NULL || put->error != ZAB_OK) {
+        sem_post(&put->done);
     }
-    put->error = error;
-    sem_post(&put->done);
 }
 
 int zab_put(zab_session *session, const char *path, const void *data, size_t size)
@@ -92,12 +106,18 @@ int zab_put(zab_session *session, const char *path, const void *data, size_t siz
         return error;
     }
     const zab_env env = *session->env;
-    put_state put = {.session = session,
-                     .op = {.type = ZAB_SET_DATA, .path = path, .data = data, .size = size}};
-    put.submission =
-        (zab_submission){.op = &put.op, .done = on_put_result, .arg = &put, .blocking = true};
+    zab_op set = zab_op_set(path, data, size, ZAB_ANY_VERSION);
+    zab_op create = zab_op_create(path, data, size, 0);
+    zab_op parts[] = {
+        {.type = ZAB_CHECK, .path = path}, {.type = ZAB_THEN}, set, {.type = ZAB_ELSE}, create};
+    zab_op either = {.type = ZAB_MULTI, .ops = parts, .op_count = ZAB_COUNT_OF(parts)};
+    put_state put = {.session = session, .set = &set, .create = &create};
+    put.first = (zab_submission){.op = size <= BRANCHED_BYTES_MAX ? &either : &set,
+                                 .done = on_put_result,
+                                 .arg = &put,
+                                 .blocking = true};
     sem_init(&put.done, 0, 0);
-    error = zab_session_submit(session, &put.submission);
+    error = zab_session_submit(session, &put.first);
     if (error == ZAB_OK) {
         zab_await(&env, &put.done);
         error = put.error;

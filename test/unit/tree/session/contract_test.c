@@ -544,10 +544,22 @@ TEST_EACH(the_everyday_calls_work, first_kind(), KINDS)
     stop();
 }
 
+TEST_EACH(a_put_needs_only_the_right_to_write, first_kind(), KINDS)
+{
+    start(_i);
+    zab_acl acl = {ZAB_MAY_WRITE, "world", "anyone"};
+    assert_ok(CALL(ZAB_CREATE, .path = "/unread", .acl = &acl, .acl_count = 1));
+    assert_ok(zab_put(session, "/unread", "v", 1));
+    assert_error(zab_put(session, "/unread/a", "v", 1), ZAB_ENOAUTH);
+    assert_ok(zab_delete(session, "/unread", 1));
+    stop();
+}
+
 static void *put_and_delete(void *arg)
 {
+    static const char value[4096];
     for (int i = 0; i < 25; i++) {
-        assert_ok(zab_put(session, "/contested", "v", 1));
+        assert_ok(zab_put(session, "/contested", value, i % 2 == 0 ? sizeof value : 1));
         int error = zab_delete(session, "/contested", ZAB_ANY_VERSION);
         ck_assert(error == ZAB_OK || error == ZAB_ENONODE);
     }

@@ -73,6 +73,21 @@ TEST(a_write_that_was_sent_is_unknown_and_keeps_its_place)
     assert_ok(zab_sim_close(sim));
 }
 
+TEST(a_small_put_is_one_write)
+{
+    start(1, 0);
+    zab_result *first;
+    zab_result *second;
+    assert_ok(zab_put(session, "/a", "1", 1));
+    assert_ok(zab_put(session, "/b", "1", 1));
+    assert_ok(zab_get(session, "/a", &first));
+    assert_ok(zab_get(session, "/b", &second));
+    ck_assert_uint_eq(second->stat.czxid, first->stat.czxid + 1);
+    zab_result_free(first);
+    zab_result_free(second);
+    assert_ok(zab_sim_close(sim));
+}
+
 TEST(a_try_lock_with_no_quorum_ends_and_leaves_nothing)
 {
     start(1, 0);
