@@ -315,6 +315,9 @@ bool zab_claim_held(zab_claim *claim, zab_grant *grant)
 
 bool zab_claim_held_sized(size_t size, zab_claim *claim, zab_grant *grant)
 {
+    if (size == sizeof *grant) { /* a grant is large, and a holder asks before every act */
+        return zab_claim_held(claim, grant);
+    }
     zab_grant own;
     bool held = zab_claim_held(claim, grant != NULL ? &own : NULL);
     zab_output_copy(grant, size, &own, sizeof own);

@@ -215,6 +215,10 @@ void zab_view_get_info(const zab_view *view, zab_view_info *info)
 
 void zab_view_get_info_sized(size_t size, const zab_view *view, zab_view_info *info)
 {
+    if (size == sizeof *info) {
+        zab_view_get_info(view, info);
+        return;
+    }
     zab_view_info own;
     zab_view_get_info(view, &own);
     zab_output_copy(info, size, &own, sizeof own);

@@ -5,19 +5,22 @@
 
 #include <zab/calls.h>
 
-/* A malformed path is refused here, since a read of it would only find no znode. The store checks
- * that of a sequential create, whose last name may be empty until it has its number. */
+/* A malformed path is refused, since otherwise it might only find no znode. A read that finds one
+ * needs no check, which would take an eighth of its time. The store checks the path of a sequential
+ * create, whose last name may be empty until it has its number. */
 static int call(zab_session *session, const zab_op *op, zab_result **result)
 {
     if (result != NULL) {
         *result = NULL;
     }
     bool is_numbered = (op->flags & ZAB_SEQUENTIAL) != 0;
-    int error = is_numbered ? ZAB_OK : zab_session_check_path(session, op->path);
+    bool checks_miss = zab_op_is_read(op->type) && op->path != NULL && op->path[0] == '/';
+    int error = is_numbered || checks_miss ? ZAB_OK : zab_session_check_path(session, op->path);
     if (error != ZAB_OK) {
         return error;
     }
-    error = zab_session_call(session, (zab_submission){.op = op}, result);
+    error =
+        zab_session_call(session, (zab_submission){.op = op, .checks_miss = checks_miss}, result);
     if (error != ZAB_OK && result != NULL) {
         zab_result_free(*result);
         *result = NULL;

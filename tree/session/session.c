@@ -275,6 +275,10 @@ void zab_session_get_info(zab_session *session, zab_session_info *info)
 
 void zab_session_get_info_sized(size_t size, zab_session *session, zab_session_info *info)
 {
+    if (size == sizeof *info) {
+        zab_session_get_info(session, info);
+        return;
+    }
     zab_session_info own;
     zab_session_get_info(session, &own);
     zab_output_copy(info, size, &own, sizeof own);
@@ -367,6 +371,8 @@ typedef struct waiter {
     sem_t done;
     const zab_env *env;
     zab_result **copy;
+    zab_session *session;
+    const char *unchecked_path; /* or NULL */
     int error;
 } waiter;
 
@@ -374,6 +380,10 @@ static void end_wait(void *arg, const zab_result *result)
 {
     waiter *wait = arg;
     wait->error = result->error;
+    if (result->error == ZAB_ENONODE && wait->unchecked_path != NULL) {
+        int error = zab_session_check_path(wait->session, wait->unchecked_path);
+        wait->error = error != ZAB_OK ? error : ZAB_ENONODE;
+    }
     if (wait->copy != NULL) {
         *wait->copy = zab_result_copy(wait->env, result, &(size_t){0});
         if (*wait->copy == NULL && result->error == ZAB_OK && zab_op_is_read(result->type)) {
@@ -386,7 +396,10 @@ static void end_wait(void *arg, const zab_result *result)
 int zab_session_call(zab_session *session, zab_submission submission, zab_result **result)
 {
     const zab_env env = session != NULL ? *session->env : (zab_env){0};
-    waiter wait = {.env = &env, .copy = result};
+    waiter wait = {.env = &env,
+                   .copy = result,
+                   .session = session,
+                   .unchecked_path = submission.checks_miss ? submission.op->path : NULL};
     sem_init(&wait.done, 0, 0);
     if (result != NULL) {
         *result = NULL;

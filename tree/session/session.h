@@ -23,6 +23,7 @@ typedef struct zab_submission {
      * thus set without the cost of the list. */
     bool watches_children;
     bool may_lack_size; /* the host filled in the operation, and may have forgotten `size` */
+    bool checks_miss;   /* in a call, ZAB_ENONODE gives way to the error of a malformed path */
     uint64_t due_us;    /* its deadline, or 0 */
 } zab_submission;
 

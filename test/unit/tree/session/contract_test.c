@@ -538,6 +538,12 @@ TEST_EACH(the_everyday_calls_work, first_kind(), KINDS)
     assert_ok(zab_delete(session, "/a", 3));
     assert_error(zab_get(session, "a", NULL), ZAB_EINVAL);
     assert_says(zab_session_why(session), "starts with a slash");
+    const char *malformed[] = {NULL, "", "//", "/a/", "/.", "/../a", "/\1", "/\xff"};
+    for (size_t i = 0; i < ZAB_COUNT_OF(malformed); i++) {
+        assert_error(zab_get(session, malformed[i], &result), ZAB_EINVAL);
+        ck_assert_ptr_null(result);
+        assert_error(zab_get_children(session, malformed[i], NULL), ZAB_EINVAL);
+    }
     assert_error(zab_put(session, NULL, "", 0), ZAB_EINVAL);
     assert_error(zab_put(NULL, "/a", "", 0), ZAB_EINVAL);
     assert_error(zab_get(NULL, "/a", NULL), ZAB_EINVAL);
