@@ -55,7 +55,7 @@ struct zab_session {
     const zab_server_ops *server_ops; /* NULL in a remote session */
     const zab_env *env;
     zab_fork_guard *fork_guard; /* its tree's or node's */
-    bool member_removed; /* from the ensemble, so claims end; for the driving thread */
+    bool member_removed;        /* from the ensemble, so claims end; for the driving thread */
     /* For the driving thread, in namesakes.c and task_add.c of tree/recipes. */
     zab_map named_members;
     zab_map counters;
