@@ -366,7 +366,7 @@ int zab_file_store_execute(zab_file_store *store, zab_storage_request *request)
     case ZAB_STORE_READ:
         return read_log(store, request);
     case ZAB_STORE_SNAPSHOT_WRITE:
-        return zab_snapshot_write(&store->writer, &store->folder, request);
+        return zab_snapshot_write(&store->writer, &store->folder, store->log.volume_bytes, request);
     case ZAB_STORE_SNAPSHOT_SAVE:
         return save(store, why);
     case ZAB_STORE_SNAPSHOT_INSTALL:

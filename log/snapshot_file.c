@@ -14,7 +14,8 @@ enum {
     PIECE_HEADER_BYTES = 8,
     CURSOR_OFFSET_BITS = 44,
     /* The log's flushes may have to wait behind this much. */
-    UNFLUSHED_BYTES_MAX = 1 << 20
+    UNFLUSHED_BYTES_MAX = 1 << 20,
+    VOLUME_PARTS = 32
 };
 
 static uint32_t checksum(uint32_t salt, uint64_t offset, zab_bytes piece)
@@ -38,7 +39,21 @@ static int begin(zab_snapshot_writer *writer, const zab_folder *folder, zab_zxid
     return error != ZAB_OK ? error : zab_file_create(&writer->file, folder, temporary, why);
 }
 
-int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder,
+/* A power loss frees the room of all that is not flushed, or of the whole file if its name is not.
+ * Others may then take that room, so it must be less than the reserve has to spare. */
+static int flush_if_due(zab_snapshot_writer *writer, uint64_t volume_bytes, zab_reason *why)
+{
+    uint64_t unflushed_bytes = writer->header.file_bytes - writer->flushed_bytes;
+    if (unflushed_bytes < zab_min(UNFLUSHED_BYTES_MAX, volume_bytes / VOLUME_PARTS)) {
+        return ZAB_OK;
+    }
+    bool is_first = writer->flushed_bytes == 0;
+    writer->flushed_bytes = writer->header.file_bytes;
+    int error = zab_file_flush(&writer->file, why);
+    return error == ZAB_OK && is_first ? zab_folder_flush(writer->file.folder, why) : error;
+}
+
+int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder, uint64_t volume_bytes,
                        zab_storage_request *request)
 {
     zab_reason *why = &request->why;
@@ -58,12 +73,7 @@ int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder,
     if (error == ZAB_OK) {
         error = zab_file_write(&writer->file, offset + sizeof header, request->bytes, why);
     }
-    if (error == ZAB_OK &&
-        writer->header.file_bytes - writer->flushed_bytes >= UNFLUSHED_BYTES_MAX) {
-        writer->flushed_bytes = writer->header.file_bytes;
-        error = zab_file_flush(&writer->file, why);
-    }
-    return error;
+    return error != ZAB_OK ? error : flush_if_due(writer, volume_bytes, why);
 }
 
 int zab_snapshot_finish(zab_snapshot_writer *writer, uint64_t first_segment, zab_reason *why)

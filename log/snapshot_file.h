@@ -24,8 +24,8 @@ static inline zab_name zab_snapshot_name(uint64_t first_segment, zab_zxid zxid)
     return (zab_name){ZAB_FILE_SNAPSHOT, first_segment, zxid};
 }
 
-/* Carries out a SNAPSHOT_WRITE. */
-int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder,
+/* Carries out a SNAPSHOT_WRITE, on a volume of the given size. */
+int zab_snapshot_write(zab_snapshot_writer *writer, const zab_folder *folder, uint64_t volume_bytes,
                        zab_storage_request *request);
 /* Flushes the file and renames it. The new name is not durable yet. */
 int zab_snapshot_finish(zab_snapshot_writer *writer, uint64_t first_segment, zab_reason *why);

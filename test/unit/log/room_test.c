@@ -167,6 +167,26 @@ TEST(a_small_volume_can_be_filled_and_nearly_emptied)
     rig_free(rig);
 }
 
+/* Others might take it before the next start, which would then have no room for a snapshot. */
+TEST_EACH(a_power_loss_frees_little_of_the_room_that_a_snapshot_has_taken, 0, 8)
+{
+    static const uint8_t piece[KIB];
+    log_rig *rig = start((uint64_t)128 * KIB, RIG_SEGMENT_BYTES);
+    rig->disk->prng = (zab_prng){(uint64_t)_i};
+    append(rig, 1, 20);
+    for (int i = 0; i < 32; i++) {
+        zab_storage_request write = {.op = ZAB_STORE_SNAPSHOT_WRITE,
+                                     .first = i == 0,
+                                     .zxid = zab_model_last(&rig->done),
+                                     .bytes = {piece, sizeof piece}};
+        assert_ok(rig_run(rig, &write));
+    }
+    rig_kill(rig);
+    zab_sim_disk_lose_power(rig->disk);
+    ck_assert_uint_ge(rig_file_bytes(rig, "zab-snapshot.tmp"), (uint64_t)28 * KIB);
+    rig_free(rig);
+}
+
 TEST(a_real_reserve_is_measured_as_free)
 {
     log_rig *rig = rig_start(RIG_REAL, 1);
