@@ -174,5 +174,5 @@ bool zab_message_parse(zab_bytes bytes, zab_message *message)
     if (parts->has_payload) {
         message->payload = zab_get_raw(&reader, reader.left);
     }
-    return zab_reader_done(&reader);
+    return !reader.failed; /* what is left are fields of a later release */
 }

@@ -206,7 +206,9 @@ enum { ZAB_MESSAGE_HEAD_MAX = 120 };
 /* Writes all but the payload, which follows it to the end of the message. */
 void zab_message_put_head(zab_buf *buf, const zab_message *message);
 
-/* The payload points into `bytes`. False if they are malformed. */
+/* The payload points into `bytes`. False if they are malformed. Unknown flags are ignored, and so
+ * are further fields in a type that has no payload. So a later release can add to its advert, which
+ * it must send before it knows the peer's release. */
 bool zab_message_parse(zab_bytes bytes, zab_message *message);
 
 #endif

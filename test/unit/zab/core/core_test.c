@@ -118,6 +118,25 @@ TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT
     ck_assert_mem_eq(again, memory, buf.size);
 }
 
+TEST_EACH(a_later_release_may_add_flags_and_fields, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT + 1)
+{
+    enum { FLAGS_OFFSET = 1, UNUSED_FLAGS = 0xf8 };
+    uint8_t memory[2 * ZAB_MESSAGE_HEAD_MAX];
+    uint8_t again[ZAB_MESSAGE_HEAD_MAX];
+    zab_buf buf = zab_buf_over(memory, sizeof memory);
+    zab_message_put_head(&buf, &(zab_message){.type = (zab_message_type)_i, .epoch = 1});
+    size_t known = buf.size;
+    zab_put_u64(&buf, UINT64_MAX);
+    memory[FLAGS_OFFSET] = UNUSED_FLAGS;
+    zab_message parsed;
+    ck_assert(zab_message_parse(zab_buf_bytes(&buf), &parsed));
+    memory[FLAGS_OFFSET] = 0;
+    zab_buf copy = zab_buf_over(again, sizeof again);
+    zab_message_put_head(&copy, &parsed);
+    ck_assert_uint_eq(copy.size, known);
+    ck_assert_mem_eq(again, memory, known);
+}
+
 TEST(a_later_format_is_not_taken_for_damage)
 {
     uint8_t memory[ZAB_STATE_MAX];
