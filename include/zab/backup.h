@@ -104,9 +104,10 @@ ZAB_API int zab_salvage(const char *folder, const char *new_folder,
                         zab_reason *why);
 
 /* The way back to Apache ZooKeeper: writes the tree of a folder or a backup as a snapshot in the
- * `version-2` of `zookeeper_data_dir`, which must be missing or empty. It takes what zab_salvage
- * would, and fails where that does. The env's log is warned of each setting that ZooKeeper needs
- * for this tree. docs/moving-in.md has the procedure, and what does not carry over. */
+ * `version-2` of `zookeeper_data_dir`, which may name that folder itself. Neither may hold data of
+ * ZooKeeper's or libzab's. It takes what zab_salvage would, and fails where that does. The env's
+ * log is warned of each setting that ZooKeeper needs for this tree. docs/moving-in.md has the
+ * procedure, and what does not carry over. */
 ZAB_API int zab_export(const char *path, const char *zookeeper_data_dir,
                        const zab_offline_options *options, zab_holdings *holdings, zab_reason *why);
 

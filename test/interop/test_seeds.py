@@ -88,6 +88,21 @@ def test_what_after_names_must_tell_of_a_history(lab, backup):
     assert not new.exists()
 
 
+def test_an_empty_tree_is_exported_but_never_onto_data(lab, dial):
+    server, old = lab.standalone(), lab.server()
+    expected = dump(dial(server))
+    server.stop()
+    zabctl("export", server.data, f"{old.data}/version-2/")
+    for folder in server.data, old.data, old.data / "version-2":
+        before = sorted(folder.rglob("*"))
+        assert "holds data already" in zabctl("export", server.data, folder, code=USAGE).stderr
+        assert sorted(folder.rglob("*")) == before
+    as_zookeeper(old).start()
+    wait_until(lambda: serves(old), "ZooKeeper serves")
+    link = dial(old)
+    assert dump(link) == expected and link.ok(*create("/first")).zxid >> 32 > 1
+
+
 def test_a_tree_goes_to_zookeeper_and_comes_back(lab, dial, go_on):
     server, rng = lab.standalone(SUPER, NO_SWEEP, "jute.maxbuffer=4000000"), random.Random(1)
     link = dial(server, timeout_ms=60000)

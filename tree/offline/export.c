@@ -252,21 +252,40 @@ static int choose_zxid(zab_reading *reading, zab_zxid *zxid)
     return error;
 }
 
-/* ZooKeeper would mix whatever else is in its folder with the snapshot. */
+/* ZooKeeper would mix its own files with the snapshot, and a member does not start beside it. */
 static bool is_data(const char *name)
 {
-    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+    static const char *const starts[] = {"snapshot.", "log.", "currentEpoch", "acceptedEpoch",
+                                         "zab-"};
+    for (size_t i = 0; i < ZAB_COUNT_OF(starts); i++) {
+        if (strncmp(name, starts[i], strlen(starts[i])) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* As for an import, ZooKeeper's folder may be named with or without this last part. */
+static const char *subfolder_of(const char *folder)
+{
+    static const char wanted[] = "version-2";
+    const char *name = folder;
+    for (const char *at = folder; *at != '\0'; at++) {
+        if (at[0] == '/' && at[1] != '/' && at[1] != '\0') {
+            name = at + 1;
+        }
+    }
+    zab_bytes last = {(const uint8_t *)name, strcspn(name, "/")};
+    return zab_compare_bytes(last, zab_text(wanted)) == 0 ? NULL : wanted;
 }
 
 static int write_file(exporter *self, const char *zookeeper_data_dir)
 {
-    char text[PATH_MAX + 1];
-    (void)snprintf(text, sizeof text, "%s%s", zookeeper_data_dir,
-                   *zookeeper_data_dir != '\0' ? "/version-2" : "");
-    int error = zab_new_file_open(&self->file, text);
+    int error = zab_new_file_open(&self->file, zookeeper_data_dir);
     if (error == ZAB_OK && (error = put_snapshot(self)) == ZAB_OK) {
-        (void)snprintf(text, sizeof text, "snapshot.%" PRIx64, self->zxid);
-        error = zab_new_file_finish(&self->file, text);
+        char name[sizeof "snapshot.ffffffffffffffff"];
+        (void)snprintf(name, sizeof name, "snapshot.%" PRIx64, self->zxid);
+        error = zab_new_file_finish(&self->file, name);
     }
     zab_new_file_close(&self->file);
     return error;
@@ -277,6 +296,7 @@ int zab_write_export(zab_reading *reading, const char *zookeeper_data_dir)
     exporter self = {.reading = reading,
                      .store = &reading->tree.store,
                      .file = {.draft_name = "export.tmp",
+                              .subfolder = subfolder_of(zookeeper_data_dir),
                               .is_data = is_data,
                               .bytes.env = &reading->env,
                               .why = &reading->why},

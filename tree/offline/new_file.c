@@ -43,11 +43,15 @@ static void notice_data(void *arg, const char *name)
     file->has_data |= strcmp(name, file->draft_name) != 0 && file->is_data(name);
 }
 
-int zab_new_file_open(zab_new_file *file, const char *folder)
+/* Makes `folder` the one that is open, unless it has data. */
+static int enter(zab_new_file *file, const char *folder)
 {
-    file->folder = file->fd = -1;
     if (folder[0] == '\0' || strlen(folder) >= sizeof file->path) {
         return ZAB_FAIL(file->why, ZAB_EINVAL, "the new folder's path is empty or too long");
+    }
+    if (file->folder >= 0) {
+        close(file->folder);
+        file->folder = -1;
     }
     (void)snprintf(file->path, sizeof file->path, "%s", folder);
     if (!make_folders(file->path) ||
@@ -61,6 +65,21 @@ int zab_new_file_open(zab_new_file *file, const char *folder)
     if (file->has_data) {
         return ZAB_FAIL(file->why, ZAB_EINVAL, "%s holds data already; choose a new folder",
                         folder);
+    }
+    return ZAB_OK;
+}
+
+int zab_new_file_open(zab_new_file *file, const char *folder)
+{
+    file->folder = file->fd = -1;
+    int error = enter(file, folder);
+    if (error == ZAB_OK && file->subfolder != NULL) {
+        char inner[PATH_MAX + 1];
+        (void)snprintf(inner, sizeof inner, "%s/%s", folder, file->subfolder);
+        error = enter(file, inner);
+    }
+    if (error != ZAB_OK) {
+        return error;
     }
     file->fd = openat(file->folder, file->draft_name,
                       O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);

@@ -9,7 +9,8 @@
 typedef struct zab_new_file {
     /* The caller sets these. */
     const char *draft_name;            /* which it has until it is finished */
-    bool (*is_data)(const char *name); /* whether such an entry rules the folder out */
+    const char *subfolder;             /* in which it lies, or NULL */
+    bool (*is_data)(const char *name); /* whether such an entry rules either folder out */
     zab_buf bytes;                     /* that are yet to be written */
     zab_reason *why;
 
