@@ -185,12 +185,18 @@ static void warn_of_losses(const zab_holdings *holdings)
 
 /* A salvage stops at a hole by itself. It does not at an entry that halts the machine, since
  * another release, or more memory, may get past that one. */
-static int plan_salvage(const char *folder, zab_offline_options *options, zab_holdings *holdings)
+static int plan_salvage(const request *asked, zab_offline_options *options, zab_holdings *holdings)
 {
+    zab_offline_options trial = *options;
+    trial.dry_run = true;
+    trial.env = given(asked, OPTION_YES) ? NULL : &env; /* or each warning would come twice */
     zab_reason why = {""};
-    int error = zab_inspect(folder, options, holdings, &why);
+    int error = zab_salvage(asked->words[0], asked->words[1], &trial, holdings, &why);
     if (error == ZAB_OK) {
         return 0;
+    }
+    if (error == ZAB_EMACHINE) { /* no --until would save that machine's data */
+        return fail(error, "salvage", why.text);
     }
     bool stops_at_hole = holdings->damaged && holdings->refused == 0 && options->until == 0;
     if (stops_at_hole && holdings->kept != 0) {
@@ -199,7 +205,7 @@ static int plan_salvage(const char *folder, zab_offline_options *options, zab_ho
         return 0;
     }
     int code = fail(error, "salvage", why.text);
-    if (holdings->kept != 0) {
+    if (holdings->kept != 0 && (holdings->refused != 0 || options->until != 0)) {
         note("to give up all that follows, use --until 0x%" PRIx64, holdings->kept);
     }
     return code;
@@ -211,7 +217,7 @@ int run_salvage(const request *asked)
     options.until = asked->number[OPTION_UNTIL];
     zab_holdings holdings;
     int code = find_after(asked, &options.after);
-    if (code != 0 || (code = plan_salvage(asked->words[0], &options, &holdings)) != 0) {
+    if (code != 0 || (code = plan_salvage(asked, &options, &holdings)) != 0) {
         return code;
     }
     warn_of_losses(&holdings);
@@ -219,7 +225,6 @@ int run_salvage(const request *asked)
         show_holdings(&holdings);
         return complain(EXIT_USAGE, "nothing was done; to go ahead, add --yes");
     }
-    options.env = NULL; /* its warnings would be those of the plan again */
     zab_reason why = {""};
     int error = zab_salvage(asked->words[0], asked->words[1], &options, &holdings, &why);
     return conclude("salvage", error, &holdings, &why);

@@ -56,6 +56,8 @@ typedef struct zab_offline_options {
      * salvage or export lie above it by a margin of 128 epochs. For any old member's folder, take
      * the `promised` of zab_inspect, shifted left by 32 bits. */
     zab_zxid after;
+    /* Read and judge the first path as the call would, but leave the second alone. */
+    bool dry_run;
 } zab_offline_options;
 
 /* What a folder or backup holds. */

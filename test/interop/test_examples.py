@@ -73,6 +73,13 @@ def test_valgrind_finds_no_leak_in_the_election(lab):
     assert "All heap blocks were freed" in members[0].output()
 
 
+def expect_no_salvage(lab, folder):
+    """zabctl lacks the host's machine, and must suggest nothing that cannot help."""
+    refused = run(BUILD / "zabctl", "salvage", folder, lab.folder / "new")
+    assert refused.returncode == 1 and "`machine` and `with_tree`" in refused.stderr
+    assert "--yes" not in refused.stderr and "--until" not in refused.stderr
+
+
 def test_the_counter_adds_each_number_once(lab):
     members = lab.members("counter")
     for member, number in zip(members, (b"1\n", b"1000\n", b"1000000\n")):
@@ -85,6 +92,7 @@ def test_the_counter_adds_each_number_once(lab):
     members[0].log.unlink()
     members[0].start().wait_for("total 100100000\n")
     assert [member.wait() for member in members] == [0, 0, 0]
+    expect_no_salvage(lab, lab.folder / "counter1")
 
 
 def test_a_deposed_leader_is_fenced_off(lab):
@@ -107,6 +115,7 @@ def test_a_deposed_leader_is_fenced_off(lab):
     printed = run(BUILD / "zabctl", "print", folder)
     assert printed.returncode == 0 and "; command" in printed.stdout
     assert "a host's machine" in printed.stderr
+    expect_no_salvage(lab, folder)
 
 
 def test_the_unit_test_passes_and_a_seed_repeats():

@@ -75,6 +75,7 @@ def test_zxids_that_were_beyond_a_double_go_on_rising(lab, backup, go_on):
     large = 47000000 << 32  # as release 0.1 gave after a restore
     assert "2^53" in zabctl("restore", "--after", large, backup, lab.folder / "seed").stderr
     server, zxid = go_on("restore", "--after", large, backup)
+    assert "2^53" in zabctl("salvage", "--yes", server.data, lab.folder / "salvaged").stderr
     assert large < zxid < go_on("salvage", "--yes", server.data)[1]
 
 

@@ -41,27 +41,28 @@ static int save_machine(void *arg, zab_piece *piece)
     return error;
 }
 
+/* A missing machine is told of before any damage, since an `until` at the hole would not help. */
 static int salvage(zab_reading *reading, const char *folder, const char *new_folder)
 {
     int error = zab_read_folder(reading, folder);
-    if (error != ZAB_OK) {
-        return error;
-    }
-    if (reading->holdings.kept == 0) {
-        return ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds no history", folder);
-    }
-    if (zab_reading_lacks_machine(reading)) {
+    if (reading->is_complete && zab_reading_lacks_machine(reading)) {
         return ZAB_FAIL(
             &reading->why, ZAB_EMACHINE,
             "%s holds a host's machine beside the tree, so only a program that has that "
             "machine can salvage it: call zab_salvage with `machine` and `with_tree`",
             folder);
     }
+    if (error != ZAB_OK) {
+        return error;
+    }
+    if (reading->holdings.kept == 0) {
+        return ZAB_FAIL(&reading->why, ZAB_EINVAL, "%s holds no history", folder);
+    }
     zab_seed seed = {.zxid = reading->holdings.kept,
                      .level = (uint8_t)reading->holdings.level,
                      .after_epoch = reading->holdings.promised};
     error = zab_go_on_after(&seed.after_epoch, reading->options.after, &reading->why);
-    if (error != ZAB_OK) {
+    if (error != ZAB_OK || new_folder == NULL) {
         return error;
     }
     return zab_seed_write(&reading->env, new_folder, &seed, save_machine, reading, &reading->why);
@@ -88,7 +89,7 @@ static int export(zab_reading *reading, const char *path, const char *zookeeper_
             "a backup, or call zab_export with `machine` and `with_tree`",
             path);
     }
-    return zab_write_export(reading, zookeeper_data_dir);
+    return zookeeper_data_dir != NULL ? zab_write_export(reading, zookeeper_data_dir) : ZAB_OK;
 }
 
 static int open_machine(zab_reading *reading)
@@ -109,6 +110,7 @@ static int open_machine(zab_reading *reading)
     return error;
 }
 
+/* A step that gets NULL for its second path writes nothing. */
 static int run(int (*step)(zab_reading *, const char *, const char *), const char *from,
                const char *to, const zab_offline_options *given, zab_holdings *holdings,
                zab_reason *why)
@@ -129,7 +131,7 @@ static int run(int (*step)(zab_reading *, const char *, const char *), const cha
     reading.survey.gaps.env = reading.holes.env = &reading.env;
     error = open_machine(&reading);
     if (error == ZAB_OK) {
-        error = step(&reading, from, to);
+        error = step(&reading, from, options->dry_run ? NULL : to);
     }
     if (error != ZAB_OK) {
         zab_explain(why, "%s", reading.why.text);

@@ -193,6 +193,20 @@ TEST_EACH(without_the_machine_the_tools_check_and_restore_but_do_not_salvage, 0,
     }
 }
 
+TEST(a_dry_run_gives_the_verdict_and_writes_nothing)
+{
+    write_as(BOTH, true);
+    zab_offline_options trial = *offline_as(TREE);
+    trial.dry_run = true;
+    assert_error(zab_salvage(options.folder, fresh, &trial, NULL, &why), ZAB_EMACHINE);
+    assert_ok(zab_restore(backup, fresh, &trial, NULL, &why));
+    assert_ok(zab_export(backup, fresh, &trial, NULL, &why));
+    trial = *offline_as(BOTH);
+    trial.dry_run = true;
+    assert_ok(zab_salvage(options.folder, fresh, &trial, NULL, &why));
+    ck_assert_int_ne(zab_inspect(fresh, offline_as(BOTH), NULL, &why), ZAB_OK);
+}
+
 TEST(a_log_is_exported_only_with_its_machine)
 {
     write_as(BOTH, false);
