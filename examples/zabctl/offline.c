@@ -79,36 +79,77 @@ int run_verify(const request *asked)
     return conclude("verify", error, &holdings, &why);
 }
 
-/* Sets `after` to the zxid that --after gives, or to one of the last epoch that its folder or
- * backup knew. A folder that is too damaged for anything else may still tell that. */
+/* Sets `after` to the start of the last epoch that a folder or backup knew, or to 0. A folder that
+ * is too damaged for anything else may still tell that. */
+static int read_after(const char *old, zab_zxid *after, zab_reason *why)
+{
+    zab_offline_options quiet = {.size = sizeof quiet, .progress = on_progress};
+    zab_holdings holdings;
+    int error = zab_inspect(old, &quiet, &holdings, why);
+    *after = (zab_zxid)holdings.promised << 32;
+    if (*after == 0) {
+        return error;
+    }
+    note("zxids go on above epoch %" PRIu32 " of %s, which must be of the ensemble that served last",
+         holdings.promised, old);
+    return ZAB_OK;
+}
+
+/* Sets `after` to what --after gives, if it is given. */
 static int find_after(const request *asked, zab_zxid *after)
 {
     const char *old = asked->text[OPTION_AFTER];
     if (old == NULL || (access(old, F_OK) != 0 && parse_number(old, 0, UINT64_MAX, after))) {
         return 0;
     }
-    zab_holdings holdings;
     zab_reason why = {""};
-    int error = zab_inspect(old, &usual, &holdings, &why);
-    *after = (zab_zxid)holdings.promised << 32;
-    if (*after != 0) {
+    int error = read_after(old, after, &why);
+    if (error != ZAB_OK) {
+        return fail(error, "--after", why.text);
+    }
+    return *after != 0 ? 0 : complain(EXIT_USAGE, "--after: %s has no history", old);
+}
+
+static bool is_same_file(const char *path, const struct stat *other)
+{
+    struct stat own;
+    return stat(path, &own) == 0 && own.st_dev == other->st_dev && own.st_ino == other->st_ino;
+}
+
+/* Likewise, but the default is the folder `old` beside the new one, where docs/operations.md has
+ * the operator set the data aside. It is passed over only if it is sure to have nothing to add. */
+static int find_after_or_old(const request *asked, zab_zxid *after)
+{
+    if (given(asked, OPTION_AFTER)) {
+        return find_after(asked, after);
+    }
+    char new_folder[PATH_MAX];
+    char old[PATH_MAX + sizeof "/old"];
+    snprintf(new_folder, sizeof new_folder, "%s", asked->words[1]);
+    snprintf(old, sizeof old, "%s/old", dirname(new_folder));
+    struct stat found;
+    if (stat(old, &found) != 0 || !S_ISDIR(found.st_mode) ||
+        is_same_file(asked->words[0], &found)) {
         return 0;
     }
-    return error != ZAB_OK ? fail(error, "--after", why.text)
-                           : complain(EXIT_USAGE, "--after: %s has no history", old);
+    zab_reason why = {""};
+    int error = read_after(old, after, &why);
+    bool has_no_data = error == ZAB_EINVAL;
+    if (error == ZAB_OK || has_no_data) {
+        return 0;
+    }
+    note("%s does not tell how far the old ensemble got, so give --after", old);
+    return fail(error, old, why.text);
 }
 
 typedef int convert_fn(const char *from, const char *to, const zab_offline_options *options,
                        zab_holdings *holdings, zab_reason *why);
 
-static int convert(const request *asked, const char *command, convert_fn *call)
+static int convert(const request *asked, const char *command, convert_fn *call, zab_zxid after)
 {
     zab_offline_options options = usual;
     options.until = asked->number[OPTION_UNTIL];
-    int code = find_after(asked, &options.after);
-    if (code != 0) {
-        return code;
-    }
+    options.after = after;
     zab_holdings holdings;
     zab_reason why = {""};
     int error = call(asked->words[0], asked->words[1], &options, &holdings, &why);
@@ -117,12 +158,16 @@ static int convert(const request *asked, const char *command, convert_fn *call)
 
 int run_restore(const request *asked)
 {
-    return convert(asked, "restore", zab_restore);
+    zab_zxid after = 0;
+    int code = find_after_or_old(asked, &after);
+    return code != 0 ? code : convert(asked, "restore", zab_restore, after);
 }
 
 int run_export(const request *asked)
 {
-    return convert(asked, "export", zab_export);
+    zab_zxid after = 0;
+    int code = find_after(asked, &after);
+    return code != 0 ? code : convert(asked, "export", zab_export, after);
 }
 
 static void print_line(const char *part, const char *line)
@@ -216,7 +261,7 @@ int run_salvage(const request *asked)
     zab_offline_options options = usual;
     options.until = asked->number[OPTION_UNTIL];
     zab_holdings holdings;
-    int code = find_after(asked, &options.after);
+    int code = find_after_or_old(asked, &options.after);
     if (code != 0 || (code = plan_salvage(asked, &options, &holdings)) != 0) {
         return code;
     }

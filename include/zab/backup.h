@@ -6,7 +6,7 @@
  * start on such folders, or on empty ones, found that ensemble from the latest seed that any of
  * them has. Their ids need not be the old ones. The new ensemble's zxids lie above all of the old
  * one's if `after` names one of its last. Otherwise that rests on the wall clock, which is not
- * enough soon after another restore or an import. */
+ * enough soon after another restore or an import, and the env's log is warned. */
 #ifndef ZAB_BACKUP_H
 #define ZAB_BACKUP_H
 

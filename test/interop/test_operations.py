@@ -502,12 +502,31 @@ def test_tokens_rise_through_two_restores_in_quick_succession(site, lab, dial):
     site.servers[0].sh(BACK_UP, BACKUP=lab.folder / "backup")
     tokens = [token(dial(site.leader()))]
     for seeded in site.servers[:2]:
-        site.on_each("rm -rf /var/lib/zabd/old\n" + SET_ASIDE)
+        site.on_each(SET_ASIDE)
         seeded.sh(RESTORE, BACKUP=lab.folder / "backup")
         site.on_each(FOUND)
         site.settle()
         tokens += [token(dial(host, last_zxid=tokens[-1])) for host in site.servers]
     assert sorted(set(map(float, tokens))) == tokens
+
+
+def test_tokens_rise_though_one_old_folder_is_far_behind(site, lab, dial):
+    a, b, c = site.servers
+    backup = lab.folder / "backup"
+    a.sh(BACK_UP, BACKUP=backup)
+    site.on_each(SET_ASIDE)
+    a.sh(f"zabctl restore --after {1000000 << 32} {backup} /var/lib/zabd/data")
+    site.on_each(FOUND)
+    site.settle()
+    last = token(dial(a))
+    site.on_each(SET_ASIDE)
+    for host in a, c:
+        host.sh("cd /var/lib/zabd; rm -r old; mv old.~1~ old")
+    for host in site.servers:
+        host.sh(RESTORE, BACKUP=backup)
+    site.on_each(FOUND)
+    site.settle()
+    assert last < token(dial(c)) < 2 ** 53
 
 
 def test_the_hazards_of_seeds_are_as_the_page_says(site, lab, dial):

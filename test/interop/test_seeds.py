@@ -62,6 +62,34 @@ def test_zxids_rise_and_fit_a_double_through_seeds_in_quick_succession(backup, g
     assert sorted(set(zxids)) == zxids and zxids[-1] < 2 ** 53
 
 
+def test_a_folder_that_was_set_aside_is_found_without_being_named(lab, dial, backup):
+    server = lab.server(SUPER)
+    old, zxids = server.data.with_name("old"), []
+
+    def set_aside():
+        zxids.append(dial(Ensemble([server]).start().servers[0]).ok(*create(f"/{len(zxids)}")).zxid)
+        server.stop()
+        old.rename(lab.folder / f"old{len(zxids)}")
+        server.data.rename(old)
+        server.data.mkdir()
+        shutil.copy(old / "myid", server.data)
+
+    old.mkdir()
+    assert "may repeat" in zabctl("restore", backup, server.data).stderr
+    for words in [("restore", backup)] * 2 + [("salvage", "--yes", lab.folder / "old2")]:
+        set_aside()
+        said = zabctl(*words, f"{server.data}/").stderr
+        assert f"of {old}" in said and "may repeat" not in said
+    set_aside()
+    assert sorted(set(zxids)) == zxids and zxids[-1] < 2 ** 53
+
+    for file in old.glob("zab-*"):
+        file.write_bytes(b"ruined")
+    assert "give --after" in zabctl("restore", backup, server.data, code=DAMAGED).stderr
+    assert zabctl("restore", "--after", zxids[-1], backup, server.data).stderr == ""
+    assert "may repeat" in zabctl("export", backup, lab.folder / "export").stderr
+
+
 def test_the_latest_seed_wins_and_goes_on_after_what_an_earlier_one_names(lab, dial, backup, go_on):
     later, _ = go_on("restore", backup)
     ensemble, after = lab.ensemble(), 2000000 << 32

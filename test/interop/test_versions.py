@@ -80,5 +80,5 @@ def test_the_backup_restores(lab, dial, version):
     server = lab.server(SUPER, SWEEP)
     backup = files_of(version) / "backup"
     assert backup.read_bytes()[:8] == b"ZABA" + raw.pack(version)
-    zabctl("restore", backup, server.data)
+    zabctl("restore", "--after", 1 << 32, backup, server.data)
     check(server, dial, version, "backup", ["/early"])

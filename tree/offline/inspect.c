@@ -29,6 +29,27 @@ static int inspect(zab_reading *reading, const char *path, const char *new_folde
                                    : zab_read_folder(reading, path);
 }
 
+/* A backup cannot tell what came after it. `risk` is when that makes zxids repeat. */
+static void warn_unless_after_is_given(const zab_reading *reading, const char *risk)
+{
+    if (reading->options.after == 0) {
+        zab_log(&reading->env, ZAB_LOG_WARNING,
+                "nothing tells how far the old ensemble got, so zxids and fencing tokens may "
+                "repeat if %s; to rule that out, do this again with `after` (zabctl --after)",
+                risk);
+    }
+}
+
+static int restore(zab_reading *reading, const char *backup, const char *new_folder)
+{
+    int error = zab_read_backup(reading, backup, new_folder);
+    if (error == ZAB_OK) {
+        warn_unless_after_is_given(reading, "it began with a restore, salvage or import, above all "
+                                            "in the last days");
+    }
+    return error;
+}
+
 static int save_machine(void *arg, zab_piece *piece)
 {
     zab_reading *reading = arg;
@@ -89,7 +110,12 @@ static int export(zab_reading *reading, const char *path, const char *zookeeper_
             "a backup, or call zab_export with `machine` and `with_tree`",
             path);
     }
-    return zookeeper_data_dir != NULL ? zab_write_export(reading, zookeeper_data_dir) : ZAB_OK;
+    error = zookeeper_data_dir != NULL ? zab_write_export(reading, zookeeper_data_dir) : ZAB_OK;
+    bool is_backup = reading->holdings.id == 0;
+    if (error == ZAB_OK && is_backup) {
+        warn_unless_after_is_given(reading, "it was restored, or had 128 elections, since the backup");
+    }
+    return error;
 }
 
 static int open_machine(zab_reading *reading)
@@ -167,7 +193,7 @@ int zab_inspect(const char *path, const zab_offline_options *options, zab_holdin
 int zab_restore(const char *backup, const char *new_folder, const zab_offline_options *options,
                 zab_holdings *holdings, zab_reason *why)
 {
-    return run(zab_read_backup, backup, new_folder, options, holdings, why);
+    return run(restore, backup, new_folder, options, holdings, why);
 }
 
 int zab_salvage(const char *folder, const char *new_folder, const zab_offline_options *options,
