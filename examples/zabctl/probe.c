@@ -84,6 +84,9 @@ static void take_health(probe *target, const char *answer)
     target->votes = target->serves && find_number(answer, "\nVotes: ") != 0;
     target->may_stop = find_number(answer, "\nMay stop: ") != 0;
     target->flushed = find_number(answer, "\nFlushed: ");
+    target->level = find_number(answer, "\nLevel: ");
+    target->possible_level = find_number(answer, "\nPossible level: ");
+    target->highest_level = find_number(answer, "\nHighest level: ");
     take_headcount(&target->voters, answer);
 }
 

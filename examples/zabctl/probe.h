@@ -29,6 +29,9 @@ typedef struct probe {
     headcount voters;
     bool may_stop;
     zab_zxid flushed;
+    uint64_t level; /* this and the next are as in zab_status */
+    uint64_t possible_level;
+    uint64_t highest_level; /* that its release speaks */
     char checkpoint[24];
     char digest[24];
     bool agreed;

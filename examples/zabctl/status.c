@@ -58,6 +58,15 @@ static const char *or_else(const char *text, const char *otherwise)
     return *text != '\0' ? text : otherwise;
 }
 
+static void field_level(const char *name, uint64_t level)
+{
+    if (level != 0) {
+        field_number(name, (int64_t)level);
+    } else {
+        field_text(name, NULL);
+    }
+}
+
 static void print_json_row(const survey *all, const probe *row)
 {
     figures found = work_out(all, row);
@@ -77,6 +86,9 @@ static void print_json_row(const survey *all, const probe *row)
     }
     field_digits("footprint_bytes", row->footprint_bytes);
     field_digits("limit_bytes", row->limit_bytes);
+    field_level("level", row->level);
+    field_level("possible_level", row->possible_level);
+    field_level("highest_level", row->highest_level);
     field_text("health", row->health);
     field_text("reason", or_else(row->why.text, NULL));
     if (all->voters.all != 0) {
@@ -137,6 +149,38 @@ static zab_reason describe_voters(const headcount *voters)
     return line;
 }
 
+/* Says nothing unless an upgrade is unfinished, so that some member speaks more or less than the
+ * ensemble writes. The leader decides on a raise, so only its view of that counts. */
+static void print_levels(const survey *all)
+{
+    const probe *end = all->rows + all->count;
+    uint64_t level = 0;
+    for (const probe *at = all->rows; at < end; at++) {
+        level = at->level > level ? at->level : level;
+    }
+    bool differs = false;
+    for (const probe *at = all->rows; at < end; at++) {
+        differs |= at->highest_level != 0 && at->highest_level != level;
+    }
+    if (level == 0 || !differs) {
+        return;
+    }
+    printf("the level is %" PRIu64, level);
+    const probe *leader = find_leader(all);
+    if (leader != NULL && leader->possible_level > level) {
+        printf(", and can rise to %" PRIu64 "\n", leader->possible_level);
+        return;
+    }
+    const char *before = "; the highest of each release is";
+    for (const probe *at = all->rows; at < end; at++) {
+        if (at->highest_level != 0) {
+            printf("%s %" PRIu64 " on member %s", before, at->highest_level, at->id);
+            before = ",";
+        }
+    }
+    putchar('\n');
+}
+
 static void print_survey(const survey *all)
 {
     if (output_json) {
@@ -151,6 +195,7 @@ static void print_survey(const survey *all)
     lay_out(all, &layout);
     layout.prints = true;
     lay_out(all, &layout);
+    print_levels(all);
     if (all->voters.all != 0) {
         zab_reason line = describe_voters(&all->voters);
         puts(line.text);

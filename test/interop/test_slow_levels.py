@@ -58,12 +58,19 @@ def test_an_upgrade_rolls_forward_and_back_until_the_level_is_raised(lab):
     with Load(site).running() as load:
         roll(site, site.servers, NEXT)
         await_levels(site, 2, 3)
+        assert "the level is 2, and can rise to 3\n" in a.sh("settle")
         await_snapshots(site)
         a.sh(page.BACK_UP, BACKUP=before)
         roll(site, site.servers, BUILD)
         await_levels(site, 2, 2)
+        assert "level" not in a.sh("settle")
 
         roll(site, voters, NEXT)
+        assert ("the level is 2; the highest of each release is 3 on member 1, 3 on member 2, "
+                "3 on member 3, 2 on member 4\n") in a.sh("settle")
+        rows = json.loads(a.sh("ctl --json status 2>/dev/null || :"))
+        assert [(row["level"], row["possible_level"], row["highest_level"]) for row in rows] == [
+            (2, 2, 3)] * 3 + [(2, 2, 2)]
         assert "release of member 4 does not" in a.sh(page.RAISE_LEVEL, UNSUPPORTED, LEVEL=3)
         roll(site, [observer], NEXT)
         observer.stop()

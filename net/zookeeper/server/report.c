@@ -3,6 +3,7 @@
 #include "net/zookeeper/server/report.h"
 #include "tree/session/config_text.h"
 #include "zab/base/entries.h"
+#include "zab/base/level.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -274,11 +275,15 @@ void zab_report_health(zab_report *report)
                    "Votes: %d\n"
                    "Flushed: 0x%" PRIx64 "\n"
                    "May stop: %d\n"
+                   "Level: %" PRIu32 "\n"
+                   "Possible level: %" PRIu32 "\n"
+                   "Highest level: %d\n"
                    "Voters: %" PRIu32 "\n"
                    "Spare voters: %" PRIu32 "\n"
                    "Missing voters:",
                    zab_member_number(status->id), health_of(status),
                    status->votes && status->healthy, status->flushed, status->may_stop,
+                   status->level, status->possible_level, zab_release_levels(report->listener->env).highest,
                    status->voters, status->spare_voters);
     for (uint32_t i = 0; i < status->missing_count; i++) {
         zab_put_format(report->out, " %" PRIu32, zab_member_number(status->missing_voters[i]));
