@@ -15,7 +15,8 @@
     "A LINE is server.ID=HOST:PORT:PORT[:observer][;[HOST:]CLIENT_PORT], as in zoo.cfg.\n"
 #define AFTER_HELP                                                                                 \
     "  --after OLD  go on above the zxids of this folder or backup, or above this zxid\n"
-#define OLD_HELP "               By default OLD is the folder `old` beside NEW_DIR, if there is one.\n"
+#define OLD_HELP                                                                                   \
+    "               By default OLD is the folder `old` beside NEW_DIR, if there is one.\n"
 #define SUPER_HELP "It needs zabd, and the super user's credential.\n"
 
 typedef struct command {
@@ -108,7 +109,8 @@ static const command commands[] = {
      "Found again from one survivor's folder",
      "It says what will be lost, and acts only with --yes. Of a damaged folder it keeps the\n"
      "history up to the first hole.\n"
-     "  --until ZXID  keep it only through this entry, as `print --log` shows it\n" AFTER_HELP OLD_HELP},
+     "  --until ZXID  keep it only through this entry, as `print --log` shows it\n" AFTER_HELP
+         OLD_HELP},
     {"import", "[--log-dir DIR] [--after OLD] ZOOKEEPER_DATA_DIR NEW_DATA_DIR", 2, 2, OTHER,
      run_import, "Make a data folder from a stopped ZooKeeper's",
      "  --log-dir DIR  ZooKeeper's dataLogDir, if it has one\n" AFTER_HELP},

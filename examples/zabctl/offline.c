@@ -90,7 +90,8 @@ static int read_after(const char *old, zab_zxid *after, zab_reason *why)
     if (*after == 0) {
         return error;
     }
-    note("zxids go on above epoch %" PRIu32 " of %s, which must be of the ensemble that served last",
+    note("zxids go on above epoch %" PRIu32
+         " of %s, which must be of the ensemble that served last",
          holdings.promised, old);
     return ZAB_OK;
 }

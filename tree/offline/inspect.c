@@ -113,7 +113,8 @@ static int export(zab_reading *reading, const char *path, const char *zookeeper_
     error = zookeeper_data_dir != NULL ? zab_write_export(reading, zookeeper_data_dir) : ZAB_OK;
     bool is_backup = reading->holdings.id == 0;
     if (error == ZAB_OK && is_backup) {
-        warn_unless_after_is_given(reading, "it was restored, or had 128 elections, since the backup");
+        warn_unless_after_is_given(reading,
+                                   "it was restored, or had 128 elections, since the backup");
     }
     return error;
 }
