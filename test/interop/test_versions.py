@@ -11,6 +11,8 @@ from test_import import SEQUENTIAL, SUPER
 from version1.make import HERE, describe
 
 VERSIONS = pytest.mark.parametrize("version", [1, 2])
+HASHES = {1: "b6e6a8f2cc66245a7ebd9104e40c12fc48ef78e708e83b0e6b1be9dfc8666335",
+          2: "05b0cf1714d0fdce37dcb22cc6e6ec55d093a0e2f159ea7f61baa0f427e747c3"}
 SWEEP = "znode.container.checkIntervalMs=100"
 NO_NODE, NO_AUTH = -101, -102
 
@@ -44,6 +46,7 @@ def check(server, dial, version, source, tops):
         assert path.decode() == f"{top}/queue/0000000003"
         assert stat.czxid > max(raw.Stat(*znode["stat"]).pzxid for znode in tree.values())
 
+        link.ok(raw.SET_DATA, f"{top}/changed", "third", 1)  # which breaks any cache lease
         link.ok(raw.DELETE, f"{top}/container/child", 0)
         link.ok(raw.DELETE, f"{top}/brief/child", 0)
         owner.ok(raw.CLOSE_SESSION)
@@ -53,11 +56,16 @@ def check(server, dial, version, source, tops):
         link.ok(raw.EXISTS, f"{top}/lasting", False)
 
 
-def test_the_files_of_version_1_were_not_regenerated():
-    files = b"".join((HERE / name).read_bytes()
+def count_lost_leases(server):
+    server.stop()
+    return zabctl("print", "--log", server.data).count("loses a cache lease")
+
+
+@VERSIONS
+def test_the_files_were_not_regenerated(version):
+    files = b"".join((files_of(version) / name).read_bytes()
                      for name in ("folder.tar.xz", "backup", "expected.json"))
-    assert hashlib.sha256(files).hexdigest() == \
-        "b6e6a8f2cc66245a7ebd9104e40c12fc48ef78e708e83b0e6b1be9dfc8666335"
+    assert hashlib.sha256(files).hexdigest() == HASHES[version]
 
 
 @VERSIONS
@@ -73,6 +81,7 @@ def test_the_folder_opens(lab, dial, version):
     check(server, dial, version, "folder", ["/early", "/late"])
     members = json.loads(zabctl("--json", "--server", server.address, "members"))["members"]
     assert [(each["id"], each["role"]) for each in members] == [(1, "participant"), (2, "observer")]
+    assert count_lost_leases(server) == (2 if version > 1 else 0)
 
 
 @VERSIONS
@@ -82,3 +91,4 @@ def test_the_backup_restores(lab, dial, version):
     assert backup.read_bytes()[:8] == b"ZABA" + raw.pack(version)
     zabctl("restore", "--after", 1 << 32, backup, server.data)
     check(server, dial, version, "backup", ["/early"])
+    assert count_lost_leases(server) == (1 if version > 1 else 0)

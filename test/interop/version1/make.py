@@ -58,7 +58,7 @@ def populate(server, top):
     return link
 
 
-def make(lab, here):
+def make(lab, here, populate=populate):
     def zabctl(*words):
         ran = run(BUILD / "zabctl", "--server", one.address, *words, env={"ZABCTL_AUTH": raw.SUPER})
         assert ran.returncode == 0, ran.stderr
