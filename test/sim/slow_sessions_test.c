@@ -267,3 +267,23 @@ TEST(a_ttl_holds_under_a_leader_that_caught_up_on_the_write)
     REQUIRE(s, exists(leader, "/x"));
     scenario_end(s);
 }
+
+/* A renewal waits behind a window of records on each of its hops. */
+TEST(full_links_put_no_session_in_doubt_though_the_peers_time_out_is_long)
+{
+    sim *s = scenario_begin(
+        (sim_config){.workload = &sim_clients, .timeout_ms = 20000, .session_timeout_ms = 1500});
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    for (uint32_t id = 1; id <= 3; id++) {
+        sim_shape_link(s, id, 0, (zab_sim_shape){.bytes_per_s = 400000});
+    }
+    static const char value[4096];
+    zab_op write = {.type = ZAB_SET_DATA, .path = "/", .data = value, .size = sizeof value};
+    for (int i = 0; i < 1000; i++) {
+        assert_ok(zab_submit(a.session, &write, NULL, NULL));
+    }
+    sim_run(s, 8 * SECONDS);
+    scenario_reject(s, "in doubt");
+    scenario_end(s);
+}

@@ -10,7 +10,10 @@
 #include "zab/base/crc32c.h"
 #include "zab/driver/member_list.h"
 
-enum { DELAYS_PER_TIMEOUT = 20 };
+enum {
+    DELAYS_PER_TIMEOUT = 20,
+    DELAY_MAX_US = 50000 /* since a session's time-out may be far shorter than the peers' */
+};
 
 static zab_channel *channel_of(const zab_channels *channels, const zab_peer *peer)
 {
@@ -217,8 +220,8 @@ static zab_arrival take_receipt(zab_channels *channels, const zab_peer *peer)
     if (!zab_flow_is_probing(&channel->flow)) {
         return ZAB_ARRIVAL_MALFORMED;
     }
-    zab_flow_end_probe(&channel->flow, channels->context->now_us,
-                       channels->context->core->pace.shortest_timeout_us / DELAYS_PER_TIMEOUT,
+    uint64_t share_us = channels->context->core->pace.shortest_timeout_us / DELAYS_PER_TIMEOUT;
+    zab_flow_end_probe(&channel->flow, channels->context->now_us, zab_min(share_us, DELAY_MAX_US),
                        channels->context->limits->link_window_min_bytes);
     send_fragment(channels, peer);
     return ZAB_ARRIVAL_UPKEEP;
