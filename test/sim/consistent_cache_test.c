@@ -319,6 +319,27 @@ TEST_EACH(the_end_of_a_session_waits_for_the_caches_of_its_ephemerals, 0, 2)
     ck_assert(is_invalid(cache));
 }
 
+static bool count_step(void *steps)
+{
+    ++*(uint32_t *)steps;
+    return false;
+}
+
+/* A session that is ending refuses timers, and its cache must not ask anew at each answer. */
+TEST(a_holder_whose_end_is_held_up_renews_no_faster)
+{
+    begin();
+    hold(session_on(4), "/c");
+    hold(writer, "/cc");
+    assert_ok(zab_sim_pause(sim, 4, 3 * LEASE_MS));
+    SUBMIT(writer, "set", ZAB_SET_DATA, .path = "/c");
+    SUBMIT(writer, "end", .type = ZAB_END);
+    uint32_t steps = 0;
+    assert_error(zab_sim_run(sim, LEASE_MS - QUICK_MS, count_step, &steps), ZAB_ETIMEDOUT);
+    ck_assert_str_eq(trace, "");
+    ck_assert_uint_lt(steps, 1000);
+}
+
 TEST_EACH(a_holder_that_leaves_delays_nobody, 0, 2)
 {
     begin();

@@ -59,6 +59,7 @@ typedef struct zab_view_lease {
     zab_zxid reported;
     uint64_t ask_due_us; /* 0 until it has asked */
     uint64_t until_us;   /* by the last answer */
+    bool has_timer;      /* for the next ask */
 } zab_view_lease;
 
 /* STARTING  -> FOLLOWING   no request is open any more, so it loads the subtree afresh

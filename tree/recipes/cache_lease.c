@@ -49,15 +49,24 @@ static void send_report(zab_cache *cache, zab_cache_report report)
     session->ops->report(session, &report);
 }
 
-/* Without its timer, it tries again at the session's next event. */
 static void plan_next_ask(zab_cache *cache, uint64_t now_us)
 {
     uint32_t pause_ms = cache->options.lease_ms / ASKS_PER_LEASE;
     if (cache->refusal != ZAB_OK) {
         pause_ms = (uint32_t)zab_max(pause_ms, REFUSED_PAUSE_MS);
     }
-    bool has_timer = zab_recipe_set_timer(&cache->recipe, pause_ms) == ZAB_OK;
-    cache->lease.ask_due_us = now_us + (has_timer ? UINT64_C(1000) * pause_ms : 1);
+    cache->lease.ask_due_us = now_us + UINT64_C(1000) * pause_ms;
+    cache->lease.has_timer = false;
+}
+
+/* If the session refuses the timer, this is tried again at its next event. */
+static void time_next_ask(zab_cache *cache, uint64_t now_us)
+{
+    zab_view_lease *lease = &cache->lease;
+    if (!lease->has_timer) {
+        uint32_t left_ms = (uint32_t)((lease->ask_due_us - now_us + 999) / 1000);
+        lease->has_timer = zab_recipe_set_timer(&cache->recipe, left_ms) == ZAB_OK;
+    }
 }
 
 void zab_cache_follow_lease(zab_cache *cache)
@@ -73,6 +82,7 @@ void zab_cache_follow_lease(zab_cache *cache)
     if (is_ask_due) {
         plan_next_ask(cache, session.now_us);
     }
+    time_next_ask(cache, session.now_us);
     if (is_ask_due || lease->seen > lease->reported) {
         lease->reported = lease->seen;
         send_report(cache, (zab_cache_report){.seen = lease->seen, .asked_us = session.now_us});
