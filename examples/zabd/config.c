@@ -209,6 +209,7 @@ static void load_metrics(loader *load)
     zab_metrics_options *metrics = &load->out->metrics;
     size_t faults = load->report.faults;
     metrics->port = (uint16_t)key_number(load, "metricsProvider.httpPort", 1, UINT16_MAX, 0);
+    load->out->node.check_disk = metrics->port != 0; /* for /readyz and /stopz */
     const property *host = key_find(load, "metricsProvider.httpHost");
     const property *provider = key_find(load, "metricsProvider.className");
     bool prometheus = provider != NULL && strstr(provider->value, "Prometheus") != NULL;

@@ -269,6 +269,9 @@ typedef struct zab_broadcast_options {
      * voters of a list run with it and with this option, the membership changes to that list. As
      * any change does, this takes a quorum of the present voters, and one of them must stay. */
     bool members_rule;
+    /* A serving member that has written nothing for 3 time-outs stores its state again. Without
+     * this, `healthy` and `may_stop` miss a disk that hangs while there is nothing to write. */
+    bool check_disk;
     /* The voter with the highest priority takes over the lead, once it has been caught up and
      * healthy for five time-outs, or for longer if it keeps failing. A leader with priority 0, the
      * default, gives way to a higher one without that wait. Among equals a leader stays. Any voter

@@ -86,8 +86,10 @@ typedef struct zab_options {
      * command: from then on, one without it halts with ZAB_EMACHINE. */
     bool with_tree;
 
-    uint32_t priority; /* as in zab_broadcast_options */
-    uint64_t reserve_bytes; /* as in zab_broadcast_options */
+    /* As in zab_broadcast_options. */
+    bool check_disk;
+    uint32_t priority;
+    uint64_t reserve_bytes;
 
     /* Instead of `transport` or `storage`, for a backend that has to wake the node. zab_open calls
      * each once, the storage's first, and takes over what it makes. */

@@ -187,6 +187,7 @@ static int open_replica(zab_node *node, zab_plan *plan, zab_reason *why)
         .found_with_majority = options->found_with_majority,
         .join = options->join,
         .members_rule = options->members_rule,
+        .check_disk = options->check_disk,
         .read_lease_ms = options->read_lease_ms,
         .priority = options->priority,
         .observer_trust = options->observer_trust,

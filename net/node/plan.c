@@ -116,6 +116,7 @@ static int check_remote(const zab_options *options, zab_reason *why)
                       {"capacity_bytes", options->capacity_bytes != 0},
                       {"join", options->join},
                       {"members_rule", options->members_rule},
+                      {"check_disk", options->check_disk},
                       {"priority", options->priority != 0},
                       {"observer_trust", options->observer_trust != 0},
                       {"observer_lease_max_ms", options->observer_lease_max_ms != 0},

@@ -2,6 +2,7 @@
 import re
 import shutil
 import signal
+import time
 from contextlib import suppress
 
 import pytest
@@ -97,6 +98,21 @@ def test_the_first_status_finds_a_disk_that_hung_while_idle(lab, role, asked):
     disks[hung].flush_ms = 0
     await_spare(ensemble.servers, 1)
     hung.wait_for("its disk answers again")
+
+
+@pytest.mark.parametrize("role", ["follower", "leader"])
+def test_the_paths_find_a_disk_that_hangs_while_no_client_writes(lab, role):
+    ensemble = make(lab, 3, "peerTimeout=400")
+    disks = machines(lab, ensemble.servers, cached=True)
+    await_spare(ensemble.start().servers, 1)
+    hung = ensemble.leader() if role == "leader" else ensemble.followers()[0]
+    others = [server for server in ensemble.servers if server is not hung]
+    time.sleep(1)  # for the writes of the start, and their seal
+    disks[hung].flush_ms = HUNG
+    wait_until(lambda: probes([hung, *others], "/readyz") == [503, 200, 200], "two are ready")
+    wait_until(lambda: probes([hung, *others], "/stopz") == [200, 503, 503], "only it may stop")
+    disks[hung].flush_ms = 0
+    await_spare(ensemble.servers, 1)
 
 
 def test_status_does_not_wait_for_a_session_on_a_hung_disk(lab):

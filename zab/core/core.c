@@ -49,6 +49,9 @@ static void take_input(zab_core *core, const zab_input *input)
     case ZAB_IN_DISK:
         core->pace.disk = input->disk;
         break;
+    case ZAB_IN_CHECK_DISK:
+        zab_core_save_state(core);
+        break;
     case ZAB_IN_CAPACITY:
         core->capacity_bytes = input->figure;
         break;

@@ -23,11 +23,12 @@ typedef enum zab_input_type {
     ZAB_IN_MESSAGE,
     ZAB_IN_STORED, /* count writes are durable; receipt is the last one's, with the bytes of all */
     ZAB_IN_DISK,   /* disk */
-    ZAB_IN_CAPACITY,  /* figure: the largest machine that this member can hold, in bytes */
-    ZAB_IN_DIGEST,    /* figure: the machine's digest at the next checkpoint */
-    ZAB_IN_END_LEASE, /* this member wants no read lease any more */
-    ZAB_IN_APPLIED,   /* receipt.zxid: the machine has all up to there */
-    ZAB_IN_PURGED     /* receipt.zxid: the records up to it can no longer be read */
+    ZAB_IN_CAPACITY,   /* figure: the largest machine that this member can hold, in bytes */
+    ZAB_IN_DIGEST,     /* figure: the machine's digest at the next checkpoint */
+    ZAB_IN_END_LEASE,  /* this member wants no read lease any more */
+    ZAB_IN_APPLIED,    /* receipt.zxid: the machine has all up to there */
+    ZAB_IN_CHECK_DISK, /* the state is to be stored again, to show that the disk answers */
+    ZAB_IN_PURGED      /* receipt.zxid: the records up to it can no longer be read */
 } zab_input_type;
 
 /* Goes out with a write, and comes back when that is durable. */

@@ -206,6 +206,7 @@ static uint64_t tend_storage(zab_broadcast *broadcast)
 {
     const zab_zxid *saved = broadcast->saver.saved;
     uint64_t deadline = zab_gauge_pump(&broadcast->gauge);
+    deadline = zab_min(deadline, zab_writer_check_disk(&broadcast->writer));
     zab_saver_pump(&broadcast->saver);
     zab_tail_purge(&broadcast->patches, broadcast->core.history.base);
     return zab_min(deadline, zab_scrub_pump(&broadcast->scrub, saved[0], saved[1]));

@@ -8,6 +8,7 @@
 /* An idle log is sealed after this share of the time-out. A record that comes meanwhile waits for
  * the seal, so a slow disk must have been idle for the length of a few writes. */
 enum { SEALS_PER_TIMEOUT = 20, SEAL_AFTER_WRITES = 2 };
+enum { CHECK_AFTER_TIMEOUTS = 3 };
 
 static void stamp(const zab_context *context, uint8_t *batch)
 {
@@ -175,6 +176,23 @@ void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_comi
     writer->job.done = on_written;
     writer->job.owner = writer;
     zab_jobs_submit(writer->jobs, &writer->job);
+}
+
+/* It is the state that is written, since a seal would make an idle log grow. */
+uint64_t zab_writer_check_disk(zab_writer *writer)
+{
+    zab_context *context = writer->context;
+    bool is_idle = !writer->job.busy && writer->queue.first == NULL;
+    if (!context->options->check_disk || !is_idle || !zab_context_has_leader(context)) {
+        return ZAB_NEVER;
+    }
+    uint64_t due_us =
+        writer->idle_since_us + CHECK_AFTER_TIMEOUTS * context->core->settings.timeout_us;
+    if (context->now_us < due_us) {
+        return due_us;
+    }
+    zab_context_step(context, &(zab_input){.type = ZAB_IN_CHECK_DISK});
+    return ZAB_NEVER;
 }
 
 /* Since when storage has owed an answer, or ZAB_NEVER. Reads may go on beside a hung write. */

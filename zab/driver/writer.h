@@ -34,6 +34,8 @@ void zab_writer_add(zab_writer *writer, const zab_action *action);
  * finished.
  */
 void zab_writer_pump(zab_writer *writer, uint64_t spare_bytes, bool room_is_coming);
+/* With `check_disk`, gives an idle disk something to write. Returns when it next will. */
+uint64_t zab_writer_check_disk(zab_writer *writer);
 /* Steps the core if the disk's pace has changed. */
 void zab_writer_report_pace(zab_writer *writer);
 /* When the log is to be sealed, or the disk becomes overdue. */
