@@ -291,8 +291,9 @@ int run_may_stop(const request *asked)
     }
     const probe *row = find_member(&all, id != NULL ? id : all.first.id);
     if (row == NULL && id != NULL) {
-        return complain(all.partial ? EXIT_UNREACHABLE : EXIT_USAGE,
-                        "none of the servers that answer is member %s", id);
+        return all.partial
+                   ? complain(EXIT_UNREACHABLE, "none of the servers that answer is member %s", id)
+                   : complain(EXIT_USAGE, "the ensemble has no member %s", id);
     }
     return judge_stop(&all, row != NULL ? row : &all.first);
 }

@@ -89,8 +89,8 @@ typedef struct zab_status {
     /* It serves, is not recovering, and its disk does not hang. A disk hangs once a request has
      * been out for 2 time-outs and 8 times as long as is usual there. */
     bool healthy;
-    /* The other voters would go on without it, and no change of members is under way. That holds
-     * for one member at a time: stop it before you ask the next. */
+    /* The other voters would go on without it, and it has no part in a change of members that is
+     * under way. That holds for one member at a time: stop it before you ask the next. */
     bool may_stop;
     /* How many more voters can fail before service ends; 0 if it has ended. */
     uint32_t spare_voters;

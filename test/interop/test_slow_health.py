@@ -124,13 +124,33 @@ def test_status_does_not_wait_for_a_session_on_a_hung_disk(lab):
     assert (row["health"], row["spare_voters"]) == ("hung disk", 0)
 
 
-def test_no_member_may_stop_while_the_members_change(lab):
+def test_only_an_observer_may_stop_while_the_members_change(lab):
+    ensemble = make(lab, 3, *ADMIN, observers=1).start()
+    await_spare(ensemble.servers, 1)
+    leader, observer = ensemble.leader(), ensemble.servers[-1]
+    ctl = Ctl(leader)
+    lab.process("env", f"ZABCTL_AUTH={SUPER}", *ctl.command, "members", "add",
+                f"server.5={HOST}:{free_port()}").start()
+    wait_until(lambda: probes(ensemble.servers[:3], "/stopz") == [503] * 3, "the change has begun")
+    assert get(leader, "/stopz")[1] == "a change of members is under way\n"
+    assert "a change of members" in ctl.fails(DEGRADED, "may-stop", leader.id)
+    ctl("may-stop", observer.id)
+
+
+def test_a_removed_leader_may_stop_and_neither_of_the_two_that_stay(lab):
     ensemble = make(lab, 3, *ADMIN).start()
     await_spare(ensemble.servers, 1)
-    lab.process("env", f"ZABCTL_AUTH={SUPER}", *Ctl(ensemble).command, "members", "add",
-                f"server.4={HOST}:{free_port()}").start()
-    wait_until(lambda: probes(ensemble.servers, "/stopz") == [503] * 3, "the change has begun")
-    assert get(ensemble.leader(), "/stopz")[1] == "a change of members is under way\n"
+    leader, others = ensemble.leader(), ensemble.followers()
+    ctl = Ctl(others[0])
+    ctl("may-stop", leader.id)
+    ctl.env["ZABCTL_AUTH"] = SUPER
+    ctl("members", "remove", leader.id)
+    leader.wait_for("is removed")
+    wait_until(lambda: probes([leader, *others], "/readyz") == [503, 200, 200], "two are ready")
+    assert probes([leader, *others], "/stopz") == [200, 503, 503]
+    Ctl(leader)("may-stop")
+    assert f"has no member {leader.id}" in ctl.fails(USAGE, "may-stop", leader.id)
+    assert "2 of 2 voters count" in ctl.fails(DEGRADED, "may-stop", others[1].id)
 
 
 def test_followers_that_cannot_hear_each_other_leave_no_voter_to_spare(lab):

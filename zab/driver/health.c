@@ -47,6 +47,17 @@ static bool is_dependable(const zab_health *health, const zab_peer *peer, const 
     return peer == leader || (follows && reached >= health->required);
 }
 
+/* A change waits for no observer that stays one. */
+static bool has_part_in_change(const zab_core *core)
+{
+    if (!zab_config_is_changing(&core->config)) {
+        return false;
+    }
+    const zab_config_member *own = zab_config_find(&core->config, core->self->id);
+    return own == NULL || own->in[ZAB_OLD].role != ZAB_OBSERVER ||
+           own->in[ZAB_NEW].role != ZAB_OBSERVER;
+}
+
 void zab_health_describe(zab_health *health, const zab_core *core, zab_status *status)
 {
     move_requirement(health, core);
@@ -71,8 +82,7 @@ void zab_health_describe(zab_health *health, const zab_core *core, zab_status *s
         }
     }
     bool others_have_quorum = spare >= (is_counted_on ? 1 : 0);
-    bool is_needed =
-        zab_config_is_changing(&core->config) || (core->self->voter && !others_have_quorum);
+    bool is_needed = has_part_in_change(core) || (core->self->voter && !others_have_quorum);
     status->healthy = status->serves && !status->recovering && !core->pace.disk.overdue;
     status->spare_voters = spare > 0 && status->role != ZAB_HALTED ? (uint32_t)spare : 0;
     status->may_stop = status->role == ZAB_HALTED || !is_needed;
