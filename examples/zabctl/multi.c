@@ -117,7 +117,10 @@ static int read_transaction(transaction *all)
     if (size == sizeof input) {
         return complain(EXIT_USAGE, "a transaction has at most %d bytes", ZAB_REQUEST_MAX);
     }
-    for (size_t at = 0, number = 1; at < size; number++) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    size_t mark_size = strlen(byte_order_mark);
+    size_t at = memcmp(input, byte_order_mark, mark_size) == 0 ? mark_size : 0;
+    for (size_t number = 1; at < size; number++) {
         const char *end = memchr(input + at, '\n', size - at);
         size_t length = end != NULL ? (size_t)(end - input) - at : size - at;
         int code = take_line(all, input + at, length, number);
@@ -159,6 +162,9 @@ static int explain_failure(const transaction *all, const zab_result *whole, int 
                      all->lines[i], all->ops[i].path);
             return client_fail(error, subject.text);
         }
+    }
+    if (error == ZAB_ETOOBIG) {
+        return client_fail(error, "nothing was changed: a path, or the whole transaction");
     }
     return client_fail(error, "multi");
 }

@@ -79,6 +79,10 @@ int split_words(word_list *out, char *line, size_t size)
         if (in.at == in.end || (out->count == 0 && *in.at == '#')) {
             return 0;
         }
+        if (*in.at == '#') { /* a shell would drop it, so its writer may have meant either */
+            return complain(EXIT_USAGE,
+                            "a comment needs a line of its own; quote a value that starts with #");
+        }
         if (out->count == WORDS_MAX) {
             return complain(EXIT_USAGE,
                             "a line has at most %d words; quote a value that has blanks",

@@ -197,6 +197,9 @@ def test_a_transaction_is_applied_whole_or_not_at_all(ctl):
         assert "nothing was changed: line 3: /a" in said and ctl("ls", "/") == ["a"]
     made, changed, removed = ctl.json("multi", input=b"create /b\nset /b ''\nrm /b\n")
     assert (made["path"], changed["stat"]["version"], removed) == ("/b", 1, {"path": "/b"})
+    assert ctl("multi", input=b"\xef\xbb\xbfcreate /c '#1'\r\n") == ["/c"]
+    assert ctl.run("get", "/c").stdout == b"#1"
+    assert "nothing was changed" in ctl.fails(1, "multi", input=b"create /d " + b"x" * 11000000)
 
 
 @pytest.mark.parametrize("line, cause", [
@@ -204,7 +207,7 @@ def test_a_transaction_is_applied_whole_or_not_at_all(ctl):
     ("set /a 'b", "not closed"), ("set /a b\\", "escapes"), (r"set /a \x4", "escapes"),
     (r"rm /a\x00b", "zero byte"), ("rm /a\0b", "zero byte"), ("rm --recursive /a", "not take"),
     ("rm --server b:1 /a", "own options"), ("create --acl x /a", "SCHEME"),
-    ("rm" + " a" * 16, "16")])
+    ("rm" + " a" * 16, "16"), ("create /a #note", "a line of its own")])
 def test_a_bad_line_is_named_before_anything_is_sent(line, cause):
     said = Ctl().fails(USAGE, "multi", input=f"create /fine\n{line}".encode())
     assert cause in said and "in line 2" in said
