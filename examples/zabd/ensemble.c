@@ -312,7 +312,7 @@ void load_ensemble(loader *load)
     }
     load->out->node.members_rule = !load->out->listener.allow_reconfig;
     load->out->node.join = key_flag(load, "joinEnsemble", false);
-    if (load->out->node.join && !several) {
+    if (load->out->node.join && !load->ensemble) {
         fault(&load->report, load->path, 0,
               "joinEnsemble is true, so add server lines for this member and the present ones");
     }

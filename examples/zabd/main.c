@@ -150,25 +150,41 @@ static void announce(const config *settings)
 /* How a start has ended. */
 typedef enum outcome { STARTED, STOPPED, FAILED } outcome;
 
-/* One server line stands for a standalone server, unless the data is of a larger ensemble. That is
- * then to shrink to this member, which needs its peers for the change. */
+static outcome open_member(config *settings, const sigset_t *stop, zab_node **node, zab_reason *why)
+{
+    if (!await_name(settings->peer_host, stop, settings->node.env)) {
+        return STOPPED;
+    }
+    return zab_open(&settings->node, node, why) == ZAB_OK ? STARTED : FAILED;
+}
+
+/* One server line stands for a standalone server, unless the data is of a larger ensemble. The file
+ * may then be an old one, and no other member's list has to agree with a list of one. So this list
+ * does not rule: it takes standaloneEnabled=false to remove the others. */
 static outcome open_node(config *settings, const sigset_t *stop, zab_node **node, zab_reason *why)
 {
     zab_options *options = &settings->node;
-    if (options->members == NULL) {
-        int error = zab_open(options, node, why);
-        if (error != ZAB_EINVAL || settings->members[0] == '\0') {
-            return error == ZAB_OK ? STARTED : FAILED;
-        }
-        char line[LINE_BYTES];
-        snprintf(line, sizeof line, "not starting standalone: %s", why->text);
-        log_line(NULL, ZAB_LOG_INFO, line);
-        options->members = settings->members;
+    if (options->members != NULL) {
+        return open_member(settings, stop, node, why);
     }
-    if (!await_name(settings->peer_host, stop, options->env)) {
-        return STOPPED;
+    int error = zab_open(options, node, why);
+    if (error != ZAB_EINVAL || settings->members[0] == '\0') {
+        return error == ZAB_OK ? STARTED : FAILED;
     }
-    return zab_open(options, node, why) == ZAB_OK ? STARTED : FAILED;
+    char line[LINE_BYTES];
+    snprintf(line, sizeof line, "not starting standalone: %s", why->text);
+    log_line(NULL, ZAB_LOG_INFO, line);
+    bool would_rule = options->members_rule;
+    options->members = settings->members;
+    options->members_rule = false;
+    options->join = would_rule; /* or the list would be refused as outgrown */
+    outcome opened = open_member(settings, stop, node, why);
+    if (opened == STARTED && would_rule) {
+        log_line(NULL, ZAB_LOG_WARNING,
+                 "one server line means a standalone server, so the stored members stay. List them "
+                 "all; or to remove the others, add the line standaloneEnabled=false");
+    }
+    return opened;
 }
 
 static outcome start(config *settings, const sigset_t *stop, zab_node **node, zab_reason *why)

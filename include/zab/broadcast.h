@@ -250,7 +250,7 @@ typedef struct zab_broadcast_options {
      * second ensemble. */
     bool found_with_majority;
     /* The member never founds an ensemble. It waits to be added to the one that the other `members`
-     * form. */
+     * form. With no other in the list, it opens only on an ensemble's data. */
     bool join;
     /* The length of a read lease, from 20 to 60,000. With a lease, this member completes barriers
      * and linearizable reads without asking the leader. In return, every write waits for this

@@ -98,7 +98,7 @@ def test_the_members_follow_the_lines_from_one_to_five_and_back(lab):
         written.append(f"before{size}.{len(written)}")
         hosts.ctl(0, "create", f"/{written[-1]}")
         for number in reversed(range(size)):
-            hosts.start(number, hosts.lines(range(size)))
+            hosts.start(number, ["standaloneEnabled=false", *hosts.lines(range(size))])
         hosts.expect(range(size))
         for number in range(size, len(hosts.servers)):
             hosts[number].kill()
@@ -106,6 +106,22 @@ def test_the_members_follow_the_lines_from_one_to_five_and_back(lab):
     assert hosts[0].mode() == "leader" and "member 0 is leading: leader 0" in hosts[0].output()
     assert "serverId=0\n" in hosts[0].word("conf")
     assert not re.search(r"\b4294\d{6}\b", "".join(hosts[n].output() for n in range(5)))
+
+
+def test_an_old_file_of_a_standalone_server_removes_nobody(lab):
+    hosts = Hosts(lab)
+    hosts.start(1, hosts.lines([1]))
+    hosts.ctl(1, "create", "/first")
+    hosts.start_all((1, 2, 3))
+    hosts.start(1, hosts.lines([1]))
+    hosts[1].wait_for("add the line standaloneEnabled=false")
+    hosts.ctl(1, "create", "/second")
+    time.sleep(0.5)
+    hosts.expect((1, 2, 3))
+    hosts[2].kill()
+    assert hosts.ctl(1, "ls", "/").split() == ["first", "second", "zookeeper"]
+    hosts.start(1, ["standaloneEnabled=false", *hosts.lines([1])])
+    hosts.expect([1])
 
 
 def test_after_five_to_three_one_may_stop(lab):

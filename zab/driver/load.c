@@ -221,6 +221,11 @@ int zab_driver_load(zab_broadcast *broadcast, zab_reason *why)
     core->settings.seed_epoch = zab_choose_seed_epoch(zab_zxid_epoch(core->history.last),
                                                       broadcast->env.wall_ms(broadcast->env.arg));
     broadcast->context.now_us = zab_now_us(&broadcast->env);
+    if (core->settings.joins && core->settings.listed.count < 2 && core->state.ensemble == 0) {
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "this member joins and has no data, so it must list the ensemble's members "
+                        "beside itself");
+    }
     zab_gauge_start(&broadcast->gauge);
     zab_core_start(core, stored.state_size > 0, broadcast->context.now_us);
     if (core->config.count > 1 && broadcast->transport.set_peers == NULL) {

@@ -48,10 +48,6 @@ static int check_options(const zab_broadcast *broadcast, zab_reason *why)
     if ((unsigned)options->observer_trust > ZAB_TRUST_NONE) {
         return ZAB_FAIL(why, ZAB_EINVAL, "`observer_trust` is not one of zab_trust");
     }
-    if (options->join && options->member_count < 2) {
-        return ZAB_FAIL(why, ZAB_EINVAL,
-                        "a member that joins must list the ensemble's members beside itself");
-    }
     return zab_member_list_check(options->members, options->member_count, why);
 }
 
