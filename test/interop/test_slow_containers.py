@@ -13,6 +13,7 @@ from pods import Cluster, Pod
 PAGE = (ROOT / "docs/containers.md").read_text()
 INSTALL, RESIZE, LET_GO = blocks_in(PAGE)
 CREATE, AWAIT = INSTALL.split("until")
+APPLY = CREATE.splitlines()[-1]
 
 
 @pytest.fixture
@@ -28,6 +29,13 @@ def write_lines(cluster, count):
     first = re.search(r"server\.0=.*\n", data["zoo.cfg"])[0]
     data["zoo.cfg"] = re.sub(r"server\..*\n", "", data["zoo.cfg"]) + "".join(
         re.sub(r"\b0\b", str(n), first) for n in range(count))
+
+
+def install(cluster):
+    cluster.sh(INSTALL)
+    [line] = re.findall(r"add the line `(.*?)`", PAGE)
+    cluster.manifest["ConfigMap", "zabd"]["data"]["zoo.cfg"] += f"{line}\n"
+    cluster.sh(APPLY)
 
 
 def set_replicas(cluster, count):
@@ -76,7 +84,7 @@ def test_pods_start_one_by_one_and_their_names_come_late(cluster):
 
 
 def test_pods_come_back_at_new_addresses(cluster):
-    cluster.sh(INSTALL)
+    install(cluster)
     names = sorted(cluster.pods)
     for name in reversed(names):  # as a drain or a rolling update goes
         wait_until(cluster.allows_eviction, "the budget allows it")
@@ -91,10 +99,13 @@ def test_pods_come_back_at_new_addresses(cluster):
     cluster.publishes_names = False
     for name in names:
         cluster.delete(name)
-    for name in names:
+    for name in names[1:]:
         cluster.start(name)
     for pod in cluster.pods.values():
         pod.process.wait_for("warning: waiting for a quorum")  # at the addresses that are gone
+    cluster.publish_names()
+    wait_until(lambda: cluster.ready() == names[1:], "a majority is ready")
+    cluster.start(names[0])
     cluster.publish_names()
     await_all(cluster)
     assert_all_have(cluster, names)
@@ -103,7 +114,7 @@ def test_pods_come_back_at_new_addresses(cluster):
 def test_a_pod_that_lost_its_volume_is_not_ready_until_it_votes(cluster):
     write_lines(cluster, 5)
     set_replicas(cluster, 5)
-    cluster.sh(INSTALL)
+    install(cluster)
     cluster.pods["zabd-0"].zabctl("create", "/kept")
     cluster.delete("zabd-4")
     cluster.delete("zabd-0")
@@ -123,7 +134,7 @@ def test_a_pod_that_lost_its_volume_is_not_ready_until_it_votes(cluster):
 def test_from_one_pod_to_three_to_five_and_back(cluster):
     write_lines(cluster, 1)
     set_replicas(cluster, 1)
-    cluster.sh(INSTALL)
+    install(cluster)
     written = []
     for count in (3, 5, 3, 1):
         written.append(f"step{len(written)}")
@@ -137,6 +148,22 @@ def test_from_one_pod_to_three_to_five_and_back(cluster):
         await_all(cluster)
         assert f"{count} of {count} voters count" in cluster.pods["zabd-0"].zabctl("status")
         assert_all_have(cluster, written)
+
+
+def test_a_pod_that_loses_its_volume_while_it_is_the_only_one_listed_founds_nothing(cluster):
+    install(cluster)
+    cluster.pods["zabd-0"].zabctl("create", "/kept")
+    write_lines(cluster, 1)
+    cluster.sh(APPLY)
+    cluster.delete("zabd-0")
+    shutil.rmtree(cluster.claim("data-zabd-0"))
+    process = cluster.start("zabd-0").process
+    assert process.wait() == 1 and "must list the ensemble's members" in process.output()
+    write_lines(cluster, 3)
+    del cluster.pods["zabd-0"]
+    cluster.sh(APPLY)
+    await_all(cluster)
+    assert_all_have(cluster, ["kept"])
 
 
 def test_a_pod_with_no_server_line_does_not_serve_alone(cluster):
