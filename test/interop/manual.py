@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from harness import BUILD, HOST, PATIENCE, ROOT, Ensemble, Process, Server, free_port
 
-PAGE = (ROOT / "docs/operations.md").read_text()
+PAGE = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("operations", "repairs"))
 NAMES = " abcdefghi"
 # The test owns the processes, so systemctl asks it, over standard input.
 STAND_INS = """

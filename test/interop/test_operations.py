@@ -1,4 +1,4 @@
-"""Every procedure in docs/operations.md, with the page's own commands and configuration."""
+"""Every procedure in docs/operations.md and repairs.md, with their own commands and settings."""
 import json
 import os
 import re
@@ -297,6 +297,19 @@ def test_without_reconfig_the_lines_rule_and_nothing_is_lost(lab):
                 host.sh(RETIRE)
             site.settle()
             load.advance()
+
+
+def test_the_lines_shrink_the_ensemble_to_one(lab):
+    site = Site(lab, "reconfigEnabled=false")
+    a = site.servers[0]
+    needs = re.search(r"A list of one line also needs (.*) in `zoo.cfg`", manual.PAGE)[1]
+    with open(a.config, "a") as config:
+        config.writelines(f"{line}\n" for line in re.findall(r"`(.*?)`", needs))
+    a.sh(NEW_LIST, LINES=a.line())
+    wait_until(lambda: a.metric("zab_voters") == 1, "the members follow")
+    for host in site.servers[1:]:
+        host.sh(RETIRE)
+    a.sh("systemctl restart zabd; settle; ctl create /served")
 
 
 def test_changes_that_endanger_the_quorum_are_refused_with_the_reason(lab):
