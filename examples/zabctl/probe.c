@@ -65,8 +65,8 @@ static void take_headcount(headcount *voters, const char *answer)
     while (*at == ' ' && voters->missing_count < sizeof voters->missing / sizeof *voters->missing) {
         voters->missing[voters->missing_count++] = strtoull(at, &at, 10);
     }
-    voters->all = find_number(answer, "\nVoters: ");
-    voters->spare = find_number(answer, "\nSpare voters: ");
+    voters->all = (size_t)find_number(answer, "\nVoters: ");
+    voters->spare = (size_t)find_number(answer, "\nSpare voters: ");
     voters->counted = voters->all > voters->missing_count ? voters->all - voters->missing_count : 0;
 }
 

@@ -250,7 +250,7 @@ void zab_cache_leases_break(zab_store *store, const zab_znode *node)
         lease_key first = {{text, zab_max(size, 1)}, level, 0};
         (void)zab_map_each_from(&store->cache_leases.by_path, compare_lease, &first, break_lease,
                                 &(breaking){store, first.path});
-        size -= zab_min(size, node->name_size + 1U);
+        size -= (size_t)zab_min(size, node->name_size + 1U);
     }
 }
 
