@@ -41,7 +41,7 @@ static mailbox boxes[IDS];
 
 static letter *post(mailbox *to, zab_link_change type, uint32_t from, size_t size)
 {
-    letter *mail = allocate(sizeof *mail + size);
+    letter *mail = (letter *)allocate(sizeof *mail + size);
     mail->event = (zab_link_event){type, from, {mail->bytes, size}};
     *(to->first != NULL ? &to->last->next : &to->first) = mail;
     to->last = mail;
@@ -66,7 +66,7 @@ static bool stands(const mailbox *box, uint32_t peer)
 
 static int box_set_peers(void *self, const zab_member *peers, size_t count)
 {
-    mailbox *box = self;
+    mailbox *box = (mailbox *)self;
     memset(box->names, 0, sizeof box->names);
     for (size_t i = 0; i < count; i++) {
         box->names[peers[i].id] = true;
@@ -79,7 +79,7 @@ static int box_set_peers(void *self, const zab_member *peers, size_t count)
 
 static void box_send(void *self, uint32_t peer, const zab_bytes *parts, size_t count)
 {
-    const mailbox *box = self;
+    const mailbox *box = (const mailbox *)self;
     if (!stands(box, peer)) {
         return;
     }
@@ -95,15 +95,16 @@ static void box_send(void *self, uint32_t peer, const zab_bytes *parts, size_t c
 
 static void box_reset(void *self, uint32_t peer)
 {
-    if (stands(self, peer)) {
-        set_link(self, &boxes[peer], false);
-        set_link(self, &boxes[peer], true);
+    mailbox *box = (mailbox *)self;
+    if (stands(box, peer)) {
+        set_link(box, &boxes[peer], false);
+        set_link(box, &boxes[peer], true);
     }
 }
 
 static bool box_next(void *self, zab_link_event *event)
 {
-    mailbox *box = self;
+    mailbox *box = (mailbox *)self;
     free(box->lent);
     box->lent = box->first;
     if (box->lent != NULL) {
@@ -126,8 +127,13 @@ static int open_transport(void *arg, uint32_t id, zab_waker waker, zab_transport
 {
     (void)arg, (void)why;
     boxes[id] = (mailbox){.id = id, .waker = waker};
-    *transport = (zab_transport){sizeof *transport,  &boxes[id], box_set_peers, box_send,
-                                 .reset = box_reset, box_next,   box_close};
+    *transport = (zab_transport){.size = sizeof *transport,
+                                 .self = &boxes[id],
+                                 .set_peers = box_set_peers,
+                                 .send = box_send,
+                                 .reset = box_reset,
+                                 .next = box_next,
+                                 .close = box_close};
     return ZAB_OK;
 }
 
@@ -156,7 +162,7 @@ static item **after(item **list, zab_zxid zxid)
 
 static void add(item **list, zab_record record)
 {
-    item *added = allocate(sizeof *added + record.bytes.size);
+    item *added = (item *)allocate(sizeof *added + record.bytes.size);
     if (record.bytes.size > 0) {
         memcpy(added->bytes, record.bytes.data, record.bytes.size);
     }
@@ -184,7 +190,8 @@ static int read_piece(shelf *store, zab_storage_request *request)
     }
     request->cursor++;
     request->last = piece->next == NULL || piece->next->record.zxid != request->zxid;
-    return request->sink.take(request->sink.arg, &(zab_record){.bytes = piece->record.bytes});
+    zab_record record = {.bytes = piece->record.bytes};
+    return request->sink.take(request->sink.arg, &record);
 }
 
 static int execute(shelf *store, zab_storage_request *request)
@@ -241,7 +248,7 @@ static int shelf_load(void *self, zab_sink head, zab_sink log, zab_stored *store
 
 static void shelf_submit(void *self, zab_storage_request *request)
 {
-    shelf *store = self;
+    shelf *store = (shelf *)self;
     request->error = store->error = store->error ? store->error : execute(store, request);
     request->next = NULL;
     *(store->first != NULL ? &store->last->next : &store->first) = request;
@@ -250,7 +257,7 @@ static void shelf_submit(void *self, zab_storage_request *request)
 
 static zab_storage_request *shelf_next(void *self)
 {
-    shelf *store = self;
+    shelf *store = (shelf *)self;
     zab_storage_request *request = store->first;
     store->first = request != NULL ? request->next : NULL;
     return request;
@@ -258,7 +265,7 @@ static zab_storage_request *shelf_next(void *self)
 
 static void shelf_close(void *self)
 {
-    shelf *store = self;
+    shelf *store = (shelf *)self;
     drop(&store->log, UINT64_MAX);
     drop(&store->pieces, UINT64_MAX);
     drop(&store->unfinished, UINT64_MAX);
@@ -268,9 +275,12 @@ static void shelf_close(void *self)
 static int open_storage(void *arg, zab_waker waker, zab_storage *storage, zab_reason *why)
 {
     (void)arg, (void)waker, (void)why;
-    *storage = (zab_storage){sizeof *storage, allocate(sizeof(shelf)),
-                             shelf_load,      shelf_submit,
-                             shelf_next,      shelf_close};
+    *storage = (zab_storage){.size = sizeof *storage,
+                             .self = allocate(sizeof(shelf)),
+                             .load = shelf_load,
+                             .submit = shelf_submit,
+                             .next = shelf_next,
+                             .close = shelf_close};
     return ZAB_OK;
 }
 
@@ -311,12 +321,12 @@ static void report(const char *backend, int error, const zab_verdict *verdict)
 int main(void)
 {
     zab_verdict verdict;
-    zab_transport_check links = {sizeof links, .open = open_transport};
-    zab_storage_check disks = {sizeof disks, .open = open_storage};
+    zab_transport_check links = {.size = sizeof links, .open = open_transport};
+    zab_storage_check disks = {.size = sizeof disks, .open = open_storage};
     report("transport", zab_check_transport(&links, &verdict), &verdict);
     report("storage", zab_check_storage(&disks, &verdict), &verdict);
 
-    const zab_env env = {sizeof env, .drive = drive};
+    const zab_env env = {.size = sizeof env, .drive = drive};
     zab_session *sessions[IDS];
     for (uint32_t id = 1; id < IDS; id++) {
         zab_options options = {.size = sizeof options,
@@ -329,11 +339,12 @@ int main(void)
         must(zab_open(&options, &nodes[id], NULL), "open");
         must(zab_session_open(nodes[id], NULL, &sessions[id]), "session");
     }
-    zab_op create = {ZAB_CREATE, .path = "/greeting", .data = "hello", .size = 5};
+    zab_op create = {.type = ZAB_CREATE, .path = "/greeting", .data = "hello", .size = 5};
+    zab_op sync = {.type = ZAB_SYNC};
     zab_result *result;
     must(zab_call(sessions[1], &create, NULL), "create");
-    must(zab_call(sessions[3], &(zab_op){.type = ZAB_SYNC}, NULL), "sync");
-    must(zab_call(sessions[3], &(zab_op){ZAB_GET_DATA, .path = "/greeting"}, &result), "read");
+    must(zab_call(sessions[3], &sync, NULL), "sync");
+    must(zab_get(sessions[3], "/greeting", &result), "read");
     printf("member 3 reads %.*s\n", (int)result->size, (const char *)result->data);
     zab_result_free(result);
     for (uint32_t id = 1; id < IDS; id++) {

@@ -3,11 +3,16 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <semaphore.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zab/zab.h>
+#ifdef __cplusplus
+#include <atomic>
+using std::atomic_int;
+#else
+#include <stdatomic.h>
+#endif
 
 enum { NUMBER_SIZE = 8, OPEN_MAX = 1024 };
 
@@ -26,8 +31,9 @@ static void encode(uint8_t *bytes, uint64_t number)
     }
 }
 
-static int add_encoded(counter *state, const uint8_t *bytes, size_t size)
+static int add_encoded(counter *state, const void *data, size_t size)
 {
+    const uint8_t *bytes = (const uint8_t *)data;
     if (size != NUMBER_SIZE) {
         return ZAB_ECORRUPT;
     }
@@ -40,12 +46,12 @@ static int add_encoded(counter *state, const uint8_t *bytes, size_t size)
 
 static int apply(void *arg, const zab_entry *entry)
 {
-    return add_encoded(arg, entry->data, entry->size);
+    return add_encoded((counter *)arg, entry->data, entry->size);
 }
 
 static int save(void *arg, zab_piece *piece)
 {
-    counter *state = arg;
+    counter *state = (counter *)arg;
     encode(state->snapshot, state->total);
     piece->data = state->snapshot;
     piece->size = sizeof state->snapshot;
@@ -54,7 +60,7 @@ static int save(void *arg, zab_piece *piece)
 
 static int restore(void *arg, const zab_piece *piece)
 {
-    counter *state = arg;
+    counter *state = (counter *)arg;
     state->total = 0;
     return add_encoded(state, piece->data, piece->size);
 }
@@ -69,7 +75,7 @@ static void on_status(void *arg, const zab_status *status)
 static void on_done(void *arg, int error, zab_zxid zxid)
 {
     (void)zxid;
-    counter *state = arg;
+    counter *state = (counter *)arg;
     if (error) {
         state->error = error;
     }
@@ -114,7 +120,7 @@ static int propose_input(zab_broadcast *broadcast, counter *state)
     for (int i = 0; i < OPEN_MAX; i++) {
         take_room(state);
     }
-    return error ? error : state->error;
+    return error ? error : (int)state->error;
 }
 
 int main(int argc, char **argv)

@@ -3,11 +3,16 @@
 #include <err.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <zab/zab.h>
+#ifdef __cplusplus
+#include <atomic>
+using std::atomic_bool, std::atomic_int;
+#else
+#include <stdatomic.h>
+#endif
 
 enum { THREADS = 4, STALE_US = 5000000, LINE_BYTES = 256 };
 
@@ -39,6 +44,7 @@ static void *work(void *arg)
 {
     int number = ++thread_count;
     char last[LINE_BYTES] = "";
+    const struct timespec until_next_request = {.tv_nsec = 1000000};
     while (!stopping) {
         char route[LINE_BYTES];
         route_request(route);
@@ -46,7 +52,7 @@ static void *work(void *arg)
             printf("thread %d routes to %s\n", number, route);
             memcpy(last, route, sizeof last);
         }
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL); /* until the next request */
+        nanosleep(&until_next_request, NULL);
     }
     return arg;
 }
@@ -57,8 +63,8 @@ int main(int argc, char **argv)
         errx(2, "usage: hot_config HOST:PORT,HOST:PORT");
     }
     setlinebuf(stdout);
-    zab_options options = {sizeof options, .servers = argv[1]};
-    zab_cache_options subtree = {sizeof subtree, .path = "/config"};
+    zab_options options = {.size = sizeof options, .servers = argv[1]};
+    zab_cache_options subtree = {.size = sizeof subtree, .path = "/config"};
     zab_node *node;
     zab_session *session;
     zab_reason why;
@@ -86,7 +92,8 @@ int main(int argc, char **argv)
             errx(1, "cannot start a thread");
         }
     }
-    sigwait(&stop, &(int){0});
+    int received;
+    sigwait(&stop, &received);
     stopping = true;
     for (int i = 0; i < THREADS; i++) {
         pthread_join(threads[i], NULL);

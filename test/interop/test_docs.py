@@ -55,9 +55,8 @@ def test_what_newcomers_are_shown_is_cxx20_too(name, tmp_path):
     check_as_cxx(*tmp_path.glob("*.cc"))
 
 
-def test_the_first_examples_are_cxx20_too():
-    names = ["election", "fenced", "kv", "poll_loop", "unit_test", "workers"]
-    check_as_cxx(*(ROOT / f"examples/{name}.c" for name in names))
+def test_the_examples_are_cxx20_too():
+    check_as_cxx(*ROOT.glob("examples/*.c"))
 
 
 def test_the_readme_shows_the_election_example():
