@@ -209,7 +209,8 @@ typedef struct zab_machine {
      * payloads are lent for the call. */
     void (*prefetch)(void *arg, const zab_bytes *payloads, size_t count);
     /* Optional settings, whose meaning is the machine's. The leader logs its own with each entry,
-     * so `apply` may depend on them even if the members differ. The highest bit is reserved. */
+     * so `apply` may depend on them even if the members differ. The highest bit marks the tree's
+     * data, so leave it clear: zab_open refuses it. */
     uint8_t flags;
 } zab_machine;
 

@@ -4,6 +4,7 @@
 
 #include "net/io/wrap.h"
 #include "zab/base/env.h"
+#include "zab/base/machine_kind.h"
 
 #include <string.h>
 
@@ -37,6 +38,17 @@ static int check_secrets(const zab_options *options, zab_reason *why)
         }
     }
     return ZAB_OK;
+}
+
+/* With the tree's flag, a machine would be given the tree's data as its own. */
+static int check_machine(const zab_machine *given, zab_reason *why)
+{
+    zab_machine machine;
+    int error = zab_options_copy(&machine, sizeof machine, given, "zab_machine", why);
+    if (error == ZAB_OK && (machine.flags & ZAB_FLAG_OF_TREE) != 0) {
+        return ZAB_FAIL(why, ZAB_EINVAL, "the highest bit of a machine's `flags` is reserved");
+    }
+    return error;
 }
 
 static int plan_tcp(zab_plan *plan, zab_reason *why)
@@ -166,6 +178,10 @@ int zab_plan_make(zab_plan *plan, const zab_options *given, zab_reason *why)
     bool has_own_storage = options->storage != NULL || options->open_storage != NULL;
     if (!has_own_storage && (options->folder == NULL || options->folder[0] == '\0')) {
         return ZAB_FAIL(why, ZAB_EINVAL, "set `folder` to where this member keeps its data");
+    }
+    error = check_machine(options->machine, why);
+    if (error != ZAB_OK) {
+        return error;
     }
     error = check_secrets(options, why);
     return error != ZAB_OK ? error : plan_members(plan, why);

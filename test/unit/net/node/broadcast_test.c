@@ -210,6 +210,8 @@ TEST(the_folder_is_locked_before_the_port_is_opened)
     test_node_open(0);
 }
 
+static const zab_machine with_reserved_flag = {.size = sizeof(zab_machine), .flags = 0x80};
+
 /* Each is refused before any name is looked up or any socket made. */
 static const struct {
     zab_options options;
@@ -229,6 +231,7 @@ static const struct {
     {{.id = 1, .members = "1=localhost:1", .observer_secret = "sixteen bytes ok"},
      "is listed as a voter"},
     {{.timeout_ms = 1}, "time-out"},
+    {{.machine = &with_reserved_flag}, "`flags` is reserved"},
 };
 
 TEST_EACH(a_mistake_is_named_and_the_storage_is_closed, 0, ZAB_COUNT_OF(mistakes))
