@@ -11,7 +11,8 @@
  * exceptions are a claim that was still waiting, a leader and a member, which start again.
  *
  * When the session's own member is removed from the ensemble, its claims stop being held at once.
- * A leader, member or observer waits for it to be added again. The others end with ZAB_ELOST. */
+ * A leader, member or observer waits for it to be added again. The others end with ZAB_ELOST.
+ * A claim that starts after the removal waits too, as it does with no quorum. */
 #ifndef ZAB_CLAIM_H
 #define ZAB_CLAIM_H
 

@@ -84,6 +84,14 @@ static void explain_wait(const zab_reporter *reporter, zab_wait wait, zab_reason
     }
 }
 
+/* A leaver is listed, with no role, in the last configurations that it gets. */
+static bool is_leaver(const zab_core *core)
+{
+    const zab_config_member *member = zab_config_find(&core->config, core->self->id);
+    return member != NULL && member->in[ZAB_NEW].role == ZAB_ABSENT &&
+           member->in[zab_config_current_set(&core->config)].role == ZAB_ABSENT;
+}
+
 static zab_role find_role(const zab_reporter *reporter)
 {
     const zab_core *core = reporter->context->core;
@@ -93,7 +101,9 @@ static zab_role find_role(const zab_reporter *reporter)
     if (reporter->context->applied < core->ready || zab_applier_is_restoring(reporter->applier)) {
         return ZAB_LOOKING;
     }
-    if (core->phase == ZAB_PHASE_FOLLOWER && core->self->voter) {
+    /* A voter loses its vote when it logs its removal, but does not become an observer by that. */
+    bool is_leaving_voter = reporter->context->role == ZAB_FOLLOWING && is_leaver(core);
+    if (core->phase == ZAB_PHASE_FOLLOWER && (core->self->voter || is_leaving_voter)) {
         return ZAB_FOLLOWING;
     }
     if (core->phase == ZAB_PHASE_FOLLOWER) { /* one that only a list names serves nobody yet */
@@ -102,8 +112,7 @@ static zab_role find_role(const zab_reporter *reporter)
     return core->phase == ZAB_PHASE_LEADER ? ZAB_LEADING : ZAB_LOOKING;
 }
 
-/* A leaver is listed, with no role, in the last configurations that it gets. One that is catching
- * up may be passing an old removal, after which it was added again. */
+/* One that is catching up may be passing an old removal, after which it was added again. */
 static bool is_removed(const zab_reporter *reporter)
 {
     const zab_core *core = reporter->context->core;
@@ -111,12 +120,9 @@ static bool is_removed(const zab_reporter *reporter)
         reporter->context->applied < core->config.version) {
         return false;
     }
-    const zab_config_member *member = zab_config_find(&core->config, core->self->id);
-    bool has_no_role = member != NULL && member->in[ZAB_NEW].role == ZAB_ABSENT &&
-                       member->in[zab_config_current_set(&core->config)].role == ZAB_ABSENT;
     bool is_catching_up =
         core->phase == ZAB_PHASE_FOLLOWER && core->history.last < core->following.sync_end;
-    return has_no_role && (reporter->removed || !is_catching_up);
+    return is_leaver(core) && (reporter->removed || !is_catching_up);
 }
 
 /* Counts within the newest epoch only, since the zxids do not tell how long an earlier one was. */

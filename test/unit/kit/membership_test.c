@@ -57,6 +57,14 @@ static bool is_set(void *flag)
     return *(bool *)flag;
 }
 
+/* A voter on its way out must not pass for an observer, however briefly. */
+static bool is_out(void *id)
+{
+    zab_role role = status_of(*(uint32_t *)id).role;
+    ck_assert_int_ne(role, ZAB_OBSERVING);
+    return role == ZAB_REMOVED;
+}
+
 /* Makes all but `absent` the members. */
 static void change(uint32_t absent)
 {
@@ -70,6 +78,9 @@ static void change(uint32_t absent)
     is_changed = false;
     assert_ok(zab_broadcast_change(zab_sim_get(sim, 3)->broadcast, members, count, 0, on_changed,
                                    &is_changed, NULL));
+    if (absent != 0) {
+        assert_ok(zab_sim_run(sim, 10000, is_out, &absent));
+    }
     assert_ok(zab_sim_run(sim, 10000, is_set, &is_changed));
     assert_ok(change_error);
     run(50);
