@@ -41,7 +41,8 @@ struct file_storage {
     zab_requests pending; /* as submitted; a request stays here while it runs */
     zab_requests completed;
     bool closing;
-    int error; /* of the first failure */
+    bool has_lacked_thread; /* which is logged once */
+    int error;              /* of the first failure */
     zab_reason why;
 };
 
@@ -134,7 +135,18 @@ static bool start_thread(worker *idle)
     if (idle->is_joinable) {
         pthread_join(idle->thread, NULL);
     }
-    idle->is_joinable = idle->is_serving = zab_thread_start(&idle->thread, work, idle) == 0;
+    int number = zab_thread_start(&idle->thread, work, idle);
+    file_storage *self = idle->owner;
+    if (number != 0 && !self->has_lacked_thread) {
+        self->has_lacked_thread = true;
+        zab_reason why;
+        zab_explain_errno(&why, number,
+                          "the driving thread may block on the data folder %s, which cannot start "
+                          "a thread",
+                          self->store.folder.disk.path);
+        zab_log(&self->store.folder.env, ZAB_LOG_WARNING, "%s", why.text);
+    }
+    idle->is_joinable = idle->is_serving = number == 0;
     return idle->is_serving;
 }
 

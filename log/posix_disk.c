@@ -22,7 +22,7 @@ enum {
     SPARES = 8, /* more than the files that are ever open at once */
     /* Spares are taken only from the lowest part in this many of the descriptors that the process
      * may have. So all the members in it together leave the rest, without knowing of each other. */
-    SPARE_RANGE_PARTS = 4,
+    SPARE_RANGE_PARTS = 8,
     SPARE_RANGE_MIN = 64,
     DESCRIPTOR_POLL_NS = 10000000
 };

@@ -65,8 +65,9 @@ def test_calls_need_no_more_stack_than_the_header_says(tmp_path, figure):
 
 
 @pytest.mark.parametrize("ports", [0, 99], ids=["alone", "in ensembles"])
-def test_a_hundred_nodes_fit_in_one_process(ports, tmp_path, figure):
-    """The scene runs under a limit of 1,024 descriptors, and ends when it has no other thread."""
-    figure("descriptors", int(play("crowd", tmp_path, ports=ports)))
+@pytest.mark.parametrize("scene", ["crowd", "threaded_crowd"])
+def test_a_hundred_nodes_fit_in_one_process(scene, ports, tmp_path, figure):
+    """The scene may have 1,024 descriptors and must leave its host some. Its workers must end."""
+    assert figure("descriptors", int(play(scene, tmp_path, ports=ports))) < 920
     sizes = [path.stat() for path in tmp_path.rglob("*")]
     assert figure("MB", sum(max(each.st_size, each.st_blocks * 512) for each in sizes) / 1e6) < 50

@@ -51,5 +51,6 @@ void scene_no_fallocate(char **arguments);
 void scene_no_threads(char **arguments);
 void scene_no_descriptors(char **arguments);
 void scene_crowd(char **arguments);
+void scene_threaded_crowd(char **arguments);
 
 #endif

@@ -92,7 +92,8 @@ int main(int argc, char **argv)
                   {"no_fallocate", scene_no_fallocate},
                   {"no_threads", scene_no_threads},
                   {"no_descriptors", scene_no_descriptors},
-                  {"crowd", scene_crowd}};
+                  {"crowd", scene_crowd},
+                  {"threaded_crowd", scene_threaded_crowd}};
     alarm(PATIENCE_MS / 1000);
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof scenes[0]; i++) {
         if (strcmp(argv[1], scenes[i].name) == 0) {

@@ -62,10 +62,10 @@ static void *do_nothing(void *arg)
 static void count_write(void *count, const zab_result *result)
 {
     CHECK(result->error == ZAB_OK);
-    ++*(int *)count;
+    ++*(atomic_int *)count;
 }
 
-static void submit_write(zab_session *session, int *count)
+static void submit_write(zab_session *session, atomic_int *count)
 {
     zab_op create = {ZAB_CREATE, .path = "/n", .flags = ZAB_SEQUENTIAL};
     CHECK(zab_submit(session, &create, count_write, count) == ZAB_OK);
@@ -77,6 +77,13 @@ static void drive(zab_node **nodes, int count)
         CHECK(zab_process(nodes[i]) >= 0);
     }
     pause_ms(5);
+}
+
+static atomic_int warnings;
+
+static void count_warning(void *words, zab_log_level level, const char *line)
+{
+    warnings += level == ZAB_LOG_WARNING && strstr(line, words) != NULL;
 }
 
 /* Makes every new thread fail, as it does at the limit of a container. */
@@ -99,23 +106,17 @@ void scene_no_threads(char **arguments)
 {
     (void)arguments;
     forbid_threads();
-    zab_node *node =
-        open_node((zab_options){.folder = "data", .host_loop = true, .snapshot_bytes = 1});
+    zab_env env = {.size = sizeof env, .arg = (char[]){"start a thread"}, .log = count_warning};
+    zab_node *node = open_node(
+        (zab_options){.folder = "data", .env = &env, .host_loop = true, .snapshot_bytes = 1});
     zab_session *session = open_session(node);
-    for (int done = 0, wanted = 1; wanted <= 20; wanted++) {
+    atomic_int done = 0;
+    for (int wanted = 1; wanted <= 20; wanted++) {
         for (submit_write(session, &done); done < wanted;) {
             drive(&node, 1);
         }
     }
-    CHECK(zab_close(node, 0) == ZAB_OK);
-}
-
-static atomic_int warnings;
-
-static void count_warning(void *arg, zab_log_level level, const char *line)
-{
-    (void)arg, (void)level;
-    warnings += strstr(line, "waits for a descriptor") != NULL;
+    CHECK(zab_close(node, 0) == ZAB_OK && warnings == 1);
 }
 
 /* Writes, which leads to snapshots, until the storage has to wait. */
@@ -131,13 +132,13 @@ static void starve(zab_node *node, zab_session *session)
 void scene_no_descriptors(char **arguments)
 {
     (void)arguments;
-    zab_env env = {.size = sizeof env, .log = count_warning};
+    zab_env env = {.size = sizeof env, .arg = (char[]){"for a descriptor"}, .log = count_warning};
     zab_node *node = open_node(
         (zab_options){.folder = "data", .env = &env, .host_loop = true, .snapshot_bytes = 1});
     zab_session *session = open_session(node);
     starve(node, session);
     limit_descriptors(1024);
-    int done = 0;
+    atomic_int done = 0;
     for (submit_write(session, &done); done == 0;) {
         drive(&node, 1);
     }
@@ -146,17 +147,17 @@ void scene_no_descriptors(char **arguments)
 }
 
 /* With ports, all but the last are in ensembles of three. The folders are left to be measured. */
-void scene_crowd(char **arguments)
+static void crowd(char **arguments, bool host_loop)
 {
     enum { NODES = 100 };
     zab_node *nodes[NODES];
-    int done = 0;
+    atomic_int done = 0;
     limit_descriptors(1024);
     for (int i = 0; i < NODES; i++) {
         char folder[32];
         char members[96];
         (void)snprintf(folder, sizeof folder, "data%d", i);
-        zab_options options = {.folder = folder, .host_loop = true};
+        zab_options options = {.folder = folder, .host_loop = host_loop};
         if (arguments[0] != NULL && i < NODES - 1) {
             char **three = arguments + (i - i % 3);
             (void)snprintf(members, sizeof members, "1=127.0.0.1:%s,2=127.0.0.1:%s,3=127.0.0.1:%s",
@@ -169,8 +170,22 @@ void scene_crowd(char **arguments)
     for (int i = 0; i < NODES; i++) {
         submit_write(open_session(nodes[i]), &done);
     }
-    while (done < NODES || count_entries("/proc/self/task") > 1) {
-        drive(nodes, NODES);
+    int idle_threads = host_loop ? 1 : 1 + NODES;
+    while (done < NODES || count_entries("/proc/self/task") > idle_threads) {
+        drive(nodes, host_loop ? NODES : 0);
     }
     printf("%d\n", count_entries("/proc/self/fd"));
+    for (int i = 0; i < NODES; i++) {
+        CHECK(zab_close(nodes[i], 0) == ZAB_OK);
+    }
+}
+
+void scene_crowd(char **arguments)
+{
+    crowd(arguments, true);
+}
+
+void scene_threaded_crowd(char **arguments)
+{
+    crowd(arguments, false);
 }
