@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <zab/sim.h>
+#include <zab/task.h>
 #include <zab/view.h>
 
 enum { LEASE_MS = 2000, QUICK_MS = 200, TIMEOUT_MS = 60000, CACHES_MAX = 8 };
@@ -614,6 +615,155 @@ TEST_EACH(a_write_that_settles_an_unknown_one_waits_in_its_place, 0, 2)
         timed_set(move_to(3, open_session(2, (zab_session_options){.client = &client})), "/cc"));
     assert_error(CALL(session, ZAB_CREATE, .path = "/c/b"), ZAB_EEXISTS);
     ck_assert(is_invalid(cache));
+}
+
+/* Takes a lease on "/c" that outlasts a writer's doubt or expiry, and pauses its holder. */
+static zab_cache *hold_long_and_pause(void)
+{
+    zab_cache *cache = start(session_on(4), "/c", 0, 10000);
+    assert_ok(zab_cache_wait(cache, 0));
+    assert_ok(zab_sim_pause(sim, 4, 30000));
+    return cache;
+}
+
+static void note_release(void *arg, int error)
+{
+    (void)arg;
+    note("release", zab_error_name(error));
+}
+
+static bool has_trace(void *arg)
+{
+    (void)arg;
+    return trace[0] != '\0';
+}
+
+/* Its session falls in doubt while the create waits, or in the second while the delete does. */
+TEST_EACH(a_claim_whose_write_was_unknown_still_waits_for_holders, 0, 2)
+{
+    begin();
+    zab_session *session = open_session(1, (zab_session_options){.timeout_ms = 6000});
+    zab_claim_options join = {
+        .size = sizeof join, .kind = ZAB_CLAIM_MEMBER, .path = "/c", .name = "m"};
+    zab_claim *claim;
+    zab_cache *cache = _i == 0 ? hold_long_and_pause() : NULL;
+    assert_ok(zab_claim_start(session, &join, &claim));
+    if (_i == 1) {
+        assert_ok(zab_claim_wait(claim, 0, NULL));
+        cache = hold_long_and_pause();
+        assert_ok(zab_claim_release(claim, note_release));
+    }
+    run(QUICK_MS);
+    assert_ok(zab_sim_pause(sim, 1, 4200));
+    if (_i == 0) {
+        assert_ok(zab_claim_wait(claim, 0, NULL));
+        ck_assert_str_eq(shown(cache, "/c/m"), "invalid");
+        assert_ok(zab_claim_release_wait(claim, 0));
+    } else {
+        assert_ok(zab_sim_run(sim, 20000, has_trace, NULL));
+        ck_assert_str_eq(trace, "release:ZAB_OK ");
+        ck_assert(is_invalid(cache));
+    }
+}
+
+static void note_task(void *arg, const zab_task_result *result)
+{
+    (void)arg;
+    note("task", zab_error_name(result->error));
+}
+
+/* The task's session expires while its delete waits, and the next one finds the znode gone. */
+TEST(a_retry_in_the_next_session_waits_in_place_of_the_unknown_write)
+{
+    begin();
+    zab_cache *cache = hold_long_and_pause();
+    zab_task_options prune = {.size = sizeof prune, .kind = ZAB_TASK_DELETE, .path = "/c/a"};
+    zab_session *session = open_session(1, (zab_session_options){.timeout_ms = 1500});
+    assert_ok(zab_task_start(session, &prune, note_task, NULL, NULL));
+    run(QUICK_MS);
+    assert_ok(zab_sim_pause(sim, 1, 3000));
+    assert_ok(zab_sim_run(sim, 20000, has_trace, NULL));
+    ck_assert_str_eq(trace, "task:ZAB_OK ");
+    ck_assert(is_invalid(cache));
+}
+
+static void note_expiry(void *arg, const zab_event *event)
+{
+    (void)arg;
+    if (event->type == ZAB_EVENT_EXPIRED) {
+        note("session", "expired");
+    }
+}
+
+/* A client takes that news for the completion of its close, or retries in a new session. In the
+ * first its close is waiting when its member dies, and in the second a delete is. */
+TEST_EACH(a_client_hears_that_its_session_has_ended_only_after_the_holders, 0, 2)
+{
+    begin();
+    zab_client client = {0};
+    zab_session *session =
+        open_session(1, (zab_session_options){.timeout_ms = 1500, .client = &client});
+    zab_session_info info;
+    zab_session_get_info(session, &info);
+    client.id = info.id;
+    memcpy(client.password, info.password, sizeof client.password);
+    assert_ok(CALL(session, ZAB_CREATE, _i == 0 ? ZAB_EPHEMERAL : 0, .path = "/c/e"));
+    zab_cache *cache = hold_long_and_pause();
+    zab_op ops[] = {{.type = ZAB_END}, {ZAB_DELETE, .path = "/c/e"}};
+    assert_ok(zab_submit(session, &ops[_i], NULL, NULL));
+    run(QUICK_MS);
+    assert_ok(zab_sim_crash(sim, 1, ZAB_SIM_CRASH));
+    run(3000);
+    assert_quick(timed_set(session_on(2), "/cc"));
+    zab_session_options again = {
+        .size = sizeof again, .timeout_ms = 1500, .client = &client, .on_event = note_expiry};
+    assert_ok(zab_tree_open_session(zab_sim_get(sim, 2)->tree, &again, &session));
+    assert_ok(zab_sim_run(sim, 10000, has_trace, NULL));
+    ck_assert(is_invalid(cache));
+}
+
+TEST(a_waiting_write_is_unknown_once_its_member_is_removed)
+{
+    begin();
+    hold_long_and_pause();
+    SUBMIT(writer, "write", ZAB_SET_DATA, .path = "/c");
+    run(QUICK_MS);
+    zab_member staying[] = {{.id = 2}, {.id = 3}};
+    assert_ok(
+        zab_broadcast_change(zab_sim_get(sim, 3)->broadcast, staying, 2, 0, NULL, NULL, NULL));
+    run(LEASE_MS);
+    ck_assert_str_eq(trace, "write:ZAB_EUNKNOWN ");
+}
+
+TEST_EACH(an_add_and_a_task_wait_like_any_write, 0, 2)
+{
+    static const uint8_t one[8] = {[7] = 1};
+    begin();
+    assert_ok(CALL(writer, ZAB_CREATE, .path = "/c/n"));
+    zab_cache *cache = hold(session_on(4), "/c");
+    assert_ok(zab_sim_pause(sim, 4, 3 * LEASE_MS));
+    zab_task_options add = {.size = sizeof add, .kind = ZAB_TASK_ADD, .path = "/c/n", .amount = 1};
+    assert_ok(_i == 0 ? CALL(writer, ZAB_ADD, .path = "/c/n", .data = one, .size = sizeof one)
+                      : zab_task_run(writer, &add, NULL));
+    ck_assert(is_invalid(cache));
+}
+
+static bool lacks_short_lived(void *cache)
+{
+    return strcmp(shown(cache, "/c/short"), "missing") == 0;
+}
+
+/* They have no caller, but a holder that is alive keeps up with them and keeps its lease. */
+TEST_EACH(a_view_follows_expiry_and_reaping, 0, 2)
+{
+    begin();
+    zab_session *owner = open_session(2, (zab_session_options){.timeout_ms = 1500});
+    zab_cache *cache = hold(session_on(4), "/c");
+    assert_ok(CALL(owner, ZAB_CREATE, _i == 0 ? ZAB_EPHEMERAL : 0, "/c/short", TEXT("old"),
+                   .ttl_ms = _i == 0 ? 0 : 1500));
+    assert_ok(zab_sim_crash(sim, 2, ZAB_SIM_CRASH));
+    assert_ok(zab_sim_run(sim, 120000, lacks_short_lived, cache));
+    assert_error(zab_sim_run(sim, 2 * LEASE_MS, is_invalid, cache), ZAB_ETIMEDOUT);
 }
 
 TEST(a_lease_moves_with_its_session)

@@ -102,6 +102,14 @@ static bool is_final(int error)
            error == ZAB_EREADONLY || error == ZAB_ELOST;
 }
 
+/* Any verdict settles, even a refusal. */
+static int take_settled(zab_claim *claim, int error)
+{
+    claim->is_unsettled = error != ZAB_OK && !is_final(error);
+    claim->step = ZAB_STEP_PLAN;
+    return claim->is_unsettled ? error : ZAB_OK;
+}
+
 static void on_result(void *arg, const zab_result *result)
 {
     zab_claim *claim = arg;
@@ -110,7 +118,10 @@ static void on_result(void *arg, const zab_result *result)
         end_callback(claim, true);
         return;
     }
-    int error = zab_claim_take_result(claim, result);
+    /* No result tells the host of an ancestor, so a claim may end with that unknown. */
+    claim->is_unsettled |= result->error == ZAB_EUNKNOWN && claim->step != ZAB_STEP_CREATE_ANCESTOR;
+    int error = claim->step == ZAB_STEP_SETTLE ? take_settled(claim, result->error)
+                                               : zab_claim_take_result(claim, result);
     claim->recipe.open--;
     claim->outdated |= error != ZAB_OK;
     if (is_final(error)) {

@@ -21,6 +21,7 @@ enum { ZAB_SEQUENCE_DIGITS = 10, ZAB_ZNODE_PATH_SIZE = sizeof((zab_grant *)NULL)
 typedef enum zab_claim_step {
     ZAB_STEP_LISTEN, /* to the session's events; also the way to reach the driving thread */
     ZAB_STEP_SYNC,   /* before a claim that only tries looks at the line */
+    ZAB_STEP_SETTLE, /* a write that changes nothing, after one whose outcome is unknown */
     ZAB_STEP_CREATE,
     ZAB_STEP_CREATE_ANCESTOR,
     ZAB_STEP_COUNT_WAITERS, /* for a permit */
@@ -103,6 +104,7 @@ struct zab_claim {
 
     zab_claim_step step;
     bool outdated;                   /* something happened that calls for a new plan */
+    bool is_unsettled;               /* it owes a ZAB_STEP_SETTLE */
     bool lists_all;                  /* the server cannot list a part of a folder */
     zab_place *at;                   /* the place that the step is about */
     size_t ancestor_size;            /* how much of that path names the ancestor to create */

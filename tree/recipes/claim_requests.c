@@ -88,6 +88,14 @@ static int submit_list(zab_claim *claim, const char *folder)
     return zab_recipe_submit(&claim->recipe, list);
 }
 
+/* A read can show what became of a write before consistent caches have it. The session's next write
+ * waits for them in its place (tree/replica/delay.c), and so the host hears nothing too early. */
+static int submit_settle(zab_claim *claim)
+{
+    zab_op check = {ZAB_CHECK, .path = "/"};
+    return zab_recipe_submit(&claim->recipe, (zab_op){ZAB_MULTI, .ops = &check, .op_count = 1});
+}
+
 static int submit_step(zab_claim *claim)
 {
     zab_recipe *recipe = &claim->recipe;
@@ -100,6 +108,8 @@ static int submit_step(zab_claim *claim)
         return zab_recipe_watch(recipe, (zab_op){.type = ZAB_ADD_WATCH});
     case ZAB_STEP_SYNC:
         return zab_recipe_submit(recipe, (zab_op){.type = ZAB_SYNC});
+    case ZAB_STEP_SETTLE:
+        return submit_settle(claim);
     case ZAB_STEP_CREATE:
         return submit_create(claim);
     case ZAB_STEP_CREATE_ANCESTOR:
@@ -194,6 +204,9 @@ void zab_claim_advance(zab_claim *claim)
         claim->step = plan(claim);
     }
     claim->outdated = false;
+    if (claim->is_unsettled) {
+        claim->step = ZAB_STEP_SETTLE;
+    }
     if (claim->step == ZAB_STEP_CREATE && zab_claim_has_namesake(claim)) {
         (void)zab_claim_child_path(claim, claim->name, claim->other);
         claim->step = ZAB_STEP_WATCH_OTHER;

@@ -299,8 +299,18 @@ uint64_t zab_holders_run(zab_handle *handle, uint64_t now_us)
     return has_room ? ZAB_NEVER : now_us + ZAB_TREE_RETRY_US;
 }
 
+static void extend_to(uint64_t *end_us, uint64_t least_us)
+{
+    *end_us = zab_max(*end_us, least_us);
+}
+
+void zab_cache_leases_note_end(zab_tree *tree, const zab_session_record *session)
+{
+    extend_to(&tree->caching.ended_sessions_end_us, session->broken_leases_end_us);
+}
+
 /* A snapshot does not say when a lease was broken, so it counts from now. Nor does it say by whom,
- * so it counts for every session. */
+ * so it counts for every session, live or ended. */
 void zab_cache_leases_time(zab_tree *tree, const zab_request *request)
 {
     const zab_store *store = &tree->store;
@@ -322,9 +332,11 @@ void zab_cache_leases_time(zab_tree *tree, const zab_request *request)
         for (zab_session_record *at = NULL; (at = zab_store_next_session(store, at)) != NULL;) {
             at->broken_leases_end_us = end_us;
         }
+        tree->caching.ended_sessions_end_us = end_us;
     } else if (request->kind == ZAB_REQUEST_WRITE) {
-        zab_session_record *writer = zab_store_session(store, request->session);
-        writer->broken_leases_end_us = zab_max(writer->broken_leases_end_us, end_us);
+        extend_to(&zab_store_session(store, request->session)->broken_leases_end_us, end_us);
+    } else if (request->kind == ZAB_REQUEST_CLOSE || request->kind == ZAB_REQUEST_CLEAR) {
+        extend_to(&tree->caching.ended_sessions_end_us, end_us);
     }
 }
 

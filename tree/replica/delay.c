@@ -8,7 +8,11 @@
  *
  * A wait can be given up at any time, since ZAB_EUNKNOWN does not say that the write completed. A
  * caller then finds out by a further write, such as a retry or the check of a receipt, and takes
- * its verdict for the completion. So that write waits in place of the first, on any member. */
+ * its verdict for the completion. So that write waits in place of the first, on any member.
+ *
+ * The session may end before that. A host's handle then goes on in a new one, whose first write
+ * waits. A client must first hear that the old one has ended, and takes that for the completion of
+ * its close too, so there it is this news that waits. */
 #include "tree/replica/replica.h"
 
 enum { SESSION_SHARES = 16, RUN_ITEMS_MAX = 1024 };
@@ -215,18 +219,33 @@ void zab_delay_begin(zab_handle *handle)
     zab_handle_schedule(handle);
 }
 
-/* No member knows which leases an earlier write has broken, only that it broke some. */
+/* No member knows which leases an earlier write has broken, only until when they may last. */
+static void touch_broken_until(zab_tree *tree, uint64_t end_us)
+{
+    if (zab_now_us(&tree->env) < end_us) {
+        zab_store_touch_broken(&tree->store);
+    }
+}
+
 void zab_delay_begin_write(zab_handle *handle)
 {
     zab_tree *tree = handle->tree;
     if (handle->delayed.is_unsure) {
         handle->delayed.is_unsure = false;
         const zab_session_record *session = zab_store_session(&tree->store, handle->id);
-        if (session != NULL && zab_now_us(&tree->env) < session->broken_leases_end_us) {
-            zab_store_touch_broken(&tree->store);
-        }
+        uint64_t own_end_us = session != NULL ? session->broken_leases_end_us : 0;
+        uint64_t lost_end_us = handle->lost_id != 0 ? tree->caching.ended_sessions_end_us : 0;
+        touch_broken_until(tree, zab_max(own_end_us, lost_end_us));
     }
     zab_delay_begin(handle);
+}
+
+void zab_delay_begin_refusal(zab_handle *handle)
+{
+    if (handle->life.state == ZAB_LIFE_WAITING) {
+        touch_broken_until(handle->tree, handle->tree->caching.ended_sessions_end_us);
+        zab_delay_begin(handle);
+    }
 }
 
 /* Returns false if there is no room for it. */

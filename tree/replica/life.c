@@ -96,6 +96,7 @@ static void follow_removal(zab_handle *handle)
     bool is_news = zab_handle_is_stranded(handle) && !handle->life.base.member_removed;
     handle->life.base.member_removed = zab_handle_is_stranded(handle);
     if (is_news) {
+        zab_delay_give_up(handle);
         zab_life_doubt(&handle->life, ZAB_EUNAVAILABLE, ZAB_EUNKNOWN);
     }
 }
@@ -259,6 +260,7 @@ size_t zab_handle_step(zab_handle *handle, uint64_t now_us)
         follow_removal(handle);
         follow_lease(handle, now_us);
         due_us = zab_min(due_us, zab_delay_run(handle, now_us));
+        zab_handle_report_loss(handle); /* a refusal may have been waiting for that */
         served += zab_queue_serve(handle, STEP_REQUESTS);
         zab_queue_time_out(handle, now_us);
         due_us = zab_min(due_us, handle->life.deadline_us);

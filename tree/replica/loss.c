@@ -26,12 +26,19 @@ static void start_again(zab_handle *handle)
     handle->waiting_since_us = zab_now_us(env);
 }
 
+/* Whether a client's attach was refused, and the news waits for consistent caches (delay.c). */
+static bool is_refusal_delayed(const zab_handle *handle)
+{
+    return handle->client && handle->life.state == ZAB_LIFE_WAITING &&
+           zab_handle_is_delayed(handle);
+}
+
 /* Tells the host of a loss that it has not heard of. The writes that are still with the broadcast
  * carry the old fence and are sure to fail, so they get the cause and not "outcome unknown". */
 void zab_handle_report_loss(zab_handle *handle)
 {
     int cause = handle->loss;
-    if (!handle->loss_unheard) {
+    if (!handle->loss_unheard || is_refusal_delayed(handle)) {
         return;
     }
     handle->loss_unheard = false;

@@ -257,6 +257,8 @@ typedef struct zab_caching {
     bool has_news;        /* a lease has been acknowledged or removed since the last tick */
     zab_zxid acl_zxid;    /* the last change of any ACL */
     uint64_t drop_due_us; /* no lease runs out before this */
+    /* Until when the leases that ended sessions have broken may last. */
+    uint64_t ended_sessions_end_us;
 } zab_caching;
 
 struct zab_tree {
@@ -462,6 +464,8 @@ bool zab_delay_is_full(const zab_handle *handle);
 void zab_delay_begin(zab_handle *handle);
 /* Likewise, for a write of the handle that is about to complete. */
 void zab_delay_begin_write(zab_handle *handle);
+/* Likewise, for a client that is about to hear that the session it asked for has ended. */
+void zab_delay_begin_refusal(zab_handle *handle);
 /* These run the callback, or keep a copy until its turn. */
 void zab_delay_complete(zab_handle *handle, zab_completion to, const zab_result *result);
 void zab_delay_tell(zab_handle *handle, zab_watch_fn *fn, void *arg, const zab_event *event);
@@ -483,6 +487,8 @@ void zab_holders_take_report(zab_handle *handle, const zab_cache_report *report)
 uint64_t zab_holders_run(zab_handle *handle, uint64_t now_us);
 /* Call after the handle's own ZAB_REQUEST_CACHE_LEASE has been applied. It may run a callback. */
 void zab_holders_take_verdict(zab_handle *handle, const zab_request *request, int verdict);
+/* Call as a session ends. */
+void zab_cache_leases_note_end(zab_tree *tree, const zab_session_record *session);
 /* Call after a request that has touched leases, or with NULL after a restore. */
 void zab_cache_leases_time(zab_tree *tree, const zab_request *request);
 /* Returns when it next needs to run. */

@@ -74,6 +74,9 @@ static void on_detached(void *arg, const zab_session_record *session, int cause)
     if (tree->applies_expiry) {
         zab_expiry_report(tree, session);
     }
+    if (cause == ZAB_EEXPIRED) {
+        zab_cache_leases_note_end(tree, session);
+    }
     tree->loser = zab_tree_holder_of(tree, session);
     if (tree->loser != NULL) {
         zab_handle_lose(tree->loser, cause);
@@ -213,6 +216,9 @@ static int apply_request(zab_tree *tree, const zab_entry *entry, const zab_reque
         result.error != ZAB_OK) {
         zab_handle_lose(sender, result.error);
         zab_audit_failed_attach(sender, request, result.error);
+        if (result.error == ZAB_EEXPIRED) {
+            zab_delay_begin_refusal(sender);
+        }
     }
     if (error == ZAB_OK && result.error == ZAB_EFULL) {
         warn_of_refusal(tree, request->limit_bytes);

@@ -203,11 +203,12 @@ static zab_zxid count_writes_to_win(zab_claim_options options, size_t lost_reply
     return status.applied;
 }
 
-/* The last two requests make the twin, and watch the claim's own znode. */
+/* The last two requests make the twin, and watch the claim's own znode. A lost reply costs one
+ * more entry, the check that settles it, and a second twin would cost two. */
 TEST(a_twin_whose_reply_is_lost_is_not_made_again)
 {
     zab_zxid writes = count_writes_to_win(delayed[0], 0);
-    ck_assert_uint_eq(count_writes_to_win(delayed[0], a.requests - 1), writes);
+    ck_assert_uint_eq(count_writes_to_win(delayed[0], a.requests - 1), writes + 1);
 }
 
 TEST_FIXTURE(hosts_open, hosts_close)
