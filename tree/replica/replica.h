@@ -642,7 +642,7 @@ void zab_expiry_report(zab_tree *tree, const zab_session_record *session);
 void zab_handle_lose(zab_handle *handle, int cause);
 void zab_handle_report_loss(zab_handle *handle);
 
-/* queue.c: the order of requests. */
+/* The order of requests; queue.h names the files. */
 
 int zab_queue_add(zab_handle *handle, const zab_submission *submission);
 /* Whether a read by the calling thread must wait for a request that is open. */
