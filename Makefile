@@ -44,7 +44,7 @@ PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(EXAMPLE_SOURCES) \
 	$(wildcard $(PROGRAMS:%=examples/%/*.c) examples/tls/*.c)
 TEST_SOURCES := $(call find,test/unit test/sim,*_test.c)
 THREADED := net/node/* net/io/loop net/peer/tcp net/zookeeper/server/listener \
-	net/zookeeper/client/node net/zookeeper/client/native log/folder \
+	net/zookeeper/client/node net/zookeeper/client/native net/zookeeper/client/cache log/folder \
 	tree/recipes/threaded_* tree/replica/call tree/session/contract
 # What tests share. zabd's parts are here so that they can be tested.
 SUPPORT_SOURCES := $(filter-out %_test.c %/main.c,$(call find,test/unit test/sim,*.c) $(ZABD_SOURCES)) \

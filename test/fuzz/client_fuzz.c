@@ -231,6 +231,33 @@ static void make_heartbeat_seed(void)
     fuzz_seed(&seed);
 }
 
+static void put_report(zab_buf *seed, zab_cache_report report)
+{
+    zab_put_raw(seed, (uint8_t[]){0, 0}, 2);
+    size_t start = seed->size;
+    zab_wire_put_cache_report(seed, &report);
+    seed->data[start - 1] = (uint8_t)(seed->size - start);
+}
+
+/* A consistent cache takes its lease, delays a write, acknowledges it and leaves. */
+static void make_cache_seed(void)
+{
+    uint8_t memory[UINT8_MAX];
+    zab_buf greeting = zab_buf_over(memory, sizeof memory);
+    zab_wire_put_connect(&greeting, &(zab_client){0}, 4000, false);
+    zab_buf seed = {.env = &fuzz_env};
+    zab_put_raw(&seed, (uint8_t[]){0, (uint8_t)greeting.size}, 2);
+    zab_put_raw(&seed, greeting.data, greeting.size);
+    zab_op watch = {ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/", .owner = 1, .ttl_ms = 1000};
+    put_native(&seed, &watch, 1);
+    put_report(&seed, (zab_cache_report){.number = 1, .asked_us = 1});
+    put_frame(&seed, ZAB_WIRE_CREATE, "1o pv 1Owa 1");
+    put_report(&seed, (zab_cache_report){.number = 1, .seen = UINT64_MAX, .asked_us = 2});
+    put_frame(&seed, ZAB_WIRE_SET_DATA, "1o pv-");
+    put_report(&seed, (zab_cache_report){.number = 1, .ends = true});
+    fuzz_seed(&seed);
+}
+
 static void make_auth_seeds(void)
 {
     static const char *const forms[] = {"1o 0", "1o v"};
@@ -251,6 +278,7 @@ void fuzz_make_seeds(void)
     make_auth_seeds();
     make_native_seeds();
     make_heartbeat_seed();
+    make_cache_seed();
     static const struct {
         int32_t opcode;
         const char *form;

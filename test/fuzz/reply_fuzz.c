@@ -49,6 +49,9 @@ static const struct {
     {{ZAB_AUTH, .path = "digest"}, .opcode = ZAB_WIRE_AUTH},
     {{ZAB_AUTH, .path = "sasl", .data = "a:b", .size = 3}, .opcode = ZAB_WIRE_SASL},
     {{ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/a", .watch = on_event}, .opcode = ZAB_WIRE_NATIVE},
+    {{ZAB_ADD_WATCH, ZAB_CONTINUOUS | ZAB_RECURSIVE, "/a", .watch = on_event, .owner = 1,
+      .ttl_ms = 1000},
+     .opcode = ZAB_WIRE_NATIVE},
     {{ZAB_GET_RANGE, ZAB_RECURSIVE | ZAB_WITH_VALUES, .path = "/"}, ZAB_WIRE_NATIVE, "\4\4"},
     {{ZAB_MULTI, .ops = reads, .op_count = 2}, ZAB_WIRE_NATIVE, "\14\3"},
     {{ZAB_ADMIN, .path = "backup"}, .opcode = ZAB_WIRE_NATIVE},
@@ -197,9 +200,13 @@ static void put_start(zab_buf *seed, uint32_t level)
 void fuzz_make_seeds(void)
 {
     static const uint8_t redial[] = {HANG_UP, WAIT, 1};
+    static const uint8_t grant[ZAB_CACHE_ANSWER_BYTES];
+    static const zab_event answer = {ZAB_EVENT_PROGRESS, .zxid = 9, .data = grant,
+                                     .size = sizeof grant};
     for (size_t i = 0; i < ZAB_COUNT_OF(requests); i++) {
         zab_buf seed = {.env = &fuzz_env};
-        uint32_t level = i % 2 == 0 ? ZAB_WIRE_LEVEL : 0;
+        bool is_native = requests[i].opcode == ZAB_WIRE_NATIVE;
+        uint32_t level = is_native || i % 2 == 0 ? ZAB_WIRE_LEVEL : 0;
         put_start(&seed, level);
         zab_put_raw(&seed, (uint8_t[]){SUBMIT, (uint8_t)i}, 2);
         put_reply(&seed, zab_wire_is_credential(requests[i].opcode) ? ZAB_XID_AUTH : ZAB_XID_FIRST,
@@ -209,6 +216,8 @@ void fuzz_make_seeds(void)
             zab_wire_put_continuous_event(
                 &seed, 1, &(zab_event){ZAB_EVENT_CHANGED, "/r/a", 9, &(zab_stat){0}, "v", 1, more});
         }
+        zab_put_u8(&seed, SEND_FRAMED);
+        zab_wire_put_continuous_event(&seed, 1, &answer);
         zab_put_raw(&seed, redial, sizeof redial);
         put_start(&seed, level);
         put_reply(&seed, ZAB_XID_SET_WATCHES, ZAB_WIRE_SET_WATCHES, NULL, NULL);

@@ -81,18 +81,34 @@ void fuzz_one(zab_reader *input)
     zab_store_free(&store);
 }
 
-static void put_write(zab_buf *seed, const zab_session_record *session, const zab_op *op)
+static void put_request(zab_buf *seed, const zab_session_record *session, zab_request request,
+                        const zab_op *op)
 {
     zab_buf payload = {.env = &fuzz_env};
-    zab_put_request(&payload,
-                    &(zab_request){.kind = op != NULL ? ZAB_REQUEST_WRITE : ZAB_REQUEST_CLOSE,
-                                   .session = session->id.number,
-                                   .fence = session->fence});
+    zab_buf identities = payload;
+    zab_identities_start(&identities, NULL);
+    request.identities = zab_buf_bytes(&identities);
+    request.session = session->id.number;
+    request.fence = session->fence;
+    zab_put_request(&payload, &request);
     if (op != NULL) {
         zab_put_op(&payload, op, NULL);
     }
     zab_put_bytes(seed, payload.data, payload.size);
+    zab_buf scratch = {.env = &fuzz_env};
+    zab_entry entry = {.data = payload.data, .size = payload.size};
+    fuzz_require(zab_parse_request(&entry, &scratch, &request) == ZAB_OK, "a seed is malformed");
+    zab_buf_free(&scratch);
+    zab_buf_free(&identities);
     zab_buf_free(&payload);
+}
+
+static zab_request lease_request(zab_lease_action action, uint64_t number)
+{
+    return (zab_request){
+        .kind = ZAB_REQUEST_CACHE_LEASE,
+        .path = zab_text("/b"),
+        .lease = {.action = action, .terms = {.number = number, .length_ms = 100, .levels = 2}}};
 }
 
 void fuzz_make_seeds(void)
@@ -114,6 +130,14 @@ void fuzz_make_seeds(void)
     fuzz_use_tree(tree);
     fuzz_settle(zab_tree_broadcast(tree));
     zab_store *store = &tree->store;
+    const zab_session_record *session = zab_store_next_session(store, NULL);
+    zab_request hold = lease_request(ZAB_LEASE_HOLD, 1);
+    hold.session = session->id.number;
+    hold.fence = session->fence;
+    zab_result held;
+    hold.limit_bytes = UINT64_MAX;
+    zab_store_apply(store, store->zxid + 1, &hold, &held);
+    fuzz_require(held.error == ZAB_OK, "the seed has no lease");
     zab_buf seed = {.env = &fuzz_env};
     store->piece_bytes = 300;
     for (zab_piece piece = {.first = true}; !piece.last; piece.first = false) {
@@ -121,11 +145,15 @@ void fuzz_make_seeds(void)
         zab_put_u8(&seed, piece.last);
         zab_put_bytes(&seed, piece.data, piece.size);
     }
-    const zab_session_record *session =
-        ZAB_MAP_ITEM(zab_map_first(&store->sessions), zab_session_record, id);
-    put_write(&seed, session, &(zab_op){ZAB_MULTI, .ops = ops, .op_count = ZAB_COUNT_OF(ops)});
-    put_write(&seed, session, &ops[1]);
-    put_write(&seed, session, NULL);
+    const zab_request write = {.kind = ZAB_REQUEST_WRITE};
+    put_request(&seed, session, lease_request(ZAB_LEASE_HOLD, 2), NULL);
+    put_request(&seed, session, write,
+                &(zab_op){ZAB_MULTI, .ops = ops, .op_count = ZAB_COUNT_OF(ops)});
+    put_request(&seed, session, write, &ops[1]);
+    for (zab_lease_action action = ZAB_LEASE_HOLD; action <= ZAB_LEASE_DROP; action++) {
+        put_request(&seed, session, lease_request(action, action), NULL);
+    }
+    put_request(&seed, session, (zab_request){.kind = ZAB_REQUEST_CLOSE}, NULL);
     zab_tree_close(tree);
     fuzz_seed(&seed);
 }
