@@ -125,9 +125,20 @@ static bool is_missed(const survey *all, const probe *row)
     return false;
 }
 
+static size_t count_serving(const survey *all)
+{
+    size_t count = 0;
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        count += at->serves;
+    }
+    return count;
+}
+
 /* Members answer at different instants, and hear of each other with a delay. So they are given a
- * while to flush what was written, and to agree on who is well. Whoever has not by then, is not. */
-static void await_verdicts(survey *all, const request *asked)
+ * while to flush what was written, and to agree on who is well. Whoever has not by then, is not.
+ * That write may find a leader's disk hung, so an election that has begun since gets the while too.
+ */
+static void await_verdicts(survey *all, const request *asked, size_t served_at_first)
 {
     uint64_t deadline_us = now_us() + 1000 * patience_ms(asked);
     zab_zxid written = 0;
@@ -136,7 +147,7 @@ static void await_verdicts(survey *all, const request *asked)
     }
     for (;;) {
         bool is_over = now_us() >= deadline_us;
-        bool is_open = false;
+        bool is_open = count_serving(all) < served_at_first;
         for (probe *at = all->rows; at < all->rows + all->count; at++) {
             bool is_late = has_yet_to_flush(at, written);
             bool is_in_question = is_late || (probe_is_well(at) && is_missed(all, at));
@@ -197,9 +208,10 @@ int take_survey(survey *out, const request *asked)
     }
     ask_again(out, asked);
     out->first = out->rows[0];
+    size_t served_at_first = count_serving(out);
     size_t voters = list_members(out, asked);
     ask_again(out, asked);
-    await_verdicts(out, asked);
+    await_verdicts(out, asked, served_at_first);
     out->voters = count_voters(out, voters);
     return 0;
 }
