@@ -380,3 +380,19 @@ TEST_EACH(a_dead_holder_costs_the_others_no_session, 0, 2)
     REQUIRE(s, !expired);
     scenario_end(s);
 }
+
+TEST(a_leaver_is_listed_no_longer_than_its_read_lease_lasts)
+{
+    sim *s = sim_new((sim_config){.voters = 4, .timeout_ms = 100, .lease_ms = 4000});
+    s->members[1].wants_lease = true;
+    sim_start_all(s);
+    scenario_settle(s);
+    sim_run(s, 3 * SECONDS);
+    const zab_config *config = &s->members[4].broadcast->core.config;
+    assert_ok(sim_change(&s->members[4], SET(2, 3, 4), SET(2, 3, 4)));
+    sim_run(s, 1500 * MS);
+    REQUIRE(s, config->stage == ZAB_STAGE_STABLE && zab_config_find(config, 1) != NULL);
+    sim_run(s, 3 * SECONDS);
+    REQUIRE(s, config->count == 3);
+    scenario_end(s);
+}

@@ -345,6 +345,18 @@ static void fit_leases(zab_core *core)
     }
 }
 
+/* Whether a leaver that was kept for its read lease has none any more. */
+static bool lists_needless_leaver(zab_core *core)
+{
+    bool found = false;
+    for (size_t i = 0; i < core->config.count; i++) {
+        const zab_config_member *member = &core->config.members[i];
+        found |= member->in[ZAB_NEW].role == ZAB_ABSENT &&
+                 zab_core_peer(core, member->id)->leased_until_us <= core->now_us;
+    }
+    return found;
+}
+
 void zab_reconfiguration_decide(zab_core *core)
 {
     if (core->phase != ZAB_PHASE_LEADER || core->leading.successor != 0 ||
@@ -352,12 +364,13 @@ void zab_reconfiguration_decide(zab_core *core)
         return;
     }
     zab_stage stage = core->config.stage;
+    bool has_settled = stage == ZAB_STAGE_SETTLING && core->now_us >= core->leading.patience_due_us;
     if (stage == ZAB_STAGE_PREPARING) {
         await_joiners(core);
     } else if (stage == ZAB_STAGE_JOINT) {
         zab_config next = core->config;
         propose_stage(core, &next, ZAB_STAGE_SETTLING);
-    } else if (stage == ZAB_STAGE_SETTLING && core->now_us >= core->leading.patience_due_us) {
+    } else if (has_settled || (stage == ZAB_STAGE_STABLE && lists_needless_leaver(core))) {
         zab_config next = core->config;
         keep_set(core, &next, ZAB_NEW);
         propose_stage(core, &next, ZAB_STAGE_STABLE);
