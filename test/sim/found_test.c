@@ -213,3 +213,27 @@ TEST(a_batch_that_is_logged_twice_applies_once)
     REQUIRE(s, leader->history.last == zab_zxid_of(1, 2) && s->acknowledged == 1);
     scenario_end(s);
 }
+
+static bool third_stands(sim *s)
+{
+    return s->members[3].broadcast->core.phase == ZAB_PHASE_CANDIDATE;
+}
+
+/* Its adverts take longer than a promise does, so the others answer each of its candidacies when it
+ * is already at the next. */
+TEST(a_candidate_on_a_thin_link_that_has_had_to_start_again_is_elected)
+{
+    sim *s = scenario_begin((sim_config){0});
+    zab_core *core = &s->members[3].broadcast->core;
+    sim_shape_link(s, 3, 0, (zab_sim_shape){.bytes_per_s = 4000});
+    core->settings.counter_max = 2; /* which ends its epoch */
+    scenario_submit(&s->members[3], 3);
+    REQUIRE(s, sim_run_until(s, third_stands, 5 * SECONDS));
+    core->settings.counter_max = UINT32_MAX;
+    zab_core_peer(core, 1)->advert.accepted_epoch = core->state.accepted_epoch + 1;
+    zab_driver_step(s->members[3].broadcast, &(zab_input){.type = ZAB_IN_TICK});
+    zab_broadcast_wake(s->members[3].broadcast);
+    sim_run(s, 3 * SECONDS);
+    REQUIRE(s, sim_leader(s) != NULL && sim_leader(s)->status.epoch < 8);
+    scenario_end(s);
+}

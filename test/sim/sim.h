@@ -156,10 +156,11 @@ struct sim {
     uint64_t turns;
     void (*on_event)(uint32_t id, const zab_link_event *event); /* optional */
     uint32_t count;
+    bool has_filled_disk; /* so the tree may have been full */
+    bool may_raise;       /* a raise was asked for, or a record of the next level logged */
     sim_member members[SIM_MEMBERS_MAX + 1];              /* by id */
     void *work;                                           /* the workload's */
     uint64_t acknowledged;                                /* writes */
-    bool has_filled_disk;                                 /* so the tree may have been full */
     uint64_t refused;                                     /* writes, since the tree was full */
     uint64_t mended;                                      /* records */
     uint64_t acknowledged_submit_us[SIM_MEMBERS_MAX + 1]; /* of each member's latest */
@@ -178,7 +179,6 @@ struct sim {
     uint32_t changes;                      /* of members, committed */
     uint32_t hand_overs;
     uint64_t last_change;      /* the number of the latest that got beyond preparing */
-    bool may_raise;            /* a raise was asked for, or a record of the next level logged */
     uint64_t established;      /* leaders that came to serve, unlike some in a contested election */
     uint64_t slowest_flush_us; /* that any member has had, short of hanging */
     uint32_t ballast_pieces;   /* of SIM_BALLAST_BYTES, that a ledger adds to its snapshots */

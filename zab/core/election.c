@@ -66,14 +66,16 @@ static bool may_lead(const zab_core *core)
 
 /* Giving up a role. */
 
-/* Whether a voter has promised this candidate, or is free to. */
+/* Whether a voter has promised this candidate, or is free to. One that follows an earlier candidacy
+ * of this member has yet to hear of this one. To give up for that would repeat itself for as long
+ * as the link stays one candidacy behind. */
 static uint64_t can_still_promise(const zab_core *core, const zab_peer *peer)
 {
     const zab_advert *advert = &peer->advert;
     uint32_t epoch = core->state.accepted_epoch;
     bool is_free = advert->accepted_epoch < epoch && advert->phase == ZAB_PHASE_LOOKING;
-    bool has_promised = advert->accepted_epoch == epoch && advert->leader == core->self->id;
-    return zab_may_promise(peer, core->self) && (is_free || has_promised);
+    bool is_own = advert->accepted_epoch <= epoch && advert->leader == core->self->id;
+    return zab_may_promise(peer, core->self) && (is_free || is_own);
 }
 
 static bool role_holds(const zab_core *core)
