@@ -62,6 +62,7 @@ typedef struct zab_grant {
     char name[ZAB_CLAIM_NAME_MAX + 1]; /* the holder's; cut short if an observer finds it longer */
 } zab_grant;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): new fields go at the end */
 typedef struct zab_claim_options {
     size_t size;
     zab_claim_kind kind;

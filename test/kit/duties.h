@@ -16,7 +16,7 @@
 #define ZAB_DUTY_NEVER_BLOCK ("No function blocks.")
 #define ZAB_DUTY_WAKE_FOR_EVENT                                                                    \
     ("When an event is waiting, the transport has `process` called, if need be through "           \
-     "zab_broadcast_wake.")
+     "its waker.")
 #define ZAB_DUTY_LEND ("must stay valid until the next call of `next` or `close`")
 #define ZAB_DUTY_SET_PEERS                                                                         \
     ("Names the peers to keep links with, without this member; ends the links to all others.")
@@ -34,7 +34,7 @@
 #define ZAB_DUTY_ONLY_LOAD_BLOCKS ("Only `load` and `close` block.")
 #define ZAB_DUTY_WAKE_FOR_COMPLETION                                                               \
     ("When a completion is waiting, the storage has `process` called, if need be through "         \
-     "zab_broadcast_wake.")
+     "its waker.")
 #define ZAB_DUTY_SINK                                                                              \
     ("`take` copies what it needs, and returns ZAB_OK for more, ZAB_EBUSY for \"taken, and that "  \
      "is enough\", or an error to fail with.")

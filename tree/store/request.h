@@ -67,6 +67,7 @@ typedef struct zab_change {
     uint64_t ttl_ms;
 } zab_change;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are grouped by their kind */
 typedef struct zab_request {
     zab_request_kind kind;
     uint64_t session; /* 0 to start one */
@@ -85,8 +86,8 @@ typedef struct zab_request {
     bool is_version_1;
     bool closes_root;
     uint8_t trust;   /* a zab_trust */
-    uint16_t member; /* as much of its id as a token has (trust.h) */
     uint8_t level;   /* it is also the one to write the request at; 0 stands for the first */
+    uint16_t member; /* as much of its id as a token has (trust.h) */
 
     int64_t time_ms; /* WRITE and REAP: by the leader's clock. A write has it from its entry. */
     zab_bytes path;  /* REAP and CACHE_LEASE */
