@@ -205,3 +205,32 @@ TEST(an_arbiter_gives_way_at_once_however_often_the_servers_fail)
     }
     scenario_end(s);
 }
+
+/* The best one's flushes end later than the others', so it mostly lacks the latest commit. */
+TEST(a_slow_leader_yields_to_the_best_though_that_is_a_flush_behind)
+{
+    sim *s = scenario_begin((sim_config){.voters = 5, .priorities = {0, 3, 2}});
+    sim_set_flush_time(&s->members[1], 600 * MS);
+    sim_set_flush_time(&s->members[2], 20 * MS);
+    for (int i = 0; i < 2000; i++) {
+        scenario_submit(&s->members[3], 1);
+        sim_run(s, 5 * MS);
+    }
+    REQUIRE(s, LEADER == 2 && s->established == 2);
+    scenario_end(s);
+}
+
+/* Member 5 wins by its longer log, and member 3 is fit before member 2 is. */
+TEST(a_leader_with_priority_0_waits_a_moment_for_the_best)
+{
+    sim *s = scenario_begin((sim_config){.voters = 5, .priorities = {0, 3, 2, 1}});
+    for (uint32_t id = 2; id <= 3; id++) {
+        sim_cut(s, 1, id, true);
+    }
+    scenario_write(&s->members[1], 1);
+    sim_set_flush_time(&s->members[2], 30 * MS);
+    sim_kill(&s->members[1]);
+    sim_run(s, 20 * SECONDS);
+    REQUIRE(s, LEADER == 2 && s->established == 3);
+    scenario_end(s);
+}

@@ -106,8 +106,10 @@ zab_peer *zab_pace_choose_successor(zab_core *core)
     zab_peer *successor = NULL;
     uint64_t fast_ms = core->pace.disk.steady_ms / SLOW_FACTOR;
     for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
-        bool up_to_date = peer->progress.attached && peer->progress.durable >= core->log.commit;
-        bool qualifies = up_to_date && zab_peer_counts(peer) && peer->advert.quorum_ms <= fast_ms;
+        /* A preferred member that keeps up must not be passed over for one flush. */
+        bool up_to_date = peer->progress.durable >= core->log.commit || peer->advert.fit;
+        bool qualifies = peer->progress.attached && up_to_date && zab_peer_counts(peer) &&
+                         peer->advert.quorum_ms <= fast_ms;
         if (qualifies && (successor == NULL || is_better_successor(peer, successor))) {
             successor = peer;
         }

@@ -153,7 +153,17 @@ static bool could_take_over(const zab_core *core, const zab_peer *peer)
            peer->advert.reach >= count_reach(core);
 }
 
-/* A better member whose trial is about to end is waited for, to save an election. */
+/* After an election, members become fit one after another. */
+static bool better_may_soon_be_fit(const zab_core *core, const zab_peer *best)
+{
+    bool found = false;
+    for (const zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
+        found |= zab_peer_counts(peer) && peer->advert.priority > best->advert.priority;
+    }
+    return found && core->now_us < best->repute.fit_since_us + core->settings.timeout_us;
+}
+
+/* A better member that is about to qualify is waited for, to save an election. */
 zab_peer *zab_priority_choose_successor(zab_core *core)
 {
     zab_peer *best = NULL;
@@ -169,7 +179,7 @@ zab_peer *zab_priority_choose_successor(zab_core *core)
             best_due_us = due_us;
         }
     }
-    if (best == NULL || core->now_us < best_due_us) {
+    if (best == NULL || core->now_us < best_due_us || better_may_soon_be_fit(core, best)) {
         return NULL;
     }
     if (best->repute.has_open_offer) {
