@@ -38,8 +38,8 @@ typedef struct delayed_item {
             zab_stat stat;
         } event;
     };
-    uint64_t
-        tail[]; /* the slots of the leases that a wait still needs, or an event's path and data */
+    /* The slots of the leases that a wait still needs, or an event's path and data. */
+    uint64_t tail[];
 } delayed_item;
 
 static delayed_item *first_delayed(const zab_handle *handle)

@@ -42,9 +42,8 @@ static uint32_t hash_with_address(const zab_handle *handle, zab_bytes text)
 {
     zab_reader identities = zab_reader_of(zab_buf_bytes(&handle->identities));
     zab_bytes address = zab_get_bytes(&identities);
-    zab_hasher hash;
     uint8_t digest[ZAB_SHA256_SIZE];
-    hash = zab_sha256_start();
+    zab_hasher hash = zab_sha256_start();
     zab_hasher_add(&hash, &handle->tree->token, sizeof handle->tree->token);
     zab_hasher_add(&hash, address.data, zab_min(address.size, NETWORK_BYTES));
     zab_hasher_add(&hash, text.data, text.size);

@@ -129,27 +129,43 @@ static bool can_compact_now(const zab_saver *saver)
     return covers_damage || (frees_room && saver->purged < saver->saved[0]);
 }
 
+/* The last record that the machine can be given without waiting for a peer or the disk. */
+static zab_zxid last_applicable(const zab_core *core)
+{
+    return zab_min(core->log.commit, core->log.durable);
+}
+
 /* A snapshot waits for the records that could be applied when it fell due. An earlier one would
- * delay a member that starts or catches up, and take room on the disk while it frees little. */
-static bool is_due(zab_saver *saver)
+ * delay a member that starts or catches up, and take room on the disk while it frees little. This
+ * notes which record is awaited, and returns whether the wait is over. */
+static bool await_records(zab_saver *saver)
 {
     const zab_context *context = saver->context;
     uint64_t due_bytes = zab_max(context->options->snapshot_bytes, context->metrics.snapshot_bytes);
     bool grown = context->metrics.log_bytes >= due_bytes || saver->wants_another;
     bool needs_room = saver->writer->lacks_room || zab_gauge_log_is_full(saver->gauge) ||
                       zab_gauge_has_shrunk(saver->gauge);
-    zab_zxid ready = zab_min(context->core->log.commit, context->core->log.durable);
     if (!grown && !needs_room) {
         saver->awaited = 0;
-    } else if (saver->awaited <= saver->saved[0] || !zab_context_has_leader(context)) {
+        return false;
+    }
+    zab_zxid ready = last_applicable(context->core);
+    bool has_leader = zab_context_has_leader(context);
+    if (saver->awaited <= saver->saved[0] || !has_leader) {
         saver->awaited = ready;
     }
-    bool is_catching_up = !zab_context_has_leader(context) && ready < context->core->log.commit;
-    bool is_ripe = saver->awaited != 0 && saver->awaited <= context->applied &&
-                   (needs_room || !is_catching_up);
+    bool is_catching_up = !has_leader && ready < context->core->log.commit;
+    return saver->awaited != 0 && saver->awaited <= context->applied &&
+           (needs_room || !is_catching_up);
+}
+
+static bool is_due(zab_saver *saver)
+{
+    zab_zxid applied = saver->context->applied;
+    bool is_ripe = await_records(saver);
     zab_zxid wanted = zab_max(zab_backup_awaited(saver->backup), saver->feeds->wanted_snapshot);
-    bool is_wanted = saver->saved[0] < wanted && wanted <= context->applied;
-    return (is_wanted || is_ripe) && context->applied > saver->saved[0];
+    bool is_wanted = saver->saved[0] < wanted && wanted <= applied;
+    return (is_wanted || is_ripe) && applied > saver->saved[0];
 }
 
 static void begin(zab_saver *saver)
@@ -288,8 +304,8 @@ bool zab_saver_is_making_room(const zab_saver *saver)
     const zab_core *core = saver->context->core;
     bool is_under_way =
         saver->stage != ZAB_SAVER_IDLE || saver->job.busy || !zab_gauge_is_fresh(saver->gauge);
-    bool can_begin = zab_min(core->log.commit, core->log.durable) > saver->saved[0] &&
-                     !awaits_snapshot(saver) && zab_gauge_snapshot_fits(saver->gauge);
+    bool can_begin = last_applicable(core) > saver->saved[0] && !awaits_snapshot(saver) &&
+                     zab_gauge_snapshot_fits(saver->gauge);
     bool can_compact = saver->purged < saver->saved[0] && saver->saved[0] <= core->log.durable &&
                        zab_gauge_is_tight(saver->gauge) && !newest_is_worn(saver);
     return is_under_way || can_begin || can_compact;
