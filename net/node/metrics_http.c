@@ -188,7 +188,7 @@ static void dismiss(server *self, connection *client)
     zab_list_remove(&self->connections, &client->link);
     self->connection_count--;
     zab_stream_close(&client->stream);
-    zab_free(zab_node_env(self->node), client);
+    zab_free(&self->node->env, client);
 }
 
 static void on_ready(void *arg, uint32_t events)
@@ -198,7 +198,7 @@ static void on_ready(void *arg, uint32_t events)
         return;
     }
     server *self = client->server;
-    const zab_env *env = zab_node_env(self->node);
+    const zab_env *env = &self->node->env;
     const char *failure = zab_wrap_failure(client->stream.wrap);
     if (failure != NULL && zab_now_us(env) >= self->quiet_until_us) {
         self->quiet_until_us = zab_now_us(env) + COMPLAINT_PERIOD_US;
@@ -217,7 +217,7 @@ static void admit(void *arg, int fd, const char *address)
 {
     (void)address;
     server *self = arg;
-    const zab_env *env = zab_node_env(self->node);
+    const zab_env *env = &self->node->env;
     if (self->connection_count == CONNECTIONS_MAX) {
         dismiss(self, oldest(self));
     }
@@ -260,7 +260,7 @@ static void close_server(void *arg)
     server *self = arg;
     zab_acceptor_close(&self->acceptor);
     (void)dismiss_overdue(self, ZAB_NEVER);
-    zab_free(zab_node_env(self->node), self);
+    zab_free(&self->node->env, self);
 }
 
 int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_reason *why)
@@ -284,14 +284,14 @@ int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_re
     if (error != ZAB_OK) {
         return error;
     }
-    server *self = zab_zalloc(zab_node_env(node), sizeof *self);
+    server *self = zab_zalloc(&node->env, sizeof *self);
     if (self == NULL) {
         return ZAB_FAIL(why, ZAB_ENOMEM, "no memory to serve metrics");
     }
     zab_reason cause;
     error = zab_port_open(own.host != NULL ? own.host : "127.0.0.1", own.port, &self->port, &cause);
     if (error != ZAB_OK) {
-        zab_free(zab_node_env(node), self);
+        zab_free(&node->env, self);
         return ZAB_FAIL(why, error, "metrics: %s", cause.text);
     }
     self->node = node;
