@@ -1,5 +1,5 @@
-/* The one way into the log. The payload is marked while it is proposed, which is how tree.c tells
- * it from anything that a host might propose on the same broadcast. */
+/* The one way into the log. The payload is marked while it is proposed, which is how machine.c
+ * tells it from anything that a host might propose on the same broadcast. */
 #include "tree/replica/replica.h"
 
 #include <stdatomic.h>
