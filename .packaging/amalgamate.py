@@ -3,7 +3,7 @@
 Usage: amalgamate.py OUTPUT_FOLDER SOURCE...
 
 In one file, all sources share one scope. So each name that a source keeps to itself gets the
-file's name in front: `wake` of node.c becomes `node__wake`. A private header's name gets that only
+file's name in front: `wake` of open.c becomes `open__wake`. A private header's name gets that only
 if another header has it too. External names, members, comments and lines stay as they are.
 
 This reads C as tokens, and finds a declared name by what stands around it. Should it miss one,

@@ -125,29 +125,39 @@ static bool is_missed(const survey *all, const probe *row)
     return false;
 }
 
-static size_t count_serving(const survey *all)
+/* Whether most of the members that answer serve. */
+static bool has_service(const survey *all)
 {
-    size_t count = 0;
+    size_t serving = 0;
+    size_t answering = 0;
     for (const probe *at = all->rows; at < all->rows + all->count; at++) {
-        count += at->serves;
+        serving += at->serves;
+        answering += at->has_answered;
     }
-    return count;
+    return 2 * serving > answering;
+}
+
+static zab_zxid find_written(const survey *all)
+{
+    zab_zxid written = 0;
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        written = at->serves && at->zxid > written ? at->zxid : written;
+    }
+    return written;
 }
 
 /* Members answer at different instants, and hear of each other with a delay. So they are given a
  * while to flush what was written, and to agree on who is well. Whoever has not by then, is not.
  * That write may find a leader's disk hung, so an election that has begun since gets the while too.
  */
-static void await_verdicts(survey *all, const request *asked, size_t served_at_first)
+static void await_verdicts(survey *all, const request *asked, bool had_service)
 {
     uint64_t deadline_us = now_us() + 1000 * patience_ms(asked);
     zab_zxid written = 0;
-    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
-        written = at->serves && at->zxid > written ? at->zxid : written;
-    }
     for (;;) {
+        written = written != 0 ? written : find_written(all);
         bool is_over = now_us() >= deadline_us;
-        bool is_open = count_serving(all) < served_at_first;
+        bool is_open = had_service && !has_service(all);
         for (probe *at = all->rows; at < all->rows + all->count; at++) {
             bool is_late = has_yet_to_flush(at, written);
             bool is_in_question = is_late || (probe_is_well(at) && is_missed(all, at));
@@ -208,10 +218,10 @@ int take_survey(survey *out, const request *asked)
     }
     ask_again(out, asked);
     out->first = out->rows[0];
-    size_t served_at_first = count_serving(out);
+    bool had_service = has_service(out);
     size_t voters = list_members(out, asked);
     ask_again(out, asked);
-    await_verdicts(out, asked, served_at_first);
+    await_verdicts(out, asked, had_service);
     out->voters = count_voters(out, voters);
     return 0;
 }

@@ -1,6 +1,6 @@
 /* Scripts for snapshots on a tight disk, and for reading a long log. */
 #include "test/sim/disk_faults.h"
-#include "test/sim/scenario.h"
+#include "test/sim/talker.h"
 
 enum { WRITES = 300, NO_SNAPSHOTS = 1 << 30 };
 
@@ -150,5 +150,25 @@ TEST(a_feed_reads_more_of_the_log_at_a_time_than_a_flush_may_add)
     sim_start(&s->members[1]);
     scenario_settle(s);
     REQUIRE(s, reads == 1);
+    scenario_end(s);
+}
+
+/* A long read takes memory, and holds up the next flush. */
+TEST(a_feed_reads_little_at_a_time_while_little_is_written)
+{
+    static const char value[100000];
+    sim *s = scenario_begin((sim_config){.workload = &sim_clients, .snapshot_bytes = NO_SNAPSHOTS});
+    sim_member *leader = sim_leader(s);
+    leader->broadcast->limits.tail_min_bytes = leader->broadcast->limits.tail_max_bytes = 0;
+    sim_stop(&s->members[1]);
+    talker a;
+    open_talker(&a, leader, "a", NULL);
+    for (int i = 0; i < 40; i++) {
+        call(&a, (zab_op){.type = ZAB_SET_DATA, .path = "/", .data = value, .size = sizeof value});
+    }
+    watch_storage(leader);
+    sim_start(&s->members[1]);
+    scenario_settle(s);
+    REQUIRE(s, reads == 4);
     scenario_end(s);
 }

@@ -51,11 +51,11 @@ bool zab_gauge_snapshot_fits(const zab_gauge *gauge)
     return free_bytes(gauge) >= gauge->footprint_bytes;
 }
 
-/* A machine that has yet to catch up may grow by all of the log before its next snapshot. */
+/* Until a member first serves, its machine may grow by all of the log that it has to replay. */
 uint64_t zab_gauge_spare_bytes(const zab_gauge *gauge, uint64_t saved_bytes)
 {
     const zab_context *context = gauge->context;
-    uint64_t growth_bytes = zab_context_has_leader(context) ? 0 : context->metrics.log_bytes;
+    uint64_t growth_bytes = context->metrics.elections > 0 ? 0 : context->metrics.log_bytes;
     uint64_t snapshot_bytes = less(gauge->footprint_bytes, saved_bytes) + growth_bytes;
     return gauge->is_unknown ? 0 : less(free_bytes(gauge), snapshot_bytes + slack_bytes(gauge));
 }

@@ -18,10 +18,8 @@ static int take(void *arg, const zab_record *record)
     }
     const zab_limits *limits = replay->context->limits;
     replay->fetched_cost += zab_scrub_cost(limits, record->bytes.size);
-    /* Reads take turns with flushes, so only one that takes more than a flush adds catches up. */
-    uint64_t read_bytes = 2 * (uint64_t)limits->append_bytes;
-    bool has_room =
-        replay->scrubs ? replay->fetched_cost < limits->scrub_bytes : fetched->size < read_bytes;
+    bool has_room = replay->scrubs ? replay->fetched_cost < limits->scrub_bytes
+                                   : fetched->size < replay->fetch_bytes;
     return has_room && record->zxid < replay->fetch_limit ? ZAB_OK : ZAB_EBUSY;
 }
 
@@ -63,12 +61,25 @@ static void on_fetched(zab_job *job)
     }
 }
 
+/* Reads take turns with flushes, so only a reader that takes more than they add catches up. */
+static void size_next_read(zab_replay *replay)
+{
+    enum { USUAL_BYTES = 1 << 20 };
+    const zab_context *context = replay->context;
+    uint64_t logged_bytes = context->metrics.logged_bytes;
+    uint64_t added_bytes = replay->fetch_bytes != 0 ? logged_bytes - replay->logged_bytes : 0;
+    replay->logged_bytes = logged_bytes;
+    replay->fetch_bytes =
+        zab_min(zab_max(2 * added_bytes, USUAL_BYTES), 2 * (uint64_t)context->limits->append_bytes);
+}
+
 /* What lies past `limit` may yet be cut from the log, so it must not be read ahead. */
 static void fetch(zab_replay *replay, zab_zxid limit)
 {
     replay->fetched.size = replay->taken = 0;
     replay->fetched_cost = 0;
     replay->fetch_limit = limit;
+    size_next_read(replay);
     zab_storage_request read = {.op =
                                     replay->in_snapshot ? ZAB_STORE_SNAPSHOT_READ : ZAB_STORE_READ,
                                 .zxid = replay->position,

@@ -24,6 +24,8 @@ typedef struct zab_replay {
     zab_job job;
     bool stale; /* it was moved while the job was out */
     zab_zxid fetch_limit;
+    uint64_t fetch_bytes;  /* at which a read has enough; 0 before the first */
+    uint64_t logged_bytes; /* the metric, when the last read began */
     zab_buf fetched;
     zab_buf lent; /* the last piece, while the next is read ahead */
     uint64_t fetched_cost;
