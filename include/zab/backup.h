@@ -4,9 +4,11 @@
  * A backup is one point in the history, as a stream of bytes with checksums. Restoring it puts it
  * in a new folder as a "seed", which is the state that a new ensemble starts from. Voters that
  * start on such folders, or on empty ones, found that ensemble from the latest seed that any of
- * them has. Their ids need not be the old ones. The new ensemble's zxids lie above all of the old
- * one's if `after` names one of its last. Otherwise that rests on the wall clock, which is not
- * enough soon after another restore or an import, and the env's log is warned. */
+ * them has. Their ids need not be the old ones.
+ *
+ * The new ensemble's zxids are sure to lie above all of the old one's if the option `after` names
+ * one of its last. Otherwise only the wall clock keeps them apart, which is not enough soon after
+ * another restore or an import, so the env's log gets a warning. */
 #ifndef ZAB_BACKUP_H
 #define ZAB_BACKUP_H
 

@@ -75,8 +75,8 @@ typedef struct zab_status {
     /* Only on the leader: the time that a write has lately taken on its disk and on the disks of a
      * quorum. */
     uint32_t quorum_write_ms;
-    /* The machine's `digest` at the latest checkpoint, or zeros. It is `agreed` once a quorum has
-     * been seen to have the same there. */
+    /* The latest zxid at which members compared their machines, and this machine's `digest` there;
+     * or zeros. It is `agreed` once a quorum has been seen to have the same. */
     zab_zxid checkpoint;
     uint64_t digest;
     bool agreed;
@@ -261,7 +261,7 @@ typedef struct zab_broadcast_options {
     /* The largest `footprint` that this member can hold. The default follows the env's
      * `memory_bytes`. Either is lowered to a quarter of the room that the storage has. */
     uint64_t capacity_bytes;
-    /* These two count while this member leads, so set them alike on all voters. The first defaults
+    /* These two apply while this member leads, so set them alike on all voters. The first defaults
      * to ZAB_TRUST_CLIENTS. The second is the longest read lease that an observer may have, unless
      * it is fully trusted; by default it gets none. */
     zab_trust observer_trust;
@@ -278,10 +278,10 @@ typedef struct zab_broadcast_options {
      * default, gives way to a higher one without that wait. Among equals a leader stays. Any voter
      * leads if it must (docs/embedding.md). */
     uint32_t priority;
-    /* Beside the room for a snapshot, a member sets some aside for the writes that it logs before
-     * it notices that others have filled the disk. That starts at about 300 KiB, and reaches 8 MiB
-     * once the member has written 1 MiB. With this, it is this much at least from the start. It is
-     * never more than a quarter of the free room. */
+    /* A member keeps a reserve on its disk, in case others fill it: room for a snapshot, and for
+     * the writes that it logs before it notices. The second part starts at about 300 KiB, and
+     * reaches 8 MiB once the member has written 1 MiB. This option makes it at least this large
+     * from the start. It is never more than a quarter of the free room. */
     uint64_t reserve_bytes;
 } zab_broadcast_options;
 
@@ -365,8 +365,8 @@ ZAB_API int zab_broadcast_change(zab_broadcast *broadcast, const zab_member *mem
  * higher `priority` takes the lead back. `done` may be NULL. Any thread.
  * Errors: ZAB_EINVAL, ZAB_ECHANGING, ZAB_EIO, ZAB_ECLOSED.
  * Errors in `done`: ZAB_EINVAL if there is no such voter, ZAB_ENOQUORUM if it is not in reach or
- * another won the election, ZAB_ENOAUTH as for a change, ZAB_ECHANGING, ZAB_ECLOSED, ZAB_EUNKNOWN.
- */
+ * another won the election, ZAB_ENOAUTH as for a change, ZAB_ECHANGING, ZAB_ECLOSED and
+ * ZAB_EUNKNOWN. */
 ZAB_API int zab_broadcast_hand_over(zab_broadcast *broadcast, uint32_t id, zab_change_done_fn *done,
                                     void *arg);
 

@@ -46,8 +46,8 @@ typedef enum zab_claim_kind {
 typedef struct zab_grant {
     bool held;
     /* ZAB_OK until the claim has ended for good. Then it is ZAB_ETIMEDOUT, ZAB_ELOST, ZAB_ECLOSED
-     * if its session closed, one of `no_wait`, or the error with which the tree refused it, such as
-     * ZAB_ENOAUTH. */
+     * if its session closed, ZAB_ETAKEN or ZAB_EUNAVAILABLE with `no_wait`, or the error with which
+     * the tree refused it, such as ZAB_ENOAUTH. */
     int error;
     /* A fencing token, which is higher than that of every earlier holder that this claim excludes.
      * Whoever you act on can refuse a token lower than the highest it has seen. */

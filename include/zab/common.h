@@ -48,12 +48,12 @@ ZAB_API const char *zab_version(void);
  * the request changed nothing and never will. */
 typedef enum zab_error {
     ZAB_OK = 0,
-    ZAB_ESKIPPED = -2,       /* an earlier operation of the multi failed */
+    ZAB_ESKIPPED = -2,       /* an earlier part of the multi failed, or the other branch ran */
     ZAB_EUNSUPPORTED = -6,   /* no such operation here, or a format from a later release */
     ZAB_ETIMEDOUT = -7,      /* the time allowed has passed */
     ZAB_EINVAL = -8,         /* bad argument or option */
-    ZAB_ENOQUORUM = -13,     /* too few of the proposed members are in reach */
-    ZAB_ECHANGING = -14,     /* another change of members or leader is under way */
+    ZAB_ENOQUORUM = -13,     /* too few members are in reach for the change */
+    ZAB_ECHANGING = -14,     /* another change of members, leader or level is under way */
     ZAB_ENONODE = -101,      /* the znode, or its parent, does not exist */
     ZAB_ENOAUTH = -102,      /* the ACL forbids it */
     ZAB_EBADVERSION = -103,  /* a condition, such as the version, failed */
@@ -81,7 +81,7 @@ typedef enum zab_error {
     ZAB_ECOMPACTED = -215,   /* the changes asked for are no longer kept */
     ZAB_EFULL = -216,        /* the write would grow the tree beyond what every voter can hold */
     ZAB_EREFUSED = -217,     /* the host's machine refused the command */
-    ZAB_EMACHINE = -218,     /* the data is not of this node's machine, or of its tree */
+    ZAB_EMACHINE = -218,     /* the data was written with another `machine` or `with_tree` */
     ZAB_ELOST = -211,        /* the claim has lost or given up its place */
     ZAB_ECANCELLED = -212,   /* the task was cancelled */
     ZAB_ETAKEN = -213,       /* the claim would have had to wait for another */

@@ -79,8 +79,8 @@ typedef struct zab_metrics_options {
 
 /* Serves /metrics in Prometheus's text format, /healthz, /readyz and /stopz over HTTP, to anyone
  * who can connect. The node owns the server, which runs until the node closes. The call blocks
- * while it looks up the host. Any thread. Errors: ZAB_EINVAL (also with no replica), ZAB_EINUSE,
- * ZAB_EIO, ZAB_ENOMEM. */
+ * while it looks up the host. Any thread.
+ * Errors: ZAB_EINVAL (also with no replica), ZAB_EINUSE, ZAB_EIO, ZAB_ENOMEM. */
 ZAB_API int zab_serve_metrics(zab_node *node, const zab_metrics_options *options, zab_reason *why);
 
 /* These let structs grow; see <zab/common.h>. */

@@ -16,13 +16,14 @@ typedef struct zab_node zab_node;
 
 typedef struct zab_options {
     size_t size;
-    uint32_t id; /* default 1 if `members` is NULL; else 0 is for the entry "0=" */
+    /* This member's number in `members`, which may be 0. With no `members`, the default is 1. */
+    uint32_t id;
     /* As in zab_broadcast_options: "1=a.example:2888,2=[::1]:2888,3=c.example:2888/observer". An
      * entry may end in ";" and a note. With NULL the member runs alone and opens no port; restart
      * it with a list to let its ensemble grow. */
     const char *members;
-    /* The data folder, which is required unless `storage` is given. It is created if it is missing.
-     * It may hold a seed to start from (<zab/backup.h>). */
+    /* The data folder, which a member needs unless it has a storage of your own. It is created if
+     * it is missing. It may hold a seed to start from (<zab/backup.h>). */
     const char *folder;
     /* Peers prove to each other that they know this secret, and encrypt all their traffic under it.
      * It has at least 16 bytes, and must be random: whoever records a handshake can try guesses,
@@ -64,11 +65,10 @@ typedef struct zab_options {
      * any voter fails with ZAB_EFULL. */
     uint64_t capacity_bytes;
 
-    /* A secret for observers that are not to know the voters'. Give the voters both, and such an
-     * observer only this one. A member that has `secret` links to a process that proves only this
-     * one under an observer's id alone, and ends the link if that id is to vote. A member without
-     * `secret` cannot tell a voter from another holder of this one. It is changed as `secret` is.
-     */
+    /* A secret for observers that are not to know the voters'. Give the voters both secrets, and
+     * such an observer only this one. A member that has `secret` accepts this one only under an
+     * observer's id, and ends the link if that id is to become a voter. A member without `secret`
+     * cannot tell a voter from another holder of this one. It is changed as `secret` is. */
     const char *observer_secret;
     const char *other_observer_secret;
 

@@ -21,8 +21,8 @@
  * - ZAB_COMMAND completes with ZAB_EUNSUPPORTED.
  * - The server chooses the time-out, and limits a request: by default to 1 MiB.
  * - On ZooKeeper, what it lacks completes with ZAB_EUNSUPPORTED: continuous watches, ranges, lock
- *   delays, sequential containers, ZAB_LINEARIZABLE, ZAB_ADD, ZAB_ADMIN, conditions other than the
- * version, and reads or branches in a multi.
+ *   delays, sequential containers, ZAB_LINEARIZABLE, ZAB_ADD, ZAB_ADMIN, conditions other than
+ *   the version, and reads or branches in a multi.
  * - On ZooKeeper, ZAB_SYNC asks no quorum, and an event's zxid and the times of a create in a multi
  *   may be 0. */
 #ifndef ZAB_SESSION_H
@@ -271,8 +271,8 @@ typedef enum zab_op_type {
      *   gives none.
      * - "sessions" takes a session's id in hexadecimal, and gives a page of the sessions from that
      *   one on, or nothing after the last. Each has a line with that id, its time-out, its member
-     *   or "-", and its client's address, and then a line with the path of each ephemeral. A line
-     * "+" stands for more ephemerals than fit.
+     *   or "-", and its client's address, and then a line with the path of each ephemeral.
+     *   A line "+" stands for more ephemerals than fit.
      *
      * After an error, `data` is the reason in words. */
     ZAB_ADMIN,
@@ -296,8 +296,8 @@ typedef enum zab_op_type {
      * other operations succeed, wherever it stands among them. So beside a ZAB_CHECK of a grant's
      * path (<zab/claim.h>), it applies only while that claim is still held.
      *
-     * It is refused by the machine's `check`, and with ZAB_EUNSUPPORTED on a client's session or
-     * if this member or the leader has no machine. On an observer that the leader does not fully
+     * The machine's `check` may refuse it. It gives ZAB_EUNSUPPORTED on a client's session, or if
+     * this member or the leader has no machine. On an observer that the leader does not fully
      * trust, it fails with ZAB_ENOAUTH. */
     ZAB_COMMAND
 } zab_op_type;
@@ -307,8 +307,7 @@ enum {
     ZAB_SEQUENTIAL = 2, /* the name gets a rising ten-digit suffix */
     ZAB_IF_VERSION = 4, /* condition: the znode has `version`; -1 matches any */
     ZAB_IF_CZXID = 8,   /* condition: the znode has `czxid`, such as a fencing token */
-    /* The znode is deleted some time after it has lost its last child: within a minute by default.
-     */
+    /* The znode is deleted after it has lost its last child: within a minute by default. */
     ZAB_CONTAINER = 16,
 
     /* Kinds of watch. */
@@ -331,7 +330,7 @@ enum {
      * not part of a multi. Unless the replica has a read lease, it takes a round trip between the
      * leader and a quorum, which other reads share. */
     ZAB_LINEARIZABLE = 1 << 14,
-    ZAB_WITH_VALUES = 1 << 15
+    ZAB_WITH_VALUES = 1 << 15 /* see ZAB_GET_RANGE and ZAB_ADD */
 };
 
 /* Selects some of a znode's children, by their names in byte order. A field that is NULL or 0 does
@@ -340,9 +339,10 @@ typedef struct zab_range {
     const char *from;  /* this name and later ones */
     const char *until; /* names before this one */
     const char *prefix;
-    /* The most children in a page. A page also ends at ZAB_PAGE_BYTES. Of watches, only a
-     * continuous and recursive one takes a limit, and no other field. It is how many levels that
-     * covers, of which the znode itself is the first. */
+    /* The most children in a page. A page also ends at ZAB_PAGE_BYTES.
+     *
+     * For a continuous, recursive watch it is instead how many levels to cover, of which the znode
+     * itself is the first. Such a watch takes no other field, and no other watch takes this one. */
     uint32_t limit;
 } zab_range;
 
@@ -351,8 +351,8 @@ typedef struct zab_op {
     zab_op_type type;
     uint32_t flags;
     const char *path;
-    const void *data; /* NULL is stored, and given back, as distinct from empty */
-    size_t size;      /* of `data`; a session logs a warning for its first write that leaves it 0 */
+    const void *data;   /* NULL is stored, and given back, as distinct from empty */
+    size_t size;        /* of `data`; if `data` is set and this is 0, a session warns once */
     const zab_acl *acl; /* for CREATE, NULL gives everyone every permission */
     size_t acl_count;
     int32_t version;

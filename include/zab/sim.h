@@ -1,5 +1,5 @@
 /* A test kit for hosts: an ensemble in one process, on virtual time, and further down, checks for a
- * host's own transport or storage.
+ * host's own transport, storage or wrapper.
  *
  * The members run the production tree, protocol and file log on a simulated network and disks, with
  * no thread, descriptor or real clock. The same seed and calls give the same run.
@@ -114,7 +114,7 @@ typedef enum zab_sim_fault {
     ZAB_SIM_POWER_LOSS = 2, /* its peers hear nothing, and unflushed writes are lost or torn */
     ZAB_SIM_PAUSE = 4,
     ZAB_SIM_PARTITION = 8,   /* one-way cuts too */
-    ZAB_SIM_ALL_FAULTS = 15, /* the four above; slowness is asked for apart */
+    ZAB_SIM_ALL_FAULTS = 15, /* the four above, without slowness */
     ZAB_SIM_SLOW_DISK = 16,  /* each flush of a member takes 0.1 to 5 s longer */
     ZAB_SIM_SLOW_LINKS = 32, /* a member's links are thin, often silent or often reset */
     ZAB_SIM_SLOWNESS = 48    /* both */
@@ -200,8 +200,8 @@ typedef struct zab_wrapper_check {
 } zab_wrapper_check;
 
 /* Runs connections between two wrappers, in memory, through the duties of <zab/wrapper.h>. It
- * cannot tell how strong their cryptography is. Blocks; any thread. `verdict` may be NULL. Errors:
- * ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, and those of `open` and of a handshake with `host`. */
+ * cannot tell how strong their cryptography is. Blocks; any thread. `verdict` may be NULL.
+ * Errors: ZAB_EDUTY, ZAB_EINVAL, ZAB_ENOMEM, and those of `open` and of a handshake with `host`. */
 ZAB_API int zab_check_wrapper(const zab_wrapper_check *check, zab_verdict *verdict);
 
 /* These let structs grow; see <zab/common.h>. */

@@ -93,7 +93,7 @@ typedef enum zab_storage_op {
 
 /* Bytes of the medium. */
 typedef struct zab_room {
-    uint64_t reserve_bytes; /* given: how many to set aside */
+    uint64_t reserve_bytes; /* set by the library: how many to set aside */
     uint64_t used_bytes;    /* by the state, the log and the snapshots */
     uint64_t free_bytes;    /* that they could still take, the reserve included */
 } zab_room;
@@ -114,8 +114,8 @@ typedef struct zab_storage_request {
     int error;
     zab_reason why; /* with an error */
     bool last;
-    /* Healing, and given: this read looks for damage, so it should come from the medium and not a
-     * cache. */
+    /* Healing. The library sets this on a read that looks for damage, which should then come from
+     * the medium and not from a cache. */
     bool scrub;
     uint64_t stored_bytes;            /* room that the append took, padding included */
     struct zab_storage_request *next; /* free for the storage's queues */
@@ -182,8 +182,9 @@ typedef struct zab_file_storage_options {
 
 /* Locks a data folder and fills in `storage`, which does its disk work on up to two threads of
  * its own, and keeps none while it is idle. The caller owns it until it gives it to a replica or
- * calls its `close`. Any thread. Errors: ZAB_EINUSE, ZAB_EINVAL (also for another member's folder,
- * or ZooKeeper's), ZAB_EIO, ZAB_ENOMEM, ZAB_EUNSUPPORTED (a later release's folder). */
+ * calls its `close`. Any thread.
+ * Errors: ZAB_EINUSE, ZAB_EINVAL (also for another member's folder, or ZooKeeper's), ZAB_EIO,
+ * ZAB_ENOMEM, ZAB_EUNSUPPORTED (a later release's folder). */
 ZAB_API int zab_file_storage_open(const zab_file_storage_options *options, zab_storage *storage,
                                   zab_reason *why);
 

@@ -39,7 +39,7 @@ typedef struct zab_scheme {
  * or a hash of one. No string is NULL. Later releases may add fields at the end. */
 typedef struct zab_audit_record {
     /* "create", "delete", "setData", "setAcl", "add", "command", "multi", "write", "closeSession",
-     * "expireSession", "resumeSession", "auth", "reconfig", "handOver" or "backup". */
+     * "expireSession", "resumeSession", "auth", "reconfig", "handOver", "level" or "backup". */
     const char *operation;
     int error;
     /* The session's ids, such as "digest:ann,sasl:bob,super", escaped as in the log. It and the
@@ -92,8 +92,8 @@ typedef struct zab_tree_options {
      * user. Set it on every voter. It changes nothing once "/" has had a child or a new ACL. */
     bool closed_root;
     /* The longest lease that this member gives a consistent cache (<zab/view.h>), and so the
-     * longest that one can delay a write. Default 10,000; at most 60,000. Under 100 it gives none.
-     */
+     * longest that one can delay a write. Default 10,000; at most 60,000. A value under 100 turns
+     * leases off. */
     uint32_t cache_lease_max_ms;
 } zab_tree_options;
 
@@ -154,9 +154,9 @@ typedef struct zab_listed {
     uint32_t timeout_ms; /* the session's */
     zab_bytes path;      /* of the ephemeral or watch */
     uint32_t kinds;      /* of the watch */
-    /* Except for a watch: the member that serves the session, or 0 if none does, and its client's
-     * numeric address, which is empty for a host's own session and is lent as an ephemeral's path
-     * is. */
+    /* These two are not set for a watch. The member serves the session, and is 0 if none does. The
+     * address is the client's, numeric, and empty for a host's own session. It is lent until `take`
+     * returns. */
     uint32_t member;
     const char *address;
 } zab_listed;

@@ -12,9 +12,9 @@
  * needs READ on the path, and must prove its ids first. docs/reads.md has the details.
  *
  * The cache loads the subtree in pages, and a continuous watch then gives a view for each write. On
- * ZooKeeper, and for a `depth` of 1, it instead reads again whatever changed. On a remote session,
- * writers can then hold the view back for as long as, within every round trip, they both change a
- * znode again and touch another.
+ * ZooKeeper, and for a `depth` of 1 with no lease, it instead reads again whatever changed. On a
+ * remote session, writers can then hold the view back for as long as, within every round trip, they
+ * both change a znode again and touch another.
  *
  * ACLs. A znode that the session may not read is left out, with all below it. A change of ACL sends
  * no event, so it may not show until the next "resync", when the cache loads the whole subtree
