@@ -219,18 +219,21 @@ def test_digests_can_be_turned_off(lab, dial):
     assert link.call(AUTH, 0, "digest", "a:b").error == AUTH_FAILED
 
 
-def test_sha_256_and_sasl_users_keep_their_znodes_through_an_import(lab):
+def test_sha_256_sasl_and_x509_users_keep_their_znodes_through_an_import(lab):
     algorithm = "DigestAuthenticationProvider.digestAlg=SHA-256"
-    old = zookeeper(lab, algorithm, PROVIDER)
-    Ctl(old, "ann:pw")("create", "--acl", "auth::cdrwa,sasl:bob:r", "/mine", "kept")
+    x509 = "authProvider.2=org.apache.zookeeper.server.auth.X509AuthenticationProvider"
+    old = zookeeper(lab, algorithm, PROVIDER, x509)
+    Ctl(old, "ann:pw")("create", "--acl", "x509:CN=app:r,auth::cdrwa,sasl:bob:r", "/mine", "kept")
+    acl = Ctl(old, "ann:pw")("getacl", "/mine")
     old.stop()
     proof = base64.b64encode(hashlib.sha256(b"root:pw").digest()).decode()
     assert Ctl(auth="root:pw")("digest", "--algorithm", "SHA-256") == [f"root:{proof}"]
     assert "MD2" in Ctl(auth="root:pw").fails(UNSUPPORTED, "digest", "--algorithm", "MD2")
     new = lab.server(algorithm, jaas(lab), f"DigestAuthenticationProvider.superDigest=root:{proof}")
     advice = Ctl().run("import", old.data, new.data).stderr.decode()
-    assert algorithm in advice and "JAAS" in advice
+    assert algorithm in advice and "JAAS" in advice and "x509" in advice
     new.start().wait_for("leading")
+    assert Ctl(new, "ann:pw")("getacl", "/mine") == acl
     assert Ctl(new, "ann:pw")("get", "/mine") == Ctl(new, "root:pw")("get", "/mine") == ["kept"]
     assert Ctl(new, "bob:hunter2")("--sasl", "get", "/mine") == ["kept"]
     Ctl(new, "ann:other").fails(FORBIDDEN, "get", "/mine")

@@ -257,7 +257,7 @@ def test_members_are_promoted_demoted_moved_and_removed(site):
         load.advance()
 
         d.peer_port = free_port()
-        d.sh(NEW_LIST, LINES="\n".join(host.line(":observer" * (host is first))
+        d.sh(NEW_LIST, LIST="\n".join(host.line(":observer" * (host is first))
                                        for host in site.servers))
         socket.create_connection((HOST, d.peer_port), PATIENCE).close()
         change(site, REMOVE, leaves=first)
@@ -288,7 +288,7 @@ def test_without_reconfig_the_lines_rule_and_nothing_is_lost(lab):
             lines = "\n".join(host.line() for host in wanted)
             for host in sorted(wanted, key=lambda host: host in site.servers):
                 serves = host in site.servers
-                host.sh(NEW_LIST if serves else NEW_LIST.split("until")[0], LINES=lines)
+                host.sh(NEW_LIST if serves else NEW_LIST.split("until")[0], LIST=lines)
             wait_until(lambda: set(roles(wanted[0])) == {host.id for host in wanted},
                        "the members follow")
             leavers = [host for host in site.servers if host not in wanted]
@@ -305,7 +305,7 @@ def test_the_lines_shrink_the_ensemble_to_one(lab):
     needs = re.search(r"A list of one line also needs (.*) in `zoo.cfg`", manual.PAGE)[1]
     with open(a.config, "a") as config:
         config.writelines(f"{line}\n" for line in re.findall(r"`(.*?)`", needs))
-    a.sh(NEW_LIST, LINES=a.line())
+    a.sh(NEW_LIST, LIST=a.line())
     wait_until(lambda: a.metric("zab_voters") == 1, "the members follow")
     for host in site.servers[1:]:
         host.sh(RETIRE)

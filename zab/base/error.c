@@ -11,13 +11,14 @@ static error_words find(int error)
 {
     static const error_words table[] = {
         {ZAB_OK, "ZAB_OK", "success"},
-        {ZAB_ESKIPPED, "ZAB_ESKIPPED", "an earlier operation of the multi failed"},
+        {ZAB_ESKIPPED, "ZAB_ESKIPPED",
+         "an earlier operation of the multi failed, or another branch ran"},
         {ZAB_EUNSUPPORTED, "ZAB_EUNSUPPORTED",
          "no such operation here, or a format from a later release"},
         {ZAB_ETIMEDOUT, "ZAB_ETIMEDOUT", "the time allowed has passed"},
         {ZAB_EINVAL, "ZAB_EINVAL", "bad argument or option"},
-        {ZAB_ENOQUORUM, "ZAB_ENOQUORUM", "too few of the proposed members are in reach"},
-        {ZAB_ECHANGING, "ZAB_ECHANGING", "another change of members or leader is under way"},
+        {ZAB_ENOQUORUM, "ZAB_ENOQUORUM", "too few of the members that it takes are in reach"},
+        {ZAB_ECHANGING, "ZAB_ECHANGING", "another change of members, leader or level is under way"},
         {ZAB_ENONODE, "ZAB_ENONODE", "the znode, or its parent, does not exist"},
         {ZAB_ENOAUTH, "ZAB_ENOAUTH", "the ACL forbids it"},
         {ZAB_EBADVERSION, "ZAB_EBADVERSION", "a condition, such as the version, failed"},

@@ -1,7 +1,7 @@
 /* The ways in which a log changes other than by an append: it is cut, cleared, or replaced by a
- * snapshot that comes from another member, piece by piece. A leader
- * sends one to a follower that is too far behind (synchronisation.c), and any member lends one to a
- * peer that has a hole (mending.c). */
+ * snapshot that comes from another member, piece by piece. A leader sends one to a follower that is
+ * too far behind (synchronisation.c), and any member lends one to a peer that has a hole
+ * (mending.c). */
 #include "zab/core/steps.h"
 
 /* Committed records are never given up. If another member's history lacks them, somebody has lost

@@ -113,6 +113,7 @@ static int compare_digest(zab_importer *importer, const summer *sums)
 typedef struct needs {
     bool hashes[ZAB_DIGEST_HASHES + 1];
     bool sasl;
+    bool x509;
 } needs;
 
 static void note_needs(void *arg, zab_map_link *link)
@@ -122,6 +123,7 @@ static void note_needs(void *arg, zab_map_link *link)
     for (zab_reader reader = {.at = acl->bytes, .left = acl->size}; reader.left > 0;) {
         (void)zab_get_u32(&reader); /* the permissions */
         zab_identity who = zab_get_identity(&reader);
+        found->x509 |= who.scheme == ZAB_SCHEME_HOST;
         found->sasl |= who.scheme == ZAB_SCHEME_SASL;
         found->hashes[zab_digest_hash_of(who.id)] |= who.scheme == ZAB_SCHEME_DIGEST;
     }
@@ -144,6 +146,11 @@ static void advise(const zab_importer *importer)
         zab_log(&importer->env, ZAB_LOG_WARNING,
                 "some ACLs have the scheme sasl: give the servers the JAAS file; users of Kerberos "
                 "need a password in it");
+    }
+    if (found.x509) {
+        zab_log(&importer->env, ZAB_LOG_WARNING,
+                "some ACLs have the scheme x509: the servers need a build with TLS, and the trust "
+                "store");
     }
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #define STAND_IN_PREFIX "?:"
+#define X509 "x509" /* the one scheme of a host that ZooKeeper has too */
 
 static int acquire(zab_importer *importer, zab_shared_acl **acl)
 {
@@ -13,7 +14,7 @@ static int acquire(zab_importer *importer, zab_shared_acl **acl)
                                  zab_text(""), acl);
 }
 
-/* No real entry is of a host's scheme, so that number is free to mark a stand-in. */
+/* A stand-in is an entry of a host's scheme with a name that no real one has. */
 int zab_zk_stand_in(zab_importer *importer, const char *flaw, zab_shared_acl **acl)
 {
     char id[sizeof(zab_reason) + sizeof STAND_IN_PREFIX];
@@ -30,8 +31,10 @@ zab_bytes zab_zk_acl_flaw(const zab_shared_acl *acl)
     zab_get_u32(&reader);
     zab_identity first = zab_get_identity(&reader);
     reader = zab_reader_of(first.id);
-    zab_get_raw(&reader, strlen(STAND_IN_PREFIX));
-    return zab_get_raw(&reader, first.scheme == ZAB_SCHEME_HOST ? reader.left : 0);
+    zab_bytes prefix = zab_get_raw(&reader, strlen(STAND_IN_PREFIX));
+    bool stands_in = first.scheme == ZAB_SCHEME_HOST &&
+                     zab_compare_bytes(prefix, zab_text(STAND_IN_PREFIX)) == 0;
+    return zab_get_raw(&reader, stands_in ? reader.left : 0);
 }
 
 static zab_scheme_number scheme_of(zab_bytes name)
@@ -39,6 +42,9 @@ static zab_scheme_number scheme_of(zab_bytes name)
     char text[ZAB_SCHEME_NAME_MAX] = "";
     if (name.size > 0 && name.size < sizeof text) {
         memcpy(text, name.data, name.size);
+    }
+    if (strcmp(text, X509) == 0) {
+        return ZAB_SCHEME_HOST;
     }
     static const zab_schemes carried = {.has_sasl = true};
     zab_scheme_number scheme = zab_scheme_find(&carried, text, NULL);
@@ -57,7 +63,13 @@ int zab_zk_get_acl(zab_importer *importer, zab_reader *reader, zab_shared_acl **
             zab_explain(&flaw, "has the scheme %.*s", zab_zk_quoted(name), (const char *)name.data);
         }
         zab_put_u32(&importer->scratch, permissions);
-        zab_put_identity(&importer->scratch, who);
+        zab_put_u8(&importer->scratch, who.scheme);
+        size_t start = zab_begin_sized(&importer->scratch);
+        if (who.scheme == ZAB_SCHEME_HOST) {
+            zab_put_raw(&importer->scratch, X509 ":", strlen(X509 ":"));
+        }
+        zab_put_raw(&importer->scratch, who.id.data, who.id.size);
+        zab_end_sized(&importer->scratch, start);
     }
     int error = reader->failed ? ZAB_ECORRUPT : acquire(importer, acl);
     if (error != ZAB_EBADACL && error != ZAB_ETOOBIG) {

@@ -272,8 +272,6 @@ TEST(what_cannot_be_carried_is_named_unless_it_is_gone)
     free(text);
     expect_uncarried((zk_txn){ZK_CREATE, "/s", .scheme = "other"},
                      "/s: its ACL has the scheme other");
-    expect_uncarried((zk_txn){ZK_CREATE, "/x", .scheme = "x509"},
-                     "/x: its ACL has the scheme x509");
     expect_uncarried((zk_txn){ZK_CREATE, "/i", .scheme = "ip"}, "/i: its ACL is empty or has a");
     expect_uncarried((zk_txn){ZK_CREATE, .path = "/\n"}, "its path is not valid");
     SNAPSHOT("snapshot.2", 0, {"/a", .acl_key = 9}, {"/b", .acl_key = 2});
