@@ -1,5 +1,6 @@
 /* Scripts for faults that random seeds reach too rarely, or that they once found. */
 #include "test/sim/talker.h"
+#include "tree/replica/replica.h"
 
 enum { SEED_HASH = 42 };
 
@@ -235,5 +236,31 @@ TEST(a_candidate_on_a_thin_link_that_has_had_to_start_again_is_elected)
     zab_broadcast_wake(s->members[3].broadcast);
     sim_run(s, 3 * SECONDS);
     REQUIRE(s, sim_leader(s) != NULL && sim_leader(s)->status.epoch < 8);
+    scenario_end(s);
+}
+
+static bool first_has_reached_a_goal_late(sim *s)
+{
+    return s->members[1].tree->lease.trailed_before_us > 2 * SECONDS;
+}
+
+/* As a member on a thin link does, again and again, when the leader purges what it still needs. */
+TEST(a_member_that_trails_and_then_loses_its_leader_lets_its_sessions_go)
+{
+    sim *s = scenario_begin((sim_config){.workload = &sim_clients, .session_timeout_ms = 4000});
+    talker a;
+    open_talker(&a, &s->members[1], "a", NULL);
+    call(&a, (zab_op){.type = ZAB_CREATE, .flags = ZAB_EPHEMERAL, .path = "/x"});
+    sim_run(s, SECONDS);
+    sim_set_apply_time(&s->members[1], 100 * MS);
+    scenario_submit(&s->members[3], 35);
+    REQUIRE(s, sim_run_until(s, first_has_reached_a_goal_late, 10 * SECONDS));
+    sim_set_apply_time(&s->members[1], 0);
+    sim_cut(s, 1, 0, true);
+    sim_run(s, 2800 * MS);
+    sim_cut(s, 1, 0, false);
+    sim_run(s, 4 * SECONDS);
+    EXPECT(s, "a hears in doubt");
+    REQUIRE(s, !exists(&s->members[3], "/x"));
     scenario_end(s);
 }

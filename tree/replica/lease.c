@@ -86,9 +86,12 @@ uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
     bool is_fresh = has_fresh_answer(handle, now_us);
     /* A session that lapses because the replica trails is given up for good. A replica that cannot
      * keep up still catches up now and then, and must not keep the session alive in those moments.
+     * It may also lose its leader just after a goal that it reached late, so that one counts too.
      */
-    if (!is_fresh && lease->trailed_us > grace_us(handle)) {
+    if (!is_fresh && zab_max(lease->trailed_us, lease->trailed_before_us) > grace_us(handle)) {
         handle->forsaken_fence = handle->fence;
+        zab_list_set(&lease->due, &handle->in_due,
+                     false); /* it may have waited there for a leader */
     }
     bool lapsed = !is_fresh || (handle->fence != 0 && handle->fence == handle->forsaken_fence);
     zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->life.read_only);
@@ -198,6 +201,7 @@ static void follow_goal(zab_tree *tree, zab_zxid leader_applied)
     if (tree->store.zxid >= lease->goal) {
         lease->goal = leader_applied;
         lease->goal_since_us = now_us;
+        lease->trailed_before_us = lease->trailed_us;
         lease->trailed_us = 0;
         return;
     }

@@ -152,7 +152,8 @@ typedef struct zab_lease {
     uint32_t quorum_write_ms;
     zab_zxid goal; /* what the leader had applied at an answer; it moves on once it is reached */
     uint64_t goal_since_us;
-    uint64_t trailed_us; /* for how long it had missed the goal at the last answer */
+    uint64_t trailed_us;        /* for how long it had missed the goal at the last answer */
+    uint64_t trailed_before_us; /* the same, for the goal before */
     uint64_t quiet_until_us;
     zab_list due;    /* handles for the next renewal */
     zab_list lapsed; /* handles to run after the next answer */
