@@ -106,3 +106,30 @@ TEST(a_change_and_a_hand_over_wait_for_slow_disks)
     EXPECT(s, "its hand-over ends with ZAB_OK", "its change ends with ZAB_OK");
     scenario_end(s);
 }
+
+static bool first_has_sent(sim *s)
+{
+    return s->members[1].broadcast->change_request.state == ZAB_CHANGE_SENT;
+}
+
+static bool leader_has_committed_a_change(sim *s)
+{
+    return s->changes == 1;
+}
+
+/* Member 1 is slow to learn of its change, and asks again when the next has begun. */
+TEST(a_change_that_is_refused_when_it_is_repeated_has_not_failed)
+{
+    sim *s = scenario_begin((sim_config){.observers = 2});
+    sim_set_flush_time(&s->members[1], 500 * MS);
+    assert_ok(sim_change(&s->members[1], SET(1, 2, 3, 4), SET(1, 2, 3)));
+    REQUIRE(s, sim_run_until(s, first_has_sent, SECONDS));
+    REQUIRE(s, sim_run_until(s, leader_has_committed_a_change, SECONDS));
+    sim_run(s, 20 * MS);
+    assert_ok(sim_change(&s->members[3], SET(1, 2, 3), SET(1, 2, 3)));
+    sim_run(s, 20 * MS);
+    zab_change_request_rewind(&s->members[1].broadcast->change_request);
+    sim_run(s, 3 * SECONDS);
+    EXPECT(s, "m3 its change ends with ZAB_OK", "m1 its change ends with ZAB_OK");
+    scenario_end(s);
+}

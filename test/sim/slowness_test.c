@@ -278,3 +278,39 @@ TEST(a_slow_leader_hands_over_once_in_thirty_time_outs)
     REQUIRE(s, sim_count_leaders(s) == 4 && sim_leader(s) != &s->members[3]);
     scenario_end(s);
 }
+
+static void keep_rounds_going(sim *s, uint64_t duration_us)
+{
+    for (uint64_t end_us = s->world.now_us + duration_us; s->world.now_us < end_us;) {
+        for (uint32_t id = 1; id <= s->count; id++) {
+            scenario_submit(&s->members[id], 2);
+        }
+        sim_run(s, 250 * MS);
+    }
+}
+
+/* With 1 it is the preferred member, and comes back ever more rarely. */
+TEST_EACH(a_leader_on_a_thin_link_makes_way, 0, 2)
+{
+    sim *s =
+        scenario_begin((sim_config){.workload = &sim_clients, .priorities = {[3] = (uint32_t)_i}});
+    sim_shape_link(s, 3, 0, (zab_sim_shape){.bytes_per_s = 2000});
+    keep_rounds_going(s, 12 * SECONDS);
+    EXPECT(s, "its links to a quorum are far faster");
+    keep_rounds_going(s, 60 * SECONDS);
+    REQUIRE(s, sim_leader(s) != NULL && sim_leader(s)->id != 3 && s->established == 2);
+    scenario_end(s);
+}
+
+/* An idle link answers a bare ping soon, however thin it is. */
+TEST(a_leader_stays_if_all_links_are_thin)
+{
+    sim *s = scenario_begin((sim_config){.workload = &sim_clients});
+    for (uint32_t id = 1; id <= 3; id++) {
+        sim_shape_link(s, id, 0, (zab_sim_shape){.bytes_per_s = 8000});
+    }
+    scenario_submit(&s->members[3], 1000);
+    keep_rounds_going(s, 15 * SECONDS);
+    REQUIRE(s, s->members[3].broadcast->core.congestion.ask_due_us != 0 && s->established == 1);
+    scenario_end(s);
+}

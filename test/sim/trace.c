@@ -108,7 +108,7 @@ void sim_trace_message(sim *s, uint32_t from, uint32_t to, const zab_message *me
     static const char *const types[] = {
         "",        "ADVERT",  "FOLLOW",    "SYNC",  "PIECE",   "PROPOSE",   "ACK",     "COMMIT",
         "FORWARD", "BARRIER", "CONFIRMED", "NOTE",  "CHANGE",  "HAND_OVER", "REFUSED", "HINT",
-        "FETCH",   "COPY",    "FETCHED",   "PROBE", "RECEIPT", "FRAGMENT"};
+        "FETCH",   "COPY",    "FETCHED",   "PROBE", "RECEIPT", "FRAGMENT",  "COMPARE"};
     if (s->config.tracing == SIM_TRACE_MESSAGES) {
         zab_reason fields = {""};
         describe_fields(message, &fields);

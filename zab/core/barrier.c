@@ -22,6 +22,7 @@ bool zab_leader_open_round(zab_core *core, zab_peer *peer, const zab_barrier *re
     zab_zxid to_commit = needs_records ? core->history.last : 0;
     peer->progress.waits[request->purpose] = (zab_round_wait){
         .number = request->number, .round = ++core->leading.round, .zxid = to_commit};
+    zab_congestion_note_round(core);
     return true;
 }
 
@@ -44,6 +45,7 @@ static void confirm(zab_core *core, zab_peer *asker, zab_barrier answer)
 void zab_leader_confirm_rounds(zab_core *core)
 {
     uint64_t echoed = zab_quorum_measure(core, round_of);
+    zab_congestion_note_echo(core, echoed);
     for (zab_peer *peer = core->peers; peer < core->peers + core->peer_count; peer++) {
         for (zab_purpose purpose = 0; purpose < ZAB_PURPOSES; purpose++) {
             zab_round_wait *wait = &peer->progress.waits[purpose];

@@ -69,8 +69,9 @@ typedef enum zab_action_type {
     ZAB_DO_CONFIRM,   /* a CONFIRMED: this member's round for a barrier, notes or a change passed */
     ZAB_DO_REFUSE,    /* a REFUSED: the leader refused this member's change */
     ZAB_DO_YIELD,     /* peer: only to be logged; this slow leader hands over to it */
-    ZAB_DO_GIVE_WAY,  /* peer: likewise, since it has a higher priority */
-    ZAB_DO_RELINK,    /* the peers or their addresses changed */
+    ZAB_DO_YIELD_FOR_LINKS, /* likewise, because its links are slow */
+    ZAB_DO_GIVE_WAY,        /* peer: likewise, since it has a higher priority */
+    ZAB_DO_RELINK,          /* the peers or their addresses changed */
     /* op and receipt: a write to storage. Writes must become durable in order.
      *
      *   ZAB_STORE_STATE             state

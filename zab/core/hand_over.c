@@ -1,6 +1,6 @@
-/* Hand-over: a leader makes way for a chosen successor, on request, because its disk is slow, or
- * because that member has a higher priority. It is not in the paper, and is only an election that
- * has been prepared.
+/* Hand-over: a leader makes way for a chosen successor, on request, because its disk or links are
+ * slow, or because that member has a higher priority. It is not in the paper, and is only an
+ * election that has been prepared.
  *
  *   asker                 leader                                successor
  *     | -- HAND_OVER ------> | takes no more proposals             |
@@ -40,6 +40,15 @@ static void yield_if_slow(zab_core *core)
     zab_peer *successor = zab_pace_choose_successor(core);
     if (successor != NULL && begin_hand_over(core, successor->id) == ZAB_OK) {
         zab_core_act(core, (zab_action){.type = ZAB_DO_YIELD, .peer = successor});
+    }
+}
+
+void zab_leader_yield_for_links(zab_core *core, zab_peer *successor)
+{
+    bool is_free = core->leading.successor == 0 && zab_leader_has_committed_config(core);
+    if (is_free && begin_hand_over(core, successor->id) == ZAB_OK) {
+        zab_pace_note_congestion(core);
+        zab_core_act(core, (zab_action){.type = ZAB_DO_YIELD_FOR_LINKS, .peer = successor});
     }
 }
 

@@ -33,7 +33,8 @@ static const layout layouts[] = {
                         .flags = {AT(change.only_lines)},
                         .has_payload = true},
     [ZAB_MSG_HAND_OVER] = {.fields = {AT(change.number), AT(change.member)}},
-    [ZAB_MSG_REFUSED] = {.fields = {AT(change.error), AT(change.number), AT(change.member)}},
+    [ZAB_MSG_REFUSED] = {.fields = {AT(change.error), AT(change.number), AT(change.member),
+                                    AT(change.since)}},
     [ZAB_MSG_HINT] = {.has_payload = true},
     [ZAB_MSG_FETCH] = {{AT(fetch.number), AT(fetch.hole.after), AT(fetch.hole.through),
                         AT(fetch.mark), AT(fetch.transfer.number), AT(fetch.transfer.pieces)},
@@ -43,6 +44,7 @@ static const layout layouts[] = {
     [ZAB_MSG_PROBE] = {.has_payload = false},
     [ZAB_MSG_RECEIPT] = {.has_payload = false},
     [ZAB_MSG_FRAGMENT] = {.flags = {0, AT(fragment.first), AT(fragment.last)}, .has_payload = true},
+    [ZAB_MSG_COMPARE] = {{AT(compare.step), AT(compare.time_us)}, .has_payload = true},
 };
 
 /* An advert's flags. */

@@ -112,9 +112,18 @@ typedef enum zab_message_type {
 
     /* These pace a link (zab/driver/channel.c), and never reach the core. */
     ZAB_MSG_PROBE,
-    ZAB_MSG_RECEIPT, /* all that went before the probe has come */
-    ZAB_MSG_FRAGMENT /* payload: part of another message */
+    ZAB_MSG_RECEIPT,  /* all that went before the probe has come */
+    ZAB_MSG_FRAGMENT, /* payload: part of another message */
+
+    ZAB_MSG_COMPARE /* links (congestion.c); payload: ballast */
 } zab_message_type;
+
+typedef enum zab_compare_step {
+    ZAB_COMPARE_ASK,
+    ZAB_COMPARE_PING,
+    ZAB_COMPARE_PONG,
+    ZAB_COMPARE_OFFER
+} zab_compare_step;
 
 typedef struct zab_follow {
     uint64_t ensemble;     /* to which the sender's log belongs */
@@ -176,6 +185,7 @@ typedef struct zab_change_head {
     uint64_t member; /* the successor; in a refusal, the member that it concerns */
     uint64_t error;  /* in a refusal: the zab_error, negated */
     uint64_t level;  /* in a CHANGE that asks for this level instead of other members; else 0 */
+    zab_zxid since;  /* in a refusal: that of the leader's configuration */
     bool only_lines; /* a CHANGE of addresses and notes alone, which gets no answer */
 } zab_change_head;
 
@@ -197,6 +207,10 @@ typedef struct zab_message {
             bool first;
             bool last;
         } fragment;
+        struct {
+            uint64_t step;    /* a zab_compare_step */
+            uint64_t time_us; /* of the ping, by its sender's clock */
+        } compare;
     };
     zab_bytes payload;
 } zab_message;

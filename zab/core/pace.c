@@ -10,7 +10,8 @@ enum {
     /* One request may take several flushes, so equal disks can differ by less than this. */
     STALLED_FACTOR = 8,
     SLOW_FACTOR = 4,
-    TIMEOUTS_BETWEEN_YIELDS = 30
+    TIMEOUTS_BETWEEN_YIELDS = 30,
+    CONGESTED_TIMEOUTS = 10 /* as long as a hand-over may take */
 };
 
 static uint64_t speed_of(const zab_core *core, const zab_peer *peer)
@@ -80,6 +81,7 @@ void zab_pace_judge(zab_core *core)
     }
     uint64_t harmless_ms = core->settings.timeout_us / 1000 / ZAB_SLOW_WRITES_PER_TIMEOUT;
     core->pace.slow = core->pace.disk.recent_ms > zab_max(harmless_ms, SLOW_FACTOR * other_ms);
+    core->pace.slow |= core->now_us < core->pace.congested_until_us;
     if (!core->pace.slow) {
         core->pace.slow_since_us = core->now_us;
     }
@@ -119,4 +121,11 @@ zab_peer *zab_pace_choose_successor(zab_core *core)
             core->now_us + TIMEOUTS_BETWEEN_YIELDS * core->settings.timeout_us;
     }
     return successor;
+}
+
+/* As a slow member it loses ties, and if it has a priority, this counts as a setback. */
+void zab_pace_note_congestion(zab_core *core)
+{
+    core->pace.congested_until_us = core->now_us + CONGESTED_TIMEOUTS * core->settings.timeout_us;
+    core->pace.yield_due_us = core->now_us + TIMEOUTS_BETWEEN_YIELDS * core->settings.timeout_us;
 }

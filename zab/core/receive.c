@@ -119,6 +119,10 @@ static bool receive_from_peer(zab_core *core, const zab_input *input)
     if (message->type == ZAB_MSG_HINT) {
         return zab_peers_take_hint(core, message->payload);
     }
+    if (message->type == ZAB_MSG_COMPARE) {
+        zab_congestion_receive(core, peer, message);
+        return true;
+    }
     bool is_lent_piece = message->type == ZAB_MSG_PIECE && core->phase == ZAB_PHASE_LOOKING;
     if (message->type >= ZAB_MSG_FETCH || is_lent_piece) {
         return zab_mending_receive(core, input);

@@ -233,6 +233,7 @@ static int begin_change(zab_core *core, const zab_config *wanted, zab_change_hea
 void zab_leader_refuse(zab_core *core, zab_peer *peer, zab_change_head request, int error)
 {
     request.error = (uint64_t)-error;
+    request.since = core->config.since;
     zab_message refusal = {.type = ZAB_MSG_REFUSED, .change = request};
     if (peer == core->self) {
         zab_core_act(core, (zab_action){.type = ZAB_DO_REFUSE, .message = refusal});

@@ -124,6 +124,7 @@ typedef struct zab_peer {
     zab_lack lack;
     bool is_witness; /* it is in the quorum whose digest differs from this member's */
     zab_repute repute;
+    uint64_t ponged_us; /* the time of the last ping that it answered soon (congestion.c) */
 
     /* Kept by a leader. The last two outlast a link. */
     zab_progress progress;
@@ -216,10 +217,23 @@ typedef struct zab_pace {
     bool slow;                    /* likewise */
     uint64_t outpaced_since_us;   /* when a peer's quorum was last not far faster than its own */
     uint64_t slow_since_us;       /* the last time at which `slow` did not hold */
+    uint64_t congested_until_us;  /* it counts as slow, having just made way for its links */
     uint64_t yield_due_us;        /* before this it does not hand over again for being slow */
     uint64_t shortest_timeout_us; /* of this member and those that it hears */
     uint64_t heartbeat_due_us;
 } zab_pace;
+
+typedef struct zab_congestion {
+    /* Kept by a leader, which times one round after another. */
+    uint32_t epoch;
+    uint32_t slow_rounds; /* since the last quick one */
+    uint64_t slow_since_us;
+    uint64_t round; /* that is being timed, or 0 */
+    uint64_t round_since_us;
+    uint64_t ask_due_us;
+
+    uint64_t pinged_us; /* kept by a follower: when it sent the pings that are open, or 0 */
+} zab_congestion;
 
 /* Whether this member could take over from its leader. Only one with a priority works that out. */
 typedef struct zab_fitness {
@@ -263,6 +277,7 @@ typedef struct zab_core {
     zab_figures told_figures; /* in the last advert to all */
     zab_read_lease lease;
     zab_pace pace;
+    zab_congestion congestion;
     zab_fitness fitness;
 
     /* The time of the last step, and what came of it. */

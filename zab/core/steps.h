@@ -61,6 +61,14 @@ void zab_peers_end_introduction(zab_core *core);
 void zab_pace_judge(zab_core *core);
 /* The follower to which a slow leader should hand over now, or NULL. */
 zab_peer *zab_pace_choose_successor(zab_core *core);
+/* Call when this leader begins to hand over for its links. */
+void zab_pace_note_congestion(zab_core *core);
+
+/* congestion.c */
+/* The leader has opened a round, or a quorum has echoed all up to `echoed`. */
+void zab_congestion_note_round(zab_core *core);
+void zab_congestion_note_echo(zab_core *core, uint64_t echoed);
+void zab_congestion_receive(zab_core *core, zab_peer *peer, const zab_message *message);
 
 /* priority.c */
 void zab_priority_judge(zab_core *core);
@@ -131,6 +139,7 @@ void zab_leader_take_raise(zab_core *core, zab_peer *peer, zab_change_head reque
 
 /* hand_over.c */
 void zab_leader_take_hand_over(zab_core *core, zab_peer *peer, const zab_change_head *request);
+void zab_leader_yield_for_links(zab_core *core, zab_peer *successor);
 void zab_hand_over_decide(zab_core *core);
 
 /* log.c. The first stores a piece of another member's snapshot, unless it is not the next

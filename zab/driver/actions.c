@@ -87,6 +87,11 @@ static void report(zab_broadcast *broadcast, const zab_action *action)
                 " ms on this disk, and %" PRIu32 " ms on a quorum of the others",
                 zab_member_number(peer->id), broadcast->core.pace.disk.steady_ms,
                 peer->advert.quorum_ms);
+    } else if (action->type == ZAB_DO_YIELD_FOR_LINKS) {
+        zab_log(&broadcast->env, ZAB_LOG_WARNING,
+                "handing over to member %" PRIu32
+                ": its links to a quorum are far faster than this member's",
+                zab_member_number(peer->id));
     } else if (action->type == ZAB_DO_GIVE_WAY) {
         zab_log(&broadcast->env, ZAB_LOG_INFO,
                 "handing over to member %" PRIu32 ": its priority is %" PRIu32
@@ -160,6 +165,7 @@ static void perform(zab_broadcast *broadcast, const zab_action *action)
         zab_change_request_refuse(&broadcast->change_request, &message->change);
         break;
     case ZAB_DO_YIELD:
+    case ZAB_DO_YIELD_FOR_LINKS:
     case ZAB_DO_GIVE_WAY:
     case ZAB_DO_DIVERGED:
     case ZAB_DO_FORGOT:
@@ -202,7 +208,9 @@ void zab_driver_review_role(zab_broadcast *broadcast)
     broadcast->context.again = true;
     zab_outbox_rewind(&broadcast->outbox);
     zab_notes_drop(&broadcast->notes);
-    zab_change_request_rewind(&broadcast->change_request);
+    if (!zab_context_has_leader(&broadcast->context)) {
+        zab_change_request_rewind(&broadcast->change_request);
+    }
     bool looks_the_same = was_removed && broadcast->reporter.removed;
     if (broadcast->options.on_status != NULL && !looks_the_same) {
         zab_status status;

@@ -78,6 +78,7 @@ static void send_to_leader(zab_change_request *request)
         request->retry_until_us = context->now_us + context->core->settings.timeout_us / 2;
     }
     request->state = ZAB_CHANGE_SENT;
+    request->is_repeated = request->sent_epoch != 0;
     request->sent_epoch = context->epoch;
     zab_message message = {
         .type = wanted->successor != 0 ? ZAB_MSG_HAND_OVER : ZAB_MSG_CHANGE,
@@ -138,6 +139,42 @@ static void give_up(zab_change_request *request)
     }
 }
 
+static void finish_refused(zab_change_request *request)
+{
+    const zab_change_head *refusal = &request->refusal;
+    bool is_known_error = refusal->error > 0 && refusal->error <= -(int64_t)ZAB_ETOOBIG;
+    int error = is_known_error ? -(int)refusal->error : ZAB_EINVAL;
+    zab_reason why;
+    uint32_t member = zab_member_number((uint32_t)refusal->member);
+    if (error == ZAB_ENOQUORUM && request->wanted.level != 0) {
+        zab_explain(&why,
+                    "member %" PRIu32
+                    " is not in reach, and may not speak that level: start it, or remove it",
+                    member);
+    } else if (error == ZAB_EUNSUPPORTED) {
+        zab_explain(&why, "the release of member %" PRIu32 " does not speak level %" PRIu32, member,
+                    request->wanted.level);
+    } else if (error == ZAB_ENOQUORUM) {
+        zab_explain(&why, "member %" PRIu32 " is not in reach%s", member,
+                    request->wanted.successor != 0
+                        ? ", or not up to date"
+                        : ": a change needs a quorum of the new voters at their present "
+                          "addresses, and all of them if it adds one");
+    } else if (error == ZAB_EINVAL) {
+        zab_explain(&why, "member %" PRIu32 " is not a voter", member);
+    } else if (error == ZAB_ENOAUTH) {
+        zab_explain(&why, "this member is an observer, which the leader does not trust with that; "
+                          "ask a voter");
+    } else if (error == ZAB_EBADVERSION) {
+        zab_explain(&why, "the membership has changed meanwhile");
+    } else if (error == ZAB_ETOOBIG) {
+        zab_explain(&why, "the old and new members together are too many");
+    } else {
+        zab_explain(&why, "%s", zab_error_text(error));
+    }
+    finish(request, error, why.text);
+}
+
 static void ask_leader(zab_change_request *request)
 {
     const zab_context *context = request->context;
@@ -146,7 +183,11 @@ static void ask_leader(zab_change_request *request)
     bool is_cleared = request->sent_epoch != 0 || request->state == ZAB_CHANGE_CLEARED;
     bool election_passed = request->sent_epoch != 0 && request->sent_epoch != context->epoch;
     bool rests = request->state == ZAB_CHANGE_RETRYING && context->now_us < request->retry_us;
-    if (!is_cleared) {
+    if (request->state == ZAB_CHANGE_REFUSED) {
+        if (context->applied >= request->refusal.since) {
+            finish_refused(request);
+        }
+    } else if (!is_cleared) {
         if (request->state == ZAB_CHANGE_DUE) {
             probe(request);
         }
@@ -188,49 +229,27 @@ void zab_change_request_rewind(zab_change_request *request)
     }
 }
 
+/* A leader knows a repeated change only until the next one begins. So its refusal stands only once
+ * this member has applied the configurations before it, and has not found its own among them. */
 void zab_change_request_refuse(zab_change_request *request, const zab_change_head *refusal)
 {
     const zab_context *context = request->context;
     if (request->state == ZAB_CHANGE_NONE || refusal->number != request->wanted.number) {
         return;
     }
-    bool is_known_error = refusal->error > 0 && refusal->error <= -(int64_t)ZAB_ETOOBIG;
-    int error = is_known_error ? -(int)refusal->error : ZAB_EINVAL;
-    if (error == ZAB_ENOQUORUM && context->now_us < request->retry_until_us) {
+    if (refusal->error == (uint64_t)-ZAB_ENOQUORUM && context->now_us < request->retry_until_us) {
         request->state = request->state == ZAB_CHANGE_DUE ? ZAB_CHANGE_DUE : ZAB_CHANGE_RETRYING;
         request->retry_us =
             context->now_us + context->core->settings.timeout_us / RETRIES_PER_TIMEOUT;
         return;
     }
-    zab_reason why;
-    uint32_t member = zab_member_number((uint32_t)refusal->member);
-    if (error == ZAB_ENOQUORUM && request->wanted.level != 0) {
-        zab_explain(&why,
-                    "member %" PRIu32
-                    " is not in reach, and may not speak that level: start it, or remove it",
-                    member);
-    } else if (error == ZAB_EUNSUPPORTED) {
-        zab_explain(&why, "the release of member %" PRIu32 " does not speak level %" PRIu32, member,
-                    request->wanted.level);
-    } else if (error == ZAB_ENOQUORUM) {
-        zab_explain(&why, "member %" PRIu32 " is not in reach%s", member,
-                    request->wanted.successor != 0
-                        ? ", or not up to date"
-                        : ": a change needs a quorum of the new voters at their present "
-                          "addresses, and all of them if it adds one");
-    } else if (error == ZAB_EINVAL) {
-        zab_explain(&why, "member %" PRIu32 " is not a voter", member);
-    } else if (error == ZAB_ENOAUTH) {
-        zab_explain(&why, "this member is an observer, which the leader does not trust with that; "
-                          "ask a voter");
-    } else if (error == ZAB_EBADVERSION) {
-        zab_explain(&why, "the membership has changed meanwhile");
-    } else if (error == ZAB_ETOOBIG) {
-        zab_explain(&why, "the old and new members together are too many");
+    request->refusal = *refusal;
+    if (request->is_repeated && request->wanted.config.size > 0) {
+        request->state = ZAB_CHANGE_REFUSED;
+        request->context->again = true;
     } else {
-        zab_explain(&why, "%s", zab_error_text(error));
+        finish_refused(request);
     }
-    finish(request, error, why.text);
 }
 
 void zab_change_request_note_config(zab_change_request *request, const zab_config *config,

@@ -21,14 +21,18 @@ typedef struct zab_change_request {
     enum {
         ZAB_CHANGE_NONE,
         ZAB_CHANGE_DUE,     /* to be sent as soon as there is a leader */
-        ZAB_CHANGE_PROBING, /* it waits for a quorum round; a change of role makes it due again */
+        ZAB_CHANGE_PROBING, /* it waits for a quorum round; the loss of the leader makes it due
+                               again */
         ZAB_CHANGE_CLEARED, /* that round has passed; likewise */
         ZAB_CHANGE_SENT,    /* likewise */
+        ZAB_CHANGE_REFUSED, /* but it may have applied when it was sent before; likewise */
         ZAB_CHANGE_RETRYING /* refused for now, and due again at `retry_us` */
     } state;
     zab_wanted_change wanted; /* any thread may set it, with the lock, unless the module is busy */
     uint32_t sent_epoch;      /* in which it was last sent, or 0 */
-    uint64_t retry_until_us;  /* until when a member that is not in reach may be on its way */
+    bool is_repeated;         /* it has been sent more than once */
+    zab_change_head refusal;
+    uint64_t retry_until_us; /* until when a member that is not in reach may be on its way */
     uint64_t retry_us;
     uint64_t patience_since_us; /* when it was asked for, or once sent, last had a leader */
     struct {
@@ -41,7 +45,7 @@ typedef struct zab_change_request {
 int zab_change_request_add(zab_change_request *request, zab_wanted_change wanted);
 void zab_change_request_pump(zab_change_request *request);
 uint64_t zab_change_request_deadline(const zab_change_request *request);
-/* After a change of role, the request must be sent again. */
+/* Once the leader is lost, the request must be sent again. */
 void zab_change_request_rewind(zab_change_request *request);
 /* The quorum round with this number has passed. */
 void zab_change_request_confirm(zab_change_request *request, uint64_t number);

@@ -67,7 +67,7 @@ TEST(a_purge_keeps_the_ends_of_a_bounded_number_of_epochs)
     zab_buf_free(&history.ends);
 }
 
-TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT + 1)
+TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_COMPARE + 1)
 {
     uint8_t memory[ZAB_MESSAGE_HEAD_MAX];
     uint8_t again[ZAB_MESSAGE_HEAD_MAX];
@@ -118,7 +118,7 @@ TEST_EACH(a_message_parses_whole_or_not_at_all, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT
     ck_assert_mem_eq(again, memory, buf.size);
 }
 
-TEST_EACH(a_later_release_may_add_flags_and_fields, ZAB_MSG_ADVERT, ZAB_MSG_FRAGMENT + 1)
+TEST_EACH(a_later_release_may_add_flags_and_fields, ZAB_MSG_ADVERT, ZAB_MSG_COMPARE + 1)
 {
     enum { FLAGS_OFFSET = 1, UNUSED_FLAGS = 0xf8 };
     uint8_t memory[2 * ZAB_MESSAGE_HEAD_MAX];
