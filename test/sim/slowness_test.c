@@ -302,7 +302,7 @@ TEST_EACH(a_leader_on_a_thin_link_makes_way, 0, 2)
     scenario_end(s);
 }
 
-/* An idle link answers a bare ping soon, however thin it is. */
+/* An idle link answers a bare ping soon, however thin it is. The pings must become rare. */
 TEST(a_leader_stays_if_all_links_are_thin)
 {
     sim *s = scenario_begin((sim_config){.workload = &sim_clients});
@@ -311,6 +311,6 @@ TEST(a_leader_stays_if_all_links_are_thin)
     }
     scenario_submit(&s->members[3], 1000);
     keep_rounds_going(s, 15 * SECONDS);
-    REQUIRE(s, s->members[3].broadcast->core.congestion.ask_due_us != 0 && s->established == 1);
+    REQUIRE(s, s->members[3].broadcast->core.congestion.rest_timeouts >= 8 && s->established == 1);
     scenario_end(s);
 }

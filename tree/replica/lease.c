@@ -88,7 +88,9 @@ uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
      * keep up still catches up now and then, and must not keep the session alive in those moments.
      * It may also lose its leader just after a goal that it reached late, so that one counts too.
      */
-    if (!is_fresh && zab_max(lease->trailed_us, lease->trailed_before_us) > grace_us(handle)) {
+    bool saw_it = handle->fence <= lease->goal; /* else the trailing may be long past */
+    if (!is_fresh && saw_it &&
+        zab_max(lease->trailed_us, lease->trailed_before_us) > grace_us(handle)) {
         handle->forsaken_fence = handle->fence;
         zab_list_set(&lease->due, &handle->in_due,
                      false); /* it may have waited there for a leader */

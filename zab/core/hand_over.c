@@ -46,7 +46,9 @@ static void yield_if_slow(zab_core *core)
 void zab_leader_yield_for_links(zab_core *core, zab_peer *successor)
 {
     bool is_free = core->leading.successor == 0 && zab_leader_has_committed_config(core);
-    if (is_free && begin_hand_over(core, successor->id) == ZAB_OK) {
+    /* Writes stop until it has the whole log, and that must cross the slow link. */
+    bool is_up_to_date = successor->progress.durable >= core->log.commit;
+    if (is_free && is_up_to_date && begin_hand_over(core, successor->id) == ZAB_OK) {
         zab_pace_note_congestion(core);
         zab_core_act(core, (zab_action){.type = ZAB_DO_YIELD_FOR_LINKS, .peer = successor});
     }

@@ -45,5 +45,6 @@ void zab_observer_hide_campaign(zab_advert *advert)
 /* An honest observer sends hints too, so these are dropped without ending the link. */
 bool zab_observer_may_send(zab_message_type type)
 {
-    return type != ZAB_MSG_HINT && type != ZAB_MSG_COPY && type != ZAB_MSG_PIECE;
+    return type != ZAB_MSG_HINT && type != ZAB_MSG_COPY && type != ZAB_MSG_PIECE &&
+           type != ZAB_MSG_COMPARE;
 }

@@ -11,7 +11,7 @@ enum {
     STALLED_FACTOR = 8,
     SLOW_FACTOR = 4,
     TIMEOUTS_BETWEEN_YIELDS = 30,
-    CONGESTED_TIMEOUTS = 10 /* as long as a hand-over may take */
+    CONGESTED_TIMEOUTS = 10 /* enough for most hand-overs, and the election */
 };
 
 static uint64_t speed_of(const zab_core *core, const zab_peer *peer)

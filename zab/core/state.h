@@ -228,10 +228,12 @@ typedef struct zab_congestion {
     uint32_t epoch;
     uint32_t slow_rounds; /* since the last quick one */
     uint64_t slow_since_us;
-    uint64_t round; /* that is being timed, or 0 */
+    uint64_t slow_until_us; /* when the last of them ended */
+    uint64_t round;         /* that is being timed, or 0 */
     uint64_t round_since_us;
-    uint64_t ask_due_us;
 
+    uint64_t rest_timeouts; /* after the last question that it sent or got */
+    uint64_t ask_due_us;
     uint64_t pinged_us; /* kept by a follower: when it sent the pings that are open, or 0 */
 } zab_congestion;
 
