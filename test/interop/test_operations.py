@@ -258,7 +258,7 @@ def test_members_are_promoted_demoted_moved_and_removed(site):
 
         d.peer_port = free_port()
         d.sh(NEW_LIST, LIST="\n".join(host.line(":observer" * (host is first))
-                                       for host in site.servers))
+                                      for host in site.servers))
         socket.create_connection((HOST, d.peer_port), PATIENCE).close()
         change(site, REMOVE, leaves=first)
         load.advance()

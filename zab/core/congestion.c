@@ -144,11 +144,11 @@ static bool would_lead_well(const zab_core *core)
            !core->pace.disk.overdue;
 }
 
-void zab_congestion_receive(zab_core *core, zab_peer *peer, const zab_message *message)
+bool zab_congestion_receive(zab_core *core, zab_peer *peer, const zab_message *message)
 {
     uint64_t step = message->compare.step;
     if (!peer->voter || message->epoch != core->state.accepted_epoch) {
-        return;
+        return false;
     }
     if (step == ZAB_COMPARE_ASK && peer == core->leader && would_lead_well(core)) {
         core->congestion.pinged_us = core->now_us;
@@ -158,8 +158,7 @@ void zab_congestion_receive(zab_core *core, zab_peer *peer, const zab_message *m
         send_step(core, peer, ZAB_COMPARE_PONG, message->compare.time_us);
     } else if (step == ZAB_COMPARE_PONG) {
         take_pong(core, peer, message->compare.time_us);
-    } else if (step == ZAB_COMPARE_OFFER && core->congestion.epoch == message->epoch &&
-               is_congested(core)) {
-        zab_leader_yield_for_links(core, peer);
     }
+    return step == ZAB_COMPARE_OFFER && core->congestion.epoch == message->epoch &&
+           is_congested(core);
 }

@@ -120,7 +120,9 @@ static bool receive_from_peer(zab_core *core, const zab_input *input)
         return zab_peers_take_hint(core, message->payload);
     }
     if (message->type == ZAB_MSG_COMPARE) {
-        zab_congestion_receive(core, peer, message);
+        if (zab_congestion_receive(core, peer, message)) {
+            zab_leader_yield_for_links(core, peer);
+        }
         return true;
     }
     bool is_lent_piece = message->type == ZAB_MSG_PIECE && core->phase == ZAB_PHASE_LOOKING;

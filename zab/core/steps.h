@@ -68,7 +68,8 @@ void zab_pace_note_congestion(zab_core *core);
 /* The leader has opened a round, or a quorum has echoed all up to `echoed`. */
 void zab_congestion_note_round(zab_core *core);
 void zab_congestion_note_echo(zab_core *core, uint64_t echoed);
-void zab_congestion_receive(zab_core *core, zab_peer *peer, const zab_message *message);
+/* Returns whether the message is an offer to lead that this leader should take. */
+bool zab_congestion_receive(zab_core *core, zab_peer *peer, const zab_message *message);
 
 /* priority.c */
 void zab_priority_judge(zab_core *core);
