@@ -12,6 +12,7 @@ enum {
     SLOW_STAGE_RARITY = 5,
     DAMAGE_STAGE_RARITY = 3,
     HOARD_RARITY = 12,
+    SETTLING_STAGE_TIMEOUTS = 10, /* of a change of members */
     PRIORITY_RARITY = 4,
     UPGRADE_RARITY = 5,
     PROGRESS_FLUSHES = 48
@@ -552,6 +553,13 @@ static bool clear_way_for_founding(sim *s)
     return cleared;
 }
 
+/* A leaver serves nobody, so the members converge only once the leader has stopped listing it. */
+static bool has_leavers(sim *s)
+{
+    const sim_member *leader = sim_leader(s);
+    return leader != NULL && leader->broadcast->core.config.stage == ZAB_STAGE_SETTLING;
+}
+
 static void demand_convergence(sim *s)
 {
     sim_note(s, 0, "everything is healed");
@@ -561,10 +569,14 @@ static void demand_convergence(sim *s)
     uint64_t bound_us =
         SETTLE_TIMEOUTS * sim_longest_timeout_us(s) + 4 * MS * s->config.session_timeout_ms;
     uint64_t end_us = s->world.now_us + bound_us;
+    bool has_awaited_leavers = false;
     while (!is_settled(s) && !sim_failed(s)) {
         sim_run(s, timeout_us(s) / 3);
         if (s->world.now_us > end_us && clear_way_for_founding(s)) {
             end_us += bound_us;
+        } else if (s->world.now_us > end_us && has_leavers(s) && !has_awaited_leavers) {
+            end_us += SETTLING_STAGE_TIMEOUTS * sim_longest_timeout_us(s);
+            has_awaited_leavers = true;
         } else if (s->world.now_us > end_us && !is_settled(s)) {
             const char *cause =
                 sim_converged(s) ? s->config.workload->unsettled(s) : "the members differ";
