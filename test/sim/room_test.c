@@ -172,3 +172,32 @@ TEST(a_feed_reads_little_at_a_time_while_little_is_written)
     REQUIRE(s, reads == 4);
     scenario_end(s);
 }
+
+static bool someone_serves(sim *s)
+{
+    return sim_leader(s) != NULL;
+}
+
+/* Its three observers would otherwise take three quarters of its disk's time. */
+TEST(a_leader_that_restores_for_long_does_so_before_it_sends_snapshots)
+{
+    enum { PIECES = 600, MEAN_READ_US = 10000 };
+    sim *s = scenario_begin((sim_config){.voters = 1,
+                                         .observers = 3,
+                                         .snapshot_bytes = 256,
+                                         .segment_bytes = 1024,
+                                         .disk_max_us = 2 * MEAN_READ_US});
+    for (uint32_t id = 2; id <= 4; id++) {
+        sim_wipe(&s->members[id]);
+    }
+    scenario_write(&s->members[1], 60);
+    s->ballast_pieces = PIECES;
+    scenario_write(&s->members[1], 10);
+    sim_run(s, 20 * SECONDS);
+    sim_stop(&s->members[1]);
+    sim_start_all(s);
+    REQUIRE(s, sim_run_until(s, someone_serves, (uint64_t)2 * PIECES * MEAN_READ_US));
+    EXPECT(s, "m1 syncs m4 by SNAP");
+    scenario_settle(s);
+    scenario_end(s);
+}

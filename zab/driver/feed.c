@@ -217,8 +217,24 @@ static void lend(zab_feeds *feeds, zab_feed *feed, const zab_peer *peer)
     }
 }
 
-void zab_feeds_pump(zab_feeds *feeds)
+/* Nobody is served until the leader has restored its machine. So if that takes long, and a quorum
+ * has the log already, the snapshots of others stop competing for its disk. */
+static bool must_restore_first(zab_feeds *feeds, bool is_restoring)
 {
+    enum { PATIENCE_TIMEOUTS = 3 };
+    const zab_context *context = feeds->context;
+    const zab_core *core = context->core;
+    if (!is_restoring || feeds->restoring_since_us == 0) {
+        feeds->restoring_since_us = is_restoring ? context->now_us : 0;
+    }
+    return is_restoring && core->log.commit >= core->ready &&
+           context->now_us >
+               feeds->restoring_since_us + PATIENCE_TIMEOUTS * core->settings.timeout_us;
+}
+
+void zab_feeds_pump(zab_feeds *feeds, bool is_restoring)
+{
+    bool holds_snapshots = must_restore_first(feeds, is_restoring);
     for (size_t i = 0; i < feeds->context->core->peer_count; i++) {
         zab_feed *feed = &feeds->of[i];
         const zab_peer *peer = &feeds->context->core->peers[i];
@@ -227,7 +243,7 @@ void zab_feeds_pump(zab_feeds *feeds)
         }
         if (feed->stage != FEED_IDLE && !peer->linked) {
             zab_feed_stop(feeds, peer);
-        } else if (feed->stage == FEED_FOLLOWER) {
+        } else if (feed->stage == FEED_FOLLOWER && !(holds_snapshots && feed->replay.in_snapshot)) {
             feed_follower(feeds, feed, peer);
         } else if (feed->stage == FEED_LOAN) {
             lend(feeds, feed, peer);

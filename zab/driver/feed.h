@@ -13,7 +13,8 @@ typedef struct zab_feeds {
     /* Counts the transfers of snapshots. It must start at random, so that no other leader or run
      * takes a transfer for its own. */
     uint64_t last_transfer;
-    zab_zxid wanted_snapshot; /* a borrower needs one at this zxid or later */
+    zab_zxid wanted_snapshot;    /* a borrower needs one at this zxid or later */
+    uint64_t restoring_since_us; /* or 0 */
 } zab_feeds;
 
 /* Each feed gets a copy of `replay`. Returns false if memory runs out. */
@@ -27,8 +28,8 @@ void zab_feed_lend(zab_feeds *feeds, const zab_action *action, zab_zxid snapshot
 /* The log is about to change under those who borrow from it. */
 void zab_feeds_end_loans(zab_feeds *feeds);
 void zab_feed_stop(zab_feeds *feeds, const zab_peer *peer);
-/* Sends each follower as much as its windows allow. */
-void zab_feeds_pump(zab_feeds *feeds);
+/* Sends each follower as much as its windows allow. `is_restoring` is of the own machine. */
+void zab_feeds_pump(zab_feeds *feeds, bool is_restoring);
 /* Ends the link of each peer whose feed has yet to pass a snapshot at `zxid`, if `inclusive`, or
  * stands before it. */
 void zab_feeds_drop_before(zab_feeds *feeds, zab_zxid zxid, bool inclusive);

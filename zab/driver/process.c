@@ -244,7 +244,7 @@ static uint64_t run_turn(zab_broadcast *broadcast)
     deadline = zab_min(deadline, tick_machine(broadcast));
     start_writes(broadcast);
     /* Once in a turn, since each send costs a system call here and a wake-up at the peer. */
-    zab_feeds_pump(&broadcast->feeds);
+    zab_feeds_pump(&broadcast->feeds, zab_applier_is_restoring(&broadcast->applier));
     zab_channels_flush(&broadcast->channels);
 
     /* A storage may complete a request as it is submitted, and wake nobody. */
