@@ -186,7 +186,7 @@ TEST(a_leader_that_restores_for_long_does_so_before_it_sends_snapshots)
                                          .observers = 3,
                                          .snapshot_bytes = 256,
                                          .segment_bytes = 1024,
-                                         .disk_max_us = 2 * MEAN_READ_US});
+                                         .disk_max_us = (uint64_t)2 * MEAN_READ_US});
     for (uint32_t id = 2; id <= 4; id++) {
         sim_wipe(&s->members[id]);
     }
