@@ -71,7 +71,7 @@
 #define ZAB_DUTY_READ_TO_DAMAGE                                                                    \
     ("It stops before damage, and fails only if it cannot give the first record.")
 #define ZAB_DUTY_GO_ON                                                                             \
-    ("a read that meets damage fails with ZAB_ECORRUPT, and later requests go on.")
+    ("a read or save that meets damage fails with ZAB_ECORRUPT, and later requests go on.")
 
 /* <zab/wrapper.h> */
 #define ZAB_DUTY_TRUST                                                                             \
