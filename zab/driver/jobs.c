@@ -25,7 +25,9 @@ static bool has_met_damage(const zab_jobs *jobs, const zab_job *job)
 static void halt_on_failure(const zab_jobs *jobs, const zab_storage_request *request)
 {
     const char *why = request->why.text;
-    bool is_mendable = jobs->heals && request->error == ZAB_ECORRUPT;
+    bool ends_snapshot =
+        request->op == ZAB_STORE_SNAPSHOT_SAVE || request->op == ZAB_STORE_SNAPSHOT_INSTALL;
+    bool is_mendable = jobs->heals && ends_snapshot && request->error == ZAB_ECORRUPT;
     zab_context_halt(jobs->context, request->error, "storage failed: %s%s",
                      why[0] != '\0' ? why : zab_error_text(request->error),
                      is_mendable ? "; a restart mends it if another member has a copy" : "");
