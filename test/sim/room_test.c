@@ -201,3 +201,25 @@ TEST(a_leader_that_restores_for_long_does_so_before_it_sends_snapshots)
     scenario_settle(s);
     scenario_end(s);
 }
+
+/* A snapshot would still fit, but not with the log that grows beside it. */
+TEST(a_follower_that_lags_pins_nothing_once_there_is_no_slack)
+{
+    sim *s = scenario_begin((sim_config){.snapshot_bytes = 2048, .segment_bytes = 1024});
+    sim_member *leader = sim_leader(s);
+    const zab_saver *saver = &leader->broadcast->saver;
+    leader->broadcast->limits.window_bytes = 256;
+    sim_set_flush_time(&s->members[1], ZAB_NEVER);
+    while (saver->saved[1] == 0) {
+        scenario_write(leader, 1);
+    }
+    sim_run(s, 100 * MS);
+    zab_zxid newest = saver->saved[0];
+    REQUIRE(s, zab_feeds_floor(saver->feeds) < newest && saver->purged < newest);
+    zab_sim_disk *disk = leader->server.disk;
+    (void)zab_sim_disk_seam(disk).ops->remove(disk, "zab-reserve");
+    zab_sim_disk_set_capacity(disk, zab_sim_disk_used_bytes(disk) + 20000);
+    sim_run(s, 2 * SECONDS);
+    REQUIRE(s, saver->purged >= newest);
+    scenario_end(s);
+}
