@@ -92,8 +92,8 @@ uint64_t zab_lease_follow(zab_handle *handle, uint64_t now_us)
     if (!is_fresh && saw_it &&
         zab_max(lease->trailed_us, lease->trailed_before_us) > grace_us(handle)) {
         handle->forsaken_fence = handle->fence;
-        zab_list_set(&lease->due, &handle->in_due,
-                     false); /* it may have waited there for a leader */
+        /* Its renewal may have been waiting for a leader. */
+        zab_list_set(&lease->due, &handle->in_due, false);
     }
     bool lapsed = !is_fresh || (handle->fence != 0 && handle->fence == handle->forsaken_fence);
     zab_list_set(&lease->lapsed, &handle->in_lapsed, lapsed && !handle->life.read_only);

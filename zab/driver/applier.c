@@ -179,13 +179,11 @@ static bool take_next(zab_applier *applier, bool saving)
     zab_replay *replay = &applier->replay;
     /* The machine has yet to get what is damaged, so no snapshot of it can help. */
     if (replay->is_blocked) {
-        zab_context_halt(context, ZAB_ECORRUPT,
-                         "storage failed: %s; a restart mends it if another member has a copy",
-                         replay->job.request.why.text);
+        zab_jobs_halt_on_damage(replay->jobs, replay->job.request.why.text);
         return false;
     }
     pass_checkpoint(applier);
-    zab_zxid limit = zab_min(context->core->log.commit, context->core->log.durable);
+    zab_zxid limit = zab_context_last_applicable(context);
     zab_piece piece;
     zab_record record;
     if (replay->in_snapshot) {

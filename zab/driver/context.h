@@ -91,6 +91,12 @@ static inline bool zab_context_has_leader(const zab_context *context)
     return context->leader != 0 && context->error == ZAB_OK;
 }
 
+/* The last record that the machine can be given without waiting for a peer or the disk. */
+static inline zab_zxid zab_context_last_applicable(const zab_context *context)
+{
+    return zab_min(context->core->log.commit, context->core->log.durable);
+}
+
 /* Steps the core and carries out its actions, unless the replica has halted. */
 static inline void zab_context_step(zab_context *context, const zab_input *input)
 {

@@ -197,9 +197,7 @@ static void feed_follower(zab_feeds *feeds, zab_feed *feed, const zab_peer *peer
     send_history(feeds, feed, peer);
     if (replay->is_blocked && !replay->in_snapshot &&
         replay->position >= feeds->context->core->log.commit) {
-        zab_context_halt(feeds->context, ZAB_ECORRUPT,
-                         "storage failed: %s; a restart mends it if another member has a copy",
-                         replay->job.request.why.text);
+        zab_jobs_halt_on_damage(replay->jobs, replay->job.request.why.text);
     }
 }
 

@@ -22,15 +22,23 @@ static bool has_met_damage(const zab_jobs *jobs, const zab_job *job)
     return jobs->heals && (is_read || can_be_repeated) && job->request.error == ZAB_ECORRUPT;
 }
 
+void zab_jobs_halt_on_damage(const zab_jobs *jobs, const char *why)
+{
+    zab_context_halt(jobs->context, ZAB_ECORRUPT,
+                     "storage failed: %s; a restart mends it if another member has a copy", why);
+}
+
 static void halt_on_failure(const zab_jobs *jobs, const zab_storage_request *request)
 {
-    const char *why = request->why.text;
+    const char *why =
+        request->why.text[0] != '\0' ? request->why.text : zab_error_text(request->error);
     bool ends_snapshot =
         request->op == ZAB_STORE_SNAPSHOT_SAVE || request->op == ZAB_STORE_SNAPSHOT_INSTALL;
-    bool is_mendable = jobs->heals && ends_snapshot && request->error == ZAB_ECORRUPT;
-    zab_context_halt(jobs->context, request->error, "storage failed: %s%s",
-                     why[0] != '\0' ? why : zab_error_text(request->error),
-                     is_mendable ? "; a restart mends it if another member has a copy" : "");
+    if (jobs->heals && ends_snapshot && request->error == ZAB_ECORRUPT) {
+        zab_jobs_halt_on_damage(jobs, why);
+    } else {
+        zab_context_halt(jobs->context, request->error, "storage failed: %s", why);
+    }
 }
 
 static void count_room(zab_jobs *jobs, const zab_storage_request *request)

@@ -26,5 +26,7 @@ typedef struct zab_jobs {
 void zab_jobs_submit(zab_jobs *jobs, zab_job *job);
 /* Ends the jobs that storage has completed. Returns whether there were any. */
 bool zab_jobs_complete(zab_jobs *jobs);
+/* Halts the replica for damage that it cannot get past while it runs. */
+void zab_jobs_halt_on_damage(const zab_jobs *jobs, const char *why);
 
 #endif

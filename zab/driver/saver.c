@@ -129,12 +129,6 @@ static bool can_compact_now(const zab_saver *saver)
     return covers_damage || (frees_room && saver->purged < saver->saved[0]);
 }
 
-/* The last record that the machine can be given without waiting for a peer or the disk. */
-static zab_zxid last_applicable(const zab_core *core)
-{
-    return zab_min(core->log.commit, core->log.durable);
-}
-
 /* A snapshot waits for the records that could be applied when it fell due. An earlier one would
  * delay a member that starts or catches up, and take room on the disk while it frees little. This
  * notes which record is awaited, and returns whether the wait is over. */
@@ -149,7 +143,7 @@ static bool await_records(zab_saver *saver)
         saver->awaited = 0;
         return false;
     }
-    zab_zxid ready = last_applicable(context->core);
+    zab_zxid ready = zab_context_last_applicable(context);
     bool has_leader = zab_context_has_leader(context);
     if (saver->awaited <= saver->saved[0] || !has_leader) {
         saver->awaited = ready;
@@ -304,8 +298,8 @@ bool zab_saver_is_making_room(const zab_saver *saver)
     const zab_core *core = saver->context->core;
     bool is_under_way =
         saver->stage != ZAB_SAVER_IDLE || saver->job.busy || !zab_gauge_is_fresh(saver->gauge);
-    bool can_begin = last_applicable(core) > saver->saved[0] && !awaits_snapshot(saver) &&
-                     zab_gauge_snapshot_fits(saver->gauge);
+    bool can_begin = zab_context_last_applicable(saver->context) > saver->saved[0] &&
+                     !awaits_snapshot(saver) && zab_gauge_snapshot_fits(saver->gauge);
     bool can_compact = saver->purged < saver->saved[0] && saver->saved[0] <= core->log.durable &&
                        zab_gauge_is_tight(saver->gauge) && !newest_is_worn(saver);
     return is_under_way || can_begin || can_compact;
