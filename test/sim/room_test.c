@@ -179,7 +179,7 @@ static bool someone_serves(sim *s)
 }
 
 /* Its three observers would otherwise take three quarters of its disk's time. */
-TEST(a_leader_that_restores_for_long_does_so_before_it_sends_snapshots)
+TEST(a_leader_restores_its_own_snapshot_before_it_sends_any)
 {
     enum { PIECES = 600, MEAN_READ_US = 10000 };
     sim *s = scenario_begin((sim_config){.voters = 1,

@@ -215,27 +215,15 @@ static void lend(zab_feeds *feeds, zab_feed *feed, const zab_peer *peer)
     }
 }
 
-/* Nobody is served until the leader has restored its machine. So if that takes long, and a quorum
- * has the log already, the snapshots of others stop competing for its disk. */
-static bool must_restore_first(zab_feeds *feeds, bool is_restoring)
-{
-    enum { PATIENCE_TIMEOUTS = 3 };
-    const zab_context *context = feeds->context;
-    const zab_core *core = context->core;
-    if (!is_restoring || feeds->restoring_since_us == 0) {
-        feeds->restoring_since_us = is_restoring ? context->now_us : 0;
-    }
-    return is_restoring && core->log.commit >= core->ready &&
-           context->now_us >
-               feeds->restoring_since_us + PATIENCE_TIMEOUTS * core->settings.timeout_us;
-}
-
 void zab_feeds_pump(zab_feeds *feeds, bool is_restoring)
 {
-    bool holds_snapshots = must_restore_first(feeds, is_restoring);
-    for (size_t i = 0; i < feeds->context->core->peer_count; i++) {
+    /* Nobody is served until the leader has restored its machine. So once a quorum has the log, the
+     * snapshots of others do not compete for its disk. */
+    const zab_core *core = feeds->context->core;
+    bool holds_snapshots = is_restoring && core->log.commit >= core->ready;
+    for (size_t i = 0; i < core->peer_count; i++) {
         zab_feed *feed = &feeds->of[i];
-        const zab_peer *peer = &feeds->context->core->peers[i];
+        const zab_peer *peer = &core->peers[i];
         if (feed->transfer.number != 0 && peer->progress.durable >= feed->transfer.zxid) {
             forget_transfer(feed);
         }

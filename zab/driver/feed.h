@@ -13,8 +13,7 @@ typedef struct zab_feeds {
     /* Counts the transfers of snapshots. It must start at random, so that no other leader or run
      * takes a transfer for its own. */
     uint64_t last_transfer;
-    zab_zxid wanted_snapshot;    /* a borrower needs one at this zxid or later */
-    uint64_t restoring_since_us; /* or 0 */
+    zab_zxid wanted_snapshot; /* a borrower needs one at this zxid or later */
 } zab_feeds;
 
 /* Each feed gets a copy of `replay`. Returns false if memory runs out. */
