@@ -375,18 +375,31 @@ sim_member *sim_leader(sim *s)
     return leader;
 }
 
-bool sim_converged(sim *s)
+static bool have_converged(sim *s, bool with_leavers)
 {
     const sim_member *leader = sim_leader(s);
     for (uint32_t id = 1; id <= s->count && leader != NULL; id++) {
         const sim_member *m = &s->members[id];
-        if (m->broadcast != NULL && zab_config_find(&leader->broadcast->core.config, id) != NULL &&
-            (m->status.epoch != leader->status.epoch || m->hurt || m->is_spoilt ||
-             m->broadcast->context.applied != leader->broadcast->core.history.last)) {
+        const zab_config_member *listed = zab_config_find(&leader->broadcast->core.config, id);
+        bool counts = m->broadcast != NULL && listed != NULL &&
+                      (with_leavers || listed->in[ZAB_NEW].role != ZAB_ABSENT);
+        if (counts && (m->status.epoch != leader->status.epoch || m->hurt || m->is_spoilt ||
+                       m->broadcast->context.applied != leader->broadcast->core.history.last)) {
             return false;
         }
     }
     return leader != NULL;
+}
+
+bool sim_converged(sim *s)
+{
+    return have_converged(s, true);
+}
+
+bool sim_only_leavers_remain(sim *s)
+{
+    return have_converged(s, false) &&
+           sim_leader(s)->broadcast->core.config.stage == ZAB_STAGE_SETTLING;
 }
 
 bool sim_is_sealed(const sim_member *m)

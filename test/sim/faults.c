@@ -553,13 +553,6 @@ static bool clear_way_for_founding(sim *s)
     return cleared;
 }
 
-/* A leaver serves nobody, so the members converge only once the leader has stopped listing it. */
-static bool has_leavers(sim *s)
-{
-    const sim_member *leader = sim_leader(s);
-    return leader != NULL && leader->broadcast->core.config.stage == ZAB_STAGE_SETTLING;
-}
-
 static void demand_convergence(sim *s)
 {
     sim_note(s, 0, "everything is healed");
@@ -574,7 +567,7 @@ static void demand_convergence(sim *s)
         sim_run(s, timeout_us(s) / 3);
         if (s->world.now_us > end_us && clear_way_for_founding(s)) {
             end_us += bound_us;
-        } else if (s->world.now_us > end_us && has_leavers(s) && !has_awaited_leavers) {
+        } else if (s->world.now_us > end_us && sim_only_leavers_remain(s) && !has_awaited_leavers) {
             end_us += SETTLING_STAGE_TIMEOUTS * sim_longest_timeout_us(s);
             has_awaited_leavers = true;
         } else if (s->world.now_us > end_us && !is_settled(s)) {

@@ -213,6 +213,9 @@ uint64_t sim_longest_timeout_us(const sim *);
 sim_member *sim_leader(sim *);
 /* Whether every member that is up follows one leader, is repaired, and has applied all. */
 bool sim_converged(sim *);
+/* Whether those that stay have converged, while the leader waits for leavers to hear of a change.
+ */
+bool sim_only_leavers_remain(sim *);
 /* Whether damage to the member's log could be told from a torn write. */
 bool sim_is_sealed(const sim_member *);
 
