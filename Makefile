@@ -67,7 +67,7 @@ GUEST := $(BUILD)/test/guest
 VENDORED_TESTS := $(patsubst %,$(BUILD)/test/unit/%_test,tree/session/contract \
 	tree/recipes/threaded_view tree/recipes/threaded_claim)
 
-.PHONY: FORCE all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow differential sim mutants torture lint format clean
+.PHONY: FORCE all help demo deps test test-c test-sanitized test-threads coverage test-interop test-slow test-kubernetes differential sim mutants torture lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -166,6 +166,9 @@ test-interop: all $(REMOTE_TESTS) $(TLS_TESTS) $(GUEST) $(VENDORED_TESTS) ## Run
 test-slow: all $(NEXT_RELEASE) ## Run real processes on slow disks, slow links and wrong clocks, several tests at once
 	ZAB_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -p no:cacheprovider -n 4 \
 		test/interop/test_slow_*.py
+
+test-kubernetes: ## Try the StatefulSet on etcd, kube-apiserver and kube-controller-manager from PATH
+	$(PYTHON) -m pytest -q -p no:cacheprovider test/interop/control_plane.py
 
 REQUESTS ?= 1000000
 differential: $(BUILD)/zabd ## Compare zabd with ZooKeeper on REQUESTS random requests; SEED=n picks them
