@@ -40,6 +40,10 @@ USUAL_FLAGS = {raw.CREATE_CONTAINER: [4], raw.CREATE_TTL: [5, 5, 6]}
 SETTINGS = ["enforceQuota=true", "maxSessionTimeout=3600000", "minSessionTimeout=600000",
             "maxClientCnxns=0", f"DigestAuthenticationProvider.superDigest={raw.SUPER_DIGEST}"]
 NO_SWEEP = "znode.container.checkIntervalMs=86400000"
+# Here zabd follows 3.9, so against that release there is no allowance.
+BEFORE_3_9 = ["exists needs READ", "watch modes", "watcher types", "checkWatches",
+              "create2 in a multi", "event zxids", "check outside a multi"]
+SINCE_3_9 = ["bad create in a multi"]  # and here it follows 3.8
 
 
 def digest(credential):
@@ -129,7 +133,11 @@ class Workload:
         odd = flags < 5 and ttl < 0 if opcode == raw.CREATE_TTL else flags in (5, 6) and in_multi
         if odd and self.differs("TTL flags"):
             flags, ttl = 0, 0
-        return (opcode, sized(path), self.data(), self.acl_for(path), flags,
+        data, acl = self.data(), self.acl_for(path)
+        is_bad = flags not in USUAL_FLAGS.get(opcode, range(7)) or acl == NULL
+        if in_multi and is_bad and self.differs("bad create in a multi"):
+            acl, flags, ttl = [], 0, 0
+        return (opcode, sized(path), data, acl, flags,
                 long(ttl) if opcode == raw.CREATE_TTL else b"")
 
     def change(self, path, in_multi=False):
@@ -477,8 +485,9 @@ def is_text(path):
 
 def compare(lab, seed, requests, ignored=(), zabd_settings=()):
     """Returns the finished workload, or raises Mismatch."""
-    twins = Twins(lab.standalone(*SETTINGS, NO_SWEEP, *zabd_settings),
-                  reference.zookeeper(lab, *SETTINGS, properties=[NO_SWEEP]))
+    zookeeper = reference.zookeeper(lab, *SETTINGS, properties=[NO_SWEEP])
+    twins = Twins(lab.standalone(*SETTINGS, NO_SWEEP, *zabd_settings), zookeeper)
+    ignored = [*ignored, *(BEFORE_3_9 if reference.release(zookeeper) >= (3, 9) else SINCE_3_9)]
     workload = Workload(twins, seed, ignored)
     try:
         workload.run(requests)

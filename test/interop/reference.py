@@ -1,12 +1,18 @@
-"""Debian's ZooKeeper, to compare with. It is a harness Server with another command."""
+"""ZooKeeper, to compare with. It is a harness Server with another command.
+
+It is Debian's, unless ZOOKEEPER_CLASSPATH names the jars of another release.
+"""
+import os
 import socket
 
 from harness import HOST, wait_until
 
-JARS = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-nop.jar"
+JARS = os.environ.get("ZOOKEEPER_CLASSPATH",
+                      "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-nop.jar")
 JAVA = ["java", "-Xmx512m", "-Xms32m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
         "-XX:-UsePerfData", "-Dzookeeper.admin.enableServer=false", "-Dzookeeper.forceSync=no",
-        "-Dzookeeper.extendedTypesEnabled=true", "-Dzookeeper.preAllocSize=1024"]
+        "-Dzookeeper.extendedTypesEnabled=true", "-Dzookeeper.preAllocSize=1024",
+        "-Dzookeeper.fips-mode=false"]
 
 
 def as_zookeeper(server, *properties):
@@ -24,6 +30,11 @@ def serves(server):
             return b"Mode: " in b"".join(iter(lambda: link.recv(8192), b""))
     except OSError:
         return False
+
+
+def release(server):
+    """Such as (3, 8), of a server that serves."""
+    return tuple(int(part) for part in server.figure("Zookeeper version").split(".")[:2])
 
 
 def zookeeper(lab, *lines, properties=()):

@@ -4,7 +4,6 @@ import os
 import random
 import re
 import shutil
-import struct
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -110,10 +109,11 @@ def snapshots(folder):
 
 def count_fuzzy(folder):
     """The snapshots whose digest is of a later zxid than their name."""
-    ends = {path: path.read_bytes()[-38:] for path in snapshots(folder)}
-    return sum(end.startswith(b"\0\0\0\1/") and
-               struct.unpack_from(">q", end, 5)[0] > int(path.suffix[1:], 16)
-               for path, end in ends.items())
+    # The digest's zxid, version and value, between two seals.
+    digest = re.compile(rb"\0\0\0\x01/(.{8}).{20}\0\0\0\x01/", re.S)
+    found = {path: digest.search(path.read_bytes()[-64:]) for path in snapshots(folder)}
+    return sum(int.from_bytes(match[1], "big") > int(path.suffix[1:], 16)
+               for path, match in found.items() if match)
 
 
 def contents(*folders):
