@@ -100,7 +100,7 @@ static int read_after(const char *old, zab_zxid *after, zab_reason *why)
 static int find_after(const request *asked, zab_zxid *after)
 {
     const char *old = asked->text[OPTION_AFTER];
-    if (old == NULL || (access(old, F_OK) != 0 && parse_number(old, 0, UINT64_MAX, after))) {
+    if (old == NULL || (access(old, F_OK) != 0 && parse_number(old, 1, UINT64_MAX, after))) {
         return 0;
     }
     zab_reason why = {""};
@@ -117,6 +117,18 @@ static bool is_same_file(const char *path, const struct stat *other)
     return stat(path, &own) == 0 && own.st_dev == other->st_dev && own.st_ino == other->st_ino;
 }
 
+static void name_old_folder(const char *new_folder, char *old, size_t size)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", new_folder);
+    const char *name = basename(copy);
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
+        snprintf(old, size, "%s/../old", new_folder);
+    } else {
+        snprintf(old, size, "%s/old", dirname(copy));
+    }
+}
+
 /* Likewise, but the default is the folder `old` beside the new one, where docs/operations.md has
  * the operator set the data aside. It is passed over only if it is sure to have nothing to add. */
 static int find_after_or_old(const request *asked, zab_zxid *after)
@@ -124,10 +136,8 @@ static int find_after_or_old(const request *asked, zab_zxid *after)
     if (given(asked, OPTION_AFTER)) {
         return find_after(asked, after);
     }
-    char new_folder[PATH_MAX];
-    char old[PATH_MAX + sizeof "/old"];
-    snprintf(new_folder, sizeof new_folder, "%s", asked->words[1]);
-    snprintf(old, sizeof old, "%s/old", dirname(new_folder));
+    char old[PATH_MAX + sizeof "/../old"];
+    name_old_folder(asked->words[1], old, sizeof old);
     struct stat found;
     if (stat(old, &found) != 0 || !S_ISDIR(found.st_mode) ||
         is_same_file(asked->words[0], &found)) {

@@ -56,7 +56,7 @@ typedef struct zab_offline_options {
     bool with_tree;
     /* One of the last zxids that the old ensemble gave out, or 0. Those that follow a restore,
      * salvage or export lie above it by a margin of 128 epochs. For any old member's folder, take
-     * the `promised` of zab_inspect, shifted left by 32 bits. */
+     * the `promised` of zab_inspect, shifted left by 32 bits. A number below 2^32 is refused. */
     zab_zxid after;
     /* Read and judge the first path as the call would, but leave the second alone. */
     bool dry_run;
@@ -109,7 +109,7 @@ ZAB_API int zab_salvage(const char *folder, const char *new_folder,
 
 /* The way back to Apache ZooKeeper: writes the tree of a folder or a backup as a snapshot in the
  * `version-2` of `zookeeper_data_dir`, which may name that folder itself. Neither may hold data of
- * ZooKeeper's or libzab's. It takes what zab_salvage would, and fails where that does. The env's
+ * ZooKeeper's or libzab's. It takes what zab_inspect does, and fails where that does. The env's
  * log is warned of each setting that ZooKeeper needs for this tree. docs/moving-in.md has the
  * procedure, and what does not carry over. */
 ZAB_API int zab_export(const char *path, const char *zookeeper_data_dir,

@@ -102,6 +102,7 @@ def test_the_latest_seed_wins_and_goes_on_after_what_an_earlier_one_names(lab, d
 def test_zxids_that_were_beyond_a_double_go_on_rising(lab, backup, go_on):
     large = 47000000 << 32  # as release 0.1 gave after a restore
     assert "2^53" in zabctl("restore", "--after", large, backup, lab.folder / "seed").stderr
+    assert "2^53" in zabctl("export", "--after", large, backup, lab.folder / "export").stderr
     server, zxid = go_on("restore", "--after", large, backup)
     assert "2^53" in zabctl("salvage", "--yes", server.data, lab.folder / "salvaged").stderr
     assert large < zxid < go_on("salvage", "--yes", server.data)[1]
@@ -111,10 +112,27 @@ def test_what_after_names_must_tell_of_a_history(lab, backup):
     new = lab.folder / "new"
     for old, code, cause in [(lab.folder / "missing", 1, "cannot read"),
                              (lab.server().data, USAGE, "none of libzab's files"),
+                             (1048705, USAGE, "takes a whole zxid"), (0, 1, "cannot read"),
                              (1 << 63, USAGE, "no zxids are left")]:
         for command in ("restore", "export"):
             assert cause in zabctl(command, "--after", old, backup, new, code=code).stderr
     assert not new.exists()
+
+
+def test_a_seed_that_strayed_among_data_does_not_hide_it(lab, backup, go_on):
+    server, _ = go_on("restore", backup)
+    before = zabctl("verify", server.data).stdout
+    shutil.copy(backup, server.data / "zab-seed")
+    done = zabctl("verify", server.data)
+    assert done.stdout == before != zabctl("verify", backup).stdout and "ignoring" in done.stderr
+
+
+def test_the_old_folder_is_found_however_the_new_one_is_named(lab, backup, go_on):
+    go_on("restore", backup)[0].data.rename(lab.folder / "old")
+    for n, name in enumerate([".", "./", "../new2/", "inner/..", "../new4/."]):
+        (lab.folder / f"new{n}/inner").mkdir(parents=True)
+        done = run(BUILD / "zabctl", "restore", backup, name, cwd=lab.folder / f"new{n}")
+        assert done.returncode == 0 and "zxids go on above" in done.stderr, name
 
 
 def test_an_empty_tree_is_exported_but_never_onto_data(lab, dial):

@@ -238,8 +238,9 @@ static void advise(const exporter *self)
 }
 
 /* ZooKeeper refuses a client that has seen a later zxid than its own, so the export takes a later
- * epoch. It keeps the counter. Exports of two members then rank as their logs do, and have one zxid
- * only if they have one tree, which is what ZooKeeper takes equal zxids to mean. */
+ * epoch. It keeps the counter, so exports of two members rank as their logs do, unless `after` or a
+ * far later promise sets the epoch. ZooKeeper takes equal zxids to mean equal trees, so all its
+ * servers must get copies of one export. */
 static int choose_zxid(zab_reading *reading, zab_zxid *zxid)
 {
     zab_zxid kept = reading->holdings.kept;
@@ -311,6 +312,7 @@ int zab_write_export(zab_reading *reading, const char *zookeeper_data_dir)
                              : write_file(&self, zookeeper_data_dir);
     zab_buf_free(&self.keys);
     if (error == ZAB_OK) {
+        zab_warn_unless_exact(&reading->env, zab_zxid_epoch(self.zxid));
         advise(&self);
     }
     return error;

@@ -12,21 +12,34 @@
 #undef zab_restore
 #undef zab_salvage
 
+/* A seed is never installed over other data, so it counts only in a folder with no history. */
+static int read_folder_or_seed(zab_reading *reading, const char *folder)
+{
+    char seed[PATH_MAX];
+    (void)snprintf(seed, sizeof seed, "%s/" ZAB_SEED_NAME, folder);
+    int error = zab_read_folder(reading, folder);
+    if (access(seed, F_OK) != 0) {
+        return error;
+    }
+    if (reading->holdings.promised != 0 || reading->holdings.last != 0 ||
+        (error != ZAB_OK && error != ZAB_EINVAL)) {
+        zab_log(&reading->env, ZAB_LOG_WARNING, "ignoring %s, since the folder has data", seed);
+        return error;
+    }
+    reading->is_complete = false;
+    return zab_read_backup(reading, seed, NULL);
+}
+
 static int inspect(zab_reading *reading, const char *path, const char *new_folder)
 {
     (void)new_folder;
-    char seed[PATH_MAX];
     struct stat status;
-    (void)snprintf(seed, sizeof seed, "%s/" ZAB_SEED_NAME, path);
     if (stat(path, &status) != 0) {
         zab_explain_errno(&reading->why, errno, "cannot read %s", path);
         return ZAB_EIO;
     }
-    if (!S_ISDIR(status.st_mode)) {
-        return zab_read_backup(reading, path, NULL);
-    }
-    return access(seed, F_OK) == 0 ? zab_read_backup(reading, seed, NULL)
-                                   : zab_read_folder(reading, path);
+    return S_ISDIR(status.st_mode) ? read_folder_or_seed(reading, path)
+                                   : zab_read_backup(reading, path, NULL);
 }
 
 /* A backup cannot tell what came after it. `risk` is when that makes zxids repeat. */

@@ -8,11 +8,24 @@
 
 int zab_go_on_after(uint32_t *epoch, zab_zxid after, zab_reason *why)
 {
+    if (after != 0 && zab_zxid_epoch(after) == 0) { /* an epoch, or a zxid's counter */
+        return ZAB_FAIL(why, ZAB_EINVAL,
+                        "`after` (zabctl --after) takes a whole zxid, and %" PRIu64 " is too small",
+                        after);
+    }
     *epoch = (uint32_t)zab_max(*epoch, zab_zxid_epoch(after));
     if (*epoch > ZAB_SEED_EPOCH_MAX) {
         return ZAB_FAIL(why, ZAB_EINVAL, "no zxids are left after epoch 0x%" PRIx32, *epoch);
     }
     return ZAB_OK;
+}
+
+void zab_warn_unless_exact(const zab_env *env, uint64_t first_epoch)
+{
+    if (first_epoch >= ZAB_EXACT_EPOCHS) {
+        zab_log(env, ZAB_LOG_WARNING,
+                "to keep rising, the zxids will be above 2^53, and so will not fit a double");
+    }
 }
 
 static bool is_data(const char *name)
@@ -39,10 +52,9 @@ int zab_seed_write(const zab_env *env, const char *folder, const zab_seed *seed,
         error = zab_new_file_finish(&file, ZAB_SEED_NAME);
     }
     zab_new_file_close(&file);
-    uint64_t last_epoch = zab_max(zab_zxid_epoch(seed->zxid), seed->after_epoch);
-    if (error == ZAB_OK && last_epoch + ZAB_SEED_EPOCH_STEP >= ZAB_EXACT_EPOCHS) {
-        zab_log(env, ZAB_LOG_WARNING,
-                "to keep rising, the zxids will be above 2^53, and so will not fit a double");
+    if (error == ZAB_OK) {
+        uint64_t last_epoch = zab_max(zab_zxid_epoch(seed->zxid), seed->after_epoch);
+        zab_warn_unless_exact(env, last_epoch + ZAB_SEED_EPOCH_STEP);
     }
     return error;
 }

@@ -9,6 +9,8 @@
 
 /* Raises `*epoch` to that of `after`, which a host gave. Errors: ZAB_EINVAL. */
 int zab_go_on_after(uint32_t *epoch, zab_zxid after, zab_reason *why);
+/* Warns if zxids from that epoch on do not fit a double. */
+void zab_warn_unless_exact(const zab_env *env, uint64_t first_epoch);
 
 /* Creates `folder` if it is missing, refuses one with data, and writes a seed, whose zxid is
  * not 0. `next` gives its pieces, as a machine's `save` does. The seed appears whole and durable,
