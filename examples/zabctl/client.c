@@ -41,7 +41,8 @@ int client_fail(int error, const char *subject)
     pthread_mutex_unlock(&trouble_lock);
     return fail(error, subject,
                 error == ZAB_EINVAL ? "not a valid path for this: it may have no "
-                                      "empty name, \".\", \"..\" or control character"
+                                      "empty name, \".\", \"..\" or control character, and / and "
+                                      "/zookeeper cannot be deleted"
                                     : reason);
 }
 
@@ -135,10 +136,8 @@ void client_close(client *link)
     zab_close(link->node, CLOSE_GRACE_MS);
 }
 
-int client_call(client *link, const zab_op *op, zab_result **result)
+int client_conclude(const zab_op *op, int error, zab_result *got, zab_result **result)
 {
-    zab_result *got = NULL;
-    int error = zab_call(link->session, op, &got);
     if (error == ZAB_OK && result != NULL) {
         *result = got;
         return got != NULL ? 0 : complain(EXIT_FAILURE, "%s: done, but out of memory", op->path);
@@ -155,6 +154,13 @@ int client_call(client *link, const zab_op *op, zab_result **result)
     }
     zab_result_free(got);
     return code;
+}
+
+int client_call(client *link, const zab_op *op, zab_result **result)
+{
+    zab_result *got = NULL;
+    int error = zab_call(link->session, op, &got);
+    return client_conclude(op, error, got, result);
 }
 
 void take_condition(const request *asked, zab_op *op)

@@ -23,6 +23,8 @@ int client_fail(int error, const char *subject);
 
 /* Runs `op`. If that gives 0 and `result` is not NULL, there is a result to free. */
 int client_call(client *link, const zab_op *op, zab_result **result);
+/* The second half of that, for an `op` that has ended with `error`. It takes over `got`. */
+int client_conclude(const zab_op *op, int error, zab_result *got, zab_result **result);
 
 /* Gives `op` the condition of --if-version, if there is one. */
 void take_condition(const request *asked, zab_op *op);

@@ -43,7 +43,8 @@ static size_t decode(const uint8_t *at, size_t left, uint32_t *character)
 /* With Unicode's line separators, and the marks that reorder a line. */
 static bool is_control(uint32_t character)
 {
-    return character < 0x20 || (character >= 0x7f && character <= 0x9f) ||
+    return character < 0x20 || (character >= 0x7f && character <= 0x9f) || character == 0x61c ||
+           character == 0x200e || character == 0x200f ||
            (character >= 0x2028 && character <= 0x202e) ||
            (character >= 0x2066 && character <= 0x2069);
 }

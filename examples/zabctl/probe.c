@@ -19,7 +19,7 @@ bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char *
     *port = *end == ':' && end[1] != '\0' ? end + 1 : "2181";
     uint64_t number;
     if (end == address || strlen(address) >= ZAB_ADDRESS_MAX ||
-        !parse_number(*port, 1, UINT16_MAX, &number)) {
+        (*port)[strspn(*port, digits)] != '\0' || !parse_number(*port, 1, UINT16_MAX, &number)) {
         return false;
     }
     int bracket = *address == '[' && end[-1] == ']';
@@ -109,6 +109,26 @@ static void take_details(probe *target, const char *answer)
     }
 }
 
+/* Leaves `at` on the address that answers. A silent one takes only its share of the time. */
+static bool ask_each_address(word_target *at, char answer[ANSWER_BYTES], zab_reason *why)
+{
+    size_t left = 0;
+    for (const struct addrinfo *each = at->address; each != NULL; each = each->ai_next) {
+        left++;
+    }
+    for (; left > 0; left--, at->address = at->address->ai_next) {
+        word_target one = *at;
+        uint64_t start_us = now_us();
+        if (start_us < at->deadline_us) {
+            one.deadline_us = start_us + (at->deadline_us - start_us) / left;
+        }
+        if (ask_word(&one, "srvr", answer, why)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void *examine(void *arg)
 {
     probe *target = arg;
@@ -124,16 +144,12 @@ static void *examine(void *arg)
         return NULL;
     }
     char answer[ANSWER_BYTES];
-    zab_reason why;
+    zab_reason why = {""};
     word_target at = {.address = found,
                       .host = host,
                       .wrapper = target->wrapper,
                       .deadline_us = target->deadline_us};
-    bool ok;
-    while (!(ok = ask_word(&at, "srvr", answer, &why)) && at.address->ai_next != NULL) {
-        at.address = at.address->ai_next;
-    }
-    if (!ok) {
+    if (!ask_each_address(&at, answer, &why)) {
         snprintf(target->health, sizeof target->health, "unreachable: %.80s", why.text);
     } else {
         snprintf(target->health, sizeof target->health, "%s", judge(target, answer));

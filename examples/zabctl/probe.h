@@ -47,7 +47,7 @@ void probe_forget(probe *target);
 /* Fills in the probes that have no health yet, all at once. `wrapper` may be NULL. */
 void probe_all(probe *probes, size_t count, uint64_t timeout_ms, const zab_wrapper *wrapper);
 
-/* Splits "host:port" or "[IPv6]:port". */
+/* Splits "host:port" or "[IPv6]:port". A port that is left out is 2181. */
 bool split_address(const char *address, char host[ZAB_ADDRESS_MAX], const char **port);
 
 #endif

@@ -280,14 +280,13 @@ static const probe *find_member(const survey *all, const char *id)
 int run_may_stop(const request *asked)
 {
     const char *id = asked->words[0];
-    const char *servers = asked->text[OPTION_SERVER];
-    if (id == NULL && servers[strcspn(servers, ",/")] == ',') {
-        return complain(EXIT_USAGE, "several servers are named, so give the member's id");
-    }
     survey all;
     int code = take_survey(&all, asked);
     if (code != 0) {
         return code;
+    }
+    if (id == NULL && all.named_count > 1) {
+        return complain(EXIT_USAGE, "several servers are named, so give the member's id");
     }
     const probe *row = find_member(&all, id != NULL ? id : all.first.id);
     if (row == NULL && id != NULL) {

@@ -16,20 +16,38 @@ enum {
     ASK_AGAIN_US = 50000
 };
 
+static bool has_row(const survey *all, const char *address)
+{
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        if (strcasecmp(at->address, address) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int list_servers(survey *out, char *servers)
 {
-    for (const char *address; (address = strsep(&servers, ", \t")) != NULL;) {
-        if (*address == '\0') {
+    static const char blanks[] = " \t\r\n";
+    for (char *address; (address = strsep(&servers, ",")) != NULL;) {
+        address += strspn(address, blanks);
+        char *end = address + strcspn(address, blanks);
+        bool is_one_word = end[strspn(end, blanks)] == '\0';
+        if (is_one_word) {
+            *end = '\0';
+        }
+        if (*address == '\0' || has_row(out, address)) {
             continue;
         }
         char host[ZAB_ADDRESS_MAX];
         const char *port;
-        if (out->count == SERVERS_MAX || !split_address(address, host, &port)) {
+        if (out->count == SERVERS_MAX || !is_one_word || !split_address(address, host, &port)) {
             return complain(EXIT_USAGE, SERVERS_SOURCE " takes up to %d of HOST:PORT, not \"%s\"",
                             SERVERS_MAX, address);
         }
         snprintf(out->rows[out->count++].address, ZAB_ADDRESS_MAX, "%s", address);
     }
+    out->named_count = out->count;
     return out->count > 0 ? 0 : complain(EXIT_USAGE, SERVERS_SOURCE " names no HOST:PORT");
 }
 

@@ -8,8 +8,9 @@
 typedef struct survey {
     probe rows[SERVERS_MAX];
     size_t count;
-    probe first;  /* of the servers given, which need not be a member */
-    bool partial; /* there may be members that it lacks */
+    size_t named_count; /* of the servers given */
+    probe first;        /* of those; it need not be a member */
+    bool partial;       /* there may be members that it lacks */
     /* The gloomiest view of any member that serves. With no voters, nobody could tell. */
     headcount voters;
 } survey;

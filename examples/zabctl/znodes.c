@@ -125,18 +125,18 @@ static int create_parents(client *link, const zab_op *child)
 
 static int create(client *link, const zab_op *op, bool with_parents)
 {
+    zab_result *got = NULL;
+    int error = zab_call(link->session, op, &got);
     zab_result *result = NULL;
-    int error = zab_call(link->session, op, &result);
-    int code = 0;
+    int code;
     if (error == ZAB_ENONODE && with_parents) {
-        zab_result_free(result);
-        result = NULL;
+        zab_result_free(got);
         code = create_parents(link, op);
         if (code == 0) {
             code = client_call(link, op, &result);
         }
-    } else if (error != ZAB_OK || result == NULL) {
-        code = client_fail(error != ZAB_OK ? error : ZAB_ENOMEM, op->path);
+    } else {
+        code = client_conclude(op, error, got, &result);
     }
     if (code == 0 && result != NULL) {
         begin_record(NULL);

@@ -17,7 +17,8 @@ from pathlib import Path
 import pytest
 
 import raw
-from harness import BUILD, HOST, PATIENCE, ROOT, Ensemble, Lab, free_port, wait_until
+from harness import BUILD, HOST, PATIENCE, ROOT, Ensemble, Lab, free_port, run, wait_until
+from names import Names
 from reference import as_zookeeper, serves, zookeeper
 
 ZABCTL = BUILD / "zabctl"
@@ -277,6 +278,29 @@ def test_a_terminal_gets_no_control_characters(on_zabd):
     on_zabd("create", "/v/a\u202eb")
     assert on_zabd("ls", "/v") == ["a\\xe2\\x80\\xaeb"]
     assert on_zabd.json("ls", "/v") == ["a\u202eb"]
+    on_zabd("create", "/v/a\u202eb/\u200e\u200f\u061c")
+    assert on_zabd("ls", "/v/a\u202eb")[0].isascii()
+
+
+def test_every_command_reads_the_list_of_servers_alike(servers):
+    one, port = servers["zabd"].address, servers["zabd"].port
+    for listed, code in [(f"{one},", 0), (f" {one} ,\t{one}\r\n", 0), (f"{one} {one}", USAGE),
+                         (f"{HOST}:{port:#x}", USAGE)]:
+        for command in (["ls", "/"], ["status"]):
+            assert run(ZABCTL, "--server", listed, *command).returncode == code, (listed, command)
+        # A lone server may never be stopped.
+        assert run(ZABCTL, "--server", listed, "may-stop").returncode == (code or DEGRADED), listed
+    several = run(ZABCTL, "--server", f"{one},{servers['zookeeper'].address}", "may-stop")
+    assert several.returncode == USAGE and "give the member's id" in several.stderr
+
+
+def test_status_gets_past_a_silent_address_of_a_name(servers, tmp_path):
+    port, names = servers["zabd"].port, Names(tmp_path)
+    names.answer(f"127.0.0.2,{HOST}")
+    with socket.create_server(("127.0.0.2", port)):
+        done = run(*names.wrapper, ZABCTL, "--timeout", 6000, "--json", "--server",
+                   f"two.test:{port}", "status")
+    assert [row["health"] for row in json.loads(done.stdout)] == ["ok"], done
 
 
 def test_acls_and_credentials(ctl, tmp_path):
