@@ -71,7 +71,7 @@ static void put_status(zab_buf *out, zab_broadcast *broadcast)
         {"missing_voters", status.missing_count, "Voters that are down, recovering or behind."},
         {"votes", status.votes, "1 if it counts in quorums."},
         {"recovering", status.recovering, "1 if it lost its data or has none yet."},
-        {"leader_id", zab_member_number(status.leader), "The leader's id, or 0."},
+        {"leader_id", zab_member_number(status.leader), "The leader's id, if zab_epoch is not 0."},
         {"epoch", status.epoch, "The leader's epoch, or 0."},
         {"level", status.level, "The level at which the ensemble writes, or 0."},
         {"possible_level", status.possible_level, "The highest level that every member speaks."},

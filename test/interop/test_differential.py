@@ -6,6 +6,7 @@ import pytest
 
 import differential
 import raw
+import reference
 from harness import ROOT
 from twins import Mismatch
 
@@ -46,6 +47,9 @@ def test_they_agree(lab):
     (["create2 in a multi"], [], r"zabd: .*\(15, 0,"),
     ([], ["enforceQuota=false"], r"ZooKeeper: .*-125")])
 def test_a_difference_is_caught(lab, ignored, settings, symptom):
+    is_moot = set(ignored) & set(differential.BEFORE_3_9)
+    if is_moot and reference.release(reference.zookeeper(lab)) >= (3, 9):
+        pytest.skip("this release does not differ there")
     with pytest.raises(Mismatch) as caught:
         differential.compare(lab, 1, 60000, ignored, settings)
     assert re.search(symptom, str(caught.value).rpartition("request:")[2])
