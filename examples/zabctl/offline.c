@@ -336,10 +336,13 @@ static int download(const request *asked, FILE *file, const char *name)
 {
     client link;
     int code = client_open(&link, asked);
-    zab_op op = {.type = ZAB_ADMIN, .path = "backup"};
+    const zab_op start = {.type = ZAB_ADMIN, .path = "backup"}; /* which names every failure */
+    zab_op op = start;
     for (uint64_t total = 0, size = 1; code == 0 && size > 0; op.path = "more") {
         zab_result *part = NULL;
-        if ((code = client_call(&link, &op, &part)) == 0 && (size = part->size) > 0) {
+        zab_result *got = NULL;
+        int error = zab_call(link.session, &op, &got);
+        if ((code = client_conclude(&start, error, got, &part)) == 0 && (size = part->size) > 0) {
             code = fwrite(part->data, part->size, 1, file) == 1 ? 0 : fail_system("write", name);
             show_progress(total += size, 0, "bytes saved");
         }

@@ -99,8 +99,8 @@ int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backup_fn *ta
     if (zab_is_inherited(broadcast->fork_guard)) {
         return ZAB_EFORKED;
     }
-    return take != NULL ? zab_backup_ask(&broadcast->backup, first, take, arg)
-                        : zab_refuse(&broadcast->env, "a backup needs `take`");
+    return take != NULL || !first ? zab_backup_ask(&broadcast->backup, first, take, arg)
+                                  : zab_refuse(&broadcast->env, "a backup needs `take`");
 }
 
 void zab_broadcast_members(zab_broadcast *broadcast, zab_membership *membership)

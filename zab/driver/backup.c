@@ -16,6 +16,8 @@ int zab_backup_ask(zab_backup *backup, bool first, zab_backup_fn *take, void *ar
         error = ZAB_ECLOSED;
     } else if (backup->shared.take != NULL || (first && backup->shared.busy)) {
         error = ZAB_EBUSY;
+    } else if (take == NULL) {
+        backup->shared.is_cancelled = backup->shared.busy && arg == backup->shared.arg;
     } else {
         backup->shared.busy |= first;
         backup->shared.first = first;
@@ -42,14 +44,23 @@ zab_zxid zab_backup_floor(const zab_backup *backup)
     return reads ? backup->replay.job.request.zxid : UINT64_MAX;
 }
 
+static void end(zab_backup *backup, int error)
+{
+    backup->stage = ZAB_BACKUP_IDLE;
+    zab_replay_seek(&backup->replay, 0, false);
+    zab_context_lock(backup->context);
+    bool had_begun = backup->shared.busy;
+    backup->shared.busy = backup->shared.is_cancelled = false;
+    zab_context_unlock(backup->context);
+    if (had_begun) {
+        zab_context_log_command(backup->context, "a backup", error);
+    }
+}
+
 void zab_backup_drop(zab_backup *backup)
 {
     if (backup->stage >= ZAB_BACKUP_READING) {
-        backup->stage = ZAB_BACKUP_IDLE;
-        zab_replay_seek(&backup->replay, 0, false);
-        zab_context_lock(backup->context);
-        backup->shared.busy = false;
-        zab_context_unlock(backup->context);
+        end(backup, ZAB_ECOMPACTED);
     }
 }
 
@@ -58,9 +69,7 @@ static void answer(zab_backup *backup, int error)
 {
     zab_bytes bytes = {backup->bytes.data, error == ZAB_OK ? backup->bytes.size : 0};
     if (bytes.size == 0) {
-        zab_context_log_command(backup->context, "a backup", error);
-        backup->stage = ZAB_BACKUP_READ;
-        zab_backup_drop(backup);
+        end(backup, error);
     }
     zab_context_lock(backup->context);
     zab_backup_fn *take = backup->shared.take;
@@ -127,9 +136,10 @@ static void read_on(zab_backup *backup)
 void zab_backup_pump(zab_backup *backup, zab_zxid snapshot, bool restoring)
 {
     if (backup->shared.take == NULL) {
-        if (backup->context->now_us >= zab_backup_deadline(backup)) {
-            zab_context_log_command(backup->context, "a backup", ZAB_ETIMEDOUT);
-            zab_backup_drop(backup);
+        if (backup->shared.is_cancelled) {
+            end(backup, ZAB_ECANCELLED);
+        } else if (backup->context->now_us >= zab_backup_deadline(backup)) {
+            end(backup, ZAB_ETIMEDOUT);
         }
         return;
     }

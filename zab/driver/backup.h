@@ -23,7 +23,8 @@ typedef struct zab_backup {
     uint32_t crc;
     uint64_t drop_due_us; /* when a host that has stopped calling loses its backup */
     struct {
-        bool busy;                   /* from the first call to the end of the backup */
+        bool busy; /* from the first call to the end of the backup */
+        _Atomic bool is_cancelled;
         zab_backup_fn *_Atomic take; /* of the open call, or NULL; the next two are its too */
         void *arg;
         bool first;

@@ -123,8 +123,11 @@ static void on_level(void *arg, int error, const char *why)
 
 static void on_backup_bytes(void *arg, int error, zab_bytes bytes)
 {
-    finish(arg, error,
-           error == ZAB_OK ? bytes : zab_text("the backup was interrupted; start again"));
+    static const char dropped[] =
+        "the server dropped it, since it lay unread for 30 peer time-outs "
+        "or its snapshot was replaced; start again";
+    const char *why = error == ZAB_EUNAVAILABLE ? dropped : zab_error_text(error);
+    finish(arg, error, error == ZAB_OK ? bytes : zab_text(why));
 }
 
 static int authorize(const zab_result *who, zab_reason *why)
@@ -196,6 +199,14 @@ static int back_up(zab_connection *connection, bool first, zab_reason *why)
     }
     listener->backup_reader = connection;
     return ZAB_OK;
+}
+
+void zab_admin_release(zab_connection *connection)
+{
+    if (connection->listener->backup_reader == connection) {
+        connection->listener->backup_reader = NULL;
+        (void)zab_broadcast_backup(broadcast_of(connection), false, NULL, connection);
+    }
 }
 
 static int list_sessions(zab_connection *connection, zab_bytes from, zab_reason *why)

@@ -291,6 +291,8 @@ int zab_session_list_put(zab_buf *out, zab_tree *tree, zab_bytes from);
 zab_admin_command zab_admin_command_of(const char *name);
 /* Runs the connection's command, now that `who`, a ZAB_WHO_AM_I, has had its turn. */
 void zab_admin_run(zab_connection *connection, const zab_ticket *ticket, const zab_result *who);
+/* For a closed connection with no command running: drops the backup that it was reading. */
+void zab_admin_release(zab_connection *connection);
 
 /* dispatch.c */
 

@@ -345,6 +345,7 @@ static void release(zab_connection *connection)
     if (connection->admin.state == ZAB_ADMIN_RUNNING) {
         return;
     }
+    zab_admin_release(connection);
     if (connection->session == NULL) {
         zab_connection_free(connection);
     } else if (!connection->releasing) {

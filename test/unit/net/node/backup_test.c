@@ -96,6 +96,7 @@ static void back_up(size_t i)
         sem_wait(&taking.answered);
         if (taking.size > 0) {
             assert_error(zab_broadcast_backup(broadcast, true, take, NULL), ZAB_EBUSY);
+            assert_ok(zab_broadcast_backup(broadcast, false, NULL, &i)); /* drops only its own */
         }
         assert_ok(CALL(ZAB_CREATE, ZAB_SEQUENTIAL, .path = "/v/later"));
     }
