@@ -148,6 +148,23 @@ static void find_own_line(loader *load, bool complete)
     free(text);
 }
 
+/* The data would not open under that number if the server later grew into an ensemble. */
+static void warn_of_unused_id(loader *load)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/myid", load->out->node.folder);
+    const char *cause;
+    char *text = text_read(path, &cause);
+    uint32_t stored = text != NULL ? parse_id(text_trim(text)) : 0;
+    uint32_t id = load->own != NULL ? load->own->id : load->out->node.id;
+    if (stored != 0 && stored != id) {
+        notice(&load->report, path, 0, "not used: this server is member %u, as %s",
+               zab_member_number(id),
+               load->own != NULL ? "its one server line says" : "it has no server line");
+    }
+    free(text);
+}
+
 static void check_peer_type(loader *load)
 {
     const property *entry = key_find(load, "peerType");
@@ -318,6 +335,9 @@ void load_ensemble(loader *load)
     }
     if (!several && load->given_id == 0) {
         load->own = load->server_count == 1 ? load->servers : NULL;
+        if (load->out->node.folder != NULL && complete) {
+            warn_of_unused_id(load);
+        }
     } else if (load->out->node.folder != NULL) {
         find_own_line(load, complete);
     }

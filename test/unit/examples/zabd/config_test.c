@@ -399,6 +399,7 @@ TEST(every_fault_is_named_once)
 
 TEST(properties_of_the_jvm_are_keys)
 {
+    write_text("myid", "1\n");
     assert_loads("dataDir=.\n");
     ck_assert_str_eq(loaded.listener.words, "");
     ck_assert_uint_eq(loaded.metrics.port, 0);
@@ -571,6 +572,16 @@ TEST(one_server_is_standalone_unless_that_is_disabled)
     ck_assert_str_eq(loaded.listener.settings, "tickTime=3000\n");
     assert_loads("dataDir=.\nserver.1=localhost:1:2\nstandaloneEnabled=false\nclientPort=3\n");
     ck_assert_str_eq(loaded.node.members, "1=localhost:1;2");
+}
+
+TEST(a_lone_server_says_so_if_its_number_is_not_that_of_myid)
+{
+    assert_loads("dataDir=.\n");
+    assert_has(notices, "myid: not used: this server is member 1, as it has no server line");
+    assert_loads("dataDir=.\nserver.0=localhost:1:2\n");
+    assert_has(notices, "myid: not used: this server is member 0, as its one server line says");
+    assert_loads("dataDir=.\nserver.2=localhost:1:2\n");
+    ck_assert_ptr_null(strstr(notices, "myid"));
 }
 
 TEST(myid_is_read_as_people_save_it)
