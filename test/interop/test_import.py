@@ -252,7 +252,8 @@ def test_the_documented_move_and_way_back_keep_sessions_and_writes(lab, connect,
             server.stop()
     said = on_each_host(survey)
     on_host(export, max(said, key=lambda host: int(re.search(r"last: (\w+)", said[host])[1], 16)))
-    on_each_host(copy)
+    for _ in range(2):  # as after a rehearsal
+        on_each_host(copy)
     for server in ensemble.servers:
         as_zookeeper(server, f"zookeeper.{SUPER}").start()
     wait_until(lambda: all(map(serves, ensemble.servers)), "ZooKeeper serves again")
