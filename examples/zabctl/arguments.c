@@ -113,3 +113,16 @@ int check_options(const request *asked, const char *command, const char *synopsi
     }
     return 0;
 }
+
+int check_path(const request *asked)
+{
+    const char *path = asked->words[0];
+    if (*path != '/') {
+        return complain(EXIT_USAGE, "\"%s\" is not an absolute path", path);
+    }
+    bool ends_in_slash = path[1] != '\0' && strrchr(path, '/')[1] == '\0';
+    if (strstr(path, "//") != NULL || (ends_in_slash && !given(asked, OPTION_SEQUENTIAL))) {
+        return complain(EXIT_USAGE, "\"%s\" has an empty name; remove a slash", path);
+    }
+    return 0;
+}

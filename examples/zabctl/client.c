@@ -32,6 +32,9 @@ static void keep_trouble(void *arg, zab_log_level level, const char *line)
 
 int client_fail(int error, const char *subject)
 {
+    static const char bad_path[] = "not a valid path for this: a name cannot be \".\" or \"..\", "
+                                   "or have bad UTF-8 or a control, "
+                                   "private or emoji character; / and /zookeeper cannot be deleted";
     char reason[2 * sizeof trouble.text] = "";
     pthread_mutex_lock(&trouble_lock);
     if (*trouble.text != '\0' && (error == ZAB_EUNAVAILABLE || error == ZAB_EUNKNOWN ||
@@ -39,11 +42,7 @@ int client_fail(int error, const char *subject)
         snprintf(reason, sizeof reason, "%s (%s)", zab_error_text(error), trouble.text);
     }
     pthread_mutex_unlock(&trouble_lock);
-    return fail(error, subject,
-                error == ZAB_EINVAL ? "not a valid path for this: it may have no "
-                                      "empty name, \".\", \"..\" or control character, and / and "
-                                      "/zookeeper cannot be deleted"
-                                    : reason);
+    return fail(error, subject, error == ZAB_EINVAL ? bad_path : reason);
 }
 
 int read_credential(const request *asked, char credential[CREDENTIAL_MAX + 2])

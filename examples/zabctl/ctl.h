@@ -81,6 +81,8 @@ static inline bool given(const request *asked, option which)
 int parse_arguments(request *asked, char **argv);
 /* Refuses the options that a command's synopsis does not name. */
 int check_options(const request *asked, const char *command, const char *synopsis);
+/* Refuses a first word with misplaced slashes, which a server may take for a missing parent. */
+int check_path(const request *asked);
 /* Decimal, or hexadecimal after "0x". */
 bool parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *number);
 

@@ -204,8 +204,8 @@ static int dispatch(request *asked)
         code = complain(EXIT_USAGE, "too %s arguments for %s",
                         asked->count < chosen->least ? "few" : "many", chosen->name);
     }
-    if (code == 0 && chosen->first == ZNODE && *asked->words[0] != '/') {
-        code = complain(EXIT_USAGE, "\"%s\" is not an absolute path", asked->words[0]);
+    if (code == 0 && chosen->first == ZNODE) {
+        code = check_path(asked);
     }
     if (code != 0) {
         print_usage(stderr, chosen);

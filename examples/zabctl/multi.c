@@ -39,10 +39,7 @@ static int check_step(const struct step *step, const request *asked)
     if (asked->count < step->least || asked->count > step->most) {
         return complain(EXIT_USAGE, "write %s %s", step->name, step->synopsis);
     }
-    if (*asked->words[0] != '/') {
-        return complain(EXIT_USAGE, "\"%s\" is not an absolute path", asked->words[0]);
-    }
-    return 0;
+    return check_path(asked);
 }
 
 /* The operation gets a copy of the ACL, which lasts as long as the program. */

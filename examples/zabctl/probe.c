@@ -70,6 +70,16 @@ static void take_headcount(headcount *voters, const char *answer)
     voters->counted = voters->all > voters->missing_count ? voters->all - voters->missing_count : 0;
 }
 
+bool headcount_misses(const headcount *voters, uint64_t id)
+{
+    for (size_t i = 0; i < voters->missing_count; i++) {
+        if (voters->missing[i] == id) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The two words are answered at different instants, so a server is well only if both say so. */
 static void take_health(probe *target, const char *answer)
 {

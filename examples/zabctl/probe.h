@@ -13,6 +13,8 @@ typedef struct headcount {
     uint64_t missing[2 * ZAB_VOTERS_MAX]; /* the ids of the others, as far as they are known */
 } headcount;
 
+bool headcount_misses(const headcount *voters, uint64_t id);
+
 typedef struct probe {
     char address[ZAB_ADDRESS_MAX];
     char id[24];   /* empty if unknown; then the server is asked, but may not say */

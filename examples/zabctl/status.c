@@ -240,6 +240,23 @@ int run_status(const request *asked)
     return judge(&all);
 }
 
+static int give_verdict(const char *id, bool may_stop, const headcount *voters)
+{
+    if (output_json) {
+        begin_record(NULL);
+        field_digits("id", id);
+        field_flag("may_stop", may_stop);
+        end_record();
+    }
+    if (may_stop) {
+        return 0;
+    }
+    zab_reason line = describe_voters(voters);
+    return complain(EXIT_DEGRADED, "member %s may not stop: %s", id,
+                    voters->spare > 0 ? "it sees a change of members under way, or no quorum"
+                                      : line.text);
+}
+
 /* The member must agree, and so must the survey, which has heard the other members too. */
 static int judge_stop(const survey *all, const probe *row)
 {
@@ -250,20 +267,27 @@ static int judge_stop(const survey *all, const probe *row)
         return complain(EXIT_UNSUPPORTED, "may-stop: not supported by this server; it needs zabd");
     }
     bool may_stop = row->may_stop && (!row->votes || all->voters.spare > 0);
-    if (output_json) {
-        begin_record(NULL);
-        field_digits("id", row->id);
-        field_flag("may_stop", may_stop);
-        end_record();
+    return give_verdict(row->id, may_stop, all->voters.all != 0 ? &all->voters : &row->voters);
+}
+
+/* A member that does not answer may be out of this program's reach alone. So the others must miss
+ * it too, unless it is an observer. */
+static int judge_stop_of_silent(const survey *all, const char *id)
+{
+    const member *listed = NULL;
+    uint64_t number;
+    bool is_number = parse_number(id, 0, UINT64_MAX, &number);
+    for (size_t i = 0; is_number && i < all->members.count; i++) {
+        listed = all->members.members[i].id == number ? &all->members.members[i] : listed;
     }
-    if (may_stop) {
-        return 0;
+    if (listed == NULL && all->members.count > 0) {
+        return complain(EXIT_USAGE, "the ensemble has no member %s", id);
     }
-    const headcount *voters = all->voters.all != 0 ? &all->voters : &row->voters;
-    zab_reason line = describe_voters(voters);
-    return complain(EXIT_DEGRADED, "member %s may not stop: %s", row->id,
-                    voters->spare > 0 ? "it sees a change of members under way, or no quorum"
-                                      : line.text);
+    if (listed == NULL || !(listed->observer || headcount_misses(&all->voters, number))) {
+        return complain(EXIT_UNREACHABLE, "none of the servers that answer is member %s", id);
+    }
+    return give_verdict(id, listed->observer || 2 * all->voters.counted > all->voters.all,
+                        &all->voters);
 }
 
 /* Returns NULL if no row is known to be that member's. */
@@ -289,10 +313,8 @@ int run_may_stop(const request *asked)
         return complain(EXIT_USAGE, "several servers are named, so give the member's id");
     }
     const probe *row = find_member(&all, id != NULL ? id : all.first.id);
-    if (row == NULL && id != NULL) {
-        return all.partial
-                   ? complain(EXIT_UNREACHABLE, "none of the servers that answer is member %s", id)
-                   : complain(EXIT_USAGE, "the ensemble has no member %s", id);
+    if (id != NULL && (row == NULL || !row->has_answered)) {
+        return judge_stop_of_silent(&all, id);
     }
     return judge_stop(&all, row != NULL ? row : &all.first);
 }

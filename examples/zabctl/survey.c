@@ -92,35 +92,36 @@ static bool read_membership(const survey *all, const request *asked, membership 
  * how many voters the ensemble has, or 0 unless each has a row. */
 static size_t list_members(survey *out, const request *asked)
 {
-    membership list;
+    const membership *list = &out->members;
     out->partial = true;
-    if (!read_membership(out, asked, &list)) {
+    if (!read_membership(out, asked, &out->members)) {
+        out->members.count = 0;
         return 0;
     }
     probe rows[SERVERS_MAX] = {0};
     size_t voters = 0;
     /* A server line has only the plain port. */
-    bool complete = list.count > 0 && asked->wrapper == NULL;
-    for (size_t i = 0; i < list.count; i++) {
-        complete = complete && *list.members[i].client != '\0';
-        voters += !list.members[i].observer;
-        memcpy(rows[i].address, list.members[i].client, sizeof rows[i].address);
+    bool complete = list->count > 0 && asked->wrapper == NULL;
+    for (size_t i = 0; i < list->count; i++) {
+        complete = complete && *list->members[i].client != '\0';
+        voters += !list->members[i].observer;
+        memcpy(rows[i].address, list->members[i].client, sizeof rows[i].address);
         for (const probe *at = out->rows; at < out->rows + out->count; at++) {
             if (!at->has_answered && strcmp(at->address, rows[i].address) == 0) {
                 rows[i] = *at;
             }
         }
-        snprintf(rows[i].id, sizeof rows[i].id, "%" PRIu64, list.members[i].id);
+        snprintf(rows[i].id, sizeof rows[i].id, "%" PRIu64, list->members[i].id);
     }
     if (complete) {
         memcpy(out->rows, rows, sizeof rows);
-        out->count = list.count;
+        out->count = list->count;
     }
-    out->partial = out->count < list.count;
+    out->partial = out->count < list->count;
     if (out->partial) {
         note("showing %zu of %zu members: their server lines lack %s addresses, so name them "
              "all in --server",
-             out->count, list.count, asked->wrapper != NULL ? "TLS" : "client");
+             out->count, list->count, asked->wrapper != NULL ? "TLS" : "client");
     }
     return complete ? voters : 0;
 }
@@ -134,10 +135,8 @@ static bool is_missed(const survey *all, const probe *row)
 {
     uint64_t id = strtoull(row->id, NULL, 10);
     for (const probe *other = all->rows; other < all->rows + all->count; other++) {
-        for (size_t i = 0; other->serves && i < other->voters.missing_count; i++) {
-            if (*row->id != '\0' && other->voters.missing[i] == id) {
-                return true;
-            }
+        if (*row->id != '\0' && other->serves && headcount_misses(&other->voters, id)) {
+            return true;
         }
     }
     return false;

@@ -10,6 +10,7 @@ typedef struct survey {
     size_t count;
     size_t named_count; /* of the servers given */
     probe first;        /* of those; it need not be a member */
+    membership members; /* none if no session could read them */
     bool partial;       /* there may be members that it lacks */
     /* The gloomiest view of any member that serves. With no voters, nobody could tell. */
     headcount voters;

@@ -11,7 +11,7 @@ import raw
 from faults import HUNG, Network, machines
 from harness import HOST, Ensemble, free_port, wait_until
 from test_metrics import add_port, get, scrape
-from test_zabctl import ADMIN, DEGRADED, SUPER, UNREACHABLE, USAGE, Ctl
+from test_zabctl import ADMIN, DEGRADED, SUPER, USAGE, Ctl
 
 EPHEMERAL = 1
 
@@ -70,7 +70,7 @@ def test_five_voters_with_one_down_and_one_emptied_can_spare_none(lab):
     assert ctl.json("may-stop", 2, code=DEGRADED) == {"id": 2, "may_stop": False}
     assert ctl.json("may-stop", observer.id) == {"id": 6, "may_stop": True}
     Ctl(emptied)("may-stop")
-    ctl.fails(UNREACHABLE, "may-stop", down.id)
+    assert ctl.json("may-stop", down.id) == {"id": 5, "may_stop": True}
     ctl.fails(USAGE, "may-stop", 7)
     Ctl(ensemble).fails(USAGE, "may-stop")
 

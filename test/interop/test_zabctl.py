@@ -120,6 +120,7 @@ def test_help_and_manuals_cover_every_command_and_option():
     ("watch --from=-1 /", '"-1"'), ("watch --from 0x /", '"0x"'), ("watch --count 0 /", "from 1"),
     (f"watch --from {2 ** 64} /", "takes a number"), ("setacl / world:anyone:x", "SCHEME:ID"),
     ("create --container --ttl 5 /a", "neither"), ("rm --recursive /", "refusing"),
+    ("create /a/", "empty name"), ("create --parents /a//b", "empty name"),
     ("rm --recursive --if-version 1 /a", "many steps"), ("lock /a true", "needs --"),
     ("status --server 127.0.0.1:x", "HOST:PORT"), ("ls / --server=", "--server"),
     ("multi", "no step"), ("digest", "ZABCTL_AUTH"), ("\x1b[2J", "\\x1b[2J")])
@@ -653,6 +654,46 @@ def test_a_backup_goes_to_standard_output(servers, tmp_path):
     ours, theirs = pty.openpty()
     with open(ours, "rb"), open(theirs, "wb") as terminal:
         assert "terminal" in ctl.fails(USAGE, "backup", "-", stdout=terminal)
+
+
+def test_a_backup_whose_reader_has_gone_or_stalls_frees_the_server(lab):
+    server = lab.standalone(*ADMIN, "peerTimeout=100")
+    ctl = Ctl(server, SUPER)
+    for n in range(6):
+        ctl("create", f"/{n}", "-", input=os.urandom(900000))
+
+    def begin():
+        backup = subprocess.Popen([*ctl.command, "backup", "-"], env=ctl.env,
+                                  stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert backup.stdout.read(100)
+        return backup
+
+    with begin() as gone:
+        gone.stdout.close()
+    server.wait_for("a backup has ended: the task was cancelled")
+    with begin() as stalled:
+        assert "another backup" in ctl.fails(1, "backup", "-")
+        server.wait_for("a backup has ended: the time allowed has passed")
+        said = stalled.communicate(timeout=PATIENCE)[1].decode()
+    assert stalled.returncode == UNREACHABLE and "zabctl: backup: the server dropped it" in said
+    assert len(ctl.run("backup", "-").stdout) > 6 * 900000
+    assert server.output().count("a backup has ended") == 3
+
+
+def test_a_member_that_is_down_may_stop_but_not_one_that_is_only_unnamed(lab):
+    ensemble = lab.ensemble(observers=1).start()
+    down, *others, observer = ensemble.servers
+    wait_until(lambda: run(ZABCTL, "--server", ensemble.address, "status").returncode == 0,
+               "all are well")
+    Ctl(others[0]).fails(UNREACHABLE, "may-stop", 1)
+    down.kill()
+    observer.kill()
+    wait_until(lambda: all("Missing voters: 1\n" in other.word("zabs")
+                           for other in others), "the others miss it")
+    for ctl in Ctl(ensemble), Ctl(others[0]):
+        assert [ctl.json("may-stop", n)["may_stop"] for n in (1, 4)] == [True, True]
+        ctl.fails(DEGRADED, "may-stop", 2)
+        assert "no member 5" in ctl.fails(USAGE, "may-stop", 5)
 
 
 def test_an_interrupted_backup_leaves_no_file(lab, tmp_path):
