@@ -73,8 +73,7 @@ static void close_peek(void *self)
 
 static void note_file(void *found, zab_name name)
 {
-    (void)name;
-    *(bool *)found = true;
+    *(bool *)found |= name.kind != ZAB_FILE_STATE_TEMPORARY; /* a crash in the very first start */
 }
 
 static int find_owner(zab_folder *folder, zab_reason *why)

@@ -27,6 +27,7 @@ static int read_folder_or_seed(zab_reading *reading, const char *folder)
         return error;
     }
     reading->is_complete = false;
+    reading->holdings = (zab_holdings){0};
     return zab_read_backup(reading, seed, NULL);
 }
 

@@ -111,6 +111,10 @@ static int take_head(void *arg, const zab_record *piece)
 {
     zab_reading *reading = arg;
     zab_config config;
+    zab_seed seed;
+    if (zab_parse_seed_head(piece->bytes, &seed)) { /* no epoch may have been stored yet */
+        reading->holdings.promised = seed.after_epoch;
+    }
     int error = zab_parse_snapshot_head(piece->bytes, &config, &reading->origins, &(zab_bytes){0});
     if (error == ZAB_OK) {
         reading->level_met = config.level;
@@ -294,7 +298,8 @@ static int load(zab_reading *reading, const char *folder)
         return ZAB_FAIL(&reading->why, ZAB_ENOMEM, "out of memory");
     }
     holdings->last = reading->survey.last;
-    holdings->promised = (uint32_t)zab_max(state.accepted_epoch, zab_zxid_epoch(holdings->last));
+    uint64_t stored_epoch = zab_max(state.accepted_epoch, zab_zxid_epoch(holdings->last));
+    holdings->promised = (uint32_t)zab_max(holdings->promised, stored_epoch);
     if (zab_log_was_emptied(&state, holdings->last)) {
         return ZAB_FAIL(&reading->why, ZAB_ECORRUPT, "the whole log in %s is missing", folder);
     }

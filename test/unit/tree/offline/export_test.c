@@ -110,3 +110,32 @@ TEST(each_failed_allocation_is_an_error_and_leaves_no_file)
     ck_assert_uint_eq(importer.report.znodes, fixture.store.znode_count);
     ck_assert_uint_eq(importer.report.zxid, zab_zxid_of(128, (uint32_t)fixture.store.zxid));
 }
+
+static void assert_promises(uint32_t epoch)
+{
+    zab_holdings holdings;
+    assert_ok(zab_inspect(seeded, NULL, &holdings, &why));
+    ck_assert_uint_eq(holdings.promised, epoch);
+    ck_assert_uint_eq(holdings.kept, fixture.store.zxid);
+}
+
+TEST(a_seed_tells_its_epoch_wherever_a_crash_stops_its_installation)
+{
+    zab_seed seed = {.zxid = fixture.store.zxid = zab_zxid_of(1, 1),
+                     .level = ZAB_LEVEL_FIRST,
+                     .after_epoch = 70000};
+    assert_ok(zab_seed_write(&fixture.plain_env, seeded, &seed, save_store, &fixture.store, &why));
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s/zab-state.tmp", seeded);
+    ck_assert_int_eq(fclose(fopen(path, "w")), 0);
+    assert_promises(seed.after_epoch);
+
+    zab_file_storage_options files = {.size = sizeof files, .folder = seeded, .id = 1};
+    zab_storage storage;
+    (void)snprintf(path, sizeof path, "%s/" ZAB_SEED_NAME, seeded);
+    assert_ok(zab_file_storage_open(&files, &storage, &why));
+    assert_ok(zab_storage_seed(&storage, path, NULL, &why));
+    assert_promises(seed.after_epoch);
+    ck_assert_int_eq(remove(path), 0);
+    assert_promises(seed.after_epoch);
+}
