@@ -17,7 +17,7 @@ int zab_backup_ask(zab_backup *backup, bool first, zab_backup_fn *take, void *ar
     } else if (backup->shared.take != NULL || (first && backup->shared.busy)) {
         error = ZAB_EBUSY;
     } else if (take == NULL) {
-        backup->shared.is_cancelled = backup->shared.busy && arg == backup->shared.arg;
+        backup->shared.is_cancelled |= backup->shared.busy && arg == backup->shared.arg;
     } else {
         backup->shared.busy |= first;
         backup->shared.first = first;
@@ -60,7 +60,7 @@ static void end(zab_backup *backup, int error)
 void zab_backup_drop(zab_backup *backup)
 {
     if (backup->stage >= ZAB_BACKUP_READING) {
-        end(backup, ZAB_ECOMPACTED);
+        end(backup, ZAB_ECANCELLED);
     }
 }
 

@@ -125,7 +125,7 @@ static void on_backup_bytes(void *arg, int error, zab_bytes bytes)
 {
     static const char dropped[] =
         "the server dropped it, since it lay unread for 30 peer time-outs "
-        "or its snapshot was replaced; start again";
+        "or its snapshot was replaced or damaged; start again";
     const char *why = error == ZAB_EUNAVAILABLE ? dropped : zab_error_text(error);
     finish(arg, error, error == ZAB_OK ? bytes : zab_text(why));
 }
