@@ -93,6 +93,7 @@ static void take_health(probe *target, const char *answer)
     find(answer, "Id: ", digits, target->id, sizeof target->id);
     target->votes = target->serves && find_number(answer, "\nVotes: ") != 0;
     target->may_stop = find_number(answer, "\nMay stop: ") != 0;
+    target->sees_change = find_number(answer, "\nChanging members: ") != 0;
     target->flushed = find_number(answer, "\nFlushed: ");
     target->level = find_number(answer, "\nLevel: ");
     target->possible_level = find_number(answer, "\nPossible level: ");

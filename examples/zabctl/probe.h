@@ -30,6 +30,7 @@ typedef struct probe {
     /* Only zabd tells the rest. Each text is empty if it is unknown. */
     headcount voters;
     bool may_stop;
+    bool sees_change; /* of members */
     zab_zxid flushed;
     uint64_t level; /* this and the next are as in zab_status */
     uint64_t possible_level;

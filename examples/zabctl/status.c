@@ -240,7 +240,7 @@ int run_status(const request *asked)
     return judge(&all);
 }
 
-static int give_verdict(const char *id, bool may_stop, const headcount *voters)
+static int give_verdict(const char *id, bool may_stop, bool is_changing, const headcount *voters)
 {
     if (output_json) {
         begin_record(NULL);
@@ -251,10 +251,12 @@ static int give_verdict(const char *id, bool may_stop, const headcount *voters)
     if (may_stop) {
         return 0;
     }
-    zab_reason line = describe_voters(voters);
-    return complain(EXIT_DEGRADED, "member %s may not stop: %s", id,
-                    voters->spare > 0 ? "it sees a change of members under way, or no quorum"
-                                      : line.text);
+    zab_reason cause = describe_voters(voters);
+    if (is_changing || voters->spare > 0) {
+        snprintf(cause.text, sizeof cause.text, "%s",
+                 is_changing ? "a change of members is under way" : "it sees no quorum without it");
+    }
+    return complain(EXIT_DEGRADED, "member %s may not stop: %s", id, cause.text);
 }
 
 /* The member must agree, and so must the survey, which has heard the other members too. */
@@ -267,54 +269,73 @@ static int judge_stop(const survey *all, const probe *row)
         return complain(EXIT_UNSUPPORTED, "may-stop: not supported by this server; it needs zabd");
     }
     bool may_stop = row->may_stop && (!row->votes || all->voters.spare > 0);
-    return give_verdict(row->id, may_stop, all->voters.all != 0 ? &all->voters : &row->voters);
+    return give_verdict(row->id, may_stop, row->sees_change,
+                        all->voters.all != 0 ? &all->voters : &row->voters);
 }
 
-/* A member that does not answer may be out of this program's reach alone. So the others must miss
- * it too, unless it is an observer. */
-static int judge_stop_of_silent(const survey *all, const char *id)
+/* A member that does not answer may be out of this program's reach alone. So all that serve must
+ * miss it too, unless it is an observer. During a change, none can tell whether it is needed. */
+static int judge_stop_of_silent(const survey *all, const member *silent, const char *id)
 {
-    const member *listed = NULL;
-    uint64_t number;
-    bool is_number = parse_number(id, 0, UINT64_MAX, &number);
-    for (size_t i = 0; is_number && i < all->members.count; i++) {
-        listed = all->members.members[i].id == number ? &all->members.members[i] : listed;
+    bool is_missed = all->voters.all != 0;
+    bool is_changing = false;
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        is_missed &= !at->serves || headcount_misses(&at->voters, silent->id);
+        is_changing |= at->sees_change;
     }
-    if (listed == NULL && all->members.count > 0) {
-        return complain(EXIT_USAGE, "the ensemble has no member %s", id);
-    }
-    if (listed == NULL || !(listed->observer || headcount_misses(&all->voters, number))) {
+    if (!silent->observer && !is_missed) {
         return complain(EXIT_UNREACHABLE, "none of the servers that answer is member %s", id);
     }
-    return give_verdict(id, listed->observer || 2 * all->voters.counted > all->voters.all,
-                        &all->voters);
+    bool can_go_on = silent->observer || 2 * all->voters.counted > all->voters.all;
+    return give_verdict(id, can_go_on && !is_changing, is_changing, &all->voters);
 }
 
-/* Returns NULL if no row is known to be that member's. */
-static const probe *find_member(const survey *all, const char *id)
+static int judge_stop_by_id(const survey *all, uint64_t number)
+{
+    char id[sizeof all->first.id];
+    snprintf(id, sizeof id, "%" PRIu64, number);
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        if (at->has_answered && strcmp(at->id, id) == 0) {
+            return judge_stop(all, at);
+        }
+    }
+    for (size_t i = 0; i < all->members.count; i++) {
+        if (all->members.members[i].id == number) {
+            return judge_stop_of_silent(all, &all->members.members[i], id);
+        }
+    }
+    return all->members.count == 0
+               ? complain(EXIT_UNREACHABLE, "none of the servers that answer is member %s", id)
+               : complain(EXIT_USAGE, "the ensemble has no member %s", id);
+}
+
+/* The server that was named need not be a member any more. If it is, its row is the fresher. */
+static const probe *find_named(const survey *all)
 {
     for (const probe *at = all->rows; at < all->rows + all->count; at++) {
-        if (*id != '\0' && strcmp(at->id, id) == 0) {
+        if (*at->id != '\0' && strcmp(at->id, all->first.id) == 0) {
             return at;
         }
     }
-    return NULL;
+    return &all->first;
 }
 
 int run_may_stop(const request *asked)
 {
     const char *id = asked->words[0];
+    uint64_t number = 0;
+    if (id != NULL && !parse_number(id, 0, UINT32_MAX, &number)) {
+        return complain(EXIT_USAGE, "\"%s\" is no member's id", id);
+    }
     survey all;
     int code = take_survey(&all, asked);
     if (code != 0) {
         return code;
     }
-    if (id == NULL && all.named_count > 1) {
-        return complain(EXIT_USAGE, "several servers are named, so give the member's id");
+    if (id != NULL) {
+        return judge_stop_by_id(&all, number);
     }
-    const probe *row = find_member(&all, id != NULL ? id : all.first.id);
-    if (id != NULL && (row == NULL || !row->has_answered)) {
-        return judge_stop_of_silent(&all, id);
-    }
-    return judge_stop(&all, row != NULL ? row : &all.first);
+    return all.named_count > 1
+               ? complain(EXIT_USAGE, "several servers are named, so give the member's id")
+               : judge_stop(&all, find_named(&all));
 }

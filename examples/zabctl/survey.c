@@ -206,10 +206,8 @@ static headcount count_voters(const survey *all, size_t listed)
     headcount count = {.all = listed, .counted = listed, .spare = listed};
     bool has_view = false;
     size_t voting = 0;
-    size_t unwell = 0;
     for (const probe *at = all->rows; at < all->rows + all->count; at++) {
         voting += at->votes;
-        unwell += at->serves && !at->votes && strcmp(at->role, "observer") != 0;
         if (at->serves && at->voters.all != 0 &&
             (!has_view || at->voters.missing_count > count.missing_count)) {
             count = at->voters;
@@ -217,8 +215,13 @@ static headcount count_voters(const survey *all, size_t listed)
         }
     }
     /* The rows may know better than any view, as of a disk that is not overdue yet. */
-    count.counted =
-        least(count.counted, listed != 0 ? voting : count.all - least(unwell, count.all));
+    for (const probe *at = all->rows; at < all->rows + all->count; at++) {
+        bool is_unwell = at->serves && !at->votes && strcmp(at->role, "observer") != 0;
+        if (is_unwell && !headcount_misses(&count, strtoull(at->id, NULL, 10))) {
+            count.counted -= least(count.counted, 1);
+        }
+    }
+    count.counted = listed != 0 ? least(count.counted, voting) : count.counted;
     size_t majority = count.all / 2 + 1;
     count.spare = least(count.spare, count.counted - least(majority, count.counted));
     return count;

@@ -135,6 +135,8 @@ def test_only_an_observer_may_stop_while_the_members_change(lab):
     assert get(leader, "/stopz")[1] == "a change of members is under way\n"
     assert "a change of members" in ctl.fails(DEGRADED, "may-stop", leader.id)
     ctl("may-stop", observer.id)
+    observer.kill()
+    assert "a change of members" in ctl.fails(DEGRADED, "may-stop", observer.id)
 
 
 def test_a_removed_leader_may_stop_and_neither_of_the_two_that_stay(lab):

@@ -500,6 +500,37 @@ def test_status_does_not_wait_for_a_silent_server():
     assert "timed out" in row["health"].lower() and row["role"] is row["zxid"] is None
 
 
+@contextlib.contextmanager
+def mocks(servers):
+    """Yields the addresses of servers that only answer words, each from its dictionary."""
+    class Answer(socketserver.BaseRequestHandler):
+        def handle(self):
+            word = self.request.recv(4).decode(errors="replace")
+            self.request.sendall(self.server.answers.get(word, "").encode())
+
+    with contextlib.ExitStack() as stack:
+        addresses = []
+        for answers in servers:
+            mock = stack.enter_context(socketserver.TCPServer((HOST, 0), Answer))
+            mock.answers = answers
+            threading.Thread(target=mock.serve_forever, args=[0.01]).start()
+            stack.callback(mock.shutdown)
+            addresses.append("{}:{}".format(*mock.server_address))
+        yield ",".join(addresses)
+
+
+def test_status_counts_a_missing_voter_and_an_unwell_one_as_two():
+    def member(number, mode, flushed, missing):
+        return {"srvr": f"-libzab-\nMode: {mode}\nZxid: 0x100000002\n",
+                "zabs": f"Id: {number}\nHealth: ok\nVotes: 1\nFlushed: {flushed}\nVoters: 3\n"
+                        f"Missing voters:{missing}\n"}
+
+    with mocks([member(1, "follower", "0x100000001", " 3"),
+                member(2, "leader", "0x100000002", "")]) as addresses:
+        said = Ctl()("status", "--server", addresses, "--timeout", 600, code=DEGRADED)
+    assert said[-1].startswith("1 of 3 voters count")
+
+
 @pytest.mark.parametrize("states, lags, code", [
     ("leader 0x200000009, follower 0x200000002, observer 0x1000000ff", [0, 7, 9], 0),
     ("follower 0x200000003, leader 0x200000002", [0, 0], 0),
@@ -507,20 +538,9 @@ def test_status_does_not_wait_for_a_silent_server():
     ("read-only 0x100000001, leader 0x100000003", [2, 0], DEGRADED),
     ("leader 0x7fffffff7fffffff, follower 0x7fffffff00000001", [0, 0x7ffffffe], 0)])
 def test_status_works_out_lag_and_health(states, lags, code):
-    class Answer(socketserver.BaseRequestHandler):
-        def handle(self):
-            if self.request.recv(4) == b"srvr":
-                self.request.sendall("\nMode: {}\nZxid: {}\n".format(*self.server.state).encode())
-
-    with contextlib.ExitStack() as stack:
-        addresses = []
-        for state in states.split(", "):
-            mock = stack.enter_context(socketserver.TCPServer((HOST, 0), Answer))
-            mock.state = state.split()
-            threading.Thread(target=mock.serve_forever, args=[0.01]).start()
-            stack.callback(mock.shutdown)
-            addresses.append("{}:{}".format(*mock.server_address))
-        words = "status", "--server", ",".join(addresses), "--timeout", 600
+    with mocks({"srvr": "\nMode: {}\nZxid: {}\n".format(*state.split())}
+               for state in states.split(", ")) as addresses:
+        words = "status", "--server", addresses, "--timeout", 600
         rows, (head, *lines) = Ctl().json(*words, code=code), Ctl()(*words, code=code)
     assert [row["lag"] for row in rows] == lags
     assert all(starts_of_cells(line)[:11] == starts_of_cells(head) for line in lines)
@@ -692,7 +712,7 @@ def test_a_member_that_is_down_may_stop_but_not_one_that_is_only_unnamed(lab):
                            for other in others), "the others miss it")
     for ctl in Ctl(ensemble), Ctl(others[0]):
         assert [ctl.json("may-stop", n)["may_stop"] for n in (1, 4)] == [True, True]
-        ctl.fails(DEGRADED, "may-stop", 2)
+        ctl.fails(DEGRADED, "may-stop", "02")
         assert "no member 5" in ctl.fails(USAGE, "may-stop", 5)
 
 

@@ -269,22 +269,26 @@ static const char *health_of(const zab_status *status)
 void zab_report_health(zab_report *report)
 {
     const zab_status *status = &report->status;
-    zab_put_format(
-        report->out,
-        "Id: %" PRIu32 "\n"
-        "Health: %s\n"
-        "Votes: %d\n"
-        "Flushed: 0x%" PRIx64 "\n"
-        "May stop: %d\n"
-        "Level: %" PRIu32 "\n"
-        "Possible level: %" PRIu32 "\n"
-        "Highest level: %d\n"
-        "Voters: %" PRIu32 "\n"
-        "Spare voters: %" PRIu32 "\n"
-        "Missing voters:",
-        zab_member_number(status->id), health_of(status), status->votes && status->healthy,
-        status->flushed, status->may_stop, status->level, status->possible_level,
-        zab_release_levels(report->listener->env).highest, status->voters, status->spare_voters);
+    zab_membership membership;
+    zab_broadcast_members(zab_tree_broadcast(report->listener->tree), &membership);
+    zab_put_format(report->out,
+                   "Id: %" PRIu32 "\n"
+                   "Health: %s\n"
+                   "Votes: %d\n"
+                   "Flushed: 0x%" PRIx64 "\n"
+                   "May stop: %d\n"
+                   "Changing members: %d\n"
+                   "Level: %" PRIu32 "\n"
+                   "Possible level: %" PRIu32 "\n"
+                   "Highest level: %d\n"
+                   "Voters: %" PRIu32 "\n"
+                   "Spare voters: %" PRIu32 "\n"
+                   "Missing voters:",
+                   zab_member_number(status->id), health_of(status),
+                   status->votes && status->healthy, status->flushed, status->may_stop,
+                   membership.changing, status->level, status->possible_level,
+                   zab_release_levels(report->listener->env).highest, status->voters,
+                   status->spare_voters);
     for (uint32_t i = 0; i < status->missing_count; i++) {
         zab_put_format(report->out, " %" PRIu32, zab_member_number(status->missing_voters[i]));
     }
