@@ -15,11 +15,17 @@ typedef struct zab_log_end {
     bool clean; /* the storage then closed, so the segment has nothing more */
 } zab_log_end;
 
-/* Leaves zeros if the file is missing or damaged. */
+typedef struct zab_end_file {
+    zab_file file;
+    unsigned slot; /* that the next write takes */
+} zab_end_file;
+
+/* Gives the latest end that is intact, or zeros. */
 int zab_end_file_read(zab_log_end *end, const zab_folder *folder, zab_reason *why);
-/* Writes in place, and flushes only if the end is clean. If `file` is closed, this replaces it with
- * a new one, which it leaves open. */
-int zab_end_file_write(const zab_log_end *end, zab_file *file, const zab_folder *folder,
+/* Writes in place. If the file is closed, this replaces it with a new one, which it leaves open. */
+int zab_end_file_write(zab_end_file *self, const zab_log_end *end, const zab_folder *folder,
                        zab_reason *why);
+/* Makes the last end durable, and keeps later writes off it. */
+int zab_end_file_flush(zab_end_file *self, zab_reason *why);
 
 #endif

@@ -33,7 +33,7 @@ void zab_file_log_init(zab_file_log *log, const zab_folder *folder, zab_manifest
 void zab_file_log_free(zab_file_log *log)
 {
     zab_file_close(&log->file);
-    zab_file_close(&log->end_file);
+    zab_file_close(&log->end_file.file);
     zab_buf_free(&log->extent.blocks);
     zab_buf_free(&log->segments);
     pthread_mutex_destroy(&log->segments_lock);
@@ -176,7 +176,8 @@ int zab_file_log_record_end(zab_file_log *log, bool clean, zab_reason *why)
         .clean = clean,
     };
     log->unrecorded_appends = 0;
-    return zab_end_file_write(&end, &log->end_file, log->folder, why);
+    int error = zab_end_file_write(&log->end_file, &end, log->folder, why);
+    return error == ZAB_OK && clean ? zab_end_file_flush(&log->end_file, why) : error;
 }
 
 static int start_segment(zab_file_log *log, uint64_t ahead_bytes, zab_reason *why)
@@ -253,7 +254,7 @@ static int flush_extent(zab_file_log *log, zab_reason *why)
         error = zab_file_log_record_end(log, false, why);
     }
     /* A new size is recorded durably, so that a file that was cut short is always noticed. */
-    return error == ZAB_OK && grows ? zab_file_flush(&log->end_file, why) : error;
+    return error == ZAB_OK && grows ? zab_end_file_flush(&log->end_file, why) : error;
 }
 
 int zab_file_log_append(zab_file_log *log, zab_storage_request *request)

@@ -21,7 +21,7 @@ typedef struct zab_file_log {
     zab_zxid last;
     zab_zxid committed;
     zab_extent extent;
-    zab_file end_file;
+    zab_end_file end_file;
     uint32_t unrecorded_appends; /* since that was written */
     /* These two pass between the lanes. */
     _Atomic uint64_t volume_bytes; /* used and free, as last measured */

@@ -312,17 +312,17 @@ zab_buf zab_header_begin(zab_header *header, uint32_t magic, size_t size)
     return fields;
 }
 
-int zab_header_write(zab_buf *fields, const zab_file *file, zab_reason *why)
+int zab_header_write(zab_buf *fields, const zab_file *file, uint64_t offset, zab_reason *why)
 {
     size_t covered = fields->capacity - CHECKSUM_BYTES;
     zab_store_u32(fields->data + covered, zab_crc32c(0, fields->data, covered));
-    return zab_file_write(file, 0, (zab_bytes){fields->data, fields->capacity}, why);
+    return zab_file_write(file, offset, (zab_bytes){fields->data, fields->capacity}, why);
 }
 
 int zab_file_publish(zab_file *file, zab_buf *fields, zab_name name, zab_reason *why)
 {
     const zab_folder *folder = file->folder;
-    int error = zab_header_write(fields, file, why);
+    int error = zab_header_write(fields, file, 0, why);
     if (error == ZAB_OK) {
         error = zab_file_flush(file, why);
     }
@@ -330,10 +330,11 @@ int zab_file_publish(zab_file *file, zab_buf *fields, zab_name name, zab_reason 
     return error != ZAB_OK ? error : zab_folder_rename(folder, file->name, name, why);
 }
 
-int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, zab_reason *why)
+int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, uint64_t offset,
+                    zab_reason *why)
 {
     const uint8_t *bytes = header->memory;
-    int error = zab_file_read(file, 0, header->memory, HEADER_PREFIX_BYTES, why);
+    int error = zab_file_read(file, offset, header->memory, HEADER_PREFIX_BYTES, why);
     if (error != ZAB_OK) {
         return error;
     }
@@ -342,12 +343,12 @@ int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, za
     size_t covered = size - CHECKSUM_BYTES;
     bool is_framed = zab_load_u32(bytes) == magic && size <= sizeof header->memory &&
                      size >= HEADER_PREFIX_BYTES + CHECKSUM_BYTES;
-    error = is_framed ? zab_file_read(file, 0, header->memory, size, why) : ZAB_OK;
+    error = is_framed ? zab_file_read(file, offset, header->memory, size, why) : ZAB_OK;
     if (error != ZAB_OK) {
         return error;
     }
     if (!is_framed || zab_load_u32(bytes + covered) != zab_crc32c(0, bytes, covered)) {
-        return zab_file_damaged(file, 0, "the header fails its checksum", why);
+        return zab_file_damaged(file, offset, "the header fails its checksum", why);
     }
     if (version == 0 || version > FORMAT_VERSION) {
         return ZAB_FAIL(why, ZAB_EUNSUPPORTED,

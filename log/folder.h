@@ -109,13 +109,14 @@ typedef struct zab_header {
 
 /* Starts a header of `size` bytes. Put the fields in the buffer, then write it. */
 zab_buf zab_header_begin(zab_header *header, uint32_t magic, size_t size);
-int zab_header_write(zab_buf *fields, const zab_file *file, zab_reason *why);
+int zab_header_write(zab_buf *fields, const zab_file *file, uint64_t offset, zab_reason *why);
 /* Writes the header of a temporary file, makes the file durable, and only then renames it to
  * `name`. It closes the file, even if it fails. The new name is durable once the folder is flushed.
  */
 int zab_file_publish(zab_file *file, zab_buf *fields, zab_name name, zab_reason *why);
 /* Returns ZAB_EUNSUPPORTED if the header is intact and of a later version. Version 2 only adds
  * fields at the end, which read as zeros in a header of version 1. */
-int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, zab_reason *why);
+int zab_header_read(zab_header *header, uint32_t magic, const zab_file *file, uint64_t offset,
+                    zab_reason *why);
 
 #endif

@@ -8,7 +8,7 @@ enum { MAGIC = 0x5a414253 /* ZABS */, FILE_BYTES = 128 + ZAB_STATE_MAX };
 static int parse_copy(zab_manifest *copy, const zab_file *file, uint32_t *id, zab_reason *why)
 {
     zab_header header;
-    int error = zab_header_read(&header, MAGIC, file, why);
+    int error = zab_header_read(&header, MAGIC, file, 0, why);
     if (error != ZAB_OK) {
         return error;
     }

@@ -67,7 +67,7 @@ int zab_segment_write_header(const zab_segment *segment, const zab_segment *befo
     zab_put_u64(&fields, segment->number);
     zab_segment_put_description(&fields, segment);
     zab_segment_put_description(&fields, before);
-    return zab_header_write(&fields, file, why);
+    return zab_header_write(&fields, file, 0, why);
 }
 
 static uint32_t count_blocks(const zab_file *file)
@@ -78,7 +78,7 @@ static uint32_t count_blocks(const zab_file *file)
 static int parse_header(zab_segment_header *header, const zab_file *file, zab_reason *why)
 {
     zab_header frame;
-    int error = zab_header_read(&frame, MAGIC, file, why);
+    int error = zab_header_read(&frame, MAGIC, file, 0, why);
     if (error != ZAB_OK) {
         return error;
     }

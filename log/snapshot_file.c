@@ -107,7 +107,7 @@ static int reader_open(reader *self, const zab_folder *folder, zab_name name, bo
         zab_file_uncache(&self->file);
     }
     if (error == ZAB_OK) {
-        error = zab_header_read(&header, MAGIC, &self->file, why);
+        error = zab_header_read(&header, MAGIC, &self->file, 0, why);
     }
     if (error != ZAB_OK) {
         return error;

@@ -81,8 +81,10 @@ def read_folder(folder):
         log[:0] = [record for record in records if record[0] <= limit]
         limit = min(limit, previous)
         commits.append(commit)
-    *end, allocated, _, clean = header((folder / "zab-end").read_bytes(), b"ZABE", 64,
-                                       "4 8 8 8 4 4 1")
+    ends = (folder / "zab-end").read_bytes()
+    *end, allocated, _, clean = max(
+        (header(ends[at:], b"ZABE", 64, "4 8 8 8 4 4 1") for at in range(0, len(ends), BLOCK)),
+        key=lambda slot: (slot[1], *slot[5:]))
     assert (end, clean, end_lost) == ([member, last, log[-1][0], commits[0]], 1, 0)
     assert allocated * BLOCK == (folder / f"zab-log.{last:016x}").stat().st_size
     return Reader(state).take("1 1 4 8 8"), first, commits[0], log

@@ -304,6 +304,24 @@ TEST_EACH(a_block_is_valid_only_in_its_place, 0, 2)
     rig_free(twin);
 }
 
+/* The power loss may tear the seal's entry in the end file, but not the one with the new size. */
+TEST_EACH(a_segment_that_grew_is_missed_if_it_is_cut_short_after_a_power_loss, 0, 40)
+{
+    enum { FIRST_BLOCKS = (64 << 10) / RIG_BLOCK_BYTES };
+    log_rig *rig = rig_new(RIG_SIMULATED, (uint64_t)_i);
+    rig->options.segment_bytes = 1 << 20;
+    assert_ok(rig_restart(rig));
+    for (int i = 0; i < 25 + _i; i++) {
+        assert_ok(rig_append(rig, 10, 300, 0));
+    }
+    end_with(rig, SEALED);
+    zab_sim_disk_lose_power(rig->disk);
+    harm(rig, ZAB_SIM_SHORTEN, 1, FIRST_BLOCKS + 10);
+    assert_ok(rig_restart(rig));
+    ck_assert(rig->stored.end_lost);
+    rig_free(rig);
+}
+
 TEST_EACH(a_later_format_is_not_damage, 0, 4)
 {
     static const struct {
