@@ -14,6 +14,7 @@ typedef struct sighting {
     uint32_t value;
     int32_t version;
     bool more;
+    bool is_repairing; /* the member, after it has diverged */
 } sighting;
 
 static void sight(const stream *watch, sighting seen)
@@ -22,6 +23,7 @@ static void sight(const stream *watch, sighting seen)
     if (watch->who->stream == watch) {
         seen.who = watch->who;
         seen.member = watch->member;
+        seen.is_repairing = watch->member->seen.repaired == seen.zxid;
         zab_put_raw(&all->sightings, &seen, sizeof seen);
     }
 }
@@ -126,7 +128,7 @@ void continuous_check(clients *all)
         if (seen->zxid > sim_last_entry(all->sim) && seen->member->status.role == ZAB_HALTED) {
             who->partial = 0;
         } else if (seen->type == ZAB_EVENT_COMPACTED || seen->error == ZAB_ECOMPACTED) {
-            SIM_CHECK(seen->member, seen->zxid > who->position,
+            SIM_CHECK(seen->member, seen->zxid + seen->is_repairing > who->position,
                       "a continuous watch is compacted for no reason");
             who->position = seen->zxid;
         } else if (seen->type == ZAB_EVENT_PROGRESS || (seen->type == 0 && seen->error == ZAB_OK)) {

@@ -448,7 +448,10 @@ static int spy_restore(void *arg, const zab_piece *piece)
     zab_zxid zxid = m->broadcast->applier.replay.position;
     SIM_CHECK(m, zxid >= m->seen.entry, "restores a snapshot that is behind it");
     m->seen.entry = piece->last ? zxid : m->seen.entry;
-    m->is_spoilt &= m->broadcast->context.metrics.divergences == 0;
+    if (m->is_spoilt && m->broadcast->context.metrics.divergences > 0) {
+        m->is_spoilt = false;
+        m->seen.repaired = zxid;
+    }
     return m->seen.machine.restore(m->seen.machine.arg, piece);
 }
 

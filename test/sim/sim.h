@@ -145,6 +145,7 @@ struct sim_member {
         zab_zxid commit;
         zab_zxid entry;
         zab_zxid digested;
+        zab_zxid repaired; /* the snapshot that replaced a spoilt state */
         uint32_t led;
     } seen;
 };

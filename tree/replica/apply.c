@@ -54,14 +54,12 @@ zab_store_observer zab_tree_observer(zab_tree *tree)
     return (zab_store_observer){tree, on_changed, on_attached, on_detached, zab_warn_of_quota};
 }
 
-/* Empties the history window. From now on no continuous watch can start before `zxid`, and those
- * that have not reached it are marked to end. */
+/* Empties the history window. From now on no continuous watch can start before `zxid`. */
 static void forget_history(zab_tree *tree, zab_zxid zxid)
 {
     zab_window_trim(&tree->window, &tree->store, 0);
     tree->window.base = zxid;
     tree->window.overflowed = false;
-    zab_continuous_fire_gaps(tree);
 }
 
 /* Sends the events of a change of the store, whose own outcome was `error`. `changes` is where the
@@ -72,6 +70,7 @@ static int tell_watchers(zab_tree *tree, zab_past_cursor changes, int error)
     zab_watch_fire_overruns(tree);
     if (tree->window.overflowed) {
         forget_history(tree, tree->store.zxid);
+        zab_continuous_fire_gaps(tree, tree->store.zxid);
         changes = zab_window_end(&tree->window);
     }
     if (error == ZAB_OK) {
@@ -238,10 +237,25 @@ static void match_handles(zab_tree *tree)
     }
 }
 
+/* A snapshot at the zxid where the tree stood skips no change. But if it differs, this replica had
+ * diverged, and even a watch that is up to date may have been told wrongly. */
+static void end_watches_after_restore(zab_tree *tree)
+{
+    if (tree->store.zxid != tree->replaced.zxid) {
+        zab_continuous_fire_gaps(tree, tree->store.zxid);
+    } else if (zab_store_digest(&tree->store) != tree->replaced.digest) {
+        zab_continuous_fire_gaps(tree, tree->store.zxid + 1);
+    }
+}
+
 int zab_tree_restore(void *arg, const zab_piece *piece)
 {
     zab_tree *tree = arg;
     zab_lock_take(&tree->lock);
+    if (!tree->restoring) {
+        tree->replaced.zxid = tree->store.zxid;
+        tree->replaced.digest = zab_store_digest(&tree->store);
+    }
     tree->restoring = true;
     tree->store.now_ms = zab_now_us(&tree->env) / 1000;
     zab_window_trim(&tree->window, &tree->store, 0);
@@ -253,6 +267,7 @@ int zab_tree_restore(void *arg, const zab_piece *piece)
         match_handles(tree);
         zab_watch_fire_gaps(tree);
         forget_history(tree, tree->store.zxid);
+        end_watches_after_restore(tree);
         zab_cache_leases_time(tree, NULL);
         delay_ends(tree, 0);
         zab_continuous_deliver(tree);
@@ -270,6 +285,7 @@ int zab_tree_take_members(void *arg, const zab_membership *membership)
     if (tree->config_version == 0 && tree->store.zxid != 0 &&
         membership->version > tree->store.zxid) {
         forget_history(tree, membership->version);
+        zab_continuous_fire_gaps(tree, membership->version);
         zab_continuous_deliver(tree);
     }
     for (size_t i = 0; i < ZAB_MEMBERS_MAX; i++) {

@@ -437,11 +437,11 @@ static void deliver(continuous_watch *watch, const zab_past *past)
     tell_change(watch, past, more);
 }
 
-void zab_continuous_fire_gaps(zab_tree *tree)
+void zab_continuous_fire_gaps(zab_tree *tree, zab_zxid zxid)
 {
     for (zab_link *link = tree->continuous.all.first; link != NULL; link = link->next) {
         continuous_watch *watch = ZAB_ITEM(link, continuous_watch, in_all);
-        if (watch->told < tree->window.base) {
+        if (watch->told < zxid) {
             mark_ending(watch);
         }
     }

@@ -197,7 +197,7 @@ size_t zab_continuous_free_dropped(zab_handle *handle, size_t limit);
 /* As for other watches: the first two only note, and the third runs the callbacks. `cursor` is
  * where the window ended before the write. Errors: ZAB_ENOMEM. */
 int zab_continuous_fire(zab_tree *tree, zab_past_cursor cursor);
-void zab_continuous_fire_gaps(zab_tree *tree);
+void zab_continuous_fire_gaps(zab_tree *tree, zab_zxid zxid); /* for those short of `zxid` */
 /* Ends the watches of the consistent caches that cover a znode whose ACL has changed. */
 void zab_continuous_fire_acl(zab_tree *tree, zab_bytes path);
 void zab_continuous_deliver(zab_tree *tree);

@@ -287,6 +287,10 @@ struct zab_tree {
     uint64_t full_quiet_until_us;
     uint64_t token; /* names this run of this replica as an owner of sessions */
     bool restoring;
+    struct {
+        zab_zxid zxid;
+        uint64_t digest;
+    } replaced; /* the store as it was before the restore */
     bool halted;
     bool removed;  /* from the ensemble */
     bool draining; /* the host's handles have been ended for it, and stay until the close */

@@ -1,7 +1,9 @@
 /* What the tree has beyond ZooKeeper: continuous watches, ranges, transactions and lock delays. */
 #include "test/unit/tree/replica/solo.h"
 
+#include "tree/replica/replica.h"
 #include "zab/base/env.h"
+#include "zab/driver/driver.h"
 
 #include <string.h>
 
@@ -136,6 +138,43 @@ TEST(progress_keeps_an_idle_watcher_inside_a_window_that_is_bounded)
     ck_assert(last_zxid >= end - 8 && last_zxid < end);
     ask(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/idle", WATCHER(&a), .since = last_zxid);
     solo_expect(&solo, "a=ok");
+}
+
+/* The first watch has yet to be told of the present zxid, and the second has been. */
+TEST_EACH(a_snapshot_at_the_present_zxid_ends_watches_only_if_the_tree_had_diverged, 0, 2)
+{
+    zab_zxid start = present_zxid();
+    quietly(ZAB_CREATE, .path = "/other");
+    solo_submit(&a, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/x", WATCHER(&a), .since = start);
+    solo_expect(&solo, "a=ok progress");
+    quietly(ZAB_SET_DATA, .path = "/other");
+    (void)present_zxid();
+    solo_submit(&b, ZAB_ADD_WATCH, ZAB_CONTINUOUS, "/x", WATCHER(&b));
+    solo_expect(&solo, "b=ok");
+
+    zab_broadcast *broadcast = zab_tree_broadcast(solo.tree);
+    const zab_machine *machine = &broadcast->machine;
+    static uint8_t copies[4][4096];
+    zab_piece pieces[ZAB_COUNT_OF(copies)];
+    size_t count = 0;
+    for (bool last = false; !last; last = pieces[count++].last) {
+        ck_assert_uint_lt(count, ZAB_COUNT_OF(copies));
+        pieces[count] = (zab_piece){.first = count == 0, .last = true};
+        assert_ok(machine->save(machine->arg, &pieces[count]));
+        ck_assert_uint_le(pieces[count].size, sizeof copies[0]);
+        pieces[count].data = memcpy(copies[count], pieces[count].data, pieces[count].size);
+    }
+    solo.tree->store.digest += (uint64_t)_i;
+    zab_status status = {.role = ZAB_LOOKING}; /* as a member is while it restores */
+    broadcast->options.on_status(broadcast->options.arg, &status);
+    for (size_t i = 0; i < count; i++) {
+        assert_ok(machine->restore(machine->arg, &pieces[i]));
+    }
+    zab_broadcast_status(broadcast, &status);
+    broadcast->options.on_status(broadcast->options.arg, &status);
+    solo_expect(&solo, _i ? "compacted compacted" : "");
+    quietly(ZAB_CREATE, .path = "/x");
+    solo_expect(&solo, _i ? "" : "created/x=@0 created/x=@0");
 }
 
 static void count_changes(void *count, const zab_event *event)
