@@ -276,6 +276,10 @@ struct zab_tree {
     zab_guesses *guesses; /* NULL until a client has given a credential */
 
     zab_store store;
+    struct {
+        zab_zxid zxid;
+        uint64_t digest;
+    } replaced; /* the store as it was before the last restore */
     zab_host_machine host;
     zab_buf config; /* the members, as /zookeeper/config shows them */
     zab_zxid config_version;
@@ -287,10 +291,6 @@ struct zab_tree {
     uint64_t full_quiet_until_us;
     uint64_t token; /* names this run of this replica as an owner of sessions */
     bool restoring;
-    struct {
-        zab_zxid zxid;
-        uint64_t digest;
-    } replaced; /* the store as it was before the restore */
     bool halted;
     bool removed;  /* from the ensemble */
     bool draining; /* the host's handles have been ended for it, and stay until the close */

@@ -50,7 +50,8 @@ static void end(zab_backup *backup, int error)
     zab_replay_seek(&backup->replay, 0, false);
     zab_context_lock(backup->context);
     bool had_begun = backup->shared.busy;
-    backup->shared.busy = backup->shared.is_cancelled = false;
+    backup->shared.busy = false;
+    backup->shared.is_cancelled = false;
     zab_context_unlock(backup->context);
     if (had_begun) {
         zab_context_log_command(backup->context, "a backup", error);
