@@ -19,7 +19,8 @@ SHARDS = 8  # the tests mostly sleep
 EXPECTED = 305  # of the 479 in kazoo 2.8.0
 # Some tests allow a fixed 0.1 s. test_lock hangs if the next contender takes the lock before the
 # main thread has seen it free, and test_lock_many_threads if a thread sleeps through its barrier.
-# A busy machine can fail those with any server, so a few may have a second run, alone.
+# test_invalid_sasl_auth gets a time-out if the refusal comes before its main thread has woken.
+# A busy machine can fail those, so a few may have a second run, alone.
 REPEATED_MAX = 4
 EXCLUDED = {
     "test_eventlet_handler.py": "repeats other tests on green threads",
