@@ -122,47 +122,55 @@ static void check_servers(loader *load, bool complete)
     }
 }
 
+typedef struct myid {
+    char path[PATH_MAX];
+    bool is_read;
+    const char *cause; /* why it is not */
+    uint32_t id;       /* 0 unless it holds one */
+} myid;
+
+static myid read_myid(const loader *load)
+{
+    myid file = {0};
+    snprintf(file.path, sizeof file.path, "%s/myid", load->out->node.folder);
+    char *text = text_read(file.path, &file.cause);
+    file.is_read = text != NULL;
+    file.id = file.is_read ? parse_id(text_trim(text)) : 0;
+    free(text);
+    return file;
+}
+
 /* With an id from the command line, the file may be missing. One that differs shows that the folder
  * is another member's. */
 static void find_own_line(loader *load, bool complete)
 {
     static const char advice[] = "must hold only this server's number, the N of its server.N line";
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/myid", load->out->node.folder);
-    const char *cause;
-    char *text = text_read(path, &cause);
-    uint32_t stored = text != NULL ? parse_id(text_trim(text)) : 0;
-    uint32_t id = load->given_id != 0 ? load->given_id : stored;
+    myid file = read_myid(load);
+    uint32_t id = load->given_id != 0 ? load->given_id : file.id;
     load->own = find_server(load, id);
-    if (id == 0 && text == NULL) {
-        fault(&load->report, path, 0, "%s; it %s", cause, advice);
+    if (id == 0 && !file.is_read) {
+        fault(&load->report, file.path, 0, "%s; it %s", file.cause, advice);
     } else if (id == 0) {
-        fault(&load->report, path, 0, "the file %s", advice);
-    } else if (text != NULL && stored != id) {
-        fault(&load->report, path, 0, "it does not hold %u, which is the number that --id gives",
-              zab_member_number(id));
+        fault(&load->report, file.path, 0, "the file %s", advice);
+    } else if (file.is_read && file.id != id) {
+        fault(&load->report, file.path, 0,
+              "it does not hold %u, which is the number that --id gives", zab_member_number(id));
     } else if (load->own == NULL && complete && load->server_count > 0) {
-        fault(&load->report, text != NULL ? path : "--id", 0, "%s has no server.%u line",
+        fault(&load->report, file.is_read ? file.path : "--id", 0, "%s has no server.%u line",
               load->servers_path, zab_member_number(id));
     }
-    free(text);
 }
 
 /* The data would not open under that number if the server later grew into an ensemble. */
 static void warn_of_unused_id(loader *load)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/myid", load->out->node.folder);
-    const char *cause;
-    char *text = text_read(path, &cause);
-    uint32_t stored = text != NULL ? parse_id(text_trim(text)) : 0;
+    myid file = read_myid(load);
     uint32_t id = load->own != NULL ? load->own->id : load->out->node.id;
-    if (stored != 0 && stored != id) {
-        notice(&load->report, path, 0, "not used: this server is member %u, as %s",
+    if (file.id != 0 && file.id != id) {
+        notice(&load->report, file.path, 0, "not used: this server is member %u, as %s",
                zab_member_number(id),
                load->own != NULL ? "its one server line says" : "it has no server line");
     }
-    free(text);
 }
 
 static void check_peer_type(loader *load)
