@@ -29,10 +29,10 @@ typedef void zab_backup_fn(void *arg, int error, zab_bytes bytes);
  * snapshot that holds every write completed anywhere before the call. After that call and each
  * later one, `take` gets the next bytes. Only one backup runs on a replica at a time, and it is
  * dropped if it is not continued within 30 time-outs. A later call with no `take`, and the `arg` of
- * the call before, drops it in the replica's next turn. No call may overlap an open one. Any
- * thread. Errors: ZAB_EBUSY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ECLOSED. Errors in `take`:
- * ZAB_EUNAVAILABLE if the backup was dropped, or the replica had to catch up by a snapshot;
- * ZAB_ECLOSED. */
+ * the call before, drops it in the replica's next turn. Calls may not overlap. Any thread.
+ * Errors: ZAB_EBUSY, ZAB_EINVAL, ZAB_ENOMEM, ZAB_ECLOSED.
+ * Errors in `take`: ZAB_EUNAVAILABLE if the backup was dropped, or the replica had to catch up by a
+ * snapshot; ZAB_ECLOSED. */
 ZAB_API int zab_broadcast_backup(zab_broadcast *broadcast, bool first, zab_backup_fn *take,
                                  void *arg);
 
